@@ -1,0 +1,1 @@
+"""The sandbox catalog and the demo company."""

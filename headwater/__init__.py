@@ -1,0 +1,1 @@
+"""The process: settings, URLs, the Celery app, local services and the command line."""

@@ -1,0 +1,66 @@
+"""The `headwater` command. Subcommands load on demand, so that `--help` imports neither Django nor the SDK."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from headwater.environment import prepare_environment
+
+FINE, PROBLEM_FOUND, COULD_NOT_TELL = 0, 1, 2
+
+# Each name is a module of this package with a `command`.
+COMMANDS = {
+    "demo": "Run everything on a sandbox catalog with a demo company.",
+    "up": "Run everything against your DataHub.",
+    "diagnose": "Find the cause of a problem in an asset. Read-only.",
+    "doctor": "Test each connection, and how much the catalog can tell.",
+    "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
+    "audit": "Export and check the audit chain.",
+    "catalog": "The sandbox catalog.",
+    "manage": "Django's commands.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="headwater")
+def headwater() -> None:
+    """A data-incident desk on top of DataHub.
+
+    Exit codes: 0 fine, 1 a problem was found, 2 could not tell.
+    """
+
+
+def main() -> None:
+    """Every failure ends as a message and exit code 2, since 1 would read as a finding."""
+    try:
+        prepare_environment()
+        code = headwater.main(prog_name="headwater", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = COULD_NOT_TELL
+    except (click.Abort, BrokenPipeError):
+        code = COULD_NOT_TELL
+    except Exception as error:
+        if os.environ.get("HEADWATER_TRACEBACK"):
+            raise
+        expected = isinstance(getattr(error, "code", None), str)
+        click.echo(f"Error: {error}" if expected else f"Error: {type(error).__name__}: {error}", err=True)
+        code = COULD_NOT_TELL
+    sys.exit(code or FINE)

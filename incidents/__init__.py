@@ -1,0 +1,1 @@
+"""The incident desk that people use."""

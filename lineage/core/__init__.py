@@ -1,0 +1,1 @@
+"""The values every engine shares: URNs, the Snapshot, the walk and evidence."""
