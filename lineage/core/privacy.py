@@ -4,7 +4,7 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "DATAHUB_TELEMETRY_ENABLED": "false",
     "DATAHUB_SKIP_CONFIG": "true",
-    "DATAHUB_SENTRY_DSN": "",
+    "SENTRY_DSN": "",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
     "FASTMCP_SHOW_SERVER_BANNER": "false",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
