@@ -1,0 +1,1 @@
+"""Runs Headwater and the servers it needs on one machine, without Docker."""

@@ -1,0 +1,62 @@
+"""A private Redis or Valkey server on loopback."""
+
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from headwater.local.binaries import find_broker
+from headwater.local.files import write_private
+from headwater.local.ports import LOOPBACK, Port
+from headwater.local.postgres import server_environment
+from headwater.local.process import Service
+
+CONFIGURATION = """\
+bind {host}
+port {port}
+requirepass {password}
+appendonly yes
+save ""
+"""
+
+
+def broker_url(port: int, password: str) -> str:
+    return f"redis://:{password}@{LOOPBACK}:{port}/0"
+
+
+def broker_answers(url: str) -> bool:
+    try:
+        ping_broker(url)
+    except redis.RedisError:
+        return False
+    return True
+
+
+def ping_broker(url: str) -> None:
+    with redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5, retry=Retry(NoBackoff(), 0)) as client:
+        client.ping()
+
+
+class Broker:
+    def __init__(self, folder: Path, port: Port, password: str) -> None:
+        self.url = broker_url(port.number, password)
+        self.program = find_broker()
+        self._port, self._password = port, password
+        # Flavours and versions cannot read each other's files. Starting empty is safe: the sweep queues work again.
+        flavour = self.program.path.name.removesuffix("-server")
+        self._data = folder / "{}-{}.{}".format(flavour, *self.program.version)
+
+    def service(self) -> Service:
+        self._data.parent.mkdir(mode=0o700, exist_ok=True)
+        self._data.mkdir(mode=0o700, exist_ok=True)
+        configuration = self._data / "server.conf"
+        text = CONFIGURATION.format(host=LOOPBACK, port=self._port.release(), password=self._password)
+        write_private(configuration, text.encode())
+        return Service(
+            name="broker",
+            arguments=(str(self.program.path), str(configuration)),
+            environment=server_environment(),
+            directory=self._data,
+            is_ready=lambda: broker_answers(self.url),
+        )
