@@ -1,0 +1,69 @@
+"""Who is acting, and by what way. Every service takes one."""
+
+from enum import StrEnum
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from approvals.models import RoleGrant, Token, User
+from approvals.roles import Role, Scope
+
+
+class Channel(StrEnum):
+    WEB = "web"
+    API = "api"
+    CLI = "cli"
+    WORKER = "worker"
+    SLACK = "slack"
+    PAGERDUTY = "pagerduty"
+
+
+class Actor(Struct, frozen=True, kw_only=True):
+    """`roles` and `signed_in` are as of its making, which suits a page. Services read them afresh."""
+
+    name: str
+    channel: Channel
+    user: User | None = None
+    token: Token | None = None
+    roles: frozenset[Role] = frozenset()
+    signed_in: bool = False
+    is_system: bool = False
+
+    @classmethod
+    def anonymous(cls, channel: Channel) -> Self:
+        return cls(name="anonymous", channel=channel)
+
+    @classmethod
+    def system(cls, channel: Channel = Channel.WORKER) -> Self:
+        """Headwater itself, or an operator at its command line. It passes `require`, and never decides a plan."""
+        return cls(name="system", channel=channel, signed_in=True, is_system=True)
+
+    @classmethod
+    def of_user(cls, user: User, channel: Channel = Channel.WEB) -> Self:
+        return cls(name=user.username, channel=channel, user=user, roles=roles_of(user), signed_in=user.is_active)
+
+    @classmethod
+    def of_token(cls, token: Token, channel: Channel = Channel.API) -> Self:
+        if token.user is None:
+            actor = cls(name=f"service:{token.name}", channel=channel, roles=frozenset(map(Role, token.roles)))
+            actor = replace(actor, signed_in=True)
+        else:
+            actor = cls.of_user(token.user, channel)
+        if token.state != "active":
+            actor = replace(actor, roles=frozenset(), signed_in=False)
+        return replace(actor, token=token)
+
+    def refreshed(self) -> Self:
+        if self.token:
+            return self.of_token(Token.objects.select_related("user").get(pk=self.token.pk), self.channel)
+        return self.of_user(User.objects.get(pk=self.user.pk), self.channel) if self.user else self
+
+    def has_scope(self, scope: Scope) -> bool:
+        return self.token is None or scope in self.token.scopes
+
+
+def roles_of(user: User) -> frozenset[Role]:
+    """From the database, whatever the instance has cached. A deactivated account has none."""
+    grants = RoleGrant.objects.filter(user=user, user__is_active=True)
+    return frozenset(map(Role, grants.values_list("role", flat=True)))

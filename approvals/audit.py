@@ -1,0 +1,120 @@
+"""Appending to the audit log, and the transaction that services run in."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from approvals.actors import Actor
+from approvals.canonical import storable, storable_text
+from approvals.errors import Refusal
+from approvals.locks import lock
+from approvals.models import AuditEntry
+from approvals.models.audit import KEY_LENGTH
+from approvals.signing import key_id
+
+GENESIS = "0" * 64
+
+
+@dataclass
+class _Block:
+    depth: int
+    # In the order they happened, each with whether it is a refusal.
+    entries: list[tuple[AuditEntry, bool]] = field(default_factory=list)
+
+
+_open_block: ContextVar[_Block | None] = ContextVar("audit_block", default=None)
+
+
+@contextmanager
+def atomic() -> Iterator[None]:
+    """Django's `atomic`, for code that audits. It nests.
+
+    Entries wait until the outermost block ends, so the log's lock is always a transaction's last and cannot deadlock.
+    If a block rolls back, its changes' entries go with it and its refusals are written all the same. Django's own
+    block could do neither, so opening this one directly inside it is a RuntimeError.
+    """
+    outer = _open_block.get()
+    if outer and outer.depth != len(connection.atomic_blocks):
+        raise RuntimeError("Use approvals.audit.atomic, not Django's, around code that audits.")
+    block = _Block(depth=len(connection.atomic_blocks) + 1)
+    committed: list[bool] = []
+    try:
+        with transaction.atomic(durable=outer is None):
+            if outer is None:
+                transaction.on_commit(lambda: committed.append(True))
+            reset = _open_block.set(block)
+            try:
+                yield
+            finally:
+                _open_block.reset(reset)
+            if transaction.get_rollback():
+                raise RuntimeError("This transaction is broken; raise an exception to roll it back.")
+            if outer is None:
+                _append([entry for entry, _ in block.entries])
+    except BaseException:
+        block.entries = [(entry, refused) for entry, refused in block.entries if refused]
+        # An exception from a commit hook arrives here too, when the entries are already stored.
+        if outer is None and block.entries and not committed:
+            with transaction.atomic():
+                _append([entry for entry, _ in block.entries])
+        raise
+    finally:
+        if outer:
+            outer.entries += block.entries
+
+
+def in_transaction() -> bool:
+    return _open_block.get() is not None
+
+
+def record(
+    actor: Actor, action: str, subject: str, *, topic: str = "", before: object = None, after: object = None
+) -> None:
+    """Append an entry, in the transaction of the change it records. `topic` groups entries (default: `subject`)."""
+    _add(_entry(actor, action, subject, topic, before, after), refused=False)
+
+
+def refuse(actor: Actor, action: str, subject: str, error: Refusal, *, topic: str = "") -> Refusal:
+    """Append `ACTION.refused`, whatever becomes of the transaction, and return the error for the caller to raise."""
+    after = {"code": error.code, "reason": str(error)}
+    _add(_entry(actor, f"{action}.refused", subject, topic, None, after), refused=True)
+    return error
+
+
+def _entry(actor: Actor, action: str, subject: str, topic: str, before: object, after: object) -> AuditEntry:
+    return AuditEntry(
+        actor=storable_text(actor.name),
+        token_id=actor.token.pk if actor.token else None,
+        channel=str(actor.channel),
+        action=storable_text(action),
+        subject=storable_text(subject),
+        topic=storable_text(topic or subject)[:KEY_LENGTH],
+        before=storable(before),
+        after=storable(after),
+    )
+
+
+def _add(entry: AuditEntry, *, refused: bool) -> None:
+    block = _open_block.get()
+    if block and block.depth == len(connection.atomic_blocks):
+        block.entries.append((entry, refused))
+    else:
+        with atomic():
+            _add(entry, refused=refused)
+
+
+def _append(entries: list[AuditEntry]) -> None:
+    if not entries:
+        return
+    key = key_id()
+    lock("audit")
+    last, previous = AuditEntry.objects.order_by("-id").values_list("id", "hash").first() or (0, GENESIS)
+    at = timezone.now()
+    for number, entry in enumerate(entries, last + 1):
+        entry.id, entry.at, entry.key_id, entry.previous = number, at, key, previous
+        entry.hash = previous = entry.signature()
+    AuditEntry.objects.bulk_create(entries, batch_size=1000)

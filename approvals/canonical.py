@@ -1,0 +1,38 @@
+"""JSON that reads back from Postgres exactly as it was written, so that a hash over it holds."""
+
+import json
+import math
+from typing import Any
+
+import msgspec
+
+
+def storable_text(text: str) -> str:
+    """Postgres refuses NUL and lone surrogates, so they are spelled out as escapes."""
+    return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+
+
+def storable(value: object) -> Any:
+    """Plain JSON values. Structs, enums, sets and times are converted as msgspec does."""
+    return _settle(msgspec.to_builtins(value, str_keys=True, order="deterministic"))
+
+
+def canonical(value: object) -> bytes:
+    """The one spelling of a `storable` value."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _settle(value: object) -> object:
+    match value:
+        case str():
+            return storable_text(value)
+        case dict():
+            return {storable_text(key): _settle(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_settle(item) for item in value]
+        case float() if not math.isfinite(value):
+            return str(value)
+        case float():
+            # jsonb has no negative zero, and prints 1e+16 in full, which then parses as an integer.
+            return int(value) if abs(value) >= 1e16 else value + 0.0
+    return value

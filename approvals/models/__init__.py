@@ -1,0 +1,21 @@
+from approvals.models.audit import AuditEntry
+from approvals.models.people import RoleGrant, Token, User, WelcomeLink
+from approvals.models.plans import Decision, Effect, EffectState, Plan, PlanState, Verdict
+from approvals.models.work import TargetLease, Work, WorkState
+
+__all__ = [
+    "AuditEntry",
+    "Decision",
+    "Effect",
+    "EffectState",
+    "Plan",
+    "PlanState",
+    "RoleGrant",
+    "TargetLease",
+    "Token",
+    "User",
+    "Verdict",
+    "WelcomeLink",
+    "Work",
+    "WorkState",
+]

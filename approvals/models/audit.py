@@ -1,0 +1,41 @@
+from datetime import UTC
+
+from django.db import models
+
+from approvals.signing import sign
+
+# The longest subject or topic, in characters, that always fits a B-tree index.
+KEY_LENGTH = 600
+
+
+class AuditEntry(models.Model):
+    """One link of the chain. The triggers that keep it append-only are in a migration of their own."""
+
+    # Not a sequence: ids follow the chain without gaps, so a missing one is evidence.
+    id = models.BigIntegerField(primary_key=True)
+    at = models.DateTimeField(db_index=True)
+    # Text rather than foreign keys, so that an entry outlives what it names.
+    actor = models.TextField()
+    token_id = models.BigIntegerField(null=True)
+    channel = models.TextField()
+    action = models.TextField()
+    subject = models.TextField()
+    topic = models.CharField(max_length=KEY_LENGTH, blank=True)
+    before = models.JSONField(null=True)
+    after = models.JSONField(null=True)
+    key_id = models.TextField()
+    previous = models.TextField()
+    hash = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["topic", "id"]), models.Index(fields=["actor", "id"])]
+
+    def __str__(self) -> str:
+        return f"entry {self.id} ({self.action})"
+
+    def signature(self) -> str:
+        """What `hash` must be. `key_id` is left out, so that an entry with a changed one still shows as ours."""
+        at = self.at.astimezone(UTC).isoformat(timespec="microseconds")
+        who = [self.actor, self.token_id, self.channel]
+        what = [self.action, self.subject, self.topic, self.before, self.after]
+        return sign("audit entry", [self.previous, self.id, at, *who, *what])

@@ -1,0 +1,116 @@
+"""Accounts and their roles. Admins manage them, and an operator does so as the system."""
+
+from collections.abc import Iterable
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+
+from approvals import audit
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.canonical import storable_text
+from approvals.errors import Conflict, Forbidden, Invalid, NotFound
+from approvals.locks import lock
+from approvals.models import RoleGrant, User
+from approvals.roles import Role
+from approvals.tokens import revoke_token
+
+# The audit log's names for those who are not people.
+RESERVED_NAMES = ("system", "anonymous")
+
+
+def find_user(username: str) -> User:
+    try:
+        return User.objects.get_by_natural_key(User.normalize_username(storable_text(username.strip())))
+    except User.DoesNotExist:
+        raise NotFound(f"There is no user named {storable_text(username)!r}.") from None
+
+
+@audit.atomic()
+def create_user(
+    actor: Actor, username: str, password: str | None, *, roles: Iterable[Role] = (), email: str = ""
+) -> User:
+    """With no password, the account cannot sign in by one."""
+    user = User(username=User.normalize_username(storable_text(username.strip())), email=storable_text(email.strip()))
+    require(actor, Role.ADMIN, "user.create", user.key[:200])
+    try:
+        user.clean_fields(exclude=["password"])
+    except ValidationError as error:
+        raise Invalid(" ".join(f"{name}: {' '.join(why)}" for name, why in error.message_dict.items())) from None
+    if user.username.lower() in RESERVED_NAMES:
+        raise Invalid(f"The name {user.username} is reserved. Choose another.")
+    _set_password(user, password)
+    lock("users")
+    if User.objects.filter(username__iexact=user.username).exists():
+        raise Conflict(f"The name {user.username} is taken.")
+    user.save()
+    audit.record(actor, "user.create", user.key, after={"email": user.email})
+    for role in roles:
+        grant_role(actor, user, role)
+    return user
+
+
+@audit.atomic()
+def set_password(actor: Actor, user: User, password: str) -> None:
+    """For its owner, signed in, or an operator. An admin who could set an approver's password could approve as them."""
+    if not actor.is_system and not (actor.user == user and actor.token is None and actor.refreshed().signed_in):
+        error = Forbidden("Only its owner, signed in, or an operator can set a password.")
+        raise audit.refuse(actor, "user.password", user.key, error)
+    _set_password(user, password)
+    user.save(update_fields=["password"])
+    audit.record(actor, "user.password", user.key)
+
+
+@audit.atomic()
+def grant_role(actor: Actor, user: User, role: Role) -> None:
+    require(actor, Role.ADMIN, "role.grant", user.key)
+    if actor.user == user:
+        error = Forbidden("Nobody grants a role to themselves. Ask another admin.")
+        raise audit.refuse(actor, "role.grant", user.key, error)
+    held = _locked(user).roles
+    if role not in held:
+        RoleGrant.objects.create(user=user, role=Role(role))
+        audit.record(actor, "role.grant", user.key, before={"roles": held}, after={"roles": held | {role}})
+
+
+@audit.atomic()
+def revoke_role(actor: Actor, user: User, role: Role) -> None:
+    """Approvals given under the role stop counting, in plans that are already running too."""
+    require(actor, Role.ADMIN, "role.revoke", user.key)
+    if actor.user == user and role == Role.ADMIN:
+        raise audit.refuse(actor, "role.revoke", user.key, Forbidden("Ask another admin to revoke your admin role."))
+    held = _locked(user).roles
+    if role in held:
+        RoleGrant.objects.filter(user=user, role=role).delete()
+        audit.record(actor, "role.revoke", user.key, before={"roles": held}, after={"roles": held - {role}})
+
+
+@audit.atomic()
+def set_active(actor: Actor, user: User, *, active: bool) -> None:
+    """Deactivating stops the account's sessions, revokes its tokens for good, and voids its approvals."""
+    action = "user.activate" if active else "user.deactivate"
+    require(actor, Role.ADMIN, action, user.key)
+    if actor.user == user:
+        raise audit.refuse(actor, action, user.key, Forbidden("Ask another admin to change your own account."))
+    was_active = _locked(user).is_active
+    user.is_active = active
+    if was_active == active:
+        return
+    user.save(update_fields=["is_active"])
+    audit.record(actor, action, user.key, before={"active": was_active}, after={"active": active})
+    for token in user.tokens.filter(revoked_at=None):
+        revoke_token(actor, token.pk)
+
+
+def _locked(user: User) -> User:
+    return User.objects.select_for_update(no_key=True).get(pk=user.pk)
+
+
+def _set_password(user: User, password: str | None) -> None:
+    if password is not None:
+        password = storable_text(password)
+        try:
+            validate_password(password, user)
+        except ValidationError as error:
+            raise Invalid(" ".join(error.messages)) from None
+    user.set_password(password)

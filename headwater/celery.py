@@ -1,0 +1,26 @@
+"""The Celery app, for `celery -A headwater.celery`. Its options are the CELERY_ settings."""
+
+import os
+
+from celery import Celery, signals
+from django.conf import settings
+
+from headwater.environment import prepare_environment
+from headwater.startup import exit_unless_configured
+
+# In a worker or beat, this module is the first of ours to load.
+if not settings.configured:
+    prepare_environment()
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
+
+app = Celery("headwater")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+# The current app is per thread; without a default, a web server's threads would each get an unconfigured one.
+app.set_default()
+app.autodiscover_tasks()
+
+
+@signals.celeryd_init.connect
+@signals.beat_init.connect
+def refuse_to_start_unconfigured(**_: object) -> None:
+    exit_unless_configured()

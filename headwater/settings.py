@@ -1,0 +1,167 @@
+"""Settings come from the environment alone. They import with nothing set; a server checks its own as it starts."""
+
+import os
+import warnings
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+
+from headwater.variables import count, public_url, seconds
+
+# django-fsm announces its successor on import. That one is AGPL, so we stay.
+warnings.filterwarnings("ignore", message="The 'django-fsm' package has been integrated", category=UserWarning)
+
+PACKAGE = Path(__file__).resolve().parent
+
+# No defaults: Django refuses to sign with an empty SECRET_KEY, and the audit log with an empty key.
+SECRET_KEY = os.environ.get("HEADWATER_SECRET_KEY", "")
+HEADWATER_AUDIT_KEY = os.environ.get("HEADWATER_AUDIT_KEY", "")
+DEBUG = False
+
+INSTALLED_APPS = [
+    # Django's admin is left out on purpose: it edits rows past the services, their role rules and the audit log.
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "pgtrigger",
+    "rest_framework",
+    "approvals",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "headwater.urls"
+WSGI_APPLICATION = "headwater.wsgi.application"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+# Database
+
+DATABASE_URL = os.environ.get("DATABASE_URL", "")
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATABASES: dict[str, Any] = {"default": {"ENGINE": "django.db.backends.dummy"}}
+if DATABASE_URL:
+    DATABASES["default"] = dj_database_url.parse(DATABASE_URL, conn_max_age=600, conn_health_checks=True)
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+
+# Web
+
+_url = public_url("HEADWATER_URL", "http://127.0.0.1:8000")
+HEADWATER_URL = _url.geturl()
+# Health checks call a loopback name, whatever the public one is.
+ALLOWED_HOSTS = [_url.netloc.removesuffix(f":{_url.port}"), "localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [HEADWATER_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
+HEADWATER_PROXIES = count("HEADWATER_PROXIES", 0, least=0)
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if HEADWATER_PROXIES else None
+DATA_UPLOAD_MAX_MEMORY_SIZE = count("HEADWATER_MAX_BODY_BYTES", 1024 * 1024)
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel carries the templates inside the package; a checkout has them at its root.
+        "DIRS": [PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKAGE.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [folder for folder in [PACKAGE / "static"] if folder.is_dir()]
+WHITENOISE_USE_FINDERS = True
+
+REST_FRAMEWORK: dict[str, Any] = {
+    # The first class decides that a missing login is a 401.
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "approvals.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["approvals.authentication.SignedIn"],
+}
+
+# Login
+
+AUTH_USER_MODEL = "approvals.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
+AXES_FAILURE_LIMIT = count("HEADWATER_LOGIN_ATTEMPTS", 10)
+AXES_COOLOFF_TIME = seconds("HEADWATER_LOGIN_PAUSE_SECONDS", 900)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "approvals.login.client_address"
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_DISABLE_ACCESS_LOG = True
+AXES_VERBOSE = False
+# Axes' middleware would replace the login page with its own; `approvals.login.sign_in` reports a lockout instead.
+SILENCED_SYSTEM_CHECKS = ["axes.W002"]
+
+# Work
+
+HEADWATER_CELERY_APP = "headwater.celery.app"
+HEADWATER_LEASE = seconds("HEADWATER_LEASE_SECONDS", 30)
+HEADWATER_SWEEP = seconds("HEADWATER_SWEEP_SECONDS", 3)
+HEADWATER_RETRY_ATTEMPTS = count("HEADWATER_RETRY_ATTEMPTS", 6)
+HEADWATER_RETRY_DELAY = seconds("HEADWATER_RETRY_DELAY_SECONDS", 2)
+HEADWATER_RETRY_MAX_DELAY = seconds("HEADWATER_RETRY_MAX_DELAY_SECONDS", 300)
+
+REDIS_URL = os.environ.get("REDIS_URL", "")
+# Left empty, Celery would look for an AMQP server on this machine.
+CELERY_BROKER_URL = REDIS_URL or "memory://"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 3}
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_QUEUES: dict[str, dict[str, str]] = {
+    name: {"exchange": name, "routing_key": name} for name in ("read", "write", "recovery", "messages")
+}
+CELERY_TASK_DEFAULT_QUEUE = "read"
+CELERY_TASK_ACKS_LATE = True
+CELERY_TASK_REJECT_ON_WORKER_LOST = True
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+# A lease decides who may finish a piece of work, so losing the broker is no reason to abandon it.
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+CELERY_BEAT_SCHEDULE = {
+    "sweep": {
+        "task": "headwater.sweep",
+        "schedule": HEADWATER_SWEEP,
+        # That queue's tasks are short. Sweeps that piled up while no worker ran are dropped.
+        "options": {"queue": "messages", "expires": max(HEADWATER_SWEEP * 2, timedelta(seconds=30)).total_seconds()},
+    }
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        # A warning for each 4xx would put the path of a welcome link in the log.
+        "django.request": {"level": "ERROR"},
+        "django.security.csrf": {"level": "ERROR"},
+        "axes": {"level": "ERROR"},
+    },
+}

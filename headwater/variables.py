@@ -1,0 +1,41 @@
+"""Environment variables as typed values. An empty variable counts as unset."""
+
+import os
+from datetime import timedelta
+from urllib.parse import SplitResult, urlsplit
+
+YEAR = 365 * 24 * 3600
+
+
+class BadSetting(Exception):
+    code = "invalid"
+
+
+def count(name: str, default: int, *, least: int = 1) -> int:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < least:
+        raise BadSetting(f"{name} must be a whole number, at least {least}; it is {text!r}.")
+    return int(text)
+
+
+def seconds(name: str, default: float) -> timedelta:
+    text = os.environ.get(name, "").strip() or str(default)
+    try:
+        if 0 < float(text) <= YEAR:
+            return timedelta(seconds=float(text))
+    except ValueError:
+        pass
+    raise BadSetting(f"{name} must be a number of seconds, above 0 and at most a year; it is {text!r}.")
+
+
+def public_url(name: str, default: str) -> SplitResult:
+    """Scheme, host and port alone, since the site is served from the root of its host."""
+    text = os.environ.get(name, "").strip() or default
+    try:
+        url = urlsplit(text.rstrip("/").lower())
+        extras = url.path or url.query or url.fragment or url.username or url.password
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not extras:
+            return url
+    except ValueError:
+        pass
+    raise BadSetting(f"{name} must look like https://headwater.example.com or {default}, with no path or login.")

@@ -1,0 +1,14 @@
+"""The web application, for `granian --interface wsgi headwater.wsgi:application`."""
+
+import os
+
+from django.core.wsgi import get_wsgi_application
+
+from headwater.environment import prepare_environment
+from headwater.startup import exit_unless_configured
+
+prepare_environment()
+exit_unless_configured()
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
+
+application = get_wsgi_application()
