@@ -7,6 +7,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from headwater.local.binaries import find_broker
+from headwater.local.errors import SetupError
 from headwater.local.files import write_private
 from headwater.local.ports import LOOPBACK, Port
 from headwater.local.postgres import server_environment
@@ -27,13 +28,22 @@ def broker_url(port: int, password: str) -> str:
 
 def broker_answers(url: str) -> bool:
     try:
-        ping_broker(url)
+        _ping(url)
     except redis.RedisError:
         return False
     return True
 
 
-def ping_broker(url: str) -> None:
+def check_broker(url: str) -> None:
+    try:
+        _ping(url)
+    except redis.RedisError as error:
+        raise SetupError(f"Cannot reach the broker at REDIS_URL: {error}") from None
+    except (TypeError, ValueError):
+        raise SetupError("REDIS_URL must look like redis://:password@host:6379/0.") from None
+
+
+def _ping(url: str) -> None:
     with redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5, retry=Retry(NoBackoff(), 0)) as client:
         client.ping()
 

@@ -14,16 +14,21 @@ class Port:
     def __init__(self, number: int = 0) -> None:
         self._socket = socket.socket()
         try:
-            # On while binding, or the closed connections of the last run would count; off after, to keep others out.
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(number))
-            self._socket.bind((LOOPBACK, number))
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
+            self._bind(number)
         except OSError as error:
             self._socket.close()
             if error.errno == errno.EADDRINUSE:
                 raise InUse(f"Port {number} is taken. Stop what is using it, or choose another port.") from None
             raise SetupError(f"Cannot listen on port {number}: {error.strerror}. Choose another port.") from None
         self.number: int = self._socket.getsockname()[1]
+
+    def _bind(self, number: int) -> None:
+        try:
+            self._socket.bind((LOOPBACK, number))
+        except OSError:
+            # Gets past the last run's closed connections. Second choice, as it holds the port less firmly.
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._socket.bind((LOOPBACK, number))
 
     @classmethod
     def preferring(cls, number: int) -> "Port":

@@ -24,6 +24,16 @@ def postgres_url(port: int, password: str, database: str = DATABASE) -> str:
     return f"postgresql://{USER}:{password}@{LOOPBACK}:{port}/{database}"
 
 
+def check_database(url: str) -> None:
+    try:
+        psycopg.connect(url, connect_timeout=10).close()
+    except psycopg.OperationalError as error:
+        raise SetupError(f"Cannot reach the database at DATABASE_URL: {str(error).splitlines()[0]}") from None
+    except psycopg.ProgrammingError:
+        # Its message would quote the URL, password included.
+        raise SetupError("DATABASE_URL must look like postgresql://user:password@host:5432/database.") from None
+
+
 def server_environment() -> dict[str, str]:
     """The servers get none of our secrets, and no locale or PG* variable that could change how they start."""
     kept = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONUSERBASE", "HOME")

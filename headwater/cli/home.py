@@ -1,0 +1,96 @@
+"""The `--home` option, and the way commands reach an installation's database."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import django
+from django.db import connections
+
+from headwater.local.errors import InUse, SetupError
+from headwater.local.home import Home
+from headwater.local.installation import fill_in, forget, forget_real_systems, key_settings, open_installation
+from headwater.local.postgres import check_database
+
+BUSY_SECONDS = 120
+
+home_option = click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="HEADWATER_HOME",
+    show_envvar=True,
+    metavar="DIR",
+    help="The folder for data, keys and logs. Default: `up` or `demo` under ~/.local/share/headwater.",
+)
+
+
+def report(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def home_environment(home: Path | None) -> dict[str, str]:
+    """The settings of the installation running in the home, or nothing. An empty value means unset."""
+    return _chosen(home).running_settings()
+
+
+@contextlib.contextmanager
+def database(home: Path | None, *, create: bool = False) -> Iterator[None]:
+    """Sets Django up on DATABASE_URL, else on the running home, else on the home's Postgres, started for the block.
+
+    A demo home that is asked for by name always means the demo's own database. A home without a database is an
+    error unless `create`, since an empty one would pass any check. Import models only inside the block.
+    """
+    with _connection_settings(_chosen(home), create):
+        check_database(os.environ["DATABASE_URL"])
+        os.environ["DJANGO_SETTINGS_MODULE"] = "headwater.settings"
+        django.setup()
+        try:
+            yield
+        finally:
+            connections.close_all()
+
+
+def _chosen(path: Path | None) -> Home:
+    """With no name: the home of `up`, unless the demo is all that has been set up."""
+    if path:
+        return Home(path)
+    real, demo = Home.default("up"), Home.default("demo")
+    return demo if not os.environ.get("DATABASE_URL") and not real.keys() and demo.keys() else real
+
+
+@contextlib.contextmanager
+def _connection_settings(home: Home, create: bool) -> Iterator[None]:
+    keys = home.keys()
+    kind = keys.kind if keys else "up"
+    if kind == "demo":
+        forget_real_systems()
+        if home.policy.exists():
+            os.environ["HEADWATER_CONFIG"] = str(home.policy)
+    with contextlib.ExitStack() as stack:
+        if os.environ.get("DATABASE_URL"):
+            fill_in(key_settings(keys) if keys else {})
+            yield
+            return
+        # A home that is claimed but has announced nothing is starting, stopping, or lent to another command.
+        deadline = time.monotonic() + BUSY_SECONDS
+        while not (settings := home.running_settings()):
+            if not (create or home.postgres.exists()):
+                raise SetupError(
+                    f"There is no database in {home.path}. Run `headwater up` or `headwater demo` first, "
+                    "name their folder with --home, or set DATABASE_URL."
+                )
+            try:
+                installation = stack.enter_context(open_installation(home, kind, report))
+            except InUse:
+                if time.monotonic() > deadline:
+                    raise InUse(f"Another command is using {home.path}. Try again when it has finished.") from None
+            else:
+                installation.start_servers()
+                break
+        if settings and home.postgres.exists():
+            forget("PG")
+        os.environ.update(settings)
+        yield

@@ -1,0 +1,57 @@
+"""Headwater's own long-running processes: a worker for each queue, beat and the web server."""
+
+import functools
+import os
+import socket
+
+import requests
+from celery import Celery
+
+from headwater.local.installation import Installation
+from headwater.local.ports import LOOPBACK, Port
+from headwater.local.process import Service
+
+# Each queue has a worker of its own, so that a long task on one never holds up another.
+PROCESSES_PER_QUEUE = {"read": 2, "write": 1, "recovery": 1, "messages": 1}
+WRITING_QUEUES = ("write", "recovery")
+CELERY = ("celery", "--app", "headwater.celery")
+
+
+def answers(url: str) -> bool:
+    """For our own servers on loopback, which no proxy could reach."""
+    with requests.Session() as session:
+        session.trust_env = False
+        try:
+            return session.get(url, timeout=5, allow_redirects=False).status_code == 200
+        except requests.RequestException:
+            return False
+
+
+def start_application(installation: Installation, port: Port) -> None:
+    with Celery(broker=os.environ["REDIS_URL"], set_as_current=False, fixups=[]) as client:
+        workers = [_worker(installation, queue, client, port) for queue in PROCESSES_PER_QUEUE]
+        schedule = str(installation.home.path / "beat-schedule")
+        beat = installation.module("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
+        installation.supervisor.start(_web(installation, port), beat, *workers)
+
+
+def _worker(installation: Installation, queue: str, client: Celery, port: Port) -> Service:
+    node = f"{queue}-{port.number}@{socket.gethostname()}"
+    return installation.module(
+        f"worker-{queue}",
+        *(*CELERY, "worker", "--queues", queue, "--hostname", node, "--loglevel", "INFO"),
+        *("--pool", "prefork", "--concurrency", str(PROCESSES_PER_QUEUE[queue])),
+        *("--without-gossip", "--without-mingle"),
+        writes=queue in WRITING_QUEUES,
+        is_ready=lambda: bool(client.control.ping([node], timeout=0.3)),
+    )
+
+
+def _web(installation: Installation, port: Port) -> Service:
+    return installation.module(
+        "web",
+        *("granian", "--interface", "wsgi", "--host", LOOPBACK, "--port", str(port.release())),
+        *("--workers", "2", "--blocking-threads", "4", "--workers-kill-timeout", "5"),
+        "headwater.wsgi:application",
+        is_ready=functools.partial(answers, f"{port.url}/readyz"),
+    )

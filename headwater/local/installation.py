@@ -1,0 +1,106 @@
+"""One home with its servers running, and the environment that points Headwater's processes at them."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from headwater.local.broker import Broker
+from headwater.local.home import Home, Keys, Kind
+from headwater.local.ports import LOOPBACK, Port
+from headwater.local.postgres import Postgres
+from headwater.local.process import PYTHON, Service
+from headwater.local.supervisor import Supervisor
+from lineage.core.privacy import NO_TELEMETRY
+
+WRITE_TOKEN = "DATAHUB_WRITE_TOKEN"
+CATALOG_SETTINGS = ("DATAHUB_GMS_URL", "DATAHUB_GMS_TOKEN", "DATAHUB_MCP_URL", "DATAHUB_FRONTEND_URL")
+OWN_SETTINGS = ("DATABASE_URL", "REDIS_URL", "HEADWATER_SECRET_KEY", "HEADWATER_AUDIT_KEY", "HEADWATER_URL")
+
+
+def key_settings(keys: Keys) -> dict[str, str]:
+    return {"HEADWATER_SECRET_KEY": keys.secret_key, "HEADWATER_AUDIT_KEY": keys.audit_key}
+
+
+def fill_in(settings: Mapping[str, str]) -> None:
+    os.environ.update({name: value for name, value in settings.items() if not os.environ.get(name)})
+
+
+def forget(*prefixes: str) -> None:
+    for name in [name for name in os.environ if name.startswith(prefixes)]:
+        del os.environ[name]
+
+
+def blank(*names: str) -> None:
+    """Unlike a removed setting, a blank one is not filled in again when a subprocess reads .env."""
+    os.environ.update(dict.fromkeys(names, ""))
+
+
+def forget_real_systems() -> None:
+    forget("DATAHUB_")
+    os.environ.update(NO_TELEMETRY)
+    blank(*CATALOG_SETTINGS, WRITE_TOKEN, *OWN_SETTINGS)
+    for name in ("no_proxy", "NO_PROXY"):
+        os.environ[name] = ",".join(filter(None, (os.environ.get(name), LOOPBACK)))
+
+
+class Installation:
+    """Writes its settings into this process's environment, from which every service inherits them."""
+
+    def __init__(self, home: Home, keys: Keys, supervisor: Supervisor, cleanup: contextlib.ExitStack) -> None:
+        self.home, self.supervisor = home, supervisor
+        self._keys, self._cleanup = keys, cleanup
+
+    def start_servers(self) -> None:
+        """Starts whichever of Postgres and the broker has no URL."""
+        if not os.environ.get("DATABASE_URL"):
+            # libpq would let PGHOSTADDR or PGSSLMODE send our connections elsewhere.
+            forget("PG")
+            postgres = Postgres(self.home.postgres, Port(), self._keys.postgres_password)
+            service = self._cleanup.enter_context(postgres.service(self.home.logs, lock=self.supervisor.lock))
+            self.supervisor.start(service)
+            postgres.create_database()
+            os.environ["DATABASE_URL"] = postgres.url
+        if not os.environ.get("REDIS_URL"):
+            broker = Broker(self.home.broker, Port(), self._keys.broker_password)
+            self.supervisor.start(broker.service())
+            os.environ["REDIS_URL"] = broker.url
+
+    def module(
+        self, name: str, *arguments: str, writes: bool = False, is_ready: Callable[[], bool] = lambda: True
+    ) -> Service:
+        """`python -m ARGUMENTS`. Only a service that `writes` gets the credentials to."""
+        return Service(
+            name=name,
+            arguments=(*PYTHON, "-m", *arguments),
+            environment={**os.environ, "PYTHONUNBUFFERED": "1", **({} if writes else {WRITE_TOKEN: ""})},
+            directory=Path.cwd(),
+            is_ready=is_ready,
+        )
+
+    def migrate(self) -> None:
+        self.supervisor.run(self.module("migrate", "django", "migrate", "--no-input"))
+
+    def announce(self) -> None:
+        """Lets `manage`, `audit` and `doctor` find this installation."""
+        names = (*OWN_SETTINGS, *CATALOG_SETTINGS, "HEADWATER_CONFIG")
+        settings = {name: os.environ[name] for name in names if name in os.environ}
+        self.home.announce({**settings, WRITE_TOKEN: ""} if self._keys.kind == "demo" else settings)
+
+
+@contextlib.contextmanager
+def open_installation(home: Home, kind: Kind, report: Callable[[str], None]) -> Iterator[Installation]:
+    """Claims the home. Whatever is started inside the block has ended when the block has."""
+    with home.claim() as lock, contextlib.ExitStack() as cleanup:
+        keys = home.keys_for(kind)
+        if kind == "demo":
+            forget_real_systems()
+        # Celery would let these override REDIS_URL.
+        blank("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
+        fill_in(key_settings(keys))
+        os.environ.update(HEADWATER_HOME=str(home.path), DJANGO_SETTINGS_MODULE="headwater.settings")
+        supervisor = Supervisor(home.logs, lock=lock, report=report)
+        try:
+            yield Installation(home, keys, supervisor, cleanup)
+        finally:
+            supervisor.stop()

@@ -1,0 +1,103 @@
+"""Starts services in stages, restarts those that crash, and stops them in reverse order."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from headwater.local.process import Process, Service, run_to_end
+
+BACKOFF_SECONDS = (1, 2, 4, 8, 16)
+# A service that ran for this long was working, so its next crash counts as its first.
+STEADY_SECONDS = 30
+
+
+class Supervised:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.crashes = 0
+        self.restart_at: float | None = None
+
+
+class Supervisor:
+    def __init__(
+        self,
+        logs: Path,
+        *,
+        lock: int | None,
+        report: Callable[[str], None],
+        backoff: Sequence[float] = BACKOFF_SECONDS,
+    ) -> None:
+        self.logs, self.lock, self.report = logs, lock, report
+        self._backoff = backoff
+        self._stages: list[list[Supervised]] = []
+
+    def start(self, *services: Service) -> None:
+        """Starts the services together, and returns when all are ready."""
+        stage: list[Supervised] = []
+        self._stages.append(stage)
+        for service in services:
+            stage.append(Supervised(Process(service, self.logs, lock=self.lock)))
+        for member in stage:
+            member.process.wait_until_ready()
+
+    def run(self, command: Service) -> str:
+        return run_to_end(command, self.logs, lock=self.lock)
+
+    def watch(self) -> NoReturn:
+        """Raises ServiceFailed once a service has used up its restarts."""
+        while True:
+            for stage in self._stages:
+                for member in stage:
+                    self._tend(member)
+            time.sleep(0.2)
+
+    def stop(self) -> None:
+        while self._stages:
+            stage = self._stages.pop()
+            for member in stage:
+                member.process.ask_to_stop()
+            for member in stage:
+                member.process.wait()
+
+    def _tend(self, member: Supervised) -> None:
+        process, now = member.process, time.monotonic()
+        if process.exit_code is None:
+            process.trim_log()
+        elif member.restart_at is None:
+            code = process.wait()
+            if now - process.started >= STEADY_SECONDS:
+                member.crashes = 0
+            if member.crashes == len(self._backoff):
+                raise process.failure(f"kept crashing, and was given up after {member.crashes} restarts")
+            delay = self._backoff[member.crashes]
+            member.crashes += 1
+            member.restart_at = now + delay
+            self.report(f"{process.service.name} ended with code {code}; restarting in {delay} s. See {process.log}")
+        elif now >= member.restart_at:
+            member.process, member.restart_at = Process(process.service, self.logs, lock=self.lock), None
+
+
+class StopRequested(BaseException):
+    """Not an Exception, so that no library on the way out swallows it."""
+
+
+@contextlib.contextmanager
+def until_signalled() -> Iterator[None]:
+    """Ctrl-C, SIGTERM or a closed terminal ends the block quietly. Later signals cannot interrupt its clean-up."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # nohup ignores SIGHUP on purpose.
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+
+    def request_stop(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise StopRequested
+
+    with contextlib.suppress(StopRequested):
+        for number in numbers:
+            signal.signal(number, request_stop)
+        yield
