@@ -1,0 +1,24 @@
+FROM python:3.12-slim-bookworm AS build
+RUN pip install --no-cache-dir "uv>=0.13,<1"
+ENV UV_PROJECT_ENVIRONMENT=/opt/headwater UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
+WORKDIR /src
+# Dependencies first, so that a change to the source does not install them again.
+COPY pyproject.toml README.md LICENSE ./
+RUN uv sync --no-dev --no-install-project
+COPY . .
+RUN uv sync --no-dev --no-editable
+
+FROM python:3.12-slim-bookworm
+RUN useradd --uid 10001 --create-home headwater
+COPY --from=build /opt/headwater /opt/headwater
+ENV PATH=/opt/headwater/bin:$PATH \
+    DJANGO_SETTINGS_MODULE=headwater.settings \
+    PYTHONUNBUFFERED=1 \
+    GRANIAN_HOST=0.0.0.0 \
+    GRANIAN_PORT=8000
+WORKDIR /home/headwater
+# The pattern makes the policy file optional.
+COPY --chown=10001 LICENSE headwater.yam[l] ./
+USER 10001
+EXPOSE 8000
+CMD ["granian", "--interface", "wsgi", "--workers", "2", "--blocking-threads", "4", "headwater.wsgi:application"]
