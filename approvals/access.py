@@ -34,5 +34,7 @@ def require(
     scope: Scope = Scope.WRITE,
 ) -> None:
     """Pass if the actor holds one of `roles` at this moment. Otherwise audit the refusal and raise it."""
+    # Also when it passes, so that the wrong kind of transaction shows before the first refusal does.
+    audit.check_transaction()
     if error := why_not(actor.refreshed(), roles, scope):
         raise audit.refuse(actor, action, subject, error, topic=topic)

@@ -37,13 +37,12 @@ def atomic() -> Iterator[None]:
     If a block rolls back, its changes' entries go with it and its refusals are written all the same. Django's own
     block could do neither, so opening this one directly inside it is a RuntimeError.
     """
+    check_transaction()
     outer = _open_block.get()
-    if outer and outer.depth != len(connection.atomic_blocks):
-        raise RuntimeError("Use approvals.audit.atomic, not Django's, around code that audits.")
     block = _Block(depth=len(connection.atomic_blocks) + 1)
     committed: list[bool] = []
     try:
-        with transaction.atomic(durable=outer is None):
+        with transaction.atomic():
             if outer is None:
                 transaction.on_commit(lambda: committed.append(True))
             reset = _open_block.set(block)
@@ -67,6 +66,14 @@ def atomic() -> Iterator[None]:
             outer.entries += block.entries
 
 
+def check_transaction() -> None:
+    block = _open_block.get()
+    foreign = connection.atomic_blocks[block.depth if block else 0 :]
+    # Like Django's own `durable`, this overlooks the block that wraps a test.
+    if not all(getattr(each, "_from_testcase", False) for each in foreign):
+        raise RuntimeError("Use approvals.audit.atomic, not Django's, around code that audits.")
+
+
 def in_transaction() -> bool:
     return _open_block.get() is not None
 
@@ -85,6 +92,11 @@ def refuse(actor: Actor, action: str, subject: str, error: Refusal, *, topic: st
     return error
 
 
+def head() -> tuple[int, str]:
+    """The last entry's id and hash. Kept elsewhere, the hash shows later whether the log was cut."""
+    return AuditEntry.objects.order_by("-id").values_list("id", "hash").first() or (0, GENESIS)
+
+
 def _entry(actor: Actor, action: str, subject: str, topic: str, before: object, after: object) -> AuditEntry:
     return AuditEntry(
         actor=storable_text(actor.name),
@@ -99,8 +111,8 @@ def _entry(actor: Actor, action: str, subject: str, topic: str, before: object, 
 
 
 def _add(entry: AuditEntry, *, refused: bool) -> None:
-    block = _open_block.get()
-    if block and block.depth == len(connection.atomic_blocks):
+    check_transaction()
+    if block := _open_block.get():
         block.entries.append((entry, refused))
     else:
         with atomic():
@@ -112,7 +124,7 @@ def _append(entries: list[AuditEntry]) -> None:
         return
     key = key_id()
     lock("audit")
-    last, previous = AuditEntry.objects.order_by("-id").values_list("id", "hash").first() or (0, GENESIS)
+    last, previous = head()
     at = timezone.now()
     for number, entry in enumerate(entries, last + 1):
         entry.id, entry.at, entry.key_id, entry.previous = number, at, key, previous

@@ -6,9 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import dj_database_url
-
-from headwater.variables import count, public_url, seconds
+from headwater.variables import count, database, public_url, seconds
 
 # django-fsm announces its successor on import. That one is AGPL, so we stay.
 warnings.filterwarnings("ignore", message="The 'django-fsm' package has been integrated", category=UserWarning)
@@ -49,12 +47,8 @@ USE_I18N = False
 
 # Database
 
-DATABASE_URL = os.environ.get("DATABASE_URL", "")
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-DATABASES: dict[str, Any] = {"default": {"ENGINE": "django.db.backends.dummy"}}
-if DATABASE_URL:
-    DATABASES["default"] = dj_database_url.parse(DATABASE_URL, conn_max_age=600, conn_health_checks=True)
-    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+DATABASES = {"default": database("DATABASE_URL")}
 
 # Web
 
@@ -141,8 +135,6 @@ CELERY_TASK_ACKS_LATE = True
 CELERY_TASK_REJECT_ON_WORKER_LOST = True
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
-# A lease decides who may finish a piece of work, so losing the broker is no reason to abandon it.
-CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
 CELERY_BEAT_SCHEDULE = {
     "sweep": {
         "task": "headwater.sweep",

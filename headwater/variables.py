@@ -2,7 +2,10 @@
 
 import os
 from datetime import timedelta
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
+
+import dj_database_url
 
 YEAR = 365 * 24 * 3600
 
@@ -39,3 +42,17 @@ def public_url(name: str, default: str) -> SplitResult:
     except ValueError:
         pass
     raise BadSetting(f"{name} must look like https://headwater.example.com or {default}, with no path or login.")
+
+
+def database(name: str) -> dict[str, Any]:
+    """Django's entry for a Postgres URL. With none, commands that need no database still work."""
+    text = os.environ.get(name, "").strip()
+    if not text:
+        return {"ENGINE": "django.db.backends.dummy"}
+    try:
+        entry: dict[str, Any] = dict(dj_database_url.parse(text, conn_max_age=600, conn_health_checks=True))
+        if entry["ENGINE"] == "django.db.backends.postgresql":
+            return {**entry, "OPTIONS": {"connect_timeout": 5, **entry.get("OPTIONS", {})}}
+    except ValueError:
+        pass
+    raise BadSetting(f"{name} must look like postgresql://USER:PASSWORD@HOST:5432/NAME, with the password URL-encoded.")

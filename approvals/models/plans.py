@@ -1,7 +1,6 @@
 import hashlib
 from collections.abc import Iterable
 from datetime import UTC
-from typing import Any
 
 import msgspec
 import pgtrigger
@@ -9,10 +8,11 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
-from django_fsm import FSMField, transition
+from django_fsm import FSMField
 
 from approvals.canonical import canonical
 from approvals.models.audit import KEY_LENGTH
+from approvals.models.fsm import StateMachine, transition
 from approvals.models.people import User
 from approvals.models.triggers import immutable, permanent, refuse
 from approvals.policy import Terms
@@ -58,7 +58,7 @@ SOURCES = {
 }
 
 
-class Plan(models.Model):
+class Plan(StateMachine):
     kind = models.CharField(max_length=32)
     subject = models.CharField(max_length=KEY_LENGTH)
     fingerprint = models.TextField()
@@ -109,19 +109,6 @@ class Plan(models.Model):
     def __str__(self) -> str:
         return f"plan {self.pk}"
 
-    def refresh_from_db(
-        self, using: str | None = None, fields: Iterable[str] | None = None, from_queryset: Any = None
-    ) -> None:
-        # django-fsm refuses to overwrite a protected state, even with the database's. Once dropped, the state counts
-        # as deferred, and Django reloads a deferred field only when it is named.
-        if fields is None:
-            self.__dict__.pop("_prefetched_objects_cache", None)
-            fields = [field.attname for field in self._meta.concrete_fields]
-        fields = list(fields)
-        if "state" in fields:
-            self.__dict__.pop("state", None)
-        super().refresh_from_db(using, fields, from_queryset)
-
     @property
     def key(self) -> str:
         return f"plan:{self.pk}"
@@ -141,25 +128,25 @@ class Plan(models.Model):
         how = [self.policy, self.requesters, self.expires_at.astimezone(UTC).isoformat()]
         return hashlib.sha256(canonical([what, how])).hexdigest()
 
-    @transition(state, SOURCES["approved"], "approved")
+    @transition(SOURCES["approved"], "approved")
     def approve(self) -> None: ...
 
-    @transition(state, SOURCES["rejected"], "rejected")
+    @transition(SOURCES["rejected"], "rejected")
     def reject(self) -> None: ...
 
-    @transition(state, SOURCES["expired"], "expired")
+    @transition(SOURCES["expired"], "expired")
     def expire(self) -> None: ...
 
-    @transition(state, SOURCES["superseded"], "superseded")
+    @transition(SOURCES["superseded"], "superseded")
     def supersede(self) -> None: ...
 
-    @transition(state, SOURCES["running"], "running")
+    @transition(SOURCES["running"], "running")
     def start(self) -> None: ...
 
-    @transition(state, SOURCES["applied"], "applied")
+    @transition(SOURCES["applied"], "applied")
     def finish(self) -> None: ...
 
-    @transition(state, SOURCES["failed"], "failed")
+    @transition(SOURCES["failed"], "failed")
     def fail(self) -> None: ...
 
 

@@ -1,0 +1,50 @@
+"""Messages to workers. One says only "look at row N", and may be lost or repeated."""
+
+import logging
+from functools import partial
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+from django.db import transaction
+from django.utils.module_loading import import_string
+from kombu.exceptions import ChannelError, OperationalError
+from redis import RedisError
+
+from approvals.models import Work
+
+log = logging.getLogger(__name__)
+
+BROKER_FAULTS = (OperationalError, RedisError, OSError)
+
+
+def notify(work: Work) -> bool:
+    """False if the broker is down. That is no error: the row is stored, and the sweep will send it again."""
+    try:
+        _app().send_task(work.task, args=[work.pk], queue=work.queue, ignore_result=True)
+    except BROKER_FAULTS as error:
+        log.warning("The broker did not take %s; the sweep will send it again: %s", work, error)
+        return False
+    return True
+
+
+def notify_on_commit(work: Work) -> None:
+    transaction.on_commit(partial(notify, work))
+
+
+def is_empty(queue: str) -> bool:
+    """Whether the queue is known to hold no message."""
+    try:
+        with _app().connection_for_write() as broker:
+            channel: Any = broker.default_channel
+            return not channel.queue_declare(queue, passive=True).message_count
+    except ChannelError:
+        # Redis deletes an empty list.
+        return True
+    except BROKER_FAULTS:
+        return False
+
+
+def _app() -> Celery:
+    app: Celery = import_string(settings.HEADWATER_CELERY_APP)
+    return app

@@ -1,0 +1,70 @@
+"""Checking the audit log."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from approvals.audit import GENESIS
+from approvals.models import AuditEntry
+from approvals.signing import key_id
+
+PAGE = 2000
+
+
+class Verification(Struct, frozen=True):
+    outcome: Literal["intact", "broken", "wrong_key"]
+    message: str
+    # How many entries were found good, and the hash of the last of them.
+    checked: int
+    head: str
+    broken_at: int | None = None
+
+
+def verify(known_head: str | None = None) -> Verification:
+    """Walk the whole chain in constant memory. `known_head` must be on it; entries may have followed."""
+    key = key_id()
+    checked, previous = 0, GENESIS
+    reached = known_head in (None, GENESIS)
+    for entry in _entries():
+        if flaw := _flaw(entry, checked + 1, previous, key):
+            if checked == 0 and entry.key_id != key and not _ever_used(key):
+                message = (
+                    f"The log was signed with key {entry.key_id}, and HEADWATER_AUDIT_KEY is key {key}. "
+                    "If you are sure of the key, the whole log has been replaced."
+                )
+                return Verification("wrong_key", message, checked, previous)
+            return Verification("broken", flaw, checked, previous, broken_at=checked + 1)
+        checked, previous = entry.id, entry.hash
+        reached = reached or entry.hash == known_head
+    if not reached:
+        message = f"No entry has that head: the log was cut after entry {checked}, or the head is another log's."
+        return Verification("broken", message, checked, previous, broken_at=checked + 1)
+    return Verification("intact", f"The audit log is intact. Entries: {checked}.", checked, previous)
+
+
+def _entries() -> Iterator[AuditEntry]:
+    entries = AuditEntry.objects.order_by("id")
+    page = list(entries[:PAGE])
+    while page:
+        yield from page
+        page = list(entries.filter(id__gt=page[-1].id)[:PAGE])
+
+
+def _flaw(entry: AuditEntry, number: int, previous: str, key: str) -> str | None:
+    if entry.id > number:
+        return f"Entry {number} is missing; the next is {entry.id}."
+    signed = entry.hash == entry.signature()
+    if not signed and entry.key_id != key:
+        return f"Entry {entry.id} names another key ({entry.key_id}): it is forged, or a process ran with a wrong key."
+    if not signed or entry.key_id != key:
+        return f"Entry {entry.id} was altered or forged."
+    if entry.previous != previous:
+        return f"Entry {entry.id} does not follow the entry before it: one of them is from another copy of the log."
+    return None
+
+
+def _ever_used(key: str) -> bool:
+    """Whether anything shows that the log was written under our key, even with its key ids rewritten."""
+    first = AuditEntry.objects.order_by("id")[:PAGE]
+    return AuditEntry.objects.filter(key_id=key).exists() or any(entry.hash == entry.signature() for entry in first)

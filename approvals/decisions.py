@@ -1,0 +1,94 @@
+"""Approving and rejecting. Web, REST and chat all come through here."""
+
+import hmac
+
+from approvals import audit
+from approvals.access import why_not
+from approvals.actors import Actor
+from approvals.canonical import storable_text
+from approvals.errors import Conflict, Forbidden, NotFound, Refusal
+from approvals.models import Decision, Plan, PlanState, RoleGrant, Verdict
+from approvals.plans import move
+from approvals.policy import Kind
+from approvals.roles import APPROVER_ROLES, Role, Scope
+from approvals.work import enqueue
+
+RUN_PLAN = "headwater.run_plan"
+
+
+def approve(actor: Actor, plan_id: int, digest: str, reason: str = "") -> Plan:
+    """Add an approval of the plan that has this digest. The last one needed hands the plan to a worker."""
+    return _decide(actor, plan_id, Verdict.APPROVE, digest, reason)
+
+
+def reject(actor: Actor, plan_id: int, digest: str, reason: str = "") -> Plan:
+    """One rejection ends the plan."""
+    return _decide(actor, plan_id, Verdict.REJECT, digest, reason)
+
+
+def why_not_decide(actor: Actor, plan: Plan, verdict: Verdict = Verdict.APPROVE) -> Refusal | None:
+    """What `approve` or `reject` would raise, the digest aside. With `decisions` prefetched, it makes no query."""
+    if actor.signed_in and actor.user is None:
+        return Forbidden("Only a person decides a plan; a service token or the system never does.")
+    if error := why_not(actor, plan.terms.approvers, Scope.APPROVE):
+        return error
+    user_id = actor.user.pk if actor.user else None
+    if verdict == Verdict.APPROVE and user_id in plan.requesters:
+        return Forbidden("You asked for this plan, so someone else must approve it.")
+    if plan.overdue:
+        return Conflict("This plan has expired. Retry it to propose a new one.")
+    if plan.state != PlanState.PENDING:
+        return Conflict(f"This plan is {plan.state}; only a pending plan can be decided.")
+    if verdict == Verdict.APPROVE and any(decision.user_id == user_id for decision in plan.decisions.all()):
+        return Conflict("You have approved this plan; it waits for another person.")
+    return None
+
+
+def missing_approvals(plan: Plan) -> dict[Role, int]:
+    """How many more it needs from each role, now.
+
+    An approval counts while its seal is good, it quotes the plan's digest, and its giver is active and holds the role.
+    """
+    approvers = {
+        decision.user_id
+        for decision in Decision.objects.filter(plan=plan, decision=Verdict.APPROVE, digest=plan.digest)
+        if hmac.compare_digest(decision.seal.encode(), decision.signature().encode())
+    }
+    grants = RoleGrant.objects.filter(user__in=approvers.difference(plan.requesters), user__is_active=True)
+    held = list(grants.values_list("role", flat=True))
+    return {role: need - held.count(role) for role, need in plan.terms.approvers.items() if need > held.count(role)}
+
+
+@audit.atomic()
+def _decide(actor: Actor, plan_id: int, verdict: Verdict, digest: str, reason: str) -> Plan:
+    action, key = f"plan.{verdict}", f"plan:{plan_id}"
+    # The lock makes racing decisions take turns, and the loser sees the winner's outcome.
+    plan = Plan.objects.select_for_update(no_key=True).filter(pk=plan_id).first()
+    actor = actor.refreshed()
+    if plan is None:
+        missing = why_not(actor, APPROVER_ROLES, Scope.APPROVE) or NotFound(f"There is no plan {plan_id}.")
+        raise audit.refuse(actor, action, key, missing)
+    error = why_not_decide(actor, plan, verdict)
+    if error is None and digest != plan.digest:
+        error = Conflict("That is not this plan's digest. Read the plan again, and quote the digest that it shows.")
+    if error:
+        raise audit.refuse(actor, action, key, error, topic=plan.topic)
+
+    decision = Decision(
+        plan=plan,
+        user=actor.user,
+        actor=actor.name,
+        channel=str(actor.channel),
+        decision=verdict.value,
+        reason=storable_text(reason),
+        digest=digest,
+    )
+    decision.seal = decision.signature()
+    decision.save()
+    audit.record(actor, action, key, topic=plan.topic, after={"digest": digest, "reason": decision.reason})
+    if verdict == Verdict.REJECT:
+        move(actor, plan, plan.reject, reason)
+    elif not missing_approvals(plan):
+        move(actor, plan, plan.approve)
+        enqueue(RUN_PLAN, "recovery" if plan.kind == Kind.RECOVER else "write", plan.pk)
+    return plan

@@ -1,0 +1,43 @@
+"""What the executor is handed. It knows nothing of what an effect means."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+from msgspec import Struct
+
+from approvals.models import Effect, Plan
+from approvals.work import Faults
+
+# A few facts for people, such as the route that was used. It is kept on the effect and in the audit log.
+Result = Mapping[str, object]
+
+
+class Skip(Struct, frozen=True):
+    """Returned by a `send` that rightly sent nothing."""
+
+    reason: str
+
+
+class Handler(Struct, frozen=True, kw_only=True):
+    """For one type of effect. Both functions run outside any transaction."""
+
+    send: Callable[[Effect], Result | Skip | None]
+    # Whether the target shows the effect; a Result means yes. It is also asked after a send that may not have arrived.
+    read_back: Callable[[Effect], Result | bool]
+    # The longest that `send` can take.
+    timeout: timedelta = timedelta(seconds=30)
+    # If False, a send that cannot be read back fails the plan instead of being sent again.
+    repeatable: bool = True
+
+
+class Hooks(Struct, frozen=True, kw_only=True):
+    # By effect type.
+    handlers: Mapping[str, Handler]
+    # Why the plan's subject no longer stands, or None. Asked in the transaction that commits each attempt.
+    objection: Callable[[Plan], str | None]
+    # Called in the transaction in which the executor ends a plan, whatever its last state.
+    finished: Callable[[Plan], None] = lambda plan: None
+    # Called before the plan's row is locked. Lock here what your services lock before they call ours.
+    lock: Callable[[Plan], object] = lambda plan: None
+    # Errors from a handler that are worth another try.
+    passing: Faults = ()

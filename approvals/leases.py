@@ -1,0 +1,128 @@
+"""A worker's claim on a row of work."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import Error, connection
+from django.db.models import Case, F, QuerySet, When
+from django.db.models.functions import Now
+
+from approvals import audit
+from approvals.broker import notify_on_commit
+from approvals.models import Work, WorkState
+from approvals.models.work import OPEN_WORK
+
+log = logging.getLogger(__name__)
+
+
+class LeaseLost(Exception):
+    """The lease ran out, and the work may be another worker's by now. Let it propagate; the runner stops quietly."""
+
+
+def held(work_id: int, fence: int) -> QuerySet[Work]:
+    """The row, for as long as this claim on it lasts. A lease that has run out is never revived."""
+    return Work.objects.filter(pk=work_id, fence=fence, state=WorkState.RUNNING, due_at__gt=Now())
+
+
+class Lease:
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.key = work.key
+        self.released = False
+        self._active_at = time.monotonic()
+
+    @classmethod
+    def claim(cls, work_id: int, task: str) -> "Lease | None":
+        """None unless the row is due, which makes a repeated message harmless."""
+        with audit.atomic():
+            due = Work.objects.filter(OPEN_WORK, pk=work_id, task=task, due_at__lte=Now())
+            claimed = due.update(
+                state=WorkState.RUNNING,
+                due_at=Now() + settings.HEADWATER_LEASE,
+                fence=F("fence") + 1,
+                attempts=Case(When(again=True, then=1), default=F("attempts") + 1),
+                again=False,
+                sent_at=None,
+            )
+            return cls(Work.objects.get(pk=work_id)) if claimed else None
+
+    @contextmanager
+    def commit(self, *, progress: bool = False) -> Iterator[None]:
+        """A transaction that commits only if the lease is still held; otherwise LeaseLost.
+
+        With `progress`, earlier faults stop counting against the work's attempts.
+        """
+        with audit.atomic():
+            yield
+            # Last, because whoever enqueues holds their own rows first and this one second.
+            self._update(due_at=Now() + settings.HEADWATER_LEASE, attempts=1 if progress else F("attempts"))
+        self._active_at = time.monotonic()
+        if progress:
+            self.work.attempts = 1
+
+    @contextmanager
+    def finish(self) -> Iterator[None]:
+        """Like `commit`, and ends the work in the same transaction, so that its result is stored exactly once."""
+        with audit.atomic():
+            yield
+            if not self._row().filter(again=False).update(state=WorkState.DONE, error=""):
+                self._update(state=WorkState.QUEUED, due_at=Now(), sent_at=Now(), attempts=0, again=False, error="")
+                notify_on_commit(self.work)
+        self.released = True
+
+    @contextmanager
+    def fail(self, reason: str) -> Iterator[None]:
+        """Like `finish`, for giving up. LeaseLost also if the work was asked for again, which earns it a new run."""
+        with audit.atomic():
+            yield
+            if not self._row().filter(again=False).update(state=WorkState.FAILED, error=reason):
+                raise LeaseLost(str(self.work))
+        self.released = True
+
+    def postpone(self, delay: timedelta, reason: str, *, spent: bool) -> None:
+        attempts = F("attempts") - (0 if spent else 1)
+        self._update(state=WorkState.QUEUED, due_at=Now() + delay, attempts=attempts, error=reason)
+        self.released = True
+
+    def renew(self) -> None:
+        self._update(due_at=Now() + settings.HEADWATER_LEASE)
+
+    @contextmanager
+    def heartbeat(self, patience: timedelta) -> Iterator[None]:
+        """Renew from a thread, so that a short lease can cover long work and still ends soon after its process.
+
+        Work that commits nothing for `patience` counts as hung, and is left to lose its lease.
+        """
+        stop = threading.Event()
+        thread = threading.Thread(target=self._beat, args=(stop, patience), name="lease-heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _beat(self, stop: threading.Event, patience: timedelta) -> None:
+        while not stop.wait(settings.HEADWATER_LEASE.total_seconds() / 4):
+            if time.monotonic() - self._active_at > patience.total_seconds():
+                return
+            try:
+                self.renew()
+            except LeaseLost:
+                return
+            except Error as error:
+                log.warning("Could not renew the lease on %s: %s", self.work, error)
+            finally:
+                connection.close()
+
+    def _row(self) -> QuerySet[Work]:
+        return held(self.work.pk, self.work.fence)
+
+    def _update(self, **changes: object) -> None:
+        if not self._row().update(**changes):
+            raise LeaseLost(str(self.work))

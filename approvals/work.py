@@ -1,0 +1,127 @@
+"""Work is a row with a lease, so losing the broker or a worker costs only time."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Literal
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models.functions import Now
+
+from approvals import audit
+from approvals.broker import notify_on_commit
+from approvals.canonical import storable_text
+from approvals.leases import Lease, LeaseLost
+from approvals.models import Work, WorkState
+
+log = logging.getLogger(__name__)
+
+Queue = Literal["read", "write", "recovery", "messages"]
+Faults = tuple[type[Exception], ...]
+GiveUp = Callable[[str, str], None]
+
+PATIENCE = timedelta(minutes=15)
+DATABASE_FAULTS = (OperationalError, InterfaceError)
+LONGEST_REASON = 2000
+
+
+class PassingFault(Exception):
+    """Trying again later may work."""
+
+
+class NotYet(Exception):
+    """The work must wait its turn. That costs no attempt."""
+
+
+ALWAYS_PASSING = (PassingFault, *DATABASE_FAULTS)
+
+
+def enqueue(task: str, queue: Queue, key: str | int) -> Work:
+    """Have `task` run for `key` once the caller's transaction commits.
+
+    One task never runs twice at once for one key. Asking while it waits changes nothing, except to cut short a backoff;
+    asking while it runs has it run once more afterwards.
+    """
+    with transaction.atomic():
+        fresh = {"queue": queue, "state": WorkState.QUEUED, "due_at": Now(), "sent_at": Now(), "attempts": 0}
+        work, created = Work.objects.select_for_update(no_key=True).get_or_create(fresh, task=task, key=str(key))
+        row = Work.objects.filter(pk=work.pk)
+        if created:
+            notify_on_commit(work)
+        elif work.state == WorkState.RUNNING:
+            row.update(again=True)
+        elif work.state != WorkState.QUEUED or work.attempts:
+            row.update(**fresh, again=False, error="")
+            work.queue = queue
+            notify_on_commit(work)
+    return work
+
+
+def run(
+    task: str,
+    work_id: int,
+    do: Callable[[Lease], None],
+    *,
+    give_up: GiveUp,
+    passing: Faults = (),
+    patience: timedelta = PATIENCE,
+) -> None:
+    """The body of a Celery task: claim the row, if it is due, and call `do` outside any transaction.
+
+    `do` stores its result inside `lease.finish()`. An error in `passing`, a PassingFault, a lost database connection
+    or a crash is retried with backoff. Any other error, or the last attempt, ends in `give_up(key, reason)`, inside the
+    transaction that fails the row.
+    """
+    if audit.in_transaction():
+        raise RuntimeError("Work must run outside any transaction.")
+    lease = Lease.claim(work_id, task)
+    if lease is None:
+        return
+    try:
+        with lease.heartbeat(patience):
+            if reason := _attempt(lease, do, passing):
+                with suppress(LeaseLost), lease.fail(reason):
+                    give_up(lease.key, reason)
+            if not lease.released:
+                with lease.finish():
+                    pass
+    except LeaseLost:
+        log.warning("The lease on %s ran out; this worker's result is dropped.", lease.work)
+
+
+def backoff(attempts: int) -> timedelta:
+    delay: timedelta = settings.HEADWATER_RETRY_DELAY * 2 ** min(attempts - 1, 20)
+    longest: timedelta = settings.HEADWATER_RETRY_MAX_DELAY
+    return min(delay, longest)
+
+
+def describe(error: Exception) -> str:
+    """An error with a `code` was written for people; any other needs its type to make sense."""
+    plain = isinstance(error, PassingFault | NotYet) or isinstance(getattr(error, "code", None), str)
+    text = str(error) if plain and str(error) else f"{type(error).__name__}: {error}"
+    return storable_text(text)[:LONGEST_REASON]
+
+
+def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults) -> str | None:
+    """The reason to give up, if there is one."""
+    most: int = settings.HEADWATER_RETRY_ATTEMPTS
+    if lease.work.attempts > most:
+        return f"The worker stopped or hung before it finished. Gave up after {most} attempts."
+    try:
+        do(lease)
+    except LeaseLost:
+        raise
+    except NotYet as wait:
+        lease.postpone(min(settings.HEADWATER_RETRY_DELAY, settings.HEADWATER_SWEEP), describe(wait), spent=False)
+    except Exception as error:
+        if isinstance(error, DATABASE_FAULTS) and not connection.in_atomic_block:
+            connection.close_if_unusable_or_obsolete()
+        if not isinstance(error, (*ALWAYS_PASSING, *passing)):
+            log.exception("%s failed.", lease.work)
+            return describe(error)
+        if lease.work.attempts >= most:
+            return f"Gave up after {most} attempts: {describe(error)}"
+        lease.postpone(backoff(lease.work.attempts), describe(error), spent=True)
+    return None
