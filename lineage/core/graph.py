@@ -1,0 +1,107 @@
+"""A Snapshot, indexed for walking."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lineage.core.observations import History, Value
+from lineage.core.snapshot import Asset, Snapshot
+from lineage.core.walk import components
+
+
+class Trace(Value, frozen=True):
+    """Which data of an asset a walk is following.
+
+    With `exact`, column lineage led to `column`. Without, any column may be the one, and `column` is at most the
+    name that the data had further down. `rows` says that no column leads here at all: only the rows matter.
+    """
+
+    column: str | None = None
+    exact: bool = False
+    rows: bool = False
+
+    def covers(self, column: str | None) -> bool:
+        if column is None:
+            return True
+        if self.rows:
+            return False
+        return not self.exact or column == self.column or f"{self.column}.".startswith(f"{column}.")
+
+
+ANY, ROWS = Trace(), Trace(rows=True)
+
+
+class Graph:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.assets = {asset.urn: asset for asset in snapshot.assets}
+        self._histories = {history.urn: history for history in snapshot.histories}
+        self._jobs = {asset.urn for asset in snapshot.assets if asset.type == "dataJob"}
+        self._parents: dict[str, list[str]] = defaultdict(list)
+        self._children: dict[str, list[str]] = defaultdict(list)
+        for edge in snapshot.edges:
+            self._parents[edge.downstream].append(edge.upstream)
+            self._children[edge.upstream].append(edge.downstream)
+        self._columns: dict[str, dict[str, tuple[tuple[str, str], ...]]] = defaultdict(dict)
+        for mapping in snapshot.column_edges:
+            self._columns[mapping.downstream][mapping.upstream] = mapping.columns
+
+    def parents(self, urn: str) -> Sequence[str]:
+        return self._parents.get(urn, ())
+
+    def children(self, urn: str) -> Sequence[str]:
+        return self._children.get(urn, ())
+
+    def is_job(self, urn: str) -> bool:
+        return urn in self._jobs
+
+    def histories(self, asset: Asset) -> list[History]:
+        if asset.presence != "present":
+            return []
+        return [self._histories[urn] for urn in asset.urns if urn in self._histories]
+
+    def inputs(self, urn: str) -> dict[str, str | None]:
+        """The data that an asset is made from, each with the job that lies between, if one does."""
+        found: dict[str, str | None] = {}
+        for parent in self.parents(urn):
+            if not self.is_job(parent):
+                found[parent] = None
+                continue
+            for source in self.parents(parent):
+                if not self.is_job(source):
+                    found.setdefault(source, parent)
+        found.pop(urn, None)
+        return found
+
+    def sources(self, urn: str, trace: Trace) -> Iterator[tuple[str, str | None, Trace]]:
+        """Each input with its job, once for every way in which the traced data can have come from it."""
+        mapped = self._columns.get(urn, {})
+        for source, job in self.inputs(urn).items():
+            for step in self._step(trace, source, mapped):
+                yield source, job, step
+
+    def _step(self, trace: Trace, source: str, mapped: dict[str, tuple[tuple[str, str], ...]]) -> list[Trace]:
+        if trace.rows:
+            return [ROWS]
+        if not mapped:
+            return [Trace(trace.column)]
+        pairs = mapped.get(source)
+        if not trace.exact:
+            return [Trace(trace.column)] if pairs is None else [Trace(up, exact=True) for up in _ups(pairs, trace)]
+        if pairs and (ups := _ups(pairs, trace)):
+            return [Trace(up, exact=True) for up in ups]
+        traced = any(_ups(other, trace) for other in mapped.values())
+        if pairs is None and not traced:
+            return [Trace(trace.column)]
+        # Parsers lose columns and whole parents; a namesake is then the only lead.
+        columns = self.assets[source].columns
+        if not (pairs and traced) and any(column.name == trace.column for column in columns):
+            return [trace]
+        return [ROWS]
+
+    def loops(self) -> list[list[str]]:
+        groups = components(self.assets, self.parents)
+        return sorted(sorted(group) for group in groups if len(group) > 1 or group[0] in self.parents(group[0]))
+
+
+def _ups(pairs: tuple[tuple[str, str], ...], trace: Trace) -> list[str]:
+    return list(dict.fromkeys(up for up, down in pairs if trace.covers(down)))

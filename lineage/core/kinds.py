@@ -1,0 +1,35 @@
+"""The kinds of signal. The order is the one in which a fault tends to show, and breaks ties."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    SCHEMA_CHANGE = "schema_change"
+    JOB_FAILED = "job_failed"
+    FRESHNESS = "freshness"
+    VOLUME = "volume"
+    NULL_RATE = "null_rate"
+    DISTRIBUTION = "distribution"
+    ASSERTION_FAILED = "assertion_failed"
+    USAGE = "usage"
+
+    @property
+    def rank(self) -> int:
+        return RANKS[self]
+
+    @property
+    def label(self) -> str:
+        return LABELS[self]
+
+
+RANKS = {kind: rank for rank, kind in enumerate(Kind)}
+LABELS = {
+    Kind.SCHEMA_CHANGE: "schema change",
+    Kind.JOB_FAILED: "failed run",
+    Kind.FRESHNESS: "stale data",
+    Kind.VOLUME: "unusual row count",
+    Kind.NULL_RATE: "jump in nulls",
+    Kind.DISTRIBUTION: "shift in values",
+    Kind.ASSERTION_FAILED: "failed check",
+    Kind.USAGE: "change in usage",
+}

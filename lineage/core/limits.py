@@ -1,0 +1,17 @@
+"""The `limits` section of the policy file."""
+
+from datetime import timedelta
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A part of the policy file."""
+
+
+class Limits(Section, frozen=True):
+    assets_per_walk: Annotated[int, Meta(ge=1, description="A longer walk stops, and is marked incomplete.")] = 100_000
+    catalog_concurrency: Annotated[int, Meta(ge=1, le=32, description="Requests to DataHub at once, per walk.")] = 4
+    catalog_timeout: Annotated[timedelta, Meta(description="For one request to DataHub.")] = timedelta(seconds=30)

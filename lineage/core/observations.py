@@ -1,0 +1,78 @@
+"""What was recorded about one catalog entity, oldest first. These are stored: add fields only with a default."""
+
+from typing import Literal
+
+import msgspec
+
+from lineage.core.kinds import Kind
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A frozen value that holds no reference cycle."""
+
+
+class Run(Value, frozen=True):
+    urn: str
+    started: int
+    ended: int
+    outcome: Literal["success", "failure", "skipped"]
+    error: str = ""
+    url: str = ""
+
+
+class Operation(Value, frozen=True):
+    at: int
+    reported_at: int
+    type: str
+    actor: str = ""
+    rows: int | None = None
+
+
+class ColumnProfile(Value, frozen=True):
+    name: str
+    null_share: float | None = None
+
+
+class Profile(Value, frozen=True):
+    at: int
+    rows: int | None = None
+    columns: tuple[ColumnProfile, ...] = ()
+
+
+class AssertionRun(Value, frozen=True):
+    at: int
+    outcome: Literal["success", "failure", "error"]
+    failures: int | None = None
+    url: str = ""
+
+
+class Assertion(Value, frozen=True):
+    urn: str
+    name: str
+    tests: Kind = Kind.ASSERTION_FAILED
+    column: str | None = None
+    runs: tuple[AssertionRun, ...] = ()
+
+
+class History(Value, frozen=True):
+    """Siblings each keep their own, so that evidence can name the entity that holds it."""
+
+    urn: str
+    ingested_at: int | None = None
+    runs: tuple[Run, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    profiles: tuple[Profile, ...] = ()
+    assertions: tuple[Assertion, ...] = ()
+
+
+class Report(Value, frozen=True):
+    """What an alert said. `at` is None when it did not say when."""
+
+    asset: str
+    received_at: int
+    at: int | None = None
+    kind: Kind | None = None
+    column: str | None = None
+    title: str = ""
+    url: str = ""
+    reference: str = ""

@@ -1,0 +1,120 @@
+"""The Snapshot: everything a verdict depends on, as one frozen value."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from lineage.core.errors import InvalidInput
+from lineage.core.observations import History, Report, Value
+from lineage.core.urns import entity_type
+
+FORMAT = 1
+
+
+class Column(Value, frozen=True):
+    name: str
+    type: str = ""
+
+
+class Asset(Value, frozen=True):
+    """A table and its dbt node are one asset: `urn` is the warehouse's, and the other an alias."""
+
+    urn: str
+    aliases: tuple[str, ...] = ()
+    presence: Literal["present", "deleted", "missing"] = "present"
+    is_view: bool = False
+    dbt_id: str = ""
+    owners: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+
+    @property
+    def type(self) -> str:
+        return entity_type(self.urn)
+
+    @property
+    def urns(self) -> tuple[str, ...]:
+        return (self.urn, *self.aliases)
+
+
+class Edge(Value, frozen=True, order=True):
+    upstream: str
+    downstream: str
+
+
+class ColumnEdge(Value, frozen=True, order=True):
+    """The (upstream, downstream) pairs of columns between two assets."""
+
+    upstream: str
+    downstream: str
+    columns: tuple[tuple[str, str], ...]
+
+
+class Gap(Value, frozen=True, order=True):
+    asset: str
+    reason: str
+
+
+class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Defaults are left out of the bytes, so a new optional field does not change the hash of an old snapshot."""
+
+    format: int
+    root: str
+    at: int
+    complete: bool = True
+    assets: tuple[Asset, ...] = ()
+    edges: tuple[Edge, ...] = ()
+    column_edges: tuple[ColumnEdge, ...] = ()
+    histories: tuple[History, ...] = ()
+    reports: tuple[Report, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.encode()).hexdigest()
+
+    def compress(self) -> bytes:
+        return zlib.compress(self.encode())
+
+    def reporting(self, reports: Iterable[Report]) -> "Snapshot":
+        return msgspec.structs.replace(self, reports=tuple(sorted(set(reports), key=msgspec.json.encode)))
+
+
+def make_snapshot(
+    *,
+    root: str,
+    at: int,
+    assets: Iterable[Asset],
+    edges: Iterable[Edge] = (),
+    column_edges: Iterable[ColumnEdge] = (),
+    histories: Iterable[History] = (),
+    gaps: Iterable[Gap] = (),
+    complete: bool = True,
+) -> Snapshot:
+    """Sorts everything, so that the order in which the catalog answered never shows in a result."""
+    return Snapshot(
+        format=FORMAT,
+        root=root,
+        at=at,
+        complete=complete,
+        assets=tuple(sorted(assets, key=lambda asset: asset.urn)),
+        edges=tuple(sorted(set(edges))),
+        column_edges=tuple(sorted(set(column_edges))),
+        histories=tuple(sorted(histories, key=lambda history: history.urn)),
+        gaps=tuple(sorted(set(gaps))),
+    )
+
+
+def open_snapshot(compressed: bytes) -> Snapshot:
+    try:
+        snapshot = msgspec.json.decode(zlib.decompress(compressed), type=Snapshot)
+    except (zlib.error, msgspec.DecodeError) as error:
+        raise InvalidInput(f"The stored snapshot is damaged: {error}") from error
+    if snapshot.format > FORMAT:
+        raise InvalidInput(f"The snapshot has format {snapshot.format}, from a newer Headwater. Upgrade to open it.")
+    return snapshot

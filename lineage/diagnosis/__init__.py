@@ -1,0 +1,1 @@
+"""Finding where a problem entered. Pure: the same snapshot and policy give the same bytes."""

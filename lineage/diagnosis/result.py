@@ -1,0 +1,73 @@
+"""A diagnosis, in the shape of the public JSON. These are stored: add fields only with a default."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.snapshot import Gap
+
+Verdict = Literal["cause_found", "healthy", "inconclusive"]
+
+# Raised whenever the same snapshot could give another result, so that a replay can say why it differs.
+RULES = 1
+
+
+class Cause(msgspec.Struct, frozen=True, kw_only=True):
+    asset: str
+    aliases: tuple[str, ...]
+    column: str | None
+    kind: Kind
+    onset: str
+    last_good: str | None
+    confidence: Literal["certain", "probable"]
+    path: tuple[str, ...]
+    owners: tuple[str, ...]
+    domains: tuple[str, ...]
+    evidence: tuple[Evidence, ...]
+
+
+class Rejected(msgspec.Struct, frozen=True, kw_only=True):
+    asset: str
+    kind: Kind
+    column: str | None
+    onset: str
+    reason: str
+    # True for an anomaly that the problem passed through, as opposed to one unrelated to it.
+    on_path: bool
+    evidence: tuple[Evidence, ...]
+
+
+class Coverage(msgspec.Struct, frozen=True, kw_only=True):
+    assets: int
+    inspected: int
+    complete: bool
+    gaps: tuple[Gap, ...]
+
+
+class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
+    asset: str
+    aliases: tuple[str, ...]
+    column: str | None
+    at: str
+    verdict: Verdict
+    summary: str
+    causes: tuple[Cause, ...]
+    rejected: tuple[Rejected, ...]
+    # What a `healthy` verdict rests on, and when the newest of it was observed.
+    evidence: tuple[Evidence, ...] = ()
+    evidence_at: str | None = None
+    # What would settle an `inconclusive` one.
+    next_steps: tuple[str, ...] = ()
+    coverage: Coverage
+    snapshot: str
+    rules: int = RULES
+
+    def as_json(self) -> dict[str, Any]:
+        document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return document
+
+
+def read_diagnosis(document: dict[str, Any]) -> Diagnosis:
+    return msgspec.convert(document, Diagnosis)

@@ -1,0 +1,104 @@
+"""What DataHub's primary store says about entities: whether they exist, whose they are, and their columns."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from sys import intern
+from typing import Any, Literal
+
+import msgspec
+
+from lineage.core.snapshot import Column
+from lineage.core.urns import column_name, entity_type, platform_of, split_field
+from lineage.gateways.datahub.client import Catalog, Json, chunks
+
+COMMON = ("status", "ownership", "domains")
+ASPECTS = {
+    "dataset": (*COMMON, "siblings", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage"),
+    "dataJob": (*COMMON, "dataJobInputOutput"),
+    "chart": (*COMMON, "inputFields"),
+    "dashboard": (*COMMON, "inputFields"),
+    "dataProcessInstance": ("status",),
+}
+# People and hooks write the other aspects at any time, so those say nothing of when ingestion last ran.
+INGESTED = ("status", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage", "dataJobInputOutput")
+LIVE = ("view", "ephemeral")
+
+
+class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    urn: str
+    presence: Literal["present", "deleted", "missing"]
+    twins: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+    is_view: bool = False
+    dbt_id: str = ""
+    ingested_at: int | None = None
+    # Upstream entity and column, then downstream entity and column.
+    column_links: tuple[tuple[str, str, str, str], ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+def is_dbt(urn: str) -> bool:
+    return platform_of(urn) == "dbt"
+
+
+def read_entities(catalog: Catalog, urns: Iterable[str]) -> dict[str, Entity]:
+    by_type = defaultdict(list)
+    for urn in sorted(urns):
+        by_type[entity_type(urn)].append(urn)
+    batches = [chunk for same_type in by_type.values() for chunk in chunks(same_type)]
+    return {entity.urn: entity for batch in catalog.each(partial(_read, catalog), batches) for entity in batch}
+
+
+def _read(catalog: Catalog, urns: Sequence[str]) -> list[Entity]:
+    kind = entity_type(urns[0])
+    # Without the key, an entity that has none of the other aspects would look as if it did not exist.
+    wanted = dict.fromkeys((f"{kind}Key", *ASPECTS.get(kind, COMMON)), 0)
+    found = catalog.aspects(kind, dict.fromkeys(urns, wanted))
+    return [_entity(urn, found[urn]) if urn in found else Entity(urn=urn, presence="missing") for urn in urns]
+
+
+def _entity(urn: str, aspects: Json) -> Entity:
+    def value(aspect: str, field: str) -> Any:
+        return aspects.get(aspect, {}).get("value", {}).get(field) or ()
+
+    properties = dict(value("datasetProperties", "customProperties"))
+    copies = [link["dataset"] for link in value("upstreamLineage", "upstreams") if link.get("type") == "COPY"]
+    # DataHub's hook declares these siblings in time; a catalog loaded from files has only the edge.
+    twins = {*value("siblings", "siblings"), *(other for other in copies if is_dbt(other) != is_dbt(urn))}
+    stamps = [(aspects.get(name, {}).get("systemMetadata") or {}).get("lastObserved") for name in INGESTED]
+    mappings = [*value("upstreamLineage", "fineGrainedLineages"), *value("dataJobInputOutput", "fineGrainedLineages")]
+    outputs = [edge["destinationUrn"] for edge in value("dataJobInputOutput", "outputDatasetEdges")]
+    return Entity(
+        urn=urn,
+        presence="deleted" if value("status", "removed") else "present",
+        twins=tuple(sorted(other for other in twins - {urn} if entity_type(other) == "dataset")),
+        owners=tuple(sorted({owner["owner"] for owner in value("ownership", "owners")})),
+        domains=tuple(sorted(value("domains", "domains"))),
+        columns=columns_of(value("schemaMetadata", "fields")),
+        is_view=properties.get("materialization") in LIVE or "View" in value("subTypes", "typeNames"),
+        dbt_id=properties.get("dbt_unique_id", ""),
+        ingested_at=max(filter(None, stamps), default=None),
+        column_links=(*_column_links(mappings), *_input_fields(urn, value("inputFields", "fields"))),
+        outputs=tuple(sorted({*value("dataJobInputOutput", "outputDatasets"), *outputs})),
+    )
+
+
+def columns_of(fields: Iterable[Json]) -> tuple[Column, ...]:
+    named = {column_name(field["fieldPath"]): field.get("nativeDataType", "") for field in fields}
+    return tuple(Column(intern(name), intern(native)) for name, native in sorted(named.items()))
+
+
+def _column_links(mappings: Iterable[Json]) -> Iterator[tuple[str, str, str, str]]:
+    for mapping in mappings:
+        upstreams = list(filter(None, map(split_field, mapping.get("upstreams") or ())))
+        for target, column in filter(None, map(split_field, mapping.get("downstreams") or ())):
+            yield from ((intern(source), name, intern(target), column) for source, name in upstreams)
+
+
+def _input_fields(urn: str, fields: Iterable[Json]) -> Iterator[tuple[str, str, str, str]]:
+    for field in fields:
+        if source := split_field(field.get("schemaFieldUrn", "")):
+            yield *source, urn, source[1]

@@ -1,0 +1,111 @@
+"""Every GraphQL document that we send. A contract test validates each against DataHub's own schema."""
+
+# `entities` reads the graph itself, where searchAcrossLineage answers from a cache that can be a day old.
+NEIGHBOURS = """
+query headwaterNeighbours($urns: [String!]!, $direction: LineageDirection!, $start: Int!, $count: Int!) {
+  entities(urns: $urns) {
+    urn
+    ... on EntityWithRelationships {
+      lineage(input: {
+        direction: $direction, start: $start, count: $count, separateSiblings: true, includeGhostEntities: true
+      }) {
+        total
+        relationships { entity { urn } }
+      }
+    }
+    ... on Dataset { siblings { siblings { urn } } }
+  }
+}
+"""
+
+_RUNS = """
+fragment runs on DataProcessInstanceResult {
+  total
+  runs {
+    urn
+    properties { externalUrl created { time } customProperties { key value } }
+    state(limit: 10) { status timestampMillis result { resultType nativeResultType } }
+  }
+}
+"""
+
+_ASSERTIONS = """
+fragment assertions on EntityAssertionsResult {
+  total
+  assertions {
+    urn
+    runEvents(status: COMPLETE, endTimeMillis: $at, limit: 30) {
+      runEvents { timestampMillis result { type unexpectedCount externalUrl nativeResults { key value } } }
+    }
+  }
+}
+"""
+
+# Operations get no end time: DataHub would filter on when they were reported, not on when they happened.
+SIGNALS = (
+    """
+query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!, $assertions: Int!) {
+  entities(urns: $urns) {
+    urn
+    ... on Dataset {
+      operations(limit: $points) {
+        timestampMillis lastUpdatedTimestamp operationType customOperationType actor numAffectedRows
+      }
+      datasetProfiles(endTimeMillis: $at, limit: $points) {
+        timestampMillis
+        rowCount
+        partitionSpec { type partition }
+        fieldProfiles { fieldPath nullCount nullProportion }
+      }
+      assertions(start: 0, count: $assertions) { ...assertions }
+      runs(start: 0, count: $runs, direction: OUTGOING) { ...runs }
+    }
+    ... on DataJob { runs(start: 0, count: $runs) { ...runs } }
+  }
+}
+"""
+    + _RUNS
+    + _ASSERTIONS
+)
+
+MORE_RUNS = (
+    """
+query headwaterMoreRuns($urns: [String!]!, $runs: Int!) {
+  entities(urns: $urns) {
+    urn
+    ... on Dataset { runs(start: 0, count: $runs, direction: OUTGOING) { ...runs } }
+    ... on DataJob { runs(start: 0, count: $runs) { ...runs } }
+  }
+}
+"""
+    + _RUNS
+)
+
+SEARCH = """
+query headwaterSearch($input: SearchAcrossEntitiesInput!) {
+  searchAcrossEntities(input: $input) { total searchResults { entity { urn } } }
+}
+"""
+
+DESCRIPTION = """
+query headwaterDescription($urn: String!) {
+  entity(urn: $urn) {
+    ... on Dataset { properties { description } editableProperties { description } }
+    ... on DataJob { properties { description } editableProperties { description } }
+  }
+}
+"""
+
+QUERIES = """
+query headwaterQueries($input: ListQueriesInput!) {
+  listQueries(input: $input) { queries { properties { statement { value } } } }
+}
+"""
+
+ME = """
+query headwaterMe { me { corpUser { urn } platformPrivileges { createTags manageDocuments } } }
+"""
+
+PRIVILEGES = """
+query headwaterPrivileges($input: GetGrantedPrivilegesInput!) { getGrantedPrivileges(input: $input) { privileges } }
+"""

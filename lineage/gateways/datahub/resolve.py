@@ -1,0 +1,118 @@
+"""From what a person typed to one asset: the exact text first, then percent-decoded, then in any letter case."""
+
+import re
+from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
+
+import msgspec
+
+from lineage.core.errors import AssetAmbiguous, AssetUnknown
+from lineage.core.urns import ASSET_TYPES, entity_type, name_of, stored_name
+from lineage.gateways.datahub import queries
+from lineage.gateways.datahub.client import Catalog, Json, Rejected
+from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.siblings import merge_siblings
+from lineage.gateways.datahub.spellings import WHAT_TO_TYPE, looks_like_urn, spellings
+
+TYPES = ["DATASET", "DATA_JOB", "CHART", "DASHBOARD", "MLMODEL", "MLMODEL_GROUP", "MLFEATURE"]
+MOST_MATCHES = 200
+MOST_LISTED = 10
+
+
+class Resolved(msgspec.Struct, frozen=True):
+    urn: str
+    # Empty when the text was the URN itself.
+    note: str = ""
+
+
+def resolve(catalog: Catalog, given: str) -> Resolved:
+    """Raises InvalidInput, AssetUnknown or AssetAmbiguous, each saying what to type instead."""
+    forms, given = spellings(given), given.strip()
+    by_urn = looks_like_urn(forms[0])
+    urn, folded = (_by_urn if by_urn else _by_name)(catalog, given, forms)
+    how = ", ignoring letter case" if folded else ""
+    return Resolved(urn, "" if urn == given else f"Resolved {given} to {urn}{how}.")
+
+
+def search(catalog: Catalog, query: str, filters: Sequence[Json] = (), count: int = MOST_MATCHES) -> list[str]:
+    """Assets that match the query, and any one of the filters."""
+    request: Json = {"types": TYPES, "query": query, "start": 0, "count": count, "searchFlags": {"skipCache": True}}
+    if filters:
+        request["orFilters"] = [{"and": [one]} for one in filters]
+    results = catalog.query(queries.SEARCH, input=request)["searchAcrossEntities"]["searchResults"]
+    return [urn for result in results if entity_type(urn := result["entity"]["urn"]) in ASSET_TYPES]
+
+
+def _filter(field: str, condition: str, values: Sequence[str]) -> Json:
+    return {"field": field, "condition": condition, "values": list(dict.fromkeys(values))}
+
+
+def _by_urn(catalog: Catalog, given: str, urns: list[str]) -> tuple[str, bool]:
+    deleted = False
+    for urn in urns:
+        try:
+            presence = read_entities(catalog, [urn])[urn].presence
+        except Rejected as error:
+            # DataHub has stricter rules for a URN than we check, such as the spelling of its environment.
+            if error.status not in (400, 422):
+                raise
+            continue
+        if presence == "present":
+            return urn, False
+        deleted = deleted or presence == "deleted"
+    if matches := search(catalog, "*", [_filter("urn", "IEQUAL", urns)]):
+        return _only(catalog, given, matches), True
+    if deleted:
+        raise AssetUnknown(f"{given} was deleted from DataHub. Name the asset that replaced it.")
+    raise _unknown(catalog, given, name_of(urns[0]))
+
+
+def _by_name(catalog: Catalog, given: str, names: list[str]) -> tuple[str, bool]:
+    tasks = [name[dot.end() :] for name in names for dot in re.finditer(r"^|\.(?=.)", name)]
+    matches = search(
+        catalog,
+        "*",
+        [
+            *(_filter(field, "IEQUAL", names) for field in ("id", "name", "qualifiedName", "title")),
+            _filter("id", "END_WITH", [f".{name}" for name in names]),
+            _filter("jobId", "IEQUAL", tasks),
+            _filter("customProperties", "IEQUAL", [f"dbt_unique_id={name}" for name in names]),
+        ],
+    )
+    folds: tuple[Callable[[str], str], ...] = (str, str.casefold)
+    for fold in folds:
+        for name in map(fold, names):
+            whole = [urn for urn in matches if fold(stored_name(urn)) == name]
+            if found := whole or [urn for urn in matches if fold(stored_name(urn)).endswith(f".{name}")]:
+                return _only(catalog, given, found), fold is not str
+    # What remains matched by dbt id or display name, or is a task of that name in another DAG.
+    if found := [urn for urn in matches if entity_type(urn) != "dataJob" or "." not in given]:
+        return _only(catalog, given, found), False
+    raise _unknown(catalog, given, names[0])
+
+
+def _only(catalog: Catalog, given: str, matches: list[str]) -> str:
+    if len(matches) == 1:
+        return matches[0]
+    assets = sorted({asset.urn for asset in merge_siblings(read_entities(catalog, matches)).values()})
+    if len(assets) == 1:
+        return assets[0]
+    listed = "".join(f"\n  {urn}" for urn in assets[:MOST_LISTED])
+    more = f"\n  and {len(assets) - MOST_LISTED} more" if len(assets) > MOST_LISTED else ""
+    raise AssetAmbiguous(f"{given} names {len(assets)} assets. Type one of these URNs:{listed}{more}", assets)
+
+
+def _unknown(catalog: Catalog, given: str, name: str) -> AssetUnknown:
+    table = name.rpartition(".")[2].casefold()
+    # A typo usually spares the start or the end of the name.
+    fragments = [part for part in (table[: max(3, len(table) // 2)], table[-max(3, len(table) // 2) :]) if part.strip()]
+    near = (
+        search(catalog, "*", [_filter(field, "CONTAIN", fragments) for field in ("id", "jobId")]) if fragments else []
+    )
+
+    def likeness(urn: str) -> float:
+        return SequenceMatcher(None, table, name_of(urn).rpartition(".")[2].casefold()).ratio()
+
+    best = [urn for urn in sorted(near, key=lambda urn: (-likeness(urn), urn))[:3] if likeness(urn) > 0.6]
+    hint = " Did you mean:" + "".join(f"\n  {urn}" for urn in best) if best else ""
+    return AssetUnknown(f"DataHub has no asset {given}. {WHAT_TO_TYPE}{hint}")

@@ -1,0 +1,46 @@
+"""Where DataHub is. Cheap to import."""
+
+import os
+from typing import Self
+from urllib.parse import urlsplit
+
+import msgspec
+
+from lineage.core.errors import InvalidInput
+
+
+class CatalogSettings(msgspec.Struct, frozen=True):
+    url: str
+    token: str = ""
+    mcp_url: str = ""
+
+    def __repr__(self) -> str:
+        return f"CatalogSettings({self.shown_url})"
+
+    @property
+    def shown_url(self) -> str:
+        """Without a login that it may carry."""
+        parts = urlsplit(self.url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    @classmethod
+    def for_reading(cls) -> Self:
+        url = _address("DATAHUB_GMS_URL")
+        if not url:
+            raise InvalidInput("Set DATAHUB_GMS_URL to DataHub's metadata service, such as http://localhost:8080.")
+        return cls(url.rstrip("/"), os.environ.get("DATAHUB_GMS_TOKEN", "").strip(), _address("DATAHUB_MCP_URL"))
+
+
+def frontend_url() -> str:
+    return _address("DATAHUB_FRONTEND_URL")
+
+
+def _address(name: str) -> str:
+    url = os.environ.get(name, "").strip()
+    try:
+        parts = urlsplit(url)
+        if not url or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+            return url
+    except ValueError:
+        pass
+    raise InvalidInput(f"{name} must be an address that starts with http:// or https://.")

@@ -1,0 +1,68 @@
+"""A dbt model and its table are one asset."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from lineage.core.snapshot import Asset
+from lineage.core.urns import entity_type, stored_name
+from lineage.core.walk import Walk
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.entities import Entity, is_dbt, read_entities
+from lineage.gateways.datahub.neighbours import read_neighbours
+
+PRESENCE = ("present", "deleted", "missing")
+
+
+def merge_siblings(entities: Mapping[str, Entity]) -> dict[str, Asset]:
+    """The asset of each entity."""
+    twins = defaultdict(set)
+    for entity in entities.values():
+        for twin in entity.twins:
+            if twin in entities:
+                twins[entity.urn].add(twin)
+                twins[twin].add(entity.urn)
+    assets: dict[str, Asset] = {}
+    for urn in entities:
+        if urn not in assets:
+            group = Walk([urn], lambda member: twins.get(member, ())).visited
+            assets.update(dict.fromkeys(group, _asset([entities[member] for member in group])))
+    return assets
+
+
+def _asset(members: list[Entity]) -> Asset:
+    """It goes by the warehouse's URN, unless only the other exists: nothing is ever written to a ghost."""
+    members.sort(key=lambda entity: (PRESENCE.index(entity.presence), is_dbt(entity.urn), entity.urn))
+    first = members[0]
+    live = [entity for entity in members if entity.presence == "present"]
+    columns = {column.name: column for entity in reversed(live) for column in entity.columns}
+    return Asset(
+        urn=first.urn,
+        aliases=tuple(sorted(entity.urn for entity in members[1:])),
+        presence=first.presence,
+        is_view=any(entity.is_view for entity in live),
+        dbt_id=min((entity.dbt_id for entity in live if entity.dbt_id), default=""),
+        owners=tuple(sorted({owner for entity in live for owner in entity.owners})),
+        domains=tuple(sorted({domain for entity in live for domain in entity.domains})),
+        columns=tuple(columns[name] for name in sorted(columns)),
+    )
+
+
+def twins_downstream(catalog: Catalog, urns: Collection[str]) -> dict[str, Entity]:
+    """Undeclared siblings that a walk upstream cannot meet: a dbt model's table, and a table's dbt source."""
+    candidates = {
+        other
+        for found in read_neighbours(catalog, sorted(urns), "DOWNSTREAM")
+        for other in found.linked
+        if entity_type(other) == "dataset" and is_dbt(other) != is_dbt(found.urn) and _may_be_twins(found.urn, other)
+    }
+    entities = read_entities(catalog, candidates)
+    return {urn: entity for urn, entity in entities.items() if any(twin in urns for twin in entity.twins)}
+
+
+def _may_be_twins(urn: str, downstream: str) -> bool:
+    """A table can feed hundreds of dbt models, which are not worth reading."""
+    return is_dbt(urn) or _table(urn) == _table(downstream)
+
+
+def _table(urn: str) -> str:
+    return stored_name(urn).rpartition(".")[2].casefold()

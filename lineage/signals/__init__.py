@@ -1,0 +1,1 @@
+"""Detectors: from what was observed of an asset to `ok`, `anomalous` or `unknown`."""

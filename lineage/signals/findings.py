@@ -1,0 +1,54 @@
+"""Every detector run over every asset of a graph."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from lineage.core.graph import Graph
+from lineage.core.kinds import Kind
+from lineage.signals import assertions, freshness, null_rate, runs
+from lineage.signals.policy import DiagnosisPolicy
+from lineage.signals.signal import Anomaly, Signal
+from lineage.signals.subject import Subject
+
+DETECTORS = (runs.detect, assertions.detect, freshness.detect, null_rate.detect)
+
+
+def counts(signal: Signal) -> bool:
+    """Whether a signal makes its asset observed. Usage and an unchanged schema say nothing about the data."""
+    if signal.kind == Kind.SCHEMA_CHANGE:
+        return signal.status == "anomalous"
+    return signal.status != "unknown" and signal.kind != Kind.USAGE
+
+
+class Findings:
+    def __init__(self, graph: Graph, policy: DiagnosisPolicy) -> None:
+        self.graph = graph
+        self.at = graph.snapshot.at
+        self.builds: dict[str, tuple[int, ...]] = {}
+        self.last_runs: dict[str, list[str]] = {}
+        self._signals: dict[str, list[Signal]] = defaultdict(list)
+        for asset in graph.assets.values():
+            subject = Subject(asset, graph, policy)
+            self.builds[asset.urn] = subject.builds
+            self.last_runs[asset.urn] = [runs[-1].outcome for runs in subject.runs.values()]
+            for detect in DETECTORS:
+                for signal in detect(subject):
+                    self._signals[asset.urn].append(signal)
+                    if signal.job not in (None, asset.urn):
+                        self._signals[signal.job].append(signal)
+
+    def signals(self, urn: str) -> Sequence[Signal]:
+        """A job's are those of its runs, although they are reported on what it writes."""
+        return self._signals.get(urn, ())
+
+    def anomalies(self, urn: str) -> Iterator[Anomaly]:
+        return (anomaly for signal in self.signals(urn) for anomaly in signal.anomalies)
+
+    def all_anomalies(self) -> Iterator[Anomaly]:
+        return (anomaly for urn in self.graph.assets for anomaly in self.anomalies(urn) if anomaly.asset == urn)
+
+    def is_observed(self, urn: str) -> bool:
+        return any(counts(signal) for signal in self.signals(urn))
+
+    def was_skipped(self, urn: str) -> bool:
+        return "skipped" in self.last_runs[urn]

@@ -1,0 +1,89 @@
+"""`freshness` from operations: an update that the table's own rhythm predicts is overdue."""
+
+from collections.abc import Iterator
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.reproduce import show_operations
+from lineage.core.times import iso, millis, span, spoken
+from lineage.core.urns import name_of
+from lineage.signals.rhythm import find_rhythm
+from lineage.signals.signal import Anomaly, Signal, Status, unknown
+from lineage.signals.subject import Subject
+
+
+def detect(subject: Subject) -> Iterator[Signal]:
+    if subject.asset.is_view or not subject.updates:
+        return
+    policy = subject.policy.signals.freshness
+    rhythm = find_rhythm([operation.at for operation, _ in subject.updates], policy.min_updates)
+    if rhythm is None:
+        yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
+        return
+    grace = max(millis(policy.min_grace), int(policy.grace * rhythm.period), 2 * rhythm.jitter)
+    anomalies = [
+        _late(subject, load, due, following)
+        for load, due, following in zip(rhythm.loads, rhythm.dues, rhythm.loads[1:], strict=False)
+        if following > due + grace and following >= subject.since
+    ]
+    last, due, ingested = rhythm.loads[-1], rhythm.dues[-1], _ingested_at(subject)
+    status: Status = "ok"
+    reason = ""
+    if subject.at > due + grace:
+        if ingested > due + rhythm.jitter:
+            status = "anomalous"
+            anomalies.append(_late(subject, last, due, None))
+        else:
+            status = "unknown"
+            reason = (
+                f"The catalog is behind: an update was due at {spoken(due)}, "
+                f"but DataHub last ingested it at {spoken(ingested)}."
+            )
+    yield Signal(
+        asset=subject.urn,
+        kind=Kind.FRESHNESS,
+        nature=Kind.FRESHNESS,
+        status=status,
+        oks=tuple(rhythm.loads),
+        ok_until=subject.at if status == "ok" else due,
+        seen_at=min(ingested, subject.at),
+        anomalies=tuple(anomalies),
+        evidence=_cite(subject, last, due, f"its next update is due at {spoken(due)}") if status == "ok" else None,
+        reason=reason,
+    )
+
+
+def _ingested_at(subject: Subject) -> int:
+    """Of the entity that reports operations: a dbt sibling's ingestion says nothing about the warehouse's."""
+    _, entity = subject.updates[-1]
+    history = next(history for history in subject.histories if history.urn == entity)
+    reports = (max(operation.at, operation.reported_at) for operation in history.operations)
+    return max(history.ingested_at or 0, *reports, *(profile.at for profile in history.profiles))
+
+
+def _late(subject: Subject, last: int, due: int, arrived: int | None) -> Anomaly:
+    lateness = f"came {span(arrived - due)} late" if arrived else f"is {span(subject.at - due)} overdue"
+    return Anomaly(
+        asset=subject.urn,
+        kind=Kind.FRESHNESS,
+        nature=Kind.FRESHNESS,
+        onset=due,
+        last_good=last,
+        last_bad=arrived or subject.at,
+        ended=arrived,
+        read_at=due,
+        evidence=(_cite(subject, last, due, f"the update due at {spoken(due)} {lateness}"),),
+    )
+
+
+def _cite(subject: Subject, last: int, due: int, remark: str) -> Evidence:
+    return Evidence(
+        asset=subject.urn,
+        source="operation",
+        field="lastUpdatedTimestamp",
+        observed=iso(last),
+        expected=f"another update by {iso(due)}",
+        reproduce=show_operations(subject.updates[-1][1]),
+        summary=f"{name_of(subject.urn)} was updated at {spoken(last)}; {remark}",
+        at=iso(last),
+    )

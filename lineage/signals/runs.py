@@ -1,0 +1,44 @@
+"""`job_failed`: a run failed, and none has succeeded since."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.observations import Run
+from lineage.core.reproduce import show_run
+from lineage.core.times import iso, spoken
+from lineage.core.urns import name_of
+from lineage.signals.signal import Signal, sampled
+from lineage.signals.subject import Subject
+
+
+def detect(subject: Subject) -> Iterator[Signal]:
+    for job, known in subject.runs.items():
+        if runs := [run for run in known if run.outcome != "skipped"]:
+            yield sampled(
+                asset=subject.urn,
+                kind=Kind.JOB_FAILED,
+                times=[run.ended for run in runs],
+                bad=[run.outcome == "failure" for run in runs],
+                cite=partial(_cite, subject.urn, job, runs),
+                job=job,
+                read_times=[run.started for run in runs],
+            )
+
+
+def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evidence:
+    run = runs[index]
+    outcome = "failed" if run.outcome == "failure" else "succeeded"
+    error = f": {run.error}" if run.error else ""
+    return Evidence(
+        asset=asset,
+        source="dataProcessInstanceRunEvent",
+        field="result.type",
+        observed=run.outcome.upper(),
+        expected="SUCCESS",
+        reproduce=show_run(run.urn),
+        summary=f"The run of {name_of(job or asset)} {outcome} at {spoken(run.ended)}{error}",
+        at=iso(run.ended),
+        url=run.url or None,
+    )

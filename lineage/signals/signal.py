@@ -1,0 +1,130 @@
+"""What a detector returns."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import msgspec
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+
+Status = Literal["ok", "anomalous", "unknown"]
+
+
+class Anomaly(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
+    """An interval in which a signal was bad. It began after `last_good`, and no later than `onset`."""
+
+    asset: str
+    kind: Kind
+    # What it counts as: for a failed check, the kind that the check tests.
+    nature: Kind
+    column: str | None = None
+    onset: int
+    last_good: int | None
+    last_bad: int
+    ended: int | None = None
+    evidence: tuple[Evidence, ...]
+    # When the failing run started, or the missed update was due.
+    read_at: int | None = None
+    # A slow drift is under way before it crosses the line; this is the last time with no sign of it.
+    calm_until: int | None = None
+    job: str | None = None
+    # Freshness that is about the rows, which a table can lack although it is rebuilt on time.
+    of_rows: bool = False
+    reported: bool = False
+
+
+class Signal(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    asset: str
+    kind: Kind
+    nature: Kind
+    column: str | None = None
+    status: Status
+    # The times of its good observations, oldest first.
+    oks: tuple[int, ...] = ()
+    # Freshness is not sampled: outside its anomalies it was good at every moment up to this one.
+    ok_until: int | None = None
+    seen_at: int | None = None
+    anomalies: tuple[Anomaly, ...] = ()
+    # For `ok`, the latest observation; for `unknown`, the reason.
+    evidence: Evidence | None = None
+    reason: str = ""
+    job: str | None = None
+    of_rows: bool = False
+
+
+class Episode(msgspec.Struct, frozen=True, gc=False):
+    """A streak of bad observations, by position in their series."""
+
+    first: int
+    last: int
+    onset: int
+    last_good: int | None
+    last_bad: int
+    ended: int | None
+
+
+def episodes(times: Sequence[int], bad: Sequence[bool]) -> list[Episode]:
+    found, first = [], None
+    for index, is_bad in enumerate([*bad, False]):
+        if is_bad and first is None:
+            first = index
+        elif not is_bad and first is not None:
+            last_good = times[first - 1] if first else None
+            ended = times[index] if index < len(times) else None
+            found.append(Episode(first, index - 1, times[first], last_good, times[index - 1], ended))
+            first = None
+    return found
+
+
+def sampled(
+    *,
+    asset: str,
+    kind: Kind,
+    times: Sequence[int],
+    bad: Sequence[bool],
+    cite: Callable[[int], Evidence],
+    nature: Kind | None = None,
+    column: str | None = None,
+    job: str | None = None,
+    of_rows: bool = False,
+    read_times: Sequence[int] | None = None,
+    calm_until: Callable[[int], int | None] = lambda index: None,
+) -> Signal:
+    """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position."""
+    nature = nature or kind
+    anomalies = tuple(
+        Anomaly(
+            asset=asset,
+            kind=kind,
+            nature=nature,
+            column=column,
+            onset=episode.onset,
+            last_good=episode.last_good,
+            last_bad=episode.last_bad,
+            ended=episode.ended,
+            evidence=tuple(cite(index) for index in dict.fromkeys((episode.last, episode.first))),
+            read_at=read_times[episode.first] if read_times else None,
+            calm_until=calm_until(episode.first),
+            job=job,
+            of_rows=of_rows,
+        )
+        for episode in (episodes(times, bad) if any(bad) else ())
+    )
+    return Signal(
+        asset=asset,
+        kind=kind,
+        nature=nature,
+        column=column,
+        status="anomalous" if bad[-1] else "ok",
+        oks=tuple(at for at, is_bad in zip(times, bad, strict=True) if not is_bad),
+        seen_at=times[-1],
+        anomalies=anomalies,
+        evidence=None if bad[-1] else cite(len(times) - 1),
+        job=job,
+        of_rows=of_rows,
+    )
+
+
+def unknown(asset: str, kind: Kind, reason: str, column: str | None = None) -> Signal:
+    return Signal(asset=asset, kind=kind, nature=kind, column=column, status="unknown", reason=reason)

@@ -1,0 +1,81 @@
+"""One asset as the detectors see it: only what was observed up to the time asked about."""
+
+from functools import cached_property
+
+from lineage.core.graph import Graph
+from lineage.core.observations import Operation, Profile, Run
+from lineage.core.snapshot import Asset
+from lineage.core.times import millis
+from lineage.signals.policy import DiagnosisPolicy
+
+# These change a table's definition and leave its rows as old as they were.
+NOT_UPDATES = frozenset({"ALTER", "DROP"})
+
+
+class Subject:
+    def __init__(self, asset: Asset, graph: Graph, policy: DiagnosisPolicy) -> None:
+        self.asset = asset
+        self.urn = asset.urn
+        self.graph = graph
+        self.policy = policy
+        self.at = graph.snapshot.at
+        self.since = self.at - millis(policy.signals.history)
+        self.histories = graph.histories(asset)
+
+    @cached_property
+    def runs(self) -> dict[str | None, list[Run]]:
+        """The runs that write this asset, by job; None is its own, as a dbt model's are.
+
+        A job keeps its runs only when it writes no dataset that we know of.
+        """
+        graph = self.graph
+        if graph.is_job(self.urn):
+            jobs = [] if any(self._is_written(child) for child in graph.children(self.urn)) else [self.urn]
+        else:
+            jobs = [parent for parent in graph.parents(self.urn) if graph.is_job(parent) and self._is_written(self.urn)]
+        found: dict[str | None, list[Run]] = {
+            job: [run for history in graph.histories(graph.assets[job]) for run in history.runs] for job in jobs
+        }
+        if not graph.is_job(self.urn):
+            taken = {run.urn for runs in found.values() for run in runs}
+            own = {run.urn: run for history in self.histories for run in history.runs if run.urn not in taken}
+            found[None] = list(own.values())
+        ordered = {
+            job: sorted((run for run in runs if run.ended <= self.at), key=lambda run: (run.ended, run.urn))
+            for job, runs in found.items()
+        }
+        return {job: runs for job, runs in ordered.items() if runs}
+
+    def _is_written(self, urn: str) -> bool:
+        asset = self.graph.assets[urn]
+        return asset.type == "dataset" and asset.presence == "present"
+
+    @cached_property
+    def updates(self) -> list[tuple[Operation, str]]:
+        """The operations that changed rows, each with the entity that holds it."""
+        found = [
+            (operation, history.urn)
+            for history in self.histories
+            for operation in history.operations
+            if operation.at <= self.at and operation.type not in NOT_UPDATES
+        ]
+        return sorted(found, key=lambda pair: pair[0].at)
+
+    @cached_property
+    def builds(self) -> tuple[int, ...]:
+        """When it was written. A view has none, since it is as new as each read of it."""
+        if self.asset.is_view:
+            return ()
+        runs = (run.started for runs in self.runs.values() for run in runs if run.outcome == "success")
+        return tuple(sorted({*runs, *(operation.at for operation, _ in self.updates)}))
+
+    @cached_property
+    def profiles(self) -> list[tuple[str, list[Profile]]]:
+        """A series for each entity that has one. An asset that is rarely profiled keeps its older profiles."""
+        found = []
+        for history in self.histories:
+            known = [profile for profile in history.profiles if profile.at <= self.at]
+            recent = sum(profile.at >= self.since for profile in known)
+            if known:
+                found.append((history.urn, known[-max(recent, 2 * self.policy.signals.min_history) :]))
+        return found
