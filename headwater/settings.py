@@ -23,12 +23,16 @@ INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
+    "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "axes",
     "pgtrigger",
     "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "approvals",
+    "incidents",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -61,6 +65,7 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
 HEADWATER_PROXIES = count("HEADWATER_PROXIES", 0, least=0)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if HEADWATER_PROXIES else None
 DATA_UPLOAD_MAX_MEMORY_SIZE = count("HEADWATER_MAX_BODY_BYTES", 1024 * 1024)
+HEADWATER_MAX_JSON_DEPTH = count("HEADWATER_MAX_JSON_DEPTH", 100)
 
 TEMPLATES = [
     {
@@ -88,6 +93,23 @@ REST_FRAMEWORK: dict[str, Any] = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["approvals.authentication.SignedIn"],
+    "DEFAULT_PARSER_CLASSES": ["incidents.api.parsing.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "incidents.api.schema.Schema",
+    "EXCEPTION_HANDLER": "incidents.api.errors.handle",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Headwater",
+    "DESCRIPTION": "Clients must tolerate new fields and enum values.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "POSTPROCESSING_HOOKS": ["incidents.api.schema.add_diagnosis"],
 }
 
 # Login

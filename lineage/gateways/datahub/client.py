@@ -81,6 +81,9 @@ class Catalog:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._session.close()
 
     def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -1,0 +1,90 @@
+"""What all views share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.pagination import CursorPagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.authentication import actor_of
+from approvals.roles import ANY_ROLE, Scope
+from incidents.api.parsing import AlwaysJson
+from incidents.services.idempotency import once
+
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key", str, "header", description="Sending the same key again within 7 days returns what it created."
+)
+
+
+def optional(longest: int, help_text: str = "") -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, max_length=longest, help_text=help_text or None)
+
+
+class Cursors(CursorPagination):
+    ordering = "-id"
+    page_size = 50
+    page_size_query_param = "limit"
+    max_page_size = 500
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
+        try:
+            return super().paginate_queryset(queryset, request, view)
+        except (NotFound, ValueError):
+            raise ValidationError({"cursor": "Use the `next` address of the previous page."}) from None
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        following = {"type": ["string", "null"], "format": "uri"}
+        return {"type": "object", "required": ["results", "next"], "properties": {"results": schema, "next": following}}
+
+
+class View(GenericViewSet[Any]):
+    content_negotiation_class = AlwaysJson
+    pagination_class = Cursors
+    lookup_value_regex = "[0-9]{1,18}"
+    noun: str
+
+    @property
+    def actor(self) -> Actor:
+        return actor_of(self.request)
+
+    def parsed(
+        self, serializer: type[serializers.Serializer[Any]], data: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The body, or `data`. A null counts as left out, as in most senders' templates."""
+        given: Any = self.request.data if data is None else data
+        fields = serializer(data={name: value for name, value in given.items() if value is not None})
+        fields.is_valid(raise_exception=True)
+        return dict(fields.validated_data)
+
+    def check_reader(self) -> None:
+        require(self.actor, ANY_ROLE, f"{self.noun}.read", f"{self.noun}s", scope=Scope.READ)
+
+    def one(self, pk: int | str, status: int = 200) -> Response:
+        found = self.get_queryset().filter(pk=pk).first()
+        if found is None:
+            raise NotFound(f"There is no {self.noun} {pk}.")
+        return Response(self.get_serializer(found).data, status)
+
+    def page(self, rows: QuerySet[Any]) -> Response:
+        return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
+
+    def create_once(self, create: Callable[[], int]) -> int:
+        key = self.request.headers.get("Idempotency-Key", "")
+        return once(self.actor, key, [self.request.path, self.request.data], create)
+
+
+class Readable(View):
+    def retrieve(self, request: Request, pk: str) -> Response:
+        self.check_reader()
+        return self.one(pk)

@@ -1,0 +1,46 @@
+"""What drf-spectacular cannot work out from the views."""
+
+from typing import Any
+
+import msgspec
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema
+
+from incidents.api.errors import ErrorSerializer
+from lineage.diagnosis.result import Diagnosis
+
+REFUSALS = {
+    "400": "Bad input.",
+    "401": "Not signed in.",
+    "403": "Lacks the role or scope, or asked for the plan.",
+    "404": "No such object.",
+    "409": "Wrong state or digest, or a reused Idempotency-Key.",
+    "413": "The body is too large.",
+}
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = "approvals.authentication.BearerAuthentication"
+    name = "token"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class Schema(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        operation = super().get_operation(*args, **kwargs)
+        if operation:
+            content = {"application/json": {"schema": self.resolve_serializer(ErrorSerializer, "response").ref}}
+            for status, description in REFUSALS.items():
+                if self.method == "POST" or status not in ("409", "413"):
+                    operation["responses"][status] = {"description": description, "content": content}
+            # The views that let anonymous callers in do so only to audit their refusal.
+            operation["security"] = [scheme for scheme in operation["security"] if scheme]
+        return operation
+
+
+def add_diagnosis(result: dict[str, Any], **_: object) -> dict[str, Any]:
+    components = msgspec.json.schema_components([Diagnosis], ref_template="#/components/schemas/{name}")[1]
+    result["components"]["schemas"].update(components)
+    return result

@@ -1,0 +1,32 @@
+from django.urls import path, re_path
+from drf_spectacular.renderers import (
+    OpenApiJsonRenderer,
+    OpenApiJsonRenderer2,
+    OpenApiYamlRenderer,
+    OpenApiYamlRenderer2,
+)
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from incidents.api.alerts import Alerts
+from incidents.api.audit import Audit
+from incidents.api.errors import no_such_route
+from incidents.api.incidents import Incidents
+from incidents.api.plans import Plans
+
+app_name = "api"
+
+router = SimpleRouter()
+router.register("alerts", Alerts, "alert")
+router.register("incidents", Incidents, "incident")
+router.register("plans", Plans, "plan")
+router.register("audit", Audit, "audit")
+
+JSON_FIRST = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer, OpenApiYamlRenderer2]
+
+urlpatterns = [
+    *router.urls,
+    path("schema/", SpectacularAPIView.as_view(renderer_classes=JSON_FIRST), name="schema"),
+    path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    re_path("", no_such_route),
+]

@@ -1,0 +1,54 @@
+"""What the executor is handed: for each type of effect, how to send it and how to read it back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+from functools import cache
+
+from approvals.handlers import Handler, Hooks, Result, Skip
+from approvals.models import Effect
+from incidents.effects import documents, incidents, tags
+from incidents.effects.writer import Writer
+from incidents.plans import checks
+from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from incidents.policy import load_policy
+from incidents.services.publishing import lock_subject, objection
+from lineage.core.errors import CatalogUnavailable, InvalidInput
+from lineage.core.limits import Limits
+from lineage.gateways.datahub import mcp
+from lineage.gateways.datahub.client import Catalog
+
+Send = Callable[[Writer, Effect], Result | Skip | None]
+ReadBack = Callable[[Catalog, Effect], bool]
+
+
+@contextmanager
+def hooks() -> Iterator[Hooks]:
+    try:
+        limits = load_policy().limits
+    except InvalidInput:
+        # A plan keeps the policy that it was made under, so a mistake in today's file does not hold it up.
+        limits = Limits()
+    with ExitStack() as stack:
+        # Made on first use, so that a missing setting fails the plan where people can see it.
+        writer = cache(lambda: stack.enter_context(closing(Writer(limits))))
+
+        def handler(send: Send, read_back: ReadBack, requests: int, extra: timedelta = timedelta(0)) -> Handler:
+            return Handler(
+                send=lambda effect: send(writer(), effect),
+                read_back=lambda effect: read_back(writer().catalog, effect),
+                timeout=requests * limits.catalog_timeout + extra,
+            )
+
+        yield Hooks(
+            handlers={
+                AddTag.type: handler(tags.add_tag, checks.tag_added, 8),
+                RemoveTag.type: handler(tags.remove_tag, checks.tag_removed, 3),
+                RaiseIncident.type: handler(incidents.raise_incident, checks.incident_raised, 5),
+                ResolveIncident.type: handler(incidents.resolve_incident, checks.incident_resolved, 3),
+                SaveDocument.type: handler(documents.save_document, checks.document_saved, 10, 2 * mcp.TIMEOUT),
+            },
+            objection=objection,
+            lock=lock_subject,
+            passing=(CatalogUnavailable,),
+        )

@@ -1,0 +1,69 @@
+"""Sending aspects to DataHub."""
+
+import json
+import os
+from collections.abc import Mapping
+
+from datahub.emitter.rest_emitter import EmitMode
+from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangeProposalClass
+from msgspec.structs import replace
+
+from approvals.work import PassingFault
+from lineage.core.errors import CatalogError
+from lineage.core.limits import Limits
+from lineage.core.urns import entity_type
+from lineage.gateways.datahub.client import Catalog, Json, Rejected, connect, translated
+from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.settings import CatalogSettings
+
+ABSENT = "-1"
+
+
+class Writer:
+    """Aspects go as plain JSON, because the SDK's classes add fields that an older server refuses."""
+
+    def __init__(self, limits: Limits) -> None:
+        reading = CatalogSettings.for_reading()
+        self.settings = replace(reading, token=os.environ.get("DATAHUB_WRITE_TOKEN", "").strip() or reading.token)
+        self.catalog = Catalog(self.settings, limits)
+        # The executor repeats a send, and only after reading back.
+        self.graph = connect(self.settings, limits, retries=0)
+
+    def close(self) -> None:
+        self.catalog.close()
+        self.graph.session.close()
+
+    def require_present(self, urn: str) -> None:
+        """Writing any aspect to a URN would bring the entity into being."""
+        if read_entities(self.catalog, [urn])[urn].presence != "present":
+            raise CatalogError(f"{urn} is no longer in DataHub, so nothing was written to it.")
+
+    def read(self, urn: str, aspect: str) -> tuple[Json, str]:
+        """Its value and version, to hand to `put`."""
+        found = self.catalog.aspect(entity_type(urn), urn, aspect)
+        return (found["value"], (found.get("systemMetadata") or {}).get("version") or "") if found else ({}, ABSENT)
+
+    def put(self, urn: str, aspect: str, value: Json, version: str = "") -> None:
+        """With a version, it is written only if nobody has changed it since."""
+        try:
+            self._emit(urn, aspect, "UPSERT", value, {"If-Version-Match": version} if version else {})
+        except Rejected as error:
+            if error.status in (409, 412):
+                raise PassingFault(f"Someone else changed {urn} at the same moment.") from error
+            raise
+
+    def patch(self, urn: str, aspect: str, patch: Json) -> None:
+        self._emit(urn, aspect, "PATCH", patch, {})
+
+    def _emit(self, urn: str, aspect: str, change: str, value: Json, headers: Mapping[str, str]) -> None:
+        content_type = "application/json-patch+json" if change == "PATCH" else "application/json"
+        proposal = MetadataChangeProposalClass(
+            entityType=entity_type(urn),
+            entityUrn=urn,
+            changeType=change,
+            aspectName=aspect,
+            aspect=GenericAspectClass(json.dumps(value).encode(), content_type),
+            headers=dict(headers),
+        )
+        with translated(self.settings):
+            self.graph.emit_mcp(proposal, emit_mode=EmitMode.SYNC_PRIMARY)

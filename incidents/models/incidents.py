@@ -1,0 +1,130 @@
+import uuid
+
+import pgtrigger
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex, HashIndex
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django_fsm import FSMField
+
+from approvals.models.fsm import StateMachine, transition
+from approvals.models.triggers import permanent
+from lineage.core.urns import name_of
+
+
+class State(models.TextChoices):
+    OPEN = "open"
+    DIAGNOSING = "diagnosing"
+    DIAGNOSED = "diagnosed"
+    HEALTHY = "healthy"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
+    RESOLVED = "resolved"
+
+
+WAITING = ["open", "diagnosing"]
+CONCLUDED = ["diagnosed", "healthy", "inconclusive", "failed"]
+ACTIVE = [*WAITING, *CONCLUDED]
+# Each state, and those that it may follow. django-fsm and the trigger both read this.
+SOURCES = {
+    "diagnosing": ["open", *CONCLUDED],
+    **dict.fromkeys(CONCLUDED, ("diagnosing",)),
+    "resolved": ACTIVE,
+    "open": ["resolved"],
+}
+KEY_PREFIX = "incident:"
+
+
+class Incident(StateMachine):
+    # Names what we write to DataHub, which several installations may share.
+    uid = models.UUIDField(default=uuid.uuid4, unique=True)
+    # What was typed; and its URN, once DataHub has been asked.
+    given = models.TextField()
+    asset = models.TextField()
+    resolved_as = models.TextField(blank=True)
+    column = models.TextField(blank=True)
+    title = models.TextField(blank=True)
+    opened_by = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    state = FSMField(default=State.OPEN.value, choices=State.choices, protected=True)
+    changed_at = models.DateTimeField(default=timezone.now)
+    error_code = models.TextField(blank=True)
+    error = models.TextField(blank=True)
+    acknowledged_by = models.TextField(blank=True)
+    acknowledged_at = models.DateTimeField(null=True)
+    resolved_at = models.DateTimeField(null=True)
+    resolution = models.TextField(blank=True)
+
+    diagnosis = models.ForeignKey("DiagnosisRecord", models.PROTECT, null=True, related_name="+")
+    # From that diagnosis, for lists and look-ups.
+    causes = ArrayField(models.TextField(), default=list)
+    summary = models.TextField(blank=True)
+    context = models.JSONField(default=list)
+    # Every asset that one of its plans has proposed to write to.
+    targets = ArrayField(models.TextField(), default=list)
+    # Ids of the users who may not approve its next plan.
+    requesters = ArrayField(models.BigIntegerField(), default=list)
+    # Counts what people have asked of it. A diagnosis begun in an earlier round is out of date.
+    round = models.PositiveIntegerField(default=1)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "id"]),
+            GinIndex(fields=["targets"]),
+            # A URN can be too long for a B-tree.
+            *(
+                HashIndex(fields=[name], condition=Q(state__in=ACTIVE), name=f"active_{name}")
+                for name in ("asset", "given")
+            ),
+        ]
+        triggers = [
+            pgtrigger.FSM(
+                name="transitions",
+                field="state",
+                transitions=[(source, target) for target, sources in SOURCES.items() for source in sources],
+            ),
+            permanent(),
+        ]
+
+    def __str__(self) -> str:
+        return f"incident {self.pk}"
+
+    @property
+    def key(self) -> str:
+        """Its name as the subject of plans and the topic of audit entries."""
+        return f"{KEY_PREFIX}{self.pk}"
+
+    @property
+    def name(self) -> str:
+        return self.title or name_of(self.asset)
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ACTIVE
+
+    @transition(SOURCES["diagnosing"], "diagnosing")
+    def begin(self) -> None: ...
+
+    @transition(SOURCES["diagnosed"], "diagnosed")
+    def find_cause(self) -> None: ...
+
+    @transition(SOURCES["healthy"], "healthy")
+    def find_healthy(self) -> None: ...
+
+    @transition(SOURCES["inconclusive"], "inconclusive")
+    def find_nothing(self) -> None: ...
+
+    @transition(SOURCES["failed"], "failed")
+    def fail(self) -> None: ...
+
+    @transition(SOURCES["resolved"], "resolved")
+    def resolve(self) -> None: ...
+
+    @transition(SOURCES["open"], "open")
+    def reopen(self) -> None: ...
+
+
+def incident_id(key: str) -> int | None:
+    return int(key.removeprefix(KEY_PREFIX)) if key.startswith(KEY_PREFIX) else None

@@ -1,0 +1,62 @@
+"""The content of each type of effect. These are stored in plans: add fields only with a default."""
+
+from typing import ClassVar, Self
+
+import msgspec
+
+from approvals.models import Effect
+from approvals.plans import Change
+
+
+class Content(msgspec.Struct, frozen=True, kw_only=True):
+    type: ClassVar[str]
+
+    def on(self, target: str) -> Change:
+        return Change(self.type, target, self)
+
+    @classmethod
+    def of(cls, effect: Effect) -> Self:
+        return msgspec.convert(effect.content, cls)
+
+
+class AddTag(Content, frozen=True, kw_only=True):
+    """The name and description are used only if DataHub does not have the tag yet."""
+
+    type = "add_tag"
+    tag: str
+    name: str
+    description: str
+
+
+class RemoveTag(Content, frozen=True, kw_only=True):
+    type = "remove_tag"
+    tag: str
+
+
+class RaiseIncident(Content, frozen=True, kw_only=True):
+    type = "raise_incident"
+    urn: str
+    incident_type: str
+    title: str
+    description: str
+    started_at: str
+    # Identifies what was found, so that finding it again proposes nothing.
+    finding: str
+
+
+class ResolveIncident(Content, frozen=True, kw_only=True):
+    type = "resolve_incident"
+    urn: str
+    message: str
+
+
+class SaveDocument(Content, frozen=True, kw_only=True):
+    """The folder is created if DataHub does not have it yet."""
+
+    type = "save_document"
+    urn: str
+    title: str
+    text: str
+    folder: str
+    folder_title: str
+    finding: str

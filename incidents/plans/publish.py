@@ -1,0 +1,133 @@
+"""The `publish` plan of an incident: the difference between what DataHub should show and what we have written."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+from django.conf import settings
+
+from approvals.models import Effect, EffectState
+from approvals.plans import Change, Proposal
+from approvals.policy import Kind as PlanKind
+from incidents.models import Incident, State
+from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from lineage.core.kinds import Kind
+from lineage.core.urns import OURS, entity_type, name_of, names
+from lineage.diagnosis.result import Cause, Diagnosis
+from lineage.reports.markdown import cause_brief, cause_document
+
+TAG = AddTag(
+    tag=f"urn:li:tag:{OURS}root-cause",
+    name="Root cause",
+    description="Headwater traced an open data incident to this asset. The asset's Incidents tab has the details.",
+)
+# Where DataHub's MCP server files every document.
+FOLDER, FOLDER_TITLE = "urn:li:document:__system_shared_documents", "Shared"
+# DataHub 1.6 takes incidents on no other type of asset.
+INCIDENT_TARGETS = ("dataset", "dataJob", "chart", "dashboard")
+INCIDENT_TYPES = {
+    Kind.FRESHNESS: "FRESHNESS",
+    Kind.VOLUME: "VOLUME",
+    Kind.NULL_RATE: "FIELD",
+    Kind.DISTRIBUTION: "FIELD",
+    Kind.SCHEMA_CHANGE: "DATA_SCHEMA",
+}
+# An effect and its undo concern the same thing.
+UNDOES = {RemoveTag.type: AddTag.type, ResolveIncident.type: RaiseIncident.type}
+
+
+def fingerprint(incident: Incident) -> str:
+    """Changes when a plan made earlier would no longer say what we believe."""
+    if incident.state == State.RESOLVED:
+        return f"resolved:{incident.round}"
+    causes = incident.diagnosis.value.causes if incident.diagnosis else ()
+    return f"causes:{_digest(*sorted(map(_finding, causes)))}"
+
+
+def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
+    """`written` is all that the incident's plans may have written, oldest first.
+
+    A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
+    """
+    last = {(UNDOES.get(effect.type, effect.type), effect.target): effect for effect in written}
+    resolved = incident.state == State.RESOLVED
+    diagnosis = incident.diagnosis.value if incident.diagnosis and not resolved else None
+    causes = diagnosis.causes if diagnosis else ()
+    wanted = [change for cause in causes if diagnosis for change in _marks(incident, diagnosis, cause)]
+    changes = [change for change in wanted if not _stands(last.get((change.type, change.target)), change)]
+    assets = [cause.asset for cause in causes]
+    if resolved or causes:
+        message = (
+            (incident.resolution or "Resolved in Headwater.") if resolved else "A later diagnosis found another cause."
+        )
+        changes += [
+            undo for effect in last.values() if effect.target not in assets and (undo := _undo(effect, message))
+        ]
+    targets = list(dict.fromkeys(change.target for change in changes))
+    if resolved:
+        title, summary = (
+            f"Mark {names(targets)} as resolved in DataHub",
+            "Removes our tag and resolves the DataHub incident.",
+        )
+    else:
+        title, summary = f"Publish the diagnosis on {names(targets)}", diagnosis.summary if diagnosis else ""
+    domains = {domain for cause in causes for domain in cause.domains or [""]}
+    domains.update(domain for effect in last.values() if effect.target not in assets for domain in effect.plan.domains)
+    return Proposal(
+        kind=PlanKind.PUBLISH,
+        subject=incident.key,
+        fingerprint=fingerprint(incident),
+        title=title,
+        summary=summary,
+        effects=tuple(changes),
+        requesters=frozenset(incident.requesters),
+        domains=frozenset(domains),
+    )
+
+
+def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[Change]:
+    # The same ids on every attempt and in every plan, so that a repeat updates rather than duplicates.
+    identity = f"{OURS}{incident.uid.hex}-{_digest(cause.asset)[:8]}"
+    link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
+    title = f"{cause.kind.label.capitalize()} in {name_of(cause.asset)}"
+    yield TAG.on(cause.asset)
+    if entity_type(cause.asset) in INCIDENT_TARGETS:
+        yield RaiseIncident(
+            urn=f"urn:li:incident:{identity}",
+            incident_type=INCIDENT_TYPES.get(cause.kind, "OPERATIONAL"),
+            title=title,
+            description=cause_brief(diagnosis, cause, link),
+            started_at=cause.onset,
+            finding=_finding(cause),
+        ).on(cause.asset)
+    yield SaveDocument(
+        urn=f"urn:li:document:{identity}",
+        title=f"Diagnosis: {title[0].lower()}{title[1:]}",
+        text=cause_document(diagnosis, cause, link),
+        folder=FOLDER,
+        folder_title=FOLDER_TITLE,
+        finding=_finding(cause),
+    ).on(cause.asset)
+
+
+def _stands(effect: Effect | None, change: Change) -> bool:
+    if effect is None or effect.type != change.type or effect.state != EffectState.APPLIED:
+        return False
+    return bool(effect.content.get("finding") == getattr(change.content, "finding", None))
+
+
+def _undo(effect: Effect, message: str) -> Change | None:
+    if effect.type in UNDOES and effect.state == EffectState.APPLIED:
+        return None
+    if effect.type in (AddTag.type, RemoveTag.type):
+        return RemoveTag(tag=effect.content["tag"]).on(effect.target)
+    if effect.type in (RaiseIncident.type, ResolveIncident.type):
+        return ResolveIncident(urn=effect.content["urn"], message=message).on(effect.target)
+    return None
+
+
+def _finding(cause: Cause) -> str:
+    return _digest(cause.asset, cause.kind, cause.column or "", cause.onset)[:16]
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()

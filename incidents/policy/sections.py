@@ -1,0 +1,41 @@
+"""The sections of the policy file, and its JSON Schema."""
+
+from typing import Any
+
+import msgspec
+
+from approvals.policy import ApprovalsPolicy
+from lineage.core.limits import Limits, Section
+from lineage.signals.policy import DiagnosisPolicy, SignalPolicy
+
+DURATION = r"^\s*(\d+(\.\d+)?\s*[A-Za-z]+\s*)+$|^P"
+
+
+class Policy(Section, frozen=True):
+    """Headwater's policy file."""
+
+    signals: SignalPolicy = SignalPolicy()
+    approvals: ApprovalsPolicy = ApprovalsPolicy()
+    limits: Limits = Limits()
+
+    @property
+    def diagnosis(self) -> DiagnosisPolicy:
+        return DiagnosisPolicy(signals=self.signals)
+
+
+def json_schema() -> dict[str, Any]:
+    schema: dict[str, Any] = _with_durations(msgspec.json.schema(Policy))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _with_durations(node: Any) -> Any:
+    """We read `24h` as well as ISO 8601's `PT24H`. Defaults of whole sections would only repeat their keys'."""
+    if isinstance(node, list):
+        return [_with_durations(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kept = {key: _with_durations(value) for key, value in node.items() if (key, "$ref" in node) != ("default", True)}
+    if kept.get("format") == "duration":
+        del kept["format"]
+        kept["pattern"] = DURATION
+    return kept

@@ -1,0 +1,127 @@
+"""Opening an incident, and what a responder does with it afterwards."""
+
+from collections.abc import Callable
+
+from django.utils import timezone
+
+from approvals import audit
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.canonical import storable_text
+from approvals.errors import Conflict, NotFound
+from approvals.plans import supersede
+from approvals.roles import Role
+from approvals.work import enqueue
+from incidents.models import Incident, State
+from incidents.models.incidents import CONCLUDED, KEY_PREFIX
+from incidents.services.publishing import propose_publication
+from lineage.gateways.datahub.spellings import spellings
+
+DIAGNOSE = "headwater.diagnose"
+
+
+@audit.atomic()
+def open_incident(
+    actor: Actor, *, given: str, asset: str = "", note: str = "", column: str = "", title: str = ""
+) -> Incident:
+    """`asset` and `note` are what `given` resolved to, if the catalog could be asked. Otherwise the worker asks."""
+    require(actor, Role.RESPONDER, "incident.open", "incidents")
+    spellings(given)
+    incident = Incident.objects.create(
+        given=given.strip(),
+        asset=asset or given.strip(),
+        resolved_as=note,
+        column=storable_text(column.strip()),
+        title=storable_text(title.strip()),
+        opened_by=actor.name,
+        requesters=[actor.user.pk] if actor.user else [],
+    )
+    after = {"state": incident.state, "asset": incident.asset, "column": incident.column, "title": incident.title}
+    audit.record(actor, "incident.open", incident.key, after=after)
+    enqueue(DIAGNOSE, "read", incident.pk)
+    return incident
+
+
+@audit.atomic()
+def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
+    """Whoever is first keeps it; repeating changes nothing."""
+    incident = _taken(actor, incident_id, "incident.acknowledge", active=True)
+    if incident.acknowledged_at is None:
+        incident.acknowledged_at, incident.acknowledged_by = timezone.now(), actor.name
+        incident.save()
+        audit.record(actor, "incident.acknowledge", incident.key, after={"reason": reason})
+    return incident
+
+
+@audit.atomic()
+def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident:
+    incident = _taken(actor, incident_id, "incident.diagnose", active=True)
+    incident.round += 1
+    supersede(actor, incident.key, "A new diagnosis was asked for.")
+    audit.record(actor, "incident.diagnose", incident.key, after={"reason": reason})
+    request_diagnosis(actor, incident)
+    return incident
+
+
+@audit.atomic()
+def resolve(actor: Actor, incident_id: int, reason: str = "") -> Incident:
+    """Proposes the plan that undoes what the incident's plans wrote, if they wrote anything."""
+    incident = _taken(actor, incident_id, "incident.resolve", active=True)
+    incident.round += 1
+    incident.requesters = [actor.user.pk] if actor.user else []
+    incident.resolved_at, incident.resolution = timezone.now(), storable_text(reason.strip())
+    move(actor, incident, incident.resolve, action="incident.resolve", reason=reason)
+    propose_publication(actor, incident)
+    return incident
+
+
+@audit.atomic()
+def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
+    incident = _taken(actor, incident_id, "incident.reopen", active=False)
+    incident.round += 1
+    incident.requesters, incident.resolved_at, incident.resolution = [], None, ""
+    move(actor, incident, incident.reopen, action="incident.reopen", reason=reason)
+    supersede(actor, incident.key, "The incident was reopened.")
+    request_diagnosis(actor, incident)
+    return incident
+
+
+def request_diagnosis(actor: Actor, incident: Incident) -> None:
+    """For a locked incident. Whoever brings a diagnosis about may not approve the plan that comes of it."""
+    if actor.user and actor.user.pk not in incident.requesters:
+        incident.requesters.append(actor.user.pk)
+    if incident.state in CONCLUDED:
+        move(actor, incident, incident.begin)
+    else:
+        incident.save()
+    enqueue(DIAGNOSE, "read", incident.pk)
+
+
+def move(
+    actor: Actor, incident: Incident, transition: Callable[[], None], *, action: str = "", **facts: object
+) -> None:
+    """Apply one of a locked incident's transitions, store it and audit it."""
+    before = incident.state
+    transition()
+    incident.changed_at = timezone.now()
+    if incident.state != State.FAILED:
+        incident.error_code = incident.error = ""
+    incident.save()
+    after = {"state": incident.state, **{name: fact for name, fact in facts.items() if fact}}
+    audit.record(actor, action or f"incident.{incident.state}", incident.key, before={"state": before}, after=after)
+
+
+def locked(incident_id: int) -> Incident:
+    incident = Incident.objects.select_for_update(no_key=True).filter(pk=incident_id).first()
+    if incident is None:
+        raise NotFound(f"There is no incident {incident_id}.")
+    return incident
+
+
+def _taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:
+    require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
+    incident = locked(incident_id)
+    if incident.is_active != active:
+        advice = "Reopen it first." if active else "Only a resolved incident can be reopened."
+        raise audit.refuse(actor, action, incident.key, Conflict(f"This incident is {incident.state}. {advice}"))
+    return incident

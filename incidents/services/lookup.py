@@ -1,0 +1,36 @@
+"""Telling a person at once what their asset's name means."""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.roles import Role
+from incidents.policy import load_policy
+from lineage.core.errors import CatalogError, CatalogUnavailable, InvalidInput
+from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.datahub.spellings import spellings
+
+PATIENCE = timedelta(seconds=3)
+
+
+def look_up(actor: Actor, given: str) -> dict[str, str]:
+    """Arguments for `open_incident`. Raises for a malformed, unknown or ambiguous name.
+
+    When DataHub cannot be asked, the incident opens all the same: the worker asks again, and shows why if it fails.
+    """
+    require(actor, Role.RESPONDER, "incident.open", "incidents")
+    spellings(given)
+    # The SDK is 40 MB, which a web process that only takes alerts never needs.
+    from lineage.gateways.datahub.client import Catalog
+    from lineage.gateways.datahub.resolve import resolve
+
+    try:
+        limits = load_policy().limits
+        limits = replace(limits, catalog_timeout=min(PATIENCE, limits.catalog_timeout))
+        with Catalog(CatalogSettings.for_reading(), limits) as catalog:
+            resolved = resolve(catalog, given)
+    except (CatalogUnavailable, CatalogError, InvalidInput):
+        return {"given": given}
+    return {"given": given, "asset": resolved.urn, "note": resolved.note}

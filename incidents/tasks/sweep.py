@@ -1,0 +1,17 @@
+from contextlib import suppress
+
+from celery import shared_task
+
+from approvals.sweep import sweep as resend_and_expire
+from incidents.services.idempotency import forget_old_keys
+from incidents.services.policy import current_policy
+from lineage.core.errors import InvalidInput
+
+
+@shared_task(name="headwater.sweep")
+def sweep() -> None:
+    resend_and_expire()
+    forget_old_keys()
+    # A broken policy file is reported by whatever needs it.
+    with suppress(InvalidInput):
+        current_policy()
