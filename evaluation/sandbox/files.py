@@ -1,0 +1,83 @@
+"""Reads DataHub's metadata files, as a JSON array or JSON Lines, however an editor has saved them."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evaluation.sandbox.errors import SandboxError
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+CONTENT = re.compile(r"\S")
+
+
+def metadata_files(path: Path) -> list[Path]:
+    """The file itself, or those directly in the folder, in order of name."""
+    try:
+        if not path.is_dir():
+            return [path]
+        found = sorted(p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    except OSError as error:
+        raise SandboxError(f"Cannot read {path}: {error.strerror}.") from error
+    if not found:
+        raise SandboxError(f"{path} holds no metadata files ({', '.join(SUFFIXES)}).")
+    return found
+
+
+def decoded(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise SandboxError(f"Cannot read {path}: {error.strerror}.") from error
+    marked = next((name for mark, name in ENCODINGS.items() if raw.startswith(mark)), None)
+    try:
+        return raw.decode(marked or json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        raise SandboxError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    """Each record, with where it is in the file."""
+    try:
+        documents = [(1, msgspec.json.decode(text))]
+    except (ValueError, RecursionError):
+        documents = list(_documents(path, text.replace("\r\n", "\n").replace("\r", "\n")))
+    if not documents:
+        raise SandboxError(f"{path} is empty. A metadata file is a JSON array of records, or one record a line.")
+    for line, document in documents:
+        place = str(path) if len(documents) == 1 else f"{path}, line {line}"
+        if isinstance(document, list):
+            yield from ((f"{place}, record {number}", record) for number, record in enumerate(document, 1))
+        else:
+            yield place, document
+
+
+def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """One JSON value after another, with the line that each starts on."""
+    decoder = json.JSONDecoder()
+    start, end, line = 0, 0, 1
+    while found := CONTENT.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            end = decoder.raw_decode(text, start)[1]
+            # The standard library finds the end and the line of a mistake, but lets NaN and broken characters pass.
+            yield line, msgspec.json.decode(text[start:end])
+        except json.JSONDecodeError as error:
+            raise SandboxError(f"{path}, line {error.lineno}: this is not JSON: {error.msg}.") from error
+        except ValueError as error:
+            raise SandboxError(f"{path}, from line {line}: this is not JSON: {error}.") from error
+        except RecursionError as error:
+            raise SandboxError(f"{path}, line {line}: the JSON is nested too deeply.") from error

@@ -1,0 +1,126 @@
+"""How a GraphQL type is declared here: which of DataHub's fields are served, and where each one's value comes from.
+
+The value of an entity is its URN; that of any other object is a dict. A field that is not declared is an error in
+both ways of executing, so that a client is never told "null" about something that the sandbox does not model.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from evaluation.sandbox.access import Caller
+from evaluation.sandbox.errors import BadArgument
+from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.store.catalog import Catalog
+
+# GraphQL takes one value where a list is expected.
+LIST_ARGUMENTS = frozenset(
+    ("and", "assigneeUrns", "filters", "orFilters", "resourceUrns", "resources", "sortCriteria", "tagUrns", "types")
+) | {"urns", "values"}
+
+
+class Context(msgspec.Struct, frozen=True):
+    catalog: Catalog
+    caller: Caller
+
+    def aspect(self, urn: str, name: str) -> Json | None:
+        return self.catalog.primary.value(urn, name)
+
+
+class Arguments(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """A null argument counts as absent, so the defaults are those of DataHub's resolvers."""
+
+
+Resolve = Callable[[Any, Any, Context], Any]
+
+
+class Field(msgspec.Struct, frozen=True):
+    # None reads the key of the field's own name.
+    resolve: Resolve | None = None
+    # None for a scalar. "!" is given only where a null can arise, so that it spreads as it does with the schema.
+    type: str | None = None
+    arguments: Any = Arguments
+
+    @property
+    def type_name(self) -> str | None:
+        return self.type and self.type.strip("[]!")
+
+    def parse(self, given: Json) -> Any:
+        try:
+            return msgspec.convert(_coerced(given), self.arguments)
+        except msgspec.ValidationError as error:
+            raise BadArgument(f"The sandbox catalog cannot use these arguments: {error}") from error
+
+
+def _coerced(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_coerced(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: _coerced([item] if name in LIST_ARGUMENTS and not isinstance(item, list) else item)
+        for name, item in value.items()
+        if item is not None
+    }
+
+
+Types = dict[str, dict[str, Field]]
+
+
+def fields(scalars: str = "", /, **others: Field | str) -> dict[str, Field]:
+    """Scalars that keep their names; then a `Field`, or just the type of an object that keeps its name."""
+    plain = {name: Field() for name in scalars.split()}
+    return plain | {name: Field(type=each) if isinstance(each, str) else each for name, each in others.items()}
+
+
+def computed(compute: Callable[[Any], Any], type: str | None = None) -> Field:
+    return Field(lambda source, _, __: compute(source), type)
+
+
+def constant(value: Any, type: str | None = None) -> Field:
+    return computed(lambda _: value, type)
+
+
+def dig(value: Any, path: str, default: Any = None) -> Any:
+    for step in path.split("."):
+        if value is None:
+            break
+        value = value.get(step)
+    return default if value is None else value
+
+
+def at(path: str, type: str | None = None, *, default: Any = None) -> Field:
+    return computed(lambda source: dig(source, path, default), type)
+
+
+def owned(value: Any, urn: str) -> Any:
+    """Parts of an aspect carry the URN of its entity, which DataHub shows as `associatedUrn`."""
+    if isinstance(value, list):
+        return [owned(item, urn) for item in value]
+    return None if value is None else {**value, "associatedUrn": urn}
+
+
+def part(key: str, type: str) -> Field:
+    return computed(lambda source: owned(source.get(key), source["associatedUrn"]), type)
+
+
+def aspect(name: str, type: str) -> Field:
+    return Field(lambda urn, _, context: owned(context.aspect(urn, name), urn), type)
+
+
+def in_aspect(name: str, path: str, type: str | None = None, *, default: Any = None) -> Field:
+    return Field(lambda urn, _, context: dig(context.aspect(urn, name), path, default), type)
+
+
+def entries(key: str, *, default: Json | None = None) -> Field:
+    def listed(source: Json) -> list[Json] | None:
+        found = source.get(key, default)
+        return None if found is None else [{"key": name, "value": value} for name, value in found.items()]
+
+    return computed(listed, "StringMapEntry")
+
+
+def float32(key: str) -> Field:
+    """The model's `float` has about seven digits, however many were sent."""
+    return computed(lambda source: float(f"{source[key]:.7g}") if key in source else None)

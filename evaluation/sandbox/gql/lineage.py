@@ -1,0 +1,203 @@
+"""Fields that read the graph index: `lineage`, `relationships` and `searchAcrossLineage`."""
+
+from typing import Literal
+
+from evaluation.sandbox.errors import BadArgument, Unhandled
+from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, computed, constant, fields
+from evaluation.sandbox.gql.kinds import as_entity, entity_at, entity_type_named
+from evaluation.sandbox.gql.search import SearchInput, facets, window
+from evaluation.sandbox.model import urns
+from evaluation.sandbox.model.release import page_size
+from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.store.catalog import Catalog
+from evaluation.sandbox.store.filters import Criterion, Filter, narrowed
+from evaluation.sandbox.store.lineage import MAX_HOPS, Neighbour, OneHop, reachable
+from evaluation.sandbox.store.queries import matches_everything
+
+CACHE_SECONDS = 600
+# Above this many hits DataHub may skip the search index, and with it the check for deleted entities.
+LIGHTNING_THRESHOLD = 300
+DEGREES = ("1", "2", "3+")
+Direction = Literal["UPSTREAM", "DOWNSTREAM"]
+
+
+class LineageInput(Arguments, frozen=True, kw_only=True):
+    direction: Direction
+    start: int = 0
+    count: int = 100
+    separate_siblings: bool = False
+    include_ghost_entities: bool = False
+
+
+class LineageArguments(Arguments, frozen=True, kw_only=True):
+    input: LineageInput
+
+
+def lineage(urn: str, arguments: LineageArguments, context: Context) -> Json:
+    asked, catalog = arguments.input, context.catalog
+    if asked.start < 0:
+        raise Unhandled(f"Failed to fetch lineage for {urn}")
+    hop = OneHop(
+        catalog.graph, catalog.primary, upstream=asked.direction == "UPSTREAM", ghosts=asked.include_ghost_entities
+    )
+    if asked.separate_siblings:
+        page = hop.separate(urn, asked.start, asked.count)
+    else:
+        page = hop.merged(urn, asked.start, asked.count, set())
+    relationships = [{"from": urn, "to": neighbour} for neighbour in page.neighbours]
+    counts = {"start": page.start, "count": page.count, "total": page.total, "filtered": page.filtered}
+    return {**counts, "relationships": relationships}
+
+
+class RelationshipsInput(Arguments, frozen=True, kw_only=True):
+    types: list[str]
+    direction: Literal["INCOMING", "OUTGOING"]
+    start: int = 0
+    count: int = 100
+    # Accepted, but the resolver for assets is built without the service that would apply it.
+    include_soft_delete: bool = True
+
+
+class RelationshipsArguments(Arguments, frozen=True, kw_only=True):
+    input: RelationshipsInput
+
+
+def related(catalog: Catalog, urn: str, names: list[str], *, outgoing: bool) -> list[tuple[str, str]]:
+    """(relationship, URN), deleted and missing entities included. No names means every relationship."""
+    edges = catalog.graph.edges(urn, outgoing=outgoing)
+    return [(e.name, e.destination if outgoing else e.source) for e in edges if not names or e.name in names]
+
+
+def relationships(urn: str, arguments: RelationshipsArguments, context: Context) -> Json:
+    asked = arguments.input
+    found = related(context.catalog, urn, asked.types, outgoing=asked.direction == "OUTGOING")
+    page = window(found, asked.start, asked.count)
+    page["relationships"] = [{"type": n, "entity": other, "direction": asked.direction} for n, other in page["items"]]
+    return page | {"count": len(page["items"])}
+
+
+class ImpactInput(SearchInput, frozen=True, kw_only=True):
+    urn: str
+    direction: Direction
+    query: str = "*"
+
+
+class ImpactArguments(Arguments, frozen=True, kw_only=True):
+    input: ImpactInput
+
+
+def cached_lineage(
+    catalog: Catalog, urn: str, *, upstream: bool, max_hops: int, seconds: float = CACHE_SECONDS
+) -> tuple[list[Neighbour], bool]:
+    urns.parse(urn)
+    return catalog.cached(
+        ("lineage", urn, upstream, max_hops),
+        seconds,
+        lambda: reachable(catalog.graph, urn, upstream=upstream, max_hops=max_hops),
+    )
+
+
+def search_across_lineage(_: None, arguments: ImpactArguments, context: Context) -> Json:
+    asked, catalog = arguments.input, context.catalog
+    urns.parse(asked.urn)
+    everywhere = {
+        value for group in asked.or_filters for c in group.criteria if c.field == "degree" for value in c.values
+    }
+    max_hops = MAX_HOPS if not everywhere or not everywhere <= {"1", "2"} else int(max(everywhere))
+    upstream = asked.direction == "UPSTREAM"
+    if asked.search_flags.skip_cache:
+        reached, was_cached = reachable(catalog.graph, asked.urn, upstream=upstream, max_hops=max_hops), False
+    else:
+        reached, was_cached = cached_lineage(catalog, asked.urn, upstream=upstream, max_hops=max_hops)
+    hits = _hits(reached, asked)
+    where = [[criterion for criterion in group if criterion.field != "degree"] for group in asked.where()]
+    is_lightning = len(hits) > LIGHTNING_THRESHOLD and _is_plain(asked, where)
+    if is_lightning:
+        found = list(hits)
+    else:
+        found = catalog.search.find(
+            {urns.referenced_entity(urn).name for urn in hits},
+            query=asked.query,
+            where=narrowed(where, Criterion("urn", list(hits))),
+            sort=asked.sort(),
+            include_removed=asked.search_flags.include_soft_deleted,
+        )
+    page = found[max(0, asked.start) :][: page_size(asked.count)]
+    return {
+        "start": asked.start,
+        "count": page_size(asked.count),
+        "total": len(found),
+        "found": found,
+        "flags": asked.search_flags,
+        "cached": was_cached,
+        "lineageSearchPath": "LIGHTNING" if is_lightning else "TORTOISE",
+        "searchResults": [
+            {"entity": urn, "from": asked.urn, "hits": hits[urn]} for urn in page if catalog.primary.exists(urn)
+        ],
+    }
+
+
+def _is_plain(asked: ImpactInput, where: Filter) -> bool:
+    return matches_everything(asked.query) and not any(where) and not asked.sort()
+
+
+def _hits(reached: list[Neighbour], asked: ImpactInput) -> dict[str, list[Neighbour]]:
+    """A column is reported as its dataset. Only the first group's `degree` filter is applied."""
+    degrees = [value for group in asked.where()[:1] for c in group if c.field == "degree" for value in c.values]
+    if wrong := [value for value in degrees if value not in DEGREES]:
+        raise BadArgument(f"{wrong[0]} is not a valid filter value for degree filters")
+    types = {entity_type_named(name) for name in asked.types}
+    hits: dict[str, list[Neighbour]] = {}
+    for neighbour in reached:
+        urn = urns.parse(neighbour.urn)[1][0] if urns.type_of(neighbour.urn) == "schemaField" else neighbour.urn
+        is_wanted = urns.type_of(urn) in types if types else urns.type_of(urn) != "query"
+        if is_wanted and (not degrees or DEGREES[min(neighbour.degree, 3) - 1] in degrees):
+            hits.setdefault(urn, []).append(neighbour)
+    return hits
+
+
+def _impact_facets(results: Json, arguments: Arguments, context: Context) -> list[Json]:
+    degrees = [{"value": degree, "count": 0} for degree in DEGREES]
+    first = {"field": "degree", "displayName": "Degree of Dependencies", "aggregations": degrees}
+    return [first, *facets(results, arguments, context)]
+
+
+def _path(start: str, neighbour: Neighbour) -> Json:
+    return {"path": [as_entity(urn) for urn in neighbour.path(start)]}
+
+
+LINEAGE = Field(lineage, "EntityLineageResult", LineageArguments)
+RELATIONSHIPS = Field(relationships, "EntityRelationshipsResult", RelationshipsArguments)
+SEARCH_ACROSS_LINEAGE = Field(search_across_lineage, "SearchAcrossLineageResults", ImpactArguments)
+
+TYPES: Types = {
+    "EntityLineageResult": fields("start count total filtered", relationships="LineageRelationship"),
+    "LineageRelationship": fields(
+        type=computed(lambda each: each["to"].edge.name),
+        entity=computed(lambda each: as_entity(each["to"].urn), "Entity"),
+        degree=constant(1),
+        createdOn=computed(lambda each: each["to"].edge.created_on),
+        updatedOn=computed(lambda each: each["to"].edge.updated_on),
+        createdActor=computed(lambda each: as_entity(each["to"].edge.created_actor), "Entity"),
+        updatedActor=computed(lambda each: as_entity(each["to"].edge.updated_actor), "Entity"),
+        isManual=computed(lambda each: each["to"].edge.is_manual),
+        paths=computed(lambda each: [_path(each["from"], each["to"])], "EntityPath"),
+    ),
+    "EntityPath": fields(path="Entity"),
+    "EntityRelationshipsResult": fields("start count total", relationships="EntityRelationship"),
+    "EntityRelationship": fields("type direction", entity=entity_at("entity")),
+    "SearchAcrossLineageResults": fields(
+        "start count total lineageSearchPath",
+        isPartial=constant(False),
+        freshness=computed(lambda results: {"cached": results["cached"]}, "FreshnessStats"),
+        facets=Field(_impact_facets, "FacetMetadata"),
+        searchResults="[SearchAcrossLineageResult!]!",
+    ),
+    "FreshnessStats": fields("cached"),
+    "SearchAcrossLineageResult": fields(
+        entity=entity_at("entity", "Entity!"),
+        degree=computed(lambda result: min(hit.degree for hit in result["hits"])),
+        degrees=computed(lambda result: sorted({hit.degree for hit in result["hits"]})),
+        paths=computed(lambda result: [_path(result["from"], hit) for hit in result["hits"]], "EntityPath"),
+    ),
+}

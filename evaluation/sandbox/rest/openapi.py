@@ -1,0 +1,203 @@
+"""The OpenAPI routes under `/openapi/v3/entity`, and the write traces."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from evaluation.sandbox.errors import BadArgument, Forbidden, Invalid, NotFound, PreconditionFailed, Refusal
+from evaluation.sandbox.model import urns
+from evaluation.sandbox.model.proposals import Proposal, Stamp, propose
+from evaluation.sandbox.model.registry import AspectSpec, entity_named
+from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.rest.ingestion import Ingestion
+from evaluation.sandbox.rest.messages import Request, Response, integer
+from evaluation.sandbox.store.catalog import Catalog
+from evaluation.sandbox.store.rows import Row
+
+
+class Item(msgspec.Struct, frozen=True):
+    value: Json | None = None
+    systemMetadata: Json | None = None
+    headers: dict[str, str | int] | None = None
+
+
+def error(refusal: Refusal) -> Response:
+    message = str(refusal)
+    if isinstance(refusal, PreconditionFailed):
+        return Response(412, {"error": "Precondition Error", "message": message})
+    if isinstance(refusal, Invalid):
+        return Response(400, {"error": "Validation Error", "message": message})
+    for kind, status in ((BadArgument, 400), (Forbidden, 403), (NotFound, 404)):
+        if isinstance(refusal, kind):
+            return Response(status, {"error": message})
+    return Response(500, {"error": "Internal server error occurred"})
+
+
+def route(request: Request, ingestion: Ingestion) -> Response:
+    routes = EntityRoutes(request, ingestion)
+    match request.method, request.segments[1:]:
+        case "POST", ["v1", "trace", "write", trace_id]:
+            only_errors = request.flag("onlyIncludeErrors", default=True)
+            return Response(body=ingestion.trace(trace_id, request.json(dict[str, list[str]]), only_errors=only_errors))
+        case "POST", ["v3", "entity", "generic", "batchGet"]:
+            asked = request.json(dict[str, list[Json]])
+            return Response(body={name: routes.batch_get(entities) for name, entities in asked.items()})
+        case "POST", ["v3", "entity", _, "batchGet"]:
+            return Response(body=routes.batch_get(request.json(list[Json])))
+        case "POST" | "PATCH", ["v3", "entity", "generic"]:
+            return routes.write_generic()
+        case "POST" | "PATCH", ["v3", "entity", name] if name != "scroll":
+            return routes.write_batch()
+        case "GET" | "HEAD" | "DELETE", ["v3", "entity", _, urn] if urn.startswith("urn:li:"):
+            return routes.entity(urn)
+        case "GET" | "HEAD" | "DELETE" | "POST" | "PATCH", ["v3", "entity", _, urn, name] if urn.startswith("urn:li:"):
+            return routes.aspect(urn, name)
+    raise NotFound(f"No endpoint {request.method} {request.target} in the sandbox catalog.")
+
+
+class EntityRoutes:
+    """The entity type in the path plays no part: DataHub goes by each URN."""
+
+    def __init__(self, request: Request, ingestion: Ingestion) -> None:
+        self._request = request
+        self._ingestion = ingestion
+        self._catalog = ingestion.catalog
+        self._detailed = request.flag("systemMetadata", default=False)
+
+    def batch_get(self, entities: list[Json]) -> list[Json]:
+        """An entity with none of the aspects is left out. If it names no known aspect, it gets them all."""
+        wanted: dict[str, dict[AspectSpec, int]] = {}
+        for entity in entities:
+            urn, items = _items(entity)
+            spec, versions = entity_named(urns.type_of(urn)), wanted.setdefault(urn, {})
+            for name, item in items.items():
+                if aspect := spec.aspect_in_any_case(name):
+                    versions[aspect] = integer(str((item.headers or {}).get("If-Version-Match", 0)))
+            if not versions:
+                versions.update(dict.fromkeys(spec.aspects.values(), 0))
+        found = ((urn, self._read(urn, versions.items())) for urn, versions in wanted.items())
+        return [{"urn": urn, **aspects} for urn, aspects in found if aspects]
+
+    def write_batch(self) -> Response:
+        is_async = self._request.flag("async", default=True)
+        written = self._write(self._proposals(self._request.json(list[Json])), is_async=is_async)
+        body = None if is_async and self._request.method == "PATCH" else written
+        return Response(202 if is_async else 200, body, self._ingestion.trace_header())
+
+    def write_generic(self) -> Response:
+        is_async = self._request.flag("async", default=True)
+        by_type = self._request.json(dict[str, list[Json]])
+        written = self._write(self._proposals([e for each in by_type.values() for e in each]), is_async=is_async)
+        body = {name: [e for e in written if urns.type_of(e["urn"]).lower() == name.lower()] for name in by_type}
+        return Response(202 if is_async else 200, body, self._ingestion.trace_header())
+
+    def entity(self, urn: str) -> Response:
+        spec = entity_named(urns.parse(urn)[0])
+        query = self._request.query
+        names = [n for each in (*query.get("aspects", ()), *query.get("aspectNames", ())) for n in each.split(",")]
+        named = [aspect for name in names if (aspect := spec.aspect_in_any_case(name))]
+        if self._request.method == "HEAD":
+            return Response(204 if self._catalog.primary.is_live(urn) else 404)
+        if self._request.method == "GET":
+            found = self._read(urn, ((aspect, 0) for aspect in (named if names else spec.aspects.values())))
+            return Response(body={"urn": urn, **found}) if found else Response(404)
+        if self._request.flag("clear", default=False):
+            named = [aspect for aspect in spec.aspects.values() if aspect is not spec.key]
+        elif not names or spec.key in named:
+            self._ingestion.delete_entity(urn)
+        for aspect in named:
+            self._ingestion.delete_aspect(urn, aspect.name)
+        return Response()
+
+    def aspect(self, urn: str, name: str) -> Response:
+        spec, request = entity_named(urns.parse(urn)[0]), self._request
+        aspect = spec.aspect_in_any_case(name)
+        if request.method in ("POST", "PATCH"):
+            return self._write_aspect(urn, aspect.name if aspect else name)
+        row = _version(self._catalog, urn, aspect, integer(request.parameter("version") or "0")) if aspect else None
+        if aspect is None or row is None:
+            return Response(200 if request.method == "DELETE" else 404)
+        if request.method == "HEAD":
+            return Response(204 if self._catalog.primary.is_live(urn) else 404)
+        if request.method == "GET":
+            return Response(body=self._shown(row))
+        if aspect.is_timeseries:
+            latest = row.value["timestampMillis"]
+            self._ingestion.delete_events(urn, aspect.name, latest, latest)
+        elif aspect is spec.key:
+            self._ingestion.delete_entity(urn)
+        else:
+            self._ingestion.delete_aspect(urn, aspect.name)
+        return Response()
+
+    def _write_aspect(self, urn: str, name: str) -> Response:
+        """Unlike the batch routes, this one is synchronous and create-only by default."""
+        request = self._request
+        if request.method == "PATCH":
+            item, change = Item(request.json(Json)), "PATCH"
+        elif request.flag("createIfEntityNotExists", default=False):
+            item, change = request.json(Item), "CREATE_ENTITY"
+        else:
+            item, change = request.json(Item), "CREATE" if request.flag("createIfNotExists", default=True) else "UPSERT"
+        is_async = request.flag("async", default=False)
+        written = self._write([_proposal(urn, name, item, change, self._ingestion.stamp)], is_async=is_async)
+        if not written or name not in written[0]:
+            return Response(404)
+        return Response(202 if is_async else 200, {"urn": urn, name: written[0][name]})
+
+    def _proposals(self, entities: list[Json]) -> list[Proposal]:
+        change = "PATCH" if self._request.method == "PATCH" else "UPSERT"
+        return [
+            _proposal(urn, name, item, change, self._ingestion.stamp)
+            for urn, items in map(_items, entities)
+            for name, item in items.items()
+        ]
+
+    def _write(self, proposals: Sequence[Proposal], *, is_async: bool) -> list[Json]:
+        changes = self._ingestion.submit(proposals, is_async=is_async)
+        rows = [(p, Row(p.value, p.system, p.stamp)) for p in proposals if is_async]
+        entities: dict[str, Json] = {}
+        for proposal, row in rows + [(change.proposal, change.row) for change in changes]:
+            entities.setdefault(proposal.urn, {"urn": proposal.urn})[proposal.aspect.name] = self._shown(row)
+        return list(entities.values())
+
+    def _read(self, urn: str, versions: Iterable[tuple[AspectSpec, int]]) -> Json:
+        rows = ((aspect, _version(self._catalog, urn, aspect, version)) for aspect, version in versions)
+        return {aspect.name: self._shown(row) for aspect, row in rows if row is not None}
+
+    def _shown(self, row: Row) -> Json:
+        shown: Json = {"value": row.value}
+        if self._detailed:
+            shown["systemMetadata"] = row.system_metadata()
+            if row.version:
+                shown["auditStamp"] = row.created.as_json()
+        return shown
+
+
+def _items(entity: Json) -> tuple[str, dict[str, Item]]:
+    urn: Any = entity.get("urn")
+    if not isinstance(urn, str):
+        raise BadArgument("Missing `urn` field")
+    urns.parse(urn)
+    try:
+        return urn, msgspec.convert({name: item for name, item in entity.items() if name != "urn"}, dict[str, Item])
+    except msgspec.ValidationError as failure:
+        raise BadArgument(f"Invalid aspect for {urn}: {failure}") from failure
+
+
+def _proposal(urn: str, name: str, item: Item, change: str, stamp: Stamp) -> Proposal:
+    if item.value is None or (change == "PATCH" and "patch" not in item.value):
+        raise BadArgument(f"Missing `{'patch' if change == 'PATCH' else 'value'}` field.")
+    headers = {header: str(value) for header, value in (item.headers or {}).items()}
+    return propose(urn, name, item.value, stamp, change=change, system=item.systemMetadata, headers=headers)
+
+
+def _version(catalog: Catalog, urn: str, aspect: AspectSpec, version: int) -> Row | None:
+    """For a timeseries, the "version" is the latest time to look at."""
+    if aspect.is_timeseries:
+        return next(iter(catalog.timeseries.query(urn, aspect.name, end=version or None, limit=1)), None)
+    current = catalog.primary.rows(urn).get(aspect.name)
+    if current is None or version in (0, current.version):
+        return current
+    return catalog.primary.older(urn, aspect.name, version)

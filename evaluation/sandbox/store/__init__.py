@@ -1,0 +1,1 @@
+"""The primary store, the indexes derived from it, and the path a write takes through them."""
