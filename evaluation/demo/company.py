@@ -1,0 +1,19 @@
+"""All the scenarios in one estate."""
+
+from evaluation.demo import failed_job, null_rate, trap
+from evaluation.demo.calendar import Calendar, Scenario
+from evaluation.estate import Estate
+
+SCENARIOS = {"failed-job": failed_job.build, "null-rate": null_rate.build, "trap": trap.build}
+TEAMS = ("data-platform", "analytics-engineering", "growth", "finance-data")
+DOMAINS = ("sales", "marketing", "finance")
+
+
+def build_company(founded: int, now: int) -> tuple[Estate, dict[str, Scenario]]:
+    estate, calendar = Estate(now), Calendar(founded, now)
+    for team in TEAMS:
+        about = {"displayName": team.replace("-", " ").capitalize(), "admins": [], "members": [], "groups": []}
+        estate.add(f"urn:li:corpGroup:{team}", "corpGroupInfo", about)
+    for domain in DOMAINS:
+        estate.add(f"urn:li:domain:{domain}", "domainProperties", {"name": domain.capitalize(), "customProperties": {}})
+    return estate, {name: build(estate, calendar) for name, build in SCENARIOS.items()}
