@@ -37,8 +37,10 @@ def blank(*names: str) -> None:
 
 
 def forget_real_systems() -> None:
+    # A folder of schema files for the sandbox to validate queries against, not a connection.
+    schema = os.environ.get("DATAHUB_SDL_DIR")
     forget("DATAHUB_")
-    os.environ.update(NO_TELEMETRY)
+    os.environ.update(NO_TELEMETRY | ({"DATAHUB_SDL_DIR": schema} if schema else {}))
     blank(*CATALOG_SETTINGS, WRITE_TOKEN, *OWN_SETTINGS)
     for name in ("no_proxy", "NO_PROXY"):
         os.environ[name] = ",".join(filter(None, (os.environ.get(name), LOOPBACK)))

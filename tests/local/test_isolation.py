@@ -11,20 +11,23 @@ from tests.fixtures.stack import user_environment
 AS_A_TEST_SUBPROCESS = """
 import json, os, tests.settings
 from headwater.environment import prepare_environment
+from incidents.policy import load_policy
 prepare_environment()
-print(json.dumps([dict(os.environ), tests.settings.DATABASE_URL]))
+load_policy()
+print(json.dumps([dict(os.environ), tests.settings.DATABASES["default"]["HOST"]]))
 """
 
 
 def test_a_developer_s_settings_reach_neither_tests_nor_their_subprocesses(tmp_path):
     (tmp_path / ".env").write_text("DATAHUB_GMS_URL=http://production\nSLACK_BOT_TOKEN=production\n")
+    (tmp_path / "headwater.yaml").write_text("not: a policy\n")
     environment = user_environment(DATABASE_URL="postgresql://production/x", DATAHUB_SDL_DIR="sdl", PYTHONPATH=ROOT)
 
     output = subprocess.check_output([sys.executable, "-c", AS_A_TEST_SUBPROCESS], cwd=tmp_path, env=environment)
 
     seen, database = json.loads(output)
     assert not any(seen.get(name) for name in ("DATAHUB_GMS_URL", "SLACK_BOT_TOKEN", "DATABASE_URL"))
-    assert "@127.0.0.1:" in database
+    assert database == "127.0.0.1"
     assert (seen["DATAHUB_SDL_DIR"], seen["DATAHUB_TELEMETRY_ENABLED"]) == ("sdl", "false")
 
 

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -9,7 +10,7 @@ from headwater.local.ports import Port
 from tests.fixtures.environment import ROOT
 from tests.fixtures.stack import headwater, user_environment
 
-SHOW_DATABASE = "from django.conf import settings as s; print(s.DATABASE_URL, s.HEADWATER_AUDIT_KEY)"
+SHOW_DATABASE = "from django.conf import settings as s; print(s.DATABASES['default']['PORT'], s.HEADWATER_AUDIT_KEY)"
 
 
 def test_a_stopped_home_is_started_for_each_command_in_turn(tmp_path):
@@ -31,7 +32,7 @@ def test_database_url_wins_and_missing_keys_come_from_the_home(tmp_path, service
 
     result = headwater("manage", "--home", tmp_path, "shell", "-v0", "-c", SHOW_DATABASE, DATABASE_URL=url)
 
-    assert result.stdout.split() == [url, keys.audit_key], result.stderr
+    assert result.stdout.split() == [str(urlsplit(url).port), keys.audit_key], result.stderr
 
 
 def test_a_mistyped_home_is_an_error_and_is_not_created(tmp_path):

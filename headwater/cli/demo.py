@@ -1,0 +1,95 @@
+"""`headwater demo`: the whole product on the sandbox catalog, with a demo company and users."""
+
+import functools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from headwater.cli.home import home_option, report
+from headwater.cli.up import port_option
+from headwater.local.application import answers, start_application
+from headwater.local.files import write_private
+from headwater.local.home import Home
+from headwater.local.installation import Installation, open_installation
+from headwater.local.ports import Port
+from headwater.local.supervisor import until_signalled
+from incidents.policy import load_policy
+
+DATAHUB_PORT = 8080
+
+
+@click.command()
+@home_option
+@port_option
+@click.option(
+    "--catalog-port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"The sandbox catalog's port. Default: {DATAHUB_PORT} if that is free, else any.",
+)
+def command(home: Path | None, port: int, catalog_port: int | None) -> None:
+    """Run everything on a sandbox catalog with a demo company, until Ctrl-C.
+
+    Ignores DATAHUB_*, DATABASE_URL and REDIS_URL, so it cannot write to your own systems.
+    """
+    folder = Home(home) if home else Home.default("demo")
+    with until_signalled(), open_installation(folder, "demo", report) as installation:
+        _leave_working_directory(folder)
+        _load_policy(folder)
+        site = Port(port)
+        catalog = Port.preferring(DATAHUB_PORT) if catalog_port is None else Port(catalog_port)
+        os.environ.update(HEADWATER_URL=site.url, DATAHUB_GMS_URL=catalog.url)
+        installation.start_servers()
+        report(f"Starting the demo in {folder.path} ...")
+        _start_catalog(installation, catalog)
+        installation.migrate()
+        seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", str(folder.path)))
+        _load_policy(folder)
+        start_application(installation, site)
+        installation.announce()
+
+        demo = {"url": site.url, "catalog_url": catalog.url, **json.loads(seeded)}
+        write_private(folder.demo_file, json.dumps(demo, indent=2).encode() + b"\n")
+        click.echo(_welcome(demo, folder))
+        installation.supervisor.watch()
+
+
+def _leave_working_directory(home: Home) -> None:
+    """Its .env and headwater.yaml describe real systems."""
+    for name in ("HEADWATER_CONFIG", "DATAHUB_SDL_DIR"):
+        if path := os.environ.get(name, "").strip():
+            os.environ[name] = str(Path(path).expanduser().absolute())
+    os.chdir(home.path)
+
+
+def _load_policy(home: Home) -> None:
+    if home.policy.exists():
+        os.environ["HEADWATER_CONFIG"] = str(home.policy)
+    load_policy()
+
+
+def _start_catalog(installation: Installation, port: Port) -> None:
+    state = str(installation.home.path / "catalog.state")
+    arguments = ("headwater", "catalog", "serve", "--port", str(port.release()), "--state", state)
+    is_ready = functools.partial(answers, f"{port.url}/config")
+    installation.supervisor.start(installation.module("catalog", *arguments, is_ready=is_ready))
+
+
+def _welcome(demo: dict[str, Any], home: Home) -> str:
+    width = max(map(len, [*demo["users"], *demo["scenarios"]]))
+    lines = [
+        f"Headwater is running at {demo['url']}",
+        f"The sandbox catalog is at {demo['catalog_url']}",
+        "\nSign in as:",
+        *(f"  {name:<{width}}  {user['password']}" for name, user in demo["users"].items()),
+        "\nAs the responder, open an incident on one of these, then approve its plan as the catalog-approver:",
+        *(
+            f"  {name:<{width}}  {scenario['asset']}" + (f"  column {scenario['column']}" if scenario["column"] else "")
+            for name, scenario in demo["scenarios"].items()
+        ),
+        f"\nAPI tokens are in {home.demo_file}, logs in {home.logs}. Ctrl-C stops everything.",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,86 @@
+"""`headwater up`: the whole product on one machine, against a real DataHub."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+import requests
+
+from headwater.cli.home import home_option, report
+from headwater.local.application import start_application
+from headwater.local.broker import check_broker
+from headwater.local.errors import SetupError
+from headwater.local.home import Home
+from headwater.local.installation import fill_in, open_installation
+from headwater.local.ports import Port
+from headwater.local.postgres import check_database
+from headwater.local.supervisor import until_signalled
+from incidents.policy import load_policy
+
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    metavar="N",
+    help="The site's port on 127.0.0.1; 0 takes a free one.",
+)
+
+
+@click.command()
+@home_option
+@port_option
+def command(home: Path | None, port: int) -> None:
+    """Run everything against the DataHub at DATAHUB_GMS_URL, until Ctrl-C.
+
+    Starts Postgres and a broker unless DATABASE_URL and REDIS_URL name your own.
+    """
+    catalog = _catalog_url()
+    load_policy()
+    if url := os.environ.get("DATABASE_URL"):
+        check_database(url)
+    if url := os.environ.get("REDIS_URL"):
+        check_broker(url)
+    folder = Home(home) if home else Home.default("up")
+    with until_signalled(), open_installation(folder, "up", report) as installation:
+        site = Port(port)
+        fill_in({"HEADWATER_URL": site.url})
+        installation.start_servers()
+        report(f"Starting Headwater in {folder.path} ...")
+        _warn_if_unreachable(catalog)
+        installation.migrate()
+        start_application(installation, site)
+        admin_link = installation.supervisor.run(installation.module("first-admin", "django", "first_admin")).strip()
+        installation.announce()
+
+        public = os.environ["HEADWATER_URL"].rstrip("/")
+        click.echo(f"Headwater is running at {public}" + ("" if public == site.url else f" (listening on {site.url})"))
+        if admin_link:
+            click.echo(f"\n{admin_link}\n")
+        click.echo(f"Logs are in {folder.logs}. Ctrl-C stops everything.")
+        installation.supervisor.watch()
+
+
+def _catalog_url() -> str:
+    url = os.environ.get("DATAHUB_GMS_URL", "").strip()
+    if not url:
+        raise SetupError(
+            "Set DATAHUB_GMS_URL, in the environment or .env, to DataHub's address, such as http://localhost:8080. "
+            "To try Headwater without DataHub, run `headwater demo`."
+        )
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise SetupError("DATAHUB_GMS_URL must be an http or https address, such as http://localhost:8080.")
+    return url.rstrip("/")
+
+
+def _warn_if_unreachable(catalog: str) -> None:
+    try:
+        requests.get(f"{catalog}/config", timeout=5)
+    except requests.RequestException:
+        report("Warning: DataHub does not answer at DATAHUB_GMS_URL. Diagnoses will fail until it does.")
