@@ -48,7 +48,8 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
         installation.migrate()
         seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", str(folder.path)))
         _load_policy(folder)
-        start_application(installation, site)
+        # A second reader, with its MCP server, and a second web process would add about 250 MB.
+        start_application(installation, site, processes=1)
         installation.announce()
 
         demo = {"url": site.url, "catalog_url": catalog.url, **json.loads(seeded)}

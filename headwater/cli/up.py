@@ -50,7 +50,7 @@ def command(home: Path | None, port: int) -> None:
         report(f"Starting Headwater in {folder.path} ...")
         _warn_if_unreachable(catalog)
         installation.migrate()
-        start_application(installation, site)
+        start_application(installation, site, processes=2)
         admin_link = installation.supervisor.run(installation.module("first-admin", "django", "first_admin")).strip()
         installation.announce()
 

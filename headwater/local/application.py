@@ -12,7 +12,7 @@ from headwater.local.ports import LOOPBACK, Port
 from headwater.local.process import Service
 
 # Each queue has a worker of its own, so that a long task on one never holds up another.
-PROCESSES_PER_QUEUE = {"read": 2, "write": 1, "recovery": 1, "messages": 1}
+QUEUES = ("read", "write", "recovery", "messages")
 WRITING_QUEUES = ("write", "recovery")
 CELERY = ("celery", "--app", "headwater.celery")
 
@@ -27,31 +27,32 @@ def answers(url: str) -> bool:
             return False
 
 
-def start_application(installation: Installation, port: Port) -> None:
+def start_application(installation: Installation, port: Port, *, processes: int) -> None:
+    """`processes` is for the web server and the read queue. The other queues get one each."""
     with Celery(broker=os.environ["REDIS_URL"], set_as_current=False, fixups=[]) as client:
-        workers = [_worker(installation, queue, client, port) for queue in PROCESSES_PER_QUEUE]
+        workers = [_worker(installation, queue, client, port, processes if queue == "read" else 1) for queue in QUEUES]
         schedule = str(installation.home.path / "beat-schedule")
         beat = installation.module("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
-        installation.supervisor.start(_web(installation, port), beat, *workers)
+        installation.supervisor.start(_web(installation, port, processes), beat, *workers)
 
 
-def _worker(installation: Installation, queue: str, client: Celery, port: Port) -> Service:
+def _worker(installation: Installation, queue: str, client: Celery, port: Port, processes: int) -> Service:
     node = f"{queue}-{port.number}@{socket.gethostname()}"
     return installation.module(
         f"worker-{queue}",
         *(*CELERY, "worker", "--queues", queue, "--hostname", node, "--loglevel", "INFO"),
-        *("--pool", "prefork", "--concurrency", str(PROCESSES_PER_QUEUE[queue])),
+        *("--pool", "prefork", "--concurrency", str(processes)),
         *("--without-gossip", "--without-mingle"),
         writes=queue in WRITING_QUEUES,
         is_ready=lambda: bool(client.control.ping([node], timeout=0.3)),
     )
 
 
-def _web(installation: Installation, port: Port) -> Service:
+def _web(installation: Installation, port: Port, processes: int) -> Service:
     return installation.module(
         "web",
         *("granian", "--interface", "wsgi", "--host", LOOPBACK, "--port", str(port.release())),
-        *("--workers", "2", "--blocking-threads", "4", "--workers-kill-timeout", "5"),
+        *("--workers", str(processes), "--blocking-threads", "4", "--workers-kill-timeout", "5"),
         "headwater.wsgi:application",
         is_ready=functools.partial(answers, f"{port.url}/readyz"),
     )

@@ -37,6 +37,11 @@ def test_everything_listens_on_loopback_only(demo):
     assert {address.ip for address in listening} == {"127.0.0.1"}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports PSS")
+def test_the_demo_takes_less_than_one_and_a_half_gigabytes(demo):
+    assert sum(process.memory_full_info().pss for process in survivors(demo.processes())) < 1.5e9
+
+
 def test_no_secret_is_in_a_process_s_arguments_or_a_log(demo):
     keys = Home(demo.home).keys()
     secrets = [keys.secret_key, keys.audit_key, keys.postgres_password, keys.broker_password]
