@@ -19,6 +19,7 @@ ENCODINGS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+BYTE_OFFSET = re.compile(r"byte (\d+)")
 CONTENT = re.compile(r"\S")
 
 
@@ -78,6 +79,10 @@ def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise SandboxError(f"{path}, line {error.lineno}: this is not JSON: {error.msg}.") from error
         except ValueError as error:
-            raise SandboxError(f"{path}, from line {line}: this is not JSON: {error}.") from error
+            offset = int(at[1]) if (at := BYTE_OFFSET.search(str(error))) else 0
+            line += text[start:end].encode()[:offset].count(b"\n")
+            raise SandboxError(
+                f"{path}, line {line}: this is not JSON: NaN, Infinity or a broken character."
+            ) from error
         except RecursionError as error:
             raise SandboxError(f"{path}, line {line}: the JSON is nested too deeply.") from error

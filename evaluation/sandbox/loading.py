@@ -1,6 +1,7 @@
 """Loads the records of metadata files: change proposals, patches and the older snapshots."""
 
 import gc
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from datahub.emitter.serialization_helper import pre_json_transform
 from msgspec.structs import replace
 
 from evaluation.sandbox.errors import BadArgument, Invalid, Refusal, SandboxError
@@ -16,10 +16,12 @@ from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.proposals import Envelope, Proposal, Stamp, payload, propose, snapshot_aspects
 from evaluation.sandbox.model.registry import ASPECTS
 from evaluation.sandbox.model.release import NEWER_ENTITIES, SYSTEM_ACTOR
-from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.model.values import Json, from_avro
 from evaluation.sandbox.store.catalog import Catalog
 from evaluation.sandbox.store.properties import UndefinedProperties
 from evaluation.sandbox.store.transaction import checked, plan_changes
+
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.]*")
 
 
 class LoadReport(msgspec.Struct, frozen=True):
@@ -103,6 +105,8 @@ class Loader:
 
     def _is_supported(self, urn: str, name: str) -> bool:
         if name not in ASPECTS:
+            if not NAME.fullmatch(name):
+                raise BadArgument(f"{name!a} is not the name of an aspect")
             self._skipped[name] += 1
             return False
         try:
@@ -122,7 +126,8 @@ class Loader:
             return Stamp(self._now, SYSTEM_ACTOR)
         modified = system.get("aspectModified")
         actor = modified.get("actor", SYSTEM_ACTOR) if isinstance(modified, dict) else SYSTEM_ACTOR
-        return Stamp(system.get("lastObserved") or self._now, actor)
+        observed = system.get("lastObserved") or self._now
+        return Stamp(int(observed) if isinstance(observed, float) and observed.is_integer() else observed, actor)
 
     def _write(self, place: object, step: Proposal | Deletion) -> bool:
         catalog = self._catalog
@@ -145,8 +150,7 @@ def _accepted(proposal: Proposal) -> Proposal:
     try:
         return checked(proposal)
     except Invalid:
-        # Files may use Avro's spelling, with nulls and other type names, which the SDK converts before it sends.
-        return checked(replace(proposal, value=pre_json_transform(proposal.value)))
+        return checked(replace(proposal, value=from_avro(proposal.value)))
 
 
 def _located(place: object, error: Exception) -> SandboxError:

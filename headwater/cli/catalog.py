@@ -1,5 +1,6 @@
 """`headwater catalog`: the sandbox catalog on its own."""
 
+import gc
 import os
 import signal
 import threading
@@ -31,6 +32,8 @@ def serve(paths: tuple[Path, ...], port: int, latency_ms: int, state: Path | Non
     sdl_dir = os.environ.get("DATAHUB_SDL_DIR")
     sandbox = Sandbox(state=state, port=port, latency_ms=latency_ms, sdl_dir=Path(sdl_dir) if sdl_dir else None)
     report = sandbox.load(*paths, once=True)
+    # The collector would otherwise rescan the whole catalog now and then, in the middle of a request.
+    gc.freeze()
     try:
         with sandbox:
             for line in _summary(report) if paths else ():

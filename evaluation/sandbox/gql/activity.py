@@ -6,6 +6,7 @@ from evaluation.sandbox.gql.fields import (
     Arguments,
     Context,
     Field,
+    Resolve,
     Types,
     at,
     constant,
@@ -15,7 +16,7 @@ from evaluation.sandbox.gql.fields import (
 )
 from evaluation.sandbox.gql.search import AndFilter, as_filter, window
 from evaluation.sandbox.model.values import Json
-from evaluation.sandbox.store.filters import Criterion
+from evaluation.sandbox.store.filters import Criterion, Filter
 from evaluation.sandbox.store.search import Sort
 
 NEWEST_FIRST = (Sort("created", descending=True),)
@@ -25,10 +26,19 @@ class TimeWindow(Arguments, frozen=True, kw_only=True):
     start_time_millis: int | None = None
     end_time_millis: int | None = None
     limit: int | None = None
+
+    def where(self) -> Filter:
+        return ()
+
+
+class FilteredWindow(TimeWindow, frozen=True, kw_only=True):
     filter: AndFilter | None = None
 
+    def where(self) -> Filter:
+        return as_filter([self.filter]) if self.filter else ()
 
-def timeseries(aspect: str, type: str, *, privilege: str | None = None, sort: str = "timestampMillis") -> Field:
+
+def timeseries(aspect: str, privilege: str | None = None, sort: str = "timestampMillis") -> Resolve:
     """The window is always on `timestampMillis`, whatever the order. Without the privilege the list is empty."""
 
     def resolve(urn: str, asked: TimeWindow, context: Context) -> list[Json]:
@@ -40,12 +50,12 @@ def timeseries(aspect: str, type: str, *, privilege: str | None = None, sort: st
             start=asked.start_time_millis,
             end=asked.end_time_millis,
             limit=asked.limit,
-            where=as_filter([asked.filter]) if asked.filter else (),
+            where=asked.where(),
             sort=sort,
         )
         return [row.value for row in rows]
 
-    return Field(resolve, type, TimeWindow)
+    return resolve
 
 
 class Runs(Arguments, frozen=True, kw_only=True):
@@ -72,9 +82,9 @@ def job_runs(urn: str, asked: Runs, context: Context) -> Json:
     return _runs(context, asked, Criterion("parentTemplate", [urn]), Criterion("hasRunEvents", ["true"]))
 
 
-OPERATIONS = timeseries("operation", "Operation", privilege="operations", sort="lastUpdatedTimestamp")
-PROFILES = timeseries("datasetProfile", "DatasetProfile", privilege="profiles")
-RUN_STATE = timeseries("dataProcessInstanceRunEvent", "DataProcessRunEvent")
+OPERATIONS = Field(timeseries("operation", "operations", sort="lastUpdatedTimestamp"), "Operation", FilteredWindow)
+PROFILES = Field(timeseries("datasetProfile", "profiles"), "DatasetProfile", FilteredWindow)
+RUN_STATE = Field(timeseries("dataProcessInstanceRunEvent"), "DataProcessRunEvent", TimeWindow)
 DATASET_RUNS = Field(dataset_runs, "DataProcessInstanceResult", DatasetRuns)
 JOB_RUNS = Field(job_runs, "DataProcessInstanceResult", Runs)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal
 
-from evaluation.sandbox.gql.activity import TimeWindow
+from evaluation.sandbox.gql.activity import FilteredWindow
 from evaluation.sandbox.gql.columns import column_type
 from evaluation.sandbox.gql.fields import (
     Arguments,
@@ -19,7 +19,7 @@ from evaluation.sandbox.gql.fields import (
     float32,
 )
 from evaluation.sandbox.gql.lineage import related
-from evaluation.sandbox.gql.search import as_filter, window
+from evaluation.sandbox.gql.search import window
 from evaluation.sandbox.model.values import Json
 from evaluation.sandbox.store.filters import Criterion, narrowed
 
@@ -43,13 +43,13 @@ def assertions(urn: str, asked: Assertions, context: Context) -> Json:
     return page | {"count": len(page["items"]), "assertions": [each for each in page["items"] if is_shown(each)]}
 
 
-class RunEvents(TimeWindow, frozen=True, kw_only=True):
+class RunEvents(FilteredWindow, frozen=True, kw_only=True):
     status: Literal["COMPLETE"] | None = None
 
 
 def run_events(urn: str, asked: RunEvents, context: Context) -> Json:
     """The counts are of the events returned, not of all that there are."""
-    where = as_filter([asked.filter]) if asked.filter else ()
+    where = asked.where()
     rows = context.catalog.timeseries.query(
         urn,
         "assertionRunEvent",

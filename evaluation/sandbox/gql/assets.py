@@ -4,18 +4,7 @@ from evaluation.sandbox.gql import activity, assertions, incidents, search, usag
 from evaluation.sandbox.gql import aspects as shared
 from evaluation.sandbox.gql.aspects import CUSTOM, NEVER, key_part, name_or_key, own_name, platform
 from evaluation.sandbox.gql.columns import SCHEMA_METADATA
-from evaluation.sandbox.gql.fields import (
-    Arguments,
-    Context,
-    Field,
-    Types,
-    aspect,
-    at,
-    computed,
-    dig,
-    fields,
-    in_aspect,
-)
+from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, aspect, at, computed, dig, fields, in_aspect
 from evaluation.sandbox.gql.kinds import as_entity
 from evaluation.sandbox.gql.lineage import LINEAGE
 from evaluation.sandbox.model import urns

@@ -56,7 +56,7 @@ class ServedFields:
     def __init__(self, document: DocumentNode, *, has_schema: bool) -> None:
         self._fragments = fragments_of(document)
         self._has_schema = has_schema
-        self._measured: dict[str, tuple[int, int]] = {}
+        self._depths: dict[str, int] = {}
         self._errors: list[GraphQLError] = []
 
     def errors(self, operation: OperationDefinitionNode) -> list[GraphQLError]:
@@ -68,7 +68,7 @@ class ServedFields:
         return self._errors
 
     def _measure(self, selections: SelectionSetNode, type_name: str, node: graphql.Node) -> tuple[int, int]:
-        """The depth, and the number of fields with fragments written out."""
+        """The depth, and the number of fields."""
         if type_name not in TYPES:
             return self._refuse(f"Type '{type_name}' is undefined, or not served by the sandbox catalog", node)
         sizes = [self._selection(selection, type_name) for selection in selections.selections]
@@ -84,9 +84,12 @@ class ServedFields:
             return self._refuse(f"Objects of type '{type_name}' can never be of type '{condition}'", node)
         if isinstance(fragment, InlineFragmentNode):
             return self._measure(fragment.selection_set, condition, fragment)
-        if fragment.name.value not in self._measured:
-            self._measured[fragment.name.value] = self._measure(fragment.selection_set, condition, fragment)
-        return self._measured[fragment.name.value]
+        # The official MCP server's documents are within the limit only if a fragment counts once, however often used.
+        if fragment.name.value in self._depths:
+            return self._depths[fragment.name.value], 0
+        depth, complexity = self._measure(fragment.selection_set, condition, fragment)
+        self._depths[fragment.name.value] = depth
+        return depth, complexity
 
     def _field(self, node: FieldNode, type_name: str) -> tuple[int, int]:
         name = node.name.value

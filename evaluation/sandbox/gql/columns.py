@@ -1,17 +1,6 @@
 """Schemas, their columns, and column lineage."""
 
-from evaluation.sandbox.gql.fields import (
-    Arguments,
-    Context,
-    Field,
-    Types,
-    at,
-    computed,
-    constant,
-    fields,
-    owned,
-    part,
-)
+from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, at, computed, constant, fields, owned, part
 from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.values import Json
 

@@ -91,6 +91,7 @@ ENTITIES: Types = {
         info=aspect("corpGroupInfo", "CorpGroupInfo"),
         editableProperties=aspect("corpGroupEditableInfo", "CorpGroupEditableProperties"),
     ),
+    "DataHubView": fields(name=in_aspect("dataHubViewInfo", "name")),
     "DataPlatform": fields(
         name=key_part("platformName"), properties=aspect("dataPlatformInfo", "DataPlatformProperties")
     ),
@@ -171,7 +172,6 @@ TYPES: Types = {
     "CorpUserEditableInfo": USER_EDITS,
     "CorpUserSettings": fields(views="CorpUserViewsSettings"),
     "CorpUserViewsSettings": fields(defaultView=constant(None, "DataHubView")),
-    "DataHubView": fields("urn name"),
     "CorpGroupProperties": fields("displayName description email slack"),
     "CorpGroupInfo": fields("displayName description email groups", admins="CorpUser", members="CorpUser"),
     "CorpGroupEditableProperties": fields("description slack email pictureLink"),

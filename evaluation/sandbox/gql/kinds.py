@@ -18,6 +18,7 @@ KINDS = {
     "dashboard": ("Dashboard", "DASHBOARD"),
     "dataFlow": ("DataFlow", "DATA_FLOW"),
     "dataHubRole": ("DataHubRole", "DATAHUB_ROLE"),
+    "dataHubView": ("DataHubView", "DATAHUB_VIEW"),
     "dataJob": ("DataJob", "DATA_JOB"),
     "dataPlatform": ("DataPlatform", "DATA_PLATFORM"),
     "dataPlatformInstance": ("DataPlatformInstance", "DATA_PLATFORM_INSTANCE"),

@@ -57,7 +57,7 @@ class GrantArguments(Arguments, frozen=True, kw_only=True):
 
 def _loaded(urn: str) -> str:
     """Any well-formed URN loads: what was never written is a stub that has only its key."""
-    urns.key_of(urn)
+    urns.loadable_entity(urn)
     return urn
 
 

@@ -18,7 +18,6 @@ from graphql import (
     value_from_ast_untyped,
 )
 
-from evaluation.sandbox.errors import Refusal
 from evaluation.sandbox.gql.checks import fragments_of, possible_types
 from evaluation.sandbox.gql.fields import Context, Field, constant
 from evaluation.sandbox.gql.kinds import POSSIBLE_TYPES, concrete_type
@@ -65,13 +64,14 @@ class Execution:
 
     def _plan(self, selection_sets: Sequence[SelectionSetNode | None], type_name: str) -> list[Step]:
         by_key: dict[str, list[FieldNode]] = {}
+        spread: set[int] = set()
         for selections in selection_sets:
-            for node in self._fields(selections, type_name):
+            for node in self._fields(selections, type_name, spread):
                 by_key.setdefault((node.alias or node.name).value, []).append(node)
         served = {"__typename": constant(type_name), **TYPES[type_name]}
         return [Step(key, served[nodes[0].name.value], nodes) for key, nodes in by_key.items()]
 
-    def _fields(self, selections: SelectionSetNode | None, type_name: str) -> Iterator[FieldNode]:
+    def _fields(self, selections: SelectionSetNode | None, type_name: str, spread: set[int]) -> Iterator[FieldNode]:
         for node in selections.selections if selections else ():
             if not self._is_included(node):
                 continue
@@ -80,8 +80,10 @@ class Execution:
                 continue
             fragment = self._fragments[node.name.value] if isinstance(node, FragmentSpreadNode) else node
             assert isinstance(fragment, FragmentDefinitionNode | InlineFragmentNode)
-            if not fragment.type_condition or type_name in possible_types(fragment.type_condition.name.value):
-                yield from self._fields(fragment.selection_set, type_name)
+            condition = fragment.type_condition.name.value if fragment.type_condition else type_name
+            if type_name in possible_types(condition) and id(fragment) not in spread:
+                spread.add(id(fragment))
+                yield from self._fields(fragment.selection_set, type_name, spread)
 
     def _is_included(self, node: SelectionNode) -> bool:
         return all(
@@ -111,10 +113,11 @@ class Execution:
             if isinstance(value, list):
                 return [self._item(step, step.type_name, item, (path, index)) for index, item in enumerate(value)]
             return self._complete(step, step.type_name, value, path)
-        except Refusal as refusal:
-            error = _located(str(refusal), step, path, refusal)
         except GraphQLError as below:
             error = below
+        except Exception as failure:
+            # As in any GraphQL server, whatever a resolver raises becomes an error at its field.
+            error = _located(str(failure), step, path, failure)
         if field.type and field.type.endswith("!"):
             raise error
         self.errors.append(error)

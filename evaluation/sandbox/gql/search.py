@@ -48,6 +48,9 @@ class SortCriterion(Arguments, frozen=True, kw_only=True):
     field: str
     sort_order: Literal["ASCENDING", "DESCENDING"]
 
+    def as_sort(self) -> Sort:
+        return Sort(self.field, self.sort_order == "DESCENDING")
+
 
 class SortInput(Arguments, frozen=True, kw_only=True):
     sort_criterion: SortCriterion | None = None
@@ -82,7 +85,7 @@ class Criteria(Arguments, frozen=True, kw_only=True):
     def sort(self) -> list[Sort]:
         given = self.sort_input or SortInput()
         criteria = given.sort_criteria or ([given.sort_criterion] if given.sort_criterion else [])
-        return [Sort(criterion.field, criterion.sort_order == "DESCENDING") for criterion in criteria]
+        return [criterion.as_sort() for criterion in criteria]
 
 
 class SearchInput(Criteria, frozen=True, kw_only=True):
@@ -98,22 +101,30 @@ class ScrollInput(Criteria, frozen=True, kw_only=True):
     keep_alive: str = "5m"
 
 
-class MembersInput(SearchInput, frozen=True, kw_only=True):
-    query: str = "*"
-    count: int = 20
-
-
-class QueriesInput(Criteria, frozen=True, kw_only=True):
-    query: str = ""
-    start: int = 0
-    count: int = 100
-    source: Literal["MANUAL", "SYSTEM"] | None = None
-    dataset_urn: str | None = None
-
-
 class Paging(Arguments, frozen=True, kw_only=True):
     start: int = 0
     count: int = 100
+
+
+class MembersInput(Paging, frozen=True, kw_only=True):
+    query: str = "*"
+    count: int = 20
+    filters: list[FacetFilter] = []
+
+    def as_search(self) -> SearchInput:
+        return SearchInput(query=self.query, start=self.start, count=self.count, filters=self.filters)
+
+
+class QueriesOrder(Arguments, frozen=True, kw_only=True):
+    sort_criterion: SortCriterion = SortCriterion(field="createdAt", sort_order="DESCENDING")
+
+
+class QueriesInput(Paging, frozen=True, kw_only=True):
+    query: str = ""
+    source: Literal["MANUAL", "SYSTEM"] | None = None
+    dataset_urn: str | None = None
+    or_filters: list[AndFilter] = []
+    sort_input: QueriesOrder = QueriesOrder()
 
 
 class SearchArguments(Arguments, frozen=True, kw_only=True):
@@ -187,7 +198,7 @@ def scroll(_: None, arguments: ScrollArguments, context: Context) -> Json:
 def members(field: str) -> Field:
     """The entities of a domain or a container."""
     return Field(
-        lambda urn, arguments, context: _search(context, arguments.input, Criterion(field, [urn])),
+        lambda urn, arguments, context: _search(context, arguments.input.as_search(), Criterion(field, [urn])),
         "SearchResults",
         MembersArguments,
     )
@@ -195,14 +206,18 @@ def members(field: str) -> Field:
 
 def product_assets(urn: str, arguments: MembersArguments, context: Context) -> Json:
     assets = (context.aspect(urn, "dataProductProperties") or {}).get("assets", ())
-    return _search(context, arguments.input, Criterion("urn", [asset["destinationUrn"] for asset in assets]))
+    return _search(
+        context, arguments.input.as_search(), Criterion("urn", [asset["destinationUrn"] for asset in assets])
+    )
 
 
 def list_queries(_: None, arguments: QueriesArguments, context: Context) -> Json:
     asked = arguments.input
     wanted = {"source": asked.source, "entities": asked.dataset_urn}
-    where = narrowed(asked.where(), *(Criterion(name, [value]) for name, value in wanted.items() if value))
-    order = asked.sort() or [Sort("createdAt", descending=True)]
+    where = narrowed(
+        as_filter(asked.or_filters), *(Criterion(name, [value]) for name, value in wanted.items() if value)
+    )
+    order = [asked.sort_input.sort_criterion.as_sort()]
     found = context.catalog.search.find(["query"], query=asked.query, where=where, sort=order)
     return window(found, asked.start, asked.count)
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from datahub.emitter.serialization_helper import pre_json_transform
 from datahub.metadata.schema_classes import SystemMetadataClass
 
 from evaluation.sandbox.errors import BadArgument, Invalid, Unhandled
 from evaluation.sandbox.model import schemas, urns
 from evaluation.sandbox.model.registry import ASPECTS, AspectSpec, EntitySpec, entity_named
 from evaluation.sandbox.model.release import NO_RUN_ID
-from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.model.values import Json, from_avro
 
 CHANGE_TYPES = ("UPSERT", "UPDATE", "CREATE", "CREATE_ENTITY", "PATCH")
 ASPECT_OF_RECORD = {schemas.pegasus_name(aspect.schema): name for name, aspect in ASPECTS.items()}
@@ -89,7 +88,7 @@ def propose(
     """Checks the target. The value is checked when it is written, which an asynchronous client never hears of."""
     entity = urns.valid_entity(urn)
     if entity_type is not None and entity_type != entity.name and entity_type.lower() != entity.name.lower():
-        raise Invalid(f"URN entity type does not match MCP entity type. {entity.name} != {entity_type}")
+        raise Invalid(f"URN entity type does not match MCP entity type. {entity.name!r} != {entity_type!r}")
     if (aspect := entity.aspects.get(aspect_name)) is None:
         raise Invalid(f"Unknown aspect {aspect_name} for entity {entity.name}")
     if change not in CHANGE_TYPES or (aspect.is_timeseries and change != "UPSERT"):
@@ -101,9 +100,8 @@ def propose(
 def system_metadata(given: Json | None, stamp: Stamp) -> Json:
     if not given:
         return {"lastObserved": stamp.time, "runId": NO_RUN_ID}
-    shape = schemas.record_shape(SystemMetadataClass)
     try:
-        system: Json = msgspec.convert(pre_json_transform(given) if None in given.values() else given, shape)
+        system = schemas.as_record(from_avro(given) if None in given.values() else given, SystemMetadataClass)
     except msgspec.ValidationError as error:
         raise Invalid(f"Failed to validate systemMetadata: {error}") from error
     system["lastObserved"] = system.get("lastObserved") or stamp.time

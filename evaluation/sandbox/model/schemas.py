@@ -91,17 +91,37 @@ def walk(schema: Any, path: FieldPath = (), props: Json | None = None) -> Iterat
 def annotations(schema: Any, name: str) -> dict[FieldPath, Json]:
     """One kind of annotation, by the path it applies to. An outer field may override or switch off an inner one's."""
     found: dict[FieldPath, Json | None] = {}
-    for path, _, props in walk(schema):
+    for path, field_schema, props in walk(schema):
         if (annotation := props.get(name)) is None:
             continue
         if any(key.startswith("/") for key in annotation):
             for suffix, override in annotation.items():
-                found.setdefault(path + field_path(suffix), override)
+                # Some single values are annotated as if they were lists.
+                is_single = field_schema.type in PRIMITIVES
+                found.setdefault(path if is_single else path + field_path(suffix), override)
         else:
             found.setdefault(path, annotation)
     return {path: annotation for path, annotation in found.items() if annotation is not None}
 
 
 @cache
-def record_shape(record_class: Any) -> Any:
+def _record_shape(record_class: Any) -> Any:
     return shape(record_class.RECORD_SCHEMA)
+
+
+def as_record(given: Any, record_class: Any) -> Json:
+    """A checked copy. Raises `msgspec.ValidationError`."""
+    try:
+        value: Json = msgspec.convert(given, _record_shape(record_class))
+    except msgspec.ValidationError:
+        # Pegasus takes 5.0 for 5.
+        value = msgspec.convert(_with_integers(given), _record_shape(record_class))
+    return value
+
+
+def _with_integers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -8,7 +8,7 @@ import msgspec
 
 from evaluation.sandbox.errors import BadArgument
 from evaluation.sandbox.model.registry import EntitySpec, entity_named
-from evaluation.sandbox.model.schemas import record_shape
+from evaluation.sandbox.model.schemas import as_record
 from evaluation.sandbox.model.values import Json
 
 URN = re.compile(r"urn:[a-z]+:([a-z][A-Za-z0-9_]*):(.+)", re.DOTALL)
@@ -51,21 +51,29 @@ def key_of(urn: str) -> Json:
 
 @lru_cache(maxsize=200_000)
 def referenced_entity(urn: str) -> EntitySpec:
-    """The check on a URN inside an aspect, which is lighter than that on the URN being written."""
+    """Checks only the entity type and the number of parts, as for most URNs inside an aspect."""
     key_of(urn)
     return entity_named(type_of(urn))
 
 
 @lru_cache(maxsize=200_000)
-def valid_entity(urn: str) -> EntitySpec:
+def loadable_entity(urn: str) -> EntitySpec:
+    """Also checks the parts of the key: the environment, and the URNs among them."""
     key = key_of(urn)
     entity = entity_named(type_of(urn))
     try:
-        msgspec.convert(key, record_shape(entity.key.record_class))
+        as_record(key, entity.key.record_class)
         for path, _, _ in entity.key.urn_fields:
             referenced_entity(key[path[0]])
     except (msgspec.ValidationError, BadArgument) as error:
         raise BadArgument(f"Invalid urn: {urn} Cause: {error}") from error
+    return entity
+
+
+@lru_cache(maxsize=200_000)
+def valid_entity(urn: str) -> EntitySpec:
+    """The check on a URN that is written."""
+    entity = loadable_entity(urn)
     if urn != urn.strip():
         raise BadArgument("Error: cannot provide an URN with leading or trailing whitespace")
     if entity.name != "schemaField" and _is_too_long(urn):

@@ -8,7 +8,7 @@ import msgspec
 from evaluation.sandbox.errors import BadArgument, Invalid
 from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.registry import ENTITIES, AspectSpec
-from evaluation.sandbox.model.schemas import record_shape
+from evaluation.sandbox.model.schemas import as_record
 from evaluation.sandbox.model.values import FieldPath, Json, values_at
 
 FIELD_LISTS = {"schemaMetadata": "fields", "editableSchemaMetadata": "editableSchemaFieldInfo"}
@@ -18,8 +18,8 @@ DATA_TYPES = ("string", "number", "date", "urn", "rich_text")
 def validated(aspect: AspectSpec, given: Any) -> Json:
     """A checked copy of the value, without the fields that DataHub 1.6 does not know."""
     try:
-        value: Json = msgspec.convert(given, record_shape(aspect.record_class))
-    except msgspec.ValidationError as error:
+        value = as_record(given, aspect.record_class)
+    except (msgspec.ValidationError, RecursionError) as error:
         raise Invalid(f"Failed to validate {aspect.name}: {error}") from error
     for path in aspect.unions:
         if any(len(union) != 1 for union in values_at(value, path)):
@@ -48,11 +48,11 @@ def _shown(path: FieldPath) -> str:
 
 @lru_cache(maxsize=200_000)
 def _reference_problem(urn: str, urn_class: str, targets: frozenset[str] | None) -> str | None:
+    required = ENTITIES.get(urn_class.removesuffix("Urn").lower())
     try:
-        urns.referenced_entity(urn)
+        (urns.loadable_entity if required else urns.referenced_entity)(urn)
     except BadArgument as error:
         return str(error)
-    required = ENTITIES.get(urn_class.removesuffix("Urn").lower())
     if required is not None and urns.type_of(urn) != required.name:
         return f"Unable to instantiate urn type: {urn_class}"
     if targets is not None and urns.type_of(urn) not in targets:

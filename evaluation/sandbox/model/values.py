@@ -23,5 +23,14 @@ def _entries(value: Any) -> list[str]:
     return [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else []
 
 
+def from_avro(value: Any) -> Any:
+    """The SDK's objects are spelt with nulls and other type names, which it converts before it sends them."""
+    if isinstance(value, list):
+        return [from_avro(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {str(key).replace(".pegasus2avro.", "."): from_avro(item) for key, item in value.items() if item is not None}
+
+
 def field_path(text: str) -> FieldPath:
     return tuple(text.strip("/").split("/"))
