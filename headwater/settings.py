@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "incidents",
 ]
 MIDDLEWARE = [
+    "incidents.web.middleware.Safeguards",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -62,6 +63,8 @@ HEADWATER_URL = _url.geturl()
 ALLOWED_HOSTS = [_url.netloc.removesuffix(f":{_url.port}"), "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [HEADWATER_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _url.scheme == "https" else 0
+CSRF_FAILURE_VIEW = "incidents.web.errors.csrf_failure"
 HEADWATER_PROXIES = count("HEADWATER_PROXIES", 0, least=0)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if HEADWATER_PROXIES else None
 DATA_UPLOAD_MAX_MEMORY_SIZE = count("HEADWATER_MAX_BODY_BYTES", 1024 * 1024)
@@ -78,12 +81,13 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["incidents.web.tags"],
         },
     }
 ]
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [folder for folder in [PACKAGE / "static"] if folder.is_dir()]
+STATICFILES_DIRS = [PACKAGE / "static"]
 WHITENOISE_USE_FINDERS = True
 
 REST_FRAMEWORK: dict[str, Any] = {
@@ -115,6 +119,7 @@ SPECTACULAR_SETTINGS = {
 # Login
 
 AUTH_USER_MODEL = "approvals.User"
+LOGIN_URL = "web:login"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},

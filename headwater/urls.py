@@ -1,9 +1,16 @@
 from django.urls import include, path
 
 from headwater import health
+from incidents.web import errors
 
 urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("readyz", health.readyz, name="readyz"),
     path("api/v1/", include("incidents.api.urls")),
+    path("", include("incidents.web.urls")),
 ]
+
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

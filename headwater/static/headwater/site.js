@@ -1,0 +1,141 @@
+// Conveniences only: every page works without this script.
+"use strict";
+
+const REFRESH_MS = 1500;
+const SLOWEST_REFRESH_MS = 15000;
+const FOCUSABLE = "a[href], button, summary, [tabindex]";
+
+function localiseTimes(root) {
+  for (const element of root.querySelectorAll("time[data-style]")) {
+    const moment = new Date(element.dateTime);
+    if (Number.isNaN(moment.getTime())) continue;
+    const text = moment.toLocaleString(undefined, {
+      year: moment.getFullYear() === new Date().getFullYear() ? undefined : "numeric",
+      month: "short",
+      day: "numeric",
+      hour: "2-digit",
+      minute: "2-digit",
+      second: element.dataset.style === "seconds" ? "2-digit" : undefined,
+      hourCycle: "h23",
+      timeZoneName: "short",
+    });
+    if (element.dataset.style === "ago") element.title = text;
+    else element.textContent = text;
+  }
+}
+
+function addCopyButtons(root) {
+  for (const block of root.querySelectorAll("[data-copy]")) {
+    const code = block.querySelector("code");
+    const button = Object.assign(document.createElement("button"), {
+      type: "button",
+      className: "button small",
+      textContent: "Copy",
+      ariaLive: "polite",
+    });
+    button.addEventListener("click", async () => {
+      try {
+        await navigator.clipboard.writeText(code.textContent);
+        button.textContent = "Copied";
+      } catch {
+        // Browsers offer the clipboard only over https and on loopback.
+        getSelection().selectAllChildren(code);
+        button.textContent = "Selected";
+      }
+      setTimeout(() => (button.textContent = "Copy"), 2000);
+    });
+    block.append(button);
+  }
+}
+
+function enhance(root) {
+  localiseTimes(root);
+  addCopyButtons(root);
+}
+
+function closeConfirmations(except) {
+  for (const open of document.querySelectorAll("details.confirm[open]")) {
+    if (open.contains(except)) continue;
+    if (open.contains(document.activeElement)) open.querySelector("summary").focus();
+    open.open = false;
+  }
+}
+
+// Live refresh. While <body> has data-refresh, each [data-live] region follows the server's copy of the page.
+
+// Django masks the CSRF token anew each time, which is no change.
+const markupOf = (region) => region.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+const regionsOf = (page) => [...page.querySelectorAll("[data-live]")];
+const digestsOf = (region) => [...region.querySelectorAll("[name=digest]")].map((input) => input.value).join();
+const shown = new Map(regionsOf(document).map((region) => [region.id, markupOf(region)]));
+
+function isInUse(region) {
+  const typing = [...region.querySelectorAll("textarea, input:not([type=hidden])")].some(
+    (field) => field === document.activeElement || field.value !== field.defaultValue,
+  );
+  const selection = getSelection();
+  const selecting = !selection.isCollapsed && region.contains(selection.anchorNode);
+  return typing || selecting || region.querySelector("details.confirm[open]") !== null;
+}
+
+// A button must never come to approve another plan than the one that its reader saw.
+function wouldSwapDecision(region, fresh) {
+  return digestsOf(region) && digestsOf(fresh) && digestsOf(region) !== digestsOf(fresh);
+}
+
+function replace(region, fresh) {
+  const keyOf = (details, index) => details.id || `${index} ${details.firstElementChild.textContent}`;
+  const folds = new Map([...region.querySelectorAll("details")].map((one, index) => [keyOf(one, index), one.open]));
+  const focused = region.contains(document.activeElement) ? document.activeElement : null;
+  shown.set(region.id, markupOf(fresh));
+  region.replaceChildren(...fresh.childNodes);
+  enhance(region);
+  region.querySelectorAll("details").forEach((one, index) => (one.open = folds.get(keyOf(one, index)) ?? one.open));
+  if (!focused) return;
+  const twins = [...region.querySelectorAll(FOCUSABLE)].filter((one) => one.textContent === focused.textContent);
+  twins[0]?.focus({ preventScroll: true });
+}
+
+// Returns whether any region had to be left as it was.
+function apply(page) {
+  let held = false;
+  for (const fresh of regionsOf(page)) {
+    const region = document.getElementById(fresh.id);
+    if (!region || shown.get(fresh.id) === markupOf(fresh)) continue;
+    if (isInUse(region) || wouldSwapDecision(region, fresh)) held = true;
+    else replace(region, fresh);
+  }
+  return held;
+}
+
+async function refresh(delay) {
+  await new Promise((resolve) => setTimeout(resolve, delay));
+  if (document.hidden) return refresh(REFRESH_MS);
+  const notice = document.getElementById("stale");
+  const slower = Math.min(delay * 1.1, SLOWEST_REFRESH_MS);
+  try {
+    const response = await fetch(location.href, { headers: { "X-Refresh": "1" } });
+    if (response.status >= 500) throw new Error(response.statusText);
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    // The session ended or a role was revoked, and asking again would not help.
+    if (!response.ok || !regionsOf(page).length) return void (notice.hidden = false);
+    const held = apply(page);
+    notice.hidden = !held;
+    if (held || "refresh" in page.body.dataset) refresh(slower);
+  } catch {
+    notice.hidden = false;
+    refresh(Math.min(delay * 2, SLOWEST_REFRESH_MS));
+  }
+}
+
+enhance(document);
+document.addEventListener("keydown", (event) => event.key === "Escape" && closeConfirmations(null));
+document.addEventListener("click", (event) => closeConfirmations(event.target));
+document.addEventListener(
+  "toggle",
+  ({ target }) => target.matches(".confirm[open]") && target.querySelector("textarea")?.focus(),
+  { capture: true },
+);
+// Reloading a page that shows a new secret would otherwise send its form again, and make another.
+if (document.querySelector("[data-once]")) history.replaceState(null, "", location.href);
+if ("refresh" in document.body.dataset) refresh(REFRESH_MS / 2);

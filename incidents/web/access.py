@@ -1,0 +1,66 @@
+"""Roles and tokens as the account and people pages offer them."""
+
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.db.models import F, QuerySet
+
+from approvals.models import Token, User
+from approvals.roles import SERVICE_ROLES, Role, Scope
+from approvals.tokens import DEFAULT_LIFETIME, DEFAULT_SCOPES, LONGEST_NAME
+from incidents.web.forms import Form
+
+ROLES = {
+    Role.VIEWER: "Reads incidents and plans.",
+    Role.RESPONDER: "Opens, diagnoses and resolves incidents, and retries plans.",
+    Role.AUDITOR: "Reads the audit log.",
+    Role.ADMIN: "Manages people, roles and service tokens, and reads the audit log.",
+    Role.CATALOG_APPROVER: "Approves plans that write to DataHub.",
+    Role.CODE_APPROVER: "Approves plans that ask for a code approver.",
+    Role.RECOVERY_APPROVER: "Approves plans that ask for a recovery approver.",
+    Role.ML_APPROVER: "Approves plans that ask for an ML approver.",
+}
+SCOPES = {
+    Scope.READ: "Read what its roles can see.",
+    Scope.WRITE: "Send alerts and act on incidents.",
+    Scope.APPROVE: "Approve and reject plans as you.",
+}
+LIFETIMES = {"7": "In 7 days", "30": "In 30 days", "90": "In 90 days", "365": "In a year", "never": "Never"}
+
+
+def checkboxes(described: Mapping[Any, str], initial: Collection[str], *, required: bool = True) -> forms.Field:
+    """For members of one enum, each with its description."""
+    members = {str(member): member for member in described}
+    return forms.TypedMultipleChoiceField(
+        coerce=members.get,
+        choices=list(described.items()),
+        initial=list(initial),
+        required=required,
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one."},
+    )
+
+
+class TokenForm(Form):
+    name = forms.CharField(max_length=LONGEST_NAME, help_text="What will use it.")
+    scopes = checkboxes(SCOPES, DEFAULT_SCOPES)
+    lifetime = forms.ChoiceField(label="Expires", choices=list(LIFETIMES.items()), initial=str(DEFAULT_LIFETIME.days))
+
+    def clean_lifetime(self) -> timedelta | None:
+        days = self.cleaned_data["lifetime"]
+        return None if days == "never" else timedelta(days=int(days))
+
+
+class ServiceTokenForm(TokenForm):
+    # It shares a page with another form that has roles.
+    prefix = "token"
+    roles = checkboxes({role: ROLES[role] for role in ROLES if role in SERVICE_ROLES}, [Role.RESPONDER])
+    scopes = checkboxes({scope: SCOPES[scope] for scope in DEFAULT_SCOPES}, DEFAULT_SCOPES)
+    field_order = ["name", "roles"]
+
+
+def tokens_of(user: User | None) -> QuerySet[Token]:
+    """With no user, the service tokens. The revoked come last."""
+    return Token.objects.filter(user=user).order_by(F("revoked_at").desc(nulls_first=True), "-pk")

@@ -1,0 +1,54 @@
+"""A diagnosis, arranged for reading. A walk can cover 100,000 assets, so long lists are cut, and say by how much."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from lineage.diagnosis.result import Cause, Diagnosis, Rejected
+
+MOST = 25
+
+Item = TypeVar("Item")
+
+
+class Some(Struct, Generic[Item], frozen=True):
+    shown: Sequence[Item]
+    total: int
+
+    def __bool__(self) -> bool:
+        return self.total > 0
+
+    @property
+    def more(self) -> int:
+        return self.total - len(self.shown)
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    diagnosis: Diagnosis
+    # Each with what the catalog says about it, once that has been read.
+    causes: Some[tuple[Cause, Mapping[str, Any] | None]]
+    passed_through: Some[Rejected]
+    unrelated: Some[Rejected]
+    # Each reason with its assets, the commonest first.
+    gaps: Some[tuple[str, Some[str]]]
+
+
+def some(items: Sequence[Item]) -> Some[Item]:
+    return Some(items[:MOST], len(items))
+
+
+def findings(diagnosis: Diagnosis, context: Sequence[Mapping[str, Any]] = ()) -> Findings:
+    about = {one["asset"]: one for one in context}
+    by_reason = defaultdict(list)
+    for gap in diagnosis.coverage.gaps:
+        by_reason[gap.reason].append(gap.asset)
+    groups = sorted(by_reason.items(), key=lambda group: -len(group[1]))
+    return Findings(
+        diagnosis=diagnosis,
+        causes=some([(cause, about.get(cause.asset)) for cause in diagnosis.causes]),
+        passed_through=some([one for one in diagnosis.rejected if one.on_path]),
+        unrelated=some([one for one in diagnosis.rejected if not one.on_path]),
+        gaps=some([(reason, some(assets)) for reason, assets in groups]),
+    )

@@ -1,0 +1,55 @@
+"""What all forms share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+
+from approvals.errors import Conflict, Invalid, Refusal, TooFast
+
+LONGEST_REASON = 4000
+# For names and identifiers, which a phone would otherwise correct.
+VERBATIM = {"autocapitalize": "none", "autocorrect": "off", "spellcheck": "false"}
+
+
+class Form(forms.Form):
+    refusal: Refusal | None = None
+
+    @property
+    def status(self) -> int:
+        return self.refusal.status if self.refusal else 400 if self.errors else 200
+
+    @contextmanager
+    def showing(self, *others: type[Refusal]) -> Iterator[None]:
+        """A refusal that typing something else could mend goes on the form, which keeps what was typed."""
+        mendable: tuple[type[Refusal], ...] = (Invalid, Conflict, TooFast, *others)
+        try:
+            yield
+        except mendable as refusal:
+            self.refusal = refusal
+            self.add_error(None, str(refusal))
+
+
+def password_field(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": autocomplete})
+    return forms.CharField(label=label, strip=False, widget=widget, help_text=help_text)
+
+
+class NewPasswordForm(Form):
+    password = password_field("New password", "new-password", "At least 10 characters, and not a common password.")
+    again = password_field("The same again", "new-password")
+
+    def clean_again(self) -> str:
+        again: str = self.cleaned_data["again"]
+        if again != self.cleaned_data.get("password", again):
+            raise forms.ValidationError("The two passwords differ.")
+        return again
+
+
+def typed_reason(posted: Any) -> str:
+    """A browser counts a line break as one character, and sends two."""
+    reason: str = posted.get("reason", "").replace("\r\n", "\n").strip()
+    if len(reason) > LONGEST_REASON:
+        raise Invalid(f"A reason can have at most {LONGEST_REASON:,} characters; this one has {len(reason):,}.")
+    return reason

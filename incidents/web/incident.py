@@ -1,0 +1,91 @@
+"""One incident: what happened, and what next?"""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpResponse
+from django.urls import reverse
+
+from approvals.access import why_not
+from approvals.actors import Actor
+from approvals.errors import Conflict, Invalid, NotFound
+from approvals.models import Plan, Work
+from approvals.models.work import OPEN_WORK
+from approvals.roles import Role
+from incidents.models import Incident, State
+from incidents.models.incidents import WAITING
+from incidents.services import incidents
+from incidents.services.audit_log import AUDIT_ROLES
+from incidents.web.findings import findings
+from incidents.web.forms import typed_reason
+from incidents.web.paging import paginate
+from incidents.web.plan_cards import plan_cards
+from incidents.web.timeline import timeline
+from incidents.web.visits import Visit, action, page
+
+PAGE_SIZE = 10
+# The module that defines this task loads DataHub's SDK.
+READ_CONTEXT = "headwater.read_context"
+ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
+    "acknowledge": (incidents.acknowledge, "The incident is acknowledged."),
+    "diagnose": (incidents.diagnose_again, "A new diagnosis was asked for."),
+    "resolve": (incidents.resolve, "The incident is resolved."),
+    "reopen": (incidents.reopen, "The incident is reopened."),
+}
+
+
+@page()
+def incident(visit: Visit, pk: int) -> HttpResponse:
+    return _render(visit, pk)
+
+
+@action("web:incident")
+def act(visit: Visit, pk: int, verb: str) -> HttpResponse:
+    service, outcome = ACTIONS[verb]
+    try:
+        service(visit.actor, pk, typed_reason(visit.posted))
+    except (Invalid, Conflict) as refusal:
+        return _render(visit, pk, status=refusal.status, refusal=refusal, typed=visit.posted.get("reason"))
+    return visit.done(outcome, reverse("web:incident", args=[pk]))
+
+
+@page()
+def earlier_diagnosis(visit: Visit, pk: int, record_id: int) -> HttpResponse:
+    shown = _find(visit, pk)
+    record = shown.diagnoses.filter(pk=record_id).first()
+    if record is None:
+        raise NotFound(f"Incident {pk} has no diagnosis {record_id}.")
+    return visit.render("incidents/diagnosis.html", incident=shown, record=record, findings=findings(record.value))
+
+
+def _find(visit: Visit, pk: int) -> Incident:
+    visit.check_reader("incident")
+    found = Incident.objects.select_related("diagnosis").filter(pk=pk).first()
+    if found is None:
+        raise NotFound(f"There is no incident {pk}.")
+    return found
+
+
+def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
+    shown, request = _find(visit, pk), visit.request
+    plans = paginate(request, Plan.objects.filter(topic=shown.key), PAGE_SIZE, name="plans_")
+    cards = plan_cards(visit.actor, plans.rows)
+    earlier = shown.diagnoses.exclude(pk=shown.diagnosis_id or 0).defer("policy")
+    reading_context = Work.objects.filter(OPEN_WORK, task=READ_CONTEXT, key=str(pk)).exists()
+    return visit.render(
+        "incidents/detail.html",
+        incident=shown,
+        findings=findings(shown.diagnosis.value, shown.context) if shown.diagnosis else None,
+        outdated=shown.state in (*WAITING, State.FAILED),
+        reading_context=reading_context,
+        plans=plans,
+        cards=cards,
+        latest=cards[0] if cards and not plans.previous else None,
+        alerts=paginate(request, shown.alerts.all(), PAGE_SIZE, name="alerts_"),
+        earlier=paginate(request, earlier, PAGE_SIZE, name="diagnoses_"),
+        timeline=timeline(request, shown.key),
+        why_not_act=why_not(visit.actor, Role.RESPONDER),
+        may_audit=why_not(visit.actor, AUDIT_ROLES) is None,
+        live=shown.state in WAITING or reading_context or any(card.in_progress for card in cards),
+        **context,
+    )

@@ -1,0 +1,112 @@
+"""The incident list: what needs me now?"""
+
+import re
+
+from django import forms
+from django.conf import settings
+from django.db.models import Count, Q
+from django.http import HttpResponse
+from msgspec import Struct
+
+from approvals.access import why_not
+from approvals.models import Plan
+from approvals.roles import APPROVER_ROLES, Role
+from incidents.models import Incident, State
+from incidents.models.incidents import ACTIVE, WAITING, incident_id
+from incidents.web.forms import Form
+from incidents.web.navigation import awaiting
+from incidents.web.paging import ID, Page, paginate
+from incidents.web.plan_cards import shown_state
+from incidents.web.visits import Visit, page
+from lineage.core.urns import encode_name
+
+PAGE_SIZE = 50
+MOST_WORDS = 10
+SEARCHED = ("title", "given", "asset", "column", "summary", "opened_by", "acknowledged_by")
+AWAITING = "awaiting"
+# The `state` parameter's values, each with its label and the states that it stands for.
+GROUPS: dict[str, tuple[str, list[str]]] = {
+    "unresolved": ("Unresolved", ACTIVE),
+    AWAITING: ("Awaiting my approval", State.values),
+    "diagnosing": ("Diagnosing", WAITING),
+    **{state.value: (str(state.label), [state.value]) for state in State if state not in WAITING},
+    "all": ("All", State.values),
+}
+
+
+class FilterForm(Form):
+    q = forms.CharField(label="Search", required=False, max_length=2000)
+    state = forms.ChoiceField(
+        required=False,
+        choices=[(name, name) for name in GROUPS],
+        error_messages={"invalid_choice": f"Choose one of {', '.join(GROUPS)}."},
+    )
+    sort = forms.ChoiceField(
+        required=False,
+        choices=[("newest", "newest"), ("oldest", "oldest")],
+        error_messages={"invalid_choice": "Choose newest or oldest."},
+    )
+
+
+class Tab(Struct, frozen=True):
+    name: str
+    label: str
+    count: int
+
+
+@page()
+def incident_list(visit: Visit) -> HttpResponse:
+    visit.check_reader("incident")
+    form = FilterForm(visit.request.GET)
+    valid = form.is_valid()
+    search, group = form.cleaned_data.get("q", ""), form.cleaned_data.get("state") or "unresolved"
+    oldest_first = form.cleaned_data.get("sort") == "oldest"
+
+    found = Incident.objects.filter(_matching(search))
+    mine = {incident_id(topic) or 0 for topic in awaiting(visit.actor).values_list("topic", flat=True)}
+    by_state = dict(found.values_list("state").annotate(Count("state")))
+    counts = {name: sum(by_state.get(state, 0) for state in states) for name, (_, states) in GROUPS.items()}
+    counts[AWAITING] = found.filter(pk__in=mine).count()
+
+    rows = found.filter(pk__in=mine) if group == AWAITING else found.filter(state__in=GROUPS[group][1])
+    rows = rows.defer("context", "targets")
+    shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
+    plans = _latest_plans(shown.rows)
+    return visit.render(
+        "incidents/list.html",
+        status=form.status,
+        form=form,
+        search=search,
+        group=group,
+        oldest_first=oldest_first,
+        tabs=[
+            Tab(name, label, counts[name])
+            for name, (label, _) in GROUPS.items()
+            if name != AWAITING or visit.actor.roles & APPROVER_ROLES
+        ],
+        counts=counts,
+        total=counts[group] if valid else 0,
+        page=shown,
+        rows=[(incident, plans.get(incident.key), incident.pk in mine) for incident in shown.rows],
+        site_url=settings.HEADWATER_URL,
+        may_open=why_not(visit.actor, Role.RESPONDER) is None,
+        live=any(incident.state in WAITING for incident in shown.rows)
+        or not {"approved", "running"}.isdisjoint(plans.values()),
+    )
+
+
+def _matching(search: str) -> Q:
+    """Every word must be somewhere in the incident. A number also finds the incident that has it."""
+    words = Q()
+    for word in search.split(maxsplit=MOST_WORDS - 1):
+        places = [(f"{field}__icontains", word) for field in SEARCHED]
+        places += [(f"{field}__icontains", encode_name(word)) for field in ("asset", "causes")]
+        words &= Q(*places, _connector=Q.OR)
+    number = re.fullmatch(f"#?({ID})", search)
+    return words | Q(pk=int(number[1])) if number else words
+
+
+def _latest_plans(incidents: list[Incident]) -> dict[str, str]:
+    """The state of each one's newest plan, by its key."""
+    plans = Plan.objects.filter(topic__in=[incident.key for incident in incidents]).only("topic", "state", "expires_at")
+    return {plan.topic: shown_state(plan) for plan in plans.order_by("topic", "-pk").distinct("topic")}

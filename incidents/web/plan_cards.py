@@ -1,0 +1,100 @@
+"""Plans as one person sees them, in a number of queries that does not depend on how many there are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from django.db.models import Count, Max, Prefetch, prefetch_related_objects
+from msgspec import Struct
+
+from approvals.access import why_not
+from approvals.actors import Actor
+from approvals.decisions import why_not_decide
+from approvals.errors import Refusal
+from approvals.models import Effect, EffectState, Plan, PlanState, User, Verdict
+from approvals.plans import RETRIABLE
+from approvals.roles import Role
+from incidents.models.incidents import incident_id
+from incidents.services.publishing import objection
+
+MOST_EFFECTS = 12
+NEVER_STARTED = (PlanState.REJECTED, PlanState.EXPIRED, PlanState.SUPERSEDED)
+
+
+class Card(Struct, frozen=True, kw_only=True):
+    plan: Plan
+    state: str
+    incident: int | None
+    effects: list[Effect]
+    # How many of all its effects are in each state.
+    tally: Counter[str]
+    requesters: list[str]
+    # The newest plan on its subject, if that is another one.
+    replaced_by: int | None
+    why_not_approve: Refusal | None
+    why_not_reject: Refusal | None
+    why_not_respond: Refusal | None
+
+    @property
+    def in_progress(self) -> bool:
+        return self.state in (PlanState.APPROVED, PlanState.RUNNING)
+
+    @property
+    def hidden_effects(self) -> int:
+        return self.plan.effect_count - len(self.effects)
+
+    @property
+    def retriable(self) -> bool:
+        return self.state in RETRIABLE and self.replaced_by is None
+
+    @property
+    def why_not_retry(self) -> str:
+        """Makes a query, so it is for a subject's newest plan and not for a list."""
+        return str(self.why_not_respond or (objection(self.plan) if incident_id(self.plan.subject) else None) or "")
+
+    @property
+    def written(self) -> str:
+        total, applied = self.plan.effect_count, self.tally[EffectState.APPLIED]
+        if self.state in (PlanState.PENDING, PlanState.APPROVED):
+            return "Nothing has been written yet."
+        if self.state in NEVER_STARTED or (self.state == PlanState.FAILED and self.tally[EffectState.PENDING] == total):
+            return "Nothing was written."
+        others = {
+            EffectState.SKIPPED: "not needed",
+            EffectState.UNCERTAIN: "sent but not confirmed",
+            EffectState.FAILED: "failed",
+        }
+        rest = "".join(f"; {self.tally[state]} {words}" for state, words in others.items() if self.tally[state])
+        return f"{applied} of {total} change{'s' if total > 1 else ''} written and read back{rest}."
+
+
+def shown_state(plan: Plan) -> str:
+    """An overdue plan is as good as expired, even before the sweep has marked it."""
+    return PlanState.EXPIRED.value if plan.overdue else str(plan.state)
+
+
+def plan_cards(actor: Actor, plans: Sequence[Plan], most_effects: int | None = MOST_EFFECTS) -> list[Card]:
+    effects = Effect.objects.all() if most_effects is None else Effect.objects.filter(position__lt=most_effects)
+    prefetch_related_objects(plans, "decisions", Prefetch("effects", effects))
+    tallies: dict[int, Counter[str]] = defaultdict(Counter)
+    states = Effect.objects.filter(plan__in=plans).order_by().values_list("plan_id", "state")
+    for plan_id, state, count in states.annotate(Count("pk")):
+        tallies[plan_id][state] = count
+    same_subjects = Plan.objects.filter(subject__in={plan.subject for plan in plans})
+    newest = dict(same_subjects.values_list("subject").annotate(Max("pk")))
+    requesters = User.objects.filter(pk__in={pk for plan in plans for pk in plan.requesters})
+    names = dict(requesters.values_list("pk", "username"))
+    return [
+        Card(
+            plan=plan,
+            state=shown_state(plan),
+            incident=incident_id(plan.topic),
+            effects=list(plan.effects.all()),
+            tally=tallies[plan.pk],
+            requesters=[names.get(pk, f"user {pk}") for pk in plan.requesters],
+            replaced_by=newest[plan.subject] if newest[plan.subject] != plan.pk else None,
+            why_not_approve=why_not_decide(actor, plan),
+            why_not_reject=why_not_decide(actor, plan, Verdict.REJECT),
+            why_not_respond=why_not(actor, Role.RESPONDER),
+        )
+        for plan in plans
+    ]

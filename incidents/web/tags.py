@@ -1,0 +1,143 @@
+"""Template tags and filters, available in every template."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from approvals.models import Verdict
+from incidents.web import wording
+from lineage.core.errors import InvalidInput
+from lineage.core.times import MINUTE, millis, span
+from lineage.core.urns import entity_type, is_asset_urn, name_of, page_url, platform_of
+from lineage.gateways.datahub.settings import frontend_url
+
+register = template.Library()
+
+PATH_END = 6
+TONES = {
+    "info": ("open", "diagnosing", "approved", "running", "sending"),
+    "good": ("healthy", "applied", "active"),
+    "warn": ("inconclusive", "pending", "uncertain", "firing"),
+    "bad": ("failed", "rejected"),
+    "cause": ("diagnosed", "cause_found"),
+}
+TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
+
+register.filter("name", name_of)
+for words in (wording.intent, wording.gist, wording.route, wording.outcome):
+    register.filter(words.__name__, words)
+
+
+@register.simple_tag
+def status(state: str, label: str = "") -> SafeString:
+    label = label or state.replace("_", " ").capitalize()
+    return format_html('<span class="status {}">{}</span>', tone(state), label)
+
+
+@register.filter
+def tone(state: str) -> str:
+    return TONE_OF.get(state, "neutral")
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)
+
+
+@register.simple_tag
+def when(value: datetime | str, style: str = "minutes") -> SafeString:
+    """In UTC, to the `minutes` or `seconds`, or as so long `ago`. The script puts it in the viewer's zone."""
+    moment = (datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone(UTC)
+    plain = moment.replace(tzinfo=None)
+    text = exact = f"{plain.isoformat(' ', 'seconds' if style == 'seconds' else 'minutes')} UTC"
+    if style == "ago":
+        age = millis(timezone.now() - moment)
+        text = f"{span(age)} ago" if age >= MINUTE else "just now"
+    markup = '<time datetime="{}Z" title="{}" data-style="{}">{}</time>'
+    return format_html(markup, plain.isoformat(timespec="seconds"), exact, style, text)
+
+
+@register.simple_tag
+def asset(urn: str, *, link: bool = True) -> SafeString:
+    """Its name, which leads to its page in DataHub when we know where that is."""
+    name = format_html('<bdi class="asset" title="{}">{}</bdi>', urn, breakable(name_of(urn)))
+    url = datahub_url(urn) if link else ""
+    return format_html('<a href="{}" rel="noreferrer">{}</a>', url, name) if url else name
+
+
+@register.filter
+def breakable(name: str) -> SafeString:
+    """Lets a long name wrap after its dots, rather than in the middle of a word."""
+    parts = re.split(r"(?<=\.)(?=\w)", name)
+    return format_html("<wbr>".join(["{}"] * len(parts)), *parts)
+
+
+@register.filter
+def platform(urn: str) -> str:
+    if not is_asset_urn(urn):
+        return ""
+    kind = {"dataset": "", "dataJob": "job"}.get(entity_type(urn), entity_type(urn))
+    return f"{platform_of(urn)} {kind}".strip()
+
+
+@register.filter
+def datahub_url(urn: str) -> str:
+    try:
+        frontend = frontend_url()
+    except InvalidInput:
+        # A mistyped address costs the links, not the page.
+        return ""
+    return page_url(frontend, urn) if frontend and is_asset_urn(urn) else ""
+
+
+@register.filter
+def web_url(url: str | None) -> str:
+    """Addresses come from the catalog and from alerts. Any but http and https could run something."""
+    return url if url and re.match(r"https?://[^\s/]", url, re.IGNORECASE) else ""
+
+
+@register.filter
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def pairs(content: Any) -> list[tuple[str, str]]:
+    """Every field of an effect's content, the long ones last."""
+    fields = content if isinstance(content, dict) else {"content": content}
+    return sorted(
+        ((name, as_text(value)) for name, value in fields.items()), key=lambda pair: ("\n" in pair[1], pair[0])
+    )
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def decided(verdict: str) -> str:
+    return "Approved" if verdict == Verdict.APPROVE else "Rejected"
+
+
+@register.filter
+def with_code(sentence: str) -> SafeString:
+    """Our messages put commands in backticks."""
+    parts = re.split(r"`([^`]+)`", sentence)
+    return format_html("{}" + "<code>{}</code>{}" * (len(parts) // 2), *parts)
+
+
+@register.filter
+def abridged(path: Sequence[str]) -> list[tuple[str, int]]:
+    """The ends of a long path. Each step comes with how many were left out before it."""
+    skipped = len(path) - 2 * PATH_END
+    if skipped < 2:
+        return [(urn, 0) for urn in path]
+    return [(urn, skipped if step == PATH_END else 0) for step, urn in enumerate([*path[:PATH_END], *path[-PATH_END:]])]

@@ -1,0 +1,42 @@
+"""Effects and their results, in words. A type that is not listed here is still shown, by its name."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+
+# What it will do and what it did, each followed by the target; and the field of its content that names it.
+EFFECTS = {
+    AddTag.type: ("Add a tag to", "Added the tag to", "name"),
+    RemoveTag.type: ("Remove a tag from", "Removed the tag from", "tag"),
+    RaiseIncident.type: ("Raise a DataHub incident on", "Raised a DataHub incident on", "title"),
+    ResolveIncident.type: ("Resolve the DataHub incident on", "Resolved the DataHub incident on", "message"),
+    SaveDocument.type: ("Save a document about", "Saved a document about", "title"),
+}
+
+
+def intent(kind: str) -> str:
+    return EFFECTS[kind][0] if kind in EFFECTS else f"Perform {kind} on"
+
+
+def deed(kind: str) -> str:
+    return EFFECTS[kind][1] if kind in EFFECTS else f"Performed {kind} on"
+
+
+def gist(kind: str, content: Any) -> str:
+    return str(content.get(EFFECTS[kind][2], "")) if kind in EFFECTS else ""
+
+
+def route(via: str, note: str = "") -> str:
+    way = {"mcp": "through DataHub's MCP server", "sdk": "through the SDK"}.get(via, f"through {via}")
+    because = re.sub(r"^(The|An?) ", lambda match: match.group().lower(), note).rstrip(".")
+    return f"{way}, because {because}." if note else f"{way}."
+
+
+def outcome(result: Mapping[str, Any]) -> str:
+    """What an effect's send and read-back reported."""
+    rest = dict(result)
+    said = [f"Sent {route(rest.pop('via'), rest.pop('note', ''))}"] if "via" in rest else []
+    said += [str(rest.pop(name)) for name in ("skipped", "note") if name in rest]
+    return " ".join([*said, *(f"{name}: {value}." for name, value in rest.items())])
