@@ -157,7 +157,8 @@ class _Run:
 
     def _settle(self, effect: Effect, state: EffectState, error: Exception | None = None) -> None:
         with self.lease.commit(progress=error is None):
-            targets.release(self.lease, effect.target, settled=state != EffectState.UNCERTAIN)
+            linger = self._handler(effect).linger
+            targets.release(self.lease, effect.target, settled=state != EffectState.UNCERTAIN, linger=linger)
             _store(effect, state, describe(error) if error else "")
 
     def _handler(self, effect: Effect) -> Handler:

@@ -26,6 +26,8 @@ class Handler(Struct, frozen=True, kw_only=True):
     read_back: Callable[[Effect], Result | bool]
     # The longest that `send` can take.
     timeout: timedelta = timedelta(seconds=30)
+    # How long after `send` has given up its last request may still arrive. By default, as long as its lease lasts.
+    linger: timedelta | None = None
     # If False, a send that cannot be read back fails the plan instead of being sent again.
     repeatable: bool = True
 

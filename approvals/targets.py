@@ -4,7 +4,7 @@ import hashlib
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from approvals.leases import Lease, LeaseLost, held
@@ -27,10 +27,11 @@ def acquire(lease: Lease, target: str, timeout: timedelta) -> None:
         TargetLease.objects.create(target=_hash(target), **terms)
 
 
-def release(lease: Lease, target: str, *, settled: bool) -> None:
-    """Unless `settled`, the request may yet arrive, so other plans stay out until the lease ends."""
+def release(lease: Lease, target: str, *, settled: bool, linger: timedelta | None = None) -> None:
+    """Unless `settled`, the request may yet arrive, so other plans stay out for `linger`, or until the lease ends."""
     mine = _row(target).filter(work=lease.work, fence=lease.work.fence)
-    if not (mine.delete()[0] if settled else mine.update(fence=None)):
+    until = F("until") if linger is None else Now() + linger
+    if not (mine.delete()[0] if settled else mine.update(fence=None, until=until)):
         raise LeaseLost(target)
 
 

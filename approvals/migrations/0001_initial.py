@@ -1,5 +1,3 @@
-# ruff: noqa: E501
-
 import django.contrib.auth.validators
 import django.contrib.postgres.fields
 import django.db.models.deletion

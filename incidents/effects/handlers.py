@@ -38,6 +38,7 @@ def hooks() -> Iterator[Hooks]:
                 send=lambda effect: send(writer(), effect),
                 read_back=lambda effect: read_back(writer().catalog, effect),
                 timeout=requests * limits.catalog_timeout + extra,
+                linger=limits.catalog_timeout,
             )
 
         yield Hooks(

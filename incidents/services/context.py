@@ -8,7 +8,6 @@ from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.context import read_context, reading_server
 from lineage.gateways.datahub.settings import CatalogSettings
 
-READ_CONTEXT = "headwater.read_context"
 MOST_CAUSES = 5
 
 

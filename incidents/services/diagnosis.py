@@ -10,10 +10,10 @@ from approvals.work import enqueue
 from incidents.models import DiagnosisRecord, Incident, State, StoredSnapshot
 from incidents.models.incidents import WAITING
 from incidents.services.alerts import reports
-from incidents.services.context import READ_CONTEXT
 from incidents.services.incidents import locked, move
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
+from incidents.services.tasks import READ_CONTEXT
 from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.snapshot import Snapshot
 from lineage.core.times import millis

@@ -15,9 +15,8 @@ from approvals.work import enqueue
 from incidents.models import Incident, State
 from incidents.models.incidents import CONCLUDED, KEY_PREFIX
 from incidents.services.publishing import propose_publication
+from incidents.services.tasks import DIAGNOSE
 from lineage.gateways.datahub.spellings import spellings
-
-DIAGNOSE = "headwater.diagnose"
 
 
 @audit.atomic()

@@ -1,18 +1,20 @@
 from celery import shared_task
 
 from approvals import work
-from incidents.services.context import READ_CONTEXT, add_context
-from incidents.services.diagnosis import fail_diagnosis, run_diagnosis
-from incidents.services.incidents import DIAGNOSE
+from incidents.services.tasks import DIAGNOSE, READ_CONTEXT
 from lineage.core.errors import CatalogUnavailable
 
 
 @shared_task(name=DIAGNOSE)
 def diagnose(work_id: int) -> None:
+    from incidents.services.diagnosis import fail_diagnosis, run_diagnosis
+
     work.run(DIAGNOSE, work_id, run_diagnosis, give_up=fail_diagnosis, passing=(CatalogUnavailable,))
 
 
 @shared_task(name=READ_CONTEXT)
 def read_context(work_id: int) -> None:
+    from incidents.services.context import add_context
+
     # The incident is complete without it, and its next diagnosis asks again.
     work.run(READ_CONTEXT, work_id, add_context, give_up=lambda key, reason: None, passing=(CatalogUnavailable,))

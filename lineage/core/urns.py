@@ -90,7 +90,11 @@ def stored_name(urn: str) -> str:
 @lru_cache(maxsize=4096)
 def name_of(urn: str) -> str:
     """The name for people."""
-    return re.sub("%2C|%28|%29", lambda match: unquote(match.group()), stored_name(urn))
+    name = stored_name(urn)
+    if urn.startswith("urn:li:dataJob:") and (half := name[: len(name) // 2]) and name == f"{half}.{half}":
+        # Spark names a job after its flow.
+        name = half
+    return re.sub("%2C|%28|%29", lambda match: unquote(match.group()), name)
 
 
 def page_url(frontend: str, urn: str) -> str:

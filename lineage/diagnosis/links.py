@@ -60,8 +60,11 @@ class Explainer:
 
     def explain(self, anomaly: Anomaly) -> list[Link]:
         links = [*self._on_the_same_asset(anomaly)]
-        for route in routes(anomaly):
+        # Routes to its own kind come first, and usually make the longer ones needless.
+        for route in sorted(routes(anomaly), key=lambda route: anomaly.nature not in route.candidates):
             links.extend(self._upstream(anomaly, route))
+            if anomaly.nature == Kind.JOB_FAILED and any(link.same_kind and not link.tolerated for link in links):
+                break
         preferences: dict[str, Callable[[Link], bool]] = {
             "it was fine for days after this began": lambda link: not link.tolerated,
             "an anomaly of the same kind explains it": lambda link: link.same_kind,

@@ -37,6 +37,8 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     ingested_at: int | None = None
     # Upstream entity and column, then downstream entity and column.
     column_links: tuple[tuple[str, str, str, str], ...] = ()
+    # As its own aspect declares them. The graph index lags behind that, and leaves out an edge to itself.
+    upstreams: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
 
 
@@ -82,6 +84,7 @@ def _entity(urn: str, aspects: Json) -> Entity:
         dbt_id=properties.get("dbt_unique_id", ""),
         ingested_at=max(filter(None, stamps), default=None),
         column_links=(*_column_links(mappings), *_input_fields(urn, value("inputFields", "fields"))),
+        upstreams=tuple(intern(link["dataset"]) for link in value("upstreamLineage", "upstreams")),
         outputs=tuple(sorted({*value("dataJobInputOutput", "outputDatasets"), *outputs})),
     )
 

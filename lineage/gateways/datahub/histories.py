@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from lineage.core.observations import Assertion, AssertionRun, ColumnProfile, History, Operation, Profile, Run
 from lineage.core.snapshot import Gap
+from lineage.core.times import WEEK
 from lineage.core.urns import column_name, entity_type, is_ours
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.assertions import read_definitions
@@ -66,7 +67,7 @@ def _history(entity: Json, at: int) -> History:
         urn=entity["urn"],
         runs=_runs(entity.get("runs") or {}, at),
         operations=tuple(sorted(map(_operation, entity.get("operations") or ()), key=lambda one: (one.at, repr(one)))),
-        profiles=_profiles(entity.get("datasetProfiles") or []),
+        profiles=_profiles(entity.get("whole") or [], entity.get("partitions") or []),
         assertions=tuple(sorted(_assertions(entity.get("assertions") or {}), key=lambda assertion: assertion.urn)),
     )
 
@@ -116,16 +117,13 @@ def _operation(operation: Json) -> Operation:
     )
 
 
-def _profiles(profiles: list[Json]) -> tuple[Profile, ...]:
-    """A whole table and a partition or sample of it are not comparable, so only the newest profile's kind is kept."""
-
-    def scope(profile: Json) -> str:
-        return str((profile.get("partitionSpec") or {}).get("type", "FULL_TABLE"))
-
-    profiles.sort(key=lambda one: (one["timestampMillis"], scope(one) == "FULL_TABLE", str(one.get("partitionSpec"))))
-    return tuple(
-        {one["timestampMillis"]: _profile(one) for one in profiles if scope(one) == scope(profiles[-1])}.values()
+def _profiles(whole: list[Json], partitions: list[Json]) -> tuple[Profile, ...]:
+    """A table and a partition of it are not comparable, so partitions count only once the whole is not profiled."""
+    ends = [max((profile["timestampMillis"] for profile in series), default=0) for series in (whole, partitions)]
+    profiles = sorted(
+        map(_profile, whole if ends[0] + WEEK >= ends[1] else partitions), key=lambda one: (one.at, one.rows or 0)
     )
+    return tuple({profile.at: profile for profile in profiles}.values())
 
 
 def _profile(profile: Json) -> Profile:

@@ -13,8 +13,8 @@ from lineage.gateways.datahub.client import Catalog, Json, chunks
 Direction = Literal["UPSTREAM", "DOWNSTREAM"]
 
 PAGE = 1000
-# DataHub's graph index gives no result past this position.
-WINDOW = 10_000
+# DataHub stops here without a word, and so does the total that it reports.
+MOST_LISTED = 5000
 
 
 class Neighbours(msgspec.Struct):
@@ -43,17 +43,17 @@ def _collect(catalog: Catalog, direction: Direction, urn: str, entity: Json, fai
         found.shortfall = f"DataHub could not list its lineage: {failure or 'it gave no answer'}"
         return found
     total, links = page["total"] or 0, list(page["relationships"])
-    paged = len(links) < total
-    while page and page["relationships"] and len(links) < min(total, WINDOW):
-        count = min(PAGE, WINDOW - len(links))
-        entities, _ = catalog.entities(queries.NEIGHBOURS, [urn], direction=direction, start=len(links), count=count)
-        page = entities[0].get("lineage") if entities else None
-        links.extend(page["relationships"] if page else ())
-    named = [link["entity"]["urn"] for link in links if link.get("entity")]
-    # The rest are restricted from us, or of a type that cannot be asked about.
-    usable = [other for other in named if entity_type(other) in ASSET_TYPES]
-    found.linked = set(usable)
+    for start in range(PAGE, total, PAGE):
+        entities, _ = catalog.entities(queries.NEIGHBOURS, [urn], direction=direction, start=start, count=PAGE)
+        links += [link for entity in entities for link in (entity.get("lineage") or {}).get("relationships", ())]
+    named = [
+        other for link in links if link.get("entity") and entity_type(other := link["entity"]["urn"]) != "restricted"
+    ]
+    # The query behind an edge is listed as a neighbour too.
+    found.linked = {other for other in named if entity_type(other) in ASSET_TYPES}
     # Pages can overlap when the graph changes between them, so only distinct ones count then.
-    if (seen := len(found.linked) if paged else len(usable)) < total:
+    if (seen := len(set(named)) if total > PAGE else len(named)) < total:
         found.shortfall = f"Only {seen:,} of its {total:,} {direction.lower()} neighbours could be read."
+    elif total >= MOST_LISTED:
+        found.shortfall = f"DataHub lists at most {MOST_LISTED:,} {direction.lower()} neighbours, and it may have more."
     return found

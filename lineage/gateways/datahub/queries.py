@@ -42,6 +42,7 @@ fragment assertions on EntityAssertionsResult {
 """
 
 # Operations get no end time: DataHub would filter on when they were reported, not on when they happened.
+# A profile's partition can be filtered on, but always reads as null.
 SIGNALS = (
     """
 query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!, $assertions: Int!) {
@@ -51,17 +52,23 @@ query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!
       operations(limit: $points) {
         timestampMillis lastUpdatedTimestamp operationType customOperationType actor numAffectedRows
       }
-      datasetProfiles(endTimeMillis: $at, limit: $points) {
-        timestampMillis
-        rowCount
-        partitionSpec { type partition }
-        fieldProfiles { fieldPath nullCount nullProportion }
-      }
+      whole: datasetProfiles(endTimeMillis: $at, limit: $points, filter: {and: [
+        {field: "partitionSpec.partition", condition: START_WITH, values: ["FULL_TABLE_SNAPSHOT", "SAMPLE"]}
+      ]}) { ...profile }
+      partitions: datasetProfiles(endTimeMillis: $at, limit: $points, filter: {and: [
+        {field: "partitionSpec.partition", condition: START_WITH, values: ["FULL_TABLE_SNAPSHOT", "SAMPLE"],
+         negated: true}
+      ]}) { ...profile }
       assertions(start: 0, count: $assertions) { ...assertions }
       runs(start: 0, count: $runs, direction: OUTGOING) { ...runs }
     }
     ... on DataJob { runs(start: 0, count: $runs) { ...runs } }
   }
+}
+fragment profile on DatasetProfile {
+  timestampMillis
+  rowCount
+  fieldProfiles { fieldPath nullCount nullProportion }
 }
 """
     + _RUNS
@@ -103,7 +110,7 @@ query headwaterQueries($input: ListQueriesInput!) {
 """
 
 ME = """
-query headwaterMe { me { corpUser { urn } platformPrivileges { createTags manageDocuments } } }
+query headwaterMe { me { corpUser { urn } } }
 """
 
 PRIVILEGES = """

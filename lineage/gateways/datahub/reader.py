@@ -1,7 +1,7 @@
 """From an asset to the Snapshot of everything upstream of it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -60,7 +60,7 @@ class _Reader:
     def __init__(self, catalog: Catalog, progress: Progress) -> None:
         self.catalog, self.progress = catalog, progress
         self.seen: set[str] = set()
-        self.edges: list[Edge] = []
+        self.edges: set[Edge] = set()
         self.entities: dict[str, Entity] = {}
         self.gaps: list[Gap] = []
         self._searched: set[str] = set()
@@ -71,19 +71,26 @@ class _Reader:
             while frontier:
                 self.progress(f"Walking upstream: {len(self.seen):,} entities")
                 frontier = self._next_level(frontier)
-            self.entities.update(read_entities(self.catalog, self.seen - self.entities.keys()))
-            frontier = self._unmet_twins(root)
+            entities = read_entities(self.catalog, self.seen - self.entities.keys())
+            self.entities.update(entities)
+            frontier = [urn for entity in entities.values() for urn in self._link(entity.urn, entity.upstreams)]
+            frontier += self._unmet_twins(root)
         if entity_type(root) == "dataJob":
             self.entities.update(read_entities(self.catalog, set(self.entities[root].outputs) - self.seen))
 
     def _next_level(self, frontier: list[str]) -> list[str]:
         following = []
         for found in read_neighbours(self.catalog, frontier, "UPSTREAM"):
-            following += self._admit(found.urn, found.linked | found.siblings)
-            self.edges += (Edge(parent, found.urn) for parent in found.linked if parent in self.seen)
+            following += self._link(found.urn, found.linked) + self._admit(found.urn, found.siblings)
             if found.shortfall:
                 self.gaps.append(Gap(found.urn, found.shortfall))
         return sorted(following)
+
+    def _link(self, urn: str, parents: Collection[str]) -> list[str]:
+        """Returns those not seen before."""
+        new = self._admit(urn, parents)
+        self.edges.update(Edge(parent, urn) for parent in parents if parent in self.seen)
+        return new
 
     def _admit(self, reached_from: str, urns: Iterable[str]) -> list[str]:
         new, limit = sorted(set(urns) - self.seen), self.catalog.limits.assets_per_walk
@@ -101,9 +108,7 @@ class _Reader:
         lonely = {urn for urn in suspects if entity_type(urn) == "dataset"} - paired - self._searched
         self._searched |= lonely
         found = twins_downstream(self.catalog, lonely)
-        frontier = self._admit(root, [*found, *paired])
-        self.entities.update({urn: entity for urn, entity in found.items() if urn in self.seen})
-        return frontier
+        return self._admit(root, [*found, *paired])
 
     def edges_between(self, assets: dict[str, Asset]) -> list[Edge]:
         """What a deleted entity was once made from no longer reaches anything."""

@@ -34,9 +34,16 @@ def resolve(catalog: Catalog, given: str) -> Resolved:
     return Resolved(urn, "" if urn == given else f"Resolved {given} to {urn}{how}.")
 
 
-def search(catalog: Catalog, query: str, filters: Sequence[Json] = (), count: int = MOST_MATCHES) -> list[str]:
+def search(
+    catalog: Catalog,
+    query: str,
+    filters: Sequence[Json] = (),
+    *,
+    types: Sequence[str] = TYPES,
+    count: int = MOST_MATCHES,
+) -> list[str]:
     """Assets that match the query, and any one of the filters."""
-    request: Json = {"types": TYPES, "query": query, "start": 0, "count": count, "searchFlags": {"skipCache": True}}
+    request: Json = {"types": types, "query": query, "start": 0, "count": count, "searchFlags": {"skipCache": True}}
     if filters:
         request["orFilters"] = [{"and": [one]} for one in filters]
     results = catalog.query(queries.SEARCH, input=request)["searchAcrossEntities"]["searchResults"]

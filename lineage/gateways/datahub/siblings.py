@@ -47,7 +47,7 @@ def _asset(members: list[Entity]) -> Asset:
     )
 
 
-def twins_downstream(catalog: Catalog, urns: Collection[str]) -> dict[str, Entity]:
+def twins_downstream(catalog: Catalog, urns: Collection[str]) -> list[str]:
     """Undeclared siblings that a walk upstream cannot meet: a dbt model's table, and a table's dbt source."""
     candidates = {
         other
@@ -56,7 +56,7 @@ def twins_downstream(catalog: Catalog, urns: Collection[str]) -> dict[str, Entit
         if entity_type(other) == "dataset" and is_dbt(other) != is_dbt(found.urn) and _may_be_twins(found.urn, other)
     }
     entities = read_entities(catalog, candidates)
-    return {urn: entity for urn, entity in entities.items() if any(twin in urns for twin in entity.twins)}
+    return [urn for urn, entity in entities.items() if any(twin in urns for twin in entity.twins)]
 
 
 def _may_be_twins(urn: str, downstream: str) -> bool:

@@ -1,0 +1,129 @@
+"""How much a catalog can tell us, and what would make it tell more."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from lineage.core.checkup import Checkup
+from lineage.core.errors import CatalogError
+from lineage.core.observations import History
+from lineage.core.times import DAY, span
+from lineage.gateways.datahub import queries
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.entities import Entity, read_entities
+from lineage.gateways.datahub.histories import read_histories
+from lineage.gateways.datahub.mcp import McpDown, McpServer
+from lineage.gateways.datahub.resolve import search
+from lineage.gateways.datahub.siblings import merge_siblings
+
+OLDEST = (1, 5)
+SAMPLE = 300
+VIEW_PRIVILEGES = ("VIEW_DATASET_PROFILE", "VIEW_DATASET_OPERATIONS")
+# Below this share of the assets, a signal is worth a word of advice.
+ENOUGH = 0.5
+
+SIGNALS: tuple[tuple[str, Callable[[Entity, History], object], str], ...] = (
+    (
+        "assertion_failed",
+        lambda entity, history: history.assertions,
+        "dbt recipe: `run_results_paths` for tests, and `sources_path` for source freshness.",
+    ),
+    (
+        "freshness",
+        lambda entity, history: history.operations,
+        "Warehouse recipe: `include_operational_stats: true` (under `usage` for BigQuery).",
+    ),
+    (
+        "null_rate",
+        lambda entity, history: any(
+            column.null_share is not None for one in history.profiles for column in one.columns
+        ),
+        "Warehouse recipe: `profiling: {enabled: true, include_field_null_count: true}`.",
+    ),
+    (
+        "column lineage",
+        lambda entity, history: entity.column_links,
+        "dbt or warehouse recipe: `include_column_lineage: true`. Without it, whole tables are followed.",
+    ),
+    ("owners", lambda entity, history: entity.owners, "dbt: `meta.owner`; or set owners in DataHub."),
+)
+RUNS_FIX = "dbt recipe: `run_results_paths`. Airflow: DataHub's plugin, with `capture_executions` on."
+
+
+def examine(catalog: Catalog, *, write_token: str, at: int) -> Iterator[Checkup]:
+    """Raises if the catalog cannot be reached or read at all."""
+    yield _version(catalog)
+    datasets = search(catalog, "*", types=["DATASET"], count=SAMPLE)
+    if not datasets:
+        yield Checkup("assets", "problem", "DataHub lists no dataset.", "Run an ingestion, or check the token's view.")
+        return
+    yield _privileges(catalog, "read token", VIEW_PRIVILEGES, datasets[0], "signals read as unknown")
+    with Catalog(replace(catalog.settings, token=write_token or catalog.settings.token), catalog.limits) as writer:
+        yield _privileges(writer, "write token", ("EDIT_ENTITY",), datasets[0], "approved plans fail")
+    jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE)
+    entities = read_entities(catalog, [*datasets, *jobs])
+    yield _ingestion(list(entities.values()), at)
+    histories, _ = read_histories(catalog, entities, at)
+    assets = merge_siblings(entities)
+
+    def coverage(name: str, urns: Sequence[str], has: Callable[[Entity, History], object], fix: str) -> Checkup:
+        total = len({assets[urn].urn for urn in urns})
+        covered = len({assets[urn].urn for urn in urns if has(entities[urn], histories.get(urn, History(urn)))})
+        sampled = " sampled" if len(urns) >= SAMPLE else ""
+        enough = covered >= ENOUGH * total
+        return Checkup(name, "ok" if enough else "note", f"{covered} of {total}{sampled} assets", "" if enough else fix)
+
+    built = [*jobs, *(urn for urn in datasets if entities[urn].dbt_id.startswith("model."))]
+    yield coverage("job_failed", built or datasets, lambda entity, history: history.runs, RUNS_FIX)
+    for name, has, fix in SIGNALS:
+        yield coverage(name, datasets, has, fix)
+
+
+def examine_mcp(catalog: Catalog) -> Checkup:
+    server = McpServer(catalog.settings)
+    try:
+        server.call("search", query="*", num_results=1)
+    except McpDown as down:
+        return Checkup("MCP server", "note", str(down), "Check DATAHUB_MCP_URL. Meanwhile the SDK does its jobs.")
+    finally:
+        server.close()
+    return Checkup("MCP server", "ok", "answers " + ("by URL" if catalog.settings.mcp_url else "over stdio"))
+
+
+def _version(catalog: Catalog) -> Checkup:
+    version = str(catalog.config().get("versions", {}).get("acryldata/datahub", {}).get("version", "unknown"))
+    detail = f"{catalog.settings.shown_url}, version {version}"
+    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if len(numbers) < 2:
+        return Checkup("DataHub", "note", detail, "Headwater is written for DataHub Core 1.5 and later.")
+    if numbers < OLDEST:
+        return Checkup("DataHub", "problem", detail, "Headwater needs DataHub Core 1.5 or later.")
+    return Checkup("DataHub", "ok", detail)
+
+
+def _privileges(catalog: Catalog, name: str, needed: Sequence[str], dataset: str, otherwise: str) -> Checkup:
+    """DataHub answers a query that lacks a privilege with an empty list, so we have to ask."""
+    try:
+        actor = catalog.query(queries.ME)["me"]["corpUser"]["urn"]
+        request = {"actorUrn": actor, "resourceSpec": {"resourceType": "DATASET", "resourceUrn": dataset}}
+        granted = catalog.query(queries.PRIVILEGES, input=request)["getGrantedPrivileges"]["privileges"]
+    except CatalogError as error:
+        return Checkup(name, "problem", str(error))
+    if missing := [privilege for privilege in needed if privilege not in granted]:
+        return Checkup(
+            name, "problem", f"{actor} lacks {', '.join(missing)}", f"Grant it in a DataHub policy, or {otherwise}."
+        )
+    return Checkup(name, "ok", f"{actor} has {', '.join(needed)}")
+
+
+def _ingestion(entities: Sequence[Entity], at: int) -> Checkup:
+    ages = sorted(max(0, at - entity.ingested_at) for entity in entities if entity.ingested_at)
+    if not ages:
+        return Checkup("ingestion", "note", "no asset says when it was ingested")
+    detail = f"newest {span(ages[0])} ago, half within {span(ages[len(ages) // 2])}"
+    if ages[len(ages) // 2] > 2 * DAY:
+        return Checkup(
+            "ingestion", "note", detail, "Ingest at least daily. While DataHub is behind, freshness is unknown."
+        )
+    return Checkup("ingestion", "ok", detail)

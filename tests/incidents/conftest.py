@@ -1,0 +1,35 @@
+import pytest
+
+from evaluation.estate import dataset_urn
+
+CAUSE = dataset_urn("shop.raw.orders")
+TAG, PII = "urn:li:tag:headwater-root-cause", "urn:li:tag:PII"
+
+
+@pytest.fixture
+def symptom(desk):
+    return desk.load_demo()["failed-job"].asset
+
+
+@pytest.fixture
+def incident(desk, symptom):
+    """Diagnosed, with a pending plan."""
+    return desk.diagnosed(symptom)
+
+
+@pytest.fixture
+def plan(incident):
+    return incident["plans"][0]
+
+
+def content(plan, kind):
+    return next(effect["content"] for effect in plan["effects"] if effect["type"] == kind)
+
+
+def datahub_incidents(desk, urn=CAUSE):
+    query = "query($urn: String!) { dataset(urn: $urn) { incidents { incidents { urn status { state } } } } }"
+    return [one["status"]["state"] for one in desk.reader.query(query, urn=urn)["dataset"]["incidents"]["incidents"]]
+
+
+def error_of(response):
+    return response.status_code, response.json()["error"]["code"]

@@ -1,0 +1,50 @@
+"""Every GraphQL document that we send, or print for people to send, against DataHub's own schema."""
+
+import inspect
+import re
+import shlex
+
+import graphql
+import pytest
+
+from lineage.core import reproduce
+from lineage.gateways.datahub import queries
+from tests.fixtures.catalog import sdl_dir
+from tests.fixtures.environment import ROOT
+
+SENT = {name: text for name, text in vars(queries).items() if name.isupper() and not name.startswith("_")}
+SAMPLES = {int: 1, str: "rowCount"}
+
+
+def printed():
+    for name, show in inspect.getmembers(reproduce, inspect.isfunction):
+        if name.startswith("show_"):
+            words = shlex.split(show(*(SAMPLES[one.annotation] for one in inspect.signature(show).parameters.values())))
+            if words[:2] == ["datahub", "graphql"]:
+                yield name, words[-1]
+
+
+DOCUMENTS = SENT | dict(printed())
+
+
+@pytest.fixture(scope="module")
+def schema():
+    if sdl_dir() is None:
+        pytest.skip("DATAHUB_SDL_DIR is not set, so DataHub's GraphQL schema is not available")
+    text = "\n".join(path.read_text() for path in sorted(sdl_dir().glob("*.graphql")))
+    return graphql.build_schema(text, assume_valid=True)
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_the_document_is_valid(schema, name):
+    assert graphql.validate(schema, graphql.parse(DOCUMENTS[name])) == []
+
+
+def test_a_misspelt_field_would_be_noticed(schema):
+    assert graphql.validate(schema, graphql.parse(queries.SIGNALS.replace("rowCount", "rowcount")))
+
+
+def test_documents_are_written_nowhere_else():
+    sources = [path for package in ("lineage", "incidents", "headwater") for path in (ROOT / package).rglob("*.py")]
+    holders = [path.name for path in sources if re.search(r"\b(query|mutation) \w+ ?[({]|\.\.\. on ", path.read_text())]
+    assert sorted(holders) == ["queries.py", "reproduce.py"]

@@ -1,0 +1,63 @@
+"""The main job on the real stack: web server, broker, workers, MCP server and catalog, each in its own process."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.settings import CatalogSettings
+
+
+def marks(demo, plan):
+    """The tags on the plan's target, and the states of its DataHub incidents."""
+    query = """query($urn: String!) { dataset(urn: $urn) {
+        tags { tags { tag { urn } } } incidents { incidents { status { state } } } } }"""
+    with Catalog(CatalogSettings(demo.catalog_url)) as catalog:
+        dataset = catalog.query(query, urn=plan["effects"][0]["target"])["dataset"]
+    tags = sorted(one["tag"]["urn"].removeprefix("urn:li:tag:") for one in (dataset["tags"] or {}).get("tags", ()))
+    return tags, [one["status"]["state"] for one in dataset["incidents"]["incidents"]]
+
+
+def approve(demo, plan):
+    approver = demo.client("catalog-approver")
+    assert approver.post(f"plans/{plan['id']}/approve/", json={"digest": plan["digest"]}).status_code == 200
+    return approver.poll(f"plans/{plan['id']}/", lambda body: body["state"] not in ("approved", "running"))
+
+
+def test_from_an_alert_to_a_verified_write_back_and_back_again(demo):
+    responder = demo.client("responder")
+    alert = demo.client("service").post("alerts/", json={"asset": demo.scenarios["failed-job"]["asset"]}).json()
+    path = f"incidents/{alert['incident']}/"
+    incident = responder.poll(path, lambda body: body["context"] or body["state"] == "failed")
+    assert [(cause["kind"], len(cause["path"])) for cause in incident["diagnosis"]["causes"]] == [("job_failed", 4)]
+    assert incident["context"][0]["via"] == "mcp"
+    (plan,) = incident["plans"]
+    assert marks(demo, plan) == (["PII"], [])
+
+    applied = approve(demo, plan)
+    assert (applied["state"], applied["effects"][2]["result"]) == ("applied", {"via": "mcp"})
+    assert marks(demo, plan) == (["PII", "headwater-root-cause"], ["ACTIVE"])
+
+    undo = responder.post(f"{path}resolve/", json={"reason": "Password rotated."}).json()["plans"][-1]
+    assert approve(demo, undo)["state"] == "applied"
+    assert marks(demo, plan) == (["PII"], ["RESOLVED"])
+
+    replayed = demo.run("replay", incident["id"])
+    assert (replayed.returncode, "identical" in replayed.stdout) == (0, True)
+    assert demo.run("replay", 10**9).returncode == 2
+    assert demo.run("audit", "verify").returncode == 0
+    assert demo.run("doctor").returncode == 0
+
+
+def test_approve_racing_reject_ends_in_exactly_one_outcome(demo):
+    responder = demo.client("responder")
+    opened = responder.post("incidents/", json=demo.scenarios["null-rate"]).json()
+    (plan,) = responder.poll(f"incidents/{opened['id']}/", "diagnosed")["plans"]
+
+    def decide(verdict):
+        return demo.client("catalog-approver").post(f"plans/{plan['id']}/{verdict}/", json={"digest": plan["digest"]})
+
+    with ThreadPoolExecutor(2) as pool:
+        approval, rejection = (response.status_code for response in pool.map(decide, ("approve", "reject")))
+    assert sorted((approval, rejection)) == [200, 409]
+    ended = responder.poll(f"plans/{plan['id']}/", "applied" if approval == 200 else "rejected")
+    assert len(ended["decisions"]) == 1
+    assert marks(demo, plan) == ((["headwater-root-cause"], ["ACTIVE"]) if approval == 200 else ([], []))
