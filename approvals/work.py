@@ -67,12 +67,13 @@ def run(
     give_up: GiveUp,
     passing: Faults = (),
     patience: timedelta = PATIENCE,
+    attempts: int | None = None,
 ) -> None:
     """The body of a Celery task: claim the row, if it is due, and call `do` outside any transaction.
 
     `do` stores its result inside `lease.finish()`. An error in `passing`, a PassingFault, a lost database connection
     or a crash is retried with backoff. Any other error, or the last attempt, ends in `give_up(key, reason)`, inside the
-    transaction that fails the row.
+    transaction that fails the row. `attempts` lowers the usual number, for work that someone is waiting for.
     """
     if audit.in_transaction():
         raise RuntimeError("Work must run outside any transaction.")
@@ -81,7 +82,7 @@ def run(
         return
     try:
         with lease.heartbeat(patience):
-            if reason := _attempt(lease, do, passing):
+            if reason := _attempt(lease, do, passing, attempts):
                 with suppress(LeaseLost), lease.fail(reason):
                     give_up(lease.key, reason)
             if not lease.released:
@@ -104,9 +105,9 @@ def describe(error: Exception) -> str:
     return storable_text(text)[:LONGEST_REASON]
 
 
-def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults) -> str | None:
+def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempts: int | None) -> str | None:
     """The reason to give up, if there is one."""
-    most: int = settings.HEADWATER_RETRY_ATTEMPTS
+    most: int = min(settings.HEADWATER_RETRY_ATTEMPTS, attempts or settings.HEADWATER_RETRY_ATTEMPTS)
     if lease.work.attempts > most:
         return f"The worker stopped or hung before it finished. Gave up after {most} attempts."
     try:

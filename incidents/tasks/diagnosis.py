@@ -9,7 +9,7 @@ from lineage.core.errors import CatalogUnavailable
 def diagnose(work_id: int) -> None:
     from incidents.services.diagnosis import fail_diagnosis, run_diagnosis
 
-    work.run(DIAGNOSE, work_id, run_diagnosis, give_up=fail_diagnosis, passing=(CatalogUnavailable,))
+    work.run(DIAGNOSE, work_id, run_diagnosis, give_up=fail_diagnosis, passing=(CatalogUnavailable,), attempts=5)
 
 
 @shared_task(name=READ_CONTEXT)

@@ -8,7 +8,15 @@ from incidents.policy.sections import json_schema
 from lineage.core.errors import InvalidInput
 from tests.fixtures.environment import ROOT
 
-GOOD = "# Zürich\napprovals:\n  publish: &two\n    approvers: 2\n    expiry: 1h 30m\n  close:\n    <<: *two\n    approvers: 3\n"
+GOOD = """# Zürich
+approvals:
+  publish: &two
+    approvers: 2
+    expiry: 1h 30m
+  close:
+    <<: *two
+    approvers: 3
+"""
 
 
 @pytest.fixture
