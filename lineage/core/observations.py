@@ -31,6 +31,12 @@ class Operation(Value, frozen=True):
 class ColumnProfile(Value, frozen=True):
     name: str
     null_share: float | None = None
+    distinct: int | None = None
+    # Only of numbers, and never of a sensitive column: an extreme is some row's value.
+    mean: float | None = None
+    stdev: float | None = None
+    min: float | None = None
+    max: float | None = None
 
 
 class Profile(Value, frozen=True):
@@ -54,6 +60,27 @@ class Assertion(Value, frozen=True):
     runs: tuple[AssertionRun, ...] = ()
 
 
+class Column(Value, frozen=True):
+    name: str
+    type: str = ""
+    sensitive: bool = False
+
+
+class SchemaVersion(Value, frozen=True):
+    """Written at `at`, and still current when ingestion saw it at `seen_until`. DataHub's version 0 is the current."""
+
+    version: int
+    at: int
+    seen_until: int
+    actor: str
+    columns: tuple[Column, ...]
+
+
+class Usage(Value, frozen=True):
+    day: int
+    queries: int
+
+
 class History(Value, frozen=True):
     """Siblings each keep their own, so that evidence can name the entity that holds it."""
 
@@ -63,6 +90,27 @@ class History(Value, frozen=True):
     operations: tuple[Operation, ...] = ()
     profiles: tuple[Profile, ...] = ()
     assertions: tuple[Assertion, ...] = ()
+    schemas: tuple[SchemaVersion, ...] = ()
+    usage: tuple[Usage, ...] = ()
+
+
+class Change(Value, frozen=True):
+    """Something that was done to an asset, some time from `after` to `at`."""
+
+    asset: str
+    type: Literal["commit", "definition", "schema", "operation"]
+    after: int
+    at: int
+    actor: str
+    summary: str
+
+
+class KnownIncident(Value, frozen=True, order=True):
+    """A time in which an asset is known to have been bad, which baselines leave out."""
+
+    asset: str
+    since: int
+    until: int
 
 
 class Report(Value, frozen=True):

@@ -8,15 +8,11 @@ from typing import Literal
 import msgspec
 
 from lineage.core.errors import InvalidInput
-from lineage.core.observations import History, Report, Value
+from lineage.core.observations import Change, Column, History, KnownIncident, Report, Value
+from lineage.core.probes import Probe
 from lineage.core.urns import entity_type
 
 FORMAT = 1
-
-
-class Column(Value, frozen=True):
-    name: str
-    type: str = ""
 
 
 class Asset(Value, frozen=True):
@@ -27,6 +23,7 @@ class Asset(Value, frozen=True):
     presence: Literal["present", "deleted", "missing"] = "present"
     is_view: bool = False
     dbt_id: str = ""
+    dbt_file: str = ""
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
@@ -53,6 +50,14 @@ class ColumnEdge(Value, frozen=True, order=True):
     columns: tuple[tuple[str, str], ...]
 
 
+class Predicate(Value, frozen=True, order=True):
+    """A column of `upstream` that filters or joins the rows of `downstream`."""
+
+    upstream: str
+    downstream: str
+    column: str
+
+
 class Gap(Value, frozen=True, order=True):
     asset: str
     reason: str
@@ -71,6 +76,12 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     histories: tuple[History, ...] = ()
     reports: tuple[Report, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    # For each asset, earlier probes and then the latest.
+    probes: tuple[Probe, ...] = ()
+    known_incidents: tuple[KnownIncident, ...] = ()
+    # These two are read only for the assets that a first diagnosis points to.
+    predicates: tuple[Predicate, ...] = ()
+    changes: tuple[Change, ...] = ()
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

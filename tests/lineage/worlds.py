@@ -4,8 +4,18 @@ from collections import defaultdict
 from datetime import UTC, datetime
 
 from lineage.core.kinds import Kind
-from lineage.core.observations import Assertion, AssertionRun, ColumnProfile, History, Operation, Profile, Report, Run
-from lineage.core.snapshot import Asset, Column, ColumnEdge, Edge, make_snapshot
+from lineage.core.observations import (
+    Assertion,
+    AssertionRun,
+    Column,
+    ColumnProfile,
+    History,
+    Operation,
+    Profile,
+    Report,
+    Run,
+)
+from lineage.core.snapshot import Asset, ColumnEdge, Edge, make_snapshot
 from lineage.core.times import DAY, HOUR, MINUTE, millis
 from lineage.core.urns import name_of
 from lineage.diagnosis.engine import diagnose

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lineage.core.snapshot import Column
+from lineage.core.observations import Column
 from lineage.core.urns import column_name, entity_type, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
