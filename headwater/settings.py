@@ -181,6 +181,9 @@ LOGGING = {
         # A warning for each 4xx would put the path of a welcome link in the log.
         "django.request": {"level": "ERROR"},
         "django.security.csrf": {"level": "ERROR"},
+        # The answer names the limit, and a client's mistake needs no traceback.
+        "django.security.RequestDataTooBig": {"level": "CRITICAL"},
+        "django.security.TooManyFieldsSent": {"level": "CRITICAL"},
         "axes": {"level": "ERROR"},
     },
 }

@@ -54,8 +54,6 @@ class TokenForm(Form):
 
 
 class ServiceTokenForm(TokenForm):
-    # It shares a page with another form that has roles.
-    prefix = "token"
     roles = checkboxes({role: ROLES[role] for role in ROLES if role in SERVICE_ROLES}, [Role.RESPONDER])
     scopes = checkboxes({scope: SCOPES[scope] for scope in DEFAULT_SCOPES}, DEFAULT_SCOPES)
     field_order = ["name", "roles"]

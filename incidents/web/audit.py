@@ -28,6 +28,14 @@ class TimeField(forms.DateTimeField):
         except OverflowError:
             raise forms.ValidationError(self.error_messages["invalid"]) from None
 
+    def prepare_value(self, value: Any) -> Any:
+        """A browser shows a time that has a zone as blank, and the filter would then be lost."""
+        try:
+            parsed = self.to_python(value)
+        except forms.ValidationError:
+            return value
+        return parsed and parsed.replace(tzinfo=None).isoformat(timespec="seconds")
+
 
 class FilterForm(Form):
     actor = forms.CharField(required=False, max_length=200, widget=forms.TextInput(VERBATIM))

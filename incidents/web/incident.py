@@ -16,6 +16,7 @@ from incidents.models import Incident, State
 from incidents.models.incidents import WAITING
 from incidents.services import incidents
 from incidents.services.audit_log import AUDIT_ROLES
+from incidents.services.tasks import READ_CONTEXT
 from incidents.web.findings import findings
 from incidents.web.forms import typed_reason
 from incidents.web.paging import paginate
@@ -24,8 +25,6 @@ from incidents.web.timeline import timeline
 from incidents.web.visits import Visit, action, page
 
 PAGE_SIZE = 10
-# The module that defines this task loads DataHub's SDK.
-READ_CONTEXT = "headwater.read_context"
 ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
     "acknowledge": (incidents.acknowledge, "The incident is acknowledged."),
     "diagnose": (incidents.diagnose_again, "A new diagnosis was asked for."),

@@ -17,10 +17,13 @@ from incidents.web.visits import Visit, action, page
 
 
 class PersonForm(Form):
+    # Its page has another form with roles.
+    prefix = "person"
+
     username = forms.CharField(
         label="Name",
         max_length=150,
-        help_text="What they sign in with: letters, digits and @ . + - _",
+        help_text="What they sign in with. No spaces.",
         widget=forms.TextInput({**VERBATIM, "autocomplete": "off"}),
     )
     email = forms.EmailField(required=False, max_length=254)
