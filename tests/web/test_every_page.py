@@ -1,0 +1,152 @@
+"""What holds on all pages: text stays text, the policy is strict, and queries do not grow with the rows."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from django.db import connection
+from django.template.loader import render_to_string
+from django.test.utils import CaptureQueriesContext
+from django.utils.html import escape
+
+from approvals.actors import Actor
+from approvals.decisions import reject
+from approvals.models import Plan
+from evaluation.estate import Estate
+from incidents.models import Incident
+from incidents.services.alerts import Incoming, receive_alert
+from incidents.services.incidents import diagnose_again
+from lineage.core.evidence import Evidence
+from lineage.core.times import HOUR
+from tests.fixtures.desk import now
+from tests.web.browser import Browser
+from tests.web.builders import SYSTEM, new_incident, new_plan
+
+TEXT = """<script>alert(1)</script> "a", 'b' (c) {0} {{ 1 }} &amp; 注文 طلبات"""
+LINK = "javascript:alert(1)"
+
+
+@pytest.fixture
+def everyone(browser):
+    return browser("admin", "responder", "catalog-approver")
+
+
+def pages_about(incident, person):
+    plan = Plan.objects.filter(subject=incident.key).earliest("pk")
+    return [
+        "/incidents/",
+        f"/incidents/{incident.pk}/",
+        f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/",
+        "/approvals/",
+        f"/plans/{plan.pk}/",
+        "/audit/",
+        "/account/",
+        "/people/",
+        f"/people/{person.pk}/",
+    ]
+
+
+def check_markup(page):
+    assert [script.attributes.get("src") for script in page.all("script")] == ["/static/headwater/site.js"]
+    assert not page.all("style")
+    for element in page.all():
+        assert not [name for name in element.attributes if name == "style" or name.startswith("on")]
+        if element.has("href"):
+            assert element["href"].startswith(("/", "#", "?", "https://hub.example/")), element["href"]
+    ids = Counter(element["id"] for element in page.all() if element.has("id"))
+    assert max(ids.values()) == 1, ids.most_common(1)
+
+
+def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
+    monkeypatch.setenv("DATAHUB_FRONTEND_URL", "https://hub.example")
+    estate = Estate(now())
+    raw = estate.table(f"raw.{TEXT}", description=TEXT)
+    job = estate.job("nightly", "load", outputs=[raw])
+    estate.run(job, now() - HOUR, "FAILURE", error=TEXT, url=LINK)
+    desk.catalog.load_records(estate.records)
+
+    everyone.open("/incidents/new/")
+    assert everyone.press("Open and diagnose", asset=f"{TEXT}?", title=TEXT).one(name="title")["value"] == TEXT
+    check_markup(everyone.page)
+    everyone.press("Open and diagnose", asset=f"raw.{TEXT}")
+    receive_alert(SYSTEM, Incoming(asset=raw, title=TEXT, message=TEXT, kind=TEXT, url=LINK))
+    desk.work()
+    incident = Incident.objects.get()
+    assert incident.causes == [raw]
+    everyone.open(f"/incidents/{incident.pk}/")
+    everyone.press("Reject the plan", reason=TEXT)
+    everyone.open("/account/")
+    everyone.press("Create the token", name=TEXT)
+    everyone.open("/people/")
+    everyone.press("Create the token", name=TEXT)
+
+    for url in [*pages_about(incident, everyone.user), f"/?q={TEXT.split()[0]}"]:
+        page = everyone.open(url)
+        check_markup(page)
+        # The audit log shows JSON, in which quotes are escaped.
+        assert (TEXT.split()[0] if url == "/audit/" else TEXT) in page.text, url
+    page = everyone.open(f"/incidents/{incident.pk}/")
+    assert page.one("h1").text == TEXT
+
+
+@pytest.mark.parametrize("url", [LINK, f" {LINK}", "data:text/html,x", "//logs.example", "HTTPS://logs.example/?a&b"])
+def test_evidence_links_only_to_http_and_https(url):
+    item = Evidence("table", "run", "result", "FAILURE", "SUCCESS", "true", "It failed", "2026-03-01T06:00:00Z", url)
+    markup = render_to_string("incidents/_evidence.html", {"item": item})
+    assert escape(url) in markup and ("<a " in markup) == url.startswith("HTTPS")
+
+
+def test_query_counts_do_not_grow_with_the_rows(desk, incident, everyone, make_actor, make_token):
+    def grow():
+        approver, asker = make_actor("catalog-approver"), make_actor("responder")
+        plan = Plan.objects.get(subject=incident.key, state="pending")
+        everyone.post(f"/plans/{plan.pk}/approve/", digest="wrong")
+        reject(approver, plan.pk, plan.digest)
+        desk.service.post("alerts/", asset=incident.asset)
+        diagnose_again(asker, incident.pk)
+        desk.work()
+        new_plan(new_incident().key, effects=3)
+        new_plan(new_incident().key, actor=Actor.of_user(everyone.user))
+        make_token(), make_token(everyone.user)
+
+    def measure():
+        counted = {}
+        for url in pages_about(incident, everyone.user):
+            with CaptureQueriesContext(connection) as queries:
+                page = everyone.open(url)
+            assert page.status == 200
+            counted[url] = len(queries)
+        return counted
+
+    grow()
+    few = measure()
+    for _ in range(4):
+        grow()
+    assert measure() == few
+
+
+@pytest.mark.parametrize("url", ["/", "/login/", "/nothing/", "/api/v1/plans/", "/static/headwater/site.js"])
+def test_every_response_has_the_security_headers(everyone, url):
+    response = everyone.client.get(url)
+    policy = dict(rule.split(" ", 1) for rule in response["Content-Security-Policy"].split("; "))
+    assert policy["default-src"] == policy["frame-ancestors"] == policy["base-uri"] == "'none'"
+    assert set(policy.values()) == {"'none'", "'self'"}
+    assert (response["X-Content-Type-Options"], response["Referrer-Policy"]) == ("nosniff", "same-origin")
+
+
+@pytest.mark.parametrize("url", ["/login/", "/api/v1/docs/"])
+def test_a_page_loads_only_what_this_site_serves_and_has_nothing_inline(db, url):
+    browser = Browser()
+    page = browser.open(url)
+    assert not page.all("style") and not any(script.text for script in page.all("script"))
+    sources = [element.attributes.get("src") or element["href"] for element in page.all("script") + page.all("link")]
+    assert len(sources) >= 3
+    for source in sources:
+        assert source.startswith("/") and browser.client.get(source).status_code == 200, source
+
+
+def test_the_web_process_starts_without_datahubs_sdk(service_environment):
+    script = "import sys, headwater.wsgi, headwater.urls; print({'datahub', 'mcp'} & sys.modules.keys())"
+    done = subprocess.run([sys.executable, "-c", script], env=service_environment, capture_output=True, text=True)
+    assert done.stdout.strip() == "set()", done.stderr

@@ -1,0 +1,151 @@
+"""Who may open each page and take each action."""
+
+import pytest
+from django.apps import apps
+from django.db import transaction
+from django.urls import resolve
+
+from approvals.decisions import reject
+from approvals.models import AuditEntry, Plan, Token
+from incidents.services import incidents
+from incidents.web import urls
+from tests.web.browser import Browser
+from tests.web.builders import SYSTEM, new_incident, new_plan
+
+ROLES = (
+    "viewer",
+    "responder",
+    "auditor",
+    "admin",
+    "catalog-approver",
+    "code-approver",
+    "recovery-approver",
+    "ml-approver",
+)
+SIGNED_IN = (*ROLES, "no role")
+PASSWORD, NEW = "the first passphrase", "a second passphrase"
+TOKEN = {"name": "script", "scopes": "read", "lifetime": "7"}
+# The address, what is posted (None for a page), who may, and the status that they get.
+TABLE = [
+    ("/", None, ROLES, 200),
+    ("/incidents/", None, ROLES, 200),
+    ("/incidents/{incident}/", None, ROLES, 200),
+    ("/incidents/{incident}/diagnoses/{diagnosis}/", None, ROLES, 200),
+    ("/approvals/", None, ROLES, 200),
+    ("/plans/{plan}/", None, ROLES, 200),
+    ("/incidents/new/", None, ["responder"], 200),
+    ("/audit/", None, ["auditor", "admin"], 200),
+    ("/people/", None, ["admin"], 200),
+    ("/people/{person}/", None, ["admin"], 200),
+    ("/account/", None, SIGNED_IN, 200),
+    ("/incidents/new/", {"asset": "shop.raw.payments"}, ["responder"], 302),
+    ("/incidents/{incident}/acknowledge/", {}, ["responder"], 302),
+    ("/incidents/{incident}/diagnose/", {}, ["responder"], 302),
+    ("/incidents/{incident}/resolve/", {}, ["responder"], 302),
+    ("/incidents/{resolved}/reopen/", {}, ["responder"], 302),
+    ("/plans/{plan}/approve/", {"digest": "{digest}"}, ["catalog-approver"], 302),
+    ("/plans/{plan}/reject/", {"digest": "{digest}"}, ["catalog-approver"], 302),
+    ("/plans/{rejected}/retry/", {}, ["responder"], 302),
+    ("/account/password/", {"current": PASSWORD, "password": NEW, "again": NEW}, SIGNED_IN, 302),
+    ("/account/tokens/", TOKEN, ROLES, 201),
+    ("/tokens/{token}/revoke/", {}, ["admin"], 302),
+    ("/people/add/", {"person-username": "newcomer"}, ["admin"], 201),
+    ("/people/tokens/", {**TOKEN, "roles": "viewer"}, ["admin"], 201),
+    ("/people/{person}/grant/", {"role": "auditor"}, ["admin"], 302),
+    ("/people/{person}/revoke/", {"role": "responder"}, ["admin"], 302),
+    ("/people/{person}/deactivate/", {}, ["admin"], 302),
+    ("/people/{former}/activate/", {}, ["admin"], 302),
+]
+
+
+def stored():
+    """Every row of ours, apart from the audit log."""
+    models = [model for app in ("approvals", "incidents") for model in apps.get_app_config(app).get_models()]
+    return {model: list(model.objects.order_by("pk").values()) for model in models if model is not AuditEntry}
+
+
+@pytest.fixture
+def ids(desk, incident, plan, make_actor, make_user):
+    rejected = new_plan("belfry")
+    reject(make_actor("catalog-approver"), rejected.pk, rejected.digest)
+    former = make_user("viewer")
+    type(former).objects.filter(pk=former.pk).update(is_active=False)
+    return {
+        "incident": incident.pk,
+        "diagnosis": incident.diagnosis_id,
+        "resolved": incidents.resolve(SYSTEM, new_incident().pk).pk,
+        "plan": plan.pk,
+        "digest": plan.digest,
+        "rejected": rejected.pk,
+        "person": desk.responder.user.pk,
+        "former": former.pk,
+        "token": Token.objects.get(user=desk.responder.user).pk,
+    }
+
+
+def test_each_role_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audit_log(desk, ids, make_user):
+    users = {role: make_user(role, password=PASSWORD) for role in ROLES} | {"no role": make_user(password=PASSWORD)}
+    for template, form, allowed, success in TABLE:
+        url, values = template.format(**ids), {name: value.format(**ids) for name, value in (form or {}).items()}
+        for who in (*SIGNED_IN, "nobody"):
+            savepoint = transaction.savepoint()
+            visitor = Browser(users.get(who))
+            before, logged = stored(), AuditEntry.objects.count()
+            response = visitor.client.get(url) if form is None else visitor.post(url, **values)
+            case = who, template, form
+            if who in allowed:
+                assert response.status_code == success, case
+                assert (stored() != before) == (form is not None), case
+            else:
+                assert stored() == before, case
+                added = list(AuditEntry.objects.filter(pk__gt=logged))
+                assert all(entry.action.endswith(".refused") for entry in added), case
+                if who == "nobody":
+                    assert response.status_code == 302 and response.url.startswith("/login/?next=/"), case
+                else:
+                    assert response.status_code == 403 and added, case
+                if who == "no role":
+                    assert b"You have no role yet" in response.content and b"orders" not in response.content, case
+            transaction.savepoint_rollback(savepoint)
+    assert desk.catalog.writes == []
+
+
+def test_the_table_covers_every_route():
+    class Ones(dict):
+        def __missing__(self, key):
+            return 1
+
+    covered = {resolve(template.format_map(Ones())).url_name for template, *_ in TABLE}
+    assert {route.name for route in urls.urlpatterns} - covered == {"login", "logout", "welcome"}
+
+
+def test_no_action_happens_on_a_get_or_without_the_csrf_token(ids, browser):
+    everything = browser(*ROLES, password=PASSWORD)
+    before = stored()
+    for template, form, *_ in TABLE:
+        if form is not None:
+            url, values = template.format(**ids), {name: value.format(**ids) for name, value in form.items()}
+            assert everything.open(url, **values).status == 200, url
+            refused = everything.client.post(url, values)
+            assert refused.status_code == 403 and b"could not be verified" in refused.content, url
+    assert stored() == before
+
+
+@pytest.mark.parametrize("verb", ["approve", "reject"])
+def test_an_attempt_to_decide_with_no_login_is_audited(db, verb):
+    plan = new_plan("belfry")
+    response = Browser().client.post(f"/plans/{plan.pk}/{verb}/", {"digest": plan.digest, "reason": "x" * 5000})
+    assert response.url == f"/login/?next=/plans/{plan.pk}/"
+    entry = AuditEntry.objects.latest("id")
+    assert (entry.actor, entry.channel, entry.action) == ("anonymous", "web", f"plan.{verb}.refused")
+    assert Plan.objects.get().state == "pending"
+
+
+def test_the_navigation_offers_only_what_a_role_can_open(browser):
+    def offered(*roles):
+        return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
+
+    assert offered() == []
+    assert offered("viewer") == ["Incidents", "Approvals"]
+    assert offered("auditor") == ["Incidents", "Approvals", "Audit log"]
+    assert offered("admin") == ["Incidents", "Approvals", "Audit log", "People"]
