@@ -1,9 +1,10 @@
 """A Snapshot, indexed for walking."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from lineage.core.observations import History, Value
+from lineage.core.observations import History, KnownIncident, Value
+from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset, Snapshot
 from lineage.core.walk import components
 
@@ -44,6 +45,35 @@ class Graph:
         self._columns: dict[str, dict[str, tuple[tuple[str, str], ...]]] = defaultdict(dict)
         for mapping in snapshot.column_edges:
             self._columns[mapping.downstream][mapping.upstream] = mapping.columns
+        self._predicates: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for predicate in snapshot.predicates:
+            self._predicates[predicate.upstream, predicate.downstream].append(predicate.column)
+        self._known: dict[str, list[KnownIncident]] = defaultdict(list)
+        for incident in snapshot.known_incidents:
+            self._known[incident.asset].append(incident)
+        self._probes: dict[str, list[Probe]] = defaultdict(list)
+        self.add_probes(snapshot.probes)
+
+    def add_probes(self, probes: Iterable[Probe]) -> None:
+        """While a snapshot is being gathered, what has been probed decides what is probed next."""
+        for probe in probes:
+            self._probes[probe.asset].append(probe)
+
+    def probes(self, urn: str) -> Sequence[Probe]:
+        return self._probes.get(urn, ())
+
+    def known_incidents(self, urn: str) -> Sequence[KnownIncident]:
+        return self._known.get(urn, ())
+
+    def predicates(self, source: str, urn: str) -> Sequence[str]:
+        """The columns of `source` that are known to filter or join the rows of `urn`."""
+        return self._predicates.get((source, urn), ())
+
+    def had_column(self, urn: str, name: str | None) -> bool:
+        """Now, or in an earlier version of its schema."""
+        asset = self.assets[urn]
+        earlier = (version.columns for history in self.histories(asset) for version in history.schemas)
+        return any(column.name == name for columns in (asset.columns, *earlier) for column in columns)
 
     def parents(self, urn: str) -> Sequence[str]:
         return self._parents.get(urn, ())
@@ -93,8 +123,7 @@ class Graph:
         if pairs is None and not traced:
             return [Trace(trace.column)]
         # Parsers lose columns and whole parents; a namesake is then the only lead.
-        columns = self.assets[source].columns
-        if not (pairs and traced) and any(column.name == trace.column for column in columns):
+        if not (pairs and traced) and self.had_column(source, trace.column):
             return [trace]
         return [ROWS]
 

@@ -1,8 +1,23 @@
-"""Commands of DataHub's own CLI that show an observed value, so that nobody has to take our word for it."""
+"""Commands of DataHub's own CLI, and SQL, that show an observed value, so that nobody has to take our word for it."""
 
 import json
 import shlex
+from typing import Literal
+from urllib.parse import quote
 
+from lineage.core.probes import ProbeSql
+
+Figure = Literal["rows", "null_share", "distinct", "mean", "min", "max"]
+
+# Each figure in a profile's GraphQL, and in SQL.
+FIGURES = {
+    "rows": ("", "COUNT(*)"),
+    "null_share": ("nullCount nullProportion", "AVG(CASE WHEN ? IS NULL THEN 1.0 ELSE 0.0 END)"),
+    "distinct": ("uniqueCount", "COUNT(DISTINCT ?)"),
+    "mean": ("mean", "AVG(1.0 * ?)"),
+    "min": ("min", "MIN(?)"),
+    "max": ("max", "MAX(?)"),
+}
 RUN = "urn state(limit: 5) { status timestampMillis result { resultType nativeResultType } }"
 
 
@@ -19,8 +34,28 @@ def show_operations(dataset: str) -> str:
     return _query(dataset, "Dataset", "operations(limit: 20) { lastUpdatedTimestamp operationType }")
 
 
-def show_profile(dataset: str, at: int, fields: str) -> str:
+def show_figure(dataset: str, at: int, figure: Figure) -> str:
+    fields = "rowCount" if figure == "rows" else f"rowCount fieldProfiles {{ fieldPath {FIGURES[figure][0]} }}"
     return _query(dataset, "Dataset", f"datasetProfiles(endTimeMillis: {at}, limit: 1) {{ timestampMillis {fields} }}")
+
+
+def show_usage(dataset: str) -> str:
+    return _query(dataset, "Dataset", "usageStats(range: MONTH) { buckets { bucket metrics { totalSqlQueries } } }")
+
+
+def show_schema(dataset: str, version: int) -> str:
+    """DataHub's CLI and GraphQL give only the current version, so an earlier one takes its REST route."""
+    if version == 0:
+        return _query(dataset, "Dataset", "schemaMetadata { fields { fieldPath nativeDataType } }")
+    route = shlex.quote(f"/aspects/{quote(dataset, safe='')}?aspect=schemaMetadata&version={version}")
+    return f'curl -H "Authorization: Bearer $DATAHUB_GMS_TOKEN" "$DATAHUB_GMS_URL"{route}'
+
+
+def select_figure(sql: ProbeSql, figure: Figure, column: str | None, day: str | None) -> str:
+    """Valid in every dialect that we probe."""
+    aggregate = FIGURES[figure][1].replace("?", dict(sql.columns).get(column or "", ""))
+    conditions = [*([f"({sql.where})"] if sql.where else []), *([f"{sql.day} = '{day}'"] if day else [])]
+    return f"SELECT {aggregate} FROM {sql.table}" + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
 
 
 def show_assertion(assertion: str, at: int) -> str:

@@ -24,6 +24,8 @@ class Asset(Value, frozen=True):
     is_view: bool = False
     dbt_id: str = ""
     dbt_file: str = ""
+    # The table is labelled sensitive, and no column says that it is the one.
+    sensitive: bool = False
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()

@@ -11,7 +11,7 @@ from lineage.diagnosis.causes import Chain
 from lineage.diagnosis.rejections import rejections
 from lineage.diagnosis.result import Cause, Coverage, Diagnosis, Verdict
 from lineage.diagnosis.symptoms import find_symptoms
-from lineage.signals.findings import Findings
+from lineage.signals.findings import Findings, counts
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.signal import Signal
 
@@ -118,7 +118,7 @@ def _coverage(findings: Findings) -> Coverage:
         inspected += findings.is_observed(asset.urn)
         if asset.presence != "present":
             gaps.add(Gap(asset.urn, GHOSTS[asset.presence]))
-        elif not signals and asset.type in OBSERVABLE:
+        elif asset.type in OBSERVABLE and not any(counts(signal) or signal.reason for signal in signals):
             gaps.add(Gap(asset.urn, "DataHub has no signal for it."))
     for loop in graph.loops():
         through = f", through {names(loop[1:])}" if len(loop) > 1 else ""

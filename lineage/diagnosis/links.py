@@ -39,6 +39,8 @@ class Place(NamedTuple):
     via: str | None = None
     hops: int = 0
     joined: bool = False
+    # The traced column filters or joins rows on the way down.
+    selects: bool = False
     # An asset on the way that was seen to be good, though not on the very data that was read, and that data's time.
     witness: tuple[str, int] | None = None
     # A job reached from what it writes: its inputs are reached from there too, column by column.
@@ -46,7 +48,7 @@ class Place(NamedTuple):
 
 
 def place_key(place: Place) -> tuple[object, ...]:
-    return place.asset, place.trace, place.joined, place.witness is None, place.beside
+    return place.asset, place.trace, place.joined, place.selects, place.witness is None, place.beside
 
 
 class Explainer:
@@ -112,7 +114,7 @@ class Explainer:
             if stopped:
                 self.stops[place.asset] = None
                 return
-            yield from self._onward(place._replace(witness=witness))
+            yield from self._onward(place._replace(witness=witness), follow_predicates=anomaly.column is None)
 
         trace = ANY if anomaly.column is None else Trace(anomaly.column, exact=True)
         walk = Walk([Place(anomaly.asset, trace, timing.reading(self.findings, anomaly))], step, place_key)
@@ -127,7 +129,7 @@ class Explainer:
                 and (place.trace.exact or (other.column is not None and other.column == place.trace.column)),
             )
 
-    def _onward(self, place: Place) -> Iterator[Place]:
+    def _onward(self, place: Place, *, follow_predicates: bool) -> Iterator[Place]:
         graph, read = self.graph, place.read
         if place.hops and read.known and (built := timing.latest(self.findings.builds[place.asset], read.first)):
             read = Reading(built, read.last, known=True)
@@ -139,6 +141,9 @@ class Explainer:
             joined = place.joined or len(graph.inputs(place.asset)) > 1
             for source, job, trace in graph.sources(place.asset, place.trace):
                 yield onward._replace(asset=source, via=job, trace=trace, joined=joined)
+            for source, job in graph.inputs(place.asset).items() if follow_predicates else ():
+                for column in graph.predicates(source, place.asset):
+                    yield onward._replace(asset=source, via=job, trace=Trace(column, exact=True), selects=True)
 
     def _candidates(self, place: Place, anomaly: Anomaly, route: Route) -> Iterator[Anomaly]:
         if place.hops and not place.beside:
@@ -162,7 +167,7 @@ class Explainer:
             return f"No column lineage leads from {other.column} to {target}."
         if needs == "join" and not place.joined:
             return f"It could explain {target} only through a join, and none lies between."
-        if needs == "predicate":
+        if needs == "predicate" and not place.selects:
             return f"It could explain {target} only if {other.column} filtered or joined its rows."
         return None
 
@@ -222,6 +227,8 @@ class Explainer:
 
     def _stoppers(self, place: Place, anomaly: Anomaly, route: Route) -> list[Signal]:
         trace, natures = place.trace, route.stoppers
+        if place.selects:
+            natures = VALUE_SIGNALS
         if trace.rows and natures <= VALUE_SIGNALS:
             natures = ROW_SIGNALS
         signals = [

@@ -5,8 +5,9 @@ stays a fault, and the point that ends it is recognised.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import pairwise
+from math import inf
 from statistics import median
 
 import msgspec
@@ -14,6 +15,8 @@ import msgspec
 from lineage.core.times import DAY, HOUR, weekday
 
 RECENT = 5
+# With less history than the policy asks for, only a change this many times larger counts.
+CAUTION = 3
 # The median absolute difference of neighbours, times this, estimates a standard deviation, with a tenth to spare.
 SPREAD = 1.4826 / 2**0.5 * 1.1
 # A shift that has outlasted what came before it this many times over, and this many points, is the new normal.
@@ -32,15 +35,26 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
 
     def calm_until(self, first_bad: int) -> int | None:
         """The last point before the values began to lean the way in which they then left the band."""
-        leaning = self.values[first_bad] - self.expected[first_bad]
+        leaning = (self.values[first_bad] - self.expected[first_bad]) or inf
         index = first_bad - 1
         while index > 0 and (self.values[index] - self.expected[index]) / leaning > 0.1:
             index -= 1
         return self.times[index] if index >= 0 else None
 
 
-def judge(times: Sequence[int], values: Sequence[float], *, floor: Floor, spreads: float, trend: bool) -> Judged:
-    """`floor` gives the least change downwards and upwards that counts, from a position and its expected value."""
+def judge(
+    times: Sequence[int],
+    values: Sequence[float],
+    *,
+    floor: Floor,
+    spreads: float,
+    trend: bool,
+    known: Container[int] = (),
+) -> Judged:
+    """`floor` gives the least change downwards and upwards that counts, from a position and its expected value.
+
+    `known` are the positions that fall in known incidents. They are judged, but never join the baseline.
+    """
     count = len(values)
     middle = median(values)
     below, above = floor(count - 1, middle)
@@ -53,10 +67,13 @@ def judge(times: Sequence[int], values: Sequence[float], *, floor: Floor, spread
     drift = [slope * (at - times[0]) for at in times]
     offsets = _calendar(times, [value - moved for value, moved in zip(values, drift, strict=True)], min(below, above))
     plain = [value - moved - offset for value, moved, offset in zip(values, drift, offsets, strict=True)]
-    reach = spreads * _spread(plain) if count > 3 else 0.0
+    usable = [index for index in range(count) if index not in known] or range(count)
+    reach = spreads * _spread([plain[index] for index in usable]) if len(usable) > 3 else 0.0
+    # Growth comes in fits and starts.
+    reach = max(reach, 3 * abs(drift[-1]) / count)
 
-    good = list(plain[: min(RECENT, max(1, (count + 1) // 2))])
-    seeded, streak = len(good), 0
+    seeds = usable[: min(RECENT, max(1, (count + 1) // 2))]
+    good, streak = [plain[index] for index in seeds], 0
     expected, low, high, bad = [], [], [], []
     last_drift = 0.0
     for index in range(count):
@@ -69,12 +86,12 @@ def judge(times: Sequence[int], values: Sequence[float], *, floor: Floor, spread
         low.append(min(plausible) - max(below, reach))
         high.append(max(plausible) + max(above, reach))
         bad.append(not low[-1] <= values[index] <= high[-1])
-        streak = streak + 1 if bad[-1] else 0
+        streak = streak + 1 if bad[-1] and index not in known else 0
         if streak >= max(SETTLED_POINTS, SETTLED_RATIO * len(good)):
             good, streak, bad[-1] = list(plain[index - RECENT : index]), 0, False
         if not bad[-1]:
             last_drift = drift[index]
-            if index >= seeded:
+            if index > seeds[-1] and index not in known:
                 good.append(plain[index])
     return Judged(times, values, expected, low, high, bad)
 

@@ -5,12 +5,28 @@ from collections.abc import Iterator, Sequence
 
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
-from lineage.signals import assertions, freshness, null_rate, runs
+from lineage.signals import (
+    assertions,
+    checks,
+    distribution,
+    freshness,
+    newest_rows,
+    null_rate,
+    runs,
+    schema,
+    usage,
+    volume,
+)
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.signal import Anomaly, Signal
 from lineage.signals.subject import Subject
 
-DETECTORS = (runs.detect, assertions.detect, freshness.detect, null_rate.detect)
+DETECTORS = (runs, assertions, checks, freshness, volume, null_rate, distribution, schema, usage)
+
+
+def own_signals(subject: Subject) -> list[Signal]:
+    """All but the freshness of its rows, which is judged against its ancestors'."""
+    return [signal for detector in DETECTORS for signal in detector.detect(subject)]
 
 
 def counts(signal: Signal) -> bool:
@@ -27,15 +43,22 @@ class Findings:
         self.builds: dict[str, tuple[int, ...]] = {}
         self.last_runs: dict[str, list[str]] = {}
         self._signals: dict[str, list[Signal]] = defaultdict(list)
+        tables = {}
         for asset in graph.assets.values():
             subject = Subject(asset, graph, policy)
             self.builds[asset.urn] = subject.builds
             self.last_runs[asset.urn] = [runs[-1].outcome for runs in subject.runs.values()]
-            for detect in DETECTORS:
-                for signal in detect(subject):
-                    self._signals[asset.urn].append(signal)
-                    if signal.job not in (None, asset.urn):
-                        self._signals[signal.job].append(signal)
+            for signal in own_signals(subject):
+                self._signals[asset.urn].append(signal)
+                if signal.job not in (None, asset.urn):
+                    self._signals[signal.job].append(signal)
+            if table := newest_rows.dated(subject):
+                tables[asset.urn] = table
+        for signal in list(newest_rows.detect_all(graph, tables, self._is_late)):
+            self._signals[signal.asset].append(signal)
+
+    def _is_late(self, urn: str) -> bool:
+        return any(signal.nature == Kind.FRESHNESS and signal.status == "anomalous" for signal in self.signals(urn))
 
     def signals(self, urn: str) -> Sequence[Signal]:
         """A job's are those of its runs, although they are reported on what it writes."""

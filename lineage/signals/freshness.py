@@ -1,4 +1,4 @@
-"""`freshness` from operations: an update that the table's own rhythm predicts is overdue."""
+"""`freshness` from operations: an update is overdue by the table's SLA or its own rhythm."""
 
 from collections.abc import Iterator
 
@@ -13,24 +13,34 @@ from lineage.signals.subject import Subject
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
+    # An SLA is about the data, so where the rows were dated it is theirs to meet.
+    rows_dated = subject.probe is not None and subject.probe.newest is not None
+    sla = millis(subject.rule.sla) if subject.rule.sla and not rows_dated else None
     if subject.asset.is_view or not subject.updates:
+        if sla and subject.asset.type == "dataset":
+            yield unknown(subject.urn, Kind.FRESHNESS, "It has an SLA, but no operation or probe shows its age.")
         return
-    policy = subject.policy.signals.freshness
-    rhythm = find_rhythm([operation.at for operation, _ in subject.updates], policy.min_updates)
-    if rhythm is None:
-        yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
+    policy, times = subject.policy.signals.freshness, [operation.at for operation, _ in subject.updates]
+    rhythm = find_rhythm(times, policy.min_updates)
+    anomalies: list[Anomaly] = []
+    # When the next update is due, when it counts as overdue, and how late it ordinarily runs.
+    limits = [(times[-1] + sla, times[-1] + sla, 0)] if sla else []
+    if rhythm:
+        grace = max(millis(policy.min_grace), int(policy.grace * rhythm.period), 2 * rhythm.jitter)
+        limits.append((rhythm.dues[-1], rhythm.dues[-1] + grace, rhythm.jitter))
+        for load, due, following in zip(rhythm.loads, rhythm.dues, rhythm.loads[1:], strict=False):
+            if following > due + grace and following >= subject.since:
+                anomalies.append(_late(subject, load, due, following))
+    if not limits:
+        if not rows_dated:
+            yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
         return
-    grace = max(millis(policy.min_grace), int(policy.grace * rhythm.period), 2 * rhythm.jitter)
-    anomalies = [
-        _late(subject, load, due, following)
-        for load, due, following in zip(rhythm.loads, rhythm.dues, rhythm.loads[1:], strict=False)
-        if following > due + grace and following >= subject.since
-    ]
-    last, due, ingested = rhythm.loads[-1], rhythm.dues[-1], _ingested_at(subject)
+    last, ingested = times[-1], _ingested_at(subject)
+    due, overdue, jitter = min(limits, key=lambda limit: limit[1])
     status: Status = "ok"
     reason = ""
-    if subject.at > due + grace:
-        if ingested > due + rhythm.jitter:
+    if subject.at > overdue:
+        if ingested > due + jitter:
             status = "anomalous"
             anomalies.append(_late(subject, last, due, None))
         else:
@@ -44,7 +54,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
         kind=Kind.FRESHNESS,
         nature=Kind.FRESHNESS,
         status=status,
-        oks=tuple(rhythm.loads),
+        oks=tuple(rhythm.loads if rhythm else times),
         ok_until=subject.at if status == "ok" else due,
         seen_at=min(ingested, subject.at),
         anomalies=tuple(anomalies),

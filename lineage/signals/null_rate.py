@@ -1,98 +1,97 @@
 """`null_rate`: a column's share of nulls jumps from its history, or from its parent column's."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import inf, sqrt
 
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Trace
 from lineage.core.kinds import Kind
 from lineage.core.observations import Profile
-from lineage.core.reproduce import show_profile
-from lineage.core.times import iso, spoken
-from lineage.signals.baseline import Judged, judge
+from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.series import Series
 from lineage.signals.signal import Signal, sampled, unknown
 from lineage.signals.subject import Subject
 
-FIELDS = "rowCount fieldProfiles { fieldPath nullCount nullProportion }"
-# With less history than the policy asks for, only a jump this many times larger counts.
-CAUTION = 3
-
-Series = list[tuple[Profile, float]]
+Shares = list[tuple[Profile, float]]
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
-    for entity, profiles in subject.profiles:
-        for column, series in _shares(profiles).items():
-            judged = _against_history(subject, series) if len(series) > 1 else None
-            basis = "usually"
-            if judged is None or (len(series) < subject.policy.signals.min_history and not any(judged.bad)):
-                parent = _against_parent(subject, column, series)
-                if parent is not None and any(parent.bad):
-                    judged, basis = parent, "its parent column has"
-                elif judged is None and series[0][1] < subject.policy.signals.null_rate.min_jump:
-                    judged = _against_history(subject, series)
-            if judged is None:
-                reason = f"The null rate of {column} was profiled once, with nothing to compare it with."
-                yield unknown(subject.urn, Kind.NULL_RATE, reason, column)
-            else:
-                yield _signal(subject, entity, column, judged, basis)
-
-
-def _shares(profiles: Sequence[Profile]) -> dict[str, Series]:
-    found: dict[str, Series] = defaultdict(list)
-    for profile in profiles:
-        for column in profile.columns:
-            if column.null_share is not None and profile.rows != 0:
-                found[column.name].append((profile, column.null_share))
-    return found
-
-
-def _against_history(subject: Subject, series: Series) -> Judged:
     policy = subject.policy.signals
-    jump = policy.null_rate.min_jump * (1 if len(series) >= policy.min_history else CAUTION)
+    measured = [(series, column, shares) for series in subject.series for column, shares in _shares(series).items()]
+    settled = {column for series, column, shares in measured if len(shares) >= policy.min_history and not series.by_day}
+    answered = set()
+    for series, column, shares in measured:
+        if series.by_day and len(shares) < policy.min_history:
+            continue
+        judged, basis = _against_history(subject, shares), "usually"
+        if column not in settled and not series.by_day and not any(judged.bad):
+            parent = _against_parent(subject, column, shares)
+            if parent is not None and any(parent.bad):
+                judged, basis = parent, "its parent column has"
+        # One observation is good by itself only if there is no room below it for a jump.
+        if len(shares) > 1 or judged.bad[0] or shares[0][1] < policy.null_rate.min_jump:
+            answered.add(column)
+            yield _signal(subject, series, column, judged, basis)
+    if lacking := sorted({column for _, column, _ in measured} - answered):
+        reason = f"The null rate of {', '.join(lacking[:5])} was measured once, with nothing to compare it with."
+        yield unknown(subject.urn, Kind.NULL_RATE, reason)
+
+
+def _shares(series: Series) -> dict[str, Shares]:
+    found = {
+        column: [(profile, figures.null_share) for profile, figures in points if figures.null_share is not None]
+        for column, points in series.columns().items()
+    }
+    return {column: shares for column, shares in found.items() if shares}
+
+
+def _against_history(subject: Subject, shares: Shares) -> Judged:
+    policy = subject.policy.signals
+    jump = policy.null_rate.min_jump * (1 if len(shares) >= policy.min_history else CAUTION)
 
     def floor(index: int, expected: float) -> tuple[float, float]:
-        # In a small table a few rows move the share a long way by chance.
-        rows, share = series[index][0].rows, min(max(expected, 0.0), 1.0)
-        return inf, max(jump, 3 * sqrt(share * (1 - share) / rows) if rows else 0.0)
+        # Among few rows, a few nulls move the share a long way by chance.
+        rows = shares[index][0].rows
+        share = min(max(expected, 1 / rows), 1.0) if rows else 0.0
+        return inf, max(jump, 3 * sqrt(share * (1 - share) / rows) if rows and rows > 0 else 0.0)
 
-    times, shares = [profile.at for profile, _ in series], [share for _, share in series]
-    return judge(times, shares, floor=floor, spreads=policy.spreads, trend=False)
+    times, values = [profile.at for profile, _ in shares], [share for _, share in shares]
+    return judge(times, values, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(times))
 
 
-def _against_parent(subject: Subject, column: str, series: Series) -> Judged | None:
-    """None unless every column that it is made from was profiled."""
-    shares: list[float] = []
-    for source, _, trace in subject.graph.sources(subject.urn, Trace(column, exact=True)):
-        if trace.rows:
-            continue
-        parent = Subject(subject.graph.assets[source], subject.graph, subject.policy)
-        known = [_shares(profiles).get(trace.column or "") for _, profiles in parent.profiles]
-        if not any(known):
-            return None
-        shares.extend(max(share for _, share in found) for found in known if found)
-    if not shares:
+def _against_parent(subject: Subject, column: str, shares: Shares) -> Judged | None:
+    """None unless every column that it is made from was measured."""
+    limit = CAUTION * subject.policy.signals.null_rate.min_jump
+    if all(share <= limit for _, share in shares):
         return None
-    count, inherited = len(series), min(1.0, sum(shares))
-    limit = inherited + CAUTION * subject.policy.signals.null_rate.min_jump
-    times, own = [profile.at for profile, _ in series], [share for _, share in series]
-    return Judged(times, own, [inherited] * count, [0.0] * count, [limit] * count, [share > limit for share in own])
+    above: list[float] = []
+    for source, _, trace in subject.graph.sources(subject.urn, Trace(column, exact=True)):
+        asset = subject.graph.assets[source]
+        if trace.rows or (asset.columns and not trace.exact and all(one.name != column for one in asset.columns)):
+            continue
+        parent = Subject(asset, subject.graph, subject.policy)
+        known = [
+            share
+            for series in parent.series
+            if not series.by_day
+            for _, share in _shares(series).get(trace.column or "", ())
+        ]
+        if not known:
+            return None
+        above.append(max(known))
+    if not above:
+        return None
+    count, inherited = len(shares), min(1.0, sum(above))
+    times, own = [profile.at for profile, _ in shares], [share for _, share in shares]
+    bad = [share > inherited + limit for share in own]
+    return Judged(times, own, [inherited] * count, [0.0] * count, [inherited + limit] * count, bad)
 
 
-def _signal(subject: Subject, entity: str, column: str, judged: Judged, basis: str) -> Signal:
+def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis: str) -> Signal:
     def cite(index: int) -> Evidence:
         at, share, usual = judged.times[index], judged.values[index], max(0.0, judged.expected[index])
-        return Evidence(
-            asset=subject.urn,
-            source="datasetProfile",
-            field=column,
-            observed=f"{share:.6g}",
-            expected=f"at most {min(1.0, judged.high[index]):.3g}",
-            reproduce=show_profile(entity, at, FIELDS),
-            summary=f"{share:.1%} of {column} was null at {spoken(at)}; {basis} {usual:.1%}",
-            at=iso(at),
-        )
+        summary = f"{share:.1%} of {column} was null {series.when(at)}; {basis} {usual:.1%}"
+        return series.cite(at, "null_share", column, share, f"at most {min(1.0, judged.high[index]):.3g}", summary)
 
     return sampled(
         asset=subject.urn,
@@ -102,4 +101,5 @@ def _signal(subject: Subject, entity: str, column: str, judged: Judged, basis: s
         bad=judged.bad,
         cite=cite,
         calm_until=judged.calm_until,
+        checked_at=series.checked_at,
     )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from lineage.core.asset_rules import AssetRule
 from lineage.core.limits import Section
 
 
@@ -14,6 +15,31 @@ class FreshnessPolicy(Section, frozen=True):
         float, Meta(ge=0, description="How late an update may be, as a share of the usual time between updates.")
     ] = 0.1
     min_grace: Annotated[timedelta, Meta(description="The least lateness that counts.")] = timedelta(minutes=20)
+    dormant_after: Annotated[
+        timedelta, Meta(description="A table whose newest row is older than this is an archive, and has no rhythm.")
+    ] = timedelta(days=90)
+
+
+class VolumePolicy(Section, frozen=True):
+    min_change: Annotated[float, Meta(gt=0, lt=1, description="The least drop in rows that counts, as a share.")] = 0.2
+
+
+class DistributionPolicy(Section, frozen=True):
+    min_shift: Annotated[float, Meta(gt=0, description="The least move of a mean that counts, as a share of it.")] = 0.2
+    min_range_growth: Annotated[
+        float, Meta(gt=0, description="How far past its usual range an extreme must be, as a share of that range.")
+    ] = 1.0
+    min_distinct_change: Annotated[
+        float, Meta(gt=0, lt=1, description="The least drop in distinct values that counts, as a share.")
+    ] = 0.3
+
+
+class SchemaPolicy(Section, frozen=True):
+    lasts: Annotated[timedelta, Meta(description="How long a breaking change stays an anomaly.")] = timedelta(days=7)
+
+
+class UsagePolicy(Section, frozen=True):
+    min_factor: Annotated[float, Meta(gt=1, description="How many times more or fewer reads count.")] = 4.0
 
 
 class NullRatePolicy(Section, frozen=True):
@@ -28,9 +54,20 @@ class SignalPolicy(Section, frozen=True):
     ] = 5.0
     freshness: FreshnessPolicy = FreshnessPolicy()
     null_rate: NullRatePolicy = NullRatePolicy()
+    volume: VolumePolicy = VolumePolicy()
+    distribution: DistributionPolicy = DistributionPolicy()
+    schema_change: SchemaPolicy = SchemaPolicy()
+    usage: UsagePolicy = UsagePolicy()
+    sensitive: Annotated[
+        tuple[str, ...], Meta(description="Tags and glossary terms that keep a column's mean and extremes unread.")
+    ] = ("PII", "GDPR", "SOC2 Auditable")
+    ingestion_accounts: Annotated[
+        tuple[str, ...], Meta(description="DataHub users, besides its own, that are never named as a change's author.")
+    ] = ()
 
 
 class DiagnosisPolicy(Section, frozen=True):
     """The sections that a verdict depends on. It is stored with each diagnosis, for replay."""
 
     signals: SignalPolicy = SignalPolicy()
+    assets: tuple[AssetRule, ...] = ()

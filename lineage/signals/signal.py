@@ -90,9 +90,16 @@ def sampled(
     of_rows: bool = False,
     read_times: Sequence[int] | None = None,
     calm_until: Callable[[int], int | None] = lambda index: None,
+    checked_at: int | None = None,
 ) -> Signal:
-    """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position."""
+    """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position.
+
+    `checked_at` is a later time at which the last of them still held.
+    """
     nature = nature or kind
+    oks = [at for at, is_bad in zip(times, bad, strict=True) if not is_bad]
+    if checked_at and checked_at > times[-1] and not bad[-1]:
+        oks.append(checked_at)
     anomalies = tuple(
         Anomaly(
             asset=asset,
@@ -117,8 +124,8 @@ def sampled(
         nature=nature,
         column=column,
         status="anomalous" if bad[-1] else "ok",
-        oks=tuple(at for at, is_bad in zip(times, bad, strict=True) if not is_bad),
-        seen_at=times[-1],
+        oks=tuple(oks),
+        seen_at=checked_at or times[-1],
         anomalies=anomalies,
         evidence=None if bad[-1] else cite(len(times) - 1),
         job=job,

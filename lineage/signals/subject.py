@@ -1,12 +1,16 @@
 """One asset as the detectors see it: only what was observed up to the time asked about."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
+from lineage.core.asset_rules import AssetRule, rule_for
 from lineage.core.graph import Graph
 from lineage.core.observations import Operation, Profile, Run
+from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset
 from lineage.core.times import millis
 from lineage.signals.policy import DiagnosisPolicy
+from lineage.signals.series import Series, all_days
 
 # These change a table's definition and leave its rows as old as they were.
 NOT_UPDATES = frozenset({"ALTER", "DROP"})
@@ -70,12 +74,40 @@ class Subject:
         return tuple(sorted({*runs, *(operation.at for operation, _ in self.updates)}))
 
     @cached_property
-    def profiles(self) -> list[tuple[str, list[Profile]]]:
-        """A series for each entity that has one. An asset that is rarely profiled keeps its older profiles."""
-        found = []
+    def rule(self) -> AssetRule:
+        return rule_for(self.policy.assets, self.asset)
+
+    @cached_property
+    def probes(self) -> list[Probe]:
+        """Those that worked, oldest first; none if the latest did not, as the earlier ones are then old news."""
+        return [] if self.probe_failure else [one for one in self.graph.probes(self.urn) if not one.failure]
+
+    @property
+    def probe(self) -> Probe | None:
+        return self.probes[-1] if self.probes else None
+
+    @property
+    def probe_failure(self) -> str:
+        probes = self.graph.probes(self.urn)
+        return probes[-1].failure if probes else ""
+
+    @cached_property
+    def series(self) -> list[Series]:
+        """An asset that is rarely profiled keeps its older profiles."""
+        policy, found = self.policy.signals, []
         for history in self.histories:
             known = [profile for profile in history.profiles if profile.at <= self.at]
-            recent = sum(profile.at >= self.since for profile in known)
             if known:
-                found.append((history.urn, known[-max(recent, 2 * self.policy.signals.min_history) :]))
+                recent = max(sum(profile.at >= self.since for profile in known), 2 * policy.min_history)
+                found.append(Series(asset=self.urn, profiles=known[-recent:], entity=history.urn))
+        if probe := self.probe:
+            profiles = [Profile(one.at, one.rows, one.columns) for one in self.probes]
+            found.append(Series(asset=self.urn, profiles=profiles, probe=probe))
+            if probe.periods and probe.periods[-1].day >= self.since:
+                found.append(Series(asset=self.urn, profiles=all_days(probe), probe=probe, by_day=True))
         return found
+
+    def known(self, times: Sequence[int]) -> set[int]:
+        """The positions of the times that fall in a known incident."""
+        incidents = self.graph.known_incidents(self.urn)
+        return {index for one in incidents for index, at in enumerate(times) if one.since <= at <= one.until}

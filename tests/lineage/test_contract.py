@@ -1,6 +1,7 @@
 """Every GraphQL document that we send, or print for people to send, against DataHub's own schema."""
 
 import inspect
+import itertools
 import re
 import shlex
 
@@ -13,15 +14,15 @@ from tests.fixtures.catalog import sdl_dir
 from tests.fixtures.environment import ROOT
 
 SENT = {name: text for name, text in vars(queries).items() if name.isupper() and not name.startswith("_")}
-SAMPLES = {int: 1, str: "rowCount"}
+SAMPLES = {int: [0], str: ["urn"], reproduce.Figure: list(reproduce.FIGURES)}
 
 
 def printed():
     for name, show in inspect.getmembers(reproduce, inspect.isfunction):
-        if name.startswith("show_"):
-            words = shlex.split(show(*(SAMPLES[one.annotation] for one in inspect.signature(show).parameters.values())))
-            if words[:2] == ["datahub", "graphql"]:
-                yield name, words[-1]
+        samples = [SAMPLES.get(one.annotation, ()) for one in inspect.signature(show).parameters.values()]
+        for arguments in itertools.product(*samples) if name.startswith("show_") else ():
+            if (words := shlex.split(show(*arguments)))[:2] == ["datahub", "graphql"]:
+                yield f"{name}-{arguments[-1]}", words[-1]
 
 
 DOCUMENTS = SENT | dict(printed())

@@ -8,13 +8,17 @@ from typing import Any, Literal
 
 import msgspec
 
-from lineage.core.observations import Column
+from lineage.core.observations import Column, SchemaVersion
 from lineage.core.urns import column_name, entity_type, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
 COMMON = ("status", "ownership", "domains")
 ASPECTS = {
-    "dataset": (*COMMON, "siblings", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage"),
+    "dataset": (
+        *COMMON,
+        *("siblings", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage"),
+        *("globalTags", "glossaryTerms", "editableSchemaMetadata"),
+    ),
     "dataJob": (*COMMON, "dataJobInputOutput"),
     "chart": (*COMMON, "inputFields"),
     "dashboard": (*COMMON, "inputFields"),
@@ -34,7 +38,12 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     columns: tuple[Column, ...] = ()
     is_view: bool = False
     dbt_id: str = ""
+    dbt_file: str = ""
     ingested_at: int | None = None
+    # The current schema, numbered as it will be once there is a newer one.
+    schema: SchemaVersion | None = None
+    # Tags and glossary terms, each with its column; "" is the whole table.
+    labels: tuple[tuple[str, str], ...] = ()
     # Upstream entity and column, then downstream entity and column.
     column_links: tuple[tuple[str, str, str, str], ...] = ()
     # As its own aspect declares them. The graph index lags behind that, and leaves out an edge to itself.
@@ -73,13 +82,17 @@ def _entity(urn: str, aspects: Json) -> Entity:
     stamps = [(aspects.get(name, {}).get("systemMetadata") or {}).get("lastObserved") for name in INGESTED]
     mappings = [*value("upstreamLineage", "fineGrainedLineages"), *value("dataJobInputOutput", "fineGrainedLineages")]
     outputs = [edge["destinationUrn"] for edge in value("dataJobInputOutput", "outputDatasetEdges")]
+    schema = schema_version(aspects["schemaMetadata"]) if "schemaMetadata" in aspects else None
     return Entity(
         urn=urn,
         presence="deleted" if value("status", "removed") else "present",
         twins=tuple(sorted(other for other in twins - {urn} if entity_type(other) == "dataset")),
         owners=tuple(sorted({owner["owner"] for owner in value("ownership", "owners")})),
         domains=tuple(sorted(value("domains", "domains"))),
-        columns=columns_of(value("schemaMetadata", "fields")),
+        columns=schema.columns if schema else (),
+        schema=schema,
+        labels=tuple(_labels(aspects)),
+        dbt_file=properties.get("dbt_file_path", ""),
         is_view=properties.get("materialization") in LIVE or "View" in value("subTypes", "typeNames"),
         dbt_id=properties.get("dbt_unique_id", ""),
         ingested_at=max(filter(None, stamps), default=None),
@@ -89,9 +102,29 @@ def _entity(urn: str, aspects: Json) -> Entity:
     )
 
 
-def columns_of(fields: Iterable[Json]) -> tuple[Column, ...]:
-    named = {column_name(field["fieldPath"]): field.get("nativeDataType", "") for field in fields}
-    return tuple(Column(intern(name), intern(native)) for name, native in sorted(named.items()))
+def schema_version(aspect: Json) -> SchemaVersion:
+    named = {
+        column_name(field["fieldPath"]): field.get("nativeDataType", "") for field in aspect["value"].get("fields", ())
+    }
+    columns = tuple(Column(intern(name), intern(native)) for name, native in sorted(named.items()))
+    return SchemaVersion(*written(aspect), columns)
+
+
+def written(aspect: Json) -> tuple[int, int, int, str]:
+    """An aspect's version number, when it was written, when it was last seen, and by whom it was written."""
+    system, stamp = aspect.get("systemMetadata") or {}, aspect.get("auditStamp") or {}
+    seen = system.get("lastObserved") or stamp.get("time") or 0
+    # Metadata that is loaded from a file keeps the time at which it was collected.
+    return int(system.get("version") or 1), min(stamp.get("time") or seen, seen), seen, intern(stamp.get("actor", ""))
+
+
+def _labels(aspects: Json) -> Iterator[tuple[str, str]]:
+    values = {name: aspect.get("value", {}) for name, aspect in aspects.items()}
+    edited = values.get("editableSchemaMetadata", {}).get("editableSchemaFieldInfo", ())
+    for holder in (values, *values.get("schemaMetadata", {}).get("fields", ()), *edited):
+        tags = [one["tag"] for one in holder.get("globalTags", {}).get("tags", ())]
+        for label in (*tags, *(one["urn"] for one in holder.get("glossaryTerms", {}).get("terms", ()))):
+            yield column_name(holder.get("fieldPath", "")), intern(label)
 
 
 def _column_links(mappings: Iterable[Json]) -> Iterator[tuple[str, str, str, str]]:

@@ -35,6 +35,28 @@ SIGNALS: tuple[tuple[str, Callable[[Entity, History], object], str], ...] = (
         "Warehouse recipe: `include_operational_stats: true` (under `usage` for BigQuery).",
     ),
     (
+        "volume",
+        lambda entity, history: sum(one.rows is not None for one in history.profiles) > 1,
+        "Warehouse recipe: `profiling: {enabled: true}`, run daily; or list the warehouse in the policy file.",
+    ),
+    (
+        "distribution",
+        lambda entity, history: any(
+            column.distinct or column.mean for one in history.profiles for column in one.columns
+        ),
+        "Warehouse recipe: `profiling: {enabled: true, include_field_mean_value: true}`.",
+    ),
+    (
+        "schema_change",
+        lambda entity, history: entity.columns,
+        "Ingest from the warehouse, or give dbt's `catalog_path`.",
+    ),
+    (
+        "usage",
+        lambda entity, history: history.usage,
+        "Warehouse recipe: `include_usage_stats` (Snowflake) or `include_usage_statistics` (BigQuery, Redshift).",
+    ),
+    (
         "null_rate",
         lambda entity, history: any(
             column.null_share is not None for one in history.profiles for column in one.columns
@@ -64,8 +86,8 @@ def examine(catalog: Catalog, *, write_token: str, at: int) -> Iterator[Checkup]
     jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE)
     entities = read_entities(catalog, [*datasets, *jobs])
     yield _ingestion(list(entities.values()), at)
-    histories, _ = read_histories(catalog, entities, at)
     assets = merge_siblings(entities)
+    histories, _ = read_histories(catalog, assets, at)
 
     def coverage(name: str, urns: Sequence[str], has: Callable[[Entity, History], object], fix: str) -> Checkup:
         total = len({assets[urn].urn for urn in urns})

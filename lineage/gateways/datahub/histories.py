@@ -1,19 +1,19 @@
 """Runs, operations, profiles and assertion results, for many entities at once."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from sys import intern
 
 from msgspec.structs import replace
 
-from lineage.core.observations import Assertion, AssertionRun, ColumnProfile, History, Operation, Profile, Run
-from lineage.core.snapshot import Gap
-from lineage.core.times import WEEK
-from lineage.core.urns import column_name, entity_type, is_ours
+from lineage.core.observations import Assertion, AssertionRun, History, Operation, Run, Usage
+from lineage.core.snapshot import Asset, Gap
+from lineage.core.urns import entity_type, is_ours
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.assertions import read_definitions
 from lineage.gateways.datahub.client import Catalog, Json, chunks
+from lineage.gateways.datahub.profiles import read_profiles
 
 POINTS = 400
 ASSERTIONS = 1000
@@ -25,10 +25,10 @@ ERROR_KEYS = ("error", "error_message", "errormessage", "exception", "message", 
 ROW_VALUES = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+|(?<=\)=\()[^)]*|(?<=row contains \().*|(?<=value )'[^']*'")
 
 
-def read_histories(catalog: Catalog, urns: Iterable[str], at: int) -> tuple[dict[str, History], list[Gap]]:
-    """The gaps are entities whose signals could not all be read."""
-    wanted = sorted(urn for urn in urns if entity_type(urn) in ("dataset", "dataJob"))
-    batches = catalog.each(partial(_read, catalog, at), chunks(wanted))
+def read_histories(catalog: Catalog, assets: Mapping[str, Asset], at: int) -> tuple[dict[str, History], list[Gap]]:
+    """`assets` gives each entity's asset. The gaps are entities whose signals could not all be read."""
+    wanted = sorted(urn for urn in assets if entity_type(urn) in ("dataset", "dataJob"))
+    batches = catalog.each(partial(_read, catalog, assets, at), chunks(wanted))
     histories = [history for batch, _ in batches for history in batch]
     known = read_definitions(catalog, {assertion.urn for history in histories for assertion in history.assertions})
     defined = {
@@ -40,7 +40,9 @@ def read_histories(catalog: Catalog, urns: Iterable[str], at: int) -> tuple[dict
     return defined, [gap for _, gaps in batches for gap in gaps]
 
 
-def _read(catalog: Catalog, at: int, urns: Sequence[str]) -> tuple[list[History], list[Gap]]:
+def _read(
+    catalog: Catalog, assets: Mapping[str, Asset], at: int, urns: Sequence[str]
+) -> tuple[list[History], list[Gap]]:
     entities, failed = catalog.entities(queries.SIGNALS, urns, at=at, points=POINTS, runs=RUNS, assertions=ASSERTIONS)
     by_urn = {entity["urn"]: entity for entity in entities}
     for count in MORE_RUNS:
@@ -51,7 +53,7 @@ def _read(catalog: Catalog, at: int, urns: Sequence[str]) -> tuple[list[History]
     for urn, entity in by_urn.items():
         if (total := (entity.get("assertions") or {}).get("total", 0)) > ASSERTIONS:
             gaps.append(Gap(urn, f"Only {ASSERTIONS:,} of its {total:,} assertions could be read."))
-    return [_history(entity, at) for entity in by_urn.values()], gaps
+    return [_history(entity, assets[urn], at) for urn, entity in by_urn.items()], gaps
 
 
 def _needs_more_runs(page: Json | None, at: int) -> bool:
@@ -62,12 +64,13 @@ def _needs_more_runs(page: Json | None, at: int) -> bool:
     return not outcomes or outcomes[0] == "failure"
 
 
-def _history(entity: Json, at: int) -> History:
+def _history(entity: Json, asset: Asset, at: int) -> History:
     return History(
         urn=entity["urn"],
         runs=_runs(entity.get("runs") or {}, at),
         operations=tuple(sorted(map(_operation, entity.get("operations") or ()), key=lambda one: (one.at, repr(one)))),
-        profiles=_profiles(entity.get("whole") or [], entity.get("partitions") or []),
+        profiles=read_profiles(entity.get("whole") or [], entity.get("partitions") or [], asset),
+        usage=_usage(entity.get("usageStats") or {}),
         assertions=tuple(sorted(_assertions(entity.get("assertions") or {}), key=lambda assertion: assertion.urn)),
     )
 
@@ -117,28 +120,13 @@ def _operation(operation: Json) -> Operation:
     )
 
 
-def _profiles(whole: list[Json], partitions: list[Json]) -> tuple[Profile, ...]:
-    """A table and a partition of it are not comparable, so partitions count only once the whole is not profiled."""
-    ends = [max((profile["timestampMillis"] for profile in series), default=0) for series in (whole, partitions)]
-    profiles = sorted(
-        map(_profile, whole if ends[0] + WEEK >= ends[1] else partitions), key=lambda one: (one.at, one.rows or 0)
+def _usage(stats: Json) -> tuple[Usage, ...]:
+    counts = [
+        (one["bucket"], (one.get("metrics") or {}).get("totalSqlQueries")) for one in stats.get("buckets") or () if one
+    ]
+    return tuple(
+        Usage(day, count) for day, count in sorted((day, count) for day, count in counts if day and count is not None)
     )
-    return tuple({profile.at: profile for profile in profiles}.values())
-
-
-def _profile(profile: Json) -> Profile:
-    rows = profile.get("rowCount")
-    columns = {intern(column_name(field["fieldPath"])): field for field in profile.get("fieldProfiles") or ()}
-    return Profile(
-        profile["timestampMillis"], rows, tuple(_column(name, columns[name], rows) for name in sorted(columns))
-    )
-
-
-def _column(name: str, field: Json, rows: int | None) -> ColumnProfile:
-    share, nulls = field.get("nullProportion"), field.get("nullCount")
-    if share is None and nulls is not None and rows:
-        share = nulls / rows
-    return ColumnProfile(name, None if share is None else float(share))
 
 
 def _assertions(page: Json) -> Iterator[Assertion]:

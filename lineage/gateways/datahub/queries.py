@@ -59,6 +59,7 @@ query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!
         {field: "partitionSpec.partition", condition: START_WITH, values: ["FULL_TABLE_SNAPSHOT", "SAMPLE"],
          negated: true}
       ]}) { ...profile }
+      usageStats(range: MONTH) { buckets { bucket metrics { totalSqlQueries } } }
       assertions(start: 0, count: $assertions) { ...assertions }
       runs(start: 0, count: $runs, direction: OUTGOING) { ...runs }
     }
@@ -68,7 +69,7 @@ query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!
 fragment profile on DatasetProfile {
   timestampMillis
   rowCount
-  fieldProfiles { fieldPath nullCount nullProportion }
+  fieldProfiles { fieldPath nullCount nullProportion uniqueCount mean stdev min max }
 }
 """
     + _RUNS

@@ -8,22 +8,29 @@ from msgspec.structs import replace
 from lineage.core.errors import AssetUnknown
 from lineage.core.observations import History
 from lineage.core.snapshot import Asset, ColumnEdge, Edge, Gap, Snapshot, make_snapshot
+from lineage.core.times import millis
 from lineage.core.urns import entity_type
 from lineage.core.walk import Walk
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import Entity, is_dbt, read_entities
 from lineage.gateways.datahub.histories import read_histories
 from lineage.gateways.datahub.neighbours import read_neighbours
+from lineage.gateways.datahub.schemas import read_schemas
+from lineage.gateways.datahub.sensitivity import mark_sensitive
 from lineage.gateways.datahub.siblings import merge_siblings, twins_downstream
+from lineage.signals.policy import SignalPolicy
 
 Progress = Callable[[str], None]
+DEFAULTS = SignalPolicy()
 
 
-def read_upstream(catalog: Catalog, urn: str, *, at: int, progress: Progress = lambda step: None) -> Snapshot:
+def read_upstream(
+    catalog: Catalog, urn: str, *, at: int, policy: SignalPolicy = DEFAULTS, progress: Progress = lambda step: None
+) -> Snapshot:
     """Edges level by level, then aspects and signals in chunks."""
     reader = _Reader(catalog, progress)
     reader.walk(urn)
-    assets = merge_siblings(reader.entities)
+    assets = mark_sensitive(catalog, merge_siblings(reader.entities), reader.entities, policy.sensitive)
     root = assets[urn]
     if root.presence != "present":
         raise AssetUnknown(f"DataHub {'has deleted' if root.presence == 'deleted' else 'does not have'} {urn}.")
@@ -38,7 +45,12 @@ def read_upstream(catalog: Catalog, urn: str, *, at: int, progress: Progress = l
 
     progress(f"Reading the signals of {len(reached):,} assets")
     undeleted = [name for name in kept if reader.entities[name].presence != "deleted"]
-    histories, unread = read_histories(catalog, (name for name in undeleted if kept[name].presence == "present"), at)
+    live = {name: kept[name] for name in undeleted if kept[name].presence == "present"}
+    histories, unread = read_histories(catalog, live, at)
+    schemas, forgotten = read_schemas(
+        catalog, [reader.entities[name] for name in live], since=at - millis(policy.history)
+    )
+    histories = {name: replace(history, schemas=schemas.get(name, ())) for name, history in histories.items()}
     gaps = [Gap(kept[gap.asset].urn, gap.reason) for gap in (*reader.gaps, *unread) if gap.asset in kept]
     return make_snapshot(
         root=root.urn,
@@ -51,7 +63,7 @@ def read_upstream(catalog: Catalog, urn: str, *, at: int, progress: Progress = l
             for name, history in histories.items()
             if history != History(name)
         ),
-        gaps=gaps,
+        gaps=(*gaps, *(Gap(kept[gap.asset].urn, gap.reason) for gap in forgotten)),
         complete=not gaps,
     )
 
@@ -116,7 +128,7 @@ class _Reader:
             Edge(assets[edge.upstream].urn, assets[edge.downstream].urn)
             for edge in self.edges
             if assets[edge.downstream].presence != "deleted"
-            and (edge.upstream == edge.downstream or assets[edge.upstream] is not assets[edge.downstream])
+            and (edge.upstream == edge.downstream or assets[edge.upstream].urn != assets[edge.downstream].urn)
         ]
 
 
@@ -124,6 +136,6 @@ def _column_edges(entities: Iterable[Entity], assets: dict[str, Asset]) -> Itera
     pairs = defaultdict(set)
     for entity in entities:
         for source, name, target, column in entity.column_links:
-            if source in assets and target in assets and assets[source] is not assets[target]:
+            if source in assets and target in assets and assets[source].urn != assets[target].urn:
                 pairs[assets[source].urn, assets[target].urn].add((name, column))
     return (ColumnEdge(source, target, tuple(sorted(columns))) for (source, target), columns in pairs.items())

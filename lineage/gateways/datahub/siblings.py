@@ -41,6 +41,7 @@ def _asset(members: list[Entity]) -> Asset:
         presence=first.presence,
         is_view=any(entity.is_view for entity in live),
         dbt_id=min((entity.dbt_id for entity in live if entity.dbt_id), default=""),
+        dbt_file=next((entity.dbt_file for entity in live if entity.dbt_id.startswith("model.")), ""),
         owners=tuple(sorted({owner for entity in live for owner in entity.owners})),
         domains=tuple(sorted({domain for entity in live for domain in entity.domains})),
         columns=tuple(columns[name] for name in sorted(columns)),

@@ -1,0 +1,66 @@
+"""Whether a column's new type still holds all that its old one did, judged in the platform's own dialect."""
+
+from functools import lru_cache
+from math import inf
+
+import msgspec
+from sqlglot import Dialect, exp
+from sqlglot.errors import SqlglotError
+
+DIALECTS = {"mssql": "tsql", "mariadb": "mysql", "glue": "hive", "delta-lake": "spark"}
+# Decimal digits before the point that each integer type can always hold.
+INTEGERS = {"TINYINT": 3, "SMALLINT": 5, "MEDIUMINT": 7, "INT": 10, "BIGINT": 19, "INT128": 39, "INT256": 77}
+# There, every integer type is another name for the widest.
+ONE_INTEGER = {"snowflake": 38, "bigquery": 19, "sqlite": 19}
+ONE_FLOAT = ("snowflake", "bigquery", "sqlite")
+
+
+class Capacity(msgspec.Struct, frozen=True):
+    family: str
+    size: float = inf
+    fraction: float = 0
+
+
+def dialect_of(platform: str) -> str | None:
+    name = DIALECTS.get(platform, platform)
+    return name if Dialect.get(name) else None
+
+
+@lru_cache(maxsize=4096)
+def narrows(before: str, after: str, platform: str) -> bool:
+    """A change to another family counts, since readers break on it. A type that we cannot read does not."""
+    if before == after:
+        return False
+    old, new = _capacity(before, platform), _capacity(after, platform)
+    if old is None or new is None:
+        return False
+    if old.family == new.family:
+        return new.size < old.size or new.fraction < old.fraction
+    return (old.family, new.family) not in (("exact", "float"), ("date", "timestamp"))
+
+
+def _capacity(native: str, platform: str) -> Capacity | None:
+    try:
+        # SQLAlchemy-based sources write VARCHAR(length=10).
+        parsed = exp.DataType.build(
+            native.replace("length=", "").replace("precision=", "").replace("scale=", ""), dialect_of(platform)
+        )
+    except (SqlglotError, ValueError):
+        return None
+    name = parsed.this.name.removeprefix("U") if parsed.this in exp.DataType.INTEGER_TYPES else parsed.this.name
+    sizes = [int(part.name) for part in parsed.expressions if part.name.isdecimal()]
+    if name in INTEGERS:
+        return Capacity("exact", ONE_INTEGER.get(platform, INTEGERS[name]))
+    if name in ("FLOAT", "DOUBLE"):
+        return Capacity("float", 8 if name == "DOUBLE" or platform in ONE_FLOAT else 4)
+    if parsed.this in exp.DataType.REAL_TYPES:
+        if not sizes:
+            return Capacity("exact", 38) if platform == "snowflake" else Capacity("exact", inf, inf)
+        scale = sizes[1] if len(sizes) > 1 else 0
+        return Capacity("exact", sizes[0] - scale, scale)
+    if parsed.this in exp.DataType.TEXT_TYPES or name.endswith(("TEXT", "CHAR")):
+        # Snowflake's longest, which is what it reports for a VARCHAR without a length.
+        return Capacity("text", sizes[0] if sizes and sizes[0] < 16_777_216 else inf)
+    if name.startswith(("TIMESTAMP", "DATETIME")):
+        return Capacity("timestamp")
+    return None if name in ("UNKNOWN", "NULL", "USERDEFINED") else Capacity(name.lower())

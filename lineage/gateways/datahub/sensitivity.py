@@ -1,0 +1,47 @@
+"""Which columns hold values that must not show in evidence."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from lineage.core.snapshot import Asset
+from lineage.core.urns import entity_type, name_of
+from lineage.gateways.datahub.client import Catalog, chunks
+from lineage.gateways.datahub.entities import Entity
+
+NAMED_BY = {"tag": "tagProperties", "glossaryTerm": "glossaryTermInfo"}
+
+
+def sensitive_labels(catalog: Catalog, labels: Iterable[str], names: Collection[str]) -> set[str]:
+    """The tags and terms with one of these names. Those made in DataHub's pages have a random id, and must be read."""
+    wanted = {name.casefold() for name in names}
+    called = {label: name_of(label) for label in labels}
+    for kind, aspect in NAMED_BY.items():
+        unread = sorted(
+            label for label in called if entity_type(label) == kind and not _is_one_of(called[label], wanted)
+        )
+        for chunk in chunks(unread if wanted else []):
+            for label, aspects in catalog.aspects(kind, {label: {aspect: 0} for label in chunk}).items():
+                called[label] = aspects[aspect]["value"].get("name", "")
+    return {label for label, name in called.items() if _is_one_of(name, wanted)}
+
+
+def _is_one_of(name: str, wanted: set[str]) -> bool:
+    """Sources qualify them, as in `dbt:pii` and `Classification.PII`."""
+    return name.casefold() in wanted or re.split("[.:]", name.casefold())[-1] in wanted
+
+
+def mark_sensitive(
+    catalog: Catalog, assets: Mapping[str, Asset], entities: Mapping[str, Entity], names: Collection[str]
+) -> dict[str, Asset]:
+    """By entity, as `assets` is. A table's label covers all its columns, unless some are labelled themselves."""
+    labels = sensitive_labels(catalog, {label for entity in entities.values() for _, label in entity.labels}, names)
+    marked = dict(assets)
+    for urn, asset in assets.items():
+        if labels and (
+            on := {column for one in asset.urns for column, label in entities[one].labels if label in labels}
+        ):
+            columns = tuple(replace(column, sensitive=column.name in on) for column in asset.columns)
+            marked[urn] = replace(asset, columns=columns, sensitive=not any(column.sensitive for column in columns))
+    return marked

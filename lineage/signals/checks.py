@@ -1,0 +1,44 @@
+"""`assertion_failed` from the checks that the policy file declares, which probes run."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.probes import CheckResult
+from lineage.core.times import iso, spoken
+from lineage.signals.signal import Signal, sampled, unknown
+from lineage.signals.subject import Subject
+
+
+def detect(subject: Subject) -> Iterator[Signal]:
+    if subject.probe_failure:
+        yield unknown(subject.urn, Kind.VOLUME, f"Its table could not be probed: {subject.probe_failure}")
+    elif subject.probe is None and subject.rule.checks and not subject.graph.is_job(subject.urn):
+        yield unknown(subject.urn, Kind.ASSERTION_FAILED, "Its declared checks were not run, as it was not probed.")
+    for check in subject.probe.checks if subject.probe else ():
+        if check.failures is None:
+            yield unknown(subject.urn, Kind.ASSERTION_FAILED, f"The check {check.name} could not run: {check.error}")
+            continue
+        runs = [
+            (probe.at, result)
+            for probe in subject.probes
+            for result in probe.checks
+            if (result.name, result.column) == (check.name, check.column) and result.failures is not None
+        ]
+        yield sampled(
+            asset=subject.urn,
+            kind=Kind.ASSERTION_FAILED,
+            nature=check.tests,
+            column=check.column,
+            times=[at for at, _ in runs],
+            bad=[bool(result.failures) for _, result in runs],
+            cite=partial(_cite, subject.urn, check.sql, runs),
+        )
+
+
+def _cite(asset: str, sql: str, runs: Sequence[tuple[int, CheckResult]], index: int) -> Evidence:
+    at, check = runs[index]
+    outcome = f"failed for {check.failures:,} row{'s' if check.failures > 1 else ''}" if check.failures else "passed"
+    summary = f"The check {check.name} {outcome} at {spoken(at)}"
+    return Evidence(asset, "probe", check.column or check.name, str(check.failures), "0", sql, summary, iso(at))

@@ -1,0 +1,78 @@
+"""Figures over time, wherever they came from: DataHub's profiles, successive probes, or one probe's days."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+import msgspec
+
+from lineage.core.evidence import Evidence
+from lineage.core.observations import ColumnProfile, Profile
+from lineage.core.probes import Period, Probe
+from lineage.core.reproduce import Figure, select_figure, show_figure
+from lineage.core.times import DAY, HOUR, iso, spoken
+
+
+class Series(msgspec.Struct, frozen=True, kw_only=True):
+    asset: str
+    profiles: Sequence[Profile]
+    # The catalog entity that holds them; or the latest probe, if they are the warehouse's.
+    entity: str = ""
+    probe: Probe | None = None
+    # Each point is the rows of one day, not the whole table at one time.
+    by_day: bool = False
+
+    def columns(self) -> dict[str, list[tuple[Profile, ColumnProfile]]]:
+        """An empty table says nothing about its columns."""
+        found = defaultdict(list)
+        for profile in self.profiles:
+            for column in profile.columns if profile.rows != 0 else ():
+                found[column.name].append((profile, column))
+        return found
+
+    @property
+    def checked_at(self) -> int | None:
+        """When the days were counted, which is later than any of them."""
+        return self.probe.at if self.probe and self.by_day else None
+
+    def when(self, at: int) -> str:
+        return f"among the rows of {iso(at)[:10]}" if self.by_day else f"at {spoken(at)}"
+
+    def cite(
+        self, at: int, figure: Figure, column: str | None, observed: float, expected: str, summary: str
+    ) -> Evidence:
+        if self.probe and self.probe.sql:
+            reproduce = select_figure(self.probe.sql, figure, column, iso(at)[:10] if self.by_day else None)
+        else:
+            reproduce = show_figure(self.entity, at, figure)
+        source = "probe" if self.probe else "datasetProfile"
+        return Evidence(
+            self.asset, source, column or "rowCount", number(observed), expected, reproduce, summary, iso(at)
+        )
+
+
+def number(value: float) -> str:
+    return str(int(value)) if value == int(value) and abs(value) < 1e15 else f"{value:.10g}"
+
+
+def is_dated_by_day(periods: Sequence[Period]) -> bool:
+    """Dates, or the same time each day, as opposed to moments."""
+    return all(period.first == period.last and period.last % HOUR == 0 for period in periods)
+
+
+def whole_days(probe: Probe) -> list[Profile]:
+    """The first day may have begun late, and the last may not be over or not fully loaded."""
+    periods = list(probe.periods[1:])
+    if periods:
+        last = periods[-1]
+        usual_end = median(period.last - period.day for period in periods)
+        if last.day + DAY > probe.at or last.last - last.day < usual_end - 2 * HOUR:
+            periods.pop()
+    return [Profile(period.last, period.rows, period.columns) for period in periods]
+
+
+def all_days(probe: Probe) -> list[Profile]:
+    """Shares and means hold for part of a day too, unless it has only begun."""
+    usual = median(period.rows for period in probe.periods)
+    periods = probe.periods if probe.periods[-1].rows >= usual / 4 else probe.periods[:-1]
+    return [Profile(period.last, period.rows, period.columns) for period in periods]

@@ -1,0 +1,49 @@
+"""`usage`: reads collapse or spike. It is context, never a cause."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import expm1, log, log1p
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.observations import Usage
+from lineage.core.reproduce import show_usage
+from lineage.core.times import DAY, iso
+from lineage.signals.baseline import Judged, judge
+from lineage.signals.signal import Signal, sampled
+from lineage.signals.subject import Subject
+
+# Among fewer reads a day than this, one person's afternoon is a spike.
+QUIET = 5
+
+
+def detect(subject: Subject) -> Iterator[Signal]:
+    policy = subject.policy.signals
+    step = log(policy.usage.min_factor)
+    for history in subject.histories:
+        days = [usage for usage in history.usage if usage.day + DAY <= subject.at]
+        if len(days) >= policy.min_history:
+            times = [usage.day for usage in days]
+            judged = judge(
+                times,
+                [log1p(max(usage.queries, 0)) for usage in days],
+                floor=lambda _, usual: (step, step) if expm1(usual) >= QUIET else (9.0, step + log(QUIET)),
+                spreads=policy.spreads,
+                trend=True,
+            )
+            cite = partial(_cite, subject.urn, history.urn, days, judged)
+            yield sampled(asset=subject.urn, kind=Kind.USAGE, times=times, bad=judged.bad, cite=cite)
+
+
+def _cite(asset: str, entity: str, days: Sequence[Usage], judged: Judged, index: int) -> Evidence:
+    usage, usual = days[index], max(0.0, expm1(judged.expected[index]))
+    return Evidence(
+        asset=asset,
+        source="datasetUsageStatistics",
+        field="totalSqlQueries",
+        observed=str(usage.queries),
+        expected=f"about {usual:.0f}",
+        reproduce=show_usage(entity),
+        summary=f"It was queried {usage.queries:,} times on {iso(usage.day)[:10]}; usually about {usual:,.0f}",
+        at=iso(usage.day),
+    )

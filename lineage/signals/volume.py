@@ -1,0 +1,123 @@
+"""`volume`: the row count, or a period's rows, leaves its history."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import expm1, log, log1p, sqrt
+from statistics import median
+
+from msgspec.structs import replace
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.series import Series, whole_days
+from lineage.signals.signal import Signal, episodes, sampled
+from lineage.signals.subject import Subject
+
+# A load counts as missing or swollen when it is this far from the usual one.
+SHORTFALL, EXCESS = 0.6, 3.0
+SMALLEST_LOAD = 20
+
+
+def detect(subject: Subject) -> Iterator[Signal]:
+    for series in subject.series:
+        profiles = whole_days(series.probe) if series.probe and series.by_day else series.profiles
+        counted = [(profile.at, profile.rows) for profile in profiles if profile.rows is not None]
+        if counted and (signal := _signal(subject, series, *zip(*counted, strict=True))):
+            yield signal
+
+
+def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequence[int]) -> Signal | None:
+    may_be_empty = bool(subject.rule.may_be_empty)
+    if len(rows) < (subject.policy.signals.min_history if series.by_day else 2) and (rows[-1] or may_be_empty):
+        return None
+    growing = _is_growing(rows)
+    level = _level(subject, times, rows, growing)
+    # A table that is empty at some hours or on some days has that in its baseline; any other has been truncated.
+    bad = [
+        (was_bad and not may_be_empty) or (not may_be_empty and (expected >= 0.5 or not any(rows)))
+        if not count
+        else was_bad
+        for count, was_bad, expected in zip(rows, level.bad, level.expected, strict=True)
+    ]
+    if not may_be_empty and not rows[-1] and len(episodes(times, [not count for count in rows])) == 1:
+        bad = [was_bad or not count for was_bad, count in zip(bad, rows, strict=True)]
+    loads = _loads(subject, times, rows) if growing and not series.probe else {}
+    # The jump back after a drop is the repair, not another fault.
+    odd_loads = {index: load for index, load in loads.items() if not bad[index] and not bad[index - 1]}
+
+    def cite(index: int) -> Evidence:
+        count, when, usual = rows[index], series.when(times[index]), level.expected[index]
+        if index in odd_loads:
+            gained, usually = odd_loads[index]
+            summary = f"It gained {gained:,.0f} rows by the profile {when}; usually {usually:,.0f}"
+            return series.cite(times[index], "rows", None, count, f"about {count - gained + usually:.0f}", summary)
+        found = f"There were {count:,} rows {when.replace('among the rows of', 'dated')}"
+        if usual < 0.5 and bad[index]:
+            return series.cite(times[index], "rows", None, count, "some rows" if not count else "0", found)
+        expected = f"{max(0, level.low[index]):.0f} to {min(level.high[index], 1e18):.0f}"
+        return series.cite(times[index], "rows", None, count, expected, f"{found}; usually about {usual:,.0f}")
+
+    return sampled(
+        asset=subject.urn,
+        kind=Kind.VOLUME,
+        times=times,
+        bad=[was_bad or index in odd_loads for index, was_bad in enumerate(bad)],
+        cite=cite,
+        calm_until=level.calm_until,
+        checked_at=series.checked_at,
+    )
+
+
+def _is_growing(rows: Sequence[int]) -> bool:
+    """Judged on the older part, since the newer may be the fault."""
+    steps = [after - before for before, after in pairwise(rows[: max(5, len(rows) * 3 // 5)])]
+    grew, shrank = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+    return len(steps) >= 2 and grew >= 0.6 * len(steps) and shrank <= 0.06 * len(steps)
+
+
+def _level(subject: Subject, times: Sequence[int], rows: Sequence[int], growing: bool) -> Judged:
+    """A growing table gains so many rows a day; any other varies by so many percent, which is steady in logarithms."""
+    policy = subject.policy.signals
+    young = len(rows) < policy.min_history
+    step = -log(1 - policy.volume.min_change) * (CAUTION if young else 1)
+
+    def ratios(usual: float) -> tuple[float, float]:
+        least = max(step, min(1.0, 4 / sqrt(max(usual, 1))))
+        # A young table may double overnight.
+        return least, least * (4 if young else 1)
+
+    def in_rows(index: int, expected: float) -> tuple[float, float]:
+        below, above = ratios(expected)
+        return -abs(expected) * expm1(-below), abs(expected) * expm1(above)
+
+    known = subject.known(times)
+    if growing:
+        return judge(times, rows, floor=in_rows, spreads=policy.spreads, trend=True, known=known)
+    logs = [log1p(max(count, 0)) for count in rows]
+    judged = judge(
+        times, logs, floor=lambda _, usual: ratios(expm1(usual)), spreads=policy.spreads, trend=True, known=known
+    )
+    expected, low, high = ([expm1(min(one, 50)) for one in part] for part in (judged.expected, judged.low, judged.high))
+    return replace(judged, values=rows, expected=expected, low=low, high=high)
+
+
+def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> dict[int, tuple[float, float]]:
+    """By position, what a table gained and usually gains, where that is odd. An empty load barely moves the total."""
+    policy = subject.policy.signals
+    step = median(after - before for before, after in pairwise(times))
+    # A profile taken again the same day has seen no load, and one after a pause has seen several.
+    ends = [index for index in range(1, len(rows)) if 0.75 * step <= times[index] - times[index - 1] <= 1.5 * step]
+    gains = [rows[index] - rows[index - 1] for index in ends]
+    typical = median([gain for gain in gains if gain > 0] or [0])
+    if len(gains) < policy.min_history or typical < SMALLEST_LOAD:
+        return {}
+
+    def floor(index: int, expected: float) -> tuple[float, float]:
+        return SHORTFALL * (expected if expected > typical / 4 else typical), EXCESS * max(expected, typical)
+
+    when = [times[index] for index in ends]
+    judged = judge(when, gains, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(when))
+    if len(episodes(when, judged.bad)) > 2:
+        return {}
+    return {index: (gains[place], judged.expected[place]) for place, index in enumerate(ends) if judged.bad[place]}
