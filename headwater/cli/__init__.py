@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": "Test each connection, and how much the catalog can tell.",
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",
+    "eval": "Grade the diagnosis on simulated pipelines with planted faults.",
     "catalog": "The sandbox catalog.",
     "manage": "Django's commands.",
 }
