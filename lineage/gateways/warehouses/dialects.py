@@ -1,0 +1,156 @@
+"""What differs between warehouses' SQL. Time functions are spelled out, as translations lean on the session's zone."""
+
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+YEAR_MONTH = "[1-9][0-9]{3}-(0[1-9]|1[0-2])"
+# Where a cast cannot fail softly, the pattern itself must know the calendar.
+CALENDAR_DATE = (
+    "([1-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+    "|([12][0-9](0[48]|[2468][048]|[13579][26])|2000)-02-29)"
+)
+STANDARD_COLUMNS = (
+    "SELECT table_catalog, table_schema, table_name, column_name, data_type, ordinal_position FROM {view} WHERE {named}"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """Templates take one expression. A "UTC time" is the dialect's zone-less timestamp, holding UTC."""
+
+    name: str
+    # Lists the database, schema, table, column, type and position of the tables that fit `{named}`.
+    columns: str = STANDARD_COLUMNS
+    columns_view: str = "INFORMATION_SCHEMA.COLUMNS"
+    table_name: str = "table_name"
+    # What the type that is called plain TIMESTAMP holds.
+    timestamp_has_zone: bool = False
+    # Shows that the warehouse can be read.
+    greeting: str = "SELECT 1"
+    rehearsal: str = "EXPLAIN {0}"
+    # Keeps a subquery's expressions from being computed again for each use.
+    fence: str = ""
+    has_rollup: bool = True
+    mean: str = "AVG({0})"
+    as_text: str = "CAST({0} AS VARCHAR)"
+    date_literal: str = "CAST('{0}' AS DATE)"
+    utc_literal: str = "CAST('{0}' AS TIMESTAMP)"
+    zoned_literal: str = "CAST('{0}+00:00' AS TIMESTAMPTZ)"
+    # These give a UTC time.
+    from_date: str = "CAST({0} AS TIMESTAMP)"
+    from_zoned: str = ""
+    from_millis: str = ""
+    from_plain_text: str = ""
+    # Gives a time with a zone.
+    from_zoned_text: str = ""
+    # These take a UTC time.
+    day: str = "CAST({0} AS DATE)"
+    millis: str = ""
+    shown: str = "{0}"
+    # Whether the text `{0}` is all of the regular expression `{1}`.
+    matches: str = ""
+    date_pattern: str = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+
+    def quote(self, *parts: str) -> str:
+        return ".".join(exp.to_identifier(part, quoted=True).sql(self.name) for part in parts)
+
+    def sql(self, expression: exp.Expr) -> str:
+        return expression.sql(self.name, comments=False)
+
+
+DUCKDB = Dialect(
+    name="duckdb",
+    columns="SELECT database_name, schema_name, table_name, column_name, data_type, column_index FROM {view} "
+    "WHERE database_name = current_database() AND {named}",
+    columns_view="duckdb_columns()",
+    # Ten times faster than AT TIME ZONE.
+    from_zoned="make_timestamp(epoch_us({0}))",
+    from_millis="epoch_ms(CAST({0} AS BIGINT))",
+    from_plain_text="TRY_CAST({0} AS TIMESTAMP)",
+    from_zoned_text="TRY_CAST(replace(replace({0}, ' +', '+'), ' -', '-') AS TIMESTAMPTZ)",
+    millis="floor(epoch_us({0}) / 1000)",
+    matches="regexp_full_match({0}, '{1}')",
+)
+# Its UTC time is a Julian day number.
+SQLITE = Dialect(
+    name="sqlite",
+    columns="SELECT '', 'main', t.name, c.name, c.type, c.cid FROM {view} AS t, pragma_table_xinfo(t.name) AS c "
+    "WHERE t.type IN ('table', 'view') AND c.hidden <> 1 AND {named}",
+    columns_view="sqlite_master",
+    table_name="t.name",
+    # Nothing less would open the file.
+    greeting="SELECT COUNT(*) FROM sqlite_master",
+    fence=" LIMIT -1 OFFSET 0",
+    has_rollup=False,
+    as_text="CAST({0} AS TEXT)",
+    date_literal="'{0}'",
+    utc_literal="julianday('{0}')",
+    from_millis="julianday({0} / 1000.0, 'unixepoch')",
+    day="date({0})",
+    millis="round(({0} - 2440587.5) * 86400000)",
+    shown="strftime('%Y-%m-%d %H:%M:%f', {0})",
+)
+POSTGRES = Dialect(
+    name="postgres",
+    # The standard view leaves out materialised views.
+    columns="SELECT current_database(), n.nspname, c.relname, a.attname, "
+    "format_type(COALESCE(NULLIF(t.typbasetype, 0), t.oid), NULL), a.attnum FROM {view} AS a "
+    "JOIN pg_catalog.pg_class AS c ON c.oid = a.attrelid JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace "
+    "JOIN pg_catalog.pg_type AS t ON t.oid = a.atttypid WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND a.attnum > 0 "
+    "AND NOT a.attisdropped AND has_column_privilege(c.oid, a.attnum, 'SELECT') AND {named}",
+    columns_view="pg_catalog.pg_attribute",
+    table_name="c.relname",
+    fence=" OFFSET 0",
+    from_zoned="({0} AT TIME ZONE 'UTC')",
+    from_millis="(CAST('1970-01-01' AS TIMESTAMP) + {0} * INTERVAL '1 millisecond')",
+    from_plain_text="CAST({0} AS TIMESTAMP)",
+    from_zoned_text="CAST({0} AS TIMESTAMPTZ)",
+    millis="FLOOR(EXTRACT(EPOCH FROM {0}) * 1000)",
+    matches="{0} ~ '^{1}$'",
+    date_pattern=CALENDAR_DATE,
+)
+REDSHIFT = replace(
+    POSTGRES,
+    name="redshift",
+    columns=STANDARD_COLUMNS,
+    # It has late-binding views and external tables too.
+    columns_view="svv_columns",
+    table_name="table_name",
+    fence="",
+    # The average of integers would be an integer.
+    mean="AVG(CAST({0} AS DOUBLE PRECISION))",
+    from_millis="(CAST('1970-01-01' AS TIMESTAMP) + {0} / 1000.0 * INTERVAL '1 second')",
+    millis="DATEDIFF(millisecond, CAST('1970-01-01' AS TIMESTAMP), {0})",
+)
+SNOWFLAKE = Dialect(
+    name="snowflake",
+    mean="AVG(CAST({0} AS DOUBLE))",
+    utc_literal="CAST('{0}' AS TIMESTAMP_NTZ)",
+    zoned_literal="CAST('{0} +00:00' AS TIMESTAMP_TZ)",
+    from_date="CAST({0} AS TIMESTAMP_NTZ)",
+    from_zoned="CAST(CONVERT_TIMEZONE('UTC', {0}) AS TIMESTAMP_NTZ)",
+    from_millis="TO_TIMESTAMP_NTZ(CAST({0} AS BIGINT), 3)",
+    from_plain_text="TRY_TO_TIMESTAMP_NTZ({0})",
+    from_zoned_text="TRY_TO_TIMESTAMP_TZ(REPLACE(REPLACE({0}, 'UTC', '+00:00'), 'Z', '+00:00'))",
+    millis="DATE_PART(EPOCH_MILLISECOND, {0})",
+    matches="REGEXP_LIKE({0}, '{1}')",
+)
+BIGQUERY = Dialect(
+    name="bigquery",
+    columns=f"{STANDARD_COLUMNS} AND is_hidden = 'NO'",
+    timestamp_has_zone=True,
+    # It has no EXPLAIN; this reads and bills nothing.
+    rehearsal="SELECT * FROM ({0}) LIMIT 0",
+    as_text="CAST({0} AS STRING)",
+    utc_literal="CAST('{0}' AS DATETIME)",
+    zoned_literal="CAST('{0}+00:00' AS TIMESTAMP)",
+    from_date="CAST({0} AS DATETIME)",
+    from_zoned="DATETIME({0}, 'UTC')",
+    from_millis="DATETIME(TIMESTAMP_MILLIS(CAST({0} AS INT64)), 'UTC')",
+    from_plain_text="SAFE_CAST({0} AS DATETIME)",
+    from_zoned_text="SAFE_CAST(REPLACE(REPLACE({0}, ' +', '+'), ' -', '-') AS TIMESTAMP)",
+    millis="UNIX_MILLIS(TIMESTAMP({0}, 'UTC'))",
+    matches="REGEXP_CONTAINS({0}, '^{1}$')",
+)
+DIALECTS = {dialect.name: dialect for dialect in (DUCKDB, SQLITE, POSTGRES, REDSHIFT, SNOWFLAKE, BIGQUERY)}

@@ -1,0 +1,93 @@
+"""SQLAlchemy engines for the warehouses that are servers, with each driver's own connect arguments."""
+
+import math
+import threading
+from typing import Any
+
+from sqlalchemy import Engine, create_engine
+from sqlalchemy.exc import NoSuchModuleError
+from sqlalchemy.pool import PoolProxiedConnection
+
+from lineage.gateways.warehouses.address import Address
+from lineage.gateways.warehouses.failures import ProbeFailure, error_text
+from lineage.gateways.warehouses.session import TAG
+
+MOST_LOGIN_SECONDS = 20
+DRIVERS = {"postgres": "postgresql+psycopg", "redshift": "redshift+redshift_connector"}
+
+
+class Pool:
+    """The connections to one server. A failed login is not repeated, as that could lock the account."""
+
+    def __init__(self, address: Address, seconds: float) -> None:
+        self._address, self._seconds = address, seconds
+        self._engine: Engine | None = None
+        self._failure = ""
+        self._lock = threading.Lock()
+
+    def connect(self) -> PoolProxiedConnection:
+        with self._lock:
+            if not self._failure:
+                try:
+                    self._engine = self._engine or engine_for(self._address, self._seconds)
+                    return self._engine.raw_connection()
+                except ProbeFailure as failure:
+                    self._failure = str(failure)
+                except Exception as error:
+                    reason = error_text(error, self._address.secrets)
+                    self._failure = f"Cannot connect to {self._address.policy.name}: {reason}."
+            raise ProbeFailure(self._failure)
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.dispose()
+
+
+def engine_for(address: Address, seconds: float) -> Engine:
+    url = address.url.set(drivername=DRIVERS.get(address.backend, address.backend))
+    arguments = _connect_arguments(address, math.ceil(seconds))
+    try:
+        # BigQuery has no connection that could go stale, and a ping would be a job.
+        return create_engine(url, connect_args=arguments, max_overflow=-1, pool_pre_ping=address.backend != "bigquery")
+    except (NoSuchModuleError, ImportError):
+        extra = f"headwater[{address.backend}]"
+        raise ProbeFailure(f"The driver for {address.policy.name} is missing. Install `{extra}`.") from None
+
+
+def _connect_arguments(address: Address, seconds: int) -> dict[str, Any]:
+    login = min(seconds, MOST_LOGIN_SECONDS)
+    if address.backend == "postgres":
+        return {
+            "application_name": TAG,
+            "connect_timeout": login,
+            "client_encoding": "utf8",
+            # PgBouncer may hand each transaction to another server connection.
+            "prepare_threshold": None,
+            # A server that has vanished cannot enforce its own time limit.
+            "keepalives_idle": login,
+            "keepalives_interval": 2,
+            "keepalives_count": 3,
+            "tcp_user_timeout": (seconds + login) * 1000,
+        }
+    if address.backend == "redshift":
+        return {"application_name": TAG, "timeout": seconds + login}
+    if address.backend == "snowflake":
+        return {
+            "login_timeout": login,
+            "session_parameters": {
+                "QUERY_TAG": TAG,
+                "STATEMENT_TIMEOUT_IN_SECONDS": seconds,
+                "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS": seconds,
+                "TIMEZONE": "UTC",
+                "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
+            },
+            **_key_pair(address),
+        }
+    return {}
+
+
+def _key_pair(address: Address) -> dict[str, str]:
+    if not address.key_file:
+        return {}
+    key = {"authenticator": "SNOWFLAKE_JWT", "private_key_file": str(address.file(address.key_file))}
+    return {**key, "private_key_password": address.passphrase} if address.passphrase else key

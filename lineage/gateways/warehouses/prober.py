@@ -1,0 +1,111 @@
+"""Probing warehouse tables. Whatever a warehouse or the policy does wrong ends in a reason, not an exception."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from lineage.core.asset_rules import AssetRule
+from lineage.core.checkup import Checkup
+from lineage.core.limits import Limits
+from lineage.core.probes import Probe
+from lineage.core.snapshot import Asset
+from lineage.core.urns import name_of
+from lineage.gateways.warehouses.address import address_of
+from lineage.gateways.warehouses.engines import Pool
+from lineage.gateways.warehouses.failures import ProbeFailure
+from lineage.gateways.warehouses.files import DuckDbSession, SqliteSession
+from lineage.gateways.warehouses.policy import WarehousePolicy
+from lineage.gateways.warehouses.reading import read_table
+from lineage.gateways.warehouses.scan import Window
+from lineage.gateways.warehouses.servers import (
+    BigQuerySession,
+    PostgresSession,
+    RedshiftSession,
+    ServerSession,
+    SnowflakeSession,
+)
+from lineage.gateways.warehouses.session import Session
+
+FILES = {"duckdb": DuckDbSession, "sqlite": SqliteSession}
+SERVERS: dict[str, type[ServerSession]] = {
+    "postgres": PostgresSession,
+    "redshift": RedshiftSession,
+    "snowflake": SnowflakeSession,
+    "bigquery": BigQuerySession,
+}
+
+
+class Prober:
+    """For one diagnosis, from any number of threads. `base` is the policy file's folder."""
+
+    def __init__(self, limits: Limits, base: Path | None = None) -> None:
+        self._seconds, self._base = limits.probe_timeout.total_seconds(), base
+        self._pools: dict[WarehousePolicy, Pool] = {}
+        self._running: set[Session] = set()
+        self._changed = threading.Condition()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            for session in self._running:
+                session.cancel()
+            self._changed.wait_for(lambda: not self._running)
+            while self._pools:
+                self._pools.popitem()[1].close()
+
+    def probe(
+        self,
+        warehouse: WarehousePolicy,
+        urn: str,
+        asset: Asset,
+        rule: AssetRule,
+        *,
+        at: int,
+        now: int,
+        time_hint: str | None = None,
+        all_sensitive: bool = False,
+    ) -> Probe:
+        try:
+            if (name := warehouse.local_name(urn)) is None:
+                raise ProbeFailure(f"{name_of(urn)} is not in {warehouse.name}.")
+            with self._session(warehouse) as session:
+                return read_table(session, name, asset, rule, Window(at, now), time_hint, all_sensitive)
+        except ProbeFailure as failure:
+            return Probe(asset=asset.urn, at=at, failure=str(failure))
+
+    def examine(self, warehouse: WarehousePolicy) -> Checkup:
+        name = f"warehouse {warehouse.name}"
+        try:
+            with self._session(warehouse) as session:
+                session.describe(session.dialect.greeting)
+        except ProbeFailure as failure:
+            return Checkup(name, "down", str(failure), "Check its entry under `warehouses` in the policy file.")
+        if warehouse.daily_probes == 0:
+            return Checkup(name, "note", "It answers, but is never probed.", "Raise its `daily_probes`.")
+        return Checkup(name, "ok", f"It answers, and takes up to {warehouse.daily_probes:,} probes a day.")
+
+    @contextlib.contextmanager
+    def _session(self, warehouse: WarehousePolicy) -> Iterator[Session]:
+        address = address_of(warehouse, self._base)
+        session: Session
+        with self._changed:
+            if address.backend in FILES:
+                session = FILES[address.backend](address, self._seconds)
+            elif address.backend in SERVERS:
+                pool = self._pools.setdefault(warehouse, Pool(address, self._seconds))
+                session = SERVERS[address.backend](address, self._seconds, pool)
+            else:
+                known = ", ".join(sorted((*FILES, *SERVERS)))
+                raise ProbeFailure(f"The url of {warehouse.name} is for {address.backend}. Headwater probes {known}.")
+            self._running.add(session)
+        try:
+            with session.opened():
+                yield session
+        finally:
+            with self._changed:
+                self._running.discard(session)
+                self._changed.notify_all()

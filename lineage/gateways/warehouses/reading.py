@@ -1,0 +1,148 @@
+"""One probe, from the table's name to its figures."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lineage.core.asset_rules import AssetRule, Check
+from lineage.core.probes import CheckResult, Probe
+from lineage.core.snapshot import Asset
+from lineage.core.urns import column_name
+from lineage.gateways.warehouses.conditions import condition, violation
+from lineage.gateways.warehouses.failures import ProbeFailure, Refused
+from lineage.gateways.warehouses.figures import Figures
+from lineage.gateways.warehouses.queries import select
+from lineage.gateways.warehouses.scan import Scan, Window
+from lineage.gateways.warehouses.session import Session
+from lineage.gateways.warehouses.tables import Table, TableColumn, find_table
+from lineage.gateways.warehouses.time_column import choose_time_column
+
+MOST_COLUMNS = 200
+# Why a part of a scan was left out: a check, by its place in the rule, or a distinct count, by its column.
+Errors = dict[int | str, str]
+
+
+def read_table(
+    session: Session, name: str, asset: Asset, rule: AssetRule, window: Window, hint: str | None, all_sensitive: bool
+) -> Probe:
+    table = find_table(session, name)
+    marked = {column_name(column.name) for column in asset.columns if column.sensitive}
+    sensitive = set(table.columns) if all_sensitive else marked
+    partition = _partition(table, rule)
+    try:
+        time = choose_time_column(
+            session, table, partition, configured=rule.time_column, hint=hint, sensitive=sensitive
+        )
+    except Refused:
+        _rehearse_table(session, table, partition)
+        raise
+    errors: Errors = {}
+    violations, counted = _declared(table, rule, errors)
+    profiled = _profiled(table, rule)
+    measured = frozenset(column.name for column in profiled if column.holds in ("number", "anything")) - sensitive
+    scan = Scan(table, window, partition, time.clock if time else None, profiled, measured, counted, violations)
+    scan, figures = _run(session, scan, errors)
+    return Probe(
+        asset=asset.urn,
+        at=window.at,
+        sql=scan.reproduction(last_day_is_cut=figures.last_day_is_cut),
+        rows=figures.rows,
+        columns=figures.columns(),
+        checks=tuple(_result(scan, figures, errors, place, check) for place, check in enumerate(rule.checks)),
+        time_column=time.name if time else None,
+        time_column_from=time.source if time else None,
+        newest=figures.newest,
+        periods=figures.periods(),
+        future_rows=figures.future_rows,
+    )
+
+
+def _partition(table: Table, rule: AssetRule) -> str:
+    try:
+        return condition(table, rule.partition_filter) if rule.partition_filter else ""
+    except ProbeFailure as failure:
+        raise ProbeFailure(f"The policy's partition_filter cannot be used. {failure}") from None
+
+
+def _declared(table: Table, rule: AssetRule, errors: Errors) -> tuple[dict[int, str], tuple[TableColumn, ...]]:
+    violations = {}
+    # A rule may match many tables, not all of which have these columns.
+    counted = [table.columns[name] for name in map(column_name, rule.distinct_columns) if name in table.columns]
+    for place, check in enumerate(rule.checks):
+        try:
+            if check.unique:
+                counted.append(table.column(check.column))
+            else:
+                violations[place] = violation(table, check)
+        except ProbeFailure as failure:
+            errors[place] = str(failure)
+    return violations, tuple(dict.fromkeys(counted))
+
+
+def _profiled(table: Table, rule: AssetRule) -> tuple[TableColumn, ...]:
+    """Of a very wide table, those that the rule names and then the first."""
+    named = {column_name(name) for name in (*rule.distinct_columns, *(check.column for check in rule.checks))}
+    kept = set(sorted(table.columns, key=lambda name: name not in named)[:MOST_COLUMNS])
+    return tuple(column for column in table.columns.values() if column.name in kept)
+
+
+def _run(session: Session, scan: Scan, errors: Errors) -> tuple[Scan, Figures]:
+    """One statement if all is well. If not, finds the parts at fault, by their plans if it can, and leaves them out."""
+    try:
+        return scan, _figures(session, scan)
+    except Refused:
+        _rehearse_table(session, scan.table, scan.partition)
+        if not (faults := _faults(scan, session.rehearse)):
+            session.rehearse(scan.statement())
+            if not (faults := _faults(scan, session.scan)):
+                raise
+    errors.update(faults)
+    counted = tuple(column for column in scan.counted if column.name not in errors)
+    violations = {place: test for place, test in scan.violations.items() if place not in errors}
+    return _run(session, replace(scan, counted=counted, violations=violations), errors)
+
+
+def _figures(session: Session, scan: Scan) -> Figures:
+    answer = session.scan(scan.statement())
+    if not scan.needs_totals:
+        return Figures(scan, answer)
+    [totals] = session.scan(scan.query(*(f"COUNT(DISTINCT {column.quoted})" for column in scan.counted)))
+    return Figures(scan, answer, totals)
+
+
+def _rehearse_table(session: Session, table: Table, partition: str) -> None:
+    """Raises the warehouse's own words, which a scan's failure cannot give, if the table or its filter is at fault."""
+    try:
+        session.rehearse(table.dialect.sql(select(["COUNT(*)"], table.quoted, partition)))
+    except Refused as refusal:
+        lead = "The table cannot be read with the policy's partition_filter. " if partition else ""
+        raise ProbeFailure(f"{lead}{refusal}") from None
+
+
+def _faults(scan: Scan, trial: Callable[[str], object]) -> Errors:
+    parts: dict[int | str, str] = {place: _failures_query(scan, test) for place, test in scan.violations.items()}
+    parts.update({column.name: _repeats_query(scan, column) for column in scan.counted})
+    faults: Errors = {}
+    for part, query in parts.items():
+        try:
+            trial(query)
+        except Refused as refusal:
+            faults[part] = str(refusal)
+    return faults
+
+
+def _failures_query(scan: Scan, test: str) -> str:
+    return scan.query(f"COUNT(CASE WHEN {test} THEN 1 END)")
+
+
+def _repeats_query(scan: Scan, column: TableColumn) -> str:
+    return scan.query(f"COUNT({column.quoted}) - COUNT(DISTINCT {column.quoted})")
+
+
+def _result(scan: Scan, figures: Figures, errors: Errors, place: int, check: Check) -> CheckResult:
+    name = column_name(check.column)
+    about = (check.label, check.tests, name or None)
+    if error := errors.get(place) or (check.unique and errors.get(name)):
+        return CheckResult(*about, failures=None, error=error)
+    if check.unique:
+        return CheckResult(*about, figures.repeats(name), _repeats_query(scan, scan.table.column(check.column)))
+    return CheckResult(*about, figures.failures(place), _failures_query(scan, scan.violations[place]))

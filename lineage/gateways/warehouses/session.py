@@ -1,0 +1,117 @@
+"""One probe's use of one connection, under one deadline."""
+
+import contextlib
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from lineage.gateways.warehouses.address import Address
+from lineage.gateways.warehouses.dialects import DIALECTS
+from lineage.gateways.warehouses.failures import ProbeFailure, Refused, error_class, error_text
+
+TAG = "headwater"
+MOST_LOCK_SECONDS = 5.0
+Row = Sequence[Any]
+
+
+class Session(ABC):
+    """Raises nothing but `ProbeFailure`, whatever the driver does."""
+
+    def __init__(self, address: Address, seconds: float) -> None:
+        self.address, self.name, self.dialect = address, address.policy.name, DIALECTS[address.backend]
+        self._seconds = seconds
+        self._deadline = time.monotonic() + seconds
+        self._done = False
+        self._changed = threading.Condition()
+
+    @abstractmethod
+    def _connect(self) -> None: ...
+
+    @abstractmethod
+    def _execute(self, sql: str) -> Sequence[Row]: ...
+
+    @abstractmethod
+    def _close(self) -> None: ...
+
+    @abstractmethod
+    def _interrupt(self) -> None:
+        """Called from another thread, to stop the statement that is running."""
+
+    def _is_lock(self, error: Exception) -> bool:
+        return False
+
+    @property
+    def remaining(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @property
+    def lock_seconds(self) -> float:
+        return max(min(self.remaining / 2, MOST_LOCK_SECONDS), 0.001)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        with self._reporting(f"Cannot connect to {self.name}", ProbeFailure):
+            self._connect()
+        watchdog = threading.Thread(target=self._watch, name="probe-deadline", daemon=True)
+        watchdog.start()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._done = True
+                self._changed.notify()
+            watchdog.join()
+            with contextlib.suppress(Exception):
+                self._close()
+
+    def cancel(self) -> None:
+        with self._changed:
+            self._deadline = time.monotonic()
+            self._changed.notify()
+
+    def describe(self, sql: str) -> Sequence[Row]:
+        """Runs a statement that reads no table's rows, so its error can be quoted."""
+        with self._reporting(f"{self.name} refused the query", Refused):
+            return self._execute(f"/* {TAG} probe */ {sql}")
+
+    def rehearse(self, sql: str) -> None:
+        """Has the warehouse plan a query without running it."""
+        self.describe(self.dialect.rehearsal.format(sql))
+
+    def scan(self, sql: str) -> Sequence[Row]:
+        with self._reporting(f"{self.name} failed while reading the rows", Refused, quotable=False):
+            return self._execute(f"/* {TAG} probe */ {sql}")
+
+    def columns_view(self, name: str) -> str | None:
+        """The view that lists the columns of the table with this name; None if its database does not exist."""
+        return self.dialect.columns_view
+
+    @contextlib.contextmanager
+    def _reporting(self, lead: str, failure: type[ProbeFailure], *, quotable: bool = True) -> Iterator[None]:
+        late = ProbeFailure(f"{self.name} did not answer within {self._seconds:g} s, so the probe was cancelled.")
+        if self.remaining <= 0:
+            raise late
+        try:
+            yield
+        except ProbeFailure:
+            raise
+        # Drivers share no base class, and let socket, key and credential errors through.
+        except Exception as error:
+            if self._is_lock(error):
+                raise ProbeFailure(f"The table is locked: something else is writing to {self.name}.") from None
+            if self.remaining <= 0:
+                raise late from None
+            if quotable:
+                raise failure(f"{lead}: {error_text(error, self.address.secrets)}.") from None
+            raise failure(f"{lead} ({error_class(error)}). Its message may quote a row, so it is not kept.") from None
+
+    def _watch(self) -> None:
+        with self._changed:
+            while not self._done:
+                if self.remaining <= 0:
+                    with contextlib.suppress(Exception):
+                        self._interrupt()
+                # Repeated, as an interrupt that comes just before a statement starts is lost.
+                self._changed.wait(min(max(self.remaining, 0.05), 60))

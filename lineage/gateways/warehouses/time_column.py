@@ -1,0 +1,152 @@
+"""Choosing the column that dates a table's rows."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlglot import exp
+
+from lineage.core.urns import column_name
+from lineage.gateways.warehouses.clocks import EPOCH_UNITS, Clock, Form, clock_of
+from lineage.gateways.warehouses.failures import ProbeFailure
+from lineage.gateways.warehouses.queries import select
+from lineage.gateways.warehouses.session import Session
+from lineage.gateways.warehouses.tables import Holds, Table, TableColumn
+
+Source = Literal["policy", "lineage", "type", "name", "contents"]
+
+LOOK_ROWS = 1000
+LOOK_COLUMNS = 40
+# From 1990 to 2100: a number outside is more likely a duration or an id.
+LIKELY_SECONDS = (631_152_000, 4_102_444_800)
+NUMBER_FORMS: tuple[Form, ...] = ("seconds", "milliseconds", "microseconds", "yyyymmdd")
+FORMS: dict[Holds, tuple[Form, ...]] = {
+    "date": ("date",),
+    "plain_time": ("plain_time",),
+    "zoned_time": ("zoned_time",),
+    "text": ("iso", "yyyymmdd"),
+    "number": NUMBER_FORMS,
+    "anything": ("iso", *NUMBER_FORMS),
+    "any_time": ("iso", *NUMBER_FORMS),
+}
+TYPED = ("date", "plain_time", "zoned_time")
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b({pattern})\b")
+
+
+TIME_NAME = _words(
+    r"at|on|ts|dt|ds|day|week|month|period|epoch|unix\w*|yyyymmdd|created|\w*time(stamp)?|date\w*|\w*date"
+)
+BIRTH = _words(r"\w*birth\w*|dob|born")
+# The first that fits gives a column's rank, and the lowest rank wins. Any other name has rank 1.
+RANKS = (
+    (5, _words(r"due\w*|expir\w*|expected|estimated|deadline|until|valid to|next|scheduled|planned|renew\w*|deleted")),
+    (4, _words(r"load\w*|ingest\w*|sync\w*|etl|elt|extract\w*|import\w*|insert\w*|emitted|batch\w*|fivetran|airbyte")),
+    (4, _words(r"sdc|dbt|dlt|dwh?|refresh\w*|processed|built|replicat\w*|crawled|fetched")),
+    (3, _words(r"update\w*|\w*modif\w*|changed|edited|touched|systemmodstamp")),
+    (2, _words(r"end\w*|finish\w*|complet\w*|closed?|cancel\w*|ship\w*|deliver\w*|return\w*|refund\w*|drop ?off")),
+    (2, _words("first|last|resolved")),
+    (0, _words(r"event\w*|occurred|happened")),
+)
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    name: str
+    source: Source
+    clock: Clock
+
+
+def choose_time_column(
+    session: Session, table: Table, where: str, *, configured: str, hint: str | None, sensitive: Collection[str]
+) -> TimeColumn | None:
+    if configured:
+        return _configured(session, table, where, configured)
+    usable = [column for column in table.columns.values() if column.holds in FORMS and column.name not in sensitive]
+    candidates: list[tuple[TableColumn, Source]] = [
+        (column, "lineage") for column in usable if hint and column.name == column_name(hint)
+    ]
+    candidates += _ranked(usable)
+    # Nothing after the first column of a time type can win, and only those before it need a look.
+    typed = next((place for place, (column, _) in enumerate(candidates) if column.holds in TYPED), len(candidates))
+    doubtful = candidates[:typed][:LOOK_COLUMNS]
+    for (column, source), form in zip(doubtful, _look(session, table, where, doubtful), strict=True):
+        if form:
+            return _read(table, column, source, form)
+    if typed == len(candidates):
+        return None
+    column, source = candidates[typed]
+    return _read(table, column, source, FORMS[column.holds][0])
+
+
+def _configured(session: Session, table: Table, where: str, name: str) -> TimeColumn:
+    column = table.columns.get(column_name(name))
+    if column is None:
+        raise ProbeFailure(f"The policy's time_column, {name}, is not a column of the table.")
+    form = FORMS[column.holds][0] if column.holds in TYPED else None
+    if form is None and column.holds in FORMS:
+        [form] = _look(session, table, where, [(column, "policy")])
+    if form is None:
+        raise ProbeFailure(f"The policy's time_column, {name}, does not hold times in a form that Headwater reads.")
+    return _read(table, column, "policy", form)
+
+
+def _read(table: Table, column: TableColumn, source: Source, form: Form) -> TimeColumn:
+    return TimeColumn(column.name, source, clock_of(table.dialect, column.quoted, form))
+
+
+def _ranked(columns: Sequence[TableColumn]) -> list[tuple[TableColumn, Source]]:
+    ranked: list[tuple[tuple[int, int], TableColumn, Source]] = []
+    for column in columns:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", column.physical).lower()
+        rank = next((rank for rank, pattern in RANKS if pattern.search(words)), 1)
+        if BIRTH.search(words):
+            # It says nothing of when the row came, and its extremes are someone's birthday.
+            continue
+        if column.holds in (*TYPED, "any_time"):
+            ranked.append(((rank, 0), column, "type"))
+        elif TIME_NAME.search(words):
+            ranked.append(((rank, 1), column, "name"))
+        elif column.holds != "number":
+            ranked.append(((max(rank, 1), 2), column, "contents"))
+    return [(column, source) for _, column, source in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def _look(
+    session: Session, table: Table, where: str, candidates: Sequence[tuple[TableColumn, Source]]
+) -> list[Form | None]:
+    """The form in which each column holds times, if any. Reads the first rows, and gets back only counts."""
+    if not candidates:
+        return []
+    dialect = table.dialect
+    sample = [f"{column.quoted} AS hw_{place}" for place, (column, _) in enumerate(candidates)]
+    # Digits alone do not make a time: the name or the type must say so too.
+    tried = [("iso",) if source == "contents" else FORMS[column.holds] for column, source in candidates]
+    counts = []
+    for place, forms in enumerate(tried):
+        counts.append(f"COUNT(NULLIF({dialect.as_text.format(f'hw_{place}')}, ''))")
+        counts += [f"COUNT({_fits(table, f'hw_{place}', form)})" for form in forms]
+    rows = select(sample, table.quoted, where).limit(exp.Literal.number(LOOK_ROWS))
+    answers = iter(session.scan(dialect.sql(select(counts, f"({dialect.sql(rows)}) AS hw_sample")))[0])
+    chosen: list[Form | None] = []
+    for (column, source), forms in zip(candidates, tried, strict=True):
+        filled = next(answers)
+        fitting, form = max(((next(answers), form) for form in forms), key=lambda count: count[0])
+        if source == "policy":
+            enough = fitting > 0 or filled == 0
+        elif filled == 0:
+            enough = column.holds == "any_time"
+        else:
+            enough = fitting >= filled * (0.9 if source == "contents" else 0.5)
+        chosen.append(form if enough else None)
+    return chosen
+
+
+def _fits(table: Table, column: str, form: Form) -> str:
+    if form not in EPOCH_UNITS:
+        return clock_of(table.dialect, column, form).value
+    least, most = (seconds * EPOCH_UNITS[form] for seconds in LIKELY_SECONDS)
+    return f"CASE WHEN {column} BETWEEN {least} AND {most} THEN 1 END"
