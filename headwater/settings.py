@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
     "approvals",
     "incidents",
+    "evaluation",
 ]
 MIDDLEWARE = [
     "incidents.web.middleware.Safeguards",

@@ -31,7 +31,7 @@ def change_usage(rng: Random, node: Node) -> None:
 def choose_noisy(rng: Random, world: World, percent: int) -> list[Node]:
     """Up to half are on the fault's path or feed it directly. The rest are anywhere."""
     count = int(len(world.nodes) * percent / 100 + rng.random())
-    eligible = [node for node in world.nodes if node.observed]
+    eligible = [node for node in world.nodes if node.observed and not _rows_disturbed(node)]
     path = [node for node in world.nodes if node.effects] or world.stand_ins()
     close = {near for node in path for near in (node, *node.parents)} - set(world.stand_ins())
     beside = [node for node in eligible if node in close]
@@ -76,7 +76,7 @@ class Noise:
         # It must not be a symptom, nor change the course of the planted fault.
         if node in self._stand_ins and not (node is self.world.asked and self.column):
             return
-        if not free or any(one.kind in (Kind.FRESHNESS, Kind.VOLUME) or one.ended for one in node.effects):
+        if not free:
             return
         if (node.effects or node in self._stand_ins) and kind not in (*COLUMN_KINDS, Kind.SCHEMA_CHANGE):
             return
@@ -113,6 +113,11 @@ class Noise:
         same = any(one.kind == effect.kind and one.node is not effect.node for one in self.links.get(effect, ()))
         differs = defect.kind not in (effect.kind, Kind.ASSERTION_FAILED)
         return "same kind explains it" if same and differs else ""
+
+
+def _rows_disturbed(node: Node) -> bool:
+    """An asset with missed, emptied or repeated builds might never show a second anomaly."""
+    return any(one.kind in (Kind.FRESHNESS, Kind.VOLUME) or one.ended for one in node.effects)
 
 
 def _shows_as(fault: Fault) -> list[Defect]:

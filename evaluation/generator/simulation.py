@@ -8,7 +8,7 @@ from lineage.core.kinds import Kind
 
 FAILS = Defect(Kind.JOB_FAILED)
 # The chance that a reader off the planted route shrugs a defect off, and that one turns it into another kind.
-ABSORBS, CONVERTS = 0.3, 0.22
+ABSORBS, CONVERTS = 0.3, 0.33
 
 
 class Simulation:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from evaluation.grading.outcomes import Answer, Blamed
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
-from lineage.core.walk import Walk
+from lineage.core.walk import Walk, components
 
 
 def baseline_answers(graph: Graph, ongoing: Iterable[Blamed]) -> dict[str, Answer]:
@@ -22,11 +22,25 @@ def baseline_answers(graph: Graph, ongoing: Iterable[Blamed]) -> dict[str, Answe
     suspects = [anomaly for anomaly in upstream if anomaly.asset != root] or upstream
     hops = {anomaly.asset: len(list(walk.back_from(anomaly.asset))) for anomaly in suspects}
 
-    def pick(direction: int) -> Answer:
-        best = min(suspects, key=lambda one: (direction * hops[one.asset], one.kind not in symptoms, one.asset))
-        return Answer("cause_found", (best,))
+    depths = _depths(graph)
 
-    return {"nearest": pick(1), "deepest": pick(-1)}
+    def tie(anomaly: Blamed) -> tuple[bool, str]:
+        return anomaly.kind not in symptoms, anomaly.asset
+
+    nearest = min(suspects, key=lambda one: (hops[one.asset], tie(one)))
+    deepest = min(suspects, key=lambda one: (-depths[one.asset], -hops[one.asset], tie(one)))
+    return {"nearest": Answer("cause_found", (nearest,)), "deepest": Answer("cause_found", (deepest,))}
+
+
+def _depths(graph: Graph) -> dict[str, int]:
+    """By the longest path, so that a shortcut does not rank a source below its own victims. A loop is one step."""
+    depths: dict[str, int] = {}
+    for group in reversed(components([graph.snapshot.root], graph.inputs)):
+        depth = max(depths.get(urn, 0) for urn in group)
+        for urn in group:
+            depths.update({parent: max(depths.get(parent, 0), depth + 1) for parent in graph.inputs(urn)})
+        depths.update(dict.fromkeys(group, depth))
+    return depths
 
 
 def _has_telemetry(graph: Graph, urn: str) -> bool:

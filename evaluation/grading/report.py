@@ -11,6 +11,7 @@ from lineage.core.urns import stored_name
 
 # Two turns of the wheel of case types, and one more for the last trap.
 DEFAULT_CASES, DEFAULT_SEED = 45, 1
+LARGEST_SEED = 2**31 - 1
 CASES_FOR_A_CLAIM = 1000
 SIZES = ((10, 30), (31, 200), (201, 500), (501, 2000))
 

@@ -15,7 +15,7 @@ from rich.table import Table
 from evaluation.generator.cases import generate
 from evaluation.generator.export import KEYS, QUESTIONS, export
 from evaluation.grading.layout import RESULTS, Grid, grids, headline
-from evaluation.grading.report import DEFAULT_CASES, DEFAULT_SEED, Report, describe, summarise
+from evaluation.grading.report import DEFAULT_CASES, DEFAULT_SEED, LARGEST_SEED, Report, describe, summarise
 from evaluation.grading.runner import grade, run_cases
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.home import database, home_option
@@ -30,7 +30,7 @@ NUMBER = click.IntRange(1, 100_000)
 
 @click.command()
 @click.option("--cases", type=NUMBER, metavar="N", help=f"Run cases 1 to N. Default: {DEFAULT_CASES}, about a minute.")
-@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=DEFAULT_SEED, metavar="N", help="Another set.")
+@click.option("--seed", type=click.IntRange(0, LARGEST_SEED), default=DEFAULT_SEED, metavar="N", help="Another set.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=1, metavar="N", help="Processes to run cases in.")
 @click.option("--only", type=NUMBER, multiple=True, metavar="NUMBER", help="Replay this case in full. Repeatable.")
 @json_option

@@ -10,12 +10,13 @@ from approvals.models import Plan, PlanState
 from approvals.roles import ANY_ROLE, APPROVER_ROLES, Role
 from incidents.services.audit_log import AUDIT_ROLES
 
-# Each name is also that of a route and of an icon.
+# Each name is also that of an icon.
 SECTIONS = (
-    ("incidents", "Incidents", ANY_ROLE),
-    ("approvals", "Approvals", ANY_ROLE),
-    ("audit", "Audit log", AUDIT_ROLES),
-    ("people", "People", frozenset({Role.ADMIN})),
+    ("incidents", "web:incidents", "Incidents", ANY_ROLE),
+    ("approvals", "web:approvals", "Approvals", ANY_ROLE),
+    ("evaluation", "evaluation", "Evaluation", ANY_ROLE),
+    ("audit", "web:audit", "Audit log", AUDIT_ROLES),
+    ("people", "web:people", "People", frozenset({Role.ADMIN})),
 )
 
 
@@ -28,8 +29,8 @@ class Section(Struct, frozen=True):
 
 def sections(actor: Actor) -> list[Section]:
     return [
-        Section(name, label, reverse(f"web:{name}"), awaiting(actor).count() if name == "approvals" else 0)
-        for name, label, roles in SECTIONS
+        Section(name, label, reverse(route), awaiting(actor).count() if name == "approvals" else 0)
+        for name, route, label, roles in SECTIONS
         if actor.roles & roles
     ]
 
