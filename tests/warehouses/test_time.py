@@ -110,3 +110,8 @@ def test_a_hint_is_taken_only_if_that_column_holds_times(store, hint, expected):
 def test_a_wrong_configured_time_column_is_a_failure(store, name, reason):
     store.fill("ordered_at DATE, note TEXT", [("2026-03-01", "hello")])
     assert reason in store.probe(rule={"time_column": name}).failure
+
+
+def test_a_configured_column_is_read_however_many_of_its_first_rows_are_null(store):
+    store.fill("seen BIGINT", [(None,)] * 1500 + [(MIDNIGHT,)])
+    assert store.verified(rule={"time_column": "seen"}).newest == MIDNIGHT

@@ -89,12 +89,14 @@ def _sqlite_iso(column: str) -> str:
     """Left alone, julianday would take `now`, any number and 30 February, but no offset without a colon."""
     text = f"trim({column})"
     mended = (
-        f"CASE WHEN {text} GLOB '*[+-]{TWO_DIGITS}' THEN {text} || ':00' "
-        f"WHEN {text} GLOB '*[+-]{TWO_DIGITS * 2}' THEN substr({text}, 1, length({text}) - 2) || ':' "
+        f"CASE WHEN {text} GLOB '*:*[+-]{TWO_DIGITS}' THEN {text} || ':00' "
+        f"WHEN {text} GLOB '*:*[+-]{TWO_DIGITS * 2}' THEN substr({text}, 1, length({text}) - 2) || ':' "
         f"|| substr({text}, -2) ELSE replace({text}, 'UTC', '') END"
     )
+    # Asking the calendar takes time, so it is spared for most of the days that every month has.
+    is_date = f"{column} GLOB '????-??-[0-2][0-8]*' OR {_sqlite_is_date(f'substr({text}, 1, 10)')}"
     return (
-        f"CASE WHEN {_sqlite_is_date(f'substr({text}, 1, 10)')} THEN coalesce(julianday({text}), julianday({mended})) "
+        f"CASE WHEN {is_date} THEN coalesce(julianday({column}), julianday({mended})) "
         f"WHEN {text} GLOB '{TWO_DIGITS * 2}-{TWO_DIGITS}' THEN julianday({text} || '-01') END"
     )
 

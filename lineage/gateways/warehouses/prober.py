@@ -15,7 +15,7 @@ from lineage.core.urns import name_of
 from lineage.gateways.warehouses.address import address_of
 from lineage.gateways.warehouses.engines import Pool
 from lineage.gateways.warehouses.failures import ProbeFailure
-from lineage.gateways.warehouses.files import DuckDbSession, SqliteSession
+from lineage.gateways.warehouses.files import DuckDbSession, FileSession, SqliteSession
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.reading import read_table
 from lineage.gateways.warehouses.scan import Window
@@ -28,7 +28,7 @@ from lineage.gateways.warehouses.servers import (
 )
 from lineage.gateways.warehouses.session import Session
 
-FILES = {"duckdb": DuckDbSession, "sqlite": SqliteSession}
+FILES: dict[str, type[FileSession]] = {"duckdb": DuckDbSession, "sqlite": SqliteSession}
 SERVERS: dict[str, type[ServerSession]] = {
     "postgres": PostgresSession,
     "redshift": RedshiftSession,

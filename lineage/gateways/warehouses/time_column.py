@@ -10,7 +10,7 @@ from sqlglot import exp
 from lineage.core.urns import column_name
 from lineage.gateways.warehouses.clocks import EPOCH_UNITS, Clock, Form, clock_of
 from lineage.gateways.warehouses.failures import ProbeFailure
-from lineage.gateways.warehouses.queries import select
+from lineage.gateways.warehouses.queries import all_of, select
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Holds, Table, TableColumn
 
@@ -88,7 +88,7 @@ def _configured(session: Session, table: Table, where: str, name: str) -> TimeCo
         raise ProbeFailure(f"The policy's time_column, {name}, is not a column of the table.")
     form = FORMS[column.holds][0] if column.holds in TYPED else None
     if form is None and column.holds in FORMS:
-        [form] = _look(session, table, where, [(column, "policy")])
+        [form] = _look(session, table, all_of(where, f"{column.quoted} IS NOT NULL"), [(column, "policy")])
     if form is None:
         raise ProbeFailure(f"The policy's time_column, {name}, does not hold times in a form that Headwater reads.")
     return _read(table, column, "policy", form)

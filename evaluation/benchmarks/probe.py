@@ -1,0 +1,73 @@
+"""A whole probe against one hand-written aggregate of the same figures, each with a connection of its own."""
+
+import tempfile
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import duckdb
+
+from evaluation.benchmarks.measurement import Measurement
+from lineage.core.asset_rules import AssetRule, Check, Range
+from lineage.core.limits import Limits
+from lineage.core.snapshot import Asset
+from lineage.core.times import DAY, parse_time
+from lineage.gateways.warehouses.policy import WarehousePolicy
+from lineage.gateways.warehouses.prober import Prober
+
+TARGET = 1.5
+ROUNDS = 5
+START, DAYS = parse_time("2025-01-01"), 365
+RULE = AssetRule("trips", checks=(Check(column="fare", range=Range(min=0, max=90)),))
+QUIET = "SET enable_progress_bar = false;"
+# Of row `i`.
+VALUES = """
+    i AS id, i * 7919 % 5000 AS driver_id, CAST(i * 104729 % 10000 AS DOUBLE) / 100 AS fare,
+    CASE WHEN i % 11 > 0 THEN CAST(i * 31 % 1500 AS DOUBLE) / 100 END AS tip,
+    CASE i % 4 WHEN 0 THEN 'card' WHEN 1 THEN 'cash' WHEN 2 THEN 'app' END AS payment
+"""
+BY_HAND = """
+    SELECT CAST(picked_up_at AS DATE), COUNT(*), MIN(picked_up_at), MAX(picked_up_at),
+        COUNT(picked_up_at), COUNT(payment),
+        COUNT(id), AVG(id), MIN(id), MAX(id), COUNT(driver_id), AVG(driver_id), MIN(driver_id), MAX(driver_id),
+        COUNT(fare), AVG(fare), MIN(fare), MAX(fare), COUNT(tip), AVG(tip), MIN(tip), MAX(tip),
+        COUNT(CASE WHEN fare < 0 OR fare > 90 THEN 1 END)
+    FROM trips GROUP BY 1
+"""
+
+
+def measure(rows: int = 10_000_000) -> list[Measurement]:
+    with tempfile.TemporaryDirectory(prefix="headwater-bench-") as folder:
+        path = Path(folder, "taxi.duckdb")
+        trips = f"SELECT {VALUES}, epoch_ms({START} + i * {DAYS * DAY // rows}) AS picked_up_at FROM range({rows}) r(i)"
+        with duckdb.connect(path) as connection:
+            connection.execute(f"{QUIET} CREATE TABLE trips AS {trips}")
+        return [_compare(path, rows)]
+
+
+def _compare(path: Path, rows: int) -> Measurement:
+    warehouse = WarehousePolicy(platform="duckdb", url=f"duckdb:///{path}")
+    asset, now = Asset("urn:li:dataset:(urn:li:dataPlatform:duckdb,taxi.main.trips,PROD)"), START + DAYS * DAY
+    probing, by_hand = [], []
+    # In turns and the best of each, so that other work on the machine weighs on neither.
+    for _ in range(ROUNDS):
+        started = time.perf_counter()
+        with Prober(Limits(probe_timeout=timedelta(hours=1))) as prober:
+            probe = prober.probe(warehouse, asset.urn, asset, RULE, at=now, now=now)
+        probed = time.perf_counter()
+        with duckdb.connect(path, read_only=True) as connection:
+            days = connection.execute(QUIET + BY_HAND).fetchall()
+        probing.append(probed - started)
+        by_hand.append(time.perf_counter() - probed)
+        expected = (rows, [sum(day[-1] for day in days)], max(days)[1])
+        found = (probe.rows, [check.failures for check in probe.checks], probe.periods and probe.periods[-1].rows)
+        if found != expected:
+            raise RuntimeError(probe.failure or f"The probe found {found}, and the hand-written query {expected}.")
+    return Measurement(
+        name=f"probe of {rows:,} rows in DuckDB",
+        value=min(probing),
+        baseline_name="one hand-written aggregate",
+        baseline=min(by_hand),
+        unit="s",
+        target=TARGET,
+    )
