@@ -133,6 +133,18 @@ class Estate:
         )
         return urn
 
+    def feature(self, table: str, name: str, sources: Sequence[str]) -> str:
+        urn = f"urn:li:mlFeature:({table},{name})"
+        self.add(urn, "mlFeatureProperties", {"sources": list(sources), "customProperties": {}})
+        return urn
+
+    def model(self, name: str, features: Sequence[str]) -> str:
+        urn = f"urn:li:mlModel:(urn:li:dataPlatform:mlflow,{name},PROD)"
+        self.add(
+            urn, "mlModelProperties", {"name": name, "mlFeatures": list(features), "customProperties": {}, "tags": []}
+        )
+        return urn
+
     def own(self, urn: str, *teams: str, domain: str = "") -> None:
         owners = [{"owner": f"urn:li:corpGroup:{team}", "type": "TECHNICAL_OWNER"} for team in teams]
         self.add(urn, "ownership", {"owners": owners})

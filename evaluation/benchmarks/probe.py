@@ -64,7 +64,7 @@ def _compare(path: Path, rows: int) -> Measurement:
         if found != expected:
             raise RuntimeError(probe.failure or f"The probe found {found}, and the hand-written query {expected}.")
     return Measurement(
-        name=f"probe of {rows:,} rows in DuckDB",
+        name=f"Probe of {rows:,} rows in DuckDB",
         value=min(probing),
         baseline_name="one hand-written aggregate",
         baseline=min(by_hand),

@@ -11,6 +11,8 @@ from typing import Any
 import django
 import msgspec
 
+from evaluation.demo import stale_data
+from evaluation.demo.calendar import Calendar
 from evaluation.demo.company import build_company
 from evaluation.emitting import emit
 from lineage.gateways.datahub.settings import CatalogSettings
@@ -27,6 +29,9 @@ def seed(home: Path) -> dict[str, Any]:
 
         kept = {"founded": now, "people": create_people(), "seeded": []}
         _save(path, kept)
+    stale_data.fill_warehouses(home / "warehouses", Calendar(kept["founded"], now))
+    if not (policy := home / "headwater.yaml").exists():
+        policy.write_text(stale_data.POLICY)
     estate, scenarios = build_company(kept["founded"], now)
     # A later start is one more ingestion. It must not undo a write-back, or what someone has changed by hand.
     seen = set(kept["seeded"])

@@ -1,12 +1,17 @@
 """All the scenarios in one estate."""
 
-from evaluation.demo import failed_job, null_rate, trap
+from evaluation.demo import failed_job, null_rate, stale_data, trap
 from evaluation.demo.calendar import Calendar, Scenario
 from evaluation.estate import Estate
 
-SCENARIOS = {"failed-job": failed_job.build, "null-rate": null_rate.build, "trap": trap.build}
-TEAMS = ("data-platform", "analytics-engineering", "growth", "finance-data")
-DOMAINS = ("sales", "marketing", "finance")
+SCENARIOS = {
+    "failed-job": failed_job.build,
+    "null-rate": null_rate.build,
+    "trap": trap.build,
+    "stale-data": stale_data.build,
+}
+TEAMS = ("data-platform", "analytics-engineering", "growth", "finance-data", "ml-team")
+DOMAINS = ("sales", "marketing", "finance", "logistics")
 
 
 def build_company(founded: int, now: int) -> tuple[Estate, dict[str, Scenario]]:

@@ -1,5 +1,7 @@
 """Who is asking, and what they may do."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from evaluation.sandbox.errors import Forbidden
@@ -19,6 +21,7 @@ class Caller(msgspec.Struct, frozen=True):
     actor: str = SYSTEM_ACTOR
     can_write: bool = True
     withheld: frozenset[str] = frozenset()
+    unreadable: frozenset[str] = frozenset()
     # False when this request's writes are to be acknowledged and thrown away.
     keeps_writes: bool = True
 
@@ -28,6 +31,11 @@ class Caller(msgspec.Struct, frozen=True):
     def privileges(self) -> list[str]:
         views = [privilege for what, privilege in VIEW_PRIVILEGES.items() if self.can_view(what)]
         return [*READ_PRIVILEGES, *views, *(WRITE_PRIVILEGES if self.can_write else ())]
+
+    def require_read(self, urns: Iterable[str]) -> None:
+        """One entity that may not be read refuses the whole batch."""
+        if not self.unreadable.isdisjoint(urns):
+            raise Forbidden(f"{self.actor} is unauthorized to READ  entities.")
 
     def require_write(self) -> None:
         if not self.can_write:

@@ -19,6 +19,7 @@ COMMANDS = {
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",
     "eval": "Grade the diagnosis on simulated pipelines with planted faults.",
+    "bench": "Measure speed and memory against baselines.",
     "catalog": "The sandbox catalog.",
     "manage": "Django's commands.",
 }

@@ -67,7 +67,7 @@ def _leave_working_directory(home: Home) -> None:
 
 
 def _load_policy(home: Home) -> None:
-    if home.policy.exists():
+    if home.policy.exists() and not os.environ.get("HEADWATER_CONFIG"):
         os.environ["HEADWATER_CONFIG"] = str(home.policy)
     load_policy()
 

@@ -1,22 +1,19 @@
 """`headwater diagnose`: read-only, and needs only a catalog."""
 
 import time
-from collections.abc import Callable
 
 import click
+import msgspec
 from rich.console import Console
 
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.output import json_option, print_failure, print_json, progress
-from incidents.policy import Policy, load_policy
+from incidents.policy import load_policy
+from incidents.policy.investigating import investigator
 from lineage.core.errors import LineageError
 from lineage.core.times import parse_time
-from lineage.diagnosis.engine import diagnose
-from lineage.diagnosis.result import Diagnosis
-from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.reader import read_upstream
 from lineage.gateways.datahub.resolve import resolve
-from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.memory import Memory
 from lineage.reports.terminal import print_diagnosis, printable
 
 EXIT_CODES = {"healthy": FINE, "cause_found": PROBLEM_FOUND, "inconclusive": COULD_NOT_TELL}
@@ -32,12 +29,13 @@ def command(assets: tuple[str, ...], column: str | None, when: str | None, as_js
 
     Writes nothing. Exits 0 if healthy, 1 if a cause was found, 2 if it could not tell.
     """
-    now, codes = time.time_ns() // 1_000_000, []
+    now, memory, codes = time.time_ns() // 1_000_000, Memory(), []
     for given in assets:
         try:
             at = now if when is None else parse_time(when)
-            with progress(given) as say:
-                diagnosis, note = _diagnose(given, column, at, load_policy(), say)
+            with progress(given) as say, investigator(load_policy(), memory) as reader:
+                urn, note = msgspec.structs.astuple(resolve(reader.catalog, given))
+                _, diagnosis = reader.diagnose(urn, at=at, column=column, progress=say)
         except LineageError as error:
             print_failure(given, error, as_json=as_json)
             codes.append(COULD_NOT_TELL)
@@ -50,12 +48,3 @@ def command(assets: tuple[str, ...], column: str | None, when: str | None, as_js
             print_diagnosis(Console(highlight=False), diagnosis)
         codes.append(EXIT_CODES[diagnosis.verdict])
     return max(codes)
-
-
-def _diagnose(
-    given: str, column: str | None, at: int, policy: Policy, say: Callable[[str], None]
-) -> tuple[Diagnosis, str]:
-    with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
-        resolved = resolve(catalog, given)
-        snapshot = read_upstream(catalog, resolved.urn, at=at, progress=say)
-    return diagnose(snapshot, policy.diagnosis, column), resolved.note

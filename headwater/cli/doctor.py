@@ -15,12 +15,13 @@ from headwater.cli.output import json_option, print_json
 from headwater.local.broker import check_broker
 from headwater.local.errors import SetupError
 from headwater.local.postgres import check_database
-from incidents.policy import Policy, load_policy, policy_path
+from incidents.policy import Policy, load_policy, policy_folder, policy_path
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.health import examine, examine_mcp
 from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.warehouses.prober import Prober
 from lineage.reports.terminal import printable
 
 LOOKS = {
@@ -66,6 +67,8 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
     if not only_catalog:
         yield _service("database", "DATABASE_URL", check_database)
         yield _service("broker", "REDIS_URL", check_broker)
+        with Prober(policy.limits, base=policy_folder() if policy.warehouses else None) as prober:
+            yield from map(prober.examine, policy.warehouses)
         if os.environ.get("HEADWATER_URL"):
             yield _server(os.environ["HEADWATER_URL"].rstrip("/"), os.environ.get("HEADWATER_TOKEN", "").strip())
     try:

@@ -67,7 +67,7 @@ def _connection_settings(home: Home, create: bool) -> Iterator[None]:
     kind = keys.kind if keys else "up"
     if kind == "demo":
         forget_real_systems()
-        if home.policy.exists():
+        if home.policy.exists() and not os.environ.get("HEADWATER_CONFIG"):
             os.environ["HEADWATER_CONFIG"] = str(home.policy)
     with contextlib.ExitStack() as stack:
         if os.environ.get("DATABASE_URL"):

@@ -10,14 +10,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals.actors import Actor
+from approvals.errors import NotFound
 from approvals.models import Plan
 from incidents.api.base import IDEMPOTENCY_KEY, Readable, optional
 from incidents.api.plans import Plans, PlanSerializer
-from incidents.models import Incident, State
-from incidents.services import incidents
+from incidents.models import DiagnosisRecord, Incident, State
+from incidents.services import conclusions, incidents
 from incidents.services.lookup import look_up
+from lineage.core.kinds import Kind
+from lineage.diagnosis.result import Choice
 
-NULLABLE_DIAGNOSIS = {"oneOf": [{"$ref": "#/components/schemas/Diagnosis"}, {"type": "null"}]}
+DIAGNOSIS = {"$ref": "#/components/schemas/Diagnosis"}
 
 
 class FailureSerializer(serializers.Serializer[Any]):
@@ -47,7 +50,7 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     def get_error(self, incident: Incident) -> dict[str, str] | None:
         return {"code": incident.error_code, "message": incident.error} if incident.error else None
 
-    @extend_schema_field(NULLABLE_DIAGNOSIS)
+    @extend_schema_field({"oneOf": [DIAGNOSIS, {"type": "null"}]})
     def get_diagnosis(self, incident: Incident) -> dict[str, Any] | None:
         return incident.diagnosis.value.as_json() if incident.diagnosis else None
 
@@ -79,6 +82,31 @@ class IncidentFilterSerializer(serializers.Serializer[Any]):
 
 class ReasonSerializer(serializers.Serializer[Any]):
     reason = optional(4000)
+
+
+class ChoiceSerializer(serializers.Serializer[Any]):
+    asset = serializers.CharField(max_length=2000, help_text="The asset itself, or one upstream of it.")
+    kind = serializers.ChoiceField(
+        list(Kind), required=False, allow_null=True, help_text="Needed if it has no anomaly."
+    )
+    column = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=500)
+
+
+class OverruleSerializer(serializers.Serializer[Any]):
+    causes = serializers.ListField(child=ChoiceSerializer(), min_length=1, max_length=20)
+    reason = serializers.CharField(max_length=4000)
+
+
+class DiagnosisRecordSerializer(serializers.ModelSerializer[DiagnosisRecord]):
+    diagnosis = serializers.SerializerMethodField()
+
+    class Meta:
+        model = DiagnosisRecord
+        fields = ("id", "created_at", "overrules", "diagnosis")
+
+    @extend_schema_field(DIAGNOSIS)
+    def get_diagnosis(self, record: DiagnosisRecord) -> dict[str, Any]:
+        return record.value.as_json()
 
 
 class Incidents(Readable):
@@ -120,6 +148,23 @@ class Incidents(Readable):
     def diagnose(self, request: Request, pk: str) -> Response:
         """Diagnose again, or retry a failed incident. Its unstarted plan is superseded."""
         return self._act(incidents.diagnose_again, pk)
+
+    @extend_schema(request=OverruleSerializer)
+    @action(["post"], detail=True)
+    def overrule(self, request: Request, pk: str) -> Response:
+        """Name the causes yourself. Both versions are kept, and a plan is proposed for yours."""
+        body = self.parsed(OverruleSerializer)
+        choices = [Choice(**choice) for choice in body["causes"]]
+        return self.one(conclusions.overrule(self.actor, int(pk), choices, body["reason"]).pk)
+
+    @extend_schema(responses=DiagnosisRecordSerializer(many=True))
+    @action(["get"], detail=True, serializer_class=DiagnosisRecordSerializer)
+    def diagnoses(self, request: Request, pk: str) -> Response:
+        """Every diagnosis that it has had, newest first."""
+        self.check_reader()
+        if not Incident.objects.filter(pk=pk).exists():
+            raise NotFound(f"There is no incident {pk}.")
+        return self.page(DiagnosisRecord.objects.filter(incident_id=int(pk)))
 
     def _act(self, service: Callable[[Actor, int, str], Incident], pk: str) -> Response:
         return self.one(service(self.actor, int(pk), self.parsed(ReasonSerializer).get("reason", "")).pk)

@@ -13,6 +13,7 @@ from incidents.api.audit import Audit
 from incidents.api.errors import no_such_route
 from incidents.api.incidents import Incidents
 from incidents.api.plans import Plans
+from incidents.api.watches import Watches
 
 app_name = "api"
 
@@ -20,6 +21,7 @@ router = SimpleRouter()
 router.register("alerts", Alerts, "alert")
 router.register("incidents", Incidents, "incident")
 router.register("plans", Plans, "plan")
+router.register("watches", Watches, "watch")
 router.register("audit", Audit, "audit")
 
 JSON_FIRST = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer, OpenApiYamlRenderer2]

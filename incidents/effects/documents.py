@@ -8,10 +8,12 @@ from incidents.effects.incidents import stamp
 from incidents.effects.writer import ABSENT, Writer
 from incidents.plans.effects import SaveDocument
 from lineage.gateways.datahub.client import Json
-from lineage.gateways.datahub.mcp import McpDown, McpServer
+from lineage.gateways.datahub.mcp import TIMEOUT, McpDown, McpServer
 from lineage.gateways.datahub.settings import CatalogSettings
 
 SUBTYPE = "Analysis"
+# To start, and to answer.
+MCP_TIME = 2 * TIMEOUT
 
 
 @cache
@@ -41,6 +43,7 @@ def save_document(writer: Writer, effect: Effect) -> Result:
 
 
 def _through_mcp(writer: Writer, content: SaveDocument, asset: str) -> None:
+    writer.require_time(MCP_TIME)
     answer = writing_server(writer.settings, content.folder_title).call(
         "save_document",
         document_type=SUBTYPE,

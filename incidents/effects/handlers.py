@@ -15,7 +15,6 @@ from incidents.policy import load_policy
 from incidents.services.publishing import lock_subject, objection
 from lineage.core.errors import CatalogUnavailable, InvalidInput
 from lineage.core.limits import Limits
-from lineage.gateways.datahub import mcp
 from lineage.gateways.datahub.client import Catalog
 
 Send = Callable[[Writer, Effect], Result | Skip | None]
@@ -33,21 +32,21 @@ def hooks() -> Iterator[Hooks]:
         # Made on first use, so that a missing setting fails the plan where people can see it.
         writer = cache(lambda: stack.enter_context(closing(Writer(limits))))
 
-        def handler(send: Send, read_back: ReadBack, requests: int, extra: timedelta = timedelta(0)) -> Handler:
+        def handler(send: Send, read_back: ReadBack, extra: timedelta = timedelta(0)) -> Handler:
             return Handler(
-                send=lambda effect: send(writer(), effect),
+                send=lambda effect: send(writer().allow(limits.catalog_timeout + extra), effect),
                 read_back=lambda effect: read_back(writer().catalog, effect),
-                timeout=requests * limits.catalog_timeout + extra,
+                timeout=2 * limits.catalog_timeout + extra,
                 linger=limits.catalog_timeout,
             )
 
         yield Hooks(
             handlers={
-                AddTag.type: handler(tags.add_tag, checks.tag_added, 8),
-                RemoveTag.type: handler(tags.remove_tag, checks.tag_removed, 3),
-                RaiseIncident.type: handler(incidents.raise_incident, checks.incident_raised, 5),
-                ResolveIncident.type: handler(incidents.resolve_incident, checks.incident_resolved, 3),
-                SaveDocument.type: handler(documents.save_document, checks.document_saved, 10, 2 * mcp.TIMEOUT),
+                AddTag.type: handler(tags.add_tag, checks.tag_added),
+                RemoveTag.type: handler(tags.remove_tag, checks.tag_removed),
+                RaiseIncident.type: handler(incidents.raise_incident, checks.incident_raised),
+                ResolveIncident.type: handler(incidents.resolve_incident, checks.incident_resolved),
+                SaveDocument.type: handler(documents.save_document, checks.document_saved, documents.MCP_TIME),
             },
             objection=objection,
             lock=lock_subject,

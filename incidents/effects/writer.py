@@ -2,7 +2,10 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
+from datetime import timedelta
+from typing import Self
 
 from datahub.emitter.rest_emitter import EmitMode
 from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangeProposalClass
@@ -28,6 +31,16 @@ class Writer:
         self.catalog = Catalog(self.settings, limits)
         # The executor repeats a send, and only after reading back.
         self.graph = connect(self.settings, limits, retries=0)
+        self._deadline = 0.0
+
+    def allow(self, time_left: timedelta) -> Self:
+        """No write starts later than this, so the lease on its target need not outlast every read before it."""
+        self._deadline = time.monotonic() + time_left.total_seconds()
+        return self
+
+    def require_time(self, needed: timedelta = timedelta(0)) -> None:
+        if time.monotonic() + needed.total_seconds() > self._deadline:
+            raise PassingFault("DataHub was so slow that no time was left to write.")
 
     def close(self) -> None:
         self.catalog.close()
@@ -65,5 +78,6 @@ class Writer:
             aspect=GenericAspectClass(json.dumps(value).encode(), content_type),
             headers=dict(headers),
         )
+        self.require_time()
         with translated(self.settings):
             self.graph.emit_mcp(proposal, emit_mode=EmitMode.SYNC_PRIMARY)

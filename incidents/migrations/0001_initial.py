@@ -17,19 +17,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="DiagnosisRecord",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("round", models.PositiveIntegerField()),
-                ("policy", models.JSONField()),
-                ("result", models.JSONField()),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-            ],
-            options={
-                "ordering": ["id"],
-            },
-        ),
-        migrations.CreateModel(
             name="IdempotencyKey",
             fields=[
                 ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
@@ -45,6 +32,44 @@ class Migration(migrations.Migration):
                 ("compressed", models.BinaryField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
+        ),
+        migrations.CreateModel(
+            name="Watch",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=32, unique=True)),
+                ("label", models.TextField()),
+                ("asked_at", models.DateTimeField(null=True)),
+                ("ran_at", models.DateTimeField(null=True)),
+                ("outcome", models.TextField(blank=True)),
+                ("summary", models.TextField(blank=True)),
+                (
+                    "causes",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="DiagnosisRecord",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("round", models.PositiveIntegerField()),
+                ("policy", models.JSONField()),
+                ("result", models.JSONField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "overrules",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="incidents.diagnosisrecord",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
         ),
         migrations.CreateModel(
             name="Incident",
@@ -87,6 +112,11 @@ class Migration(migrations.Migration):
                     django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
                 ),
                 ("summary", models.TextField(blank=True)),
+                ("onset", models.DateTimeField(null=True)),
+                (
+                    "reached",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
                 ("context", models.JSONField(default=list)),
                 (
                     "targets",
@@ -148,6 +178,32 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="ProbeBudget",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("warehouse", models.TextField()),
+                ("day", models.DateField()),
+                ("spent", models.PositiveIntegerField(default=0)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("warehouse", "day"), name="one_budget_a_day")],
+            },
+        ),
+        migrations.CreateModel(
+            name="ProbeRecord",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("asset", models.TextField()),
+                ("at", models.DateTimeField(db_index=True)),
+                ("result", models.JSONField()),
+            ],
+            options={
+                "indexes": [
+                    django.contrib.postgres.indexes.HashIndex(fields=["asset"], name="incidents_p_asset_38c030_hash")
+                ],
+            },
+        ),
         migrations.AddField(
             model_name="diagnosisrecord",
             name="snapshot",
@@ -162,6 +218,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="incident",
             index=django.contrib.postgres.indexes.GinIndex(fields=["targets"], name="incidents_i_targets_f7a105_gin"),
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=django.contrib.postgres.indexes.GinIndex(fields=["causes"], name="incidents_i_causes_d90c08_gin"),
+        ),
+        migrations.AddIndex(
+            model_name="incident",
+            index=models.Index(fields=["resolved_at"], name="incidents_i_resolve_9d0fd6_idx"),
         ),
         migrations.AddIndex(
             model_name="incident",

@@ -25,6 +25,8 @@ class DiagnosisRecord(models.Model):
     snapshot = models.ForeignKey(StoredSnapshot, models.PROTECT, related_name="diagnoses")
     policy = models.JSONField()
     result = models.JSONField()
+    # For a responder's version, the computed one.
+    overrules = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

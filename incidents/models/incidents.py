@@ -61,6 +61,9 @@ class Incident(StateMachine):
     # From that diagnosis, for lists and look-ups.
     causes = ArrayField(models.TextField(), default=list)
     summary = models.TextField(blank=True)
+    # When its causes began and the assets on their paths, as last found. Baselines leave that time out.
+    onset = models.DateTimeField(null=True)
+    reached = ArrayField(models.TextField(), default=list)
     context = models.JSONField(default=list)
     # Every asset that one of its plans has proposed to write to.
     targets = ArrayField(models.TextField(), default=list)
@@ -73,6 +76,8 @@ class Incident(StateMachine):
         indexes = [
             models.Index(fields=["state", "id"]),
             GinIndex(fields=["targets"]),
+            GinIndex(fields=["causes"]),
+            models.Index(fields=["resolved_at"]),
             # A URN can be too long for a B-tree.
             *(
                 HashIndex(fields=[name], condition=Q(state__in=ACTIVE), name=f"active_{name}")

@@ -44,7 +44,7 @@ def fingerprint(incident: Incident) -> str:
 
 
 def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
-    """`written` is all that the incident's plans may have written, oldest first.
+    """`written` is all that the incident's plans may have written or have skipped, oldest first.
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """
@@ -79,7 +79,8 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
         title=title,
         summary=summary,
         effects=tuple(changes),
-        requesters=frozenset(incident.requesters),
+        # Whoever resolves an incident proposes its undo, and is that plan's only requester.
+        requesters=frozenset(() if resolved else incident.requesters),
         domains=frozenset(domains),
     )
 
@@ -116,7 +117,7 @@ def _stands(effect: Effect | None, change: Change) -> bool:
 
 
 def _undo(effect: Effect, message: str) -> Change | None:
-    if effect.type in UNDOES and effect.state == EffectState.APPLIED:
+    if effect.type in UNDOES and effect.done:
         return None
     if effect.type in (AddTag.type, RemoveTag.type):
         return RemoveTag(tag=effect.content["tag"]).on(effect.target)
@@ -126,7 +127,8 @@ def _undo(effect: Effect, message: str) -> Change | None:
 
 
 def _finding(cause: Cause) -> str:
-    return _digest(cause.asset, cause.kind, cause.column or "", cause.onset)[:16]
+    """Without the onset, which moves when a long fault outgrows the history that we read."""
+    return _digest(cause.asset, cause.kind, cause.column or "")[:16]
 
 
 def _digest(*parts: str) -> str:

@@ -8,7 +8,7 @@ from incidents.policy.sections import Policy
 from incidents.policy.yaml_file import read_policy
 from lineage.core.errors import InvalidInput
 
-__all__ = ["Policy", "load_policy", "policy_path"]
+__all__ = ["Policy", "load_policy", "policy_folder", "policy_path"]
 
 
 def policy_path() -> Path | None:
@@ -18,6 +18,12 @@ def policy_path() -> Path | None:
     if named and not path.is_file():
         raise InvalidInput(f"HEADWATER_CONFIG names {path}, which is not a file.")
     return path.resolve() if path.is_file() else None
+
+
+def policy_folder() -> Path:
+    """Where its relative paths start."""
+    path = policy_path()
+    return path.parent if path else Path()
 
 
 def load_policy() -> Policy:

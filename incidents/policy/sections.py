@@ -5,7 +5,11 @@ from typing import Any
 import msgspec
 
 from approvals.policy import ApprovalsPolicy
+from incidents.policy.watches import WatchPolicy
+from lineage.core.asset_rules import AssetRule
 from lineage.core.limits import Limits, Section
+from lineage.gateways.repositories import RepositoryPolicy
+from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy, SignalPolicy
 
 DURATION = r"^\s*(\d+(\.\d+)?\s*[A-Za-z]+\s*)+$|^P"
@@ -14,13 +18,17 @@ DURATION = r"^\s*(\d+(\.\d+)?\s*[A-Za-z]+\s*)+$|^P"
 class Policy(Section, frozen=True):
     """Headwater's policy file."""
 
+    warehouses: tuple[WarehousePolicy, ...] = ()
+    assets: tuple[AssetRule, ...] = ()
     signals: SignalPolicy = SignalPolicy()
+    watches: tuple[WatchPolicy, ...] = ()
+    repositories: tuple[RepositoryPolicy, ...] = ()
     approvals: ApprovalsPolicy = ApprovalsPolicy()
     limits: Limits = Limits()
 
     @property
     def diagnosis(self) -> DiagnosisPolicy:
-        return DiagnosisPolicy(signals=self.signals)
+        return DiagnosisPolicy(signals=self.signals, assets=self.assets)
 
 
 def json_schema() -> dict[str, Any]:

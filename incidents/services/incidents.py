@@ -44,7 +44,7 @@ def open_incident(
 @audit.atomic()
 def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Whoever is first keeps it; repeating changes nothing."""
-    incident = _taken(actor, incident_id, "incident.acknowledge", active=True)
+    incident = taken(actor, incident_id, "incident.acknowledge", active=True)
     if incident.acknowledged_at is None:
         incident.acknowledged_at, incident.acknowledged_by = timezone.now(), actor.name
         incident.save()
@@ -54,7 +54,7 @@ def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 
 @audit.atomic()
 def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    incident = _taken(actor, incident_id, "incident.diagnose", active=True)
+    incident = taken(actor, incident_id, "incident.diagnose", active=True)
     incident.round += 1
     supersede(actor, incident.key, "A new diagnosis was asked for.")
     audit.record(actor, "incident.diagnose", incident.key, after={"reason": reason})
@@ -65,9 +65,8 @@ def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident
 @audit.atomic()
 def resolve(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Proposes the plan that undoes what the incident's plans wrote, if they wrote anything."""
-    incident = _taken(actor, incident_id, "incident.resolve", active=True)
+    incident = taken(actor, incident_id, "incident.resolve", active=True)
     incident.round += 1
-    incident.requesters = [actor.user.pk] if actor.user else []
     incident.resolved_at, incident.resolution = timezone.now(), storable_text(reason.strip())
     move(actor, incident, incident.resolve, action="incident.resolve", reason=reason)
     propose_publication(actor, incident)
@@ -76,9 +75,9 @@ def resolve(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 
 @audit.atomic()
 def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    incident = _taken(actor, incident_id, "incident.reopen", active=False)
+    incident = taken(actor, incident_id, "incident.reopen", active=False)
     incident.round += 1
-    incident.requesters, incident.resolved_at, incident.resolution = [], None, ""
+    incident.resolved_at, incident.resolution = None, ""
     move(actor, incident, incident.reopen, action="incident.reopen", reason=reason)
     supersede(actor, incident.key, "The incident was reopened.")
     request_diagnosis(actor, incident)
@@ -117,7 +116,8 @@ def locked(incident_id: int) -> Incident:
     return incident
 
 
-def _taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:
+def taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:
+    """Locked, for a responder to act on."""
     require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     if incident.is_active != active:

@@ -29,7 +29,7 @@ def look_up(actor: Actor, given: str) -> dict[str, str]:
     try:
         limits = load_policy().limits
         limits = replace(limits, catalog_timeout=min(PATIENCE, limits.catalog_timeout))
-        with Catalog(CatalogSettings.for_reading(), limits) as catalog:
+        with Catalog(CatalogSettings.for_reading(), limits, retries=0) as catalog:
             resolved = resolve(catalog, given)
     except (CatalogUnavailable, CatalogError, InvalidInput):
         return {"given": given}

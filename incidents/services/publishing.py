@@ -6,11 +6,11 @@ from approvals import audit, plans
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.errors import Conflict
-from approvals.models import Plan
+from approvals.models import Effect, EffectState, Plan
 from approvals.roles import Role
 from incidents.models import Incident
 from incidents.models.incidents import ACTIVE, WAITING, incident_id
-from incidents.plans.effects import AddTag
+from incidents.plans.effects import AddTag, RemoveTag
 from incidents.plans.publish import fingerprint, publication
 from incidents.services.policy import current_policy
 
@@ -19,10 +19,16 @@ def propose_publication(actor: Actor, incident: Incident) -> Plan | None:
     """For a locked incident. Nothing is proposed when DataHub already shows what it should."""
     policy = current_policy()
     plans.supersede(actor, incident.key, "It no longer matches the incident.")
-    proposal = publication(incident, plans.possibly_written(incident.key))
+    proposal = publication(incident, _history(incident))
     incident.targets = sorted({*incident.targets, *(change.target for change in proposal.effects)})
     incident.save(update_fields=["targets"])
     return plans.propose(actor, proposal, policy.approvals)
+
+
+def _history(incident: Incident) -> list[Effect]:
+    """A removal that was skipped for another incident's sake still ends this one's claim on the tag."""
+    skipped = Effect.objects.filter(plan__subject=incident.key, type=RemoveTag.type, state=EffectState.SKIPPED)
+    return sorted([*plans.possibly_written(incident.key), *skipped], key=lambda one: (one.plan_id, one.position))
 
 
 def has_current_plan(incident: Incident) -> bool:
@@ -42,7 +48,7 @@ def retry_plan(actor: Actor, plan_id: int) -> Plan:
         why = "The incident is being diagnosed again." if incident.state in WAITING else objection(old)
         if why and old.state in plans.RETRIABLE:
             raise audit.refuse(actor, "plan.retry", old.key, Conflict(why), topic=old.topic)
-        fresh = publication(incident, plans.possibly_written(incident.key))
+        fresh = publication(incident, _history(incident))
     return plans.retry(actor, plan_id, current_policy().approvals, fresh)
 
 
@@ -66,7 +72,7 @@ def other_claim(plan: Plan, asset: str, tag: str) -> Incident | None:
     )
     # One whose latest diagnosis found no cause keeps what it published until it is resolved.
     for other in others.filter(Q(causes__contains=[asset]) | Q(causes=[])):
-        effects = plans.possibly_written(other.key)
+        effects = _history(other)
         on_tag = [effect for effect in effects if effect.target == asset and effect.content.get("tag") == tag]
         if on_tag and on_tag[-1].type == AddTag.type:
             return other

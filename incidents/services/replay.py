@@ -8,6 +8,7 @@ from incidents.models import DiagnosisRecord, Incident
 from lineage.core.errors import InvalidInput
 from lineage.core.snapshot import open_snapshot
 from lineage.diagnosis.engine import diagnose
+from lineage.diagnosis.overruling import overrule
 from lineage.diagnosis.result import RULES
 from lineage.signals.policy import DiagnosisPolicy
 
@@ -42,7 +43,11 @@ def _differences(record: DiagnosisRecord) -> list[str]:
     if snapshot.digest() != record.snapshot_id:
         return ["The stored snapshot no longer matches its hash."]
     stored = storable(record.value)
-    fresh = storable(diagnose(snapshot, msgspec.convert(record.policy, DiagnosisPolicy), record.value.column))
+    computed = diagnose(snapshot, msgspec.convert(record.policy, DiagnosisPolicy), record.value.column)
+    try:
+        fresh = storable(overrule(snapshot, computed, record.value.overruled) if record.value.overruled else computed)
+    except InvalidInput as error:
+        return [str(error)]
     differing = [name for name in stored if name != "rules" and stored[name] != fresh[name]]
     found = [f"{name}: stored {_short(stored[name])}, now {_short(fresh[name])}" for name in differing]
     if found and record.value.rules != RULES:

@@ -2,3 +2,4 @@
 
 DIAGNOSE = "headwater.diagnose"
 READ_CONTEXT = "headwater.read_context"
+RUN_WATCH = "headwater.run_watch"

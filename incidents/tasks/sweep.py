@@ -5,6 +5,7 @@ from celery import shared_task
 from approvals.sweep import sweep as resend_and_expire
 from incidents.services.idempotency import forget_old_keys
 from incidents.services.policy import current_policy
+from incidents.services.watches import start_due_watches
 from lineage.core.errors import InvalidInput
 
 
@@ -14,4 +15,4 @@ def sweep() -> None:
     forget_old_keys()
     # A broken policy file is reported by whatever needs it.
     with suppress(InvalidInput):
-        current_policy()
+        start_due_watches(current_policy())

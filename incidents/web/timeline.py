@@ -24,6 +24,8 @@ EVENTS = {
     "incident.diagnosed": ("Cause found", "info", "summary"),
     "incident.healthy": ("Found healthy", "good", "summary"),
     "incident.inconclusive": ("Diagnosis inconclusive", "warn", "summary"),
+    "incident.overrule": ("Diagnosis overruled", "warn", "reason"),
+    "watch.report": ("Found by a watch", "warn", "watch"),
     "incident.failed": ("Diagnosis failed", "bad", "reason"),
     "incident.resolve": ("Incident resolved", "good", "reason"),
     "incident.reopen": ("Incident reopened", "warn", "reason"),

@@ -2,7 +2,18 @@ from django.urls import path, register_converter
 from django.urls.converters import IntConverter
 
 from approvals.models import Verdict
-from incidents.web import account, audit, incident, incident_form, incident_list, login, people, plans
+from incidents.web import (
+    account,
+    audit,
+    incident,
+    incident_form,
+    incident_list,
+    login,
+    overruling,
+    people,
+    plans,
+    watches,
+)
 from incidents.web.paging import ID
 
 
@@ -24,6 +35,8 @@ urlpatterns = [
     # This address is written into DataHub.
     path("incidents/<id:pk>/", incident.incident, name="incident"),
     *(path(f"incidents/<id:pk>/{verb}/", incident.act, {"verb": verb}, name=verb) for verb in incident.ACTIONS),
+    path("incidents/<id:pk>/overrule/", overruling.overrule, name="overrule"),
+    path("watches/", watches.watches, name="watches"),
     path("incidents/<id:pk>/diagnoses/<id:record_id>/", incident.earlier_diagnosis, name="diagnosis"),
     path("approvals/", plans.queue, name="approvals"),
     path("plans/<id:pk>/", plans.plan, name="plan"),

@@ -15,4 +15,6 @@ class Limits(Section, frozen=True):
     assets_per_walk: Annotated[int, Meta(ge=1, description="A longer walk stops, and is marked incomplete.")] = 100_000
     catalog_concurrency: Annotated[int, Meta(ge=1, le=32, description="Requests to DataHub at once, per walk.")] = 4
     catalog_timeout: Annotated[timedelta, Meta(description="For one request to DataHub.")] = timedelta(seconds=30)
+    probe_concurrency: Annotated[int, Meta(ge=1, le=32, description="Probes at once, per walk.")] = 2
+    incidents_per_watch: Annotated[int, Meta(ge=1, description="Further causes wait for its next run.")] = 20
     probe_timeout: Annotated[timedelta, Meta(description="A slower probe is cancelled.")] = timedelta(seconds=60)

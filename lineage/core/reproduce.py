@@ -64,4 +64,12 @@ def show_assertion(assertion: str, at: int) -> str:
 
 
 def show_alert(alert: str) -> str:
-    return f'curl -H "Authorization: Bearer $HEADWATER_TOKEN" "$HEADWATER_URL"/api/v1/alerts/{shlex.quote(alert)}/'
+    return _ours(f"alerts/{alert}/")
+
+
+def show_incident(incident: str) -> str:
+    return _ours(f"incidents/{incident}/")
+
+
+def _ours(route: str) -> str:
+    return f'curl -H "Authorization: Bearer $HEADWATER_TOKEN" "$HEADWATER_URL"/api/v1/{shlex.quote(route)}'

@@ -14,13 +14,15 @@ from lineage.core.urns import entity_type
 
 FORMAT = 1
 
+Presence = Literal["present", "restricted", "deleted", "missing"]
+
 
 class Asset(Value, frozen=True):
     """A table and its dbt node are one asset: `urn` is the warehouse's, and the other an alias."""
 
     urn: str
     aliases: tuple[str, ...] = ()
-    presence: Literal["present", "deleted", "missing"] = "present"
+    presence: Presence = "present"
     is_view: bool = False
     dbt_id: str = ""
     dbt_file: str = ""

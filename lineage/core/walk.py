@@ -39,6 +39,16 @@ class Walk(Generic[T]):
             current = self._reached_from[self._key(current)]
 
 
+def without_loops(path: Iterable[T]) -> tuple[T, ...]:
+    """A walk that follows columns can pass an asset twice. This is the same way, without the detour."""
+    kept: dict[T, None] = {}
+    for node in path:
+        while node in kept:
+            kept.popitem()
+        kept[node] = None
+    return tuple(kept)
+
+
 def components(nodes: Iterable[T], step: Callable[[T], Iterable[T]]) -> list[list[T]]:
     """Strongly connected components (Tarjan). Each comes after every component that it reaches."""
     index: dict[T, int] = {}

@@ -5,8 +5,9 @@ from itertools import pairwise
 
 from lineage.core.kinds import Kind
 from lineage.core.times import iso
-from lineage.core.walk import Walk, components
+from lineage.core.walk import Walk, components, without_loops
 from lineage.diagnosis import timing
+from lineage.diagnosis.changes import coinciding
 from lineage.diagnosis.links import Explainer, Link
 from lineage.diagnosis.result import Cause
 from lineage.signals.findings import Findings, counts
@@ -75,6 +76,7 @@ class Chain:
             owners=asset.owners or (self.findings.graph.assets[first.job].owners if first.job else ()),
             domains=asset.domains,
             evidence=tuple(dict.fromkeys(item for anomaly in shown for item in anomaly.evidence)),
+            change=coinciding(self.findings.graph, first, self.findings.policy.signals),
         )
 
     def _path(self, origin: Anomaly) -> tuple[str, ...]:
@@ -83,7 +85,7 @@ class Chain:
         for upstream, downstream in pairwise(chain):
             path.extend(next(link.path for link in self.links[downstream] if link.upstream is upstream)[1:])
         path.extend(self._symptoms[chain[-1]][1:])
-        return tuple(path)
+        return without_loops(path)
 
     def _parents_were_good(self, origin: Anomaly) -> bool:
         findings, graph = self.findings, self.findings.graph

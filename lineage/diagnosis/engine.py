@@ -10,7 +10,7 @@ from lineage.core.urns import column_name, name_of, names
 from lineage.diagnosis.causes import Chain
 from lineage.diagnosis.rejections import rejections
 from lineage.diagnosis.result import Cause, Coverage, Diagnosis, Verdict
-from lineage.diagnosis.symptoms import find_symptoms
+from lineage.diagnosis.symptoms import Symptoms, every_symptom, find_symptoms
 from lineage.signals.findings import Findings, counts
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.signal import Signal
@@ -18,16 +18,31 @@ from lineage.signals.signal import Signal
 GHOSTS = {
     "deleted": "It is still linked, but was deleted from DataHub.",
     "missing": "It is linked, but was never ingested into DataHub.",
+    "restricted": "The token may not read it.",
 }
 # Only these can carry signals, so only on these is the lack of one worth a line.
 OBSERVABLE = ("dataset", "dataJob")
 MOST_CITED = 20
 
+# Why nothing can be told, and what would settle it.
+Doubt = tuple[str, list[str]]
+
 
 def diagnose(snapshot: Snapshot, policy: DiagnosisPolicy, column: str | None = None) -> Diagnosis:
     column = column_name(column) if column else None
     findings = Findings(Graph(snapshot), policy)
-    symptoms = find_symptoms(findings, column)
+    misspelt = _no_such_column(findings, column)
+    return _conclude(findings, Symptoms({}, []) if misspelt else find_symptoms(findings, column), column, misspelt)
+
+
+def survey(snapshot: Snapshot, policy: DiagnosisPolicy) -> Diagnosis:
+    """The causes of all that is wrong upstream, whether or not it has reached the root. A path ends where it shows."""
+    findings = Findings(Graph(snapshot), policy)
+    return _conclude(findings, every_symptom(findings), None, None)
+
+
+def _conclude(findings: Findings, symptoms: Symptoms, column: str | None, doubt: Doubt | None) -> Diagnosis:
+    snapshot = findings.graph.snapshot
     chain = Chain(findings, symptoms.anomalies)
     causes, coverage = chain.causes(), _coverage(findings)
     good = [] if causes else sorted(symptoms.good, key=lambda signal: -(signal.seen_at or 0))
@@ -36,14 +51,15 @@ def diagnose(snapshot: Snapshot, policy: DiagnosisPolicy, column: str | None = N
     verdict: Verdict
     steps: Sequence[str] = ()
     if causes:
-        verdict, summary = "cause_found", _blame(name, causes)
-    elif doubt := _no_such_column(findings, column) or _doubt(findings, good, coverage):
+        verdict, summary = "cause_found", _blame(snapshot.root, causes)
+    elif doubt := doubt or _doubt(findings, good, coverage):
         verdict, (why, steps) = "inconclusive", doubt
         summary = f"Cannot tell whether {name} is healthy: {why}."
     else:
         verdict = "healthy"
         whose = "its own" if good[0].asset == snapshot.root else f"from {names(sorted({one.asset for one in good}))}"
         summary = f"{name} looks healthy. The newest evidence, {whose}, is {span(snapshot.at - (seen_at or 0))} old."
+        summary += _reservation(findings)
     return Diagnosis(
         asset=snapshot.root,
         aliases=findings.graph.assets[snapshot.root].aliases,
@@ -61,32 +77,46 @@ def diagnose(snapshot: Snapshot, policy: DiagnosisPolicy, column: str | None = N
     )
 
 
-def _blame(name: str, causes: Sequence[Cause]) -> str:
+def _blame(root: str, causes: Sequence[Cause]) -> str:
     def one(cause: Cause) -> str:
         column = f" (column {cause.column})" if cause.column else ""
         return f"{cause.kind.label} in {name_of(cause.asset)}{column}"
 
-    first = causes[0]
+    name, first = name_of(root), causes[0]
     if len(causes) > 1:
         more = f"; and {len(causes) - 3} more" if len(causes) > 3 else ""
         return f"{name} has {len(causes)} causes: {'; '.join(map(one, causes[:3]))}{more}."
     since = f"since {first.onset[:16].replace('T', ' ')} UTC"
-    if len(first.path) == 1:
+    if first.path == (root,):
         return f"The problem starts here: {one(first)}, {since}."
+    if first.path[-1] != root:
+        return f"Upstream of {name}: {one(first)}, {since}."
     return f"{name} is affected by the {one(first)}, {since}."
 
 
-def _no_such_column(findings: Findings, column: str | None) -> tuple[str, list[str]] | None:
+def _reservation(findings: Findings) -> str:
+    """What a reader of `healthy` would still want to know."""
+    root = findings.graph.snapshot.root
+    if any(probe.failure for probe in findings.graph.probes(root)):
+        return " Its table could not be probed."
+    inputs = findings.graph.inputs(root)
+    odd = [urn for urn in inputs if any(one.status == "anomalous" and counts(one) for one in findings.signals(urn))]
+    return f" An anomaly in {names(odd)} has not shown in it." if odd else ""
+
+
+def _no_such_column(findings: Findings, column: str | None) -> Doubt | None:
     """A misspelt column has no anomalies, and must not pass for a healthy one."""
     root = findings.graph.snapshot.root
     known = {one.name for one in findings.graph.assets[root].columns}
-    if column is None or not known or column in known | {signal.column for signal in findings.signals(root)}:
+    if column is None or not known or findings.graph.had_column(root, column):
+        return None
+    if any(signal.column == column for signal in findings.signals(root)):
         return None
     near = get_close_matches(column, sorted(known), 1)
     return f"DataHub lists no column {column} for it", [f"Did you mean {near[0]}?" if near else "Ask without a column."]
 
 
-def _doubt(findings: Findings, good: Sequence[Signal], coverage: Coverage) -> tuple[str, list[str]] | None:
+def _doubt(findings: Findings, good: Sequence[Signal], coverage: Coverage) -> Doubt | None:
     """Why the absence of symptoms proves nothing, and what would settle it."""
     snapshot = findings.graph.snapshot
     if not snapshot.complete:
@@ -100,6 +130,12 @@ def _doubt(findings: Findings, good: Sequence[Signal], coverage: Coverage) -> tu
             "`headwater doctor --catalog` names the recipe setting for each.",
         ]
     seen_at = max(signal.seen_at or 0 for signal in good)
+    missed = [
+        one.ok_until for urn in {one.asset for one in good} for one in findings.signals(urn) if one.status == "unknown"
+    ]
+    if (due := min(filter(None, missed), default=0)) > seen_at:
+        why = f"the catalog is behind, and has seen nothing of it since an update fell due at {spoken(due)}"
+        return why, ["Run DataHub's ingestion, then diagnose again."]
     # An alert that gives no time is answered by evidence after which no update has fallen due.
     current = any(signal.ok_until == snapshot.at for signal in good)
     times = [report.at or (0 if current else report.received_at) for report in snapshot.reports]

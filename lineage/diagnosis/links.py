@@ -10,7 +10,7 @@ from lineage.core.graph import ANY, ROWS, Trace
 from lineage.core.kinds import Kind
 from lineage.core.times import DAY, spoken
 from lineage.core.urns import name_of
-from lineage.core.walk import Walk
+from lineage.core.walk import Walk, without_loops
 from lineage.diagnosis import timing
 from lineage.diagnosis.kinds import ROW_SIGNALS, VALUE_SIGNALS, Route, is_same_kind, link_needs, routes, stops_builds
 from lineage.diagnosis.timing import Reading
@@ -122,7 +122,7 @@ class Explainer:
             steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
             yield Link(
                 other,
-                tuple(dict.fromkeys((other.asset, *steps))),
+                without_loops((other.asset, *steps)),
                 same_kind=is_same_kind(other, anomaly),
                 tolerated=timing.days_unharmed(self.findings, other, anomaly) > 1 + place.hops,
                 on_column=anomaly.column is not None
@@ -146,11 +146,12 @@ class Explainer:
                     yield onward._replace(asset=source, via=job, trace=Trace(column, exact=True), selects=True)
 
     def _candidates(self, place: Place, anomaly: Anomaly, route: Route) -> Iterator[Anomaly]:
-        if place.hops and not place.beside:
-            for other in self.findings.anomalies(place.asset):
-                same_run = other.job is not None and other.job == anomaly.job
-                if other.nature in route.candidates and other.asset != anomaly.asset and not same_run:
-                    yield other
+        for other in self.findings.anomalies(place.asset) if place.hops else ():
+            same_run = other.job is not None and other.job == anomaly.job
+            # A job's failure that is reported on what it writes was met there.
+            met = same_run or other.asset == anomaly.asset or (place.beside and other.asset != place.asset)
+            if other.nature in route.candidates and not met:
+                yield other
 
     def _fits(self, other: Anomaly, anomaly: Anomaly, place: Place, stopped: bool) -> bool:
         reason = self._no_path(other, anomaly, place) or self._bad_timing(other, anomaly, place.read)

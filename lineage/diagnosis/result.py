@@ -14,6 +14,15 @@ Verdict = Literal["cause_found", "healthy", "inconclusive"]
 RULES = 1
 
 
+class Coinciding(msgspec.Struct, frozen=True):
+    """A change made about when the cause began. `author` is None when only an ingestion account is on record."""
+
+    type: Literal["commit", "definition", "schema", "operation"]
+    at: str
+    summary: str
+    author: str | None
+
+
 class Cause(msgspec.Struct, frozen=True, kw_only=True):
     asset: str
     aliases: tuple[str, ...]
@@ -26,6 +35,21 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     owners: tuple[str, ...]
     domains: tuple[str, ...]
     evidence: tuple[Evidence, ...]
+    change: Coinciding | None = None
+
+
+class Choice(msgspec.Struct, frozen=True):
+    asset: str
+    kind: Kind | None = None
+    column: str | None = None
+
+
+class Overruling(msgspec.Struct, frozen=True):
+    by: str
+    reason: str
+    at: str
+    incident: str
+    causes: tuple[Choice, ...]
 
 
 class Rejected(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,6 +87,8 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     coverage: Coverage
     snapshot: str
     rules: int = RULES
+    # Set when the causes are a responder's.
+    overruled: Overruling | None = None
 
     def as_json(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))

@@ -10,7 +10,7 @@ import msgspec
 from lineage.core.graph import ANY, ROWS, Trace
 from lineage.core.kinds import Kind
 from lineage.core.times import HOUR
-from lineage.core.walk import Walk
+from lineage.core.walk import Walk, without_loops
 from lineage.diagnosis import timing
 from lineage.diagnosis.alerts import reported_anomalies
 from lineage.diagnosis.kinds import LATE
@@ -41,6 +41,8 @@ class Exposure(NamedTuple):
     built: int | None = None
     checked: int | None = None
     to_late_data: bool = True
+    # Its reader was written on time and nothing more is known, which a failed load here would not have changed.
+    to_failed_load: bool = False
     # A failure after this time would have kept the assets between from being built.
     skipped_after: int | None = None
     can_skip: bool = True
@@ -53,12 +55,19 @@ def find_symptoms(findings: Findings, column: str | None) -> Symptoms:
     own = [anomaly for anomaly in findings.anomalies(root) if _is_current(anomaly) and trace.covers(anomaly.column)]
     if column is not None:
         own = [anomaly for anomaly in own if anomaly.column is not None] or own
-    symptoms = Symptoms({anomaly: tuple(dict.fromkeys((anomaly.asset, root))) for anomaly in own}, [])
+    symptoms = Symptoms({anomaly: without_loops((anomaly.asset, root)) for anomaly in own}, [])
     if not own:
         symptoms = _stand_ins(findings, Exposure(root, trace))
     for anomaly in reported_anomalies(findings, column, explained=bool(symptoms.anomalies)):
         symptoms.anomalies[anomaly] = (root,)
     return symptoms
+
+
+def every_symptom(findings: Findings) -> Symptoms:
+    """Every anomaly that is still going on, anywhere in the graph."""
+    current = filter(_is_current, findings.all_anomalies())
+    good = [one for urn in findings.graph.assets for one in findings.signals(urn) if one.status == "ok" and counts(one)]
+    return Symptoms({anomaly: (anomaly.asset,) for anomaly in current}, good)
 
 
 def _is_current(anomaly: Anomaly) -> bool:
@@ -71,16 +80,16 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
     good: list[Signal] = []
 
     def step(here: Exposure) -> Iterator[Exposure]:
+        there = (one for one in findings.anomalies(here.asset) if not here.beside or one.asset == here.asset)
+        if here.asset != start.asset and (reaching := [one for one in there if _reaches(findings, one, here)]):
+            found.extend((here, anomaly) for anomaly in reaching)
+            return
         if not here.beside:
-            reaching = [anomaly for anomaly in findings.anomalies(here.asset) if _reaches(findings, anomaly, here)]
-            if reaching and here.asset != start.asset:
-                found.extend((here, anomaly) for anomaly in reaching)
-                return
             oks = _good_signals(findings, here)
             if here.direct:
                 good.extend(oks)
             here = _beyond(findings, here, oks)
-        if here.to_bad_data or here.to_late_data or here.skipped_after is not None:
+        if here.to_bad_data or here.to_late_data or here.to_failed_load or here.skipped_after is not None:
             for parent in graph.parents(here.asset):
                 if graph.is_job(parent):
                     yield here._replace(asset=parent, trace=ROWS, via=None, beside=not graph.is_job(here.asset))
@@ -94,7 +103,7 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
     anomalies: dict[Anomaly, tuple[str, ...]] = {}
     for place, anomaly in found:
         steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
-        anomalies.setdefault(anomaly, tuple(dict.fromkeys((anomaly.asset, *steps))))
+        anomalies.setdefault(anomaly, without_loops((anomaly.asset, *steps)))
     return Symptoms(anomalies, list({id(signal): signal for signal in good}.values()))
 
 
@@ -113,7 +122,8 @@ def _reaches(findings: Findings, anomaly: Anomaly, here: Exposure) -> bool:
         return True
     if anomaly.kind == Kind.USAGE or not here.trace.covers(anomaly.column):
         return False
-    if not (here.to_late_data if anomaly.nature in LATE else here.to_bad_data):
+    late = here.to_late_data or (here.to_failed_load and anomaly.kind == Kind.JOB_FAILED)
+    if not (late if anomaly.nature in LATE else here.to_bad_data):
         return False
     if here.checked is not None and timing.was_in_effect(findings, anomaly, here.checked):
         return False
@@ -131,7 +141,7 @@ def _beyond(findings: Findings, here: Exposure, oks: list[Signal]) -> Exposure:
         return here
     on_time = any(signal.nature == Kind.FRESHNESS for signal in oks)
     of_data = [signal for signal in oks if signal.nature not in LATE]
-    if here.direct and here.trace.exact and here.via is None and here.asset == findings.graph.snapshot.root:
+    if here.trace.exact and here.asset == findings.graph.snapshot.root:
         of_data = [signal for signal in of_data if signal.column is not None]
     seen = max((signal.oks[-1] for signal in of_data), default=None)
     built = timing.latest(builds, here.built or findings.at)
@@ -142,6 +152,7 @@ def _beyond(findings: Findings, here: Exposure, oks: list[Signal]) -> Exposure:
         direct=False,
         to_bad_data=here.to_bad_data and unseen,
         to_late_data=here.to_late_data and unseen and not on_time,
+        to_failed_load=here.to_late_data and seen is None and not any(signal.of_rows for signal in oks),
         built=built or here.built,
         checked=max(filter(None, (checked, here.checked)), default=None),
         skipped_after=skipped_after,

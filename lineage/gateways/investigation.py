@@ -1,17 +1,103 @@
 """From an asset to its diagnosis: everything that is read, in order, and then the engine."""
 
-from lineage.core.snapshot import Snapshot
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lineage.core.graph import Graph
+from lineage.core.kinds import Kind
+from lineage.core.observations import Change
+from lineage.core.snapshot import Gap, Snapshot
+from lineage.core.times import DAY, millis, parse_time
+from lineage.core.walk import Walk
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.reader import read_upstream
+from lineage.gateways.datahub.definitions import read_definition_changes, read_predicates
+from lineage.gateways.datahub.reader import Progress, read_upstream
+from lineage.gateways.memory import Memory
+from lineage.gateways.repositories import RepositoryPolicy, last_commit
+from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy
+
+MOST_PARSED = 300
+MOST_TRACED_CAUSES = 20
+ON_VALUES = (Kind.NULL_RATE, Kind.DISTRIBUTION, Kind.ASSERTION_FAILED)
 
 
 class Investigator:
-    def __init__(self, catalog: Catalog, policy: DiagnosisPolicy) -> None:
-        self.catalog, self.policy = catalog, policy
+    """`base` is where the policy's relative paths start."""
 
-    def diagnose(self, urn: str, *, at: int, column: str | None = None) -> tuple[Snapshot, Diagnosis]:
-        snapshot = read_upstream(self.catalog, urn, at=at)
-        return snapshot, diagnose(snapshot, self.policy, column)
+    def __init__(
+        self,
+        catalog: Catalog,
+        policy: DiagnosisPolicy,
+        *,
+        warehouses: Sequence[WarehousePolicy] = (),
+        repositories: Sequence[RepositoryPolicy] = (),
+        base: Path = Path(),
+        memory: Memory | None = None,
+    ) -> None:
+        self.catalog, self.policy, self.base = catalog, policy, base
+        self.warehouses, self.repositories, self.memory = warehouses, repositories, memory or Memory()
+
+    def diagnose(
+        self, urn: str, *, at: int, column: str | None = None, progress: Progress = lambda step: None
+    ) -> tuple[Snapshot, Diagnosis]:
+        """SQL and commits are read only where a first verdict points. The last follows from the snapshot alone."""
+        snapshot = self.observe(urn, at=at, progress=progress)
+        diagnosis = diagnose(snapshot, self.policy, column)
+        for read_more in (self._with_predicates, self._with_changes):
+            if (fuller := read_more(snapshot, diagnosis)) is not None:
+                snapshot, diagnosis = fuller, diagnose(fuller, self.policy, column)
+        return snapshot, diagnosis
+
+    def observe(
+        self, urn: str, *, at: int, probe_all: bool = False, progress: Progress = lambda step: None
+    ) -> Snapshot:
+        snapshot = read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress)
+        known = self.memory.known_incidents(
+            {asset.urn for asset in snapshot.assets}, since=at - millis(self.policy.signals.history)
+        )
+        snapshot = replace(
+            snapshot.reporting(self.memory.reports(snapshot.root)), known_incidents=tuple(sorted(set(known)))
+        )
+        if not self.warehouses:
+            return snapshot
+        # SQLAlchemy and the drivers are heavy, and most of what reads a catalog never needs them.
+        from lineage.gateways.probing import Probing
+
+        probing = Probing(self.warehouses, self.policy, self.catalog.limits, self.memory, self.base)
+        return probing.probe(snapshot, now=time.time_ns() // 1_000_000, everything=probe_all, progress=progress)
+
+    def _with_predicates(self, snapshot: Snapshot, diagnosis: Diagnosis) -> Snapshot | None:
+        """Bad values explain a row count only if they filter or join, which takes the SQL to know."""
+        suspects = [one.asset for one in diagnosis.rejected if one.column and one.kind in ON_VALUES and not one.on_path]
+        if not suspects or not any(cause.kind in (Kind.VOLUME, Kind.ASSERTION_FAILED) for cause in diagnosis.causes):
+            return None
+        graph = Graph(snapshot)
+        above = Walk((cause.asset for cause in diagnosis.causes), graph.parents)
+        between = [
+            urn for urn in Walk((urn for urn in suspects if urn in above), graph.children).visited if urn in above
+        ]
+        predicates = read_predicates(self.catalog, graph, between[:MOST_PARSED])
+        return replace(snapshot, predicates=tuple(sorted(predicates))) if predicates else None
+
+    def _with_changes(self, snapshot: Snapshot, diagnosis: Diagnosis) -> Snapshot | None:
+        causes = diagnosis.causes[:MOST_TRACED_CAUSES]
+        onsets = {cause.asset: parse_time(cause.onset) for cause in causes}
+        assets = [asset for asset in snapshot.assets if asset.urn in onsets]
+        since = min((parse_time(cause.last_good or cause.onset) for cause in causes), default=0) - 2 * DAY
+        # The commit that matters is the last before the onset, not a later attempt at a repair.
+        commits = [
+            last_commit(self.repositories, asset, at=onsets[asset.urn] + 999, base=self.base) for asset in assets
+        ]
+        changes = read_definition_changes(self.catalog, assets, since=since, at=snapshot.at)
+        changes += (one for one in commits if isinstance(one, Change))
+        gaps = {one for one in commits if isinstance(one, Gap)}
+        if not changes and not gaps:
+            return None
+        changes.sort(key=lambda one: (one.asset, one.at, one.type))
+        return replace(snapshot, changes=tuple(changes), gaps=tuple(sorted({*snapshot.gaps, *gaps})))

@@ -42,6 +42,9 @@ def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
         f"- **Owners:** {', '.join(code(name_of(owner)) for owner in cause.owners) or 'none in DataHub'}",
         f"- **Path:** {' → '.join(code(name_of(urn)) for urn in cause.path)}",
     ]
+    if change := cause.change:
+        by = f", by {code(name_of(change.author))}" if change.author else ""
+        facts.append(f"- **Change:** {text(change.summary)} ({change.at}{by})")
     unrelated = [one for one in diagnosis.rejected if not one.on_path]
     ruled_out = [f"- {code(name_of(one.asset))}, {one.kind.label}: {text(one.reason)}" for one in unrelated]
     if len(ruled_out) > MOST_REJECTED:

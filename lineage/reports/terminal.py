@@ -59,6 +59,9 @@ def _add_cause(tree: Tree, cause: Cause, cited: list[Evidence]) -> None:
     for item in cause.evidence:
         cited.append(item)
         branch.add(_line(item.summary, (f" [{len(cited)}]", "dim"), f"\n{item.url}" if item.url else ""))
+    if change := cause.change:
+        by = f", by {name_of(change.author)}" if change.author else ""
+        branch.add(_line(("Change: ", "bold"), f"{change.summary} ({change.at}{by})"))
     if len(cause.path) > 1:
         branch.add(_line(("Path: ", "bold"), " → ".join(map(name_of, cause.path))))
     branch.add(_line(("Owners: ", "bold"), ", ".join(map(name_of, cause.owners)) or "none in DataHub"))

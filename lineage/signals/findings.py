@@ -38,7 +38,7 @@ def counts(signal: Signal) -> bool:
 
 class Findings:
     def __init__(self, graph: Graph, policy: DiagnosisPolicy) -> None:
-        self.graph = graph
+        self.graph, self.policy = graph, policy
         self.at = graph.snapshot.at
         self.builds: dict[str, tuple[int, ...]] = {}
         self.last_runs: dict[str, list[str]] = {}

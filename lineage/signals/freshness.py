@@ -56,7 +56,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
         status=status,
         oks=tuple(rhythm.loads if rhythm else times),
         ok_until=subject.at if status == "ok" else due,
-        seen_at=min(ingested, subject.at),
+        seen_at=last,
         anomalies=tuple(anomalies),
         evidence=_cite(subject, last, due, f"its next update is due at {spoken(due)}") if status == "ok" else None,
         reason=reason,

@@ -39,6 +39,7 @@ class Dated:
         # A row dated the first of the month stands for all of it.
         self.reach = min(newest + grain if by_day else newest, probe.at)
         self.is_current = probe.at - self.reach <= self.pause
+        self.meets_sla = not self.sla or probe.at - self.reach <= millis(self.sla)
         self.dormant = probe.at - self.reach > max(millis(policy.freshness.dormant_after), 3 * self.pause)
         self.has_rhythm = rhythm is not None and not self.dormant
         self.deadline = days[-1] + self.pause + grain + DELIVERY if days else probe.at
@@ -101,7 +102,7 @@ def _signal(table: Dated, ahead: Dated | None, stale_sources: list[Dated]) -> Si
     at, age = table.probe.at, span(max(0, table.probe.at - table.newest))
     due = min(table.reach + table.pause, at)
     findings: list[Evidence] = []
-    if table.sla and at - table.reach > millis(table.sla):
+    if table.sla and not table.meets_sla:
         due = min(due, table.reach + millis(table.sla))
         findings.append(
             table.cite(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf, sqrt
+from statistics import median
 
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Trace
@@ -13,6 +14,7 @@ from lineage.signals.signal import Signal, sampled, unknown
 from lineage.signals.subject import Subject
 
 Shares = list[tuple[Profile, float]]
+MOST_COPIES = 20
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
@@ -64,27 +66,39 @@ def _against_parent(subject: Subject, column: str, shares: Shares) -> Judged | N
     limit = CAUTION * subject.policy.signals.null_rate.min_jump
     if all(share <= limit for _, share in shares):
         return None
-    above: list[float] = []
-    for source, _, trace in subject.graph.sources(subject.urn, Trace(column, exact=True)):
-        asset = subject.graph.assets[source]
-        if trace.rows or (asset.columns and not trace.exact and all(one.name != column for one in asset.columns)):
-            continue
-        parent = Subject(asset, subject.graph, subject.policy)
-        known = [
-            share
-            for series in parent.series
-            if not series.by_day
-            for _, share in _shares(series).get(trace.column or "", ())
-        ]
-        if not known:
-            return None
-        above.append(max(known))
-    if not above:
+    above = [_usual_share(subject, *source) for source in _made_from(subject, subject.urn, column)]
+    if not above or None in above:
         return None
-    count, inherited = len(shares), min(1.0, sum(above))
+    count, inherited = len(shares), min(1.0, sum(filter(None, above)))
     times, own = [profile.at for profile, _ in shares], [share for _, share in shares]
     bad = [share > inherited + limit for share in own]
     return Judged(times, own, [inherited] * count, [0.0] * count, [inherited + limit] * count, bad)
+
+
+def _made_from(subject: Subject, urn: str, column: str) -> list[tuple[str, str]]:
+    graph = subject.graph
+    return [
+        (source, trace.column)
+        for source, _, trace in graph.sources(urn, Trace(column, exact=True))
+        if trace.column and (trace.exact or not graph.assets[source].columns or graph.had_column(source, column))
+    ]
+
+
+def _usual_share(subject: Subject, urn: str, column: str) -> float | None:
+    """By its history; else the lowest up the line of plain copies, since agreeing with a bad parent is not health."""
+    lowest = None
+    for _ in range(MOST_COPIES):
+        parent = Subject(subject.graph.assets[urn], subject.graph, subject.policy)
+        shares = [
+            share for series in parent.series if not series.by_day for _, share in _shares(series).get(column, ())
+        ]
+        if len(shares) >= subject.policy.signals.min_history:
+            return median(shares)
+        lowest = min([*shares, *([] if lowest is None else [lowest])], default=None)
+        if len(sources := _made_from(subject, urn, column)) != 1:
+            break
+        urn, column = sources[0]
+    return lowest
 
 
 def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis: str) -> Signal:

@@ -122,3 +122,10 @@ def test_a_domain_can_ask_for_two_approvers(desk, symptom, tmp_path):
     (tmp_path / "headwater.yaml").write_text("approvals: {domains: {'urn:li:domain:sales': {publish: {approvers: 2}}}}")
     plan = desk.decide(desk.diagnosed(symptom)["plans"][0])
     assert (plan["state"], plan["approvers"]) == ("pending", {"catalog-approver": 2})
+
+
+def test_the_requester_stays_one_when_others_resolve_and_reopen(desk, symptom):
+    incident = desk.approver.post("incidents/", asset=symptom).json()
+    desk.act(incident, "resolve")
+    plan = desk.act(incident, "reopen")["plans"][-1]
+    assert desk.approver.post(f"plans/{plan['id']}/approve/", digest=plan["digest"]).status_code == 403

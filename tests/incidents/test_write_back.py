@@ -188,3 +188,13 @@ def test_odd_names_stay_text_in_what_is_written(desk):
     plan = desk.decide(desk.diagnosed(urn)["plans"][0])
     assert (plan["state"], desk.tags(urn), datahub_incidents(desk, urn)) == ("applied", [TAG], ["ACTIVE"])
     assert r"\[click\](http\://example.com) \<img src=x\>" in content(plan, "save_document")["text"]
+
+
+def test_reopening_restores_a_tag_that_another_incident_removed(desk, incident, plan):
+    other = desk.diagnosed(dataset_urn("shop.marts.fct_orders"))
+    for one in (plan, other["plans"][0]):
+        desk.decide(one)
+    for one in (incident, other):
+        desk.decide(desk.act(one, "resolve")["plans"][-1])
+    desk.decide(desk.act(incident, "reopen")["plans"][-1])
+    assert desk.tags(CAUSE) == [PII, TAG]

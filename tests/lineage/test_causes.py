@@ -183,3 +183,8 @@ def test_a_chain_of_five_thousand_assets_needs_no_recursion():
         world.ran(f"t{number}", {day(0): "failure"})
     (cause,) = world.diagnose("t4999").causes
     assert (cause.asset, len(cause.path)) == (urn("t0"), 5000)
+
+
+def test_a_failed_job_whose_output_was_never_ingested_is_blamed_itself():
+    world = World("job:load > ghost > b").describe("ghost", presence="missing").ran("job:load", {day(-1, 5): "failure"})
+    assert blamed(world.diagnose("b")) == blamed(world.daily("b", until=-2).diagnose("b")) == {"dag.load": "job_failed"}

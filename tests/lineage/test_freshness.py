@@ -1,8 +1,11 @@
 import random
+from datetime import timedelta
 
 import pytest
 
+from lineage.core.asset_rules import AssetRule
 from lineage.core.times import DAY, HOUR, MINUTE, iso, weekday
+from lineage.signals.policy import DiagnosisPolicy
 from tests.lineage.worlds import MONTH, NOW, World, blamed, day
 
 
@@ -76,3 +79,11 @@ def test_when_ingestion_has_stalled_nothing_is_blamed():
     diagnosis = world.diagnose("b")
     assert (diagnosis.verdict, diagnosis.causes) == ("inconclusive", ())
     assert all("catalog is behind" in gap.reason for gap in diagnosis.coverage.gaps)
+    assert "catalog is behind" in world.nulls("b", days=range(-20, -2)).diagnose("b").summary
+
+
+def test_a_declared_sla_needs_no_rhythm():
+    world = World("a").updated("a", [NOW - 30 * HOUR])
+    for hours, expected in ((24, "cause_found"), (48, "healthy")):
+        policy = DiagnosisPolicy(assets=(AssetRule("a", sla=timedelta(hours=hours)),))
+        assert world.diagnose("a", policy=policy).verdict == expected

@@ -10,7 +10,7 @@ from evaluation.estate import dataset_urn
 from lineage.core.errors import CatalogError, CatalogForbidden, CatalogUnavailable
 from lineage.core.kinds import Kind
 from lineage.core.limits import Limits
-from lineage.core.times import DAY, HOUR, parse_time
+from lineage.core.times import DAY, HOUR, iso, parse_time
 from lineage.gateways.datahub import neighbours
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
@@ -246,3 +246,26 @@ def test_each_way_for_the_catalog_to_fail_has_its_own_error(sandbox_site, catalo
     catalog.stop()
     with pytest.raises(CatalogUnavailable, match="cannot be reached"):
         sandbox_site.diagnose(table)
+
+
+def test_an_upstream_that_the_token_may_not_read_is_a_gap(sandbox_site, catalog):
+    site = sandbox_site
+    parents = [site.estate.table(f"db.p{number}") for number in range(5)]
+    child = site.estate.table("db.child", parents)
+    fail_check(site, parents[0])
+    site.publish()
+    catalog.faults.forbid_reading(parents[3])
+    diagnosis = site.diagnose(child)
+    assert ([cause.asset for cause in diagnosis.causes], diagnosis.coverage.complete) == ([parents[0]], False)
+    assert "may not read" in gaps(diagnosis, parents[3])
+    with pytest.raises(CatalogForbidden, match="GET_ENTITY"):
+        site.diagnose(parents[3])
+
+
+def test_more_results_are_read_until_the_first_failure_is_in_view(site):
+    table = site.estate.table(f"{site.db}.t")
+    site.estate.assertion(
+        table, "check", {site.now - hours * HOUR: "FAILURE" if hours <= 40 else "SUCCESS" for hours in range(1, 50)}
+    )
+    site.publish()
+    assert site.diagnose(table).causes[0].onset == iso(site.now - 40 * HOUR)

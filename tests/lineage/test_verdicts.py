@@ -108,3 +108,12 @@ def test_a_stored_snapshot_gives_the_same_bytes():
     snapshot = World("a > b").daily("a", "b").nulls("b", bad=TODAY).alert("b", at=NOW).snapshot("b")
     assert open_snapshot(snapshot.compress()) == snapshot
     assert open_snapshot(snapshot.compress()).digest() == snapshot.digest()
+
+
+def test_being_written_on_time_does_not_clear_a_table_whose_input_failed_to_load():
+    world = World("job:load > a > b > board").daily("b").ran("job:load", {day(-1, 5): "failure", day(0, 5): "failure"})
+    assert blamed(world.diagnose("board")) == {"a": "job_failed"}
+
+
+def test_healthy_mentions_an_anomaly_in_an_input():
+    assert "An anomaly in a has not shown" in World("a > b").daily("a", until=-9).daily("b").diagnose("b").summary

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from lineage.core.kinds import Kind
 from lineage.core.observations import (
     Assertion,
@@ -14,6 +16,7 @@ from lineage.core.observations import (
     Profile,
     Report,
     Run,
+    SchemaVersion,
 )
 from lineage.core.snapshot import Asset, ColumnEdge, Edge, make_snapshot
 from lineage.core.times import DAY, HOUR, MINUTE, millis
@@ -46,6 +49,7 @@ class World:
         self.seen = defaultdict(lambda: defaultdict(list))
         self.columns = defaultdict(lambda: defaultdict(dict))
         self.row_counts = defaultdict(dict)
+        self.extras = {}
         self.ingested_at, self.complete = NOW, True
         for chain in chains:
             names = chain.split(" > ")
@@ -91,6 +95,28 @@ class World:
             self.profiled(name, column, day(number, hour), null_share=0.4 if number in bad else 0.01)
         return self
 
+    def counted(self, name, counts, hour=7):
+        """One count a day, the last today."""
+        self.row_counts[name].update({day(number, hour): count for number, count in enumerate(counts, 1 - len(counts))})
+        return self
+
+    def figures(self, name, column, **series):
+        """For each figure one value a day, the last today."""
+        for figure, values in series.items():
+            for number, value in enumerate(values, 1 - len(values)):
+                self.profiled(name, column, day(number, 7), **{figure: value})
+        return self
+
+    def migrated(self, name, *versions, actor="urn:li:corpuser:__datahub_system"):
+        """Each version is its day and its columns' types. Ingestion saw each until the day before the next."""
+        ends = [day(number - 1) for number, _ in versions[1:]] + [NOW]
+        for position, ((number, types), until) in enumerate(zip(versions, ends, strict=True), 1):
+            columns = tuple(Column(*column) for column in types.items())
+            self.seen[name]["schemas"].append(
+                SchemaVersion(position % len(versions), day(number), until, actor, columns)
+            )
+        return self.describe(name, columns=list(types.items()))
+
     def checked(self, name, outcomes, *, tests=Kind.ASSERTION_FAILED, column=None, check="check"):
         runs = tuple(AssertionRun(at, outcome) for at, outcome in outcomes.items())
         self.seen[name]["assertions"].append(Assertion(f"urn:li:assertion:{check}-{name}", check, tests, column, runs))
@@ -115,7 +141,7 @@ class World:
             ]
             seen = {field: tuple(values) for field, values in self.seen[name].items()}
             histories.append(History(urn(name), self.ingested_at, profiles=tuple(profiles), **seen))
-        return make_snapshot(
+        made = make_snapshot(
             root=urn(root),
             at=at,
             assets=[Asset(urn(name), **fields) for name, fields in self.assets.items()],
@@ -123,7 +149,8 @@ class World:
             column_edges=self.column_edges,
             histories=histories,
             complete=self.complete,
-        ).reporting(self.reports)
+        )
+        return replace(made.reporting(self.reports), **self.extras)
 
     def diagnose(self, root, column=None, at=NOW, policy=None):
         return diagnose(self.snapshot(root, at), policy or DiagnosisPolicy(), column)

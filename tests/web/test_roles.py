@@ -34,6 +34,8 @@ TABLE = [
     ("/approvals/", None, ROLES, 200),
     ("/plans/{plan}/", None, ROLES, 200),
     ("/incidents/new/", None, ["responder"], 200),
+    ("/incidents/{incident}/overrule/", None, ["responder"], 200),
+    ("/watches/", None, ROLES, 200),
     ("/audit/", None, ["auditor", "admin"], 200),
     ("/people/", None, ["admin"], 200),
     ("/people/{person}/", None, ["admin"], 200),
@@ -41,6 +43,7 @@ TABLE = [
     ("/incidents/new/", {"asset": "shop.raw.payments"}, ["responder"], 302),
     ("/incidents/{incident}/acknowledge/", {}, ["responder"], 302),
     ("/incidents/{incident}/diagnose/", {}, ["responder"], 302),
+    ("/incidents/{incident}/overrule/", {"asset": "stg_orders", "reason": "I looked."}, ["responder"], 302),
     ("/incidents/{incident}/resolve/", {}, ["responder"], 302),
     ("/incidents/{resolved}/reopen/", {}, ["responder"], 302),
     ("/plans/{plan}/approve/", {"digest": "{digest}"}, ["catalog-approver"], 302),
@@ -146,6 +149,6 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
 
     assert offered() == []
-    assert offered("viewer") == ["Incidents", "Approvals"]
-    assert offered("auditor") == ["Incidents", "Approvals", "Audit log"]
-    assert offered("admin") == ["Incidents", "Approvals", "Audit log", "People"]
+    assert offered("viewer") == ["Incidents", "Approvals", "Evaluation"]
+    assert offered("auditor") == ["Incidents", "Approvals", "Evaluation", "Audit log"]
+    assert offered("admin") == ["Incidents", "Approvals", "Evaluation", "Audit log", "People"]

@@ -45,6 +45,7 @@ class Faults:
         self._faults: list[Fault] = []
         self._tokens: dict[str, Caller] | None = None
         self._withheld: frozenset[str] = frozenset()
+        self._unreadable: frozenset[str] = frozenset()
 
     def refuse(self, status: int, *, times: int | None = 1, when: Matcher = any_request) -> Fault:
         """Answers with this status, and does nothing."""
@@ -93,12 +94,16 @@ class Faults:
             raise ValueError(f"Cannot withhold {sorted(unknown)}; choose from {list(VIEW_PRIVILEGES)}.")
         self._withheld = frozenset(what)
 
+    def forbid_reading(self, *urns: str) -> None:
+        """`batchGet` refuses any batch with one of these. GraphQL still names them, as it does by default."""
+        self._unreadable = frozenset(urns)
+
     def clear(self) -> None:
         """Ends every fault, lets the indexes catch up and empties the caches. The data stays."""
         with self._lock:
             self._faults.clear()
             self._tokens = None
-            self._withheld = frozenset()
+            self._withheld = self._unreadable = frozenset()
             self.lag_indexes(0)
             self._catalog().clear_caches()
 
@@ -113,10 +118,10 @@ class Faults:
     def caller(self, authorization: str, claimed_actor: str | None) -> Caller | None:
         """None if the request is not authenticated. A server without tokens believes the actor header."""
         if self._tokens is None:
-            return Caller(claimed_actor or SYSTEM_ACTOR, withheld=self._withheld)
+            return Caller(claimed_actor or SYSTEM_ACTOR, withheld=self._withheld, unreadable=self._unreadable)
         scheme, _, token = authorization.partition(" ")
         known = self._tokens.get(token) if scheme.lower() == "bearer" else None
-        return known and Caller(known.actor, known.can_write, self._withheld)
+        return known and Caller(known.actor, known.can_write, self._withheld, self._unreadable)
 
     def _add(self, fault: Fault) -> Fault:
         with self._lock:

@@ -76,6 +76,7 @@ class EntityRoutes:
                     versions[aspect] = integer(str((item.headers or {}).get("If-Version-Match", 0)))
             if not versions:
                 versions.update(dict.fromkeys(spec.aspects.values(), 0))
+        self._ingestion.caller.require_read(wanted)
         found = ((urn, self._read(urn, versions.items())) for urn, versions in wanted.items())
         return [{"urn": urn, **aspects} for urn, aspects in found if aspects]
 

@@ -28,7 +28,7 @@ def read_definitions(catalog: Catalog, urns: Iterable[str]) -> dict[str, Asserti
 
 
 def _read(catalog: Catalog, urns: Sequence[str]) -> list[Assertion]:
-    found = catalog.aspects("assertion", {urn: {"assertionInfo": 0} for urn in urns})
+    found, _ = catalog.permitted_aspects("assertion", {urn: {"assertionInfo": 0} for urn in urns})
     return [_definition(urn, found.get(urn, {}).get("assertionInfo", {}).get("value", {})) for urn in urns]
 
 

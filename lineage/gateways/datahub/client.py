@@ -28,6 +28,10 @@ class Rejected(CatalogError):
         self.status = status
 
 
+class Unauthorised(CatalogForbidden):
+    """The token is valid, and may not do this."""
+
+
 def connect(settings: CatalogSettings, limits: Limits, *, retries: int) -> DataHubGraph:
     config = DatahubClientConfig(
         server=settings.url,
@@ -59,7 +63,8 @@ def _translate(error: BaseException | None, settings: CatalogSettings) -> Lineag
         return CatalogUnavailable(f"{where} {why}. Check that it is running, and DATAHUB_GMS_URL.")
     status, detail = response.status_code, " ".join(response.text.split())[:300]
     if status in (401, 403):
-        return CatalogForbidden(f"{where} refused the token (HTTP {status}). Check it, and its privileges. {detail}")
+        refusal = Unauthorised if status == 403 else CatalogForbidden
+        return refusal(f"{where} refused the token (HTTP {status}). Check it, and its privileges. {detail}")
     if status in (408, 429) or status >= 500:
         return CatalogUnavailable(f"{where} answered HTTP {status}. {detail}")
     hint = "DATAHUB_GMS_URL must name the metadata service (usually port 8080)." if status in (404, 405) else detail
@@ -71,11 +76,11 @@ def chunks(items: Sequence[T], size: int = CHUNK) -> list[Sequence[T]]:
 
 
 class Catalog:
-    def __init__(self, settings: CatalogSettings, limits: Limits | None = None) -> None:
+    def __init__(self, settings: CatalogSettings, limits: Limits | None = None, *, retries: int = 1) -> None:
         self.settings = settings
         self.limits = limits or Limits()
         # One immediate retry rides out a dropped connection; longer waits belong to the caller's backoff.
-        self._session = connect(settings, self.limits, retries=1).session
+        self._session = connect(settings, self.limits, retries=retries).session
 
     def __enter__(self) -> Self:
         return self
@@ -126,6 +131,19 @@ class Catalog:
         ]
         path = f"/openapi/v3/entity/{entity_type}/batchGet?systemMetadata=true"
         return {entity.pop("urn"): entity for entity in self._call("POST", path, body, list) if len(entity) > 1}
+
+    def permitted_aspects(
+        self, entity_type: str, wanted: Mapping[str, Mapping[str, int]]
+    ) -> tuple[dict[str, Json], list[str]]:
+        """With the URNs that the token may not read. DataHub refuses a whole batch for one of them, so it is halved."""
+        try:
+            return self.aspects(entity_type, wanted), []
+        except Unauthorised:
+            if len(wanted) == 1:
+                return {}, list(wanted)
+        halves = chunks(list(wanted.items()), (len(wanted) + 1) // 2)
+        (first, refused), (second, more) = (self.permitted_aspects(entity_type, dict(half)) for half in halves)
+        return first | second, refused + more
 
     def aspect(self, entity_type: str, urn: str, name: str) -> Json | None:
         """One current aspect, as `value` and `systemMetadata`."""

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from sys import intern
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from lineage.core.observations import Column, SchemaVersion
+from lineage.core.snapshot import Presence
 from lineage.core.urns import column_name, entity_type, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
@@ -31,7 +32,7 @@ LIVE = ("view", "ephemeral")
 
 class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     urn: str
-    presence: Literal["present", "deleted", "missing"]
+    presence: Presence
     twins: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
@@ -67,8 +68,13 @@ def _read(catalog: Catalog, urns: Sequence[str]) -> list[Entity]:
     kind = entity_type(urns[0])
     # Without the key, an entity that has none of the other aspects would look as if it did not exist.
     wanted = dict.fromkeys((f"{kind}Key", *ASPECTS.get(kind, COMMON)), 0)
-    found = catalog.aspects(kind, dict.fromkeys(urns, wanted))
-    return [_entity(urn, found[urn]) if urn in found else Entity(urn=urn, presence="missing") for urn in urns]
+    found, refused = catalog.permitted_aspects(kind, dict.fromkeys(urns, wanted))
+    return [
+        _entity(urn, found[urn])
+        if urn in found
+        else Entity(urn=urn, presence="restricted" if urn in refused else "missing")
+        for urn in urns
+    ]
 
 
 def _entity(urn: str, aspects: Json) -> Entity:

@@ -19,7 +19,7 @@ from lineage.gateways.datahub.siblings import merge_siblings
 
 OLDEST = (1, 5)
 SAMPLE = 300
-VIEW_PRIVILEGES = ("VIEW_DATASET_PROFILE", "VIEW_DATASET_OPERATIONS")
+VIEW_PRIVILEGES = ("VIEW_DATASET_PROFILE", "VIEW_DATASET_OPERATIONS", "VIEW_DATASET_USAGE")
 # Below this share of the assets, a signal is worth a word of advice.
 ENOUGH = 0.5
 
@@ -85,6 +85,11 @@ def examine(catalog: Catalog, *, write_token: str, at: int) -> Iterator[Checkup]
         yield _privileges(writer, "write token", ("EDIT_ENTITY",), datasets[0], "approved plans fail")
     jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE)
     entities = read_entities(catalog, [*datasets, *jobs])
+    if refused := sum(entity.presence == "restricted" for entity in entities.values()):
+        detail = f"may not read {refused} of {len(entities)} assets"
+        yield Checkup(
+            "read token", "problem", detail, "Grant GET_ENTITY_PRIVILEGE, or walks through them are incomplete."
+        )
     yield _ingestion(list(entities.values()), at)
     assets = merge_siblings(entities)
     histories, _ = read_histories(catalog, assets, at)

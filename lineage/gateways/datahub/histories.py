@@ -19,6 +19,7 @@ POINTS = 400
 ASSERTIONS = 1000
 # The state of each run costs DataHub a query, so more are fetched only where the first few do not settle it.
 RUNS, MORE_RUNS = 5, (40, 300)
+RESULTS, MORE_RESULTS = 30, 1000
 OUTCOMES = {"SUCCESS": "success", "FAILURE": "failure", "SKIPPED": "skipped", "ERROR": "error"}
 ERROR_KEYS = ("error", "error_message", "errormessage", "exception", "message", "failure_reason")
 # Database errors quote the offending row.
@@ -43,12 +44,18 @@ def read_histories(catalog: Catalog, assets: Mapping[str, Asset], at: int) -> tu
 def _read(
     catalog: Catalog, assets: Mapping[str, Asset], at: int, urns: Sequence[str]
 ) -> tuple[list[History], list[Gap]]:
-    entities, failed = catalog.entities(queries.SIGNALS, urns, at=at, points=POINTS, runs=RUNS, assertions=ASSERTIONS)
+    entities, failed = catalog.entities(
+        queries.SIGNALS, urns, at=at, points=POINTS, runs=RUNS, assertions=ASSERTIONS, results=RESULTS
+    )
     by_urn = {entity["urn"]: entity for entity in entities}
     for count in MORE_RUNS:
         if unsettled := [urn for urn, entity in by_urn.items() if _needs_more_runs(entity.get("runs"), at)]:
             for entity in catalog.entities(queries.MORE_RUNS, unsettled, runs=count)[0]:
                 by_urn[entity["urn"]]["runs"] = entity.get("runs") or by_urn[entity["urn"]]["runs"]
+    listed = (one for entity in entities for one in (entity.get("assertions") or {}).get("assertions") or ())
+    if failing := {one["urn"]: one for one in listed if _needs_more_results(one)}:
+        for more in catalog.entities(queries.MORE_RESULTS, list(failing), at=at, results=MORE_RESULTS)[0]:
+            failing[more["urn"]].update(more)
     gaps = [Gap(urn, f"DataHub could not list its signals: {message}") for urn, message in failed.items()]
     for urn, entity in by_urn.items():
         if (total := (entity.get("assertions") or {}).get("total", 0)) > ASSERTIONS:
@@ -62,6 +69,11 @@ def _needs_more_runs(page: Json | None, at: int) -> bool:
         return False
     outcomes = [run.outcome for run in _runs(page, at) if run.outcome != "skipped"]
     return not outcomes or outcomes[0] == "failure"
+
+
+def _needs_more_results(assertion: Json) -> bool:
+    events = (assertion.get("runEvents") or {}).get("runEvents") or ()
+    return len(events) == RESULTS and all((event.get("result") or {}).get("type") != "SUCCESS" for event in events)
 
 
 def _history(entity: Json, asset: Asset, at: int) -> History:

@@ -26,7 +26,7 @@ from lineage.gateways.datahub.settings import CatalogSettings
 
 log = logging.getLogger(__name__)
 
-TIMEOUT = timedelta(seconds=45)
+TIMEOUT = timedelta(seconds=30)
 # The server takes seconds to start and 150 MB to keep.
 IDLE_SECONDS = 300
 # After a failure, callers go straight to the SDK for this long.

@@ -34,10 +34,14 @@ fragment assertions on EntityAssertionsResult {
   total
   assertions {
     urn
-    runEvents(status: COMPLETE, endTimeMillis: $at, limit: 30) {
-      runEvents { timestampMillis result { type unexpectedCount externalUrl nativeResults { key value } } }
-    }
+    runEvents(status: COMPLETE, endTimeMillis: $at, limit: $results) { ...results }
   }
+}
+"""
+
+_RESULTS = """
+fragment results on AssertionRunEventsResult {
+  runEvents { timestampMillis result { type unexpectedCount externalUrl nativeResults { key value } } }
 }
 """
 
@@ -45,7 +49,7 @@ fragment assertions on EntityAssertionsResult {
 # A profile's partition can be filtered on, but always reads as null.
 SIGNALS = (
     """
-query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!, $assertions: Int!) {
+query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!, $assertions: Int!, $results: Int!) {
   entities(urns: $urns) {
     urn
     ... on Dataset {
@@ -74,6 +78,19 @@ fragment profile on DatasetProfile {
 """
     + _RUNS
     + _ASSERTIONS
+    + _RESULTS
+)
+
+MORE_RESULTS = (
+    """
+query headwaterMoreResults($urns: [String!]!, $at: Long!, $results: Int!) {
+  entities(urns: $urns) {
+    urn
+    ... on Assertion { runEvents(status: COMPLETE, endTimeMillis: $at, limit: $results) { ...results } }
+  }
+}
+"""
+    + _RESULTS
 )
 
 MORE_RUNS = (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
-from lineage.core.errors import AssetUnknown
+from lineage.core.errors import AssetUnknown, CatalogForbidden
 from lineage.core.observations import History
 from lineage.core.snapshot import Asset, ColumnEdge, Edge, Gap, Snapshot, make_snapshot
 from lineage.core.times import millis
@@ -32,6 +32,8 @@ def read_upstream(
     reader.walk(urn)
     assets = mark_sensitive(catalog, merge_siblings(reader.entities), reader.entities, policy.sensitive)
     root = assets[urn]
+    if root.presence == "restricted":
+        raise CatalogForbidden(f"DataHub does not let the token read {urn}. It needs GET_ENTITY_PRIVILEGE.")
     if root.presence != "present":
         raise AssetUnknown(f"DataHub {'has deleted' if root.presence == 'deleted' else 'does not have'} {urn}.")
     edges = reader.edges_between(assets)
@@ -64,7 +66,7 @@ def read_upstream(
             if history != History(name)
         ),
         gaps=(*gaps, *(Gap(kept[gap.asset].urn, gap.reason) for gap in forgotten)),
-        complete=not gaps,
+        complete=not gaps and all(reader.entities[name].presence != "restricted" for name in kept),
     )
 
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 import msgspec
 
-from lineage.core.errors import AssetAmbiguous, AssetUnknown
+from lineage.core.errors import AssetAmbiguous, AssetUnknown, CatalogForbidden
 from lineage.core.urns import ASSET_TYPES, entity_type, name_of, stored_name
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Json, Rejected
@@ -64,6 +64,8 @@ def _by_urn(catalog: Catalog, given: str, urns: list[str]) -> tuple[str, bool]:
             if error.status not in (400, 422):
                 raise
             continue
+        if presence == "restricted":
+            raise CatalogForbidden(f"DataHub does not let the token read {urn}. It needs GET_ENTITY_PRIVILEGE.")
         if presence == "present":
             return urn, False
         deleted = deleted or presence == "deleted"

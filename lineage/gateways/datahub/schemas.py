@@ -20,7 +20,7 @@ def read_versions(catalog: Catalog, aspect: str, numbers: Mapping[str, int]) -> 
     """One version of a dataset aspect for each URN. Those that DataHub no longer keeps are left out."""
 
     def read(urns: Sequence[str]) -> dict[str, Json]:
-        return catalog.aspects("dataset", {urn: {aspect: numbers[urn]} for urn in urns})
+        return catalog.permitted_aspects("dataset", {urn: {aspect: numbers[urn]} for urn in urns})[0]
 
     return {
         urn: aspects[aspect] for batch in catalog.each(read, chunks(sorted(numbers))) for urn, aspects in batch.items()

@@ -17,14 +17,17 @@ def sensitive_labels(catalog: Catalog, labels: Iterable[str], names: Collection[
     """The tags and terms with one of these names. Those made in DataHub's pages have a random id, and must be read."""
     wanted = {name.casefold() for name in names}
     called = {label: name_of(label) for label in labels}
+    # What cannot be read may be sensitive.
+    unreadable: set[str] = set()
     for kind, aspect in NAMED_BY.items():
         unread = sorted(
             label for label in called if entity_type(label) == kind and not _is_one_of(called[label], wanted)
         )
         for chunk in chunks(unread if wanted else []):
-            for label, aspects in catalog.aspects(kind, {label: {aspect: 0} for label in chunk}).items():
-                called[label] = aspects[aspect]["value"].get("name", "")
-    return {label for label, name in called.items() if _is_one_of(name, wanted)}
+            found, refused = catalog.permitted_aspects(kind, {label: {aspect: 0} for label in chunk})
+            called.update((label, aspects[aspect]["value"].get("name", "")) for label, aspects in found.items())
+            unreadable.update(refused)
+    return unreadable | {label for label, name in called.items() if _is_one_of(name, wanted)}
 
 
 def _is_one_of(name: str, wanted: set[str]) -> bool:

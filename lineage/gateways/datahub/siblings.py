@@ -10,7 +10,7 @@ from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import Entity, is_dbt, read_entities
 from lineage.gateways.datahub.neighbours import read_neighbours
 
-PRESENCE = ("present", "deleted", "missing")
+PRESENCE = ("present", "restricted", "deleted", "missing")
 
 
 def merge_siblings(entities: Mapping[str, Entity]) -> dict[str, Asset]:

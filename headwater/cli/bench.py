@@ -1,0 +1,37 @@
+"""`headwater bench`: each benchmark beside its baseline from the same run."""
+
+from collections.abc import Callable
+
+import click
+import msgspec
+
+from evaluation.benchmarks import probe, scaling
+from evaluation.benchmarks.measurement import Measurement
+from headwater.cli import FINE, PROBLEM_FOUND
+from headwater.cli.home import report
+from headwater.cli.output import json_option, print_json
+
+BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
+    "scaling": lambda scale: scaling.measure(100_000 // scale, report),
+    "probe": lambda scale: probe.measure(10_000_000 // scale),
+}
+
+
+@click.command()
+@click.option("--only", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Run only this one.")
+@click.option("--quick", is_flag=True, help="At a twentieth of the sizes, which the targets are not meant for.")
+@json_option
+def command(only: tuple[str, ...], quick: bool, as_json: bool) -> int:
+    """Measure speed and memory, as ratios. Needs nothing, takes minutes, and exits 1 if a target is missed."""
+    met = True
+    for name in only or BENCHMARKS:
+        for one in BENCHMARKS[name](20 if quick else 1):
+            met = met and one.met
+            if as_json:
+                print_json({**msgspec.to_builtins(one), "ratio": one.ratio, "met": one.met})
+                continue
+            figures = f"{one.value:,.3f} {one.unit} against {one.baseline:,.3f} {one.unit} for {one.baseline_name}"
+            click.echo(
+                f"{one.name}: {figures}. Ratio {one.ratio:.2f}, target {one.target:g}: {'met' if one.met else 'MISSED'}."
+            )
+    return FINE if met else PROBLEM_FOUND

@@ -1,0 +1,28 @@
+from django.contrib.postgres.indexes import HashIndex
+from django.db import models
+
+
+class ProbeRecord(models.Model):
+    """A probe's figures, kept as history. Snapshots hold their own copies, so old rows can go."""
+
+    asset = models.TextField()
+    at = models.DateTimeField(db_index=True)
+    result = models.JSONField()
+
+    class Meta:
+        indexes = [HashIndex(fields=["asset"])]
+
+    def __str__(self) -> str:
+        return f"probe {self.pk}"
+
+
+class ProbeBudget(models.Model):
+    warehouse = models.TextField()
+    day = models.DateField()
+    spent = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["warehouse", "day"], name="one_budget_a_day")]
+
+    def __str__(self) -> str:
+        return f"{self.spent} probes of {self.warehouse} on {self.day}"

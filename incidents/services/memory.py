@@ -1,0 +1,67 @@
+"""What the server remembers between diagnoses."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+import msgspec
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.canonical import storable
+from incidents.models import Incident, ProbeBudget, ProbeRecord
+from incidents.policy import Policy
+from incidents.policy.investigating import investigator
+from incidents.services.alerts import reports
+from lineage.core.observations import KnownIncident, Report
+from lineage.core.probes import Probe
+from lineage.core.times import LATEST, millis, moment
+from lineage.gateways.investigation import Investigator
+from lineage.gateways.memory import Memory
+
+# Beyond the policy's history, in case that is lengthened.
+SPARE = timedelta(days=30)
+
+
+class StoredMemory(Memory):
+    def __init__(self, incident: Incident | None) -> None:
+        self.incident = incident
+
+    def reports(self, root: str) -> Iterable[Report]:
+        return reports(self.incident, root) if self.incident else ()
+
+    def known_incidents(self, assets: Collection[str], *, since: int) -> Iterable[KnownIncident]:
+        recent = Incident.objects.filter(Q(resolved_at=None) | Q(resolved_at__gte=moment(since)), onset__isnull=False)
+        return [
+            KnownIncident(asset, millis(onset), millis(resolved_at) if resolved_at else LATEST)
+            for reached, onset, resolved_at in recent.values_list("reached", "onset", "resolved_at")
+            for asset in reached
+            if asset in assets and onset
+        ]
+
+    def earlier_probes(self, assets: Collection[str], *, since: int, until: int) -> Iterable[Probe]:
+        rows = ProbeRecord.objects.filter(asset__in=assets, at__range=(moment(since), moment(until)))
+        return [msgspec.convert(result, Probe) for result in rows.values_list("result", flat=True)]
+
+    def keep_probes(self, probes: Sequence[Probe]) -> None:
+        ProbeRecord.objects.bulk_create(
+            ProbeRecord(asset=one.asset, at=moment(one.at), result=storable(one)) for one in probes
+        )
+
+    def spend(self, warehouse: str, wanted: int, *, daily: int) -> int:
+        with transaction.atomic():
+            budget, _ = ProbeBudget.objects.select_for_update().get_or_create(
+                warehouse=warehouse, day=timezone.now().date()
+            )
+            granted = max(0, min(wanted, daily - budget.spent))
+            budget.spent += granted
+            budget.save()
+        return granted
+
+
+@contextmanager
+def remembering(policy: Policy, incident: Incident | None = None) -> Iterator[Investigator]:
+    with investigator(policy, StoredMemory(incident)) as made:
+        yield made
+    ProbeRecord.objects.filter(at__lt=timezone.now() - policy.signals.history - SPARE).delete()

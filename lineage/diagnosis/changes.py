@@ -1,0 +1,55 @@
+"""The change that coincides with a cause, and who made it."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from lineage.core.graph import Graph
+from lineage.core.observations import Change
+from lineage.core.times import DAY, iso
+from lineage.core.urns import name_of, platform_of
+from lineage.diagnosis.result import Coinciding
+from lineage.signals.policy import SignalPolicy
+from lineage.signals.schema import breaks, comparable
+from lineage.signals.signal import Anomaly
+
+# The most telling first.
+TYPES = ("definition", "schema", "commit", "operation")
+DATAHUB_ACCOUNTS = ("__datahub_system", "__ingestion", "datahub", "ingestion", "unknown", "")
+# A commit takes effect at the next build. An older one than this did not cause a change of schema.
+DEPLOYED_WITHIN, STALE_COMMIT = DAY, 14 * DAY
+WITHOUT_LAST_GOOD = 2 * DAY
+
+
+def coinciding(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coinciding | None:
+    read = [change for change in graph.snapshot.changes if change.asset == anomaly.asset]
+    since = anomaly.onset - WITHOUT_LAST_GOOD if anomaly.last_good is None else anomaly.last_good
+    fitting = [
+        change
+        for change in (*read, *_recorded(graph, anomaly.asset))
+        if change.after <= anomaly.onset and change.at + DEPLOYED_WITHIN * (change.type == "commit") > since
+    ]
+    if not fitting:
+        return None
+    change = min(fitting, key=lambda one: (TYPES.index(one.type), abs(one.at - anomaly.onset), one.summary))
+    commit = max((one for one in read if one.type == "commit"), key=lambda one: one.at, default=None)
+    if commit and (change.type == "definition" or change.at - commit.at < STALE_COMMIT):
+        summary = change.summary if change is commit else f"{change.summary}. {commit.summary}"
+        return Coinciding(change.type, iso(change.at), summary, commit.actor)
+    machines = {name.casefold() for name in (*DATAHUB_ACCOUNTS, *policy.ingestion_accounts)}
+    is_person = machines.isdisjoint((change.actor.casefold(), name_of(change.actor).casefold()))
+    author = change.actor if is_person and not name_of(change.actor).startswith("service:") else None
+    return Coinciding(change.type, iso(change.at), change.summary, author)
+
+
+def _recorded(graph: Graph, urn: str) -> Iterator[Change]:
+    """Those that the asset's own history shows."""
+    at = graph.snapshot.at
+    for history in graph.histories(graph.assets[urn]):
+        for before, after in pairwise(comparable(history.schemas, at)):
+            broken = [f"{column.name} {what}" for column, what, _ in breaks(before, after, platform_of(urn))]
+            summary = f"The column {'; '.join(broken[:3])}" if broken else "Its columns changed"
+            yield Change(urn, "schema", min(before.seen_until, after.at), after.at, after.actor, summary)
+        for operation in history.operations:
+            if operation.type in ("ALTER", "DROP") and operation.at <= at:
+                summary = f"{operation.type} was run on it"
+                yield Change(urn, "operation", operation.at, operation.at, operation.actor, summary)

@@ -1,0 +1,110 @@
+"""The SQL behind datasets: when it changed, and which columns it filters or joins on."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from lineage.core.graph import Graph
+from lineage.core.observations import Change
+from lineage.core.snapshot import Asset, Predicate
+from lineage.core.types import dialect_of
+from lineage.core.urns import column_name, name_of, platform_of, split_field
+from lineage.gateways.datahub.client import Catalog, Json, chunks
+from lineage.gateways.datahub.entities import written
+from lineage.gateways.datahub.schemas import RETAINED, read_versions
+
+LONGEST_SQL = 200_000
+# How OpenLineage's transformations arrive in DataHub.
+SELECTING = re.compile(r"^(INDIRECT:)?(FILTER|JOIN)$|INDIRECT:(FILTER|JOIN)\b", re.IGNORECASE)
+
+
+def read_definition_changes(catalog: Catalog, assets: Iterable[Asset], *, since: int, at: int) -> list[Change]:
+    owners = {urn: asset.urn for asset in assets if asset.type == "dataset" for urn in asset.urns}
+    newer, changes = read_versions(catalog, "viewProperties", dict.fromkeys(owners, 0)), []
+    for _ in range(RETAINED):
+        stamps = {urn: written(aspect) for urn, aspect in newer.items()}
+        numbers = {urn: version - 1 for urn, (version, made, _, _) in stamps.items() if version > 1 and made >= since}
+        older = read_versions(catalog, "viewProperties", numbers)
+        for urn, aspect in older.items():
+            _, made, _, actor = stamps[urn]
+            if made <= at and aspect["value"]["viewLogic"].split() != newer[urn]["value"]["viewLogic"].split():
+                changes.append(
+                    Change(owners[urn], "definition", min(written(aspect)[2], made), made, actor, "Its SQL changed")
+                )
+        newer = older
+    return changes
+
+
+def read_predicates(catalog: Catalog, graph: Graph, urns: Iterable[str]) -> set[Predicate]:
+    """From a view's or model's SQL, the query behind its lineage, and lineage that says so itself."""
+    owners = {name: urn for urn in urns if graph.assets[urn].type == "dataset" for name in graph.assets[urn].urns}
+    aspects = _read(catalog, "dataset", sorted(owners), "viewProperties", "upstreamLineage")
+    lineages = {name: found.get("upstreamLineage", {}).get("value", {}) for name, found in aspects.items()}
+    behind = {
+        name: {edge["query"] for edge in value.get("upstreams", ()) if "query" in edge}
+        for name, value in lineages.items()
+    }
+    queries = _read(catalog, "query", sorted(set().union(*behind.values())), "queryProperties")
+    predicates: set[Predicate] = set()
+    for name, found in aspects.items():
+        urn, view = owners[name], found.get("viewProperties", {}).get("value", {})
+        inputs = [graph.assets[source] for source in graph.inputs(urn)]
+        statements = [
+            queries[query]["queryProperties"]["value"]["statement"]["value"]
+            for query in behind[name]
+            if query in queries
+        ]
+        # dbt keeps its template in the first, and the compiled SQL in the second.
+        for sql in (*statements, view.get("formattedViewLogic") or view.get("viewLogic") or ""):
+            predicates.update(
+                Predicate(source, urn, column) for source, column in selecting_columns(sql, platform_of(urn), inputs)
+            )
+        for mapping in lineages[name].get("fineGrainedLineages", ()):
+            fields = (
+                map(split_field, mapping.get("upstreams", ()))
+                if SELECTING.search(mapping.get("transformOperation", ""))
+                else ()
+            )
+            predicates.update(
+                Predicate(one.urn, urn, field[1])
+                for field in fields
+                for one in inputs
+                if field and field[0] in one.urns
+            )
+    return predicates
+
+
+def selecting_columns(sql: str, platform: str, inputs: Sequence[Asset]) -> Iterator[tuple[str, str]]:
+    """The inputs' columns that are named in a WHERE, ON, USING, HAVING or QUALIFY. SQL that does not parse has none."""
+    try:
+        tree = sqlglot.parse_one(sql, dialect=dialect_of(platform)) if 0 < len(sql) <= LONGEST_SQL else None
+    except (SqlglotError, RecursionError):
+        return
+    if tree is None:
+        return
+    by_table = {name_of(asset.urn).rpartition(".")[2].casefold(): asset for asset in inputs}
+    by_alias = {
+        table.alias_or_name.casefold(): by_table.get(table.name.casefold()) for table in tree.find_all(exp.Table)
+    }
+    joins = list(tree.find_all(exp.Join))
+    conditions = [
+        *tree.find_all(exp.Where, exp.Having, exp.Qualify),
+        *(join.args["on"] for join in joins if join.args.get("on")),
+    ]
+    named = [(column.table, column.name) for condition in conditions for column in condition.find_all(exp.Column)]
+    for table, name in (*named, *(("", one.name) for join in joins for one in join.args.get("using") or ())):
+        column, owner = column_name(name), by_alias.get(table.casefold())
+        # Behind a CTE or without a qualifier, it is any input's that has such a column.
+        for asset in [owner] if owner else inputs:
+            if owner or not asset.columns or any(one.name == column for one in asset.columns):
+                yield asset.urn, column
+
+
+def _read(catalog: Catalog, kind: str, urns: Sequence[str], *aspects: str) -> dict[str, Json]:
+    batches = catalog.each(
+        lambda chunk: catalog.permitted_aspects(kind, dict.fromkeys(chunk, dict.fromkeys(aspects, 0)))[0], chunks(urns)
+    )
+    return {urn: found for batch in batches for urn, found in batch.items()}
