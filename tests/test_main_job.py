@@ -47,6 +47,15 @@ def test_from_an_alert_to_a_verified_write_back_and_back_again(demo):
     assert demo.run("doctor").returncode == 0
 
 
+def test_beat_runs_the_watches_and_a_worker_probes_the_warehouse(demo):
+    responder = demo.client("responder")
+    opened = responder.post("incidents/", json=demo.scenarios["stale-data"]).json()
+    (cause,) = responder.poll(f"incidents/{opened['id']}/", "diagnosed")["diagnosis"]["causes"]
+    assert ("deliveries_eu.main.staging_trips" in cause["asset"], cause["evidence"][0]["source"]) == (True, "probe")
+    watches = responder.poll("watches/", lambda body: body["results"] and body["results"][0]["outcome"])
+    assert [watch["outcome"] for watch in watches["results"]] == ["healthy"]
+
+
 def test_approve_racing_reject_ends_in_exactly_one_outcome(demo):
     responder = demo.client("responder")
     opened = responder.post("incidents/", json=demo.scenarios["null-rate"]).json()

@@ -31,7 +31,6 @@ def command(only: tuple[str, ...], quick: bool, as_json: bool) -> int:
                 print_json({**msgspec.to_builtins(one), "ratio": one.ratio, "met": one.met})
                 continue
             figures = f"{one.value:,.3f} {one.unit} against {one.baseline:,.3f} {one.unit} for {one.baseline_name}"
-            click.echo(
-                f"{one.name}: {figures}. Ratio {one.ratio:.2f}, target {one.target:g}: {'met' if one.met else 'MISSED'}."
-            )
+            outcome = "met" if one.met else "MISSED"
+            click.echo(f"{one.name}: {figures}. Ratio {one.ratio:.2f}, target {one.target:g}: {outcome}.")
     return FINE if met else PROBLEM_FOUND

@@ -25,6 +25,8 @@ SPARE = timedelta(days=30)
 
 
 class StoredMemory(Memory):
+    lacking = ""
+
     def __init__(self, incident: Incident | None) -> None:
         self.incident = incident
 

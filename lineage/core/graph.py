@@ -45,6 +45,7 @@ class Graph:
         self._columns: dict[str, dict[str, tuple[tuple[str, str], ...]]] = defaultdict(dict)
         for mapping in snapshot.column_edges:
             self._columns[mapping.downstream][mapping.upstream] = mapping.columns
+        self._by_column: dict[str, dict[str, list[tuple[str, str]]]] = {}
         self._predicates: dict[tuple[str, str], list[str]] = defaultdict(list)
         for predicate in snapshot.predicates:
             self._predicates[predicate.upstream, predicate.downstream].append(predicate.column)
@@ -105,32 +106,34 @@ class Graph:
     def sources(self, urn: str, trace: Trace) -> Iterator[tuple[str, str | None, Trace]]:
         """Each input with its job, once for every way in which the traced data can have come from it."""
         mapped = self._columns.get(urn, {})
+        feeding = self._feeding(urn, trace) if mapped and not trace.rows else {}
         for source, job in self.inputs(urn).items():
-            for step in self._step(trace, source, mapped):
-                yield source, job, step
+            if source in feeding:
+                yield from ((source, job, Trace(column, exact=True)) for column in feeding[source])
+            elif trace.rows or (source in mapped and feeding):
+                yield source, job, ROWS
+            elif source not in mapped and not (trace.exact and feeding):
+                yield source, job, Trace(trace.column)
+            else:
+                # Parsers lose columns and whole parents; a namesake is then the only lead.
+                yield source, job, trace if self.had_column(source, trace.column) else ROWS
 
-    def _step(self, trace: Trace, source: str, mapped: dict[str, tuple[tuple[str, str], ...]]) -> list[Trace]:
-        if trace.rows:
-            return [ROWS]
-        if not mapped:
-            return [Trace(trace.column)]
-        pairs = mapped.get(source)
-        if not trace.exact:
-            return [Trace(trace.column)] if pairs is None else [Trace(up, exact=True) for up in _ups(pairs, trace)]
-        if pairs and (ups := _ups(pairs, trace)):
-            return [Trace(up, exact=True) for up in ups]
-        traced = any(_ups(other, trace) for other in mapped.values())
-        if pairs is None and not traced:
-            return [Trace(trace.column)]
-        # Parsers lose columns and whole parents; a namesake is then the only lead.
-        if not (pairs and traced) and self.had_column(source, trace.column):
-            return [trace]
-        return [ROWS]
+    def _feeding(self, urn: str, trace: Trace) -> dict[str, dict[str, None]]:
+        """By input, the columns that column lineage leads to."""
+        if urn not in self._by_column:
+            self._by_column[urn] = defaultdict(list)
+            for source, pairs in self._columns[urn].items():
+                for up, down in pairs:
+                    self._by_column[urn][down].append((source, up))
+        by_column, parts = self._by_column[urn], (trace.column or "").split(".")
+        # A nested field comes from wherever its parent does.
+        names = (".".join(parts[:end]) for end in range(1, len(parts) + 1)) if trace.exact else by_column
+        feeding: dict[str, dict[str, None]] = {}
+        for name in names:
+            for source, up in by_column.get(name, ()):
+                feeding.setdefault(source, {})[up] = None
+        return feeding
 
     def loops(self) -> list[list[str]]:
         groups = components(self.assets, self.parents)
         return sorted(sorted(group) for group in groups if len(group) > 1 or group[0] in self.parents(group[0]))
-
-
-def _ups(pairs: tuple[tuple[str, str], ...], trace: Trace) -> list[str]:
-    return list(dict.fromkeys(up for up, down in pairs if trace.covers(down)))

@@ -8,6 +8,9 @@ from lineage.core.probes import Probe
 
 
 class Memory:
+    # The gap to report when tables were probed.
+    lacking = "Only the server keeps earlier probes, so each table was compared with its own days and its parents."
+
     def __init__(self) -> None:
         self._spent: Counter[str] = Counter()
 

@@ -12,7 +12,7 @@ from lineage.core.graph import Graph, Trace
 from lineage.core.kinds import Kind
 from lineage.core.limits import Limits
 from lineage.core.probes import Probe
-from lineage.core.snapshot import Snapshot
+from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import DAY, millis
 from lineage.gateways.memory import Memory
 from lineage.gateways.warehouses.policy import WarehousePolicy, warehouse_for
@@ -44,7 +44,9 @@ class Probing:
                 subjects = [Subject(graph.assets[urn], graph, self.policy) for urn in level]
                 level = _parents((one for one in subjects if everything or _leaves_questions(one)), seen)
                 seen.update(level)
-        return replace(snapshot, probes=tuple(probe for asset in snapshot.assets for probe in graph.probes(asset.urn)))
+        probes = tuple(probe for asset in snapshot.assets for probe in graph.probes(asset.urn))
+        lacking = [Gap(snapshot.root, self.memory.lacking)] if probes and self.memory.lacking else []
+        return replace(snapshot, probes=probes, gaps=tuple(sorted((*snapshot.gaps, *lacking))))
 
     def _probe_level(self, prober: Prober, graph: Graph, level: Level, now: int) -> None:
         at, wanted = graph.snapshot.at, defaultdict(list)

@@ -34,6 +34,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
             times=[at for at, _ in runs],
             bad=[bool(result.failures) for _, result in runs],
             cite=partial(_cite, subject.urn, check.sql, runs),
+            on_record=False,
         )
 
 

@@ -123,6 +123,7 @@ def _signal(subject: Subject, series: Series, column: str, judged: dict[Figure, 
         cite=cite,
         calm_until=calm_until,
         checked_at=series.checked_at,
+        on_record=series.on_record,
     )
 
 

@@ -116,4 +116,5 @@ def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis
         cite=cite,
         calm_until=judged.calm_until,
         checked_at=series.checked_at,
+        on_record=series.on_record,
     )

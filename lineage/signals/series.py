@@ -35,6 +35,11 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
         """When the days were counted, which is later than any of them."""
         return self.probe.at if self.probe and self.by_day else None
 
+    @property
+    def on_record(self) -> bool:
+        """SQL can show an earlier day's rows, but not the table as an earlier probe saw it."""
+        return self.probe is None or self.by_day
+
     def when(self, at: int) -> str:
         return f"among the rows of {iso(at)[:10]}" if self.by_day else f"at {spoken(at)}"
 

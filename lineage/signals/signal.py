@@ -91,10 +91,12 @@ def sampled(
     read_times: Sequence[int] | None = None,
     calm_until: Callable[[int], int | None] = lambda index: None,
     checked_at: int | None = None,
+    on_record: bool = True,
 ) -> Signal:
     """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position.
 
-    `checked_at` is a later time at which the last of them still held.
+    `checked_at` is a later time at which the last of them still held. Unless they are `on_record` somewhere, only the
+    latest can be checked again, so an anomaly's first is not cited.
     """
     nature = nature or kind
     oks = [at for at, is_bad in zip(times, bad, strict=True) if not is_bad]
@@ -110,7 +112,9 @@ def sampled(
             last_good=episode.last_good,
             last_bad=episode.last_bad,
             ended=episode.ended,
-            evidence=tuple(cite(index) for index in dict.fromkeys((episode.last, episode.first))),
+            evidence=tuple(
+                cite(index) for index in dict.fromkeys((episode.last, episode.first if on_record else episode.last))
+            ),
             read_at=read_times[episode.first] if read_times else None,
             calm_until=calm_until(episode.first),
             job=job,

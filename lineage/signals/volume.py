@@ -66,6 +66,7 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
         cite=cite,
         calm_until=level.calm_until,
         checked_at=series.checked_at,
+        on_record=series.on_record,
     )
 
 

@@ -55,7 +55,9 @@ def test_settings_import_without_keys_and_follow_the_public_address():
     ["-m headwater.wsgi", "-m celery -A headwater.celery worker", "-m celery -A headwater.celery beat"],
 )
 @pytest.mark.parametrize("key", ["HEADWATER_SECRET_KEY", "HEADWATER_AUDIT_KEY"])
-def test_a_server_refuses_to_start_without_its_keys(service_environment, arguments, key):
+def test_a_server_refuses_to_start_without_its_keys(service_environment, arguments, key, tmp_path, monkeypatch):
+    # Beat creates its schedule file in the working directory.
+    monkeypatch.chdir(tmp_path)
     done = python(*arguments.split(), environment={**service_environment, key: ""})
     assert done.returncode == 2 and f"Error: set {key}" in done.stderr and "Traceback" not in done.stderr
 

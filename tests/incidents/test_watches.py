@@ -74,7 +74,8 @@ def test_a_new_cause_opens_one_incident_however_many_watches_see_it(desk, policy
 
 def test_a_cause_is_new_again_only_after_it_has_gone(desk, policy, tmp_path):
     policy(
-        "watches: [{upstream_of: deliveries.eta_model}]\nassets: [{match: raw_trips, checks: [{column: minutes, range: {min: 0}}]}]"
+        "watches: [{upstream_of: deliveries.eta_model}]\n"
+        "assets: [{match: raw_trips, checks: [{column: minutes, range: {min: 0}}]}]"
     )
     spoil = "UPDATE raw_trips SET minutes = -minutes WHERE trip_id = 900"
     change(tmp_path, "deliveries", spoil)
