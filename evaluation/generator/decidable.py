@@ -17,11 +17,12 @@ def visible_links(world: World, faults: list[Fault]) -> Links | None:
     for effect, explainers in links.items():
         rivals = _rivals(effect) if len(faults) > 1 else []
         if effect.node in causes:
-            if rivals or effect.entered_at != {effect.node}:
+            if any(one.entered_at != {effect.node} for one in (effect, *rivals)):
                 return None
             continue
-        if any(rival.kind == effect.kind for rival in rivals):
-            explainers[:] = [one for one in explainers if one.kind == effect.kind]
+        # An explanation of the effect's own kind hides another fault's of a different kind.
+        alike = {rival.entered_at for rival in rivals if rival.kind == effect.kind}
+        explainers[:] = [one for one in explainers if one.kind == effect.kind or alike <= {one.entered_at}]
         if not explainers:
             return None
     return links
@@ -65,13 +66,10 @@ def _looks_good(node: Node, symptom: Defect) -> bool:
 
 
 def _rivals(effect: Effect) -> list[Effect]:
-    """Effects of another fault that might be taken for this one's explanation."""
+    """Effects upstream that might be taken for this one's explanation."""
     return [
         other
         for node, arrival in reach(effect, set()).items()
         for other in node.effects
-        if node is not effect.node
-        and other.visible
-        and not other.entered_at <= effect.entered_at
-        and not arrival.fits(other.defect, effect.defect)
+        if node is not effect.node and other.visible and not arrival.fits(other.defect, effect.defect)
     ]

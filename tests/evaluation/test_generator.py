@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 import evaluation.generator
 from evaluation.generator.cases import make_case, simulate
+from evaluation.generator.decidable import leads_to, symptoms_of
 from evaluation.generator.reach import kind_explains
 from evaluation.generator.recipe import FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
 from lineage.core.kinds import Kind
@@ -136,3 +137,13 @@ def test_a_blind_case_has_nothing_recent_to_go_by(variant, left):
     records = [one for one in case.scenario.records if one["aspect"]["json"].get("operationType") != "CREATE"]
     assert {one["aspectName"] for one in records} & SIGNAL_ASPECTS == left
     assert case.key.verdict == "inconclusive"
+
+
+def test_no_cause_of_two_is_hidden_by_an_explanation_of_the_symptoms_own_kind():
+    for number in range(60):
+        truth = simulate(Recipe(1, number, "two_causes", 10, 0, (Kind.VOLUME, Kind.FRESHNESS)))
+        links = {
+            effect: [one for one in explainers if one.kind == effect.kind] or explainers
+            for effect, explainers in truth.links.items()
+        }
+        assert {fault.node for fault in truth.faults} <= leads_to(symptoms_of(truth.world, links), links)
