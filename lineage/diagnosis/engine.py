@@ -52,7 +52,7 @@ def _conclude(findings: Findings, symptoms: Symptoms, column: str | None, doubt:
     steps: Sequence[str] = ()
     if causes:
         verdict, summary = "cause_found", _blame(snapshot.root, causes)
-    elif doubt := doubt or _doubt(findings, good, coverage):
+    elif doubt := doubt or _doubt(findings, good, symptoms.unseen_since, coverage):
         verdict, (why, steps) = "inconclusive", doubt
         summary = f"Cannot tell whether {name} is healthy: {why}."
     else:
@@ -116,11 +116,14 @@ def _no_such_column(findings: Findings, column: str | None) -> Doubt | None:
     return f"DataHub lists no column {column} for it", [f"Did you mean {near[0]}?" if near else "Ask without a column."]
 
 
-def _doubt(findings: Findings, good: Sequence[Signal], coverage: Coverage) -> Doubt | None:
+def _doubt(findings: Findings, good: Sequence[Signal], unseen_since: int | None, coverage: Coverage) -> Doubt | None:
     """Why the absence of symptoms proves nothing, and what would settle it."""
     snapshot = findings.graph.snapshot
     if not snapshot.complete:
         return "the walk upstream was cut off", ["Close the gaps listed under coverage, then diagnose again."]
+    if unseen_since is not None:
+        why = f"the catalog is behind, and has seen nothing since an update fell due at {spoken(unseen_since)}"
+        return why, ["Run DataHub's ingestion, then diagnose again."]
     if not good:
         why = (
             f"nothing that speaks for it was observed ({coverage.inspected} of {coverage.assets} assets have a signal)"
@@ -130,12 +133,6 @@ def _doubt(findings: Findings, good: Sequence[Signal], coverage: Coverage) -> Do
             "`headwater doctor --catalog` names the recipe setting for each.",
         ]
     seen_at = max(signal.seen_at or 0 for signal in good)
-    missed = [
-        one.ok_until for urn in {one.asset for one in good} for one in findings.signals(urn) if one.status == "unknown"
-    ]
-    if (due := min(filter(None, missed), default=0)) > seen_at:
-        why = f"the catalog is behind, and has seen nothing of it since an update fell due at {spoken(due)}"
-        return why, ["Run DataHub's ingestion, then diagnose again."]
     # An alert that gives no time is answered by evidence after which no update has fallen due.
     current = any(signal.ok_until == snapshot.at for signal in good)
     times = [report.at or (0 if current else report.received_at) for report in snapshot.reports]

@@ -26,6 +26,8 @@ class Symptoms(msgspec.Struct, frozen=True):
     anomalies: dict[Anomaly, tuple[str, ...]]
     # The good signals of the asset, or of the nearest ancestors that have any.
     good: list[Signal]
+    # When an update of one of those fell due, if nothing has been seen of it since.
+    unseen_since: int | None = None
 
 
 class Exposure(NamedTuple):
@@ -78,6 +80,7 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
     graph = findings.graph
     found: list[tuple[Exposure, Anomaly]] = []
     good: list[Signal] = []
+    dues: list[int] = []
 
     def step(here: Exposure) -> Iterator[Exposure]:
         there = (one for one in findings.anomalies(here.asset) if not here.beside or one.asset == here.asset)
@@ -88,6 +91,9 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
             oks = _good_signals(findings, here)
             if here.direct:
                 good.extend(oks)
+                seen = max((signal.seen_at or 0 for signal in oks), default=0)
+                missed = (signal.ok_until for signal in findings.signals(here.asset) if signal.status == "unknown")
+                dues.extend(due for due in missed if due and due > seen)
             here = _beyond(findings, here, oks)
         if here.to_bad_data or here.to_late_data or here.to_failed_load or here.skipped_after is not None:
             for parent in graph.parents(here.asset):
@@ -104,7 +110,7 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
     for place, anomaly in found:
         steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
         anomalies.setdefault(anomaly, without_loops((anomaly.asset, *steps)))
-    return Symptoms(anomalies, list({id(signal): signal for signal in good}.values()))
+    return Symptoms(anomalies, list({id(signal): signal for signal in good}.values()), min(dues, default=None))
 
 
 def _good_signals(findings: Findings, here: Exposure) -> list[Signal]:

@@ -35,7 +35,7 @@ class DistributionPolicy(Section, frozen=True):
 
 
 class SchemaPolicy(Section, frozen=True):
-    lasts: Annotated[timedelta, Meta(description="How long a breaking change stays an anomaly.")] = timedelta(days=7)
+    lasts: Annotated[timedelta, Meta(description="How long a breaking change stays an anomaly.")] = timedelta(days=14)
 
 
 class UsagePolicy(Section, frozen=True):
