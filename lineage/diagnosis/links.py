@@ -228,6 +228,8 @@ class Explainer:
 
     def _stoppers(self, place: Place, anomaly: Anomaly, route: Route) -> list[Signal]:
         trace, natures = place.trace, route.stoppers
+        if not self.findings.is_observed(place.asset):
+            return []
         if place.selects:
             natures = VALUE_SIGNALS
         if trace.rows and natures <= VALUE_SIGNALS:

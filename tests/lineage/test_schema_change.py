@@ -86,3 +86,11 @@ def test_a_change_long_before_the_onset_does_not_coincide():
     world = World("a").nulls("a", bad=[0]).updated("a", [day(-9)], "ALTER")
     assert world.diagnose("a").causes[0].change is None
     assert world.updated("a", [day(0, 3)], "ALTER").diagnose("a").causes[0].change.type == "operation"
+
+
+def test_an_unchanged_schema_stops_the_walk_only_at_an_asset_that_is_observed():
+    world = World("a > b > c").describe("b", columns=list(BEFORE))
+    for name in "ac":
+        world.migrated(name, (-30, BEFORE), (0, {"id": "BIGINT"}))
+    assert blamed(world.diagnose("c")) == {"a": "schema_change"}
+    assert blamed(world.daily("b").diagnose("c")) == {"c": "schema_change"}
