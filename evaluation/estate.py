@@ -138,10 +138,28 @@ class Estate:
         self.add(urn, "mlFeatureProperties", {"sources": list(sources), "customProperties": {}})
         return urn
 
-    def model(self, name: str, features: Sequence[str]) -> str:
+    def feature_table(self, name: str, features: Sequence[str]) -> str:
+        urn = f"urn:li:mlFeatureTable:(urn:li:dataPlatform:feast,{name})"
+        self.add(urn, "mlFeatureTableProperties", {"mlFeatures": list(features), "customProperties": {}})
+        return urn
+
+    def deployment(self, name: str, status: str = "IN_SERVICE") -> str:
+        urn = f"urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,{name},PROD)"
+        self.add(urn, "mlModelDeploymentProperties", {"status": status, "customProperties": {}})
+        return urn
+
+    def model(self, name: str, features: Sequence[str], deployments: Sequence[str] = ()) -> str:
         urn = f"urn:li:mlModel:(urn:li:dataPlatform:mlflow,{name},PROD)"
         self.add(
-            urn, "mlModelProperties", {"name": name, "mlFeatures": list(features), "customProperties": {}, "tags": []}
+            urn,
+            "mlModelProperties",
+            {
+                "name": name,
+                "mlFeatures": list(features),
+                "deployments": list(deployments),
+                "customProperties": {},
+                "tags": [],
+            },
         )
         return urn
 

@@ -114,7 +114,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
-    "POSTPROCESSING_HOOKS": ["incidents.api.schema.add_diagnosis"],
+    "POSTPROCESSING_HOOKS": ["incidents.api.schema.add_results"],
 }
 
 # Login

@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "Run everything on a sandbox catalog with a demo company.",
     "up": "Run everything against your DataHub.",
     "diagnose": "Find the cause of a problem in an asset. Read-only.",
+    "impact": "List everything that bad data in an asset reaches. Read-only.",
     "doctor": "Test each connection, and how much the catalog can tell.",
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",

@@ -3,6 +3,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import msgspec
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -33,13 +34,26 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     column = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField(help_text="Why it failed, or why its diagnosis is being tried again.")
     diagnosis = serializers.SerializerMethodField(help_text="The latest.")
+    impact = serializers.SerializerMethodField(help_text="What its causes reached.")
     plans = serializers.SerializerMethodField(help_text="Oldest first.")
     recall = serializers.JSONField(default=None, allow_null=True)
 
     class Meta:
         model = Incident
         fields = (
-            *("id", "state", "asset", "diagnosis", "plans", "recall", "title", "column", "resolved_as", "error"),
+            *(
+                "id",
+                "state",
+                "asset",
+                "diagnosis",
+                "impact",
+                "plans",
+                "recall",
+                "title",
+                "column",
+                "resolved_as",
+                "error",
+            ),
             *("context", "opened_by", "created_at", "acknowledged_by", "acknowledged_at", "resolved_at", "resolution"),
         )
 
@@ -53,6 +67,10 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     @extend_schema_field({"oneOf": [DIAGNOSIS, {"type": "null"}]})
     def get_diagnosis(self, incident: Incident) -> dict[str, Any] | None:
         return incident.diagnosis.value.as_json() if incident.diagnosis else None
+
+    @extend_schema_field({"oneOf": [{"$ref": "#/components/schemas/Impact"}, {"type": "null"}]})
+    def get_impact(self, incident: Incident) -> Any:
+        return msgspec.to_builtins(incident.impact.value) if incident.impact else None
 
     @extend_schema_field(PlanSerializer(many=True))
     def get_plans(self, incident: Incident) -> Any:
@@ -111,7 +129,7 @@ class DiagnosisRecordSerializer(serializers.ModelSerializer[DiagnosisRecord]):
 
 class Incidents(Readable):
     noun = "incident"
-    queryset = Incident.objects.select_related("diagnosis")
+    queryset = Incident.objects.select_related("diagnosis", "impact")
     serializer_class = IncidentSerializer
 
     @extend_schema(parameters=[IncidentFilterSerializer])

@@ -8,6 +8,7 @@ from drf_spectacular.openapi import AutoSchema
 
 from incidents.api.errors import ErrorSerializer
 from lineage.diagnosis.result import Diagnosis
+from lineage.impact.result import Impact
 
 REFUSALS = {
     "400": "Bad input.",
@@ -40,7 +41,7 @@ class Schema(AutoSchema):
         return operation
 
 
-def add_diagnosis(result: dict[str, Any], **_: object) -> dict[str, Any]:
-    components = msgspec.json.schema_components([Diagnosis], ref_template="#/components/schemas/{name}")[1]
+def add_results(result: dict[str, Any], **_: object) -> dict[str, Any]:
+    components = msgspec.json.schema_components([Diagnosis, Impact], ref_template="#/components/schemas/{name}")[1]
     result["components"]["schemas"].update(components)
     return result

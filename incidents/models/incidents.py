@@ -58,6 +58,7 @@ class Incident(StateMachine):
     resolution = models.TextField(blank=True)
 
     diagnosis = models.ForeignKey("DiagnosisRecord", models.PROTECT, null=True, related_name="+")
+    impact = models.ForeignKey("ImpactRecord", models.PROTECT, null=True, related_name="+")
     # From that diagnosis, for lists and look-ups.
     causes = ArrayField(models.TextField(), default=list)
     summary = models.TextField(blank=True)

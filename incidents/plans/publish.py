@@ -13,12 +13,18 @@ from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveInc
 from lineage.core.kinds import Kind
 from lineage.core.urns import OURS, entity_type, name_of, names
 from lineage.diagnosis.result import Cause, Diagnosis
+from lineage.impact.result import Consumer
 from lineage.reports.markdown import cause_brief, cause_document
 
 TAG = AddTag(
     tag=f"urn:li:tag:{OURS}root-cause",
     name="Root cause",
     description="Headwater traced an open data incident to this asset. The asset's Incidents tab has the details.",
+)
+AT_RISK = AddTag(
+    tag=f"urn:li:tag:{OURS}at-risk",
+    name="AT_RISK",
+    description="This model is made from data that has an open incident in Headwater.",
 )
 # Where DataHub's MCP server files every document.
 FOLDER, FOLDER_TITLE = "urn:li:document:__system_shared_documents", "Shared"
@@ -31,7 +37,6 @@ INCIDENT_TYPES = {
     Kind.DISTRIBUTION: "FIELD",
     Kind.SCHEMA_CHANGE: "DATA_SCHEMA",
 }
-# An effect and its undo concern the same thing.
 UNDOES = {RemoveTag.type: AddTag.type, ResolveIncident.type: RaiseIncident.type}
 
 
@@ -40,7 +45,8 @@ def fingerprint(incident: Incident) -> str:
     if incident.state == State.RESOLVED:
         return f"resolved:{incident.round}"
     causes = incident.diagnosis.value.causes if incident.diagnosis else ()
-    return f"causes:{_digest(*sorted(map(_finding, causes)))}"
+    models = [model.asset for model in _models_at_risk(incident)]
+    return f"causes:{_digest(*sorted([*map(_finding, causes), *models]))}"
 
 
 def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
@@ -48,30 +54,30 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """
-    last = {(UNDOES.get(effect.type, effect.type), effect.target): effect for effect in written}
+    last = {_mark(effect.type, effect.target, effect.content.get("tag")): effect for effect in written}
     resolved = incident.state == State.RESOLVED
     diagnosis = incident.diagnosis.value if incident.diagnosis and not resolved else None
-    causes = diagnosis.causes if diagnosis else ()
-    wanted = [change for cause in causes if diagnosis for change in _marks(incident, diagnosis, cause)]
-    changes = [change for change in wanted if not _stands(last.get((change.type, change.target)), change)]
-    assets = [cause.asset for cause in causes]
-    if resolved or causes:
-        message = (
-            (incident.resolution or "Resolved in Headwater.") if resolved else "A later diagnosis found another cause."
-        )
-        changes += [
-            undo for effect in last.values() if effect.target not in assets and (undo := _undo(effect, message))
-        ]
+    causes, models = (diagnosis.causes, _models_at_risk(incident)) if diagnosis else ((), [])
+    marks = [change for cause in causes if diagnosis for change in _marks(incident, diagnosis, cause)]
+    marks += (AT_RISK.on(model.asset) for model in models)
+    wanted = {_mark(change.type, change.target, getattr(change.content, "tag", None)): change for change in marks}
+    changes = [change for mark, change in wanted.items() if not _stands(last.get(mark), change)]
+    unwanted = [effect for mark, effect in last.items() if mark not in wanted and (resolved or causes)]
+    message = (
+        (incident.resolution or "Resolved in Headwater.") if resolved else "A later diagnosis found another cause."
+    )
+    changes += filter(None, (_undo(effect, message) for effect in unwanted))
     targets = list(dict.fromkeys(change.target for change in changes))
     if resolved:
         title, summary = (
             f"Mark {names(targets)} as resolved in DataHub",
-            "Removes our tag and resolves the DataHub incident.",
+            "Removes our tags and resolves the DataHub incident.",
         )
     else:
         title, summary = f"Publish the diagnosis on {names(targets)}", diagnosis.summary if diagnosis else ""
-    domains = {domain for cause in causes for domain in cause.domains or [""]}
-    domains.update(domain for effect in last.values() if effect.target not in assets for domain in effect.plan.domains)
+    marked: list[Cause | Consumer] = [*causes, *models]
+    domains = {domain for one in marked for domain in one.domains or [""]}
+    domains.update(domain for effect in unwanted for domain in effect.plan.domains)
     return Proposal(
         kind=PlanKind.PUBLISH,
         subject=incident.key,
@@ -83,6 +89,15 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
         requesters=frozenset(() if resolved else incident.requesters),
         domains=frozenset(domains),
     )
+
+
+def _mark(effect_type: str, target: str, tag: str | None) -> tuple[str, str, str | None]:
+    """What an effect is about, which its undo is about too."""
+    return UNDOES.get(effect_type, effect_type), target, tag
+
+
+def _models_at_risk(incident: Incident) -> list[Consumer]:
+    return incident.impact.value.models if incident.impact else []
 
 
 def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[Change]:

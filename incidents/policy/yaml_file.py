@@ -41,7 +41,8 @@ def read_policy(path: Path) -> Policy:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InvalidInput(f"{path}, line {line}: this is not valid YAML: {error.problem}.") from error
+        hint = " The file has a non-breaking space, which is no space to YAML." if "\u00a0" in text else ""
+        raise InvalidInput(f"{path}, line {line}: this is not valid YAML: {error.problem}.{hint}") from error
     except yaml.YAMLError as error:
         raise InvalidInput(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from error
     if root is None or root.tag == NULL:

@@ -13,7 +13,7 @@ from approvals.work import enqueue
 from incidents.models import DiagnosisRecord, Incident, State
 from incidents.services.incidents import move, taken
 from incidents.services.publishing import propose_publication
-from incidents.services.tasks import READ_CONTEXT
+from incidents.services.tasks import MAP_IMPACT, READ_CONTEXT
 from lineage.core.snapshot import open_snapshot
 from lineage.core.times import iso, millis, moment, parse_time
 from lineage.diagnosis import overruling
@@ -79,6 +79,8 @@ def overrule(actor: Actor, incident_id: int, choices: Sequence[Choice], reason: 
     audit.record(
         actor, "incident.overrule", incident.key, before=before, after={"causes": causes, "reason": word.reason}
     )
+    incident.impact = None
+    enqueue(MAP_IMPACT, "read", incident.pk)
     incident.begin()
     incident.save()
     adopt(actor, incident, store(incident, diagnosis, computed.policy, computed))

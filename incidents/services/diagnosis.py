@@ -8,6 +8,7 @@ from approvals.leases import Lease
 from incidents.models import Incident, State, StoredSnapshot
 from incidents.models.incidents import WAITING
 from incidents.services.conclusions import adopt, store
+from incidents.services.impact import attach, impact_of
 from incidents.services.incidents import locked, move
 from incidents.services.memory import remembering
 from incidents.services.policy import current_policy
@@ -17,6 +18,7 @@ from lineage.core.snapshot import Snapshot
 from lineage.core.times import millis
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.resolve import resolve
+from lineage.impact.result import Impact
 from lineage.signals.policy import DiagnosisPolicy
 
 SYSTEM = Actor.system()
@@ -35,6 +37,7 @@ def run_diagnosis(lease: Lease) -> None:
         with remembering(policy, incident) as investigator:
             resolved = resolve(investigator.catalog, incident.asset)
             snapshot, diagnosis = investigator.diagnose(resolved.urn, at=millis(timezone.now()), column=incident.column)
+            impact = impact_of(investigator, diagnosis)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
         raise
@@ -46,7 +49,7 @@ def run_diagnosis(lease: Lease) -> None:
         current = locked(incident.pk)
         if current.round == incident.round and current.state == State.DIAGNOSING:
             current.resolved_as = current.resolved_as or resolved.note
-            _conclude(current, snapshot, policy.diagnosis, diagnosis)
+            _conclude(current, snapshot, policy.diagnosis, diagnosis, impact)
 
 
 def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
@@ -59,7 +62,9 @@ def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
     move(SYSTEM, incident, incident.fail, reason=reason)
 
 
-def _conclude(incident: Incident, snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis) -> None:
+def _conclude(
+    incident: Incident, snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis, impact: Impact | None
+) -> None:
     previous = incident.diagnosis
     asked = previous is None or previous.round != incident.round
     StoredSnapshot.objects.bulk_create([StoredSnapshot(diagnosis.snapshot, snapshot.compress())], ignore_conflicts=True)
@@ -67,6 +72,8 @@ def _conclude(incident: Incident, snapshot: Snapshot, policy: DiagnosisPolicy, d
     # A responder's word stands until someone asks again, or the facts change.
     if previous and previous.overrules and not asked and _blamed(previous.overrules.value) == _blamed(diagnosis):
         record = previous
+    else:
+        attach(incident, impact)
     adopt(SYSTEM, incident, record)
     # An alert that repeats must neither replace a plan under an approver's eyes nor revive a rejected one.
     if asked or not has_current_plan(incident):

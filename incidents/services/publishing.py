@@ -1,7 +1,5 @@
 """An incident's plans: proposing them, retrying them, and whether they still stand."""
 
-from django.db.models import Q
-
 from approvals import audit, plans
 from approvals.access import require
 from approvals.actors import Actor
@@ -70,8 +68,7 @@ def other_claim(plan: Plan, asset: str, tag: str) -> Incident | None:
     others = Incident.objects.filter(state__in=ACTIVE, targets__contains=[asset]).exclude(
         pk=incident_id(plan.subject) or 0
     )
-    # One whose latest diagnosis found no cause keeps what it published until it is resolved.
-    for other in others.filter(Q(causes__contains=[asset]) | Q(causes=[])):
+    for other in others:
         effects = _history(other)
         on_tag = [effect for effect in effects if effect.target == asset and effect.content.get("tag") == tag]
         if on_tag and on_tag[-1].type == AddTag.type:

@@ -2,4 +2,5 @@
 
 DIAGNOSE = "headwater.diagnose"
 READ_CONTEXT = "headwater.read_context"
+MAP_IMPACT = "headwater.map_impact"
 RUN_WATCH = "headwater.run_watch"

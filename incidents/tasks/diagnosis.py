@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from approvals import work
-from incidents.services.tasks import DIAGNOSE, READ_CONTEXT
+from incidents.services.tasks import DIAGNOSE, MAP_IMPACT, READ_CONTEXT
 from lineage.core.errors import CatalogUnavailable
 
 
@@ -18,3 +18,11 @@ def read_context(work_id: int) -> None:
 
     # The incident is complete without it, and its next diagnosis asks again.
     work.run(READ_CONTEXT, work_id, add_context, give_up=lambda key, reason: None, passing=(CatalogUnavailable,))
+
+
+@shared_task(name=MAP_IMPACT)
+def map_impact(work_id: int) -> None:
+    from incidents.services.impact import map_overruled
+
+    # The incident's page says that it has no blast radius.
+    work.run(MAP_IMPACT, work_id, map_overruled, give_up=lambda key, reason: None, passing=(CatalogUnavailable,))

@@ -6,7 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from lineage.core.snapshot import Gap
 from lineage.diagnosis.result import Cause, Diagnosis, Rejected
+from lineage.impact.result import Consumer, Impact
 
 MOST = 25
 
@@ -33,6 +35,18 @@ class Findings(Struct, frozen=True, kw_only=True):
     unrelated: Some[Rejected]
     # Each reason with its assets, the commonest first.
     gaps: Some[tuple[str, Some[str]]]
+
+
+class Radius(Struct, frozen=True):
+    impact: Impact
+    owners: Some[tuple[str, Some[Consumer]]]
+    spared: Some[str]
+    gaps: Some[Gap]
+
+
+def radius(impact: Impact) -> Radius:
+    owners = [(owner, some(consumers)) for owner, consumers in impact.by_owner().items()]
+    return Radius(impact, some(owners), some(impact.spared), some(impact.gaps))
 
 
 def some(items: Sequence[Item]) -> Some[Item]:

@@ -16,8 +16,8 @@ from incidents.models import Incident, State
 from incidents.models.incidents import WAITING
 from incidents.services import incidents
 from incidents.services.audit_log import AUDIT_ROLES
-from incidents.services.tasks import READ_CONTEXT
-from incidents.web.findings import findings
+from incidents.services.tasks import MAP_IMPACT, READ_CONTEXT
+from incidents.web.findings import findings, radius
 from incidents.web.forms import typed_reason
 from incidents.web.paging import paginate
 from incidents.web.plan_cards import plan_cards
@@ -59,7 +59,7 @@ def earlier_diagnosis(visit: Visit, pk: int, record_id: int) -> HttpResponse:
 
 def _find(visit: Visit, pk: int) -> Incident:
     visit.check_reader("incident")
-    found = Incident.objects.select_related("diagnosis").filter(pk=pk).first()
+    found = Incident.objects.select_related("diagnosis", "impact").filter(pk=pk).first()
     if found is None:
         raise NotFound(f"There is no incident {pk}.")
     return found
@@ -70,11 +70,12 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     plans = paginate(request, Plan.objects.filter(topic=shown.key), PAGE_SIZE, name="plans_")
     cards = plan_cards(visit.actor, plans.rows)
     earlier = shown.diagnoses.exclude(pk=shown.diagnosis_id or 0).defer("policy")
-    reading_context = Work.objects.filter(OPEN_WORK, task=READ_CONTEXT, key=str(pk)).exists()
+    reading_context = Work.objects.filter(OPEN_WORK, task__in=(READ_CONTEXT, MAP_IMPACT), key=str(pk)).exists()
     return visit.render(
         "incidents/detail.html",
         incident=shown,
         findings=findings(shown.diagnosis.value, shown.context) if shown.diagnosis else None,
+        radius=radius(shown.impact.value) if shown.impact else None,
         outdated=shown.state in (*WAITING, State.FAILED),
         reading_context=reading_context,
         plans=plans,

@@ -24,9 +24,9 @@ PATH_END = 6
 TONES = {
     "info": ("open", "diagnosing", "approved", "running", "sending"),
     "good": ("healthy", "applied", "active"),
-    "warn": ("inconclusive", "pending", "uncertain", "firing"),
-    "bad": ("failed", "rejected"),
-    "cause": ("diagnosed", "cause_found"),
+    "warn": ("inconclusive", "pending", "uncertain", "firing", "medium"),
+    "bad": ("failed", "rejected", "critical"),
+    "cause": ("diagnosed", "cause_found", "high"),
 }
 TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
 
@@ -85,6 +85,16 @@ def platform(urn: str) -> str:
         return ""
     kind = {"dataset": "", "dataJob": "job"}.get(entity_type(urn), entity_type(urn))
     return f"{platform_of(urn)} {kind}".strip()
+
+
+@register.filter
+def entity(kind: str) -> str:
+    """`mlFeatureTable` as `ML feature table`."""
+    return (
+        re.sub("[A-Z]", lambda capital: f" {capital.group().lower()}", kind)
+        .replace("ml ", "ML ")
+        .replace("data job", "job")
+    )
 
 
 @register.filter

@@ -64,6 +64,7 @@ class AssetRule(Section, frozen=True):
     partition_filter: Annotated[str, Meta(description="A SQL condition that limits what a probe scans.")] = ""
     distinct_columns: Annotated[tuple[str, ...], Meta(description="Probes count these columns' distinct values.")] = ()
     may_be_empty: Annotated[bool | None, Meta(description="Having no rows is normal for it.")] = None
+    critical: Annotated[bool | None, Meta(description="Its rank in a blast radius. Default: by its tags.")] = None
     probe: Annotated[bool | None, Meta(description="False keeps probes away from it.")] = None
     checks: tuple[Check, ...] = ()
 

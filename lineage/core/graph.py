@@ -70,6 +70,13 @@ class Graph:
         """The columns of `source` that are known to filter or join the rows of `urn`."""
         return self._predicates.get((source, urn), ())
 
+    def column_pairs(self, source: str, urn: str) -> Sequence[tuple[str, str]]:
+        """The columns of `source`, each with a column of `urn` that is made from it."""
+        return self._columns.get(urn, {}).get(source, ())
+
+    def is_traced(self, urn: str, column: str) -> bool:
+        return urn in self._columns and bool(self._feeding(urn, Trace(column, exact=True)))
+
     def had_column(self, urn: str, name: str | None) -> bool:
         """Now, or in an earlier version of its schema."""
         asset = self.assets[urn]

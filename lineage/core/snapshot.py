@@ -28,6 +28,9 @@ class Asset(Value, frozen=True):
     dbt_file: str = ""
     # The table is labelled sensitive, and no column says that it is the one.
     sensitive: bool = False
+    critical: bool = False
+    # Of a deployment.
+    out_of_service: bool = False
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()

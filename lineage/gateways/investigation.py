@@ -15,8 +15,9 @@ from lineage.core.walk import Walk
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.datahub.definitions import read_definition_changes, read_predicates
-from lineage.gateways.datahub.reader import Progress, read_upstream
+from lineage.gateways.datahub.reader import read_upstream
 from lineage.gateways.memory import Memory
 from lineage.gateways.repositories import RepositoryPolicy, last_commit
 from lineage.gateways.warehouses.policy import WarehousePolicy

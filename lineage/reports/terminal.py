@@ -24,7 +24,7 @@ def printable(value: str) -> str:
     return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match.group())[1:-1], value)
 
 
-def _line(*parts: str | tuple[str, str]) -> Text:
+def line(*parts: str | tuple[str, str]) -> Text:
     return Text.assemble(
         *((printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts)
     )
@@ -32,45 +32,45 @@ def _line(*parts: str | tuple[str, str]) -> Text:
 
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     label, colour = VERDICTS[diagnosis.verdict]
-    tree = Tree(_line((label, f"bold {colour}"), "  ", diagnosis.summary), guide_style="dim")
+    tree = Tree(line((label, f"bold {colour}"), "  ", diagnosis.summary), guide_style="dim")
     cited: list[Evidence] = []
     for cause in diagnosis.causes:
         _add_cause(tree, cause, cited)
     for item in diagnosis.evidence[:MOST_LISTED]:
-        tree.add(_line(item.summary))
+        tree.add(line(item.summary))
     for step in diagnosis.next_steps:
-        tree.add(_line(("To settle it: ", "bold"), step))
+        tree.add(line(("To settle it: ", "bold"), step))
     if unrelated := [one for one in diagnosis.rejected if not one.on_path]:
         lines = [f"{name_of(one.asset)}, {one.kind.label}: {one.reason}" for one in unrelated]
-        _add_some(tree.add(_line((f"Ruled out ({len(lines)})", "bold"))), lines)
+        _add_some(tree.add(line((f"Ruled out ({len(lines)})", "bold"))), lines)
     _add_coverage(tree, diagnosis)
     console.print(tree)
     if cited:
-        console.print(_line(("To check the evidence yourself:", "bold")))
+        console.print(line(("To check the evidence yourself:", "bold")))
     for number, item in enumerate(cited, 1):
         # Outside the tree and unwrapped, so that it can be copied.
-        console.print(_line(f"[{number}] {item.reproduce}"), soft_wrap=True, style="dim")
+        console.print(line(f"[{number}] {item.reproduce}"), soft_wrap=True, style="dim")
 
 
 def _add_cause(tree: Tree, cause: Cause, cited: list[Evidence]) -> None:
     column = f".{cause.column}" if cause.column else ""
-    branch = tree.add(_line((name_of(cause.asset) + column, "bold"), f"  {cause.kind.label}, {cause.confidence}"))
-    branch.add(_line((cause.asset, "dim")))
+    branch = tree.add(line((name_of(cause.asset) + column, "bold"), f"  {cause.kind.label}, {cause.confidence}"))
+    branch.add(line((cause.asset, "dim")))
     for item in cause.evidence:
         cited.append(item)
-        branch.add(_line(item.summary, (f" [{len(cited)}]", "dim"), f"\n{item.url}" if item.url else ""))
+        branch.add(line(item.summary, (f" [{len(cited)}]", "dim"), f"\n{item.url}" if item.url else ""))
     if change := cause.change:
         by = f", by {name_of(change.author)}" if change.author else ""
-        branch.add(_line(("Change: ", "bold"), f"{change.summary} ({change.at}{by})"))
+        branch.add(line(("Change: ", "bold"), f"{change.summary} ({change.at}{by})"))
     if len(cause.path) > 1:
-        branch.add(_line(("Path: ", "bold"), " → ".join(map(name_of, cause.path))))
-    branch.add(_line(("Owners: ", "bold"), ", ".join(map(name_of, cause.owners)) or "none in DataHub"))
+        branch.add(line(("Path: ", "bold"), " → ".join(map(name_of, cause.path))))
+    branch.add(line(("Owners: ", "bold"), ", ".join(map(name_of, cause.owners)) or "none in DataHub"))
 
 
 def _add_coverage(tree: Tree, diagnosis: Diagnosis) -> None:
     coverage = diagnosis.coverage
     cut = "" if coverage.complete else "; the walk was cut off"
-    branch = tree.add(_line(("Coverage: ", "bold"), f"{coverage.inspected} of {coverage.assets} assets inspected{cut}"))
+    branch = tree.add(line(("Coverage: ", "bold"), f"{coverage.inspected} of {coverage.assets} assets inspected{cut}"))
     by_reason = defaultdict(list)
     for gap in coverage.gaps:
         by_reason[gap.reason].append(gap.asset)
@@ -78,7 +78,7 @@ def _add_coverage(tree: Tree, diagnosis: Diagnosis) -> None:
 
 
 def _add_some(branch: Tree, lines: list[str]) -> None:
-    for line in lines[:MOST_LISTED]:
-        branch.add(_line(line))
+    for text in lines[:MOST_LISTED]:
+        branch.add(line(text))
     if len(lines) > MOST_LISTED:
-        branch.add(_line((f"and {len(lines) - MOST_LISTED} more; --json lists them all", "dim")))
+        branch.add(line((f"and {len(lines) - MOST_LISTED} more; --json lists them all", "dim")))

@@ -40,6 +40,7 @@ class SchemaPolicy(Section, frozen=True):
 
 class UsagePolicy(Section, frozen=True):
     min_factor: Annotated[float, Meta(gt=1, description="How many times more or fewer reads count.")] = 4.0
+    busy: Annotated[int, Meta(ge=1, description="Queries a month that rank a table high in a blast radius.")] = 100
 
 
 class NullRatePolicy(Section, frozen=True):
@@ -61,6 +62,9 @@ class SignalPolicy(Section, frozen=True):
     sensitive: Annotated[
         tuple[str, ...], Meta(description="Tags and glossary terms that keep a column's mean and extremes unread.")
     ] = ("PII", "GDPR", "SOC2 Auditable")
+    critical: Annotated[
+        tuple[str, ...], Meta(description="Tags and glossary terms that rank an asset first in a blast radius.")
+    ] = ("Critical", "Tier1", "Tier 1", "Tier-1")
     ingestion_accounts: Annotated[
         tuple[str, ...], Meta(description="DataHub users, besides its own, that are never named as a change's author.")
     ] = ()

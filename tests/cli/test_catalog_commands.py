@@ -86,3 +86,12 @@ def test_doctor_names_missing_privileges(run, catalog):
     result = run("doctor", "--catalog", DATAHUB_GMS_TOKEN="reader", DATAHUB_MCP_URL=NOBODY_HOME.url)
     assert result.returncode == 1
     assert all(text in result.stdout for text in ("lacks VIEW_DATASET_PROFILE", "lacks EDIT_ENTITY", "the SDK does"))
+
+
+def test_impact_lists_consumers_by_owner_and_exits_2_when_cut_off(run, tmp_path):
+    shown = run("impact", "shop.raw.orders")
+    assert shown.returncode == 0
+    assert all(text in shown.stdout for text in ("reaches 4 assets", "analytics-engineering", "Daily sales"))
+    (tmp_path / "headwater.yaml").write_text("limits: {assets_per_walk: 2}")
+    result = run("impact", "--json", "shop.raw.orders")
+    assert (result.returncode, lines(result)[0]["complete"], len(lines(result)[0]["assets"])) == (2, False, 1)

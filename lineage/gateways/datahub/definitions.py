@@ -78,7 +78,7 @@ def read_predicates(catalog: Catalog, graph: Graph, urns: Iterable[str]) -> set[
 
 
 def selecting_columns(sql: str, platform: str, inputs: Sequence[Asset]) -> Iterator[tuple[str, str]]:
-    """The inputs' columns that are named in a WHERE, ON, USING, HAVING or QUALIFY. SQL that does not parse has none."""
+    """The inputs' columns in a WHERE, ON, USING, GROUP BY, HAVING or QUALIFY. SQL that does not parse has none."""
     try:
         tree = sqlglot.parse_one(sql, dialect=dialect_of(platform)) if 0 < len(sql) <= LONGEST_SQL else None
     except (SqlglotError, RecursionError):
@@ -91,7 +91,7 @@ def selecting_columns(sql: str, platform: str, inputs: Sequence[Asset]) -> Itera
     }
     joins = list(tree.find_all(exp.Join))
     conditions = [
-        *tree.find_all(exp.Where, exp.Having, exp.Qualify),
+        *tree.find_all(exp.Where, exp.Group, exp.Having, exp.Qualify),
         *(join.args["on"] for join in joins if join.args.get("on")),
     ]
     named = [(column.table, column.name) for condition in conditions for column in condition.find_all(exp.Column)]

@@ -13,16 +13,18 @@ from lineage.core.snapshot import Presence
 from lineage.core.urns import column_name, entity_type, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
-COMMON = ("status", "ownership", "domains")
+COMMON = ("status", "ownership", "domains", "globalTags", "glossaryTerms")
 ASPECTS = {
     "dataset": (
         *COMMON,
         *("siblings", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage"),
-        *("globalTags", "glossaryTerms", "editableSchemaMetadata"),
+        "editableSchemaMetadata",
     ),
     "dataJob": (*COMMON, "dataJobInputOutput"),
     "chart": (*COMMON, "inputFields"),
     "dashboard": (*COMMON, "inputFields"),
+    "mlModel": (*COMMON, "mlModelProperties"),
+    "mlModelDeployment": ("status", "ownership", "globalTags", "mlModelDeploymentProperties"),
     "dataProcessInstance": ("status",),
 }
 # People and hooks write the other aspects at any time, so those say nothing of when ingestion last ran.
@@ -50,6 +52,8 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # As its own aspect declares them. The graph index lags behind that, and leaves out an edge to itself.
     upstreams: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    deployments: tuple[str, ...] = ()
+    out_of_service: bool = False
 
 
 def is_dbt(urn: str) -> bool:
@@ -104,6 +108,8 @@ def _entity(urn: str, aspects: Json) -> Entity:
         ingested_at=max(filter(None, stamps), default=None),
         column_links=(*_column_links(mappings), *_input_fields(urn, value("inputFields", "fields"))),
         upstreams=tuple(intern(link["dataset"]) for link in value("upstreamLineage", "upstreams")),
+        deployments=tuple(value("mlModelProperties", "deployments")),
+        out_of_service=value("mlModelDeploymentProperties", "status") in ("OUT_OF_SERVICE", "DELETING", "FAILED"),
         outputs=tuple(sorted({*value("dataJobInputOutput", "outputDatasets"), *outputs})),
     )
 

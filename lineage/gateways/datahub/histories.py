@@ -132,6 +132,11 @@ def _operation(operation: Json) -> Operation:
     )
 
 
+def read_usage(catalog: Catalog, datasets: Sequence[str]) -> dict[str, tuple[Usage, ...]]:
+    batches = catalog.each(lambda chunk: catalog.entities(queries.USAGE, chunk)[0], chunks(sorted(datasets)))
+    return {one["urn"]: days for batch in batches for one in batch if (days := _usage(one.get("usageStats") or {}))}
+
+
 def _usage(stats: Json) -> tuple[Usage, ...]:
     counts = [
         (one["bucket"], (one.get("metrics") or {}).get("totalSqlQueries")) for one in stats.get("buckets") or () if one

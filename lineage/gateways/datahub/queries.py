@@ -106,6 +106,29 @@ query headwaterMoreRuns($urns: [String!]!, $runs: Int!) {
     + _RUNS
 )
 
+USAGE = """
+query headwaterUsage($urns: [String!]!) {
+  entities(urns: $urns) {
+    urn
+    ... on Dataset { usageStats(range: MONTH) { buckets { bucket metrics { totalSqlQueries } } } }
+  }
+}
+"""
+
+FEATURE_TABLES = """
+query headwaterFeatureTables($urns: [String!]!, $count: Int!) {
+  entities(urns: $urns) {
+    urn
+    ... on EntityWithRelationships {
+      relationships(input: {types: ["Contains", "KeyedBy"], direction: INCOMING, start: 0, count: $count}) {
+        total
+        relationships { entity { urn } }
+      }
+    }
+  }
+}
+"""
+
 SEARCH = """
 query headwaterSearch($input: SearchAcrossEntitiesInput!) {
   searchAcrossEntities(input: $input) { total searchResults { entity { urn } } }

@@ -1,7 +1,7 @@
-"""Which columns hold values that must not show in evidence."""
+"""What tags and glossary terms say of an asset: that its values must not show in evidence, or that it is critical."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -13,11 +13,11 @@ from lineage.gateways.datahub.entities import Entity
 NAMED_BY = {"tag": "tagProperties", "glossaryTerm": "glossaryTermInfo"}
 
 
-def sensitive_labels(catalog: Catalog, labels: Iterable[str], names: Collection[str]) -> set[str]:
+def _named(catalog: Catalog, entities: Mapping[str, Entity], names: Collection[str]) -> set[str]:
     """The tags and terms with one of these names. Those made in DataHub's pages have a random id, and must be read."""
     wanted = {name.casefold() for name in names}
-    called = {label: name_of(label) for label in labels}
-    # What cannot be read may be sensitive.
+    called = {label: name_of(label) for entity in entities.values() for _, label in entity.labels}
+    # What cannot be read may be one of them.
     unreadable: set[str] = set()
     for kind, aspect in NAMED_BY.items():
         unread = sorted(
@@ -39,7 +39,7 @@ def mark_sensitive(
     catalog: Catalog, assets: Mapping[str, Asset], entities: Mapping[str, Entity], names: Collection[str]
 ) -> dict[str, Asset]:
     """By entity, as `assets` is. A table's label covers all its columns, unless some are labelled themselves."""
-    labels = sensitive_labels(catalog, {label for entity in entities.values() for _, label in entity.labels}, names)
+    labels = _named(catalog, entities, names)
     marked = dict(assets)
     for urn, asset in assets.items():
         if labels and (
@@ -48,3 +48,13 @@ def mark_sensitive(
             columns = tuple(replace(column, sensitive=column.name in on) for column in asset.columns)
             marked[urn] = replace(asset, columns=columns, sensitive=not any(column.sensitive for column in columns))
     return marked
+
+
+def mark_critical(
+    catalog: Catalog, assets: Mapping[str, Asset], entities: Mapping[str, Entity], names: Collection[str]
+) -> dict[str, Asset]:
+    labels = _named(catalog, entities, names)
+    return {
+        urn: replace(asset, critical=any(label in labels for one in asset.urns for _, label in entities[one].labels))
+        for urn, asset in assets.items()
+    }

@@ -1,0 +1,53 @@
+"""What the read-only commands on assets share: resolving each, reporting its failure, and the highest exit code."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import click
+import msgspec
+from rich.console import Console
+
+from headwater.cli import COULD_NOT_TELL
+from headwater.cli.output import print_failure, print_json, progress
+from incidents.policy import load_policy
+from incidents.policy.investigating import investigator
+from lineage.core.errors import LineageError
+from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.investigation import Investigator
+from lineage.gateways.memory import Memory
+from lineage.reports.terminal import printable
+
+Result = TypeVar("Result")
+
+assets_argument = click.argument("assets", metavar="ASSET...", nargs=-1, required=True)
+
+
+def for_each_asset(
+    assets: Sequence[str],
+    examine: Callable[[Investigator, str, int, Progress], Result],
+    *,
+    show: Callable[[Console, Result], None],
+    exit_code: Callable[[Result], int],
+    as_json: bool,
+) -> int:
+    """`examine` is given the URN and the present time, which is the same for all."""
+    now, memory, codes = time.time_ns() // 1_000_000, Memory(), []
+    for given in assets:
+        try:
+            with progress(given) as say, investigator(load_policy(), memory) as reader:
+                resolved = resolve(reader.catalog, given)
+                result = examine(reader, resolved.urn, now, say)
+        except LineageError as error:
+            print_failure(given, error, as_json=as_json)
+            codes.append(COULD_NOT_TELL)
+            continue
+        if resolved.note:
+            click.echo(printable(resolved.note), err=True)
+        if as_json:
+            print_json(msgspec.to_builtins(result) | {"given": given, "resolved_as": resolved.note})
+        else:
+            show(Console(highlight=False), result)
+        codes.append(exit_code(result))
+    return max(codes)

@@ -1,0 +1,33 @@
+"""From an asset to its blast radius."""
+
+from msgspec.structs import replace
+
+from lineage.core.graph import Graph
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.consumers import read_downstream
+from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.definitions import read_predicates
+from lineage.impact.engine import blast_radius
+from lineage.impact.result import Impact
+from lineage.signals.policy import DiagnosisPolicy
+
+
+def map_impact(
+    catalog: Catalog,
+    policy: DiagnosisPolicy,
+    urn: str,
+    *,
+    at: int,
+    column: str | None = None,
+    progress: Progress = lambda step: None,
+) -> Impact:
+    """Column lineage leaves out filters and joins, so no reader is spared, nor any of its columns, without its SQL."""
+    snapshot = read_downstream(catalog, urn, at=at, policy=policy.signals, progress=progress)
+    impact, parsed = blast_radius(snapshot, policy, column), set[str]()
+    while unread := {*impact.spared, *(one.asset for one in impact.assets if one.columns)} - parsed:
+        progress(f"Reading the SQL of {len(unread):,} assets")
+        parsed |= unread
+        predicates = read_predicates(catalog, Graph(snapshot), sorted(unread))
+        snapshot = replace(snapshot, predicates=tuple(sorted({*snapshot.predicates, *predicates})))
+        impact = blast_radius(snapshot, policy, column)
+    return impact

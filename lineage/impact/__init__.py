@@ -1,0 +1,1 @@
+"""The blast radius: everything that bad data reached. Pure."""
