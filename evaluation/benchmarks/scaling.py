@@ -80,8 +80,8 @@ def _serve(size: int, connection: Connection) -> None:
                 first = number * FAN_IN + 1
                 above = [*range(first, first + FAN_IN), *([chance.randrange(first, size)] if first < size else [])]
                 parents = [dataset_urn(_name(one)) for one in dict.fromkeys(above) if one < size]
-                derived = {"x": [(parent, "x") for parent in parents[:1]]}
-                urn = estate.table(_name(number), parents, columns={"x": "DOUBLE"}, derived=derived)
+                derived = {"x": [(one, "x") for one in parents[:1]], "id": [(one, "id") for one in parents]}
+                urn = estate.table(_name(number), parents, columns={"id": "BIGINT", "x": "DOUBLE"}, derived=derived)
                 odd = number in faulty or chance.random() < 0.05
                 for days in range(DAYS):
                     share = 0.4 if odd and not days else 0.01

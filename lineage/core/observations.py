@@ -67,13 +67,17 @@ class Column(Value, frozen=True):
 
 
 class SchemaVersion(Value, frozen=True):
-    """Written at `at`, and still current when ingestion saw it at `seen_until`. DataHub's version 0 is the current."""
+    """Written at `at`, and still current when ingestion saw it at `seen_until`, which is 0 if nobody knows.
+
+    DataHub's version 0 is the current one. `modified` is the source's own date for it, which few sources give.
+    """
 
     version: int
     at: int
     seen_until: int
     actor: str
     columns: tuple[Column, ...]
+    modified: int = 0
 
 
 class Usage(Value, frozen=True):

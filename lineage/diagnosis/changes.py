@@ -48,7 +48,7 @@ def _recorded(graph: Graph, urn: str) -> Iterator[Change]:
         for before, after in pairwise(comparable(history.schemas, at)):
             broken = [f"{column.name} {what}" for column, what, _ in breaks(before, after, platform_of(urn))]
             summary = f"The column {'; '.join(broken[:3])}" if broken else "Its columns changed"
-            yield Change(urn, "schema", min(before.seen_until, after.at), after.at, after.actor, summary)
+            yield Change(urn, "schema", min(before.seen_until or after.at, after.at), after.at, after.actor, summary)
         for operation in history.operations:
             if operation.type in ("ALTER", "DROP") and operation.at <= at:
                 summary = f"{operation.type} was run on it"

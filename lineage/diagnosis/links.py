@@ -45,10 +45,12 @@ class Place(NamedTuple):
     witness: tuple[str, int] | None = None
     # A job reached from what it writes: its inputs are reached from there too, column by column.
     beside: bool = False
+    # An asset on the way was good in every column that was profiled, so only a namesake is still a lead.
+    strict: bool = False
 
 
 def place_key(place: Place) -> tuple[object, ...]:
-    return place.asset, place.trace, place.joined, place.selects, place.witness is None, place.beside
+    return place.asset, place.trace, place.joined, place.selects, place.witness is None, place.beside, place.strict
 
 
 class Explainer:
@@ -114,7 +116,10 @@ class Explainer:
             if stopped:
                 self.stops[place.asset] = None
                 return
-            yield from self._onward(place._replace(witness=witness), follow_predicates=anomaly.column is None)
+            strict = place.strict or (place.hops > 0 and self._good_in_other_columns(place, anomaly))
+            yield from self._onward(
+                place._replace(witness=witness, strict=strict), follow_predicates=anomaly.column is None
+            )
 
         trace = ANY if anomaly.column is None else Trace(anomaly.column, exact=True)
         walk = Walk([Place(anomaly.asset, trace, timing.reading(self.findings, anomaly))], step, place_key)
@@ -166,6 +171,8 @@ class Explainer:
             return f"This kind of anomaly does not explain {target}."
         if not place.trace.covers(other.column) and not stops_builds(other, anomaly):
             return f"No column lineage leads from {other.column} to {target}."
+        if place.strict and not place.trace.exact and other.column not in (None, place.trace.column):
+            return f"Only a table path leads from {other.column} to {target}, past an asset whose columns were good."
         if needs == "join" and not place.joined:
             return f"It could explain {target} only through a join, and none lies between."
         if needs == "predicate" and not place.selects:
@@ -188,7 +195,9 @@ class Explainer:
             builds = self.findings.builds[other.asset]
             version = timing.latest(builds, read.last)
             rebuilt = timing.between(builds, other.last_good, other.onset)
-            if version and rebuilt and anomaly.last_good < version <= other.last_good:
+            # Loads of one batch are not always recorded in the order in which they ran.
+            same_batch = version and rebuilt and rebuilt[0] - read.last < read.last - version
+            if version and rebuilt and not same_batch and anomaly.last_good < version <= other.last_good:
                 return f"It began with a later build; the data that {name} read was good."
         return None
 
@@ -225,6 +234,13 @@ class Explainer:
             return True, None
         at = timing.data_time(self.findings, place.asset, seen or oks[-1])
         return False, max(filter(None, (place.witness, (place.asset, at))), key=lambda witness: witness[1])
+
+    def _good_in_other_columns(self, place: Place, anomaly: Anomaly) -> bool:
+        if anomaly.column is None or anomaly.nature not in VALUE_SIGNALS or place.trace.exact:
+            return False
+        signals = [signal for signal in self.findings.signals(place.asset) if signal.nature == anomaly.nature]
+        current = (signal.status == "ok" and (signal.seen_at or 0) > (anomaly.last_good or 0) for signal in signals)
+        return bool(signals) and all(current)
 
     def _stoppers(self, place: Place, anomaly: Anomaly, route: Route) -> list[Signal]:
         trace, natures = place.trace, route.stoppers

@@ -43,6 +43,8 @@ class Exposure(NamedTuple):
     built: int | None = None
     checked: int | None = None
     to_late_data: bool = True
+    # Nothing between has dated rows, and a table is rebuilt on time from old rows as well as from new.
+    to_stale_rows: bool = False
     # Its reader was written on time and nothing more is known, which a failed load here would not have changed.
     to_failed_load: bool = False
     # A failure after this time would have kept the assets between from being built.
@@ -59,7 +61,7 @@ def find_symptoms(findings: Findings, column: str | None) -> Symptoms:
         own = [anomaly for anomaly in own if anomaly.column is not None] or own
     symptoms = Symptoms({anomaly: without_loops((anomaly.asset, root)) for anomaly in own}, [])
     if not own:
-        symptoms = _stand_ins(findings, Exposure(root, trace))
+        symptoms = _stand_ins(findings, Exposure(root, trace, to_stale_rows=bool(findings.graph.snapshot.probes)))
     for anomaly in reported_anomalies(findings, column, explained=bool(symptoms.anomalies)):
         symptoms.anomalies[anomaly] = (root,)
     return symptoms
@@ -95,7 +97,8 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
                 missed = (signal.ok_until for signal in findings.signals(here.asset) if signal.status == "unknown")
                 dues.extend(due for due in missed if due and due > seen)
             here = _beyond(findings, here, oks)
-        if here.to_bad_data or here.to_late_data or here.to_failed_load or here.skipped_after is not None:
+        exposed = here.to_bad_data or here.to_late_data or here.to_stale_rows or here.to_failed_load
+        if exposed or here.skipped_after is not None:
             for parent in graph.parents(here.asset):
                 if graph.is_job(parent):
                     yield here._replace(asset=parent, trace=ROWS, via=None, beside=not graph.is_job(here.asset))
@@ -103,7 +106,8 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
                 yield here._replace(asset=source, trace=trace, via=job)
 
     def key(at: Exposure) -> tuple[object, ...]:
-        return at.asset, at.trace, at.direct, at.to_bad_data, at.to_late_data, at.skipped_after is None, at.beside
+        exposures = at.to_bad_data, at.to_late_data, at.to_stale_rows, at.skipped_after is None
+        return at.asset, at.trace, at.direct, exposures, at.beside
 
     walk = Walk([start], step, key)
     anomalies: dict[Anomaly, tuple[str, ...]] = {}
@@ -128,6 +132,8 @@ def _reaches(findings: Findings, anomaly: Anomaly, here: Exposure) -> bool:
         return True
     if anomaly.kind == Kind.USAGE or not here.trace.covers(anomaly.column):
         return False
+    if here.to_stale_rows and anomaly.of_rows and anomaly.kind == Kind.FRESHNESS:
+        return anomaly.ended is None
     late = here.to_late_data or (here.to_failed_load and anomaly.kind == Kind.JOB_FAILED)
     if not (late if anomaly.nature in LATE else here.to_bad_data):
         return False
@@ -158,6 +164,7 @@ def _beyond(findings: Findings, here: Exposure, oks: list[Signal]) -> Exposure:
         direct=False,
         to_bad_data=here.to_bad_data and unseen,
         to_late_data=here.to_late_data and unseen and not on_time,
+        to_stale_rows=here.to_stale_rows and not any(one.of_rows and one.kind == Kind.FRESHNESS for one in oks),
         to_failed_load=here.to_late_data and seen is None and not any(signal.of_rows for signal in oks),
         built=built or here.built,
         checked=max(filter(None, (checked, here.checked)), default=None),

@@ -116,13 +116,13 @@ def _leaves_questions(subject: Subject) -> bool:
     signals = [signal for signal in own_signals(subject) if signal.kind != Kind.USAGE]
     if any(signal.anomalies for signal in signals) or (subject.urn == snapshot.root and snapshot.reports):
         return True
-    if subject.probe is None:
-        return True
     table = dated(subject)
-    overdue = table is not None and not (table.is_current and table.meets_sla)
+    if table is None:
+        return True
+    overdue = not (table.is_current and table.meets_sla)
     # Until it has a history, many nulls can be judged only against its parents'.
     unsettled = len(subject.probes) < policy.min_history
-    nulls = any((column.null_share or 0) > CAUTION * policy.null_rate.min_jump for column in subject.probe.columns)
+    nulls = any((column.null_share or 0) > CAUTION * policy.null_rate.min_jump for column in table.probe.columns)
     return overdue or (unsettled and nulls)
 
 

@@ -29,8 +29,8 @@ class Dated:
         policy = subject.policy.signals
         days = [period.day for period in probe.periods]
         gaps = [after - before for before, after in pairwise(days)]
-        by_day = is_dated_by_day(probe.periods)
-        monthly = by_day and all(moment(day).day == 1 for day in days)
+        by_day = is_dated_by_day(probe.periods) if days else newest % DAY == 0
+        monthly = by_day and all(moment(day).day == 1 for day in days or [newest])
         rhythm = find_rhythm(days, max(policy.min_history, policy.freshness.min_updates))
         grain = max(min(gaps, default=DAY), 31 * DAY if monthly else DAY)
         self.pause = max(grain, rhythm.dues[-1] - days[-1] if rhythm else max(gaps, default=DAY))

@@ -81,7 +81,7 @@ def _anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) 
                 nature=KIND,
                 column=column.name,
                 onset=after.at,
-                last_good=min(before.seen_until, after.at - 1),
+                last_good=min(before.seen_until, after.at - 1) if before.seen_until else None,
                 last_bad=min(ended, subject.at),
                 ended=ended if ended <= subject.at else None,
                 evidence=(evidence,),

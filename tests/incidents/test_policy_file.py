@@ -80,4 +80,4 @@ def test_aliases_cannot_blow_it_up(load):
 
 
 def test_the_published_schema_is_current():
-    assert json.loads((ROOT / "docs" / "policy.schema.json").read_text()) == json_schema()
+    assert json.loads((ROOT / "docs" / "policy.schema.json").read_text()) == json.loads(json.dumps(json_schema()))

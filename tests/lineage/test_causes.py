@@ -188,3 +188,16 @@ def test_a_chain_of_five_thousand_assets_needs_no_recursion():
 def test_a_failed_job_whose_output_was_never_ingested_is_blamed_itself():
     world = World("job:load > ghost > b").describe("ghost", presence="missing").ran("job:load", {day(-1, 5): "failure"})
     assert blamed(world.diagnose("b")) == blamed(world.daily("b", until=-2).diagnose("b")) == {"dag.load": "job_failed"}
+
+
+def test_a_parent_recorded_just_after_its_child_in_the_same_batch_was_read():
+    world = World("a > b").daily("a", hour=6.2).daily("b").nulls("a", bad=TODAY).nulls("b", bad=TODAY)
+    assert blamed(world.diagnose("b")) == {"a": "null_rate"}
+
+
+def test_past_an_asset_whose_profiled_columns_were_good_only_a_namesake_is_a_lead():
+    def cause(column):
+        world = World("a > b > c").describe("b", columns=["x", "y"]).nulls("b", "y").nulls("c", bad=TODAY)
+        return blamed(world.nulls("a", column, bad=TODAY).diagnose("c"))
+
+    assert (cause("x"), cause("other")) == ({"a": "null_rate"}, {"c": "null_rate"})

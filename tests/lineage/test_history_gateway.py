@@ -161,3 +161,16 @@ def test_a_changed_model_names_the_author_of_its_last_commit(world, tmp_path):
         commit(name, world.now - hours * HOUR)
     change = world.investigate(table, repositories=repositories, base=tmp_path).causes[0].change
     assert (change.author, "By culprit" in change.summary) == ("culprit <culprit@example.com>", True)
+
+
+@pytest.mark.parametrize("source_gives_dates", [True, False])
+def test_schema_versions_that_were_loaded_together_still_explain_an_earlier_symptom(world, source_gives_dates):
+    source = world.estate.table("db.source")
+    for seconds, days, columns in ((2, 30, COLUMNS), (1, 1, {"id": "BIGINT"})):
+        world.estate.schema(source, columns, at=world.now - seconds * 1000)
+        stamp = {"time": world.now - days * DAY if source_gives_dates else 0, "actor": "urn:li:corpuser:unknown"}
+        world.estate.records[-1]["aspect"]["json"]["lastModified"] = stamp
+    reader = world.estate.table("db.reader", [source], columns=COLUMNS)
+    profile(world, reader, {"amount": {"nullProportion": 0.01}}, {"amount": {"nullProportion": 1.0}})
+    (cause,) = world.investigate(reader).causes
+    assert (cause.asset, cause.onset) == (source, iso(world.now - (DAY if source_gives_dates else 1000)))

@@ -208,3 +208,16 @@ def test_a_missing_table_or_a_spent_budget_is_unknown_with_the_reason(warehouse)
     assert ["could not be probed" in reason for reason in reasons] == [True, True]
     assert "daily_probes" in reasons[1]
     assert "could not be probed" in diagnosis.summary
+
+
+def test_a_mart_without_dates_is_as_stale_as_what_it_is_made_from(warehouse):
+    warehouse.table("raw", events())
+    for name, until in (("stale", 9), ("fresh", 0)):
+        warehouse.table(name, events(until=until), "raw")
+        warehouse.table(f"{name}_totals", [(1, 2.5), (2, 3.5)], name, columns={"zone": "INTEGER", "total": "DOUBLE"})
+    assert (warehouse.blamed("stale_totals"), warehouse.blamed("fresh_totals")) == ({"stale": "freshness"}, {})
+
+
+def test_rows_from_long_ago_can_still_lag(warehouse):
+    pipeline(warehouse, events(until=4000, days=4040), *[events(until=4009, days=4040)] * 2)
+    assert warehouse.blamed("mart") == {"staging": "freshness"}

@@ -81,9 +81,9 @@ def test_only_the_newest_sixty_days_with_rows_are_kept(store):
 
 
 def test_a_table_of_only_very_old_rows_still_has_a_newest(store):
-    store.fill("day DATE", [("1998-05-01",), ("1960-01-01",)])
+    store.fill("day DATE", [("1968-05-01",), ("1960-01-01",)])
     probe = store.verified()
-    assert (probe.newest, probe.periods) == (parse_time("1998-05-01"), ())
+    assert (probe.newest, probe.periods) == (parse_time("1968-05-01"), ())
 
 
 @pytest.mark.parametrize("columns", [COLUMNS, COLUMNS.rpartition(",")[0]])

@@ -119,7 +119,7 @@ def schema_version(aspect: Json) -> SchemaVersion:
         column_name(field["fieldPath"]): field.get("nativeDataType", "") for field in aspect["value"].get("fields", ())
     }
     columns = tuple(Column(intern(name), intern(native)) for name, native in sorted(named.items()))
-    return SchemaVersion(*written(aspect), columns)
+    return SchemaVersion(*written(aspect), columns, aspect["value"].get("lastModified", {}).get("time") or 0)
 
 
 def written(aspect: Json) -> tuple[int, int, int, str]:

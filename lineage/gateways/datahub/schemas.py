@@ -1,12 +1,13 @@
 """Earlier versions of schemas. DataHub gives one version of an aspect for each entity in a request."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from lineage.core.observations import SchemaVersion
 from lineage.core.snapshot import Gap
-from lineage.core.times import spoken
+from lineage.core.times import MINUTE, spoken
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 from lineage.gateways.datahub.entities import Entity, schema_version
 
@@ -51,7 +52,8 @@ def read_schemas(
             found[urn].append(schema)
         asking = [urn for urn, schema in older.items() if schema.version > floors[urn] and schema.at >= since]
     changed = {
-        urn: _distinct([replace(versions[0], version=0), *versions[1:]][::-1]) for urn, versions in found.items()
+        urn: _distinct(_dated([replace(versions[0], version=0), *versions[1:]][::-1]))
+        for urn, versions in found.items()
     }
     return {urn: versions for urn, versions in changed.items() if len(versions) > 1}, gaps
 
@@ -59,6 +61,15 @@ def read_schemas(
 def _read(catalog: Catalog, numbers: Mapping[str, int]) -> dict[str, SchemaVersion]:
     found = read_versions(catalog, "schemaMetadata", numbers)
     return {urn: replace(schema_version(aspect), version=numbers[urn]) for urn, aspect in found.items()}
+
+
+def _dated(versions: list[SchemaVersion]) -> list[SchemaVersion]:
+    """Versions that were loaded together, as in a backfill, were not current until they were loaded."""
+    if len(versions) < 2 or versions[-1].at - versions[0].at > MINUTE:
+        return versions
+    if all(0 < before.modified < after.modified <= after.at for before, after in pairwise(versions)):
+        return [replace(one, at=one.modified, seen_until=one.modified) for one in versions]
+    return [replace(one, seen_until=0) for one in versions]
 
 
 def _distinct(versions: Sequence[SchemaVersion]) -> tuple[SchemaVersion, ...]:

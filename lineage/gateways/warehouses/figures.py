@@ -10,7 +10,7 @@ from lineage.core.times import DAY
 from lineage.gateways.warehouses.scan import BUCKET, FIRST, FUTURE, LAST, OLD, ROWS, UNDATED, Figure, Scan
 from lineage.gateways.warehouses.session import Row
 
-MOST_PERIODS = 60
+MOST_PERIODS, MOST_YEARS = 60, 10
 DIGITS = 9
 
 
@@ -23,7 +23,9 @@ class Figures:
         keyed = {self._bucket(row): row for row in answer}
         whole = keyed.pop("", None)
         self._buckets = [keyed[key] for key in sorted(keyed)] if scan.clock else list(answer)
-        self._days = [keyed[key] for key in sorted(keyed) if key not in (UNDATED, OLD, FUTURE)][-MOST_PERIODS:]
+        days = sorted(keyed.keys() - {UNDATED, OLD, FUTURE})[-MOST_PERIODS:]
+        # A stray row from long before the rest would pass for a normal pause.
+        self._days = [keyed[day] for day in days if int(days[-1][:4]) - int(day[:4]) <= MOST_YEARS]
         self._old, self._future = ([keyed[key]] if key in keyed else [] for key in (OLD, FUTURE))
         self._distinct = self._distinct_in(whole) if whole else {column.name: 0 for column in scan.counted}
         self._distinct.update(zip((column.name for column in scan.counted), totals, strict=False))

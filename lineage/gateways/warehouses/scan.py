@@ -14,7 +14,7 @@ from lineage.gateways.warehouses.queries import all_of, select
 from lineage.gateways.warehouses.tables import Table, TableColumn
 
 # Bounds the answer: older rows share one bucket.
-MOST_DAYS = 3660
+MOST_DAYS = 20_000
 # Buckets are dates, and no row's own day can be one of these.
 UNDATED, OLD, FUTURE = "1900-01-01", "1900-01-02", "1900-01-03"
 # A figure's kind, and the column or the check that it is of.
