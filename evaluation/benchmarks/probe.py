@@ -1,9 +1,12 @@
 """A whole probe against one hand-written aggregate of the same figures, each with a connection of its own."""
 
+import sqlite3
 import tempfile
 import time
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -16,7 +19,7 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
 
 TARGET = 1.5
-ROUNDS = 5
+ROUNDS = {"DuckDB": 5, "SQLite": 2}
 START, DAYS = parse_time("2025-01-01"), 365
 RULE = AssetRule("trips", checks=(Check(column="fare", range=Range(min=0, max=90)),))
 QUIET = "SET enable_progress_bar = false;"
@@ -27,7 +30,7 @@ VALUES = """
     CASE i % 4 WHEN 0 THEN 'card' WHEN 1 THEN 'cash' WHEN 2 THEN 'app' END AS payment
 """
 BY_HAND = """
-    SELECT CAST(picked_up_at AS DATE), COUNT(*), MIN(picked_up_at), MAX(picked_up_at),
+    SELECT {day}, COUNT(*), MIN(picked_up_at), MAX(picked_up_at),
         COUNT(picked_up_at), COUNT(payment),
         COUNT(id), AVG(id), MIN(id), MAX(id), COUNT(driver_id), AVG(driver_id), MIN(driver_id), MAX(driver_id),
         COUNT(fare), AVG(fare), MIN(fare), MAX(fare), COUNT(tip), AVG(tip), MIN(tip), MAX(tip),
@@ -36,27 +39,48 @@ BY_HAND = """
 """
 
 
-def measure(rows: int = 10_000_000) -> list[Measurement]:
+def measure(rows: int, engine: str) -> list[Measurement]:
     with tempfile.TemporaryDirectory(prefix="headwater-bench-") as folder:
-        path = Path(folder, "taxi.duckdb")
-        trips = f"SELECT {VALUES}, epoch_ms({START} + i * {DAYS * DAY // rows}) AS picked_up_at FROM range({rows}) r(i)"
+        path = Path(folder, "taxi.db")
+        _fill(path, rows, engine)
+        return [_compare(path, rows, engine)]
+
+
+def _fill(path: Path, rows: int, engine: str) -> None:
+    at = f"({START} + i * {DAYS * DAY // rows})"
+    if engine == "DuckDB":
         with duckdb.connect(path) as connection:
+            trips = f"SELECT {VALUES}, epoch_ms({at}) AS picked_up_at FROM range({rows}) r(i)"
             connection.execute(f"{QUIET} CREATE TABLE trips AS {trips}")
-        return [_compare(path, rows)]
+        return
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(f"""
+            CREATE TABLE trips (id INT, driver_id INT, fare REAL, tip REAL, payment TEXT, picked_up_at TIMESTAMP);
+            WITH RECURSIVE r(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM r LIMIT {rows})
+            INSERT INTO trips SELECT {VALUES}, datetime({at} / 1000, 'unixepoch') FROM r
+        """)
 
 
-def _compare(path: Path, rows: int) -> Measurement:
-    warehouse = WarehousePolicy(platform="duckdb", url=f"duckdb:///{path}")
-    asset, now = Asset("urn:li:dataset:(urn:li:dataPlatform:duckdb,taxi.main.trips,PROD)"), START + DAYS * DAY
+def _by_hand(path: Path, engine: str) -> list[Any]:
+    if engine == "DuckDB":
+        with duckdb.connect(path, read_only=True) as connection:
+            return connection.execute(QUIET + BY_HAND.format(day="CAST(picked_up_at AS DATE)")).fetchall()
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute(BY_HAND.format(day="date(picked_up_at)")).fetchall()
+
+
+def _compare(path: Path, rows: int, engine: str) -> Measurement:
+    platform = engine.lower()
+    warehouse = WarehousePolicy(platform=platform, url=f"{platform}:///{path}")
+    asset, now = Asset(f"urn:li:dataset:(urn:li:dataPlatform:{platform},taxi.main.trips,PROD)"), START + DAYS * DAY
     probing, by_hand = [], []
     # In turns and the best of each, so that other work on the machine weighs on neither.
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS[engine]):
         started = time.perf_counter()
         with Prober(Limits(probe_timeout=timedelta(hours=1))) as prober:
             probe = prober.probe(warehouse, asset.urn, asset, RULE, at=now, now=now)
         probed = time.perf_counter()
-        with duckdb.connect(path, read_only=True) as connection:
-            days = connection.execute(QUIET + BY_HAND).fetchall()
+        days = _by_hand(path, engine)
         probing.append(probed - started)
         by_hand.append(time.perf_counter() - probed)
         expected = (rows, [sum(day[-1] for day in days)], max(days)[1])
@@ -64,7 +88,7 @@ def _compare(path: Path, rows: int) -> Measurement:
         if found != expected:
             raise RuntimeError(probe.failure or f"The probe found {found}, and the hand-written query {expected}.")
     return Measurement(
-        name=f"Probe of {rows:,} rows in DuckDB",
+        name=f"Probe of {rows:,} rows in {engine}",
         value=min(probing),
         baseline_name="one hand-written aggregate",
         baseline=min(by_hand),

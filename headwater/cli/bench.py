@@ -13,7 +13,8 @@ from headwater.cli.output import json_option, print_json
 
 BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
     "scaling": lambda scale: scaling.measure(100_000 // scale, report),
-    "probe": lambda scale: probe.measure(10_000_000 // scale),
+    "probe": lambda scale: probe.measure(10_000_000 // scale, "DuckDB"),
+    "probe-sqlite": lambda scale: probe.measure(10_000_000 // scale, "SQLite"),
 }
 
 

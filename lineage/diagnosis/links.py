@@ -116,7 +116,7 @@ class Explainer:
             if stopped:
                 self.stops[place.asset] = None
                 return
-            strict = place.strict or (place.hops > 0 and self._good_in_other_columns(place, anomaly))
+            strict = place.strict or (place.hops > 0 and self._good_in_other_columns(place, anomaly, route))
             yield from self._onward(
                 place._replace(witness=witness, strict=strict), follow_predicates=anomaly.column is None
             )
@@ -144,7 +144,8 @@ class Explainer:
                 yield onward._replace(asset=parent, trace=ROWS, beside=not graph.is_job(place.asset))
         if not place.beside:
             joined = place.joined or len(graph.inputs(place.asset)) > 1
-            for source, job, trace in graph.sources(place.asset, place.trace):
+            followed = Trace(place.trace.column, exact=True) if place.strict and place.trace.column else place.trace
+            for source, job, trace in graph.sources(place.asset, followed):
                 yield onward._replace(asset=source, via=job, trace=trace, joined=joined)
             for source, job in graph.inputs(place.asset).items() if follow_predicates else ():
                 for column in graph.predicates(source, place.asset):
@@ -235,10 +236,9 @@ class Explainer:
         at = timing.data_time(self.findings, place.asset, seen or oks[-1])
         return False, max(filter(None, (place.witness, (place.asset, at))), key=lambda witness: witness[1])
 
-    def _good_in_other_columns(self, place: Place, anomaly: Anomaly) -> bool:
-        if anomaly.column is None or anomaly.nature not in VALUE_SIGNALS or place.trace.exact:
-            return False
-        signals = [signal for signal in self.findings.signals(place.asset) if signal.nature == anomaly.nature]
+    def _good_in_other_columns(self, place: Place, anomaly: Anomaly, route: Route) -> bool:
+        natures = route.stoppers & VALUE_SIGNALS
+        signals = [signal for signal in self.findings.signals(place.asset) if signal.nature in natures]
         current = (signal.status == "ok" and (signal.seen_at or 0) > (anomaly.last_good or 0) for signal in signals)
         return bool(signals) and all(current)
 

@@ -201,3 +201,10 @@ def test_past_an_asset_whose_profiled_columns_were_good_only_a_namesake_is_a_lea
         return blamed(world.nulls("a", column, bad=TODAY).diagnose("c"))
 
     assert (cause("x"), cause("other")) == ({"a": "null_rate"}, {"c": "null_rate"})
+
+
+def test_a_column_that_nobody_profiles_does_not_lead_a_failed_run_past_a_good_asset():
+    world = World("a > b > c > d").describe("c", columns=["id", "x"])
+    world.maps("a", "b", id="id", x="x").maps("c", "d", id="id", x="x")
+    world.nulls("a", bad=[-1, 0]).nulls("c").ran("d", {day(-1, 8): "success", day(0, 8): "failure"})
+    assert blamed(world.diagnose("d")) == {"d": "job_failed"}

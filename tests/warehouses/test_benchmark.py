@@ -1,5 +1,8 @@
+import pytest
+
 from evaluation.benchmarks.probe import measure
 
 
-def test_the_benchmark_runs_a_probe_that_agrees_with_its_baseline():
-    assert [one.name for one in measure(5000)] == ["Probe of 5,000 rows in DuckDB"]
+@pytest.mark.parametrize("engine", ["DuckDB", "SQLite"])
+def test_the_benchmark_runs_a_probe_that_agrees_with_its_baseline(engine):
+    assert [one.name for one in measure(5000, engine)] == [f"Probe of 5,000 rows in {engine}"]
