@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from django.core.management import call_command
 
 from approvals import chain
 from approvals.models import AuditEntry
@@ -47,6 +46,6 @@ def test_a_diagnosis_and_a_blast_radius_open_whole():
 @pytest.mark.django_db
 def test_an_audit_chain_still_verifies(settings):
     settings.HEADWATER_AUDIT_KEY = "a key for stored formats"
-    call_command("loaddata", STORED / "audit.json", verbosity=0)
+    AuditEntry.objects.bulk_create(AuditEntry(id=row["pk"], **row["fields"]) for row in stored("audit.json"))
     assert chain.verify(stored("audit.json")[-1]["fields"]["hash"]).outcome == "intact"
     assert AuditEntry.objects.count() == 3
