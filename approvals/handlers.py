@@ -1,6 +1,6 @@
 """What the executor is handed. It knows nothing of what an effect means."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 
 from msgspec import Struct
@@ -18,26 +18,40 @@ class Skip(Struct, frozen=True):
     reason: str
 
 
-class Handler(Struct, frozen=True, kw_only=True):
-    """For one type of effect. Both functions run outside any transaction."""
-
-    send: Callable[[Effect], Result | Skip | None]
-    # Whether the target shows the effect; a Result means yes. It is also asked after a send that may not have arrived.
-    read_back: Callable[[Effect], Result | bool]
-    # The longest that `send` can take.
+class Manner(Struct, frozen=True, kw_only=True):
+    # The longest that `send` can go on writing once its worker has lost its lease.
     timeout: timedelta = timedelta(seconds=30)
+    # The longest that `send` can take, if that is more.
+    patience: timedelta = timedelta(0)
     # How long after `send` has given up its last request may still arrive. By default, as long as its lease lasts.
     linger: timedelta | None = None
     # If False, a send that cannot be read back fails the plan instead of being sent again.
     repeatable: bool = True
 
 
+class Handler(Manner, frozen=True, kw_only=True):
+    """For one type of effect. Both functions run outside any transaction."""
+
+    send: Callable[[Effect], Result | Skip | None]
+    # Whether the target shows the effect; a Result means yes. It is also asked after a send that may not have arrived.
+    read_back: Callable[[Effect], Result | bool]
+
+
+class BatchHandler(Manner, frozen=True, kw_only=True):
+    """Takes up to `size` neighbouring effects that differ only in their targets, and answers for each in order."""
+
+    send: Callable[[Sequence[Effect]], Sequence[Result | Skip | None]]
+    read_back: Callable[[Sequence[Effect]], Sequence[Result | bool]]
+    size: int
+
+
 class Hooks(Struct, frozen=True, kw_only=True):
     # By effect type.
-    handlers: Mapping[str, Handler]
+    handlers: Mapping[str, Handler | BatchHandler]
     # Why the plan's subject no longer stands, or None. Asked in the transaction that commits each attempt.
     objection: Callable[[Plan], str | None]
-    # Called in the transaction in which the executor ends a plan, whatever its last state.
+    # Called in the transactions in which the executor starts a plan, and ends it, whatever its last state.
+    started: Callable[[Plan], None] = lambda plan: None
     finished: Callable[[Plan], None] = lambda plan: None
     # Called before the plan's row is locked. Lock here what your services lock before they call ours.
     lock: Callable[[Plan], object] = lambda plan: None

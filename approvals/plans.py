@@ -30,6 +30,7 @@ class Change(Struct, frozen=True):
     type: str
     target: str
     content: Any
+    fallback: bool = False
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
@@ -144,7 +145,11 @@ def _remainder(plan: Plan) -> Proposal:
         title=plan.title,
         summary=plan.summary,
         topic=plan.topic,
-        effects=tuple(Change(each.type, each.target, each.content) for each in plan.effects.all() if not each.done),
+        effects=tuple(
+            Change(each.type, each.target, each.content, each.fallback)
+            for each in plan.effects.all()
+            if each.fallback or not each.done
+        ),
         domains=frozenset(plan.domains),
         ml=plan.ml,
     )
@@ -190,6 +195,7 @@ def _effects(plan: Plan, changes: Iterable[Change]) -> list[Effect]:
             type=storable_text(change.type),
             target=storable_text(change.target),
             content={} if change.content is None else storable(change.content),
+            fallback=change.fallback,
         )
         for position, change in enumerate(changes)
     ]

@@ -156,6 +156,8 @@ class Effect(models.Model):
     type = models.TextField()
     target = models.TextField()
     content = models.JSONField()
+    # Sent only if the plan fails after it has sent something.
+    fallback = models.BooleanField(default=False)
 
     state = models.CharField(max_length=16, choices=EffectState, default=EffectState.PENDING)
     attempts = models.PositiveIntegerField(default=0)
@@ -194,7 +196,7 @@ class Effect(models.Model):
 
     @property
     def proposed(self) -> list[object]:
-        return [self.position, self.type, self.target, self.content]
+        return [self.position, self.type, self.target, self.content, *(["fallback"] if self.fallback else [])]
 
 
 def hash_effects(effects: Iterable[Effect]) -> str:

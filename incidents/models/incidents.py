@@ -72,6 +72,10 @@ class Incident(StateMachine):
     requesters = ArrayField(models.BigIntegerField(), default=list)
     # Counts what people have asked of it. A diagnosis begun in an earlier round is out of date.
     round = models.PositiveIntegerField(default=1)
+    fix = models.ForeignKey("FixRecord", models.PROTECT, null=True, related_name="+")
+    # What we wrote that DataHub no longer shows; and when the sweep next has that checked.
+    drift = models.JSONField(default=list)
+    reconcile_at = models.DateTimeField(null=True, db_index=True)
 
     class Meta:
         indexes = [
@@ -101,6 +105,10 @@ class Incident(StateMachine):
     def key(self) -> str:
         """Its name as the subject of plans and the topic of audit entries."""
         return f"{KEY_PREFIX}{self.pk}"
+
+    def subject(self, *parts: object) -> str:
+        """The subject of its plans of one sort, which replace each other and run in order."""
+        return "/".join((self.key, *map(str, parts)))
 
     @property
     def name(self) -> str:
@@ -133,4 +141,5 @@ class Incident(StateMachine):
 
 
 def incident_id(key: str) -> int | None:
-    return int(key.removeprefix(KEY_PREFIX)) if key.startswith(KEY_PREFIX) else None
+    """From its key, or from the subject of one of its plans."""
+    return int(key.removeprefix(KEY_PREFIX).partition("/")[0]) if key.startswith(KEY_PREFIX) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -67,6 +67,10 @@ class AssetRule(Section, frozen=True):
     critical: Annotated[bool | None, Meta(description="Its rank in a blast radius. Default: by its tags.")] = None
     probe: Annotated[bool | None, Meta(description="False keeps probes away from it.")] = None
     checks: tuple[Check, ...] = ()
+    build: Annotated[
+        Literal["full", "incremental", "live"] | None,
+        Meta(description="Whether each run replaces all its rows, adds to them, or it stores none. Default: inferred."),
+    ] = None
 
     def matches(self, asset: Asset) -> bool:
         """A table name matches whole parts from the end, so `orders` is neither `stg_orders` nor `orders_v2`."""

@@ -17,4 +17,5 @@ class Limits(Section, frozen=True):
     catalog_timeout: Annotated[timedelta, Meta(description="For one request to DataHub.")] = timedelta(seconds=30)
     probe_concurrency: Annotated[int, Meta(ge=1, le=32, description="Probes at once, per walk.")] = 2
     incidents_per_watch: Annotated[int, Meta(ge=1, description="Further causes wait for its next run.")] = 20
+    step_timeout: Annotated[timedelta, Meta(description="A slower recovery step is stopped.")] = timedelta(hours=1)
     probe_timeout: Annotated[timedelta, Meta(description="A slower probe is cancelled.")] = timedelta(seconds=60)

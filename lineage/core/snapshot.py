@@ -34,6 +34,8 @@ class Asset(Value, frozen=True):
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
+    # How dbt builds it, such as `table` or `incremental`.
+    materialization: str = ""
 
     @property
     def type(self) -> str:

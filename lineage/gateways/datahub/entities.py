@@ -42,6 +42,7 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     is_view: bool = False
     dbt_id: str = ""
     dbt_file: str = ""
+    materialization: str = ""
     ingested_at: int | None = None
     # The current schema, numbered as it will be once there is a newer one.
     schema: SchemaVersion | None = None
@@ -103,6 +104,7 @@ def _entity(urn: str, aspects: Json) -> Entity:
         schema=schema,
         labels=tuple(_labels(aspects)),
         dbt_file=properties.get("dbt_file_path", ""),
+        materialization=properties.get("materialization", ""),
         is_view=properties.get("materialization") in LIVE or "View" in value("subTypes", "typeNames"),
         dbt_id=properties.get("dbt_unique_id", ""),
         ingested_at=max(filter(None, stamps), default=None),

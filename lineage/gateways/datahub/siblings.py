@@ -42,6 +42,7 @@ def _asset(members: list[Entity]) -> Asset:
         is_view=any(entity.is_view for entity in live),
         dbt_id=min((entity.dbt_id for entity in live if entity.dbt_id), default=""),
         dbt_file=next((entity.dbt_file for entity in live if entity.dbt_id.startswith("model.")), ""),
+        materialization=next((entity.materialization for entity in live if entity.materialization), ""),
         out_of_service=first.out_of_service,
         owners=tuple(sorted({owner for entity in live for owner in entity.owners})),
         domains=tuple(sorted({domain for entity in live for domain in entity.domains})),

@@ -1,0 +1,17 @@
+from django.db import models
+from django.utils import timezone
+
+from incidents.models.diagnoses import DiagnosisRecord
+from incidents.models.incidents import Incident
+
+
+class FixRecord(models.Model):
+    """What came of drafting a fix for one diagnosis: a diff, or why there is none."""
+
+    incident = models.ForeignKey(Incident, models.PROTECT, related_name="fixes")
+    diagnosis = models.ForeignKey(DiagnosisRecord, models.PROTECT, related_name="fixes")
+    result = models.JSONField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"fix {self.pk}"

@@ -1,0 +1,1 @@
+"""Drafting the change to a SQL file that would cure a cause. Pure."""

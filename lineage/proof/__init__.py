@@ -1,0 +1,1 @@
+"""Whether an asset that bad data reached is clean again. Pure."""
