@@ -98,6 +98,12 @@ def backoff(attempts: int) -> timedelta:
     return min(delay, longest)
 
 
+def is_last(lease: Lease, error: Exception, passing: Faults) -> bool:
+    """Whether `run`, with the usual number of attempts, would give up on this error."""
+    most: int = settings.HEADWATER_RETRY_ATTEMPTS
+    return not isinstance(error, (*ALWAYS_PASSING, *passing)) or lease.work.attempts >= most
+
+
 def describe(error: Exception) -> str:
     """An error with a `code` was written for people; any other needs its type to make sense."""
     plain = isinstance(error, PassingFault | NotYet) or isinstance(getattr(error, "code", None), str)
