@@ -1,0 +1,1 @@
+"""Checksummed copies of warehouse tables. People call them snapshots; here that word is taken."""

@@ -1,0 +1,85 @@
+"""DuckDB tables. A copy is a database file of its own, the one format that keeps every type exact."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from lineage.gateways.backups.store import BackupError
+from lineage.gateways.backups.table import OpenTable, parts, plain, quote
+from lineage.gateways.warehouses.address import Address
+
+LOCK_SECONDS = 30.0
+# The last two are how a connection in this very process shows.
+LOCKED = ("Could not set lock", "with a different configuration", "Unique file handle conflict")
+CONFIG = ("autoinstall_known_extensions", "autoload_known_extensions")
+ALIAS = "headwater_snapshot"
+
+
+def connect(address: Address, *, write: bool) -> duckdb.DuckDBPyConnection:
+    """A writer has the file to itself, and a reader keeps writers out, so each waits its turn."""
+    path = address.file(address.url.database or "")
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            connection = duckdb.connect(path, read_only=not write, config=dict.fromkeys(CONFIG, False))
+            break
+        except duckdb.Error as error:
+            if not any(mark in str(error) for mark in LOCKED):
+                raise
+            if time.monotonic() > deadline:
+                raise BackupError(f"Another process has kept {path.name} locked for {LOCK_SECONDS:g} s.") from None
+            time.sleep(0.05)
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+class DuckTable(OpenTable):
+    backend = "duckdb"
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, warehouse: str, quoted: str) -> None:
+        super().__init__(warehouse, quoted)
+        self.connection = connection
+        named = "FROM duckdb_tables() WHERE database_name = ? AND schema_name = ? AND table_name = ?"
+        if not connection.execute(f"SELECT 1 {named}", parts(quoted)).fetchall():
+            raise BackupError(f"{plain(quoted)} is not a table that stores rows.")
+        self.columns = tuple((row[0], row[1]) for row in connection.execute(f"DESCRIBE {quoted}").fetchall())
+
+    def dump(self, path: Path) -> int:
+        with self.attached(path, "READ_WRITE") as copy:
+            count: int = self.connection.execute(f"CREATE TABLE {copy} AS FROM {self.quoted}").fetchall()[0][0]
+        return count
+
+    def hashes(self) -> Iterator[bytes]:
+        return self.hashes_of(self.quoted)
+
+    def saved_hashes(self, path: Path) -> Iterator[bytes]:
+        with self.attached(path) as copy:
+            yield from self.hashes_of(copy)
+
+    def hashes_of(self, table: str) -> Iterator[bytes]:
+        # With its length before each value, no two rows read the same.
+        texts = (f"CAST({quote(name)} AS VARCHAR)" for name, _ in self.columns)
+        row = ", ".join(f"COALESCE(strlen({text}) || ':' || {text}, '-')" for text in texts)
+        result = self.connection.execute(f"SELECT unhex(sha256(concat({row}))) FROM {table}")
+        while batch := result.fetchmany(10_000):
+            yield from (one for (one,) in batch)
+
+    @contextmanager
+    def attached(self, path: Path, mode: str = "READ_ONLY") -> Iterator[str]:
+        literal = str(path).replace("'", "''")
+        # Small blocks, or the copy of a small table would take most of a megabyte.
+        options = f"{mode}, BLOCK_SIZE 16384" if mode == "READ_WRITE" else mode
+        self.connection.execute(f"ATTACH '{literal}' AS {ALIAS} (TYPE duckdb, {options})")
+        try:
+            yield f"{ALIAS}.main.rows"
+        finally:
+            self.connection.execute(f"DETACH {ALIAS}")
+
+
+@contextmanager
+def open_duck(address: Address, quoted: str) -> Iterator[DuckTable]:
+    with closing(connect(address, write=False)) as connection:
+        yield DuckTable(connection, address.policy.name, quoted)

@@ -1,0 +1,100 @@
+"""Postgres tables. A copy is COPY's text, as in pg_dump, compressed."""
+
+import gzip
+import hashlib
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from lineage.gateways.backups.store import BackupError
+from lineage.gateways.backups.table import OpenTable, plain, quote
+from lineage.gateways.warehouses.address import Address
+from lineage.gateways.warehouses.engines import Pool
+
+# So that a value is always the same text, whatever the login's own settings.
+SETTINGS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "lc_monetary": "C",
+    "search_path": "pg_catalog",
+    # Fail, where a row policy would hide rows.
+    "row_security": "off",
+    "lock_timeout": "30s",
+}
+COLUMNS = """
+    SELECT attname, format_type(atttypid, atttypmod), attgenerated <> '' FROM pg_attribute
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+CASCADES = """
+    SELECT conrelid::regclass::text FROM pg_constraint
+    WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd') AND conrelid <> confrelid
+    AND (confrelid = %(table)s::regclass OR confrelid IN (SELECT relid FROM pg_partition_tree(%(table)s::regclass)))
+    ORDER BY 1"""
+
+
+@contextmanager
+def transaction(address: Address, seconds: float, mode: str) -> Iterator[psycopg.Connection[Any]]:
+    """Rolled back unless the caller commits."""
+    with closing(Pool(address, seconds)) as pool, closing(pool.connect()) as pooled:
+        connection: psycopg.Connection[Any] = pooled.driver_connection  # type: ignore[assignment]
+        connection.rollback()
+        connection.execute(f"SET TRANSACTION {mode}")
+        limit = min(math.ceil(seconds * 1000), 2**31 - 1)
+        for name, value in {**SETTINGS, "statement_timeout": limit}.items():
+            connection.execute(f"SET LOCAL {name} TO '{value}'")
+        yield connection
+
+
+class PostgresTable(OpenTable):
+    backend = "postgres"
+
+    def __init__(self, connection: psycopg.Connection[Any], warehouse: str, quoted: str) -> None:
+        super().__init__(warehouse, quoted)
+        self.connection = connection
+        kind = "SELECT relkind::text, EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) FROM pg_class c"
+        found = connection.execute(f"{kind} WHERE oid = %s::regclass", [quoted]).fetchone()
+        if found not in (("r", False), ("p", False), ("p", True)):
+            raise BackupError(f"{plain(quoted)} is not an ordinary or a partitioned table.")
+        described = connection.execute(COLUMNS, [quoted]).fetchall()
+        self.columns = tuple((name, kind) for name, kind, _ in described)
+        self.stored = ", ".join(quote(name) for name, _, generated in described if not generated)
+
+    def dump(self, path: Path) -> int:
+        rows = 0
+        with gzip.open(path, "wb", compresslevel=3) as file:
+            for line in self._lines():
+                rows += 1
+                file.write(line)
+        return rows
+
+    def hashes(self) -> Iterator[bytes]:
+        return (hashlib.sha256(line).digest() for line in self._lines())
+
+    def saved_hashes(self, path: Path) -> Iterator[bytes]:
+        with gzip.open(path) as file:
+            yield from (hashlib.sha256(line).digest() for line in file)
+
+    def obstacle(self) -> str | None:
+        if child := self.connection.execute(CASCADES, {"table": self.quoted}).fetchone():
+            return (
+                f"Replacing the rows of {plain(self.quoted)} would change {child[0]} too, through a foreign key's "
+                "ON DELETE action. Repair it with a sql step."
+            )
+        return None
+
+    def _lines(self) -> Iterator[bytes]:
+        """The server sends one row a message, with the line ends inside values escaped."""
+        with self.connection.cursor().copy(f"COPY (SELECT {self.stored} FROM {self.quoted}) TO STDOUT") as copy:
+            yield from map(bytes, copy)
+
+
+@contextmanager
+def open_postgres(address: Address, quoted: str, seconds: float) -> Iterator[PostgresTable]:
+    with transaction(address, seconds, "ISOLATION LEVEL REPEATABLE READ, READ ONLY") as connection:
+        yield PostgresTable(connection, address.policy.name, quoted)

@@ -1,0 +1,124 @@
+"""Finding a table, and opening it read-only."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+import psycopg
+
+from lineage.core.errors import AssetAmbiguous, AssetUnknown
+from lineage.core.snapshot import Asset
+from lineage.core.urns import is_asset_urn, name_of
+from lineage.gateways.backups import duck
+from lineage.gateways.backups.postgres import open_postgres
+from lineage.gateways.backups.store import BackupError
+from lineage.gateways.backups.table import OpenTable, plain
+from lineage.gateways.warehouses.address import Address, address_of
+from lineage.gateways.warehouses.engines import Pool
+from lineage.gateways.warehouses.failures import ProbeFailure, error_class, error_text
+from lineage.gateways.warehouses.files import DuckDbSession
+from lineage.gateways.warehouses.policy import WarehousePolicy, warehouse_for
+from lineage.gateways.warehouses.servers import PostgresSession
+from lineage.gateways.warehouses.tables import find_table
+
+BACKENDS = ("duckdb", "postgres")
+LOOKUP_SECONDS = 60
+# Errors about the connection, the statement or a permission. Any other may quote a row.
+QUOTABLE = (
+    psycopg.OperationalError,
+    psycopg.ProgrammingError,
+    psycopg.NotSupportedError,
+    psycopg.errors.ReadOnlySqlTransaction,
+    duckdb.IOException,
+    duckdb.CatalogException,
+    duckdb.BinderException,
+    duckdb.ParserException,
+)
+
+
+class _PatientSession(DuckDbSession):
+    def _connect(self) -> None:
+        self._connection = duck.connect(self.address, write=False)
+
+
+@contextmanager
+def reporting(address: Address) -> Iterator[None]:
+    name = address.policy.name
+    try:
+        yield
+    except (ProbeFailure, BackupError) as failure:
+        raise failure if isinstance(failure, BackupError) else BackupError(str(failure)) from None
+    except (duckdb.Error, psycopg.Error) as error:
+        if isinstance(error, QUOTABLE) and not isinstance(error, psycopg.errors.RaiseException):
+            raise BackupError(f"{name} refused: {error_text(error, address.secrets)}.") from None
+        reason = f"{name} refused ({error_class(error)}). Its message may quote a row, so it is not kept."
+        raise BackupError(reason) from None
+
+
+def address_for(warehouse: WarehousePolicy, base: Path) -> Address:
+    try:
+        return address_of(warehouse, base)
+    except ProbeFailure as failure:
+        raise BackupError(str(failure)) from None
+
+
+def locate(address: Address, name: str) -> str:
+    """The quoted name of the table that `name` means."""
+    if address.backend not in BACKENDS:
+        raise BackupError(f"Snapshots are for DuckDB and Postgres, and {address.policy.name} is neither.")
+    with reporting(address), closing(Pool(address, LOOKUP_SECONDS)) as pool:
+        duckish = address.backend == "duckdb"
+        session = (
+            _PatientSession(address, LOOKUP_SECONDS) if duckish else PostgresSession(address, LOOKUP_SECONDS, pool)
+        )
+        try:
+            with session.opened():
+                return find_table(session, name).quoted
+        except ProbeFailure as failure:
+            if " has no table " in str(failure):
+                raise AssetUnknown(str(failure)) from None
+            raise
+
+
+def locate_asset(warehouses: Sequence[WarehousePolicy], base: Path, asset: Asset) -> tuple[Address, str]:
+    if (claim := warehouse_for(warehouses, asset)) is None:
+        raise AssetUnknown(f"No entry under `warehouses` holds {name_of(asset.urn)}.")
+    address = address_for(claim[0], base)
+    return address, locate(address, claim[0].local_name(claim[1]) or "")
+
+
+def locate_named(warehouses: Sequence[WarehousePolicy], base: Path, name: str) -> tuple[Address, str]:
+    """By URN, or by its name in the one DuckDB or Postgres warehouse that has it. No catalog is asked."""
+    if is_asset_urn(name):
+        return locate_asset(warehouses, base, Asset(name))
+    found = []
+    for warehouse in warehouses:
+        if not warehouse.url.startswith((*BACKENDS, "$")):
+            continue
+        if (address := address_for(warehouse, base)).backend in BACKENDS:
+            try:
+                found.append((address, locate(address, name.removeprefix(f"{warehouse.instance}."))))
+            except AssetUnknown:
+                continue
+    if len(found) > 1:
+        candidates = [f"{plain(quoted)} in {address.policy.name}" for address, quoted in found]
+        raise AssetAmbiguous(f"{name} could be {' or '.join(candidates)}. Give its URN.", candidates)
+    if not found:
+        raise AssetUnknown(f"No DuckDB or Postgres warehouse in the policy file has a table {name}.")
+    return found[0]
+
+
+@contextmanager
+def open_table(address: Address, quoted: str, seconds: float) -> Iterator[OpenTable]:
+    duckish = address.backend == "duckdb"
+    with (
+        reporting(address),
+        duck.open_duck(address, quoted) if duckish else open_postgres(address, quoted, seconds) as table,
+    ):
+        yield table
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000

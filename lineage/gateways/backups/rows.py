@@ -1,0 +1,54 @@
+"""Comparing tables by their rows' hashes, in any order, and with repeated rows counted."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+import msgspec
+
+HASH_BYTES = 32
+# One pile at a time is in memory.
+PILES = 64
+
+
+class Content(msgspec.Struct, frozen=True):
+    rows: int = 0
+    total: int = 0
+
+    @property
+    def checksum(self) -> str:
+        return f"{self.total % 2**256:064x}"
+
+
+class Difference(msgspec.Struct, frozen=True):
+    kept: int
+    discarded: Content
+    brought_back: int
+
+
+def content(hashes: Iterable[bytes]) -> Content:
+    rows = total = 0
+    for one in hashes:
+        rows, total = rows + 1, total + int.from_bytes(one)
+    return Content(rows, total)
+
+
+def difference(live: Iterable[bytes], saved: Iterable[bytes]) -> Difference:
+    """What putting `saved` in the place of `live` does. A changed row is one discarded and one brought back."""
+    kept = discarded = total = brought_back = 0
+    with ExitStack() as stack:
+        piles = [stack.enter_context(tempfile.SpooledTemporaryFile(64 * 1024)) for _ in range(PILES)]
+        for side, hashes in ((b"L", live), (b"S", saved)):
+            for one in hashes:
+                piles[one[0] % PILES].write(side + one)
+        for pile in piles:
+            pile.seek(0)
+            sides: dict[bytes, Counter[bytes]] = {b"L": Counter(), b"S": Counter()}
+            while record := pile.read(1 + HASH_BYTES):
+                sides[record[:1]][record[1:]] += 1
+            lost = content((sides[b"L"] - sides[b"S"]).elements())
+            kept += sides[b"L"].total() - lost.rows
+            discarded, total = discarded + lost.rows, total + lost.total
+            brought_back += (sides[b"S"] - sides[b"L"]).total()
+    return Difference(kept, Content(discarded, total), brought_back)

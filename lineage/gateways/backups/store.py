@@ -1,0 +1,163 @@
+"""The folder of copies: for each, a file of rows and a JSON manifest. The manifest is written last."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from lineage.core.errors import LineageError
+from lineage.core.times import moment
+
+FORMAT = 1
+Backend = Literal["duckdb", "postgres"]
+SUFFIXES: dict[Backend, str] = {"duckdb": ".duckdb", "postgres": ".copy.gz"}
+
+
+class BackupError(LineageError):
+    """Its text holds neither a secret nor a row's value."""
+
+    code = "snapshot_failed"
+
+
+class Damaged(BackupError):
+    code = "snapshot_damaged"
+
+
+class Backup(msgspec.Struct, frozen=True, kw_only=True):
+    """A manifest. These are stored: add fields only with a default, which is left out."""
+
+    format: int
+    id: str
+    warehouse: str
+    backend: Backend
+    # Quoted, with its database and schema.
+    table: str
+    # In milliseconds.
+    taken_at: int
+    # `replaced` is what a restore took out of the table, so it is never restored by a plan.
+    kind: Literal["taken", "replaced"]
+    # Names and types.
+    columns: tuple[tuple[str, str], ...]
+    rows: int
+    # The SHA-256 of the file of rows.
+    checksum: str
+
+
+class _Sealed(msgspec.Struct):
+    # A changed time or kind would make a plan pick the wrong copy, so the manifest has a checksum of its own.
+    snapshot: msgspec.Raw
+    sha256: str
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def manifests(self, warehouse: str = "", table: str = "") -> list[Path]:
+        """Of one table, or of all. Each table's come oldest first."""
+        with self._reporting():
+            if not self.folder.is_dir():
+                return []
+            shelves = [self._shelf(warehouse, table)] if table else sorted(self.folder.iterdir())
+            files = (path for shelf in shelves if shelf.is_dir() for path in sorted(shelf.iterdir()))
+            return [path for path in files if path.suffix == ".json" and not path.name.startswith(".")]
+
+    def read(self, manifest: Path) -> Backup:
+        try:
+            sealed = msgspec.json.decode(manifest.read_bytes(), type=_Sealed)
+            backup = msgspec.json.decode(sealed.snapshot, type=Backup)
+        except (OSError, msgspec.DecodeError) as error:
+            raise Damaged(f"Snapshot {manifest.stem} is damaged: its manifest cannot be read.") from error
+        if backup.format > FORMAT:
+            raise BackupError(f"Snapshot {manifest.stem} is from a newer Headwater. Upgrade to use it.")
+        if hashlib.sha256(sealed.snapshot).hexdigest() != sealed.sha256 or manifest != self._path(backup, ".json"):
+            raise Damaged(f"Snapshot {manifest.stem} is damaged: its manifest was changed or moved.")
+        return backup
+
+    def get(self, warehouse: str, table: str, backup_id: str) -> Backup:
+        for manifest in self.manifests(warehouse, table):
+            if manifest.stem == backup_id:
+                return self.read(manifest)
+        raise BackupError(f"Snapshot {backup_id} is not in {self.folder}. Every machine must share that folder.")
+
+    def newest(self, warehouse: str, table: str, *, before: int) -> Backup | None:
+        """Damaged if that one is: an older one would discard more, which nobody asked for."""
+        for manifest in reversed(self.manifests(warehouse, table)):
+            if manifest.stem < _stamp(before) and not manifest.stem.endswith("-replaced"):
+                return self.read(manifest)
+        return None
+
+    def verified(self, backup: Backup) -> Path:
+        """Its file of rows."""
+        path = self._path(backup, SUFFIXES[backup.backend])
+        try:
+            checksum = _checksum(path)
+        except OSError as error:
+            raise Damaged(f"Snapshot {backup.id} is damaged: its rows cannot be read ({error.strerror}).") from error
+        if checksum != backup.checksum:
+            raise Damaged(f"Snapshot {backup.id} is damaged: its rows do not match their checksum.")
+        return path
+
+    def add(self, draft: Backup, write: Callable[[Path], int]) -> Backup:
+        """`write` fills a new file and counts its rows. Both files are on disk when this returns."""
+        name = f"{_stamp(draft.taken_at)}-{secrets.token_hex(4)}{'-replaced' if draft.kind == 'replaced' else ''}"
+        draft = msgspec.structs.replace(draft, id=name)
+        data, manifest = self._path(draft, SUFFIXES[draft.backend]), self._path(draft, ".json")
+        partial = data.with_name(f".{name}.partial")
+        with self._reporting():
+            data.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                backup = msgspec.structs.replace(draft, rows=write(partial), checksum=_checksum(partial))
+                _publish(partial, data)
+                body = msgspec.json.encode(backup)
+                partial.write_bytes(msgspec.json.encode(_Sealed(msgspec.Raw(body), hashlib.sha256(body).hexdigest())))
+                _publish(partial, manifest)
+            finally:
+                for leftover in data.parent.glob(f"{partial.name}*"):
+                    leftover.unlink()
+        return backup
+
+    def _shelf(self, warehouse: str, table: str) -> Path:
+        label = re.sub(r"[^a-z0-9_]+", "-", table.lower()).strip("-")[-60:]
+        return self.folder / f"{label}-{hashlib.sha256(msgspec.json.encode((warehouse, table))).hexdigest()[:12]}"
+
+    def _path(self, backup: Backup, suffix: str) -> Path:
+        return self._shelf(backup.warehouse, backup.table) / f"{backup.id}{suffix}"
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise BackupError(f"The snapshot folder {self.folder} cannot be used: {error.strerror}.") from error
+
+
+def _stamp(at: int) -> str:
+    return moment(at).strftime("%Y%m%dT%H%M%S%f")[:-3] + "Z"
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _publish(partial: Path, path: Path) -> None:
+    # These are whole tables: the folder's group may read them, and nobody else.
+    partial.chmod(0o640)
+    _flush(partial)
+    partial.rename(path)
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

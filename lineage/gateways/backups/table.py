@@ -1,0 +1,72 @@
+"""A warehouse table, open for copying."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+from lineage.gateways.backups.rows import Difference, difference
+from lineage.gateways.backups.store import FORMAT, Backend, Backup, BackupError, Store
+
+
+def parts(quoted: str) -> list[str]:
+    return [part.replace('""', '"') for part in re.findall(r'"((?:[^"]|"")*)"', quoted)]
+
+
+def plain(quoted: str) -> str:
+    return ".".join(parts(quoted))
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class OpenTable(ABC):
+    """All its methods see the table as it was at one moment."""
+
+    backend: Backend
+    columns: tuple[tuple[str, str], ...]
+
+    def __init__(self, warehouse: str, quoted: str) -> None:
+        self.warehouse, self.quoted = warehouse, quoted
+
+    @abstractmethod
+    def dump(self, path: Path) -> int:
+        """Copies the rows into a new file, and counts them."""
+
+    @abstractmethod
+    def hashes(self) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def saved_hashes(self, path: Path) -> Iterator[bytes]: ...
+
+    def obstacle(self) -> str | None:
+        """Why replacing its rows would do harm."""
+        return None
+
+    def save(self, store: Store, at: int, *, replaced: bool = False) -> Backup:
+        draft = Backup(
+            format=FORMAT,
+            id="",
+            warehouse=self.warehouse,
+            backend=self.backend,
+            table=self.quoted,
+            taken_at=at,
+            kind="replaced" if replaced else "taken",
+            columns=self.columns,
+            rows=0,
+            checksum="",
+        )
+        return store.add(draft, self.dump)
+
+    def compare(self, backup: Backup, path: Path) -> Difference:
+        """What restoring would do. BackupError if it cannot be done."""
+        if backup.columns != self.columns:
+            changed = sorted({name for name, _ in set(backup.columns) ^ set(self.columns)})
+            raise BackupError(
+                f"The columns of {plain(self.quoted)} have changed since snapshot {backup.id} "
+                f"({', '.join(changed) or 'their order'}), and a restore replaces only rows."
+            )
+        if obstacle := self.obstacle():
+            raise BackupError(obstacle)
+        return difference(self.hashes(), self.saved_hashes(path))
