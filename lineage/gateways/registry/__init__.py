@@ -1,0 +1,1 @@
+"""The model registry, read-only."""

@@ -1,0 +1,119 @@
+"""Which versions of a registered model are clean, which are suspect, and the evidence for it."""
+
+import shlex
+
+from msgspec import Struct
+
+from lineage.core.evidence import Evidence
+from lineage.core.registry import HeldModel, Rollback, Version
+from lineage.core.reproduce import _ours as show_route
+from lineage.core.times import iso, spoken
+
+SOURCE = "MLflow"
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    """A held model's registry, seen from one recall."""
+
+    urn: str
+    held: HeldModel
+    last_good: int | None
+    onset: int
+    inputs_clean_since: int | None
+    rollbacks: tuple[Rollback, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.held.registered.name
+
+    def version(self, number: int) -> Version | None:
+        return self.held.registered.versions.get(number)
+
+    def predates(self, number: int) -> Evidence | None:
+        version = self.version(number)
+        if not version or not version.run or self.last_good is None:
+            return None
+        if version.trained_by is None or version.trained_by >= self.last_good:
+            return None
+        summary = (
+            f"The run that trained version {number} of {self.name} ended at {spoken(version.trained_by)}, "
+            f"and the data was still good at {spoken(self.last_good)}."
+        )
+        return self._of_run(version, "end_time", version.trained_by, f"before {iso(self.last_good)}", summary)
+
+    def retrained(self, number: int) -> Evidence | None:
+        version, clean = self.version(number), self.inputs_clean_since
+        if not version or not version.ready or not version.run or clean is None:
+            return None
+        started = version.run.started
+        if version.run.status != "FINISHED" or started is None or started <= clean or version.created <= clean:
+            return None
+        summary = (
+            f"The finished run that trained version {number} of {self.name} started at {spoken(started)}, "
+            f"after its inputs became clean at {spoken(clean)}."
+        )
+        return self._of_run(version, "start_time", started, f"after {iso(clean)}", summary)
+
+    def rollbacks_to(self, number: int) -> list[Rollback]:
+        """Those that still vouch for it: a later rollback away from a version takes that back."""
+        version = self.version(number)
+        standing: list[Rollback] = []
+        for rollback in self.rollbacks:
+            if rollback.model == self.name and rollback.previous == number:
+                standing = []
+            elif version and (rollback.model, rollback.version, rollback.created) == (
+                self.name,
+                number,
+                version.created,
+            ):
+                standing.append(rollback)
+        return standing
+
+    def suspect_aliases(self) -> dict[str, int]:
+        """Also those on versions that DataHub has not heard of, which were trained on the same data."""
+        aliases = sorted(self.held.registered.aliases.items())
+        return {alias: number for alias, number in aliases if self._is_suspect(number)}
+
+    def rollback_target(self, chosen: int | None = None) -> Version | None:
+        """The last that was trained, which a higher number does not imply: an old run can be registered again."""
+        earlier = [
+            version
+            for version in self.held.registered.versions.values()
+            if chosen in (None, version.number)
+            and version.can_replace(self.held.number, last_good=self.last_good, onset=self.onset)
+        ]
+        return max(earlier, key=lambda version: (version.trained_from, version.number), default=None)
+
+    def of_alias(self, alias: str, at: int) -> Evidence:
+        number = self.held.registered.aliases[alias]
+        summary = f"The alias {alias} of {self.name} points to version {number}."
+        command = _ask("get_model_version_by_alias", self.name, alias)
+        expected = f"a clean version, not {self.held.number}"
+        return Evidence(self.urn, SOURCE, f"alias {alias}", str(number), expected, command, summary, iso(at))
+
+    def of_rollback(self, rollback: Rollback) -> Evidence:
+        summary = (
+            f"Approved plan {rollback.plan} moved the alias {rollback.alias} of {self.name} from version "
+            f"{rollback.previous} to {rollback.version}, which was read back at {spoken(rollback.at)}."
+        )
+        number, command = str(rollback.version), show_route(f"plans/{rollback.plan}/")
+        return Evidence(self.urn, "plan", f"alias {rollback.alias}", number, number, command, summary, iso(rollback.at))
+
+    def _is_suspect(self, number: int) -> bool:
+        if self.predates(number) or self.retrained(number):
+            return False
+        version = self.version(number)
+        if version is None or number == self.held.number:
+            return True
+        earlier = version.is_earlier(self.held.number, last_good=self.last_good, onset=self.onset)
+        return not earlier and not self.rollbacks_to(number)
+
+    def _of_run(self, version: Version, field: str, at: int, expected: str, summary: str) -> Evidence:
+        command = _ask("get_run", version.run_id)
+        return Evidence(self.urn, SOURCE, f"run {field}", iso(at), expected, command, summary, iso(at))
+
+
+def _ask(method: str, *arguments: str) -> str:
+    """MLflow's own client, which reads a server and a database alike."""
+    code = f"import sys, mlflow; print(mlflow.MlflowClient().{method}(*sys.argv[1:]))"
+    return shlex.join(["python", "-c", code, *arguments])
