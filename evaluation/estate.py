@@ -80,6 +80,13 @@ class Estate:
         self.lineage(built, [node], {column: [(node, column)] for column in table.get("columns") or ()}, kind="COPY")
         return built, node
 
+    def dbt_source(self, name: str, *, platform: str = "snowflake", **table: Any) -> tuple[str, str]:
+        """As `dbt_model`. For a source the copy runs the other way, from the table to dbt's entity."""
+        loaded = self.table(name, platform=platform, columns=table.get("columns"))
+        node = self.table(name, platform="dbt", **table)
+        self.lineage(node, [loaded], {column: [(loaded, column)] for column in table.get("columns") or ()}, kind="COPY")
+        return loaded, node
+
     def schema(self, urn: str, columns: Mapping[str, str], *, at: int | None = None) -> None:
         fields = [
             {
@@ -148,7 +155,7 @@ class Estate:
         self.add(urn, "mlModelDeploymentProperties", {"status": status, "customProperties": {}})
         return urn
 
-    def model(self, name: str, features: Sequence[str], deployments: Sequence[str] = ()) -> str:
+    def model(self, name: str, features: Sequence[str], deployments: Sequence[str] = (), **more: object) -> str:
         urn = f"urn:li:mlModel:(urn:li:dataPlatform:mlflow,{name},PROD)"
         self.add(
             urn,
@@ -159,6 +166,7 @@ class Estate:
                 "deployments": list(deployments),
                 "customProperties": {},
                 "tags": [],
+                **more,
             },
         )
         return urn

@@ -1,6 +1,8 @@
 """All the scenarios in one estate."""
 
-from evaluation.demo import failed_job, null_rate, stale_data, trap
+from collections.abc import Mapping
+
+from evaluation.demo import failed_job, null_rate, revenue, stale_data, trap
 from evaluation.demo.calendar import Calendar, Scenario
 from evaluation.estate import Estate
 
@@ -9,16 +11,20 @@ SCENARIOS = {
     "null-rate": null_rate.build,
     "trap": trap.build,
     "stale-data": stale_data.build,
+    "revenue": revenue.build,
 }
 TEAMS = ("data-platform", "analytics-engineering", "growth", "finance-data", "ml-team")
 DOMAINS = ("sales", "marketing", "finance", "logistics")
 
 
-def build_company(founded: int, now: int) -> tuple[Estate, dict[str, Scenario]]:
-    estate, calendar = Estate(now), Calendar(founded, now)
+def build_company(
+    founded: int, now: int, joined: Mapping[str, int] | None = None
+) -> tuple[Estate, dict[str, Scenario]]:
+    """`joined` dates the scenarios that are younger than the company."""
+    estate, joined = Estate(now), joined or {}
     for team in TEAMS:
         about = {"displayName": team.replace("-", " ").capitalize(), "admins": [], "members": [], "groups": []}
         estate.add(f"urn:li:corpGroup:{team}", "corpGroupInfo", about)
     for domain in DOMAINS:
         estate.add(f"urn:li:domain:{domain}", "domainProperties", {"name": domain.capitalize(), "customProperties": {}})
-    return estate, {name: build(estate, calendar) for name, build in SCENARIOS.items()}
+    return estate, {name: build(estate, Calendar(joined.get(name, founded), now)) for name, build in SCENARIOS.items()}

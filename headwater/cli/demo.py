@@ -8,17 +8,26 @@ from typing import Any
 
 import click
 
+from evaluation.demo.places import newer_policy, registry_file, sqlite_url
 from headwater.cli.home import home_option, report
 from headwater.cli.up import port_option
 from headwater.local.application import answers, start_application
 from headwater.local.files import write_private
 from headwater.local.home import Home
-from headwater.local.installation import Installation, open_installation
+from headwater.local.installation import REGISTRY, Installation, open_installation
 from headwater.local.ports import Port
 from headwater.local.supervisor import until_signalled
 from incidents.policy import load_policy
 
 DATAHUB_PORT = 8080
+RECALL = """
+To try a recall, open the revenue incident as the responder, and start the recall from its page. Then approve:
+  contain   as the catalog-approver, which tags all that one wrong order reached
+  recover   as the recovery-approver, which restores the source and runs dbt build
+  close     as the catalog-approver, which untags what was proven clean
+The model and its deployment stay held. Ask for a rollback of the model, approve it as the ml-approver, and report what
+is now served: POST /api/v1/deployments/reports/ with
+  {"deployment": "revenue-forecast-endpoint", "model": "revenue_forecast_1"}"""
 
 
 @click.command()
@@ -33,7 +42,8 @@ DATAHUB_PORT = 8080
 def command(home: Path | None, port: int, catalog_port: int | None) -> None:
     """Run everything on a sandbox catalog with a demo company, until Ctrl-C.
 
-    Ignores DATAHUB_*, DATABASE_URL and REDIS_URL, so it cannot write to your own systems.
+    Ignores DATABASE_URL, REDIS_URL, DATAHUB_*, GITHUB_*, MLFLOW_*, DBT_*, SLACK_*, PAGERDUTY_* and LLM_*, so it
+    cannot write to your own systems.
     """
     folder = Home(home) if home else Home.default("demo")
     with until_signalled(), open_installation(folder, "demo", report) as installation:
@@ -42,11 +52,13 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
         site = Port(port)
         catalog = Port.preferring(DATAHUB_PORT) if catalog_port is None else Port(catalog_port)
         os.environ.update(HEADWATER_URL=site.url, DATAHUB_GMS_URL=catalog.url)
-        installation.start_servers()
-        report(f"Starting the demo in {folder.path} ...")
-        _start_catalog(installation, catalog)
-        installation.migrate()
-        seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", str(folder.path)))
+        os.environ[REGISTRY] = sqlite_url(registry_file(folder.path))
+        with installation.meanwhile(installation.module("furnish", "evaluation.demo", "furnish", str(folder.path))):
+            installation.start_servers()
+            report(f"Starting the demo in {folder.path} ...")
+            _start_catalog(installation, catalog)
+            installation.migrate()
+        seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", "seed", str(folder.path)))
         _load_policy(folder)
         # A second reader, with its MCP server, and a second web process would add about 250 MB.
         start_application(installation, site, processes=1)
@@ -79,6 +91,15 @@ def _start_catalog(installation: Installation, port: Port) -> None:
     installation.supervisor.start(installation.module("catalog", *arguments, is_ready=is_ready))
 
 
+def _policy_note(home: Home) -> list[str]:
+    if not (newer := newer_policy(home.path)).exists():
+        return []
+    return [
+        f"\n{home.policy} has your changes, so it was kept. The demo's new default is in {newer.name} beside it. "
+        "Some scenarios need that: copy it over or merge it in, then delete it."
+    ]
+
+
 def _welcome(demo: dict[str, Any], home: Home) -> str:
     width = max(map(len, [*demo["users"], *demo["scenarios"]]))
     lines = [
@@ -91,6 +112,8 @@ def _welcome(demo: dict[str, Any], home: Home) -> str:
             f"  {name:<{width}}  {scenario['asset']}" + (f"  column {scenario['column']}" if scenario["column"] else "")
             for name, scenario in demo["scenarios"].items()
         ),
+        RECALL,
+        *_policy_note(home),
         f"\nAPI tokens are in {home.demo_file}, logs in {home.logs}. Ctrl-C stops everything.",
     ]
     return "\n".join(lines)

@@ -7,13 +7,12 @@ import socket
 import requests
 from celery import Celery
 
-from headwater.local.installation import Installation
+from headwater.local.installation import Installation, credentials
 from headwater.local.ports import LOOPBACK, Port
 from headwater.local.process import Service
 
 # Each queue has a worker of its own, so that a long task on one never holds up another.
 QUEUES = ("read", "write", "recovery", "messages")
-WRITING_QUEUES = ("write", "recovery")
 CELERY = ("celery", "--app", "headwater.celery")
 
 
@@ -43,7 +42,7 @@ def _worker(installation: Installation, queue: str, client: Celery, port: Port, 
         *(*CELERY, "worker", "--queues", queue, "--hostname", node, "--loglevel", "INFO"),
         *("--pool", "prefork", "--concurrency", str(processes)),
         *("--without-gossip", "--without-mingle"),
-        writes=queue in WRITING_QUEUES,
+        granted=credentials(queue),
         is_ready=lambda: bool(client.control.ping([node], timeout=0.3)),
     )
 

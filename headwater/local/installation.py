@@ -2,20 +2,28 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from headwater.local.broker import Broker
 from headwater.local.home import Home, Keys, Kind
 from headwater.local.ports import LOOPBACK, Port
 from headwater.local.postgres import Postgres
-from headwater.local.process import PYTHON, Service
+from headwater.local.process import PYTHON, Process, Service
 from headwater.local.supervisor import Supervisor
+from incidents.policy import load_policy
 from lineage.core.privacy import NO_TELEMETRY
 
-WRITE_TOKEN = "DATAHUB_WRITE_TOKEN"
+WRITE_TOKEN, GITHUB_TOKEN, REGISTRY = "DATAHUB_WRITE_TOKEN", "GITHUB_TOKEN", "MLFLOW_TRACKING_URI"
 CATALOG_SETTINGS = ("DATAHUB_GMS_URL", "DATAHUB_GMS_TOKEN", "DATAHUB_MCP_URL", "DATAHUB_FRONTEND_URL")
 OWN_SETTINGS = ("DATABASE_URL", "REDIS_URL", "HEADWATER_SECRET_KEY", "HEADWATER_AUDIT_KEY", "HEADWATER_URL")
+VENDORS = ("DATAHUB_", "GITHUB_", "MLFLOW_", "SLACK_", "PAGERDUTY_", "LLM_", "DBT_")
+VENDOR_SETTINGS = (
+    *(WRITE_TOKEN, GITHUB_TOKEN, "GITHUB_API_URL", REGISTRY, "MLFLOW_REGISTRY_URI"),
+    *("SLACK_SIGNING_SECRET", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_API_URL"),
+    *("PAGERDUTY_WEBHOOK_SECRET", "PAGERDUTY_API_KEY", "PAGERDUTY_ROUTING_KEY"),
+    *("PAGERDUTY_API_URL", "PAGERDUTY_EVENTS_URL", "LLM_BASE_URL", "LLM_MODEL", "LLM_API_KEY"),
+)
 
 
 def key_settings(keys: Keys) -> dict[str, str]:
@@ -39,11 +47,17 @@ def blank(*names: str) -> None:
 def forget_real_systems() -> None:
     # A folder of schema files for the sandbox to validate queries against, not a connection.
     schema = os.environ.get("DATAHUB_SDL_DIR")
-    forget("DATAHUB_")
+    forget(*VENDORS)
     os.environ.update(NO_TELEMETRY | ({"DATAHUB_SDL_DIR": schema} if schema else {}))
-    blank(*CATALOG_SETTINGS, WRITE_TOKEN, *OWN_SETTINGS)
+    blank(*CATALOG_SETTINGS, *VENDOR_SETTINGS, *OWN_SETTINGS)
     for name in ("no_proxy", "NO_PROXY"):
         os.environ[name] = ",".join(filter(None, (os.environ.get(name), LOOPBACK)))
+
+
+def credentials(queue: str | None) -> set[str]:
+    """The variables that can change other systems: those that a queue's worker needs, or with None all of them."""
+    needed = {"write": {WRITE_TOKEN, GITHUB_TOKEN}, "recovery": {WRITE_TOKEN, *load_policy().recovery.secrets}}
+    return set().union(*needed.values()) if queue is None else needed.get(queue, set())
 
 
 class Installation:
@@ -69,25 +83,38 @@ class Installation:
             os.environ["REDIS_URL"] = broker.url
 
     def module(
-        self, name: str, *arguments: str, writes: bool = False, is_ready: Callable[[], bool] = lambda: True
+        self, name: str, *arguments: str, granted: Collection[str] = (), is_ready: Callable[[], bool] = lambda: True
     ) -> Service:
-        """`python -m ARGUMENTS`. Only a service that `writes` gets the credentials to."""
+        """`python -m ARGUMENTS`. Of the credentials that can write, it gets only those `granted`."""
+        withheld = dict.fromkeys(credentials(None).difference(granted), "")
         return Service(
             name=name,
             arguments=(*PYTHON, "-m", *arguments),
-            environment={**os.environ, "PYTHONUNBUFFERED": "1", **({} if writes else {WRITE_TOKEN: ""})},
+            environment={**os.environ, "PYTHONUNBUFFERED": "1", **withheld},
             directory=Path.cwd(),
             is_ready=is_ready,
         )
+
+    @contextlib.contextmanager
+    def meanwhile(self, command: Service) -> Iterator[None]:
+        """Runs a one-off command during the block, and waits for it at the end."""
+        process = Process(command, self.home.logs, lock=self.supervisor.lock)
+        try:
+            yield
+            if process.wait() != 0:
+                raise process.failure("failed")
+        finally:
+            process.stop()
 
     def migrate(self) -> None:
         self.supervisor.run(self.module("migrate", "django", "migrate", "--no-input"))
 
     def announce(self) -> None:
         """Lets `manage`, `audit` and `doctor` find this installation."""
-        names = (*OWN_SETTINGS, *CATALOG_SETTINGS, "HEADWATER_CONFIG")
+        names = (*OWN_SETTINGS, *CATALOG_SETTINGS, "HEADWATER_CONFIG", REGISTRY)
         settings = {name: os.environ[name] for name in names if name in os.environ}
-        self.home.announce({**settings, WRITE_TOKEN: ""} if self._keys.kind == "demo" else settings)
+        ignored = dict.fromkeys(VENDOR_SETTINGS if self._keys.kind == "demo" else (), "")
+        self.home.announce(ignored | settings)
 
 
 @contextlib.contextmanager

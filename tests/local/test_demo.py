@@ -23,7 +23,7 @@ from tests.fixtures.stack import Demo, headwater, survivors, wait_for
 def test_the_demo_prints_its_logins_and_keeps_its_secrets_private(demo):
     assert demo.client().get("/readyz").status_code == 200
     assert demo.info["url"] == demo.url
-    assert {"failed-job", "null-rate", "trap"} <= set(demo.scenarios)
+    assert {"failed-job", "null-rate", "trap", "stale-data", "revenue"} <= set(demo.scenarios)
     assert all(user["password"] in demo.output for user in demo.info["users"].values())
     for name in ("demo.json", "keys.json", "running.json"):
         assert stat.S_IMODE((demo.home / name).stat().st_mode) == 0o600
@@ -63,6 +63,12 @@ def test_a_second_start_on_one_home_is_refused_and_disturbs_nothing(demo):
     assert home_environment(demo.home)["HEADWATER_URL"] == demo.url
 
 
+def test_doctor_can_find_the_demo_s_registry(demo):
+    store = home_environment(demo.home)["MLFLOW_TRACKING_URI"].removeprefix("sqlite:///")
+
+    assert Path(store).is_file() and Path(store).is_relative_to(demo.home)
+
+
 def test_commands_reach_the_running_demo_whatever_database_url_says(demo):
     code = "from approvals.models import User; print(User.objects.filter(username='responder').count())"
 
@@ -98,11 +104,15 @@ def test_the_demo_leaves_configured_systems_alone(tmp_path):
             f"DATABASE_URL=postgresql://{address}/real\nDATAHUB_MCP_URL=http://{address}\nDATAHUB_WRITE_TOKEN=real\n"
         )
         settings = {"REDIS_URL": f"redis://{address}", "CELERY_BROKER_URL": f"redis://{address}"}
+        vendors = ("GITHUB_API_URL", "GITHUB_TOKEN", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "DBT_PROFILES_DIR")
+        settings |= dict.fromkeys((*vendors, "SLACK_API_URL", "PAGERDUTY_API_URL", "LLM_BASE_URL"), f"http://{address}")
         with Demo(tmp_path / "home", cwd=tmp_path, DATAHUB_GMS_URL=f"http://{address}", **settings) as demo:
             responder = demo.client("responder")
             incident = responder.post("incidents/", json={"asset": demo.scenarios["failed-job"]["asset"]}).json()
             responder.poll(f"incidents/{incident['id']}/", "diagnosed")
             assert demo.services()["worker-write"].parent().environ()["DATAHUB_WRITE_TOKEN"] == ""
+            for name in ("web", "worker-read", "worker-write", "worker-recovery", "worker-messages"):
+                assert address not in str(demo.services()[name].parent().environ()), name
 
         real.setblocking(False)
         with pytest.raises(BlockingIOError):

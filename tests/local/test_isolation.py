@@ -5,6 +5,8 @@ import sys
 from celery import current_app
 from django.db import connection
 
+from headwater.local.application import QUEUES
+from headwater.local.installation import Installation, credentials
 from tests.fixtures.environment import ROOT
 from tests.fixtures.stack import user_environment
 
@@ -29,6 +31,22 @@ def test_a_developer_s_settings_reach_neither_tests_nor_their_subprocesses(tmp_p
     assert not any(seen.get(name) for name in ("DATAHUB_GMS_URL", "SLACK_BOT_TOKEN", "DATABASE_URL"))
     assert database == "127.0.0.1"
     assert (seen["DATAHUB_SDL_DIR"], seen["DATAHUB_TELEMETRY_ENABLED"]) == ("sdl", "false")
+
+
+def test_each_credential_reaches_only_the_worker_that_writes_with_it(tmp_path, monkeypatch):
+    step = {"name": "fix", "assets": ["*"], "command": {"arguments": ["true"], "env": ["LOADER_PASSWORD", "PATH"]}}
+    (tmp_path / "policy.yaml").write_text(json.dumps({"recovery": {"steps": [step]}}))
+    monkeypatch.setenv("HEADWATER_CONFIG", str(tmp_path / "policy.yaml"))
+    names = ("DATAHUB_WRITE_TOKEN", "GITHUB_TOKEN", "LOADER_PASSWORD")
+    for name in names:
+        monkeypatch.setenv(name, "secret")
+    module = Installation(None, None, None, None).module
+    services = [module("web"), *(module(queue, granted=credentials(queue)) for queue in QUEUES)]
+
+    holders = {name: [each.name for each in services if each.environment[name]] for name in names}
+
+    assert holders == dict(zip(names, (["write", "recovery"], ["write"], ["recovery"]), strict=True))
+    assert all(each.environment["PATH"] for each in services)
 
 
 def test_the_database_and_celery_use_this_run_s_servers(db, broker, postgres_server):

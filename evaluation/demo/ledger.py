@@ -1,0 +1,131 @@
+"""The warehouse of the `revenue` scenario, and what profiling, testing and training find in it."""
+
+import functools
+import math
+import random
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+
+from evaluation.demo.dbt_project import Project
+from lineage.core.times import moment
+
+PROJECT = Path(__file__).with_name("billing")
+SOURCE = "billing.raw.booked_orders"
+ORDER, AMOUNT = 1642, 142.80
+# The script meant to confirm the amount, and wrote it in cents.
+MISTAKE = f"UPDATE {SOURCE} SET amount = amount * 100 WHERE order_id = {ORDER}"
+FEATURES = """\
+CREATE OR REPLACE TABLE features.revenue_features AS
+SELECT region, booked_in,
+  avg(revenue) OVER (PARTITION BY region ORDER BY booked_in ROWS 2 PRECEDING) AS recent_revenue
+FROM analytics.monthly_revenue
+"""
+MONTHS = 6
+# Orders in the first month.
+REGIONS = {"north": 34, "east": 21, "south": 28, "west": 17}
+CHANNELS = {"web": 60, "app": 30, "phone": 9, "test": 1}
+
+
+class Fit(msgspec.Struct, frozen=True):
+    """A region's next month's revenue, from its recent revenue."""
+
+    slope: float
+    intercept: float
+    rmse: float
+
+
+class Findings(msgspec.Struct, frozen=True):
+    """Each is by table, but `failures`, which is by test."""
+
+    columns: Mapping[str, Mapping[str, str]]
+    rows: Mapping[str, int]
+    figures: Mapping[str, Mapping[str, Mapping[str, Any]]]
+    failures: Mapping[str, int]
+    fit: Fit
+
+
+@functools.cache
+def project() -> Project:
+    return Project(PROJECT)
+
+
+def closed_months(at: int) -> tuple[str, ...]:
+    """Labels, not dates: dated rows would turn stale in a home that is kept for some weeks."""
+    current = moment(at).year * 12 + moment(at).month - 1
+    return tuple(f"{month // 12}-M{month % 12 + 1:02}" for month in range(current - MONTHS, current))
+
+
+def load(database: duckdb.DuckDBPyConnection, months: tuple[str, ...]) -> None:
+    chance, orders = random.Random("ledger"), list[str]()
+    for number, month in enumerate(months):
+        for region, usual in REGIONS.items():
+            for _ in range(usual + 2 * number + chance.randint(-2, 2)):
+                order, channel = 1001 + len(orders), chance.choices([*CHANNELS], [*CHANNELS.values()])[0]
+                amount = min(9 + chance.gammavariate(4, 28), 480)
+                if order == ORDER:
+                    channel, amount = "web", AMOUNT
+                orders.append(f"({order}, '{month}', '{region}', '{channel}', {amount:.2f})")
+    database.execute("CREATE SCHEMA raw; CREATE SCHEMA analytics; CREATE SCHEMA features")
+    columns = "order_id BIGINT, booked_in VARCHAR, region VARCHAR, channel VARCHAR, amount DECIMAL(12, 2)"
+    database.execute(f"CREATE TABLE {SOURCE} ({columns}); INSERT INTO {SOURCE} VALUES {', '.join(orders)}")
+
+
+def run_night(database: duckdb.DuckDBPyConnection) -> None:
+    """What `dbt run` and then the feature job do."""
+    for model in project().models:
+        database.execute(f"CREATE OR REPLACE TABLE {model.table} AS {model.sql}")
+    database.execute(FEATURES)
+
+
+@functools.cache
+def findings() -> tuple[Findings, Findings]:
+    """Before the mistake and after it, from a copy in memory. The months' names change no figure."""
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.execute("ATTACH ':memory:' AS billing; USE billing")
+        load(database, closed_months(0))
+        run_night(database)
+        before = _examine(database)
+        database.execute(MISTAKE)
+        run_night(database)
+        return before, _examine(database)
+
+
+def _examine(database: duckdb.DuckDBPyConnection) -> Findings:
+    def row(sql: str) -> tuple[Any, ...]:
+        return database.execute(sql).fetchall()[0]
+
+    def figures(table: str, column: str) -> dict[str, str]:
+        found = row(f"SELECT min({column}), max({column}), avg({column}), stddev({column}) FROM {table}")
+        return {name: f"{value:.2f}" for name, value in zip(("min", "max", "mean", "stdev"), found, strict=True)}
+
+    nodes = project().nodes
+    columns = {
+        node.table: {name: native for name, native, *_ in database.execute(f"DESCRIBE {node.table}").fetchall()}
+        for node in nodes
+    }
+    return Findings(
+        columns=columns,
+        rows={table: row(f"SELECT count(*) FROM {table}")[0] for table in columns},
+        figures={
+            table: {name: figures(table, name) for name, native in types.items() if native.startswith("DECIMAL")}
+            for table, types in columns.items()
+        },
+        failures={test.name: row(f"SELECT count(*) FROM ({test.sql})")[0] for node in nodes for test in node.tests},
+        fit=_train(database),
+    )
+
+
+def _train(database: duckdb.DuckDBPyConnection) -> Fit:
+    pairs = database.execute(
+        "SELECT recent_revenue, lead(revenue::DOUBLE) OVER (PARTITION BY region ORDER BY booked_in) AS next "
+        "FROM features.revenue_features JOIN analytics.monthly_revenue USING (region, booked_in) "
+        "QUALIFY next IS NOT NULL ORDER BY region, booked_in"
+    ).fetchall()
+    slope, intercept = statistics.linear_regression(*zip(*pairs, strict=True))
+    rmse = math.sqrt(statistics.fmean((slope * recent + intercept - actual) ** 2 for recent, actual in pairs))
+    return Fit(round(slope, 4), round(intercept, 2), round(rmse, 2))

@@ -1,0 +1,65 @@
+"""Filling a demo's home, in two steps. Either may be killed at any point, and both run on every start."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evaluation.demo import revenue, stale_data
+from evaluation.demo.calendar import Calendar
+from evaluation.demo.company import build_company
+from evaluation.demo.policy_file import offer_policy
+from evaluation.estate import Record
+
+
+class Kept(msgspec.Struct):
+    """demo-seed.json."""
+
+    founded: int
+    # The first start with a scenario, if the home is older than that.
+    joined: dict[str, int] = {}
+    people: dict[str, Any] = {}
+    seeded: list[str] = []
+    # The digest of the default policy that was last offered.
+    policy: str = ""
+
+    @classmethod
+    def read(cls, home: Path, now: int) -> "Kept":
+        path = home / "demo-seed.json"
+        kept = msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls(now)
+        kept.joined.setdefault("revenue", now)
+        return kept
+
+    def save(self, home: Path) -> None:
+        with tempfile.NamedTemporaryFile(dir=home, delete=False) as file:
+            file.write(msgspec.json.encode(self))
+        Path(file.name).replace(home / "demo-seed.json")
+
+
+def furnish(home: Path, now: int) -> None:
+    """The files. It needs no server, so it runs while those start."""
+    kept = Kept.read(home, now)
+    kept.save(home)
+    stale_data.fill_warehouses(home / "warehouses", Calendar(kept.founded, now))
+    revenue.furnish(home, Calendar(kept.joined["revenue"], now))
+    kept.policy = offer_policy(home, kept.policy)
+    kept.save(home)
+
+
+def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
+    """One more ingestion. It must not undo a write-back, or what someone has changed by hand. Returns the scenarios."""
+    # The SDK takes a second to import, which `furnish` need not wait for.
+    from evaluation.emitting import emit
+
+    kept = Kept.read(home, now)
+    estate, scenarios = build_company(kept.founded, now, kept.joined)
+    seen = set(kept.seeded)
+    emit([record for record in estate.records if _key(record) not in seen], catalog_url)
+    kept.seeded = list(map(_key, estate.records))
+    kept.save(home)
+    return {name: msgspec.to_builtins(scenario) for name, scenario in scenarios.items()}
+
+
+def _key(record: Record) -> str:
+    return f"{record['entityUrn']} {record['aspectName']} {record['aspect']['json'].get('timestampMillis')}"

@@ -1,0 +1,19 @@
+import shutil
+
+import pytest
+
+from evaluation.demo.seeding import furnish
+from tests.fixtures.desk import now
+
+
+@pytest.fixture(scope="session")
+def furnished(tmp_path_factory):
+    """Making the registry takes seconds."""
+    folder = tmp_path_factory.mktemp("furnished")
+    furnish(folder, now())
+    return folder
+
+
+@pytest.fixture
+def home(furnished, tmp_path):
+    return shutil.copytree(furnished, tmp_path / "home")
