@@ -10,7 +10,7 @@ from lineage.core.registry import MlFacts, ServingReport, reported_version
 from lineage.core.reproduce import _ours as show_route
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of, names
-from lineage.proof.result import Proof, Unproven
+from lineage.proof.result import Method, Proof, Unproven
 from lineage.proof.versions import Standing
 
 LIVE_STAGES = ("Production", "Staging")
@@ -26,11 +26,11 @@ def judge_model(
         return Unproven(_unread(urn, facts))
     standing = _standing(urn, facts, last_good, onset, inputs_clean_since)
     number = standing.held.number
-    if own := standing.version(number):
-        for method, cited in (("predates", standing.predates(number)), ("retraining", standing.retrained(number))):
-            if cited:
-                since = own.trained_by or facts.read_at
-                return Proof(method=method, summary=cited.summary, evidence=(cited,), clean_since=since)
+    own = standing.version(number)
+    if own and (cited := standing.predates(number) or standing.retrained(number)):
+        method: Method = "predates" if standing.predates(number) else "retraining"
+        since = own.trained_by or facts.read_at
+        return Proof(method=method, summary=cited.summary, evidence=(cited,), clean_since=since)
     if suspect := standing.suspect_aliases():
         return Unproven(_move_aliases(standing, suspect))
     if own and own.stage in LIVE_STAGES:

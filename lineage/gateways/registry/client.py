@@ -19,6 +19,7 @@ from lineage.gateways.registry.settings import REGISTRY, SQLITE, TRACKING, Regis
 
 T = TypeVar("T")
 SCHEMA_CHANGES = (sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_DROP_TABLE)
+FOREIGN_DATABASE = ("not authorized", "out-of-date database", "file is not a database")
 
 
 def serve(question: type[T], answer: Callable[[MlflowClient, T], object], *, read_only: bool) -> None:
@@ -42,12 +43,11 @@ def explain(error: Exception) -> LineageError:
     if isinstance(error, LineageError):
         return error
     text = redacted(str(error))
-    if environ[REGISTRY].startswith(SQLITE) or environ[TRACKING].startswith(SQLITE):
-        if any(sign in text for sign in ("not authorized", "out-of-date database", "file is not a database")):
-            return RegistryError(
-                "The database is not a store of this version of MLflow, and Headwater never creates or migrates one. "
-                f"Check {TRACKING}, or point it at an MLflow server."
-            )
+    if environ[TRACKING].startswith(SQLITE) and any(sign in text for sign in FOREIGN_DATABASE):
+        return RegistryError(
+            "The database is not a store of this version of MLflow, and Headwater never creates or migrates one. "
+            f"Check {TRACKING}, or point it at an MLflow server."
+        )
     status = error.get_http_status_code() if isinstance(error, MlflowException) else 500  # type: ignore[no-untyped-call]
     if status in (401, 403):
         return RegistryError(
@@ -55,7 +55,7 @@ def explain(error: Exception) -> LineageError:
             "MLFLOW_TRACKING_TOKEN, and that account's permissions."
         )
     if status >= 500 or status == 429:
-        reason = "the connection was refused." if "Connection refused" in text else text
+        reason = "the connection was refused." if "Connection refused" in str(error) else text
         return RegistryUnavailable(f"MLflow is not available: {reason}")
     return RegistryError(f"MLflow answered: {text}")
 
