@@ -16,6 +16,8 @@ COMMANDS = {
     "up": "Run everything against your DataHub.",
     "diagnose": "Find the cause of a problem in an asset. Read-only.",
     "impact": "List everything that bad data in an asset reaches. Read-only.",
+    "check": "Ask whether an asset is held by a recall. For pipelines.",
+    "snapshot": "Take, list and verify the table snapshots that a recovery restores.",
     "doctor": "Test each connection, and how much the catalog can tell.",
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",

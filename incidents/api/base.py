@@ -28,6 +28,15 @@ def optional(longest: int, help_text: str = "") -> serializers.CharField:
     return serializers.CharField(required=False, allow_blank=True, max_length=longest, help_text=help_text or None)
 
 
+class FailureSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class ReasonSerializer(serializers.Serializer[Any]):
+    reason = optional(4000)
+
+
 class Cursors(CursorPagination):
     ordering = "-id"
     page_size = 50

@@ -12,7 +12,7 @@ from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 
 from approvals.errors import Refusal
-from lineage.core.errors import AssetAmbiguous, LineageError
+from lineage.core.errors import AssetAmbiguous, CatalogUnavailable, LineageError
 
 CODES = {400: "invalid", 401: "not_signed_in", 403: "forbidden", 404: "not_found", 405: "method_not_allowed"}
 
@@ -32,7 +32,7 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Refusal):
         status, code, message = error.status, error.code, str(error)
     elif isinstance(error, LineageError):
-        status, code, message = 400, error.code, str(error)
+        status, code, message = 503 if isinstance(error, CatalogUnavailable) else 400, error.code, str(error)
         more = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
     elif isinstance(error, RequestDataTooBig | TooManyFieldsSent):
         status, code = 413, "too_large"

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from django.db.models import Prefetch
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -13,9 +14,10 @@ from rest_framework.response import Response
 from approvals.actors import Actor
 from approvals.errors import NotFound
 from approvals.models import Plan
-from incidents.api.base import IDEMPOTENCY_KEY, Readable, optional
+from incidents.api.base import IDEMPOTENCY_KEY, FailureSerializer, ReasonSerializer, optional
 from incidents.api.plans import Plans, PlanSerializer
-from incidents.models import DiagnosisRecord, Incident, State
+from incidents.api.recalls import RecallRoutes, RecallSerializer
+from incidents.models import DiagnosisRecord, Hold, Incident, State
 from incidents.services import conclusions, incidents
 from incidents.services.lookup import look_up
 from lineage.core.kinds import Kind
@@ -24,9 +26,11 @@ from lineage.diagnosis.result import Choice
 DIAGNOSIS = {"$ref": "#/components/schemas/Diagnosis"}
 
 
-class FailureSerializer(serializers.Serializer[Any]):
-    code = serializers.CharField()
-    message = serializers.CharField()
+class DriftSerializer(serializers.Serializer[Any]):
+    type = serializers.CharField(help_text="Of the effect that wrote it.")
+    target = serializers.CharField()
+    name = serializers.CharField(help_text="The tag's name, or the title.")
+    since = serializers.DateTimeField(help_text="When it was first missed.")
 
 
 class IncidentSerializer(serializers.ModelSerializer[Incident]):
@@ -36,24 +40,15 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     diagnosis = serializers.SerializerMethodField(help_text="The latest.")
     impact = serializers.SerializerMethodField(help_text="What its causes reached.")
     plans = serializers.SerializerMethodField(help_text="Oldest first.")
-    recall = serializers.JSONField(default=None, allow_null=True)
+    recall = RecallSerializer(allow_null=True)
+    fix = serializers.SerializerMethodField(help_text="The drafted fix, or why there is none.")
+    drift = DriftSerializer(many=True, help_text="What we wrote that DataHub no longer shows.")
 
     class Meta:
         model = Incident
         fields = (
-            *(
-                "id",
-                "state",
-                "asset",
-                "diagnosis",
-                "impact",
-                "plans",
-                "recall",
-                "title",
-                "column",
-                "resolved_as",
-                "error",
-            ),
+            *("id", "state", "asset", "diagnosis", "impact", "plans", "recall", "fix", "drift"),
+            *("title", "column", "resolved_as", "error"),
             *("context", "opened_by", "created_at", "acknowledged_by", "acknowledged_at", "resolved_at", "resolution"),
         )
 
@@ -71,6 +66,10 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     @extend_schema_field({"oneOf": [{"$ref": "#/components/schemas/Impact"}, {"type": "null"}]})
     def get_impact(self, incident: Incident) -> Any:
         return msgspec.to_builtins(incident.impact.value) if incident.impact else None
+
+    @extend_schema_field({"oneOf": [{"$ref": "#/components/schemas/Fix"}, {"type": "null"}]})
+    def get_fix(self, incident: Incident) -> Any:
+        return incident.fix.result if incident.fix else None
 
     @extend_schema_field(PlanSerializer(many=True))
     def get_plans(self, incident: Incident) -> Any:
@@ -98,10 +97,6 @@ class IncidentFilterSerializer(serializers.Serializer[Any]):
     asset = optional(2000, "A URN.")
 
 
-class ReasonSerializer(serializers.Serializer[Any]):
-    reason = optional(4000)
-
-
 class ChoiceSerializer(serializers.Serializer[Any]):
     asset = serializers.CharField(max_length=2000, help_text="The asset itself, or one upstream of it.")
     kind = serializers.ChoiceField(
@@ -127,9 +122,11 @@ class DiagnosisRecordSerializer(serializers.ModelSerializer[DiagnosisRecord]):
         return record.value.as_json()
 
 
-class Incidents(Readable):
+class Incidents(RecallRoutes):
     noun = "incident"
-    queryset = Incident.objects.select_related("diagnosis", "impact")
+    queryset = Incident.objects.select_related("diagnosis", "impact", "fix", "recall").prefetch_related(
+        Prefetch("recall__holds", Hold.objects.order_by("pk"))
+    )
     serializer_class = IncidentSerializer
 
     @extend_schema(parameters=[IncidentFilterSerializer])

@@ -14,13 +14,13 @@ from approvals.models import Decision, Effect, Plan, PlanState
 from approvals.roles import APPROVER_ROLES
 from incidents.api.base import IDEMPOTENCY_KEY, Readable
 from incidents.models.incidents import incident_id
-from incidents.services.publishing import retry_plan
+from incidents.services.plans import retry_plan
 
 
 class EffectSerializer(serializers.ModelSerializer[Effect]):
     class Meta:
         model = Effect
-        fields = read_only_fields = ("type", "target", "content", "state", "attempts", "result", "error")
+        fields = read_only_fields = ("type", "target", "content", "state", "attempts", "result", "error", "fallback")
 
 
 class DecisionSerializer(serializers.ModelSerializer[Decision]):

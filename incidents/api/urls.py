@@ -10,7 +10,9 @@ from rest_framework.routers import SimpleRouter
 
 from incidents.api.alerts import Alerts
 from incidents.api.audit import Audit
+from incidents.api.deployments import DeploymentReports
 from incidents.api.errors import no_such_route
+from incidents.api.holds import Holds
 from incidents.api.incidents import Incidents
 from incidents.api.plans import Plans
 from incidents.api.watches import Watches
@@ -21,6 +23,8 @@ router = SimpleRouter()
 router.register("alerts", Alerts, "alert")
 router.register("incidents", Incidents, "incident")
 router.register("plans", Plans, "plan")
+router.register("holds", Holds, "hold")
+router.register("deployments/reports", DeploymentReports, "deployment-report")
 router.register("watches", Watches, "watch")
 router.register("audit", Audit, "audit")
 

@@ -1,24 +1,26 @@
 """What the executor is handed: for each type of effect, how to send it and how to read it back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import cache
 
-from approvals.handlers import Handler, Hooks, Result, Skip
+from approvals.handlers import BatchHandler, Handler, Hooks, Result, Skip
 from approvals.models import Effect
-from incidents.effects import documents, incidents, tags
+from incidents.effects import aliases, documents, holds, incidents, pull_requests, recovery, tags
 from incidents.effects.writer import Writer
 from incidents.plans import checks
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
 from incidents.policy import load_policy
-from incidents.services.publishing import lock_subject, objection
+from incidents.services import plans
 from lineage.core.errors import CatalogUnavailable, InvalidInput
 from lineage.core.limits import Limits
 from lineage.gateways.datahub.client import Catalog
 
 Send = Callable[[Writer, Effect], Result | Skip | None]
 ReadBack = Callable[[Catalog, Effect], bool]
+SendAll = Callable[[Writer, Sequence[Effect]], Sequence[Skip | None]]
+ReadAll = Callable[[Catalog, Sequence[Effect]], Sequence[bool]]
 
 
 @contextmanager
@@ -40,15 +42,30 @@ def hooks() -> Iterator[Hooks]:
                 linger=limits.catalog_timeout,
             )
 
+        def batch_handler(send: SendAll, read_back: ReadAll) -> BatchHandler:
+            return BatchHandler(
+                send=lambda effects: send(writer().allow(limits.catalog_timeout), effects),
+                read_back=lambda effects: read_back(writer().catalog, effects),
+                size=checks.BATCH,
+                timeout=2 * limits.catalog_timeout,
+                linger=limits.catalog_timeout,
+            )
+
         yield Hooks(
             handlers={
-                AddTag.type: handler(tags.add_tag, checks.tag_added),
-                RemoveTag.type: handler(tags.remove_tag, checks.tag_removed),
+                AddTag.type: batch_handler(tags.add_tags, checks.tags_added),
+                RemoveTag.type: batch_handler(tags.remove_tags, checks.tags_removed),
                 RaiseIncident.type: handler(incidents.raise_incident, checks.incident_raised),
                 ResolveIncident.type: handler(incidents.resolve_incident, checks.incident_resolved),
                 SaveDocument.type: handler(documents.save_document, checks.document_saved, documents.MCP_TIME),
+                **holds.handlers(),
+                **recovery.handlers(),
+                **aliases.handlers(),
+                **pull_requests.handlers(),
             },
-            objection=objection,
-            lock=lock_subject,
+            objection=plans.objection,
+            started=plans.started,
+            finished=plans.finished,
+            lock=plans.lock_subject,
             passing=(CatalogUnavailable,),
         )

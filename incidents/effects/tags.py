@@ -1,38 +1,55 @@
-"""Tags, by PATCH, so that other people's survive."""
+"""Tags, by PATCH, so that other people's survive. Each function takes effects that differ only in their targets."""
+
+from collections.abc import Sequence
 
 from approvals.handlers import Skip
 from approvals.models import Effect
+from approvals.policy import Kind
 from incidents.effects.writer import ABSENT, Writer
-from incidents.plans.checks import has_tag
+from incidents.plans.checks import read_tags
 from incidents.plans.effects import AddTag, RemoveTag
-from incidents.services.publishing import other_claim
+from incidents.services.claims import why_keep, why_not_add
 
 # Keyed by tag alone, DataHub would merge the entries of a tag that several sources have attached.
 KEYS = {"tags": ["tag", "attribution\u241fsource"]}
 
 
-def add_tag(writer: Writer, effect: Effect) -> None:
-    content = AddTag.of(effect)
-    writer.require_present(effect.target)
-    if writer.read(content.tag, "tagProperties")[1] == ABSENT:
-        writer.put(content.tag, "tagProperties", {"name": content.name, "description": content.description}, ABSENT)
-    if not has_tag(writer.catalog, effect.target, content.tag):
-        _patch(writer, effect.target, {"op": "add", "path": _path(content.tag), "value": {"": {"tag": content.tag}}})
+def add_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
+    content, plan = AddTag.of(effects[0]), effects[0].plan
+    assets = [effect.target for effect in effects]
+    skips = {} if effects[0].fallback else why_not_add(plan, assets, content.tag)
+    tags = read_tags(writer.catalog, (asset for asset in assets if asset not in skips))
+    for asset in (asset for asset, shown in tags.items() if shown is None):
+        if plan.kind == Kind.PUBLISH:
+            writer.require_present(asset)
+        # Writing to it would bring it into being, and one such asset must not stop a recall.
+        skips[asset] = "DataHub does not have this asset."
+    if lacking := [asset for asset, shown in tags.items() if shown is not None and content.tag not in shown]:
+        _define(writer, content)
+        _patch(writer, lacking, {"op": "add", "path": _path(content.tag), "value": {"": {"tag": content.tag}}})
+    return [Skip(skips[asset]) if asset in skips else None for asset in assets]
 
 
-def remove_tag(writer: Writer, effect: Effect) -> Skip | None:
-    tag = RemoveTag.of(effect).tag
-    if other := other_claim(effect.plan, effect.target, tag):
-        return Skip(f"Incident {other.pk} still needs the tag on this asset.")
+def remove_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
+    tag, assets = RemoveTag.of(effects[0]).tag, [effect.target for effect in effects]
+    skips = why_keep(effects[0].plan, assets, tag)
+    tags = read_tags(writer.catalog, (asset for asset in assets if asset not in skips))
     # A patch that removes what is not there is an error.
-    if has_tag(writer.catalog, effect.target, tag):
-        _patch(writer, effect.target, {"op": "remove", "path": _path(tag)})
-    return None
+    _patch(
+        writer, [asset for asset, shown in tags.items() if tag in (shown or ())], {"op": "remove", "path": _path(tag)}
+    )
+    return [Skip(skips[asset]) if asset in skips else None for asset in assets]
+
+
+def _define(writer: Writer, content: AddTag) -> None:
+    if content.tag not in writer.known_tags and writer.read(content.tag, "tagProperties")[1] == ABSENT:
+        writer.put(content.tag, "tagProperties", {"name": content.name, "description": content.description}, ABSENT)
+    writer.known_tags.add(content.tag)
 
 
 def _path(tag: str) -> str:
     return "/tags/" + tag.replace("~", "~0").replace("/", "~1")
 
 
-def _patch(writer: Writer, asset: str, operation: dict[str, object]) -> None:
-    writer.patch(asset, "globalTags", {"arrayPrimaryKeys": KEYS, "patch": [operation]})
+def _patch(writer: Writer, assets: Sequence[str], operation: dict[str, object]) -> None:
+    writer.patch(assets, "globalTags", {"arrayPrimaryKeys": KEYS, "patch": [operation]})

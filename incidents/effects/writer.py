@@ -3,8 +3,9 @@
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from itertools import groupby
 from typing import Self
 
 from datahub.emitter.rest_emitter import EmitMode
@@ -32,6 +33,8 @@ class Writer:
         # The executor repeats a send, and only after reading back.
         self.graph = connect(self.settings, limits, retries=0)
         self._deadline = 0.0
+        # Those that DataHub is known to have.
+        self.known_tags: set[str] = set()
 
     def allow(self, time_left: timedelta) -> Self:
         """No write starts later than this, so the lease on its target need not outlast every read before it."""
@@ -59,25 +62,30 @@ class Writer:
     def put(self, urn: str, aspect: str, value: Json, version: str = "") -> None:
         """With a version, it is written only if nobody has changed it since."""
         try:
-            self._emit(urn, aspect, "UPSERT", value, {"If-Version-Match": version} if version else {})
+            self._emit([urn], aspect, "UPSERT", value, {"If-Version-Match": version} if version else {})
         except Rejected as error:
             if error.status in (409, 412):
                 raise PassingFault(f"Someone else changed {urn} at the same moment.") from error
             raise
 
-    def patch(self, urn: str, aspect: str, patch: Json) -> None:
-        self._emit(urn, aspect, "PATCH", patch, {})
+    def patch(self, urns: Sequence[str], aspect: str, patch: Json) -> None:
+        """One request for each type of entity."""
+        for _, alike in groupby(sorted(urns), entity_type):
+            self._emit(list(alike), aspect, "PATCH", patch, {})
 
-    def _emit(self, urn: str, aspect: str, change: str, value: Json, headers: Mapping[str, str]) -> None:
+    def _emit(self, urns: Sequence[str], aspect: str, change: str, value: Json, headers: Mapping[str, str]) -> None:
         content_type = "application/json-patch+json" if change == "PATCH" else "application/json"
-        proposal = MetadataChangeProposalClass(
-            entityType=entity_type(urn),
-            entityUrn=urn,
-            changeType=change,
-            aspectName=aspect,
-            aspect=GenericAspectClass(json.dumps(value).encode(), content_type),
-            headers=dict(headers),
-        )
+        proposals = [
+            MetadataChangeProposalClass(
+                entityType=entity_type(urn),
+                entityUrn=urn,
+                changeType=change,
+                aspectName=aspect,
+                aspect=GenericAspectClass(json.dumps(value).encode(), content_type),
+                headers=dict(headers),
+            )
+            for urn in urns
+        ]
         self.require_time()
         with translated(self.settings):
-            self.graph.emit_mcp(proposal, emit_mode=EmitMode.SYNC_PRIMARY)
+            self.graph.emit_mcps(proposals, emit_mode=EmitMode.SYNC_PRIMARY)

@@ -1,9 +1,15 @@
 """Read-back: whether DataHub's primary store shows an effect. Its indexes lag, so they are not asked."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
 from approvals.models import Effect
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
 from lineage.core.urns import entity_type
-from lineage.gateways.datahub.client import Catalog, Json
+from lineage.gateways.datahub.client import Catalog, Json, chunks
+
+# The most that DataHub's SDK puts in one request.
+BATCH = 200
 
 
 def stored(catalog: Catalog, urn: str, aspect: str) -> Json:
@@ -12,16 +18,30 @@ def stored(catalog: Catalog, urn: str, aspect: str) -> Json:
     return value
 
 
-def has_tag(catalog: Catalog, asset: str, tag: str) -> bool:
-    return any(one["tag"] == tag for one in stored(catalog, asset, "globalTags").get("tags", ()))
+def read_tags(catalog: Catalog, urns: Iterable[str]) -> dict[str, set[str] | None]:
+    """None for an entity that DataHub lacks or has deleted."""
+    by_type = defaultdict(list)
+    for urn in dict.fromkeys(urns):
+        by_type[entity_type(urn)].append(urn)
+    tags: dict[str, set[str] | None] = {}
+    for kind, same_type in by_type.items():
+        for chunk in chunks(same_type, BATCH):
+            found = catalog.aspects(kind, {urn: {f"{kind}Key": 0, "status": 0, "globalTags": 0} for urn in chunk})
+            for urn in chunk:
+                values = {name: aspect.get("value", {}) for name, aspect in found.get(urn, {}).items()}
+                present = values and not values.get("status", {}).get("removed")
+                tags[urn] = {one["tag"] for one in values.get("globalTags", {}).get("tags", ())} if present else None
+    return tags
 
 
-def tag_added(catalog: Catalog, effect: Effect) -> bool:
-    return has_tag(catalog, effect.target, AddTag.of(effect).tag)
+def tags_added(catalog: Catalog, effects: Sequence[Effect]) -> list[bool]:
+    tags = read_tags(catalog, (effect.target for effect in effects))
+    return [AddTag.of(effect).tag in (tags[effect.target] or ()) for effect in effects]
 
 
-def tag_removed(catalog: Catalog, effect: Effect) -> bool:
-    return not has_tag(catalog, effect.target, RemoveTag.of(effect).tag)
+def tags_removed(catalog: Catalog, effects: Sequence[Effect]) -> list[bool]:
+    tags = read_tags(catalog, (effect.target for effect in effects))
+    return [RemoveTag.of(effect).tag not in (tags[effect.target] or ()) for effect in effects]
 
 
 def incident_raised(catalog: Catalog, effect: Effect) -> bool:
@@ -44,6 +64,18 @@ def document_saved(catalog: Catalog, effect: Effect) -> bool:
 
 def related_assets(document: Json) -> list[str]:
     return [related["asset"] for related in document.get("relatedAssets", ())]
+
+
+def lost(catalog: Catalog, effects: Sequence[Effect]) -> list[Effect]:
+    """Those of these applied marks that DataHub no longer shows. A deleted asset has no tags to miss."""
+    tags = read_tags(catalog, (effect.target for effect in effects if effect.type == AddTag.type))
+
+    def tagged(_: Catalog, effect: Effect) -> bool:
+        return (shown := tags[effect.target]) is None or AddTag.of(effect).tag in shown
+
+    shows: dict[str, Callable[[Catalog, Effect], bool]]
+    shows = {AddTag.type: tagged, RaiseIncident.type: incident_raised, SaveDocument.type: document_saved}
+    return [effect for effect in effects if not shows[effect.type](catalog, effect)]
 
 
 def _state(incident: Json) -> str:

@@ -60,3 +60,17 @@ class SaveDocument(Content, frozen=True, kw_only=True):
     folder: str
     folder_title: str
     finding: str
+
+
+class ReleaseHold(Content, frozen=True, kw_only=True):
+    type = "release_hold"
+    incident: int
+    reason: str
+    # The asker vouches that the asset is clean, so that what is made from it can be proven.
+    repaired: bool = False
+
+
+class WithdrawRecall(Content, frozen=True, kw_only=True):
+    type = "withdraw_recall"
+    incident: int
+    reason: str

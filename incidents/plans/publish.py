@@ -8,7 +8,7 @@ from django.conf import settings
 from approvals.models import Effect, EffectState
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind as PlanKind
-from incidents.models import Incident, State
+from incidents.models import Hold, HoldState, Incident, State
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
 from lineage.core.kinds import Kind
 from lineage.core.urns import OURS, entity_type, name_of, names
@@ -39,6 +39,8 @@ INCIDENT_TYPES = {
 }
 UNDOES = {RemoveTag.type: AddTag.type, ResolveIncident.type: RaiseIncident.type}
 
+Mark = tuple[str, str, str | None]
+
 
 def fingerprint(incident: Incident) -> str:
     """Changes when a plan made earlier would no longer say what we believe."""
@@ -54,14 +56,13 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """
-    last = {_mark(effect.type, effect.target, effect.content.get("tag")): effect for effect in written}
-    resolved = incident.state == State.RESOLVED
+    last, wanted, resolved = _last(written), _wanted(incident), incident.state == State.RESOLVED
     diagnosis = incident.diagnosis.value if incident.diagnosis and not resolved else None
     causes, models = (diagnosis.causes, _models_at_risk(incident)) if diagnosis else ((), [])
-    marks = [change for cause in causes if diagnosis for change in _marks(incident, diagnosis, cause)]
-    marks += (AT_RISK.on(model.asset) for model in models)
-    wanted = {_mark(change.type, change.target, getattr(change.content, "tag", None)): change for change in marks}
-    changes = [change for mark, change in wanted.items() if not _stands(last.get(mark), change)]
+    lost = {one["effect"] for one in incident.drift}
+    changes = [
+        change for mark, change in wanted.items() if not _stands(last.get(mark), change) or last[mark].pk in lost
+    ]
     unwanted = [effect for mark, effect in last.items() if mark not in wanted and (resolved or causes)]
     message = (
         (incident.resolution or "Resolved in Headwater.") if resolved else "A later diagnosis found another cause."
@@ -91,7 +92,30 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
     )
 
 
-def _mark(effect_type: str, target: str, tag: str | None) -> tuple[str, str, str | None]:
+def standing(incident: Incident, written: Sequence[Effect]) -> list[Effect]:
+    """What was written and should still show."""
+    last = _last(written)
+    return [last[mark] for mark, change in _wanted(incident).items() if _stands(last.get(mark), change)]
+
+
+def _last(written: Sequence[Effect]) -> dict[Mark, Effect]:
+    return {_mark(effect.type, effect.target, effect.content.get("tag")): effect for effect in written}
+
+
+def _wanted(incident: Incident) -> dict[Mark, Change]:
+    if incident.diagnosis is None or incident.state == State.RESOLVED:
+        return {}
+    diagnosis = incident.diagnosis.value
+    marks = [change for cause in diagnosis.causes for change in _marks(incident, diagnosis, cause)]
+    models = [model.asset for model in _models_at_risk(incident)]
+    # Once its recall has released a model, it is no longer at risk.
+    holds = Hold.objects.filter(recall__incident=incident, asset__in=models).exclude(state=HoldState.ACTIVE)
+    released = set(holds.values_list("asset", flat=True))
+    marks += (AT_RISK.on(model) for model in models if model not in released)
+    return {_mark(change.type, change.target, getattr(change.content, "tag", None)): change for change in marks}
+
+
+def _mark(effect_type: str, target: str, tag: str | None) -> Mark:
     """What an effect is about, which its undo is about too."""
     return UNDOES.get(effect_type, effect_type), target, tag
 

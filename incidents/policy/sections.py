@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from approvals.policy import ApprovalsPolicy
+from incidents.policy.recovery import RecoveryPolicy
 from incidents.policy.watches import WatchPolicy
 from lineage.core.asset_rules import AssetRule
 from lineage.core.limits import Limits, Section
@@ -24,6 +25,7 @@ class Policy(Section, frozen=True):
     watches: tuple[WatchPolicy, ...] = ()
     repositories: tuple[RepositoryPolicy, ...] = ()
     approvals: ApprovalsPolicy = ApprovalsPolicy()
+    recovery: RecoveryPolicy = RecoveryPolicy()
     limits: Limits = Limits()
 
     @property

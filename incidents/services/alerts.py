@@ -14,6 +14,7 @@ from approvals.roles import Role
 from incidents.models import Alert, Incident
 from incidents.models.incidents import ACTIVE
 from incidents.services.incidents import open_incident, request_diagnosis
+from incidents.services.recalls import follow_holders
 from lineage.core.kinds import Kind
 from lineage.core.observations import Report
 from lineage.core.times import millis
@@ -61,6 +62,8 @@ def receive_alert(actor: Actor, incoming: Incoming) -> Alert:
         external_id=incoming.id,
         **{name: getattr(incoming, name) for name in incoming.__struct_fields__ if name != "id"},
     )
+    if incoming.status == Alert.Status.RESOLVED:
+        follow_holders([incoming.asset, *([incident.asset] if incident else ())])
     after = {name: getattr(alert, name) for name in ("asset", "column", "kind", "status", "title", "external_id")}
     audit.record(actor, "alert.receive", alert.key, topic=incident.key if incident else "", after=after)
     return alert

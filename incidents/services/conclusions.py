@@ -9,11 +9,12 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import storable, storable_text
 from approvals.errors import Conflict, Invalid
+from approvals.plans import supersede
 from approvals.work import enqueue
 from incidents.models import DiagnosisRecord, Incident, State
 from incidents.services.incidents import move, taken
 from incidents.services.publishing import propose_publication
-from incidents.services.tasks import MAP_IMPACT, READ_CONTEXT
+from incidents.services.tasks import DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
 from lineage.core.snapshot import open_snapshot
 from lineage.core.times import iso, millis, moment, parse_time
 from lineage.diagnosis import overruling
@@ -23,7 +24,12 @@ from lineage.gateways.datahub.spellings import spellings
 
 def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
     """For a locked incident that is being diagnosed."""
-    diagnosis = record.value
+    diagnosis, drafted = record.value, incident.fix.diagnosis if incident.fix else None
+    if not diagnosis.causes or (drafted and _findings(drafted.value) != _findings(diagnosis)):
+        incident.fix = None
+        supersede(actor, incident.subject("fix"), "The incident no longer has that cause.")
+    if diagnosis.causes and not (incident.fix and drafted and drafted.round == record.round):
+        enqueue(DRAFT_FIX, "read", incident.pk)
     incident.diagnosis, incident.asset, incident.summary = record, diagnosis.asset, storable_text(diagnosis.summary)
     causes = [cause.asset for cause in diagnosis.causes]
     if causes != incident.causes:
@@ -42,6 +48,10 @@ def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
         causes=causes,
         snapshot=diagnosis.snapshot,
     )
+
+
+def _findings(diagnosis: Diagnosis) -> set[tuple[object, ...]]:
+    return {(cause.asset, cause.kind, cause.column) for cause in diagnosis.causes}
 
 
 def store(

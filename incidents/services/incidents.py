@@ -56,7 +56,8 @@ def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     incident = taken(actor, incident_id, "incident.diagnose", active=True)
     incident.round += 1
-    supersede(actor, incident.key, "A new diagnosis was asked for.")
+    for subject in (incident.key, incident.subject("fix")):
+        supersede(actor, subject, "A new diagnosis was asked for.")
     audit.record(actor, "incident.diagnose", incident.key, after={"reason": reason})
     request_diagnosis(actor, incident)
     return incident
@@ -69,6 +70,7 @@ def resolve(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     incident.round += 1
     incident.resolved_at, incident.resolution = timezone.now(), storable_text(reason.strip())
     move(actor, incident, incident.resolve, action="incident.resolve", reason=reason)
+    supersede(actor, incident.subject("fix"), "The incident was resolved.")
     propose_publication(actor, incident)
     return incident
 

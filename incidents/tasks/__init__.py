@@ -3,6 +3,6 @@
 Each task imports what it runs, so that beat and the other queues' workers do not load its clients.
 """
 
-from incidents.tasks import diagnosis, plans, sweep, watches
+from incidents.tasks import diagnosis, fixes, plans, recalls, sweep, watches
 
-__all__ = ["diagnosis", "plans", "sweep", "watches"]
+__all__ = ["diagnosis", "fixes", "plans", "recalls", "sweep", "watches"]

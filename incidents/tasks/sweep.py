@@ -5,6 +5,7 @@ from celery import shared_task
 from approvals.sweep import sweep as resend_and_expire
 from incidents.services.idempotency import forget_old_keys
 from incidents.services.policy import current_policy
+from incidents.services.schedules import start_due_rounds
 from incidents.services.watches import start_due_watches
 from lineage.core.errors import InvalidInput
 
@@ -15,4 +16,6 @@ def sweep() -> None:
     forget_old_keys()
     # A broken policy file is reported by whatever needs it.
     with suppress(InvalidInput):
-        start_due_watches(current_policy())
+        policy = current_policy()
+        start_due_watches(policy)
+        start_due_rounds(policy)

@@ -14,7 +14,7 @@ from approvals.models import Effect, EffectState, Plan, PlanState, User, Verdict
 from approvals.plans import RETRIABLE
 from approvals.roles import Role
 from incidents.models.incidents import incident_id
-from incidents.services.publishing import objection
+from incidents.services.plans import objection
 
 MOST_EFFECTS = 12
 NEVER_STARTED = (PlanState.REJECTED, PlanState.EXPIRED, PlanState.SUPERSEDED)

@@ -12,7 +12,7 @@ from approvals import decisions
 from approvals.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from approvals.models import Plan, PlanState, Verdict
 from approvals.roles import APPROVER_ROLES
-from incidents.services.publishing import retry_plan
+from incidents.services.plans import retry_plan
 from incidents.web.forms import typed_reason
 from incidents.web.navigation import awaiting
 from incidents.web.paging import paginate

@@ -64,12 +64,20 @@ def show_assertion(assertion: str, at: int) -> str:
 
 
 def show_alert(alert: str) -> str:
-    return _ours(f"alerts/{alert}/")
+    return show_route(f"alerts/{alert}/")
 
 
 def show_incident(incident: str) -> str:
-    return _ours(f"incidents/{incident}/")
+    return show_route(f"incidents/{incident}/")
 
 
-def _ours(route: str) -> str:
+def show_plan(plan: int | str) -> str:
+    return show_route(f"plans/{plan}/")
+
+
+def show_holds(asset: str) -> str:
+    return show_route(f"holds/?asset={quote(asset, safe='')}")
+
+
+def show_route(route: str) -> str:
     return f'curl -H "Authorization: Bearer $HEADWATER_TOKEN" "$HEADWATER_URL"/api/v1/{shlex.quote(route)}'

@@ -19,6 +19,10 @@ def millis(value: datetime | timedelta) -> int:
     return value // timedelta(milliseconds=1)
 
 
+def now() -> int:
+    return millis(datetime.now(UTC))
+
+
 def moment(at: int) -> datetime:
     # Catalogs hold times in the wrong unit now and then; they must not crash a report.
     return EPOCH + timedelta(milliseconds=min(max(at, 0), LATEST))

@@ -1,8 +1,8 @@
 """From an asset to its diagnosis: everything that is read, in order, and then the engine."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.observations import Change
 from lineage.core.snapshot import Gap, Snapshot
-from lineage.core.times import DAY, millis, parse_time
+from lineage.core.times import DAY, millis, now, parse_time
 from lineage.core.walk import Walk
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
@@ -22,6 +22,9 @@ from lineage.gateways.memory import Memory
 from lineage.gateways.repositories import RepositoryPolicy, last_commit
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy
+
+if TYPE_CHECKING:
+    from lineage.gateways.probing import Probing
 
 MOST_PARSED = 300
 MOST_TRACED_CAUSES = 20
@@ -67,11 +70,17 @@ class Investigator:
         )
         if not self.warehouses:
             return snapshot
+        return self._probing().probe(snapshot, now=now(), everything=probe_all, progress=progress)
+
+    def probe(self, snapshot: Snapshot, urns: Collection[str]) -> Snapshot:
+        """With a probe of each of these that has none and is in a listed warehouse."""
+        return self._probing().probe_only(snapshot, urns, now=now()) if urns and self.warehouses else snapshot
+
+    def _probing(self) -> "Probing":
         # SQLAlchemy and the drivers are heavy, and most of what reads a catalog never needs them.
         from lineage.gateways.probing import Probing
 
-        probing = Probing(self.warehouses, self.policy, self.catalog.limits, self.memory, self.base)
-        return probing.probe(snapshot, now=time.time_ns() // 1_000_000, everything=probe_all, progress=progress)
+        return Probing(self.warehouses, self.policy, self.catalog.limits, self.memory, self.base)
 
     def _with_predicates(self, snapshot: Snapshot, diagnosis: Diagnosis) -> Snapshot | None:
         """Bad values explain a row count only if they filter or join, which takes the SQL to know."""

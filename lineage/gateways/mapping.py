@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from lineage.core.graph import Graph
+from lineage.core.snapshot import Snapshot
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.crawl import Progress
@@ -21,8 +22,18 @@ def map_impact(
     column: str | None = None,
     progress: Progress = lambda step: None,
 ) -> Impact:
-    """Column lineage leaves out filters and joins, so no reader is spared, nor any of its columns, without its SQL."""
     snapshot = read_downstream(catalog, urn, at=at, policy=policy.signals, progress=progress)
+    return radius_of(catalog, policy, snapshot, column, progress)
+
+
+def radius_of(
+    catalog: Catalog,
+    policy: DiagnosisPolicy,
+    snapshot: Snapshot,
+    column: str | None,
+    progress: Progress = lambda step: None,
+) -> Impact:
+    """Column lineage leaves out filters and joins, so no reader is spared, nor any of its columns, without its SQL."""
     impact, parsed = blast_radius(snapshot, policy, column), set[str]()
     while unread := {*impact.spared, *(one.asset for one in impact.assets if one.columns)} - parsed:
         progress(f"Reading the SQL of {len(unread):,} assets")

@@ -48,6 +48,12 @@ class Probing:
         lacking = [Gap(snapshot.root, self.memory.lacking)] if probes and self.memory.lacking else []
         return replace(snapshot, probes=probes, gaps=tuple(sorted((*snapshot.gaps, *lacking))))
 
+    def probe_only(self, snapshot: Snapshot, urns: Iterable[str], *, now: int) -> Snapshot:
+        graph = Graph(snapshot)
+        with Prober(self.limits, base=self.base) as prober:
+            self._probe_level(prober, graph, dict.fromkeys(urn for urn in urns if not graph.probes(urn)), now)
+        return replace(snapshot, probes=tuple(probe for asset in snapshot.assets for probe in graph.probes(asset.urn)))
+
     def _probe_level(self, prober: Prober, graph: Graph, level: Level, now: int) -> None:
         at, wanted = graph.snapshot.at, defaultdict(list)
         for urn in sorted(level):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence
 from lineage.core.registry import MlFacts, ServingReport, reported_version
-from lineage.core.reproduce import _ours as show_route
+from lineage.core.reproduce import show_route
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of, names
 from lineage.proof.result import Method, Proof, Unproven

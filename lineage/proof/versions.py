@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from lineage.core.evidence import Evidence
 from lineage.core.registry import HeldModel, Rollback, Version
-from lineage.core.reproduce import _ours as show_route
+from lineage.core.reproduce import show_route
 from lineage.core.times import iso, spoken
 
 SOURCE = "MLflow"

@@ -31,6 +31,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 bad=[run.outcome == "failure" for run in runs],
                 cite=partial(_cite, subject.urn, assertion, runs),
                 of_rows=assertion.tests == Kind.FRESHNESS,
+                check=assertion.urn,
             )
             if signal.status == "ok" and known[-1].outcome == "error":
                 reason = f"The check {assertion.name} could not run at {spoken(known[-1].at)}."

@@ -35,6 +35,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
             bad=[bool(result.failures) for _, result in runs],
             cite=partial(_cite, subject.urn, check.sql, runs),
             on_record=False,
+            check=check.sql,
         )
 
 

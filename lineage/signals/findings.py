@@ -50,7 +50,7 @@ class Findings:
             self.last_runs[asset.urn] = [runs[-1].outcome for runs in subject.runs.values()]
             for signal in own_signals(subject):
                 self._signals[asset.urn].append(signal)
-                if signal.job not in (None, asset.urn):
+                if signal.job and signal.job != asset.urn:
                     self._signals[signal.job].append(signal)
             if table := newest_rows.dated(subject):
                 tables[asset.urn] = table

@@ -86,7 +86,7 @@ def _made_from(subject: Subject, urn: str, column: str) -> list[tuple[str, str]]
 
 def _usual_share(subject: Subject, urn: str, column: str) -> float | None:
     """By its history; else the lowest up the line of plain copies, since agreeing with a bad parent is not health."""
-    lowest = None
+    seen: list[float] = []
     for _ in range(MOST_COPIES):
         parent = Subject(subject.graph.assets[urn], subject.graph, subject.policy)
         shares = [
@@ -94,11 +94,11 @@ def _usual_share(subject: Subject, urn: str, column: str) -> float | None:
         ]
         if len(shares) >= subject.policy.signals.min_history:
             return median(shares)
-        lowest = min([*shares, *([] if lowest is None else [lowest])], default=None)
+        seen += shares
         if len(sources := _made_from(subject, urn, column)) != 1:
             break
         urn, column = sources[0]
-    return lowest
+    return min(seen, default=None)
 
 
 def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis: str) -> Signal:

@@ -51,6 +51,10 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     reason: str = ""
     job: str | None = None
     of_rows: bool = False
+    # Which check it is: an assertion's URN, or a declared check's SQL.
+    check: str = ""
+    # Its observations are the days of the rows that the table holds now.
+    by_day: bool = False
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
@@ -92,6 +96,7 @@ def sampled(
     calm_until: Callable[[int], int | None] = lambda index: None,
     checked_at: int | None = None,
     on_record: bool = True,
+    check: str = "",
 ) -> Signal:
     """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position.
 
@@ -134,6 +139,8 @@ def sampled(
         evidence=None if bad[-1] else cite(len(times) - 1),
         job=job,
         of_rows=of_rows,
+        check=check,
+        by_day=checked_at is not None,
     )
 
 

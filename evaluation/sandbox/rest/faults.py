@@ -90,7 +90,7 @@ class Faults:
 
     def withhold(self, *what: Literal["profiles", "operations", "usage"]) -> None:
         """Takes away the privilege to view these. GraphQL then answers with nothing, and no error."""
-        if unknown := set(what) - set(VIEW_PRIVILEGES):
+        if unknown := set(what).difference(VIEW_PRIVILEGES):
             raise ValueError(f"Cannot withhold {sorted(unknown)}; choose from {list(VIEW_PRIVILEGES)}.")
         self._withheld = frozenset(what)
 

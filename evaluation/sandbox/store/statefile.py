@@ -44,7 +44,7 @@ class StateFile:
         except (OSError, sqlite3.Error) as error:
             if connection is not None:
                 connection.close()
-            reason = "another sandbox is using it" if "locked" in str(error) else getattr(error, "strerror", error)
+            reason = "another sandbox is using it" if "locked" in str(error) else getattr(error, "strerror", str(error))
             raise SandboxError(f"Cannot keep the catalog's state in {self.path}: {reason}.") from error
         self._connection = connection
         return connection

@@ -37,6 +37,10 @@ class Crawl:
         self.entities.update(entities)
         return list(entities.values())
 
+    def include(self, urns: Iterable[str]) -> None:
+        """Entities to read although no edge leads to them."""
+        self._admit(self.root, urns)
+
     def link(self, urn: str, neighbours: Collection[str], *, direction: Direction | None = None) -> list[str]:
         """Returns those not seen before."""
         new, upwards = self._admit(urn, neighbours), (direction or self.direction) == "UPSTREAM"

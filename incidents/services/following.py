@@ -1,0 +1,120 @@
+"""A worker's round of a recall: map what the causes reach, hold it, look for proof, and propose what follows."""
+
+from collections.abc import Sequence
+
+import msgspec
+from django.utils import timezone
+
+from approvals.actors import Actor
+from approvals.leases import Lease
+from approvals.work import enqueue
+from incidents.models import Hold, HoldState, Recall, RecallState, StepRun
+from incidents.models.recalls import UNVERIFIED
+from incidents.policy import Policy
+from incidents.services.holding import as_held, place_holds, record_outcomes
+from incidents.services.incidents import locked
+from incidents.services.memory import remembering
+from incidents.services.ml_facts import ml_facts
+from incidents.services.policy import current_policy
+from incidents.services.recalls import NO_CONSUMERS, is_recovering, move, set_back
+from incidents.services.recovering import replan_if_outdated
+from incidents.services.tagging import propose_tagging
+from incidents.services.tasks import FOLLOW_RECALL
+from incidents.services.waivers import refresh_withdrawal
+from lineage.core.errors import CatalogUnavailable
+from lineage.core.registry import MlFacts
+from lineage.core.times import millis
+from lineage.core.urns import name_of, names
+from lineage.gateways.recalling import Survey, survey
+from lineage.proof.case import Contamination
+from lineage.proof.engine import verify
+from lineage.proof.result import Rebuild
+
+SYSTEM = Actor.system()
+
+
+def follow_recall(lease: Lease) -> None:
+    """Raises CatalogUnavailable, which is worth another try. Whatever goes wrong, every hold stands."""
+    policy, incident_id = current_policy(), int(lease.key)
+    with lease.commit():
+        recall = locked(incident_id).recall
+        holds = _propose(recall, policy)
+        # What a recovery has half done is no evidence. Its end asks for another round.
+        if recall.due_at is None or is_recovering(recall):
+            return
+    causes = {cause.asset: cause.column for cause in recall.diagnosis.value.causes}
+    aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
+    try:
+        with remembering(policy) as reader:
+            found = survey(reader, causes, list(map(as_held, holds)), _contamination(recall), aliases=aliases)
+    except CatalogUnavailable as error:
+        Recall.objects.filter(pk=recall.pk).update(error_code=error.code, error=str(error))
+        raise
+    with lease.commit():
+        recall = locked(incident_id).recall
+        if recall.state != RecallState.WITHDRAWN and place_holds(recall, found):
+            refresh_withdrawal(recall, policy)
+    facts = ml_facts(recall, list(recall.holds.all()), policy)
+    with lease.finish():
+        recall = locked(incident_id).recall
+        if not is_recovering(recall) and _mapped(recall, found):
+            _verify(recall, found, facts, policy)
+            _propose(recall, policy)
+
+
+def give_up(key: str, reason: str) -> None:
+    recall = locked(int(key)).recall
+    set_back(recall, CatalogUnavailable.code if recall.error_code == CatalogUnavailable.code else "error", reason)
+
+
+def _contamination(recall: Recall) -> Contamination:
+    columns = [cause.column for cause in recall.diagnosis.value.causes]
+    last_good = millis(recall.last_good) if recall.last_good else None
+    return Contamination(onset=millis(recall.onset), last_good=last_good, values=any(columns), rows=not all(columns))
+
+
+def _mapped(recall: Recall, found: Survey) -> bool:
+    """Proof needs every parent of an asset, so nothing is cleared from part of a map."""
+    impact = found.impact
+    recall.complete = impact.complete
+    if not impact.complete:
+        gaps = " ".join(f"{name_of(gap.asset)}: {gap.reason}" for gap in impact.gaps[:3])
+        set_back(recall, "lineage_incomplete", f"Not all of the lineage could be read. {gaps}")
+        return False
+    if recall.state == RecallState.DETECTED and not (impact.assets or impact.spared or recall.leaf_confirmed_by):
+        reason = f"DataHub shows nothing that reads {name_of(impact.asset)}. Confirm that it is a leaf, or add lineage."
+        set_back(recall, NO_CONSUMERS, reason)
+        return False
+    recall.error_code = recall.error = ""
+    if recall.state == RecallState.DETECTED:
+        move(SYSTEM, recall, recall.map, held=recall.holds.count(), spared=impact.spared[:100])
+    return True
+
+
+def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> None:
+    holds = list(recall.holds.all())
+    runs = StepRun.objects.filter(effect__plan__topic=recall.incident.key).values_list("rebuilds", flat=True)
+    steps = [step for run in runs for step in msgspec.convert(run, list[Rebuild])]
+    outcomes = verify(found.snapshot, policy.diagnosis, list(map(as_held, holds)), _contamination(recall), steps, facts)
+    cleared = record_outcomes(recall, holds, outcomes, found.snapshot)
+    recall.verified_at = timezone.now()
+    recall.save()
+    unproven = [hold for hold in holds if hold.is_cause and hold.state != HoldState.CLEARED]
+    if not unproven and recall.state in UNVERIFIED:
+        move(SYSTEM, recall, recall.verify)
+    elif unproven and recall.state == RecallState.RECOVERING:
+        reason = f"The recovery ran, and {names([one.asset for one in unproven])} is not proven clean. "
+        set_back(recall, "unproven", reason + unproven[0].action)
+    if cleared and any(hold.state == HoldState.ACTIVE and hold.type == "dataset" for hold in holds):
+        # Their children have now become worth a probe.
+        enqueue(FOLLOW_RECALL, "read", recall.incident_id)
+
+
+def _propose(recall: Recall, policy: Policy) -> Sequence[Hold]:
+    holds = list(recall.holds.order_by("pk"))
+    held = any(hold.state == HoldState.ACTIVE for hold in holds)
+    recall.due_at = timezone.now() + policy.recovery.verify_every if held else None
+    recall.save()
+    replan_if_outdated(recall)
+    propose_tagging(recall, holds, policy)
+    return holds

@@ -1,0 +1,134 @@
+"""A recall's `contain` and `close` plans: when they are proposed, and what their end means."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from approvals import audit, plans
+from approvals.actors import Actor
+from approvals.models import Plan, PlanState
+from approvals.models.plans import UNSTARTED
+from approvals.plans import Proposal
+from approvals.policy import Kind
+from approvals.work import enqueue
+from incidents.models import Hold, HoldState, Incident, Recall, RecallState, Tagging
+from incidents.models.recalls import SOURCES
+from incidents.plans.effects import SaveDocument
+from incidents.plans.recall import closure, containment
+from incidents.policy import Policy
+from incidents.services.recalls import move, set_back
+from incidents.services.subjects import Subject
+from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
+
+SYSTEM = Actor.system()
+RETRY_AFTER = timedelta(minutes=15)
+
+
+def propose_tagging(recall: Recall, holds: Sequence[Hold], policy: Policy) -> None:
+    """A round that finds nothing new must neither replace a plan under an approver's eyes nor revive a rejected one."""
+    for kind in () if recall.state == RecallState.DETECTED else (Kind.CONTAIN, Kind.CLOSE):
+        latest = Plan.objects.filter(subject=recall.incident.subject(kind)).order_by("pk").last()
+        if latest and latest.state == PlanState.RUNNING:
+            continue
+        wanted = _wanted(recall, kind, holds)
+        stands = latest and latest.state not in (PlanState.APPLIED, PlanState.SUPERSEDED)
+        if not (latest and stands and latest.fingerprint == wanted.fingerprint):
+            plans.propose(SYSTEM, wanted, policy.approvals)
+
+
+def _wanted(recall: Recall, kind: str, holds: Sequence[Hold] | None = None) -> Proposal:
+    holds = list(recall.holds.order_by("pk")) if holds is None else holds
+    alike = Hold.objects.filter(asset__in=recall.holds.values("asset"))
+    if kind == Kind.CONTAIN:
+        return containment(recall, holds, set(alike.exclude(released_at=None).values_list("asset", flat=True)))
+    return closure(recall, holds, set(alike.exclude(tagging=Tagging.NONE).values_list("asset", flat=True)))
+
+
+def _objection(incident: Incident, plan: Plan) -> str | None:
+    """Once it runs, each write asks for itself whether its asset is still held."""
+    if plan.state == PlanState.RUNNING:
+        return None
+    wanted = _wanted(incident.recall, plan.kind)
+    if plan.state in UNSTARTED:
+        return None if wanted.fingerprint == plan.fingerprint else "The holds have changed since this plan was made."
+    if wanted.effects:
+        return None
+    return (
+        "Nothing is left to tag." if plan.kind == Kind.CONTAIN else "Nothing is released now. Verify the recall again."
+    )
+
+
+def _again(actor: Actor, incident: Incident, plan: Plan) -> Proposal:
+    return _wanted(incident.recall, plan.kind)
+
+
+def _holds(recall: Recall, plan: Plan) -> QuerySet[Hold]:
+    return recall.holds.filter(asset__in=plan.effects.exclude(type=SaveDocument.type).values("target"))
+
+
+def _contain_started(incident: Incident, plan: Plan) -> None:
+    _holds(incident.recall, plan).filter(tagging=Tagging.NONE).update(tagging=Tagging.UNSURE)
+
+
+def _contain_finished(incident: Incident, plan: Plan) -> None:
+    recall = incident.recall
+    if plan.state == PlanState.APPLIED:
+        _holds(recall, plan).filter(tagging=Tagging.UNSURE).update(tagging=Tagging.TAGGED)
+        _written(incident)
+        if recall.state == RecallState.MAPPED:
+            move(SYSTEM, recall, recall.contain)
+        if not Plan.objects.filter(subject=incident.subject(Kind.RECOVER)).exists():
+            enqueue(PLAN_RECOVERY, "read", incident.pk)
+    if plan.state != PlanState.FAILED and _wanted(recall, Kind.CONTAIN).effects + _wanted(recall, Kind.CLOSE).effects:
+        enqueue(FOLLOW_RECALL, "read", incident.pk)
+
+
+def _close_finished(incident: Incident, plan: Plan) -> None:
+    recall = incident.recall
+    if plan.state == PlanState.APPLIED:
+        # Those that it had no tag to remove from are done with too.
+        recall.holds.filter(released_at__lte=plan.created_at).exclude(state=HoldState.ACTIVE).update(
+            tagging=Tagging.UNTAGGED
+        )
+        causes = recall.holds.filter(is_cause=True).exclude(tagging=Tagging.UNTAGGED)
+        if recall.state in SOURCES["closed"] and not causes.exists():
+            move(SYSTEM, recall, recall.close)
+    elif plan.effects.filter(attempts__gt=0).exists():
+        _contain_again(recall, plan)
+        return
+    if _wanted(recall, Kind.CLOSE).effects:
+        enqueue(FOLLOW_RECALL, "read", incident.pk)
+
+
+def _contain_again(recall: Recall, plan: Plan) -> None:
+    """DataHub may still show the tags, so the holds must say the same. The next verification finds the proof again."""
+    cleared = _holds(recall, plan).filter(state=HoldState.CLEARED)
+    assets = list(cleared.values_list("asset", flat=True))
+    if not assets or recall.state == RecallState.WITHDRAWN:
+        return
+    retagged = all(effect.done for effect in plan.effects.filter(fallback=True))
+    cleared.update(
+        state=HoldState.ACTIVE,
+        tagging=Tagging.TAGGED if retagged else Tagging.UNSURE,
+        proof=None,
+        clean_since=None,
+        action="It was proven clean, but its tags could not be removed. Once DataHub takes writes, verify again.",
+    )
+    recall.revision += 1
+    recall.due_at = timezone.now() + RETRY_AFTER
+    audit.record(SYSTEM, "hold.restore", recall.incident.key, after={"assets": assets, "plan": plan.pk})
+    set_back(recall, "close_failed", f"Plan {plan.pk} failed, so its assets are held again. {plan.reason}")
+    if recall.state in (RecallState.VERIFIED, RecallState.CLOSED):
+        move(SYSTEM, recall, recall.contain, reason=recall.error)
+
+
+def _written(incident: Incident) -> None:
+    incident.drift = [one for one in incident.drift if one["subject"] == incident.key]
+    incident.reconcile_at = incident.reconcile_at or timezone.now()
+    incident.save(update_fields=["drift", "reconcile_at"])
+
+
+CONTAIN = Subject(objection=_objection, again=_again, started=_contain_started, finished=_contain_finished)
+CLOSE = Subject(objection=_objection, again=_again, finished=_close_finished)

@@ -1,0 +1,107 @@
+"""Everything that one round of a recall reads: what the causes reach now, and the signals of all of it."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from lineage.core.asset_rules import rule_for
+from lineage.core.errors import InvalidInput
+from lineage.core.graph import Graph
+from lineage.core.observations import KnownIncident
+from lineage.core.snapshot import Snapshot, make_snapshot
+from lineage.core.times import LATEST, now
+from lineage.gateways.datahub.consumers import read_downstream
+from lineage.gateways.investigation import Investigator
+from lineage.gateways.mapping import radius_of
+from lineage.impact.parents import affected_parents
+from lineage.impact.result import Impact, combine
+from lineage.proof.case import Contamination, Held
+
+MOST_COMPARED = 20
+
+
+class Survey(msgspec.Struct, frozen=True):
+    snapshot: Snapshot
+    impact: Impact
+    # Of each affected asset that can be held, those among them that it is made from.
+    parents: dict[str, tuple[str, ...]]
+
+
+def survey(
+    reader: Investigator,
+    causes: Mapping[str, str | None],
+    held: Sequence[Held],
+    bad: Contamination,
+    *,
+    aliases: Collection[str] = (),
+) -> Survey:
+    """`causes` gives each one's column. What is held is read even if no lineage leads to it any more."""
+    known = {one.asset: one for one in held}
+    active = [*(one.asset for one in held if not one.released), *aliases]
+    parts: list[Snapshot] = []
+    impacts = []
+    for urn, column in causes.items():
+        also = () if parts else active
+        below = read_downstream(
+            reader.catalog,
+            urn,
+            at=now(),
+            policy=reader.policy.signals,
+            progress=lambda _: None,
+            signals=True,
+            also=also,
+        )
+        parts.append(below)
+        try:
+            impacts.append(radius_of(reader.catalog, reader.policy, below, column))
+        except InvalidInput:
+            # A check can know a column that the catalog does not. Then any column may be the one.
+            impacts.append(radius_of(reader.catalog, reader.policy, below, None))
+    # Last, so that a probe is dated as near as can be to when it ran. It sees a cause just as its diagnosis did.
+    at = now()
+    parts += (reader.observe(urn, at=at) for urn in causes if not known[urn].released)
+    snapshot, impact = _merge(parts, at), combine(impacts)
+    graph = Graph(snapshot)
+    parents = affected_parents(graph, {*known, *(one.asset for one in impact.assets if one.type != "dataJob")})
+    suspect = (KnownIncident(urn, bad.onset, LATEST) for urn in parents)
+    snapshot = replace(snapshot, known_incidents=tuple(sorted({*snapshot.known_incidents, *suspect})))
+    return Survey(reader.probe(snapshot, _worth_probing(reader, graph, known, parents, bad)), impact, parents)
+
+
+def _worth_probing(
+    reader: Investigator, graph: Graph, held: Mapping[str, Held], affected: Collection[str], bad: Contamination
+) -> list[str]:
+    """Rounds repeat and probes have a budget, so a table is probed when first held, and then once it can be cleared."""
+    causes = [one.asset for one in held.values() if one.is_cause]
+    unrepaired = any(check.failures for urn in causes for one in graph.probes(urn)[-1:] for check in one.checks)
+    wanted, compared = [], []
+    for urn in sorted(one for one in affected if one in graph.assets):
+        hold = held.get(urn)
+        if hold and (hold.released or unrepaired):
+            continue
+        if rule_for(reader.policy.assets, graph.assets[urn]).checks:
+            wanted.append(urn)
+        if hold and not bad.values and all(held[parent].released for parent in hold.parents if parent != urn):
+            compared.append(urn)
+    return [*wanted, *(one for urn in compared[:MOST_COMPARED] for one in (urn, *graph.inputs(urn)))]
+
+
+def _merge(parts: Sequence[Snapshot], at: int) -> Snapshot:
+    """Where they differ, a later part wins."""
+    merged = make_snapshot(
+        root=parts[0].root,
+        at=at,
+        assets={one.urn: one for part in parts for one in part.assets}.values(),
+        edges=(one for part in parts for one in part.edges),
+        column_edges={(one.upstream, one.downstream): one for part in parts for one in part.column_edges}.values(),
+        histories={one.urn: one for part in parts for one in part.histories}.values(),
+        gaps=(one for part in parts for one in part.gaps),
+        complete=all(part.complete for part in parts),
+    )
+    probed = {one.asset: part for part in parts for one in part.probes}
+    return replace(
+        merged,
+        probes=tuple(one for part in parts for one in part.probes if probed[one.asset] is part),
+        known_incidents=tuple(sorted({one for part in parts for one in part.known_incidents})),
+    )

@@ -1,0 +1,156 @@
+"""Verification: for each held asset, the proof that it is clean, or what its owner must do."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from lineage.core.evidence import Evidence
+from lineage.core.graph import Graph
+from lineage.core.registry import MlFacts
+from lineage.core.reproduce import show_holds
+from lineage.core.snapshot import Snapshot
+from lineage.core.times import iso, spoken
+from lineage.core.urns import entity_type, name_of, names
+from lineage.core.walk import components
+from lineage.proof.case import Contamination, Held
+from lineage.proof.models import judge_deployment, judge_model
+from lineage.proof.parity import parity
+from lineage.proof.rechecks import is_declared, rechecks
+from lineage.proof.result import Proof, Rebuild, Recheck, Unproven
+from lineage.proof.tables import build_of, by_check, by_rebuild, full_rebuilds
+from lineage.signals.findings import Findings
+from lineage.signals.policy import DiagnosisPolicy
+from lineage.signals.subject import Subject
+
+MOST_CITED = 10
+WAIVE = "ask for a waiver that vouches for the repair"
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    checks: tuple[Recheck, ...]
+    verdict: Proof | Unproven
+
+
+def verify(
+    snapshot: Snapshot,
+    policy: DiagnosisPolicy,
+    held: Sequence[Held],
+    bad: Contamination,
+    steps: Sequence[Rebuild] = (),
+    ml: MlFacts = MlFacts(),  # noqa: B008
+) -> dict[str, Outcome]:
+    """Of those that are not yet released. Parents come first, so that one pass clears a whole chain."""
+    judge = _Judge(Findings(Graph(snapshot), policy), held, bad, steps, ml)
+    for group in components(sorted(judge.held), judge.parents):
+        for urn in sorted(group):
+            judge.judge(judge.held[urn])
+    return judge.outcomes
+
+
+class _Judge:
+    def __init__(
+        self, findings: Findings, held: Sequence[Held], bad: Contamination, steps: Sequence[Rebuild], ml: MlFacts
+    ) -> None:
+        self.findings, self.graph, self.bad, self.ml = findings, findings.graph, bad, ml
+        self.held = {one.asset: one for one in held}
+        self.steps: dict[str, list[Rebuild]] = defaultdict(list)
+        for step in steps:
+            self.steps[step.asset].append(step)
+        self.outcomes: dict[str, Outcome] = {}
+        self.clean = {one.asset: one.clean_since for one in held if one.released and one.clean_since is not None}
+        self.causes_above: dict[str, frozenset[str]] = {}
+        self._all_causes = frozenset(one.asset for one in held if one.is_cause)
+
+    def parents(self, urn: str) -> list[str]:
+        return [parent for parent in self.held[urn].parents if parent != urn and parent in self.held]
+
+    def judge(self, held: Held) -> None:
+        urn, parents = held.asset, self.parents(held.asset)
+        # In a loop, a parent may come later.
+        above = [self.causes_above.get(one, self._all_causes - {urn}) | ({one} & self._all_causes) for one in parents]
+        self.causes_above[urn] = frozenset().union(*above) if above or held.is_cause else self._all_causes
+        if held.released:
+            return
+        asset, checks = self.graph.assets.get(urn), held.checks
+        verdict: Proof | Unproven
+        if entity_type(urn) in ("mlModel", "mlModelDeployment"):
+            verdict = self._ml(urn)
+        elif asset is None or asset.presence != "present":
+            verdict = Unproven("DataHub no longer shows it, so nothing can prove it clean. Ask for a waiver.")
+        else:
+            subject = Subject(asset, self.graph, self.findings.policy)
+            checks = rechecks(self.findings, subject, held, self.bad)
+            verdict = self._prove(subject, held, checks) or Unproven(self._action(subject, held, checks))
+        if isinstance(verdict, Proof):
+            self.clean[urn] = verdict.clean_since
+        self.outcomes[urn] = Outcome(checks, verdict)
+
+    def _since(self, urns: Sequence[str] | frozenset[str]) -> int | None:
+        """When the last of them became clean."""
+        return max((self.clean[urn] for urn in urns), default=0) if all(urn in self.clean for urn in urns) else None
+
+    def _inputs_since(self, urn: str) -> int | None:
+        return self._since([*self.parents(urn), *self.causes_above.get(urn, self._all_causes)])
+
+    def _ml(self, urn: str) -> Proof | Unproven:
+        onset, last_good = self.bad.onset, self.bad.last_good
+        if entity_type(urn) == "mlModel":
+            since = self._inputs_since(urn)
+            return judge_model(urn, self.ml, last_good=last_good, onset=onset, inputs_clean_since=since)
+        models = {one: self._inputs_since(one) for one in self.parents(urn) if entity_type(one) == "mlModel"}
+        return judge_deployment(urn, list(models), self.ml, last_good=last_good, onset=onset, inputs_clean_since=models)
+
+    def _prove(self, subject: Subject, held: Held, checks: Sequence[Recheck]) -> Proof | None:
+        urn, live = held.asset, build_of(subject) == "live"
+        repaired, inputs = self._since(self.causes_above[urn]), self._inputs_since(urn)
+        if repaired is None:
+            return None
+        proofs, rebuilds = [], full_rebuilds(subject, self.steps[urn])
+        # A check may see one contamination and not another, and a parent that still fails would undo it.
+        alone = len(self.causes_above[urn]) + held.is_cause == 1
+        if (alone or (held.is_cause and inputs is not None)) and not any(map(self._is_failing, self.parents(urn))):
+            proofs.append(by_check(checks, self.steps[urn], rebuilds, after=repaired, live=live and held.is_cause))
+        if inputs is not None and not held.is_cause:
+            proofs.append(self._by_parents(urn, checks, inputs) if live else by_rebuild(rebuilds, checks, inputs))
+        if inputs is not None and not self.bad.values and all(check.after for check in checks):
+            proofs.append(parity(self.graph, urn, self.graph.inputs(urn), self.bad.since))
+        return min(filter(None, proofs), key=lambda proof: proof.clean_since, default=None)
+
+    def _is_failing(self, urn: str) -> bool:
+        checks = self.outcomes[urn].checks if urn in self.outcomes and urn not in self.clean else ()
+        return any(not check.after for check in checks)
+
+    def _by_parents(self, urn: str, checks: Sequence[Recheck], inputs: int) -> Proof | None:
+        parents = self.parents(urn) or sorted(self.causes_above[urn])
+        if any(not check.after and (check.last_bad > inputs or is_declared(check)) for check in checks):
+            return None
+        evidence = tuple(
+            Evidence(one, "hold", "state", "released", "released", show_holds(one), said, iso(self.clean[one]))
+            for one in parents[:MOST_CITED]
+            for said in [f"{name_of(one)} has been clean since {spoken(self.clean[one])}"]
+        )
+        summary = f"It stores no data, and what it shows is clean: {names(parents)}."
+        return Proof(method="parents", summary=summary, evidence=evidence, clean_since=inputs)
+
+    def _action(self, subject: Subject, held: Held, checks: Sequence[Recheck]) -> str:
+        urn, build = held.asset, build_of(subject)
+        dirty = [one for one in self.parents(urn) or sorted(self.causes_above[urn]) if one not in self.clean]
+        waived = [one for one in dirty if self.held[one].released]
+        failing = [check for check in checks if not check.after]
+        rebuild = "rebuild it" if build == "full" else "rebuild it as a full refresh"
+        if waived:
+            return f"{names(waived)} was released without proof, so this cannot be proven either. Ask for a waiver."
+        if dirty:
+            then = "It then clears by itself." if build == "live" else f"Then {rebuild}."
+            return f"Wait until {names(dirty)} {'is' if len(dirty) == 1 else 'are'} clean. {then}"
+        if subject.probe_failure and checks:
+            return f"Its checks could not be run. {subject.probe_failure}"
+        if failing:
+            mend = "Repair it" if held.is_cause or build == "live" else rebuild.capitalize()
+            return f"{mend}, so that this passes: {failing[0].before.summary}."
+        if held.is_cause and not checks:
+            return f"No failing check is on record for it, so none can prove its repair. Repair it, then {WAIVE}."
+        if held.is_cause:
+            return f"Its signals look good again, which does not show that every row is. Reload it in full, or {WAIVE}."
+        return f"{rebuild.capitalize()}: no such run is known to have started since its parents became clean."

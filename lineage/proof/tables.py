@@ -1,0 +1,88 @@
+"""Proof for an asset that stores rows: a check that would fail on the contamination, or a full rebuild."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from lineage.core.evidence import Evidence
+from lineage.core.reproduce import show_run
+from lineage.core.times import iso, parse_time, spoken
+from lineage.core.urns import name_of, platform_of
+from lineage.proof.rechecks import is_declared, is_statistical
+from lineage.proof.result import Proof, Rebuild, Recheck
+from lineage.signals.subject import Subject
+
+Build = Literal["full", "incremental", "live"]
+
+# They show what their parents hold. A BI tool's extract is a dataset in DataHub.
+LIVE_TYPES = ("chart", "dashboard", "mlFeature", "mlPrimaryKey")
+REPLACED = ("table", "seed")
+
+
+def build_of(subject: Subject) -> Build:
+    """A table is taken to keep its old rows unless something says otherwise."""
+    asset = subject.asset
+    if subject.rule.build:
+        return subject.rule.build
+    if asset.is_view or asset.type in LIVE_TYPES:
+        return "live"
+    return "full" if asset.materialization in REPLACED or asset.type == "dataJob" else "incremental"
+
+
+def full_rebuilds(subject: Subject, steps: Sequence[Rebuild]) -> list[Rebuild]:
+    """Oldest first: by our own recovery steps, and by the runs that the catalog knows."""
+    found = [step for step in steps if step.full]
+    if build_of(subject) == "full":
+        by_dbt = [run for one in subject.histories if platform_of(one.urn) == "dbt" for run in one.runs]
+        # Other jobs may append to a table that dbt replaces.
+        anyone = subject.rule.build or subject.asset.type == "dataJob"
+        for run in [run for runs in subject.runs.values() for run in runs] if anyone else by_dbt:
+            if run.outcome == "success" and run.ended <= subject.at:
+                summary = f"A run that replaces all of {name_of(subject.urn)} started at {spoken(run.started)}"
+                cited = ("dataProcessInstanceRunEvent", "result.type", "SUCCESS", "SUCCESS", show_run(run.urn))
+                evidence = Evidence(subject.urn, *cited, summary, iso(run.ended), run.url or None)
+                found.append(
+                    Rebuild(asset=subject.urn, started=run.started, ended=run.ended, full=True, evidence=evidence)
+                )
+    return sorted(found, key=lambda one: (one.ended, one.started))
+
+
+def by_rebuild(rebuilds: Sequence[Rebuild], checks: Sequence[Recheck], inputs_clean: int) -> Proof | None:
+    """A check that failed after a rebuild shows that it did not help."""
+    last_bad = max((check.last_bad for check in checks), default=0)
+    for rebuild in rebuilds:
+        if rebuild.started >= inputs_clean and rebuild.ended >= last_bad:
+            summary = f"It was rebuilt in full at {spoken(rebuild.ended)}, from parents that were clean by then."
+            evidence = (rebuild.evidence, *_results(checks))
+            return Proof(method="rebuild", summary=summary, evidence=evidence, clean_since=rebuild.ended)
+    return None
+
+
+def by_check(
+    checks: Sequence[Recheck], steps: Sequence[Rebuild], rebuilds: Sequence[Rebuild], *, after: int, live: bool = False
+) -> Proof | None:
+    """By a pass that was seen after the repair, which was at `after`.
+
+    The asset is clean from that pass on; or from the write before it, if that was our own or replaced every row.
+    """
+    if any(is_declared(check) and not check.after for check in checks):
+        return None
+    proofs = []
+    for check in checks:
+        if not check.after or check.passed_at is None:
+            continue
+        passed = check.passed_at if check.passed_at >= after else parse_time(check.after.at)
+        writes = [one for one in (*steps, *rebuilds) if check.last_bad <= one.ended <= passed and one.started >= after]
+        write = max(writes, key=lambda one: one.ended, default=None)
+        clean_since = write.ended if write else passed
+        telling = check.conclusive or live or (write and (write.full or is_statistical(check)))
+        if telling and passed >= after and all(one.after or one.last_bad < clean_since for one in checks):
+            evidence = (*([write.evidence] if write else ()), *_results(checks))
+            summary = f"{check.after.summary}. It had failed on the bad data."
+            proofs.append(Proof(method="check", summary=summary, evidence=evidence, clean_since=clean_since))
+    # Whatever failed last shows that it was not clean before.
+    last_bad = max((check.last_bad for check in checks), default=0)
+    return min((one for one in proofs if one.clean_since >= last_bad), key=lambda one: one.clean_since, default=None)
+
+
+def _results(checks: Sequence[Recheck]) -> Iterator[Evidence]:
+    return (one for check in checks if check.after for one in (check.before, check.after))
