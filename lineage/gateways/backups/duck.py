@@ -59,6 +59,12 @@ class DuckTable(OpenTable):
         with self.attached(path) as copy:
             yield from self.hashes_of(copy)
 
+    def obstacle(self) -> str | None:
+        keys = "FROM duckdb_constraints() WHERE database_name = ? AND schema_name = ? AND referenced_table = ?"
+        if children := self.connection.execute(f"SELECT table_name {keys}", parts(self.quoted)).fetchall():
+            return f"DuckDB cannot replace the rows of {plain(self.quoted)} while {children[0][0]} has a key to it."
+        return None
+
     def hashes_of(self, table: str) -> Iterator[bytes]:
         # With its length before each value, no two rows read the same.
         texts = (f"CAST({quote(name)} AS VARCHAR)" for name, _ in self.columns)

@@ -33,7 +33,7 @@ COLUMNS = """
     WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 CASCADES = """
     SELECT conrelid::regclass::text FROM pg_constraint
-    WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd') AND conrelid <> confrelid
+    WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd')
     AND (confrelid = %(table)s::regclass OR confrelid IN (SELECT relid FROM pg_partition_tree(%(table)s::regclass)))
     ORDER BY 1"""
 

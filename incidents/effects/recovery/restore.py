@@ -1,0 +1,66 @@
+"""The `restore` step."""
+
+from incidents.effects.recovery.run import Run, StepFailed, now
+from incidents.effects.recovery.sql import write_address
+from incidents.effects.recovery.swaps import open_writable
+from incidents.models.steps import StepRun
+from incidents.plans.steps import RestoreSnapshot
+from incidents.policy.snapshots import snapshot_store
+from lineage.gateways.backups.reading import open_table, reporting
+from lineage.gateways.backups.rows import content
+from lineage.gateways.backups.table import plain
+
+
+def restore(run: Run) -> None:
+    approved = run.content
+    assert isinstance(approved, RestoreSnapshot)
+    store, name = snapshot_store(run.policy), plain(approved.table)
+    backup = store.get(approved.warehouse, approved.table, approved.snapshot)
+    if backup.checksum != approved.checksum:
+        raise StepFailed(f"Snapshot {backup.id} is not the one that was approved: its checksum differs.")
+    rows = store.verified(backup)
+    run.log.say(f"Snapshot {backup.id} matches its checksum.")
+    address = write_address(run, approved.url)
+    if address.backend != backup.backend:
+        raise StepFailed(f"The snapshot is of a {backup.backend} table, but the url of {run.step.name} is not one.")
+    with (
+        reporting(address),
+        open_writable(address, backup.warehouse, approved.table, run.remaining + 1) as table,
+        run.stoppable(table.interrupt),
+    ):
+        change = table.compare(backup, rows)
+        if change.discarded.rows and change.discarded.checksum != approved.discarded_checksum:
+            raise StepFailed(
+                f"{name} has changed since this plan was made, so nothing was restored. The rows to discard are no "
+                f"longer those approved: {change.discarded.rows:,} now, {approved.rows_discarded:,} then. Plan again."
+            )
+        wanted = content(table.saved_hashes(rows))
+        run.check()
+        replaced = table.save(store, now(), replaced=True)
+        run.log.say(f"Kept the table as it was in snapshot {replaced.id}.")
+        run.remember(replaced=replaced.id, content=wanted.checksum)
+        with table.replacing(rows):
+            if content(table.hashes()) != wanted:
+                raise StepFailed(f"{name} would not have matched the snapshot, so it is unchanged. Has it a trigger?")
+            run.check()
+    run.log.say(f"Rows discarded: {change.discarded.rows:,}. Brought back: {change.brought_back:,}.")
+    _record(run, approved)
+
+
+def read_back(run: Run) -> bool:
+    """By the table's content. That also settles whether an interrupted restore got as far as its commit."""
+    approved = run.content
+    assert isinstance(approved, RestoreSnapshot)
+    if "content" not in run.record.facts:
+        return False
+    with open_table(write_address(run, approved.url), approved.table, approved.timeout_seconds) as table:
+        if content(table.hashes()).checksum != run.record.facts["content"]:
+            return False
+    if run.record.outcome == StepRun.Outcome.RUNNING:
+        _record(run, approved)
+        run.end(StepRun.Outcome.SUCCEEDED, "The worker was interrupted, but the table matches the snapshot.")
+    return True
+
+
+def _record(run: Run, approved: RestoreSnapshot) -> None:
+    run.rebuilt_all(f"restored snapshot {approved.snapshot}, taken at {approved.taken_at}", full=False)
