@@ -114,6 +114,12 @@ def web_url(url: str | None) -> str:
 
 
 @register.filter
+def effect_templates(kind: str) -> list[str]:
+    """For `include`, which takes the first that exists: a type may have a template that explains its content."""
+    return [f"plans/effects/{kind}.html", "plans/_plain_effect.html"]
+
+
+@register.filter
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 

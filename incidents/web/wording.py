@@ -13,6 +13,16 @@ EFFECTS = {
     RaiseIncident.type: ("Raise a DataHub incident on", "Raised a DataHub incident on", "title"),
     ResolveIncident.type: ("Resolve the DataHub incident on", "Resolved the DataHub incident on", "message"),
     SaveDocument.type: ("Save a document about", "Saved a document about", "title"),
+    # By name, so that wording an effect does not import what performs it.
+    "restore_snapshot": ("Restore a snapshot of", "Restored a snapshot of", "step"),
+    "dbt_build": ("Run dbt build for", "Ran dbt build for", "step"),
+    "airflow_run": ("Run an Airflow DAG for", "Ran an Airflow DAG for", "step"),
+    "run_command": ("Run a command for", "Ran a command for", "step"),
+    "run_sql": ("Run SQL for", "Ran SQL for", "step"),
+    "open_pull_request": ("Propose a change to", "Proposed a change to", "title"),
+    "move_alias": ("Roll back", "Rolled back", ""),
+    "release_hold": ("Release, without proof,", "Released, without proof,", "reason"),
+    "withdraw_recall": ("Withdraw the recall of", "Withdrew the recall of", "reason"),
 }
 
 
