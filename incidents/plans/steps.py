@@ -112,7 +112,7 @@ def fixed_content(policy: Policy, step: Step, assets: Sequence[Asset]) -> StepCo
         return AirflowRun(**common, url=airflow.url, dag=airflow.dag, conf=airflow.conf)
     if command := step.command:
         return RunCommand(**common, arguments=command.arguments, directory=command.directory, env=command.env)
-    return step.sql and RunSql(**common, url=step.sql.url, statements=step.sql.statements)
+    return RunSql(**common, url=step.sql.url, statements=step.sql.statements) if step.sql else None
 
 
 def selector(dbt_id: str) -> str | None:

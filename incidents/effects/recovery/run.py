@@ -23,7 +23,7 @@ from incidents.plans.steps import StepContent
 from incidents.policy import Policy
 from incidents.policy.steps import Step
 from lineage.core.evidence import Evidence
-from lineage.core.reproduce import _ours
+from lineage.core.reproduce import show_plan
 from lineage.core.times import iso, millis
 from lineage.proof.result import Rebuild
 
@@ -119,7 +119,7 @@ class Run:
             field="outcome",
             observed=f"succeeded, from {iso(started)} to {iso(ended)}",
             expected="succeeded",
-            reproduce=_ours(f"plans/{self.effect.plan_id}/"),
+            reproduce=show_plan(self.effect.plan_id),
             summary=f"The step {self.step.name} of plan {self.effect.plan_id} {how}.",
             at=iso(ended),
         )

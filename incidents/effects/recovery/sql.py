@@ -27,7 +27,7 @@ def run_sql(run: Run) -> None:
     assert run.step.sql
     address, statements = write_address(run, run.step.sql.url), run.step.sql.statements
     with reporting(address), _transaction(run, address) as (connection, cursor):
-        stop = getattr(connection, "interrupt", None) or getattr(connection, "cancel_safe", lambda: None)
+        stop: Any = getattr(connection, "interrupt", None) or getattr(connection, "cancel_safe", lambda: None)
         with run.stoppable(stop):
             for number, statement in enumerate(statements, 1):
                 run.check()
