@@ -37,6 +37,7 @@ def test_every_step_is_in_the_audit_log(desk, symptom):
     desk.act(incident, "resolve")
     assert desk.actions(incident=incident["id"]) == [
         *("incident.open", "alert.receive", "incident.diagnosing", "incident.diagnosed", "plan.propose"),
+        "incident.draft_fix",
         *("plan.approve", "plan.approved", "plan.running", *["effect.sending", "effect.applied"] * 3, "plan.applied"),
         *("incident.acknowledge", "incident.resolve", "plan.propose"),
     ]

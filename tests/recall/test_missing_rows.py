@@ -1,0 +1,54 @@
+"""Recalls of stale data and failed jobs, where what is wrong is the rows that are not there."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+import yaml
+
+from evaluation.demo import stale_data
+from evaluation.demo.calendar import Calendar
+from evaluation.estate import Estate, dataset_urn
+from tests.fixtures.desk import now
+from tests.incidents.conftest import CAUSE
+from tests.recall.conftest import Recalling, tick
+
+STAGING = dataset_urn("deliveries_eu.main.staging_trips", "sqlite")
+JOB = "urn:li:dataJob:(urn:li:dataFlow:(airflow,nightly_ingest,prod),load_orders)"
+
+
+def test_timestamps_that_agree_prove_nothing_while_a_late_row_is_missing(desk, approvers, tmp_path):
+    stale_data.fill_warehouses(tmp_path, Calendar(now(), now()))
+    warehouse = {"platform": "sqlite", "instance": "deliveries_eu", "url": "sqlite:///deliveries_eu.db"}
+    (tmp_path / "headwater.yaml").write_text(yaml.safe_dump({"warehouses": [warehouse]}))
+
+    def load(where):
+        with closing(sqlite3.connect(tmp_path / "deliveries_eu.db")) as database, database:
+            missing = f"trip_id NOT IN (SELECT trip_id FROM staging_trips) AND {where}"
+            database.execute(f"INSERT INTO staging_trips SELECT * FROM raw_trips WHERE {missing}")
+
+    recall = Recalling(desk, desk.load_demo()["stale-data"].asset).contain()
+    load("trip_id <> (SELECT max(trip_id) - 1500 FROM raw_trips)")
+    recall.ask("verify")
+    staging = recall.hold(STAGING)
+    assert (staging["state"], [bool(check["after"]) for check in staging["checks"]]) == ("active", [True])
+    load("TRUE")
+    recall.ask("verify")
+    assert (recall.holds("cleared"), "as many rows as" in recall.hold(STAGING)["proof"]["summary"]) == (
+        ["staging_trips"],
+        True,
+    )
+
+
+@pytest.mark.parametrize(("build", "state"), [(None, "active"), ("full", "cleared")])
+def test_a_job_that_runs_again_proves_its_table_only_if_it_replaces_it(desk, approvers, tmp_path, build, state):
+    (tmp_path / "headwater.yaml").write_text(yaml.safe_dump({"assets": [{"match": "raw.orders", "build": build}]}))
+    recall = Recalling(desk, desk.load_demo()["failed-job"].asset).contain()
+    assert JOB not in [hold["asset"] for hold in recall.incident["recall"]["holds"]]
+    estate = Estate(now())
+    estate.updates(CAUSE, [tick()])
+    estate.run(JOB, tick())
+    estate.records[-1]["aspect"]["json"]["timestampMillis"] = tick()
+    desk.catalog.load_records(estate.records)
+    recall.ask("verify")
+    assert (recall.hold(CAUSE)["state"], len(recall.holds("cleared"))) == (state, state == "cleared")
