@@ -1,10 +1,36 @@
 """Since last night a dbt model loses two in five email addresses. Its source is fine."""
 
+import shutil
+from pathlib import Path
+from typing import Any
+
+from evaluation.demo import shop_project
 from evaluation.demo.calendar import Calendar, Scenario, load_nightly
 from evaluation.estate import Estate
+from lineage.core.times import DAY, MINUTE
 
 CUSTOMERS = {"customer_id": "BIGINT", "email": "VARCHAR", "country": "VARCHAR"}
 USUAL = {"customer_id": 0.0, "email": 0.02, "country": 0.01}
+ROWS = 21_000
+SHOP = "urn:li:dataset:(urn:li:dataPlatform:snowflake,shop."
+
+POLICY: dict[str, list[dict[str, Any]]] = {
+    # A DuckDB file stands in for the shop's Snowflake.
+    "warehouses": [{"platform": "snowflake", "instance": "shop", "url": f"duckdb:///{shop_project.WAREHOUSE}"}],
+    # The file has none of the shop's other tables.
+    "assets": [
+        {"match": f"{SHOP}*", "probe": False},
+        *({"match": name, "probe": True} for name in ("shop.raw.customers", *shop_project.MODELS)),
+    ],
+    "repositories": [{"project": "shop", "path": shop_project.CLONE, "base": "main", "remote": shop_project.REMOTE}],
+}
+
+
+def furnish(home: Path, calendar: Calendar) -> None:
+    """Makes only what is missing. Without git the demo still runs, and the incident says why it has no fix."""
+    shop_project.make_warehouse(home, ROWS)
+    if shutil.which("git"):
+        shop_project.make_repositories(home, calendar)
 
 
 def build(estate: Estate, calendar: Calendar) -> Scenario:
@@ -13,7 +39,7 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
     estate.own(raw, "data-platform", domain="marketing")
     # Another column of the source went wrong earlier. Nothing downstream reads it.
     load_nightly(
-        estate, raw, calendar.nights(5), rows=21_000, nulls={**USUAL, "referrer": 0.2}, jumps={"referrer": (-4, 0.7)}
+        estate, raw, calendar.nights(5), rows=ROWS, nulls={**USUAL, "referrer": 0.2}, jumps={"referrer": (-4, 0.7)}
     )
 
     parent, reads = raw, "email"
@@ -35,12 +61,21 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
             columns={column: CUSTOMERS[source] for column, source in sources.items()},
             derived={column: [(parent, source)] for column, source in sources.items()},
             description=description,
+            properties={"dbt_file_path": shop_project.MODELS[name]},
         )
+        _define(estate, calendar, node, shop_project.MODELS[name])
         estate.own(table, team, domain="marketing")
         nulls = {column: USUAL[source] for column, source in sources.items()}
-        load_nightly(estate, table, calendar.nights(minutes), rows=21_000, nulls=nulls, jumps={email: (0, 0.41)})
+        load_nightly(estate, table, calendar.nights(minutes), rows=ROWS, nulls=nulls, jumps={email: (0, 0.41)})
         for number, at in calendar.nights(minutes - 5).items():
             if number > -5:
                 estate.run(node, at)
         parent, reads = table, email
     return Scenario(parent, reads)
+
+
+def _define(estate: Estate, calendar: Calendar, node: str, file: str) -> None:
+    """The model's SQL as dbt's ingestion saw it after the last two builds."""
+    for night in (-DAY, 0):
+        logic = {"materialized": True, "viewLanguage": "SQL", "viewLogic": shop_project.model_at(file, night).strip()}
+        estate.add(node, "viewProperties", logic, at=calendar.night + night + 30 * MINUTE)

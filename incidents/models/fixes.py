@@ -1,8 +1,12 @@
+from functools import cached_property
+
+import msgspec
 from django.db import models
 from django.utils import timezone
 
 from incidents.models.diagnoses import DiagnosisRecord
 from incidents.models.incidents import Incident
+from lineage.fixes.result import Fix
 
 
 class FixRecord(models.Model):
@@ -15,3 +19,7 @@ class FixRecord(models.Model):
 
     def __str__(self) -> str:
         return f"fix {self.pk}"
+
+    @cached_property
+    def value(self) -> Fix:
+        return msgspec.convert(self.result, Fix)

@@ -1,48 +1,78 @@
-"""Who last changed a dbt model, from a local clone of its project's repository."""
+"""The `repositories` section of the policy file, and who last changed a model, from a local clone."""
 
-import os
-import subprocess
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
+from lineage.core.asset_rules import AssetRule
+from lineage.core.checkup import Checkup
 from lineage.core.limits import Section
 from lineage.core.observations import Change
 from lineage.core.snapshot import Asset, Gap
+from lineage.gateways.git import GitFailure, git_text
 
-SECONDS = 20
+NOT_IN_A_BRANCH = re.compile(r"^[-/.]|[/.]$|\.\.|//|@\{|[\x00-\x20\x7f~^:?*\[\\]")
 
 
 class RepositoryPolicy(Section, frozen=True):
     project: Annotated[str, Meta(min_length=1, description="The dbt project's name, as in model.PROJECT.orders.")]
     path: Annotated[str, Meta(min_length=1, description="The project's folder in a git clone that you keep current.")]
+    base: Annotated[str, Meta(description="The branch that fixes are drafted against. Default: the clone's.")] = ""
+    github: Annotated[str, Meta(description="Where pull requests are opened, as `owner/repo`.")] = ""
+    remote: Annotated[str, Meta(description="Without GitHub: a local repository to push a fix's branch to.")] = ""
+    files: Annotated[
+        dict[str, str], Meta(description="For tables that dbt does not build: each one's SQL file, under `path`.")
+    ] = {}
+
+    def __post_init__(self) -> None:
+        if self.github and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", self.github, re.ASCII):
+            raise ValueError("github must look like owner/repo")
+        if self.github and self.remote:
+            raise ValueError("give github or remote, not both")
+        if re.match(r"[^/]{2,}:", self.remote):
+            raise ValueError("remote must be the path of a repository on this machine; for GitHub, use github")
+        if NOT_IN_A_BRANCH.search(self.base):
+            raise ValueError("base must be the name of a branch")
+
+    def folder(self, base: Path) -> Path:
+        return base / Path(self.path).expanduser()
+
+
+def file_of(repositories: Iterable[RepositoryPolicy], asset: Asset) -> tuple[RepositoryPolicy, str] | None:
+    """The repository that holds an asset's SQL, and the file's path in the project's folder."""
+    project = asset.dbt_id.partition(".")[2].partition(".")[0]
+    for repository in repositories:
+        for table, file in repository.files.items():
+            if AssetRule(table).matches(asset):
+                return repository, file
+        if repository.project == project and asset.dbt_file:
+            return repository, asset.dbt_file.replace("\\", "/")
+    return None
 
 
 def last_commit(repositories: Iterable[RepositoryPolicy], asset: Asset, *, at: int, base: Path) -> Change | Gap | None:
     """None when the asset is no model of a listed project. `base` is where a relative path starts."""
-    project = asset.dbt_id.partition(".")[2].partition(".")[0]
-    repository = next((one for one in repositories if one.project == project), None)
-    if repository is None or not asset.dbt_file:
+    if (found := file_of(repositories, asset)) is None:
         return None
-    folder, file = base / Path(repository.path).expanduser(), asset.dbt_file.replace("\\", "/")
+    repository, file = found
     log = ["log", "-1", "--no-show-signature", f"--until=@{at // 1000}", "--format=%h%x00%ct%x00%an <%ae>%x00%s"]
     try:
-        shown = subprocess.run(
-            ["git", "--literal-pathspecs", "-C", str(folder), *log, "--", file],
-            env={name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ},
-            capture_output=True,
-            timeout=SECONDS,
-            check=True,
-        ).stdout.decode(errors="replace")
-    except subprocess.CalledProcessError as error:
-        why = error.stderr.decode(errors="replace").strip().partition("\n")[0]
-        return Gap(asset.urn, f"The last commit of {file} could not be read: {why}")
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        return Gap(asset.urn, f"The last commit of {file} could not be read: git did not run ({type(error).__name__}).")
+        shown = git_text(repository.folder(base), *log, "--", file)
+    except GitFailure as failure:
+        return Gap(asset.urn, f"The last commit of {file} could not be read: {failure}")
     if not shown.strip():
-        return Gap(asset.urn, f"The repository of {project} has no commit of {file}.")
+        return Gap(asset.urn, f"The repository of {repository.project} has no commit of {file}.")
     commit, seconds, author, subject = shown.strip().split("\0", 3)
     made = int(seconds) * 1000
     return Change(asset.urn, "commit", made, made, author, f"Commit {commit} changed {file}: {subject[:200]}")
+
+
+def examine(repositories: Iterable[RepositoryPolicy], base: Path) -> Iterator[Checkup]:
+    """For `headwater doctor`. Writes nothing."""
+    # It needs the SQL parser, which whatever only loads the policy can do without.
+    from lineage.gateways.repository_health import examine_repository
+
+    return (examine_repository(repository, base) for repository in repositories)

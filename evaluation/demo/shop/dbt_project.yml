@@ -1,0 +1,13 @@
+name: shop
+profile: shop
+
+flags:
+  send_anonymous_usage_stats: false
+
+models:
+  shop:
+    +materialized: table
+    staging:
+      +schema: staging
+    marts:
+      +schema: marts

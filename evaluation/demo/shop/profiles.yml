@@ -1,0 +1,7 @@
+shop:
+  target: demo
+  outputs:
+    demo:
+      type: duckdb
+      # From this folder, in the demo's home.
+      path: ../../warehouses/shop.duckdb

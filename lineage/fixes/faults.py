@@ -1,0 +1,87 @@
+"""A cause, as far as drafting needs it, and what to tell people when no change of code can cure it."""
+
+from itertools import pairwise
+
+import msgspec
+
+from lineage.core.evidence import Evidence
+from lineage.core.graph import Graph
+from lineage.core.kinds import Kind
+from lineage.core.snapshot import Asset
+from lineage.core.times import DAY, iso, spoken
+from lineage.core.urns import name_of
+from lineage.fixes.result import NoDraft
+from lineage.signals.schema import comparable
+
+WITHOUT_LAST_GOOD = 2 * DAY
+AGAIN = "Diagnose the incident again, to get a new draft."
+
+
+class Fault(msgspec.Struct, frozen=True, kw_only=True):
+    asset: Asset
+    column: str | None
+    kind: Kind
+    onset: int
+    last_good: int | None
+    evidence: tuple[Evidence, ...]
+    # Whether the diagnosis saw its SQL change about then.
+    code_changed: bool = False
+
+    @property
+    def name(self) -> str:
+        return name_of(self.asset.urn)
+
+    @property
+    def since(self) -> int:
+        return self.onset - WITHOUT_LAST_GOOD if self.last_good is None else self.last_good
+
+
+def stale(fault: Fault) -> NoDraft:
+    return NoDraft(
+        f"{fault.name} is stale. Data that has not arrived is a matter of orchestration, which no change to its SQL "
+        "can cure, so there is no diff.",
+        "Find out why the job that writes it has not run, or has loaded nothing, and run it.",
+        "Then rebuild what reads it.",
+    )
+
+
+def unchanged(fault: Fault) -> NoDraft:
+    seen = f"No change to the SQL of {fault.name} is on record from about {spoken(fault.onset)}, when this began"
+    if fault.kind != Kind.JOB_FAILED:
+        return NoDraft(
+            f"{seen}. There is nothing to revert, so there is no diff.",
+            "The fault is most likely in the data that it loads. Correct that at its source, and rebuild it.",
+        )
+    log = next((item.url for item in fault.evidence if item.url), None)
+    return NoDraft(
+        f"This is an orchestration failure, so there is no diff. {seen}.",
+        f"Read the failed run's error{f' at {log}' if log else ''}, and repair what it names, such as a credential, "
+        "a connection or a quota.",
+        "Run the job again, backfill the runs that it missed, and rebuild what reads it.",
+    )
+
+
+def renames(graph: Graph, fault: Fault) -> dict[str, str]:
+    """The new name of each column that was renamed along with the fault's. Empty if that one was not renamed.
+
+    DataHub records no renames. We infer one where a single column of a type left and a single one of that type came.
+    """
+    for history in graph.histories(fault.asset) if fault.kind == Kind.SCHEMA_CHANGE else ():
+        for before, after in pairwise(comparable(history.schemas, graph.snapshot.at)):
+            old, new = ({column.name: column.type for column in one.columns} for one in (before, after))
+            gone = [name for name in old if name not in new]
+            if iso(after.at) != iso(fault.onset) or fault.column not in gone:
+                continue
+            heirs = {name: [one for one in new if one not in old and new[one] == old[name]] for name in gone}
+            rivals = {name: [one for one in gone if old[one] == old[name]] for name in gone}
+            certain = {name: heirs[name][0] for name in gone if len(heirs[name]) == len(rivals[name]) == 1}
+            if fault.column in certain:
+                return certain
+            if heirs[fault.column]:
+                raise NoDraft(
+                    f"The rename in {fault.name} is ambiguous, so there is no diff: {', '.join(rivals[fault.column])} "
+                    f"left and {', '.join(heirs[fault.column])} came, all of one type.",
+                    f"Ask its owners what became of {fault.column}, and have its readers select that under the old "
+                    "name.",
+                )
+    return {}

@@ -1,0 +1,155 @@
+"""Following a renamed column: a reader selects `new as old`, so that its own readers see no change."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.scope import Scope, traverse_scope
+
+from lineage.core.snapshot import Asset
+from lineage.core.urns import name_of
+from lineage.fixes.result import NoDraft
+from lineage.fixes.templates import Masked
+
+RENAMING_STARS = ("duckdb", "snowflake")
+# Likely names of columns that no warehouse takes without quotes. sqlglot knows the rest for only some of them.
+RESERVED = ("check", "column", "default", "desc", "end", "from", "group", "order", "table", "to", "user", "values")
+Splice = tuple[int, int, str]
+
+
+def follow(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
+    """The same text if it does not read the renamed columns. Raises NoDraft rather than guess."""
+    masked = Masked(template)
+    for old in renames:
+        if any(re.search(rf"(?<!\w){re.escape(old)}(?!\w)", jinja, re.IGNORECASE) for jinja in masked.opaque):
+            raise NoDraft(f"it names {old} inside Jinja, where only dbt can tell whose column that is")
+    try:
+        splices = {one for tree in masked.trees(dialect) for one in _Reader(masked, table, renames, dialect, tree)}
+    except SqlglotError:
+        raise NoDraft("its SQL cannot be parsed without running dbt") from None
+    if len({start for start, _, _ in splices}) < len(splices):
+        raise NoDraft("the branches of its Jinja need different edits in one place")
+    for start, end, text in sorted(splices, reverse=True):
+        template = template[:start] + text + template[end:]
+    return template
+
+
+class _Reader:
+    def __init__(
+        self, masked: Masked, table: Asset, renames: Mapping[str, str], dialect: str | None, tree: exp.Expr
+    ) -> None:
+        self.masked, self.table, self.renames, self.dialect = masked, table, renames, dialect
+        query = tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
+        self.scopes = traverse_scope(query) if isinstance(query, exp.Query) else []
+        if not self.scopes and any(one.name.casefold() in renames for one in tree.find_all(exp.Identifier)):
+            raise NoDraft("it uses the column in a statement that is not a query")
+
+    def __iter__(self) -> Iterator[Splice]:
+        for scope in self.scopes:
+            for column in scope.find_all(exp.Column):
+                if (old := column.name.casefold()) in self.renames and (owner := self._owner(scope, column, old)):
+                    yield self._reference(scope, column, owner)
+            for join in scope.expression.args.get("joins") or ():
+                shared = {one.name.casefold() for one in join.args.get("using") or ()}
+                for old in self.renames if join.method == "NATURAL" else shared & self.renames.keys():
+                    if self._holders(scope, old):
+                        raise NoDraft(f"it joins by column name, and a join on {old} would have to be rewritten")
+        if self.scopes:
+            yield from self._final_stars(self.scopes[-1])
+
+    def _is_table(self, table: exp.Table) -> bool:
+        if relation := self.masked.relations.get(table.name):
+            return relation.names(self.table)
+        # A database or schema that Jinja supplies could be any.
+        parts = [part.name.casefold() for part in table.parts]
+        while len(parts) > 1 and re.fullmatch(r"_j\d+_*", parts[0]):
+            del parts[0]
+        return any(f".{name_of(urn).casefold()}".endswith(f".{'.'.join(parts)}") for urn in self.table.urns)
+
+    def _holders(self, scope: Scope, old: str) -> list[str]:
+        """The sources that had the column, and now have it under its new name."""
+        return [
+            name
+            for name, (_, source) in scope.selected_sources.items()
+            if (self._is_table(source) if isinstance(source, exp.Table) else self._stars(source, old))
+        ]
+
+    def _stars(self, scope: Scope, old: str) -> list[exp.Star]:
+        """The `*`s through which the column passes into a query's output."""
+        if isinstance(scope.expression, exp.SetOperation):
+            # The first branch names the columns.
+            return [star for first in scope.set_operation_scopes[:1] for star in self._stars(first, old)]
+        if not isinstance(scope.expression, exp.Select):
+            return []
+        holders, stars = [name.casefold() for name in self._holders(scope, old)], []
+        for output in scope.expression.expressions if holders else ():
+            star = output.this if isinstance(output, exp.Column) and output.table.casefold() in holders else output
+            if not isinstance(star, exp.Star):
+                continue
+            if any(one.alias.casefold() == old for one in star.args.get("replace") or ()):
+                raise NoDraft(f"it replaces {old} inside a *")
+            renamed = (one.this for one in star.args.get("rename") or ())
+            if old not in {one.name.casefold() for one in (*(star.args.get("except_") or ()), *renamed)}:
+                stars.append(star)
+        return stars
+
+    def _owner(self, scope: Scope, column: exp.Column, old: str) -> str | None:
+        """The query ran before the rename, so a bare name that the table had can have been no other source's."""
+        clause = column.find_ancestor(exp.Order, exp.Window, exp.Func, exp.Query)
+        outputs = scope.expression.named_selects if isinstance(scope.expression, exp.Query) else ()
+        is_ordering = isinstance(clause, exp.Order) and clause.parent is scope.expression
+        if is_ordering and not column.table and old in map(str.casefold, outputs):
+            return None
+        outer: Scope | None = scope
+        while outer is not None:
+            holders = {name.casefold(): name for name in self._holders(outer, old)}
+            if not column.table and outer.selected_sources:
+                return next(iter(holders.values()), None)
+            if column.table.casefold() in map(str.casefold, outer.selected_sources):
+                return holders.get(column.table.casefold())
+            outer = outer.parent
+        return None
+
+    def _reference(self, scope: Scope, column: exp.Column, owner: str) -> Splice:
+        start, end = column.this.meta["start"], column.this.meta["end"] + 1
+        written = self.masked.template[start:end]
+        text = self._spelled(self.renames[column.name.casefold()], written, quoted=column.this.quoted)
+        # Another source may have a column of the new name.
+        if not column.table and len(scope.selected_sources) > 1 and owner not in self.masked.relations:
+            text = f"{owner}.{text}" if re.fullmatch(r"[A-Za-z_]\w*", owner) else text
+        output: exp.Expr = column
+        while isinstance(output.parent, exp.Cast | exp.Paren):
+            output = output.parent
+        if output.parent is scope.expression and output.arg_key == "expressions":
+            if output is not column:
+                raise NoDraft(f"it selects an expression of {written} without naming it, so its name would change")
+            text += f" {self._keyword('as')} {written}"
+        return start, end, text
+
+    def _final_stars(self, scope: Scope) -> Iterator[Splice]:
+        passing = {old: self._stars(scope, old) for old in self.renames}
+        for star in {id(star): star for stars in passing.values() for star in stars}.values():
+            names = [old for old, stars in passing.items() if any(one is star for one in stars)]
+            if self.dialect not in RENAMING_STARS or any(star.args.values()):
+                raise NoDraft(f"it passes {names[0]} on through a *, so its columns must be listed to keep that name")
+            pairs = (
+                f"{self._spelled(self.renames[old], old)} {self._keyword('as')} {self._spelled(old, old)}"
+                for old in names
+            )
+            end = star.meta["end"] + 1
+            yield end, end, f" {self._keyword('rename')} ({', '.join(pairs)})"
+
+    def _spelled(self, name: str, like: str, *, quoted: bool = False) -> str:
+        """The catalog's names are in lower case, so the file's own spelling of the old one is the guide."""
+        dialect = Dialect.get_or_raise(self.dialect)
+        needs_quotes = (
+            name in RESERVED
+            or name in dialect.generator_class.RESERVED_KEYWORDS
+            or not re.fullmatch(r"[^\W\d]\w*", name)
+        )
+        is_upper = like.isupper() or (needs_quotes and not quoted and self.dialect == "snowflake")
+        return exp.to_identifier(name.upper() if is_upper else name, quoted=quoted or needs_quotes).sql(dialect)
+
+    def _keyword(self, word: str) -> str:
+        return word.upper() if "SELECT" in self.masked.template else word

@@ -1,0 +1,127 @@
+"""Which recorded changes to a table's SQL coincide with its fault, and the file without each of them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.times import DAY
+from lineage.fixes.faults import AGAIN, Fault, unchanged
+from lineage.fixes.hiding import hides_nulls
+from lineage.fixes.merging import AlreadyUndone, changed_words, undo, words
+from lineage.fixes.result import NoDraft
+from lineage.fixes.templates import TAG
+
+# A commit takes effect at the next build.
+DEPLOYED_WITHIN = DAY
+SOURCES = ("commit", "view", "query")
+
+
+class Revision(msgspec.Struct, frozen=True, kw_only=True):
+    """A change to an asset's SQL, made some time from `after` to `at`. `label` completes "Revert"."""
+
+    source: Literal["commit", "view", "query"]
+    old: str
+    new: str
+    after: int
+    at: int
+    label: str
+    evidence: Evidence
+
+
+class Candidate(msgspec.Struct, frozen=True):
+    """The file's new text, and each record of the change that it undoes."""
+
+    text: str
+    revisions: tuple[Revision, ...]
+    # Why it would be a guess, unless a trial bears it out.
+    doubt: NoDraft | None = None
+
+
+def coinciding(fault: Fault, revisions: Iterable[Revision]) -> list[Revision]:
+    """The likeliest first. A new comment or layout is no change."""
+    fitting = [
+        one
+        for one in revisions
+        if one.after <= fault.onset + 999
+        and one.at + DEPLOYED_WITHIN * (one.source == "commit") > fault.since
+        and words(one.old) != words(one.new)
+    ]
+    return sorted(fitting, key=lambda one: (*_rank(fault, one), -one.at))
+
+
+def candidates(fault: Fault, current: str, revisions: Iterable[Revision], dialect: str | None) -> list[Candidate]:
+    """At least one, the likeliest first; or NoDraft, with the reason for the likeliest change."""
+    found: dict[tuple[str, ...], Candidate] = {}
+    refusals: list[tuple[Revision, NoDraft]] = []
+    for revision in coinciding(fault, revisions):
+        try:
+            text = _without(fault, current, revision, dialect)
+        except NoDraft as why:
+            refusals.append((revision, _refusal(fault, revision, why)))
+            continue
+        same = found.get(key := tuple(words(text)), Candidate(text, ()))
+        found[key] = Candidate(same.text, (*same.revisions, revision))
+    if not found:
+        raise refusals[0][1] if refusals else unchanged(fault)
+    first, *others = found.values()
+    return [replace(first, doubt=_doubt(fault, first, others, refusals)), *others]
+
+
+def _doubt(
+    fault: Fault, first: Candidate, others: Sequence[Candidate], refusals: Sequence[tuple[Revision, NoDraft]]
+) -> NoDraft | None:
+    rank = _rank(fault, first.revisions[0])
+    if refusals and _rank(fault, refusals[0][0]) <= rank:
+        return refusals[0][1]
+    # The job has succeeded since that commit.
+    if fault.kind == Kind.JOB_FAILED and first.revisions[0].at <= fault.since:
+        return unchanged(fault)
+    if not (tied := [one for one in others if _rank(fault, one.revisions[0]) == rank]):
+        return None
+    labels = "; ".join(one.revisions[0].label for one in (first, *tied)[:5])
+    return NoDraft(
+        f"Several changes to {fault.name} coincide with the fault, and without a trial in the warehouse nothing "
+        f"tells them apart, so there is no diff: {labels}.",
+        "Revert the faulty one by hand; or list its warehouse in the policy file, so that each can be tried.",
+        AGAIN,
+    )
+
+
+def _refusal(fault: Fault, revision: Revision, why: NoDraft) -> NoDraft:
+    steps = why.steps or ("Undo that change by hand, keeping the other edits.",)
+    if isinstance(why, AlreadyUndone):
+        steps = (f"If it has been repaired, deploy that and rebuild {fault.name}.",)
+    return NoDraft(f"The fault coincides with {revision.label}, but there is no diff: {why}.", *steps)
+
+
+def _rank(fault: Fault, revision: Revision) -> tuple[bool, bool, int]:
+    """A commit is finer than the catalog's record, which holds all that changed between two ingestions."""
+    elsewhere = bool(fault.column) and fault.column not in changed_words(revision.old, revision.new)
+    return revision.at <= fault.since, elsewhere, SOURCES.index(revision.source)
+
+
+def _without(fault: Fault, current: str, revision: Revision, dialect: str | None) -> str:
+    text = undo(current, revision.old, revision.new)
+    is_compiled = TAG.search(current) and not TAG.search(revision.old + revision.new)
+    if is_compiled and revision.source != "commit" and _sources(text) - _sources(current):
+        raise NoDraft("it changed which tables are read, and the warehouse's names do not belong in a dbt model")
+    if fault.column and (how := hides_nulls(current, text, fault.column, dialect)):
+        raise NoDraft(
+            f"undoing it would hide the nulls in {fault.column} and not cure them, as it {how}",
+            f"Find out why {fault.column} has no value in those rows, and correct that where it arises.",
+        )
+    return text
+
+
+def _sources(sql: str) -> set[str]:
+    """The qualified names that follow FROM or JOIN."""
+    said = words(sql)
+    return {
+        "".join(said[at + 1 : at + 6])
+        for at, word in enumerate(said)
+        if word in ("from", "join") and said[at + 2 : at + 3] == ["."]
+    }

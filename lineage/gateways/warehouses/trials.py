@@ -1,0 +1,61 @@
+"""Measuring a check on the rows that a query would give. Nothing is built, and only aggregates come back."""
+
+import re
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from sqlglot import exp
+
+from lineage.core.reproduce import FIGURES
+from lineage.fixes.goals import Goal, Measurement
+from lineage.gateways.warehouses.conditions import condition, violation
+from lineage.gateways.warehouses.failures import Refused
+from lineage.gateways.warehouses.policy import WarehousePolicy
+from lineage.gateways.warehouses.prober import Prober
+from lineage.gateways.warehouses.queries import select
+from lineage.gateways.warehouses.session import Session
+from lineage.gateways.warehouses.tables import Table
+
+
+class Sessions(Prober):
+    """A probe's connections and time limit, for a statement of our own."""
+
+    def open(self, warehouse: WarehousePolicy) -> AbstractContextManager[Session]:
+        return self._session(warehouse)
+
+
+def measure(session: Session, table: Table, query: exp.Query, goal: Goal, partition_filter: str) -> Measurement:
+    """`table` is what the query last built, for its columns' spelling and types. Raises ProbeFailure."""
+    rows = replace(table, quoted=f"({table.dialect.sql(query)}) AS candidate")
+    values = ["COUNT(*)", *_values(rows, query, goal)]
+    where = condition(rows, partition_filter) if partition_filter else ""
+    sql = table.dialect.sql(select(values, rows.quoted, where, goal.where))
+    try:
+        # The warehouse's own words can be shown only for a statement that has met no row.
+        session.rehearse(sql)
+        [answer] = session.scan(sql)
+    except Refused as refusal:
+        return Measurement(sql=sql, error=str(refusal))
+    value = answer[1] if goal.figure or goal.check else None
+    return Measurement(sql=sql, rows=int(answer[0]), value=None if value is None else float(value))
+
+
+def _values(table: Table, query: exp.Query, goal: Goal) -> list[str]:
+    if goal.check and goal.check.unique:
+        column = table.column(goal.check.column).quoted
+        return [f"COUNT({column}) - COUNT(DISTINCT {column})"]
+    if goal.check:
+        return [f"COUNT(CASE WHEN {violation(table, goal.check)} THEN 1 END)"]
+    if goal.figure:
+        return [FIGURES[goal.figure][1].replace("?", _column(table, goal.column) if goal.column else "")]
+    # A column that is not counted may never be computed, and then cannot fail.
+    names = (one.args.get("alias") or one.this for one in query.selects if isinstance(one, exp.Alias | exp.Column))
+    outputs = [f"candidate.{table.dialect.sql(name)}" for name in names if isinstance(name, exp.Identifier)]
+    return [f"COUNT({column})" for column in (*outputs, *(_column(table, name) for name in goal.columns))]
+
+
+def _column(table: Table, name: str) -> str:
+    """Qualified, since SQLite takes a bare quoted name that it does not know for a string."""
+    if name in table.columns:
+        return f"candidate.{table.columns[name].quoted}"
+    return f"candidate.{name if re.fullmatch('[a-z_][a-z0-9_]*', name) else table.dialect.quote(name)}"
