@@ -59,7 +59,8 @@ def test_beat_runs_the_watches_and_a_worker_probes_the_warehouse(demo):
 def test_approve_racing_reject_ends_in_exactly_one_outcome(demo):
     responder = demo.client("responder")
     opened = responder.post("incidents/", json=demo.scenarios["null-rate"]).json()
-    (plan,) = responder.poll(f"incidents/{opened['id']}/", "diagnosed")["plans"]
+    plans = responder.poll(f"incidents/{opened['id']}/", "diagnosed")["plans"]
+    (plan,) = (one for one in plans if one["kind"] == "publish")
 
     def decide(verdict):
         return demo.client("catalog-approver").post(f"plans/{plan['id']}/{verdict}/", json={"digest": plan["digest"]})

@@ -1,14 +1,13 @@
 """The `repositories` section of the policy file, and who last changed a model, from a local clone."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
 from lineage.core.asset_rules import AssetRule
-from lineage.core.checkup import Checkup
 from lineage.core.limits import Section
 from lineage.core.observations import Change
 from lineage.core.snapshot import Asset, Gap
@@ -68,11 +67,3 @@ def last_commit(repositories: Iterable[RepositoryPolicy], asset: Asset, *, at: i
     commit, seconds, author, subject = shown.strip().split("\0", 3)
     made = int(seconds) * 1000
     return Change(asset.urn, "commit", made, made, author, f"Commit {commit} changed {file}: {subject[:200]}")
-
-
-def examine(repositories: Iterable[RepositoryPolicy], base: Path) -> Iterator[Checkup]:
-    """For `headwater doctor`. Writes nothing."""
-    # It needs the SQL parser, which whatever only loads the policy can do without.
-    from lineage.gateways.repository_health import examine_repository
-
-    return (examine_repository(repository, base) for repository in repositories)

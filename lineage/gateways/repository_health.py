@@ -1,5 +1,6 @@
 """Whether a repository's clone can be read, and whether its fixes have somewhere to go."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lineage.core.checkup import Checkup
@@ -10,7 +11,12 @@ from lineage.gateways.github import GitHub, GitHubUnavailable, NoToken
 from lineage.gateways.repositories import RepositoryPolicy
 
 
-def examine_repository(repository: RepositoryPolicy, base: Path) -> Checkup:
+def examine(repositories: Iterable[RepositoryPolicy], base: Path) -> Iterator[Checkup]:
+    """For `headwater doctor`. Writes nothing."""
+    return (_examine(repository, base) for repository in repositories)
+
+
+def _examine(repository: RepositoryPolicy, base: Path) -> Checkup:
     name = f"repository {repository.project}"
     try:
         clone = Clone(repository, base)

@@ -9,7 +9,7 @@ from approvals.work import enqueue
 from evaluation.demo.shop_project import STAGING
 from incidents.policy import load_policy
 from incidents.services.tasks import DRAFT_FIX
-from lineage.gateways.repositories import examine
+from lineage.gateways.repository_health import examine
 from tests.fixes.conftest import pull_requests
 from tests.fixes.github_double import NAME, TOKEN
 from tests.fixes.repos import commit, git
