@@ -13,18 +13,18 @@ from approvals.tokens import DEFAULT_LIFETIME, DEFAULT_SCOPES, LONGEST_NAME
 from incidents.web.forms import Form
 
 ROLES = {
-    Role.VIEWER: "Reads incidents and plans.",
-    Role.RESPONDER: "Opens, diagnoses and resolves incidents, and retries plans.",
+    Role.VIEWER: "Reads incidents, recalls, holds and plans.",
+    Role.RESPONDER: "Opens, diagnoses and resolves incidents, runs recalls, and asks for waivers and rollbacks.",
     Role.AUDITOR: "Reads the audit log.",
     Role.ADMIN: "Manages people, roles and service tokens, and reads the audit log.",
-    Role.CATALOG_APPROVER: "Approves plans that write to DataHub.",
-    Role.CODE_APPROVER: "Approves plans that ask for a code approver.",
-    Role.RECOVERY_APPROVER: "Approves plans that ask for a recovery approver.",
-    Role.ML_APPROVER: "Approves plans that ask for an ML approver.",
+    Role.CATALOG_APPROVER: "Approves plans that write to DataHub, such as a recall's tags.",
+    Role.CODE_APPROVER: "Approves opening a drafted fix as a pull request.",
+    Role.RECOVERY_APPROVER: "Approves recovery steps, waivers, and withdrawing a recall.",
+    Role.ML_APPROVER: "Approves model rollbacks, and waivers of ML assets.",
 }
 SCOPES = {
     Scope.READ: "Read what its roles can see.",
-    Scope.WRITE: "Send alerts and act on incidents.",
+    Scope.WRITE: "Send alerts and serving reports, and act on incidents and recalls.",
     Scope.APPROVE: "Approve and reject plans as you.",
 }
 LIFETIMES = {"7": "In 7 days", "30": "In 30 days", "90": "In 90 days", "365": "In a year", "never": "Never"}

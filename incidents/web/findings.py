@@ -6,11 +6,15 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from incidents.models import Hold
+from lineage.core.evidence import Evidence
 from lineage.core.snapshot import Gap
 from lineage.diagnosis.result import Cause, Diagnosis, Rejected
 from lineage.impact.result import Consumer, Impact
+from lineage.proof.result import Recheck
 
 MOST = 25
+FEW = 4
 
 Item = TypeVar("Item")
 
@@ -47,6 +51,20 @@ class Radius(Struct, frozen=True):
 def radius(impact: Impact) -> Radius:
     owners = [(owner, some(consumers)) for owner, consumers in impact.by_owner().items()]
     return Radius(impact, some(owners), some(impact.spared), some(impact.gaps))
+
+
+class Proven(Struct, frozen=True):
+    checks: Sequence[Recheck]
+    evidence: Sequence[Evidence]
+    more: int
+
+
+def proof_of(hold: Hold, whole: bool) -> Proven:
+    """Its checks, and the evidence that they do not already show."""
+    shown = {item for check in hold.rechecks for item in (check.before, check.after)}
+    evidence = [item for item in (hold.proven.evidence if hold.proven else ()) if item not in shown]
+    checks, listed = (hold.rechecks, evidence) if whole else (hold.rechecks[:FEW], evidence[:FEW])
+    return Proven(checks, listed, len(hold.rechecks) + len(evidence) - len(checks) - len(listed))
 
 
 def some(items: Sequence[Item]) -> Some[Item]:

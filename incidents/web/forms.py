@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
@@ -29,6 +30,27 @@ class Form(forms.Form):
         except mendable as refusal:
             self.refusal = refusal
             self.add_error(None, str(refusal))
+
+
+class TimeField(forms.DateTimeField):
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+    default_error_messages = {"invalid": "Use ISO 8601, such as 2026-03-01T06:00."}
+
+    def to_python(self, value: Any) -> datetime | None:
+        # Postgres takes fewer zones than Python does.
+        try:
+            parsed = super().to_python(value)
+            return parsed and parsed.astimezone(UTC)
+        except OverflowError:
+            raise forms.ValidationError(self.error_messages["invalid"]) from None
+
+    def prepare_value(self, value: Any) -> Any:
+        """A browser shows a time that has a zone as blank, and the filter would then be lost."""
+        try:
+            parsed = self.to_python(value)
+        except forms.ValidationError:
+            return value
+        return parsed and parsed.replace(tzinfo=None).isoformat(timespec="seconds")
 
 
 def password_field(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:

@@ -4,7 +4,7 @@ import re
 
 from django import forms
 from django.conf import settings
-from django.db.models import Count, Q
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q
 from django.http import HttpResponse
 from msgspec import Struct
 
@@ -16,7 +16,7 @@ from incidents.models.incidents import ACTIVE, WAITING, incident_id
 from incidents.web.forms import Form
 from incidents.web.navigation import awaiting
 from incidents.web.paging import ID, Page, paginate
-from incidents.web.plan_cards import shown_state
+from incidents.web.plan_cards import is_open, shown_state
 from incidents.web.visits import Visit, page
 from lineage.core.urns import encode_name
 
@@ -69,7 +69,7 @@ def incident_list(visit: Visit) -> HttpResponse:
     counts[AWAITING] = found.filter(pk__in=mine).count()
 
     rows = found.filter(pk__in=mine) if group == AWAITING else found.filter(state__in=GROUPS[group][1])
-    rows = rows.defer("context", "targets")
+    rows = rows.defer("context", "targets", "drift")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
     plans = _latest_plans(shown.rows)
     return visit.render(
@@ -107,6 +107,7 @@ def _matching(search: str) -> Q:
 
 
 def _latest_plans(incidents: list[Incident]) -> dict[str, str]:
-    """The state of each one's newest plan, by its key."""
+    """The state of each one's newest plan that waits or runs, or else of its newest, by its key."""
     plans = Plan.objects.filter(topic__in=[incident.key for incident in incidents]).only("topic", "state", "expires_at")
-    return {plan.topic: shown_state(plan) for plan in plans.order_by("topic", "-pk").distinct("topic")}
+    plans = plans.annotate(is_open=ExpressionWrapper(is_open(), BooleanField())).order_by("topic", "-is_open", "-pk")
+    return {plan.topic: shown_state(plan) for plan in plans.distinct("topic")}

@@ -14,6 +14,7 @@ from incidents.services.audit_log import AUDIT_ROLES
 SECTIONS = (
     ("incidents", "web:incidents", "Incidents", ANY_ROLE),
     ("approvals", "web:approvals", "Approvals", ANY_ROLE),
+    ("holds", "web:holds", "Holds", ANY_ROLE),
     ("evaluation", "evaluation", "Evaluation", ANY_ROLE),
     ("audit", "web:audit", "Audit log", AUDIT_ROLES),
     ("people", "web:people", "People", frozenset({Role.ADMIN})),

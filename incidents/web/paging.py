@@ -49,3 +49,20 @@ def paginate(
     return Page(
         shown, link(**{before: shown[0].pk}) if has_previous else "", link(**{after: shown[-1].pk}) if has_next else ""
     )
+
+
+def numbered(request: HttpRequest, rows: QuerySet[Row], size: int) -> Page[Row]:
+    """For rows in another order than that of their ids."""
+    mark = request.GET.get("page") or "1"
+    if not re.fullmatch("[1-9][0-9]{0,8}", mark):
+        raise Invalid("“page” must be a page's number. Use the links below the list.")
+    number = int(mark)
+    found = list(rows[(number - 1) * size : number * size + 1])
+
+    def link(to: int) -> str:
+        query = request.GET.copy()
+        query["page"] = str(to)
+        return f"?{query.urlencode()}"
+
+    previous = link(number - 1 if found else 1) if number > 1 else ""
+    return Page(found[:size], previous, link(number + 1) if len(found) > size else "")

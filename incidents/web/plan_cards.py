@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from django.db.models import Count, Max, Prefetch, prefetch_related_objects
+from django.db.models import Count, Max, Q, prefetch_related_objects
+from django.utils import timezone
 from msgspec import Struct
 
 from approvals.access import why_not
@@ -11,12 +12,14 @@ from approvals.actors import Actor
 from approvals.decisions import why_not_decide
 from approvals.errors import Refusal
 from approvals.models import Effect, EffectState, Plan, PlanState, User, Verdict
+from approvals.models.plans import UNSTARTED
 from approvals.plans import RETRIABLE
 from approvals.roles import Role
 from incidents.models.incidents import incident_id
 from incidents.services.plans import objection
+from incidents.web.effect_rows import Row, effect_rows
 
-MOST_EFFECTS = 12
+MOST_ROWS = 12
 NEVER_STARTED = (PlanState.REJECTED, PlanState.EXPIRED, PlanState.SUPERSEDED)
 
 
@@ -24,9 +27,10 @@ class Card(Struct, frozen=True, kw_only=True):
     plan: Plan
     state: str
     incident: int | None
-    effects: list[Effect]
-    # How many of all its effects are in each state.
+    rows: list[Row]
+    # How many of all its effects are in each state; those of its fallback are counted apart.
     tally: Counter[str]
+    fallback_tally: Counter[str]
     requesters: list[str]
     # The newest plan on its subject, if that is another one.
     replaced_by: int | None
@@ -40,7 +44,32 @@ class Card(Struct, frozen=True, kw_only=True):
 
     @property
     def hidden_effects(self) -> int:
-        return self.plan.effect_count - len(self.effects)
+        return self.plan.effect_count - sum(row.size for row in self.rows)
+
+    @property
+    def first_hidden(self) -> int:
+        """Counted from 1."""
+        return self.rows[-1].last + 2
+
+    @property
+    def abridged(self) -> bool:
+        return bool(self.hidden_effects) or any(row.unlisted for row in self.rows)
+
+    @property
+    def changes(self) -> int:
+        return self.tally.total()
+
+    @property
+    def main_rows(self) -> list[Row]:
+        return [row for row in self.rows if not row.effects[0].fallback]
+
+    @property
+    def fallback_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.effects[0].fallback]
+
+    @property
+    def fell_back(self) -> bool:
+        return self.fallback_tally[EffectState.PENDING] < self.fallback_tally.total()
 
     @property
     def retriable(self) -> bool:
@@ -53,7 +82,7 @@ class Card(Struct, frozen=True, kw_only=True):
 
     @property
     def written(self) -> str:
-        total, applied = self.plan.effect_count, self.tally[EffectState.APPLIED]
+        total, applied = self.changes, self.tally[EffectState.APPLIED]
         if self.state in (PlanState.PENDING, PlanState.APPROVED):
             return "Nothing has been written yet."
         if self.state in NEVER_STARTED or (self.state == PlanState.FAILED and self.tally[EffectState.PENDING] == total):
@@ -63,8 +92,16 @@ class Card(Struct, frozen=True, kw_only=True):
             EffectState.UNCERTAIN: "sent but not confirmed",
             EffectState.FAILED: "failed",
         }
-        rest = "".join(f"; {self.tally[state]} {words}" for state, words in others.items() if self.tally[state])
-        return f"{applied} of {total} change{'s' if total > 1 else ''} written and read back{rest}."
+        rest = "".join(f"; {self.tally[state]:,} {words}" for state, words in others.items() if self.tally[state])
+        said = f"{applied:,} of {total:,} change{'s' if total > 1 else ''} written and read back{rest}."
+        undone = self.fallback_tally[EffectState.APPLIED] + self.fallback_tally[EffectState.SKIPPED]
+        return (
+            f"{said} Its fallback ran: {undone:,} of {self.fallback_tally.total():,} done." if self.fell_back else said
+        )
+
+
+def is_open() -> Q:
+    return Q(state__in=UNSTARTED, expires_at__gt=timezone.now()) | Q(state=PlanState.RUNNING)
 
 
 def shown_state(plan: Plan) -> str:
@@ -72,13 +109,13 @@ def shown_state(plan: Plan) -> str:
     return PlanState.EXPIRED.value if plan.overdue else str(plan.state)
 
 
-def plan_cards(actor: Actor, plans: Sequence[Plan], most_effects: int | None = MOST_EFFECTS) -> list[Card]:
-    effects = Effect.objects.all() if most_effects is None else Effect.objects.filter(position__lt=most_effects)
-    prefetch_related_objects(plans, "decisions", Prefetch("effects", effects))
-    tallies: dict[int, Counter[str]] = defaultdict(Counter)
-    states = Effect.objects.filter(plan__in=plans).order_by().values_list("plan_id", "state")
-    for plan_id, state, count in states.annotate(Count("pk")):
-        tallies[plan_id][state] = count
+def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) -> list[Card]:
+    prefetch_related_objects(plans, "decisions")
+    rows = effect_rows(plans, most_rows) if most_rows else {}
+    tallies: dict[tuple[int, bool], Counter[str]] = defaultdict(Counter)
+    states = Effect.objects.filter(plan__in=plans).order_by().values_list("plan_id", "fallback", "state")
+    for plan_id, fallback, state, count in states.annotate(Count("pk")):
+        tallies[plan_id, fallback][state] = count
     same_subjects = Plan.objects.filter(subject__in={plan.subject for plan in plans})
     newest = dict(same_subjects.values_list("subject").annotate(Max("pk")))
     requesters = User.objects.filter(pk__in={pk for plan in plans for pk in plan.requesters})
@@ -88,8 +125,9 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_effects: int | None = M
             plan=plan,
             state=shown_state(plan),
             incident=incident_id(plan.topic),
-            effects=list(plan.effects.all()),
-            tally=tallies[plan.pk],
+            rows=rows.get(plan.pk, []),
+            tally=tallies[plan.pk, False],
+            fallback_tally=tallies[plan.pk, True],
             requesters=[names.get(pk, f"user {pk}") for pk in plan.requesters],
             replaced_by=newest[plan.subject] if newest[plan.subject] != plan.pk else None,
             why_not_approve=why_not_decide(actor, plan),

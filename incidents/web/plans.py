@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -13,16 +14,18 @@ from approvals.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from approvals.models import Plan, PlanState, Verdict
 from approvals.roles import APPROVER_ROLES
 from incidents.services.plans import retry_plan
-from incidents.web.forms import typed_reason
+from incidents.web.forms import Form, typed_reason
 from incidents.web.navigation import awaiting
 from incidents.web.paging import paginate
 from incidents.web.plan_cards import plan_cards
 from incidents.web.timeline import timeline
 from incidents.web.visits import Visit, action, page
 from lineage.core.errors import InvalidInput
+from lineage.core.urns import encode_name
 
 CARDS_A_PAGE = 10
 ROWS_A_PAGE = 25
+MOST_EFFECTS = 100
 OUTCOMES = {
     PlanState.PENDING: "Your approval of plan {} is recorded. It still needs someone else's.",
     PlanState.APPROVED: "Plan {} is approved.",
@@ -42,7 +45,8 @@ def queue(visit: Visit) -> HttpResponse:
         "others": paginate(visit.request, others, CARDS_A_PAGE, name="others_", oldest_first=True),
         "history": paginate(visit.request, Plan.objects.exclude(pending), ROWS_A_PAGE),
     }
-    cards = {name: plan_cards(visit.actor, shown.rows) for name, shown in pages.items()}
+    cards = {name: plan_cards(visit.actor, pages[name].rows) for name in ("mine", "others")}
+    cards["history"] = plan_cards(visit.actor, pages["history"].rows, most_rows=0)
     return visit.render(
         "plans/queue.html",
         pages=pages,
@@ -56,6 +60,25 @@ def queue(visit: Visit) -> HttpResponse:
 @page()
 def plan(visit: Visit, pk: int) -> HttpResponse:
     return _render(visit, pk)
+
+
+class ChangesForm(Form):
+    q = forms.CharField(required=False, max_length=2000)
+    start = forms.IntegerField(required=False, min_value=1, max_value=2**31)
+
+
+@page()
+def changes(visit: Visit, pk: int) -> HttpResponse:
+    """Every effect by itself, for a plan whose own page folds them."""
+    found, form = _find(visit, pk), ChangesForm(visit.request.GET)
+    if not form.is_valid():
+        raise Invalid("“q” takes part of a target's name, and “start” the number of a change.")
+    search, start = form.cleaned_data["q"], form.cleaned_data["start"] or 1
+    named = Q(target__icontains=search) | Q(target__icontains=encode_name(search))
+    effects = found.effects.filter(named, position__gte=start - 1).select_related("run")
+    shown = paginate(visit.request, effects, MOST_EFFECTS, oldest_first=True)
+    [card] = plan_cards(visit.actor, [found], most_rows=0)
+    return visit.render("plans/changes.html", card=card, page=shown, search=search, total=effects.count(), start=start)
 
 
 @csrf_exempt
@@ -96,11 +119,16 @@ def _refused(visit: Visit, pk: int, refusal: Refusal) -> HttpResponse:
     return _render(visit, pk, status=refusal.status, refusal=refusal, typed=visit.posted.get("reason"))
 
 
-def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
+def _find(visit: Visit, pk: int) -> Plan:
     visit.check_reader("plan")
     found = Plan.objects.filter(pk=pk).first()
     if found is None:
         raise NotFound(f"There is no plan {pk}.")
-    [card] = plan_cards(visit.actor, [found], most_effects=None)
-    events = timeline(visit.request, found.topic, subject=found.key)
+    return found
+
+
+def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
+    found = _find(visit, pk)
+    [card] = plan_cards(visit.actor, [found], MOST_EFFECTS)
+    events = timeline(visit.request, found.topic, Q(subject=found.key))
     return visit.render("plans/detail.html", card=card, timeline=events, live=card.in_progress, **context)

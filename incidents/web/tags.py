@@ -12,33 +12,42 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from approvals.models import Verdict
-from incidents.web import wording
+from incidents.models import HoldState
+from incidents.web import findings, wording
 from lineage.core.errors import InvalidInput
 from lineage.core.times import MINUTE, millis, span
-from lineage.core.urns import entity_type, is_asset_urn, name_of, page_url, platform_of
+from lineage.core.urns import entity_type, is_asset_urn, name_of, names, page_url, platform_of
 from lineage.gateways.datahub.settings import frontend_url
 
 register = template.Library()
 
 PATH_END = 6
 TONES = {
-    "info": ("open", "diagnosing", "approved", "running", "sending"),
-    "good": ("healthy", "applied", "active"),
-    "warn": ("inconclusive", "pending", "uncertain", "firing", "medium"),
-    "bad": ("failed", "rejected", "critical"),
+    "info": ("open", "diagnosing", "approved", "running", "sending", "contained", "recovering"),
+    "good": ("healthy", "applied", "active", "cleared", "verified", "closed"),
+    "warn": ("inconclusive", "pending", "uncertain", "firing", "medium", "detected", "mapped", "waived"),
+    "bad": ("failed", "rejected", "critical", "held"),
     "cause": ("diagnosed", "cause_found", "high"),
 }
 TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
 
 register.filter("name", name_of)
-for words in (wording.intent, wording.gist, wording.route, wording.outcome):
-    register.filter(words.__name__, words)
+register.filter("names", names)
+register.filter("proof_of", findings.proof_of)
+for phrase in (wording.intent, wording.gist, wording.route, wording.outcome):
+    register.filter(phrase.__name__, phrase)
 
 
 @register.simple_tag
 def status(state: str, label: str = "") -> SafeString:
     label = label or state.replace("_", " ").capitalize()
     return format_html('<span class="status {}">{}</span>', tone(state), label)
+
+
+@register.simple_tag
+def hold_status(state: str) -> SafeString:
+    """An active account is good news, and an active hold is not."""
+    return status("held" if state == HoldState.ACTIVE else state)
 
 
 @register.filter
@@ -131,6 +140,11 @@ def pairs(content: Any) -> list[tuple[str, str]]:
     return sorted(
         ((name, as_text(value)) for name, value in fields.items()), key=lambda pair: ("\n" in pair[1], pair[0])
     )
+
+
+@register.filter
+def words(name: str) -> str:
+    return name.replace("_", " ")
 
 
 @register.filter

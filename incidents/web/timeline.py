@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest
 from msgspec import Struct
 
 from approvals.models import AuditEntry
 from incidents.web import wording
 from incidents.web.paging import Page, paginate
-from lineage.core.urns import name_of
+from lineage.core.urns import names
 
 PAGE_SIZE = 40
 # The entry beside each of these says the same.
@@ -29,6 +30,28 @@ EVENTS = {
     "incident.failed": ("Diagnosis failed", "bad", "reason"),
     "incident.resolve": ("Incident resolved", "good", "reason"),
     "incident.reopen": ("Incident reopened", "warn", "reason"),
+    "incident.draft_fix": ("Looked for a fix", "neutral", "summary"),
+    "recall.start": ("Recall started; holding {assets}", "warn", "reason"),
+    "recall.confirm_leaf": ("The cause was confirmed as a leaf", "neutral", "reason"),
+    "recall.recover": ("Recovery plan asked for", "neutral", "reason"),
+    "recall.verify": ("Verification asked for", "neutral", "reason"),
+    "recall.withdraw": ("Withdrawal asked for", "warn", "reason"),
+    "recall.stall": ("The recall could not go on", "bad", "reason"),
+    "recall.mapped": ("Recall mapped", "info", ""),
+    "recall.contained": ("Recall contained", "info", "reason"),
+    "recall.recovering": ("Recovery started", "info", ""),
+    "recall.verified": ("Recall verified: the cause is proven clean", "good", ""),
+    "recall.closed": ("Recall closed", "good", ""),
+    "recall.withdrawn": ("Recall withdrawn", "neutral", "reason"),
+    "hold.place": ("Held {assets}", "warn", ""),
+    "hold.clear": ("Proved clean and released {assets}", "good", ""),
+    "hold.waive": ("Waived the hold on {assets}", "warn", "reason"),
+    "hold.restore": ("Held again, as the tags could not be removed: {assets}", "bad", ""),
+    "hold.rollback": ("Rollback of {assets} asked for", "neutral", "reason"),
+    "deployment.report": ("{assets} reported what it serves", "info", "model"),
+    "drift.found": ("DataHub no longer shows what was written on {assets}", "warn", ""),
+    "drift.gone": ("DataHub shows what was written again", "good", ""),
+    "plan.fall_back": ("Plan {plan} is falling back", "bad", "reason"),
     "plan.propose": ("Plan {plan} proposed", "info", "title"),
     "plan.approve": ("Approval given for plan {plan}", "good", "reason"),
     "plan.approved": ("Plan {plan} has the approvals it needs", "neutral", ""),
@@ -43,7 +66,16 @@ EVENTS = {
     "effect.failed": ("Could not {intent} {target}", "bad", "error"),
 }
 # What was tried, where the action's own last word does not say it.
-ATTEMPTS = {"incident.diagnose": "diagnose again"}
+ATTEMPTS = {
+    "incident.diagnose": "diagnose again",
+    "recall.start": "start a recall",
+    "recall.confirm_leaf": "confirm a leaf",
+    "recall.recover": "plan a recovery",
+    "recall.verify": "verify the recall",
+    "recall.withdraw": "withdraw the recall",
+    "hold.waive": "waive a hold",
+    "hold.rollback": "roll back a model",
+}
 ACTORS = {"system": "Headwater", "anonymous": "Someone not signed in"}
 CHANNELS = {"api": "the API", "cli": "the command line", "slack": "Slack", "pagerduty": "PagerDuty"}
 
@@ -63,10 +95,10 @@ class Timeline(Struct, frozen=True):
     page: Page[AuditEntry]
 
 
-def timeline(request: HttpRequest, topic: str, *, subject: str = "") -> Timeline:
+def timeline(request: HttpRequest, topic: str, *only: Q) -> Timeline:
     """Newest first."""
-    entries = AuditEntry.objects.filter(topic=topic).exclude(action__in=REDUNDANT)
-    page = paginate(request, entries.filter(subject=subject) if subject else entries, PAGE_SIZE, name="events_")
+    entries = AuditEntry.objects.filter(*only, topic=topic).exclude(action__in=REDUNDANT)
+    page = paginate(request, entries, PAGE_SIZE, name="events_")
     return Timeline([_event(entry) for entry in page.rows], page)
 
 
@@ -95,7 +127,21 @@ def _words(action: str, after: dict[str, Any], plan: int | None) -> tuple[str, s
     if action not in EVENTS:
         return action.replace(".", ": ", 1).replace("_", " ").capitalize(), "neutral", str(after.get("reason", ""))
     template, tone, field = EVENTS[action]
-    kind, target = str(after.get("type")), name_of(str(after.get("target")))
+    if action == "recall.contained" and after.get("reason"):
+        template, tone = "Recall set back to contained", "bad"
+    kind, target = str(after.get("type")), _named(after, "targets", "target")
     intent = wording.intent(kind)
-    text = template.format(plan=plan, target=target, deed=wording.deed(kind), intent=intent[0].lower() + intent[1:])
+    text = template.format(
+        plan=plan,
+        target=target,
+        assets=_named(after, "assets", "asset", "deployment"),
+        deed=wording.deed(kind),
+        intent=intent[0].lower() + intent[1:],
+    )
     return text, tone, str(after.get(field) or wording.outcome(after.get("result") or {}))
+
+
+def _named(after: dict[str, Any], *fields: str) -> str:
+    """From the first of these fields that the entry has, be it one URN or thousands."""
+    found = next((after[field] for field in fields if after.get(field)), [])
+    return names(found if isinstance(found, list) else [str(found)], 2)

@@ -5,6 +5,7 @@ from approvals.models import Verdict
 from incidents.web import (
     account,
     audit,
+    holds,
     incident,
     incident_form,
     incident_list,
@@ -12,6 +13,7 @@ from incidents.web import (
     overruling,
     people,
     plans,
+    recall,
     watches,
 )
 from incidents.web.paging import ID
@@ -36,11 +38,20 @@ urlpatterns = [
     path("incidents/<id:pk>/", incident.incident, name="incident"),
     *(path(f"incidents/<id:pk>/{verb}/", incident.act, {"verb": verb}, name=verb) for verb in incident.ACTIONS),
     path("incidents/<id:pk>/overrule/", overruling.overrule, name="overrule"),
+    # So is this one.
+    path("incidents/<id:pk>/recall/", recall.recall, name="recall"),
+    path("incidents/<id:pk>/recall/start/", incident.recall, name="start_recall"),
+    *(path(f"incidents/<id:pk>/recall/{verb}/", recall.act, {"verb": verb}, name=verb) for verb in recall.ACTIONS),
+    path("holds/", holds.holds, name="holds"),
+    path("holds/<id:pk>/", holds.hold, name="hold"),
+    path("holds/<id:pk>/waive/", holds.waive, name="waive"),
+    path("holds/<id:pk>/rollback/", holds.roll_back, name="rollback"),
     path("watches/", watches.watches, name="watches"),
     path("incidents/<id:pk>/diagnoses/<id:record_id>/", incident.earlier_diagnosis, name="diagnosis"),
     path("approvals/", plans.queue, name="approvals"),
     path("plans/<id:pk>/", plans.plan, name="plan"),
     *(path(f"plans/<id:pk>/{each}/", plans.decide, {"verdict": each}, name=each.value) for each in Verdict),
+    path("plans/<id:pk>/changes/", plans.changes, name="changes"),
     path("plans/<id:pk>/retry/", plans.retry, name="retry"),
     path("audit/", audit.audit_log, name="audit"),
     path("account/", account.account, name="account"),

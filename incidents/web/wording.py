@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from incidents.plans.publish import AT_RISK
+from incidents.plans.recall import ACTIVE_TAG, CLEARED_TAG
 
 # What it will do and what it did, each followed by the target; and the field of its content that names it.
 EFFECTS = {
@@ -24,6 +26,7 @@ EFFECTS = {
     "release_hold": ("Release, without proof,", "Released, without proof,", "reason"),
     "withdraw_recall": ("Withdraw the recall of", "Withdrew the recall of", "reason"),
 }
+TAG_NAMES = {tag.tag: tag.name for tag in (ACTIVE_TAG, CLEARED_TAG, AT_RISK)}
 
 
 def intent(kind: str) -> str:
@@ -35,6 +38,8 @@ def deed(kind: str) -> str:
 
 
 def gist(kind: str, content: Any) -> str:
+    if kind == RemoveTag.type:
+        return TAG_NAMES.get(content["tag"], str(content["tag"]))
     return str(content.get(EFFECTS[kind][2], "")) if kind in EFFECTS else ""
 
 

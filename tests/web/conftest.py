@@ -1,7 +1,7 @@
 import pytest
 
 from approvals.models import Plan
-from incidents.models import Incident
+from incidents.models import Incident, Recall
 from tests.web.browser import Browser
 
 
@@ -20,3 +20,10 @@ def incident(desk):
 @pytest.fixture
 def plan(incident):
     return Plan.objects.get(subject=incident.key)
+
+
+@pytest.fixture
+def recall(desk, incident):
+    """Mapped, with its contain plan pending."""
+    desk.act({"id": incident.pk}, "recall")
+    return Recall.objects.get()

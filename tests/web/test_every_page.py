@@ -17,11 +17,12 @@ from evaluation.estate import Estate
 from incidents.models import Incident
 from incidents.services.alerts import Incoming, receive_alert
 from incidents.services.incidents import diagnose_again
+from incidents.services.waivers import ask_waiver
 from lineage.core.evidence import Evidence
 from lineage.core.times import HOUR
 from tests.fixtures.desk import now
 from tests.web.browser import Browser
-from tests.web.builders import SYSTEM, new_incident, new_plan
+from tests.web.builders import SYSTEM, new_holds, new_incident, new_plan
 
 TEXT = """<script>alert(1)</script> "a", 'b' (c) {0} {{ 1 }} &amp; 注文 طلبات"""
 LINK = "javascript:alert(1)"
@@ -40,6 +41,10 @@ def pages_about(incident, person):
         f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/",
         "/approvals/",
         f"/plans/{plan.pk}/",
+        f"/plans/{plan.pk}/changes/",
+        f"/incidents/{incident.pk}/recall/",
+        "/holds/",
+        f"/holds/{incident.recall.holds.earliest('pk').pk}/",
         "/audit/",
         "/account/",
         "/people/",
@@ -62,6 +67,9 @@ def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
     monkeypatch.setenv("DATAHUB_FRONTEND_URL", "https://hub.example")
     estate = Estate(now())
     raw = estate.table(f"raw.{TEXT}", description=TEXT)
+    estate.own(raw, "<b>team")
+    for number in range(4):
+        estate.table(f"mart_{number}.{TEXT}", [raw])
     job = estate.job("nightly", "load", outputs=[raw])
     estate.run(job, now() - HOUR, "FAILURE", error=TEXT, url=LINK)
     desk.catalog.load_records(estate.records)
@@ -76,6 +84,11 @@ def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
     assert incident.causes == [raw]
     everyone.open(f"/incidents/{incident.pk}/")
     everyone.press("Reject the plan", reason=TEXT)
+    everyone.press("Start the recall", reason=TEXT)
+    desk.work()
+    everyone.open(f"/incidents/{incident.pk}/recall/")
+    everyone.press("Ask to withdraw the recall", reason=TEXT)
+    assert everyone.page.all(css="fold") and not everyone.page.all("b")
     everyone.open("/account/")
     everyone.press("Create the token", name=TEXT)
     everyone.open("/people/")
@@ -97,7 +110,7 @@ def test_evidence_links_only_to_http_and_https(url):
     assert escape(url) in markup and ("<a " in markup) == url.startswith("HTTPS")
 
 
-def test_query_counts_do_not_grow_with_the_rows(desk, incident, everyone, make_actor, make_token):
+def test_query_counts_do_not_grow_with_the_rows(desk, incident, recall, everyone, make_actor, make_token):
     def grow():
         approver, asker = make_actor("catalog-approver"), make_actor("responder")
         plan = Plan.objects.get(subject=incident.key, state="pending")
@@ -108,6 +121,7 @@ def test_query_counts_do_not_grow_with_the_rows(desk, incident, everyone, make_a
         desk.work()
         new_plan(new_incident().key, effects=3)
         new_plan(new_incident().key, actor=Actor.of_user(everyone.user))
+        ask_waiver(asker, new_holds(recall, 3)[0].pk, "It is fine.")
         make_token(), make_token(everyone.user)
 
     def measure():

@@ -6,6 +6,7 @@ from django.utils import timezone
 from approvals.actors import Actor
 from approvals.decisions import approve, reject, why_not_decide
 from approvals.models import Plan
+from approvals.plans import Change
 from approvals.policy import ApprovalsPolicy, Kind, Rule
 from evaluation.sandbox.rest.faults import any_write
 from incidents.services.incidents import resolve
@@ -120,6 +121,32 @@ def test_a_long_plan_is_decided_only_where_all_of_it_shows(browser):
     assert "And 18 more" in page.text and not page.buttons("Approve")
     page = approver.follow(page.one("footer").one("a"))
     assert "Perform ring_bell on tower-29" in page.text and page.buttons("Approve")
+
+
+def test_one_change_to_thousands_of_targets_is_one_row_and_each_target_can_be_reached(browser):
+    def rings(times, count, **more):
+        return [Change("ring_bell", f"tower-{number}", {"times": times}, **more) for number in range(count)]
+
+    approver = browser("catalog-approver")
+    apart = [*rings(3, 2), Change("rest", "ringer", {}), *rings(3, 2)]
+    plan = new_plan("belfry", changes=(*rings(1, 5000), *rings(2, 5000), *apart, *rings(1, 5000, fallback=True)))
+    assert "Review its 10,005 changes to decide" in approver.open("/approvals/").text
+    page = approver.open(f"/plans/{plan.pk}/")
+    main, fallback = (
+        [row.all("p")[0].text for row in rows.children if getattr(row, "tag", "")] for rows in page.all(css="effects")
+    )
+    many, pair = ["Perform ring_bell on 5,000 assets"], [f"Perform ring_bell on tower-{number}" for number in range(2)]
+    assert (main, fallback) == ([*many, *many, *pair, "Perform rest on ringer", *pair], many)
+    assert page.buttons("Approve") and len(page.response.content) < 60_000
+
+    fold = page.all(css="fold")[1]
+    assert fold.all("code")[-1].text == "tower-24" and fold.one("a").text == "And 4,975 more"
+    rest = approver.follow(fold.one("a"))
+    assert [value.text for value in rest.all(css="exact")[0].all("dd")] == ["tower-25", "2"]
+    assert approver.follow(rest.one("a", rel="next")).all("dd")[0].text == "tower-125"
+    found = approver.open(f"/plans/{plan.pk}/changes/", q="tower-4999").one(css="effects").all("li")
+    assert ["Only if this fails" in row.text for row in found] == [False, False, True]
+    assert approver.open(f"/plans/{plan.pk}/changes/", start="x").status == 400
 
 
 def test_the_queue_puts_first_exactly_the_plans_that_the_service_would_let_me_approve(browser, monkeypatch):

@@ -1,14 +1,18 @@
 """Who may open each page and take each action."""
 
 import pytest
+import yaml
 from django.apps import apps
 from django.db import transaction
 from django.urls import resolve
 
 from approvals.decisions import reject
 from approvals.models import AuditEntry, Plan, Token
+from evaluation.estate import Estate
 from incidents.services import incidents
 from incidents.web import urls
+from lineage.core.times import HOUR
+from tests.fixtures.desk import now
 from tests.web.browser import Browser
 from tests.web.builders import SYSTEM, new_incident, new_plan
 
@@ -35,6 +39,10 @@ TABLE = [
     ("/plans/{plan}/", None, ROLES, 200),
     ("/incidents/new/", None, ["responder"], 200),
     ("/incidents/{incident}/overrule/", None, ["responder"], 200),
+    ("/incidents/{recalled}/recall/", None, ROLES, 200),
+    ("/holds/", None, ROLES, 200),
+    ("/holds/{hold}/", None, ROLES, 200),
+    ("/plans/{plan}/changes/", None, ROLES, 200),
     ("/watches/", None, ROLES, 200),
     ("/audit/", None, ["auditor", "admin"], 200),
     ("/people/", None, ["admin"], 200),
@@ -46,6 +54,15 @@ TABLE = [
     ("/incidents/{incident}/overrule/", {"asset": "stg_orders", "reason": "I looked."}, ["responder"], 302),
     ("/incidents/{incident}/resolve/", {}, ["responder"], 302),
     ("/incidents/{resolved}/reopen/", {}, ["responder"], 302),
+    ("/incidents/{incident}/recall/start/", {}, ["responder"], 302),
+    ("/incidents/{leaf}/recall/map/", {}, ["responder"], 302),
+    ("/incidents/{leaf}/recall/confirm-leaf/", {}, ["responder"], 302),
+    ("/incidents/{recalled}/recall/recover/", {}, ["responder"], 302),
+    ("/incidents/{recalled}/recall/verify/", {}, ["responder"], 302),
+    ("/incidents/{recalled}/recall/withdraw/", {"reason": "A mistake."}, ["responder"], 302),
+    ("/holds/{hold}/waive/", {"reason": "I looked."}, ["responder"], 302),
+    # A table cannot be rolled back, which only a responder gets to hear.
+    ("/holds/{hold}/rollback/", {"reason": "I looked."}, ["responder"], 400),
     ("/plans/{plan}/approve/", {"digest": "{digest}"}, ["catalog-approver"], 302),
     ("/plans/{plan}/reject/", {"digest": "{digest}"}, ["catalog-approver"], 302),
     ("/plans/{rejected}/retry/", {}, ["responder"], 302),
@@ -68,12 +85,30 @@ def stored():
 
 
 @pytest.fixture
-def ids(desk, incident, plan, make_actor, make_user):
+def recalls(desk, incident, tmp_path):
+    """One that is contained, and one that waits to be confirmed as a leaf."""
+    estate = Estate(now())
+    read, unread = estate.table("yard.read"), estate.table("yard.unread")
+    estate.table("yard.reader", [read])
+    for number, table in enumerate((read, unread)):
+        estate.run(estate.job("yard", f"load_{number}", outputs=[table]), now() - HOUR, "FAILURE")
+    desk.catalog.load_records(estate.records)
+    contained, leaf = (desk.act(desk.diagnosed(table), "recall") for table in (read, unread))
+    desk.decide(contained["plans"][-1])
+    desk.catalog.writes.clear()
+    step = {"name": "reload", "assets": ["yard.read"], "command": {"arguments": ["true"]}}
+    (tmp_path / "headwater.yaml").write_text(yaml.safe_dump({"recovery": {"steps": [step]}}))
+    return {"recalled": contained["id"], "leaf": leaf["id"], "hold": contained["recall"]["holds"][0]["id"]}
+
+
+@pytest.fixture
+def ids(desk, incident, plan, recalls, make_actor, make_user):
     rejected = new_plan("belfry")
     reject(make_actor("catalog-approver"), rejected.pk, rejected.digest)
     former = make_user("viewer")
     type(former).objects.filter(pk=former.pk).update(is_active=False)
     return {
+        **recalls,
         "incident": incident.pk,
         "diagnosis": incident.diagnosis_id,
         "resolved": incidents.resolve(SYSTEM, new_incident().pk).pk,
@@ -98,7 +133,7 @@ def test_each_role_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audit_
             case = who, template, form
             if who in allowed:
                 assert response.status_code == success, case
-                assert (stored() != before) == (form is not None), case
+                assert (stored() != before) == (form is not None and success < 400), case
             else:
                 assert stored() == before, case
                 added = list(AuditEntry.objects.filter(pk__gt=logged))
@@ -149,6 +184,6 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
 
     assert offered() == []
-    assert offered("viewer") == ["Incidents", "Approvals", "Evaluation"]
-    assert offered("auditor") == ["Incidents", "Approvals", "Evaluation", "Audit log"]
-    assert offered("admin") == ["Incidents", "Approvals", "Evaluation", "Audit log", "People"]
+    assert offered("viewer") == ["Incidents", "Approvals", "Holds", "Evaluation"]
+    assert offered("auditor") == ["Incidents", "Approvals", "Holds", "Evaluation", "Audit log"]
+    assert offered("admin") == ["Incidents", "Approvals", "Holds", "Evaluation", "Audit log", "People"]

@@ -71,16 +71,16 @@ const shown = new Map(regionsOf(document).map((region) => [region.id, markupOf(r
 
 function isInUse(region) {
   const typing = [...region.querySelectorAll("textarea, input:not([type=hidden])")].some(
-    (field) => field === document.activeElement || field.value !== field.defaultValue,
+    (field) => field === document.activeElement || field.value !== field.defaultValue || field.checked,
   );
   const selection = getSelection();
   const selecting = !selection.isCollapsed && region.contains(selection.anchorNode);
   return typing || selecting || region.querySelector("details.confirm[open]") !== null;
 }
 
-// A button must never come to approve another plan than the one that its reader saw.
+// A button must never come to approve another plan than the one that its reader saw. More may follow it.
 function wouldSwapDecision(region, fresh) {
-  return digestsOf(region) && digestsOf(fresh) && digestsOf(region) !== digestsOf(fresh);
+  return digestsOf(fresh) && !digestsOf(fresh).startsWith(digestsOf(region));
 }
 
 function replace(region, fresh) {

@@ -1,0 +1,86 @@
+"""A recall's page: how it stands, who must do what, and the proof."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+from django.db.models import Min, Q, Window
+from django.http import HttpResponse
+from django.urls import reverse
+
+from approvals.access import why_not
+from approvals.actors import Actor
+from approvals.errors import Conflict, Invalid, NotFound
+from approvals.models import Plan
+from approvals.policy import Kind
+from approvals.roles import Role
+from incidents.models import Incident, Recall
+from incidents.services import recalls
+from incidents.services.waivers import ask_withdrawal
+from incidents.web.forms import typed_reason
+from incidents.web.hold_lists import HoldFilter, with_requests
+from incidents.web.paging import numbered
+from incidents.web.recall_progress import drift, progress
+from incidents.web.timeline import timeline
+from incidents.web.topic_plans import topic_plans
+from incidents.web.visits import Visit, action, page
+from lineage.core.errors import LineageError
+
+PAGE_SIZE = 50
+KINDS = (Kind.CONTAIN, Kind.RECOVER, Kind.CLOSE, Kind.WAIVER, Kind.ROLLBACK)
+ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
+    "confirm-leaf": (recalls.confirm_leaf, "The cause is confirmed as a leaf."),
+    "map": (recalls.start_recall, "The map is being tried again."),
+    "recover": (recalls.ask_recovery, "A recovery plan was asked for."),
+    "verify": (recalls.ask_verification, "A verification was asked for."),
+    "withdraw": (ask_withdrawal, "The withdrawal is proposed. The holds stand until someone else approves it."),
+}
+
+
+@page()
+def recall(visit: Visit, pk: int) -> HttpResponse:
+    return _render(visit, pk)
+
+
+@action("web:recall")
+def act(visit: Visit, pk: int, verb: str) -> HttpResponse:
+    service, outcome = ACTIONS[verb]
+    try:
+        service(visit.actor, pk, typed_reason(visit.posted))
+    except (Invalid, Conflict, LineageError) as error:
+        status = getattr(error, "status", Invalid.status)
+        return _render(visit, pk, status=status, refusal=error, typed=visit.posted.get("reason"))
+    return visit.done(outcome, reverse("web:recall", args=[pk]))
+
+
+def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
+    visit.check_reader("recall")
+    shown = Recall.objects.select_related("incident").filter(incident=pk).first()
+    if shown is None:
+        raise NotFound(f"Incident {pk} has no recall. A responder starts one on the incident's page.")
+    incident, standing = shown.incident, progress(shown)
+    plans = topic_plans(visit, Plan.objects.filter(topic=incident.key, kind__in=KINDS))
+    form = HoldFilter(visit.request.GET, shown.holds.all(), state="all")
+    found = form.matching()
+    # Holds are numbered from the cause and then by severity, so the owner of the worst comes first.
+    by_owner = found.annotate(worst=Window(Min("pk"), partition_by="owners")).order_by("worst", "pk")
+    holds = numbered(visit.request, by_owner.select_related("waiver"), PAGE_SIZE)
+    groups = groupby(with_requests(holds.rows, incident.key), lambda row: row[0].owners)
+    return visit.render(
+        "recalls/detail.html",
+        **{"status": form.status, **context},
+        incident=incident,
+        recall=shown,
+        causes=list(shown.holds.filter(is_cause=True).order_by("pk").values_list("asset", flat=True)),
+        progress=standing,
+        drift=drift(incident),
+        plans=plans,
+        form=form,
+        page=holds,
+        total=found.count(),
+        groups=[(owners, list(rows)) for owners, rows in groups],
+        # Each plan's page has its writes, which here would bury the rest.
+        timeline=timeline(visit.request, incident.key, Q(at__gte=shown.created_at) & ~Q(action="effect.applied")),
+        why_not_act=why_not(visit.actor, Role.RESPONDER),
+        live=bool(standing.tasks) or plans.in_progress,
+    )
