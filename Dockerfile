@@ -9,6 +9,7 @@ COPY . .
 RUN uv sync --no-dev --no-editable
 
 FROM python:3.12-slim-bookworm
+RUN apt-get update && apt-get install --yes --no-install-recommends git && rm -r /var/lib/apt/lists
 RUN useradd --uid 10001 --create-home headwater
 COPY --from=build /opt/headwater /opt/headwater
 ENV PATH=/opt/headwater/bin:$PATH \

@@ -9,8 +9,9 @@ x-environment: &environment
   HEADWATER_URL: ${HEADWATER_URL:-http://127.0.0.1:${HEADWATER_PORT:-8000}}
   DATAHUB_GMS_URL: ${DATAHUB_GMS_URL:?set it in .env}
   DATAHUB_GMS_TOKEN: ${DATAHUB_GMS_TOKEN:-}
-  # Hides the value in .env from every service that does not write.
+  # Hides the values in .env from every service that does not write.
   DATAHUB_WRITE_TOKEN: ""
+  GITHUB_TOKEN: ""
 
 x-writer-environment: &writer-environment
   <<: *environment
@@ -112,7 +113,9 @@ services:
   worker-write:
     <<: *app
     command: celery --app headwater.celery worker --queues write --hostname write@%h --concurrency 2 --loglevel INFO
-    environment: *writer-environment
+    environment:
+      <<: *writer-environment
+      GITHUB_TOKEN: ${GITHUB_TOKEN:-}
     healthcheck:
       <<: *worker-check
       test: celery --app headwater.celery inspect ping --timeout 10 --destination write@$$(uname -n)
@@ -120,6 +123,12 @@ services:
   worker-recovery:
     <<: *app
     command: celery --app headwater.celery worker --queues recovery --hostname recovery@%h --concurrency 1 --loglevel INFO
+    env_file:
+      - path: .env
+        required: false
+      # The logins that recovery steps write with.
+      - path: .env.recovery
+        required: false
     environment: *writer-environment
     healthcheck:
       <<: *worker-check

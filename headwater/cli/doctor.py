@@ -15,12 +15,14 @@ from headwater.cli.output import json_option, print_json
 from headwater.local.broker import check_broker
 from headwater.local.errors import SetupError
 from headwater.local.postgres import check_database
-from incidents.policy import Policy, load_policy, policy_folder, policy_path
+from incidents.policy import Policy, load_policy, policy_folder, policy_path, recovery_checkups
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
+from lineage.gateways import repository_health
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.health import examine, examine_mcp
 from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.registry import health as registry
 from lineage.gateways.warehouses.prober import Prober
 from lineage.reports.terminal import printable
 
@@ -69,6 +71,9 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
         yield _service("broker", "REDIS_URL", check_broker)
         with Prober(policy.limits, base=policy_folder() if policy.warehouses else None) as prober:
             yield from map(prober.examine, policy.warehouses)
+        yield from repository_health.examine(policy.repositories, policy_folder() if policy.repositories else Path())
+        yield from recovery_checkups.examine(policy)
+        yield from filter(None, [registry.examine(policy.recovery.registry)])
         if os.environ.get("HEADWATER_URL"):
             yield _server(os.environ["HEADWATER_URL"].rstrip("/"), os.environ.get("HEADWATER_TOKEN", "").strip())
     try:

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.db.models import Prefetch
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -13,14 +14,33 @@ from approvals.actors import Actor
 from approvals.models import Decision, Effect, Plan, PlanState
 from approvals.roles import APPROVER_ROLES
 from incidents.api.base import IDEMPOTENCY_KEY, Readable
+from incidents.models import StepRun
 from incidents.models.incidents import incident_id
 from incidents.services.plans import retry_plan
 
 
+class StepRunSerializer(serializers.ModelSerializer[StepRun]):
+    class Meta:
+        model = StepRun
+        fields = read_only_fields = ("outcome", "started_at", "ended_at", "log", "rebuilds")
+
+
 class EffectSerializer(serializers.ModelSerializer[Effect]):
+    run = StepRunSerializer(allow_null=True, help_text="Of a recovery step, once it has started.")
+
     class Meta:
         model = Effect
-        fields = read_only_fields = ("type", "target", "content", "state", "attempts", "result", "error", "fallback")
+        fields = read_only_fields = (
+            "type",
+            "target",
+            "content",
+            "state",
+            "attempts",
+            "result",
+            "error",
+            "fallback",
+            "run",
+        )
 
 
 class DecisionSerializer(serializers.ModelSerializer[Decision]):
@@ -59,7 +79,7 @@ class VerdictSerializer(serializers.Serializer[Any]):
 
 class Plans(Readable):
     noun = "plan"
-    queryset = Plan.objects.prefetch_related("effects", "decisions")
+    queryset = Plan.objects.prefetch_related(Prefetch("effects", Effect.objects.select_related("run")), "decisions")
     serializer_class = PlanSerializer
 
     @extend_schema(parameters=[PlanFilterSerializer])

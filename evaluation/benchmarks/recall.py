@@ -1,0 +1,114 @@
+"""A whole recall on the real stack, counting each step's catalog requests. Its write worker is killed half-way."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+from evaluation.benchmarks.measurement import Measurement
+from evaluation.benchmarks.stack import Stack, running, wait_for
+from evaluation.estate import Estate
+from evaluation.sandbox import Sandbox
+from lineage.core.times import DAY, HOUR, now
+from lineage.core.urns import entity_type
+from lineage.gateways.datahub.client import Catalog, chunks
+from lineage.gateways.datahub.settings import CatalogSettings
+
+ASSETS_A_REQUEST = 20
+FAN_OUT = 20
+COLUMNS = {"id": "BIGINT", "amount": "DOUBLE"}
+# So that what the killed worker held is free in seconds.
+POLICY, LEASE = "limits: {catalog_timeout: 10s}", "10"
+
+
+def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
+    estate, found = Estate(now()), []
+    urns = _describe(estate, size)
+    with Sandbox() as catalog:
+        catalog.load_records(estate.records)
+
+        @contextmanager
+        def step(name: str) -> Iterator[None]:
+            before, started = len(catalog.requests), time.monotonic()
+            yield
+            report(f"Recall of {size:,} assets: {name} took {time.monotonic() - started:.0f} s")
+            found.append(
+                Measurement(
+                    name=f"Recall of {size:,} assets: {name}",
+                    value=len(catalog.requests) - before,
+                    baseline_name=f"one request to {ASSETS_A_REQUEST} assets",
+                    baseline=size / ASSETS_A_REQUEST,
+                    unit="requests",
+                    target=1,
+                )
+            )
+
+        with running(catalog, POLICY, HEADWATER_LEASE_SECONDS=LEASE) as stack:
+            path = f"incidents/{stack.call('responder', 'incidents/', asset=urns[0], column='amount')['id']}/"
+            wait_for(lambda: stack.call("responder", path)["context"], "the diagnosis", 1)
+            with step("map"):
+                stack.call("responder", f"{path}recall/", reason="Benchmark")
+                plan = _reach(stack, path, "mapped", "contain")
+            with step("contain, with its worker killed"):
+                _approve(stack, plan)
+                wait_for(lambda: len(catalog.writes) > size // 400, "half of the writes", 0.005)
+                stack.kill_worker("write")
+                at_death = len(catalog.writes)
+                _reach(stack, path, "contained")
+            if len(catalog.writes) == at_death:
+                raise RuntimeError("The worker had finished before it was killed.")
+            _expect(catalog, urns, "recall-active")
+            repaired = Estate(now())
+            repaired.assertion(urns[0], "positive", {now(): "SUCCESS"}, column="amount")
+            catalog.load_records(repaired.records)
+            with step("verify"):
+                stack.call("responder", f"{path}recall/verify/", reason="Repaired")
+                plan = _reach(stack, path, "verified", "close")
+            with step("close"):
+                _approve(stack, plan)
+                _reach(stack, path, "closed")
+            _expect(catalog, urns, "recall-cleared")
+    return found
+
+
+def _describe(estate: Estate, size: int) -> list[str]:
+    """A source under a tree of views with column lineage. Every tenth leaf is a dashboard."""
+    urns = [estate.table("bench.raw.source", columns=COLUMNS)]
+    estate.assertion(urns[0], "positive", {now() - DAY: "SUCCESS", now() - HOUR: "FAILURE"}, column="amount")
+    for number in range(1, size):
+        parent = urns[(number - 1) // FAN_OUT]
+        if number * FAN_OUT >= size and number % 10 == 0:
+            urns.append(estate.dashboard(f"board-{number}", [parent]))
+            continue
+        derived = {column: [(parent, column)] for column in COLUMNS}
+        urns.append(estate.table(f"bench.marts.view_{number}", [parent], columns=COLUMNS, derived=derived, view=True))
+    return urns
+
+
+def _reach(stack: Stack, path: str, state: str, kind: str = "") -> Any:
+    """Waits for the recall to be in that state, and gives its newest plan of that kind."""
+
+    def there() -> Any:
+        incident = stack.call("responder", path)
+        if failed := [plan for plan in incident["plans"] if plan["state"] == "failed"]:
+            raise RuntimeError(failed[0]["reason"])
+        return incident if incident["recall"]["state"] == state else None
+
+    plans = [plan for plan in wait_for(there, f"the recall to be {state}", 2)["plans"] if plan["kind"] == kind]
+    return plans[-1] if plans else None
+
+
+def _approve(stack: Stack, plan: Any) -> None:
+    stack.call("catalog-approver", f"plans/{plan['id']}/approve/", digest=plan["digest"])
+
+
+def _expect(catalog: Sandbox, urns: list[str], tag: str) -> None:
+    right, wanted = 0, [f"urn:li:tag:headwater-{tag}"]
+    with Catalog(CatalogSettings(catalog.url)) as reader:
+        for kind, alike in groupby(sorted(urns), entity_type):
+            for chunk in chunks(list(alike)):
+                found = reader.aspects(kind, {urn: {"globalTags": 0} for urn in chunk}).values()
+                right += sum([each["tag"] for each in one["globalTags"]["value"]["tags"]] == wanted for one in found)
+    if right != len(urns):
+        raise RuntimeError(f"{len(urns) - right:,} assets do not have {tag} as their only tag.")

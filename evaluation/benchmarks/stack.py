@@ -1,0 +1,88 @@
+"""The whole product, started as a user would start it, on a sandbox catalog in this process."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+import requests
+
+from evaluation.sandbox import Sandbox
+
+T = TypeVar("T")
+
+HEADWATER = (sys.executable, "-m", "headwater")
+# Anything else could name a real system.
+INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH", "HEADWATER_BINARIES")
+PATIENCE_SECONDS = 600
+
+
+def wait_for(condition: Callable[[], T | None], what: str, every: float = 0.2) -> T:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"Gave up waiting for {what}.")
+        time.sleep(every)
+    return value
+
+
+class Stack:
+    def __init__(self, folder: Path, environment: dict[str, str], process: subprocess.Popen[bytes], url: str) -> None:
+        self._folder, self._environment, self._process, self.url = folder, environment, process, url
+        self._tokens: dict[str, str] = {}
+
+    def call(self, role: str, path: str, **body: object) -> Any:
+        """As a user who has that role: a POST if there is a body."""
+        if role not in self._tokens:
+            self._manage("user", "add", role, "--role", role, "--no-password")
+            scopes = [f"--scope={scope}" for scope in ("read", "write", "approve")]
+            self._tokens[role] = self._manage("token", "create", "bench", "--user", role, *scopes)
+        with requests.Session() as session:
+            session.trust_env = False
+            headers = {"Authorization": f"Bearer {self._tokens[role]}"}
+            method, url = "POST" if body else "GET", f"{self.url}/api/v1/{path}"
+            response = session.request(method, url, json=body or None, headers=headers, timeout=120)
+        if not response.ok:
+            raise RuntimeError(f"{path} answered HTTP {response.status_code}: {response.text[:300]}")
+        return response.json()
+
+    def kill_worker(self, queue: str) -> None:
+        """With SIGKILL, the worker and its children. The supervisor starts another."""
+        for guard in psutil.Process(self._process.pid).children():
+            if guard.cmdline()[-1:] == [f"worker-{queue}"]:
+                for process in guard.children(recursive=True):
+                    process.kill()
+                return
+        raise RuntimeError(f"There is no {queue} worker.")
+
+    def _manage(self, *arguments: str) -> str:
+        command = [*HEADWATER, "manage", *arguments, "--home", "home"]
+        done = subprocess.run(command, env=self._environment, cwd=self._folder, capture_output=True, check=True)
+        return done.stdout.decode().strip()
+
+
+@contextlib.contextmanager
+def running(catalog: Sandbox, policy: str = "", **settings: str) -> Iterator[Stack]:
+    inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    environment = {**inherited, "DATAHUB_GMS_URL": catalog.url, **settings}
+    with tempfile.TemporaryDirectory(prefix="headwater-bench-") as name:
+        folder = Path(name)
+        (folder / "headwater.yaml").write_text(policy)
+        output, command = folder / "output", [*HEADWATER, "up", "--home", "home", "--port", "0"]
+        with output.open("wb") as file:
+            process = subprocess.Popen(command, env=environment, cwd=folder, stdout=file, stderr=file)
+        try:
+            wait_for(lambda: "Ctrl-C stops" in output.read_text() or process.poll() is not None, "the start")
+            if not (url := re.search(r"is running at (\S+)", output.read_text())):
+                raise RuntimeError(f"Headwater did not start: {output.read_text()[-2000:]}")
+            yield Stack(folder, environment, process, url[1])
+        finally:
+            process.terminate()
+            process.wait()
