@@ -19,9 +19,10 @@ from lineage.gateways.datahub.siblings import merge_siblings, twins_downstream
 from lineage.gateways.investigation import Investigator
 from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.policy import WarehousePolicy, warehouse_for
+from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, find_table
-from lineage.gateways.warehouses.trials import Sessions, measure
+from lineage.gateways.warehouses.trials import measure
 
 
 class Bench:
@@ -53,8 +54,8 @@ class Bench:
         if self.rule.partition_filter and goal.figure in ("rows", "distinct") and not goal.where:
             raise Unrenderable("its partition_filter leaves out rows that the failing count may include")
         warehouse, urn = found
-        with Sessions(self.investigator.catalog.limits, base=self.investigator.base) as sessions:
-            with sessions.open(warehouse) as session:
+        with Prober(self.investigator.catalog.limits, base=self.investigator.base) as prober:
+            with prober.session(warehouse) as session:
                 table = Table(session.dialect, "", {})
                 # A model whose build failed may have no table.
                 with suppress(ProbeFailure):
@@ -71,7 +72,7 @@ class Bench:
             if self.investigator.memory.spend(warehouse.name, len(wanted), daily=warehouse.daily_probes) < len(wanted):
                 raise Unrenderable(f"today's budget of {warehouse.daily_probes:,} probes of {warehouse.name} is spent")
             for key, query in wanted.items():
-                with sessions.open(warehouse) as session:
+                with prober.session(warehouse) as session:
                     self._measured[key] = measure(session, table, query, goal, self.rule.partition_filter)
         return [self._measured[key] for key in keys]
 

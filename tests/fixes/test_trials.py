@@ -10,8 +10,9 @@ from lineage.core.limits import Limits
 from lineage.fixes.goals import Goal
 from lineage.fixes.statements import single_select
 from lineage.gateways.warehouses.policy import WarehousePolicy
+from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.tables import find_table
-from lineage.gateways.warehouses.trials import Sessions, measure
+from lineage.gateways.warehouses.trials import measure
 
 TABLE = """CREATE TABLE tried AS SELECT 'secret@x' AS "Email" UNION ALL SELECT NULL"""
 
@@ -33,7 +34,7 @@ def on_sqlite(tmp_path):
 
 
 def measured(warehouse, sql, goal):
-    with Sessions(Limits()) as sessions, sessions.open(warehouse) as session:
+    with Prober(Limits()) as prober, prober.session(warehouse) as session:
         return measure(session, find_table(session, "tried"), single_select(sql, session.dialect.name), goal, "")
 
 

@@ -72,7 +72,7 @@ class Prober:
         try:
             if (name := warehouse.local_name(urn)) is None:
                 raise ProbeFailure(f"{name_of(urn)} is not in {warehouse.name}.")
-            with self._session(warehouse) as session:
+            with self.session(warehouse) as session:
                 return read_table(session, name, asset, rule, Window(at, now), time_hint, all_sensitive)
         except ProbeFailure as failure:
             return Probe(asset=asset.urn, at=at, failure=str(failure))
@@ -80,7 +80,7 @@ class Prober:
     def examine(self, warehouse: WarehousePolicy) -> Checkup:
         name = f"warehouse {warehouse.name}"
         try:
-            with self._session(warehouse) as session:
+            with self.session(warehouse) as session:
                 session.describe(session.dialect.greeting)
         except ProbeFailure as failure:
             return Checkup(name, "down", str(failure), "Check its entry under `warehouses` in the policy file.")
@@ -89,7 +89,7 @@ class Prober:
         return Checkup(name, "ok", f"It answers, and takes up to {warehouse.daily_probes:,} probes a day.")
 
     @contextlib.contextmanager
-    def _session(self, warehouse: WarehousePolicy) -> Iterator[Session]:
+    def session(self, warehouse: WarehousePolicy) -> Iterator[Session]:
         address = address_of(warehouse, self._base)
         session: Session
         with self._changed:

@@ -1,7 +1,6 @@
 """Measuring a check on the rows that a query would give. Nothing is built, and only aggregates come back."""
 
 import re
-from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from sqlglot import exp
@@ -10,18 +9,9 @@ from lineage.core.reproduce import FIGURES
 from lineage.fixes.goals import Goal, Measurement
 from lineage.gateways.warehouses.conditions import condition, violation
 from lineage.gateways.warehouses.failures import Refused
-from lineage.gateways.warehouses.policy import WarehousePolicy
-from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.queries import select
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table
-
-
-class Sessions(Prober):
-    """A probe's connections and time limit, for a statement of our own."""
-
-    def open(self, warehouse: WarehousePolicy) -> AbstractContextManager[Session]:
-        return self._session(warehouse)
 
 
 def measure(session: Session, table: Table, query: exp.Query, goal: Goal, partition_filter: str) -> Measurement:
