@@ -1,12 +1,13 @@
 """Filling a demo's home, in two steps. Either may be killed at any point, and both run on every start."""
 
 import tempfile
+import zlib
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from evaluation.demo import revenue, stale_data
+from evaluation.demo import null_rate, revenue, stale_data
 from evaluation.demo.calendar import Calendar
 from evaluation.demo.company import build_company
 from evaluation.demo.policy_file import offer_policy
@@ -41,6 +42,7 @@ def furnish(home: Path, now: int) -> None:
     """The files. It needs no server, so it runs while those start."""
     kept = Kept.read(home, now)
     kept.save(home)
+    null_rate.furnish(home, Calendar(kept.founded, now))
     stale_data.fill_warehouses(home / "warehouses", Calendar(kept.founded, now))
     revenue.furnish(home, Calendar(kept.joined["revenue"], now))
     kept.policy = offer_policy(home, kept.policy)
@@ -62,4 +64,7 @@ def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
 
 
 def _key(record: Record) -> str:
-    return f"{record['entityUrn']} {record['aspectName']} {record['aspect']['json'].get('timestampMillis')}"
+    aspect, value = record["aspectName"], record["aspect"]["json"]
+    # Only ingestion writes this one, so an older home may take a new release's.
+    edition = zlib.crc32(msgspec.json.encode(value)) if aspect == "datasetProperties" else value.get("timestampMillis")
+    return f"{record['entityUrn']} {aspect} {edition}"

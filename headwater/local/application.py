@@ -28,6 +28,8 @@ def answers(url: str) -> bool:
 
 def start_application(installation: Installation, port: Port, *, processes: int) -> None:
     """`processes` is for the web server and the read queue. The other queues get one each."""
+    # `migrate` has run Django's checks. They load every view, which would cost each worker 17 MB.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
     with Celery(broker=os.environ["REDIS_URL"], set_as_current=False, fixups=[]) as client:
         workers = [_worker(installation, queue, client, port, processes if queue == "read" else 1) for queue in QUEUES]
         schedule = str(installation.home.path / "beat-schedule")
@@ -42,6 +44,8 @@ def _worker(installation: Installation, queue: str, client: Celery, port: Port, 
         *(*CELERY, "worker", "--queues", queue, "--hostname", node, "--loglevel", "INFO"),
         *("--pool", "prefork", "--concurrency", str(processes)),
         *("--without-gossip", "--without-mingle"),
+        # Recoveries are rare, and a process that has run one keeps about 100 MB of drivers loaded.
+        *(("--max-tasks-per-child", "1") if queue == "recovery" else ()),
         granted=credentials(queue),
         is_ready=lambda: bool(client.control.ping([node], timeout=0.3)),
     )

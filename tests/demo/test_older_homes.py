@@ -6,6 +6,8 @@ from evaluation.demo.company import build_company
 from evaluation.demo.places import newer_policy
 from evaluation.demo.policy_file import default_policy
 from evaluation.demo.seeding import Kept, furnish
+from headwater.cli.demo import _welcome
+from headwater.local.home import Home
 from incidents.policy.yaml_file import read_policy
 from lineage.core.times import DAY
 from tests.fixtures.desk import now
@@ -13,7 +15,7 @@ from tests.fixtures.desk import now
 
 def as_released(home, policy):
     """As 0.1 left it, two months ago. The registry stays, since it is slow to make."""
-    for folder in ("billing", "snapshots", "warehouses"):
+    for folder in ("billing", "snapshots", "warehouses", "repositories"):
         shutil.rmtree(home / folder)
     (home / "demo-seed.json").write_text(json.dumps({"founded": now() - 60 * DAY, "people": {"a": 1}, "seeded": []}))
     (home / "headwater.yaml").write_text(policy)
@@ -38,6 +40,8 @@ def test_an_edited_policy_is_kept_and_the_new_one_is_offered_once(home):
 
     furnish(home, now())
     assert ((home / "headwater.yaml").read_text(), newer_policy(home).read_text()) == (edited, default_policy())
+    demo = {"url": "", "catalog_url": "", "users": {"admin": {"password": ""}}, "scenarios": {}}
+    assert "new default is in headwater.new.yaml" in _welcome(demo, Home(home))
 
     newer_policy(home).unlink()
     furnish(home, now())
