@@ -1,0 +1,104 @@
+"""Headwater's own REST API, for the commands that need a server. It loads neither Django nor DataHub's SDK."""
+
+import os
+import re
+from typing import Any, TypeVar
+
+import msgspec
+import requests
+
+from headwater.variables import BadSetting, public_url
+from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+CONNECT_SECONDS, ANSWER_SECONDS = 10, 120
+
+Answer = TypeVar("Answer")
+
+
+class Refused(LineageError):
+    """With the server's own code."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ServerUnavailable(LineageError):
+    code = "server_unavailable"
+
+
+class _Error(msgspec.Struct):
+    code: str
+    message: str
+    candidates: list[str] = []
+
+
+class _Failure(msgspec.Struct):
+    error: _Error
+
+
+class Server:
+    """At HEADWATER_URL, as the holder of HEADWATER_TOKEN. Every failure is a LineageError that names its cause."""
+
+    def __init__(self) -> None:
+        try:
+            self.url = public_url("HEADWATER_URL", DEFAULT_URL).geturl()
+        except BadSetting as error:
+            raise InvalidInput(str(error)) from None
+        self._token = os.environ.get("HEADWATER_TOKEN", "").strip()
+        if not self._token:
+            raise Refused("not_signed_in", f"HEADWATER_TOKEN is not set. Create a token at {self.url}/account/.")
+        # The HTTP library's own complaint would quote it.
+        if not re.fullmatch("[!-~]+", self._token):
+            raise InvalidInput("HEADWATER_TOKEN has a space or another character that no token has.")
+
+    def get(self, path: str, shape: type[Answer], **query: Any) -> Answer:
+        """`path` is under /api/v1/. An answer that does not have the `shape` is a failure."""
+        try:
+            response = requests.get(
+                f"{self.url}/api/v1/{path}",
+                query,
+                auth=self._sign,
+                headers={"Accept": "application/json"},
+                timeout=(CONNECT_SECONDS, ANSWER_SECONDS),
+                allow_redirects=False,
+            )
+        except UnicodeError:
+            raise InvalidInput("An argument is not valid UTF-8.") from None
+        except requests.RequestException as error:
+            raise ServerUnavailable(
+                f"Headwater at {self.url} {_trouble(error)}. Check that it runs, and that HEADWATER_URL is its address."
+            ) from None
+        if response.status_code == 414:
+            raise InvalidInput("An argument is too long for the server.")
+        try:
+            if response.status_code == 200:
+                return msgspec.json.decode(response.content, type=shape)
+            raise self._refusal(response.status_code, msgspec.json.decode(response.content, type=_Failure).error)
+        except (msgspec.DecodeError, UnicodeError):
+            what = "a redirect" if response.is_redirect else "something that Headwater does not send"
+            raise ServerUnavailable(
+                f"{self.url} answered HTTP {response.status_code} with {what}. "
+                "Check HEADWATER_URL, and any proxy in front of the server."
+            ) from None
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """As a plain header, it would lose to an entry in ~/.netrc."""
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+    def _refusal(self, status: int, error: _Error) -> LineageError:
+        if error.code == AssetAmbiguous.code:
+            return AssetAmbiguous(error.message, error.candidates)
+        if status in (401, 403):
+            return Refused(error.code, f"{self.url} refused HEADWATER_TOKEN. {error.message}")
+        return Refused(error.code, error.message)
+
+
+def _trouble(error: requests.RequestException) -> str:
+    if isinstance(error, requests.exceptions.SSLError):
+        return "failed the TLS handshake (for a private authority, set REQUESTS_CA_BUNDLE)"
+    if isinstance(error, requests.exceptions.ProxyError):
+        return "cannot be reached through the proxy"
+    return "did not answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"
