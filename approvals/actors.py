@@ -40,6 +40,13 @@ class Actor(Struct, frozen=True, kw_only=True):
         return cls(name="system", channel=channel, signed_in=True, is_system=True)
 
     @classmethod
+    def outside(cls, name: str, channel: Channel) -> Self:
+        """Another system that a signature vouches for, or someone in it. It may do what a responder's token may."""
+        return cls(
+            name=f"{channel}:{name}".rstrip(":"), channel=channel, signed_in=True, roles=frozenset({Role.RESPONDER})
+        )
+
+    @classmethod
     def of_user(cls, user: User, channel: Channel = Channel.WEB) -> Self:
         return cls(name=user.username, channel=channel, user=user, roles=roles_of(user), signed_in=user.is_active)
 

@@ -32,7 +32,11 @@ class PassingFault(Exception):
 
 
 class NotYet(Exception):
-    """The work must wait its turn. That costs no attempt."""
+    """The work must wait its turn. That costs no attempt, and asking for the work again does not shorten `delay`."""
+
+    def __init__(self, reason: str, delay: timedelta | None = None) -> None:
+        super().__init__(reason)
+        self.delay = delay
 
 
 ALWAYS_PASSING = (PassingFault, *DATABASE_FAULTS)
@@ -121,7 +125,8 @@ def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempt
     except LeaseLost:
         raise
     except NotYet as wait:
-        lease.postpone(min(settings.HEADWATER_RETRY_DELAY, settings.HEADWATER_SWEEP), describe(wait), spent=False)
+        delay = wait.delay or min(settings.HEADWATER_RETRY_DELAY, settings.HEADWATER_SWEEP)
+        lease.postpone(delay, describe(wait), spent=False)
     except Exception as error:
         if isinstance(error, DATABASE_FAULTS) and not connection.in_atomic_block:
             connection.close_if_unusable_or_obsolete()

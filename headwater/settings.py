@@ -139,6 +139,10 @@ AXES_VERBOSE = False
 # Axes' middleware would replace the login page with its own; `approvals.login.sign_in` reports a lockout instead.
 SILENCED_SYSTEM_CHECKS = ["axes.W002"]
 
+# Email
+
+HEADWATER_EMAIL = False
+
 # Work
 
 HEADWATER_CELERY_APP = "headwater.celery.app"

@@ -7,6 +7,7 @@ urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("readyz", health.readyz, name="readyz"),
     path("api/v1/", include("incidents.api.urls")),
+    path("hooks/", include("incidents.hooks.urls")),
     path("evaluation/", include("evaluation.web")),
     path("", include("incidents.web.urls")),
 ]

@@ -18,6 +18,8 @@ COMMANDS = {
     "impact": "List everything that bad data in an asset reaches. Read-only.",
     "check": "Ask whether an asset is held by a recall. For pipelines.",
     "snapshot": "Take, list and verify the table snapshots that a recovery restores.",
+    "send": "Upload a dbt run's artifacts as alerts.",
+    "slack": "Take Slack's commands and clicks over Socket Mode.",
     "doctor": "Test each connection, and how much the catalog can tell.",
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",

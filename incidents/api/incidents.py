@@ -15,6 +15,7 @@ from approvals.actors import Actor
 from approvals.errors import NotFound
 from approvals.models import Plan
 from incidents.api.base import IDEMPOTENCY_KEY, FailureSerializer, ReasonSerializer, optional
+from incidents.api.handling import HandlingRoutes
 from incidents.api.plans import Plans, PlanSerializer
 from incidents.api.recalls import RecallRoutes, RecallSerializer
 from incidents.models import DiagnosisRecord, Hold, Incident, State
@@ -40,6 +41,7 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     diagnosis = serializers.SerializerMethodField(help_text="The latest.")
     impact = serializers.SerializerMethodField(help_text="What its causes reached.")
     plans = serializers.SerializerMethodField(help_text="Oldest first.")
+    assignee = serializers.CharField(source="assignee.username", allow_null=True)
     recall = RecallSerializer(allow_null=True)
     fix = serializers.SerializerMethodField(help_text="The drafted fix, or why there is none.")
     drift = DriftSerializer(many=True, help_text="What we wrote that DataHub no longer shows.")
@@ -48,7 +50,8 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
         model = Incident
         fields = (
             *("id", "state", "asset", "diagnosis", "impact", "plans", "recall", "fix", "drift"),
-            *("title", "column", "resolved_as", "error"),
+            *("title", "column", "resolved_as", "error", "merged_into", "severity", "assignee", "snoozed_until"),
+            "false_alarm",
             *("context", "opened_by", "created_at", "acknowledged_by", "acknowledged_at", "resolved_at", "resolution"),
         )
 
@@ -93,8 +96,14 @@ class NewIncidentSerializer(serializers.Serializer[Any]):
 
 
 class IncidentFilterSerializer(serializers.Serializer[Any]):
-    state = serializers.ChoiceField(State.values, required=False, allow_blank=True)
+    state = serializers.ChoiceField(
+        State.values, required=False, allow_blank=True, help_text="Default: any but merged."
+    )
     asset = optional(2000, "A URN.")
+
+
+class ResolutionSerializer(ReasonSerializer):
+    false_alarm = serializers.BooleanField(default=False, help_text="Nothing had been wrong.")
 
 
 class ChoiceSerializer(serializers.Serializer[Any]):
@@ -122,9 +131,9 @@ class DiagnosisRecordSerializer(serializers.ModelSerializer[DiagnosisRecord]):
         return record.value.as_json()
 
 
-class Incidents(RecallRoutes):
+class Incidents(HandlingRoutes, RecallRoutes):
     noun = "incident"
-    queryset = Incident.objects.select_related("diagnosis", "impact", "fix", "recall").prefetch_related(
+    queryset = Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee").prefetch_related(
         Prefetch("recall__holds", Hold.objects.order_by("pk"))
     )
     serializer_class = IncidentSerializer
@@ -133,7 +142,8 @@ class Incidents(RecallRoutes):
     def list(self, request: Request) -> Response:
         self.check_reader()
         wanted = self.parsed(IncidentFilterSerializer, request.query_params)
-        return self.page(self.get_queryset().filter(**{name: value for name, value in wanted.items() if value}))
+        found = self.get_queryset().filter(**{name: value for name, value in wanted.items() if value})
+        return self.page(found if wanted.get("state") else found.exclude(state=State.MERGED))
 
     @extend_schema(request=NewIncidentSerializer, responses={201: IncidentSerializer}, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
@@ -147,11 +157,11 @@ class Incidents(RecallRoutes):
     def acknowledge(self, request: Request, pk: str) -> Response:
         return self._act(incidents.acknowledge, pk)
 
-    @extend_schema(request=ReasonSerializer)
+    @extend_schema(request=ResolutionSerializer)
     @action(["post"], detail=True)
     def resolve(self, request: Request, pk: str) -> Response:
         """Also proposes the plan that removes our tag and resolves the DataHub incident, if those were written."""
-        return self._act(incidents.resolve, pk)
+        return self.one(incidents.resolve(self.actor, int(pk), **self.parsed(ResolutionSerializer)).pk)
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)

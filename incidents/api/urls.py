@@ -8,6 +8,7 @@ from drf_spectacular.renderers import (
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
+from incidents.api import lineage_urls, reports_urls
 from incidents.api.alerts import Alerts
 from incidents.api.audit import Audit
 from incidents.api.deployments import DeploymentReports
@@ -31,6 +32,8 @@ router.register("audit", Audit, "audit")
 JSON_FIRST = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer, OpenApiYamlRenderer2]
 
 urlpatterns = [
+    *reports_urls.urlpatterns,
+    *lineage_urls.urlpatterns,
     *router.urls,
     path("schema/", SpectacularAPIView.as_view(renderer_classes=JSON_FIRST), name="schema"),
     path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),

@@ -1,10 +1,14 @@
-from incidents.models.alerts import Alert
+from incidents.models import mail, pagerduty, runs, slack
+from incidents.models.alerts import Alert, Assignment, GoodResult
+from incidents.models.comments import Comment
+from incidents.models.deliveries import Cursor, Delivery
 from incidents.models.deployments import DeploymentReport
 from incidents.models.diagnoses import DiagnosisRecord, StoredSnapshot
 from incidents.models.fixes import FixRecord
 from incidents.models.idempotency import IdempotencyKey
 from incidents.models.impacts import ImpactRecord
 from incidents.models.incidents import Incident, State
+from incidents.models.outages import Outage
 from incidents.models.probes import ProbeBudget, ProbeRecord
 from incidents.models.recalls import Hold, HoldState, Recall, RecallState, Tagging
 from incidents.models.steps import StepRun
@@ -12,14 +16,20 @@ from incidents.models.watches import Watch
 
 __all__ = [
     "Alert",
+    "Assignment",
+    "Comment",
+    "Cursor",
+    "Delivery",
     "DeploymentReport",
     "DiagnosisRecord",
     "FixRecord",
+    "GoodResult",
     "Hold",
     "HoldState",
     "IdempotencyKey",
     "ImpactRecord",
     "Incident",
+    "Outage",
     "ProbeBudget",
     "ProbeRecord",
     "Recall",
@@ -29,4 +39,8 @@ __all__ = [
     "StoredSnapshot",
     "Tagging",
     "Watch",
+    "mail",
+    "pagerduty",
+    "runs",
+    "slack",
 ]

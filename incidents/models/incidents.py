@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
@@ -8,6 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django_fsm import FSMField
 
+from approvals.models import User
 from approvals.models.fsm import StateMachine, transition
 from approvals.models.triggers import permanent
 from lineage.core.urns import name_of
@@ -21,6 +23,7 @@ class State(models.TextChoices):
     INCONCLUSIVE = "inconclusive"
     FAILED = "failed"
     RESOLVED = "resolved"
+    MERGED = "merged"
 
 
 WAITING = ["open", "diagnosing"]
@@ -31,6 +34,7 @@ SOURCES = {
     "diagnosing": ["open", *CONCLUDED],
     **dict.fromkeys(CONCLUDED, ("diagnosing",)),
     "resolved": ACTIVE,
+    "merged": ACTIVE,
     "open": ["resolved"],
 }
 KEY_PREFIX = "incident:"
@@ -56,6 +60,25 @@ class Incident(StateMachine):
     acknowledged_at = models.DateTimeField(null=True)
     resolved_at = models.DateTimeField(null=True)
     resolution = models.TextField(blank=True)
+    # Whoever resolved it said that nothing had been wrong.
+    false_alarm = models.BooleanField(default=False)
+    merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="merged")
+    assignee = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    # From its blast radius, unless a person has set it.
+    severity = models.CharField(max_length=16, default="medium")
+    severity_set_by = models.TextField(blank=True)
+    snoozed_until = models.DateTimeField(null=True)
+    # Of its causes, or of its asset while it has none. They decide who is told.
+    owners = ArrayField(models.TextField(), default=list)
+    domains = ArrayField(models.TextField(), default=list)
+
+    # An alert or a watch opened it, so it may be merged by cause; unless a person split it off.
+    automatic = models.BooleanField(default=False)
+    kept_apart = models.BooleanField(default=False)
+    # Opened so that its alert's sender had an answer, and not yet traced.
+    provisional = models.BooleanField(default=False)
+    # The snapshot that triage read for it, which its first diagnosis need not read again.
+    handover = models.CharField(max_length=64, blank=True)
 
     diagnosis = models.ForeignKey("DiagnosisRecord", models.PROTECT, null=True, related_name="+")
     impact = models.ForeignKey("ImpactRecord", models.PROTECT, null=True, related_name="+")
@@ -117,6 +140,12 @@ class Incident(StateMachine):
     @property
     def is_active(self) -> bool:
         return self.state in ACTIVE
+
+    def is_snoozed(self, now: datetime) -> bool:
+        return self.snoozed_until is not None and now < self.snoozed_until
+
+    @transition(SOURCES["merged"], "merged")
+    def merge(self) -> None: ...
 
     @transition(SOURCES["diagnosing"], "diagnosing")
     def begin(self) -> None: ...

@@ -8,7 +8,7 @@ from django.conf import settings
 from approvals.models import Effect, EffectState
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind as PlanKind
-from incidents.models import Hold, HoldState, Incident, State
+from incidents.models import Hold, HoldState, Incident
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
 from lineage.core.kinds import Kind
 from lineage.core.urns import OURS, entity_type, name_of, names
@@ -44,7 +44,7 @@ Mark = tuple[str, str, str | None]
 
 def fingerprint(incident: Incident) -> str:
     """Changes when a plan made earlier would no longer say what we believe."""
-    if incident.state == State.RESOLVED:
+    if not incident.is_active:
         return f"resolved:{incident.round}"
     causes = incident.diagnosis.value.causes if incident.diagnosis else ()
     models = [model.asset for model in _models_at_risk(incident)]
@@ -56,7 +56,7 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """
-    last, wanted, resolved = _last(written), _wanted(incident), incident.state == State.RESOLVED
+    last, wanted, resolved = _last(written), _wanted(incident), not incident.is_active
     diagnosis = incident.diagnosis.value if incident.diagnosis and not resolved else None
     causes, models = (diagnosis.causes, _models_at_risk(incident)) if diagnosis else ((), [])
     lost = {one["effect"] for one in incident.drift}
@@ -103,7 +103,7 @@ def _last(written: Sequence[Effect]) -> dict[Mark, Effect]:
 
 
 def _wanted(incident: Incident) -> dict[Mark, Change]:
-    if incident.diagnosis is None or incident.state == State.RESOLVED:
+    if incident.diagnosis is None or not incident.is_active:
         return {}
     diagnosis = incident.diagnosis.value
     marks = [change for cause in diagnosis.causes for change in _marks(incident, diagnosis, cause)]

@@ -6,6 +6,7 @@ import msgspec
 
 from approvals.policy import ApprovalsPolicy
 from incidents.policy.recovery import RecoveryPolicy
+from incidents.policy.routing import RoutingPolicy
 from incidents.policy.watches import WatchPolicy
 from lineage.core.asset_rules import AssetRule
 from lineage.core.limits import Limits, Section
@@ -26,6 +27,7 @@ class Policy(Section, frozen=True):
     repositories: tuple[RepositoryPolicy, ...] = ()
     approvals: ApprovalsPolicy = ApprovalsPolicy()
     recovery: RecoveryPolicy = RecoveryPolicy()
+    routing: RoutingPolicy = RoutingPolicy()
     limits: Limits = Limits()
 
     @property

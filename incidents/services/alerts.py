@@ -1,31 +1,38 @@
-"""Taking in an alert: store it, attach it to an incident, and leave the work to a worker."""
+"""Taking in alerts, from whatever source: store them, and leave the rest to triage."""
 
 import hashlib
-from datetime import datetime
+import time
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 
+from django.db import connection
 from django.db.models import Q
+from django.utils import timezone
 from msgspec import Struct
 
 from approvals import audit
-from approvals.access import require
+from approvals.access import require, why_not
 from approvals.actors import Actor
+from approvals.canonical import storable, storable_text
 from approvals.locks import lock
 from approvals.roles import Role
-from incidents.models import Alert, Incident
+from approvals.work import enqueue
+from incidents.models import Alert, GoodResult, Incident
 from incidents.models.incidents import ACTIVE
-from incidents.services.incidents import open_incident, request_diagnosis
-from incidents.services.recalls import follow_holders
-from lineage.core.kinds import Kind
-from lineage.core.observations import Report
-from lineage.core.times import millis
-from lineage.core.urns import column_name
+from incidents.services.incidents import open_incident
+from incidents.services.tasks import TRIAGE
 from lineage.gateways.datahub.spellings import spellings
 
-MOST_REPORTS = 200
+# More alerts than this in a minute are a storm, in which each is only stored.
+STORM, MINUTE = 50, timedelta(minutes=1)
+STORM_SECONDS = 1.0
+MOST_LABELS, LONGEST_LABEL = 100, 2000
 
 
 class Incoming(Struct, frozen=True, kw_only=True):
-    asset: str
+    # Empty if the source does not say; the policy's rules or a person then do.
+    asset: str = ""
+    other_names: tuple[str, ...] = ()
     column: str = ""
     kind: str = ""
     at: datetime | None = None
@@ -34,65 +41,148 @@ class Incoming(Struct, frozen=True, kw_only=True):
     url: str = ""
     id: str = ""
     status: str = Alert.Status.FIRING
+    labels: Mapping[str, str] = {}
+    # What a person's assignment is remembered by. Default: the asset as named, else the title.
+    about: str = ""
+    # Names the monitor, such as a dbt test, if its passes are given to `note_good_results`.
+    series: str = ""
 
 
-@audit.atomic()
+class _Weather:
+    """Until when this process takes a storm for granted. It only spares queries, so processes need not agree."""
+
+    storm_until = 0.0
+
+
 def receive_alert(actor: Actor, incoming: Incoming) -> Alert:
-    """A repeat of a sender's id and status returns the first alert, and does nothing else."""
-    require(actor, Role.RESPONDER, "alert.receive", "alerts")
+    """For a sender that waits. A repeat of its id and status returns the first alert, and does nothing else.
+
+    Outside a storm the alert has an incident at once, which is merged later if its cause turns out to have one.
+    """
+    # The actor was authenticated in this very request.
+    if why_not(actor, Role.RESPONDER):
+        require(actor, Role.RESPONDER, "alert.receive", "alerts")
     spellings(incoming.asset)
-    siblings = Alert.objects.filter(sender=actor.name, external_id=incoming.id).exclude(external_id="")
-    if incoming.id:
-        _lock("alert", actor.name, incoming.id)
-        if repeated := siblings.filter(status=incoming.status).first():
-            return repeated
-    _lock("asset", incoming.asset)
-    twin = siblings.first()
-    active = Incident.objects.select_for_update(no_key=True).filter(state__in=ACTIVE).order_by("pk")
-    same_asset = (Q(given=incoming.asset) | Q(asset=incoming.asset)) & Q(column__iexact=incoming.column)
-    incident = active.filter(Q(pk=twin.incident_id) if twin else same_asset).first()
-    if incident:
-        request_diagnosis(actor, incident)
-    # A firing alert that arrives after its own resolution is over already.
-    elif incoming.status == Alert.Status.FIRING and twin is None:
-        incident = open_incident(actor, given=incoming.asset, column=incoming.column, title=incoming.title)
-    alert = Alert.objects.create(
-        incident_id=incident.pk if incident else twin.incident_id if twin else None,
-        sender=actor.name,
-        external_id=incoming.id,
-        **{name: getattr(incoming, name) for name in incoming.__struct_fields__ if name != "id"},
-    )
-    if incoming.status == Alert.Status.RESOLVED:
-        follow_holders([incoming.asset, *([incident.asset] if incident else ())])
-    after = {name: getattr(alert, name) for name in ("asset", "column", "kind", "status", "title", "external_id")}
-    audit.record(actor, "alert.receive", alert.key, topic=incident.key if incident else "", after=after)
+    alert = _row(actor, incoming, "api")
+    if time.monotonic() < _Weather.storm_until:
+        return _insert(alert)
+    with audit.atomic():
+        recent = Alert.objects.order_by("-pk").values_list("received_at", flat=True)[STORM - 1 : STORM]
+        if any(at > timezone.now() - MINUTE for at in recent):
+            _Weather.storm_until = time.monotonic() + STORM_SECONDS
+            alert = _insert(alert)
+        else:
+            alert = _with_incident(actor, alert)
+        enqueue(TRIAGE, "read", "alerts")
     return alert
 
 
-def reports(incident: Incident, asset: str) -> list[Report]:
-    """What its alerts say, leaving out those that their sender has since resolved."""
-    alerts = list(incident.alerts.order_by("-pk")[:MOST_REPORTS])
-    ended = {
-        (alert.sender, alert.external_id): alert.pk
-        for alert in reversed(alerts)
-        if alert.status == Alert.Status.RESOLVED
-    }
-    return [
-        Report(
-            asset=asset,
-            received_at=millis(alert.received_at),
-            at=millis(alert.at) if alert.at else None,
-            kind=Kind(alert.kind) if alert.kind in list(Kind) else None,
-            column=column_name(alert.column) or None,
-            title=alert.title,
-            url=alert.url,
-            reference=str(alert.pk),
+@audit.atomic()
+def receive_alerts(actor: Actor, source: str, alerts: Sequence[Incoming]) -> None:
+    """From a source whose sender was verified. Repeats of an id and status are dropped."""
+    Alert.objects.bulk_create((_row(actor, one, source) for one in alerts), batch_size=1000, ignore_conflicts=True)
+    if alerts:
+        enqueue(TRIAGE, "read", "alerts")
+
+
+@audit.atomic()
+def note_good_results(actor: Actor, source: str, passes: Mapping[str, datetime]) -> None:
+    """Each series passed at that time, which resolves its earlier alerts, and those that have yet to arrive."""
+    times = {digest(source, series): at for series, at in passes.items()}
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {GoodResult._meta.db_table} AS old (series, at) "
+            "SELECT * FROM unnest(%s::text[], %s::timestamptz[]) ORDER BY 1 "
+            "ON CONFLICT (series) DO UPDATE SET at = greatest(old.at, excluded.at)",
+            [list(times), list(times.values())],
         )
-        for alert in alerts
-        if alert.status == Alert.Status.FIRING
-        and not ((end := ended.get((alert.sender, alert.external_id))) and (alert.external_id or end > alert.pk))
-    ]
+    firing = Alert.objects.filter(series__in=times, ended=False, status=Alert.Status.FIRING).exclude(series="")
+    latest = {one.series: one for one in firing.order_by("pk") if (one.at or one.received_at) <= times[one.series]}
+    for alert in latest.values():
+        alert.pk, alert.status, alert.at, alert.message = None, Alert.Status.RESOLVED, times[alert.series], ""
+        alert.state, alert.audited, alert.traced_at, alert.received_at = Alert.State.NEW, False, None, timezone.now()
+        alert.user_id = actor.user.pk if actor.user else None
+    Alert.objects.bulk_create(latest.values(), ignore_conflicts=True)
+    if latest:
+        enqueue(TRIAGE, "read", "alerts")
 
 
-def _lock(*parts: str) -> None:
-    lock("alerts:" + hashlib.sha256("\n".join(parts).encode()).hexdigest())
+def record_receipt(alert: Alert, actor: Actor) -> None:
+    after = {name: getattr(alert, name) for name in ("asset", "column", "kind", "status", "title", "external_id")}
+    after |= {"source": alert.source, "received_at": alert.received_at}
+    audit.record(actor, "alert.receive", alert.key, topic=alert.incident.key if alert.incident else "", after=after)
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:
+    texts = {name: storable_text(getattr(incoming, name)) for name in ("column", "kind", "title", "message", "url")}
+    labels = list(incoming.labels.items())[:MOST_LABELS]
+    identity = storable_text(incoming.id)
+    return Alert(
+        **texts,
+        asset=storable_text(incoming.asset.strip()),
+        other_names=storable(incoming.other_names),
+        at=incoming.at,
+        status=incoming.status,
+        external_id=identity if len(identity) <= 500 else digest(identity),
+        labels=storable({name[:LONGEST_LABEL]: value[:LONGEST_LABEL] for name, value in labels}),
+        source=source,
+        about=digest(source, incoming.about or incoming.asset.strip() or incoming.title),
+        series=incoming.series and digest(source, incoming.series),
+        sender=actor.name,
+        user_id=actor.user.pk if actor.user else None,
+        token_id=actor.token.pk if actor.token else None,
+        channel=actor.channel,
+        state=Alert.State.NEW,
+        audited=False,
+        ended=False,
+    )
+
+
+def _insert(alert: Alert) -> Alert:
+    """One statement, which commits by itself. Building it through the ORM would take longer than running it."""
+    fields = [field for field in Alert._meta.concrete_fields if not field.primary_key]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    values = [field.get_db_prep_save(getattr(alert, field.attname), connection) for field in fields]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {Alert._meta.db_table} ({columns}) VALUES ({', '.join(['%s'] * len(fields))}) "
+            "ON CONFLICT DO NOTHING RETURNING id",
+            values,
+        )
+        row = cursor.fetchone()
+    if row is None:
+        return Alert.objects.get(sender=alert.sender, external_id=alert.external_id, status=alert.status)
+    alert.pk = row[0]
+    return alert
+
+
+def _with_incident(actor: Actor, alert: Alert) -> Alert:
+    siblings = Alert.objects.filter(sender=alert.sender, external_id=alert.external_id).exclude(external_id="")
+    if alert.external_id:
+        lock(f"alerts:{digest(alert.sender, alert.external_id)}")
+        if repeated := siblings.filter(status=alert.status).first():
+            return repeated
+    lock(f"alerts:{digest(alert.asset)}")
+    twin = siblings.first()
+    active = Incident.objects.select_for_update(no_key=True).filter(state__in=ACTIVE).order_by("pk")
+    same = (Q(given=alert.asset) | Q(asset=alert.asset)) & Q(column__iexact=alert.column)
+    alike = Alert.objects.filter(about=alert.about, column__iexact=alert.column).exclude(state=Alert.State.NEW)
+    last = twin or alike.filter(incident__state__in=ACTIVE).order_by("pk").last()
+    alert.incident = active.filter(Q(pk=last.incident_id) if last else same).first()
+    if alert.incident is None and twin:
+        alert.incident_id = twin.incident_id
+    # A firing alert that arrives after its own resolution is over already.
+    elif alert.incident is None and alert.status == Alert.Status.FIRING:
+        opened = {"given": alert.asset, "column": alert.column, "title": alert.title}
+        alert.incident = open_incident(actor, **opened, automatic=True, provisional=True)
+    elif alert.incident and actor.user and actor.user.pk not in alert.incident.requesters:
+        alert.incident.requesters.append(actor.user.pk)
+        alert.incident.save(update_fields=["requesters"])
+    alert.audited = True
+    alert = _insert(alert)
+    record_receipt(alert, actor)
+    return alert

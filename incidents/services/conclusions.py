@@ -35,6 +35,8 @@ def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
     if causes != incident.causes:
         incident.causes, incident.context = causes, []
     if causes:
+        incident.owners = sorted({one for cause in diagnosis.causes for one in cause.owners}) or incident.owners
+        incident.domains = sorted({one for cause in diagnosis.causes for one in cause.domains}) or incident.domains
         incident.onset = moment(min(parse_time(cause.onset) for cause in diagnosis.causes))
         incident.reached = sorted({urn for cause in diagnosis.causes for urn in cause.path})
         if not incident.context:

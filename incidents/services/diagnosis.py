@@ -8,17 +8,21 @@ from approvals.leases import Lease
 from incidents.models import Incident, State, StoredSnapshot
 from incidents.models.incidents import WAITING
 from incidents.services.conclusions import adopt, store
+from incidents.services.grouping import lock_grouping, merge_if_covered, revisit_downstream
 from incidents.services.impact import attach, impact_of
 from incidents.services.incidents import locked, move
 from incidents.services.memory import remembering
+from incidents.services.outages import begin_outage
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
 from lineage.core.errors import CatalogUnavailable, LineageError
-from lineage.core.snapshot import Snapshot
+from lineage.core.graph import Graph
+from lineage.core.snapshot import Snapshot, open_snapshot
 from lineage.core.times import millis
 from lineage.diagnosis.result import Diagnosis
-from lineage.gateways.datahub.resolve import resolve
-from lineage.impact.result import Impact
+from lineage.gateways.datahub.resolve import Resolved, resolve
+from lineage.impact.result import SEVERITIES, Impact
+from lineage.impact.severity import severity
 from lineage.signals.policy import DiagnosisPolicy
 
 SYSTEM = Actor.system()
@@ -35,8 +39,12 @@ def run_diagnosis(lease: Lease) -> None:
     try:
         policy = current_policy()
         with remembering(policy, incident) as investigator:
-            resolved = resolve(investigator.catalog, incident.asset)
-            snapshot, diagnosis = investigator.diagnose(resolved.urn, at=millis(timezone.now()), column=incident.column)
+            if handed := StoredSnapshot.objects.filter(pk=incident.handover).first():
+                resolved, snapshot = Resolved(incident.asset), open_snapshot(bytes(handed.compressed))
+            else:
+                resolved = resolve(investigator.catalog, incident.asset)
+                snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()))
+            snapshot, diagnosis = investigator.conclude(snapshot, incident.column)
             impact = impact_of(investigator, diagnosis)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
@@ -46,10 +54,16 @@ def run_diagnosis(lease: Lease) -> None:
             fail_diagnosis(lease.key, str(error), error.code)
         return
     with lease.finish():
+        lock_grouping()
         current = locked(incident.pk)
-        if current.round == incident.round and current.state == State.DIAGNOSING:
-            current.resolved_as = current.resolved_as or resolved.note
+        if current.round != incident.round or current.state != State.DIAGNOSING:
+            return
+        current.resolved_as, current.handover = current.resolved_as or resolved.note, ""
+        if not merge_if_covered(current, [cause.asset for cause in diagnosis.causes]):
+            first = current.diagnosis is None
             _conclude(current, snapshot, policy.diagnosis, diagnosis, impact)
+            if first:
+                revisit_downstream(current)
 
 
 def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
@@ -60,6 +74,8 @@ def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
         move(SYSTEM, incident, incident.begin)
     incident.error_code, incident.error = code or incident.error_code or "error", storable_text(reason)
     move(SYSTEM, incident, incident.fail, reason=reason)
+    if incident.error_code == CatalogUnavailable.code:
+        begin_outage(reason)
 
 
 def _conclude(
@@ -74,10 +90,24 @@ def _conclude(
         record = previous
     else:
         attach(incident, impact)
+    root = next(asset for asset in snapshot.assets if asset.urn == snapshot.root)
+    incident.owners, incident.domains = list(root.owners), list(root.domains)
+    incident.severity = (
+        incident.severity if incident.severity_set_by else _severity(snapshot, policy, record.value, impact)
+    )
     adopt(SYSTEM, incident, record)
     # An alert that repeats must neither replace a plan under an approver's eyes nor revive a rejected one.
     if asked or not has_current_plan(incident):
         propose_publication(SYSTEM, incident)
+
+
+def _severity(snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis, impact: Impact | None) -> str:
+    """Of the worst-hit asset."""
+    if diagnosis.verdict == "healthy":
+        return "low"
+    graph = Graph(snapshot)
+    own = [severity(graph, graph.assets[urn], policy)[0] for urn in {snapshot.root, *_blamed(diagnosis)}]
+    return min([*own, *(one.severity for one in (impact.assets if impact else ()))], key=SEVERITIES.index)
 
 
 def _blamed(diagnosis: Diagnosis) -> set[str]:

@@ -21,7 +21,15 @@ from lineage.gateways.datahub.spellings import spellings
 
 @audit.atomic()
 def open_incident(
-    actor: Actor, *, given: str, asset: str = "", note: str = "", column: str = "", title: str = ""
+    actor: Actor,
+    *,
+    given: str,
+    asset: str = "",
+    note: str = "",
+    column: str = "",
+    title: str = "",
+    automatic: bool = False,
+    provisional: bool = False,
 ) -> Incident:
     """`asset` and `note` are what `given` resolved to, if the catalog could be asked. Otherwise the worker asks."""
     require(actor, Role.RESPONDER, "incident.open", "incidents")
@@ -34,10 +42,13 @@ def open_incident(
         title=storable_text(title.strip()),
         opened_by=actor.name,
         requesters=[actor.user.pk] if actor.user else [],
+        automatic=automatic,
+        provisional=provisional,
     )
     after = {"state": incident.state, "asset": incident.asset, "column": incident.column, "title": incident.title}
     audit.record(actor, "incident.open", incident.key, after=after)
-    enqueue(DIAGNOSE, "read", incident.pk)
+    if not provisional:
+        enqueue(DIAGNOSE, "read", incident.pk)
     return incident
 
 
@@ -64,12 +75,13 @@ def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident
 
 
 @audit.atomic()
-def resolve(actor: Actor, incident_id: int, reason: str = "") -> Incident:
+def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool = False) -> Incident:
     """Proposes the plan that undoes what the incident's plans wrote, if they wrote anything."""
     incident = taken(actor, incident_id, "incident.resolve", active=True)
     incident.round += 1
     incident.resolved_at, incident.resolution = timezone.now(), storable_text(reason.strip())
-    move(actor, incident, incident.resolve, action="incident.resolve", reason=reason)
+    incident.false_alarm = false_alarm
+    move(actor, incident, incident.resolve, action="incident.resolve", reason=reason, false_alarm=false_alarm)
     supersede(actor, incident.subject("fix"), "The incident was resolved.")
     propose_publication(actor, incident)
     return incident
@@ -79,7 +91,7 @@ def resolve(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     incident = taken(actor, incident_id, "incident.reopen", active=False)
     incident.round += 1
-    incident.resolved_at, incident.resolution = None, ""
+    incident.resolved_at, incident.resolution, incident.false_alarm = None, "", False
     move(actor, incident, incident.reopen, action="incident.reopen", reason=reason)
     supersede(actor, incident.key, "The incident was reopened.")
     request_diagnosis(actor, incident)
@@ -90,6 +102,7 @@ def request_diagnosis(actor: Actor, incident: Incident) -> None:
     """For a locked incident. Whoever brings a diagnosis about may not approve the plan that comes of it."""
     if actor.user and actor.user.pk not in incident.requesters:
         incident.requesters.append(actor.user.pk)
+    incident.provisional, incident.handover = False, ""
     if incident.state in CONCLUDED:
         move(actor, incident, incident.begin)
     else:
@@ -122,7 +135,8 @@ def taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incid
     """Locked, for a responder to act on."""
     require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
-    if incident.is_active != active:
+    if incident.is_active != active or incident.merged_into_id:
         advice = "Reopen it first." if active else "Only a resolved incident can be reopened."
+        advice = f"Go on in incident {incident.merged_into_id}." if incident.merged_into_id else advice
         raise audit.refuse(actor, action, incident.key, Conflict(f"This incident is {incident.state}. {advice}"))
     return incident

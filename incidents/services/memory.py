@@ -13,7 +13,7 @@ from approvals.canonical import storable
 from incidents.models import Incident, ProbeBudget, ProbeRecord
 from incidents.policy import Policy
 from incidents.policy.investigating import investigator
-from incidents.services.alerts import reports
+from incidents.services.reports import reports
 from lineage.core.observations import KnownIncident, Report
 from lineage.core.probes import Probe
 from lineage.core.times import LATEST, millis, moment
@@ -30,8 +30,8 @@ class StoredMemory(Memory):
     def __init__(self, incident: Incident | None) -> None:
         self.incident = incident
 
-    def reports(self, root: str) -> Iterable[Report]:
-        return reports(self.incident, root) if self.incident else ()
+    def reports(self, root: str, assets: Collection[str]) -> Iterable[Report]:
+        return reports(self.incident, root, assets)
 
     def known_incidents(self, assets: Collection[str], *, since: int) -> Iterable[KnownIncident]:
         recent = Incident.objects.filter(Q(resolved_at=None) | Q(resolved_at__gte=moment(since)), onset__isnull=False)

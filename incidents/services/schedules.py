@@ -1,12 +1,19 @@
-"""What the sweep starts when its time comes: recalls' next rounds, and comparing DataHub with what we wrote."""
+"""What the sweep starts when its time comes."""
 
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Q
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from approvals import audit
+from approvals.models import Work
+from approvals.models.work import OPEN_WORK
 from approvals.work import enqueue
-from incidents.models import Incident, Recall
+from incidents.models import Alert, Incident, Outage, Recall
 from incidents.policy import Policy
-from incidents.services.tasks import FOLLOW_RECALL, RECONCILE
+from incidents.services.tasks import FOLLOW_RECALL, RECONCILE, TRIAGE, WATCH_OUTAGE
 
 BATCH = 200
 
@@ -21,3 +28,19 @@ def start_due_rounds(policy: Policy) -> None:
     for task, incidents in ((FOLLOW_RECALL, following), (RECONCILE, reconciling)):
         for incident_id in sorted(incidents):
             enqueue(task, "read", incident_id)
+
+
+def start_triage() -> None:
+    """In a storm an alert is stored without a word to the workers. In an outage, DataHub is asked now and then."""
+    if Outage.objects.filter(ended_at=None).exists():
+        at_most_every(timedelta(seconds=15), WATCH_OUTAGE, "catalog")
+    elif Alert.objects.filter(state=Alert.State.NEW).exists():
+        at_most_every(timedelta(0), TRIAGE, "alerts")
+
+
+def at_most_every(pause: timedelta, task: str, key: str) -> None:
+    """Unlike `enqueue`, it leaves alone work that waits out a backoff."""
+    # Finished work keeps the end of its last lease.
+    recent = Q(due_at__gt=Now() + settings.HEADWATER_LEASE - pause)
+    if not Work.objects.filter(OPEN_WORK | recent, task=task, key=key).exists():
+        enqueue(task, "read", key)

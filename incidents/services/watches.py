@@ -77,5 +77,5 @@ def _report(watch: WatchPolicy, cause: Cause) -> None:
         request_diagnosis(SYSTEM, incident)
     else:
         title = f"{cause.kind.label.capitalize()} in {name_of(cause.asset)}"
-        incident = open_incident(SYSTEM, given=symptom, column=watch.column, title=title)
+        incident = open_incident(SYSTEM, given=symptom, column=watch.column, title=title, automatic=True)
     audit.record(SYSTEM, "watch.report", incident.key, after={"watch": watch.label, "cause": cause.asset})

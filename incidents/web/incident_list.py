@@ -13,9 +13,10 @@ from approvals.models import Plan
 from approvals.roles import APPROVER_ROLES, Role
 from incidents.models import Incident, State
 from incidents.models.incidents import ACTIVE, WAITING, incident_id
+from incidents.web import ID
 from incidents.web.forms import Form
 from incidents.web.navigation import awaiting
-from incidents.web.paging import ID, Page, paginate
+from incidents.web.paging import Page, paginate
 from incidents.web.plan_cards import is_open, shown_state
 from incidents.web.visits import Visit, page
 from lineage.core.urns import encode_name

@@ -8,8 +8,7 @@ from django.http import HttpRequest
 from msgspec import Struct
 
 from approvals.errors import Invalid
-
-ID = "[0-9]{1,18}"
+from incidents.web import ID
 
 Row = TypeVar("Row", bound=Model)
 

@@ -1,5 +1,4 @@
-from django.urls import path, register_converter
-from django.urls.converters import IntConverter
+from django.urls import path
 
 from approvals.models import Verdict
 from incidents.web import (
@@ -9,25 +8,23 @@ from incidents.web import (
     incident,
     incident_form,
     incident_list,
+    links_urls,
     login,
     overruling,
     people,
     plans,
     recall,
+    reports_urls,
+    team_urls,
     watches,
 )
-from incidents.web.paging import ID
-
-
-class IdConverter(IntConverter):
-    regex = ID
-
-
-register_converter(IdConverter, "id")
 
 app_name = "web"
 
 urlpatterns = [
+    *links_urls.urlpatterns,
+    *reports_urls.urlpatterns,
+    *team_urls.urlpatterns,
     path("", incident_list.incident_list, name="home"),
     path("login/", login.login, name="login"),
     path("logout/", login.logout, name="logout"),

@@ -33,3 +33,9 @@ LABELS = {
     Kind.ASSERTION_FAILED: "failed check",
     Kind.USAGE: "change in usage",
 }
+
+
+def kind_named(text: str) -> str:
+    """A signal's name however it is spelt; any other text stays as it is."""
+    known = text.lower().replace("-", "_").replace(" ", "_")
+    return known if known in RANKS else text

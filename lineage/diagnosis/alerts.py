@@ -1,5 +1,6 @@
 """What an alert reports is evidence, until the catalog shows the same or something newer."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from lineage.core.evidence import Evidence
@@ -12,22 +13,53 @@ from lineage.signals.findings import Findings
 from lineage.signals.signal import Anomaly, Signal
 
 
+def add_reports_upstream(findings: Findings) -> None:
+    """An alert on an ancestor can explain a symptom before DataHub has ingested anything about it."""
+    snapshot, by_asset = findings.graph.snapshot, defaultdict(list)
+    for report in snapshot.reports:
+        if report.asset != snapshot.root and report.asset in findings.graph.assets:
+            by_asset[report.asset].append(report)
+    for urn, reports in by_asset.items():
+        explained = any(anomaly.ended is None for anomaly in findings.anomalies(urn))
+        for one in list(_anomalies(findings, urn, reports, None, explained)):
+            findings.add(
+                Signal(
+                    asset=urn,
+                    kind=one.kind,
+                    nature=one.nature,
+                    column=one.column,
+                    status="anomalous",
+                    anomalies=(one,),
+                    of_rows=one.of_rows,
+                )
+            )
+
+
 def reported_anomalies(findings: Findings, column: str | None, *, explained: bool) -> Iterator[Anomaly]:
     """`explained` says that the catalog shows symptoms already; an alert that names no kind of fault adds none then."""
     snapshot = findings.graph.snapshot
+    return _anomalies(
+        findings, snapshot.root, [one for one in snapshot.reports if one.asset == snapshot.root], column, explained
+    )
+
+
+def _anomalies(
+    findings: Findings, urn: str, told: list[Report], column: str | None, explained: bool
+) -> Iterator[Anomaly]:
+    snapshot = findings.graph.snapshot
     groups: dict[tuple[Kind, str | None], list[Report]] = {}
-    for report in sorted(snapshot.reports, key=_time):
+    for report in sorted(told, key=_time):
         if report.kind not in (None, Kind.USAGE) and report.kind and _time(report) <= snapshot.at:
             on_column = report.kind in (*VALUE_SIGNALS, Kind.ASSERTION_FAILED, Kind.SCHEMA_CHANGE)
             groups.setdefault((report.kind, (report.column or column) if on_column else None), []).append(report)
     for (kind, on), reports in groups.items():
-        signals = [signal for signal in findings.signals(snapshot.root) if _is_about(signal, kind, on)]
+        signals = [signal for signal in findings.signals(urn) if _is_about(signal, kind, on)]
         if any(signal.status == "anomalous" for signal in signals) or (explained and kind == Kind.ASSERTION_FAILED):
             continue
         last_good = max((at for signal in signals for at in signal.oks), default=None)
         if standing := [report for report in reports if last_good is None or _time(report) >= last_good]:
             yield Anomaly(
-                asset=snapshot.root,
+                asset=urn,
                 kind=kind,
                 nature=kind,
                 column=on,

@@ -7,6 +7,7 @@ from lineage.core.graph import Graph
 from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import iso, span, spoken
 from lineage.core.urns import column_name, name_of, names
+from lineage.diagnosis.alerts import add_reports_upstream
 from lineage.diagnosis.causes import Chain
 from lineage.diagnosis.rejections import rejections
 from lineage.diagnosis.result import Cause, Coverage, Diagnosis, Verdict
@@ -31,6 +32,7 @@ Doubt = tuple[str, list[str]]
 def diagnose(snapshot: Snapshot, policy: DiagnosisPolicy, column: str | None = None) -> Diagnosis:
     column = column_name(column) if column else None
     findings = Findings(Graph(snapshot), policy)
+    add_reports_upstream(findings)
     misspelt = _no_such_column(findings, column)
     return _conclude(findings, Symptoms({}, []) if misspelt else find_symptoms(findings, column), column, misspelt)
 
@@ -135,7 +137,8 @@ def _doubt(findings: Findings, good: Sequence[Signal], unseen_since: int | None,
     seen_at = max(signal.seen_at or 0 for signal in good)
     # An alert that gives no time is answered by evidence after which no update has fallen due.
     current = any(signal.ok_until == snapshot.at for signal in good)
-    times = [report.at or (0 if current else report.received_at) for report in snapshot.reports]
+    own = [report for report in snapshot.reports if report.asset == snapshot.root]
+    times = [report.at or (0 if current else report.received_at) for report in own]
     if (alerted := min(max(times, default=0), snapshot.at)) > seen_at:
         why = f"the newest evidence, from {spoken(seen_at)}, is older than the alert, from {spoken(alerted)}"
         return why, ["Run its checks or DataHub's ingestion, then diagnose again."]

@@ -15,7 +15,9 @@ def rejections(chain: Chain) -> list[Rejected]:
     """Those that the problem passed through come first."""
     findings = chain.findings
     shield_of = _shields(chain)
-    reported = [anomaly for anomaly in chain.links if anomaly.reported]
+    reported = [
+        anomaly for anomaly in chain.links if anomaly.reported and anomaly.asset == findings.graph.snapshot.root
+    ]
     blamed = {origin.asset for origin in chain.origins}
     rejected = []
     for anomaly in [*findings.all_anomalies(), *reported]:

@@ -1,6 +1,7 @@
 """From an asset to its diagnosis: everything that is read, in order, and then the engine."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
-from lineage.core.observations import Change
+from lineage.core.observations import Change, Report
 from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import DAY, millis, now, parse_time
 from lineage.core.walk import Walk
@@ -50,8 +51,10 @@ class Investigator:
     def diagnose(
         self, urn: str, *, at: int, column: str | None = None, progress: Progress = lambda step: None
     ) -> tuple[Snapshot, Diagnosis]:
+        return self.conclude(self.observe(urn, at=at, progress=progress), column)
+
+    def conclude(self, snapshot: Snapshot, column: str | None) -> tuple[Snapshot, Diagnosis]:
         """SQL and commits are read only where a first verdict points. The last follows from the snapshot alone."""
-        snapshot = self.observe(urn, at=at, progress=progress)
         diagnosis = diagnose(snapshot, self.policy, column)
         for read_more in (self._with_predicates, self._with_changes):
             if (fuller := read_more(snapshot, diagnosis)) is not None:
@@ -62,20 +65,30 @@ class Investigator:
         self, urn: str, *, at: int, probe_all: bool = False, progress: Progress = lambda step: None
     ) -> Snapshot:
         snapshot = read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress)
-        known = self.memory.known_incidents(
-            {asset.urn for asset in snapshot.assets}, since=at - millis(self.policy.signals.history)
-        )
-        snapshot = replace(
-            snapshot.reporting(self.memory.reports(snapshot.root)), known_incidents=tuple(sorted(set(known)))
-        )
+        return self.complete(snapshot, probe_all=probe_all, progress=progress)
+
+    def complete(
+        self,
+        snapshot: Snapshot,
+        reports: Iterable[Report] = (),
+        *,
+        probe_all: bool = False,
+        progress: Progress = lambda step: None,
+    ) -> Snapshot:
+        """To what the catalog said, adds what is remembered, these reports, and probes."""
+        urns = {asset.urn for asset in snapshot.assets}
+        known = self.memory.known_incidents(urns, since=snapshot.at - millis(self.policy.signals.history))
+        told = [*self.memory.reports(snapshot.root, urns), *(one for one in reports if one.asset in urns)]
+        snapshot = replace(snapshot.reporting(told), known_incidents=tuple(sorted(set(known))))
         if not self.warehouses:
             return snapshot
-        return self._probing().probe(snapshot, now=now(), everything=probe_all, progress=progress)
+        return self._probing.probe(snapshot, now=now(), everything=probe_all, progress=progress)
 
     def probe(self, snapshot: Snapshot, urns: Collection[str]) -> Snapshot:
         """With a probe of each of these that has none and is in a listed warehouse."""
-        return self._probing().probe_only(snapshot, urns, now=now()) if urns and self.warehouses else snapshot
+        return self._probing.probe_only(snapshot, urns, now=now()) if urns and self.warehouses else snapshot
 
+    @cached_property
     def _probing(self) -> "Probing":
         # SQLAlchemy and the drivers are heavy, and most of what reads a catalog never needs them.
         from lineage.gateways.probing import Probing

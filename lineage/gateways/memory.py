@@ -14,7 +14,7 @@ class Memory:
     def __init__(self) -> None:
         self._spent: Counter[str] = Counter()
 
-    def reports(self, root: str) -> Iterable[Report]:
+    def reports(self, root: str, assets: Collection[str]) -> Iterable[Report]:
         return ()
 
     def known_incidents(self, assets: Collection[str], *, since: int) -> Iterable[KnownIncident]:

@@ -32,6 +32,8 @@ class Probing:
         self, warehouses: Sequence[WarehousePolicy], policy: DiagnosisPolicy, limits: Limits, memory: Memory, base: Path
     ) -> None:
         self.warehouses, self.policy, self.limits, self.memory, self.base = warehouses, policy, limits, memory, base
+        # By asset and time asked about, so that snapshots read together share their probes.
+        self._made: dict[tuple[str, int], list[Probe]] = {}
 
     def probe(self, snapshot: Snapshot, *, now: int, everything: bool, progress: Callable[[str], None]) -> Snapshot:
         graph = Graph(snapshot)
@@ -56,7 +58,8 @@ class Probing:
 
     def _probe_level(self, prober: Prober, graph: Graph, level: Level, now: int) -> None:
         at, wanted = graph.snapshot.at, defaultdict(list)
-        for urn in sorted(level):
+        graph.add_probes(one for urn in level for one in self._made.get((urn, at), ()))
+        for urn in sorted(urn for urn in level if (urn, at) not in self._made):
             asset = graph.assets[urn]
             rule = rule_for(self.policy.assets, asset)
             found = (
@@ -97,7 +100,9 @@ class Probing:
         ):
             earlier[probe.asset].append(probe)
         self.memory.keep_probes([replace(probe, periods=()) for probe in probes if not probe.failure])
-        graph.add_probes(one for probe in probes for one in (*_history(earlier[probe.asset], probe), probe))
+        for probe in probes:
+            self._made[probe.asset, at] = [*_history(earlier[probe.asset], probe), probe]
+            graph.add_probes(self._made[probe.asset, at])
 
 
 def _history(earlier: Iterable[Probe], latest: Probe) -> list[Probe]:
@@ -120,7 +125,7 @@ def _leaves_questions(subject: Subject) -> bool:
     """False only for an asset whose own data was seen to be good and recent."""
     snapshot, policy = subject.graph.snapshot, subject.policy.signals
     signals = [signal for signal in own_signals(subject) if signal.kind != Kind.USAGE]
-    if any(signal.anomalies for signal in signals) or (subject.urn == snapshot.root and snapshot.reports):
+    if any(signal.anomalies for signal in signals) or any(one.asset == subject.urn for one in snapshot.reports):
         return True
     table = dated(subject)
     if table is None:

@@ -57,6 +57,9 @@ class Findings:
         for signal in list(newest_rows.detect_all(graph, tables, self._is_late)):
             self._signals[signal.asset].append(signal)
 
+    def add(self, signal: Signal) -> None:
+        self._signals[signal.asset].append(signal)
+
     def _is_late(self, urn: str) -> bool:
         return any(signal.nature == Kind.FRESHNESS and signal.status == "anomalous" for signal in self.signals(urn))
 

@@ -15,14 +15,17 @@ Progress = Callable[[str], None]
 
 
 class Crawl:
-    def __init__(self, catalog: Catalog, root: str, direction: Direction, progress: Progress) -> None:
+    def __init__(
+        self, catalog: Catalog, root: str, direction: Direction, progress: Progress, more: Collection[str] = ()
+    ) -> None:
         self.catalog, self.root, self.direction = catalog, root, direction
         self.edges: set[Edge] = set()
         self.entities: dict[str, Entity] = {}
         self.gaps: list[Gap] = []
         self._seen: set[str] = set()
         self._searched: set[str] = set()
-        frontier = self._admit(root, [root])
+        self._roots = frontier = sorted({root, *more})
+        self._seen.update(frontier)
         while frontier:
             while frontier:
                 progress(f"Walking {direction.lower()}: {len(self._seen):,} entities")
@@ -47,14 +50,12 @@ class Crawl:
         self.edges.update(Edge(one, urn) if upwards else Edge(urn, one) for one in neighbours if one in self._seen)
         return new
 
-    def root_among(self, assets: Mapping[str, Asset]) -> Asset:
-        root = assets[self.root]
+    def root_among(self, assets: Mapping[str, Asset], urn: str = "") -> Asset:
+        root = assets[urn := urn or self.root]
         if root.presence == "restricted":
-            raise CatalogForbidden(f"DataHub does not let the token read {self.root}. It needs GET_ENTITY_PRIVILEGE.")
+            raise CatalogForbidden(f"DataHub does not let the token read {urn}. It needs GET_ENTITY_PRIVILEGE.")
         if root.presence != "present":
-            raise AssetUnknown(
-                f"DataHub {'has deleted' if root.presence == 'deleted' else 'does not have'} {self.root}."
-            )
+            raise AssetUnknown(f"DataHub {'has deleted' if root.presence == 'deleted' else 'does not have'} {urn}.")
         return root
 
     def edges_between(self, assets: Mapping[str, Asset]) -> list[Edge]:
@@ -97,7 +98,7 @@ class Crawl:
 
     def _admit(self, reached_from: str, urns: Iterable[str]) -> list[str]:
         new, limit = sorted(set(urns) - self._seen), self.catalog.limits.assets_per_walk
-        room = limit - len(self._seen)
+        room = max(limit - len(self._seen), 0)
         if len(new) > room:
             reason = f"The walk stopped here, at the limit of {limit:,} assets (limits.assets_per_walk)."
             self.gaps.append(Gap(reached_from, reason))
@@ -109,7 +110,7 @@ class Crawl:
         if self.direction == "DOWNSTREAM":
             return self._admit(self.root, paired)
         # Where nothing is dbt's, only the asset asked about is worth the extra request.
-        suspects = self.entities if any(map(is_dbt, self.entities)) else [self.root]
+        suspects = self.entities if any(map(is_dbt, self.entities)) else self._roots
         lonely = {urn for urn in suspects if entity_type(urn) == "dataset"} - paired - self._searched
         self._searched |= lonely
         return self._admit(self.root, [*twins_downstream(self.catalog, lonely), *paired])

@@ -61,18 +61,19 @@ def is_dbt(urn: str) -> bool:
     return platform_of(urn) == "dbt"
 
 
-def read_entities(catalog: Catalog, urns: Iterable[str]) -> dict[str, Entity]:
+def read_entities(catalog: Catalog, urns: Iterable[str], aspects: Sequence[str] = ()) -> dict[str, Entity]:
+    """From all that we use of them, or only from these aspects."""
     by_type = defaultdict(list)
     for urn in sorted(urns):
         by_type[entity_type(urn)].append(urn)
     batches = [chunk for same_type in by_type.values() for chunk in chunks(same_type)]
-    return {entity.urn: entity for batch in catalog.each(partial(_read, catalog), batches) for entity in batch}
+    return {entity.urn: entity for batch in catalog.each(partial(_read, catalog, aspects), batches) for entity in batch}
 
 
-def _read(catalog: Catalog, urns: Sequence[str]) -> list[Entity]:
+def _read(catalog: Catalog, aspects: Sequence[str], urns: Sequence[str]) -> list[Entity]:
     kind = entity_type(urns[0])
     # Without the key, an entity that has none of the other aspects would look as if it did not exist.
-    wanted = dict.fromkeys((f"{kind}Key", *ASPECTS.get(kind, COMMON)), 0)
+    wanted = dict.fromkeys((f"{kind}Key", *(aspects or ASPECTS.get(kind, COMMON))), 0)
     found, refused = catalog.permitted_aspects(kind, dict.fromkeys(urns, wanted))
     return [
         _entity(urn, found[urn])

@@ -1,11 +1,12 @@
 """From an asset to the Snapshot of everything upstream of it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from lineage.core.observations import History
-from lineage.core.snapshot import Gap, Snapshot, make_snapshot
+from lineage.core.snapshot import ColumnEdge, Edge, Gap, Snapshot, make_snapshot
 from lineage.core.times import millis
 from lineage.core.walk import Walk
 from lineage.gateways.datahub.client import Catalog
@@ -22,42 +23,74 @@ DEFAULTS = SignalPolicy()
 def read_upstream(
     catalog: Catalog, urn: str, *, at: int, policy: SignalPolicy = DEFAULTS, progress: Progress = lambda step: None
 ) -> Snapshot:
-    """Edges level by level, then aspects and signals in chunks."""
-    crawl = Crawl(catalog, urn, "UPSTREAM", progress)
-    # A job's failure is reported on what it should have written, so that belongs to a job's snapshot.
-    crawl.link(urn, crawl.entities[urn].outputs, direction="DOWNSTREAM")
-    crawl.read_new()
-    assets = mark_sensitive(catalog, merge_siblings(crawl.entities), crawl.entities, policy.sensitive)
-    root, edges, parents = crawl.root_among(assets), crawl.edges_between(assets), defaultdict(list)
-    for edge in edges:
-        parents[edge.downstream].append(edge.upstream)
-    outputs = [edge.downstream for edge in edges if edge.upstream == root.urn and root.type == "dataJob"]
-    reached = {*Walk([root.urn], parents.__getitem__).visited, *outputs}
-    kept = {name: asset for name, asset in assets.items() if asset.urn in reached}
+    return Upstreams(catalog, [urn], at=at, policy=policy, progress=progress).snapshot(urn)
 
-    progress(f"Reading the signals of {len(reached):,} assets")
-    live = {
-        name: asset
-        for name, asset in kept.items()
-        if asset.presence == "present" and crawl.entities[name].presence != "deleted"
-    }
-    histories, unread = read_histories(catalog, live, at)
-    schemas, forgotten = read_schemas(
-        catalog, [crawl.entities[name] for name in live], since=at - millis(policy.history)
-    )
-    histories = {name: replace(history, schemas=schemas.get(name, ())) for name, history in histories.items()}
-    shortfalls = crawl.shortfalls(kept)
-    return make_snapshot(
-        root=root.urn,
-        at=at,
-        assets=(kept[name] for name in reached),
-        edges=(edge for edge in edges if edge.upstream in reached and edge.downstream in reached),
-        column_edges=crawl.column_edges(kept),
-        histories=(
-            replace(history, ingested_at=crawl.entities[name].ingested_at)
+
+class Upstreams:
+    """One reading for many assets: edges level by level, then aspects and signals in chunks."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        urns: Sequence[str],
+        *,
+        at: int,
+        policy: SignalPolicy = DEFAULTS,
+        progress: Progress = lambda step: None,
+    ) -> None:
+        self.at = at
+        self.crawl = crawl = Crawl(catalog, urns[0], "UPSTREAM", progress, more=urns[1:])
+        # A job's failure is reported on what it should have written, so that belongs to a job's snapshot.
+        for urn in urns:
+            crawl.link(urn, crawl.entities[urn].outputs, direction="DOWNSTREAM")
+        crawl.read_new()
+        self.assets = mark_sensitive(catalog, merge_siblings(crawl.entities), crawl.entities, policy.sensitive)
+        self._parents: dict[str, list[str]] = defaultdict(list)
+        self._children: dict[str, list[str]] = defaultdict(list)
+        for edge in crawl.edges_between(self.assets):
+            self._parents[edge.downstream].append(edge.upstream)
+            self._children[edge.upstream].append(edge.downstream)
+        reached = self._reached([self.assets[urn].urn for urn in urns if self.assets[urn].presence == "present"])
+        kept = {name: asset for name, asset in self.assets.items() if asset.urn in reached}
+
+        progress(f"Reading the signals of {len(reached):,} assets")
+        live = {
+            name: asset
+            for name, asset in kept.items()
+            if asset.presence == "present" and crawl.entities[name].presence != "deleted"
+        }
+        histories, unread = read_histories(catalog, live, at)
+        schemas, forgotten = read_schemas(
+            catalog, [crawl.entities[name] for name in live], since=at - millis(policy.history)
+        )
+        self._histories = {
+            name: replace(full, ingested_at=crawl.entities[name].ingested_at)
             for name, history in histories.items()
-            if history != History(name)
-        ),
-        gaps=(*shortfalls, *(Gap(kept[gap.asset].urn, gap.reason) for gap in (*unread, *forgotten))),
-        complete=not shortfalls and not unread,
-    )
+            if (full := replace(history, schemas=schemas.get(name, ()))) != History(name)
+        }
+        self._shortfalls = [*crawl.shortfalls(kept), *(Gap(kept[gap.asset].urn, gap.reason) for gap in unread)]
+        self._forgotten = [Gap(kept[gap.asset].urn, gap.reason) for gap in forgotten]
+        self._columns: dict[str, list[ColumnEdge]] = defaultdict(list)
+        for mapping in crawl.column_edges(kept):
+            self._columns[mapping.downstream].append(mapping)
+
+    def snapshot(self, urn: str) -> Snapshot:
+        """The same as if this asset had been read alone."""
+        root = self.crawl.root_among(self.assets, urn)
+        reached = self._reached([root.urn])
+        assets = [self.assets[name] for name in reached]
+        shortfalls = [gap for gap in self._shortfalls if gap.asset in reached]
+        return make_snapshot(
+            root=root.urn,
+            at=self.at,
+            assets=assets,
+            edges=(Edge(parent, name) for name in reached for parent in self._parents[name] if parent in reached),
+            column_edges=(one for name in reached for one in self._columns[name] if one.upstream in reached),
+            histories=(self._histories[name] for asset in assets for name in asset.urns if name in self._histories),
+            gaps=(*shortfalls, *(gap for gap in self._forgotten if gap.asset in reached)),
+            complete=not shortfalls,
+        )
+
+    def _reached(self, roots: Sequence[str]) -> set[str]:
+        outputs = (one for root in roots if self.assets[root].type == "dataJob" for one in self._children[root])
+        return {*Walk(roots, self._parents.__getitem__).visited, *outputs}

@@ -76,24 +76,33 @@ def _by_urn(catalog: Catalog, given: str, urns: list[str]) -> tuple[str, bool]:
     raise _unknown(catalog, given, name_of(urns[0]))
 
 
-def _by_name(catalog: Catalog, given: str, names: list[str]) -> tuple[str, bool]:
+def name_filters(names: Sequence[str]) -> list[Json]:
     tasks = [name[dot.end() :] for name in names for dot in re.finditer(r"^|\.(?=.)", name)]
-    matches = search(
-        catalog,
-        "*",
-        [
-            *(_filter(field, "IEQUAL", names) for field in ("id", "name", "qualifiedName", "title")),
-            _filter("id", "END_WITH", [f".{name}" for name in names]),
-            _filter("jobId", "IEQUAL", tasks),
-            _filter("customProperties", "IEQUAL", [f"dbt_unique_id={name}" for name in names]),
-        ],
-    )
+    return [
+        *(_filter(field, "IEQUAL", names) for field in ("id", "name", "qualifiedName", "title")),
+        _filter("id", "END_WITH", [f".{name}" for name in names]),
+        _filter("jobId", "IEQUAL", tasks),
+        _filter("customProperties", "IEQUAL", [f"dbt_unique_id={name}" for name in names]),
+    ]
+
+
+def named_by(urns: Sequence[str], names: Sequence[str]) -> tuple[list[str], bool]:
+    """Those whose own name is, or ends in, the first spelling that fits any; and whether letter case was ignored."""
     folds: tuple[Callable[[str], str], ...] = (str, str.casefold)
+    stored = [(urn, stored_name(urn)) for urn in urns]
     for fold in folds:
         for name in map(fold, names):
-            whole = [urn for urn in matches if fold(stored_name(urn)) == name]
-            if found := whole or [urn for urn in matches if fold(stored_name(urn)).endswith(f".{name}")]:
-                return _only(catalog, given, found), fold is not str
+            whole = [urn for urn, own in stored if fold(own) == name]
+            if found := whole or [urn for urn, own in stored if fold(own).endswith(f".{name}")]:
+                return found, fold is not str
+    return [], False
+
+
+def _by_name(catalog: Catalog, given: str, names: list[str]) -> tuple[str, bool]:
+    matches = search(catalog, "*", name_filters(names))
+    found, folded = named_by(matches, names)
+    if found:
+        return _only(catalog, given, found), folded
     # What remains matched by dbt id or display name, or is a task of that name in another DAG.
     if found := [urn for urn in matches if entity_type(urn) != "dataJob" or "." not in given]:
         return _only(catalog, given, found), False

@@ -1,0 +1,1 @@
+"""One reader for each source of alerts. They run in workers."""

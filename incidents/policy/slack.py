@@ -1,0 +1,7 @@
+"""The `routing.slack` section of the policy file."""
+
+from lineage.core.limits import Section
+
+
+class SlackPolicy(Section, frozen=True):
+    pass

@@ -1,0 +1,117 @@
+"""One incident for each cause: which incident a cause already has, and merging and splitting."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from django.utils import timezone
+
+from approvals import audit
+from approvals.actors import Actor
+from approvals.errors import Conflict, Invalid, NotFound
+from approvals.locks import lock
+from approvals.plans import supersede
+from incidents.models import Alert, Incident, State
+from incidents.models.incidents import ACTIVE
+from incidents.services.incidents import locked, move, open_incident, request_diagnosis, taken
+from incidents.services.publishing import propose_publication
+
+SYSTEM = Actor.system()
+MOST_REVISITED = 50
+
+
+def lock_grouping() -> None:
+    """Before any incident's row, by whoever may lock two of them or decide that a cause has none."""
+    lock("grouping")
+
+
+def covering(causes: Sequence[str], incidents: Iterable[Incident]) -> Incident | None:
+    """The oldest incident of the first cause, if every cause has one. A cause that has none is news."""
+    by_cause: dict[str, Incident] = {}
+    for incident in sorted(incidents, key=lambda one: (one.kept_apart, one.pk)):
+        for cause in incident.causes:
+            by_cause.setdefault(cause, incident)
+    return by_cause[causes[0]] if causes and all(cause in by_cause for cause in causes) else None
+
+
+def merge_if_covered(incident: Incident, causes: Sequence[str]) -> bool:
+    """For a locked incident that alerts opened, once it is traced to causes that it did not have."""
+    if not incident.automatic or incident.kept_apart or hasattr(incident, "recall") or causes == incident.causes:
+        return False
+    others = Incident.objects.filter(state__in=ACTIVE, causes__overlap=causes).exclude(pk=incident.pk)
+    if target := covering(causes, others):
+        merge_into(SYSTEM, incident, locked(target.pk), "They have the same cause.")
+    return target is not None
+
+
+def revisit_downstream(incident: Incident) -> None:
+    """Alerts come in any order. One that could blame only itself may be explained by a cause found since."""
+    reached = [one.asset for one in incident.impact.value.assets] if incident.impact else []
+    others = Incident.objects.filter(automatic=True, kept_apart=False, asset__in=reached, pk__lt=incident.pk)
+    unsure = others.filter(state__in=(State.DIAGNOSED, State.INCONCLUSIVE)).select_related("diagnosis")
+    for other in unsure.order_by("pk")[:MOST_REVISITED]:
+        if other.diagnosis and all(cause.evidence[0].source == "alert" for cause in other.diagnosis.value.causes):
+            request_diagnosis(SYSTEM, locked(other.pk))
+
+
+@audit.atomic()
+def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incident:
+    lock_grouping()
+    incident = taken(actor, incident_id, "incident.merge", active=True)
+    target = locked(into)
+    if into == incident_id:
+        raise Invalid("An incident cannot be merged into itself.")
+    if not target.is_active:
+        advice = (
+            f"Merge into incident {target.merged_into_id} instead." if target.merged_into_id else "Reopen it first."
+        )
+        error = Conflict(f"Incident {into} is {target.state}. {advice}")
+        raise audit.refuse(actor, "incident.merge", incident.key, error)
+    merge_into(actor, incident, target, reason)
+    return incident
+
+
+def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) -> None:
+    """Its alerts move, and a plan takes its marks off DataHub. A recall stays where it is, holds and all."""
+    moved = incident.alerts.update(incident=target)
+    Incident.objects.filter(merged_into=incident).update(merged_into=target)
+    target.requesters = sorted({*target.requesters, *incident.requesters})
+    target.save(update_fields=["requesters"])
+    quiet, incident.provisional = incident.provisional, False
+    incident.round += 1
+    incident.merged_into, incident.resolved_at = target, timezone.now()
+    incident.resolution = f"Merged into incident {target.pk}."
+    move(actor, incident, incident.merge, action="incident.merge", into=target.pk, reason=reason)
+    if not quiet:
+        audit.record(
+            actor, "incident.absorb", target.key, after={"from": incident.pk, "alerts": moved, "reason": reason}
+        )
+        supersede(actor, incident.subject("fix"), "The incident was merged.")
+        propose_publication(actor, incident)
+
+
+@audit.atomic()
+def split(actor: Actor, incident_id: int, alert_ids: Collection[int], reason: str = "") -> Incident:
+    """Moves these alerts to a new incident, which is never merged back by itself. Their repeats follow them."""
+    lock_grouping()
+    incident = taken(actor, incident_id, "incident.split", active=True)
+    alerts = list(incident.alerts.filter(pk__in=alert_ids).order_by("pk"))
+    if missing := sorted(set(alert_ids) - {alert.pk for alert in alerts}):
+        raise NotFound(f"Incident {incident_id} has no alert {missing[0]}.")
+    if not alerts:
+        raise Invalid("Choose the alerts to split off.")
+    first = alerts[0]
+    if any(alert.state == Alert.State.NEW for alert in alerts):
+        raise audit.refuse(
+            actor, "incident.split", incident.key, Conflict("An alert is still being traced. Try again.")
+        )
+    named = first.urn or incident.asset
+    other = open_incident(actor, given=named, asset=named, column=first.column, title=first.title, automatic=True)
+    other.kept_apart, other.requesters = True, sorted({*other.requesters, *incident.requesters})
+    other.save()
+    # With their repeats, and their resolutions.
+    for about, column in {(alert.about, alert.column) for alert in alerts if alert.about}:
+        incident.alerts.filter(about=about, column=column).update(incident=other)
+    incident.alerts.filter(pk__in=alert_ids).update(incident=other)
+    after = {"from": incident.pk, "into": other.pk, "alerts": other.alerts.count(), "reason": reason}
+    for one in (incident, other):
+        audit.record(actor, "incident.split", one.key, after=after)
+    return other

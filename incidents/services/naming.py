@@ -1,0 +1,55 @@
+"""Which asset an alert means: by a person's assignment, else by the policy's rules, else by the names that it gives."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from approvals.canonical import storable_text
+from incidents.models import Alert, Assignment
+from incidents.policy.alert_rules import AlertRule, read_alert
+from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
+from lineage.core.kinds import kind_named
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.resolve_many import resolve_many
+
+UNNAMED = "The alert names no asset. Assign one, or add a rule under `routing.rules` in the policy file."
+
+
+class Naming(Struct, frozen=True):
+    # To try in order.
+    names: tuple[str, ...]
+    ignore: bool = False
+
+
+def namings(alerts: Sequence[Alert], rules: Sequence[AlertRule]) -> dict[Alert, Naming]:
+    """Also sets each alert's column and kind, where an assignment or a rule gives them."""
+    assigned = Assignment.objects.in_bulk({alert.about for alert in alerts}, field_name="about")
+    found = {}
+    for alert in alerts:
+        names = (alert.asset, *alert.other_names)
+        own = {
+            name: getattr(alert, name) for name in ("source", "sender", "asset", "column", "kind", "title", "message")
+        }
+        if reading := read_alert(rules, {**alert.labels, **own}):
+            names = (reading.asset, *names)
+            alert.column, alert.kind = (
+                storable_text(reading.column) or alert.column,
+                kind_named(storable_text(reading.kind) or alert.kind),
+            )
+        if assignment := assigned.get(alert.about):
+            names, alert.column = (assignment.urn,), assignment.column or alert.column
+        found[alert] = Naming(tuple(dict.fromkeys(filter(None, names))), ignore=bool(reading and reading.ignore))
+    return found
+
+
+def resolve_all(catalog: Catalog, wanted: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], str | LineageError]:
+    """The first of its names that resolves; else why the first did not, or the choice that one of them offers."""
+    found: dict[tuple[str, ...], str | LineageError] = {(): AssetUnknown(UNNAMED)}
+    for position in range(max(map(len, wanted), default=0)):
+        left = {names for names in wanted if position < len(names) and not isinstance(found.get(names), str)}
+        resolved = resolve_many(catalog, {names[position] for names in left})
+        for names in left:
+            result = resolved[names[position]]
+            if names not in found or isinstance(result, str | AssetAmbiguous):
+                found[names] = result
+    return found

@@ -1,0 +1,7 @@
+"""Plans that wait."""
+
+from incidents.policy.routing import RoutingPolicy
+
+
+def remind(policy: RoutingPolicy) -> None:
+    pass

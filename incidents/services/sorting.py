@@ -1,0 +1,133 @@
+"""Settling the alerts that need no catalog: resolutions, repeats, and those that are over or unwanted."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from approvals.actors import Actor, Channel
+from approvals.models import Token
+from incidents.models import Alert, GoodResult, Incident, State
+from incidents.models.incidents import ACTIVE
+from incidents.services.alerts import record_receipt
+from incidents.services.incidents import locked, move, request_diagnosis
+from incidents.services.naming import Naming
+from incidents.services.recalls import follow_holders
+
+SYSTEM = Actor.system()
+# For this long, a repeat follows the alert that was traced. After it, the cause may be another.
+TRUSTED = timedelta(minutes=10)
+FIRING = Alert.objects.filter(status=Alert.Status.FIRING).defer("message", "labels")
+SETTLED = ("incident", "state", "urn", "column", "kind", "problem", "candidates", "traced_at", "audited", "ended")
+
+
+def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
+    """Under the grouping lock. Returns those that must be traced."""
+    firing = [alert for alert in alerts if alert.status == Alert.Status.FIRING]
+    over, traced, untraced, stale = _over(firing), _recently_traced(firing), [], set()
+    for alert in firing:
+        earlier = traced.get((alert.about, alert.column, alert.kind))
+        if alerts[alert].ignore or alert in over:
+            _ignore(alert, "A rule ignores it." if alerts[alert].ignore else "It was resolved before it arrived.")
+        elif earlier is None or (alert.incident and alert.incident.provisional):
+            untraced.append(alert)
+        else:
+            for name in ("incident", "state", "urn", "problem", "candidates"):
+                setattr(alert, name, getattr(earlier, name))
+            stale.update(
+                [earlier.incident_id] if earlier.incident and earlier.incident.state != State.DIAGNOSED else []
+            )
+    store([alert for alert in firing if alert.state != Alert.State.NEW])
+    resolutions = [alert for alert in alerts if alert.status == Alert.Status.RESOLVED]
+    stale.update(incident for alert in resolutions for incident in _resolve(alert))
+    store([alert for alert in resolutions if alert.state != Alert.State.NEW])
+    diagnose_again(filter(None, stale))
+    return untraced
+
+
+def store(alerts: Sequence[Alert]) -> None:
+    """Also audits those that were only stored on arrival, and keeps their senders from approving."""
+    tokens = Token.objects.in_bulk({alert.token_id for alert in alerts if alert.token_id and not alert.audited})
+    for alert in alerts:
+        if not alert.audited:
+            sender = Actor(name=alert.sender, channel=Channel(alert.channel), token=tokens.get(alert.token_id or 0))
+            record_receipt(alert, sender)
+            alert.audited = True
+    Alert.objects.bulk_create(
+        alerts, batch_size=1000, update_conflicts=True, unique_fields=["id"], update_fields=SETTLED
+    )
+    for incident_id, user_id in sorted(
+        {(one.incident_id, one.user_id) for one in alerts if one.incident_id and one.user_id}
+    ):
+        incident = locked(incident_id)
+        if user_id not in incident.requesters:
+            incident.requesters.append(user_id)
+            incident.save(update_fields=["requesters"])
+
+
+def diagnose_again(incident_ids: Iterable[int]) -> None:
+    for incident in map(locked, sorted(set(incident_ids))):
+        if incident.is_active and not incident.provisional:
+            request_diagnosis(SYSTEM, incident)
+
+
+def _ignore(alert: Alert, why: str) -> None:
+    alert.state, alert.problem, alert.ended = Alert.State.IGNORED, why, True
+    if alert.incident_id and (incident := locked(alert.incident_id)).provisional and incident.is_active:
+        incident.resolved_at, incident.resolution = timezone.now(), why
+        move(SYSTEM, incident, incident.resolve, action="incident.resolve", reason=why)
+
+
+def _over(firing: Sequence[Alert]) -> set[Alert]:
+    """Those whose resolution, or a later pass, came first."""
+    resolved = Alert.objects.filter(status=Alert.Status.RESOLVED, external_id__in={one.external_id for one in firing})
+    ends = {
+        (sender, identity): pk
+        for sender, identity, pk in resolved.exclude(external_id="").values_list("sender", "external_id", "pk")
+    }
+    passes = GoodResult.objects.in_bulk({alert.series for alert in firing if alert.series})
+    return {
+        alert
+        for alert in firing
+        if ends.get((alert.sender, alert.external_id), alert.pk) < alert.pk
+        or (alert.series in passes and (alert.at or alert.received_at) <= passes[alert.series].at)
+    }
+
+
+def _recently_traced(firing: Sequence[Alert]) -> dict[tuple[str, str, str], Alert]:
+    alike = FIRING.filter(about__in={alert.about for alert in firing}).select_related("incident")
+    recent = Q(traced_at__gt=timezone.now() - TRUSTED) & (Q(incident__state__in=ACTIVE) | Q(state=Alert.State.INBOX))
+    # A person who split an incident off has said where its alerts belong.
+    pinned = Q(traced_at__isnull=False, incident__kept_apart=True, incident__state__in=ACTIVE)
+    found = alike.filter(recent | pinned).exclude(state=Alert.State.NEW).order_by("pk")
+    return {(alert.about, alert.column, alert.kind): alert for alert in found}
+
+
+def _resolve(alert: Alert) -> set[int | None]:
+    """Ends what it resolves, and returns their incidents. It waits until those have been traced."""
+    ended = _resolved_by(alert)
+    if ended.filter(state=Alert.State.NEW).exists():
+        return set()
+    found = list(ended.order_by("pk"))
+    ended.update(ended=True)
+    Alert.objects.filter(pk__in=[one.pk for one in found], state=Alert.State.INBOX).update(
+        state=Alert.State.IGNORED, problem="Its sender resolved it."
+    )
+    if found and found[-1].incident_id:
+        alert.incident_id, alert.urn = found[-1].incident_id, found[-1].urn
+    alert.state, alert.ended = Alert.State.GROUPED if alert.incident_id else Alert.State.IGNORED, True
+    alert.problem = "" if alert.incident_id else "It resolves nothing that opened an incident."
+    own = Incident.objects.filter(pk=alert.incident_id or 0).values_list("asset", flat=True)
+    follow_holders([alert.asset, *own, *(one.urn for one in found)])
+    return {alert.incident_id, *(one.incident_id for one in found)}
+
+
+def _resolved_by(alert: Alert) -> QuerySet[Alert]:
+    earlier = FIRING.filter(pk__lt=alert.pk, ended=False)
+    if alert.series:
+        return earlier.filter(series=alert.series, at__lte=alert.at)
+    if alert.external_id:
+        return earlier.filter(sender=alert.sender, external_id=alert.external_id)
+    same = Q(about=alert.about) | Q(about="", asset=alert.asset)
+    return earlier.filter(same, sender=alert.sender, external_id="", column__iexact=alert.column)
