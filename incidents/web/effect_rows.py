@@ -9,9 +9,9 @@ from django.db.models.functions import MD5, Cast
 from msgspec import Struct, field
 
 from approvals.models import Effect, Plan
+from lineage.core.urns import name_of
 
-SHORTEST_FOLD = 4
-MOST_LISTED = 25
+NAMED, MOST_LISTED = 2, 25
 
 
 class Row(Struct, kw_only=True):
@@ -38,6 +38,11 @@ class Row(Struct, kw_only=True):
         return self.first + len(self.effects) + 1
 
     @property
+    def named(self) -> str:
+        first = ", ".join(name_of(effect.target) for effect in self.effects[:NAMED])
+        return first if self.size <= NAMED else f"{first} and {self.size - NAMED:,} more"
+
+    @property
     def tally(self) -> list[tuple[str, int]]:
         return sorted(self.states.items())
 
@@ -46,7 +51,8 @@ def effect_rows(plans: Sequence[Plan], most: int) -> dict[int, list[Row]]:
     """The first `most` rows of each plan, in two queries."""
     folds = _folds(plans)
     rows = {plan.pk: list(islice(_rows(plan, folds[plan.pk]), most)) for plan in plans}
-    wanted, homes = Q(pk=0), {}
+    wanted = Q(pk=0)
+    homes: dict[tuple[int, int], Row] = {}
     for plan_id, row in ((plan_id, row) for plan_id, its in rows.items() for row in its):
         listed = range(row.first, row.last + 1)[:MOST_LISTED]
         wanted |= Q(plan=plan_id, position__range=(listed[0], listed[-1]))
@@ -76,6 +82,6 @@ def _folds(plans: Sequence[Plan]) -> dict[int, dict[int, Row]]:
         row.states[state] = count
     folds: dict[int, dict[int, Row]] = defaultdict(dict)
     for (plan_id, *_), row in alike.items():
-        if row.size == row.states.total() >= SHORTEST_FOLD:
+        if row.size == row.states.total() > 1:
             folds[plan_id][row.first] = row
     return folds

@@ -1,6 +1,7 @@
 """Filtering holds, for a recall's page and for the list across incidents."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -52,7 +53,7 @@ class HoldFilter(Form):
         return self._holds.filter(wanted)
 
 
-def with_requests(holds: list[Hold], topic: str) -> list[tuple[Hold, list[Plan]]]:
+def with_requests(holds: Sequence[Hold], topic: str) -> list[tuple[Hold, list[Plan]]]:
     """Each hold of one recall, with the waiver and the rollback that wait for it."""
     subjects = {hold.pk: [f"{topic}/{kind}/{hold.pk}" for kind in (Kind.WAIVER, Kind.ROLLBACK)] for hold in holds}
     found = Plan.objects.filter(subject__in=[one for its in subjects.values() for one in its], state__in=UNSTARTED)

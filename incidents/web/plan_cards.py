@@ -14,12 +14,14 @@ from approvals.errors import Refusal
 from approvals.models import Effect, EffectState, Plan, PlanState, User, Verdict
 from approvals.models.plans import UNSTARTED
 from approvals.plans import RETRIABLE
+from approvals.policy import Kind
 from approvals.roles import Role
 from incidents.models.incidents import incident_id
 from incidents.services.plans import objection
 from incidents.web.effect_rows import Row, effect_rows
 
 MOST_ROWS = 12
+RECALL_KINDS = (Kind.CONTAIN, Kind.RECOVER, Kind.CLOSE, Kind.WAIVER, Kind.ROLLBACK)
 NEVER_STARTED = (PlanState.REJECTED, PlanState.EXPIRED, PlanState.SUPERSEDED)
 
 
@@ -41,6 +43,10 @@ class Card(Struct, frozen=True, kw_only=True):
     @property
     def in_progress(self) -> bool:
         return self.state in (PlanState.APPROVED, PlanState.RUNNING)
+
+    @property
+    def of_recall(self) -> bool:
+        return self.incident is not None and self.plan.kind in RECALL_KINDS
 
     @property
     def hidden_effects(self) -> int:

@@ -12,7 +12,6 @@ from approvals.access import why_not
 from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.models import Plan
-from approvals.policy import Kind
 from approvals.roles import Role
 from incidents.models import Incident, Recall
 from incidents.services import recalls
@@ -20,6 +19,7 @@ from incidents.services.waivers import ask_withdrawal
 from incidents.web.forms import typed_reason
 from incidents.web.hold_lists import HoldFilter, with_requests
 from incidents.web.paging import numbered
+from incidents.web.plan_cards import RECALL_KINDS
 from incidents.web.recall_progress import drift, progress
 from incidents.web.timeline import timeline
 from incidents.web.topic_plans import topic_plans
@@ -27,7 +27,6 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
 
 PAGE_SIZE = 50
-KINDS = (Kind.CONTAIN, Kind.RECOVER, Kind.CLOSE, Kind.WAIVER, Kind.ROLLBACK)
 ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
     "confirm-leaf": (recalls.confirm_leaf, "The cause is confirmed as a leaf."),
     "map": (recalls.start_recall, "The map is being tried again."),
@@ -59,7 +58,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     if shown is None:
         raise NotFound(f"Incident {pk} has no recall. A responder starts one on the incident's page.")
     incident, standing = shown.incident, progress(shown)
-    plans = topic_plans(visit, Plan.objects.filter(topic=incident.key, kind__in=KINDS))
+    plans = topic_plans(visit, Plan.objects.filter(topic=incident.key, kind__in=RECALL_KINDS))
     form = HoldFilter(visit.request.GET, shown.holds.all(), state="all")
     found = form.matching()
     # Holds are numbered from the cause and then by severity, so the owner of the worst comes first.

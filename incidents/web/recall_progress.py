@@ -13,7 +13,7 @@ from incidents.services.recalls import NO_CONSUMERS, is_recovering
 from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
 from incidents.web.findings import Some, some
 
-STEPS = [state for state in RecallState if state != RecallState.WITHDRAWN]
+STEPS: list[RecallState] = [state for state in RecallState if state != RecallState.WITHDRAWN]
 # Each is followed by how many assets are held.
 LEADS: dict[str, str] = {
     RecallState.MAPPED: "The recall is mapped, but DataHub does not show it yet",
@@ -53,7 +53,7 @@ class Progress(Struct, frozen=True, kw_only=True):
 
     @property
     def unmapped(self) -> bool:
-        return self.recall.state == RecallState.DETECTED
+        return bool(self.recall.state == RecallState.DETECTED)
 
     @property
     def may_be_leaf(self) -> bool:

@@ -143,5 +143,5 @@ def _words(action: str, after: dict[str, Any], plan: int | None) -> tuple[str, s
 
 def _named(after: dict[str, Any], *fields: str) -> str:
     """From the first of these fields that the entry has, be it one URN or thousands."""
-    found = next((after[field] for field in fields if after.get(field)), [])
+    found: Any = next((after[field] for field in fields if after.get(field)), [])
     return names(found if isinstance(found, list) else [str(found)], 2)

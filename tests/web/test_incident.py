@@ -56,6 +56,7 @@ def test_the_main_job_from_the_form_to_a_resolved_incident_in_datahub(desk, brow
         "Diagnosis started",
         "Cause found",
         f"Plan {first} proposed",
+        "Looked for a fix",
         "Acknowledged",
         f"Approval given for plan {first}",
         f"Plan {first} has the approvals it needs",

@@ -135,7 +135,10 @@ def test_one_change_to_thousands_of_targets_is_one_row_and_each_target_can_be_re
     main, fallback = (
         [row.all("p")[0].text for row in rows.children if getattr(row, "tag", "")] for rows in page.all(css="effects")
     )
-    many, pair = ["Perform ring_bell on 5,000 assets"], [f"Perform ring_bell on tower-{number}" for number in range(2)]
+    many, pair = (
+        ["Perform ring_bell on tower-0, tower-1 and 4,998 more"],
+        [f"Perform ring_bell on tower-{number}" for number in range(2)],
+    )
     assert (main, fallback) == ([*many, *many, *pair, "Perform rest on ringer", *pair], many)
     assert page.buttons("Approve") and len(page.response.content) < 60_000
 

@@ -9,6 +9,7 @@ from approvals.decisions import reject
 from approvals.models import Plan
 from approvals.work import enqueue
 from evaluation.estate import Estate
+from evaluation.sandbox.rest.faults import any_write
 from incidents.models import Hold, Incident, Recall
 from incidents.services.tasks import RECONCILE
 from lineage.core.times import HOUR, MINUTE
@@ -73,7 +74,7 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     for hold in Hold.objects.all():
         row = page.one(id=f"hold-{hold.pk}")
         assert hold.action.replace("`", "") in row.text and row.one(css="bad", tag="span").text == "Held"
-    assert "It has not passed since." in page.text
+    assert "No later pass is on record." in page.text
     assert why_disabled(responder.open(url), "Plan a recovery") == "The recall must be contained first."
     approver.press("Approve")
     desk.work()
@@ -95,7 +96,7 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
         ]
 
     assert responder.press("Ask for the waiver", reason=" ").status == 400
-    page = responder.press("Ask for the waiver", reason="Rebuilt by hand.", repaired="on")
+    page = responder.press("Ask for the waiver", reason="Rebuilt by hand.", repaired="yes")
     waiver = waiting("waiver")
     assert page.url == f"/plans/{waiver.pk}/" and waiver.effects.get().content["repaired"]
     assert f"A waiver is asked for in plan {waiver.pk}" in responder.open(url).text
@@ -190,6 +191,16 @@ def test_drift_points_to_its_repair(desk, incident, recall, url, browser):
         assert "DataHub no longer shows what was written on shop.raw.orders" in approver.page.one(id="timeline").text
     approve(desk, approver, waiting("contain"))
     assert approver.open(url).one(id="drift").text == ""
+
+
+def test_a_folded_row_counts_what_failed_and_the_recall_offers_the_retry(desk, recall, url, browser):
+    approver, contain = browser("catalog-approver", "responder"), waiting("contain")
+    desk.catalog.faults.refuse(403, times=None, when=any_write)
+    approve(desk, approver, contain)
+    page, failed = approver.open(url), contain.effects.filter(state="failed")
+    fold = page.one(id=f"plan-{contain.pk}").all(css="fold")[0]
+    assert f"{failed.count()} failed" in fold.one(css="tally").text and failed[0].error in fold.text
+    assert f"Plan {contain.pk} (contain) failed." in standing(page) and page.buttons("Retry the plan")
 
 
 def test_a_rollback_that_cannot_be_made_says_why_and_keeps_the_reason(recall, browser):

@@ -1,5 +1,7 @@
 """Who may open each page and take each action."""
 
+from copy import deepcopy
+
 import pytest
 import yaml
 from django.apps import apps
@@ -95,7 +97,6 @@ def recalls(desk, incident, tmp_path):
     desk.catalog.load_records(estate.records)
     contained, leaf = (desk.act(desk.diagnosed(table), "recall") for table in (read, unread))
     desk.decide(contained["plans"][-1])
-    desk.catalog.writes.clear()
     step = {"name": "reload", "assets": ["yard.read"], "command": {"arguments": ["true"]}}
     (tmp_path / "headwater.yaml").write_text(yaml.safe_dump({"recovery": {"steps": [step]}}))
     return {"recalled": contained["id"], "leaf": leaf["id"], "hold": contained["recall"]["holds"][0]["id"]}
@@ -123,12 +124,14 @@ def ids(desk, incident, plan, recalls, make_actor, make_user):
 
 def test_each_role_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audit_log(desk, ids, make_user):
     users = {role: make_user(role, password=PASSWORD) for role in ROLES} | {"no role": make_user(password=PASSWORD)}
+    sessions = {who: Browser(users.get(who)).client.cookies for who in (*SIGNED_IN, "nobody")}
+    visitor = Browser()
+    before, logged, written = stored(), AuditEntry.objects.latest("pk").pk, len(desk.catalog.writes)
     for template, form, allowed, success in TABLE:
         url, values = template.format(**ids), {name: value.format(**ids) for name, value in (form or {}).items()}
-        for who in (*SIGNED_IN, "nobody"):
+        for who, cookies in sessions.items():
             savepoint = transaction.savepoint()
-            visitor = Browser(users.get(who))
-            before, logged = stored(), AuditEntry.objects.count()
+            visitor.client.cookies = deepcopy(cookies)
             response = visitor.client.get(url) if form is None else visitor.post(url, **values)
             case = who, template, form
             if who in allowed:
@@ -145,7 +148,7 @@ def test_each_role_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audit_
                 if who == "no role":
                     assert b"You have no role yet" in response.content and b"orders" not in response.content, case
             transaction.savepoint_rollback(savepoint)
-    assert desk.catalog.writes == []
+    assert len(desk.catalog.writes) == written
 
 
 def test_the_table_covers_every_route():

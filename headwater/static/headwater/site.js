@@ -66,7 +66,11 @@ function closeConfirmations(except) {
 // Django masks the CSRF token anew each time, which is no change.
 const markupOf = (region) => region.innerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
 const regionsOf = (page) => [...page.querySelectorAll("[data-live]")];
-const digestsOf = (region) => [...region.querySelectorAll("[name=digest]")].map((input) => input.value).join();
+const digestsOf = (region) =>
+  [...region.querySelectorAll("[name=digest]")]
+    .filter((input) => input.form.querySelector("button:enabled"))
+    .map((input) => input.value)
+    .join();
 const shown = new Map(regionsOf(document).map((region) => [region.id, markupOf(region)]));
 
 function isInUse(region) {
