@@ -120,6 +120,9 @@ def test_one_wrong_order_is_recalled_from_the_source_to_the_serving_model(demo):
     assert demo.client("service").post("deployments/reports/", json=serving).status_code == 201
     assert incident.holds(active=set())[DEPLOYMENT]["proof"]["method"] == "serving"
     assert incident.tagged(holds, ACTIVE) == {MODEL, DEPLOYMENT}
+    for version, active in ((2, {DEPLOYMENT}), (1, set())):
+        incident.post("deployments/reports/", deployment=DEPLOYMENT, model=f"models:/revenue_forecast/{version}")
+        assert incident.holds(active)[DEPLOYMENT]["state"] == ("active" if active else "cleared")
 
     incident.approve(incident.pending("close"), "catalog-approver")
     assert incident.tagged(holds, CLEARED) == set(holds)

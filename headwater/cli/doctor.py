@@ -52,7 +52,7 @@ def command(only_catalog: bool, home: Path | None, as_json: bool) -> int:
         if as_json:
             print_json(msgspec.to_builtins(checkup))
             continue
-        click.echo(f"{click.style(checkup.status.ljust(8), fg=colour)}{checkup.name:<18}{printable(checkup.detail)}")
+        click.echo(f"{click.style(checkup.status.ljust(8), fg=colour)}{checkup.name:<17} {printable(checkup.detail)}")
         if checkup.fix:
             click.echo(f"{'':<26}{checkup.fix}")
     return code

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from headwater.local.broker import Broker
 from headwater.local.home import Home, Keys, Kind
 from headwater.local.ports import LOOPBACK, Port
@@ -12,6 +14,7 @@ from headwater.local.postgres import Postgres
 from headwater.local.process import PYTHON, Process, Service
 from headwater.local.supervisor import Supervisor
 from incidents.policy import load_policy
+from incidents.policy.steps import VARIABLE
 from lineage.core.privacy import NO_TELEMETRY
 
 WRITE_TOKEN, GITHUB_TOKEN, REGISTRY = "DATAHUB_WRITE_TOKEN", "GITHUB_TOKEN", "MLFLOW_TRACKING_URI"
@@ -56,7 +59,13 @@ def forget_real_systems() -> None:
 
 def credentials(queue: str | None) -> set[str]:
     """The variables that can change other systems: those that a queue's worker needs, or with None all of them."""
-    needed = {"write": {WRITE_TOKEN, GITHUB_TOKEN}, "recovery": {WRITE_TOKEN, *load_policy().recovery.secrets}}
+    policy = load_policy()
+    # A step and a probe may share a variable, such as the warehouse's host.
+    probing = VARIABLE.findall(" ".join(str(astuple(warehouse)) for warehouse in policy.warehouses))
+    needed = {
+        "write": {WRITE_TOKEN, GITHUB_TOKEN},
+        "recovery": {WRITE_TOKEN, *policy.recovery.secrets.difference(probing)},
+    }
     return set().union(*needed.values()) if queue is None else needed.get(queue, set())
 
 

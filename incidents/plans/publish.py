@@ -24,7 +24,7 @@ TAG = AddTag(
 AT_RISK = AddTag(
     tag=f"urn:li:tag:{OURS}at-risk",
     name="AT_RISK",
-    description="This model is made from data that has an open incident in Headwater.",
+    description="This ML asset is made from data that has an open incident in Headwater.",
 )
 # Where DataHub's MCP server files every document.
 FOLDER, FOLDER_TITLE = "urn:li:document:__system_shared_documents", "Shared"

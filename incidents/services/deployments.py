@@ -10,11 +10,15 @@ from approvals.errors import Invalid
 from approvals.locks import lock
 from approvals.roles import Role
 from approvals.work import enqueue
-from incidents.models import DeploymentReport, Hold, HoldState
+from incidents.models import DeploymentReport, Hold, HoldState, RecallState
 from incidents.models.incidents import KEY_PREFIX
-from incidents.services.ml_facts import DEPLOYMENT
+from incidents.policy import load_policy
+from incidents.services.holding import hold_again
+from incidents.services.incidents import locked
+from incidents.services.ml_facts import DEPLOYMENT, MODEL
 from incidents.services.tasks import FOLLOW_RECALL
 from lineage.core.errors import AssetAmbiguous
+from lineage.core.registry import reported_version, split_version
 from lineage.core.urns import encode_name, name_of, parse_urn
 
 ACTION, SUBJECT = "deployment.report", "deployments"
@@ -25,8 +29,10 @@ EXAMPLE = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
 def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentReport:
     """A heartbeat that repeats the latest report returns that one, and does nothing else, unless a hold is newer."""
     require(actor, Role.RESPONDER, ACTION, SUBJECT)
-    deployment, model = _identify(storable_text(deployment.strip())), storable_text(model.strip())
-    lock(f"deployment:{name_of(deployment)}")
+    deployment, model = storable_text(deployment.strip()), storable_text(model.strip())
+    lock(f"deployment:{name_of(_identify(deployment))}")
+    _hold_again_if_it_serves_the_recalled(deployment, model)
+    deployment = _identify(deployment)
     holds = list(Hold.objects.filter(state=HoldState.ACTIVE, urns__contains=[deployment]).select_related("recall"))
     last = reports_of(deployment).order_by("pk").last()
     unchanged = last and (last.deployment, last.model, last.sender) == (deployment, model, actor.name)
@@ -40,6 +46,21 @@ def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentRepor
     for incident in incidents:
         enqueue(FOLLOW_RECALL, "read", incident)
     return report
+
+
+def _hold_again_if_it_serves_the_recalled(deployment: str, model: str) -> None:
+    cleared = Hold.objects.filter(state=HoldState.CLEARED, type=DEPLOYMENT).exclude(recall__state=RecallState.WITHDRAWN)
+    named = [deployment, *_held(deployment, cleared)]
+    for hold in cleared.filter(urns__overlap=named).select_related("recall").order_by("recall__incident"):
+        separator = load_policy().recovery.registry.separator
+        for parent in hold.recall.holds.filter(asset__in=hold.parents, type=MODEL):
+            name, number = split_version(name_of(parent.asset), separator) or ("", None)
+            # A held version that was itself shown to be clean may be served.
+            sound = parent.proven and parent.proven.method == "predates"
+            if number and not sound and reported_version(model, parent.asset, name, separator) == number:
+                recall = locked(hold.recall.incident_id).recall
+                again = list(recall.holds.filter(pk=hold.pk, state=HoldState.CLEARED))
+                hold_again(recall, again, f"It has reported that it serves the recalled {name_of(parent.asset)} again.")
 
 
 def reports_of(deployment: str) -> QuerySet[DeploymentReport]:

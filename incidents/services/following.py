@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import msgspec
 from django.utils import timezone
+from msgspec.structs import replace
 
 from approvals.actors import Actor
 from approvals.leases import Lease
+from approvals.models import Plan, PlanState
 from approvals.work import enqueue
 from incidents.models import Hold, HoldState, Recall, RecallState, StepRun
 from incidents.models.recalls import UNVERIFIED
+from incidents.plans.steps import RestoreSnapshot
 from incidents.policy import Policy
 from incidents.services.holding import as_held, place_holds, record_outcomes
 from incidents.services.incidents import locked
@@ -22,6 +25,7 @@ from incidents.services.tagging import propose_tagging
 from incidents.services.tasks import FOLLOW_RECALL
 from incidents.services.waivers import refresh_withdrawal
 from lineage.core.errors import CatalogUnavailable
+from lineage.core.kinds import Kind
 from lineage.core.registry import MlFacts
 from lineage.core.times import millis
 from lineage.core.urns import name_of, names
@@ -31,6 +35,7 @@ from lineage.proof.engine import verify
 from lineage.proof.result import Rebuild
 
 SYSTEM = Actor.system()
+OF_ROWS = (Kind.FRESHNESS, Kind.JOB_FAILED, Kind.VOLUME)
 
 
 def follow_recall(lease: Lease) -> None:
@@ -68,9 +73,10 @@ def give_up(key: str, reason: str) -> None:
 
 
 def _contamination(recall: Recall) -> Contamination:
-    columns = [cause.column for cause in recall.diagnosis.value.causes]
+    causes = recall.diagnosis.value.causes
     last_good = millis(recall.last_good) if recall.last_good else None
-    return Contamination(onset=millis(recall.onset), last_good=last_good, values=any(columns), rows=not all(columns))
+    values, rows = any(one.kind not in OF_ROWS for one in causes), not all(one.column for one in causes)
+    return Contamination(onset=millis(recall.onset), last_good=last_good, values=values, rows=rows)
 
 
 def _mapped(recall: Recall, found: Survey) -> bool:
@@ -93,8 +99,7 @@ def _mapped(recall: Recall, found: Survey) -> bool:
 
 def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> None:
     holds = list(recall.holds.all())
-    runs = StepRun.objects.filter(effect__plan__topic=recall.incident.key).values_list("rebuilds", flat=True)
-    steps = [step for run in runs for step in msgspec.convert(run, list[Rebuild])]
+    steps = _rebuilds(recall)
     outcomes = verify(found.snapshot, policy.diagnosis, list(map(as_held, holds)), _contamination(recall), steps, facts)
     cleared = record_outcomes(recall, holds, outcomes, found.snapshot)
     recall.verified_at = timezone.now()
@@ -110,11 +115,26 @@ def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> No
         enqueue(FOLLOW_RECALL, "read", recall.incident_id)
 
 
+def _rebuilds(recall: Recall) -> list[Rebuild]:
+    """By any recall's recovery: two incidents can hold one table."""
+    runs = StepRun.objects.filter(ended_at__gte=recall.last_good or recall.onset).exclude(rebuilds=[])
+    found = []
+    for rebuilds, ended, kind, state in runs.values_list("rebuilds", "ended_at", "effect__type", "effect__plan__state"):
+        unexamined = ended is not None and recall.verified_at is not None and recall.verified_at < ended
+        decisive = kind == RestoreSnapshot.type or (state == PlanState.APPLIED and unexamined)
+        found += (replace(one, decisive=decisive) for one in msgspec.convert(rebuilds, list[Rebuild]))
+    return found
+
+
 def _propose(recall: Recall, policy: Policy) -> Sequence[Hold]:
     holds = list(recall.holds.order_by("pk"))
-    held = any(hold.state == HoldState.ACTIVE for hold in holds)
-    recall.due_at = timezone.now() + policy.recovery.verify_every if held else None
-    recall.save()
     replan_if_outdated(recall)
     propose_tagging(recall, holds, policy)
+    held = any(hold.state == HoldState.ACTIVE for hold in holds)
+    # Until a close is approved, what it would mark as cleared can still go bad again.
+    closing = Plan.objects.filter(subject=recall.incident.subject("close"), state=PlanState.PENDING).exists()
+    unmapped = recall.state == RecallState.DETECTED
+    watching = held or (recall.state != RecallState.WITHDRAWN and (closing or unmapped))
+    recall.due_at = timezone.now() + policy.recovery.verify_every if watching else None
+    recall.save()
     return holds

@@ -2,22 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from django.utils import timezone
 
 from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import storable, storable_text
-from incidents.models import Hold, HoldState, Recall, StoredSnapshot
+from incidents.models import Hold, HoldState, Recall, RecallState, StoredSnapshot, Tagging
+from incidents.services.recalls import move
 from lineage.core.snapshot import Snapshot
 from lineage.core.times import millis, moment
 from lineage.core.walk import Walk
-from lineage.gateways.recalling import Survey
 from lineage.proof.case import Held
-from lineage.proof.engine import Outcome
 from lineage.proof.result import Proof
 
+if TYPE_CHECKING:
+    # They load DataHub's SDK and sqlglot, which the web process does without.
+    from lineage.gateways.recalling import Survey
+    from lineage.proof.engine import Outcome
+
 SYSTEM = Actor.system()
+# A reader of the bad data can show in DataHub only with a later ingestion.
+LINEAGE_LAG = timedelta(days=2)
 
 
 def as_held(hold: Hold) -> Held:
@@ -29,18 +37,21 @@ def as_held(hold: Hold) -> Held:
         checks=hold.rechecks,
         released=hold.state != HoldState.ACTIVE,
         clean_since=millis(hold.clean_since) if hold.clean_since else None,
+        revocable=hold.proven is not None and hold.proven.method not in ("rollback", "predates", "serving"),
     )
 
 
-def place_holds(recall: Recall, found: Survey) -> bool:
-    """On what is made from something still held. What only ever read cleared data is left alone."""
+def place_holds(recall: Recall, found: "Survey") -> bool:
+    """On what is made from something that is not known to be clean, or was not until lately."""
     holds = {hold.asset: hold for hold in recall.holds.all()}
     consumers, children = {one.asset: one for one in found.impact.assets}, defaultdict(list)
     for urn in found.parents.keys() - holds.keys():
         for parent in found.parents[urn] or [hold.asset for hold in holds.values() if hold.is_cause]:
             children[parent].append(urn)
     active = [hold for hold in holds.values() if hold.state == HoldState.ACTIVE]
-    reached = Walk((hold.asset for hold in active), children.__getitem__)
+    lately = timezone.now() - LINEAGE_LAG
+    sources = (hold.asset for hold in holds.values() if hold.clean_since is None or hold.clean_since > lately)
+    reached = Walk(sources, children.__getitem__)
     new = [
         Hold(recall=recall, asset=urn, urns=[urn], type=one.type, suspect_since=recall.last_good or recall.onset)
         for urn, one in consumers.items()
@@ -67,9 +78,11 @@ def place_holds(recall: Recall, found: Survey) -> bool:
     return bool(new)
 
 
-def record_outcomes(recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str, Outcome], basis: Snapshot) -> bool:
+def record_outcomes(recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str, "Outcome"], basis: Snapshot) -> bool:
     """Whether any hold was cleared. The snapshot is then kept, and the audit entry names it."""
     changed, proofs, now = [], {}, timezone.now()
+    undone = [hold for hold in holds if hold.asset in outcomes and hold.state == HoldState.CLEARED]
+    hold_again(recall, undone, "A check that had failed on the bad data has failed again.")
     for hold in (hold for hold in holds if hold.asset in outcomes):
         verdict = outcomes[hold.asset].verdict
         facts: dict[str, object] = {"checks": storable(outcomes[hold.asset].checks)}
@@ -89,6 +102,30 @@ def record_outcomes(recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str
         after = {"assets": list(proofs), "proofs": proofs, "snapshot": digest}
         audit.record(SYSTEM, "hold.clear", recall.incident.key, after=after)
     return bool(proofs)
+
+
+def hold_again(recall: Recall, holds: Sequence[Hold], reason: str) -> None:
+    """Takes back their proofs. A recall whose cause is among them is no longer verified."""
+    if not holds:
+        return
+    for hold in holds:
+        hold.state, hold.action, hold.proof, hold.clean_since, hold.released_at = (
+            HoldState.ACTIVE,
+            reason,
+            None,
+            None,
+            None,
+        )
+        hold.tagging = Tagging.UNSURE if hold.tagging == Tagging.UNTAGGED else hold.tagging
+        hold.__dict__.pop("proven", None)
+    _save(holds, "state", "action", "proof", "clean_since", "released_at", "tagging")
+    recall.revision += 1
+    recall.due_at = recall.due_at or timezone.now()
+    recall.save()
+    after = {"assets": [hold.asset for hold in holds], "reason": reason}
+    audit.record(SYSTEM, "hold.restore", recall.incident.key, after=after)
+    if recall.state in (RecallState.VERIFIED, RecallState.CLOSED) and any(hold.is_cause for hold in holds):
+        move(SYSTEM, recall, recall.contain, reason=reason)
 
 
 def _set(hold: Hold, facts: Mapping[str, object]) -> bool:

@@ -95,7 +95,7 @@ def _unfinished() -> list[Recall]:
 def _require_out_of_reach(recalls: list[Recall], urn: str, above: Collection[str] | None, own: set[str]) -> None:
     """`above` is all that the asset is made from, or None if that is not known."""
     for recall in recalls:
-        held = recall.holds.filter(state=HoldState.ACTIVE).exclude(urns__overlap=sorted(own))
+        held = recall.holds.filter(clean_since=None).exclude(urns__overlap=sorted(own))
         radius = recall.incident.impact.value.assets if recall.incident.impact else ()
         reaches = above is None or held.filter(urns__overlap=list(above)).exists()
         if held.exists() and (reaches or any(urn in (one.asset, *one.aliases) for one in radius)):

@@ -8,6 +8,7 @@ from django.utils import timezone
 from approvals.models import Effect, EffectState
 from approvals.policy import Kind
 from incidents.models import DeploymentReport, Hold, HoldState, Recall
+from incidents.models.incidents import KEY_PREFIX
 from incidents.plans.rollback import MoveAlias
 from incidents.policy import Policy
 from lineage.core.registry import MlFacts, Rollback, ServingReport
@@ -39,8 +40,12 @@ def ml_facts(recall: Recall, holds: Sequence[Hold], policy: Policy) -> MlFacts:
 
 
 def applied_rollbacks(recall: Recall) -> tuple[Rollback, ...]:
+    """Its own, and another recall's that goes back at least as far."""
+    earlier = Recall.objects.filter(last_good__lte=recall.last_good) if recall.last_good else Recall.objects.none()
+    alike = earlier.filter(holds__asset__in=recall.holds.filter(type=MODEL).values("asset"))
+    topics = [recall.incident.key, *(f"{KEY_PREFIX}{pk}" for pk in alike.values_list("incident", flat=True))]
     effects = Effect.objects.filter(
-        plan__topic=recall.incident.key, plan__kind=Kind.ROLLBACK, type=MoveAlias.type, state=EffectState.APPLIED
+        plan__topic__in=topics, plan__kind=Kind.ROLLBACK, type=MoveAlias.type, state=EffectState.APPLIED
     )
     rollbacks = (
         Rollback(

@@ -57,7 +57,9 @@ def _open(actor: Actor, incident: Incident, record: DiagnosisRecord, told: datet
     onset = moment(min(parse_time(cause.onset) for cause in causes))
     goods = [moment(parse_time(cause.last_good)) for cause in causes if cause.last_good]
     if told and told >= onset:
-        raise Invalid(f"last_good must be before {onset:%Y-%m-%dT%H:%M:%SZ}, when the bad data was first seen.")
+        raise Invalid(
+            f"The last good time must be before {onset:%Y-%m-%d %H:%M:%S} UTC, when the bad data was first seen."
+        )
     recall = Recall.objects.create(
         incident=incident,
         diagnosis=record,

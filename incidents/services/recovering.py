@@ -12,7 +12,7 @@ from incidents.models import HoldState, Incident, Recall, RecallState
 from incidents.plans.recall import proposal
 from incidents.services.incidents import locked
 from incidents.services.policy import current_policy
-from incidents.services.recalls import is_recovering, move, set_back
+from incidents.services.recalls import follow_holders, is_recovering, move, set_back
 from incidents.services.subjects import Subject
 from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
 from lineage.core.times import millis
@@ -89,6 +89,7 @@ def _started(incident: Incident, plan: Plan) -> None:
 def _finished(incident: Incident, plan: Plan) -> None:
     if plan.state == PlanState.APPLIED:
         enqueue(FOLLOW_RECALL, "read", incident.pk)
+        follow_holders(list(plan.effects.values_list("target", flat=True)))
     elif plan.state == PlanState.FAILED:
         set_back(incident.recall, "recovery_failed", f"Plan {plan.pk} failed. {plan.reason}")
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from approvals import audit, plans
+from approvals import plans
 from approvals.actors import Actor
 from approvals.models import Plan, PlanState
 from approvals.models.plans import UNSTARTED
@@ -18,6 +18,7 @@ from incidents.models.recalls import SOURCES
 from incidents.plans.effects import SaveDocument
 from incidents.plans.recall import closure, containment
 from incidents.policy import Policy
+from incidents.services.holding import hold_again
 from incidents.services.recalls import move, set_back
 from incidents.services.subjects import Subject
 from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
@@ -42,7 +43,8 @@ def _wanted(recall: Recall, kind: str, holds: Sequence[Hold] | None = None) -> P
     holds = list(recall.holds.order_by("pk")) if holds is None else holds
     alike = Hold.objects.filter(asset__in=recall.holds.values("asset"))
     if kind == Kind.CONTAIN:
-        return containment(recall, holds, set(alike.exclude(released_at=None).values_list("asset", flat=True)))
+        marked = alike.filter(Q(state=HoldState.CLEARED) | Q(tagging=Tagging.UNSURE))
+        return containment(recall, holds, set(marked.values_list("asset", flat=True)))
     return closure(recall, holds, set(alike.exclude(tagging=Tagging.NONE).values_list("asset", flat=True)))
 
 
@@ -104,24 +106,17 @@ def _close_finished(incident: Incident, plan: Plan) -> None:
 
 def _contain_again(recall: Recall, plan: Plan) -> None:
     """DataHub may still show the tags, so the holds must say the same. The next verification finds the proof again."""
-    cleared = _holds(recall, plan).filter(state=HoldState.CLEARED)
-    assets = list(cleared.values_list("asset", flat=True))
-    if not assets or recall.state == RecallState.WITHDRAWN:
+    cleared = list(_holds(recall, plan).filter(state=HoldState.CLEARED))
+    if not cleared or recall.state == RecallState.WITHDRAWN:
         return
     retagged = all(effect.done for effect in plan.effects.filter(fallback=True))
-    cleared.update(
-        state=HoldState.ACTIVE,
-        tagging=Tagging.TAGGED if retagged else Tagging.UNSURE,
-        proof=None,
-        clean_since=None,
-        action="It was proven clean, but its tags could not be removed. Once DataHub takes writes, verify again.",
-    )
-    recall.revision += 1
+    for hold in cleared:
+        hold.tagging = Tagging.TAGGED if retagged else Tagging.UNSURE
     recall.due_at = timezone.now() + RETRY_AFTER
-    audit.record(SYSTEM, "hold.restore", recall.incident.key, after={"assets": assets, "plan": plan.pk})
     set_back(recall, "close_failed", f"Plan {plan.pk} failed, so its assets are held again. {plan.reason}")
-    if recall.state in (RecallState.VERIFIED, RecallState.CLOSED):
-        move(SYSTEM, recall, recall.contain, reason=recall.error)
+    hold_again(
+        recall, cleared, "It was proven clean, but could not be untagged. Once DataHub takes writes, verify again."
+    )
 
 
 def _written(incident: Incident) -> None:

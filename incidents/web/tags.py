@@ -171,3 +171,8 @@ def abridged(path: Sequence[str]) -> list[tuple[str, int]]:
     if skipped < 2:
         return [(urn, 0) for urn in path]
     return [(urn, skipped if step == PATH_END else 0) for step, urn in enumerate([*path[:PATH_END], *path[-PATH_END:]])]
+
+
+@register.filter
+def length_of_time(seconds: float) -> str:
+    return span(round(seconds * 1000)) if seconds >= 120 else f"{seconds:g} seconds"

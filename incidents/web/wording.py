@@ -53,5 +53,6 @@ def outcome(result: Mapping[str, Any]) -> str:
     """What an effect's send and read-back reported."""
     rest = dict(result)
     said = [f"Sent {route(rest.pop('via'), rest.pop('note', ''))}"] if "via" in rest else []
+    said += [f"The replaced rows are kept as snapshot {rest.pop('replaced')}."] if "replaced" in rest else []
     said += [str(rest.pop(name)) for name in ("skipped", "note") if name in rest]
     return " ".join([*said, *(f"{name}: {value}." for name, value in rest.items())])

@@ -93,7 +93,7 @@ class MlFacts(Struct, frozen=True, kw_only=True):
     models: Mapping[str, HeldModel] = {}
     unread: Mapping[str, str] = {}
     read_at: int = 0
-    # Of this recall, oldest first.
+    # Oldest first.
     rollbacks: tuple[Rollback, ...] = ()
     # By URN: each deployment's latest report, if it came after the recall began.
     reports: Mapping[str, ServingReport] = {}

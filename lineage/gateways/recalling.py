@@ -17,6 +17,7 @@ from lineage.gateways.mapping import radius_of
 from lineage.impact.parents import affected_parents
 from lineage.impact.result import Impact, combine
 from lineage.proof.case import Contamination, Held
+from lineage.proof.rechecks import is_declared
 
 MOST_COMPARED = 20
 
@@ -72,12 +73,16 @@ def survey(
 def _worth_probing(
     reader: Investigator, graph: Graph, held: Mapping[str, Held], affected: Collection[str], bad: Contamination
 ) -> list[str]:
-    """Rounds repeat and probes have a budget, so a table is probed when first held, and then once it can be cleared."""
+    """Rounds repeat and probes have a budget, so a table is probed when first held, once it can be cleared,
+    and, if it is a cause, in case it goes bad again.
+    """
     causes = [one.asset for one in held.values() if one.is_cause]
     unrepaired = any(check.failures for urn in causes for one in graph.probes(urn)[-1:] for check in one.checks)
     wanted, compared = [], []
     for urn in sorted(one for one in affected if one in graph.assets):
         hold = held.get(urn)
+        if hold and hold.is_cause and hold.revocable and any(map(is_declared, hold.checks)):
+            wanted.append(urn)
         if hold and (hold.released or unrepaired):
             continue
         if rule_for(reader.policy.assets, graph.assets[urn]).checks:
@@ -88,11 +93,11 @@ def _worth_probing(
 
 
 def _merge(parts: Sequence[Snapshot], at: int) -> Snapshot:
-    """Where they differ, a later part wins."""
+    """An asset is described as the first part has it, and observed as the last does."""
     merged = make_snapshot(
         root=parts[0].root,
         at=at,
-        assets={one.urn: one for part in parts for one in part.assets}.values(),
+        assets={one.urn: one for part in reversed(parts) for one in part.assets}.values(),
         edges=(one for part in parts for one in part.edges),
         column_edges={(one.upstream, one.downstream): one for part in parts for one in part.column_edges}.values(),
         histories={one.urn: one for part in parts for one in part.histories}.values(),

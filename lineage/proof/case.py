@@ -8,7 +8,7 @@ from lineage.proof.result import Recheck
 class Contamination(msgspec.Struct, frozen=True, kw_only=True):
     onset: int
     last_good: int | None
-    # Whether a column's values are wrong, and whether rows may be missing. Several causes can make both true.
+    # Whether values may be wrong, and whether rows may be missing. Both can be true.
     values: bool
     rows: bool
 
@@ -27,3 +27,5 @@ class Held(msgspec.Struct, frozen=True, kw_only=True):
     released: bool = False
     # Of a released one; None if it was let go without anyone vouching for it.
     clean_since: int | None = None
+    # It was cleared by proof that the contamination's return would undo.
+    revocable: bool = False

@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
+from lineage.core.kinds import Kind
 from lineage.core.registry import MlFacts
 from lineage.core.reproduce import show_holds
 from lineage.core.snapshot import Snapshot
 from lineage.core.times import iso, spoken
 from lineage.core.urns import entity_type, name_of, names
-from lineage.core.walk import components
+from lineage.core.walk import Walk, components
 from lineage.proof.case import Contamination, Held
 from lineage.proof.models import judge_deployment, judge_model
 from lineage.proof.parity import parity
@@ -40,12 +42,31 @@ def verify(
     steps: Sequence[Rebuild] = (),
     ml: MlFacts = MlFacts(),  # noqa: B008
 ) -> dict[str, Outcome]:
-    """Of those that are not yet released. Parents come first, so that one pass clears a whole chain."""
-    judge = _Judge(Findings(Graph(snapshot), policy), held, bad, steps, ml)
+    """Of those not yet released, and those whose proof a relapse has undone. One pass clears a whole chain."""
+    findings = Findings(Graph(snapshot), policy)
+    judge = _Judge(findings, _after_relapses(findings, held, bad), bad, steps, ml)
     for group in components(sorted(judge.held), judge.parents):
         for urn in sorted(group):
             judge.judge(judge.held[urn])
     return judge.outcomes
+
+
+def _after_relapses(findings: Findings, held: Sequence[Held], bad: Contamination) -> list[Held]:
+    """A check that failed on the contamination has failed again, so all that is made from its asset is in doubt."""
+    children, relapsed = defaultdict(list), []
+    for one in held:
+        for parent in one.parents:
+            children[parent].append(one.asset)
+        known = {check.key for check in one.checks if check.key.startswith(Kind.ASSERTION_FAILED)}
+        if one.revocable and known and (asset := findings.graph.assets.get(one.asset)):
+            checks = rechecks(findings, Subject(asset, findings.graph, findings.policy), one, bad)
+            if any(check.key in known and check.last_bad > (one.clean_since or 0) for check in checks):
+                relapsed.append(one.asset)
+    doubted = Walk(relapsed, children.__getitem__)
+    return [
+        replace(one, released=False, clean_since=None) if one.revocable and one.asset in doubted else one
+        for one in held
+    ]
 
 
 class _Judge:
@@ -114,7 +135,7 @@ class _Judge:
         if inputs is not None and not held.is_cause:
             proofs.append(self._by_parents(urn, checks, inputs) if live else by_rebuild(rebuilds, checks, inputs))
         if inputs is not None and not self.bad.values and all(check.after for check in checks):
-            proofs.append(parity(self.graph, urn, self.graph.inputs(urn), self.bad.since))
+            proofs.append(parity(self.graph, urn, self.bad.since))
         return min(filter(None, proofs), key=lambda proof: proof.clean_since, default=None)
 
     def _is_failing(self, urn: str) -> bool:

@@ -138,8 +138,8 @@ def _flaw(standing: Standing, number: int) -> str:
 
 def _retrain(standing: Standing) -> str:
     clean = standing.inputs_clean_since
-    when = "once its inputs are cleared" if clean is None else f"after {spoken(clean)}"
-    return f"A retraining counts when its run starts {when} and finishes, and the alias points to its version."
+    when = "after its inputs are cleared" if clean is None else f"after {spoken(clean)}"
+    return f"A retraining counts if its run starts {when}, once that run has finished and the alias points to it."
 
 
 def _unread(urn: str, facts: MlFacts) -> str:

@@ -1,7 +1,5 @@
 """Proof that no rows are missing: a copy has as many each day as its parent. Newest rows that agree show nothing."""
 
-from collections.abc import Iterable
-
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.probes import Probe
@@ -14,40 +12,42 @@ from lineage.proof.result import Proof
 LEAST_DAYS_BEFORE = 3
 
 
-def parity(graph: Graph, urn: str, parents: Iterable[str], since: int) -> Proof | None:
-    own = _latest(graph, urn)
-    for parent in parents:
-        theirs = _latest(graph, parent)
-        if not (own and own.sql and theirs and theirs.sql):
-            continue
-        # Each probe keeps its newest days, of which the first may be cut by a filter. Today is still filling.
-        first, today = max(own.periods[0].day, theirs.periods[0].day), graph.snapshot.at // DAY * DAY
-        ours, expected = (
-            {one.day: one.rows for one in probe.periods if first < one.day and (one.day < today or today <= since)}
-            for probe in (own, theirs)
+def parity(graph: Graph, urn: str, since: int) -> Proof | None:
+    own, parents = _latest(graph, urn), graph.inputs(urn)
+    # A join can keep every row of one parent, and lack another's.
+    if len(parents) != 1:
+        return None
+    (parent,) = parents
+    theirs = _latest(graph, parent)
+    if not (own and own.sql and theirs and theirs.sql):
+        return None
+    # Each probe keeps its newest days, of which the first may be cut by a filter. Today is still filling.
+    first, today = max(own.periods[0].day, theirs.periods[0].day), graph.snapshot.at // DAY * DAY
+    ours, expected = (
+        {one.day: one.rows for one in probe.periods if first < one.day and (one.day < today or today <= since)}
+        for probe in (own, theirs)
+    )
+    suspect = [day for day in expected if day + DAY > since]
+    if ours != expected or not suspect or len(expected) - len(suspect) < LEAST_DAYS_BEFORE:
+        return None
+    summary = (
+        f"On each of the last {len(ours)} days, {len(suspect)} of them since the contamination, "
+        f"it has as many rows as {name_of(parent)}"
+    )
+    evidence = tuple(
+        Evidence(
+            asset=asset,
+            source="probe",
+            field="rowCount",
+            observed=str(ours[suspect[0]]),
+            expected=str(expected[suspect[0]]),
+            reproduce=select_figure(sql, "rows", None, iso(suspect[0])[:10]),
+            summary=f"{name_of(asset)} has {ours[suspect[0]]:,} rows of {iso(suspect[0])[:10]}",
+            at=iso(own.at),
         )
-        suspect = [day for day in expected if day + DAY > since]
-        if ours != expected or not suspect or len(expected) - len(suspect) < LEAST_DAYS_BEFORE:
-            continue
-        summary = (
-            f"On each of the last {len(ours)} days, {len(suspect)} of them since the contamination, "
-            f"it has as many rows as {name_of(parent)}"
-        )
-        evidence = tuple(
-            Evidence(
-                asset=asset,
-                source="probe",
-                field="rowCount",
-                observed=str(ours[suspect[0]]),
-                expected=str(expected[suspect[0]]),
-                reproduce=select_figure(sql, "rows", None, iso(suspect[0])[:10]),
-                summary=f"{name_of(asset)} has {ours[suspect[0]]:,} rows of {iso(suspect[0])[:10]}",
-                at=iso(own.at),
-            )
-            for asset, sql in ((urn, own.sql), (parent, theirs.sql))
-        )
-        return Proof(method="check", summary=f"{summary}.", evidence=evidence, clean_since=own.at)
-    return None
+        for asset, sql in ((urn, own.sql), (parent, theirs.sql))
+    )
+    return Proof(method="check", summary=f"{summary}.", evidence=evidence, clean_since=own.at)
 
 
 def _latest(graph: Graph, urn: str) -> Probe | None:

@@ -44,3 +44,5 @@ class Rebuild(msgspec.Struct, frozen=True, kw_only=True):
     # Every row was made anew from the asset's parents as they then were. A restore is no such rebuild.
     full: bool
     evidence: Evidence
+    # If a check passes afterwards, this write is what mended it: it is a restore, or the check was run straight away.
+    decisive: bool = False

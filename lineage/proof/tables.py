@@ -16,6 +16,7 @@ Build = Literal["full", "incremental", "live"]
 # They show what their parents hold. A BI tool's extract is a dataset in DataHub.
 LIVE_TYPES = ("chart", "dashboard", "mlFeature", "mlPrimaryKey")
 REPLACED = ("table", "seed")
+STORED_VIEWS = ("materialized_view", "dynamic_table")
 
 
 def build_of(subject: Subject) -> Build:
@@ -23,7 +24,7 @@ def build_of(subject: Subject) -> Build:
     asset = subject.asset
     if subject.rule.build:
         return subject.rule.build
-    if asset.is_view or asset.type in LIVE_TYPES:
+    if (asset.is_view and asset.materialization not in STORED_VIEWS) or asset.type in LIVE_TYPES:
         return "live"
     return "full" if asset.materialization in REPLACED or asset.type == "dataJob" else "incremental"
 
@@ -62,7 +63,7 @@ def by_check(
 ) -> Proof | None:
     """By a pass that was seen after the repair, which was at `after`.
 
-    The asset is clean from that pass on; or from the write before it, if that was our own or replaced every row.
+    The asset is clean from that pass on; or from the write before it, if nothing else can have mended it.
     """
     if any(is_declared(check) and not check.after for check in checks):
         return None
@@ -73,7 +74,7 @@ def by_check(
         passed = check.passed_at if check.passed_at >= after else parse_time(check.after.at)
         writes = [one for one in (*steps, *rebuilds) if check.last_bad <= one.ended <= passed and one.started >= after]
         write = max(writes, key=lambda one: one.ended, default=None)
-        clean_since = write.ended if write else passed
+        clean_since = write.ended if write and write.decisive else passed
         telling = check.conclusive or live or (write and (write.full or is_statistical(check)))
         if telling and passed >= after and all(one.after or one.last_bad < clean_since for one in checks):
             evidence = (*([write.evidence] if write else ()), *_results(checks))

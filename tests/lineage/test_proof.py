@@ -22,9 +22,9 @@ def failed_until(world, name, mended, **check):
     return world.checked(name, outcomes, **VALUES | check)
 
 
-def step(name, started, *, full=True):
+def step(name, started, *, full=True, decisive=True):
     cited = Evidence(urn(name), "plan", "state", "applied", "applied", "", "", "")
-    return Rebuild(asset=urn(name), started=started, ended=started + 1000, full=full, evidence=cited)
+    return Rebuild(asset=urn(name), started=started, ended=started + 1000, full=full, evidence=cited, decisive=decisive)
 
 
 def proofs(world, *steps, causes="a", at=NOW):
@@ -71,6 +71,11 @@ def test_a_repair_is_dated_back_only_to_the_last_write_before_the_pass():
     tries = [step("a", day(-2), full=False), step("a", day(-1), full=False)]
     assert list(proofs(world, *tries, step("b", day(-2, 9)))) == ["a"]
     assert list(proofs(world, *tries, step("b", day(-1, 9)))) == ["a", "b"]
+
+
+def test_a_write_that_may_have_mended_nothing_dates_nothing():
+    world = failed_until(World("a > b"), "a", day(0))
+    assert list(proofs(world, step("a", day(-2), decisive=False), step("b", day(-1)))) == ["a"]
 
 
 def test_a_figure_that_is_back_to_normal_needs_a_repair_behind_it():

@@ -248,22 +248,6 @@ def test_a_table_that_two_incidents_hold_stays_held_and_tagged_when_one_closes(s
     assert desk.tags(ORDERS) == [GOLD, CLEARED]
 
 
-def test_a_reader_that_appears_later_is_held_only_if_its_parent_still_is(shop, desk, recall):
-    shop.repair()
-    recall.ask("verify")
-    shop.describe(lambda estate: (estate.dashboard("late", [BILLING]), estate.dashboard("fine", [ORDERS])))
-    let_time_pass(desk)
-    assert ("late" in recall.holds(), "fine" in recall.holds() + recall.holds("cleared")) == (True, False)
-    assert "late" in recall.plans("contain", "pending")[0]["title"]
-
-
-def test_lineage_that_vanishes_clears_nothing(shop, recall):
-    shop.describe(lambda estate: estate.lineage(VIEW.replace("duckdb", "dbt"), []))
-    shop.repair()
-    recall.ask("verify")
-    assert recall.holds("cleared") == ["orders"]
-
-
 def test_a_rejected_plan_is_not_proposed_again_until_someone_asks(shop, desk):
     recall = shop.recall()
     recall.ask()

@@ -33,7 +33,7 @@ class Crawl:
             frontier += self._unmet_twins()
 
     def read_new(self) -> list[Entity]:
-        entities = read_entities(self.catalog, self._seen - self.entities.keys())
+        entities = read_entities(self.catalog, self._seen - self.entities.keys(), views=self.direction == "DOWNSTREAM")
         self.entities.update(entities)
         return list(entities.values())
 

@@ -61,18 +61,20 @@ def is_dbt(urn: str) -> bool:
     return platform_of(urn) == "dbt"
 
 
-def read_entities(catalog: Catalog, urns: Iterable[str]) -> dict[str, Entity]:
+def read_entities(catalog: Catalog, urns: Iterable[str], *, views: bool = False) -> dict[str, Entity]:
+    """Only with `views` does it tell a materialized view, since that aspect holds all its SQL too."""
     by_type = defaultdict(list)
     for urn in sorted(urns):
         by_type[entity_type(urn)].append(urn)
     batches = [chunk for same_type in by_type.values() for chunk in chunks(same_type)]
-    return {entity.urn: entity for batch in catalog.each(partial(_read, catalog), batches) for entity in batch}
+    return {entity.urn: entity for batch in catalog.each(partial(_read, catalog, views), batches) for entity in batch}
 
 
-def _read(catalog: Catalog, urns: Sequence[str]) -> list[Entity]:
+def _read(catalog: Catalog, views: bool, urns: Sequence[str]) -> list[Entity]:
     kind = entity_type(urns[0])
     # Without the key, an entity that has none of the other aspects would look as if it did not exist.
     wanted = dict.fromkeys((f"{kind}Key", *ASPECTS.get(kind, COMMON)), 0)
+    wanted |= {"viewProperties": 0} if views and kind == "dataset" else {}
     found, refused = catalog.permitted_aspects(kind, dict.fromkeys(urns, wanted))
     return [
         _entity(urn, found[urn])
@@ -94,6 +96,7 @@ def _entity(urn: str, aspects: Json) -> Entity:
     mappings = [*value("upstreamLineage", "fineGrainedLineages"), *value("dataJobInputOutput", "fineGrainedLineages")]
     outputs = [edge["destinationUrn"] for edge in value("dataJobInputOutput", "outputDatasetEdges")]
     schema = schema_version(aspects["schemaMetadata"]) if "schemaMetadata" in aspects else None
+    stored_view = value("viewProperties", "materialized")
     return Entity(
         urn=urn,
         presence="deleted" if value("status", "removed") else "present",
@@ -104,7 +107,7 @@ def _entity(urn: str, aspects: Json) -> Entity:
         schema=schema,
         labels=tuple(_labels(aspects)),
         dbt_file=properties.get("dbt_file_path", ""),
-        materialization=properties.get("materialization", ""),
+        materialization=properties.get("materialization") or ("materialized_view" if stored_view else ""),
         is_view=properties.get("materialization") in LIVE or "View" in value("subTypes", "typeNames"),
         dbt_id=properties.get("dbt_unique_id", ""),
         ingested_at=max(filter(None, stamps), default=None),
