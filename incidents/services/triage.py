@@ -31,6 +31,7 @@ from lineage.core.snapshot import Snapshot
 from lineage.core.times import now
 from lineage.diagnosis.engine import diagnose
 from lineage.gateways.datahub.reader import Upstreams
+from lineage.gateways.datahub.resolve import resolution
 
 SYSTEM = Actor.system()
 NEW = Alert.objects.filter(state=Alert.State.NEW)
@@ -177,7 +178,8 @@ def _open(traced: Traced) -> Incident:
         incident = open_incident(SYSTEM, **opened, automatic=True, provisional=True)
         incident.opened_by = first.sender
     if incident.given != traced.asset:
-        incident.resolved_as = f"Resolved {incident.given} to {traced.asset}."
+        folded = incident.given not in traced.asset and incident.given.casefold() in traced.asset.casefold()
+        incident.resolved_as = resolution(incident.given, traced.asset, folded=folded)
     incident.asset, incident.column, incident.causes = traced.asset, first.column, traced.causes
     incident.provisional, incident.handover = False, traced.snapshot.digest()
     incident.save()

@@ -73,7 +73,7 @@ def test_a_name_that_does_not_resolve_says_what_to_type(desk, symptom, given, co
 
 
 def test_a_name_in_another_case_is_resolved_and_the_incident_says_so(desk, symptom):
-    for incident in (desk.diagnosed("MARTS.DAILY_SALES"), alerted(desk, asset="Marts.Daily_Sales")):
+    for incident in (alerted(desk, asset="Marts.Daily_Sales"), desk.diagnosed("MARTS.DAILY_SALES")):
         assert (incident["asset"], "ignoring letter case" in incident["resolved_as"]) == (symptom, True)
 
 

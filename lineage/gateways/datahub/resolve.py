@@ -30,8 +30,11 @@ def resolve(catalog: Catalog, given: str) -> Resolved:
     forms, given = spellings(given), given.strip()
     by_urn = looks_like_urn(forms[0])
     urn, folded = (_by_urn if by_urn else _by_name)(catalog, given, forms)
-    how = ", ignoring letter case" if folded else ""
-    return Resolved(urn, "" if urn == given else f"Resolved {given} to {urn}{how}.")
+    return Resolved(urn, resolution(given, urn, folded=folded))
+
+
+def resolution(given: str, urn: str, *, folded: bool) -> str:
+    return "" if urn == given else f"Resolved {given} to {urn}{', ignoring letter case' if folded else ''}."
 
 
 def search(

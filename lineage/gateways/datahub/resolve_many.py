@@ -36,7 +36,7 @@ def resolve_many(catalog: Catalog, names: Collection[str]) -> dict[str, str | Li
 
 def _present(catalog: Catalog, urns: dict[str, str]) -> dict[str, str]:
     try:
-        entities = read_entities(catalog, set(urns.values()), aspects=("status",))
+        entities = read_entities(catalog, set(urns.values()))
     except Rejected:
         # DataHub refuses a whole batch for one URN that breaks its rules.
         return {}
