@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -53,14 +54,39 @@ class Stack:
             raise RuntimeError(f"{path} answered HTTP {response.status_code}: {response.text[:300]}")
         return response.json()
 
+    def service_token(self) -> str:
+        return self._manage("token", "create", "bench")
+
+    @contextlib.contextmanager
+    def beside(self, application: str, **settings: str) -> Iterator[str]:
+        """Serves another WSGI application just as the site is served, on the same database, and gives its address."""
+        site = min(self._service("web").children(), key=psutil.Process.create_time)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = str(free.getsockname()[1])
+        *command, _ = site.cmdline()
+        command[command.index("--port") + 1] = port
+        process = subprocess.Popen(
+            [*command, application],
+            env=site.environ() | settings,
+            cwd=self._folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            wait_for(lambda: any(one.net_connections() for one in psutil.Process(process.pid).children()), application)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+            process.wait()
+
     def kill_worker(self, queue: str) -> None:
         """With SIGKILL, the worker and its children. The supervisor starts another."""
-        for guard in psutil.Process(self._process.pid).children():
-            if guard.cmdline()[-1:] == [f"worker-{queue}"]:
-                for process in guard.children(recursive=True):
-                    process.kill()
-                return
-        raise RuntimeError(f"There is no {queue} worker.")
+        for process in self._service(f"worker-{queue}").children(recursive=True):
+            process.kill()
+
+    def _service(self, name: str) -> psutil.Process:
+        """The guard process that runs it."""
+        return next(guard for guard in psutil.Process(self._process.pid).children() if guard.cmdline()[-1:] == [name])
 
     def _manage(self, *arguments: str) -> str:
         command = [*HEADWATER, "manage", *arguments, "--home", "home"]

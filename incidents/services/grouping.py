@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals import audit
@@ -23,12 +24,18 @@ def lock_grouping() -> None:
     lock("grouping")
 
 
+def with_causes(causes: Collection[str]) -> QuerySet[Incident]:
+    """Unresolved incidents that have one of them, and those that a person merged into an unresolved one."""
+    standing = Q(state__in=ACTIVE) | Q(merged_into__state__in=ACTIVE)
+    return Incident.objects.filter(standing, causes__overlap=sorted(causes), provisional=False)
+
+
 def covering(causes: Sequence[str], incidents: Iterable[Incident]) -> Incident | None:
     """The oldest incident of the first cause, if every cause has one. A cause that has none is news."""
     by_cause: dict[str, Incident] = {}
-    for incident in sorted(incidents, key=lambda one: (one.kept_apart, one.pk)):
+    for incident in sorted(incidents, key=lambda one: (one.state == State.MERGED, one.kept_apart, one.pk)):
         for cause in incident.causes:
-            by_cause.setdefault(cause, incident)
+            by_cause.setdefault(cause, incident.merged_into or incident)
     return by_cause[causes[0]] if causes and all(cause in by_cause for cause in causes) else None
 
 
@@ -36,8 +43,9 @@ def merge_if_covered(incident: Incident, causes: Sequence[str]) -> bool:
     """For a locked incident that alerts opened, once it is traced to causes that it did not have."""
     if not incident.automatic or incident.kept_apart or hasattr(incident, "recall") or causes == incident.causes:
         return False
-    others = Incident.objects.filter(state__in=ACTIVE, causes__overlap=causes).exclude(pk=incident.pk)
-    if target := covering(causes, others):
+    if target := covering(causes, with_causes(causes).exclude(pk=incident.pk).exclude(merged_into=incident)):
+        # What it blamed before is no cause of the other.
+        incident.causes = []
         merge_into(SYSTEM, incident, locked(target.pk), "They have the same cause.")
     return target is not None
 

@@ -1,5 +1,7 @@
 """DataHub being down is one piece of news, and its return lets everything that waited go on."""
 
+from datetime import timedelta
+
 from django.utils import timezone
 
 from approvals import audit
@@ -7,7 +9,8 @@ from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.locks import lock
 from approvals.work import enqueue
-from incidents.models import Incident, Outage, State
+from incidents.models import Alert, Incident, Outage, State
+from incidents.models.incidents import WAITING
 from incidents.policy import load_policy
 from incidents.services.incidents import request_diagnosis
 from incidents.services.tasks import TRIAGE
@@ -26,6 +29,7 @@ def begin_outage(reason: str) -> None:
 
 
 def watch_outage(lease: Lease) -> None:
+    """It is over only once what waited has gone through, or a catalog that half works would page again and again."""
     from lineage.gateways.datahub.client import Catalog
     from lineage.gateways.datahub.queries import ME
 
@@ -40,7 +44,9 @@ def watch_outage(lease: Lease) -> None:
         for incident in failed.select_for_update(no_key=True).order_by("pk"):
             request_diagnosis(SYSTEM, incident)
         lock("outage")
-        for outage in ONGOING.all():
+        stuck = Alert.objects.filter(state=Alert.State.NEW, received_at__lt=timezone.now() - timedelta(seconds=30))
+        retrying = Incident.objects.filter(state__in=WAITING, created_at__lt=timezone.now() - timedelta(seconds=30))
+        for outage in () if stuck.exists() or retrying.exists() else ONGOING.all():
             ONGOING.update(ended_at=timezone.now())
             audit.record(SYSTEM, "outage.end", outage.key)
         enqueue(TRIAGE, "read", "alerts")

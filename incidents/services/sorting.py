@@ -18,6 +18,7 @@ from incidents.services.recalls import follow_holders
 SYSTEM = Actor.system()
 # For this long, a repeat follows the alert that was traced. After it, the cause may be another.
 TRUSTED = timedelta(minutes=10)
+UNSURE = (State.HEALTHY, State.INCONCLUSIVE, State.FAILED)
 FIRING = Alert.objects.filter(status=Alert.Status.FIRING).defer("message", "labels")
 SETTLED = ("incident", "state", "urn", "column", "kind", "problem", "candidates", "traced_at", "audited", "ended")
 
@@ -35,9 +36,7 @@ def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
         else:
             for name in ("incident", "state", "urn", "problem", "candidates"):
                 setattr(alert, name, getattr(earlier, name))
-            stale.update(
-                [earlier.incident_id] if earlier.incident and earlier.incident.state != State.DIAGNOSED else []
-            )
+            stale.update([earlier.incident_id] if earlier.incident and earlier.incident.state in UNSURE else [])
     store([alert for alert in firing if alert.state != Alert.State.NEW])
     resolutions = [alert for alert in alerts if alert.status == Alert.Status.RESOLVED]
     stale.update(incident for alert in resolutions for incident in _resolve(alert))
@@ -74,7 +73,12 @@ def diagnose_again(incident_ids: Iterable[int]) -> None:
 
 def _ignore(alert: Alert, why: str) -> None:
     alert.state, alert.problem, alert.ended = Alert.State.IGNORED, why, True
-    if alert.incident_id and (incident := locked(alert.incident_id)).provisional and incident.is_active:
+    if alert.incident_id:
+        # At once, so that the next of its incident's alerts sees it.
+        Alert.objects.filter(pk=alert.pk).update(ended=True)
+    incident = locked(alert.incident_id) if alert.incident_id else None
+    others = FIRING.filter(incident=incident, ended=False).exclude(pk=alert.pk).exclude(state=Alert.State.IGNORED)
+    if incident and incident.provisional and incident.is_active and not others.exists():
         incident.resolved_at, incident.resolution = timezone.now(), why
         move(SYSTEM, incident, incident.resolve, action="incident.resolve", reason=why)
 
@@ -109,11 +113,12 @@ def _resolve(alert: Alert) -> set[int | None]:
     ended = _resolved_by(alert)
     if ended.filter(state=Alert.State.NEW).exists():
         return set()
-    found = list(ended.order_by("pk"))
+    found = list(ended.defer(None).order_by("pk"))
     ended.update(ended=True)
-    Alert.objects.filter(pk__in=[one.pk for one in found], state=Alert.State.INBOX).update(
-        state=Alert.State.IGNORED, problem="Its sender resolved it."
-    )
+    unassigned = [one for one in found if one.state == Alert.State.INBOX]
+    for one in unassigned:
+        _ignore(one, "Its sender resolved it.")
+    store(unassigned)
     if found and found[-1].incident_id:
         alert.incident_id, alert.urn = found[-1].incident_id, found[-1].urn
     alert.state, alert.ended = Alert.State.GROUPED if alert.incident_id else Alert.State.IGNORED, True

@@ -1,5 +1,6 @@
 """From stored alerts to incidents, a batch at a time: one reading of the catalog traces them all to their causes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -11,13 +12,13 @@ from msgspec import Struct
 from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
-from approvals.work import NotYet, enqueue
+from approvals.work import DATABASE_FAULTS, NotYet, describe, enqueue
 from incidents.models import Alert, Incident, State, StoredSnapshot
 from incidents.models.incidents import ACTIVE, WAITING
 from incidents.policy import Policy
 from incidents.services.alerts import MINUTE, STORM
 from incidents.services.diagnosis import fail_diagnosis
-from incidents.services.grouping import covering, lock_grouping, merge_into
+from incidents.services.grouping import covering, lock_grouping, merge_into, with_causes
 from incidents.services.incidents import locked, move, open_incident
 from incidents.services.memory import remembering
 from incidents.services.naming import Naming, namings, resolve_all
@@ -26,15 +27,19 @@ from incidents.services.policy import current_policy
 from incidents.services.reports import as_reports
 from incidents.services.sorting import TRUSTED, diagnose_again, sort_out, store
 from incidents.services.tasks import DIAGNOSE, TRIAGE
-from lineage.core.errors import CatalogUnavailable, LineageError
+from lineage.core.errors import CatalogForbidden, CatalogUnavailable, LineageError
 from lineage.core.snapshot import Snapshot
 from lineage.core.times import now
 from lineage.diagnosis.engine import diagnose
 from lineage.gateways.datahub.reader import Upstreams
 from lineage.gateways.datahub.resolve import resolution
 
+log = logging.getLogger(__name__)
+
 SYSTEM = Actor.system()
 NEW = Alert.objects.filter(state=Alert.State.NEW)
+# At reading the catalog, before that is called an outage.
+ATTEMPTS = 5
 MOST_ALERTS, MOST_SUBJECTS = 10_000, 1000
 # In a storm, a reading of the catalog waits for a lull, up to this long.
 LULL, LONGEST_GATHERING = timedelta(seconds=2), timedelta(seconds=30)
@@ -63,9 +68,20 @@ def triage(lease: Lease) -> None:
         raise NotYet("Alerts are still pouring in.")
     try:
         traced, unknown = _trace(policy, {alert: batch[alert] for alert in untraced}) if untraced else ([], {})
-    except CatalogUnavailable as error:
+    except (CatalogUnavailable, CatalogForbidden) as error:
         opened.filter(state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
+        if isinstance(error, CatalogUnavailable) and lease.work.attempts < ATTEMPTS:
+            raise
+        with lease.finish():
+            give_up(lease.key, str(error))
+            begin_outage(str(error))
+        return
+    except DATABASE_FAULTS:
         raise
+    except Exception as error:
+        # Whatever is wrong with one batch must not hold up every later alert.
+        log.exception("Alerts could not be traced.")
+        traced, unknown = [], dict.fromkeys(untraced, LineageError(f"It could not be traced. {describe(error)}"))
     with lease.finish():
         lock_grouping()
         _group(traced)
@@ -80,7 +96,6 @@ def give_up(key: str, reason: str) -> None:
     waiting = Incident.objects.filter(provisional=True, state__in=WAITING).order_by("pk")
     for incident_id in waiting.values_list("pk", flat=True):
         fail_diagnosis(str(incident_id), reason)
-    begin_outage(reason)
 
 
 def _is_gathering() -> bool:
@@ -130,6 +145,7 @@ def _group(traced: Sequence[Traced]) -> None:
     causes, assets = {cause for one in traced for cause in one.causes}, {one.asset for one in traced}
     known = Incident.objects.filter(Q(causes__overlap=sorted(causes)) | Q(asset__in=assets), provisional=False)
     active = list(known.filter(state__in=ACTIVE).select_for_update(no_key=True).order_by("pk"))
+    active += with_causes(causes).filter(state=State.MERGED).select_related("merged_into")
     earliest = min((alert.at for one in traced for alert in one.alerts if alert.at), default=None)
     over = list(known.filter(state=State.RESOLVED, resolved_at__gte=earliest).order_by("-pk")) if earliest else []
     outdated, present = set(), timezone.now()
@@ -156,7 +172,7 @@ def _home(traced: Traced, incidents: Sequence[Incident]) -> Incident | None:
     """By cause; else by asset, where either has no cause to set it apart."""
     column = traced.alerts[0].column.casefold()
     same = (one for one in incidents if (one.asset, one.column.casefold()) == (traced.asset, column))
-    unsettled = (one for one in same if not (one.causes and traced.causes))
+    unsettled = (one for one in same if one.state != State.MERGED and not (one.causes and traced.causes))
     return covering(traced.causes, incidents) or next(unsettled, None)
 
 

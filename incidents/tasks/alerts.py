@@ -9,7 +9,7 @@ from lineage.core.errors import CatalogUnavailable
 def triage(work_id: int) -> None:
     from incidents.services import triage
 
-    work.run(TRIAGE, work_id, triage.triage, give_up=triage.give_up, passing=(CatalogUnavailable,), attempts=5)
+    work.run(TRIAGE, work_id, triage.triage, give_up=triage.give_up, passing=(CatalogUnavailable,))
 
 
 @shared_task(name=WATCH_OUTAGE)

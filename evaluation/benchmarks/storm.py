@@ -1,0 +1,118 @@
+"""A storm of alerts on the real stack: how fast they are taken in, and what grouping them costs the catalog."""
+
+import hashlib
+import hmac
+import http.client
+import json
+import random
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+from evaluation.benchmarks.measurement import Measurement
+from evaluation.benchmarks.stack import Stack, running, wait_for
+from evaluation.doubles.pagerduty import PagerDuty
+from evaluation.estate import Estate
+from evaluation.sandbox import Sandbox
+from lineage.core.times import DAY, HOUR, now
+from lineage.core.urns import name_of
+
+ALERTS_AN_ASSET, CAUSES, FAN_OUT = 10, 2, 8
+MOST_REQUESTS, CONNECTIONS = 200, 8
+ROUTING_KEY = "0" * 32
+
+
+def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
+    estate, secret = Estate(now()), secrets.token_hex()
+    assets = [urn for cause in range(CAUSES) for urn in _describe(estate, cause, alerts // ALERTS_AN_ASSET // CAUSES)]
+    # Half are named by URN and half by table, in no order.
+    names = [urn if number % 2 else name_of(urn) for number, urn in enumerate(assets)] * ALERTS_AN_ASSET
+    random.Random(1).shuffle(names)
+    bodies = [json.dumps({"asset": name, "id": str(n), "title": "Late"}).encode() for n, name in enumerate(names)]
+    with Sandbox() as catalog, PagerDuty() as pagerduty:
+        catalog.load_records(estate.records)
+        with running(catalog, PAGERDUTY_ROUTING_KEY=ROUTING_KEY, PAGERDUTY_EVENTS_URL=pagerduty.events_url) as stack:
+            with stack.beside("evaluation.benchmarks.bare_wsgi:application", BARE_SECRET=secret) as url:
+
+                def signed(body: bytes) -> dict[str, str]:
+                    return {"X-Signature": hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}
+
+                _post_all(url, [b"%d" % number for number in range(10 * CONNECTIONS)], signed)
+                bare = _post_all(url, bodies, signed)
+            bearer = {"Authorization": f"Bearer {stack.service_token()}"}
+            _post_all(stack.url, [b"{}"] * 10 * CONNECTIONS, lambda _: bearer, expected=400)
+            catalog.requests.clear()
+            started = time.monotonic()
+            ours = _post_all(stack.url, bodies, lambda _: bearer)
+            report(f"{len(bodies):,} alerts were taken in {ours:.1f} s; the bare view took {bare:.1f} s")
+            _check(stack, pagerduty, len(bodies))
+            report(f"They were two incidents and two pages after {time.monotonic() - started:.0f} s")
+            requests = len(catalog.requests)
+    name = f"Storm of {len(bodies):,} alerts on {len(assets):,} assets"
+    return [
+        Measurement(
+            name=f"{name}: intake", value=ours, baseline_name="a bare signed insert", baseline=bare, unit="s", target=2
+        ),
+        Measurement(
+            name=f"{name}: grouping",
+            value=requests,
+            baseline_name="its allowance",
+            baseline=MOST_REQUESTS,
+            unit="requests",
+            target=1,
+        ),
+    ]
+
+
+def _describe(estate: Estate, cause: int, size: int) -> list[str]:
+    """A table whose job has failed, under a tree of tables that have not been updated since."""
+    urns = [estate.table(f"storm.raw.source_{cause}")]
+    job = estate.job("ingest", f"load_{cause}", outputs=urns)
+    nights = [now() - 3 * HOUR - days * DAY for days in range(8, 0, -1)]
+    estate.run(job, nights[-1])
+    estate.run(job, nights[-1] + DAY, "FAILURE")
+    for number in range(1, size):
+        urns.append(estate.table(f"storm.marts.table_{cause}_{number}", [urns[(number - 1) // FAN_OUT]]))
+    for urn in urns:
+        estate.updates(urn, nights)
+    return urns
+
+
+def _post_all(
+    url: str, bodies: Sequence[bytes], headers: Callable[[bytes], Mapping[str, str]], expected: int = 201
+) -> float:
+    def post(share: Sequence[bytes]) -> None:
+        connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
+        for body in share:
+            connection.request("POST", "/api/v1/alerts/", body, {"Content-Type": "application/json", **headers(body)})
+            answer = connection.getresponse()
+            if (text := answer.read()) and answer.status != expected:
+                raise RuntimeError(f"An alert got HTTP {answer.status}: {text[:300]!r}")
+        connection.close()
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        list(pool.map(post, (bodies[start::CONNECTIONS] for start in range(CONNECTIONS))))
+    return time.perf_counter() - started
+
+
+def _check(stack: Stack, pagerduty: PagerDuty, sent: int) -> None:
+    def settled() -> bool:
+        if stack.call("viewer", "alerts/?state=new&limit=1")["results"]:
+            return False
+        return all(one["context"] and one["fix"] for one in stack.call("viewer", "incidents/")["results"])
+
+    wait_for(settled, "the alerts to be grouped", 1)
+    wait_for(lambda: len(pagerduty.pages) >= CAUSES, "the pages")
+    incidents = {one["id"] for one in stack.call("viewer", "incidents/")["results"]}
+    grouped, page = 0, "alerts/?limit=500"
+    while page:
+        listed = stack.call("viewer", page)
+        grouped += sum(alert["incident"] in incidents for alert in listed["results"])
+        page = (listed["next"] or "").partition("/api/v1/")[2]
+    if (len(incidents), len(pagerduty.pages), grouped) != (CAUSES, CAUSES, sent):
+        raise RuntimeError(
+            f"{grouped:,} of {sent:,} alerts made {len(incidents)} incidents and {len(pagerduty.pages)} pages."
+        )
