@@ -21,6 +21,12 @@ class Form(forms.Form):
     def status(self) -> int:
         return self.refusal.status if self.refusal else 400 if self.errors else 200
 
+    def checked(self) -> dict[str, Any]:
+        """For a form that has no page of its own to show its errors on."""
+        for name, errors in self.errors.items():
+            raise Invalid(f"{self[name].label}: {errors[0]}")
+        return self.cleaned_data
+
     @contextmanager
     def showing(self, *others: type[Refusal]) -> Iterator[None]:
         """A refusal that typing something else could mend goes on the form, which keeps what was typed."""

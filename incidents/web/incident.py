@@ -1,23 +1,26 @@
 """One incident: what happened, and what next?"""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpResponse
 from django.urls import reverse
+from django.utils import timezone
 
 from approvals.access import why_not
 from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid, NotFound
-from approvals.models import Plan, Work
+from approvals.models import Plan, User, Work
 from approvals.models.work import OPEN_WORK
-from approvals.roles import Role
-from incidents.models import Incident, State
+from approvals.roles import ANY_ROLE, Role
+from incidents.models import Alert, Incident, State
 from incidents.models.incidents import WAITING
 from incidents.services import incidents
 from incidents.services.audit_log import AUDIT_ROLES
 from incidents.services.recalls import start_recall, why_not_start
 from incidents.services.tasks import DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
+from incidents.web.alert_folds import alerts_of, by_asset, folds, totals
 from incidents.web.findings import findings, radius
 from incidents.web.forms import Form, TimeField, typed_reason
 from incidents.web.paging import paginate
@@ -25,12 +28,14 @@ from incidents.web.recall_progress import drift, progress
 from incidents.web.timeline import timeline
 from incidents.web.topic_plans import topic_plans
 from incidents.web.visits import Visit, action, page
+from lineage.impact.result import SEVERITIES
 
 PAGE_SIZE = 10
+# In hours.
+SNOOZES = {1: "An hour", 4: "4 hours", 12: "12 hours", 24: "A day", 72: "3 days", 168: "A week"}
 ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
     "acknowledge": (incidents.acknowledge, "The incident is acknowledged."),
     "diagnose": (incidents.diagnose_again, "A new diagnosis was asked for."),
-    "resolve": (incidents.resolve, "The incident is resolved."),
     "reopen": (incidents.reopen, "The incident is reopened."),
 }
 
@@ -43,11 +48,30 @@ def incident(visit: Visit, pk: int) -> HttpResponse:
 @action("web:incident")
 def act(visit: Visit, pk: int, verb: str) -> HttpResponse:
     service, outcome = ACTIONS[verb]
-    try:
+
+    def do() -> str:
         service(visit.actor, pk, typed_reason(visit.posted))
+        return outcome
+
+    return attempt(visit, pk, do)
+
+
+@action("web:incident")
+def resolve(visit: Visit, pk: int) -> HttpResponse:
+    def do() -> str:
+        incidents.resolve(visit.actor, pk, typed_reason(visit.posted), false_alarm="false_alarm" in visit.posted)
+        return "The incident is resolved."
+
+    return attempt(visit, pk, do)
+
+
+def attempt(visit: Visit, pk: int, do: Callable[[], str], *, typed: str = "reason", anchor: str = "") -> HttpResponse:
+    """`do` returns what it did, in words. A refusal shows on the incident's page, with the field named `typed`."""
+    try:
+        outcome = do()
     except (Invalid, Conflict) as refusal:
-        return _render(visit, pk, status=refusal.status, refusal=refusal, typed=visit.posted.get("reason"))
-    return visit.done(outcome, reverse("web:incident", args=[pk]))
+        return _render(visit, pk, status=refusal.status, refusal=refusal, typed=visit.posted.get(typed))
+    return visit.done(outcome, reverse("web:incident", args=[pk]) + anchor)
 
 
 class StartForm(Form):
@@ -68,27 +92,28 @@ def recall(visit: Visit, pk: int) -> HttpResponse:
 
 @page()
 def earlier_diagnosis(visit: Visit, pk: int, record_id: int) -> HttpResponse:
-    shown = _find(visit, pk)
+    shown = find_incident(visit, pk)
     record = shown.diagnoses.filter(pk=record_id).first()
     if record is None:
         raise NotFound(f"Incident {pk} has no diagnosis {record_id}.")
     return visit.render("incidents/diagnosis.html", incident=shown, record=record, findings=findings(record.value))
 
 
-def _find(visit: Visit, pk: int) -> Incident:
+def find_incident(visit: Visit, pk: int) -> Incident:
     visit.check_reader("incident")
-    found = Incident.objects.select_related("diagnosis", "impact", "fix", "recall").filter(pk=pk).first()
+    found = Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee").filter(pk=pk).first()
     if found is None:
         raise NotFound(f"There is no incident {pk}.")
     return found
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
-    shown, request = _find(visit, pk), visit.request
+    shown, request = find_incident(visit, pk), visit.request
     plans = topic_plans(visit, Plan.objects.filter(topic=shown.key))
     recalled = progress(shown.recall) if hasattr(shown, "recall") else None
     earlier = shown.diagnoses.exclude(pk=shown.diagnosis_id or 0).defer("policy")
     work = Work.objects.filter(OPEN_WORK, task__in=(READ_CONTEXT, MAP_IMPACT, DRAFT_FIX), key=str(pk))
+    people = User.objects.filter(is_active=True, grants__isnull=False)
     tasks = set(work.values_list("task", flat=True))
     return visit.render(
         "incidents/detail.html",
@@ -101,7 +126,16 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         progress=recalled,
         why_not_recall=why_not(visit.actor, Role.RESPONDER) or why_not_start(shown, None),
         drift=drift(shown),
-        alerts=paginate(request, shown.alerts.all(), PAGE_SIZE, name="alerts_"),
+        folds=folds(by_asset(alerts_of(shown))[:PAGE_SIZE]),
+        totals=totals(alerts_of(shown)),
+        in_inbox=shown.alerts.filter(state=Alert.State.INBOX).order_by("pk").values_list("pk", flat=True).first(),
+        absorbed=list(shown.merged.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1]),
+        snoozed=shown.is_active and shown.is_snoozed(timezone.now()),
+        snoozes=SNOOZES,
+        severities=SEVERITIES,
+        people=people.order_by("username").values_list("username", flat=True).distinct(),
+        why_not_comment=why_not(visit.actor, ANY_ROLE - {Role.VIEWER}),
+        nonce=secrets.token_urlsafe(),
         earlier=paginate(request, earlier, PAGE_SIZE, name="diagnoses_"),
         timeline=timeline(request, shown.key),
         why_not_act=why_not(visit.actor, Role.RESPONDER),

@@ -12,11 +12,11 @@ from approvals.roles import Role
 from incidents.services.idempotency import once
 from incidents.services.incidents import open_incident
 from incidents.services.lookup import look_up
-from incidents.web.findings import some
+from incidents.web.candidates import explained
+from incidents.web.findings import Some
 from incidents.web.forms import VERBATIM, Form
 from incidents.web.visits import Visit, page
 from lineage.core.errors import LineageError
-from lineage.core.urns import is_asset_urn
 
 
 class IncidentForm(Form):
@@ -38,17 +38,14 @@ def new_incident(visit: Visit) -> HttpResponse:
     if posted and posted.get("choice"):
         posted["asset"] = posted["choice"]
     form = IncidentForm(posted, initial={name: visit.request.GET.get(name) for name in ("asset", "column", "title")})
-    choices: list[str] = []
+    offered: Some[str] | None = None
     if form.is_valid():
         try:
             return HttpResponseRedirect(reverse("web:incident", args=[_open(visit, **form.cleaned_data)]))
         except LineageError as error:
-            # The message lists its candidates, one a line.
-            message, *listed = str(error).split("\n  ")
-            choices = list(getattr(error, "candidates", None) or filter(is_asset_urn, listed))
+            message, offered = explained(str(error), getattr(error, "candidates", ()))
             form.add_error("asset", message)
-    offered = some(choices)
-    return visit.render("incidents/new.html", status=form.status, form=form, choices=offered.shown, more=offered.more)
+    return visit.render("incidents/new.html", status=form.status, form=form, offered=offered)
 
 
 def _open(visit: Visit, asset: str, column: str, title: str, nonce: str) -> int:

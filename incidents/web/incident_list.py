@@ -6,12 +6,13 @@ from django import forms
 from django.conf import settings
 from django.db.models import BooleanField, Count, ExpressionWrapper, Q
 from django.http import HttpResponse
+from django.utils import timezone
 from msgspec import Struct
 
 from approvals.access import why_not
 from approvals.models import Plan
 from approvals.roles import APPROVER_ROLES, Role
-from incidents.models import Incident, State
+from incidents.models import Alert, Incident, State
 from incidents.models.incidents import ACTIVE, WAITING, incident_id
 from incidents.web import ID
 from incidents.web.forms import Form
@@ -23,7 +24,7 @@ from lineage.core.urns import encode_name
 
 PAGE_SIZE = 50
 MOST_WORDS = 10
-SEARCHED = ("title", "given", "asset", "column", "summary", "opened_by", "acknowledged_by")
+SEARCHED = ("title", "given", "asset", "column", "summary", "opened_by", "acknowledged_by", "assignee__username")
 AWAITING = "awaiting"
 # The `state` parameter's values, each with its label and the states that it stands for.
 GROUPS: dict[str, tuple[str, list[str]]] = {
@@ -31,7 +32,7 @@ GROUPS: dict[str, tuple[str, list[str]]] = {
     AWAITING: ("Awaiting my approval", State.values),
     "diagnosing": ("Diagnosing", WAITING),
     **{state.value: (str(state.label), [state.value]) for state in State if state not in WAITING},
-    "all": ("All", State.values),
+    "all": ("All", [*ACTIVE, State.RESOLVED.value]),
 }
 
 
@@ -41,6 +42,9 @@ class FilterForm(Form):
         required=False,
         choices=[(name, name) for name in GROUPS],
         error_messages={"invalid_choice": f"Choose one of {', '.join(GROUPS)}."},
+    )
+    assignee = forms.ChoiceField(
+        required=False, choices=[("me", "me")], error_messages={"invalid_choice": "Choose me, or leave it out."}
     )
     sort = forms.ChoiceField(
         required=False,
@@ -62,23 +66,31 @@ def incident_list(visit: Visit) -> HttpResponse:
     valid = form.is_valid()
     search, group = form.cleaned_data.get("q", ""), form.cleaned_data.get("state") or "unresolved"
     oldest_first = form.cleaned_data.get("sort") == "oldest"
+    only_mine = form.cleaned_data.get("assignee") == "me"
 
     found = Incident.objects.filter(_matching(search))
+    found = found.filter(assignee=visit.actor.user) if only_mine else found
     mine = {incident_id(topic) or 0 for topic in awaiting(visit.actor).values_list("topic", flat=True)}
     by_state = dict(found.values_list("state").annotate(Count("state")))
     counts = {name: sum(by_state.get(state, 0) for state in states) for name, (_, states) in GROUPS.items()}
     counts[AWAITING] = found.filter(pk__in=mine).count()
 
     rows = found.filter(pk__in=mine) if group == AWAITING else found.filter(state__in=GROUPS[group][1])
-    rows = rows.defer("context", "targets", "drift")
+    assigned = rows.filter(assignee=visit.actor.user).count()
+    rows = rows.select_related("assignee").defer("context", "targets", "drift")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
-    plans = _latest_plans(shown.rows)
+    plans, present = _latest_plans(shown.rows), timezone.now()
+    fired = Alert.objects.filter(incident__in=shown.rows, status=Alert.Status.FIRING)
+    alerts = dict(fired.values_list("incident").annotate(Count("pk")))
     return visit.render(
         "incidents/list.html",
         status=form.status,
         form=form,
         search=search,
         group=group,
+        only_mine=only_mine,
+        assigned=assigned,
+        has_any=bool(by_state or search or only_mine),
         oldest_first=oldest_first,
         tabs=[
             Tab(name, label, counts[name])
@@ -88,7 +100,10 @@ def incident_list(visit: Visit) -> HttpResponse:
         counts=counts,
         total=counts[group] if valid else 0,
         page=shown,
-        rows=[(incident, plans.get(incident.key), incident.pk in mine) for incident in shown.rows],
+        rows=[
+            (one, plans.get(one.key), one.pk in mine, alerts.get(one.pk, 0), one.is_active and one.is_snoozed(present))
+            for one in shown.rows
+        ],
         site_url=settings.HEADWATER_URL,
         may_open=why_not(visit.actor, Role.RESPONDER) is None,
         live=any(incident.state in WAITING for incident in shown.rows)

@@ -1,4 +1,4 @@
-"""The parts of the site that a person can use, and the plans that wait for them."""
+"""The parts of the site that a person can use, and what waits for them there."""
 
 from django.db.models import QuerySet
 from django.urls import reverse
@@ -8,11 +8,14 @@ from msgspec import Struct
 from approvals.actors import Actor
 from approvals.models import Plan, PlanState
 from approvals.roles import ANY_ROLE, APPROVER_ROLES, Role
+from incidents.models import Delivery
 from incidents.services.audit_log import AUDIT_ROLES
+from incidents.services.inbox import INBOX
 
 # Each name is also that of an icon.
 SECTIONS = (
     ("incidents", "web:incidents", "Incidents", ANY_ROLE),
+    ("inbox", "web:inbox", "Inbox", ANY_ROLE),
     ("approvals", "web:approvals", "Approvals", ANY_ROLE),
     ("holds", "web:holds", "Holds", ANY_ROLE),
     ("evaluation", "evaluation", "Evaluation", ANY_ROLE),
@@ -26,14 +29,22 @@ class Section(Struct, frozen=True):
     label: str
     url: str
     waiting: int
+    # They can do something about what waits.
+    theirs: bool
 
 
 def sections(actor: Actor) -> list[Section]:
+    waiting = {"approvals": awaiting(actor).count(), "inbox": _unplaced()} if actor.roles else {}
     return [
-        Section(name, label, reverse(route), awaiting(actor).count() if name == "approvals" else 0)
+        Section(name, label, reverse(route), waiting.get(name, 0), name != "inbox" or Role.RESPONDER in actor.roles)
         for name, route, label, roles in SECTIONS
         if actor.roles & roles
     ]
+
+
+def _unplaced() -> int:
+    """As the inbox has rows: a monitor that fires all night is one thing to do."""
+    return INBOX.values("about").distinct().count() + Delivery.objects.filter(state=Delivery.State.FAILED).count()
 
 
 def awaiting(actor: Actor) -> QuerySet[Plan]:

@@ -33,6 +33,7 @@ TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
 
 register.filter("name", name_of)
 register.filter("names", names)
+register.filter("source", wording.source)
 register.filter("proof_of", findings.proof_of)
 for phrase in (wording.intent, wording.gist, wording.route, wording.outcome):
     register.filter(phrase.__name__, phrase)

@@ -1,81 +1,24 @@
-"""A topic's audit entries, worded for people. An action that is not listed here is still shown, by its name."""
+"""A topic's audit entries, for people. Alerts that came in a row are one event, so that a storm buries nothing."""
 
 from datetime import datetime
-from typing import Any
 
-from django.db.models import Q
+from django.contrib.postgres.fields import ArrayField
+from django.db.models import BigIntegerField, Count, Func, IntegerField, Max, Min, Q, QuerySet, Value
+from django.db.models.functions import Cast
 from django.http import HttpRequest
+from django.urls import reverse
 from msgspec import Struct
+from msgspec.structs import replace
 
 from approvals.models import AuditEntry
-from incidents.web import wording
+from incidents.models.incidents import incident_id
+from incidents.web.event_words import counted, other_incident, worded
 from incidents.web.paging import Page, paginate
-from lineage.core.urns import names
 
 PAGE_SIZE = 40
+RECEIPT = "alert.receive"
 # The entry beside each of these says the same.
 REDUNDANT = ("effect.sending", "plan.running", "plan.rejected")
-# The words, the tone, and the field of `after` that adds to them.
-EVENTS = {
-    "alert.receive": ("Alert received", "warn", "title"),
-    "incident.open": ("Incident opened", "neutral", ""),
-    "incident.acknowledge": ("Acknowledged", "neutral", "reason"),
-    "incident.diagnose": ("New diagnosis asked for", "neutral", "reason"),
-    "incident.diagnosing": ("Diagnosis started", "neutral", ""),
-    "incident.diagnosed": ("Cause found", "info", "summary"),
-    "incident.healthy": ("Found healthy", "good", "summary"),
-    "incident.inconclusive": ("Diagnosis inconclusive", "warn", "summary"),
-    "incident.overrule": ("Diagnosis overruled", "warn", "reason"),
-    "watch.report": ("Found by a watch", "warn", "watch"),
-    "incident.failed": ("Diagnosis failed", "bad", "reason"),
-    "incident.resolve": ("Incident resolved", "good", "reason"),
-    "incident.reopen": ("Incident reopened", "warn", "reason"),
-    "incident.draft_fix": ("Looked for a fix", "neutral", "summary"),
-    "recall.start": ("Recall started; holding {assets}", "warn", "reason"),
-    "recall.confirm_leaf": ("The cause was confirmed as a leaf", "neutral", "reason"),
-    "recall.recover": ("Recovery plan asked for", "neutral", "reason"),
-    "recall.verify": ("Verification asked for", "neutral", "reason"),
-    "recall.withdraw": ("Withdrawal asked for", "warn", "reason"),
-    "recall.stall": ("The recall could not go on", "bad", "reason"),
-    "recall.mapped": ("Recall mapped", "info", ""),
-    "recall.contained": ("Recall contained", "info", "reason"),
-    "recall.recovering": ("Recovery started", "info", ""),
-    "recall.verified": ("Recall verified: the cause is proven clean", "good", ""),
-    "recall.closed": ("Recall closed", "good", ""),
-    "recall.withdrawn": ("Recall withdrawn", "neutral", "reason"),
-    "hold.place": ("Held {assets}", "warn", ""),
-    "hold.clear": ("Proved clean and released {assets}", "good", ""),
-    "hold.waive": ("Waived the hold on {assets}", "warn", "reason"),
-    "hold.restore": ("Held again, as the tags could not be removed: {assets}", "bad", ""),
-    "hold.rollback": ("Rollback of {assets} asked for", "neutral", "reason"),
-    "deployment.report": ("{assets} reported what it serves", "info", "model"),
-    "drift.found": ("DataHub no longer shows what was written on {assets}", "warn", ""),
-    "drift.gone": ("DataHub shows what was written again", "good", ""),
-    "plan.fall_back": ("Plan {plan} is falling back", "bad", "reason"),
-    "plan.propose": ("Plan {plan} proposed", "info", "title"),
-    "plan.approve": ("Approval given for plan {plan}", "good", "reason"),
-    "plan.approved": ("Plan {plan} has the approvals it needs", "neutral", ""),
-    "plan.reject": ("Plan {plan} rejected; nothing was written", "bad", "reason"),
-    "plan.expired": ("Plan {plan} expired; nothing was written", "neutral", "reason"),
-    "plan.superseded": ("Plan {plan} superseded; nothing was written", "neutral", "reason"),
-    "plan.applied": ("Plan {plan} applied and verified", "good", ""),
-    "plan.failed": ("Plan {plan} failed", "bad", "reason"),
-    "effect.applied": ("{deed} {target}", "good", ""),
-    "effect.skipped": ("Not needed: {intent} {target}", "neutral", ""),
-    "effect.uncertain": ("Sent, but not confirmed: {intent} {target}", "warn", "error"),
-    "effect.failed": ("Could not {intent} {target}", "bad", "error"),
-}
-# What was tried, where the action's own last word does not say it.
-ATTEMPTS = {
-    "incident.diagnose": "diagnose again",
-    "recall.start": "start a recall",
-    "recall.confirm_leaf": "confirm a leaf",
-    "recall.recover": "plan a recovery",
-    "recall.verify": "verify the recall",
-    "recall.withdraw": "withdraw the recall",
-    "hold.waive": "waive a hold",
-    "hold.rollback": "roll back a model",
-}
 ACTORS = {"system": "Headwater", "anonymous": "Someone not signed in"}
 CHANNELS = {"api": "the API", "cli": "the command line", "slack": "Slack", "pagerduty": "PagerDuty"}
 
@@ -87,7 +30,10 @@ class Event(Struct, frozen=True, kw_only=True):
     text: str
     detail: str
     tone: str
-    plan: int | None
+    link: str
+    comment: bool
+    # When the first of a run of alerts came.
+    since: datetime | None = None
 
 
 class Timeline(Struct, frozen=True):
@@ -96,17 +42,48 @@ class Timeline(Struct, frozen=True):
 
 
 def timeline(request: HttpRequest, topic: str, *only: Q) -> Timeline:
-    """Newest first."""
+    """Newest first. Alerts take up none of a page's rows."""
     entries = AuditEntry.objects.filter(*only, topic=topic).exclude(action__in=REDUNDANT)
-    page = paginate(request, entries, PAGE_SIZE, name="events_")
-    return Timeline([_event(entry) for entry in page.rows], page)
+    page = paginate(request, entries.exclude(action=RECEIPT), PAGE_SIZE, name="events_")
+    events = {entry.pk: _event(entry) for entry in page.rows} | _runs(entries, page)
+    return Timeline([events[pk] for pk in sorted(events, reverse=True)], page)
+
+
+def _runs(entries: QuerySet[AuditEntry], page: Page[AuditEntry]) -> dict[int, Event]:
+    """The alerts between each of the page's entries and the next, by the id of the last."""
+    marks = sorted(entry.pk for entry in page.rows)
+    if not marks:
+        return {}
+    receipts = entries.filter(action=RECEIPT, pk__gt=marks[0] if page.next else 0)
+    if page.previous and (newer := entries.exclude(action=RECEIPT).filter(pk__gt=marks[-1]).order_by("pk").first()):
+        receipts = receipts.filter(pk__lt=newer.pk)
+    bounds = Cast(Value(marks), ArrayField(BigIntegerField()))
+    gaps = receipts.annotate(gap=Func("pk", bounds, function="width_bucket", output_field=IntegerField()))
+    runs = gaps.values("gap", "after__status").annotate(count=Count("pk"), last=Max("pk"), since=Min("at"))
+    last, found = AuditEntry.objects.in_bulk([run["last"] for run in runs]), {}
+    for run in runs:
+        entry = last[run["last"]]
+        found[entry.pk] = event = _event(entry)
+        if run["count"] > 1:
+            verb = "resolved by their senders" if run["after__status"] == "resolved" else "received"
+            found[entry.pk] = replace(
+                event,
+                text=f"{counted(run['count'], 'alert')} {verb}",
+                detail=event.detail and f"The last: {event.detail}",
+                link=reverse("web:alerts", args=[incident_id(entry.topic)]),
+                since=run["since"] if run["since"] < entry.at else None,
+            )
+    return found
 
 
 def _event(entry: AuditEntry) -> Event:
     after = entry.after if isinstance(entry.after, dict) else {}
     kind, _, number = entry.subject.partition(":")
-    plan = int(number) if kind == "plan" and number.isdecimal() else None
-    text, tone, detail = _words(entry.action, after, plan)
+    plan, incident = int(number) if kind == "plan" and number.isdecimal() else None, incident_id(entry.topic)
+    text, tone, detail = worded(entry.action, after, plan, incident)
+    link = reverse("web:plan", args=[plan]) if plan and entry.action == "plan.propose" else ""
+    if other := other_incident(entry.action, after, incident):
+        link = reverse("web:incident", args=[other])
     return Event(
         at=entry.at,
         who=ACTORS.get(entry.actor, entry.actor),
@@ -114,34 +91,6 @@ def _event(entry: AuditEntry) -> Event:
         text=text,
         detail=detail,
         tone=tone,
-        plan=plan if entry.action == "plan.propose" else None,
+        link=link,
+        comment=entry.action == "incident.comment",
     )
-
-
-def _words(action: str, after: dict[str, Any], plan: int | None) -> tuple[str, str, str]:
-    if (tried := action.removesuffix(".refused")) != action:
-        what = ATTEMPTS.get(tried, tried.rpartition(".")[2]) + (f" plan {plan}" if plan else "")
-        return f"Refused an attempt to {what}", "bad", str(after.get("reason", ""))
-    if action == "alert.receive" and after.get("status") == "resolved":
-        return "Alert resolved by its sender", "good", str(after.get("title", ""))
-    if action not in EVENTS:
-        return action.replace(".", ": ", 1).replace("_", " ").capitalize(), "neutral", str(after.get("reason", ""))
-    template, tone, field = EVENTS[action]
-    if action == "recall.contained" and after.get("reason"):
-        template, tone = "Recall set back to contained", "bad"
-    kind, target = str(after.get("type")), _named(after, "targets", "target")
-    intent = wording.intent(kind)
-    text = template.format(
-        plan=plan,
-        target=target,
-        assets=_named(after, "assets", "asset", "deployment"),
-        deed=wording.deed(kind),
-        intent=intent[0].lower() + intent[1:],
-    )
-    return text, tone, str(after.get(field) or wording.outcome(after.get("result") or {}))
-
-
-def _named(after: dict[str, Any], *fields: str) -> str:
-    """From the first of these fields that the entry has, be it one URN or thousands."""
-    found: Any = next((after[field] for field in fields if after.get(field)), [])
-    return names(found if isinstance(found, list) else [str(found)], 2)

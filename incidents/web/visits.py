@@ -16,6 +16,7 @@ from approvals.access import require
 from approvals.authentication import actor_of
 from approvals.errors import NotSignedIn, Refusal
 from approvals.roles import ANY_ROLE, Role, Scope
+from incidents.services.outages import ONGOING
 from incidents.web.navigation import sections
 
 HEADINGS = {
@@ -45,7 +46,8 @@ class Visit:
         require(self.actor, roles, f"{noun}.read", f"{noun}s", scope=Scope.READ)
 
     def render(self, template: str, /, *, status: int = 200, **context: Any) -> HttpResponse:
-        shell = {"actor": self.actor, "sections": sections(self.actor)}
+        outage = ONGOING.first() if self.actor.roles else None
+        shell = {"actor": self.actor, "sections": sections(self.actor), "outage": outage}
         return render(self.request, template, shell | context, status=status)
 
     def error(self, status: int, message: str, heading: str = "") -> HttpResponse:

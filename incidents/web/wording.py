@@ -28,6 +28,13 @@ EFFECTS = {
 }
 TAG_NAMES = {tag.tag: tag.name for tag in (ACTIVE_TAG, CLEARED_TAG, AT_RISK)}
 
+SOURCES = {"api": "API", "dbt": "dbt", "pagerduty": "PagerDuty", "openlineage": "OpenLineage", "datahub": "DataHub"}
+
+
+def source(name: str) -> str:
+    """Where an alert or a delivery came from."""
+    return SOURCES.get(name, name.replace("_", " ").capitalize())
+
 
 def intent(kind: str) -> str:
     return EFFECTS[kind][0] if kind in EFFECTS else f"Perform {kind} on"

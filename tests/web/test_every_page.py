@@ -14,7 +14,8 @@ from approvals.actors import Actor
 from approvals.decisions import reject
 from approvals.models import Plan
 from evaluation.estate import Estate
-from incidents.models import Incident
+from incidents.models import Alert, Incident
+from incidents.services import handling
 from incidents.services.alerts import Incoming, receive_alert
 from incidents.services.incidents import diagnose_again
 from incidents.services.waivers import ask_waiver
@@ -22,7 +23,16 @@ from lineage.core.evidence import Evidence
 from lineage.core.times import HOUR
 from tests.fixtures.desk import now
 from tests.web.browser import Browser
-from tests.web.builders import SYSTEM, new_holds, new_incident, new_plan
+from tests.web.builders import (
+    SYSTEM,
+    failed_delivery,
+    new_alerts,
+    new_assignment,
+    new_holds,
+    new_incident,
+    new_plan,
+    unplaced_alert,
+)
 
 TEXT = """<script>alert(1)</script> "a", 'b' (c) {0} {{ 1 }} &amp; 注文 طلبات"""
 LINK = "javascript:alert(1)"
@@ -39,6 +49,11 @@ def pages_about(incident, person):
         "/incidents/",
         f"/incidents/{incident.pk}/",
         f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/",
+        f"/incidents/{incident.pk}/alerts/",
+        f"/incidents/{incident.pk}/alerts/?like={incident.alerts.earliest('pk').pk}",
+        f"/incidents/{incident.pk}/merge/",
+        "/inbox/",
+        f"/inbox/{Alert.objects.filter(state='inbox').earliest('pk').pk}/",
         "/approvals/",
         f"/plans/{plan.pk}/",
         f"/plans/{plan.pk}/changes/",
@@ -84,11 +99,16 @@ def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
     assert incident.causes == [raw]
     everyone.open(f"/incidents/{incident.pk}/")
     everyone.press("Reject the plan", reason=TEXT)
+    everyone.press("Snooze", reason=TEXT)
+    everyone.press("Comment", text=TEXT)
     everyone.press("Start the recall", reason=TEXT)
     desk.work()
     everyone.open(f"/incidents/{incident.pk}/recall/")
     everyone.press("Ask to withdraw the recall", reason=TEXT)
     assert everyone.page.all(css="fold") and not everyone.page.all("b")
+    said = dict.fromkeys(("title", "message", "problem", "sender", "source"), TEXT)
+    unplaced_alert(TEXT, **said, url=LINK, labels={TEXT: TEXT}, candidates=[raw])
+    failed_delivery(TEXT, sender=TEXT), new_assignment(TEXT, TEXT), new_incident(title=TEXT)
     everyone.open("/account/")
     everyone.press("Create the token", name=TEXT)
     everyone.open("/people/")
@@ -123,6 +143,13 @@ def test_query_counts_do_not_grow_with_the_rows(desk, incident, recall, everyone
         new_plan(new_incident().key, actor=Actor.of_user(everyone.user))
         ask_waiver(asker, new_holds(recall, 3)[0].pk, "It is fine.")
         make_token(), make_token(everyone.user)
+        name = asker.name
+        (
+            new_alerts(incident, 9, assets=Alert.objects.count()),
+            new_alerts(handling.assign(asker, new_incident().pk, name), 1),
+        )
+        handling.comment(asker, incident.pk, "Looking.")
+        unplaced_alert(), unplaced_alert(name), failed_delivery(), new_assignment(name)
 
     def measure():
         counted = {}

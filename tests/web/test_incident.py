@@ -140,8 +140,8 @@ def test_a_failure_gives_its_reason_and_a_retry_keeps_the_earlier_diagnosis(desk
     assert responder.open(f"/incidents/{new_incident().pk}/diagnoses/{incident.diagnosis_id}/").status == 404
 
 
-def test_an_alert_on_an_unknown_name_leads_to_a_filled_in_form(desk, browser):
-    number = desk.service.post("alerts/", asset="shop.ordrs", title="Late & short").json()["incident"]
+def test_an_incident_opened_on_an_unknown_name_leads_to_a_filled_in_form(desk, browser):
+    number = new_incident("shop.ordrs", title="Late & short").pk
     desk.work()
     responder = browser("responder")
     form = responder.follow(responder.open(f"/incidents/{number}/").one(id="standing").one("a"))

@@ -1,22 +1,32 @@
 """Who may open each page and take each action."""
 
 from copy import deepcopy
+from datetime import timedelta
 
 import pytest
 import yaml
 from django.apps import apps
 from django.db import transaction
 from django.urls import resolve
+from django.utils import timezone
 
 from approvals.decisions import reject
 from approvals.models import AuditEntry, Plan, Token
 from evaluation.estate import Estate
-from incidents.services import incidents
+from incidents.services import handling, incidents
 from incidents.web import urls
 from lineage.core.times import HOUR
 from tests.fixtures.desk import now
 from tests.web.browser import Browser
-from tests.web.builders import SYSTEM, new_incident, new_plan
+from tests.web.builders import (
+    SYSTEM,
+    failed_delivery,
+    new_alerts,
+    new_assignment,
+    new_incident,
+    new_plan,
+    unplaced_alert,
+)
 
 ROLES = (
     "viewer",
@@ -37,6 +47,10 @@ TABLE = [
     ("/incidents/", None, ROLES, 200),
     ("/incidents/{incident}/", None, ROLES, 200),
     ("/incidents/{incident}/diagnoses/{diagnosis}/", None, ROLES, 200),
+    ("/incidents/{incident}/alerts/", None, ROLES, 200),
+    ("/incidents/{incident}/merge/", None, ["responder"], 200),
+    ("/inbox/", None, ROLES, 200),
+    ("/inbox/{unplaced}/", None, ROLES, 200),
     ("/approvals/", None, ROLES, 200),
     ("/plans/{plan}/", None, ROLES, 200),
     ("/incidents/new/", None, ["responder"], 200),
@@ -55,6 +69,18 @@ TABLE = [
     ("/incidents/{incident}/diagnose/", {}, ["responder"], 302),
     ("/incidents/{incident}/overrule/", {"asset": "stg_orders", "reason": "I looked."}, ["responder"], 302),
     ("/incidents/{incident}/resolve/", {}, ["responder"], 302),
+    ("/incidents/{incident}/assign/", {"assignee": "{username}"}, ["responder"], 302),
+    ("/incidents/{incident}/severity/", {"severity": "low"}, ["responder"], 302),
+    ("/incidents/{incident}/snooze/", {"hours": "1"}, ["responder"], 302),
+    ("/incidents/{snoozed}/wake/", {}, ["responder"], 302),
+    ("/incidents/{incident}/comment/", {"text": "Looking.", "nonce": "n"}, ROLES[1:], 302),
+    ("/incidents/{incident}/merge/", {"into": "{snoozed}"}, ["responder"], 302),
+    ("/incidents/{incident}/split/", {"alert": "{alert}"}, ["responder"], 302),
+    ("/inbox/{unplaced}/assign/", {"asset": "shop.raw.payments"}, ["responder"], 302),
+    ("/inbox/{unplaced}/dismiss/", {}, ["responder"], 302),
+    ("/inbox/deliveries/{delivery}/retry/", {}, ["responder"], 302),
+    ("/inbox/deliveries/{delivery}/discard/", {}, ["responder"], 302),
+    ("/inbox/assignments/{assignment}/forget/", {}, ["responder"], 302),
     ("/incidents/{resolved}/reopen/", {}, ["responder"], 302),
     ("/incidents/{incident}/recall/start/", {}, ["responder"], 302),
     ("/incidents/{leaf}/recall/map/", {}, ["responder"], 302),
@@ -113,6 +139,12 @@ def ids(desk, incident, plan, recalls, make_actor, make_user):
         "incident": incident.pk,
         "diagnosis": incident.diagnosis_id,
         "resolved": incidents.resolve(SYSTEM, new_incident().pk).pk,
+        "snoozed": handling.snooze(SYSTEM, new_incident().pk, timezone.now() + timedelta(hours=1)).pk,
+        "alert": new_alerts(incident, 1)[0].pk,
+        "unplaced": unplaced_alert().pk,
+        "delivery": failed_delivery().pk,
+        "assignment": new_assignment("elsewhere").pk,
+        "username": desk.responder.user.username,
         "plan": plan.pk,
         "digest": plan.digest,
         "rejected": rejected.pk,
@@ -187,6 +219,6 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
 
     assert offered() == []
-    assert offered("viewer") == ["Incidents", "Approvals", "Holds", "Evaluation"]
-    assert offered("auditor") == ["Incidents", "Approvals", "Holds", "Evaluation", "Audit log"]
-    assert offered("admin") == ["Incidents", "Approvals", "Holds", "Evaluation", "Audit log", "People"]
+    assert offered("viewer") == ["Incidents", "Inbox", "Approvals", "Holds", "Evaluation"]
+    assert offered("auditor") == ["Incidents", "Inbox", "Approvals", "Holds", "Evaluation", "Audit log"]
+    assert offered("admin") == ["Incidents", "Inbox", "Approvals", "Holds", "Evaluation", "Audit log", "People"]

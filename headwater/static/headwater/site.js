@@ -137,7 +137,7 @@ document.addEventListener("keydown", (event) => event.key === "Escape" && closeC
 document.addEventListener("click", (event) => closeConfirmations(event.target));
 document.addEventListener(
   "toggle",
-  ({ target }) => target.matches(".confirm[open]") && target.querySelector("textarea")?.focus(),
+  ({ target }) => target.matches(".confirm[open]") && target.querySelector("select, textarea")?.focus(),
   { capture: true },
 );
 // Reloading a page that shows a new secret would otherwise send its form again, and make another.

@@ -1,0 +1,60 @@
+"""An incident's alerts, folded by asset. A storm's thousands cost a page three queries."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Count, Max, Min, Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce, NullIf
+from msgspec import Struct
+
+from incidents.models import Alert, Incident
+
+# Until it is traced, an alert has only the name that it gave.
+SUBJECT = Coalesce(NullIf("urn", Value("")), "asset", output_field=TextField())
+
+
+class Fold(Struct, frozen=True, kw_only=True):
+    subject: str
+    newest: Alert
+    count: int
+    # Those that their senders have not resolved.
+    firing: int
+    sources: list[str]
+    first_at: datetime
+    last_at: datetime
+
+
+def alerts_of(incident: Incident) -> QuerySet[Alert, Any]:
+    """With their resolutions, and each with its `subject`."""
+    return incident.alerts.annotate(subject=SUBJECT)
+
+
+def totals(alerts: QuerySet[Alert, Any]) -> dict[str, Any]:
+    return alerts.filter(status=Alert.Status.FIRING).aggregate(
+        count=Count("pk"), assets=Count("subject", distinct=True)
+    )
+
+
+def by_asset(alerts: QuerySet[Alert, Any]) -> QuerySet[Alert, Any]:
+    """For `folds`. The loudest come first. A resolution is not counted as one more alert."""
+    return (
+        alerts.filter(status=Alert.Status.FIRING)
+        .values("subject")
+        .annotate(
+            count=Count("pk"),
+            firing=Count("pk", filter=Q(ended=False)),
+            sources=ArrayAgg("source", distinct=True),
+            first_at=Min(Coalesce("at", "received_at")),
+            last_at=Max(Coalesce("at", "received_at")),
+            last=Max("pk"),
+        )
+        .order_by("-count", "subject")
+    )
+
+
+def folds(rows: Iterable[Any]) -> list[Fold]:
+    by_newest = {row.pop("last"): row for row in rows}
+    newest = Alert.objects.defer("labels").in_bulk(list(by_newest))
+    return [Fold(newest=newest[pk], **row) for pk, row in by_newest.items()]
