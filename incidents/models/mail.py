@@ -1,1 +1,43 @@
-"""Tables."""
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+from approvals.models import Plan
+
+
+class Letter(models.Model):
+    """An email, stored before it is sent."""
+
+    topic = models.CharField(max_length=64)
+    # What it tells of, so that each thing is told once.
+    about = models.CharField(max_length=100)
+    # If it is news: a digest of how things stood.
+    standing = models.CharField(max_length=64, blank=True)
+    # The plans whose approval it asks for.
+    plans = ArrayField(models.BigIntegerField(), default=list)
+    message_id = models.TextField()
+    subject = models.TextField()
+    body = models.TextField()
+    to = ArrayField(models.TextField())
+    # Those of `to` for whom the server has yet to take or refuse it.
+    waiting = ArrayField(models.TextField())
+    created_at = models.DateTimeField(default=timezone.now)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["topic", "about"], name="letter_once")]
+
+    def __str__(self) -> str:
+        return f"letter {self.pk}"
+
+
+class Reminder(models.Model):
+    """What has been done about a plan that waits."""
+
+    plan = models.OneToOneField(Plan, models.PROTECT, primary_key=True, related_name="reminder")
+    count = models.PositiveIntegerField(default=0)
+    reminded_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"reminders of plan {self.pk}"

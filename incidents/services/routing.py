@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from approvals.models import AuditEntry
 from incidents.models import Incident, State
 from incidents.policy.routing import Destination, Route, RoutingPolicy
 from lineage.core.errors import CatalogUnavailable
@@ -50,7 +51,7 @@ def is_news(incident: Incident) -> bool:
 
 def deserves_page(policy: RoutingPolicy, incident: Incident) -> bool:
     """Whoever opened an incident by hand is awake already, unless they or an alert have since said it is severe."""
-    if not is_news(incident) or not incident.is_active or incident.acknowledged_at:
+    if not is_news(incident) or not incident.is_active or is_acknowledged(incident):
         return False
     if incident.state == State.HEALTHY and not incident.severity_set_by:
         return False
@@ -58,6 +59,17 @@ def deserves_page(policy: RoutingPolicy, incident: Incident) -> bool:
         return False
     least = next((one.page_from for one in routes(policy, incident) if one.page_from), policy.page_from)
     return at_least(incident.severity, least)
+
+
+def is_acknowledged(incident: Incident) -> bool:
+    """An acknowledgement from before it was reopened no longer counts."""
+    at = incident.acknowledged_at
+    return at is not None and at >= (reopened_at(incident) or at)
+
+
+def reopened_at(incident: Incident) -> datetime | None:
+    entries = AuditEntry.objects.filter(topic=incident.key, action="incident.reopen")
+    return entries.order_by("-id").values_list("at", flat=True).first()
 
 
 def page_must_wait(policy: RoutingPolicy, incident: Incident, now: datetime) -> bool:

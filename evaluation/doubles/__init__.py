@@ -1,0 +1,1 @@
+"""Loopback stand-ins for hosted services, for tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""Pages, their status and their notes."""

@@ -1,0 +1,133 @@
+"""PagerDuty's Events API v2 and REST API. It needs no Django.
+
+PagerDuty's own client sleeps between its retries, which would hold up every other message.
+"""
+
+import os
+import re
+from datetime import timedelta
+from typing import Any
+from urllib.parse import quote
+
+import requests
+
+SECONDS = (3, 5)
+LONGEST_WAIT = 300
+UNREACHABLE = "PagerDuty cannot be reached"
+ACCEPT = "application/vnd.pagerduty+json;version=2"
+
+
+class PagerDutyError(Exception):
+    code = "pagerduty"
+
+
+class Refused(PagerDutyError):
+    """Asking again will not work until someone changes something."""
+
+    def __init__(self, reason: str, status: int = 0) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Unavailable(PagerDutyError):
+    def __init__(self, reason: str, wait: timedelta | None = None) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+def setting(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def events_url() -> str:
+    base = setting("PAGERDUTY_EVENTS_URL") or "https://events.pagerduty.com"
+    return base.rstrip("/").removesuffix("/v2/enqueue") + "/v2/enqueue"
+
+
+def send_event(key_variable: str, action: str, dedup_key: str, **trigger: object) -> None:
+    """Repeating one changes nothing, since its dedup key names the alert."""
+    if not (key := setting(key_variable)):
+        raise Refused(f"{key_variable} is not set, so there is no routing key to page with.")
+    _request(
+        "POST", events_url(), key, json={"routing_key": key, "event_action": action, "dedup_key": dedup_key, **trigger}
+    )
+
+
+class Rest:
+    def __init__(self, from_email: str = "") -> None:
+        self._key, self._from = setting("PAGERDUTY_API_KEY"), from_email.strip()
+        self._url = (setting("PAGERDUTY_API_URL") or "https://api.pagerduty.com").rstrip("/")
+
+    @property
+    def configured(self) -> bool:
+        return bool(self._key)
+
+    def alerts(self, incident: str) -> list[dict[str, Any]]:
+        """The first hundred, oldest first."""
+        return self.listed(f"{_path(incident)}/alerts", "alerts", limit="100", sort_by="created_at:asc")
+
+    def incident_of(self, dedup_key: str) -> str:
+        """Empty until PagerDuty has processed the event."""
+        found = self.listed("/incidents", "incidents", incident_key=dedup_key, date_range="all")
+        return str(found[-1].get("id", ""))[:64] if found else ""
+
+    def set_status(self, incident: str, status: str) -> None:
+        # Acknowledging a resolved incident would reopen it, and its webhook may still be on its way.
+        now = self.call("GET", _path(incident)).get("incident")
+        current = now.get("status") if isinstance(now, dict) else None
+        if current != status and (current == "resolved") == (status == "triggered"):
+            self.call("PUT", _path(incident), json={"incident": {"type": "incident_reference", "status": status}})
+
+    def notes(self, incident: str) -> list[str]:
+        return [str(note.get("content")) for note in self.listed(f"{_path(incident)}/notes", "notes")]
+
+    def add_note(self, incident: str, content: str) -> None:
+        self.call("POST", f"{_path(incident)}/notes", json={"note": {"content": content}})
+
+    def listed(self, route: str, name: str, **query: str) -> list[dict[str, Any]]:
+        found = self.call("GET", route, params=query).get(name)
+        return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
+
+    def call(self, method: str, route: str, **options: Any) -> dict[str, Any]:
+        if not re.fullmatch(r"[!-~]+", self._key):
+            raise Refused("PAGERDUTY_API_KEY is not set, or has characters that no key has.")
+        headers = {"Authorization": f"Token token={self._key}", "Accept": ACCEPT}
+        headers |= {"From": self._from} if self._from else {}
+        return _request(method, self._url + route, self._key, headers=headers, **options)
+
+
+def _path(incident: str) -> str:
+    return f"/incidents/{quote(incident, safe='')}"
+
+
+def _request(method: str, url: str, secret: str, **options: Any) -> dict[str, Any]:
+    try:
+        # Any `auth` keeps ~/.netrc out.
+        answer = requests.request(method, url, timeout=SECONDS, allow_redirects=False, auth=lambda it: it, **options)
+    except ValueError:
+        raise Refused("PAGERDUTY_API_URL and PAGERDUTY_EVENTS_URL must look like https://api.pagerduty.com.") from None
+    except requests.RequestException as error:
+        raise Unavailable(f"{UNREACHABLE} ({type(error).__name__}).") from None
+    status = answer.status_code
+    if status in (408, 429) or status >= 500:
+        reset = answer.headers.get("ratelimit-reset", "") if status == 429 else ""
+        wait = timedelta(seconds=min(int(reset), LONGEST_WAIT)) if re.fullmatch(r"[0-9]{1,9}", reset) else None
+        raise Unavailable(f"PagerDuty answered HTTP {status}.", wait)
+    try:
+        document = answer.json()
+    except ValueError:
+        document = None
+    if status >= 300:
+        reason = _reason(document, answer.text).replace(secret, "…")[:300]
+        raise Refused(f"PagerDuty answered HTTP {status}. {reason}".strip(), status)
+    if not isinstance(document, dict):
+        raise Refused("That is not PagerDuty's API. Check PAGERDUTY_API_URL and PAGERDUTY_EVENTS_URL.")
+    return document
+
+
+def _reason(document: object, text: str) -> str:
+    error = document.get("error", document) if isinstance(document, dict) else None
+    if not isinstance(error, dict):
+        return "" if "<" in text else text
+    details = error.get("errors")
+    return ": ".join(map(str, [error.get("message", ""), *(details if isinstance(details, list) else ())]))
