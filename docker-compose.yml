@@ -150,6 +150,13 @@ services:
       interval: 60s
       start_period: 60s
 
+  # Socket Mode: one container if SLACK_APP_TOKEN is set, else none.
+  slack:
+    <<: *app
+    command: headwater slack
+    deploy:
+      replicas: 0${SLACK_APP_TOKEN:+1}
+
 volumes:
   postgres:
   redis:

@@ -1,4 +1,4 @@
-"""Headwater's own long-running processes: a worker for each queue, beat and the web server."""
+"""Headwater's own long-running processes: a worker for each queue, beat, the web server and Slack's Socket Mode."""
 
 import functools
 import os
@@ -35,6 +35,8 @@ def start_application(installation: Installation, port: Port, *, processes: int)
         schedule = str(installation.home.path / "beat-schedule")
         beat = installation.module("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
         installation.supervisor.start(_web(installation, port, processes), beat, *workers)
+    if os.environ.get("SLACK_APP_TOKEN", "").strip():
+        installation.supervisor.start(installation.module("slack", "headwater", "slack"))
 
 
 def _worker(installation: Installation, queue: str, client: Celery, port: Port, processes: int) -> Service:

@@ -1,3 +1,108 @@
-from django.urls import URLPattern
+"""Slack's commands and clicks. Socket Mode calls the same two handlers."""
 
-urlpatterns: list[URLPattern] = []
+import hmac
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import parse_qsl
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import path
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+
+from approvals.errors import Invalid
+from incidents.channels.slack.answers import private
+from incidents.channels.slack.client import setting
+from incidents.channels.slack.dialogs import open_dialog
+from incidents.intake.slack import Malformed, read_command, read_interaction, read_json
+from incidents.services.slack_requests import Outcome, answer_later, close, store
+
+Answer = dict[str, Any] | None
+LONGEST_SKEW = 300
+HELP = """/headwater ASSET [COLUMN]: raise an alert, and hear what caused it
+/headwater diagnose ASSET [COLUMN]: the same
+/headwater diagnose NUMBER: diagnose that incident again
+/headwater status [NUMBER or ASSET]: what is open
+/headwater link, /headwater unlink: your Headwater account, which all of these need
+Name an asset by URN, DataHub URL, table name, dbt id or dag.task."""
+
+
+def on_command(payload: object) -> Answer:
+    """Raises Malformed."""
+    try:
+        command = read_command(payload)
+    except Malformed:
+        raise
+    except Invalid as error:
+        return private(Outcome(f"{error}\n\n{HELP}"))
+    if command is None:
+        return private(Outcome(HELP))
+    if store(command) is None:
+        return None
+    tracing = command.asset and command.verb != "status"
+    return private(Outcome(f"Looking into {command.asset}…" if tracing else "One moment…"))
+
+
+def on_interaction(payload: object) -> Answer:
+    """Raises Malformed. An empty answer also closes a dialog."""
+    click = read_interaction(payload)
+    if click and (row := store(click, answer=not click.trigger)) and click.trigger:
+        if open_dialog(click):
+            close(row.pk)
+        else:
+            answer_later(row)
+    return None
+
+
+@csrf_exempt
+@require_POST
+def commands(request: HttpRequest) -> HttpResponse:
+    return _serve(request, on_command)
+
+
+@csrf_exempt
+@require_POST
+def actions(request: HttpRequest) -> HttpResponse:
+    return _serve(request, lambda form: on_interaction(read_json(form.get("payload", ""))))
+
+
+def _serve(request: HttpRequest, handle: Callable[[dict[str, str]], Answer]) -> HttpResponse:
+    try:
+        body = request.body
+    except RequestDataTooBig:
+        return _error(413, "too_large", f"The body is over {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
+    # Slack's test of our certificate, which it does not sign.
+    if b"ssl_check=1" in body.split(b"&"):
+        return HttpResponse()
+    if problem := _why_not_authentic(request, body):
+        return _error(401, "not_signed_in", problem)
+    try:
+        answer = handle(dict(parse_qsl(body.decode(errors="replace"))))
+    except Malformed as error:
+        return _error(error.status, error.code, str(error))
+    return JsonResponse(answer) if answer else HttpResponse()
+
+
+def _why_not_authentic(request: HttpRequest, body: bytes) -> str:
+    if not (secret := setting("SLACK_SIGNING_SECRET")):
+        return "SLACK_SIGNING_SECRET is not set, so no request can be verified."
+    stamp = request.headers.get("X-Slack-Request-Timestamp", "")
+    if not re.fullmatch("[0-9]{1,12}", stamp) or abs(time.time() - int(stamp)) > LONGEST_SKEW:
+        return f"X-Slack-Request-Timestamp is missing, or more than {LONGEST_SKEW} s from this server's clock."
+    expected = "v0=" + hmac.new(secret.encode(), f"v0:{stamp}:".encode() + body, "sha256").hexdigest()
+    given = request.headers.get("X-Slack-Signature", "").encode(errors="replace")
+    return "" if hmac.compare_digest(expected.encode(), given) else "X-Slack-Signature does not match."
+
+
+def _error(status: int, code: str, message: str) -> HttpResponse:
+    return JsonResponse({"error": {"code": code, "message": message}}, status=status)
+
+
+urlpatterns = [
+    path("slack/commands/", commands, name="slack_commands"),
+    path("slack/actions/", actions, name="slack_actions"),
+]

@@ -1,0 +1,145 @@
+"""Carrying out a stored request, and then telling the person, alone, what came of it."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+from django.utils import timezone
+
+from approvals import audit
+from approvals.canonical import storable
+from approvals.errors import Forbidden
+from approvals.leases import Lease
+from approvals.signing import hash_secret
+from approvals.work import NotYet
+from incidents.channels.slack.blocks import Message, links, section
+from incidents.channels.slack.client import Refused, Throttled, call, respond, setting
+from incidents.channels.slack.pauses import calling_slack
+from incidents.channels.slack.sending import SYSTEM
+from incidents.models import Alert, Cursor
+from incidents.models.incidents import WAITING
+from incidents.models.slack import SlackRequest
+from incidents.policy import load_policy
+from incidents.policy.slack import SlackPolicy
+from incidents.services import slack_actions
+from incidents.services.outages import ONGOING
+from incidents.services.slack_links import OFFER_MINUTES, offer_link
+from incidents.services.slack_requests import Outcome, Request, close, stored
+from lineage.core.urns import names
+
+WORKSPACE = "slack:workspace"
+# A response_url lasts 30 minutes, and by then the person has gone.
+PATIENCE, TOO_LATE = timedelta(minutes=3), timedelta(minutes=30)
+POLL = timedelta(seconds=2)
+
+
+def answer(lease: Lease) -> None:
+    row = SlackRequest.objects.select_related("alert__incident").get(pk=int(lease.key))
+    if row.body is None:
+        return
+    request, policy = stored(row), load_policy().routing.slack
+    if row.outcome is None:
+        _carry_out(lease, row, policy)
+    if timezone.now() < row.received_at + TOO_LATE:
+        outcome = _of_alert(row.alert, row) if row.alert else msgspec.convert(row.outcome, Outcome)
+        _whisper(request, _offer(request, outcome, policy) if outcome.offer_link else private(outcome))
+    with lease.finish():
+        close(row.pk)
+
+
+def give_up(key: str, reason: str) -> None:
+    row = SlackRequest.objects.get(pk=int(key))
+    if row.body is not None:
+        what = "A request was not carried out" if row.outcome is None else "An answer was not sent"
+        audit.record(SYSTEM, "slack.fail", "slack", after={"reason": f"{what}: {reason}", "for": stored(row).member})
+        close(row.pk)
+
+
+def private(outcome: Outcome, label: str = "Open it in Headwater") -> dict[str, Any]:
+    blocks = [section(outcome.text), *([links({label: outcome.page})] if outcome.page else [])]
+    return {"response_type": "ephemeral", **Message(outcome.text, blocks).content}
+
+
+def _carry_out(lease: Lease, row: SlackRequest, policy: SlackPolicy) -> None:
+    request = stored(row)
+    try:
+        ours = _ours(policy)
+    except Refused as error:
+        refusal = Forbidden(f"Headwater cannot tell its own workspace by SLACK_BOT_TOKEN. {error}")
+        with lease.commit():
+            audit.refuse(request.stranger, f"slack.{request.verb}", "slack", refusal)
+            row.outcome = storable(Outcome(f"Nothing was changed. {refusal}"))
+            row.save()
+    else:
+        with lease.commit(progress=True):
+            row.outcome = storable(slack_actions.carry_out(row, request, ours, policy))
+            row.save()
+
+
+def _ours(policy: SlackPolicy) -> set[str]:
+    return {*_workspace()["ids"], *policy.workspaces}
+
+
+def _workspace() -> dict[str, Any]:
+    """Where the bot token was issued. Slack is asked once for each token, so that a click needs no call."""
+    if not setting("SLACK_BOT_TOKEN"):
+        raise Refused("not_authed")
+    token = hash_secret(setting("SLACK_BOT_TOKEN"))
+    known: dict[str, Any] = Cursor.objects.filter(name=WORKSPACE).values_list("value", flat=True).first() or {}
+    if known.get("token") != token:
+        with calling_slack():
+            found = call("auth.test")
+        ids = [found[name] for name in ("team_id", "enterprise_id") if found.get(name)]
+        known = storable({"token": token, "ids": ids, "name": found.get("team", "")})
+        Cursor.objects.update_or_create({"value": known}, name=WORKSPACE)
+    return known
+
+
+def _of_alert(alert: Alert, row: SlackRequest) -> Outcome:
+    incident = alert.incident
+    if alert.state == Alert.State.INBOX:
+        candidates = f" It could be {names(alert.candidates, 5)}." if alert.candidates else ""
+        return Outcome(f"{alert.problem}{candidates} Your alert is kept in the inbox.", "/inbox/")
+    if alert.state == Alert.State.IGNORED:
+        return Outcome(f"Your alert was ignored. {alert.problem}")
+    if incident and incident.state not in WAITING:
+        said = f"{slack_actions.describe(incident)}\n{incident.error or incident.summary}"
+        return Outcome(said, f"/incidents/{incident.pk}/")
+    down = ONGOING.exists()
+    if not down and timezone.now() < row.received_at + PATIENCE:
+        raise NotYet("Its alert is being traced.", POLL)
+    said = "is traced once DataHub can be reached again" if down else "is still being traced"
+    return Outcome(f"Your alert is kept, and {said}.", f"/incidents/{incident.pk}/" if incident else "/incidents/")
+
+
+def _offer(request: Request, outcome: Outcome, policy: SlackPolicy) -> dict[str, Any]:
+    """The secret is made as it is sent, so that it is stored nowhere."""
+    try:
+        with calling_slack():
+            person = call("users.info", user=request.member)["user"]
+    except Refused as error:
+        return private(Outcome(f"{outcome.text} No link can be offered. {error}"))
+    if person.get("team_id") not in _ours(policy) or any(map(person.get, ("is_stranger", "is_bot", "deleted"))):
+        audit.refuse(request.stranger, "slack.link", "slack", Forbidden(slack_actions.OUTSIDER))
+        return private(Outcome(f"Nothing was changed. {slack_actions.OUTSIDER}"))
+    name = f"{person.get('real_name', '')} (@{person.get('name', request.member)})".strip()
+    workspace = _workspace()["name"] if request.team in _workspace()["ids"] else request.team
+    secret = offer_link(request.team, request.member, name=name, workspace=workspace)
+    said = f"Sign in and confirm at this link, which works once, for {OFFER_MINUTES} minutes. Do not pass it on."
+    return private(Outcome(f"{outcome.text} {said}".strip(), f"/account/slack/link/{secret}/"), "Link your account")
+
+
+def _whisper(request: Request, message: dict[str, Any]) -> None:
+    place = request.place
+    thread = {"thread_ts": place.thread} if place.thread else {}
+    try:
+        with suppress(Refused):
+            # By default an answer to a click would replace the message that was clicked.
+            return respond(place.response_url, {**message, **thread, "replace_original": False})
+    except Throttled as error:
+        raise NotYet(str(error), timedelta(seconds=error.seconds)) from None
+    content = {name: message[name] for name in ("text", "blocks", "parse")}
+    with calling_slack():
+        call("chat.postEphemeral", channel=place.channel, user=request.member, **thread, **content)
+    return None

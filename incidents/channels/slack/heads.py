@@ -1,0 +1,101 @@
+"""The first message of a thread. It holds nothing that changes with each alert, or with the time of day."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from django.db.models import Count
+
+from incidents.channels.slack.blocks import Message, actions, button, fields, header, links, section, short
+from incidents.models import HoldState, Incident, Outage, Recall, State
+from incidents.services.slack_requests import WITH_REASON
+from lineage.core.urns import name_of, names
+from lineage.impact.result import SEVERITIES, Impact
+
+MOST_CAUSES, MOST_ASSETS, LONGEST_NAME = 3, 5, 120
+VERDICTS = {"cause_found": "Cause found", "healthy": "Found healthy", "inconclusive": "Inconclusive"}
+
+
+def incident_head(incident: Incident) -> Message:
+    title, page = f"Incident {incident.pk}: {incident.name}", f"/incidents/{incident.pk}/"
+    if successor := incident.merged_into_id:
+        said = f"Merged into incident {successor}."
+        pages = {f"Go on in incident {successor}": f"/incidents/{successor}/", f"Incident {incident.pk}": page}
+        return Message(f"{said} {title}", [header(title), section(said), links(pages)])
+    state, recall = _state(incident), Recall.objects.filter(incident=incident).first()
+    facts = {
+        "State": state,
+        "Severity": incident.severity,
+        "Asset": name_of(incident.asset) + (f", column {incident.column}" if incident.column else ""),
+        "Owners": names(incident.owners, 5) or "none",
+        "Assignee": incident.assignee.username if incident.assignee else "nobody",
+        "Acknowledged by": incident.acknowledged_by,
+        "Snoozed until": moment(incident.snoozed_until) if incident.snoozed_until and incident.is_active else "",
+        "Recall": f"{recall.state}; {holds(recall)}" if recall else "",
+    }
+    blocks, pages = [header(title), fields(facts)], {"Open the incident": page}
+    if incident.resolution:
+        blocks.append(section(f"Resolution: {incident.resolution}", 1000))
+    blocks.append(section(_finding(incident), 2500))
+    if incident.impact:
+        blocks.append(section(_radius(incident.impact.value), 2500))
+        if len(reached := incident.impact.value.assets) > MOST_ASSETS:
+            pages[f"See all {len(reached):,} assets"] = f"{page}#impact"
+    blocks.append(links(pages | ({"Follow the recall": f"{page}recall/"} if recall else {})))
+    if incident.is_active:
+        acknowledge = button("Acknowledge", "acknowledge", incident.pk, style="primary")
+        resolve = button("Resolve…", f"resolve{WITH_REASON}", incident.pk)
+        blocks.append(actions(resolve) if incident.acknowledged_at else actions(acknowledge, resolve))
+    return Message(f"{state} ({incident.severity}). {title}", blocks)
+
+
+def outage_head(outage: Outage) -> Message:
+    if outage.ended_at:
+        title = "DataHub is back"
+        said = f"It was down from {moment(outage.started_at)} to {moment(outage.ended_at)}. What waited now goes on."
+    else:
+        title = "DataHub cannot be reached"
+        said = f"Since {moment(outage.started_at)}. Alerts are kept, and traced when it is back."
+    blocks = [header(title), section(f"{said}\n{outage.reason}"), links({"Open Headwater": "/incidents/"})]
+    return Message(f"{title}. {said}", blocks)
+
+
+def holds(recall: Recall) -> str:
+    counts = dict(recall.holds.order_by().values_list("state").annotate(Count("pk")))
+    words = {HoldState.ACTIVE: "held", HoldState.CLEARED: "cleared", HoldState.WAIVED: "waived"}
+    return ", ".join(f"{counts[state]:,} {word}" for state, word in words.items() if state in counts) or "nothing held"
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _state(incident: Incident) -> str:
+    if incident.state == State.RESOLVED:
+        return "Resolved as a false alarm" if incident.false_alarm else "Resolved"
+    if incident.state == State.FAILED:
+        return "Diagnosis failed"
+    # While it is diagnosed again, as alerts often have it be, the last verdict stands.
+    return VERDICTS[incident.diagnosis.value.verdict] if incident.diagnosis else "Diagnosing"
+
+
+def _finding(incident: Incident) -> str:
+    if incident.error or incident.diagnosis is None:
+        return incident.error or "There is no diagnosis yet."
+    diagnosis = incident.diagnosis.value
+    lines = [short(diagnosis.summary, 600)]
+    for cause in diagnosis.causes[:MOST_CAUSES]:
+        where = short(name_of(cause.asset) + (f", column {cause.column}" if cause.column else ""), 2 * LONGEST_NAME)
+        lines.append(f"Cause: {where} ({cause.kind.replace('_', ' ')}, {cause.confidence})")
+    if len(diagnosis.causes) > MOST_CAUSES:
+        lines.append(f"and {len(diagnosis.causes) - MOST_CAUSES:,} more")
+    return "\n".join([*lines, *(f"Next: {short(step, 200)}" for step in diagnosis.next_steps[:2])])
+
+
+def _radius(impact: Impact) -> str:
+    total, counts = len(impact.assets), Counter(one.severity for one in impact.assets)
+    tally = ", ".join(f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity])
+    size = f"{'' if impact.complete else 'at least '}{total:,} asset{'' if total == 1 else 's'} downstream"
+    lines = [f"Blast radius: {size}{tally and f' ({tally})'}.{'' if impact.complete else ' The map is incomplete.'}"]
+    for one in impact.assets[:MOST_ASSETS]:
+        lines.append(f"• {short(name_of(one.asset), LONGEST_NAME)} ({one.type}, {one.severity}, {one.certainty})")
+    return "\n".join([*lines, *([f"and {total - MOST_ASSETS:,} more"] if total > MOST_ASSETS else [])])
