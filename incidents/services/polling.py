@@ -1,7 +1,47 @@
-"""Sources that must be asked."""
+"""Sources that must be asked, and the tidying up after those that tell."""
 
+from datetime import timedelta
+
+from django.db.models import CharField
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from approvals.leases import Lease
+from approvals.models import Work, WorkState
+from incidents.models import Cursor, Delivery
+from incidents.models.runs import LineageRun
 from incidents.policy.routing import RoutingPolicy
+from incidents.services.schedules import at_most_every
+
+# These names are stored in rows of work, so they never change.
+READ_DBT = "headwater.read_dbt"
+READ_LINEAGE = "headwater.read_lineage"
+FORGET_RUNS = "headwater.forget_runs"
+POLL_DATAHUB = "headwater.poll_datahub"
+
+STREAM, OPENLINEAGE = "datahub-events", "openlineage"
+AFTER_REFUSAL = timedelta(minutes=5)
+EVENTS_KEPT, RUNS_KEPT = timedelta(hours=1), timedelta(days=7)
 
 
 def start_polls(policy: RoutingPolicy) -> None:
-    pass
+    stream, cursor = policy.sources.datahub, Cursor.objects.filter(name=STREAM)
+    if stream.enabled:
+        refused = cursor.filter(value__refused=True).exists()
+        at_most_every(max(stream.every, AFTER_REFUSAL) if refused else stream.every, POLL_DATAHUB, "events")
+    elif cursor.exists():
+        # Turned on again, it starts from then.
+        cursor.delete()
+    if Delivery.objects.filter(source=OPENLINEAGE).exists() or LineageRun.objects.exists():
+        at_most_every(EVENTS_KEPT, FORGET_RUNS, OPENLINEAGE)
+
+
+def forget_runs(lease: Lease) -> None:
+    """Every task of every pipeline sends events. One that comes again after this finds its alerts there already."""
+    now = timezone.now()
+    read = Delivery.objects.filter(source=OPENLINEAGE, state=Delivery.State.READ, received_at__lt=now - EVENTS_KEPT)
+    with lease.finish():
+        keys = read.values(text=Cast("pk", CharField()))
+        Work.objects.filter(task=READ_LINEAGE, state__in=(WorkState.DONE, WorkState.FAILED), key__in=keys).delete()
+        read.delete()
+        LineageRun.objects.filter(changed_at__lt=now - RUNS_KEPT).delete()

@@ -52,6 +52,16 @@ def schema(urn, *names, **system):
     return record(urn, "schemaMetadata", value, **system)
 
 
+def typed_schema(urn, **types):
+    value = schema(urn, *types)["aspect"]["json"]
+    return value | {"fields": [field | {"nativeDataType": types[field["fieldPath"]]} for field in value["fields"]]}
+
+
+def assertion_run(assertion, urn, result, at=NOW):
+    names = {"assertionUrn": assertion, "asserteeUrn": urn, "runId": f"run-{at}"}
+    return {**names, "timestampMillis": at, "status": "COMPLETE", "result": {"type": result}}
+
+
 def incident_info(*assets, state="ACTIVE"):
     status = {"state": state, "lastUpdated": stamp()}
     return {"type": "OPERATIONAL", "title": "Late", "entities": list(assets), "status": status, "created": stamp()}

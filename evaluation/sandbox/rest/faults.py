@@ -88,10 +88,10 @@ class Faults:
         readers = [read_only] if isinstance(read_only, str) else read_only
         self._tokens = dict.fromkeys(tokens, Caller(WRITER)) | dict.fromkeys(readers, Caller(READER, can_write=False))
 
-    def withhold(self, *what: Literal["profiles", "operations", "usage"]) -> None:
-        """Takes away the privilege to view these. GraphQL then answers with nothing, and no error."""
-        if unknown := set(what).difference(VIEW_PRIVILEGES):
-            raise ValueError(f"Cannot withhold {sorted(unknown)}; choose from {list(VIEW_PRIVILEGES)}.")
+    def withhold(self, *what: Literal["profiles", "operations", "usage", "events"]) -> None:
+        """Takes away the privilege to view these. GraphQL then answers with nothing, and the event stream with 403."""
+        if unknown := set(what).difference(choices := [*VIEW_PRIVILEGES, "events"]):
+            raise ValueError(f"Cannot withhold {sorted(unknown)}; choose from {choices}.")
         self._withheld = frozenset(what)
 
     def forbid_reading(self, *urns: str) -> None:

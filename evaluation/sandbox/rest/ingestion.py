@@ -9,6 +9,7 @@ from evaluation.sandbox.errors import Refusal
 from evaluation.sandbox.model.proposals import Proposal, Stamp
 from evaluation.sandbox.model.values import Json
 from evaluation.sandbox.store.catalog import Catalog
+from evaluation.sandbox.store.events import is_announced
 from evaluation.sandbox.store.transaction import Change
 
 TRACE_SECONDS = 3600
@@ -31,7 +32,7 @@ class Ingestion:
     def submit(self, proposals: Sequence[Proposal], *, is_async: bool) -> list[Change]:
         """An asynchronous proposal is acknowledged at once, and may still be refused where nobody sees it."""
         if not is_async:
-            return self.catalog.write(proposals, keep=self.caller.keeps_writes)
+            return self._write(proposals)
         outcomes = self._outcomes(self._trace_id)
         for proposal in proposals:
             self.catalog.later(partial(self._consume, proposal, outcomes))
@@ -53,12 +54,19 @@ class Ingestion:
             for urn, names in asked.items()
         }
 
+    def _write(self, proposals: Sequence[Proposal]) -> list[Change]:
+        """Unlike what is loaded from files, which is the catalog's past, these are events."""
+        changes = self.catalog.write(proposals, keep=self.caller.keeps_writes)
+        for change in filter(is_announced, changes if self.caller.keeps_writes else ()):
+            self.catalog.later(partial(self.catalog.events.announce, change))
+        return changes
+
     def _outcomes(self, trace_id: str) -> Outcomes:
         return self.catalog.cached(("trace", trace_id), TRACE_SECONDS, Outcomes)[0]
 
     def _consume(self, proposal: Proposal, outcomes: Outcomes) -> None:
         try:
-            self.catalog.write([proposal], keep=self.caller.keeps_writes)
+            self._write([proposal])
             outcomes[proposal.urn, proposal.aspect.name] = None
         except Refusal as refusal:
             outcomes[proposal.urn, proposal.aspect.name] = str(refusal)

@@ -41,6 +41,8 @@ class Response(msgspec.Struct, frozen=True):
     status: int = 200
     body: Any = None
     headers: dict[str, str] = {}
+    # Seconds for which a long poll holds it back.
+    wait: float = 0.0
 
 
 def integer(text: str) -> int:

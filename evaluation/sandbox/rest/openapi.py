@@ -1,4 +1,4 @@
-"""The OpenAPI routes under `/openapi/v3/entity`, and the write traces."""
+"""The OpenAPI routes under `/openapi/v3/entity`, the write traces and the event stream."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.proposals import Proposal, Stamp, propose
 from evaluation.sandbox.model.registry import AspectSpec, entity_named
 from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.rest import events
 from evaluation.sandbox.rest.ingestion import Ingestion
 from evaluation.sandbox.rest.messages import Request, Response, integer
 from evaluation.sandbox.store.catalog import Catalog
@@ -40,6 +41,8 @@ def route(request: Request, ingestion: Ingestion) -> Response:
         case "POST", ["v1", "trace", "write", trace_id]:
             only_errors = request.flag("onlyIncludeErrors", default=True)
             return Response(body=ingestion.trace(trace_id, request.json(dict[str, list[str]]), only_errors=only_errors))
+        case "GET", ["v1", "events", "poll"]:
+            return events.poll(request, ingestion.catalog, ingestion.caller)
         case "POST", ["v3", "entity", "generic", "batchGet"]:
             asked = request.json(dict[str, list[Json]])
             return Response(body={name: routes.batch_get(entities) for name, entities in asked.items()})

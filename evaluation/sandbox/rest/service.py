@@ -70,7 +70,7 @@ class Service:
                 response = self._respond(request, query, catalog, is_write=is_write, keep=kind != "forget")
             finally:
                 catalog.settle()
-        return Answer(None if kind == "drop" else response, fault.seconds if fault else 0.0)
+        return Answer(None if kind == "drop" else response, response.wait + (fault.seconds if fault else 0.0))
 
     def _respond(
         self, request: Request, query: Query | None, catalog: Catalog, *, is_write: bool, keep: bool

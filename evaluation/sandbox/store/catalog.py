@@ -13,6 +13,7 @@ from evaluation.sandbox.model.proposals import Proposal, Stamp, propose
 from evaluation.sandbox.model.registry import AspectSpec, EntitySpec
 from evaluation.sandbox.model.release import SYSTEM_ACTOR
 from evaluation.sandbox.store import hooks
+from evaluation.sandbox.store.events import Topic
 from evaluation.sandbox.store.graph import GraphIndex
 from evaluation.sandbox.store.primary import PrimaryStore
 from evaluation.sandbox.store.rows import Row
@@ -35,6 +36,7 @@ class Catalog:
         self.graph = GraphIndex()
         self.search = SearchIndex()
         self.timeseries = TimeseriesIndex(state)
+        self.events = Topic(state)
         self.lag = 0.0
         self.sibling_hook = True
         self._queue: deque[tuple[float, Callable[[], object]]] = deque()

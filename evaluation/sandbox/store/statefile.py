@@ -15,6 +15,7 @@ TABLES = """
         urn TEXT NOT NULL, aspect TEXT NOT NULL, slot TEXT NOT NULL, row BLOB NOT NULL, UNIQUE (urn, aspect, slot)
     );
     CREATE TABLE IF NOT EXISTS loaded_files (digest TEXT PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS events (position INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL);
 """
 
 
@@ -65,14 +66,27 @@ class StateFile:
             for urn, aspect, row in self.open().execute("SELECT urn, aspect, row FROM rows ORDER BY rowid"):
                 yield urn, aspect, decoder.decode(row)
         except (sqlite3.Error, msgspec.DecodeError) as error:
-            self.close()
-            raise SandboxError(f"The catalog's state in {self.path} is damaged: {error}.") from error
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> SandboxError:
+        self.close()
+        return SandboxError(f"The catalog's state in {self.path} is damaged: {error}.")
 
     def put(self, urn: str, aspect: str, slot: object, row: Row) -> None:
         self.open().execute("REPLACE INTO rows VALUES (?, ?, ?, ?)", (urn, aspect, str(slot), msgspec.json.encode(row)))
 
     def drop(self, urn: str, aspect: str, slot: object) -> None:
         self.open().execute("DELETE FROM rows WHERE urn = ? AND aspect = ? AND slot = ?", (urn, aspect, str(slot)))
+
+    def events(self) -> list[tuple[int, int, str]]:
+        try:
+            return self.open().execute("SELECT position, time, event FROM events ORDER BY position").fetchall()
+        except sqlite3.Error as error:
+            raise self._damaged(error) from error
+
+    def put_event(self, position: int, time: int, event: str, *, keep_from: int) -> None:
+        self.open().execute("INSERT INTO events VALUES (?, ?, ?)", (position, time, event))
+        self.open().execute("DELETE FROM events WHERE position < ?", (keep_from,))
 
     def has_loaded(self, digest: str) -> bool:
         return self.open().execute("SELECT 1 FROM loaded_files WHERE digest = ?", (digest,)).fetchone() is not None
@@ -81,4 +95,4 @@ class StateFile:
         self.open().execute("REPLACE INTO loaded_files VALUES (?)", (digest,))
 
     def clear(self) -> None:
-        self.open().executescript("BEGIN; DELETE FROM rows; DELETE FROM loaded_files; COMMIT;")
+        self.open().executescript("BEGIN; DELETE FROM rows; DELETE FROM loaded_files; DELETE FROM events; COMMIT;")

@@ -1,0 +1,108 @@
+"""The topic PlatformEvent_v1, and what DataHub's hook puts on it for assertion runs and schemas."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+
+from evaluation.sandbox.model.values import Json
+from evaluation.sandbox.store.statefile import StateFile
+from evaluation.sandbox.store.transaction import Change
+
+RETAINED = 10_000
+# A category, an operation and the parameters.
+Difference = tuple[str, str, Json]
+
+
+class Topic:
+    """One partition. An event is its offset, its time and its JSON."""
+
+    def __init__(self, state: StateFile | None) -> None:
+        self._state = state
+        self._events: deque[tuple[int, int, str]] = deque(state.events() if state else (), RETAINED)
+
+    @property
+    def start(self) -> int:
+        return self._events[0][0] if self._events else 0
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self._events)
+
+    def offset_at(self, time: int) -> int:
+        """With no event since then, DataHub goes back to the beginning."""
+        return next((offset for offset, at, _ in self._events if at >= time), self.start)
+
+    def read(self, offset: int, limit: int) -> list[tuple[int, int, str]]:
+        first = max(offset - self.start, 0)
+        return list(islice(self._events, first, first + limit)) if offset < self.end else []
+
+    def announce(self, change: Change) -> None:
+        proposal = change.proposal
+        for category, operation, parameters in _differences(change):
+            payload = {
+                "entityType": proposal.entity.name,
+                "entityUrn": proposal.urn,
+                "category": category,
+                "operation": operation,
+                **({"modifier": parameters["fieldUrn"]} if "fieldUrn" in parameters else {}),
+                "parameters": parameters,
+                "auditStamp": proposal.stamp.as_json(),
+                "version": 0,
+            }
+            # The payload is bytes, which Avro's JSON encoder writes as one character each.
+            value = json.dumps(payload, ensure_ascii=False).encode().decode("latin-1")
+            event = {
+                "header": {"timestampMillis": proposal.stamp.time},
+                "name": "entityChangeEvent",
+                "payload": {"value": value, "contentType": "application/json"},
+            }
+            self._events.append((self.end, proposal.stamp.time, json.dumps(event, ensure_ascii=False)))
+            if self._state is not None:
+                self._state.put_event(*self._events[-1], keep_from=self.start)
+
+
+def is_announced(change: Change) -> bool:
+    return change.proposal.aspect.name in ("assertionRunEvent", "schemaMetadata") and not change.is_no_op
+
+
+def _differences(change: Change) -> Iterator[Difference]:
+    value = change.row.value
+    if change.proposal.aspect.name == "schemaMetadata":
+        yield from _schema(change.proposal.urn, change.previous.value if change.previous else {}, value)
+    elif value["status"] == "COMPLETE":
+        result = {"assertionResult": value["result"]["type"]} if "result" in value else {}
+        yield (
+            "RUN",
+            "COMPLETED",
+            {"asserteeUrn": value["asserteeUrn"], **result, "runId": value["runId"], "runResult": "COMPLETE"},
+        )
+
+
+def _schema(urn: str, before: Json, after: Json) -> Iterator[Difference]:
+    def about(operation: str, field: Json, how: str = "OTHER") -> Difference:
+        path = field["fieldPath"]
+        encoded = path.replace("(", "%28").replace(")", "%29").replace(",", "%2C")
+        parameters = {"fieldPath": path, "fieldUrn": f"urn:li:schemaField:({urn},{encoded})"}
+        nullable = field.get("nullable", False)
+        return "TECHNICAL_SCHEMA", operation, {**parameters, "nullable": nullable, "modificationCategory": how}
+
+    old, new = ({field["fieldPath"]: field for field in schema.get("fields", ())} for schema in (before, after))
+    added = [new[path] for path in sorted(new.keys() - old.keys())]
+    for path, field in sorted(old.items()):
+        if path in new:
+            if field["nativeDataType"] != new[path]["nativeDataType"]:
+                yield about("MODIFY", field, "TYPE_CHANGE")
+        elif heir := next((other for other in added if _likeness(other) == _likeness(field)), None):
+            added.remove(heir)
+            yield about("MODIFY", field, "RENAME")
+        else:
+            yield about("REMOVE", field)
+    yield from (about("ADD", field) for field in added)
+    for path in sorted(set(before.get("primaryKeys", ())) ^ set(after.get("primaryKeys", ()))):
+        yield about("MODIFY", {"fieldPath": path})
+
+
+def _likeness(field: Json) -> tuple[str, str, str | None]:
+    """A field that goes and one that comes are a rename if they agree in these."""
+    return field["nativeDataType"], field["fieldPath"].rpartition(".")[0], field.get("description")

@@ -1,0 +1,148 @@
+"""From an upload of dbt's artifacts to alerts, good results and rebuilds."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from incidents.intake.dbt_artifacts import Config, Manifest, Node, Result, Results, Upload
+from incidents.intake.dbt_review import outcome, review
+from incidents.intake.dbt_subjects import tested_column, tested_node
+from incidents.intake.packing import decode, unpack
+from incidents.intake.reading import CHECK_ERROR, kind_of_check, link, no_later, sender_of, without_values
+from incidents.models import Delivery
+from incidents.services.alerts import Incoming, note_good_results, receive_alerts
+from incidents.services.builds import Build, follow_named, record_builds
+from incidents.services.policy import current_policy
+from lineage.core.kinds import Kind
+
+SOURCE = "dbt"
+TESTS = ("test", "unit_test")
+
+
+class Finding:
+    """One result, with what the manifest says of it."""
+
+    def __init__(self, result: Result, file: Results, manifest: Manifest, received: datetime) -> None:
+        self.result, self.file, self.manifest = result, file, manifest
+        self.node = manifest.node(result.unique_id) or Node(name=result.unique_id)
+        self.is_check = result.type in (*TESTS, "source")
+        self.subject = tested_node(self.node, manifest) if result.type in TESTS else result.unique_id
+        # A hook belongs to no table.
+        self.subject = "" if result.type == "operation" else self.subject
+        self.subject_node = manifest.node(self.subject) or Node()
+        # The manifest may have been written since, for another target.
+        own = "" if result.type in TESTS else (result.relation_name or "").replace('"', "").replace("`", "")
+        self.table = own or self.subject_node.table
+        self.times = [
+            no_later(at, received) for one in result.timing or () for at in (one.started_at, one.completed_at) if at
+        ]
+        self.at = max(self.times, default=no_later(file.metadata.generated_at, received))
+        # With the table, so that a pass in a development schema ends nothing in production.
+        self.series = f"{result.unique_id} {self.table.casefold()}"
+        # Fusion's models can succeed with a warning.
+        self.outcome = "passed" if outcome(result) == "warned" and not self.is_check else outcome(result)
+        self.saw_all_rows = not (file.args.empty or file.args.sample)
+
+    def alert(self, url: str) -> Incoming:
+        kind, title, message = self._words()
+        labels = {
+            "project": self.manifest.metadata.project_name,
+            "target": self.file.args.target,
+            "node": self.result.unique_id,
+            "result": self.result.status.casefold(),
+            "table": self.table,
+            "file": self.node.original_file_path,
+            "tags": ",".join(sorted({*(self.node.tags or ()), *(self.subject_node.tags or ())})),
+            "invocation": self.file.metadata.invocation_id,
+        }
+        return Incoming(
+            asset=self.subject,
+            other_names=(self.table,) if self.table else (),
+            column=tested_column(self.node),
+            kind=kind,
+            at=self.at,
+            title=title[:1000],
+            message=message,
+            url=url,
+            id=f"dbt:{self.file.metadata.invocation_id or self.at.isoformat()}:{self.result.unique_id}",
+            labels={name: value for name, value in labels.items() if value},
+            about=self.subject or self.result.unique_id,
+            series=self.series,
+        )
+
+    def build(self) -> Build | None:
+        """If it made every row of its table anew."""
+        flags, config, invocation = self.file.args, self.node.config or Config(), self.file.metadata.invocation_id
+        # As dbt's should_full_refresh(): the model's config overrules the flag.
+        refreshed = flags.full_refresh if config.full_refresh is None else config.full_refresh
+        whole = config.materialized == "table" or (
+            config.materialized == "incremental" and refreshed and not flags.event_time_start
+        )
+        described = (invocation and invocation == self.manifest.metadata.invocation_id) or (
+            self.result.relation_name and self.result.relation_name == self.node.relation_name
+        )
+        if not (self.result.type == "model" and whole and described and self.times):
+            return None
+        return Build(self.subject, self.table, invocation or "", config.materialized or "", min(self.times), self.at)
+
+    def _words(self) -> tuple[str, str, str]:
+        result, name, status = self.result, self.node.name, self.result.status.casefold()
+        error = without_values(str(result.message or result.error or ""))
+        verb = "warned" if self.outcome == "warned" else "failed"
+        if result.type == "source":
+            name = ".".join(filter(None, (self.node.source_name, name)))
+            if status == "runtime error":
+                return CHECK_ERROR, f"dbt could not check the freshness of {name}", error
+            rule = result.criteria and (result.criteria.warn_after if verb == "warned" else result.criteria.error_after)
+            message = f"Its newest row is older than the {rule.count}-{rule.period} limit." if rule else ""
+            return Kind.FRESHNESS.value, f"dbt source {name} is stale", message
+        if not self.is_check:
+            return Kind.JOB_FAILED.value, f"dbt {result.type} {name} failed", error
+        generic, column = self.node.test_metadata, tested_column(self.node)
+        # A generic test's own name spells out its arguments, such as the accepted values.
+        on = ".".join(filter(None, (self.subject_node.name, column)))
+        test = f"dbt test {generic.name if generic else name}" + (f" on {on}" if on else "")
+        if status == "error":
+            return CHECK_ERROR, f"{test} could not run", error
+        if result.type == "unit_test":
+            # Its message is a table of rows.
+            return Kind.ASSERTION_FAILED.value, f"{test} failed", "The model's output differs from the expected rows."
+        message = f"Failing results: {result.failures:,}." if result.failures else ""
+        return kind_of_check(generic.name if generic else name, column), f"{test} {verb}", message
+
+
+def read(delivery: Delivery) -> Callable[[], object]:
+    upload = decode(unpack(bytes(delivery.body)), Upload, "The upload")
+    found, actor = review(upload), sender_of(delivery)
+    bad = ("failed", "warned") if current_policy().routing.sources.count_warnings else ("failed",)
+    findings = [
+        Finding(result, file, upload.manifest, delivery.received_at)
+        for file in found.usable.values()
+        for result in file.results
+    ]
+    failed = [one for one in findings if one.outcome in bad]
+    # A warning that does not count is within the limit that the failure had crossed.
+    passed = [one for one in findings if one.outcome in {"passed", "warned"} - set(bad) and one.saw_all_rows]
+    url = link(upload.url, *_custom_links(found.usable))
+    alerts = [one.alert(url) for one in failed]
+    # A model that fails its own tests was built, but is no proof of anything.
+    tainted = {one.subject for one in findings if one.outcome == "failed"}
+    builds = [build for one in passed if one.subject not in tainted and (build := one.build())]
+
+    def act() -> object:
+        receive_alerts(actor, SOURCE, alerts)
+        note_good_results(actor, SOURCE, {one.series: one.at for one in passed})
+        rebuilt = record_builds(actor, builds, url)
+        follow_named({name for one in passed for name in (one.subject, one.table) if name})
+        return {
+            "alerts": len(alerts),
+            "rebuilds": rebuilt,
+            "results": found.counts,
+            "notes": found.problems + found.notes,
+        }
+
+    return act
+
+
+def _custom_links(files: dict[str, Results]) -> Iterator[object]:
+    for file in files.values():
+        yield from (value for name, value in (file.metadata.env or {}).items() if name.upper() == "RUN_URL")

@@ -1,0 +1,132 @@
+"""The parts of dbt's artifacts that we read. Unknown fields are skipped unparsed. It needs no Django."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+
+class Part(Struct, frozen=True, gc=False):
+    pass
+
+
+class Metadata(Part, frozen=True):
+    dbt_schema_version: str
+    generated_at: datetime | None = None
+    invocation_id: str | None = None
+    project_name: str | None = None
+    # dbt copies the variables that start with DBT_ENV_CUSTOM_ENV_ here.
+    env: dict[str, Any] | None = None
+
+
+class Config(Part, frozen=True):
+    materialized: str | None = None
+    full_refresh: bool | None = None
+
+
+class Parents(Part, frozen=True):
+    nodes: tuple[str, ...] = ()
+
+
+class Arguments(Part, frozen=True):
+    model: Any = None
+    column_name: Any = None
+
+
+class GenericTest(Part, frozen=True):
+    name: str = ""
+    kwargs: Arguments = Arguments()
+
+
+class Threshold(Part, frozen=True):
+    count: int | None = None
+    period: str | None = None
+
+
+class Criteria(Part, frozen=True):
+    warn_after: Threshold | None = None
+    error_after: Threshold | None = None
+
+
+class Node(Part, frozen=True):
+    name: str = ""
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+    identifier: str | None = None
+    source_name: str | None = None
+    relation_name: str | None = None
+    original_file_path: str | None = None
+    tags: tuple[str, ...] | None = None
+    config: Config | None = None
+    depends_on: Parents | None = None
+    attached_node: str | None = None
+    column_name: str | None = None
+    test_metadata: GenericTest | None = None
+    freshness: Criteria | None = None
+
+    @property
+    def table(self) -> str:
+        parts = (self.database, self.schema, self.identifier or self.alias or self.name)
+        return ".".join(filter(None, parts)) if self.schema else ""
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.depends_on.nodes if self.depends_on else ()
+
+
+class Manifest(Part, frozen=True):
+    metadata: Metadata
+    nodes: dict[str, Node] = {}
+    sources: dict[str, Node] = {}
+    unit_tests: dict[str, Node] | None = None
+
+    def node(self, unique_id: str) -> Node | None:
+        return self.nodes.get(unique_id) or self.sources.get(unique_id) or (self.unit_tests or {}).get(unique_id)
+
+
+class Timing(Part, frozen=True):
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
+class Result(Part, frozen=True):
+    unique_id: str
+    status: str
+    timing: tuple[Timing, ...] | None = None
+    message: str | None = None
+    failures: int | None = None
+    relation_name: str | None = None
+    # These two are a source's.
+    error: str | int | None = None
+    criteria: Criteria | None = None
+
+    @property
+    def type(self) -> str:
+        return self.unique_id.partition(".")[0]
+
+
+class Flags(Part, frozen=True):
+    which: str | None = None
+    target: str | None = None
+    full_refresh: bool | None = None
+    empty: bool | None = None
+    sample: Any = None
+    event_time_start: Any = None
+
+
+class Results(Part, frozen=True):
+    """run_results.json, or sources.json."""
+
+    metadata: Metadata
+    results: tuple[Result, ...] = ()
+    args: Flags = Flags()
+
+
+class Upload(Part, frozen=True):
+    """The body of POST /hooks/dbt/."""
+
+    manifest: Manifest
+    run_results: Results | None = None
+    sources: Results | None = None
+    url: str | None = None

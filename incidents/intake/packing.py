@@ -1,0 +1,153 @@
+"""Large JSON, a piece at a time, so that no limit is found out by running out of memory. It needs no Django."""
+
+import codecs
+import gzip
+import hashlib
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, chain
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from lineage.core.errors import InvalidInput
+
+Shape = TypeVar("Shape")
+
+PIECE = 256 * 1024
+GZIP, GZIP_MARK = 16 + zlib.MAX_WBITS, b"\x1f\x8b"
+NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+STEPS = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
+# Python's json module writes these, and they are not JSON.
+NOT_A_NUMBER = re.compile(rb"(?<=[:\[,\s])(?:NaN|-?Infinity)(?=\s*[,\]}])")
+SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+
+
+class TooLarge(InvalidInput):
+    code = "too_large"
+
+
+class Limit(NamedTuple):
+    most: int
+    setting: str
+
+    def __str__(self) -> str:
+        return f"the limit of {self.most:,} ({self.setting})"
+
+
+class Packed(NamedTuple):
+    body: bytes
+    # Of the unpacked bytes.
+    digest: str
+
+
+def artifact_limit() -> Limit:
+    return _limit("HEADWATER_MAX_ARTIFACT_BYTES", 200 * 1024 * 1024)
+
+
+def _limit(setting: str, default: int) -> Limit:
+    text = os.environ.get(setting, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < 1:
+        raise InvalidInput(f"{setting} must be a whole number, at least 1; it is {text!r}.")
+    return Limit(int(text), setting)
+
+
+def checked(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+    """As UTF-8, whether or not it came gzipped. Raises as soon as it is too large or too deeply nested."""
+    unpacked = _within(_unzipped(_within(pieces, what, limit), what), what, limit)
+    return _shallow(_as_utf8(unpacked, what), what, _limit("HEADWATER_MAX_JSON_DEPTH", 100))
+
+
+def pack(pieces: Iterable[bytes], limit: Limit) -> Packed:
+    """Artifacts shrink tenfold. What does not shrink to a quarter of the limit would cost too much to hold."""
+    packer, digest, body = zlib.compressobj(3, wbits=GZIP), hashlib.sha256(), bytearray()
+    for piece in pieces:
+        digest.update(piece)
+        body += packer.compress(piece)
+        if len(body) > limit.most // 4:
+            raise TooLarge(f"Compressed, the upload has more bytes than a quarter of {limit}.")
+    body += packer.flush()
+    return Packed(bytes(body), digest.hexdigest())
+
+
+def unpack(body: bytes) -> bytes:
+    """What `pack` made of checked pieces."""
+    return gzip.decompress(body)
+
+
+def decode(text: bytes, shape: type[Shape], what: str) -> Shape:
+    """Only what `shape` names is kept."""
+    try:
+        try:
+            return msgspec.json.decode(text, type=shape)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            text = SURROGATES.sub(lambda match: match[1] or b"?", NOT_A_NUMBER.sub(b"null", text))
+            return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"{what} is not as expected: {error}.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}." if text.strip() else f"{what} is empty.") from None
+
+
+def _within(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+    size = 0
+    for piece in pieces:
+        size += len(piece)
+        if size > limit.most:
+            raise TooLarge(f"{what} has more bytes, unpacked, than {limit}.")
+        yield piece
+
+
+def _peek(pieces: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    start, rest = b"", iter(pieces)
+    while len(start) < 4 and (piece := next(rest, None)) is not None:
+        start += piece
+    return start[:4], chain([start], rest)
+
+
+def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
+    start, pieces = _peek(pieces)
+    if not start.startswith(GZIP_MARK):
+        yield from pieces
+        return
+    unpacker = zlib.decompressobj(GZIP)
+    try:
+        for piece in pieces:
+            while piece:
+                # Gzip files may be joined end to end.
+                unpacker = zlib.decompressobj(GZIP) if unpacker.eof else unpacker
+                yield unpacker.decompress(piece, PIECE)
+                piece = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
+    except zlib.error:
+        raise InvalidInput(f"{what} starts as gzip does, but is damaged.") from None
+    if not unpacker.eof:
+        raise InvalidInput(f"{what} is gzip that was cut short.")
+
+
+def _as_utf8(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
+    start, pieces = _peek(pieces)
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
+    try:
+        yield from (decoder.decode(piece).encode() for piece in pieces)
+        yield decoder.decode(b"", final=True).encode()
+    except UnicodeError:
+        raise InvalidInput(f"{what} is not UTF-8 or UTF-16 text.") from None
+
+
+def _shallow(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+    depth, quoted, escape = 0, 0, b""
+    for piece in pieces:
+        plain = (escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if plain.endswith(b"\\") else b""
+        # Every other part is inside a string.
+        parts = plain.translate(None, NOT_STRUCTURE).replace(b'""', b"").split(b'"')
+        depths = list(accumulate(map(STEPS.__getitem__, b"".join(parts[quoted::2])), initial=depth))
+        if max(depths) > limit.most:
+            raise InvalidInput(f"{what} is nested deeper than {limit}.")
+        depth, quoted = depths[-1], (quoted + len(parts) - 1) % 2
+        yield piece
