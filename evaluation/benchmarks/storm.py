@@ -21,7 +21,6 @@ from lineage.core.urns import name_of
 
 ALERTS_AN_ASSET, CAUSES, FAN_OUT = 10, 2, 8
 MOST_REQUESTS, CONNECTIONS = 200, 8
-ROUTING_KEY = "0" * 32
 
 
 def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
@@ -33,7 +32,7 @@ def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
     bodies = [json.dumps({"asset": name, "id": str(n), "title": "Late"}).encode() for n, name in enumerate(names)]
     with Sandbox() as catalog, PagerDuty() as pagerduty:
         catalog.load_records(estate.records)
-        with running(catalog, PAGERDUTY_ROUTING_KEY=ROUTING_KEY, PAGERDUTY_EVENTS_URL=pagerduty.events_url) as stack:
+        with running(catalog, "", **pagerduty.environment) as stack:
             with stack.beside("evaluation.benchmarks.bare_wsgi:application", BARE_SECRET=secret) as url:
 
                 def signed(body: bytes) -> dict[str, str]:

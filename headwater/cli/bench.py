@@ -5,7 +5,7 @@ from collections.abc import Callable
 import click
 import msgspec
 
-from evaluation.benchmarks import probe, recall, scaling
+from evaluation.benchmarks import probe, recall, scaling, storm
 from evaluation.benchmarks.measurement import Measurement
 from headwater.cli import FINE, PROBLEM_FOUND
 from headwater.cli.home import report
@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
     "probe": lambda scale: probe.measure(10_000_000 // scale, "DuckDB"),
     "probe-sqlite": lambda scale: probe.measure(10_000_000 // scale, "SQLite"),
     "recall": lambda scale: recall.measure(5_000 // scale, report),
+    "storm": lambda scale: storm.measure(5_000 // scale, report),
 }
 
 

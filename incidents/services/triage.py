@@ -56,6 +56,8 @@ class Traced(Struct, frozen=True):
 
 def triage(lease: Lease) -> None:
     """Raises CatalogUnavailable, which is worth another try."""
+    if _is_gathering():
+        raise NotYet("Alerts are still pouring in.")
     policy = current_policy()
     with lease.commit():
         lock_grouping()
@@ -64,8 +66,6 @@ def triage(lease: Lease) -> None:
         opened = Incident.objects.filter(pk__in={alert.incident_id for alert in untraced}, provisional=True)
         for incident in opened.filter(state__in=(State.OPEN, State.FAILED)).select_for_update(no_key=True):
             move(SYSTEM, incident, incident.begin)
-    if untraced and _is_gathering():
-        raise NotYet("Alerts are still pouring in.")
     try:
         traced, unknown = _trace(policy, {alert: batch[alert] for alert in untraced}) if untraced else ([], {})
     except (CatalogUnavailable, CatalogForbidden) as error:
