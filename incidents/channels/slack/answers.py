@@ -1,6 +1,5 @@
 """Carrying out a stored request, and then telling the person, alone, what came of it."""
 
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -11,13 +10,13 @@ from approvals import audit
 from approvals.canonical import storable
 from approvals.errors import Forbidden
 from approvals.leases import Lease
-from approvals.signing import hash_secret
 from approvals.work import NotYet
 from incidents.channels.slack.blocks import Message, links, section
-from incidents.channels.slack.client import Refused, Throttled, call, respond, setting
+from incidents.channels.slack.client import Refused, Throttled, call, respond
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.sending import SYSTEM
-from incidents.models import Alert, Cursor
+from incidents.channels.slack.workspace import workspace
+from incidents.models import Alert
 from incidents.models.incidents import WAITING
 from incidents.models.slack import SlackRequest
 from incidents.policy import load_policy
@@ -28,7 +27,6 @@ from incidents.services.slack_links import OFFER_MINUTES, offer_link
 from incidents.services.slack_requests import Outcome, Request, close, stored
 from lineage.core.urns import names
 
-WORKSPACE = "slack:workspace"
 # A response_url lasts 30 minutes, and by then the person has gone.
 PATIENCE, TOO_LATE = timedelta(minutes=3), timedelta(minutes=30)
 POLL = timedelta(seconds=2)
@@ -64,7 +62,7 @@ def private(outcome: Outcome, label: str = "Open it in Headwater") -> dict[str, 
 def _carry_out(lease: Lease, row: SlackRequest, policy: SlackPolicy) -> None:
     request = stored(row)
     try:
-        ours = _ours(policy)
+        ours = workspace().teams(policy)
     except Refused as error:
         refusal = Forbidden(f"Headwater cannot tell its own workspace by SLACK_BOT_TOKEN. {error}")
         with lease.commit():
@@ -75,25 +73,6 @@ def _carry_out(lease: Lease, row: SlackRequest, policy: SlackPolicy) -> None:
         with lease.commit(progress=True):
             row.outcome = storable(slack_actions.carry_out(row, request, ours, policy))
             row.save()
-
-
-def _ours(policy: SlackPolicy) -> set[str]:
-    return {*_workspace()["ids"], *policy.workspaces}
-
-
-def _workspace() -> dict[str, Any]:
-    """Where the bot token was issued. Slack is asked once for each token, so that a click needs no call."""
-    if not setting("SLACK_BOT_TOKEN"):
-        raise Refused("not_authed")
-    token = hash_secret(setting("SLACK_BOT_TOKEN"))
-    known: dict[str, Any] = Cursor.objects.filter(name=WORKSPACE).values_list("value", flat=True).first() or {}
-    if known.get("token") != token:
-        with calling_slack():
-            found = call("auth.test")
-        ids = [found[name] for name in ("team_id", "enterprise_id") if found.get(name)]
-        known = storable({"token": token, "ids": ids, "name": found.get("team", "")})
-        Cursor.objects.update_or_create({"value": known}, name=WORKSPACE)
-    return known
 
 
 def _of_alert(alert: Alert, row: SlackRequest) -> Outcome:
@@ -120,12 +99,13 @@ def _offer(request: Request, outcome: Outcome, policy: SlackPolicy) -> dict[str,
             person = call("users.info", user=request.member)["user"]
     except Refused as error:
         return private(Outcome(f"{outcome.text} No link can be offered. {error}"))
-    if person.get("team_id") not in _ours(policy) or any(map(person.get, ("is_stranger", "is_bot", "deleted"))):
+    home = workspace()
+    if person.get("team_id") not in home.teams(policy) or any(map(person.get, ("is_stranger", "is_bot", "deleted"))):
         audit.refuse(request.stranger, "slack.link", "slack", Forbidden(slack_actions.OUTSIDER))
         return private(Outcome(f"Nothing was changed. {slack_actions.OUTSIDER}"))
     name = f"{person.get('real_name', '')} (@{person.get('name', request.member)})".strip()
-    workspace = _workspace()["name"] if request.team in _workspace()["ids"] else request.team
-    secret = offer_link(request.team, request.member, name=name, workspace=workspace)
+    where = home.name if request.team in home.ids else request.team
+    secret = offer_link(request.team, request.member, name=name, workspace=where)
     said = f"Sign in and confirm at this link, which works once, for {OFFER_MINUTES} minutes. Do not pass it on."
     return private(Outcome(f"{outcome.text} {said}".strip(), f"/account/slack/link/{secret}/"), "Link your account")
 
@@ -134,12 +114,11 @@ def _whisper(request: Request, message: dict[str, Any]) -> None:
     place = request.place
     thread = {"thread_ts": place.thread} if place.thread else {}
     try:
-        with suppress(Refused):
-            # By default an answer to a click would replace the message that was clicked.
-            return respond(place.response_url, {**message, **thread, "replace_original": False})
+        # By default an answer to a click would replace the message that was clicked.
+        respond(place.response_url, {**message, **thread, "replace_original": False})
     except Throttled as error:
         raise NotYet(str(error), timedelta(seconds=error.seconds)) from None
-    content = {name: message[name] for name in ("text", "blocks", "parse")}
-    with calling_slack():
-        call("chat.postEphemeral", channel=place.channel, user=request.member, **thread, **content)
-    return None
+    except Refused:
+        content = {name: value for name, value in message.items() if name != "response_type"}
+        with calling_slack():
+            call("chat.postEphemeral", channel=place.channel, user=request.member, **thread, **content)

@@ -5,6 +5,7 @@ import msgspec
 from approvals.models import Plan
 from incidents.channels.slack.blocks import Block, links, plain, section
 from incidents.channels.slack.client import SlackError, call
+from incidents.channels.slack.workspace import last_known
 from incidents.models import Incident
 from incidents.policy import load_policy
 from incidents.services.slack_actions import why_not_click
@@ -22,9 +23,10 @@ CONSEQUENCES = {
 
 def open_dialog(click: Click) -> bool:
     """False if the person may not act, or it did not open. A worker then finds out which, and tells them."""
-    actor = linked_actor(click.team, click.member)
+    actor, home = linked_actor(click.team, click.member), last_known()
     try:
-        if actor is None or why_not_click(actor, click, load_policy().routing.slack):
+        policy = load_policy().routing.slack
+        if actor is None or (home and click.team not in home.teams(policy)) or why_not_click(actor, click, policy):
             return False
         if view := _view(click):
             call("views.open", timeout=TIMEOUT, trigger_id=click.trigger, view=view)

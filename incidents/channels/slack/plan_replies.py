@@ -83,7 +83,8 @@ def _changes(plan: Plan) -> Iterator[Block]:
         targets = ", ".join(short(name_of(effect.target), 100) for effect in listed)
         more = f" and {group['count'] - len(listed):,} more" if group["count"] > len(listed) else ""
         when = "Only if the plan fails: " if group["fallback"] else ""
-        lines = [f"• {when}{group['type'].replace('_', ' ')}: {targets}{more}", *_content(listed[0].content)]
+        what = group["type"].replace("_", " ") + (f" ({group['count']:,} targets)" if group["count"] > 1 else "")
+        lines = [f"• {when}{what}: {targets}{more}", *_content(listed[0].content)]
         yield section("\n".join(lines), min(ROOM_FOR_CHANGES // len(groups), blocks.SECTION))
     if hidden := plan.effect_count - sum(group["count"] for group in groups):
         yield section(f"{hidden:,} more change{'s are' if hidden > 1 else ' is'} shown only on the plan's page.")

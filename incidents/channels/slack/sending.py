@@ -1,6 +1,7 @@
 """Making one thread show what it should, with each message posted once."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.utils import timezone
 
@@ -18,7 +19,7 @@ from incidents.channels.slack.client import (
     joined_channels,
     listed,
 )
-from incidents.channels.slack.pauses import pause
+from incidents.channels.slack.pauses import step_aside
 from incidents.models.slack import SlackMessage
 
 SYSTEM = Actor.system()
@@ -26,7 +27,7 @@ EVENT = "headwater_message"
 # Slack's clock against ours; and how long the same refused content is left alone.
 SKEW, REST = timedelta(minutes=5), timedelta(minutes=1)
 # About eight hours of pauses.
-MOST_FAULTS = 100
+MOST_FAULTS = 500
 
 
 class Thread:
@@ -51,7 +52,7 @@ class Thread:
             self._give_up(row, message, error)
             if error.error in BAD_TOKEN and row.faults < MOST_FAULTS:
                 # It goes out by itself once the token is mended.
-                raise pause(error) from None
+                raise step_aside(error, 5 * REST) from None
         except Unanswered as error:
             if row.faults < MOST_FAULTS:
                 row.faults += 1
@@ -71,7 +72,7 @@ class Thread:
     def _post(self, row: SlackMessage, message: Message) -> None:
         row.unsure_since, row.digest = timezone.now(), message.digest
         self._save(row)
-        reply = {} if row is self.head else {"thread_ts": self.head.ts, "reply_broadcast": message.broadcast}
+        reply: dict[str, Any] = {"thread_ts": self.head.ts, "reply_broadcast": message.broadcast}
         try:
             answer = call(
                 "chat.postMessage",
@@ -79,7 +80,7 @@ class Thread:
                 metadata={"event_type": EVENT, "event_payload": {"id": row.uid.hex}},
                 unfurl_links=False,
                 unfurl_media=False,
-                **reply,
+                **({} if row is self.head else reply),
                 **message.content,
             )
         except (Refused, Throttled):

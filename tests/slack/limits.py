@@ -1,0 +1,72 @@
+"""What Slack refuses in a message or a dialog."""
+
+
+class Rejection(Exception):
+    pass
+
+
+def demand(condition, error="invalid_blocks"):
+    if not condition:
+        raise Rejection(error)
+
+
+def text_objects(value):
+    if isinstance(value, dict) and value.get("type") in ("plain_text", "mrkdwn"):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from text_objects(item)
+
+
+def check_message(message):
+    demand(message.get("text"), "no_text")
+    demand(len(message["text"]) <= 4000, "msg_too_long")
+    _check_blocks(message["blocks"], 50)
+    # Reported by users of the API, and not in its documentation.
+    demand(sum(len(one["text"]) for one in text_objects(message["blocks"])) <= 13_000, "msg_blocks_too_long")
+
+
+def check_view(view):
+    for name in ("title", "submit", "close"):
+        _check_text(view[name], 24, plain=True)
+    demand(len(view["private_metadata"]) <= 3000, "invalid_arguments")
+    _check_blocks(view["blocks"], 100)
+
+
+def _check_blocks(blocks, most):
+    demand(len(blocks) <= most)
+    for block in blocks:
+        match block:
+            case {"type": "header", "text": text}:
+                _check_text(text, 150, plain=True)
+            case {"type": "section", "text": text}:
+                _check_text(text, 3000)
+            case {"type": "section", "fields": fields}:
+                demand(0 < len(fields) <= 10)
+                for field in fields:
+                    _check_text(field, 2000)
+            case {"type": "context", "elements": elements}:
+                demand(0 < len(elements) <= 10)
+                for element in elements:
+                    _check_text(element, 3000)
+            case {"type": "actions", "elements": buttons}:
+                demand(0 < len({one["action_id"] for one in buttons}) == len(buttons) <= 25)
+                for button in buttons:
+                    _check_button(button)
+            case {"type": "input", "label": label, "element": element}:
+                _check_text(label, 2000, plain=True)
+                demand(element.get("max_length", 1) <= 3000)
+            case _:
+                demand(False)
+
+
+def _check_button(button):
+    _check_text(button["text"], 75, plain=True)
+    demand(len(button["action_id"]) <= 255 and 0 < len(button["value"]) <= 2000)
+    for name, most in {"title": 100, "text": 300, "confirm": 30, "deny": 30}.items() if "confirm" in button else ():
+        _check_text(button["confirm"][name], most)
+
+
+def _check_text(text, most, *, plain=False):
+    demand(0 < len(text["text"].encode("utf-16-le")) // 2 <= most)
+    demand(text["type"] == "plain_text" or not plain)
