@@ -91,13 +91,14 @@ def _follow(policy: RoutingPolicy, event: Event, alerts: Sequence[Json]) -> obje
         Page.objects.filter(remote_id=event.incident).update(remote_id=successor)
         return {"merged_into": successor}
     ours, changed = any(page.dedup_key for page in pages), [page for page in pages if _take(page, event)]
-    if not ours and STATUSES[event.type] == Status.TRIGGERED:
+    if not ours and _is_new_alert(pages[0], event, changed=pages[0] in changed):
         _fire(pages[0], event, alerts, policy)
+    for page in changed:
+        _pass_on(page, event)
+    # Last, since triage locks incidents first and its row of work second.
     for page in pages:
         if page.firing and page.status == Status.RESOLVED and event.type == "incident.resolved":
             _end(page, event)
-    for page in changed:
-        _pass_on(page, event)
     return {"incident": event.incident, "status": pages[0].status}
 
 
@@ -122,9 +123,13 @@ def _take(page: Page, event: Event) -> bool:
     return changes
 
 
+def _is_new_alert(page: Page, event: Event, *, changed: bool) -> bool:
+    if event.type == "incident.reopened":
+        return page.is_open and (changed or not page.firing)
+    return event.type == "incident.triggered" and page.is_open and page.alert_id is None
+
+
 def _fire(page: Page, event: Event, alerts: Sequence[Json], policy: RoutingPolicy) -> None:
-    if page.firing or not page.is_open or (page.alert_id and event.type != "incident.reopened"):
-        return
     identity = f"{event.incident}/{page.alert_id}" if page.alert_id else event.incident
     sender = Actor.outside("", Channel.PAGERDUTY)
     receive_alerts(sender, SOURCE, [as_alert(event, alerts, identity, policy.rules)])
@@ -140,8 +145,7 @@ def _end(page: Page, event: Event) -> None:
         asset=fired.asset, title=fired.title, url=fired.url, at=event.at, id=fired.external_id, status="resolved"
     )
     receive_alerts(Actor.outside("", Channel.PAGERDUTY), SOURCE, [ending])
-    page.firing = False
-    page.save()
+    Page.objects.filter(pk=page.pk).update(firing=False)
 
 
 def _pass_on(page: Page, event: Event) -> None:

@@ -83,3 +83,7 @@ class RoutingPolicy(Section, frozen=True):
     sources: SourcesPolicy = SourcesPolicy()
     slack: SlackPolicy = SlackPolicy()
     pagerduty: PagerDutyPolicy = PagerDutyPolicy()
+
+    @property
+    def destinations(self) -> list[Destination]:
+        return list(filter(None, (self.fallback, self.backup, *self.routes, *(one.backup for one in self.routes))))

@@ -14,6 +14,8 @@ from incidents.models import Cursor
 
 # Whatever is back is noticed within this.
 LONGEST_PAUSE = timedelta(minutes=1)
+# After this, other topics get their turn.
+TURN_SECONDS = 5
 
 
 def paused(name: str) -> NotYet | None:

@@ -12,7 +12,9 @@ from approvals.models import AuditEntry
 from evaluation.doubles.pagerduty import ACCOUNT_USER
 from evaluation.estate import Estate
 from incidents.models import Cursor, Incident
-from incidents.tasks.sweep import sweep
+from incidents.policy import load_policy
+from incidents.services.news import spread_news
+from incidents.services.reminders import remind
 from tests.fixtures.desk import now
 
 PERSON = {"id": "PUSER01", "type": "user_reference", "summary": "On Call"}
@@ -25,6 +27,7 @@ class World:
         estate = Estate(now())
         self.orders, self.users, self.odd = (estate.table(f"db.raw.{name}") for name in ("orders", "users", ODD))
         self.sales = estate.table("db.marts.sales", [self.orders])
+        estate.own(self.orders, "finance")
         desk.catalog.load_records(estate.records)
         self.configure()
 
@@ -47,8 +50,9 @@ class World:
     def alert(self, asset, *, settle=True, **body):
         response = self.desk.service.post("alerts/", asset=asset, **{"kind": "job_failed", **body})
         assert response.status_code == 201, response.content
-        if settle:
-            self.settle()
+        if not settle:
+            return {"id": response.json()["incident"]}
+        self.settle()
         return self.desk.incident(response.json()["incident"])
 
     def monitor(self, asset, title="The load failed", *, settle=True, **details):
@@ -72,11 +76,14 @@ class World:
     def settle(self, *, webhooks=True):
         """Until nobody has anything more to say, which a loop never reaches."""
         for _ in range(10):
-            before = AuditEntry.objects.count()
             while webhooks and self.pagerduty.webhooks:
                 assert self.post(self.pagerduty.webhooks.popleft()).status_code == 202
             self.desk.work(rounds=2)
-            sweep()
+            # The sweep's part in this.
+            policy = load_policy().routing
+            remind(policy)
+            spread_news(policy)
+            before = AuditEntry.objects.count()
             self.desk.work(rounds=1)
             if AuditEntry.objects.count() == before and not (webhooks and self.pagerduty.webhooks):
                 return

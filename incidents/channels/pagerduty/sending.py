@@ -16,6 +16,7 @@ from incidents.models.pagerduty import Page, PageNote
 from incidents.policy.routing import RoutingPolicy
 from incidents.services.pagerduty_api import UNREACHABLE, PagerDutyError, Refused, Rest, Unavailable, send_event
 from incidents.services.pagerduty_pages import REST, lock_pages, paced
+from incidents.services.pauses import TURN_SECONDS
 
 SYSTEM = Actor.system()
 Status = Page.Status
@@ -23,8 +24,6 @@ VERBS: dict[str, str] = {Status.TRIGGERED: "trigger", Status.ACKNOWLEDGED: "ackn
 AFTER_REFUSAL = timedelta(minutes=5)
 # For notes and changes of status. A page is tried for as long as it is wanted.
 PATIENCE = timedelta(days=1)
-# After this, other topics get their turn.
-TURN_SECONDS = 5
 
 
 class Sender:

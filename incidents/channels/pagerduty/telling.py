@@ -81,8 +81,9 @@ def _page(sender: Sender, incident: Incident) -> None:
     # The diagnosis that a reopening asks for may find nothing wrong.
     if reopened and incident.state in WAITING:
         return
-    theirs = [page for page in own if page.alert_id and sender.rest.configured and not page.error]
     variable = _key_variable(sender, incident)
+    # If their page cannot be reopened, one of ours is better than none.
+    theirs = [page for page in own if page.alert_id and sender.rest.configured and not (page.error and variable)]
     if not (theirs or variable) or _must_wait(sender, incident):
         return
     if theirs:

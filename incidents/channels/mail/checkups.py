@@ -1,0 +1,43 @@
+"""What `headwater doctor` says of email. It connects and logs in, and sends nothing."""
+
+import smtplib
+import ssl
+from collections.abc import Iterator
+from typing import Any
+
+from incidents.policy.routing import RoutingPolicy
+from lineage.core.checkup import Checkup
+
+
+def examine(policy: RoutingPolicy, settings: Any) -> Iterator[Checkup]:
+    """`settings` has Django's EMAIL_ names; the settings module will do, without Django set up."""
+    addresses = {one for place in policy.destinations for one in place.email}
+    if not settings.EMAIL_HOST:
+        if addresses:
+            yield Checkup("email", "problem", "the policy names addresses, and there is no server", "Set EMAIL_HOST.")
+        return
+    where = f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}"
+    try:
+        _greet(settings)
+    except smtplib.SMTPAuthenticationError:
+        yield Checkup("email", "problem", f"{where} refused the login", "Check EMAIL_HOST_USER and its password.")
+    except (smtplib.SMTPNotSupportedError, ssl.SSLError) as error:
+        yield Checkup("email", "problem", f"{where}: {error}", "Check EMAIL_PORT, EMAIL_USE_TLS and EMAIL_USE_SSL.")
+    except (OSError, ValueError, OverflowError) as error:
+        detail = f"{where} cannot be reached ({type(error).__name__})"
+        yield Checkup("email", "down", detail, "Check EMAIL_HOST and EMAIL_PORT.")
+    else:
+        yield Checkup("email", "ok", f"{where} answers; addresses in the policy: {len(addresses)}")
+
+
+def _greet(settings: Any) -> None:
+    place, context = (settings.EMAIL_HOST, settings.EMAIL_PORT), ssl.create_default_context()
+    with (
+        smtplib.SMTP_SSL(*place, timeout=settings.EMAIL_TIMEOUT, context=context)
+        if settings.EMAIL_USE_SSL
+        else smtplib.SMTP(*place, timeout=settings.EMAIL_TIMEOUT)
+    ) as server:
+        if settings.EMAIL_USE_TLS:
+            server.starttls(context=context)
+        if settings.EMAIL_HOST_USER and settings.EMAIL_HOST_PASSWORD:
+            server.login(settings.EMAIL_HOST_USER, settings.EMAIL_HOST_PASSWORD)

@@ -1,0 +1,3 @@
+from tests.pagerduty.conftest import pagerduty, world
+
+__all__ = ["pagerduty", "world"]
