@@ -28,3 +28,7 @@ class Conflict(Refusal):
 
 class TooFast(Refusal):
     code, status = "too_fast", 429
+
+
+class Unavailable(Refusal):
+    code, status = "unavailable", 503

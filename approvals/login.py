@@ -1,4 +1,4 @@
-"""Password login. django-axes counts the failures of each user and address."""
+"""Sessions, and password login. django-axes counts the failures of each user and address."""
 
 import ipaddress
 import math
@@ -6,12 +6,13 @@ import math
 from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest
+from django.utils import timezone
 
 from approvals import audit
 from approvals.actors import Actor, Channel
 from approvals.canonical import storable_text
-from approvals.errors import NotFound, NotSignedIn, TooFast
-from approvals.models import User
+from approvals.errors import Forbidden, NotFound, NotSignedIn, TooFast
+from approvals.models import Identity, User
 from approvals.people import find_user
 
 
@@ -25,19 +26,34 @@ def sign_in(request: HttpRequest, username: str, password: str) -> User:
         name = find_user(username).username
     except NotFound:
         name = storable_text(username).strip().lower()[:150]
-    address = client_address(request)
+    if not passwords_allowed():
+        error = Forbidden("Password login is off. Use single sign-on.")
+        raise audit.refuse(Actor.anonymous(Channel.WEB), "login", f"user:{name}", error)
     user = auth.authenticate(request, username=name, password=storable_text(password))
     if user is not None:
-        audit.record(Actor.of_user(user), "login", user.key, after={"address": address})
-        auth.login(request, user)
+        start_session(request, user)
         return user
     locked = getattr(request, "axes_locked_out", False)
     action = "login.locked_out" if locked else "login.failed"
-    audit.record(Actor.anonymous(Channel.WEB), action, f"user:{name}", after={"address": address})
+    audit.record(Actor.anonymous(Channel.WEB), action, f"user:{name}", after={"address": client_address(request)})
     if locked:
         minutes = math.ceil(settings.AXES_COOLOFF_TIME.total_seconds() / 60)
         raise TooFast(f"Too many failed attempts. Try again in {minutes} minute{'s' if minutes > 1 else ''}.")
     raise NotSignedIn("The name or the password is wrong.")
+
+
+def passwords_allowed() -> bool:
+    return not (settings.HEADWATER_OIDC and settings.HEADWATER_OIDC.only)
+
+
+def start_session(request: HttpRequest, user: User, *, method: str = "") -> None:
+    """For someone who has just proved who they are: by `method`, or else by their password."""
+    after = {"address": client_address(request), **({"method": method} if method else {})}
+    audit.record(Actor.of_user(user), "login", user.key, after=after)
+    auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
+    if Identity.objects.filter(user=user).exists():
+        # A fixed time, which use does not put off: only a new sign-in brings the person's groups.
+        request.session.set_expiry(timezone.now() + settings.HEADWATER_OIDC_SESSION_LIFETIME)
 
 
 def sign_out(request: HttpRequest) -> None:

@@ -31,23 +31,33 @@ def create_user(
     actor: Actor, username: str, password: str | None, *, roles: Iterable[Role] = (), email: str = ""
 ) -> User:
     """With no password, the account cannot sign in by one."""
-    user = User(username=User.normalize_username(storable_text(username.strip())), email=storable_text(email.strip()))
+    user = new_user(username, email)
     require(actor, Role.ADMIN, "user.create", user.key[:200])
+    check_new_user(user)
+    _set_password(user, password)
+    user.save()
+    audit.record(actor, "user.create", user.key, after={"email": user.email})
+    for role in roles:
+        grant_role(actor, user, role)
+    return user
+
+
+def new_user(username: str, email: str) -> User:
+    """Not yet checked or stored."""
+    return User(username=User.normalize_username(storable_text(username.strip())), email=storable_text(email.strip()))
+
+
+def check_new_user(user: User) -> None:
+    """Its name stays free until the transaction ends."""
     try:
         user.clean_fields(exclude=["password"])
     except ValidationError as error:
         raise Invalid(" ".join(f"{name}: {' '.join(why)}" for name, why in error.message_dict.items())) from None
     if user.username.lower() in RESERVED_NAMES:
         raise Invalid(f"The name {user.username} is reserved. Choose another.")
-    _set_password(user, password)
     lock("users")
     if User.objects.filter(username__iexact=user.username).exists():
         raise Conflict(f"The name {user.username} is taken.")
-    user.save()
-    audit.record(actor, "user.create", user.key, after={"email": user.email})
-    for role in roles:
-        grant_role(actor, user, role)
-    return user
 
 
 @audit.atomic()
@@ -63,13 +73,14 @@ def set_password(actor: Actor, user: User, password: str) -> None:
 
 @audit.atomic()
 def grant_role(actor: Actor, user: User, role: Role) -> None:
+    """By hand. If a group gave the role, it no longer depends on that group."""
     require(actor, Role.ADMIN, "role.grant", user.key)
     if actor.user == user:
         error = Forbidden("Nobody grants a role to themselves. Ask another admin.")
         raise audit.refuse(actor, "role.grant", user.key, error)
-    held = _locked(user).roles
-    if role not in held:
-        RoleGrant.objects.create(user=user, role=Role(role))
+    held = locked_user(user).roles
+    if not RoleGrant.objects.filter(user=user, role=role, from_groups=False).exists():
+        RoleGrant.objects.update_or_create(user=user, role=Role(role), defaults={"from_groups": False})
         audit.record(actor, "role.grant", user.key, before={"roles": held}, after={"roles": held | {role}})
 
 
@@ -79,7 +90,7 @@ def revoke_role(actor: Actor, user: User, role: Role) -> None:
     require(actor, Role.ADMIN, "role.revoke", user.key)
     if actor.user == user and role == Role.ADMIN:
         raise audit.refuse(actor, "role.revoke", user.key, Forbidden("Ask another admin to revoke your admin role."))
-    held = _locked(user).roles
+    held = locked_user(user).roles
     if role in held:
         RoleGrant.objects.filter(user=user, role=role).delete()
         audit.record(actor, "role.revoke", user.key, before={"roles": held}, after={"roles": held - {role}})
@@ -92,7 +103,7 @@ def set_active(actor: Actor, user: User, *, active: bool) -> None:
     require(actor, Role.ADMIN, action, user.key)
     if actor.user == user:
         raise audit.refuse(actor, action, user.key, Forbidden("Ask another admin to change your own account."))
-    was_active = _locked(user).is_active
+    was_active = locked_user(user).is_active
     user.is_active = active
     if was_active == active:
         return
@@ -102,7 +113,7 @@ def set_active(actor: Actor, user: User, *, active: bool) -> None:
         revoke_token(actor, token.pk)
 
 
-def _locked(user: User) -> User:
+def locked_user(user: User) -> User:
     return User.objects.select_for_update(no_key=True).get(pk=user.pk)
 
 

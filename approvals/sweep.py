@@ -12,6 +12,7 @@ from msgspec import Struct
 from approvals import broker
 from approvals.models import Work
 from approvals.models.work import OPEN_WORK
+from approvals.oidc.accounts import lapse_roles
 from approvals.plans import expire_plans
 from approvals.work import Queue
 
@@ -26,6 +27,7 @@ class Swept(Struct, frozen=True):
 
 
 def sweep() -> Swept:
+    lapse_roles()
     return Swept(sent=sum(map(_resend, get_args(Queue))), expired=expire_plans())
 
 

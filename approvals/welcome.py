@@ -10,6 +10,7 @@ from approvals import audit
 from approvals.actors import Actor, Channel
 from approvals.errors import NotFound
 from approvals.locks import lock
+from approvals.login import passwords_allowed
 from approvals.models import User, WelcomeLink
 from approvals.people import create_user
 from approvals.roles import Role
@@ -20,10 +21,10 @@ LIFETIME = timedelta(hours=24)
 
 @audit.atomic()
 def create_link() -> str | None:
-    """A one-time address, in place of any earlier one; None while there is an active admin."""
+    """A one-time address, in place of any earlier one; None while there is an active admin, or no password login."""
     lock("welcome")
     WelcomeLink.objects.all().delete()
-    if _has_admin():
+    if not _is_needed():
         return None
     secret = secrets.token_urlsafe(32)
     link = WelcomeLink.objects.create(secret_hash=hash_secret(secret), expires_at=timezone.now() + LIFETIME)
@@ -33,7 +34,7 @@ def create_link() -> str | None:
 
 def is_valid(secret: str) -> bool:
     links = WelcomeLink.objects.filter(secret_hash=hash_secret(secret), expires_at__gt=timezone.now())
-    return links.exists() and not _has_admin()
+    return links.exists() and _is_needed()
 
 
 @audit.atomic()
@@ -49,5 +50,5 @@ def redeem(secret: str, username: str, password: str) -> User:
     return user
 
 
-def _has_admin() -> bool:
-    return User.objects.filter(is_active=True, grants__role=Role.ADMIN).exists()
+def _is_needed() -> bool:
+    return passwords_allowed() and not User.objects.filter(is_active=True, grants__role=Role.ADMIN).exists()

@@ -1,4 +1,5 @@
 from approvals.models.audit import AuditEntry
+from approvals.models.joining import Identity, Invitation
 from approvals.models.people import RoleGrant, Token, User, WelcomeLink
 from approvals.models.plans import Decision, Effect, EffectState, Plan, PlanState, Verdict
 from approvals.models.work import TargetLease, Work, WorkState
@@ -8,6 +9,8 @@ __all__ = [
     "Decision",
     "Effect",
     "EffectState",
+    "Identity",
+    "Invitation",
     "Plan",
     "PlanState",
     "RoleGrant",

@@ -36,6 +36,8 @@ class User(AbstractUser):
 class RoleGrant(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="grants")
     role = models.CharField(max_length=32)
+    # Given by a group at the single sign-on provider, and so taken away with it.
+    from_groups = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "role"], name="role_granted_once")]

@@ -1,11 +1,12 @@
 """Signing in and out, and the link that creates the first admin."""
 
 from django import forms
+from django.conf import settings
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
 from approvals import welcome
-from approvals.errors import NotFound, NotSignedIn, TooFast
+from approvals.errors import Forbidden, NotFound, NotSignedIn, TooFast
 from approvals.login import sign_in, sign_out
 from incidents.web.forms import VERBATIM, Form, NewPasswordForm, password_field
 from incidents.web.visits import Visit, action, page
@@ -32,10 +33,12 @@ def login(visit: Visit) -> HttpResponse:
     if visit.actor.signed_in and not form.is_bound:
         return HttpResponseRedirect(destination)
     if form.is_valid():
-        with form.showing(NotSignedIn):
+        with form.showing(NotSignedIn, Forbidden):
             sign_in(visit.request, **form.cleaned_data)
             return HttpResponseRedirect(destination)
-    return visit.render("login/login.html", status=form.status, form=form, next=destination)
+    return visit.render(
+        "login/login.html", status=form.status, form=form, next=destination, oidc=settings.HEADWATER_OIDC
+    )
 
 
 @action("web:home", public=True)

@@ -4,12 +4,14 @@ import secrets
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.http import HttpResponse
 from django.urls import reverse
 
-from approvals import people, tokens
+from approvals import invitations, people, tokens
 from approvals.errors import Invalid, NotFound
-from approvals.models import User
+from approvals.login import passwords_allowed
+from approvals.models import Invitation, User
 from approvals.roles import Role
 from incidents.web.access import ROLES, ServiceTokenForm, checkboxes, tokens_of
 from incidents.web.forms import VERBATIM, Form
@@ -30,9 +32,13 @@ class PersonForm(Form):
     roles = checkboxes(ROLES, [Role.VIEWER], required=False)
 
 
+class InvitationForm(PersonForm):
+    prefix = "invitation"
+
+
 @page()
 def everyone(visit: Visit) -> HttpResponse:
-    return _render(visit)
+    return render_people(visit)
 
 
 @action("web:people")
@@ -42,8 +48,8 @@ def add_person(visit: Visit) -> HttpResponse:
         with form.showing():
             password = secrets.token_urlsafe(15)
             added = people.create_user(visit.actor, password=password, **form.cleaned_data)
-            return _render(visit, status=201, added=added, secret=password)
-    return _render(visit, status=form.status, person_form=form)
+            return render_people(visit, status=201, added=added, secret=password)
+    return render_people(visit, status=form.status, person_form=form)
 
 
 @action("web:people")
@@ -52,15 +58,22 @@ def create_service_token(visit: Visit) -> HttpResponse:
     if form.is_valid():
         with form.showing():
             token, secret = tokens.create_service_token(visit.actor, **form.cleaned_data)
-            return _render(visit, status=201, token=token, secret=secret)
-    return _render(visit, status=form.status, token_form=form)
+            return render_people(visit, status=201, token=token, secret=secret)
+    return render_people(visit, status=form.status, token_form=form)
 
 
 @page()
 def person(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("user", Role.ADMIN)
     user = _find(visit, pk)
-    return visit.render("people/person.html", person=user, held=user.roles, roles=ROLES, tokens=tokens_of(user))
+    return visit.render(
+        "people/person.html",
+        person=user,
+        held=user.roles,
+        from_groups=set(user.grants.filter(from_groups=True).values_list("role", flat=True)),
+        roles=ROLES,
+        tokens=tokens_of(user),
+    )
 
 
 @action("web:person")
@@ -90,10 +103,15 @@ def _find(visit: Visit, pk: int) -> User:
     raise NotFound(f"There is no person {pk}.")
 
 
-def _render(visit: Visit, **context: Any) -> HttpResponse:
+def render_people(visit: Visit, **context: Any) -> HttpResponse:
     visit.check_reader("user", Role.ADMIN)
+    invited = Invitation.objects.select_related("invited_by").order_by("-pk")
     usual: dict[str, Any] = {
-        "people": User.objects.prefetch_related("grants").order_by("-is_active", "username"),
+        "oidc": settings.HEADWATER_OIDC,
+        "passwords": passwords_allowed(),
+        "invitations": [(invitation, invitations.is_usable(invitation)) for invitation in invited],
+        "invitation_form": InvitationForm(),
+        "people": User.objects.select_related("identity").prefetch_related("grants").order_by("-is_active", "username"),
         "tokens": tokens_of(None),
         "person_form": PersonForm(),
         "token_form": ServiceTokenForm(),

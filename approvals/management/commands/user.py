@@ -4,6 +4,7 @@ from django.core.management import CommandParser
 
 from approvals.management.operator import OPERATOR, OperatorCommand, read_password
 from approvals.models import User
+from approvals.oidc.accounts import link, unlink
 from approvals.people import create_user, find_user, set_active, set_password
 from approvals.roles import Role
 
@@ -22,6 +23,10 @@ class Command(OperatorCommand):
         verbs.add_parser("password", help="Set a new password.").add_argument("name")
         verbs.add_parser("deactivate", help="Shut an account out and revoke its tokens.").add_argument("name")
         verbs.add_parser("activate", help="Let an account back in.").add_argument("name")
+        linking = verbs.add_parser("link", help="Let a subject of the single sign-on provider sign in to an account.")
+        linking.add_argument("name")
+        linking.add_argument("subject")
+        verbs.add_parser("unlink", help="Undo that, and revoke the roles that groups gave.").add_argument("name")
 
     def handle(self, *args: Any, verb: str, **options: Any) -> str:
         if verb == "list":
@@ -33,6 +38,10 @@ class Command(OperatorCommand):
         user = find_user(options["name"])
         if verb == "password":
             set_password(OPERATOR, user, read_password())
+        elif verb == "link":
+            link(OPERATOR, user, options["subject"])
+        elif verb == "unlink":
+            unlink(OPERATOR, user)
         else:
             set_active(OPERATOR, user, active=verb == "activate")
         return summary(user)

@@ -1,0 +1,1 @@
+"""Single sign-on by OpenID Connect. `settings` and `provider` need no Django."""

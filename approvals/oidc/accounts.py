@@ -1,0 +1,131 @@
+"""The accounts behind a provider's people, and the roles that their groups give them."""
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals import audit
+from approvals.access import require
+from approvals.actors import Actor, Channel
+from approvals.errors import Conflict, Forbidden, Invalid
+from approvals.locks import lock
+from approvals.models import Identity, RoleGrant, User
+from approvals.oidc.claims import Person
+from approvals.oidc.settings import PREFIX, OidcSettings
+from approvals.people import RESERVED_NAMES, create_user, locked_user
+from approvals.roles import Role
+
+SYSTEM = Actor.system(Channel.WEB)
+
+
+@audit.atomic()
+def admit(oidc: OidcSettings, person: Person, *, linking: User | None = None) -> User:
+    """Their account, with its roles brought up to date. It is found by issuer and subject, and by nothing else."""
+    lock("users")
+    if linking:
+        _link(Actor.of_user(linking), linking, person.issuer, person.subject)
+    known = User.objects.filter(identity__issuer=person.issuer, identity__subject=person.subject).first()
+    user = locked_user(known or _newcomer(oidc, person))
+    if not user.is_active:
+        raise Forbidden(f"The account {user.username} is deactivated. Ask an admin to reactivate it.")
+    Identity.objects.filter(user=user).update(confirmed_at=timezone.now())
+    if (email := _email(person)) and email != user.email:
+        audit.record(SYSTEM, "user.email", user.key, before={"email": user.email}, after={"email": email})
+        user.email = email
+        user.save(update_fields=["email"])
+    groups = sorted(oidc.roles.keys() & set(person.groups or ()))
+    _follow(SYSTEM, user, oidc.roles_for(groups), f"Mapped groups at sign-in: {', '.join(groups) or 'none'}.")
+    return user
+
+
+@audit.atomic()
+def link(actor: Actor, user: User, subject: str) -> None:
+    """For an operator. An admin who could link an approver's account could approve as them."""
+    if not actor.is_system:
+        raise audit.refuse(actor, "user.link", user.key, Forbidden("Only its owner or an operator links an account."))
+    if settings.HEADWATER_OIDC is None:
+        raise Invalid(f"Set {PREFIX}ISSUER first.")
+    if not (0 < len(subject) <= 255 and subject.isprintable()):
+        raise Invalid("A subject is 1 to 255 printable characters.")
+    lock("users")
+    _link(actor, user, settings.HEADWATER_OIDC.issuer, subject)
+
+
+@audit.atomic()
+def unlink(actor: Actor, user: User) -> None:
+    require(actor, Role.ADMIN, "user.unlink", user.key)
+    lock("users")
+    if identity := Identity.objects.filter(user=user).first():
+        audit.record(actor, "user.unlink", user.key, before={"issuer": identity.issuer, "subject": identity.subject})
+        identity.delete()
+        _follow(actor, locked_user(user), frozenset(), "The account was unlinked.")
+
+
+def lapse_roles() -> None:
+    """Someone who has left never signs in again, and their tokens and chat clicks would keep their groups' roles."""
+    since = timezone.now() - settings.HEADWATER_OIDC_ROLE_LIFETIME
+    absent = User.objects.filter(grants__from_groups=True, identity__confirmed_at__lt=since).distinct()
+    for user in absent:
+        with audit.atomic():
+            locked = locked_user(user)
+            if absent.filter(pk=user.pk).exists():
+                _follow(Actor.system(), locked, frozenset(), f"No sign-in since {since:%Y-%m-%d} confirmed the groups.")
+
+
+def _newcomer(oidc: OidcSettings, person: Person) -> User:
+    email = _email(person)
+    same = Q(username__iexact=User.normalize_username(person.name)) | (Q(email__iexact=email) if email else Q())
+    # Nor is a second account made, with which one person could ask for a plan and approve it.
+    if person.name.lower() in RESERVED_NAMES or User.objects.filter(same).exists():
+        raise Conflict(
+            "Your name or email address is taken by an account here that is not linked to you. If it is yours, sign in "
+            "with its password and link it on your account page. Or ask whoever runs this server to link an account "
+            f"to your subject, `{person.subject}`."
+        )
+    if not oidc.roles_for(person.groups or ()):
+        raise Forbidden(
+            f"The provider sent no `{oidc.groups_claim}` claim, so you have no role here. Ask to join a group that has "
+            f"one; if you are in one, {PREFIX}GROUPS_CLAIM or {PREFIX}SCOPES needs correcting."
+            if person.groups is None
+            else f"None of your groups has a role here. Ask to join one that {PREFIX}ROLES lists."
+        )
+    user = create_user(SYSTEM, person.name, None, email=email)
+    _link(SYSTEM, user, person.issuer, person.subject)
+    return user
+
+
+def _link(actor: Actor, user: User, issuer: str, subject: str) -> None:
+    if Identity.objects.filter(issuer=issuer, subject=subject).exclude(user=user).exists():
+        raise Conflict("That identity at the provider is linked to another account here.")
+    before = Identity.objects.filter(user=user).values("issuer", "subject").first()
+    after = {"issuer": issuer, "subject": subject}
+    if before != after:
+        Identity.objects.update_or_create(user=user, defaults=after)
+        audit.record(actor, "user.link", user.key, before=before, after=after)
+        # A password would be a way round the provider. Changing it also ends the account's other sessions.
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
+
+
+def _follow(actor: Actor, user: User, wanted: frozenset[Role], reason: str) -> None:
+    """For a locked user. A role granted by hand stays, whatever the groups say."""
+    held = user.roles
+    given = {Role(grant.role) for grant in user.grants.filter(from_groups=True)}
+    for role in sorted((wanted - held) | (given - wanted)):
+        if role in wanted:
+            RoleGrant.objects.create(user=user, role=role, from_groups=True)
+        else:
+            user.grants.filter(role=role).delete()
+        before, held = held, held ^ {role}
+        action = "role.grant" if role in wanted else "role.revoke"
+        audit.record(actor, action, user.key, before={"roles": before}, after={"roles": held, "reason": reason})
+
+
+def _email(person: Person) -> str:
+    try:
+        validate_email(person.email)
+    except ValidationError:
+        return ""
+    return person.email if len(person.email) <= 254 else ""

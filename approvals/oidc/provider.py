@@ -1,0 +1,138 @@
+"""The provider's side of a sign-in, through authlib. It is heavy, so import this module only where it is used."""
+
+import functools
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import requests
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.base_client import BaseApp, FrameworkIntegration, OAuth2Mixin, OpenIDMixin
+from authlib.integrations.base_client.errors import InvalidIDTokenError
+from authlib.integrations.requests_client import OAuth2Session
+
+from approvals.errors import Forbidden, Unavailable
+from approvals.oidc.claims import Person, find_groups, read_person
+from approvals.oidc.settings import PREFIX, OidcSettings, is_safe_address
+
+TIMEOUT_SECONDS, CLOCK_SKEW_SECONDS, DISCOVERY_SECONDS = 5, 60, 300
+ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+# Neither `none`, nor HMAC, whose key would be a published one.
+ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519")
+ADVICE = {
+    "invalid_client": f"Check {PREFIX}CLIENT_ID and {PREFIX}CLIENT_SECRET.",
+    "unauthorized_client": f"Allow the client the authorization code grant, and check {PREFIX}CLIENT_SECRET.",
+    "invalid_scope": f"Check {PREFIX}SCOPES.",
+    "access_denied": "If you did not cancel, ask to be assigned to Headwater there.",
+}
+
+
+class _Client(OAuth2Mixin[requests.Response], OpenIDMixin, BaseApp[requests.Response]):
+    client_cls = OAuth2Session
+
+
+def begin(settings: OidcSettings, callback: str) -> dict[str, str]:
+    """The `url` to send the browser to, and the `state`, `nonce` and `code_verifier` to keep until it returns."""
+    return _client(settings).create_authorization_url(callback)
+
+
+def identify(settings: OidcSettings, callback: str, code: str, attempt: Mapping[str, Any]) -> Person:
+    """Redeems the code. Raises Forbidden unless the ID token is this provider's, for us and this attempt, and fresh."""
+    client = _client(settings)
+    with _asking("token endpoint"):
+        token = client.fetch_access_token(
+            callback, grant_type="authorization_code", code=code, code_verifier=attempt["code_verifier"]
+        )
+    if not isinstance(token.get("id_token"), str):
+        raise Forbidden("The provider sent no ID token. Allow the client the openid scope.")
+    with _asking("signing keys"):
+        claims = dict(client.parse_id_token(token, attempt["nonce"], leeway=CLOCK_SKEW_SECONDS) or {})
+    # Some providers keep groups or names out of the ID token.
+    wanting = find_groups(claims, settings.groups_claim) is None or not claims.keys() & {"email", "preferred_username"}
+    if wanting and is_safe_address(client.server_metadata.get("userinfo_endpoint")):
+        with _asking("user info endpoint"):
+            claims = {**client.userinfo(token={**token, "userinfo": claims}), **claims}
+    return read_person(claims, settings.groups_claim)
+
+
+def refusal(error: str, description: str = "") -> Forbidden:
+    said = f"{error[:100]} ({description[:300]})" if description else error[:100]
+    return Forbidden(f"The provider refused the sign-in: {said}. {ADVICE.get(error, 'Try again.')}")
+
+
+def discover(issuer: str) -> dict[str, Any]:
+    address = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+    with _asking(f"discovery document at {address}"):
+        response = requests.get(address, timeout=TIMEOUT_SECONDS, allow_redirects=False)
+        response.raise_for_status()
+        found = dict(response.json())
+        offered = found.get("id_token_signing_alg_values_supported") or ["RS256"]
+        usable = [name for name in ALGORITHMS if name in offered]
+    if found.get("issuer") != issuer:
+        raise Unavailable(f"The provider calls itself {found.get('issuer')!r:.200}. {PREFIX}ISSUER must match exactly.")
+    if unsafe := [name for name in ENDPOINTS if not is_safe_address(found.get(name))]:
+        raise Unavailable(f"{address} gives no https address for {' or '.join(unsafe)}.")
+    if not usable:
+        raise Unavailable("The provider signs ID tokens with no public-key algorithm. Set it to use RS256.")
+    return found | {"id_token_signing_alg_values_supported": usable}
+
+
+def count_keys(settings: OidcSettings) -> int:
+    with _asking("signing keys"):
+        return len(_client(settings).fetch_jwk_set()["keys"])
+
+
+@functools.lru_cache(maxsize=1)
+def _discovered(issuer: str, _period: int) -> dict[str, Any]:
+    """Anyone can begin a sign-in, and must not be able to flood the provider through us."""
+    return discover(issuer)
+
+
+def _client(settings: OidcSettings) -> _Client:
+    """A new one each time, so that it reads the keys afresh and a withdrawn one stops working at once."""
+    metadata = _discovered(settings.issuer, int(time.monotonic() // DISCOVERY_SECONDS))
+    basic = "client_secret_basic"
+    method = (
+        basic if basic in (metadata.get("token_endpoint_auth_methods_supported") or basic) else "client_secret_post"
+    )
+    options = {
+        "scope": settings.scopes,
+        "code_challenge_method": "S256",
+        "token_endpoint_auth_method": method if settings.client_secret else "none",
+        "default_timeout": TIMEOUT_SECONDS,
+    }
+    client = _Client(
+        FrameworkIntegration("oidc"),
+        client_id=settings.client_id,
+        client_secret=settings.client_secret or None,
+        client_kwargs=options,
+    )
+    client.server_metadata.update(metadata)
+    return client
+
+
+@contextmanager
+def _asking(what: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidIDTokenError as error:
+        why = f"{error.error}: {error.description}" if error.description else error.error
+        raise Forbidden(
+            f"The provider's ID token was refused ({why:.200}). "
+            f"If it happens again, check {PREFIX}ISSUER, {PREFIX}CLIENT_ID and this server's clock."
+        ) from None
+    except AuthlibBaseError as error:
+        raise refusal(str(error.error), str(error.description or "")) from None
+    except (requests.RequestException, ValueError, TypeError, KeyError) as error:
+        raise Unavailable(f"The provider's {what} {_trouble(error)}.") from None
+
+
+def _trouble(error: Exception) -> str:
+    if isinstance(error, requests.exceptions.SSLError):
+        return "has a certificate that is not trusted. For a private authority, set REQUESTS_CA_BUNDLE"
+    if isinstance(error, requests.ConnectionError | requests.Timeout):
+        return f"does not answer. Try again, or check {PREFIX}ISSUER and this server's way to it"
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"answered HTTP {error.response.status_code}. Try again, or check {PREFIX}ISSUER"
+    return f"is not what OpenID Connect prescribes. Check {PREFIX}ISSUER"
