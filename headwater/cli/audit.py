@@ -1,12 +1,17 @@
 """`headwater audit`: export and check the audit chain."""
 
 import re
+import sys
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.home import database, home_option, report
+from lineage.core.errors import InvalidInput
+from lineage.core.times import moment, parse_time
 
 
 @click.group()
@@ -51,4 +56,32 @@ def verify(home: Path | None, known_head: str | None) -> int:
         click.echo(f"The audit log is broken. {result.message}\nGood entries before that: {result.checked}.")
         return PROBLEM_FOUND
     click.echo(f"{result.message}\nHead: {result.head}")
+    return FINE
+
+
+def _time(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return moment(parse_time(text)) if text else None
+    except InvalidInput as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@command.command()
+@home_option
+@click.option("--format", type=click.Choice(["jsonl", "csv"]), default="jsonl", show_default=True)
+@click.option("--since", metavar="TIME", callback=_time, help="ISO 8601; UTC unless it has a zone.")
+@click.option("--until", metavar="TIME", callback=_time)
+@click.option("--actor", metavar="NAME", default="")
+@click.option("--action", metavar="START", default="", help="The start of an action, such as `plan.`.")
+@click.option("--incident", metavar="NUMBER", type=click.IntRange(min=1))
+def export(home: Path | None, **options: Any) -> int:
+    """Print the matching entries, oldest first. The export is itself audited."""
+    with database(home):
+        # Models load only once Django is set up.
+        from approvals.actors import Actor, Channel
+        from incidents.services.audit_export import export_audit_log
+
+        # As bytes, so that neither the locale nor the platform's line endings change them.
+        sys.stdout.buffer.writelines(map(str.encode, export_audit_log(Actor.system(Channel.CLI), **options).chunks))
+        sys.stdout.buffer.flush()
     return FINE

@@ -1,0 +1,77 @@
+"""The audit log as a file, a few entries at a time."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from typing import Any
+
+from django.db.models import QuerySet
+from msgspec import Struct
+
+from approvals import audit
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.errors import Invalid
+from approvals.models import AuditEntry
+from approvals.roles import Scope
+from incidents.services.audit_log import AUDIT_ROLES, search_audit_log
+
+FORMATS = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+FIELDS = (
+    *("id", "at", "actor", "token_id", "channel", "action", "subject", "topic", "before", "after"),
+    *("key_id", "previous", "hash"),
+)
+# One entry can list thousands of assets.
+PAGE = 200
+# Spreadsheets skip leading spaces, and some take the full-width signs too.
+FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+
+
+class Export(Struct, frozen=True):
+    filename: str
+    content_type: str
+    # Reads the log as it is consumed.
+    chunks: Iterator[str]
+
+
+def export_audit_log(reader: Actor, format: str, **filters: Any) -> Export:
+    """Oldest first, up to the entry that records this export. `filters` are those of `search_audit_log`."""
+    require(reader, AUDIT_ROLES, "audit.export", "audit", scope=Scope.READ)
+    if format not in FORMATS:
+        raise Invalid(f"The format must be {' or '.join(FORMATS)}.")
+    entries = search_audit_log(reader, **filters)
+    used = {name: value for name, value in filters.items() if value}
+    audit.record(reader, "audit.export", "audit", after={"format": format, "filters": used})
+    last = audit.head()[0]
+    pages = _pages(entries.filter(id__lte=last))
+    return Export(f"headwater-audit-{last}.{format}", FORMATS[format], (_csv if format == "csv" else _jsonl)(pages))
+
+
+def _pages(entries: QuerySet[AuditEntry]) -> Iterator[list[dict[str, Any]]]:
+    """By id rather than through a cursor, which a slow download would keep open."""
+    last = 0
+    while page := list(entries.filter(id__gt=last).order_by("id").values(*FIELDS)[:PAGE]):
+        last = page[-1]["id"]
+        # As it was signed.
+        yield [{**row, "at": row["at"].astimezone(UTC).isoformat(timespec="microseconds")} for row in page]
+
+
+def _jsonl(pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
+    for page in pages:
+        yield "".join(f"{json.dumps(row)}\n" for row in page)
+
+
+def _csv(pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
+    yield ",".join(FIELDS) + "\r\n"
+    for page in pages:
+        text = io.StringIO()
+        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row.values()) for row in page)
+        yield text.getvalue()
+
+
+def _cell(value: object) -> str:
+    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    return f"'{text}" if FORMULA.match(text) else text

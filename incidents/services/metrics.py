@@ -1,0 +1,146 @@
+"""How fast incidents are noticed and dealt with, and what keeps causing them. Postgres does the counting."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from django.db import connection
+from django.utils import timezone
+from msgspec import Struct
+
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.errors import Invalid
+from approvals.roles import ANY_ROLE, Scope
+from incidents.models import DiagnosisRecord, Incident
+from lineage.core.times import EPOCH
+
+WEEK = timedelta(weeks=1)
+DEFAULT_WEEKS, MOST_WEEKS, MOST_CAUSES, MOST_LINKED = 12, 260, 20, 5
+
+# An incident that is healthy now, but has an onset, had a cause and was mended: that is no false alarm.
+COHORT = f"""
+WITH cohort AS (
+    SELECT i.id, i.created_at, i.automatic, i.causes, i.onset, alarm.was_false,
+        date_trunc('week', i.created_at AT TIME ZONE 'UTC')::date AS week,
+        CASE WHEN NOT alarm.was_false AND i.onset <= i.created_at
+            THEN extract(epoch FROM i.created_at - i.onset) END AS detect,
+        extract(epoch FROM i.acknowledged_at - i.created_at) AS acknowledge,
+        extract(epoch FROM i.resolved_at - i.created_at) AS resolve
+    FROM {Incident._meta.db_table} i
+    LEFT JOIN {DiagnosisRecord._meta.db_table} d ON d.id = i.diagnosis_id AND i.onset IS NULL,
+    LATERAL (SELECT i.false_alarm OR (d.result ->> 'verdict' = 'healthy') IS TRUE AS was_false) alarm
+    WHERE i.created_at >= %(since)s AND i.created_at < %(until)s AND i.state <> 'merged' AND NOT i.provisional
+)"""
+TIMES = ", ".join(
+    f"count({name}), percentile_cont(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY {name}) FILTER (WHERE {name} IS NOT NULL)"
+    for name in ("detect", "acknowledge", "resolve")
+)
+FIGURES = f"""{COHORT}
+SELECT week, count(*), count(*) FILTER (WHERE automatic), count(*) FILTER (WHERE automatic AND was_false), {TIMES}
+FROM cohort GROUP BY ROLLUP (week)"""
+CAUSES = f"""{COHORT}
+SELECT cause, count(*), max(created_at), (array_agg(id ORDER BY id DESC))[1:{MOST_LINKED}], count(*) OVER ()
+FROM cohort, LATERAL (
+    SELECT unnest(causes)
+    UNION
+    SELECT jsonb_array_elements(result -> 'causes') ->> 'asset' FROM (
+        SELECT result FROM {DiagnosisRecord._meta.db_table}
+        WHERE causes = '{{}}' AND incident_id = cohort.id AND result ->> 'verdict' = 'cause_found'
+        ORDER BY id DESC LIMIT 1
+    ) before_it_was_mended
+) found (cause)
+WHERE NOT was_false GROUP BY cause HAVING count(*) > 1 ORDER BY 2 DESC, 3 DESC, 1 LIMIT {MOST_CAUSES}"""
+
+
+class Durations(Struct, frozen=True):
+    count: int = 0
+    median_seconds: int | None = None
+    p90_seconds: int | None = None
+
+
+class FalseAlarms(Struct, frozen=True):
+    count: int = 0
+    # The incidents that alerts and watches opened.
+    of: int = 0
+    rate: float | None = None
+
+
+class Figures(Struct, frozen=True, kw_only=True):
+    incidents: int = 0
+    time_to_detect: Durations = Durations()
+    time_to_acknowledge: Durations = Durations()
+    time_to_resolve: Durations = Durations()
+    false_alarms: FalseAlarms = FalseAlarms()
+
+
+class Week(Struct, frozen=True):
+    # A Monday, in UTC.
+    start: date
+    figures: Figures
+
+
+class RepeatCause(Struct, frozen=True):
+    asset: str
+    count: int
+    last_at: datetime
+    latest_incidents: list[int]
+
+
+class IncidentReport(Struct, frozen=True, kw_only=True):
+    since: datetime
+    until: datetime
+    total: Figures
+    weeks: list[Week]
+    # The most frequent; and how many there are in all.
+    repeat_causes: list[RepeatCause]
+    repeat_cause_count: int
+
+
+def incident_report(reader: Actor, *, since: datetime | None = None, until: datetime | None = None) -> IncidentReport:
+    """Of the incidents opened from `since` to just before `until`, as they stand now. By default, the last 12 weeks."""
+    require(reader, ANY_ROLE, "report.read", "reports", scope=Scope.READ)
+    until = until or timezone.now()
+    if until <= EPOCH or (since and not EPOCH <= since < until):
+        raise Invalid("The period must begin before it ends, and not before 1970.")
+    since = since or start_of_weeks(until, DEFAULT_WEEKS)
+    if until - since > MOST_WEEKS * WEEK:
+        raise Invalid(f"A report covers at most {MOST_WEEKS} weeks. Choose a shorter period.")
+    with connection.cursor() as cursor:
+        cursor.execute(FIGURES, {"since": since, "until": until})
+        by_week = {week: _figures(*rest) for week, *rest in cursor.fetchall()}
+        cursor.execute(CAUSES, {"since": since, "until": until})
+        causes = cursor.fetchall()
+    first, last = _monday(since), start_of_weeks(until, 1).date()
+    mondays = [first + number * WEEK for number in range((last - first) // WEEK + 1)]
+    return IncidentReport(
+        since=since,
+        until=until,
+        total=by_week[None],
+        weeks=[Week(monday, by_week.get(monday, Figures())) for monday in mondays],
+        repeat_causes=[RepeatCause(*row[:-1]) for row in causes],
+        repeat_cause_count=causes[0][-1] if causes else 0,
+    )
+
+
+def start_of_weeks(until: datetime, weeks: int) -> datetime:
+    """Of so many calendar weeks, the last of which may be cut short by `until`."""
+    return datetime.combine(_monday(until - timedelta.resolution) - (weeks - 1) * WEEK, time(), UTC)
+
+
+def _monday(moment: datetime) -> date:
+    day = moment.astimezone(UTC).date()
+    return day - timedelta(days=day.weekday())
+
+
+def _figures(incidents: int, alarms: int, false: int, *times: Any) -> Figures:
+    detect, acknowledge, resolve = (
+        Durations(count, *map(round, percentiles or ()))
+        for count, percentiles in zip(times[::2], times[1::2], strict=True)
+    )
+    return Figures(
+        incidents=incidents,
+        time_to_detect=detect,
+        time_to_acknowledge=acknowledge,
+        time_to_resolve=resolve,
+        false_alarms=FalseAlarms(false, alarms, round(false / alarms, 4) if alarms else None),
+    )
