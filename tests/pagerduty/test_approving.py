@@ -12,7 +12,6 @@ from incidents.services.pagerduty_links import linked_user
 from tests.pagerduty.world import PERSON
 from tests.web.browser import Browser
 
-pytestmark = pytest.mark.urls("tests.pagerduty.urls")
 PAGE = "/account/pagerduty/"
 OTHER = {**PERSON, "id": "PUSER02"}
 

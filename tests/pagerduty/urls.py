@@ -1,4 +1,0 @@
-from headwater import urls
-from incidents.web import pagerduty_link
-
-urlpatterns = [*pagerduty_link.urlpatterns, *urls.urlpatterns]
