@@ -112,7 +112,7 @@ def _offer(request: Request, outcome: Outcome, policy: SlackPolicy) -> dict[str,
 
 def _whisper(request: Request, message: dict[str, Any]) -> None:
     place = request.place
-    thread = {"thread_ts": place.thread} if place.thread else {}
+    thread: dict[str, Any] = {"thread_ts": place.thread} if place.thread else {}
     try:
         # By default an answer to a click would replace the message that was clicked.
         respond(place.response_url, {**message, **thread, "replace_original": False})
