@@ -1,5 +1,6 @@
 """From an upload of dbt's artifacts to alerts, good results and rebuilds."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
@@ -30,7 +31,7 @@ class Finding:
         self.subject = "" if result.type == "operation" else self.subject
         self.subject_node = manifest.node(self.subject) or Node()
         # The manifest may have been written since, for another target.
-        own = "" if result.type in TESTS else (result.relation_name or "").replace('"', "").replace("`", "")
+        own = "" if result.type in TESTS else re.sub(r'["`\[\]]', "", result.relation_name or "")
         self.table = own or self.subject_node.table
         self.times = [
             no_later(at, received) for one in result.timing or () for at in (one.started_at, one.completed_at) if at

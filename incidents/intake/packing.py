@@ -1,7 +1,6 @@
 """Large JSON, a piece at a time, so that no limit is found out by running out of memory. It needs no Django."""
 
 import codecs
-import gzip
 import hashlib
 import json
 import os
@@ -73,21 +72,24 @@ def pack(pieces: Iterable[bytes], limit: Limit) -> Packed:
     return Packed(bytes(body), digest.hexdigest())
 
 
-def unpack(body: bytes) -> bytes:
-    """What `pack` made of checked pieces."""
-    return gzip.decompress(body)
+def unpack(body: bytes) -> bytearray:
+    """What `pack` made of checked pieces. All at once, zlib would hold it twice."""
+    text = bytearray()
+    for piece in _unzipped((body[at : at + PIECE] for at in range(0, len(body), PIECE)), "The upload"):
+        text += piece
+    return text
 
 
-def decode(text: bytes, shape: type[Shape], what: str) -> Shape:
+def decode(text: bytes | bytearray, shape: type[Shape], what: str) -> Shape:
     """Only what `shape` names is kept."""
     try:
         try:
-            return msgspec.json.decode(text, type=shape)
+            return msgspec.json.decode(text, type=shape, strict=False)
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
             text = SURROGATES.sub(lambda match: match[1] or b"?", NOT_A_NUMBER.sub(b"null", text))
-            return msgspec.json.decode(text, type=shape)
+            return msgspec.json.decode(text, type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{what} is not as expected: {error}.") from None
     except (msgspec.DecodeError, RecursionError) as error:
