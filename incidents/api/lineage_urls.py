@@ -1,6 +1,6 @@
-from django.urls import re_path
+from django.urls import path
 
 from incidents.api.lineage import Lineage
 
-# OpenLineage's clients send no slash, and some proxies add one.
-urlpatterns = [re_path(r"^lineage/?$", Lineage.as_view(), name="lineage")]
+# With no slash, as OpenLineage's clients send it.
+urlpatterns = [path("lineage", Lineage.as_view(), name="lineage")]
