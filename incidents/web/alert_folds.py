@@ -9,7 +9,7 @@ from django.db.models import Count, Max, Min, Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce, NullIf
 from msgspec import Struct
 
-from incidents.models import Alert, Incident
+from incidents.models import Alert
 
 # Until it is traced, an alert has only the name that it gave.
 SUBJECT = Coalesce(NullIf("urn", Value("")), "asset", output_field=TextField())
@@ -26,22 +26,15 @@ class Fold(Struct, frozen=True, kw_only=True):
     last_at: datetime
 
 
-def alerts_of(incident: Incident) -> QuerySet[Alert, Any]:
-    """With their resolutions, and each with its `subject`."""
-    return incident.alerts.annotate(subject=SUBJECT)
+def totals(alerts: QuerySet[Alert]) -> dict[str, Any]:
+    return alerts.filter(status=Alert.Status.FIRING).aggregate(count=Count("pk"), assets=Count(SUBJECT, distinct=True))
 
 
-def totals(alerts: QuerySet[Alert, Any]) -> dict[str, Any]:
-    return alerts.filter(status=Alert.Status.FIRING).aggregate(
-        count=Count("pk"), assets=Count("subject", distinct=True)
-    )
-
-
-def by_asset(alerts: QuerySet[Alert, Any]) -> QuerySet[Alert, Any]:
+def by_asset(alerts: QuerySet[Alert]) -> QuerySet[Alert, Any]:
     """For `folds`. The loudest come first. A resolution is not counted as one more alert."""
     return (
         alerts.filter(status=Alert.Status.FIRING)
-        .values("subject")
+        .values(subject=SUBJECT)
         .annotate(
             count=Count("pk"),
             firing=Count("pk", filter=Q(ended=False)),

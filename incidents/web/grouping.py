@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import Case, Q, When
+from django.db.models.lookups import Exact, IContains
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -15,7 +16,7 @@ from incidents.models import Alert, Incident
 from incidents.models.incidents import ACTIVE, KEY_PREFIX
 from incidents.services import grouping
 from incidents.web import ID
-from incidents.web.alert_folds import SUBJECT, alerts_of, by_asset, folds, totals
+from incidents.web.alert_folds import SUBJECT, by_asset, folds, totals
 from incidents.web.forms import Form, typed_reason
 from incidents.web.incident import find_incident
 from incidents.web.paging import numbered, paginate
@@ -86,7 +87,7 @@ def merge(visit: Visit, pk: int) -> HttpResponse:
         target=target,
         reason=given.get("reason", ""),
         suggested=[] if target else _suggested(incident),
-        totals=totals(alerts_of(incident)),
+        totals=totals(incident.alerts.all()),
     )
 
 
@@ -117,9 +118,9 @@ def _numbers(values: list[str]) -> set[int]:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     incident, wanted = find_incident(visit, pk), AlertFilter(visit.request.GET).checked()
-    found, search, like = alerts_of(incident), wanted["q"], wanted["like"]
+    found, search, like = incident.alerts.all(), wanted["q"], wanted["like"]
     if like is None:
-        named = Q(subject__icontains=search) | Q(subject__icontains=encode_name(search))
+        named = Q(IContains(SUBJECT, search)) | Q(IContains(SUBJECT, encode_name(search)))
         found = found.filter(named | Q(title__icontains=search)) if search else found
         shown = numbered(visit.request, by_asset(found), ASSETS_A_PAGE)
         context["folds"] = folds(shown.rows)
@@ -127,7 +128,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         subject = Alert.objects.filter(pk=like).annotate(subject=SUBJECT).values_list("subject", flat=True).first()
         if subject is None:
             raise NotFound(f"There is no alert {like}.")
-        found = found.filter(subject=subject)
+        found = found.filter(Exact(SUBJECT, subject))
         shown, context["subject"] = paginate(visit.request, found, ALERTS_A_PAGE), subject
     return visit.render(
         "incidents/alerts.html",

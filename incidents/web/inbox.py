@@ -29,7 +29,7 @@ PAGE_SIZE = 20
 
 class AssignForm(Form):
     asset = forms.CharField(
-        label="Which asset is it about?",
+        label="Assign it to",
         widget=forms.TextInput({**VERBATIM, "placeholder": "Table name, dbt id, dag.task or URN"}),
     )
     column = forms.CharField(required=False, max_length=500, widget=forms.TextInput(VERBATIM))

@@ -20,7 +20,7 @@ from incidents.services import incidents
 from incidents.services.audit_log import AUDIT_ROLES
 from incidents.services.recalls import start_recall, why_not_start
 from incidents.services.tasks import DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
-from incidents.web.alert_folds import alerts_of, by_asset, folds, totals
+from incidents.web.alert_folds import by_asset, folds, totals
 from incidents.web.findings import findings, radius
 from incidents.web.forms import Form, TimeField, typed_reason
 from incidents.web.paging import paginate
@@ -126,8 +126,8 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         progress=recalled,
         why_not_recall=why_not(visit.actor, Role.RESPONDER) or why_not_start(shown, None),
         drift=drift(shown),
-        folds=folds(by_asset(alerts_of(shown))[:PAGE_SIZE]),
-        totals=totals(alerts_of(shown)),
+        folds=folds(by_asset(shown.alerts.all())[:PAGE_SIZE]),
+        totals=totals(shown.alerts.all()),
         in_inbox=shown.alerts.filter(state=Alert.State.INBOX).order_by("pk").values_list("pk", flat=True).first(),
         absorbed=list(shown.merged.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1]),
         snoozed=shown.is_active and shown.is_snoozed(timezone.now()),

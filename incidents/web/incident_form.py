@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from typing import Any
 
 from django import forms
 from django.http import HttpResponse, HttpResponseRedirect
@@ -50,6 +51,6 @@ def new_incident(visit: Visit) -> HttpResponse:
 
 def _open(visit: Visit, asset: str, column: str, title: str, nonce: str) -> int:
     """A double click opens one incident. The same form, sent with other values, opens another."""
-    arguments = look_up(visit.actor, asset) | {"column": column, "title": title}
+    arguments: dict[str, Any] = look_up(visit.actor, asset) | {"column": column, "title": title}
     key = nonce and json.dumps([nonce, asset, column, title])
     return once(visit.actor, key, None, lambda: open_incident(visit.actor, **arguments).pk)

@@ -31,8 +31,9 @@ GROUPS: dict[str, tuple[str, list[str]]] = {
     "unresolved": ("Unresolved", ACTIVE),
     AWAITING: ("Awaiting my approval", State.values),
     "diagnosing": ("Diagnosing", WAITING),
-    **{state.value: (str(state.label), [state.value]) for state in State if state not in WAITING},
+    **{state.value: (str(state.label), [state.value]) for state in State if state not in (*WAITING, State.MERGED)},
     "all": ("All", [*ACTIVE, State.RESOLVED.value]),
+    "merged": ("Merged", [State.MERGED.value]),
 }
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from django.contrib.postgres.fields import ArrayField
-from django.db.models import BigIntegerField, Count, Func, IntegerField, Max, Min, Q, QuerySet, Value
+from django.db.models import BigIntegerField, Count, Func, IntegerField, Max, Min, Q, QuerySet, Subquery, Value
 from django.db.models.functions import Cast
 from django.http import HttpRequest
 from django.urls import reverse
@@ -11,12 +11,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approvals.models import AuditEntry
-from incidents.models.incidents import incident_id
+from incidents.models import Incident
+from incidents.models.incidents import KEY_PREFIX, incident_id
 from incidents.web.event_words import counted, other_incident, worded
 from incidents.web.paging import Page, paginate
 
 PAGE_SIZE = 40
-RECEIPT = "alert.receive"
+RECEIPT, EDIT = "alert.receive", "slack.update"
 # The entry beside each of these says the same.
 REDUNDANT = ("effect.sending", "plan.running", "plan.rejected")
 ACTORS = {"system": "Headwater", "anonymous": "Someone not signed in"}
@@ -43,20 +44,32 @@ class Timeline(Struct, frozen=True):
 
 def timeline(request: HttpRequest, topic: str, *only: Q) -> Timeline:
     """Newest first. Alerts take up none of a page's rows."""
-    entries = AuditEntry.objects.filter(*only, topic=topic).exclude(action__in=REDUNDANT)
-    page = paginate(request, entries.exclude(action=RECEIPT), PAGE_SIZE, name="events_")
-    events = {entry.pk: _event(entry) for entry in page.rows} | _runs(entries, page)
+    wanted = AuditEntry.objects.filter(*only)
+    entries = wanted.filter(topic=topic).exclude(action__in=(*REDUNDANT, RECEIPT))
+    # Slack's message is edited after almost every entry, and only the last edit still shows there.
+    edits = entries.filter(action=EDIT)
+    entries = entries.exclude(action=EDIT, pk__lt=Subquery(edits.order_by("-pk").values("pk")[:1]))
+    page = paginate(request, entries, PAGE_SIZE, name="events_")
+    events = {entry.pk: _event(entry) for entry in page.rows}
+    if page.rows and (incident := incident_id(topic)):
+        events |= _runs(incident, _receipts(incident, wanted, entries, page), sorted(events))
     return Timeline([events[pk] for pk in sorted(events, reverse=True)], page)
 
 
-def _runs(entries: QuerySet[AuditEntry], page: Page[AuditEntry]) -> dict[int, Event]:
-    """The alerts between each of the page's entries and the next, by the id of the last."""
-    marks = sorted(entry.pk for entry in page.rows)
-    if not marks:
-        return {}
-    receipts = entries.filter(action=RECEIPT, pk__gt=marks[0] if page.next else 0)
-    if page.previous and (newer := entries.exclude(action=RECEIPT).filter(pk__gt=marks[-1]).order_by("pk").first()):
+def _receipts(
+    incident: int, wanted: QuerySet[AuditEntry], entries: QuerySet[AuditEntry], page: Page[AuditEntry]
+) -> QuerySet[AuditEntry]:
+    """Those that came after this page's oldest entry and before any of a newer page."""
+    # An alert is logged under the incident that it had on arrival, which may since have been merged into this one.
+    merged = Incident.objects.filter(merged_into=incident).values_list("pk", flat=True)
+    receipts = wanted.filter(action=RECEIPT, topic__in=[f"{KEY_PREFIX}{pk}" for pk in (incident, *merged)])
+    if page.previous and (newer := entries.filter(pk__gt=page.rows[0].pk).order_by("pk").first()):
         receipts = receipts.filter(pk__lt=newer.pk)
+    return receipts.filter(pk__gt=page.rows[-1].pk) if page.next else receipts
+
+
+def _runs(incident: int, receipts: QuerySet[AuditEntry], marks: list[int]) -> dict[int, Event]:
+    """One event for the alerts between each two of the ascending `marks`, by the id of its last."""
     bounds = Cast(Value(marks), ArrayField(BigIntegerField()))
     gaps = receipts.annotate(gap=Func("pk", bounds, function="width_bucket", output_field=IntegerField()))
     runs = gaps.values("gap", "after__status").annotate(count=Count("pk"), last=Max("pk"), since=Min("at"))
@@ -70,7 +83,7 @@ def _runs(entries: QuerySet[AuditEntry], page: Page[AuditEntry]) -> dict[int, Ev
                 event,
                 text=f"{counted(run['count'], 'alert')} {verb}",
                 detail=event.detail and f"The last: {event.detail}",
-                link=reverse("web:alerts", args=[incident_id(entry.topic)]),
+                link=reverse("web:alerts", args=[incident]),
                 since=run["since"] if run["since"] < entry.at else None,
             )
     return found

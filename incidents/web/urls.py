@@ -14,6 +14,7 @@ from incidents.web import (
     links_urls,
     login,
     overruling,
+    pagerduty_link,
     people,
     plans,
     recall,
@@ -26,6 +27,7 @@ app_name = "web"
 
 urlpatterns = [
     *links_urls.urlpatterns,
+    *pagerduty_link.urlpatterns,
     *reports_urls.urlpatterns,
     *team_urls.urlpatterns,
     path("", incident_list.incident_list, name="home"),

@@ -15,6 +15,7 @@ from approvals.decisions import reject
 from approvals.models import Plan
 from evaluation.estate import Estate
 from incidents.models import Alert, Incident
+from incidents.models.slack import SlackLink
 from incidents.services import handling
 from incidents.services.alerts import Incoming, receive_alert
 from incidents.services.incidents import diagnose_again
@@ -52,6 +53,8 @@ def pages_about(incident, person):
         f"/incidents/{incident.pk}/alerts/",
         f"/incidents/{incident.pk}/alerts/?like={incident.alerts.earliest('pk').pk}",
         f"/incidents/{incident.pk}/merge/",
+        f"/incidents/{incident.pk}/postmortem/",
+        "/reports/",
         "/inbox/",
         f"/inbox/{Alert.objects.filter(state='inbox').earliest('pk').pk}/",
         "/approvals/",
@@ -62,6 +65,7 @@ def pages_about(incident, person):
         f"/holds/{incident.recall.holds.earliest('pk').pk}/",
         "/audit/",
         "/account/",
+        "/account/slack/",
         "/people/",
         f"/people/{person.pk}/",
     ]
@@ -108,7 +112,9 @@ def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
     assert everyone.page.all(css="fold") and not everyone.page.all("b")
     said = dict.fromkeys(("title", "message", "problem", "sender", "source"), TEXT)
     unplaced_alert(TEXT, **said, url=LINK, labels={TEXT: TEXT}, candidates=[raw])
-    failed_delivery(TEXT, sender=TEXT), new_assignment(TEXT, TEXT), new_incident(title=TEXT)
+    failed_delivery(TEXT, sender=TEXT), new_assignment(TEXT, TEXT)
+    Incident.objects.filter(pk=new_incident(title=TEXT).pk).update(causes=[raw])
+    SlackLink.objects.create(team="T1", member="U1", name=TEXT, workspace=TEXT, user=everyone.user)
     everyone.open("/account/")
     everyone.press("Create the token", name=TEXT)
     everyone.open("/people/")

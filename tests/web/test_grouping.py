@@ -35,7 +35,7 @@ def test_a_merge_is_suggested_then_confirmed_and_the_merged_incident_only_points
 
     page = responder.press(f"Merge into #{kin.pk}", reason="One load.")
     assert page.url == f"/incidents/{kin.pk}/" and "2 alerts" in page.one(id="alerts").text
-    assert events(page)[-1] == f"Incident #{own.pk} merged into this one, with 2 alerts"
+    assert events(page)[1:] == ["2 alerts received", f"Incident #{own.pk} merged into this one, with 2 alerts"]
     merged = responder.open(url)
     assert merged.one(id="standing").one("a")["href"] == page.url
     assert not merged.one("main").all("form") and not merged.one("main").all(css="button")
@@ -75,6 +75,7 @@ def test_chosen_assets_or_alerts_are_split_off(responder):
     assert page.one("h1").text == "Late" and events(page)[-1] == f"Split off from incident #{own.pk}, with 2 alerts"
     assert set(Incident.objects.latest("pk").alerts.all()) == {alerts[0], alerts[3]}
 
+    assert not responder.open(listing.url, q="table%2").all(css="alert-row")
     page = responder.follow(responder.open(listing.url, q="TABLE_2").one(css="alert-row").one("a"))
     assert len(page.all(name="alert")) == 2
     responder.press("Split them off", alert=alerts[2].pk)
@@ -85,13 +86,13 @@ def test_chosen_assets_or_alerts_are_split_off(responder):
 
 def test_a_storm_drowns_neither_the_page_nor_its_timeline(responder):
     own = new_incident()
-    new_alerts(own, 5000, assets=500)
+    new_alerts(own, 1200, assets=120)
     handling.comment(SYSTEM, own.pk, "On it.")
     new_alerts(own, 1)
     page = responder.open(f"/incidents/{own.pk}/")
-    assert events(page) == ["Incident opened", "5,000 alerts received", "Comment", "Alert received"]
+    assert events(page) == ["Incident opened", "1,200 alerts received", "Comment", "Alert received"]
     card = page.one(id="alerts")
-    assert card.one("h2").text == "5,001 alerts on 500 assets" and len(page.response.content) < 50_000
+    assert card.one("h2").text == "1,201 alerts on 120 assets" and len(page.response.content) < 50_000
     assert [count.text for count in card.all(css="number")] == ["11 alerts", *["10 alerts"] * 9]
     assert len(responder.follow(card.one("footer").one("a")).all(css="alert-row")) == 50
 

@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from approvals import audit
 from incidents.models import Comment, Incident
-from tests.web.builders import new_alerts, new_incident
+from tests.web.builders import SYSTEM, new_alerts, new_incident
 from tests.web.test_incident import events
 from tests.web.test_incident_list import titles
 
@@ -85,3 +86,17 @@ def test_resolving_can_say_that_nothing_was_wrong(responder, ticked):
     assert Incident.objects.get().false_alarm == bool(ticked)
     assert ("false alarm" in page.one(css="lead").text) == ("false alarm" in events(page)[-1]) == bool(ticked)
     assert page.buttons("Comment") and not page.one(id="handling").all("form")
+
+
+def test_the_timeline_shows_every_message_that_failed_or_is_in_doubt_and_only_the_last_edit(responder):
+    key = Incident.objects.get().key
+    troubles = ("slack.fail", "pagerduty.delay", "pagerduty.fail", "email.delay", "email.fail")
+    for action in troubles:
+        audit.record(SYSTEM, action, key, after={"reason": f"{action} <!channel>"})
+        audit.record(SYSTEM, "slack.update", key, after={"summary": f"After {action}"})
+    shown = responder.open(responder.page.url).one(id="events").all("li")[:-1][::-1]
+    assert [one.one(css="detail").text for one in shown] == [
+        *(f"{one} <!channel>" for one in troubles),
+        "After email.fail",
+    ]
+    assert [one["class"] for one in shown] == ["bad", "warn", "bad", "warn", "bad", "neutral"]

@@ -6,14 +6,17 @@ from datetime import timedelta
 import pytest
 import yaml
 from django.apps import apps
-from django.db import transaction
+from django.db import connection, transaction
 from django.urls import resolve
 from django.utils import timezone
 
 from approvals.decisions import reject
+from approvals.invitations import invite
 from approvals.models import AuditEntry, Plan, Token
 from evaluation.estate import Estate
+from incidents.models.slack import SlackLink
 from incidents.services import handling, incidents
+from incidents.services.slack_links import offer_link
 from incidents.web import urls
 from lineage.core.times import HOUR
 from tests.fixtures.desk import now
@@ -61,6 +64,11 @@ TABLE = [
     ("/plans/{plan}/changes/", None, ROLES, 200),
     ("/watches/", None, ROLES, 200),
     ("/audit/", None, ["auditor", "admin"], 200),
+    ("/audit/export/", None, ["auditor", "admin"], 200),
+    ("/reports/", None, ROLES, 200),
+    ("/incidents/{incident}/postmortem/", None, ROLES, 200),
+    ("/incidents/{incident}/postmortem/download/", None, ROLES, 200),
+    ("/account/slack/", None, SIGNED_IN, 200),
     ("/people/", None, ["admin"], 200),
     ("/people/{person}/", None, ["admin"], 200),
     ("/account/", None, SIGNED_IN, 200),
@@ -96,6 +104,13 @@ TABLE = [
     ("/plans/{rejected}/retry/", {}, ["responder"], 302),
     ("/account/password/", {"current": PASSWORD, "password": NEW, "again": NEW}, SIGNED_IN, 302),
     ("/account/tokens/", TOKEN, ROLES, 201),
+    ("/account/slack/link/{offer}/", {}, SIGNED_IN, 302),
+    # It is someone else's.
+    ("/account/slack/unlink/", {"team": "T1", "member": "U2"}, SIGNED_IN, 404),
+    ("/account/pagerduty/", {"do": "begin"}, ROLES, 200),
+    ("/people/invite/", {"invitation-username": "guest"}, ["admin"], 201),
+    ("/people/invitations/{invitation}/renew/", {}, ["admin"], 201),
+    ("/people/invitations/{invitation}/revoke/", {}, ["admin"], 302),
     ("/tokens/{token}/revoke/", {}, ["admin"], 302),
     ("/people/add/", {"person-username": "newcomer"}, ["admin"], 201),
     ("/people/tokens/", {**TOKEN, "roles": "viewer"}, ["admin"], 201),
@@ -107,9 +122,14 @@ TABLE = [
 
 
 def stored():
-    """Every row of ours, apart from the audit log."""
+    """Every row of ours, apart from the audit log. One query, since this runs hundreds of times."""
     models = [model for app in ("approvals", "incidents") for model in apps.get_app_config(app).get_models()]
-    return {model: list(model.objects.order_by("pk").values()) for model in models if model is not AuditEntry}
+    tables = [model._meta.db_table for model in models if model is not AuditEntry]
+    # A row's place changes whenever it is written, and is cheaper to read than its content.
+    places = (f"SELECT '{table}', string_agg(ctid::text, '' ORDER BY ctid) FROM {table}" for table in tables)
+    with connection.cursor() as cursor:
+        cursor.execute(" UNION ALL ".join(places))
+        return dict(cursor.fetchall())
 
 
 @pytest.fixture
@@ -132,6 +152,7 @@ def recalls(desk, incident, tmp_path):
 def ids(desk, incident, plan, recalls, make_actor, make_user):
     rejected = new_plan("belfry")
     reject(make_actor("catalog-approver"), rejected.pk, rejected.digest)
+    SlackLink.objects.create(team="T1", member="U2", user=desk.responder.user)
     former = make_user("viewer")
     type(former).objects.filter(pk=former.pk).update(is_active=False)
     return {
@@ -145,6 +166,8 @@ def ids(desk, incident, plan, recalls, make_actor, make_user):
         "delivery": failed_delivery().pk,
         "assignment": new_assignment("elsewhere").pk,
         "username": desk.responder.user.username,
+        "offer": offer_link("T1", "U1", name="ana", workspace="Shop"),
+        "invitation": invite(SYSTEM, "invited")[0].pk,
         "plan": plan.pk,
         "digest": plan.digest,
         "rejected": rejected.pk,
@@ -189,7 +212,9 @@ def test_the_table_covers_every_route():
             return 1
 
     covered = {resolve(template.format_map(Ones())).url_name for template, *_ in TABLE}
-    assert {route.name for route in urls.urlpatterns} - covered == {"login", "logout", "welcome"}
+    # The ways in, which depend on no role.
+    entrances = {"login", "logout", "welcome", "invitation", "sso", "sso_callback", "link_sso"}
+    assert {route.name for route in urls.urlpatterns} - covered == entrances
 
 
 def test_no_action_happens_on_a_get_or_without_the_csrf_token(ids, browser):
@@ -219,6 +244,15 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
 
     assert offered() == []
-    assert offered("viewer") == ["Incidents", "Inbox", "Approvals", "Holds", "Evaluation"]
-    assert offered("auditor") == ["Incidents", "Inbox", "Approvals", "Holds", "Evaluation", "Audit log"]
-    assert offered("admin") == ["Incidents", "Inbox", "Approvals", "Holds", "Evaluation", "Audit log", "People"]
+    assert offered("viewer") == ["Incidents", "Inbox", "Approvals", "Holds", "Reports", "Evaluation"]
+    assert offered("auditor") == ["Incidents", "Inbox", "Approvals", "Holds", "Reports", "Evaluation", "Audit log"]
+    assert offered("admin") == [
+        "Incidents",
+        "Inbox",
+        "Approvals",
+        "Holds",
+        "Reports",
+        "Evaluation",
+        "Audit log",
+        "People",
+    ]
