@@ -27,7 +27,9 @@ class PeriodSerializer(serializers.Serializer[Any]):
     until = QueryTime(required=False)
 
 
-class ExportSerializer(PeriodSerializer, AuditFilterSerializer):
+class ExportSerializer(AuditFilterSerializer):
+    since = QueryTime(required=False)
+    until = QueryTime(required=False)
     format = serializers.ChoiceField(list(FORMATS), default="jsonl")
 
 

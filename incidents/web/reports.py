@@ -33,11 +33,11 @@ class PeriodForm(Form):
 
     def clean_since(self) -> datetime | None:
         day: date | None = self.cleaned_data["since"]
-        return day and datetime.combine(day, time(), UTC)
+        return datetime.combine(day, time(), UTC) if day else None
 
     def clean_until(self) -> datetime | None:
         day: date | None = self.cleaned_data["until"]
-        return day and datetime.combine(min(day, date.max - DAY) + DAY, time(), UTC)
+        return datetime.combine(min(day, date.max - DAY) + DAY, time(), UTC) if day else None
 
 
 class Panel(Struct, frozen=True, kw_only=True):
