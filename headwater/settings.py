@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from approvals.oidc.settings import read_oidc_settings
 from headwater.variables import count, database, public_url, seconds
 
 # django-fsm announces its successor on import. That one is AGPL, so we stay.
@@ -138,6 +139,10 @@ AXES_DISABLE_ACCESS_LOG = True
 AXES_VERBOSE = False
 # Axes' middleware would replace the login page with its own; `approvals.login.sign_in` reports a lockout instead.
 SILENCED_SYSTEM_CHECKS = ["axes.W002"]
+HEADWATER_INVITATION_LIFETIME = seconds("HEADWATER_INVITATION_SECONDS", 7 * 24 * 3600)
+HEADWATER_OIDC = read_oidc_settings()
+HEADWATER_OIDC_SESSION_LIFETIME = seconds("HEADWATER_OIDC_SESSION_SECONDS", 8 * 3600)
+HEADWATER_OIDC_ROLE_LIFETIME = seconds("HEADWATER_OIDC_ROLE_SECONDS", 30 * 24 * 3600)
 
 # Email
 
