@@ -24,10 +24,13 @@ def anyone(browser):
 @pytest.mark.parametrize(
     ("url", "parameters"),
     [
-        ("/incidents/", ["state", "sort", "after", "before"]),
+        ("/incidents/", ["state", "sort", "assignee", "after", "before"]),
         ("/audit/", ["incident", "since", "until", "after", "before"]),
         ("/approvals/", ["after", "mine_before", "others_after"]),
-        ("/incidents/{}/", ["events_after", "plans_before", "alerts_after", "diagnoses_after"]),
+        ("/incidents/{}/", ["events_after", "plans_before", "diagnoses_after"]),
+        ("/incidents/{}/alerts/", ["like", "page"]),
+        ("/incidents/{}/merge/", ["into"]),
+        ("/inbox/", ["after", "deliveries_after", "assignments_before"]),
     ],
 )
 def test_a_bad_query_value_is_a_400(anyone, url, parameters):
