@@ -146,7 +146,18 @@ HEADWATER_OIDC_ROLE_LIFETIME = seconds("HEADWATER_OIDC_ROLE_SECONDS", 30 * 24 * 
 
 # Email
 
-HEADWATER_EMAIL = False
+EMAIL_HOST = os.environ.get("EMAIL_HOST", "").strip()
+EMAIL_PORT = count("EMAIL_PORT", 25)
+EMAIL_HOST_USER = os.environ.get("EMAIL_HOST_USER", "").strip()
+EMAIL_HOST_PASSWORD = os.environ.get("EMAIL_HOST_PASSWORD", "")
+_ssl, _tls = (os.environ.get(name, "").strip().lower() for name in ("EMAIL_USE_SSL", "EMAIL_USE_TLS"))
+_off = ("0", "false", "no", "off")
+EMAIL_USE_SSL = _ssl not in _off if _ssl else EMAIL_PORT == 465
+# A password goes out in the clear only if that is asked for.
+EMAIL_USE_TLS = not EMAIL_USE_SSL and (_tls not in _off if _tls else EMAIL_PORT == 587 or bool(EMAIL_HOST_USER))
+EMAIL_TIMEOUT = count("EMAIL_TIMEOUT", 5)
+DEFAULT_FROM_EMAIL = os.environ.get("DEFAULT_FROM_EMAIL", "").strip() or f"Headwater <headwater@{ALLOWED_HOSTS[0]}>"
+HEADWATER_EMAIL = bool(EMAIL_HOST)
 
 # Work
 
