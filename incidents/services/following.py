@@ -118,7 +118,7 @@ def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> No
 def _rebuilds(recall: Recall) -> list[Rebuild]:
     """By any recall's recovery: two incidents can hold one table."""
     runs = StepRun.objects.filter(ended_at__gte=recall.last_good or recall.onset).exclude(rebuilds=[])
-    found = []
+    found: list[Rebuild] = []
     for rebuilds, ended, kind, state in runs.values_list("rebuilds", "ended_at", "effect__type", "effect__plan__state"):
         unexamined = ended is not None and recall.verified_at is not None and recall.verified_at < ended
         decisive = kind == RestoreSnapshot.type or (state == PlanState.APPLIED and unexamined)
