@@ -122,7 +122,7 @@ def test_one_wrong_order_is_recalled_from_the_source_to_the_serving_model(demo):
     assert incident.tagged(holds, ACTIVE) == {MODEL, DEPLOYMENT}
     for version, active in ((2, {DEPLOYMENT}), (1, set())):
         incident.post("deployments/reports/", deployment=DEPLOYMENT, model=f"models:/revenue_forecast/{version}")
-        assert incident.holds(active)[DEPLOYMENT]["state"] == ("active" if active else "cleared")
+        assert incident.holds(active=active)[DEPLOYMENT]["state"] == ("active" if active else "cleared")
 
     incident.approve(incident.pending("close"), "catalog-approver")
     assert incident.tagged(holds, CLEARED) == set(holds)

@@ -67,7 +67,7 @@ class Bench:
                 )
             if not was_committed and (added := unknown_functions(new) - unknown_functions(old)):
                 raise Unrenderable(f"SQL from the catalog calls {min(added)}, which is not known to only read")
-            keys = [table.dialect.sql(query) for query in (old, new)]
+            keys = [table.dialect.sql(one) for one in (old, new)]
             wanted = {key: query for key, query in zip(keys, (old, new), strict=True) if key not in self._measured}
             if self.investigator.memory.spend(warehouse.name, len(wanted), daily=warehouse.daily_probes) < len(wanted):
                 raise Unrenderable(f"today's budget of {warehouse.daily_probes:,} probes of {warehouse.name} is spent")
