@@ -3,22 +3,27 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 
 import click
 import msgspec
 import requests
 
-from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
+from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND, sso_checkups
 from headwater.cli.home import home_environment, home_option
 from headwater.cli.output import json_option, print_json
 from headwater.local.broker import check_broker
 from headwater.local.errors import SetupError
 from headwater.local.postgres import check_database
+from incidents.channels.mail import checkups as mail
+from incidents.channels.pagerduty import checkups as pagerduty
+from incidents.channels.slack import health as slack
 from incidents.policy import Policy, load_policy, policy_folder, policy_path, recovery_checkups
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
 from lineage.gateways import repository_health
+from lineage.gateways.datahub import events
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.health import examine, examine_mcp
 from lineage.gateways.datahub.settings import CatalogSettings
@@ -74,6 +79,10 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
         yield from repository_health.examine(policy.repositories, policy_folder() if policy.repositories else Path())
         yield from recovery_checkups.examine(policy)
         yield from filter(None, [registry.examine(policy.recovery.registry)])
+        yield from slack.examine(policy.routing)
+        yield from pagerduty.examine(policy.routing)
+        yield from mail.examine(policy.routing, import_module("headwater.settings"))
+        yield from sso_checkups.examine()
         if os.environ.get("HEADWATER_URL"):
             yield _server(os.environ["HEADWATER_URL"].rstrip("/"), os.environ.get("HEADWATER_TOKEN", "").strip())
     try:
@@ -81,6 +90,7 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
             write_token = os.environ.get("DATAHUB_WRITE_TOKEN", "").strip()
             yield from examine(catalog, write_token=write_token, at=time.time_ns() // 1_000_000)
             yield examine_mcp(catalog)
+            yield from events.examine(catalog, enabled=policy.routing.sources.datahub.enabled)
     except LineageError as error:
         yield Checkup("DataHub", "down", str(error))
 

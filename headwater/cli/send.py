@@ -11,7 +11,7 @@ import requests
 
 from headwater.cli import COULD_NOT_TELL, FINE
 from headwater.cli.output import json_option, print_failure, print_json
-from headwater.cli.server import ANSWER_SECONDS, CONNECT_SECONDS, Refused, Server, ServerUnavailable, _Failure, _trouble
+from headwater.cli.server import ANSWER_SECONDS, CONNECT_SECONDS, Failure, Refused, Server, ServerUnavailable, trouble
 from incidents.intake.dbt_artifacts import Manifest, Results, Upload
 from incidents.intake.dbt_review import Review, review
 from incidents.intake.packing import PIECE, TooLarge, artifact_limit, checked, decode, pack
@@ -40,12 +40,12 @@ class Hooks(Server):
             )
         except requests.RequestException as error:
             raise ServerUnavailable(
-                f"Headwater at {self.url} {_trouble(error)}. Check HEADWATER_URL; sending again is harmless."
+                f"Headwater at {self.url} {trouble(error)}. Check HEADWATER_URL; sending again is harmless."
             ) from None
         try:
             if response.status_code == 202:
                 return msgspec.json.decode(response.content, type=Receipt)
-            raise self._refusal(response.status_code, msgspec.json.decode(response.content, type=_Failure).error)
+            raise self._refusal(response.status_code, msgspec.json.decode(response.content, type=Failure).error)
         except (msgspec.DecodeError, UnicodeError):
             if response.status_code == 413:
                 raise TooLarge(f"A proxy in front of {self.url} refuses a body of {len(body):,} bytes.") from None

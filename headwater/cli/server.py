@@ -34,7 +34,7 @@ class _Error(msgspec.Struct):
     candidates: list[str] = []
 
 
-class _Failure(msgspec.Struct):
+class Failure(msgspec.Struct):
     error: _Error
 
 
@@ -68,14 +68,14 @@ class Server:
             raise InvalidInput("An argument is not valid UTF-8.") from None
         except requests.RequestException as error:
             raise ServerUnavailable(
-                f"Headwater at {self.url} {_trouble(error)}. Check that it runs, and that HEADWATER_URL is its address."
+                f"Headwater at {self.url} {trouble(error)}. Check that it runs, and that HEADWATER_URL is its address."
             ) from None
         if response.status_code == 414:
             raise InvalidInput("An argument is too long for the server.")
         try:
             if response.status_code == 200:
                 return msgspec.json.decode(response.content, type=shape)
-            raise self._refusal(response.status_code, msgspec.json.decode(response.content, type=_Failure).error)
+            raise self._refusal(response.status_code, msgspec.json.decode(response.content, type=Failure).error)
         except (msgspec.DecodeError, UnicodeError):
             what = "a redirect" if response.is_redirect else "something that Headwater does not send"
             raise ServerUnavailable(
@@ -96,7 +96,7 @@ class Server:
         return Refused(error.code, error.message)
 
 
-def _trouble(error: requests.RequestException) -> str:
+def trouble(error: requests.RequestException) -> str:
     if isinstance(error, requests.exceptions.SSLError):
         return "failed the TLS handshake (for a private authority, set REQUESTS_CA_BUNDLE)"
     if isinstance(error, requests.exceptions.ProxyError):

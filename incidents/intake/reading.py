@@ -7,7 +7,7 @@ from approvals.actors import Actor, Channel
 from approvals.models import User
 from incidents.models import Delivery
 from lineage.core.times import millis, moment
-from lineage.gateways.datahub.assertions import _tested
+from lineage.gateways.datahub.assertions import tested
 from lineage.gateways.datahub.histories import ROW_VALUES
 
 # Not a signal: a check that could not run says nothing about the data.
@@ -38,7 +38,7 @@ def without_values(error: str) -> str:
 
 def kind_of_check(name: str, column: str) -> str:
     """As it would be once DataHub had ingested it."""
-    return _tested([], name[:200], column or None).value
+    return tested([], name[:200], column or None).value
 
 
 def link(*candidates: object) -> str:

@@ -58,7 +58,9 @@ def settle_delivery(actor: Actor, delivery_id: int, *, retry: bool) -> Delivery:
         raise NotFound(f"There is no delivery {delivery_id}.")
     if delivery.state != Delivery.State.FAILED:
         raise audit.refuse(actor, action, key, Conflict(f"This delivery is {delivery.state}, not failed."))
-    changes = {"state": Delivery.State.NEW, "error": ""} if retry else {"state": Delivery.State.READ, "body": b""}
+    changes: dict[str, object] = (
+        {"state": Delivery.State.NEW, "error": ""} if retry else {"state": Delivery.State.READ, "body": b""}
+    )
     Delivery.objects.filter(pk=delivery_id).update(**changes)
     audit.record(actor, action, key)
     if retry:

@@ -14,6 +14,7 @@ from incidents.models import Hold, HoldState, Recall, RecallState, StepRun
 from incidents.models.recalls import UNVERIFIED
 from incidents.plans.steps import RestoreSnapshot
 from incidents.policy import Policy
+from incidents.services.builds import reported_rebuilds
 from incidents.services.holding import as_held, place_holds, record_outcomes
 from incidents.services.incidents import locked
 from incidents.services.memory import remembering
@@ -116,9 +117,9 @@ def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> No
 
 
 def _rebuilds(recall: Recall) -> list[Rebuild]:
-    """By any recall's recovery: two incidents can hold one table."""
+    """By dbt runs that were sent to us, and by any recall's recovery: two incidents can hold one table."""
     runs = StepRun.objects.filter(ended_at__gte=recall.last_good or recall.onset).exclude(rebuilds=[])
-    found: list[Rebuild] = []
+    found = reported_rebuilds(list(recall.holds.values_list("asset", flat=True)))
     for rebuilds, ended, kind, state in runs.values_list("rebuilds", "ended_at", "effect__type", "effect__plan__state"):
         unexamined = ended is not None and recall.verified_at is not None and recall.verified_at < ended
         decisive = kind == RestoreSnapshot.type or (state == PlanState.APPLIED and unexamined)

@@ -92,6 +92,7 @@ def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     incident = taken(actor, incident_id, "incident.reopen", active=False)
     incident.round += 1
     incident.resolved_at, incident.resolution, incident.false_alarm = None, "", False
+    incident.acknowledged_at, incident.acknowledged_by = None, ""
     move(actor, incident, incident.reopen, action="incident.reopen", reason=reason)
     supersede(actor, incident.key, "The incident was reopened.")
     request_diagnosis(actor, incident)

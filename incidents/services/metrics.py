@@ -10,13 +10,16 @@ from msgspec import Struct
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.errors import Invalid
+from approvals.models import AuditEntry
 from approvals.roles import ANY_ROLE, Scope
 from incidents.models import DiagnosisRecord, Incident
+from incidents.models.incidents import KEY_PREFIX
 from lineage.core.times import EPOCH
 
 WEEK = timedelta(weeks=1)
 DEFAULT_WEEKS, MOST_WEEKS, MOST_CAUSES, MOST_LINKED = 12, 260, 20, 5
 
+# Reopening forgets an acknowledgement, so the first comes from the log.
 # An incident that is healthy now, but has an onset, had a cause and was mended: that is no false alarm.
 COHORT = f"""
 WITH cohort AS (
@@ -24,7 +27,10 @@ WITH cohort AS (
         date_trunc('week', i.created_at AT TIME ZONE 'UTC')::date AS week,
         CASE WHEN NOT alarm.was_false AND i.onset <= i.created_at
             THEN extract(epoch FROM i.created_at - i.onset) END AS detect,
-        extract(epoch FROM i.acknowledged_at - i.created_at) AS acknowledge,
+        extract(epoch FROM least(i.acknowledged_at, (
+            SELECT min(at) FROM {AuditEntry._meta.db_table}
+            WHERE topic = '{KEY_PREFIX}' || i.id AND action = 'incident.acknowledge'
+        )) - i.created_at) AS acknowledge,
         extract(epoch FROM i.resolved_at - i.created_at) AS resolve
     FROM {Incident._meta.db_table} i
     LEFT JOIN {DiagnosisRecord._meta.db_table} d ON d.id = i.diagnosis_id AND i.onset IS NULL,

@@ -45,7 +45,7 @@ def _channels(policy: RoutingPolicy) -> list[str]:
     places = (policy.fallback, policy.backup, *policy.routes, *(route.backup for route in policy.routes))
     routed_keys = any(place and place.pagerduty for place in places)
     configured = {
-        TELL_PAGERDUTY: routed_keys or given("PAGERDUTY_ROUTING_KEY", "PAGERDUTY_API_KEY"),
+        TELL_PAGERDUTY: routed_keys or given("PAGERDUTY_ROUTING_KEY", "PAGERDUTY_API_KEY", "PAGERDUTY_WEBHOOK_SECRET"),
         TELL_SLACK: given("SLACK_BOT_TOKEN"),
         TELL_EMAIL: bool(settings.HEADWATER_EMAIL),
     }

@@ -7,7 +7,7 @@ from incidents.tasks.sources import read_dbt, read_lineage
 from tests.fixtures.desk import now
 from tests.intake import artifacts as dbt
 from tests.intake.test_openlineage import event
-from tests.recall.conftest import BILLING, LEDGER, ORDERS, Recalling, approvers, shop  # noqa: F401
+from tests.recall.conftest import BILLING, LEDGER, ORDERS, Recalling, approvers, shop, tick  # noqa: F401
 
 
 def followed(task):
@@ -45,3 +45,12 @@ def test_a_success_has_the_recall_verified_and_only_a_full_build_of_the_held_tab
     for table, concerns in (("shop.main.other", False), ("SHOP.MAIN.LEDGER", True)):
         shop.desk.service.send("lineage", event("COMPLETE", table, outputs=[{"namespace": "duckdb", "name": table}]))
         assert followed(read_lineage) == concerns
+
+
+def test_a_full_refresh_that_dbt_reports_clears_an_incremental_model(shop, upload):  # noqa: F811
+    recall = shop.recall().contain()
+    shop.repair()
+    recall.ask("verify")
+    built = [dbt.result(node, "success", tick()) for node in (dbt.BILLING, dbt.LEDGER)]
+    upload(manifest=dbt.manifest(), run_results=dbt.run(*built, full_refresh=True))
+    assert (recall.holds(), recall.hold(LEDGER)["proof"]["evidence"][0]["source"]) == ([], "run_results.json")

@@ -46,11 +46,11 @@ def _definition(urn: str, info: Json) -> Assertion:
     standard = [
         str(part.get(key)) for part in (detail, field) for key in ("operator", "aggregation", "metric", "scope")
     ]
-    tests = BY_TYPE.get(info.get("type", "")) or _tested([*standard, detail.get("type", "")], name or "", column)
+    tests = BY_TYPE.get(info.get("type", "")) or tested([*standard, detail.get("type", "")], name or "", column)
     return Assertion(urn, " ".join((name or info.get("type", "assertion").lower()).split())[:120], tests, column)
 
 
-def _tested(standard: list[str], name: str, column: str | None) -> Kind:
+def tested(standard: list[str], name: str, column: str | None) -> Kind:
     # A dbt test is named for its macro, then its model and column, which may contain any word.
     macro = "(?:source_)?(?:dbt_utils_|elementary_|dbt_expectations_)?(?:expect_[a-z_]*?|equal_)?"
     for kind, pattern in BY_TEST:

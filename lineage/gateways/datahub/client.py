@@ -100,7 +100,7 @@ class Catalog:
             pool.shutdown(cancel_futures=True)
 
     def config(self) -> Json:
-        config: Json = self._call("GET", "/config", None, dict)
+        config: Json = self.call("GET", "/config", None, dict)
         return config
 
     def query(self, document: str, **variables: object) -> Json:
@@ -130,7 +130,7 @@ class Catalog:
             for urn, names in wanted.items()
         ]
         path = f"/openapi/v3/entity/{entity_type}/batchGet?systemMetadata=true"
-        return {entity.pop("urn"): entity for entity in self._call("POST", path, body, list) if len(entity) > 1}
+        return {entity.pop("urn"): entity for entity in self.call("POST", path, body, list) if len(entity) > 1}
 
     def permitted_aspects(
         self, entity_type: str, wanted: Mapping[str, Mapping[str, int]]
@@ -151,12 +151,12 @@ class Catalog:
         return found
 
     def _graphql(self, document: str, variables: Mapping[str, object]) -> tuple[Json, list[Json]]:
-        answer = self._call("POST", "/api/graphql", {"query": document, "variables": variables}, dict)
+        answer = self.call("POST", "/api/graphql", {"query": document, "variables": variables}, dict)
         if not answer.get("data") and not answer.get("errors"):
             raise self._not_datahub()
         return answer.get("data") or {}, answer.get("errors") or []
 
-    def _call(self, method: str, path: str, body: object, expected: type) -> Any:
+    def call(self, method: str, path: str, body: object, expected: type) -> Any:
         data = None if body is None else msgspec.json.encode(body)
         with translated(self.settings):
             response = self._session.request(method, self.settings.url + path, data=data)

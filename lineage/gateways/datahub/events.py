@@ -72,7 +72,7 @@ def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Pa
     query = {"topic": TOPIC, "limit": PAGE, "pollTimeoutSeconds": wait or WAIT_SECONDS}
     path = f"/openapi/v1/events/poll?{urlencode(query | ({'offsetId': offset} if offset else {}))}"
     try:
-        answer: _Answer = catalog._call("GET", path, None, _Answer)
+        answer: _Answer = catalog.call("GET", path, None, _Answer)
     except Unauthorised:
         raise CatalogForbidden("DataHub does not let the token read events. It needs GET_PLATFORM_EVENTS.") from None
     except Rejected as error:
