@@ -21,6 +21,7 @@ LONGEST_LIFETIME = timedelta(days=3650)
 LONGEST_NAME = 100
 # A write on every request would queue all of a busy token's requests on one row.
 LAST_USED_PRECISION = timedelta(minutes=1)
+BY_HASH = f"SELECT * FROM {Token._meta.db_table} WHERE secret_hash = %s"
 
 
 @audit.atomic()
@@ -76,7 +77,8 @@ def revoke_token(actor: Actor, token_id: int) -> Token:
 
 def authenticate_token(secret: str, channel: Channel = Channel.API) -> Actor:
     """Raises NotSignedIn, audited, for a token that is unknown, expired or revoked, or whose user is deactivated."""
-    token = Token.objects.select_related("user").filter(secret_hash=hash_secret(secret)).first()
+    # Compiling this query anew for each request would be half the cost of taking an alert.
+    token = next(iter(Token.objects.raw(BY_HASH, [hash_secret(secret)])), None)
     if token is None:
         raise audit.refuse(Actor.anonymous(channel), "token.use", "tokens", NotSignedIn("This token is not valid."))
     actor = Actor.of_token(token, channel)

@@ -4,11 +4,12 @@ import hashlib
 import hmac
 import http.client
 import json
+import multiprocessing
 import random
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 from evaluation.benchmarks.measurement import Measurement
@@ -82,10 +83,16 @@ def _describe(estate: Estate, cause: int, size: int) -> list[str]:
 def _post_all(
     url: str, bodies: Sequence[bytes], headers: Callable[[bytes], Mapping[str, str]], expected: int = 201
 ) -> float:
-    def post(share: Sequence[bytes]) -> None:
+    """From another process, so that the sandbox's work in this one does not hold up the sender."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as sender:
+        return sender.submit(_timed, url, [(body, headers(body)) for body in bodies], expected).result()
+
+
+def _timed(url: str, requests: Sequence[tuple[bytes, Mapping[str, str]]], expected: int) -> float:
+    def post(share: Sequence[tuple[bytes, Mapping[str, str]]]) -> None:
         connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
-        for body in share:
-            connection.request("POST", "/api/v1/alerts/", body, {"Content-Type": "application/json", **headers(body)})
+        for body, headers in share:
+            connection.request("POST", "/api/v1/alerts/", body, {"Content-Type": "application/json", **headers})
             answer = connection.getresponse()
             if (text := answer.read()) and answer.status != expected:
                 raise RuntimeError(f"An alert got HTTP {answer.status}: {text[:300]!r}")
@@ -93,7 +100,7 @@ def _post_all(
 
     started = time.perf_counter()
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        list(pool.map(post, (bodies[start::CONNECTIONS] for start in range(CONNECTIONS))))
+        list(pool.map(post, (requests[start::CONNECTIONS] for start in range(CONNECTIONS))))
     return time.perf_counter() - started
 
 

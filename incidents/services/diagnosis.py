@@ -1,5 +1,7 @@
 """A worker's side of an incident: read the catalog, diagnose, store, and propose."""
 
+from contextlib import suppress
+
 from django.utils import timezone
 
 from approvals.actors import Actor
@@ -15,17 +17,20 @@ from incidents.services.memory import remembering
 from incidents.services.outages import begin_outage
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
-from lineage.core.errors import CatalogUnavailable, LineageError
+from incidents.services.reports import STANDING
+from lineage.core.errors import AssetUnknown, CatalogUnavailable, LineageError
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot, open_snapshot
 from lineage.core.times import millis
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.resolve import Resolved, resolve
+from lineage.gateways.investigation import Investigator
 from lineage.impact.result import SEVERITIES, Impact
 from lineage.impact.severity import severity
 from lineage.signals.policy import DiagnosisPolicy
 
 SYSTEM = Actor.system()
+MOST_OTHERS = 3
 
 
 def run_diagnosis(lease: Lease) -> None:
@@ -44,7 +49,10 @@ def run_diagnosis(lease: Lease) -> None:
             else:
                 resolved = resolve(investigator.catalog, incident.asset)
                 snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()))
-            snapshot, diagnosis = investigator.conclude(snapshot, incident.column)
+            column = incident.column
+            snapshot, diagnosis = investigator.conclude(snapshot, column)
+            if not diagnosis.causes and (elsewhere := _still_broken(investigator, incident)):
+                snapshot, diagnosis, column = elsewhere
             impact = impact_of(investigator, diagnosis)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
@@ -59,6 +67,7 @@ def run_diagnosis(lease: Lease) -> None:
         if current.round != incident.round or current.state != State.DIAGNOSING:
             return
         current.resolved_as, current.handover = current.resolved_as or resolved.note, ""
+        current.column = column
         if not merge_if_covered(current, [cause.asset for cause in diagnosis.causes]):
             first = current.diagnosis is None
             _conclude(current, snapshot, policy.diagnosis, diagnosis, impact)
@@ -76,6 +85,19 @@ def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
     move(SYSTEM, incident, incident.fail, reason=reason)
     if incident.error_code == CatalogUnavailable.code:
         begin_outage(reason)
+
+
+def _still_broken(investigator: Investigator, incident: Incident) -> tuple[Snapshot, Diagnosis, str] | None:
+    """One asset's recovery says nothing of the others that alerts still fire on. Those nearest the cause come first."""
+    if not incident.causes or (incident.diagnosis and incident.diagnosis.overrules_id):
+        return None
+    firing = STANDING.filter(incident=incident).exclude(urn__in=("", incident.asset)).values_list("urn", "column")
+    for urn, column in sorted(dict.fromkeys(firing), key=lambda one: one[0] not in incident.causes)[:MOST_OTHERS]:
+        with suppress(AssetUnknown):
+            snapshot, diagnosis = investigator.conclude(investigator.observe(urn, at=millis(timezone.now())), column)
+            if diagnosis.causes:
+                return snapshot, diagnosis, column
+    return None
 
 
 def _conclude(

@@ -12,8 +12,11 @@ from approvals.locks import lock
 from approvals.plans import supersede
 from incidents.models import Alert, Incident, State
 from incidents.models.incidents import ACTIVE
+from incidents.policy import load_policy
 from incidents.services.incidents import locked, move, open_incident, request_diagnosis, taken
 from incidents.services.publishing import propose_publication
+from incidents.services.routing import audience
+from lineage.core.errors import InvalidInput
 
 SYSTEM = Actor.system()
 MOST_REVISITED = 50
@@ -31,10 +34,14 @@ def with_causes(causes: Collection[str]) -> QuerySet[Incident]:
 
 
 def covering(causes: Sequence[str], incidents: Iterable[Incident]) -> Incident | None:
-    """The oldest incident of the first cause, if every cause has one. A cause that has none is news."""
+    """The oldest incident of the first cause, if every cause has one. A cause that has none is news.
+
+    An incident with several causes takes in no alert about only a later one of them. So the same alerts make the same
+    incidents, whether the one where their causes meet comes first or last.
+    """
     by_cause: dict[str, Incident] = {}
     for incident in sorted(incidents, key=lambda one: (one.state == State.MERGED, one.kept_apart, one.pk)):
-        for cause in incident.causes:
+        for cause in incident.causes[: 1 if len(causes) == 1 and not incident.merged_into_id else None]:
             by_cause.setdefault(cause, incident.merged_into or incident)
     return by_cause[causes[0]] if causes and all(cause in by_cause for cause in causes) else None
 
@@ -50,11 +57,17 @@ def merge_if_covered(incident: Incident, causes: Sequence[str]) -> bool:
     return target is not None
 
 
+def automatic_below(incident: Incident) -> QuerySet[Incident]:
+    """The incidents that may yet be merged into it."""
+    reached = [one.asset for one in incident.impact.value.assets] if incident.impact else []
+    return Incident.objects.filter(automatic=True, kept_apart=False, asset__in=reached).exclude(pk=incident.pk)
+
+
 def revisit_downstream(incident: Incident) -> None:
     """Alerts come in any order. One that could blame only itself may be explained by a cause found since."""
-    reached = [one.asset for one in incident.impact.value.assets] if incident.impact else []
-    others = Incident.objects.filter(automatic=True, kept_apart=False, asset__in=reached, pk__lt=incident.pk)
-    unsure = others.filter(state__in=(State.DIAGNOSED, State.INCONCLUSIVE)).select_related("diagnosis")
+    unsure = (
+        automatic_below(incident).filter(state__in=(State.DIAGNOSED, State.INCONCLUSIVE)).select_related("diagnosis")
+    )
     for other in unsure.order_by("pk")[:MOST_REVISITED]:
         if other.diagnosis and all(cause.evidence[0].source == "alert" for cause in other.diagnosis.value.causes):
             request_diagnosis(SYSTEM, locked(other.pk))
@@ -82,7 +95,11 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
     moved = incident.alerts.update(incident=target)
     Incident.objects.filter(merged_into=incident).update(merged_into=target)
     target.requesters = sorted({*target.requesters, *incident.requesters})
-    target.save(update_fields=["requesters"])
+    if incident.acknowledged_at and not target.acknowledged_at and _same_on_call(incident, target):
+        target.acknowledged_at, target.acknowledged_by = incident.acknowledged_at, incident.acknowledged_by
+        after = {"reason": f"{incident.acknowledged_by} acknowledged incident {incident.pk}, which is part of it."}
+        audit.record(SYSTEM, "incident.acknowledge", target.key, after=after)
+    target.save(update_fields=["requesters", "acknowledged_at", "acknowledged_by"])
     quiet, incident.provisional = incident.provisional, False
     incident.round += 1
     incident.merged_into, incident.resolved_at = target, timezone.now()
@@ -94,6 +111,15 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
         )
         supersede(actor, incident.subject("fix"), "The incident was merged.")
         propose_publication(actor, incident)
+
+
+def _same_on_call(incident: Incident, target: Incident) -> bool:
+    """One team's acknowledgement must not keep another from being paged. When in doubt, it does not count."""
+    try:
+        policy = load_policy().routing
+    except InvalidInput:
+        return False
+    return audience(policy, incident).pagerduty == audience(policy, target).pagerduty
 
 
 @audit.atomic()

@@ -22,7 +22,12 @@ INBOX = Alert.objects.filter(state=Alert.State.INBOX)
 def assign_alert(actor: Actor, alert_id: int, asset: str, column: str = "") -> Alert:
     """`asset` is a URN, or a name that triage will resolve. All that wait about the same thing go with it."""
     alert, alike = _taken(actor, alert_id, "alert.assign")
-    facts = {"urn": asset, "column": storable_text(column.strip()), "assigned_by": actor.name}
+    facts = {
+        "urn": asset,
+        "column": storable_text(column.strip()),
+        "assigned_by": actor.name,
+        "created_at": timezone.now(),
+    }
     Assignment.objects.update_or_create({**facts, "label": alert.asset or alert.title}, about=alert.about)
     count = alike.update(state=Alert.State.NEW, problem="", candidates=[], traced_at=None)
     audit.record(actor, "alert.assign", alert.key, after={"asset": asset, "column": column, "alerts": count})

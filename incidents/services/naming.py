@@ -7,11 +7,13 @@ from msgspec import Struct
 from approvals.canonical import storable_text
 from incidents.models import Alert, Assignment
 from incidents.policy.alert_rules import AlertRule, read_alert
+from incidents.services.alerts import digest
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
 from lineage.core.kinds import kind_named
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.resolve_many import resolve_many
 
+MATCHED = ("source", "sender", "asset", "column", "kind", "title", "message")
 UNNAMED = "The alert names no asset. Assign one, or add a rule under `routing.rules` in the policy file."
 
 
@@ -22,15 +24,20 @@ class Naming(Struct, frozen=True):
 
 
 def namings(alerts: Sequence[Alert], rules: Sequence[AlertRule]) -> dict[Alert, Naming]:
-    """Also sets each alert's column and kind, where an assignment or a rule gives them."""
-    assigned = Assignment.objects.in_bulk({alert.about for alert in alerts}, field_name="about")
+    """Also sets each alert's column, kind and `about`, where an assignment or a rule gives them."""
+    readings = {
+        alert: read_alert(rules, {**alert.labels, **{name: getattr(alert, name) for name in MATCHED}})
+        for alert in alerts
+    }
+    # Alerts that differ only in a label can be about different assets.
+    ruled = {alert: digest(alert.source, one.asset) for alert, one in readings.items() if one and one.asset}
+    assigned = Assignment.objects.in_bulk({*(alert.about for alert in alerts), *ruled.values()}, field_name="about")
     found = {}
-    for alert in alerts:
+    for alert, reading in readings.items():
         names = (alert.asset, *alert.other_names)
-        own = {
-            name: getattr(alert, name) for name in ("source", "sender", "asset", "column", "kind", "title", "message")
-        }
-        if reading := read_alert(rules, {**alert.labels, **own}):
+        if alert.about not in assigned:
+            alert.about = ruled.get(alert, alert.about)
+        if reading:
             names = (reading.asset, *names)
             alert.column, alert.kind = (
                 storable_text(reading.column) or alert.column,

@@ -51,7 +51,7 @@ def is_news(incident: Incident) -> bool:
 
 def deserves_page(policy: RoutingPolicy, incident: Incident) -> bool:
     """Whoever opened an incident by hand is awake already, unless they or an alert have since said it is severe."""
-    if not is_news(incident) or not incident.is_active or is_acknowledged(incident):
+    if not is_news(incident) or not incident.is_active or incident.acknowledged_at:
         return False
     if incident.state == State.HEALTHY and not incident.severity_set_by:
         return False
@@ -61,14 +61,9 @@ def deserves_page(policy: RoutingPolicy, incident: Incident) -> bool:
     return at_least(incident.severity, least)
 
 
-def is_acknowledged(incident: Incident) -> bool:
-    """An acknowledgement from before it was reopened no longer counts."""
-    at = incident.acknowledged_at
-    return at is not None and at >= (reopened_at(incident) or at)
-
-
-def reopened_at(incident: Incident) -> datetime | None:
-    entries = AuditEntry.objects.filter(topic=incident.key, action="incident.reopen")
+def reopened_at(incident: Incident, *, or_relapsed: bool = False) -> datetime | None:
+    actions = ["incident.reopen", *(["incident.relapse"] if or_relapsed else [])]
+    entries = AuditEntry.objects.filter(topic=incident.key, action__in=actions)
     return entries.order_by("-id").values_list("at", flat=True).first()
 
 

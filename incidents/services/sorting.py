@@ -6,9 +6,10 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from approvals import audit
 from approvals.actors import Actor, Channel
-from approvals.models import Token
-from incidents.models import Alert, GoodResult, Incident, State
+from approvals.models import Token, User
+from incidents.models import Alert, Assignment, GoodResult, Incident, State
 from incidents.models.incidents import ACTIVE
 from incidents.services.alerts import record_receipt
 from incidents.services.incidents import locked, move, request_diagnosis
@@ -20,7 +21,10 @@ SYSTEM = Actor.system()
 TRUSTED = timedelta(minutes=10)
 UNSURE = (State.HEALTHY, State.INCONCLUSIVE, State.FAILED)
 FIRING = Alert.objects.filter(status=Alert.Status.FIRING).defer("message", "labels")
-SETTLED = ("incident", "state", "urn", "column", "kind", "problem", "candidates", "traced_at", "audited", "ended")
+SETTLED = (
+    *("incident", "state", "urn", "about", "column", "kind"),
+    *("problem", "candidates", "traced_at", "audited", "ended"),
+)
 
 
 def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
@@ -46,7 +50,7 @@ def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
 
 
 def store(alerts: Sequence[Alert]) -> None:
-    """Also audits those that were only stored on arrival, and keeps their senders from approving."""
+    """Also audits those that were only stored on arrival, and keeps those who sent or assigned them from approving."""
     tokens = Token.objects.in_bulk({alert.token_id for alert in alerts if alert.token_id and not alert.audited})
     for alert in alerts:
         if not alert.audited:
@@ -56,19 +60,39 @@ def store(alerts: Sequence[Alert]) -> None:
     Alert.objects.bulk_create(
         alerts, batch_size=1000, update_conflicts=True, unique_fields=["id"], update_fields=SETTLED
     )
-    for incident_id, user_id in sorted(
-        {(one.incident_id, one.user_id) for one in alerts if one.incident_id and one.user_id}
-    ):
+    for incident_id, user_id in sorted(_people_behind([one for one in alerts if one.incident_id])):
         incident = locked(incident_id)
         if user_id not in incident.requesters:
             incident.requesters.append(user_id)
             incident.save(update_fields=["requesters"])
+    _note_relapses(alerts)
 
 
 def diagnose_again(incident_ids: Iterable[int]) -> None:
     for incident in map(locked, sorted(set(incident_ids))):
         if incident.is_active and not incident.provisional:
             request_diagnosis(SYSTEM, incident)
+
+
+def _people_behind(alerts: Sequence[Alert]) -> set[tuple[int, int]]:
+    """Incidents and users. An assignment counts for the alerts that were waiting for it, not for ever after."""
+    assigned = Assignment.objects.in_bulk({alert.about for alert in alerts}, field_name="about")
+    users = User.objects.in_bulk({one.assigned_by for one in assigned.values()}, field_name="username")
+    found = {(alert.incident_id, alert.user_id) for alert in alerts}
+    for alert in alerts:
+        if (word := assigned.get(alert.about)) and word.created_at >= alert.received_at and word.assigned_by in users:
+            found.add((alert.incident_id, users[word.assigned_by].pk))
+    return {(incident, user) for incident, user in found if incident and user}
+
+
+def _note_relapses(alerts: Sequence[Alert]) -> None:
+    """An alert on an incident that reads healthy is new trouble, which no earlier page or acknowledgement covers."""
+    firing = (one for one in alerts if one.status == Alert.Status.FIRING and not one.ended)
+    joined = {one.incident_id for one in firing if one.state == Alert.State.GROUPED}
+    for incident in Incident.objects.filter(pk__in=joined, state=State.HEALTHY).select_for_update(no_key=True):
+        incident.acknowledged_at, incident.acknowledged_by = None, ""
+        incident.save(update_fields=["acknowledged_at", "acknowledged_by"])
+        audit.record(SYSTEM, "incident.relapse", incident.key)
 
 
 def _ignore(alert: Alert, why: str) -> None:

@@ -169,15 +169,19 @@ def _group(traced: Sequence[Traced]) -> None:
 
 
 def _home(traced: Traced, incidents: Sequence[Incident]) -> Incident | None:
-    """By cause; else by asset, where either has no cause to set it apart."""
+    """By cause; else by asset, unless a new cause sets it apart."""
     column = traced.alerts[0].column.casefold()
     same = (one for one in incidents if (one.asset, one.column.casefold()) == (traced.asset, column))
-    unsettled = (one for one in same if one.state != State.MERGED and not (one.causes and traced.causes))
+    unsettled = (
+        one for one in same if one.state != State.MERGED and (not one.causes or set(traced.causes) <= set(one.causes))
+    )
     return covering(traced.causes, incidents) or next(unsettled, None)
 
 
 def _happened_before(traced: Traced, incident: Incident) -> bool:
     """An alert that arrives late, about what has been resolved since, opens nothing."""
+    if not set(traced.causes) <= {*incident.causes, *incident.reached}:
+        return False
     return all(alert.at and incident.resolved_at and alert.at < incident.resolved_at for alert in traced.alerts)
 
 

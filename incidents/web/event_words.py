@@ -20,6 +20,7 @@ EVENTS = {
     "watch.report": ("Found by a watch", "warn", "watch"),
     "incident.failed": ("Diagnosis failed", "bad", "reason"),
     "incident.resolve": ("Incident resolved", "good", "reason"),
+    "incident.relapse": ("An alert fired while it read healthy", "warn", ""),
     "incident.reopen": ("Incident reopened", "warn", "reason"),
     "incident.assign": ("Assigned to {assignee}", "neutral", ""),
     "incident.severity": ("Severity set to {severity}", "neutral", "reason"),

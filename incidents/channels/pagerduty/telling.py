@@ -1,6 +1,6 @@
 """Comparing a topic's pages with how things stand, and sending the difference."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from approvals.leases import Lease
 from approvals.models import AuditEntry, Plan, PlanState
@@ -9,11 +9,12 @@ from approvals.work import NotYet, enqueue
 from incidents.channels.pagerduty import events
 from incidents.channels.pagerduty.notes import note_finding, note_plan
 from incidents.channels.pagerduty.sending import Sender
-from incidents.models import Incident, Outage, outages, pagerduty
+from incidents.models import Incident, Outage, State, outages, pagerduty
 from incidents.models.incidents import WAITING
 from incidents.models.pagerduty import DEDUP_PREFIX, Page
 from incidents.policy import load_policy
 from incidents.services import routing
+from incidents.services.grouping import automatic_below
 from incidents.services.pagerduty_api import setting
 from incidents.services.pagerduty_pages import follow_pages, incident_of, lock_pages, pages_of
 from incidents.services.pauses import look_again
@@ -74,14 +75,21 @@ def _tell_incident(sender: Sender, number: int) -> None:
 def _page(sender: Sender, incident: Incident) -> None:
     if not routing.deserves_page(sender.policy, incident):
         return
-    own = [page for page in pages_of(incident) if page.topic in ("", incident.key) and page.status != Status.UNSENT]
-    reopened = routing.reopened_at(incident)
+    pages = list(pages_of(incident).exclude(status=Status.UNSENT))
+    own = [page for page in pages if page.topic in ("", incident.key)]
+    reopened = routing.reopened_at(incident, or_relapsed=True)
     if any(page.is_open or reopened is None or page.changed_at > reopened for page in own):
         return
     # The diagnosis that a reopening asks for may find nothing wrong.
     if reopened and incident.state in WAITING:
         return
     variable = _key_variable(sender, incident)
+    # The same people were paged for a symptom, whose incident is part of this one now, or is about to be.
+    if any(page.is_open and page.key_variable == variable for page in pages):
+        return
+    if _may_inherit_a_page(incident, sender.now):
+        sender.waits.append(NotYet("An incident below it is being diagnosed again.", timedelta(seconds=2)))
+        return
     # If their page cannot be reopened, one of ours is better than none.
     theirs = [page for page in own if page.alert_id and sender.rest.configured and not (page.error and variable)]
     if not (theirs or variable) or _must_wait(sender, incident):
@@ -93,16 +101,20 @@ def _page(sender: Sender, incident: Incident) -> None:
         sender.trigger(f"{DEDUP_PREFIX}{incident.uid.hex}-{count + 1}", variable, events.about_incident(incident))
 
 
+def _may_inherit_a_page(incident: Incident, now: datetime) -> bool:
+    below = automatic_below(incident).filter(state=State.DIAGNOSING, diagnosis__isnull=False)
+    return now < incident.changed_at + RECHECK and any(page.is_open for one in below for page in pages_of(one))
+
+
 def _keep_in_step(sender: Sender, incident: Incident) -> None:
     pages = list(pages_of(incident).exclude(status=Status.RESOLVED))
     has_own = any(page.is_open and page.topic in ("", incident.key) for page in pages)
-    acknowledged = bool(pages) and routing.is_acknowledged(incident)
     for page in pages:
         inherited = page.topic not in ("", incident.key)
         if not incident.is_active or (inherited and has_own):
             if not _shared_with_another(page, incident):
                 sender.move(page, Status.RESOLVED)
-        elif acknowledged:
+        elif incident.acknowledged_at:
             sender.move(page, Status.ACKNOWLEDGED)
 
 
