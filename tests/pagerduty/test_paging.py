@@ -64,12 +64,15 @@ def test_a_page_that_times_out_in_pagerduty_resolves_nothing_and_is_not_repeated
     assert world.incidents()[0]["state"] == "diagnosed"
 
 
-def test_a_merged_incidents_page_stays_until_its_successor_has_one(world, pagerduty):
+def test_a_merged_incidents_page_stays_until_its_successor_has_paged_another_team(world, pagerduty, monkeypatch):
+    monkeypatch.setenv("PAGERDUTY_FINANCE", "f" * 32)
+    world.configure(routes=[{"owners": ["finance"], "pagerduty": "${PAGERDUTY_FINANCE}"}])
     first = world.alert(world.orders)
     second = world.desk.diagnosed(world.users)
+    world.act(first, "acknowledge")
     world.act(second, "snooze", until=world.in_hours(1))
     world.act(first, "merge", into=second["id"])
-    assert world.statuses() == ["triggered"]
+    assert world.statuses() == ["acknowledged"]
     world.later(hours=2)
     world.act(second, "severity", severity="high")
     assert world.statuses() == ["resolved", "triggered"]
