@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -32,6 +33,12 @@ def wait_for(condition: Callable[[], T | None], what: str, every: float = 0.2) -
             raise RuntimeError(f"Gave up waiting for {what}.")
         time.sleep(every)
     return value
+
+
+def _signal_all(processes: list[psutil.Process], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 class Stack:
@@ -79,14 +86,27 @@ class Stack:
             process.terminate()
             process.wait()
 
+    @contextlib.contextmanager
+    def workers_stopped(self) -> Iterator[None]:
+        stopped = [one for guard in self._guards("worker-") for one in guard.children(recursive=True)]
+        try:
+            _signal_all(stopped, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_all(stopped, signal.SIGCONT)
+
     def kill_worker(self, queue: str) -> None:
         """With SIGKILL, the worker and its children. The supervisor starts another."""
         for process in self._service(f"worker-{queue}").children(recursive=True):
             process.kill()
 
     def _service(self, name: str) -> psutil.Process:
-        """The guard process that runs it."""
-        return next(guard for guard in psutil.Process(self._process.pid).children() if guard.cmdline()[-1:] == [name])
+        return self._guards(name)[0]
+
+    def _guards(self, prefix: str) -> list[psutil.Process]:
+        """The processes that run the services whose names begin so."""
+        guards = psutil.Process(self._process.pid).children()
+        return [guard for guard in guards if "".join(guard.cmdline()[-1:]).startswith(prefix)]
 
     def _manage(self, *arguments: str) -> str:
         command = [*HEADWATER, "manage", *arguments, "--home", "home"]

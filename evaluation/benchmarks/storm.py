@@ -50,10 +50,21 @@ def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
             _check(stack, pagerduty, len(bodies))
             report(f"They were two incidents and two pages after {time.monotonic() - started:.0f} s")
             requests = len(catalog.requests)
+            with stack.workers_stopped():
+                again = [body.replace(b'"id": "', b'"id": "again-') for body in bodies]
+                alone = _post_all(stack.url, again, lambda _: bearer)
     name = f"Storm of {len(bodies):,} alerts on {len(assets):,} assets"
     return [
-        Measurement(
-            name=f"{name}: intake", value=ours, baseline_name="a bare signed insert", baseline=bare, unit="s", target=2
+        *(
+            Measurement(
+                name=f"{name}: {what}",
+                value=took,
+                baseline_name="a bare signed insert",
+                baseline=bare,
+                unit="s",
+                target=2,
+            )
+            for what, took in (("intake", ours), ("intake with the workers stopped", alone))
         ),
         Measurement(
             name=f"{name}: grouping",

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db import connection
 from django.db.models import Q
 from django.utils import timezone
-from msgspec import Struct
+from msgspec import Struct, json
 
 from approvals import audit
 from approvals.access import require, why_not
@@ -27,6 +27,12 @@ from lineage.gateways.datahub.spellings import spellings
 STORM, MINUTE = 50, timedelta(minutes=1)
 STORM_SECONDS = 1.0
 MOST_LABELS, LONGEST_LABEL = 100, 2000
+COLUMNS = [field.attname for field in Alert._meta.concrete_fields if not field.primary_key]
+# One JSON value costs the driver less to quote than a value for each column.
+INSERT = (
+    "INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_record(NULL::{table}, %s) "
+    "ON CONFLICT DO NOTHING RETURNING id"
+).format(table=Alert._meta.db_table, columns=", ".join(f'"{name}"' for name in COLUMNS))
 
 
 class Incoming(Struct, frozen=True, kw_only=True):
@@ -144,15 +150,8 @@ def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:
 
 def _insert(alert: Alert) -> Alert:
     """One statement, which commits by itself. Building it through the ORM would take longer than running it."""
-    fields = [field for field in Alert._meta.concrete_fields if not field.primary_key]
-    columns = ", ".join(f'"{field.column}"' for field in fields)
-    values = [field.get_db_prep_save(getattr(alert, field.attname), connection) for field in fields]
     with connection.cursor() as cursor:
-        cursor.execute(
-            f"INSERT INTO {Alert._meta.db_table} ({columns}) VALUES ({', '.join(['%s'] * len(fields))}) "
-            "ON CONFLICT DO NOTHING RETURNING id",
-            values,
-        )
+        cursor.execute(INSERT, [json.encode({name: getattr(alert, name) for name in COLUMNS}).decode()])
         row = cursor.fetchone()
     if row is None:
         return Alert.objects.get(sender=alert.sender, external_id=alert.external_id, status=alert.status)

@@ -135,7 +135,8 @@ def test_while_slack_is_down_one_task_asks_and_no_attempt_is_spent(slack, tell, 
     assert len(slack.heads()) == 3
 
 
-def test_500_alerts_while_slack_answers_429(desk, slack, tell):
+def test_500_alerts_while_slack_answers_429(desk, slack, tell, monkeypatch):
+    monkeypatch.setattr("incidents.services.triage.LULL", timedelta(0))
     asset = desk.load_demo()["failed-job"].asset
     slack.faults["chat.postMessage"].append(600)
 

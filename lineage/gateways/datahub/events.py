@@ -9,16 +9,12 @@ import msgspec
 from lineage.core.checkup import Checkup
 from lineage.core.errors import CatalogError, CatalogForbidden, CatalogUnavailable, LineageError
 from lineage.core.urns import column_name, is_asset_urn, is_ours
+from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Rejected, Unauthorised, chunks
 
 TOPIC, PAGE = "PlatformEvent_v1", 1000
 # DataHub waits this long unless the page fills. Its time to reach Kafka counts, and with none left it reads nothing.
 WAIT_SECONDS = 2
-RUNS = """query AssertionRuns($urns: [String!]!) {
-  entities(urns: $urns) {
-    urn ... on Assertion { runEvents(limit: 20) { runEvents { runId timestampMillis result { type externalUrl } } } }
-  }
-}"""
 
 
 class AssertionRan(msgspec.Struct, frozen=True):
@@ -119,7 +115,7 @@ def dated(catalog: Catalog, runs: Collection[AssertionRan]) -> list[AssertionRan
     """With the time and link of the run itself, where the index has it: ingestion can be hours late, and repeats."""
     urns = sorted({run.assertion for run in runs})
     known: dict[tuple[str, str, bool], list[tuple[int, str]]] = {}
-    for batch in catalog.each(lambda chunk: catalog.entities(RUNS, chunk)[0], chunks(urns)):
+    for batch in catalog.each(lambda chunk: catalog.entities(queries.ASSERTION_RUNS, chunk)[0], chunks(urns)):
         for entity in batch:
             for event in (entity.get("runEvents") or {}).get("runEvents") or ():
                 result = event.get("result") or {}

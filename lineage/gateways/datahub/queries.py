@@ -144,6 +144,14 @@ query headwaterDescription($urn: String!) {
 }
 """
 
+ASSERTION_RUNS = """
+query headwaterAssertionRuns($urns: [String!]!) {
+  entities(urns: $urns) {
+    urn ... on Assertion { runEvents(limit: 20) { runEvents { runId timestampMillis result { type externalUrl } } } }
+  }
+}
+"""
+
 QUERIES = """
 query headwaterQueries($input: ListQueriesInput!) {
   listQueries(input: $input) { queries { properties { statement { value } } } }
