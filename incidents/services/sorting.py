@@ -88,7 +88,7 @@ def _people_behind(alerts: Sequence[Alert]) -> set[tuple[int, int]]:
 def _note_relapses(alerts: Sequence[Alert]) -> None:
     """An alert on an incident that reads healthy is new trouble, which no earlier page or acknowledgement covers."""
     firing = (one for one in alerts if one.status == Alert.Status.FIRING and not one.ended)
-    joined = {one.incident_id for one in firing if one.state == Alert.State.GROUPED}
+    joined = {one.incident_id for one in firing if one.incident_id and one.state == Alert.State.GROUPED}
     for incident in Incident.objects.filter(pk__in=joined, state=State.HEALTHY).select_for_update(no_key=True):
         incident.acknowledged_at, incident.acknowledged_by = None, ""
         incident.save(update_fields=["acknowledged_at", "acknowledged_by"])
