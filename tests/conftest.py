@@ -8,4 +8,5 @@ pytest_plugins = [
     "tests.fixtures.catalog",
     "tests.fixtures.people",
     "tests.fixtures.desk",
+    "tests.fixtures.pagerduty",
 ]

@@ -1,15 +1,6 @@
 import pytest
 
-from evaluation.doubles.pagerduty import PagerDuty
 from tests.pagerduty.world import World
-
-
-@pytest.fixture
-def pagerduty(monkeypatch):
-    with PagerDuty() as double:
-        for name, value in double.environment.items():
-            monkeypatch.setenv(name, value)
-        yield double
 
 
 @pytest.fixture

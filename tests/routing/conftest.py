@@ -1,3 +1,3 @@
-from tests.pagerduty.conftest import pagerduty, world
+from tests.pagerduty.conftest import world
 
-__all__ = ["pagerduty", "world"]
+__all__ = ["world"]

@@ -135,7 +135,8 @@ def test_while_slack_is_down_one_task_asks_and_no_attempt_is_spent(slack, tell, 
     assert len(slack.heads()) == 3
 
 
-def test_500_alerts_while_slack_answers_429(desk, slack, tell, monkeypatch):
+def test_500_alerts_while_slack_answers_429(desk, slack, tell, route, pagerduty, monkeypatch):
+    route(page_from="low")
     monkeypatch.setattr("incidents.services.triage.LULL", timedelta(0))
     asset = desk.load_demo()["failed-job"].asset
     slack.faults["chat.postMessage"].append(600)
@@ -148,6 +149,7 @@ def test_500_alerts_while_slack_answers_429(desk, slack, tell, monkeypatch):
     storm(range(250, 500))
     assert Alert.objects.filter(incident=Incident.objects.get()).count() == 500
     assert slack.calls == ["chat.postMessage"]
+    assert [page.status for page in pagerduty.pages] == ["triggered"]
     waiting = Work.objects.get(state="queued", queue="messages")
     assert waiting.attempts == 0 and waiting.due_at > timezone.now() + timedelta(seconds=400)
 
