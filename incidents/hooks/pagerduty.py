@@ -9,6 +9,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from approvals.actors import Actor, Channel
+from incidents.hooks.refusals import audit_bad_signature
 from incidents.intake.pagerduty_events import read_event
 from incidents.services.deliveries import accept
 from incidents.services.pagerduty_pages import READ_PAGERDUTY, SOURCE
@@ -20,6 +21,7 @@ def webhook(request: HttpRequest) -> JsonResponse:
     secrets = os.environ.get("PAGERDUTY_WEBHOOK_SECRET", "").replace(",", " ").split()
     if not _is_signed(request.body, request.headers.get("X-PagerDuty-Signature", ""), secrets):
         message = "The signature does not match." if secrets else "PAGERDUTY_WEBHOOK_SECRET is not set."
+        audit_bad_signature(Channel.PAGERDUTY, message)
         return JsonResponse({"error": {"code": "not_signed_in", "message": message}}, status=401)
     event = read_event(request.body)
     # The id is signed, unlike the X-Webhook-Id header.

@@ -14,10 +14,12 @@ from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
+from approvals.actors import Channel
 from approvals.errors import Invalid
 from incidents.channels.slack.answers import private
 from incidents.channels.slack.client import setting
 from incidents.channels.slack.dialogs import open_dialog
+from incidents.hooks.refusals import audit_bad_signature
 from incidents.intake.slack import Malformed, read_command, read_interaction, read_json
 from incidents.services.slack_requests import Outcome, answer_later, close, store
 
@@ -79,6 +81,7 @@ def _serve(request: HttpRequest, handle: Callable[[dict[str, str]], Answer]) -> 
     if b"ssl_check=1" in body.split(b"&"):
         return HttpResponse()
     if problem := _why_not_authentic(request, body):
+        audit_bad_signature(Channel.SLACK, problem)
         return _error(401, "not_signed_in", problem)
     try:
         answer = handle(dict(parse_qsl(body.decode(errors="replace"))))

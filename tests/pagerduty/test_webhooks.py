@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from approvals import audit
+from approvals.actors import Actor
 from incidents.intake.pagerduty_alerts import as_alert
 from incidents.intake.pagerduty_events import read_event
 from incidents.models import Alert, Delivery
@@ -173,3 +175,14 @@ def test_without_its_details_an_alert_waits_in_the_inbox_and_an_assignment_stick
     world.monitor(None, "Load is 95 minutes late")
     (incident,) = world.incidents()
     assert (list(Alert.objects.values_list("incident", flat=True)), len(pagerduty.pages)) == ([incident["id"]] * 2, 2)
+
+
+def test_refused_signatures_are_audited_hourly_at_most_and_never_by_themselves(world):
+    counts = []
+    for hours, busy in ((0, False), (0, True), (2, False), (2, False)):
+        world.later(hours=hours)
+        if busy:
+            audit.record(Actor.system(), "incident.comment", "incident:1")
+        assert {world.post(event(), "v1=00").status_code for _ in range(2)} == {401}
+        counts.append(len(world.audited("pagerduty.signature.refused")))
+    assert counts == [1, 1, 2, 2]

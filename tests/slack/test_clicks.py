@@ -1,13 +1,17 @@
 """Whose clicks count."""
 
 import json
+from datetime import timedelta
 
 import pytest
+from celery import current_app
+from django.utils import timezone
 
 from approvals.actors import Actor
-from approvals.models import AuditEntry, Decision, Plan, RoleGrant, User
+from approvals.models import AuditEntry, Decision, Plan, RoleGrant, User, Work
 from incidents.models import Incident
 from incidents.models.slack import SlackOffer, SlackRequest
+from incidents.services.slack_requests import ANSWER_SLACK
 from tests.slack.double import Slack
 from tests.slack.people import buttons, everything, post, shown
 from tests.web.builders import new_plan
@@ -73,6 +77,7 @@ def test_a_bad_or_stale_signature_changes_nothing(slack, member, plan, monkeypat
     assert b"SLACK_SIGNING_SECRET is not set" in post("actions", forms["actions"]).content
     person.work()
     assert everything() == before and not SlackRequest.objects.exists()
+    assert refusals() == [("slack.signature.refused", "slack", "slack")]
 
 
 def test_a_payload_that_slack_would_not_send_is_a_400(slack, member, plan):
@@ -179,3 +184,15 @@ def test_a_response_url_that_is_not_slack_s_is_not_called(slack, member, plan):
         click = person.clicking(slack.messages[1], "Approve") | {"response_url": elsewhere.new_response_url(person.id)}
         assert "This needs the" in person.send(click)
     assert not elsewhere.calls and slack.calls[-1] == "chat.postEphemeral"
+
+
+def test_a_click_that_meets_a_broken_policy_file_is_answered(slack, member, plan, monkeypatch, tmp_path, settings):
+    approver = member("catalog-approver")
+    post("actions", {"payload": json.dumps(approver.clicking(slack.messages[1], "Approve"))})
+    (broken := tmp_path / "broken.yaml").write_text("routnig: {}")
+    monkeypatch.setenv("HEADWATER_CONFIG", str(broken))
+    for _ in range(settings.HEADWATER_RETRY_ATTEMPTS):
+        Work.objects.update(due_at=timezone.now() - timedelta(hours=1))
+        current_app.tasks[ANSWER_SLACK].run(Work.objects.get(task=ANSWER_SLACK).pk)
+    assert ["Nothing was changed" in shown(one) for one in slack.whispers] == [True]
+    assert not Decision.objects.exists()

@@ -10,7 +10,7 @@ from approvals import audit
 from approvals.canonical import storable
 from approvals.errors import Forbidden
 from approvals.leases import Lease
-from approvals.work import NotYet
+from approvals.work import NotYet, is_last
 from incidents.channels.slack.blocks import Message, links, section
 from incidents.channels.slack.client import Refused, Throttled, call, respond
 from incidents.channels.slack.pauses import calling_slack
@@ -25,6 +25,7 @@ from incidents.services import slack_actions
 from incidents.services.outages import ONGOING
 from incidents.services.slack_links import OFFER_MINUTES, offer_link
 from incidents.services.slack_requests import Outcome, Request, close, stored
+from lineage.core.errors import InvalidInput
 from lineage.core.urns import names
 
 # A response_url lasts 30 minutes, and by then the person has gone.
@@ -36,7 +37,14 @@ def answer(lease: Lease) -> None:
     row = SlackRequest.objects.select_related("alert__incident").get(pk=int(lease.key))
     if row.body is None:
         return
-    request, policy = stored(row), load_policy().routing.slack
+    request = stored(row)
+    try:
+        policy = load_policy().routing.slack
+    except InvalidInput as error:
+        # Someone may be in the middle of editing it. The error can quote the file, and the person may be anyone.
+        if row.outcome is None and is_last(lease, error, (InvalidInput,)):
+            _whisper(request, private(Outcome("Nothing was changed. Headwater cannot read its policy file.")))
+        raise
     if row.outcome is None:
         _carry_out(lease, row, policy)
     if timezone.now() < row.received_at + TOO_LATE:

@@ -1,0 +1,32 @@
+"""Auditing requests whose signature is refused. Anyone can send those, so they must not fill the log."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from approvals import audit
+from approvals.actors import Actor, Channel
+from approvals.errors import NotSignedIn
+from approvals.locks import lock
+from approvals.models import AuditEntry
+
+REST = timedelta(hours=1)
+
+
+def audit_bad_signature(channel: Channel, reason: str) -> None:
+    """Nothing that the sender wrote may be in `reason`."""
+    action = f"{channel}.signature"
+    if _is_due(action):
+        with audit.atomic():
+            lock(action)
+            if _is_due(action):
+                audit.refuse(Actor(name=str(channel), channel=channel), action, action, NotSignedIn(reason))
+
+
+def _is_due(action: str) -> bool:
+    """After a rest, and only if the log has grown by something else since."""
+    last = AuditEntry.objects.filter(topic=action).order_by("-id").first()
+    if last is None:
+        return True
+    others = AuditEntry.objects.filter(id__gt=last.id).exclude(topic__endswith=".signature")
+    return last.at < timezone.now() - REST and others.exists()
