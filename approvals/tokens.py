@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Collection
 from datetime import timedelta
 
+from django.db import connection
 from django.utils import timezone
 
 from approvals import audit
@@ -21,7 +22,8 @@ LONGEST_LIFETIME = timedelta(days=3650)
 LONGEST_NAME = 100
 # A write on every request would queue all of a busy token's requests on one row.
 LAST_USED_PRECISION = timedelta(minutes=1)
-BY_HASH = f"SELECT * FROM {Token._meta.db_table} WHERE secret_hash = %s"
+COLUMNS = [field.attname for field in Token._meta.concrete_fields]
+BY_HASH = f"SELECT {', '.join(COLUMNS)} FROM {Token._meta.db_table} WHERE secret_hash = %s"
 
 
 @audit.atomic()
@@ -78,9 +80,12 @@ def revoke_token(actor: Actor, token_id: int) -> Token:
 def authenticate_token(secret: str, channel: Channel = Channel.API) -> Actor:
     """Raises NotSignedIn, audited, for a token that is unknown, expired or revoked, or whose user is deactivated."""
     # Compiling this query anew for each request would be half the cost of taking an alert.
-    token = next(iter(Token.objects.raw(BY_HASH, [hash_secret(secret)])), None)
-    if token is None:
+    with connection.cursor() as cursor:
+        cursor.execute(BY_HASH, [hash_secret(secret)])
+        row = cursor.fetchone()
+    if row is None:
         raise audit.refuse(Actor.anonymous(channel), "token.use", "tokens", NotSignedIn("This token is not valid."))
+    token = Token.from_db(connection.alias, COLUMNS, row)
     actor = Actor.of_token(token, channel)
     if not actor.signed_in:
         why = "This token's user is deactivated." if token.state == "active" else f"This token is {token.state}."

@@ -1,12 +1,17 @@
 """The Celery app, for `celery -A headwater.celery`. Its options are the CELERY_ settings."""
 
 import os
+from importlib import import_module
 
 from celery import Celery, signals
+from celery.worker import WorkController
 from django.conf import settings
 
 from headwater.environment import prepare_environment
 from headwater.startup import exit_unless_configured
+
+# What an alert needs on its way to a page. The rest loads when it is first used, which keeps workers small.
+NEEDED_AT_ONCE = {"read": ("incidents.services.triage",), "messages": ("incidents.channels.pagerduty.telling",)}
 
 # In a worker or beat, this module is the first of ours to load.
 if not settings.configured:
@@ -24,3 +29,11 @@ app.autodiscover_tasks()
 @signals.beat_init.connect
 def refuse_to_start_unconfigured(**_: object) -> None:
     exit_unless_configured()
+
+
+@signals.worker_init.connect
+def warm_up(sender: WorkController, **_: object) -> None:
+    """Before the fork, so that the processes share the code and the first alert does not wait seconds for it."""
+    for queue in sender.app.amqp.queues.consume_from:
+        for module in NEEDED_AT_ONCE.get(queue, ()):
+            import_module(module)

@@ -1,6 +1,7 @@
 """Probes for a supervisor or load balancer. They need no login, so they name what is down and never why."""
 
 import logging
+import time
 
 import redis
 from django.conf import settings
@@ -9,7 +10,11 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from incidents.services import pulse
+
 log = logging.getLogger(__name__)
+
+STARTED = time.monotonic()
 
 
 @require_safe
@@ -24,7 +29,20 @@ def healthz(request: HttpRequest) -> JsonResponse:
 def readyz(request: HttpRequest) -> JsonResponse:
     checks = {"database": _database(), "broker": _broker()}
     ready = set(checks.values()) == {"ok"}
-    return JsonResponse({"status": "ok" if ready else "unavailable", **checks}, status=200 if ready else 503)
+    if not ready:
+        return JsonResponse({"status": "unavailable", **checks}, status=503)
+    # Still 200: a site that is taken out of service could not even store alerts.
+    sweep = _sweep()
+    return JsonResponse({"status": "degraded" if sweep == "stalled" else "ok", **checks, "sweep": sweep})
+
+
+def _sweep() -> str:
+    try:
+        if pulse.is_sweeping():
+            return "ok"
+    except Error as error:
+        log.warning("The sweep's record cannot be read: %s", error)
+    return "starting" if time.monotonic() - STARTED < pulse.patience().total_seconds() else "stalled"
 
 
 def _database() -> str:

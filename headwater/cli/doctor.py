@@ -109,6 +109,9 @@ def _server(url: str, token: str) -> Checkup:
     try:
         if not (ready := requests.get(f"{url}/readyz", timeout=10)).ok:
             return Checkup("server", "problem", f"{url} is not ready: HTTP {ready.status_code} {ready.text[:200]}")
+        if ready.json().get("sweep") == "stalled":
+            advice = "Check the policy file, that beat runs, and the log of the worker for `messages`."
+            return Checkup("server", "problem", f"{url} has completed no sweep lately, so nobody is notified.", advice)
         if token:
             answer = requests.get(
                 f"{url}/api/v1/plans/?limit=1", headers={"Authorization": f"Bearer {token}"}, timeout=10

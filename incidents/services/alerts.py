@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db import connection
 from django.db.models import Q
@@ -20,11 +20,10 @@ from approvals.work import enqueue
 from incidents.models import Alert, GoodResult, Incident
 from incidents.models.incidents import ACTIVE
 from incidents.services.incidents import open_incident
+from incidents.services.storms import is_storm
 from incidents.services.tasks import TRIAGE
 from lineage.gateways.datahub.spellings import spellings
 
-# More alerts than this in a minute are a storm, in which each is only stored.
-STORM, MINUTE = 50, timedelta(minutes=1)
 STORM_SECONDS = 1.0
 MOST_LABELS, LONGEST_LABEL = 100, 2000
 COLUMNS = [field.attname for field in Alert._meta.concrete_fields if not field.primary_key]
@@ -73,8 +72,7 @@ def receive_alert(actor: Actor, incoming: Incoming) -> Alert:
     if time.monotonic() < _Weather.storm_until:
         return _insert(alert)
     with audit.atomic():
-        recent = Alert.objects.order_by("-pk").values_list("received_at", flat=True)[STORM - 1 : STORM]
-        if any(at > timezone.now() - MINUTE for at in recent):
+        if is_storm():
             _Weather.storm_until = time.monotonic() + STORM_SECONDS
             alert = _insert(alert)
         else:

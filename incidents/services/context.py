@@ -4,6 +4,7 @@ from approvals.canonical import storable
 from approvals.leases import Lease
 from incidents.models import Incident
 from incidents.policy import load_policy
+from incidents.services.storms import yield_to_downpour
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.context import read_context, reading_server
 from lineage.gateways.datahub.settings import CatalogSettings
@@ -12,7 +13,9 @@ MOST_CAUSES = 5
 
 
 def add_context(lease: Lease) -> None:
-    causes = Incident.objects.get(pk=int(lease.key)).causes
+    incident = Incident.objects.get(pk=int(lease.key))
+    yield_to_downpour(incident.created_at)
+    causes = incident.causes
     settings = CatalogSettings.for_reading()
     with Catalog(settings, load_policy().limits) as catalog:
         context = [read_context(catalog, reading_server(settings), urn) for urn in causes[:MOST_CAUSES]]

@@ -1,5 +1,6 @@
 """A worker's side of an incident: read the catalog, diagnose, store, and propose."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from django.utils import timezone
@@ -7,6 +8,7 @@ from django.utils import timezone
 from approvals.actors import Actor
 from approvals.canonical import storable_text
 from approvals.leases import Lease
+from approvals.work import enqueue
 from incidents.models import Incident, State, StoredSnapshot
 from incidents.models.incidents import WAITING
 from incidents.services.conclusions import adopt, store
@@ -18,11 +20,13 @@ from incidents.services.outages import begin_outage
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
 from incidents.services.reports import STANDING
+from incidents.services.tasks import DIAGNOSE
 from lineage.core.errors import AssetUnknown, CatalogUnavailable, LineageError
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot, open_snapshot
 from lineage.core.times import millis
 from lineage.diagnosis.result import Diagnosis
+from lineage.gateways.datahub.reader import Upstreams
 from lineage.gateways.datahub.resolve import Resolved, resolve
 from lineage.gateways.investigation import Investigator
 from lineage.impact.result import SEVERITIES, Impact
@@ -30,7 +34,7 @@ from lineage.impact.severity import severity
 from lineage.signals.policy import DiagnosisPolicy
 
 SYSTEM = Actor.system()
-MOST_OTHERS = 3
+READ_AT_ONCE = 1000
 
 
 def run_diagnosis(lease: Lease) -> None:
@@ -51,7 +55,8 @@ def run_diagnosis(lease: Lease) -> None:
                 snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()))
             column = incident.column
             snapshot, diagnosis = investigator.conclude(snapshot, column)
-            if not diagnosis.causes and (elsewhere := _still_broken(investigator, incident)):
+            others = [] if diagnosis.causes else _also_firing(incident)
+            if elsewhere := _still_broken(investigator, others):
                 snapshot, diagnosis, column = elsewhere
             impact = impact_of(investigator, diagnosis)
     except CatalogUnavailable as error:
@@ -65,6 +70,10 @@ def run_diagnosis(lease: Lease) -> None:
         lock_grouping()
         current = locked(incident.pk)
         if current.round != incident.round or current.state != State.DIAGNOSING:
+            return
+        # An alert on another asset may have joined it meanwhile, and that asks for no diagnosis.
+        if not diagnosis.causes and not set(_also_firing(current)) <= set(others):
+            enqueue(DIAGNOSE, "read", current.pk)
             return
         current.resolved_as, current.handover = current.resolved_as or resolved.note, ""
         current.column = column
@@ -87,16 +96,29 @@ def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
         begin_outage(reason)
 
 
-def _still_broken(investigator: Investigator, incident: Incident) -> tuple[Snapshot, Diagnosis, str] | None:
-    """One asset's recovery says nothing of the others that alerts still fire on. Those nearest the cause come first."""
-    if not incident.causes or (incident.diagnosis and incident.diagnosis.overrules_id):
-        return None
-    firing = STANDING.filter(incident=incident).exclude(urn__in=("", incident.asset)).values_list("urn", "column")
-    for urn, column in sorted(dict.fromkeys(firing), key=lambda one: one[0] not in incident.causes)[:MOST_OTHERS]:
-        with suppress(AssetUnknown):
-            snapshot, diagnosis = investigator.conclude(investigator.observe(urn, at=millis(timezone.now())), column)
-            if diagnosis.causes:
-                return snapshot, diagnosis, column
+def _also_firing(incident: Incident) -> list[tuple[str, str]]:
+    """The other assets and columns that its alerts still fire on, those that were its causes first."""
+    previous = incident.diagnosis
+    # A responder named a cause where none was found, and that word stands.
+    if previous and previous.overrules and previous.round == incident.round and not previous.overrules.value.causes:
+        return []
+    others = STANDING.filter(incident=incident).exclude(urn="").exclude(urn=incident.asset, column=incident.column)
+    return sorted(dict.fromkeys(others.values_list("urn", "column")), key=lambda one: one[0] not in incident.causes)
+
+
+def _still_broken(
+    investigator: Investigator, firing: Sequence[tuple[str, str]]
+) -> tuple[Snapshot, Diagnosis, str] | None:
+    """One asset's recovery says nothing of the others. Many are read at once, which costs little more than one."""
+    for start in range(0, len(firing), READ_AT_ONCE):
+        batch = firing[start : start + READ_AT_ONCE]
+        urns = list(dict.fromkeys(urn for urn, _ in batch))
+        read = Upstreams(investigator.catalog, urns, at=millis(timezone.now()), policy=investigator.policy.signals)
+        for urn, column in batch:
+            with suppress(AssetUnknown):
+                snapshot, diagnosis = investigator.conclude(investigator.complete(read.snapshot(urn)), column)
+                if diagnosis.causes:
+                    return snapshot, diagnosis, column
     return None
 
 

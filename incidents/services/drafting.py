@@ -15,10 +15,10 @@ from incidents.plans.pull_request import pull_request
 from incidents.services.incidents import locked
 from incidents.services.memory import remembering
 from incidents.services.policy import current_policy
+from incidents.services.storms import yield_to_downpour
 from lineage.core.snapshot import open_snapshot
 from lineage.fixes.faults import AGAIN
 from lineage.fixes.result import Fix
-from lineage.gateways.drafting import draft_fix
 
 SYSTEM = Actor.system()
 OUTDATED = "It no longer matches the incident's fix."
@@ -30,6 +30,10 @@ def run_draft(lease: Lease) -> None:
     record = incident.diagnosis
     if record is None or not _is_current(incident, record):
         return
+    yield_to_downpour(incident.created_at)
+    # Slow to load, which is part of what a downpour is spared.
+    from lineage.gateways.drafting import draft_fix
+
     policy = current_policy()
     with remembering(policy) as investigator:
         draft = draft_fix(investigator, open_snapshot(bytes(record.snapshot.compressed)), record.value)

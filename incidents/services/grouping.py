@@ -15,6 +15,7 @@ from incidents.models.incidents import ACTIVE
 from incidents.policy import load_policy
 from incidents.services.incidents import locked, move, open_incident, request_diagnosis, taken
 from incidents.services.publishing import propose_publication
+from incidents.services.reports import STANDING
 from incidents.services.routing import audience
 from lineage.core.errors import InvalidInput
 
@@ -28,22 +29,34 @@ def lock_grouping() -> None:
 
 
 def with_causes(causes: Collection[str]) -> QuerySet[Incident]:
-    """Unresolved incidents that have one of them, and those that a person merged into an unresolved one."""
-    standing = Q(state__in=ACTIVE) | Q(merged_into__state__in=ACTIVE)
+    """Unresolved incidents that have one of them, and those that a person merged into an unresolved one.
+
+    One that reads healthy has no causes, and so none of those that were merged into it.
+    """
+    standing = Q(state__in=ACTIVE) | (Q(merged_into__state__in=ACTIVE) & ~Q(merged_into__state=State.HEALTHY))
     return Incident.objects.filter(standing, causes__overlap=sorted(causes), provisional=False)
 
 
 def covering(causes: Sequence[str], incidents: Iterable[Incident]) -> Incident | None:
     """The oldest incident of the first cause, if every cause has one. A cause that has none is news.
 
-    An incident with several causes takes in no alert about only a later one of them. So the same alerts make the same
-    incidents, whether the one where their causes meet comes first or last.
+    An incident with several causes takes in alerts about only one of them if that is the one it was opened for. So the
+    same alerts make as many incidents, whenever the one where their causes meet comes.
     """
     by_cause: dict[str, Incident] = {}
     for incident in sorted(incidents, key=lambda one: (one.state == State.MERGED, one.kept_apart, one.pk)):
-        for cause in incident.causes[: 1 if len(causes) == 1 and not incident.merged_into_id else None]:
+        alone = len(causes) == 1 and causes[0] in incident.causes[1:] and not incident.merged_into_id
+        for cause in _opened_for(incident) if alone else incident.causes:
             by_cause.setdefault(cause, incident.merged_into or incident)
     return by_cause[causes[0]] if causes and all(cause in by_cause for cause in causes) else None
+
+
+def _opened_for(incident: Incident) -> list[str]:
+    """Its first cause that no other incident stood for at the time, if there is one."""
+    standing = Q(resolved_at=None) | Q(resolved_at__gt=incident.created_at)
+    older = Incident.objects.filter(standing, pk__lt=incident.pk, causes__overlap=incident.causes, provisional=False)
+    had = {causes[0] for causes in older.values_list("causes", flat=True)}
+    return [cause for cause in incident.causes if cause not in had][:1]
 
 
 def merge_if_covered(incident: Incident, causes: Sequence[str]) -> bool:
@@ -87,6 +100,8 @@ def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incide
         error = Conflict(f"Incident {into} is {target.state}. {advice}")
         raise audit.refuse(actor, "incident.merge", incident.key, error)
     merge_into(actor, incident, target, reason)
+    if target.state == State.HEALTHY and STANDING.filter(incident=target).exists():
+        request_diagnosis(actor, target)
     return incident
 
 
@@ -118,6 +133,9 @@ def _same_on_call(incident: Incident, target: Incident) -> bool:
     try:
         policy = load_policy().routing
     except InvalidInput:
+        return False
+    # The target's owners, and so its route, are not known until it is diagnosed.
+    if incident.diagnosis_id and not target.diagnosis_id and any(route.pagerduty for route in policy.routes):
         return False
     return audience(policy, incident).pagerduty == audience(policy, target).pagerduty
 

@@ -9,12 +9,17 @@ from approvals import audit
 from approvals.locks import lock
 from approvals.models import AuditEntry
 from approvals.work import enqueue
-from incidents.models import Cursor, incidents, outages
+from incidents.models import Cursor, Incident, State, incidents, outages
+from incidents.models.incidents import WAITING, incident_id
+from incidents.models.mail import Letter
+from incidents.models.pagerduty import Page
+from incidents.models.slack import SlackMessage
 from incidents.policy.routing import RoutingPolicy
+from incidents.services import inbox_notices
 from incidents.services.tasks import TELL_EMAIL, TELL_PAGERDUTY, TELL_SLACK
 
 BATCH = 20_000
-TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX)
+TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX, inbox_notices.KEY_PREFIX)
 
 
 @audit.atomic()
@@ -28,14 +33,26 @@ def spread_news(policy: RoutingPolicy) -> None:
         return
     cursor.value = {"entry": entries[-1][0]}
     cursor.save()
-    for topic in sorted({topic for _, topic in entries if topic.startswith(TOPICS)}):
+    topics = {topic for _, topic in entries if topic.startswith(TOPICS)}
+    for topic in sorted(topics - _untold(topics)):
         for task in _channels(policy):
-            enqueue(task, "messages", topic)
+            if not (task == TELL_PAGERDUTY and topic.startswith(inbox_notices.KEY_PREFIX)):
+                enqueue(task, "messages", topic)
 
 
 def since(entry: int) -> QuerySet[AuditEntry]:
     """Ids have no gaps and commit in order, so the last one seen is a safe place to go on from."""
     return AuditEntry.objects.filter(id__gt=entry).order_by("id")
+
+
+def _untold(topics: set[str]) -> set[str]:
+    """Incidents that only stand in for an untraced alert, and that nobody has heard of. A storm begins with fifty."""
+    ids = [number for number in map(incident_id, topics) if number is not None]
+    standing_in = Incident.objects.filter(pk__in=ids, provisional=True, diagnosis=None, merged=None)
+    keys = {one.key for one in standing_in.filter(state__in=(*WAITING, State.MERGED)).only("pk")}
+    for told in (Page, SlackMessage, Letter):
+        keys.difference_update(told.objects.filter(topic__in=keys).values_list("topic", flat=True))
+    return keys
 
 
 def _channels(policy: RoutingPolicy) -> list[str]:

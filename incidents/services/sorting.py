@@ -89,7 +89,9 @@ def _note_relapses(alerts: Sequence[Alert]) -> None:
     """An alert on an incident that reads healthy is new trouble, which no earlier page or acknowledgement covers."""
     firing = (one for one in alerts if one.status == Alert.Status.FIRING and not one.ended)
     joined = {one.incident_id for one in firing if one.incident_id and one.state == Alert.State.GROUPED}
-    for incident in Incident.objects.filter(pk__in=joined, state=State.HEALTHY).select_for_update(no_key=True):
+    # Its last diagnosis is what people know, even while the next one runs.
+    healthy = Q(state=State.HEALTHY) | Q(state__in=ACTIVE, diagnosis__result__verdict="healthy")
+    for incident in Incident.objects.filter(healthy, pk__in=joined).select_for_update(no_key=True, of=["self"]):
         incident.acknowledged_at, incident.acknowledged_by = None, ""
         incident.save(update_fields=["acknowledged_at", "acknowledged_by"])
         audit.record(SYSTEM, "incident.relapse", incident.key)

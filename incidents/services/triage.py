@@ -16,7 +16,6 @@ from approvals.work import DATABASE_FAULTS, NotYet, describe, enqueue
 from incidents.models import Alert, Incident, State, StoredSnapshot
 from incidents.models.incidents import ACTIVE, WAITING
 from incidents.policy import Policy
-from incidents.services.alerts import MINUTE, STORM
 from incidents.services.diagnosis import fail_diagnosis
 from incidents.services.grouping import covering, lock_grouping, merge_into, with_causes
 from incidents.services.incidents import locked, move, open_incident
@@ -26,7 +25,8 @@ from incidents.services.outages import begin_outage
 from incidents.services.policy import current_policy
 from incidents.services.reports import as_reports
 from incidents.services.sorting import TRUSTED, diagnose_again, sort_out, store
-from incidents.services.tasks import DIAGNOSE, TRIAGE
+from incidents.services.storms import MINUTE, STORM
+from incidents.services.tasks import ANNOUNCE_INBOX, DIAGNOSE, TRIAGE
 from lineage.core.errors import CatalogForbidden, CatalogUnavailable, LineageError
 from lineage.core.snapshot import Snapshot
 from lineage.core.times import now
@@ -219,3 +219,5 @@ def _keep_in_inbox(unknown: Mapping[Alert, LineageError]) -> None:
     store(list(unknown))
     for alert in {alert.about: alert for alert in unknown}.values():
         audit.record(SYSTEM, "alert.inbox", alert.key, after={"reason": alert.problem})
+    if unknown:
+        enqueue(ANNOUNCE_INBOX, "messages", "inbox")

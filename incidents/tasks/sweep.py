@@ -1,4 +1,4 @@
-from contextlib import suppress
+from collections.abc import Callable
 
 from celery import shared_task
 
@@ -7,6 +7,7 @@ from incidents.services.idempotency import forget_old_keys
 from incidents.services.news import spread_news
 from incidents.services.policy import current_policy
 from incidents.services.polling import start_polls
+from incidents.services.pulse import note_sweep
 from incidents.services.reminders import remind
 from incidents.services.schedules import start_due_rounds, start_triage
 from incidents.services.watches import start_due_watches
@@ -15,14 +16,31 @@ from lineage.core.errors import InvalidInput
 
 @shared_task(name="headwater.sweep")
 def sweep() -> None:
-    resend_and_expire()
-    forget_old_keys()
-    start_triage()
-    # A broken policy file is reported by whatever needs it.
-    with suppress(InvalidInput):
+    steps: list[Callable[[], object]] = [resend_and_expire, forget_old_keys, start_triage]
+    try:
         policy = current_policy()
-        start_due_watches(policy)
-        start_due_rounds(policy)
-        start_polls(policy.routing)
-        remind(policy.routing)
-        spread_news(policy.routing)
+    except InvalidInput:
+        # Whatever needs the file reports what is wrong with it.
+        _run_all(steps)
+        return
+    steps += [
+        lambda: start_due_watches(policy),
+        lambda: start_due_rounds(policy),
+        lambda: start_polls(policy.routing),
+        lambda: remind(policy.routing),
+        lambda: spread_news(policy.routing),
+    ]
+    _run_all(steps)
+    note_sweep()
+
+
+def _run_all(steps: list[Callable[[], object]]) -> None:
+    """A step that fails must not keep the later ones, and so every page, from running."""
+    errors = []
+    for step in steps:
+        try:
+            step()
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0] if len(errors) == 1 else ExceptionGroup("Steps of the sweep failed.", errors)

@@ -1,7 +1,9 @@
+from datetime import timedelta
+
 import pytest
 
 from evaluation.estate import Estate, dataset_urn
-from incidents.services import alerts
+from incidents.services import alerts, storms
 from tests.fixtures.desk import now
 
 SALES, FACTS, STAGED = (
@@ -31,7 +33,8 @@ def demo_catalog(desk):
 @pytest.fixture
 def storm(monkeypatch):
     """Every alert but the first is only stored."""
-    monkeypatch.setattr(alerts, "STORM", 1)
+    monkeypatch.setattr(storms, "STORM", 1)
+    monkeypatch.setattr(storms, "DOWNPOUR", timedelta(0))
     monkeypatch.setattr(alerts, "STORM_SECONDS", 0)
 
 

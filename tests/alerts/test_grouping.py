@@ -6,6 +6,7 @@ import pytest
 from django.utils import timezone
 
 from incidents.models import Alert, Outage
+from incidents.services import storms
 from incidents.services.replay import replay
 from tests.alerts.conftest import FACTS, SALES, STAGED, describe, listed
 from tests.incidents.conftest import CAUSE, TAG, error_of
@@ -122,3 +123,15 @@ def test_datahub_being_down_is_one_outage_after_which_everything_goes_on(desk, s
     (incident,) = listed(desk)
     assert (incident["state"], {alert()["incident"] for alert in sent}) == ("diagnosed", {incident["id"]})
     assert [bool(outage.ended_at) for outage in Outage.objects.all()] == [True]
+
+
+def test_in_a_downpour_the_diagnosis_goes_ahead_and_the_fix_waits(desk, demo_catalog, send, monkeypatch):
+    monkeypatch.setattr(storms, "DOWNPOUR", timedelta(hours=1))
+    alert = send(SALES, work=False)
+    monkeypatch.setattr(storms, "STORM", 1)
+    desk.work(rounds=4)
+    incident = desk.incident(alert()["incident"])
+    assert (incident["state"], incident["fix"], incident["context"]) == ("diagnosed", None, [])
+    monkeypatch.setattr(storms, "LONGEST_YIELD", timedelta(0))
+    desk.work()
+    assert desk.incident(incident)["fix"]

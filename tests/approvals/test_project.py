@@ -1,14 +1,18 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from django.apps import apps
 from django.db import connection
 
 from approvals.models import User
+from headwater import health
 from headwater.local.ports import Port
 from headwater.variables import BadSetting, count, database, public_url, seconds
+from incidents.models import Cursor
+from incidents.tasks.sweep import sweep
 
 SHOW_SETTINGS = """from headwater.settings import *
 print(ALLOWED_HOSTS, CSRF_TRUSTED_ORIGINS, SESSION_COOKIE_SECURE, repr(SECRET_KEY + HEADWATER_AUDIT_KEY))"""
@@ -27,12 +31,24 @@ def test_there_is_no_django_admin_even_for_a_superuser(client):
 
 @pytest.mark.django_db
 def test_readiness_notices_the_broker_and_liveness_does_not(client, settings):
-    assert client.get("/readyz").json() == {"status": "ok", "database": "ok", "broker": "ok"}
+    sweep()
+    assert client.get("/readyz").json() == {"status": "ok", "database": "ok", "broker": "ok", "sweep": "ok"}
     port = Port()
     settings.CELERY_BROKER_URL = f"redis://127.0.0.1:{port.number}"
     response = client.get("/readyz")
     assert (response.status_code, response.json()["broker"]) == (503, "unavailable")
     assert client.get("/healthz").status_code == 200
+
+
+@pytest.mark.django_db
+def test_readiness_says_when_no_sweep_completes(client, monkeypatch):
+    # A cursor that no release wrote makes the last step fail.
+    Cursor.objects.update_or_create({"value": {"entry": "unreadable"}}, name="news")
+    with pytest.raises(ValueError, match="unreadable"):
+        sweep()
+    monkeypatch.setattr(health, "STARTED", time.monotonic() - 3600)
+    response = client.get("/readyz")
+    assert (response.status_code, response.json()["status"], response.json()["sweep"]) == (200, "degraded", "stalled")
 
 
 @pytest.mark.django_db(transaction=True)

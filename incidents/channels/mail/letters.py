@@ -16,6 +16,7 @@ from incidents.models.mail import Letter
 from incidents.policy.routing import RoutingPolicy
 from incidents.services import routing
 from incidents.services.alerts import digest
+from incidents.services.inbox_notices import notice_of
 from lineage.core.times import millis, span, spoken
 
 Paragraphs = Sequence[Sequence[str]]
@@ -32,6 +33,12 @@ def write_of_outage(policy: RoutingPolicy, outage: Outage) -> None:
             [f"DataHub is back after {span(millis(outage.ended_at - outage.started_at))}. Alerts are being traced."]
         ]
         _write(outage.key, "end", told.to, subject, said, settings.HEADWATER_URL)
+
+
+def write_of_inbox(policy: RoutingPolicy, topic: str) -> None:
+    notice, to = notice_of(topic), routing.audience(policy, None).email
+    said = [[f"{notice.title}."], [one_line(line) for line in notice.lines]]
+    _write(topic, "notice", to, notice.title, said, f"{settings.HEADWATER_URL}/inbox/")
 
 
 def write_of_incident(policy: RoutingPolicy, incident: Incident) -> None:

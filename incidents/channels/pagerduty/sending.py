@@ -12,8 +12,10 @@ from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import NotYet, describe
 from incidents.channels.pagerduty.events import Trigger
+from incidents.models.incidents import incident_id
 from incidents.models.pagerduty import Page, PageNote
 from incidents.policy.routing import RoutingPolicy
+from incidents.services.incidents import locked
 from incidents.services.pagerduty_api import UNREACHABLE, PagerDutyError, Refused, Rest, Unavailable, send_event
 from incidents.services.pagerduty_pages import REST, lock_pages, paced
 from incidents.services.pauses import TURN_SECONDS
@@ -39,6 +41,9 @@ class Sender:
         title, body = event
         with self.lease.commit():
             lock_pages()
+            # Under its lock, so that either the merge is seen here, or this page is seen by its successor.
+            if "plan" not in facts and (number := incident_id(self.topic)) and not locked(number).is_active:
+                return
             page, _ = Page.objects.get_or_create({"topic": self.topic, **facts}, dedup_key=dedup_key)
             if page.status != Status.UNSENT:
                 return

@@ -2,8 +2,10 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models.functions import Now
+
 from approvals.leases import Lease
-from approvals.models import AuditEntry, Plan, PlanState
+from approvals.models import AuditEntry, Plan, PlanState, Work, WorkState
 from approvals.signing import sign
 from approvals.work import NotYet, enqueue
 from incidents.channels.pagerduty import events
@@ -61,6 +63,8 @@ def _tell_incident(sender: Sender, number: int) -> None:
     if incident.merged_into:
         if pages_of(incident).exclude(status=Status.RESOLVED).exists():
             enqueue(TELL_PAGERDUTY, "messages", incident.merged_into.key)
+    elif _inherits_a_page_on_its_way(incident):
+        sender.waits.append(NotYet("An incident that was merged into it is being paged.", timedelta(seconds=2)))
     else:
         _page(sender, incident)
         _keep_in_step(sender, incident)
@@ -72,12 +76,20 @@ def _tell_incident(sender: Sender, number: int) -> None:
             sender.send_notes(page)
 
 
+def _inherits_a_page_on_its_way(incident: Incident) -> bool:
+    """Another worker is sending it. A page now would be a second one, and a resolution could overtake it."""
+    unsent = pages_of(incident).filter(status=Status.UNSENT).exclude(topic__in=("", incident.key))
+    running = Work.objects.filter(task=TELL_PAGERDUTY, state=WorkState.RUNNING, due_at__gt=Now())
+    return running.filter(key__in=unsent.values("topic")).exists()
+
+
 def _page(sender: Sender, incident: Incident) -> None:
     if not routing.deserves_page(sender.policy, incident):
         return
-    pages = list(pages_of(incident).exclude(status=Status.UNSENT))
-    own = [page for page in pages if page.topic in ("", incident.key)]
+    sent = list(pages_of(incident).exclude(status=Status.UNSENT))
     reopened = routing.reopened_at(incident, or_relapsed=True)
+    pages = [page for page in sent if incident.state == State.HEALTHY or not _has_lapsed(page, reopened)]
+    own = [page for page in pages if page.topic in ("", incident.key)]
     if any(page.is_open or reopened is None or page.changed_at > reopened for page in own):
         return
     # The diagnosis that a reopening asks for may find nothing wrong.
@@ -97,8 +109,13 @@ def _page(sender: Sender, incident: Incident) -> None:
     if theirs:
         sender.move(theirs[-1], Status.TRIGGERED)
     else:
-        count = sum(bool(page.dedup_key) for page in own)
+        count = sum(page.topic == incident.key for page in sent)
         sender.trigger(f"{DEDUP_PREFIX}{incident.uid.hex}-{count + 1}", variable, events.about_incident(incident))
+
+
+def _has_lapsed(page: Page, reopened: datetime | None) -> bool:
+    """One of ours that was left acknowledged wakes nobody for new trouble."""
+    return bool(page.dedup_key and page.status == Status.ACKNOWLEDGED and reopened and page.changed_at < reopened)
 
 
 def _may_inherit_a_page(incident: Incident, now: datetime) -> bool:
@@ -108,10 +125,11 @@ def _may_inherit_a_page(incident: Incident, now: datetime) -> bool:
 
 def _keep_in_step(sender: Sender, incident: Incident) -> None:
     pages = list(pages_of(incident).exclude(status=Status.RESOLVED))
-    has_own = any(page.is_open and page.topic in ("", incident.key) for page in pages)
+    reopened = routing.reopened_at(incident, or_relapsed=True) if len(pages) > 1 else None
+    own = [page for page in pages if page.topic in ("", incident.key) and not _has_lapsed(page, reopened)]
+    has_own = any(page.is_open for page in own)
     for page in pages:
-        inherited = page.topic not in ("", incident.key)
-        if not incident.is_active or (inherited and has_own):
+        if not incident.is_active or (has_own and page not in own):
             if not _shared_with_another(page, incident):
                 sender.move(page, Status.RESOLVED)
         elif incident.acknowledged_at:

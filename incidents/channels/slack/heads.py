@@ -7,6 +7,7 @@ from django.db.models import Count
 
 from incidents.channels.slack.blocks import Message, actions, button, fields, header, links, section, short
 from incidents.models import HoldState, Incident, Outage, Recall, State
+from incidents.services.inbox_notices import Notice
 from incidents.services.slack_requests import WITH_REASON
 from lineage.core.urns import name_of, names
 from lineage.impact.result import SEVERITIES, Impact
@@ -57,6 +58,11 @@ def outage_head(outage: Outage) -> Message:
         said = f"Since {moment(outage.started_at)}. Alerts are kept, and traced when it is back."
     blocks = [header(title), section(f"{said}\n{outage.reason}"), links({"Open Headwater": "/incidents/"})]
     return Message(f"{title}. {said}", blocks)
+
+
+def inbox_head(notice: Notice) -> Message:
+    blocks = [header(notice.title), section("\n".join(notice.lines)), links({"Open the inbox": "/inbox/"})]
+    return Message(f"{notice.title}.", blocks)
 
 
 def holds(recall: Recall) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from approvals.models import AuditEntry, Plan
 from incidents.channels.slack.blocks import Message, links, section, short
 from incidents.channels.slack.heads import holds, moment
-from incidents.models import Incident, Recall
+from incidents.models import Incident, Recall, State
 
 RECALL = {
     "recall.start": "A recall has started.",
@@ -25,6 +25,7 @@ TURNS = {
     "incident.merge": "Incident {incident} was merged into another by {actor}.",
 }
 NUDGES = {"plan.remind": "Reminder", "plan.escalate": "Escalated to you"}
+TROUBLED = (State.DIAGNOSED, State.INCONCLUSIVE, State.FAILED)
 Note = tuple[AuditEntry, Message]
 
 
@@ -41,6 +42,10 @@ def progress(incident: Incident, since: datetime) -> Iterator[Note]:
         said = TURNS[entry.action].format(incident=incident.pk, actor=entry.actor)
         current = {"Open the incident": f"/incidents/{incident.merged_into_id or incident.pk}/"}
         yield _note(entry, said, current, broadcast=entry.action == "incident.reopen")
+    # Only once a diagnosis bears it out, or a monitor that repeats a false alarm would be heard each time.
+    if incident.state in TROUBLED and (entry := entries.filter(action="incident.relapse").last()):
+        said = f"Incident {incident.pk} read healthy, and is firing again."
+        yield _note(entry, said, {"Open the incident": page}, broadcast=True)
 
 
 def nudges(action: str, waiting: Sequence[Plan]) -> Iterator[Note]:

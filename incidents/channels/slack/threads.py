@@ -1,16 +1,17 @@
 """What each channel's thread on a topic should hold by now."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Q
 from django.utils import timezone
 
 from approvals import audit
 from approvals.leases import Lease
-from approvals.models import Plan, PlanState
+from approvals.models import AuditEntry, Plan, PlanState
 from incidents.channels.slack import notes
+from incidents.channels.slack.blocks import Message
 from incidents.channels.slack.client import setting
-from incidents.channels.slack.heads import incident_head, outage_head
+from incidents.channels.slack.heads import inbox_head, incident_head, outage_head
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.plan_replies import plan_reply
 from incidents.channels.slack.sending import SYSTEM, Thread
@@ -19,6 +20,7 @@ from incidents.models.incidents import incident_id
 from incidents.models.slack import SlackMessage
 from incidents.policy import load_policy
 from incidents.policy.routing import RoutingPolicy
+from incidents.services import inbox_notices
 from incidents.services.routing import audience, backup, is_news
 
 # What ended longer ago than this starts no thread.
@@ -30,7 +32,10 @@ def tell(lease: Lease) -> None:
         return
     policy = load_policy().routing
     with calling_slack():
-        if (number := incident_id(lease.key)) is None:
+        if lease.key.startswith(inbox_notices.KEY_PREFIX):
+            for route in audience(policy, None).slack:
+                Thread(lease, route).show(SlackMessage.HEAD, inbox_head(inbox_notices.notice_of(lease.key)))
+        elif (number := incident_id(lease.key)) is None:
             _tell_outage(lease, policy)
         # A refused attempt on an incident that does not exist has its topic too.
         elif incident := Incident.objects.select_related("diagnosis", "impact", "assignee").filter(pk=number).first():
@@ -50,32 +55,45 @@ def _tell_outage(lease: Lease, policy: RoutingPolicy) -> None:
 
 
 def _tell_incident(lease: Lease, incident: Incident, policy: RoutingPolicy) -> None:
-    plans = Plan.objects.filter(topic=incident.key).order_by("pk")
-    is_waiting = Q(state=PlanState.PENDING, expires_at__gt=timezone.now())
-    waiting = list(plans.filter(is_waiting))
+    pending = Plan.objects.filter(topic=incident.key, state=PlanState.PENDING).order_by("pk")
+    waiting = list(pending.filter(expires_at__gt=timezone.now()))
     worth_a_thread = waiting or (is_news(incident) and _is_recent(incident.resolved_at))
     routed = list(audience(policy, incident).slack if worth_a_thread else ())
     reminders, escalations = (list(notes.nudges(action, waiting)) for action in ("plan.remind", "plan.escalate"))
-    backups = backup(policy, incident).slack if escalations else ()
+    backups = list(backup(policy, incident).slack if escalations else ())
     routes = list(dict.fromkeys([*routed, *backups, *_begun(lease)]))
     if not routes:
         return
     head = incident_head(incident)
     for route in routes:
         thread = Thread(lease, route)
-        if not thread.show(SlackMessage.HEAD, head):
-            # The fallback hears of what a routed channel cannot be told.
-            if route in routed and (fallback := policy.fallback.slack) and fallback not in routed:
-                routed.append(fallback)
-                routes.extend([] if fallback in routes[routes.index(route) :] else [fallback])
+        nudges = [*(reminders if route in routed else ()), *(escalations if route in backups else ())]
+        if thread.show(SlackMessage.HEAD, head) and _reply(thread, incident, waiting, nudges, policy):
             continue
-        for entry, note in notes.progress(incident, thread.head.created_at):
-            thread.show(f"entry:{entry.pk}", note)
-        unsettled = [name for name, row in thread.rows.items() if name.startswith("plan:") and not row.final]
-        for plan in plans.filter(is_waiting | Q(pk__in=[int(name.removeprefix("plan:")) for name in unsettled])):
-            thread.show(plan.key, plan_reply(plan, policy.slack))
-        for entry, note in (*(reminders if route in routed else ()), *(escalations if route in backups else ())):
-            thread.show(f"entry:{entry.pk}", note)
+        # The fallback hears of what a channel cannot be told, in that channel's place.
+        fallback = policy.fallback.slack
+        for told in (routed, backups):
+            if fallback and route in told and fallback not in told:
+                told.append(fallback)
+                routes.append(fallback)
+
+
+def _reply(
+    thread: Thread,
+    incident: Incident,
+    waiting: Sequence[Plan],
+    nudges: Sequence[tuple[AuditEntry, Message]],
+    policy: RoutingPolicy,
+) -> bool:
+    """Whether all of it is in the thread."""
+    progress = notes.progress(incident, thread.head.created_at)
+    shown = [thread.show(f"entry:{entry.pk}", note) for entry, note in progress]
+    unsettled = [name for name, row in thread.rows.items() if name.startswith("plan:") and not row.final]
+    numbers = [*(plan.pk for plan in waiting), *(int(name.removeprefix("plan:")) for name in unsettled)]
+    for plan in Plan.objects.filter(pk__in=numbers).order_by("pk"):
+        shown.append(thread.show(plan.key, plan_reply(plan, policy.slack)))
+    shown.extend(thread.show(f"entry:{entry.pk}", note) for entry, note in nudges)
+    return all(shown)
 
 
 def _begun(lease: Lease) -> list[str]:
