@@ -1,6 +1,7 @@
 """The web application, for `granian --interface wsgi headwater.wsgi:application`."""
 
 import os
+from importlib import import_module
 
 from django.core.wsgi import get_wsgi_application
 
@@ -12,3 +13,5 @@ exit_unless_configured()
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
 
 application = get_wsgi_application()
+# The first alert should not wait for the broker's client to load.
+import_module("headwater.celery").app.connection_for_write().get_transport_cls()

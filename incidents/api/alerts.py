@@ -70,7 +70,12 @@ class AssignmentSerializer(serializers.Serializer[Any]):
 
 
 # DRF builds a serializer's fields anew for each use, which would be most of the cost of taking an alert.
-READER, WRITER = NewAlertSerializer(), AlertSerializer()
+READER = NewAlertSerializer()
+
+
+def _as_stored(alert: Alert) -> dict[str, Any]:
+    """What AlertSerializer would give, at a tenth of the cost."""
+    return {name: getattr(alert, "incident_id" if name == "incident" else name) for name in SHOWN}
 
 
 class Alerts(Readable):
@@ -93,7 +98,7 @@ class Alerts(Readable):
         )
         if "HTTP_IDEMPOTENCY_KEY" in request.META:
             return self.one(self.create_once(lambda: receive_alert(self.actor, incoming).pk), 201)
-        return Response(WRITER.to_representation(receive_alert(self.actor, incoming)), 201)
+        return Response(_as_stored(receive_alert(self.actor, incoming)), 201)
 
     @extend_schema(request=AssignmentSerializer)
     @action(["post"], detail=True)

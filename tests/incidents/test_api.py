@@ -149,3 +149,8 @@ def test_the_openapi_schema_is_valid_and_served(desk):
     schema = Api().get("schema/").json()
     assert {"/api/v1/alerts/", "/api/v1/plans/{id}/approve/", "/api/v1/audit/"} <= set(schema["paths"])
     assert "causes" in schema["components"]["schemas"]["Diagnosis"]["properties"]
+
+
+def test_an_alert_is_answered_as_it_is_later_read(desk):
+    made = desk.service.post("alerts/", asset="a", at="2026-01-02T09:00:00.25+09:00", labels={"team": "x"}).json()
+    assert made == desk.service.get(f"alerts/{made['id']}/").json() and made["at"] == "2026-01-02T00:00:00.250000Z"

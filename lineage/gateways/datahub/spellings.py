@@ -7,6 +7,7 @@ from lineage.core.errors import InvalidInput
 from lineage.core.urns import ASSET_TYPES, EXAMPLE, encode_name, is_asset_urn, parse_urn
 
 LONGEST = 2000
+PREFIXES = {name.lower(): name for name in (*ASSET_TYPES, "dataPlatform", "dataFlow")}
 WHAT_TO_TYPE = "Name it by URN, DataHub URL, table name (schema.table), dbt id (model.project.name) or dag.task."
 
 
@@ -42,8 +43,8 @@ def _from_url(url: str) -> str:
 
 def _urns(given: str, text: str) -> list[str]:
     decoded = [text, unquote(text), unquote(unquote(text))]
-    forms = [form for one in decoded for form in (one, _with_encoded_name(one))]
-    if urns := [form for form in dict.fromkeys(map(_with_known_prefixes, forms)) if is_asset_urn(form)]:
+    forms = [form for one in dict.fromkeys(decoded) for form in (one, _with_encoded_name(one))]
+    if urns := [form for form in dict.fromkeys(map(_with_known_prefixes, dict.fromkeys(forms))) if is_asset_urn(form)]:
         return urns
     parsed = parse_urn(decoded[-1])
     if parsed is not None and parsed.type not in ASSET_TYPES:
@@ -60,5 +61,4 @@ def _with_encoded_name(urn: str) -> str:
 
 
 def _with_known_prefixes(urn: str) -> str:
-    known = {name.lower(): name for name in (*ASSET_TYPES, "dataPlatform", "dataFlow")}
-    return re.sub(r"(?i)urn:li:(\w+):", lambda match: f"urn:li:{known.get(match[1].lower(), match[1])}:", urn)
+    return re.sub(r"(?i)urn:li:(\w+):", lambda match: f"urn:li:{PREFIXES.get(match[1].lower(), match[1])}:", urn)
