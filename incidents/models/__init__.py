@@ -1,4 +1,4 @@
-from incidents.models import mail, pagerduty, runs, slack
+from incidents.models import gate, mail, pagerduty, runs, slack
 from incidents.models.alerts import Alert, Assignment, GoodResult
 from incidents.models.comments import Comment
 from incidents.models.deliveries import Cursor, Delivery
@@ -39,6 +39,7 @@ __all__ = [
     "StoredSnapshot",
     "Tagging",
     "Watch",
+    "gate",
     "mail",
     "pagerduty",
     "runs",

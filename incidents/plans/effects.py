@@ -62,6 +62,51 @@ class SaveDocument(Content, frozen=True, kw_only=True):
     finding: str
 
 
+class Property(msgspec.Struct, frozen=True, kw_only=True):
+    """A structured property. The name and description are used only if DataHub does not have its definition yet."""
+
+    id: str
+    name: str
+    description: str
+    # Texts. With none, the property is removed.
+    values: tuple[str, ...]
+
+
+class SetProperties(Content, frozen=True, kw_only=True):
+    type = "set_properties"
+    properties: tuple[Property, ...]
+
+
+class ReportAssertion(Content, frozen=True, kw_only=True):
+    """One run of an assertion of ours on a dataset. The assertion is created if DataHub does not have it yet."""
+
+    type = "report_assertion"
+    urn: str
+    description: str
+    passed: bool
+    at: str
+    run: str
+    url: str
+    facts: dict[str, str]
+
+
+class AcceptBaseline(Content, frozen=True, kw_only=True):
+    type = "accept_baseline"
+    baseline: int
+    snapshot: str
+    # By table, the columns that reach the model.
+    reads: dict[str, tuple[str, ...]]
+    differences: tuple[str, ...]
+
+
+class ExemptFinding(Content, frozen=True, kw_only=True):
+    type = "exempt_finding"
+    finding: str
+    summary: str
+    until: str
+    reason: str
+
+
 class ReleaseHold(Content, frozen=True, kw_only=True):
     type = "release_hold"
     incident: int

@@ -10,6 +10,7 @@ from incidents.policy.routing import RoutingPolicy
 from incidents.policy.watches import WatchPolicy
 from lineage.core.asset_rules import AssetRule
 from lineage.core.limits import Limits, Section
+from lineage.gate.policy import GatePolicy
 from lineage.gateways.repositories import RepositoryPolicy
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy, SignalPolicy
@@ -28,6 +29,7 @@ class Policy(Section, frozen=True):
     approvals: ApprovalsPolicy = ApprovalsPolicy()
     recovery: RecoveryPolicy = RecoveryPolicy()
     routing: RoutingPolicy = RoutingPolicy()
+    gate: GatePolicy = GatePolicy()
     limits: Limits = Limits()
 
     @property

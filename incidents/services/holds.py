@@ -12,6 +12,9 @@ from incidents.models import Hold, HoldState, Recall, RecallState
 from incidents.policy import load_policy
 from lineage.core.asset_rules import AssetRule
 from lineage.core.errors import AssetUnknown, CatalogUnavailable
+from lineage.core.observations import Held
+from lineage.core.snapshot import Asset
+from lineage.core.times import millis
 from lineage.core.urns import encode_name, parse_urn
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.datahub.spellings import spellings
@@ -43,6 +46,19 @@ def named(holds: QuerySet[Hold], given: str) -> QuerySet[Hold]:
     rules = [AssetRule(form) for form in forms if "*" not in form and "?" not in form]
     near = holds.filter(Q(asset__icontains=last) | Q(dbt_id__iexact=given))
     return holds.filter(pk__in=[hold.pk for hold in near if any(rule.matches(hold.as_asset) for rule in rules)])
+
+
+def held_among(assets: Collection[Asset]) -> tuple[Held, ...]:
+    """Until a recall is fully mapped, nothing says that its bad data keeps to some columns."""
+    own = {urn: asset.urn for asset in assets for urn in asset.urns}
+    features = [asset.urn for asset in assets if asset.type == "mlFeature"]
+    found = set()
+    for hold in ACTIVE.filter(Q(urns__overlap=list(own)) | Q(type="mlFeatureTable", parents__overlap=features)):
+        mapped = hold.recall.complete and hold.recall.state != RecallState.DETECTED
+        columns, store = tuple(hold.columns if mapped else ()), hold.asset if hold.type == "mlFeatureTable" else ""
+        for urn in own.keys() & (hold.parents if store else hold.urns):
+            found.add(Held(own[urn], hold.recall.incident_id, millis(hold.created_at), columns, store))
+    return tuple(sorted(found))
 
 
 def standing(given: str, *, inputs: bool = False) -> Standing:

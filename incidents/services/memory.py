@@ -13,9 +13,11 @@ from approvals.canonical import storable
 from incidents.models import Incident, ProbeBudget, ProbeRecord
 from incidents.policy import Policy
 from incidents.policy.investigating import investigator
+from incidents.services.holds import held_among
 from incidents.services.reports import reports
-from lineage.core.observations import KnownIncident, Report
+from lineage.core.observations import Held, KnownIncident, Report
 from lineage.core.probes import Probe
+from lineage.core.snapshot import Asset
 from lineage.core.times import LATEST, millis, moment
 from lineage.gateways.investigation import Investigator
 from lineage.gateways.memory import Memory
@@ -41,6 +43,9 @@ class StoredMemory(Memory):
             for asset in reached
             if asset in assets and onset
         ]
+
+    def holds(self, assets: Collection[Asset]) -> Sequence[Held]:
+        return held_among(assets)
 
     def earlier_probes(self, assets: Collection[str], *, since: int, until: int) -> Iterable[Probe]:
         rows = ProbeRecord.objects.filter(asset__in=assets, at__range=(moment(since), moment(until)))

@@ -1,4 +1,9 @@
-"""An incident's plans of every kind: whether they still stand, what their start and end mean, and retrying them."""
+"""Plans of every kind: whether they still stand, what their start and end mean, and retrying them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Model
 
 from approvals import audit, plans
 from approvals.access import require
@@ -8,19 +13,24 @@ from approvals.models import Plan
 from approvals.policy import Kind
 from approvals.roles import Role
 from incidents.models import Incident
-from incidents.models.incidents import incident_id
 from incidents.services import fixes, publishing, recovering, rollbacks, tagging, waivers
 from incidents.services.policy import current_policy
 from incidents.services.subjects import Subject
 
-SUBJECTS: dict[str, Subject] = {
-    Kind.PUBLISH: publishing.SUBJECT,
-    Kind.CONTAIN: tagging.CONTAIN,
-    Kind.CLOSE: tagging.CLOSE,
-    Kind.RECOVER: recovering.SUBJECT,
-    Kind.WAIVER: waivers.SUBJECT,
-    Kind.ROLLBACK: rollbacks.SUBJECT,
-    Kind.PULL_REQUEST: fixes.SUBJECT,
+# A subject is `owner:id`, perhaps with `/more`. For each owner: its table, and its kinds of plan.
+OWNERS: dict[str, tuple[type[Model], Mapping[str, Subject[Any]]]] = {
+    "incident": (
+        Incident,
+        {
+            Kind.PUBLISH: publishing.SUBJECT,
+            Kind.CONTAIN: tagging.CONTAIN,
+            Kind.CLOSE: tagging.CLOSE,
+            Kind.RECOVER: recovering.SUBJECT,
+            Kind.WAIVER: waivers.SUBJECT,
+            Kind.ROLLBACK: rollbacks.SUBJECT,
+            Kind.PULL_REQUEST: fixes.SUBJECT,
+        },
+    ),
 }
 
 
@@ -29,33 +39,45 @@ def retry_plan(actor: Actor, plan_id: int) -> Plan:
     """Proposes anew what a failed, rejected or expired plan left undone."""
     old = Plan.objects.filter(pk=plan_id).first()
     require(actor, Role.RESPONDER, "plan.retry", f"plan:{plan_id}", topic=old.topic if old else "")
-    incident = lock_subject(old) if old else None
+    owner = lock_subject(old) if old else None
     fresh = None
-    if old and incident and (old.state in plans.RETRIABLE or old.overdue):
+    if old and owner and (old.state in plans.RETRIABLE or old.overdue):
         if why := objection(old):
             raise audit.refuse(actor, "plan.retry", old.key, Conflict(why), topic=old.topic)
-        fresh = SUBJECTS[old.kind].again(actor, incident, old)
+        fresh = _subject(old).again(actor, owner, old)
     return plans.retry(actor, plan_id, current_policy().approvals, fresh)
 
 
-def lock_subject(plan: Plan) -> Incident | None:
-    return Incident.objects.select_for_update(no_key=True).filter(pk=incident_id(plan.subject) or 0).first()
+def lock_subject(plan: Plan) -> Model | None:
+    return _owner(plan, lock=True)
+
+
+def has_owner(plan: Plan) -> bool:
+    return plan.subject.partition(":")[0] in OWNERS
 
 
 def objection(plan: Plan) -> str | None:
-    incident = _incident(plan)
-    return SUBJECTS[plan.kind].objection(incident, plan) if incident else "Its incident does not exist."
+    owner = _owner(plan)
+    return _subject(plan).objection(owner, plan) if owner else "What it is about does not exist."
 
 
 def started(plan: Plan) -> None:
-    if incident := _incident(plan):
-        SUBJECTS[plan.kind].started(incident, plan)
+    if owner := _owner(plan):
+        _subject(plan).started(owner, plan)
 
 
 def finished(plan: Plan) -> None:
-    if incident := _incident(plan):
-        SUBJECTS[plan.kind].finished(incident, plan)
+    if owner := _owner(plan):
+        _subject(plan).finished(owner, plan)
 
 
-def _incident(plan: Plan) -> Incident | None:
-    return Incident.objects.filter(pk=incident_id(plan.subject) or 0).first()
+def _subject(plan: Plan) -> Subject[Any]:
+    return OWNERS[plan.subject.partition(":")[0]][1][plan.kind]
+
+
+def _owner(plan: Plan, *, lock: bool = False) -> Model | None:
+    name, _, number = plan.subject.partition("/")[0].partition(":")
+    if name not in OWNERS or not number.isdecimal():
+        return None
+    rows = OWNERS[name][0]._default_manager.filter(pk=number)
+    return (rows.select_for_update(no_key=True) if lock else rows).first()

@@ -17,7 +17,7 @@ from approvals.plans import RETRIABLE
 from approvals.policy import Kind
 from approvals.roles import Role
 from incidents.models.incidents import incident_id
-from incidents.services.plans import objection
+from incidents.services.plans import has_owner, objection
 from incidents.web.effect_rows import Row, effect_rows
 
 MOST_ROWS = 12
@@ -84,7 +84,7 @@ class Card(Struct, frozen=True, kw_only=True):
     @property
     def why_not_retry(self) -> str:
         """Makes a query, so it is for a subject's newest plan and not for a list."""
-        return str(self.why_not_respond or (objection(self.plan) if incident_id(self.plan.subject) else None) or "")
+        return str(self.why_not_respond or (objection(self.plan) if has_owner(self.plan) else None) or "")
 
     @property
     def written(self) -> str:

@@ -23,6 +23,10 @@ EFFECTS = {
     "run_sql": ("Run SQL for", "Ran SQL for", "step"),
     "open_pull_request": ("Propose a change to", "Proposed a change to", "title"),
     "move_alias": ("Roll back", "Rolled back", ""),
+    "set_properties": ("Set structured properties on", "Set structured properties on", ""),
+    "report_assertion": ("Report an assertion's result on", "Reported an assertion's result on", "description"),
+    "accept_baseline": ("Accept the upstream state of", "Accepted the upstream state of", ""),
+    "exempt_finding": ("Exempt a finding for", "Exempted a finding for", "summary"),
     "release_hold": ("Release, without proof,", "Released, without proof,", "reason"),
     "withdraw_recall": ("Withdraw the recall of", "Withdrew the recall of", "reason"),
 }

@@ -64,6 +64,7 @@ class Column(Value, frozen=True):
     name: str
     type: str = ""
     sensitive: bool = False
+    nullable: bool = False
 
 
 class SchemaVersion(Value, frozen=True):
@@ -98,11 +99,14 @@ class History(Value, frozen=True):
     usage: tuple[Usage, ...] = ()
 
 
+ChangeType = Literal["commit", "definition", "schema", "operation", "status", "deprecation", "ownership", "lineage"]
+
+
 class Change(Value, frozen=True):
     """Something that was done to an asset, some time from `after` to `at`."""
 
     asset: str
-    type: Literal["commit", "definition", "schema", "operation"]
+    type: ChangeType
     after: int
     at: int
     actor: str
@@ -114,6 +118,24 @@ class KnownIncident(Value, frozen=True, order=True):
 
     asset: str
     since: int
+    until: int
+
+
+class Held(Value, frozen=True, order=True):
+    """An active hold. Without `columns`, any column may be bad."""
+
+    asset: str
+    incident: int
+    since: int
+    columns: tuple[str, ...] = ()
+    # A feature table is not lineage, so its hold is listed on each feature that it stores, under its own URN here.
+    store: str = ""
+
+
+class Exemption(Value, frozen=True, order=True):
+    """An approved waiver of a gate finding."""
+
+    finding: str
     until: int
 
 

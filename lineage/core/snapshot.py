@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from lineage.core.errors import InvalidInput
-from lineage.core.observations import Change, Column, History, KnownIncident, Report, Value
+from lineage.core.observations import Change, Column, Exemption, Held, History, KnownIncident, Report, Value
 from lineage.core.probes import Probe
 from lineage.core.urns import entity_type
 
@@ -36,6 +36,7 @@ class Asset(Value, frozen=True):
     columns: tuple[Column, ...] = ()
     # How dbt builds it, such as `table` or `incremental`.
     materialization: str = ""
+    deprecated: bool = False
 
     @property
     def type(self) -> str:
@@ -91,6 +92,9 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     # These two are read only for the assets that a first diagnosis points to.
     predicates: tuple[Predicate, ...] = ()
     changes: tuple[Change, ...] = ()
+    # From the server's own records, for the gate and the trust grade.
+    holds: tuple[Held, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

@@ -6,6 +6,7 @@ import msgspec
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
+from lineage.core.observations import ChangeType
 from lineage.core.snapshot import Gap
 
 Verdict = Literal["cause_found", "healthy", "inconclusive"]
@@ -17,7 +18,7 @@ RULES = 1
 class Coinciding(msgspec.Struct, frozen=True):
     """A change made about when the cause began. `author` is None when only an ingestion account is on record."""
 
-    type: Literal["commit", "definition", "schema", "operation"]
+    type: ChangeType
     at: str
     summary: str
     author: str | None

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from lineage.core.observations import KnownIncident, Report
+from lineage.core.observations import Held, KnownIncident, Report
 from lineage.core.probes import Probe
+from lineage.core.snapshot import Asset
 
 
 class Memory:
@@ -19,6 +20,10 @@ class Memory:
 
     def known_incidents(self, assets: Collection[str], *, since: int) -> Iterable[KnownIncident]:
         return ()
+
+    def holds(self, assets: Collection[Asset]) -> Sequence[Held] | None:
+        """None where they cannot be known."""
+        return None
 
     def earlier_probes(self, assets: Collection[str], *, since: int, until: int) -> Iterable[Probe]:
         return ()

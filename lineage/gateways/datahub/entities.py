@@ -13,7 +13,7 @@ from lineage.core.snapshot import Presence
 from lineage.core.urns import column_name, entity_type, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
-COMMON = ("status", "ownership", "domains", "globalTags", "glossaryTerms")
+COMMON = ("status", "deprecation", "ownership", "domains", "globalTags", "glossaryTerms")
 ASPECTS = {
     "dataset": (
         *COMMON,
@@ -55,6 +55,10 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     outputs: tuple[str, ...] = ()
     deployments: tuple[str, ...] = ()
     out_of_service: bool = False
+    deprecated: bool = False
+    # Of a model version.
+    groups: tuple[str, ...] = ()
+    created: int = 0
 
 
 def is_dbt(urn: str) -> bool:
@@ -115,15 +119,19 @@ def _entity(urn: str, aspects: Json) -> Entity:
         upstreams=tuple(intern(link["dataset"]) for link in value("upstreamLineage", "upstreams")),
         deployments=tuple(value("mlModelProperties", "deployments")),
         out_of_service=value("mlModelDeploymentProperties", "status") in ("OUT_OF_SERVICE", "DELETING", "FAILED"),
+        deprecated=bool(value("deprecation", "deprecated")),
+        groups=tuple(sorted(value("mlModelProperties", "groups"))),
+        created=dict(value("mlModelProperties", "created")).get("time") or value("mlModelProperties", "date") or 0,
         outputs=tuple(sorted({*value("dataJobInputOutput", "outputDatasets"), *outputs})),
     )
 
 
 def schema_version(aspect: Json) -> SchemaVersion:
-    named = {
-        column_name(field["fieldPath"]): field.get("nativeDataType", "") for field in aspect["value"].get("fields", ())
-    }
-    columns = tuple(Column(intern(name), intern(native)) for name, native in sorted(named.items()))
+    named = {column_name(field["fieldPath"]): field for field in aspect["value"].get("fields", ())}
+    columns = tuple(
+        Column(intern(name), intern(field.get("nativeDataType", "")), nullable=bool(field.get("nullable")))
+        for name, field in sorted(named.items())
+    )
     return SchemaVersion(*written(aspect), columns, aspect["value"].get("lastModified", {}).get("time") or 0)
 
 

@@ -44,6 +44,7 @@ def _asset(members: list[Entity]) -> Asset:
         dbt_file=next((entity.dbt_file for entity in live if entity.dbt_id.startswith("model.")), ""),
         materialization=next((entity.materialization for entity in live if entity.materialization), ""),
         out_of_service=first.out_of_service,
+        deprecated=any(entity.deprecated for entity in live),
         owners=tuple(sorted({owner for entity in live for owner in entity.owners})),
         domains=tuple(sorted({domain for entity in live for domain in entity.domains})),
         columns=tuple(columns[name] for name in sorted(columns)),

@@ -1,0 +1,1 @@
+"""The deploy gate's records: baselines, checks, exemptions and what is published of them."""

@@ -1,0 +1,41 @@
+"""The life of a job: asked for, then done or failed."""
+
+from typing import TypeVar
+
+from django.utils import timezone
+
+from approvals.actors import Actor
+from approvals.canonical import storable, storable_text
+from approvals.errors import Invalid
+from incidents.models.jobs import Job
+from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
+from lineage.gateways.datahub.spellings import spellings
+
+J = TypeVar("J", bound=Job)
+
+# Someone is waiting, so a catalog that is down ends the job within seconds.
+ATTEMPTS = 2
+
+
+def asked(job: J, actor: Actor, given: str) -> J:
+    """Stores it. Raises Invalid for a text that can name no asset."""
+    try:
+        spellings(given)
+    except InvalidInput as error:
+        raise Invalid(str(error)) from None
+    job.given, job.asked_by = storable_text(given.strip()), actor.name
+    job.requester = actor.user.pk if actor.user else None
+    job.save()
+    return job
+
+
+def finish(job: Job, result: object) -> None:
+    job.state, job.result, job.finished_at = Job.State.DONE, storable(result), timezone.now()
+    job.save()
+
+
+def fail(job: Job, error: LineageError) -> None:
+    candidates = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
+    job.error = storable({"code": error.code, "message": str(error), **candidates})
+    job.state, job.finished_at = Job.State.FAILED, timezone.now()
+    job.save()

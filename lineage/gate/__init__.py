@@ -1,0 +1,1 @@
+"""The deploy gate: what a model reads now, against what was accepted."""

@@ -1,0 +1,1 @@
+"""The trust grade of an asset's upstream chain."""
