@@ -7,10 +7,28 @@ from functools import cache
 
 from approvals.handlers import BatchHandler, Handler, Hooks, Result, Skip
 from approvals.models import Effect
-from incidents.effects import aliases, documents, holds, incidents, pull_requests, recovery, tags
+from incidents.effects import (
+    aliases,
+    assertions,
+    documents,
+    holds,
+    incidents,
+    properties,
+    pull_requests,
+    recovery,
+    tags,
+)
 from incidents.effects.writer import Writer
 from incidents.plans import checks
-from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from incidents.plans.effects import (
+    AddTag,
+    RaiseIncident,
+    RemoveTag,
+    ReportAssertion,
+    ResolveIncident,
+    SaveDocument,
+    SetProperties,
+)
 from incidents.policy import load_policy
 from incidents.services import plans
 from lineage.core.errors import CatalogUnavailable, InvalidInput
@@ -58,6 +76,8 @@ def hooks() -> Iterator[Hooks]:
                 RaiseIncident.type: handler(incidents.raise_incident, checks.incident_raised),
                 ResolveIncident.type: handler(incidents.resolve_incident, checks.incident_resolved),
                 SaveDocument.type: handler(documents.save_document, checks.document_saved, documents.MCP_TIME),
+                SetProperties.type: handler(properties.set_properties, checks.properties_set),
+                ReportAssertion.type: handler(assertions.report_assertion, assertions.read_back),
                 **holds.handlers(),
                 **recovery.handlers(),
                 **aliases.handlers(),

@@ -23,6 +23,11 @@ from lineage.gateways.datahub.settings import CatalogSettings
 ABSENT = "-1"
 
 
+def pointer(*steps: str) -> str:
+    """The path of a patch's operation."""
+    return "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in steps)
+
+
 class Writer:
     """Aspects go as plain JSON, because the SDK's classes add fields that an older server refuses."""
 

@@ -1,11 +1,21 @@
-"""Read-back: whether DataHub's primary store shows an effect. Its indexes lag, so they are not asked."""
+"""Read-back: whether DataHub's primary store shows an effect. Its indexes lag, so only runs are sought there."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from approvals.models import Effect
-from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from incidents.plans.effects import (
+    AddTag,
+    RaiseIncident,
+    RemoveTag,
+    ReportAssertion,
+    ResolveIncident,
+    SaveDocument,
+    SetProperties,
+)
+from lineage.core.times import parse_time
 from lineage.core.urns import entity_type
+from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
 # The most that DataHub's SDK puts in one request.
@@ -64,6 +74,35 @@ def document_saved(catalog: Catalog, effect: Effect) -> bool:
 
 def related_assets(document: Json) -> list[str]:
     return [related["asset"] for related in document.get("relatedAssets", ())]
+
+
+def property_urn(property_id: str) -> str:
+    return f"urn:li:structuredProperty:{property_id}"
+
+
+def read_properties(catalog: Catalog, urn: str) -> dict[str, tuple[object, ...]]:
+    """The values of an entity's structured properties, by id."""
+    return {
+        one["propertyUrn"].removeprefix(property_urn("")): tuple(
+            value.get("string", value.get("double")) for value in one["values"]
+        )
+        for one in stored(catalog, urn, "structuredProperties").get("properties", ())
+    }
+
+
+def properties_set(catalog: Catalog, effect: Effect) -> bool:
+    shown = read_properties(catalog, effect.target)
+    return all(one.values == shown.get(one.id, ()) for one in SetProperties.of(effect).properties)
+
+
+def assertion_reported(catalog: Catalog, effect: Effect) -> bool:
+    content = ReportAssertion.of(effect)
+    if stored(catalog, content.urn, "assertionInfo").get("customAssertion", {}).get("entity") != effect.target:
+        return False
+    found, _ = catalog.entities(queries.ASSERTION_RUNS_AT, [content.urn], at=parse_time(content.at))
+    runs = (run for assertion in found for run in (assertion.get("runEvents") or {}).get("runEvents") or ())
+    wanted = {"runId": content.run, "result": {"type": "SUCCESS" if content.passed else "FAILURE"}}
+    return wanted in runs
 
 
 def lost(catalog: Catalog, effects: Sequence[Effect]) -> list[Effect]:

@@ -211,6 +211,14 @@ def test_structured_properties_are_checked_against_their_definitions(catalog):
     assert [p["propertyUrn"] for p in stored(catalog, ORDERS, "structuredProperties")["value"]["properties"]] == [grade]
     narrower = {**definition, "allowedValues": definition["allowedValues"][:1]}
     assert "Cannot restrict" in upsert(catalog, grade, "propertyDefinition", narrower).text
+    for wrong, why in [
+        ({"version": "2"}, "Invalid version"),
+        ({"typeQualifier": {"allowedTypes": ["urn:li:entityType:dataset"]}}, "allowedType that does not exist"),
+        ({"entityTypes": ["urn:li:entityType:datahub.mlmodel"]}, "Urn does not exist"),
+    ]:
+        assert why in upsert(catalog, grade, "propertyDefinition", definition | wrong).text
+    assert upsert(catalog, grade, "status", {"removed": True}).ok
+    assert "soft deleted" in upsert(catalog, grade, "propertyDefinition", definition).text
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """The rules for structured properties, which depend on definitions that are already stored."""
 
+import re
 from datetime import date
 
 from evaluation.sandbox.errors import BadArgument, Invalid
 from evaluation.sandbox.model import urns
+from evaluation.sandbox.model.registry import ENTITIES
 from evaluation.sandbox.model.values import Json
 from evaluation.sandbox.store.primary import PrimaryStore
 
@@ -64,10 +66,17 @@ def _has_type(value: Json, kind: str, entity_types: list[str] | None) -> bool:
     return True
 
 
-def check_definition(urn: str, value: Json, previous: Json | None) -> None:
+def check_definition(primary: PrimaryStore, urn: str, value: Json, previous: Json | None) -> None:
     """A change that could make stored values invalid needs a higher `version`."""
     if " " in urn or " " in value["qualifiedName"]:
         raise Invalid("Urn ID and qualified names cannot have spaces")
+    if (primary.value(urn, "status") or {}).get("removed"):
+        raise Invalid("Cannot mutate a soft deleted Structured Property Definition")
+    if "version" in value and not re.fullmatch("[0-9]{14}", value["version"]):
+        raise Invalid("Invalid version specified. Must match [0-9]{14}")
+    allowed_types = value.get("typeQualifier", {}).get("allowedTypes", ())
+    if not {f"urn:li:entityType:datahub.{entity.name}" for entity in ENTITIES.values()}.issuperset(allowed_types):
+        raise Invalid(f"Provided allowedType that does not exist. List of allowedTypes: {allowed_types}")
     if previous is None:
         return
     if value["qualifiedName"] != previous["qualifiedName"]:

@@ -74,7 +74,7 @@ def _versioned(primary: PrimaryStore, proposal: Proposal, current: Row | None, *
     if proposal.aspect.name == "structuredProperties":
         value = properties.checked_assignments(primary, proposal.urn, value, previous)
     elif proposal.aspect.name == "propertyDefinition":
-        properties.check_definition(proposal.urn, value, previous)
+        properties.check_definition(primary, proposal.urn, value, previous)
     elif proposal.aspect.name == "ownership":
         value = {**value, "ownerTypes": _owner_types(value["owners"])}
     return Change(proposal, next_row(current, proposal, value), current)

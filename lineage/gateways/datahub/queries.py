@@ -152,6 +152,17 @@ query headwaterAssertionRuns($urns: [String!]!) {
 }
 """
 
+ASSERTION_RUNS_AT = """
+query headwaterAssertionRunsAt($urns: [String!]!, $at: Long!) {
+  entities(urns: $urns) {
+    urn
+    ... on Assertion {
+      runEvents(startTimeMillis: $at, endTimeMillis: $at, limit: 100) { runEvents { runId result { type } } }
+    }
+  }
+}
+"""
+
 QUERIES = """
 query headwaterQueries($input: ListQueriesInput!) {
   listQueries(input: $input) { queries { properties { statement { value } } } }
