@@ -3,9 +3,11 @@
 import pytest
 
 from approvals.models import Plan
+from evaluation.estate import Estate
 from incidents.intake.slack import read_command
 from incidents.models import Alert, Incident
 from lineage.core.urns import name_of
+from tests.fixtures.desk import now
 from tests.slack.people import buttons, everything, post, shown
 
 URN = "urn:li:dataset:(urn:li:dataPlatform:dbt,shop.orders,PROD)"
@@ -65,6 +67,21 @@ def test_a_command_raises_an_alert_and_the_person_hears_its_cause(desk, slack, m
     held = f"{incident.recall.holds.count()} held"
     assert f"The recall is mapped. Assets: {held}" in said and "(contain)" in said and held in shown(head)
     assert ["inbox" in shown(one) for one in slack.heads()] == [False, True]
+
+
+def test_the_answer_names_the_incidents_of_an_assets_other_causes(desk, slack, member):
+    estate = Estate(now())
+    orders, users, apart = (estate.table(f"db.raw.{name}") for name in ("orders", "users", "apart"))
+    estate.table("db.marts.sales", [orders, users])
+    desk.catalog.load_records(estate.records)
+    for asset in (orders, users, apart):
+        desk.service.post("alerts/", asset=asset, kind="job_failed")
+        desk.settle()
+    person = member("responder")
+    person.work = desk.settle
+    first, _, rest = person.type("db.marts.sales").partition("also downstream of")
+    assert sorted(("raw.orders" in part, "raw.users" in part) for part in (first, rest)) == [(0, 1), (1, 0)]
+    assert "raw.apart" not in rest and "also downstream" not in person.type("db.raw.apart")
 
 
 def test_status_help_and_mistakes_change_nothing(slack, member, make_incident):

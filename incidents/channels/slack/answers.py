@@ -1,6 +1,7 @@
 """Carrying out a stored request, and then telling the person, alone, what came of it."""
 
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from incidents.channels.slack.client import Refused, Throttled, call, respond
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.sending import SYSTEM
 from incidents.channels.slack.workspace import workspace
-from incidents.models import Alert
+from incidents.models import Alert, Incident, State
 from incidents.models.incidents import WAITING
 from incidents.models.slack import SlackRequest
 from incidents.policy import load_policy
@@ -31,6 +32,7 @@ from lineage.core.urns import names
 # A response_url lasts 30 minutes, and by then the person has gone.
 PATIENCE, TOO_LATE = timedelta(minutes=3), timedelta(minutes=30)
 POLL = timedelta(seconds=2)
+MOST_SEARCHED, MOST_NAMED = 20, 5
 
 
 def answer(lease: Lease) -> None:
@@ -92,12 +94,22 @@ def _of_alert(alert: Alert, row: SlackRequest) -> Outcome:
         return Outcome(f"Your alert was ignored. {alert.problem}")
     if incident and incident.state not in WAITING:
         said = f"{slack_actions.describe(incident)}\n{incident.error or incident.summary}"
+        if others := _also_reaching(alert, incident):
+            said += "\n".join(["\nThis asset is also downstream of:", *map(slack_actions.describe, others)])
         return Outcome(said, f"/incidents/{incident.pk}/")
     down = ONGOING.exists()
     if not down and timezone.now() < row.received_at + PATIENCE:
         raise NotYet("Its alert is being traced.", POLL)
     said = "is traced once DataHub can be reached again" if down else "is still being traced"
     return Outcome(f"Your alert is kept, and {said}.", f"/incidents/{incident.pk}/" if incident else "/incidents/")
+
+
+def _also_reaching(alert: Alert, incident: Incident) -> list[Incident]:
+    """An alert with several causes joins the incident of its first, whose summary says nothing of the rest."""
+    others = Incident.objects.filter(state=State.DIAGNOSED).exclude(causes__contained_by=incident.causes)
+    newest = others.select_related("impact").order_by("-pk")[:MOST_SEARCHED]
+    reaching = (one for one in newest if one.impact and any(alert.urn == hit.asset for hit in one.impact.value.assets))
+    return list(islice(reaching, MOST_NAMED))
 
 
 def _offer(request: Request, outcome: Outcome, policy: SlackPolicy) -> dict[str, Any]:
