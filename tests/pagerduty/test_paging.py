@@ -18,6 +18,13 @@ def test_the_same_failure_48_times_is_one_incident_and_one_page(world, pagerduty
     assert (world.actions("pagerduty."), len(world.audited("alert.receive"))) == (["pagerduty.page"], 48)
 
 
+def test_the_page_of_a_failed_diagnosis_says_why_in_its_summary(world, pagerduty):
+    incident = world.alert("no.such.table")
+    (page,) = pagerduty.pages
+    said = f"[Headwater {incident['id']}] no.such.table could not be diagnosed. DataHub has no asset no.such.table."
+    assert page.payload["summary"].startswith(said)
+
+
 def test_acknowledging_resolving_and_reopening_reach_pagerduty_and_do_not_come_back(world):
     incident = world.alert(world.orders)
     for action, statuses in [

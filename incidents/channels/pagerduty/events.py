@@ -4,7 +4,7 @@ from django.conf import settings
 
 from approvals.models import Plan
 from incidents.channels.briefs import OUTAGE, OUTAGE_ADVICE, address, findings, one_line, waiting_plan
-from incidents.models import Incident, Outage
+from incidents.models import Incident, Outage, State
 
 SEVERITIES = {"critical": "critical", "high": "error", "medium": "warning", "low": "info"}
 LONGEST_SUMMARY = 250
@@ -18,7 +18,10 @@ def about_incident(incident: Incident) -> tuple[str, Trigger]:
         "severity": incident.severity,
         "causes": incident.causes[:20],
     }
-    summary = f"[Headwater {incident.pk}] {incident.summary or incident.name}"
+    # The summary may be all that a woken person sees, and `incident.summary` is that of the last diagnosis that worked.
+    failed = f"{one_line(incident.name, 100)} could not be diagnosed. {incident.error}"
+    said = failed if incident.state == State.FAILED else incident.summary or incident.name
+    summary = f"[Headwater {incident.pk}] {said}"
     return _trigger(summary, SEVERITIES[incident.severity], incident.asset, details, address("incidents", incident.pk))
 
 
