@@ -18,10 +18,14 @@ def print_json(document: object) -> None:
     click.echo(json.dumps(document))
 
 
+def failure_json(given: str, error: LineageError) -> dict[str, object]:
+    more = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
+    return {"asset": given, "error": {"code": error.code, "message": str(error), **more}}
+
+
 def print_failure(given: str, error: LineageError, *, as_json: bool) -> None:
     if as_json:
-        more = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
-        print_json({"asset": given, "error": {"code": error.code, "message": str(error), **more}})
+        print_json(failure_json(given, error))
     else:
         click.echo(f"Error: {printable(str(error))}", err=True)
 

@@ -1,7 +1,9 @@
 """Headwater's own REST API, for the commands that need a server. It loads neither Django nor DataHub's SDK."""
 
+import math
 import os
 import re
+import time
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +13,7 @@ from headwater.variables import BadSetting, public_url
 from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-CONNECT_SECONDS, ANSWER_SECONDS = 10, 120
+CONNECT_SECONDS, ANSWER_SECONDS, LEAST_SECONDS = 10, 120, 2
 
 Answer = TypeVar("Answer")
 
@@ -28,20 +30,27 @@ class ServerUnavailable(LineageError):
     code = "server_unavailable"
 
 
-class _Error(msgspec.Struct):
+class Problem(msgspec.Struct):
     code: str
     message: str
-    candidates: list[str] = []
+    candidates: list[str] | None = None
+
+    def exception(self) -> LineageError:
+        if self.code == AssetAmbiguous.code:
+            return AssetAmbiguous(self.message, self.candidates or ())
+        return Refused(self.code, self.message)
 
 
 class Failure(msgspec.Struct):
-    error: _Error
+    error: Problem
 
 
 class Server:
     """At HEADWATER_URL, as the holder of HEADWATER_TOKEN. Every failure is a LineageError that names its cause."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, deadline: float = math.inf) -> None:
+        """No request waits much past the `deadline`, which is on the monotonic clock."""
+        self._deadline = deadline
         try:
             self.url = public_url("HEADWATER_URL", DEFAULT_URL).geturl()
         except BadSetting as error:
@@ -55,13 +64,22 @@ class Server:
 
     def get(self, path: str, shape: type[Answer], **query: Any) -> Answer:
         """`path` is under /api/v1/. An answer that does not have the `shape` is a failure."""
+        return self._call("GET", path, shape, query, None)
+
+    def post(self, path: str, shape: type[Answer], **body: Any) -> Answer:
+        return self._call("POST", path, shape, {}, body)
+
+    def _call(self, method: str, path: str, shape: type[Answer], query: dict[str, Any], body: object) -> Answer:
+        left = max(self._deadline - time.monotonic(), LEAST_SECONDS)
         try:
-            response = requests.get(
+            response = requests.request(
+                method,
                 f"{self.url}/api/v1/{path}",
-                query,
+                params=query,
+                data=None if body is None else msgspec.json.encode(body),
                 auth=self._sign,
-                headers={"Accept": "application/json"},
-                timeout=(CONNECT_SECONDS, ANSWER_SECONDS),
+                headers={"Accept": "application/json", "Content-Type": "application/json"},
+                timeout=(min(CONNECT_SECONDS, left), min(ANSWER_SECONDS, left)),
                 allow_redirects=False,
             )
         except UnicodeError:
@@ -73,7 +91,7 @@ class Server:
         if response.status_code == 414:
             raise InvalidInput("An argument is too long for the server.")
         try:
-            if response.status_code == 200:
+            if response.status_code in (200, 201):
                 return msgspec.json.decode(response.content, type=shape)
             raise self._refusal(response.status_code, msgspec.json.decode(response.content, type=Failure).error)
         except (msgspec.DecodeError, UnicodeError):
@@ -88,12 +106,10 @@ class Server:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _refusal(self, status: int, error: _Error) -> LineageError:
-        if error.code == AssetAmbiguous.code:
-            return AssetAmbiguous(error.message, error.candidates)
+    def _refusal(self, status: int, error: Problem) -> LineageError:
         if status in (401, 403):
             return Refused(error.code, f"{self.url} refused HEADWATER_TOKEN. {error.message}")
-        return Refused(error.code, error.message)
+        return error.exception()
 
 
 def trouble(error: requests.RequestException) -> str:

@@ -1,9 +1,10 @@
 """GitHub's REST API for one repository, with its ways to fail turned into our few. It has no method that writes."""
 
 import os
+import re
 import time
 from typing import Any, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import requests
 
@@ -39,6 +40,8 @@ class GitHubUnavailable(LineageError):
 
 
 class GitHub:
+    needs = "Check the name, and that GITHUB_TOKEN may write its contents and pull requests."
+
     def __init__(self, repository: str) -> None:
         self.repository = repository
         self._token = os.environ.get("GITHUB_TOKEN", "").strip()
@@ -47,7 +50,7 @@ class GitHub:
             raise NoToken(f"GITHUB_TOKEN is not set, so no pull request can be opened in {repository}.")
         if not (self._token.isascii() and self._token.isprintable()):
             raise GitHubError("GITHUB_TOKEN holds a line break or another character that no token has.")
-        if not self._url.startswith(("https://", "http://")) or "@" in urlsplit(self._url).netloc:
+        if not re.fullmatch(r"https?://[^/?#@]+(/.*)?", self._url):
             raise GitHubError("GITHUB_API_URL must look like https://HOST/api/v3, with no login in it.")
         self._session = requests.Session()
         # A plain header would lose to an entry in ~/.netrc.
@@ -60,6 +63,7 @@ class GitHub:
         self._session.close()
 
     def get(self, route: str, **query: str) -> Any:
+        """A route is under the repository's, unless it starts with a slash."""
         return self._call("GET", route, params=query)
 
     def find(self, route: str, **query: str) -> Any:
@@ -81,7 +85,7 @@ class GitHub:
 
     def _call(self, method: str, route: str, **request: Any) -> Any:
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
-        url = f"{self._url}/repos/{self.repository}/{quote(route)}"
+        url = self._url + ("" if route.startswith("/") else f"/repos/{self.repository}/") + quote(route)
         try:
             # Followed, a redirect would turn a POST into a GET, and lead to a repository that nobody approved.
             answer = self._session.request(
@@ -108,7 +112,7 @@ class GitHub:
             return GitHubUnavailable(f"GitHub answered HTTP {status}. {said}")
         advice = ""
         if status in (401, 403, 404):
-            advice = " Check the name, and that GITHUB_TOKEN may write its contents and pull requests."
+            advice = f" {self.needs}"
         elif status < 400:
             advice = " It may have been renamed: put its new name in the policy file."
         return GitHubError(f"GitHub answered HTTP {status} for {self.repository}: {said.rstrip('.')}.{advice}", status)

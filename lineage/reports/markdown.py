@@ -15,6 +15,19 @@ def text(value: str) -> str:
     return re.sub(r"[\\`*\[\]<>&|~#!@$]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)|(?<=www)\.", r"\\\g<0>", plain)
 
 
+def inert(value: str) -> str:
+    """For GitHub, which finds mentions, issue numbers and emoji even after a backslash, but never in code."""
+    words = re.findall(r"(?<!\S)`[^`\s][^`]*`(?=[\s.,]|$)[.,]*|\S+", value)
+    return " ".join(map(_inert_word, words))
+
+
+def _inert_word(word: str) -> str:
+    if quoted := re.fullmatch(r"`([^`]+)`([.,]*)", word):
+        return code(quoted[1]) + quoted[2]
+    is_live = re.search(r"[@#$]|://|(?<!\d):\S+:|:\d+:(?!\d)|www\.|gh-\d", word, re.IGNORECASE)
+    return code(word) if is_live else text(word)
+
+
 def code(value: str) -> str:
     fence = _fence(value, 1)
     return f"{fence} {' '.join(value.split())} {fence}" if len(fence) > 1 else f"`{' '.join(value.split())}`"

@@ -24,6 +24,11 @@ def printable(value: str) -> str:
     return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match.group())[1:-1], value)
 
 
+def one_line(value: str) -> str:
+    """Nor to start a line of its own, which a CI runner may read as a command."""
+    return printable(value).replace("\n", "\\n").encode(errors="backslashreplace").decode()
+
+
 def line(*parts: str | tuple[str, str]) -> Text:
     return Text.assemble(
         *((printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts)

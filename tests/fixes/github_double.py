@@ -31,6 +31,14 @@ def invalid(message):
     return Answer(422, "Validation Failed", errors=[{"code": "custom", "message": message}])
 
 
+def bot(name):
+    return {"login": f"{name}[bot]", "type": "Bot"}
+
+
+def person(name):
+    return {"login": name, "type": "User"}
+
+
 def unknown_keys(model, value):
     """The models themselves let them pass."""
     if isinstance(value, list):
@@ -54,7 +62,16 @@ class GitHubDouble:
     def __init__(self, repository):
         self.repository = repository
         self.pulls, self.requests, self.mistakes, self._faults = [], [], [], []
+        # Who holds the token: an app, as in GitHub Actions, or a person. A fork's is read-only.
+        self.user, self.read_only, self.comments = bot("github-actions"), False, []
+        new_comment = models.ReposOwnerRepoIssuesIssueNumberCommentsPostBody
+        edited_comment = models.ReposOwnerRepoIssuesCommentsCommentIdPatchBody
         self._routes = [
+            ("GET", r"/api/v3/user", self._user, None, models.PrivateUser),
+            ("GET", r"commits/(\w+)/pulls", self._pulls_with, {"per_page"}, models.PullRequestSimple),
+            ("GET", r"issues/(\d+)/comments", self._comments, {"per_page", "page"}, models.IssueComment),
+            ("POST", r"issues/(\d+)/comments", self.comment, new_comment, models.IssueComment),
+            ("PATCH", r"issues/comments/(\d+)", self._edit, edited_comment, models.IssueComment),
             ("GET", r"git/ref/heads/(.+)", self._ref, None, models.GitRef),
             ("GET", r"git/commits/(\w+)", self._commit, None, models.GitCommit),
             ("GET", r"contents/(.+)", self._contents, {"ref"}, models.ContentFile),
@@ -85,7 +102,7 @@ class GitHubDouble:
 
     @property
     def writes(self):
-        return [request for request in self.requests if request.startswith("POST")]
+        return [request for request in self.requests if not request.startswith("GET")]
 
     def serve(self, method, target, headers, raw):
         """The status and body; None to drop the connection."""
@@ -94,6 +111,8 @@ class GitHubDouble:
         self.requests.append(f"{method} {path}")
         if headers["Authorization"] != f"Bearer {TOKEN}":
             raise Answer(401, "Bad credentials")
+        if self.read_only and method != "GET":
+            raise Answer(403, "Resource not accessible by integration")
         fault = next((one for one in self._faults if self.requests[-1].startswith(one[0])), None)
         if fault:
             self._faults.remove(fault)
@@ -108,7 +127,7 @@ class GitHubDouble:
                 except subprocess.CalledProcessError:
                     raise Answer(404, "Not Found") if method == "GET" else invalid("No such object") from None
                 self.mistakes += unknown_keys(gives, body)
-                return None if fault else (200 if method == "GET" else 201, body)
+                return None if fault else (201 if method == "POST" else 200, body)
         raise Answer(404, "Not Found")
 
     def _checked(self, model, body):
@@ -119,6 +138,40 @@ class GitHubDouble:
         if unknown := unknown_keys(model, body):
             raise invalid(f"{unknown[0]} is not a permitted key")
         return body
+
+    def _user(self):
+        if self.user["type"] == "Bot":
+            raise Answer(403, "Resource not accessible by integration")
+        return self.user
+
+    def _pulls_with(self, sha, per_page=30):
+        return [pull for pull in self.pulls if pull["head"].get("sha") == sha]
+
+    def _thread(self, number):
+        if int(number) not in [pull["number"] for pull in self.pulls]:
+            raise Answer(404, "Not Found")
+        return f"{self.url}/repos/{NAME}/issues/{number}"
+
+    def _comments(self, number, per_page=30, page=1):
+        size, thread = min(int(per_page), 100), self._thread(number)
+        return [one for one in self.comments if one["issue_url"] == thread][(int(page) - 1) * size :][:size]
+
+    def comment(self, number, body, **author):
+        """By the token's holder, unless given a `user`."""
+        _require_room(body)
+        key = max([0, *(one["id"] for one in self.comments)]) + 1
+        links = {"issue_url": self._thread(number), "html_url": f"https://github.example/pull/{number}#comment-{key}"}
+        self.comments.append({"id": key, "body": body, "user": self.user, **links, **author})
+        return self.comments[-1]
+
+    def _edit(self, key, body):
+        """Write access is enough to edit anyone's comment."""
+        _require_room(body)
+        for one in self.comments:
+            if one["id"] == int(key):
+                one["body"] = body
+                return one
+        raise Answer(404, "Not Found")
 
     def _git(self, *arguments, **more):
         return git(self.repository, *arguments, **more)
@@ -178,6 +231,11 @@ class GitHubDouble:
         ends = {"head": {"ref": head, "label": label}, "base": {"ref": base}}
         self.pulls.append({**pull, **ends, "html_url": f"https://github.example/{NAME}/pull/{number}"})
         return self.pulls[-1]
+
+
+def _require_room(body):
+    if len(body) > 65_536:
+        raise invalid("Body is too long (maximum is 65536 characters)")
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,0 +1,119 @@
+"""Asking the server for the gate's slow work, and waiting for it."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from headwater.cli.server import Problem, Refused, Server, ServerUnavailable
+from lineage.core.errors import LineageError
+from lineage.gate.result import BaselineResult, GateFinding, GateResult
+
+Shape = TypeVar("Shape")
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+# Enough to ride out a restart behind a proxy.
+MOST_MISSES = 8
+
+
+class Plan(msgspec.Struct):
+    id: int
+
+
+class Job(msgspec.Struct):
+    id: int
+    state: str
+    # Kept whole, so that a newer server's fields reach a script.
+    result: dict[str, Any] | None = None
+    plan: Plan | None = None
+    error: Problem | None = None
+
+    @property
+    def plan_id(self) -> int | None:
+        return self.plan.id if self.plan else None
+
+    def read(self, shape: type[Shape]) -> Shape:
+        if self.error or self.state == "failed":
+            raise self.error.exception() if self.error else Refused("error", "The server failed, and did not say why.")
+        try:
+            return msgspec.convert(self.result, shape)
+        except msgspec.ValidationError as error:
+            raise Refused("unreadable", f"The server's result cannot be read ({error}). Upgrade `headwater`.") from None
+
+
+# The results' own types, open to a newer server's words.
+class AnyFinding(GateFinding, frozen=True, kw_only=True):
+    kind: str  # type: ignore[assignment]
+    action: str  # type: ignore[assignment]
+    confidence: str  # type: ignore[assignment]
+
+
+class AnyResult(GateResult, frozen=True, kw_only=True):
+    verdict: str  # type: ignore[assignment]
+    findings: tuple[AnyFinding, ...] = ()
+
+
+class AnyBaseline(BaselineResult, frozen=True, kw_only=True):
+    differences: tuple[AnyFinding, ...] = ()
+
+
+class _Model(msgspec.Struct):
+    model: str
+
+
+class _Models(msgspec.Struct):
+    results: list[_Model]
+    next: str | None = None
+
+
+class Jobs:
+    """One deadline covers all that a command asks."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self.server = Server(deadline=self._deadline)
+
+    def start(self, kind: str, model: str) -> Job:
+        self._require_time("It was not started")
+        return self.server.post(f"gate/{kind}/", Job, model=model)
+
+    def finish(self, kind: str, job: Job) -> Job:
+        """It looks at least once, since the job may have ended while another was waited for."""
+        pause, misses = FIRST_PAUSE, 0
+        while not _has_ended(job):
+            try:
+                job, misses = self.server.get(f"gate/{kind}/{job.id}/", Job), 0
+            except ServerUnavailable:
+                if (misses := misses + 1) >= MOST_MISSES or time.monotonic() >= self._deadline:
+                    raise
+            if not _has_ended(job):
+                self._require_time(f"{self.server.url}/gate/{kind}/{job.id}/ had not finished")
+                time.sleep(max(min(pause, self._deadline - time.monotonic()), 0))
+                pause = min(pause * 1.5, LONGEST_PAUSE)
+        return job
+
+    def watched(self) -> Iterator[str]:
+        query = {"watched": "true"}
+        while True:
+            self._require_time("The watched models had not been listed")
+            page = self.server.get("gate/models/", _Models, **query)
+            yield from (one.model for one in page.results)
+            if not page.next:
+                return
+            # Behind a proxy the link may name another host, which must not get the token.
+            query |= dict(parse_qsl(urlsplit(page.next).query))
+
+    def _require_time(self, what: str) -> None:
+        if time.monotonic() >= self._deadline:
+            raise TimedOut(f"{what} after {self._seconds:g} s. Check that the workers run, or raise --timeout.")
+
+
+class TimedOut(LineageError):
+    code = "timeout"
+
+
+def _has_ended(job: Job) -> bool:
+    """A state that we do not know is waited out, unless it comes with an answer."""
+    return job.state in ("done", "failed") or (job.state != "running" and bool(job.result or job.error))
