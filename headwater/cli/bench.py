@@ -1,11 +1,12 @@
 """`headwater bench`: each benchmark beside its baseline from the same run."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 import msgspec
 
-from evaluation.benchmarks import probe, recall, scaling, storm
+from evaluation.benchmarks import probe, recall, scaling, storm, trust
 from evaluation.benchmarks.measurement import Measurement
 from headwater.cli import FINE, PROBLEM_FOUND
 from headwater.cli.home import report
@@ -17,14 +18,22 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
     "probe-sqlite": lambda scale: probe.measure(10_000_000 // scale, "SQLite"),
     "recall": lambda scale: recall.measure(5_000 // scale, report),
     "storm": lambda scale: storm.measure(5_000 // scale, report),
+    "trust": lambda scale: trust.measure(click.get_current_context().params["test_data"]),
 }
 
 
 @click.command()
 @click.option("--only", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Run only this one.")
 @click.option("--quick", is_flag=True, help="At a twentieth of the sizes, which the targets are not meant for.")
+@click.option(
+    "--test-data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="HEADWATER_TEST_DATA",
+    metavar="DIR",
+    help="A folder with DataHub's showcase-ecommerce catalog, for `trust`. Default: HEADWATER_TEST_DATA.",
+)
 @json_option
-def command(only: tuple[str, ...], quick: bool, as_json: bool) -> int:
+def command(only: tuple[str, ...], quick: bool, test_data: Path | None, as_json: bool) -> int:
     """Measure speed and memory, as ratios. Needs nothing, takes minutes, and exits 1 if a target is missed."""
     met = True
     for name in only or BENCHMARKS:

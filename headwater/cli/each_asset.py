@@ -43,11 +43,17 @@ def for_each_asset(
             print_failure(given, error, as_json=as_json)
             codes.append(COULD_NOT_TELL)
             continue
-        if resolved.note:
-            click.echo(printable(resolved.note), err=True)
-        if as_json:
-            print_json(msgspec.to_builtins(result) | {"given": given, "resolved_as": resolved.note})
-        else:
-            show(Console(highlight=False), result)
+        print_result(given, resolved.note, result, show, as_json=as_json)
         codes.append(exit_code(result))
     return max(codes)
+
+
+def print_result(
+    given: str, note: str, result: Result, show: Callable[[Console, Result], None], *, as_json: bool
+) -> None:
+    if note:
+        click.echo(printable(note), err=True)
+    if as_json:
+        print_json(msgspec.to_builtins(result) | {"given": given, "resolved_as": note})
+    else:
+        show(Console(highlight=False), result)

@@ -9,8 +9,10 @@ from drf_spectacular.openapi import AutoSchema
 from incidents.api.errors import ErrorSerializer
 from lineage.diagnosis.result import Diagnosis
 from lineage.fixes.result import Fix
+from lineage.gate.result import BaselineResult, GateResult
 from lineage.impact.result import Impact
 from lineage.proof.result import Proof, Recheck
+from lineage.trust.result import Trust
 
 REFUSALS = {
     "400": "Bad input.",
@@ -45,7 +47,8 @@ class Schema(AutoSchema):
 
 def add_results(result: dict[str, Any], **_: object) -> dict[str, Any]:
     components = msgspec.json.schema_components(
-        [Diagnosis, Impact, Fix, Proof, Recheck], ref_template="#/components/schemas/{name}"
+        [Diagnosis, Impact, Fix, Proof, Recheck, Trust, GateResult, BaselineResult],
+        ref_template="#/components/schemas/{name}",
     )[1]
     result["components"]["schemas"].update(components)
     return result

@@ -13,9 +13,11 @@ from incidents.api.alerts import Alerts
 from incidents.api.audit import Audit
 from incidents.api.deployments import DeploymentReports
 from incidents.api.errors import no_such_route
+from incidents.api.gate import GateBaselines, GateChecks, GatedModels
 from incidents.api.holds import Holds
 from incidents.api.incidents import Incidents
 from incidents.api.plans import Plans
+from incidents.api.trust import TrustAssets, TrustBatches, TrustGrades
 from incidents.api.watches import Watches
 
 app_name = "api"
@@ -26,7 +28,13 @@ router.register("incidents", Incidents, "incident")
 router.register("plans", Plans, "plan")
 router.register("holds", Holds, "hold")
 router.register("deployments/reports", DeploymentReports, "deployment-report")
+router.register("gate/checks", GateChecks, "gate-check")
+router.register("gate/baselines", GateBaselines, "gate-baseline")
+router.register("gate/models", GatedModels, "gate-model")
 router.register("watches", Watches, "watch")
+router.register("trust/assets", TrustAssets, "trust-asset")
+router.register("trust/batches", TrustBatches, "trust-batch")
+router.register("trust", TrustGrades, "trust")
 router.register("audit", Audit, "audit")
 
 JSON_FIRST = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer, OpenApiYamlRenderer2]

@@ -1,4 +1,4 @@
-from incidents.models import gate, mail, pagerduty, runs, slack
+from incidents.models import gate, mail, pagerduty, runs, slack, trust
 from incidents.models.alerts import Alert, Assignment, GoodResult
 from incidents.models.comments import Comment
 from incidents.models.deliveries import Cursor, Delivery
@@ -44,4 +44,5 @@ __all__ = [
     "pagerduty",
     "runs",
     "slack",
+    "trust",
 ]

@@ -14,6 +14,7 @@ from lineage.gate.policy import GatePolicy
 from lineage.gateways.repositories import RepositoryPolicy
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy, SignalPolicy
+from lineage.trust.policy import TrustPolicy
 
 DURATION = r"^\s*(\d+(\.\d+)?\s*[A-Za-z]+\s*)+$|^P"
 
@@ -30,11 +31,18 @@ class Policy(Section, frozen=True):
     recovery: RecoveryPolicy = RecoveryPolicy()
     routing: RoutingPolicy = RoutingPolicy()
     gate: GatePolicy = GatePolicy()
+    trust: TrustPolicy = TrustPolicy()
     limits: Limits = Limits()
 
     @property
     def diagnosis(self) -> DiagnosisPolicy:
         return DiagnosisPolicy(signals=self.signals, assets=self.assets)
+
+    @property
+    def grading(self) -> TrustPolicy:
+        """The `trust` section, with what it inherits."""
+        sensitive = self.signals.sensitive if self.trust.sensitive is None else self.trust.sensitive
+        return msgspec.structs.replace(self.trust, sensitive=sensitive)
 
 
 def json_schema() -> dict[str, Any]:

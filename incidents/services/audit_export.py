@@ -47,7 +47,8 @@ def export_audit_log(reader: Actor, format: str, **filters: Any) -> Export:
     audit.record(reader, "audit.export", "audit", after={"format": format, "filters": used})
     last = audit.head()[0]
     pages = _pages(entries.filter(id__lte=last))
-    return Export(f"headwater-audit-{last}.{format}", FORMATS[format], (_csv if format == "csv" else _jsonl)(pages))
+    chunks = csv_chunks(FIELDS, pages) if format == "csv" else _jsonl(pages)
+    return Export(f"headwater-audit-{last}.{format}", FORMATS[format], chunks)
 
 
 def _pages(entries: QuerySet[AuditEntry]) -> Iterator[list[dict[str, Any]]]:
@@ -64,8 +65,9 @@ def _jsonl(pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
         yield "".join(f"{json.dumps(row)}\n" for row in page)
 
 
-def _csv(pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
-    yield ",".join(FIELDS) + "\r\n"
+def csv_chunks(fields: Iterable[str], pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
+    """No cell can be taken for a formula."""
+    yield ",".join(fields) + "\r\n"
     for page in pages:
         text = io.StringIO()
         csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row.values()) for row in page)

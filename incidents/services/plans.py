@@ -13,12 +13,18 @@ from approvals.models import Plan
 from approvals.policy import Kind
 from approvals.roles import Role
 from incidents.models import Incident
+from incidents.models.gate import GatedModel
+from incidents.models.trust import TrustAsset, TrustBatch
 from incidents.services import fixes, publishing, recovering, rollbacks, tagging, waivers
+from incidents.services.gate import baselines, exemptions
+from incidents.services.gate.publishing import SUBJECT as VERDICT
 from incidents.services.policy import current_policy
 from incidents.services.subjects import Subject
+from incidents.services.trust import publishing as grades
 
 # A subject is `owner:id`, perhaps with `/more`. For each owner: its table, and its kinds of plan.
 OWNERS: dict[str, tuple[type[Model], Mapping[str, Subject[Any]]]] = {
+    "gate": (GatedModel, {Kind.PUBLISH: VERDICT, Kind.BASELINE: baselines.SUBJECT, Kind.WAIVER: exemptions.SUBJECT}),
     "incident": (
         Incident,
         {
@@ -31,6 +37,8 @@ OWNERS: dict[str, tuple[type[Model], Mapping[str, Subject[Any]]]] = {
             Kind.PULL_REQUEST: fixes.SUBJECT,
         },
     ),
+    "trust": (TrustAsset, {Kind.PUBLISH: grades.SUBJECT}),
+    "trust-batch": (TrustBatch, {Kind.PUBLISH: grades.BATCH_SUBJECT}),
 }
 
 

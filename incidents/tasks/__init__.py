@@ -1,9 +1,24 @@
-from incidents.tasks import alerts, diagnosis, fixes, mail, pagerduty, plans, recalls, slack, sources, sweep, watches
+from incidents.tasks import (
+    alerts,
+    diagnosis,
+    fixes,
+    gate,
+    mail,
+    pagerduty,
+    plans,
+    recalls,
+    slack,
+    sources,
+    sweep,
+    trust,
+    watches,
+)
 
 __all__ = [
     "alerts",
     "diagnosis",
     "fixes",
+    "gate",
     "mail",
     "pagerduty",
     "plans",
@@ -11,5 +26,6 @@ __all__ = [
     "slack",
     "sources",
     "sweep",
+    "trust",
     "watches",
 ]

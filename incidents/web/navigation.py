@@ -18,6 +18,8 @@ SECTIONS = (
     ("inbox", "web:inbox", "Inbox", ANY_ROLE),
     ("approvals", "web:approvals", "Approvals", ANY_ROLE),
     ("holds", "web:holds", "Holds", ANY_ROLE),
+    ("gate", "web:gate", "Deploy gate", ANY_ROLE),
+    ("trust", "web:trust", "Trust", ANY_ROLE),
     ("reports", "web:reports", "Reports", ANY_ROLE),
     ("evaluation", "evaluation", "Evaluation", ANY_ROLE),
     ("audit", "web:audit", "Audit log", AUDIT_ROLES),

@@ -4,6 +4,7 @@ from approvals.models import Verdict
 from incidents.web import (
     account,
     audit,
+    gate,
     grouping,
     handling,
     holds,
@@ -20,16 +21,19 @@ from incidents.web import (
     recall,
     reports_urls,
     team_urls,
+    trust,
     watches,
 )
 
 app_name = "web"
 
 urlpatterns = [
+    *gate.urlpatterns,
     *links_urls.urlpatterns,
     *pagerduty_link.urlpatterns,
     *reports_urls.urlpatterns,
     *team_urls.urlpatterns,
+    *trust.urlpatterns,
     path("", incident_list.incident_list, name="home"),
     path("login/", login.login, name="login"),
     path("logout/", login.logout, name="logout"),

@@ -63,6 +63,15 @@ def show_assertion(assertion: str, at: int) -> str:
     return _query(assertion, "Assertion", f"runEvents(endTimeMillis: {at}, limit: 1) {{ {events} }}")
 
 
+def show_aspects(urn: str, *aspects: str) -> str:
+    return shlex.join(["datahub", "get", "--urn", urn, *(word for name in aspects for word in ("--aspect", name))])
+
+
+def show_parents(urn: str) -> str:
+    lineage = "lineage(input: {direction: UPSTREAM, start: 0, count: 100, separateSiblings: true})"
+    return _query(urn, "EntityWithRelationships", f"{lineage} {{ total relationships {{ entity {{ urn }} }} }}")
+
+
 def show_alert(alert: str) -> str:
     return show_route(f"alerts/{alert}/")
 

@@ -73,6 +73,26 @@ class Gap(Value, frozen=True, order=True):
     reason: str
 
 
+class Trouble(Value, frozen=True, order=True):
+    """Someone else's active incident in DataHub, or an assertion whose latest result is a failure."""
+
+    urn: str
+    name: str
+    at: int
+
+
+class Governance(Value, frozen=True):
+    """How one entity is looked after. Siblings each keep their own, so that evidence can name the entity."""
+
+    urn: str
+    described: bool = False
+    # Of its owners: each `type`, and each `typeUrn`.
+    owner_types: tuple[str, ...] = ()
+    # The names of its sensitive tags and terms, each after its column; "" is the whole table.
+    sensitive: tuple[tuple[str, str], ...] = ()
+    troubles: tuple[Trouble, ...] = ()
+
+
 class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     """Defaults are left out of the bytes, so a new optional field does not change the hash of an old snapshot."""
 
@@ -95,6 +115,9 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     # From the server's own records, for the gate and the trust grade.
     holds: tuple[Held, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
+    # For the trust grade. `left_out` is where the walk was told to go no further, which leaves it `complete`.
+    governance: tuple[Governance, ...] = ()
+    left_out: tuple[Gap, ...] = ()
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

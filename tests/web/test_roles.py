@@ -15,6 +15,7 @@ from approvals.invitations import invite
 from approvals.models import AuditEntry, Plan, Token
 from evaluation.estate import Estate
 from incidents.models.slack import SlackLink
+from incidents.models.trust import TrustBatch, TrustGrade
 from incidents.services import handling, incidents
 from incidents.services.slack_links import offer_link
 from incidents.web import urls
@@ -63,6 +64,10 @@ TABLE = [
     ("/holds/{hold}/", None, ROLES, 200),
     ("/plans/{plan}/changes/", None, ROLES, 200),
     ("/watches/", None, ROLES, 200),
+    ("/trust/", None, ROLES, 200),
+    ("/trust/export/", None, ROLES, 200),
+    ("/trust/{grade}/", None, ROLES, 200),
+    ("/trust/batches/{batch}/", None, ROLES, 200),
     ("/audit/", None, ["auditor", "admin"], 200),
     ("/audit/export/", None, ["auditor", "admin"], 200),
     ("/reports/", None, ROLES, 200),
@@ -99,6 +104,9 @@ TABLE = [
     ("/holds/{hold}/waive/", {"reason": "I looked."}, ["responder"], 302),
     # A table cannot be rolled back, which only a responder gets to hear.
     ("/holds/{hold}/rollback/", {"reason": "I looked."}, ["responder"], 400),
+    ("/trust/grade/", {"asset": "shop.raw.payments"}, ["responder"], 302),
+    ("/trust/batches/", {"type": "dataset"}, ["responder"], 302),
+    ("/trust/batches/{batch}/resume/", {}, ["responder"], 302),
     ("/plans/{plan}/approve/", {"digest": "{digest}"}, ["catalog-approver"], 302),
     ("/plans/{plan}/reject/", {"digest": "{digest}"}, ["catalog-approver"], 302),
     ("/plans/{rejected}/retry/", {}, ["responder"], 302),
@@ -165,6 +173,8 @@ def ids(desk, incident, plan, recalls, make_actor, make_user):
         "unplaced": unplaced_alert().pk,
         "delivery": failed_delivery().pk,
         "assignment": new_assignment("elsewhere").pk,
+        "grade": TrustGrade.objects.create(given="shop.raw.payments").pk,
+        "batch": TrustBatch.objects.create(selection={}, state="failed", error={"message": "It was down."}).pk,
         "username": desk.responder.user.username,
         "offer": offer_link("T1", "U1", name="ana", workspace="Shop"),
         "invitation": invite(SYSTEM, "invited")[0].pk,
@@ -244,13 +254,23 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
 
     assert offered() == []
-    assert offered("viewer") == ["Incidents", "Inbox", "Approvals", "Holds", "Reports", "Evaluation"]
-    assert offered("auditor") == ["Incidents", "Inbox", "Approvals", "Holds", "Reports", "Evaluation", "Audit log"]
+    assert offered("viewer") == ["Incidents", "Inbox", "Approvals", "Holds", "Trust", "Reports", "Evaluation"]
+    assert offered("auditor") == [
+        "Incidents",
+        "Inbox",
+        "Approvals",
+        "Holds",
+        "Trust",
+        "Reports",
+        "Evaluation",
+        "Audit log",
+    ]
     assert offered("admin") == [
         "Incidents",
         "Inbox",
         "Approvals",
         "Holds",
+        "Trust",
         "Reports",
         "Evaluation",
         "Audit log",

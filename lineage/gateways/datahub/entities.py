@@ -59,6 +59,10 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # Of a model version.
     groups: tuple[str, ...] = ()
     created: int = 0
+    # Each `type` and `typeUrn` among its owners.
+    owner_types: tuple[str, ...] = ()
+    # By ingestion, in an aspect that is read anyway.
+    described: bool = False
 
 
 def is_dbt(urn: str) -> bool:
@@ -100,6 +104,8 @@ def _entity(urn: str, aspects: Json) -> Entity:
     mappings = [*value("upstreamLineage", "fineGrainedLineages"), *value("dataJobInputOutput", "fineGrainedLineages")]
     outputs = [edge["destinationUrn"] for edge in value("dataJobInputOutput", "outputDatasetEdges")]
     schema = schema_version(aspects["schemaMetadata"]) if "schemaMetadata" in aspects else None
+    roles = {owner.get(field) for owner in value("ownership", "owners") for field in ("type", "typeUrn")}
+    description = value("datasetProperties", "description") or value("mlModelProperties", "description") or ""
     stored_view = value("viewProperties", "materialized")
     return Entity(
         urn=urn,
@@ -107,6 +113,8 @@ def _entity(urn: str, aspects: Json) -> Entity:
         twins=tuple(sorted(other for other in twins - {urn} if entity_type(other) == "dataset")),
         owners=tuple(sorted({owner["owner"] for owner in value("ownership", "owners")})),
         domains=tuple(sorted(value("domains", "domains"))),
+        owner_types=tuple(sorted(map(intern, filter(None, roles)))),
+        described=bool(description.strip()),
         columns=schema.columns if schema else (),
         schema=schema,
         labels=tuple(_labels(aspects)),

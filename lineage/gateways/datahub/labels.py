@@ -1,7 +1,7 @@
 """What tags and glossary terms say of an asset: that its values must not show in evidence, or that it is critical."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -13,11 +13,13 @@ from lineage.gateways.datahub.entities import Entity
 NAMED_BY = {"tag": "tagProperties", "glossaryTerm": "glossaryTermInfo"}
 
 
-def _named(catalog: Catalog, entities: Mapping[str, Entity], names: Collection[str]) -> set[str]:
-    """The tags and terms with one of these names. Those made in DataHub's pages have a random id, and must be read."""
+def find_labels(catalog: Catalog, labels: Iterable[str], names: Collection[str]) -> tuple[dict[str, str], set[str]]:
+    """Of these tags and terms, those with one of the names, each with its own; and those that cannot be read.
+
+    Those made in DataHub's pages have a random id, and must be read.
+    """
     wanted = {name.casefold() for name in names}
-    called = {label: name_of(label) for entity in entities.values() for _, label in entity.labels}
-    # What cannot be read may be one of them.
+    called = {label: name_of(label) for label in labels}
     unreadable: set[str] = set()
     for kind, aspect in NAMED_BY.items():
         unread = sorted(
@@ -27,7 +29,13 @@ def _named(catalog: Catalog, entities: Mapping[str, Entity], names: Collection[s
             found, refused = catalog.permitted_aspects(kind, {label: {aspect: 0} for label in chunk})
             called.update((label, aspects[aspect]["value"].get("name", "")) for label, aspects in found.items())
             unreadable.update(refused)
-    return unreadable | {label for label, name in called.items() if _is_one_of(name, wanted)}
+    return {label: name for label, name in called.items() if _is_one_of(name, wanted)}, unreadable
+
+
+def _named(catalog: Catalog, entities: Mapping[str, Entity], names: Collection[str]) -> set[str]:
+    found, unreadable = find_labels(catalog, (label for one in entities.values() for _, label in one.labels), names)
+    # What cannot be read may be one of them.
+    return unreadable.union(found)
 
 
 def _is_one_of(name: str, wanted: set[str]) -> bool:

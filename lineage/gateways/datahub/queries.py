@@ -135,6 +135,37 @@ query headwaterSearch($input: SearchAcrossEntitiesInput!) {
 }
 """
 
+SCROLL = """
+query headwaterScroll($input: ScrollAcrossEntitiesInput!) {
+  scrollAcrossEntities(input: $input) { nextScrollId searchResults { entity { urn } } }
+}
+"""
+
+# `health` would count our own incidents and assertions too.
+TROUBLES = """
+query headwaterTroubles($urns: [String!]!, $at: Long!, $count: Int!, $results: Int!) {
+  entities(urns: $urns) {
+    urn
+    ... on Dataset {
+      incidents(state: ACTIVE, start: 0, count: $count) { ...incidents }
+      assertions(start: 0, count: $count) {
+        total
+        assertions {
+          urn
+          runEvents(status: COMPLETE, endTimeMillis: $at, limit: $results) {
+            runEvents { timestampMillis result { type } }
+          }
+        }
+      }
+    }
+    ... on DataJob { incidents(state: ACTIVE, start: 0, count: $count) { ...incidents } }
+    ... on Chart { incidents(state: ACTIVE, start: 0, count: $count) { ...incidents } }
+    ... on Dashboard { incidents(state: ACTIVE, start: 0, count: $count) { ...incidents } }
+  }
+}
+fragment incidents on EntityIncidentsResult { total incidents { urn title created { time } } }
+"""
+
 DESCRIPTION = """
 query headwaterDescription($urn: String!) {
   entity(urn: $urn) {

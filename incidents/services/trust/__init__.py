@@ -1,0 +1,1 @@
+"""Trust grades: asking for them, making and keeping them, and publishing them."""

@@ -1,0 +1,108 @@
+"""For one asset and one check: the evidence against it, or none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lineage.core import reproduce
+from lineage.core.evidence import Evidence
+from lineage.core.observations import Held
+from lineage.core.snapshot import Asset, Governance, Snapshot
+from lineage.core.times import iso, spoken
+from lineage.core.urns import entity_type, name_of
+from lineage.trust.policy import TrustPolicy
+
+# Where ingestion and people write each type's description.
+DESCRIBED_IN = {
+    "dataset": ("datasetProperties", "editableDatasetProperties"),
+    "dataJob": ("dataJobInfo", "editableDataJobProperties"),
+    "chart": ("chartInfo", "editableChartProperties"),
+    "dashboard": ("dashboardInfo", "editableDashboardProperties"),
+    "mlFeature": ("mlFeatureProperties", "editableMlFeatureProperties"),
+    "mlPrimaryKey": ("mlPrimaryKeyProperties", "editableMlPrimaryKeyProperties"),
+    "mlModel": ("mlModelProperties", "editableMlModelProperties"),
+    "mlModelGroup": ("mlModelGroupProperties", "editableMlModelGroupProperties"),
+}
+ABSENT = {"missing": ": DataHub knows it only from lineage", "deleted": ": it was deleted from DataHub"}
+
+
+class Facts:
+    def __init__(self, snapshot: Snapshot, policy: TrustPolicy) -> None:
+        self._snapshot, self._policy, self._at = snapshot, policy, iso(snapshot.at)
+        self._governance = {one.urn: one for one in snapshot.governance}
+        self._holds: dict[str, list[Held]] = defaultdict(list)
+        for hold in snapshot.holds:
+            self._holds[hold.asset].append(hold)
+
+    def unowned(self, asset: Asset) -> Iterator[Evidence]:
+        if not asset.owners:
+            yield self._lacks(asset, ("ownership",), "owners", "an owner", "has no owner")
+
+    def sensitive_unowned(self, asset: Asset) -> Iterator[Evidence]:
+        if not asset.owners and (labelled := self._labelled(asset)):
+            label, aspects = labelled
+            yield self._lacks(asset, ("ownership",), "owners", "an owner", f"{label} and has no owner", aspects)
+
+    def no_steward(self, asset: Asset) -> Iterator[Evidence]:
+        types = {kind for one in self._of(asset) for kind in one.owner_types}
+        if types.isdisjoint(self._policy.steward_types) and (labelled := self._labelled(asset)):
+            label, aspects = labelled
+            observed = ", ".join(sorted(map(name_of, types - {"NONE", "CUSTOM"}))) or "none"
+            fact = f"{label} and has no data steward"
+            yield self._lacks(asset, ("ownership",), "owners.type", "a data steward", fact, aspects, observed)
+
+    def undescribed(self, asset: Asset) -> Iterator[Evidence]:
+        if not any(one.described for one in self._of(asset)):
+            yield self._lacks(asset, DESCRIBED_IN[asset.type], "description", "a description", "has no description")
+
+    def no_lineage(self, asset: Asset) -> Iterator[Evidence]:
+        fact = "has no upstream lineage in DataHub"
+        if not self._snapshot.complete or self._snapshot.left_out:
+            fact = "has no upstream lineage that this walk reached"
+        command = "; ".join(map(reproduce.show_parents, asset.urns))
+        summary = f"{name_of(asset.urn)} {fact}"
+        yield Evidence(asset.urn, "lineage", "upstream", "none", "an upstream asset", command, summary, self._at)
+
+    def unhealthy(self, asset: Asset) -> Iterator[Evidence]:
+        name = name_of(asset.urn)
+        for trouble in (trouble for one in self._of(asset) for trouble in one.troubles):
+            if entity_type(trouble.urn) == "incident":
+                seen = "incidentInfo", "status.state", "ACTIVE", "RESOLVED"
+                command = reproduce.show_aspects(trouble.urn, "incidentInfo")
+                summary = f"{name} has an active incident: {trouble.name}"
+            else:
+                seen = "assertionRunEvent", "result.type", "FAILURE", "SUCCESS"
+                command = reproduce.show_assertion(trouble.urn, trouble.at)
+                summary = f"{name} failed the check {trouble.name} at {spoken(trouble.at)}"
+            yield Evidence(asset.urn, *seen, command, summary, iso(trouble.at))
+        for hold in self._holds.get(asset.urn, ()):
+            command = reproduce.show_holds(hold.store or hold.asset)
+            summary = f"{name} is held by the recall of incident {hold.incident}"
+            yield Evidence(asset.urn, "holds", "state", "active", "cleared", command, summary, iso(hold.since))
+
+    def _of(self, asset: Asset) -> list[Governance]:
+        return [self._governance[urn] for urn in asset.urns if urn in self._governance]
+
+    def _labelled(self, asset: Asset) -> tuple[str, tuple[str, ...]] | None:
+        """Why it is sensitive, and the aspects that show it."""
+        labels = sorted({label for one in self._of(asset) for label in one.sensitive})
+        if whole := [name for column, name in labels if not column]:
+            return f"is labelled {', '.join(whole)}", ("globalTags", "glossaryTerms")
+        if labels:
+            column, name = labels[0]
+            return f"has the column {column} labelled {name}", ("schemaMetadata", "editableSchemaMetadata")
+        return None
+
+    def _lacks(
+        self,
+        asset: Asset,
+        aspects: tuple[str, ...],
+        field: str,
+        expected: str,
+        fact: str,
+        also: tuple[str, ...] = (),
+        observed: str = "none",
+    ) -> Evidence:
+        # Any sibling could have had it.
+        command = "; ".join(reproduce.show_aspects(urn, *aspects, *also) for urn in asset.urns)
+        summary = f"{name_of(asset.urn)} {fact}{ABSENT.get(asset.presence, '')}"
+        return Evidence(asset.urn, ", ".join(aspects), field, observed, expected, command, summary, self._at)

@@ -1,0 +1,54 @@
+"""What to fix first. Each gain comes from scoring again, so caps, rounding and the floor are all in it."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+
+from lineage.trust.result import LETTERS, Check, Remedy, counted
+from lineage.trust.rubric import Tally
+
+# By the checks that it mends.
+ACTIONS: dict[tuple[Check, ...], tuple[str, str]] = {
+    ("sensitive_unowned", "ownership"): ("Give an owner to {}.", "sensitive upstream asset"),
+    ("ownership",): ("Give an owner to {} with no sensitive label.", "upstream asset"),
+    ("documentation",): ("Describe {}.", "upstream asset"),
+    ("unhealthy",): ("Clear the incidents, failing assertions and holds of {}.", "asset"),
+    ("no_lineage",): ("Record its lineage, which is then graded too.", ""),
+    ("no_steward",): ("Name a data steward for it.", ""),
+}
+
+
+def remedies(tally: Tally, faulty: Mapping[Check, Sequence[str]]) -> tuple[Remedy, ...]:
+    """At each step the best letter wins, then the best score, then the fewest assets."""
+    sensitive = set(faulty["sensitive_unowned"])
+    own = {**faulty, "ownership": [urn for urn in faulty["ownership"] if urn not in sensitive]}
+    left = {checks: own[checks[0]] for checks in ACTIONS if own[checks[0]]}
+    steps = []
+    while left:
+        options = {checks: _remedy(tally, checks, assets) for checks, assets in left.items()}
+        checks, best = min(options.items(), key=lambda one: (LETTERS.index(one[1].grade), -one[1].score, one[1].needed))
+        tally = tally.without(checks, len(left.pop(checks)))
+        if best.gain:
+            steps.append(best)
+    return tuple(steps)
+
+
+def _remedy(tally: Tally, checks: tuple[Check, ...], assets: Sequence[str]) -> Remedy:
+    after, counts = tally.without(checks, len(assets)), range(len(assets) + 1)
+
+    def outcome(fixed: int) -> tuple[int, str]:
+        return (then := tally.without(checks, fixed)).score, then.grade
+
+    # Fixing one more never makes anything worse, so the fewest can be found by halving.
+    needed = bisect_left(counts, True, key=lambda fixed: outcome(fixed) == (after.score, after.grade))
+    lifting = bisect_left(counts, True, key=lambda fixed: outcome(fixed)[1] != tally.grade)
+    action, noun = ACTIONS[checks]
+    share = "" if needed == len(assets) else f"any {needed:,} of "
+    return Remedy(
+        action=action.format(share + counted(len(assets), noun)),
+        gain=after.score - tally.score,
+        score=after.score,
+        grade=after.grade,
+        assets=tuple(assets),
+        needed=needed,
+        for_next_letter=lifting if lifting in counts else None,
+    )

@@ -1,0 +1,90 @@
+"""A trust grade, in the shape of the public JSON. These are stored: add fields only with a default."""
+
+from typing import Literal, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from lineage.core.evidence import Evidence
+from lineage.core.snapshot import Gap
+
+Letter = Literal["A", "B", "C", "D", "F"]
+LETTERS: tuple[Letter, ...] = get_args(Letter)
+Check = Literal["sensitive_unowned", "ownership", "documentation", "unhealthy", "no_lineage", "no_steward"]
+CHECKS: dict[Check, str] = {
+    "sensitive_unowned": "Sensitive data has an owner",
+    "ownership": "Upstream assets have owners",
+    "documentation": "Upstream assets are described",
+    "unhealthy": "The chain is healthy",
+    "no_lineage": "Its lineage is known",
+    "no_steward": "If sensitive, it has a steward",
+}
+
+
+class Deduction(msgspec.Struct, frozen=True, kw_only=True):
+    check: Check
+    # It can round down to 0.
+    penalty: int
+    summary: str
+    # How many assets are at fault. Their evidence comes nearest first.
+    assets: int
+    evidence: tuple[Evidence, ...]
+    # Evidence that a stored grade leaves out.
+    omitted: int = 0
+
+
+class Remedy(msgspec.Struct, frozen=True, kw_only=True):
+    """`score` and `grade` are what the asset would have after this and the remedies before it."""
+
+    action: str
+    gain: int
+    score: int
+    grade: Letter
+    assets: tuple[str, ...]
+    # The fewest of them that give the whole gain; and that give a better letter, if any number does.
+    needed: int
+    for_next_letter: int | None
+
+
+class Trust(msgspec.Struct, frozen=True, kw_only=True):
+    asset: str
+    aliases: tuple[str, ...]
+    score: int
+    grade: Letter
+    # The score alone would have earned a better letter.
+    capped: bool
+    unverified: bool
+    # Why it is unverified.
+    doubts: tuple[str, ...]
+    # False if the walk was cut off, other than as asked.
+    complete: bool
+    upstream: int
+    findings: tuple[Deduction, ...]
+    fix_first: tuple[Remedy, ...]
+    gaps: tuple[Gap, ...]
+    at: str
+    snapshot: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.grade} (unverified)" if self.unverified else self.grade
+
+    @property
+    def checks(self) -> list[tuple[str, Deduction | None]]:
+        """All six by title, with None where there was nothing to find."""
+        found = {finding.check: finding for finding in self.findings}
+        return [(title, found.get(check)) for check, title in CHECKS.items()]
+
+    def abridged(self, most: int) -> "Trust":
+        return replace(
+            self,
+            findings=tuple(
+                replace(one, evidence=one.evidence[:most], omitted=max(len(one.evidence) - most, 0))
+                for one in self.findings
+            ),
+            fix_first=tuple(replace(one, assets=one.assets[:most]) for one in self.fix_first),
+        )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
