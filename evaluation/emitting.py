@@ -10,7 +10,10 @@ from datahub.emitter.rest_emitter import DataHubRestEmitter, EmitMode
 from evaluation.estate import Record
 
 
-def emit(records: Iterable[Record], url: str, token: str = "") -> None:
+def emit(records: Iterable[Record], url: str, token: str = "", *, actor: str = "") -> None:
+    """A catalog without authentication takes `actor` for the writer."""
     proposals = [MetadataChangeProposalWrapper.from_obj(copy.deepcopy(record)) for record in records]
-    with closing(DataHubRestEmitter(url, token=token or None, openapi_ingestion=False)) as emitter:
+    headers = {"X-DataHub-Actor": actor} if actor else None
+    emitter = DataHubRestEmitter(url, token=token or None, extra_headers=headers, openapi_ingestion=False)
+    with closing(emitter):
         emitter.emit_mcps(proposals, emit_mode=EmitMode.SYNC_PRIMARY)

@@ -87,7 +87,15 @@ class Estate:
         self.lineage(node, [loaded], {column: [(loaded, column)] for column in table.get("columns") or ()}, kind="COPY")
         return loaded, node
 
-    def schema(self, urn: str, columns: Mapping[str, str], *, at: int | None = None) -> None:
+    def schema(
+        self,
+        urn: str,
+        columns: Mapping[str, str],
+        *,
+        at: int | None = None,
+        more: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        """`more` has further keys for some columns, such as `nullable`."""
         fields = [
             {
                 "fieldPath": path,
@@ -95,6 +103,7 @@ class Estate:
                 "type": {
                     "type": {f"com.linkedin.schema.{FIELD_TYPES.get(native.partition('(')[0], 'Number')}Type": {}}
                 },
+                **(more or {}).get(path, {}),
             }
             for path, native in columns.items()
         ]
@@ -169,6 +178,11 @@ class Estate:
                 **more,
             },
         )
+        return urn
+
+    def model_group(self, name: str) -> str:
+        urn = f"urn:li:mlModelGroup:(urn:li:dataPlatform:mlflow,{name},PROD)"
+        self.add(urn, "mlModelGroupProperties", {"name": name, "customProperties": {}})
         return urn
 
     def own(self, urn: str, *teams: str, domain: str = "") -> None:

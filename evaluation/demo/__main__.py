@@ -26,7 +26,7 @@ def seed(home: Path, now: int) -> dict[str, Any]:
 
         kept.people = create_people()
         kept.save(home)
-    return {**kept.people, "scenarios": ingest(home, now, CatalogSettings.for_reading().url)}
+    return {**kept.people, **ingest(home, now, CatalogSettings.for_reading().url)}
 
 
 if __name__ == "__main__":

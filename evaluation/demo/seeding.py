@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evaluation.demo import null_rate, revenue, stale_data
+from evaluation.demo import null_rate, revenue, stale_data, streaming
 from evaluation.demo.calendar import Calendar
 from evaluation.demo.company import build_company
 from evaluation.demo.policy_file import offer_policy
@@ -45,22 +45,27 @@ def furnish(home: Path, now: int) -> None:
     null_rate.furnish(home, Calendar(kept.founded, now))
     stale_data.fill_warehouses(home / "warehouses", Calendar(kept.founded, now))
     revenue.furnish(home, Calendar(kept.joined["revenue"], now))
+    streaming.furnish(home, Calendar(kept.founded, now))
     kept.policy = offer_policy(home, kept.policy)
     kept.save(home)
 
 
 def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
-    """One more ingestion. It must not undo a write-back, or what someone has changed by hand. Returns the scenarios."""
+    """One more ingestion. It must not undo a write-back, or what someone has changed by hand.
+
+    Returns the scenarios and the gate's models, as demo.json lists them.
+    """
     # The SDK takes a second to import, which `furnish` need not wait for.
     from evaluation.emitting import emit
 
     kept = Kept.read(home, now)
     estate, scenarios = build_company(kept.founded, now, kept.joined)
+    models = streaming.describe(estate, home)
     seen = set(kept.seeded)
     emit([record for record in estate.records if _key(record) not in seen], catalog_url)
     kept.seeded = list(map(_key, estate.records))
     kept.save(home)
-    return {name: msgspec.to_builtins(scenario) for name, scenario in scenarios.items()}
+    return {"scenarios": msgspec.to_builtins(scenarios), "models": models}
 
 
 def _key(record: Record) -> str:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from evaluation.gate.outcomes import METHODS as GATE_METHODS
+from evaluation.gate.report import GateReport
 from evaluation.grading.outcomes import METHODS
 from evaluation.grading.report import CASES_FOR_A_CLAIM, Report, Table
 
@@ -12,6 +14,8 @@ MEASURES = {
     "abstentions": "Abstentions",
     "right": "Right, of all cases",
 }
+GATE_MEASURES = {"false_blocks": "False blocks", "missed_blocks": "Missed blocks", "exact": "Exact verdict"}
+LOCATED = "Right asset and column"
 RESULTS = {True: "Met", False: "Missed", None: "Not measured"}
 
 
@@ -21,7 +25,7 @@ class Grid(Struct, frozen=True):
     rows: list[tuple[str, ...]]
 
 
-def headline(report: Report) -> str:
+def headline(report: Report | GateReport) -> str:
     said = {True: "Every target is met", False: "A target is missed", None: "Not every target could be measured"}
     few = f" A claim needs {CASES_FOR_A_CLAIM:,} cases." if report.cases < CASES_FOR_A_CLAIM else ""
     return f"{said[report.met]} on {report.cases:,} case{'s' * (report.cases != 1)} with seed {report.seed}.{few}"
@@ -33,6 +37,21 @@ def grids(report: Report) -> list[Grid]:
         for measure, label in MEASURES.items()
     ]
     return [Grid("Overall", ("Measure", *METHODS.values()), overall), *map(_grid, report.tables)]
+
+
+def gate_grids(report: GateReport) -> list[Grid]:
+    overall = [
+        (label, *(str(getattr(report.overall[method], measure)) for method in GATE_METHODS))
+        for measure, label in GATE_MEASURES.items()
+    ]
+    changes = [
+        (row.name.replace("_", " "), *(str(row.scores[method].exact) for method in GATE_METHODS), str(row.located))
+        for row in report.changes
+    ]
+    return [
+        Grid("Deploy gate", ("Measure", *GATE_METHODS.values()), [*overall, (LOCATED, str(report.located), "-")]),
+        Grid("Exact gate verdict by change", ("Change", *GATE_METHODS.values(), LOCATED), changes),
+    ]
 
 
 def _grid(table: Table) -> Grid:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evaluation.gate.outcomes import GateOutcome
 from evaluation.generator.key import Planted
 from evaluation.generator.recipe import Recipe
 from lineage.core.kinds import Kind
@@ -27,6 +28,8 @@ class Outcome(Struct, frozen=True):
     verdict: str
     planted: tuple[Planted, ...]
     answers: dict[str, Answer]
+    # The gate case of the same seed and number.
+    gate: GateOutcome | None = None
 
     def is_right(self, method: str) -> bool:
         """The verdict and the set of assets must both match. A cause too many is as wrong as one too few."""

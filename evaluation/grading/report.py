@@ -5,8 +5,10 @@ from typing import get_args
 
 from msgspec import Struct
 
+from evaluation.gate.report import GateReport, summarise_gate
 from evaluation.generator.recipe import BLINDNESS, FAULT_KINDS, NOISE_LEVELS, TRAPS, CaseType
 from evaluation.grading.outcomes import METHODS, Outcome
+from evaluation.grading.scores import Miss, Share, Target, all_met
 from lineage.core.urns import stored_name
 
 # Two turns of the wheel of case types, and one more for the last trap.
@@ -14,18 +16,6 @@ DEFAULT_CASES, DEFAULT_SEED = 45, 1
 LARGEST_SEED = 2**31 - 1
 CASES_FOR_A_CLAIM = 1000
 SIZES = ((10, 30), (31, 200), (201, 500), (501, 2000))
-
-
-class Share(Struct, frozen=True):
-    count: int
-    of: int
-
-    @property
-    def percent(self) -> float:
-        return 100 * self.count / self.of
-
-    def __str__(self) -> str:
-        return f"{self.percent:.1f}% ({self.count:,}/{self.of:,})" if self.of else "-"
 
 
 class Score(Struct, frozen=True):
@@ -50,20 +40,6 @@ class Table(Struct, frozen=True):
     rows: tuple[Row, ...]
 
 
-class Target(Struct, frozen=True):
-    name: str
-    measured: str
-    # None when the run had no case to measure it on.
-    met: bool | None
-
-
-class Miss(Struct, frozen=True):
-    number: int
-    case: str
-    planted: str
-    found: str
-
-
 class Report(Struct, frozen=True):
     seed: int
     cases: int
@@ -72,6 +48,8 @@ class Report(Struct, frozen=True):
     overall: dict[str, Score]
     tables: tuple[Table, ...]
     wrong: tuple[Miss, ...]
+    # Its targets are among those above. A run that was stored before there was a gate has none.
+    gate: GateReport | None = None
 
 
 def summarise(seed: int, outcomes: Sequence[Outcome]) -> Report:
@@ -92,11 +70,11 @@ def summarise(seed: int, outcomes: Sequence[Outcome]) -> Report:
         Table("size", "Assets", tuple(sizes)),
     )
     overall = row("all", outcomes).scores
-    targets = _targets(overall["headwater"], noise[-1], kinds, outcomes)
-    results = {target.met for target in targets}
-    met = False if False in results else None if None in results else True
+    gated = [one.gate for one in outcomes if one.gate]
+    gate = summarise_gate(seed, gated) if gated else None
+    targets = _targets(overall["headwater"], noise[-1], kinds, outcomes) + (gate.targets if gate else ())
     wrong = tuple(describe(one) for one in outcomes if not one.is_right("headwater"))
-    return Report(seed, len(outcomes), met, targets, overall, tables, wrong)
+    return Report(seed, len(outcomes), all_met(targets), targets, overall, tables, wrong, gate)
 
 
 def describe(outcome: Outcome) -> Miss:

@@ -1,10 +1,14 @@
 """Runs cases through the real gateway, over HTTP, each against a sandbox catalog of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from typing import TypeVar
 
+from msgspec.structs import replace
+
+from evaluation.gate.runner import run_gate_case
 from evaluation.generator.cases import generate
 from evaluation.generator.key import Case, Scenario
 from evaluation.grading.baselines import baseline_answers
@@ -17,6 +21,8 @@ from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.investigation import Investigator
 from lineage.signals.findings import Findings
 from lineage.signals.policy import DiagnosisPolicy
+
+T = TypeVar("T")
 
 
 def answer(scenario: Scenario) -> tuple[dict[str, Answer], Diagnosis]:
@@ -44,16 +50,20 @@ def grade(case: Case) -> tuple[Outcome, Diagnosis | None]:
 
 
 def run_case(seed: int, number: int) -> Outcome:
-    return grade(generate(seed, number))[0]
+    return replace(grade(generate(seed, number))[0], gate=run_gate_case(seed, number))
 
 
 def run_cases(seed: int, numbers: Sequence[int], jobs: int = 1) -> Iterator[Outcome]:
+    return run_each(partial(run_case, seed), numbers, jobs)
+
+
+def run_each(run: Callable[[int], T], numbers: Sequence[int], jobs: int) -> Iterator[T]:
     """In the order given, whatever the number of processes."""
     if jobs == 1:
-        yield from map(partial(run_case, seed), numbers)
+        yield from map(run, numbers)
         return
     pool = ProcessPoolExecutor(min(jobs, len(numbers)), get_context("spawn"))
     try:
-        yield from pool.map(partial(run_case, seed), numbers)
+        yield from pool.map(run, numbers)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -28,6 +28,10 @@ To try a recall, open the revenue incident as the responder, and start the recal
 The model and its deployment stay held. Ask for a rollback of the model, approve it as the ml-approver, and report what
 is now served: POST /api/v1/deployments/reports/ with
   {"deployment": "revenue-forecast-endpoint", "model": "revenue_forecast_1"}"""
+GATE = """
+To try the deploy gate (docs/gate-demo.md), set HEADWATER_URL, and HEADWATER_TOKEN to the responder's token. Run
+`headwater gate baseline churn_risk`, approve it as the ml-approver, and run `headwater demo-change drop-column`.
+`headwater gate check churn_risk` then blocks, while its neighbour upgrade_propensity is spared."""
 
 
 @click.command()
@@ -113,6 +117,7 @@ def _welcome(demo: dict[str, Any], home: Home) -> str:
             for name, scenario in demo["scenarios"].items()
         ),
         RECALL,
+        GATE,
         *_policy_note(home),
         f"\nAPI tokens are in {home.demo_file}, logs in {home.logs}. Ctrl-C stops everything.",
     ]

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,11 +13,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from evaluation.gate import cases as gate_cases
+from evaluation.gate import report as gate_report
+from evaluation.gate import runner as gate_runner
 from evaluation.generator.cases import generate
 from evaluation.generator.export import KEYS, QUESTIONS, export
-from evaluation.grading.layout import RESULTS, Grid, grids, headline
+from evaluation.grading.layout import RESULTS, Grid, gate_grids, grids, headline
 from evaluation.grading.report import DEFAULT_CASES, DEFAULT_SEED, LARGEST_SEED, Report, describe, summarise
-from evaluation.grading.runner import grade, run_cases
+from evaluation.grading.runner import grade, run_cases, run_each
+from evaluation.grading.scores import Miss
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.home import database, home_option
 from headwater.cli.output import json_option, print_json
@@ -33,6 +38,7 @@ NUMBER = click.IntRange(1, 100_000)
 @click.option("--seed", type=click.IntRange(0, LARGEST_SEED), default=DEFAULT_SEED, metavar="N", help="Another set.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=1, metavar="N", help="Processes to run cases in.")
 @click.option("--only", type=NUMBER, multiple=True, metavar="NUMBER", help="Replay this case in full. Repeatable.")
+@click.option("--gate", is_flag=True, help="Run or replay only the deploy gate's cases.")
 @json_option
 @click.option(
     "--export",
@@ -48,12 +54,13 @@ def command(
     seed: int,
     jobs: int,
     only: tuple[int, ...],
+    gate: bool,
     as_json: bool,
     folder: Path | None,
     save: bool,
     home: Path | None,
 ) -> int:
-    """Plant faults in simulated pipelines, and grade the diagnoses beside two baselines.
+    """Plant faults in simulated pipelines, and grade the diagnoses and the deploy gate beside baselines.
 
     Exits 0 if every target is met, 1 if one is missed, 2 if there were too few cases to measure one.
     With --only: 0 if each case is answered rightly, else 1.
@@ -62,6 +69,8 @@ def command(
         raise click.UsageError("Give --cases or --only, not both.")
     if save and (only or folder):
         raise click.UsageError("--save stores a whole run, so it goes with neither --only nor --export.")
+    if gate and (save or folder):
+        raise click.UsageError("--gate goes with neither --save nor --export.")
     numbers = list(dict.fromkeys(only)) or range(1, (cases or DEFAULT_CASES) + 1)
     if folder:
         export(_counted((generate(seed, number) for number in numbers), len(numbers)), folder)
@@ -71,21 +80,20 @@ def command(
             click.echo(f"Wrote {len(numbers):,} to {folder}. Ask what {QUESTIONS} lists; {KEYS} has the answers.")
         return FINE
     if only:
-        return max([_replay(seed, number, as_json=as_json) for number in numbers])
+        return max([(_replay_gate if gate else _replay)(seed, number, as_json=as_json) for number in numbers])
+    if gate:
+        gated = _counted(run_each(partial(gate_runner.run_gate_case, seed), numbers, jobs), len(numbers))
+        return _show(gate_report.summarise_gate(seed, list(gated)), as_json=as_json)
     # The database is opened first, so that a long run is not lost for want of one.
     with database(home) if save else contextlib.nullcontext():
         outcomes = list(_counted(run_cases(seed, numbers, jobs), len(numbers)))
-        report = summarise(seed, outcomes)
-        if as_json:
-            print_json(msgspec.to_builtins(report))
-        else:
-            _print_report(report)
+        code = _show(summarise(seed, outcomes), as_json=as_json)
         if save:
             # Models can be imported only once Django is set up.
             from evaluation.runs import save_run
 
             click.echo(f"Saved as run {save_run(seed, outcomes).pk}.", err=True)
-    return EXIT_CODES[report.met]
+    return code
 
 
 def _counted(items: Iterable[T], total: int) -> Iterator[T]:
@@ -104,18 +112,26 @@ def _console() -> Console:
     return console
 
 
-def _print_report(report: Report) -> None:
-    console = _console()
-    wrong: list[tuple[str, ...]] = [(str(one.number), one.case, one.planted, one.found) for one in report.wrong]
+def _show(report: Report | gate_report.GateReport, *, as_json: bool) -> int:
+    if as_json:
+        print_json(msgspec.to_builtins(report))
+        return EXIT_CODES[report.met]
+    console, shown, replay = _console(), [], f"--seed {report.seed} --only N"
+    if isinstance(report, Report):
+        shown += [*grids(report), _wrong(f"Wrong answers (replay with {replay})", report.wrong)]
+    if gate := report.gate if isinstance(report, Report) else report:
+        shown += [*gate_grids(gate), _wrong(f"Wrong gate answers (replay with --gate {replay})", gate.wrong)]
     targets: list[tuple[str, ...]] = [(one.name, one.measured, RESULTS[one.met]) for one in report.targets]
-    for grid in (
-        *grids(report),
-        Grid(f"Wrong answers (replay with --seed {report.seed} --only N)", ("N", "Case", "Planted", "Found"), wrong),
-        Grid("Targets", ("Target", "Measured", "Result"), targets),
-    ):
+    for grid in (*shown, Grid("Targets", ("Target", "Measured", "Result"), targets)):
         if grid.rows:
             _print_grid(console, grid.title, grid.headings, grid.rows)
     console.print(headline(report), style="bold")
+    return EXIT_CODES[report.met]
+
+
+def _wrong(title: str, misses: Iterable[Miss]) -> Grid:
+    rows: list[tuple[str, ...]] = [(str(one.number), one.case, one.planted, one.found) for one in misses]
+    return Grid(title, ("N", "Case", "Planted", "Found"), rows)
 
 
 def _print_grid(console: Console, title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -145,4 +161,19 @@ def _replay(seed: int, number: int, *, as_json: bool) -> int:
         console.print("\n".join(lines), soft_wrap=True)
         if diagnosis:
             print_diagnosis(console, diagnosis)
+    return FINE if right else PROBLEM_FOUND
+
+
+def _replay_gate(seed: int, number: int, *, as_json: bool) -> int:
+    outcome, results = gate_runner.grade(gate_cases.generate(seed, number))
+    right = all(check.is_right for check in outcome.checks)
+    if as_json:
+        print_json({**msgspec.to_builtins(outcome), "right": right, "results": msgspec.to_builtins(results)})
+    else:
+        console = _console()
+        for told, check, result in zip(gate_report.describe(outcome), outcome.checks, results, strict=True):
+            console.print(f"Gate case {number} ({told.case}): {'right' if check.is_right else 'WRONG'}", style="bold")
+            lines = [f"Checked: {result.model}", f"Planted: {told.planted}", f"Found: {result.summary}"]
+            lines += [f"  {one.action} {one.kind}: {one.summary}" for one in result.findings]
+            console.print("\n".join([*lines, ""]), soft_wrap=True)
     return FINE if right else PROBLEM_FOUND

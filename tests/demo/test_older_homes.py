@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from evaluation.demo import revenue, stale_data
+from evaluation.demo import revenue, stale_data, streaming
 from evaluation.demo.company import build_company
 from evaluation.demo.places import newer_policy
 from evaluation.demo.policy_file import default_policy
@@ -27,6 +27,7 @@ def test_an_older_home_gets_the_new_policy_and_a_mistake_from_last_night(home):
     furnish(home, now())
 
     assert ((home / "headwater.yaml").read_text(), newer_policy(home).exists()) == (default_policy(), False)
+    assert (home / streaming.WAREHOUSE).exists()
     kept = Kept.read(home, now() + DAY)
     assert (kept.people, (home / revenue.WAREHOUSE).exists()) == ({"a": 1}, True)
     records = build_company(kept.founded, now(), kept.joined)[0].records

@@ -13,6 +13,7 @@ def test_a_short_run_prints_one_object_and_admits_that_it_measured_too_little():
     report = json.loads(done.stdout)
     assert (done.returncode, report["cases"], report["met"]) == (2, 3, None)
     assert set(report["overall"]) == {"headwater", "nearest", "deepest"}
+    assert (report["gate"]["cases"], report["gate"]["met"]) == (3, True)
     assert "3 of 3 cases" in done.stderr
 
 

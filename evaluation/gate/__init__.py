@@ -1,0 +1,1 @@
+"""Generated scenarios for the deploy gate, their answer keys, and their grading."""

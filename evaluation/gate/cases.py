@@ -1,0 +1,113 @@
+"""A gate case is a pure function of its seed and number."""
+
+from collections.abc import Callable
+from itertools import count
+from random import Random
+
+from msgspec import Struct
+
+from evaluation.estate import Record
+from evaluation.gate import asset_changes as assets
+from evaluation.gate import schema_changes as schemas
+from evaluation.gate import value_changes as values
+from evaluation.gate.drawing import draw
+from evaluation.gate.pipeline import Model
+from evaluation.gate.planting import Expected, Planting, Unfit
+from evaluation.gate.records import ingest, profiles
+from lineage.core.observations import Held
+from lineage.core.times import DAY, HOUR, parse_time
+from lineage.gate.policy import GatePolicy, ModelRule
+
+APPROVED = parse_time("2026-03-10T09:00:00Z")
+# Cases take these in turn. The first few differ in their verdicts, so that a short run measures both kinds of mistake.
+CHANGES: tuple[Callable[[Planting], None], ...] = (
+    *(schemas.column_dropped, schemas.unread_column_dropped, values.mean_shifted),
+    *(schemas.dropped_all_the_way_down, schemas.dropped_and_edge_lost, schemas.dropped_but_in_dbt_yml),
+    *(schemas.dropped_above_missing_lineage, schemas.filter_or_join_column_dropped, schemas.column_renamed),
+    schemas.dropped_as_only_dbt_has_seen,
+    *(schemas.type_changed, assets.table_soft_deleted, assets.table_hard_deleted, assets.feature_deleted),
+    *(assets.table_deprecated, assets.hold_on_model, assets.hold_on_table, assets.hold_on_column),
+    *(values.drift_where_policy_blocks, schemas.nullability_relaxed, assets.owner_lost),
+    *(schemas.column_tagged_sensitive, schemas.sensitive_column_wired_in, assets.table_joined_in),
+    *(schemas.renamed_and_readers_migrated, schemas.dropped_after_feature_retired),
+    *(values.null_rate_rose, values.distinct_count_moved, values.range_broken, values.row_count_moved),
+    *(schemas.column_added, schemas.type_widened, schemas.unread_type_changed, schemas.removed_from_dbt_yml_only),
+    *(schemas.field_paths_respelled, assets.unrelated_table_deleted, assets.hold_on_unrelated_table),
+    *(assets.hold_on_unread_column, values.unread_mean_shifted, values.ids_kept_growing, values.ordinary_noise),
+    values.nothing_changed,
+)
+
+
+class Scenario(Struct, frozen=True):
+    """All that the gate is given."""
+
+    before: list[Record]
+    after: list[Record]
+    approved_at: int
+    checked_at: int
+    # For each model, the version whose baseline is taken and the version that is checked.
+    versions: list[tuple[str, str]]
+    holds: list[Held]
+    policy: GatePolicy
+
+
+class Key(Struct, frozen=True):
+    expected: Expected
+    # Whether the schema of any table upstream of the model differs from the approved one.
+    schema_changed: bool
+    # The assets that were changed, or that the change spread to.
+    touched: frozenset[str]
+    # By a dbt node's URN, its table's. They are one asset, so a finding may name either.
+    twins: dict[str, str]
+
+
+class Case(Struct, frozen=True):
+    number: int
+    change: str
+    scenario: Scenario
+    keys: list[Key]
+
+
+def plant(seed: int, number: int) -> Planting:
+    for attempt in count():
+        rng = Random(f"gate {seed} {number} {attempt}")
+        planting = Planting(rng, draw(rng))
+        for model in planting.after.models:
+            model.version += rng.random() < 0.3
+        try:
+            CHANGES[(number - 1) % len(CHANGES)](planting)
+        except Unfit:
+            continue
+        break
+    return planting
+
+
+def generate(seed: int, number: int) -> Case:
+    it = plant(seed, number)
+    checked, ingested = APPROVED + it.rng.randint(1, 20) * DAY, APPROVED - HOUR
+    history = {ingested - days * DAY: -0.05 * days for days in range(4, -1, -1)}
+    before = ingest(it.before, ingested) + profiles(it.rng, it.before, history)
+    after = profiles(it.rng, it.after, {checked - HOUR: it.after.turnover}) + ingest(it.after, checked - HOUR)
+    versions = [(old.urn, new.urn) for old, new in zip(it.before.models, it.after.models, strict=True)]
+    scenario = Scenario(before, after, APPROVED, checked, versions, it.holds, _policy(it))
+    change = CHANGES[(number - 1) % len(CHANGES)].__name__
+    return Case(number, change, scenario, [_key(it, scenario, model) for model in it.before.models])
+
+
+def _policy(it: Planting) -> GatePolicy:
+    trained = [model for model in it.before.models if model.intake.startswith("training") and model.columns]
+    rules = [ModelRule(match=model.name, reads={model.table: tuple(model.columns)}) for model in trained]
+    strict = [ModelRule(match=it.before.models[0].name, drift="block")] * it.drift_blocks
+    return GatePolicy(models=(*rules, *strict))
+
+
+def _key(it: Planting, scenario: Scenario, model: Model) -> Key:
+    old, new = (
+        {one["entityUrn"]: one["aspect"] for one in records if one.get("aspectName") == "schemaMetadata"}
+        for records in (scenario.before, scenario.after)
+    )
+    upstream, expected = it.before.upstream(model), it.key[model.name]
+    changed = any(old[urn] != new.get(urn, old[urn]) for table in upstream for urn in (table.urn, table.twin) if urn)
+    touched = {table.urn for table in upstream if table != it.after.tables[table.name]}
+    twins = {table.twin: table.urn for table in upstream if table.twin}
+    return Key(expected, changed, frozenset({expected.asset, *touched}), twins)
