@@ -13,6 +13,7 @@ FINE, PROBLEM_FOUND, COULD_NOT_TELL = 0, 1, 2
 # Each name is a module of this package with a `command`.
 COMMANDS = {
     "demo": "Run everything on a sandbox catalog with a demo company.",
+    "demo-change": "Change the demo's raw table, to see the deploy gate block or warn.",
     "up": "Run everything against your DataHub.",
     "diagnose": "Find the cause of a problem in an asset. Read-only.",
     "impact": "List everything that bad data in an asset reaches. Read-only.",

@@ -90,7 +90,9 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
             write_token = os.environ.get("DATAHUB_WRITE_TOKEN", "").strip()
             yield from examine(catalog, write_token=write_token, at=time.time_ns() // 1_000_000)
             yield examine_mcp(catalog)
-            yield from events.examine(catalog, enabled=policy.routing.sources.datahub.enabled)
+            yield from events.examine(
+                catalog, enabled=policy.routing.sources.datahub.enabled or policy.gate.follow_events
+            )
     except LineageError as error:
         yield Checkup("DataHub", "down", str(error))
 

@@ -13,24 +13,29 @@ from lineage.reports.terminal import printable
 
 @click.command()
 @click.argument("incident", type=click.IntRange(min=0))
+@click.option("--gate", is_flag=True, help="The number is that of a gate check.")
 @home_option
 @json_option
-def command(incident: int, home: Path | None, as_json: bool) -> int:
+def command(incident: int, gate: bool, home: Path | None, as_json: bool) -> int:
     """Recompute each diagnosis of INCIDENT (its number) from its stored snapshot and policy, and compare.
 
     Asks no catalog. Exits 0 if all are identical, 1 if one differs, 2 if there is none.
     """
     with database(home):
         # Models load only once Django is set up.
-        from incidents.services.replay import replay
+        from incidents.services.replay import replay, replay_check
 
-        replays = replay(incident)
+        replays = [replay_check(incident)] if gate else replay(incident)
     for one in replays:
         if as_json:
-            print_json({"incident": incident, "identical": not one.differences, **msgspec.to_builtins(one)})
+            facts = msgspec.to_builtins(one)
+            which = {"check": facts.pop("id")} if gate else {"incident": incident, "diagnosis": facts.pop("id")}
+            print_json({**which, "identical": not one.differences, **facts})
             continue
         outcome = "DIFFERS" if one.differences else "identical"
-        click.echo(f"Diagnosis of {one.at} ({one.verdict}, snapshot {one.snapshot[:12]}): {outcome}.")
+        click.echo(
+            f"{'Check' if gate else 'Diagnosis'} of {one.at} ({one.verdict}, snapshot {one.snapshot[:12]}): {outcome}."
+        )
         for difference in one.differences:
             click.echo(f"  {printable(difference)}")
     return PROBLEM_FOUND if any(one.differences for one in replays) else FINE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from approvals.handlers import Skip
 from approvals.models import Effect
 from approvals.policy import Kind
-from incidents.effects.writer import ABSENT, Writer
+from incidents.effects.writer import ABSENT, Writer, pointer
 from incidents.plans.checks import read_tags
 from incidents.plans.effects import AddTag, RemoveTag
 from incidents.services.claims import why_keep, why_not_add
@@ -26,7 +26,9 @@ def add_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
         skips[asset] = "DataHub does not have this asset."
     if lacking := [asset for asset, shown in tags.items() if shown is not None and content.tag not in shown]:
         _define(writer, content)
-        _patch(writer, lacking, {"op": "add", "path": _path(content.tag), "value": {"": {"tag": content.tag}}})
+        _patch(
+            writer, lacking, {"op": "add", "path": pointer("tags", content.tag), "value": {"": {"tag": content.tag}}}
+        )
     return [Skip(skips[asset]) if asset in skips else None for asset in assets]
 
 
@@ -36,7 +38,9 @@ def remove_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
     tags = read_tags(writer.catalog, (asset for asset in assets if asset not in skips))
     # A patch that removes what is not there is an error.
     _patch(
-        writer, [asset for asset, shown in tags.items() if tag in (shown or ())], {"op": "remove", "path": _path(tag)}
+        writer,
+        [asset for asset, shown in tags.items() if tag in (shown or ())],
+        {"op": "remove", "path": pointer("tags", tag)},
     )
     return [Skip(skips[asset]) if asset in skips else None for asset in assets]
 
@@ -45,10 +49,6 @@ def _define(writer: Writer, content: AddTag) -> None:
     if content.tag not in writer.known_tags and writer.read(content.tag, "tagProperties")[1] == ABSENT:
         writer.put(content.tag, "tagProperties", {"name": content.name, "description": content.description}, ABSENT)
     writer.known_tags.add(content.tag)
-
-
-def _path(tag: str) -> str:
-    return "/tags/" + tag.replace("~", "~0").replace("/", "~1")
 
 
 def _patch(writer: Writer, assets: Sequence[str], operation: dict[str, object]) -> None:

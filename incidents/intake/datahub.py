@@ -14,10 +14,11 @@ from approvals.leases import Lease
 from approvals.work import describe
 from incidents.intake.reading import link, no_later
 from incidents.models import Cursor
-from incidents.policy.sources import StreamPolicy
+from incidents.policy import Policy
 from incidents.services.alerts import Incoming, digest, note_good_results, receive_alerts
+from incidents.services.gate.following import follow_schemas
 from incidents.services.policy import current_policy
-from incidents.services.polling import STREAM
+from incidents.services.polling import STREAM, is_followed
 from incidents.services.recalls import follow_holders
 from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.kinds import Kind
@@ -44,11 +45,10 @@ MOST_COLUMNS = 10
 
 def poll(lease: Lease) -> None:
     policy = current_policy()
-    stream = policy.routing.sources.datahub
     try:
         with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
-            for _ in range(MOST_PAGES if stream.enabled else 0):
-                if not _take_page(lease, catalog, stream):
+            for _ in range(MOST_PAGES if is_followed(policy) else 0):
+                if not _take_page(lease, catalog, policy):
                     break
     except LineageError as error:
         # No retry of its own: the next poll starts from the same offset.
@@ -61,19 +61,22 @@ def give_up(key: str, reason: str) -> None:
     _note(reason, refused=True)
 
 
-def _take_page(lease: Lease, catalog: Catalog, policy: StreamPolicy) -> bool:
+def _take_page(lease: Lease, catalog: Catalog, policy: Policy) -> bool:
+    stream = policy.routing.sources.datahub
     stored, server = _stored(), digest(catalog.settings.shown_url)
     # Another server's offsets mean nothing here.
     page = events.poll(catalog, stored.get("offset") if stored.get("server") == server else None)
     if page.unreadable:
         log.warning("%s of DataHub's events could not be read, and were skipped.", page.unreadable)
-    runs = events.dated(catalog, page.runs if policy.assertions else [])
-    alerts = [*_failures(catalog, runs), *_breaks(catalog, page.changes if policy.schema_changes else [])]
+    runs = events.dated(catalog, page.runs if stream.enabled and stream.assertions else [])
+    changes = page.changes if stream.enabled and stream.schema_changes else []
+    alerts = [*_failures(catalog, runs), *_breaks(catalog, changes)]
     passed = sorted((run for run in runs if run.passed), key=lambda run: run.at)
     with lease.commit(progress=True):
         receive_alerts(SENDER, SOURCE, alerts)
         note_good_results(SENDER, SOURCE, {_series(run): no_later(moment(run.at), timezone.now()) for run in passed})
         follow_holders({run.asset for run in page.runs if run.passed})
+        follow_schemas(page.reshaped, policy)
         _note("", refused=False, server=server, offset=page.offset)
     return page.is_full
 

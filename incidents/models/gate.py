@@ -22,7 +22,7 @@ class GatedModel(models.Model):
     groups = ArrayField(models.TextField(), default=list)
     owners = ArrayField(models.TextField(), default=list)
     domains = ArrayField(models.TextField(), default=list)
-    # Every name of every asset that it is made from, in its baseline or at its last check.
+    # Every name of every asset that it was ever seen to be made from.
     footprint = ArrayField(models.TextField(), default=list)
     # Its latest check, and the latest whose verdict was not an error.
     latest = models.ForeignKey("GateCheck", models.PROTECT, null=True, related_name="+")

@@ -15,11 +15,11 @@ from incidents.models.mail import Letter
 from incidents.models.pagerduty import Page
 from incidents.models.slack import SlackMessage
 from incidents.policy.routing import RoutingPolicy
-from incidents.services import inbox_notices
+from incidents.services import notices
 from incidents.services.tasks import TELL_EMAIL, TELL_PAGERDUTY, TELL_SLACK
 
 BATCH = 20_000
-TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX, inbox_notices.KEY_PREFIX)
+TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX, notices.KEY_PREFIX)
 
 
 @audit.atomic()
@@ -36,7 +36,7 @@ def spread_news(policy: RoutingPolicy) -> None:
     topics = {topic for _, topic in entries if topic.startswith(TOPICS)}
     for topic in sorted(topics - _untold(topics)):
         for task in _channels(policy):
-            if not (task == TELL_PAGERDUTY and topic.startswith(inbox_notices.KEY_PREFIX)):
+            if not (task == TELL_PAGERDUTY and topic.startswith(notices.KEY_PREFIX)):
                 enqueue(task, "messages", topic)
 
 

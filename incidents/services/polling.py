@@ -10,7 +10,8 @@ from approvals.leases import Lease
 from approvals.models import Work, WorkState
 from incidents.models import Cursor, Delivery
 from incidents.models.runs import LineageRun
-from incidents.policy.routing import RoutingPolicy
+from incidents.policy import Policy
+from incidents.services.gate.standing import WATCHED
 from incidents.services.schedules import at_most_every
 
 # These names are stored in rows of work, so they never change.
@@ -24,9 +25,14 @@ AFTER_REFUSAL = timedelta(minutes=5)
 EVENTS_KEPT, RUNS_KEPT = timedelta(hours=1), timedelta(days=7)
 
 
-def start_polls(policy: RoutingPolicy) -> None:
-    stream, cursor = policy.sources.datahub, Cursor.objects.filter(name=STREAM)
-    if stream.enabled:
+def is_followed(policy: Policy) -> bool:
+    """Whether DataHub's event stream is read: for alerts, or for the models that the gate watches."""
+    return policy.routing.sources.datahub.enabled or (policy.gate.follow_events and WATCHED.exists())
+
+
+def start_polls(policy: Policy) -> None:
+    stream, cursor = policy.routing.sources.datahub, Cursor.objects.filter(name=STREAM)
+    if is_followed(policy):
         refused = cursor.filter(value__refused=True).exists()
         at_most_every(max(stream.every, AFTER_REFUSAL) if refused else stream.every, POLL_DATAHUB, "events")
     elif cursor.exists():

@@ -1,20 +1,24 @@
-"""Computing a stored diagnosis again from its snapshot and policy."""
+"""Computing a stored verdict again from its snapshot and policy."""
 
 import msgspec
+from msgspec.structs import replace
 
 from approvals.canonical import storable
 from approvals.errors import Conflict, NotFound
-from incidents.models import DiagnosisRecord, Incident
+from incidents.models import DiagnosisRecord, Incident, StoredSnapshot
+from incidents.models.gate import GateCheck
 from lineage.core.errors import InvalidInput
-from lineage.core.snapshot import open_snapshot
+from lineage.core.snapshot import Snapshot, open_snapshot
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.overruling import overrule
 from lineage.diagnosis.result import RULES
+from lineage.gate.engine import judge
+from lineage.gate.policy import Terms
 from lineage.signals.policy import DiagnosisPolicy
 
 
 class Replay(msgspec.Struct, frozen=True):
-    diagnosis: int
+    id: int
     at: str
     verdict: str
     snapshot: str
@@ -35,24 +39,46 @@ def replay(incident_id: int) -> list[Replay]:
     ]
 
 
+def replay_check(check_id: int) -> Replay:
+    """The other models on a path are looked up after the verdict, and are not compared."""
+    check = GateCheck.objects.filter(pk=check_id).first()
+    if check is None:
+        raise NotFound(f"There is no gate check {check_id}.")
+    if not (check.snapshot and check.baseline and check.baseline.snapshot):
+        raise Conflict(f"Gate check {check_id} compared nothing, so there is nothing to replay.")
+    findings = tuple(replace(finding, other_models=()) for finding in check.value.findings)
+    try:
+        fresh = judge(_opened(check.baseline.snapshot), _opened(check.snapshot), msgspec.convert(check.terms, Terms))
+        differences = _compared(replace(check.value, findings=findings), fresh)
+    except InvalidInput as error:
+        differences = [str(error)]
+    return Replay(check.pk, check.value.at, check.value.verdict, check.snapshot.digest, tuple(differences))
+
+
 def _differences(record: DiagnosisRecord) -> list[str]:
     try:
-        snapshot = open_snapshot(bytes(record.snapshot.compressed))
+        snapshot = _opened(record.snapshot)
+        computed = diagnose(snapshot, msgspec.convert(record.policy, DiagnosisPolicy), record.value.column)
+        fresh = overrule(snapshot, computed, record.value.overruled) if record.value.overruled else computed
     except InvalidInput as error:
         return [str(error)]
-    if snapshot.digest() != record.snapshot_id:
-        return ["The stored snapshot no longer matches its hash."]
-    stored = storable(record.value)
-    computed = diagnose(snapshot, msgspec.convert(record.policy, DiagnosisPolicy), record.value.column)
-    try:
-        fresh = storable(overrule(snapshot, computed, record.value.overruled) if record.value.overruled else computed)
-    except InvalidInput as error:
-        return [str(error)]
-    differing = [name for name in stored if name != "rules" and stored[name] != fresh[name]]
-    found = [f"{name}: stored {_short(stored[name])}, now {_short(fresh[name])}" for name in differing]
+    found = _compared(record.value, fresh)
     if found and record.value.rules != RULES:
         found.append(f"It was made under version {record.value.rules} of the rules; this is version {RULES}.")
     return found
+
+
+def _opened(stored: StoredSnapshot) -> Snapshot:
+    snapshot = open_snapshot(bytes(stored.compressed))
+    if snapshot.digest() != stored.digest:
+        raise InvalidInput("The stored snapshot no longer matches its hash.")
+    return snapshot
+
+
+def _compared(result: object, again: object) -> list[str]:
+    stored, fresh = storable(result), storable(again)
+    differing = [name for name in stored if name != "rules" and stored[name] != fresh[name]]
+    return [f"{name}: stored {_short(stored[name])}, now {_short(fresh[name])}" for name in differing]
 
 
 def _short(value: object) -> str:

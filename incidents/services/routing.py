@@ -8,6 +8,7 @@ from msgspec import Struct
 from approvals.models import AuditEntry
 from incidents.models import Incident, State
 from incidents.policy.routing import Destination, Route, RoutingPolicy
+from incidents.services.notices import Notice
 from lineage.core.errors import CatalogUnavailable
 from lineage.core.urns import name_of
 from lineage.impact.result import SEVERITIES
@@ -22,9 +23,9 @@ class Audience(Struct, frozen=True, kw_only=True):
     pagerduty: str = ""
 
 
-def audience(policy: RoutingPolicy, incident: Incident | None) -> Audience:
+def audience(policy: RoutingPolicy, about: Incident | Notice | None) -> Audience:
     """Of every route that takes it. What none of them names comes from the fallback, as it does for an outage."""
-    own, fallback = _together(routes(policy, incident)), _together([policy.fallback])
+    own, fallback = _together(routes(policy, about)), _together([policy.fallback])
     told = own if own.slack or own.email else fallback
     return Audience(slack=told.slack, email=told.email, pagerduty=own.pagerduty or fallback.pagerduty or DEFAULT_KEY)
 
@@ -34,10 +35,10 @@ def backup(policy: RoutingPolicy, incident: Incident) -> Audience:
     return _together([one.backup for one in routes(policy, incident) if one.backup] or [policy.backup or Destination()])
 
 
-def routes(policy: RoutingPolicy, incident: Incident | None) -> list[Route]:
-    if incident is None:
+def routes(policy: RoutingPolicy, about: Incident | Notice | None) -> list[Route]:
+    if about is None:
         return []
-    return [one for one in policy.routes if _fits(one.owners, incident.owners) and _fits(one.domains, incident.domains)]
+    return [one for one in policy.routes if _fits(one.owners, about.owners) and _fits(one.domains, about.domains)]
 
 
 def is_news(incident: Incident) -> bool:

@@ -3,6 +3,7 @@ from collections.abc import Callable
 from celery import shared_task
 
 from approvals.sweep import sweep as resend_and_expire
+from incidents.services.gate.following import start_due_checks
 from incidents.services.idempotency import forget_old_keys
 from incidents.services.news import spread_news
 from incidents.services.policy import current_policy
@@ -26,7 +27,8 @@ def sweep() -> None:
     steps += [
         lambda: start_due_watches(policy),
         lambda: start_due_rounds(policy),
-        lambda: start_polls(policy.routing),
+        lambda: start_polls(policy),
+        lambda: start_due_checks(policy),
         lambda: remind(policy.routing),
         lambda: spread_news(policy.routing),
     ]

@@ -24,9 +24,9 @@ register = template.Library()
 PATH_END = 6
 TONES = {
     "info": ("open", "diagnosing", "approved", "running", "sending", "contained", "recovering"),
-    "good": ("healthy", "applied", "active", "cleared", "verified", "closed"),
-    "warn": ("inconclusive", "pending", "uncertain", "firing", "medium", "detected", "mapped", "waived"),
-    "bad": ("failed", "rejected", "critical", "held"),
+    "good": ("healthy", "applied", "active", "cleared", "verified", "closed", "clear"),
+    "warn": ("inconclusive", "pending", "uncertain", "firing", "medium", "detected", "mapped", "waived", "warn"),
+    "bad": ("failed", "rejected", "critical", "held", "block"),
     "cause": ("diagnosed", "cause_found", "high"),
 }
 TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
@@ -141,6 +141,11 @@ def pairs(content: Any) -> list[tuple[str, str]]:
     return sorted(
         ((name, as_text(value)) for name, value in fields.items()), key=lambda pair: ("\n" in pair[1], pair[0])
     )
+
+
+@register.filter
+def zipped(left: Sequence[Any], right: Sequence[Any]) -> list[tuple[Any, Any]]:
+    return list(zip(left, right, strict=True))
 
 
 @register.filter

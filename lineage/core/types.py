@@ -10,6 +10,8 @@ from sqlglot.errors import SqlglotError
 DIALECTS = {"mssql": "tsql", "mariadb": "mysql", "glue": "hive", "delta-lake": "spark"}
 # Decimal digits before the point that each integer type can always hold.
 INTEGERS = {"TINYINT": 3, "SMALLINT": 5, "MEDIUMINT": 7, "INT": 10, "BIGINT": 19, "INT128": 39, "INT256": 77}
+INTEGERS |= {"SMALLSERIAL": 5, "SERIAL": 10, "BIGSERIAL": 19}
+TEXTS: dict[str, float] = {"TINYTEXT": 255}
 # There, every integer type is another name for the widest.
 ONE_INTEGER = {"snowflake": 38, "bigquery": 19, "sqlite": 19}
 ONE_FLOAT = ("snowflake", "bigquery", "sqlite")
@@ -19,6 +21,8 @@ class Capacity(msgspec.Struct, frozen=True):
     family: str
     size: float = inf
     fraction: float = 0
+    # Of an array or a map.
+    elements: tuple[str, ...] = ()
 
 
 def dialect_of(platform: str) -> str | None:
@@ -35,8 +39,16 @@ def narrows(before: str, after: str, platform: str) -> bool:
     if old is None or new is None:
         return False
     if old.family == new.family:
-        return new.size < old.size or new.fraction < old.fraction
-    return (old.family, new.family) not in (("exact", "float"), ("date", "timestamp"))
+        elements = zip(old.elements, new.elements, strict=False)
+        return new.size < old.size or new.fraction < old.fraction or any(narrows(*two, platform) for two in elements)
+    if (old.family, new.family) == ("exact", "float"):
+        # Four bytes hold about seven digits.
+        return new.size == 4 and old.size + old.fraction > 7
+    return (old.family, new.family) != ("date", "timestamp")
+
+
+def is_readable(native: str, platform: str) -> bool:
+    return _capacity(native, platform) is not None
 
 
 def _capacity(native: str, platform: str) -> Capacity | None:
@@ -54,13 +66,17 @@ def _capacity(native: str, platform: str) -> Capacity | None:
     if name in ("FLOAT", "DOUBLE"):
         return Capacity("float", 8 if name == "DOUBLE" or platform in ONE_FLOAT else 4)
     if parsed.this in exp.DataType.REAL_TYPES:
+        if not sizes and platform == "bigquery":
+            return Capacity("exact", 38, 38) if name == "BIGDECIMAL" else Capacity("exact", 29, 9)
         if not sizes:
             return Capacity("exact", 38) if platform == "snowflake" else Capacity("exact", inf, inf)
         scale = sizes[1] if len(sizes) > 1 else 0
         return Capacity("exact", sizes[0] - scale, scale)
     if parsed.this in exp.DataType.TEXT_TYPES or name.endswith(("TEXT", "CHAR")):
         # Snowflake's longest, which is what it reports for a VARCHAR without a length.
-        return Capacity("text", sizes[0] if sizes and sizes[0] < 16_777_216 else inf)
+        return Capacity("text", sizes[0] if sizes and sizes[0] < 16_777_216 else TEXTS.get(name, inf))
     if name.startswith(("TIMESTAMP", "DATETIME")):
         return Capacity("timestamp")
-    return None if name in ("UNKNOWN", "NULL", "USERDEFINED") else Capacity(name.lower())
+    if name in ("ARRAY", "MAP"):
+        return Capacity(name.lower(), elements=tuple(part.sql(dialect_of(platform)) for part in parsed.expressions))
+    return None if name in ("UNKNOWN", "NULL", "USERDEFINED") else Capacity(name.lower().replace("jsonb", "json"))

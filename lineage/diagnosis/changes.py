@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from lineage.core.authors import is_person
 from lineage.core.graph import Graph
 from lineage.core.observations import Change
 from lineage.core.times import DAY, iso
-from lineage.core.urns import name_of, platform_of
+from lineage.core.urns import platform_of
 from lineage.diagnosis.result import Coinciding
 from lineage.signals.policy import SignalPolicy
 from lineage.signals.schema import breaks, comparable
@@ -14,7 +15,6 @@ from lineage.signals.signal import Anomaly
 
 # The most telling first.
 TYPES = ("definition", "schema", "commit", "operation")
-DATAHUB_ACCOUNTS = ("__datahub_system", "__ingestion", "datahub", "ingestion", "unknown", "")
 # A commit takes effect at the next build. An older one than this did not cause a change of schema.
 DEPLOYED_WITHIN, STALE_COMMIT = DAY, 14 * DAY
 WITHOUT_LAST_GOOD = 2 * DAY
@@ -35,9 +35,7 @@ def coinciding(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coincidi
     if commit and (change.type == "definition" or change.at - commit.at < STALE_COMMIT):
         summary = change.summary if change is commit else f"{change.summary}. {commit.summary}"
         return Coinciding(change.type, iso(change.at), summary, commit.actor)
-    machines = {name.casefold() for name in (*DATAHUB_ACCOUNTS, *policy.ingestion_accounts)}
-    is_person = machines.isdisjoint((change.actor.casefold(), name_of(change.actor).casefold()))
-    author = change.actor if is_person and not name_of(change.actor).startswith("service:") else None
+    author = change.actor if is_person(change.actor, policy.ingestion_accounts) else None
     return Coinciding(change.type, iso(change.at), change.summary, author)
 
 

@@ -12,7 +12,7 @@ from lineage.core.snapshot import Gap
 Verdict = Literal["cause_found", "healthy", "inconclusive"]
 
 # Raised whenever the same snapshot could give another result, so that a replay can say why it differs.
-RULES = 1
+RULES = 2
 
 
 class Coinciding(msgspec.Struct, frozen=True):

@@ -66,7 +66,7 @@ def test_a_command_raises_an_alert_and_the_person_hears_its_cause(desk, slack, m
     said = "\n".join(map(shown, slack.replies(head)))
     held = f"{incident.recall.holds.count()} held"
     assert f"The recall is mapped. Assets: {held}" in said and "(contain)" in said and held in shown(head)
-    assert ["inbox" in shown(one) for one in slack.heads()] == [False, True]
+    assert len(slack.heads()) == 1
 
 
 def test_the_answer_names_the_incidents_of_an_assets_other_causes(desk, slack, member):

@@ -21,6 +21,7 @@ from incidents.services.slack_links import offer_link
 from incidents.web import urls
 from lineage.core.times import HOUR
 from tests.fixtures.desk import now
+from tests.gate.conftest import Shop
 from tests.web.browser import Browser
 from tests.web.builders import (
     SYSTEM,
@@ -45,6 +46,7 @@ ROLES = (
 SIGNED_IN = (*ROLES, "no role")
 PASSWORD, NEW = "the first passphrase", "a second passphrase"
 TOKEN = {"name": "script", "scopes": "read", "lifetime": "7"}
+EXEMPTION = {"finding": "{finding}", "days": "1", "reason": "It is cast."}
 # The address, what is posted (None for a page), who may, and the status that they get.
 TABLE = [
     ("/", None, ROLES, 200),
@@ -64,6 +66,14 @@ TABLE = [
     ("/holds/{hold}/", None, ROLES, 200),
     ("/plans/{plan}/changes/", None, ROLES, 200),
     ("/watches/", None, ROLES, 200),
+    ("/gate/", None, ROLES, 200),
+    ("/gate/models/{model}/", None, ROLES, 200),
+    ("/gate/checks/{check}/", None, ROLES, 200),
+    ("/gate/baselines/{baseline}/", None, ROLES, 200),
+    ("/gate/", {"model": "spend"}, ["responder", "ml-approver"], 302),
+    ("/gate/", {"model": "spend", "do": "baseline"}, ["responder", "ml-approver"], 302),
+    ("/gate/checks/{check}/exempt/", EXEMPTION, ["responder", "ml-approver"], 302),
+    ("/gate/models/{model}/retire/", {}, ["ml-approver"], 302),
     ("/trust/", None, ROLES, 200),
     ("/trust/export/", None, ROLES, 200),
     ("/trust/{grade}/", None, ROLES, 200),
@@ -165,6 +175,7 @@ def ids(desk, incident, plan, recalls, make_actor, make_user):
     type(former).objects.filter(pk=former.pk).update(is_active=False)
     return {
         **recalls,
+        **Shop(desk).blocked(),
         "incident": incident.pk,
         "diagnosis": incident.diagnosis_id,
         "resolved": incidents.resolve(SYSTEM, new_incident().pk).pk,
@@ -254,12 +265,22 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         return [link.text for link in browser(*roles).open("/account/").one(id="sections").all("a")]
 
     assert offered() == []
-    assert offered("viewer") == ["Incidents", "Inbox", "Approvals", "Holds", "Trust", "Reports", "Evaluation"]
+    assert offered("viewer") == [
+        "Incidents",
+        "Inbox",
+        "Approvals",
+        "Holds",
+        "Deploy gate",
+        "Trust",
+        "Reports",
+        "Evaluation",
+    ]
     assert offered("auditor") == [
         "Incidents",
         "Inbox",
         "Approvals",
         "Holds",
+        "Deploy gate",
         "Trust",
         "Reports",
         "Evaluation",
@@ -270,6 +291,7 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         "Inbox",
         "Approvals",
         "Holds",
+        "Deploy gate",
         "Trust",
         "Reports",
         "Evaluation",

@@ -16,7 +16,7 @@ from incidents.models.mail import Letter
 from incidents.policy.routing import RoutingPolicy
 from incidents.services import routing
 from incidents.services.alerts import digest
-from incidents.services.inbox_notices import notice_of
+from incidents.services.notices import notice_of
 from lineage.core.times import millis, span, spoken
 
 Paragraphs = Sequence[Sequence[str]]
@@ -35,10 +35,11 @@ def write_of_outage(policy: RoutingPolicy, outage: Outage) -> None:
         _write(outage.key, "end", told.to, subject, said, settings.HEADWATER_URL)
 
 
-def write_of_inbox(policy: RoutingPolicy, topic: str) -> None:
-    notice, to = notice_of(topic), routing.audience(policy, None).email
+def write_of_notice(policy: RoutingPolicy, topic: str) -> None:
+    notice = notice_of(topic)
+    to = routing.audience(policy, notice).email
     said = [[f"{notice.title}."], [one_line(line) for line in notice.lines]]
-    _write(topic, "notice", to, notice.title, said, f"{settings.HEADWATER_URL}/inbox/")
+    _write(topic, "notice", to, notice.title, said, f"{settings.HEADWATER_URL}{notice.path}")
 
 
 def write_of_incident(policy: RoutingPolicy, incident: Incident) -> None:
@@ -85,7 +86,8 @@ def _news(incident: Incident, to: Sequence[str], last: Letter | None) -> tuple[s
     else:
         standing = digest(incident.state)
         said = [[f"Incident {incident.pk} is {incident.state}. {one_line(incident.resolution, 1000)}".strip()]]
-        said += [[address("incidents", incident.merged_into_id)]] if incident.merged_into_id else []
+        if successor := incident.merged_into_id:
+            said = [[f"Incident {incident.pk} was merged into incident {successor}: {address('incidents', successor)}"]]
     return ("", []) if last and last.standing == standing else (standing, said)
 
 

@@ -12,11 +12,11 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import NotYet, describe
-from incidents.channels.mail.letters import write_of_inbox, write_of_incident, write_of_outage
+from incidents.channels.mail.letters import write_of_incident, write_of_notice, write_of_outage
 from incidents.models import Incident, Outage, outages
 from incidents.models.mail import Letter
 from incidents.policy import load_policy
-from incidents.services import inbox_notices
+from incidents.services import notices
 from incidents.services.pauses import LONGEST_PAUSE, TURN_SECONDS, look_again, pause, paused, resume
 from lineage.core.errors import InvalidInput
 
@@ -30,12 +30,12 @@ def tell(lease: Lease) -> None:
         policy = load_policy().routing
     except InvalidInput as error:
         raise NotYet(str(error), LONGEST_PAUSE) from None
-    number = int(lease.key.partition(":")[2])
+    number = int(lease.key.rpartition(":")[2])
     with lease.commit():
         if lease.key.startswith(outages.KEY_PREFIX):
             write_of_outage(policy, Outage.objects.get(pk=number))
-        elif lease.key.startswith(inbox_notices.KEY_PREFIX):
-            write_of_inbox(policy, lease.key)
+        elif lease.key.startswith(notices.KEY_PREFIX):
+            write_of_notice(policy, lease.key)
         elif incident := Incident.objects.filter(pk=number).first():
             write_of_incident(policy, incident)
     if wait := _post(lease):

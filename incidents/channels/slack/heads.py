@@ -7,7 +7,7 @@ from django.db.models import Count
 
 from incidents.channels.slack.blocks import Message, actions, button, fields, header, links, section, short
 from incidents.models import HoldState, Incident, Outage, Recall, State
-from incidents.services.inbox_notices import Notice
+from incidents.services.notices import Notice
 from incidents.services.slack_requests import WITH_REASON
 from lineage.core.urns import name_of, names
 from lineage.impact.result import SEVERITIES, Impact
@@ -60,8 +60,8 @@ def outage_head(outage: Outage) -> Message:
     return Message(f"{title}. {said}", blocks)
 
 
-def inbox_head(notice: Notice) -> Message:
-    blocks = [header(notice.title), section("\n".join(notice.lines)), links({"Open the inbox": "/inbox/"})]
+def notice_head(notice: Notice) -> Message:
+    blocks = [header(notice.title), section("\n".join(notice.lines)), links({notice.link: notice.path})]
     return Message(f"{notice.title}.", blocks)
 
 

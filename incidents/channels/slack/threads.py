@@ -11,7 +11,7 @@ from approvals.models import AuditEntry, Plan, PlanState
 from incidents.channels.slack import notes
 from incidents.channels.slack.blocks import Message
 from incidents.channels.slack.client import setting
-from incidents.channels.slack.heads import inbox_head, incident_head, outage_head
+from incidents.channels.slack.heads import incident_head, notice_head, outage_head
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.plan_replies import plan_reply
 from incidents.channels.slack.sending import SYSTEM, Thread
@@ -20,7 +20,7 @@ from incidents.models.incidents import incident_id
 from incidents.models.slack import SlackMessage
 from incidents.policy import load_policy
 from incidents.policy.routing import RoutingPolicy
-from incidents.services import inbox_notices
+from incidents.services import notices
 from incidents.services.routing import audience, backup, is_news
 
 # What ended longer ago than this starts no thread.
@@ -32,9 +32,8 @@ def tell(lease: Lease) -> None:
         return
     policy = load_policy().routing
     with calling_slack():
-        if lease.key.startswith(inbox_notices.KEY_PREFIX):
-            for route in audience(policy, None).slack:
-                Thread(lease, route).show(SlackMessage.HEAD, inbox_head(inbox_notices.notice_of(lease.key)))
+        if lease.key.startswith(notices.KEY_PREFIX):
+            _tell_notice(lease, policy)
         elif (number := incident_id(lease.key)) is None:
             _tell_outage(lease, policy)
         # A refused attempt on an incident that does not exist has its topic too.
@@ -45,6 +44,14 @@ def tell(lease: Lease) -> None:
 def give_up(topic: str, reason: str) -> None:
     # Under another topic, or the entry would ask for this work again.
     audit.record(SYSTEM, "slack.fail", topic, topic="slack", after={"reason": reason})
+
+
+def _tell_notice(lease: Lease, policy: RoutingPolicy) -> None:
+    notice = notices.notice_of(lease.key)
+    head, routes = notice_head(notice), audience(policy, notice).slack
+    shown = [Thread(lease, route).show(SlackMessage.HEAD, head) for route in routes]
+    if not all(shown) and policy.fallback.slack:
+        Thread(lease, policy.fallback.slack).show(SlackMessage.HEAD, head)
 
 
 def _tell_outage(lease: Lease, policy: RoutingPolicy) -> None:

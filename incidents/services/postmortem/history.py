@@ -46,6 +46,14 @@ VERBS = {
     "clear": "cleared by proof",
     "waive": "waived",
     "restore": "restored",
+    "send": "sent",
+    "post": "message posted",
+    "update": "message updated",
+    "page": "page sent",
+    "note": "note added",
+    "hear": "event received",
+    "fail": "failed",
+    "delay": "delayed",
 }
 
 
@@ -65,4 +73,5 @@ def _row(at: datetime, actor: str, action: str, subject: str, detail: str | None
     noun, _, verb = action.partition(".")
     noun = subject.replace(":", " ") if noun == "plan" else noun
     what = f"{noun} {VERBS.get(verb, verb)}".replace("_", " ").replace(".", " ").capitalize()
+    what = what.replace("Pagerduty", "PagerDuty")
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", "Headwater" if actor == "system" else actor, what, detail or ""

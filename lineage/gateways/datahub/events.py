@@ -40,6 +40,8 @@ class Page(msgspec.Struct, frozen=True):
     runs: list[AssertionRan]
     changes: list[ColumnChanged]
     unreadable: int
+    # Every dataset whose schema changed, even in a way that breaks nothing.
+    reshaped: set[str]
 
 
 class OffsetRefused(CatalogError):
@@ -88,7 +90,8 @@ def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Pa
             unreadable += 1
     runs = [one for one in found if isinstance(one, AssertionRan)]
     changes = [one for one in found if isinstance(one, ColumnChanged)]
-    return Page(answer.offsetId, len(events) >= PAGE, runs, changes, unreadable)
+    breaking = [one for one in changes if one.what]
+    return Page(answer.offsetId, len(events) >= PAGE, runs, breaking, unreadable, {one.asset for one in changes})
 
 
 def _read(value: str) -> Iterator[AssertionRan | ColumnChanged]:
@@ -107,8 +110,8 @@ def _read(value: str) -> Iterator[AssertionRan | ColumnChanged]:
         modified = {"RENAME": "was renamed", "TYPE_CHANGE": "changed its type"}.get(
             given.get("modificationCategory", "")
         )
-        if what := "was dropped" if change.operation == "REMOVE" else modified:
-            yield ColumnChanged(urn, column_name(given["fieldPath"]), what, at)
+        what = "was dropped" if change.operation == "REMOVE" else modified
+        yield ColumnChanged(urn, column_name(given["fieldPath"]) if what else "", what or "", at)
 
 
 def dated(catalog: Catalog, runs: Collection[AssertionRan]) -> list[AssertionRan]:
@@ -135,6 +138,8 @@ def examine(catalog: Catalog, *, enabled: bool) -> Iterator[Checkup]:
     try:
         poll(catalog, None, wait=1)
     except LineageError as error:
-        yield Checkup("event stream", "note", str(error), "Until then, DataHub's events open no incidents.")
+        yield Checkup(
+            "event stream", "note", str(error), "Until then, DataHub's events open no incidents and check no models."
+        )
     else:
         yield Checkup("event stream", "ok", "answers")

@@ -1,0 +1,77 @@
+"""Asking to let some of a check's findings pass until a date, and what its approval does."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from django.utils import timezone
+
+from approvals import audit, plans
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.errors import Conflict, Invalid, NotFound
+from approvals.models import Effect, Plan
+from incidents.models.gate import GateCheck, GatedModel, GateExemption
+from incidents.plans.effects import ExemptFinding
+from incidents.plans.gate import exemption
+from incidents.services.gate.announcing import announce
+from incidents.services.gate.asking import ASKERS
+from incidents.services.gate.following import recheck
+from incidents.services.gate.standing import lock_gate, relatives
+from incidents.services.policy import current_policy
+from incidents.services.subjects import Subject
+from lineage.core.times import millis, moment, parse_time, span
+
+SYSTEM = Actor.system()
+
+
+@audit.atomic()
+def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until: datetime, reason: str) -> Plan:
+    require(actor, ASKERS, "gate.exempt", f"check:{check_id}", topic="gate")
+    check = GateCheck.objects.filter(pk=check_id).first()
+    if check is None:
+        raise NotFound(f"There is no gate check {check_id}.")
+    if check.model is None or check.result is None:
+        raise audit.refuse(actor, "gate.exempt", f"check:{check_id}", Conflict(f"This check is {check.state}."))
+    found = {finding.id: finding for finding in check.value.findings}
+    if not findings:
+        raise Invalid("Name the findings to exempt.")
+    if unknown := sorted(set(findings) - found.keys()):
+        listed = ", ".join(list(found)[:20]) or "none"
+        raise Invalid(f"This check has no finding {unknown[0]}. It has: {listed}.")
+    if not reason.strip():
+        raise Invalid("An exemption needs a reason.")
+    lock_gate()
+    policy, now = current_policy(), timezone.now()
+    if not now < until <= now + policy.gate.longest_exemption:
+        longest = span(millis(policy.gate.longest_exemption))
+        raise Invalid(f"An exemption must end in the future, and within {longest} (gate.longest_exemption).")
+    chosen = [finding for key, finding in found.items() if key in findings]
+    plan = plans.propose(actor, exemption(check.model, chosen, millis(until), reason.strip()), policy.approvals)
+    assert plan is not None
+    announce(plan, check.model)
+    return plan
+
+
+@audit.atomic()
+def exempt(effect: Effect) -> None:
+    lock_gate()
+    content, model = ExemptFinding.of(effect), GatedModel.objects.get(urn=effect.target)
+    facts = {"summary": content.summary, "reason": content.reason, "until": moment(parse_time(content.until))}
+    if GateExemption.objects.get_or_create({**facts, "model": model}, plan=effect.plan, finding=content.finding)[1]:
+        audit.record(SYSTEM, "gate.exempt", effect.plan.key, topic=model.key, after=content)
+
+
+def is_exempt(effect: Effect) -> bool:
+    return GateExemption.objects.filter(plan=effect.plan, finding=ExemptFinding.of(effect).finding).exists()
+
+
+def _objection(model: GatedModel, plan: Plan) -> str | None:
+    return "The exemption would already have ended." if int(plan.fingerprint) <= millis(timezone.now()) else None
+
+
+def _finished(model: GatedModel, plan: Plan) -> None:
+    if GateExemption.objects.filter(plan=plan).exists():
+        recheck(relatives(model.urn, model.groups), "an exemption was approved")
+
+
+SUBJECT = Subject(objection=_objection, finished=_finished)

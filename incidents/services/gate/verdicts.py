@@ -1,0 +1,111 @@
+"""Recording a check. A verdict that has changed is proposed for DataHub, and told to the model's owners."""
+
+from django.utils import timezone
+
+from approvals import audit
+from approvals.actors import Actor
+from incidents.models.gate import GateCheck, GatedModel
+from incidents.models.jobs import Job
+from incidents.plans.gate import fingerprint
+from incidents.policy import Policy
+from incidents.services.gate.publishing import propose_verdict
+from incidents.services.gate.standing import exemptions_for, lock_gate, relatives
+from incidents.services.jobs import fail, finish
+from incidents.services.notices import Notice, give_notice
+from lineage.core.errors import AssetUnknown, LineageError
+from lineage.core.urns import name_of, names
+from lineage.gate.result import GateFinding, GateResult
+
+SYSTEM = Actor.system()
+# A model that is retrained every night would otherwise be checked in more versions every day.
+WATCHED_VERSIONS = 3
+MOST_TOLD = 5
+HEADLINES = {
+    "block": "The deploy gate blocks {}",
+    "warn": "The deploy gate warns about {}",
+    "clear": "The deploy gate clears {} again",
+    "error": "The deploy gate can no longer judge {}",
+}
+
+
+def record_verdict(check: GateCheck, result: GateResult, policy: Policy) -> None:
+    """Its model is locked. A check that a later one has overtaken is kept, and changes nothing."""
+    model = check.model
+    assert model is not None and check.at is not None
+    check.verdict = result.verdict
+    finish(check, result)
+    decided, latest = model.decided, model.latest
+    if latest is None or latest.at is None or latest.at <= check.at:
+        model.latest = check
+        if check.baseline and (model.due_at or not check.reason):
+            watch(model, policy)
+        if result.verdict != "error":
+            model.decided = check
+            check.plan = propose_verdict(check, policy)
+            check.save(update_fields=["plan"])
+        model.save()
+        if _is_news(check, decided, latest):
+            _tell_owners(check, model)
+    after = {"verdict": result.verdict, "summary": result.summary, "snapshot": result.snapshot, "reason": check.reason}
+    before = {"verdict": latest.verdict} if latest else None
+    audit.record(SYSTEM, "gate.verdict", f"check:{check.pk}", topic=model.key, before=before, after=after)
+
+
+def record_failure(check: GateCheck, error: LineageError) -> None:
+    """A model that could not be checked does not go on reading as it last did."""
+    lock_gate()
+    check.verdict, check.at = "error", check.at or timezone.now()
+    model = GatedModel.objects.select_for_update(no_key=True).filter(urn=check.given).first()
+    check.model = model
+    fail(check, error)
+    if model:
+        model.latest = check
+        # A version that was deleted is nobody's to ship.
+        model.due_at = None if isinstance(error, AssetUnknown) else model.due_at
+        model.save()
+    after = {"verdict": "error", "summary": str(error), "reason": check.reason}
+    audit.record(SYSTEM, "gate.verdict", f"check:{check.pk}", topic=model.key if model else "gate", after=after)
+
+
+def give_up(key: str, reason: str) -> None:
+    if check := GateCheck.objects.filter(pk=int(key), state=Job.State.RUNNING).first():
+        record_failure(check, LineageError(reason))
+
+
+def watch(model: GatedModel, policy: Policy) -> None:
+    """For a locked model, which the caller saves. It is due again no later than when an exemption ends."""
+    ends = exemptions_for(model.urn, model.groups).values_list("until", flat=True)
+    model.due_at = min([timezone.now() + policy.gate.recheck_every, *ends])
+    others = relatives(model.urn, model.groups).exclude(pk=model.pk).exclude(due_at=None).order_by("-pk")
+    GatedModel.objects.filter(pk__in=others[WATCHED_VERSIONS - 1 :]).update(due_at=None)
+
+
+def _is_news(check: GateCheck, decided: GateCheck | None, latest: GateCheck | None) -> bool:
+    """Whoever asked for a check sees its error. Nobody sees that of one that ran by itself."""
+    if check.verdict == "error":
+        return bool(check.reason) and (latest is None or latest.verdict != "error")
+    if decided is None:
+        return check.verdict != "clear"
+    return fingerprint(decided.value) != fingerprint(check.value)
+
+
+def _tell_owners(check: GateCheck, model: GatedModel) -> None:
+    result = check.value
+    findings = [one for one in result.findings if one.action != "exempt"]
+    more = [f"and {len(findings) - MOST_TOLD:,} more"] if len(findings) > MOST_TOLD else []
+    lines = [*([result.summary] if result.error or not findings else []), *map(_line, findings[:MOST_TOLD]), *more]
+    notice = Notice(
+        title=HEADLINES[result.verdict].format(name_of(model.urn)),
+        lines=(*lines, f"It was checked because {check.reason or f'{check.asked_by} asked'}."),
+        path=f"/gate/checks/{check.pk}/",
+        link="Open the report",
+        owners=tuple(model.owners),
+        domains=tuple(model.domains),
+    )
+    give_notice("gate.notice", f"check:{check.pk}", notice)
+
+
+def _line(finding: GateFinding) -> str:
+    if finding.changed_by:
+        return f"• {finding.summary} (changed by {name_of(finding.changed_by)})"
+    return f"• {finding.summary}" + (f" (owner: {names(finding.owners)})" if finding.owners else "")

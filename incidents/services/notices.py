@@ -1,0 +1,29 @@
+"""One-off messages to Slack and email about something that is not an incident. They never page."""
+
+from msgspec import Struct, convert
+
+from approvals import audit
+from approvals.actors import Actor
+from approvals.models import AuditEntry
+
+KEY_PREFIX = "notice:"
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    title: str
+    lines: tuple[str, ...]
+    # The page to open, and the words that lead there.
+    path: str
+    link: str
+    # They choose its routes. With none, the fallback hears.
+    owners: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+
+
+def give_notice(action: str, about: str, notice: Notice) -> None:
+    """`about` is a key, such as `plan:3`, that gets no other notice. The entry is what the channels deliver."""
+    audit.record(Actor.system(), action, about, topic=f"{KEY_PREFIX}{about}", after=notice)
+
+
+def notice_of(topic: str) -> Notice:
+    return convert(AuditEntry.objects.filter(topic=topic).earliest("id").after, Notice)

@@ -1,0 +1,158 @@
+"""The verdict on a model, from two snapshots and its terms."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from lineage.core.graph import ANY
+from lineage.core.snapshot import Gap, Snapshot
+from lineage.core.times import iso
+from lineage.core.urns import entity_type, name_of, names
+from lineage.gate.authors import attribute
+from lineage.gate.comparison import Comparison
+from lineage.gate.differences import Difference
+from lineage.gate.drift import Drift
+from lineage.gate.footprint import RUN, Read, column_of
+from lineage.gate.governance import governance_differences
+from lineage.gate.policy import Terms
+from lineage.gate.result import FindingKind, GateCoverage, GateError, GateFinding, GateResult, Verdict
+from lineage.gate.rewiring import lineage_differences
+from lineage.gate.schemas import schema_differences, unreadable_schemas
+
+ACTIONS = ("block", "warn", "exempt")
+
+
+def judge(baseline: Snapshot, snapshot: Snapshot, terms: Terms) -> GateResult:
+    """What was found is listed even when the verdict is `error`."""
+    comparison = Comparison(baseline, snapshot, terms)
+    drift = Drift(comparison)
+    detectors = governance_differences, schema_differences, lineage_differences
+    differences = [*(one for detect in detectors for one in detect(comparison)), *drift.differences]
+    findings = sorted(filter(None, (_finding(comparison, one) for one in differences)), key=_rank)
+    lost = any(one.kind == "asset_vanished" and one.action == "block" for one in findings)
+    coverage, error = _coverage(comparison, drift), _why_no_verdict(comparison, blocked_by_loss=lost)
+    counts = Counter(finding.action for finding in findings)
+    verdict: Verdict = "error" if error else "block" if counts["block"] else "warn" if counts["warn"] else "clear"
+    return GateResult(
+        model=snapshot.root,
+        verdict=verdict,
+        summary=error.message if error else _summary(snapshot.root, verdict, findings),
+        at=iso(snapshot.at),
+        findings=tuple(findings),
+        coverage=coverage,
+        baseline_of=baseline.root,
+        baseline_at=iso(baseline.at),
+        snapshot=snapshot.digest(),
+        error=error,
+    )
+
+
+def without_baseline(model: str, at: int) -> GateResult:
+    message = (
+        f"{name_of(model)} has no approved baseline, nor has its group. Propose one with `headwater gate baseline`."
+    )
+    return GateResult(
+        model=model, verdict="error", summary=message, at=iso(at), error=GateError("no_baseline", message)
+    )
+
+
+def _finding(comparison: Comparison, difference: Difference) -> GateFinding | None:
+    action = comparison.terms.action(difference.kind, certain=difference.certain)
+    if action == "ignore":
+        return None
+    urn, snapshot = difference.asset, comparison.now.snapshot
+    # A change in the model's own lineage is the same in each of its versions. A hold on one of them is not.
+    place = "model" if urn == snapshot.root and difference.kind == "lineage_changed" else urn
+    identity = "\n".join([difference.kind, place, difference.column or "", difference.identity])
+    key = hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:12]
+    until = max((one.until for one in snapshot.exemptions if one.finding == key and one.until > snapshot.at), default=0)
+    steps, doubt = comparison.route(urn, difference.column)
+    author, change = attribute(comparison, difference)
+    before = comparison.was.get(urn)
+    # If its dbt node lives on, the asset now goes by that one's URN.
+    steps[0] = before.urn if before and difference.kind == "asset_vanished" else urn, steps[0][1]
+    return GateFinding(
+        id=key,
+        kind=difference.kind,
+        action="exempt" if until else action,
+        asset=steps[0][0],
+        column=difference.column,
+        confidence="certain" if difference.certain else "probable",
+        summary=difference.summary,
+        path=tuple(asset for asset, _ in steps),
+        path_columns=tuple(column for _, column in steps),
+        doubt=doubt,
+        changed_by=author,
+        change=change,
+        owners=comparison.asset(urn).owners or (before.owners if before and comparison.has_vanished(urn) else ()),
+        evidence=(difference.evidence,),
+        exempt_until=iso(until) if until else None,
+        incident=difference.incident,
+    )
+
+
+def _rank(finding: GateFinding) -> tuple[object, ...]:
+    """Within a kind the farthest comes first, since that is where it began."""
+    kind = get_args(FindingKind).index(finding.kind)
+    return ACTIONS.index(finding.action), kind, -len(finding.path), finding.asset, finding.column or "", finding.id
+
+
+def _summary(model: str, verdict: Verdict, findings: Sequence[GateFinding]) -> str:
+    name, counted = name_of(model), [one for one in findings if one.action != "exempt"]
+    if not counted:
+        exempt = f", apart from {len(findings):,} exempt finding{'s' * (len(findings) > 1)}" if findings else ""
+        return f"Nothing that {name} reads was found to differ from its baseline{exempt}."
+    more = f", and {len(counted) - 1:,} more finding{'s' * (len(counted) > 2)}" if len(counted) > 1 else ""
+    return f"{name} {'is blocked' if verdict == 'block' else 'may ship, with a warning'}: {counted[0].summary}{more}."
+
+
+def _why_no_verdict(comparison: Comparison, *, blocked_by_loss: bool) -> GateError | None:
+    snapshot = comparison.now.snapshot
+    name = name_of(snapshot.root)
+    if not snapshot.complete:
+        where = "".join(f" {name_of(gap.asset)}: {gap.reason}" for gap in snapshot.gaps[:3])
+        return GateError("walk_incomplete", f"The walk above {name} was cut off.{where}")
+    tables = (comparison.asset(one.asset) for one in comparison.new.walk.visited)
+    if not any(one.type == "dataset" and one.presence == "present" for one in tables) and not blocked_by_loss:
+        advice = "Link it to its features, training job or training run in DataHub."
+        return GateError("empty_footprint", f"DataHub shows no table that {name} is made from. {advice}")
+    if unreadable := unreadable_schemas(comparison):
+        return GateError("schema_unavailable", f"DataHub no longer has the columns and types of {names(unreadable)}.")
+    return None
+
+
+def _coverage(comparison: Comparison, drift: Drift) -> GateCoverage:
+    unread = {
+        urn: tuple(sorted(name for name in columns if (urn, name) not in drift.profiled))
+        for urn, columns in sorted(comparison.columns.items())
+    }
+    return GateCoverage(
+        columns=sum(map(len, comparison.columns.values())),
+        profiled=len(drift.profiled),
+        assets=sum(entity_type(urn) != RUN for urn in comparison.columns) - 1,
+        complete=comparison.now.snapshot.complete,
+        uninspected={urn: columns for urn, columns in unread.items() if columns},
+        gaps=tuple(sorted({*comparison.now.snapshot.gaps, *drift.gaps, *_gaps(comparison)})),
+    )
+
+
+def _gaps(comparison: Comparison) -> Iterator[Gap]:
+    for urn, columns in comparison.columns.items():
+        asset = comparison.asset(urn)
+        if asset.presence in ("missing", "deleted"):
+            if not comparison.has_vanished(urn):
+                yield Gap(urn, "It is linked, but is not in DataHub.")
+        elif asset.type == "dataset" and not asset.columns and (columns or Read(urn, ANY) in comparison.walk):
+            yield Gap(urn, "DataHub has no schema of it, so a change to its columns cannot be seen.")
+        elif asset.type == "dataset" and comparison.new.inputs(urn):
+            loose = [name for name in columns if all(one.asset == urn for one in _sources(comparison, urn, name))]
+            if loose:
+                yield Gap(urn, f"No lineage says where these columns come from: {', '.join(sorted(loose)[:10])}.")
+        elif asset.type == "mlFeature" and not comparison.new.inputs(urn):
+            yield Gap(urn, "DataHub names no source of this feature.")
+
+
+def _sources(comparison: Comparison, urn: str, column: str) -> list[Read]:
+    then, now = comparison.sources(column_of(urn, column))
+    return [*then, *now]

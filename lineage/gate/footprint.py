@@ -1,0 +1,102 @@
+"""What a model reads: every asset, and every column, that is not shown to stay out of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from lineage.core.asset_rules import AssetRule
+from lineage.core.graph import ANY, ROWS, Graph, Trace
+from lineage.core.urns import column_name, entity_type, name_of
+from lineage.core.walk import Walk
+
+RUN = "dataProcessInstance"
+
+
+class Read(NamedTuple):
+    """One column of an asset, all of them (ANY), or only which rows it has (ROWS)."""
+
+    asset: str
+    trace: Trace
+
+    @property
+    def column(self) -> str | None:
+        return self.trace.column
+
+
+def column_of(asset: str, column: str) -> Read:
+    return Read(asset, Trace(column, exact=True))
+
+
+class Footprint:
+    """`declared` is the policy's `reads`. `former` has the columns that assets had in the baseline."""
+
+    def __init__(
+        self, graph: Graph, declared: Mapping[str, Sequence[str]], former: Mapping[str, set[str]] | None = None
+    ) -> None:
+        self.graph, self._declared, self._former = graph, declared, former or {}
+        self.root = Read(graph.snapshot.root, ANY)
+        self._nested = {
+            urn: names
+            for urn, asset in graph.assets.items()
+            if (names := [column.name for column in asset.columns if "." in column.name])
+        }
+
+    @cached_property
+    def walk(self) -> Walk[Read]:
+        return Walk([self.root], self.step)
+
+    def step(self, read: Read) -> Iterator[Read]:
+        asset = self.graph.assets[read.asset]
+        if read.trace.rows:
+            for source in self.inputs(read.asset):
+                yield from (column_of(source, column) for column in self.graph.predicates(source, read.asset))
+                yield Read(source, ROWS)
+            return
+        if read.column is None and asset.columns:
+            yield from (column_of(read.asset, column.name) for column in asset.columns)
+        else:
+            yield from self._sources(read)
+        nested = self._nested.get(read.asset, ())
+        yield from (column_of(read.asset, name) for name in nested if name.startswith(f"{read.column}."))
+        yield Read(read.asset, ROWS)
+
+    def inputs(self, urn: str) -> dict[str, str | None]:
+        """A table's past runs say no more than its lineage does, and say it without columns."""
+        found = self.graph.inputs(urn)
+        lasting = {source: job for source, job in found.items() if entity_type(source) != RUN}
+        return lasting if lasting and entity_type(urn) == "dataset" else found
+
+    def tables_read(self, urn: str) -> set[str]:
+        """Its inputs, with each run's in place of the run: every version of a model has a run of its own."""
+        walk = Walk(self.inputs(urn), lambda one: self.inputs(one) if entity_type(one) == RUN else ())
+        return {one for one in walk.visited if entity_type(one) != RUN}
+
+    def is_traced(self, source: Read, reader: Read) -> bool:
+        """Whether lineage says so, rather than a shared name."""
+        if reader.trace.rows or reader.column is None:
+            return source.column is not None
+        return (source.column, reader.column) in self.graph.column_pairs(source.asset, reader.asset)
+
+    def _sources(self, read: Read) -> Iterator[Read]:
+        inputs = self.inputs(read.asset)
+        for source, _, trace in self.graph.sources(read.asset, read.trace):
+            if source not in inputs or trace.rows:
+                continue
+            if trace.exact:
+                yield Read(source, trace)
+            elif (columns := self._taken(read.asset, source)) is None:
+                yield Read(source, ANY)
+            else:
+                yield from (column_of(source, column) for column in columns)
+
+    def _taken(self, reader: str, source: str) -> Sequence[str] | None:
+        """DataHub links features and training to whole tables. None if nothing says which of their columns."""
+        if entity_type(reader) == "dataset" or entity_type(source) != "dataset":
+            return None
+        asset, name = self.graph.assets[source], column_name(name_of(reader))
+        known = {column.name for column in asset.columns} | self._former.get(source, set())
+        if entity_type(reader) == "mlFeature" and name in known:
+            return [name]
+        declared = (columns for table, columns in self._declared.items() if AssetRule(table).matches(asset))
+        listed = next(declared, None)
+        return None if listed is None else [column_name(column) for column in listed]

@@ -1,0 +1,97 @@
+"""From a model to the Snapshot that the gate judges, and who wrote what it finds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from lineage.core.graph import Graph
+from lineage.core.observations import Change, ChangeType, History
+from lineage.core.snapshot import Asset, Gap, Snapshot
+from lineage.core.times import DAY
+from lineage.core.urns import entity_type
+from lineage.gateways.datahub.client import Catalog, chunks
+from lineage.gateways.datahub.definitions import read_predicates
+from lineage.gateways.datahub.entities import Entity, read_entities, written
+from lineage.gateways.datahub.reader import Upstreams
+from lineage.gateways.datahub.siblings import merge_siblings
+from lineage.signals.policy import SignalPolicy
+
+WRITES: dict[str, tuple[ChangeType, str]] = {
+    "status": ("status", "It was deleted from DataHub"),
+    "deprecation": ("deprecation", "It was marked as deprecated"),
+    "ownership": ("ownership", "Its owners were changed"),
+    "upstreamLineage": ("lineage", "Its lineage was written"),
+    "mlFeatureProperties": ("lineage", "Its sources were written"),
+    "mlModelProperties": ("lineage", "Its features and training were written"),
+    "schemaMetadata": ("schema", "Its source dates the schema"),
+}
+ONLY_OF = {
+    "upstreamLineage": "dataset",
+    "schemaMetadata": "dataset",
+    "mlFeatureProperties": "mlFeature",
+    "mlModelProperties": "mlModel",
+}
+
+
+def read_footprint(catalog: Catalog, urn: str, *, at: int, baseline: Snapshot | None, policy: SignalPolicy) -> Snapshot:
+    """With the baseline's assets too, linked or not: only so can a deleted one be told from one that was let go."""
+    since = baseline.at if baseline else at
+    # Schemas are read back as far as `history`, and only changes since the baseline matter.
+    policy = replace(policy, history=timedelta(milliseconds=max(at - since, 0)))
+    read = Upstreams(catalog, [urn], at=at, policy=policy)
+    snapshot, entities = read.snapshot(urn), dict(read.crawl.entities)
+    linked = {name for asset in snapshot.assets for name in asset.urns}
+    former = [one for one in baseline.assets if one.urn != baseline.root] if baseline else []
+    others = read_entities(catalog, (name for one in former if linked.isdisjoint(one.urns) for name in one.urns))
+    refused = [Gap(name, "The token may not read it.") for name, one in others.items() if one.presence == "restricted"]
+    assets = sorted({*snapshot.assets, *merge_siblings(others).values()}, key=lambda asset: asset.urn)
+    snapshot = replace(
+        snapshot,
+        assets=tuple(assets),
+        histories=tuple(_histories(snapshot, assets, entities | others, since)),
+        gaps=tuple(sorted({*snapshot.gaps, *refused})),
+        complete=snapshot.complete and not refused,
+    )
+    graph = Graph(snapshot)
+    predicates = read_predicates(catalog, graph, [asset.urn for asset in assets if graph.parents(asset.urn)])
+    return replace(snapshot, predicates=tuple(sorted(predicates)))
+
+
+def _histories(
+    snapshot: Snapshot, assets: Sequence[Asset], entities: Mapping[str, Entity], since: int
+) -> Iterator[History]:
+    """Each table's schemas, ending in the current one, its profiles, and what was run on it since the baseline."""
+    known = {history.urn: history for history in snapshot.histories}
+    for name in sorted(name for asset in assets for name in asset.urns if entity_type(name) == "dataset"):
+        if (entity := entities[name]).presence == "present":
+            history = known.get(name, History(name))
+            current = (replace(entity.schema, version=0),) if entity.schema else ()
+            yield History(
+                name,
+                profiles=history.profiles,
+                schemas=history.schemas or current,
+                operations=tuple(one for one in history.operations if one.at > since - DAY and one.type != "INSERT"),
+            )
+
+
+def read_writes(catalog: Catalog, assets: Sequence[Asset]) -> list[Change]:
+    """Who last wrote each aspect that the gate compares. Some aspects name the person behind the writer."""
+    by_type: dict[str, dict[str, str]] = defaultdict(dict)
+    for asset in assets:
+        by_type[asset.type].update(dict.fromkeys(asset.urns, asset.urn))
+    changes = []
+    for kind, owners in by_type.items():
+        wanted = {name: 0 for name in WRITES if ONLY_OF.get(name, kind) == kind}
+        for chunk in chunks(sorted(owners)):
+            for urn, aspects in catalog.permitted_aspects(kind, dict.fromkeys(chunk, wanted))[0].items():
+                for name in aspects.keys() & wanted.keys():
+                    value, (_, at, _, writer) = aspects[name]["value"], written(aspects[name])
+                    stamp = value.get("lastModified") or {}
+                    named = [(stamp.get("time") or 0, stamp.get("actor") or ""), (at, value.get("actor") or writer)]
+                    # Each version of a schema has its own writer, which the snapshot already has.
+                    for when, actor in named[: 1 if name == "schemaMetadata" else 2]:
+                        if when and (name != "status" or value.get("removed")):
+                            changes.append(Change(owners[urn], WRITES[name][0], when, when, actor, WRITES[name][1]))
+    return changes

@@ -1,0 +1,67 @@
+"""From what a person typed to one version of a model."""
+
+import re
+
+import msgspec
+
+from lineage.core.errors import AssetAmbiguous, AssetUnknown, CatalogError, InvalidInput
+from lineage.core.urns import entity_type, name_of
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.neighbours import read_neighbours
+from lineage.gateways.datahub.resolve import resolve
+
+MODEL, GROUP = "mlModel", "mlModelGroup"
+
+
+class Version(msgspec.Struct, frozen=True):
+    urn: str
+    groups: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    # Empty when the text was the URN itself.
+    note: str = ""
+
+
+def find_version(catalog: Catalog, given: str) -> Version:
+    """A group stands for its newest version. A version without owners or domains has its group's."""
+    urn, note = _named(catalog, given)
+    if entity_type(urn) == GROUP:
+        group, urn = urn, _newest(catalog, urn)
+        note = f"Resolved {given.strip()} to {urn}, the newest version of {name_of(group)}."
+    if entity_type(urn) != MODEL:
+        raise InvalidInput(f"{name_of(urn)} is a {entity_type(urn)}. The gate takes an ML model or a model group.")
+    model = read_entities(catalog, [urn])[urn]
+    groups = read_entities(catalog, model.groups).values()
+    owners = model.owners or tuple(sorted({owner for group in groups for owner in group.owners}))
+    domains = model.domains or tuple(sorted({domain for group in groups for domain in group.domains}))
+    return Version(urn, model.groups, owners, domains, note)
+
+
+def _named(catalog: Catalog, given: str) -> tuple[str, str]:
+    """A model often shares its name with its table, and a group with each of its versions."""
+    try:
+        resolved = resolve(catalog, given)
+    except AssetAmbiguous as error:
+        models, groups = ([urn for urn in error.candidates if entity_type(urn) == kind] for kind in (MODEL, GROUP))
+        outsiders = [one for one in read_entities(catalog, models).values() if set(one.groups).isdisjoint(groups)]
+        if len(found := [*groups, *(one.urn for one in outsiders)]) != 1:
+            raise
+        return found[0], f"Resolved {given.strip()} to {found[0]}."
+    return resolved.urn, resolved.note
+
+
+def _newest(catalog: Catalog, group: str) -> str:
+    [members] = read_neighbours(catalog, [group], "UPSTREAM")
+    if members.shortfall:
+        raise CatalogError(f"The versions of {name_of(group)} are not all known. {members.shortfall}")
+    found = read_entities(catalog, (urn for urn in members.linked if entity_type(urn) == MODEL)).values()
+    if not (versions := [one for one in found if one.presence in ("present", "restricted")]):
+        raise AssetUnknown(f"DataHub has no version of {name_of(group)}.")
+    dated = all(one.created for one in versions)
+    return max(versions, key=lambda one: (one.created * dated, _numbers(one.urn), one.urn)).urn
+
+
+def _numbers(urn: str) -> list[int]:
+    """So that version 10 comes after version 9."""
+    return [int(digits) for digits in re.findall("[0-9]{1,18}", name_of(urn))]

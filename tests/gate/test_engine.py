@@ -1,0 +1,153 @@
+import pytest
+from msgspec.structs import replace
+
+from lineage.core.observations import Column, ColumnProfile, Held, History, Profile, SchemaVersion
+from lineage.core.snapshot import Asset, ColumnEdge, Edge, make_snapshot
+from lineage.core.times import DAY
+from lineage.core.types import narrows
+from lineage.gate.engine import judge
+from lineage.gate.policy import Terms
+
+MODEL, FEATURE = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,m,PROD)", "urn:li:mlFeature:(t,x)"
+RAW, OTHER, MART = (f"urn:li:dataset:(urn:li:dataPlatform:postgres,{name},PROD)" for name in ("raw", "other", "mart"))
+NODE = RAW.replace("postgres", "dbt")
+A, B, X = (Column(name, "int4") for name in "abx")
+CHAIN = ((RAW, MART), (OTHER, MART), (MART, FEATURE), (FEATURE, MODEL))
+
+
+def world(*, raw=(A, B), other=(X,), fed=((RAW, "a"),), edges=CHAIN, profiles=(), node=None, day=20, **about):
+    """raw.a → mart.x → the feature x → the model. `about` is said of raw."""
+    schemas = {RAW: raw, OTHER: other, MART: (X,), **({NODE: node} if node else {})}
+    listed = tuple({column.name: column for column in (*(node or ()), *raw)}.values())
+    return make_snapshot(
+        root=MODEL,
+        at=day * DAY,
+        assets=[
+            Asset(MODEL),
+            Asset(FEATURE),
+            Asset(RAW, (NODE,) if node else (), columns=listed, **about),
+            *(Asset(urn, columns=schemas[urn]) for urn in (OTHER, MART)),
+        ],
+        edges=[Edge(*edge) for edge in edges],
+        column_edges=[ColumnEdge(table, MART, ((column, "x"),)) for table, column in fed],
+        histories=[
+            History(urn, schemas=(SchemaVersion(0, 0, 0, "", columns),), profiles=tuple(profiles) * (urn == RAW))
+            for urn, columns in schemas.items()
+        ],
+    )
+
+
+def kinds(before, now, **terms):
+    return [(one.action, one.kind) for one in judge(before, now, Terms(**terms)).findings]
+
+
+DROPPED, VANISHED, MOVED = ("block", "column_dropped"), ("block", "asset_vanished"), ("warn", "lineage_changed")
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ({"raw": (B,)}, [DROPPED]),
+        # The parser lost the edge with the column, and another table has a namesake.
+        ({"raw": (B,), "fed": ()}, [DROPPED]),
+        ({"raw": (B,), "fed": (), "edges": CHAIN[1:]}, [DROPPED, MOVED]),
+        ({"raw": (B,), "fed": ((RAW, "b"),)}, [MOVED]),
+        ({"raw": (A,)}, []),
+        ({"raw": (A, B, X)}, []),
+        ({"raw": (Column("a", "int8"), B)}, []),
+        ({"raw": (Column("a", "int2"), B)}, [("block", "type_changed")]),
+        ({"raw": (Column("a", "our own type"), B)}, [("warn", "type_changed")]),
+        ({"raw": (replace(A, nullable=True), replace(B, nullable=True))}, [("warn", "nullability_relaxed")]),
+        ({"raw": (replace(A, sensitive=True), replace(B, sensitive=True))}, [("warn", "sensitive_column")]),
+        ({"sensitive": True}, [("warn", "sensitive_column")]),
+        ({"deprecated": True}, [("block", "asset_deprecated")]),
+        ({"presence": "deleted"}, [VANISHED]),
+        ({"presence": "missing", "fed": (), "edges": CHAIN[1:]}, [VANISHED]),
+        ({"presence": "missing", "fed": ((OTHER, "x"),), "edges": CHAIN[1:]}, [MOVED]),
+        ({"edges": (*CHAIN, (MART, RAW))}, [MOVED]),
+    ],
+)
+def test_each_change_has_its_finding(now, expected):
+    assert kinds(world(), world(**now)) == expected
+
+
+def test_what_the_baseline_accepted_is_silent():
+    odd = world(raw=(replace(A, sensitive=True, nullable=True), B), deprecated=True)
+    assert kinds(odd, odd) == []
+    assert kinds(world(owners=("urn:li:corpGroup:x",)), world()) == [("warn", "owner_lost")]
+
+
+def test_dbt_neither_hides_a_drop_nor_invents_one():
+    documented = (Column("a"), Column("b"))
+    assert kinds(world(node=documented), world(raw=(B,), node=documented)) == [DROPPED]
+    assert kinds(world(node=(A, B)), world(node=documented[1:])) == []
+
+
+def test_without_column_lineage_any_column_may_reach_the_model():
+    [finding] = judge(world(fed=()), world(fed=(), raw=(A,)), Terms()).findings
+    assert (finding.action, finding.doubt) == ("block", "Nothing says which columns of raw mart reads.")
+
+
+def test_the_policy_can_say_which_columns_training_reads():
+    direct = {"edges": ((RAW, MODEL),), "fed": ()}
+    assert kinds(world(**direct), world(raw=(A,), **direct)) == [DROPPED]
+    assert kinds(world(**direct), world(raw=(A,), **direct), reads={"raw": ("A",)}) == []
+    assert kinds(world(**direct), world(raw=(B,), **direct), reads={"raw": ("A",)}) == [DROPPED]
+
+
+@pytest.mark.parametrize(("columns", "blocks"), [((), True), (("a",), True), (("b",), False)])
+def test_a_hold_blocks_unless_its_columns_stay_out_of_the_model(columns, blocks):
+    assert kinds(world(), replace(world(), holds=(Held(RAW, 1, 0, columns),))) == [("block", "hold")] * blocks
+
+
+def profile(day, rows=1000, **figures):
+    usual = {"null_share": 0.05, "distinct": 80, "mean": 50.0, "stdev": 10.0, "min": 1.0, "max": 101.0}
+    return Profile(day * DAY, rows, (ColumnProfile("a", **usual | figures),))
+
+
+def ids(day, rows):
+    return profile(day, rows, distinct=rows, mean=rows / 2, stdev=rows / 3.5, max=float(rows))
+
+
+@pytest.mark.parametrize(
+    ("past", "latest", "expected"),
+    [
+        ([profile(19)], profile(21, 1499, null_share=0.149, distinct=119, mean=79.9, max=110.0), []),
+        ([profile(19)], profile(21, null_share=0.15), ["null_rate"]),
+        ([profile(19)], profile(21, mean=20.0), ["mean_shift"]),
+        ([profile(19)], profile(21, distinct=40), ["distinct_count"]),
+        ([profile(19)], profile(21, 500, distinct=40), ["row_count"]),
+        ([profile(19)], profile(21, min=-1.0), ["range_broken"]),
+        ([profile(19)], profile(21, max=112.0), ["range_broken"]),
+        ([ids(19, 1000)], replace(ids(21, 9000), rows=1000), []),
+        ([ids(day, 100 * day) for day in range(10, 20)], ids(90, 9000), []),
+        ([ids(day, 100 * day) for day in range(10, 20)], ids(21, 9000), ["row_count"]),
+    ],
+)
+def test_drift_is_a_figure_past_its_threshold_and_never_steady_growth(past, latest, expected):
+    result = judge(world(profiles=past), world(profiles=[*past, latest], day=latest.at // DAY), Terms())
+    assert [one.kind for one in result.findings] == expected and result.coverage.profiled == 1
+
+
+def test_a_column_that_the_latest_profile_lacks_is_uninspected():
+    latest = Profile(21 * DAY, 1000, (ColumnProfile("b", 0.0),))
+    coverage = judge(world(profiles=[profile(19)]), world(profiles=[profile(19), latest]), Terms()).coverage
+    assert (coverage.columns, coverage.profiled, coverage.uninspected) == (
+        3,
+        0,
+        {MART: ("x",), OTHER: ("x",), RAW: ("a",)},
+    )
+
+
+@pytest.mark.parametrize(
+    ("platform", "safe", "unsafe"),
+    [
+        ("postgres", ("serial", "bigint"), ("bigint", "real")),
+        ("postgres", ("json", "jsonb"), ("integer[]", "text[]")),
+        ("bigquery", ("NUMERIC", "BIGNUMERIC"), ("BIGNUMERIC", "NUMERIC")),
+        ("snowflake", ("NUMBER(38,0)", "INT"), ("NUMBER(38,2)", "INT")),
+        ("clickhouse", ("Int8", "Int32"), ("Int32", "Int8")),
+    ],
+)
+def test_types_are_compared_in_their_own_dialect(platform, safe, unsafe):
+    assert not narrows(*safe, platform) and narrows(*unsafe, platform)
