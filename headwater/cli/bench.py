@@ -27,7 +27,7 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
 @click.option("--quick", is_flag=True, help="At a twentieth of the sizes, which the targets are not meant for.")
 @click.option(
     "--test-data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=click.Path(path_type=Path),
     envvar="HEADWATER_TEST_DATA",
     metavar="DIR",
     help="A folder with DataHub's showcase-ecommerce catalog, for `trust`. Default: HEADWATER_TEST_DATA.",

@@ -65,7 +65,7 @@ def changes(graded: Iterable[tuple[TrustAsset, TrustGrade]], shown: Mapping[str,
     Wherever a plan stops, no asset has gained a second letter, or an unverified one without the warning.
     """
     staged = [one for asset, grade in graded if asset.urn in shown for one in _changes(asset, grade, shown)]
-    staged.sort(key=lambda one: (one[0], getattr(one[1].content, "tag", ""), one[1].target))
+    staged.sort(key=lambda one: (one[0], repr(one[1].content), one[1].target))
     return tuple(change for _, change in staged)
 
 

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.tree import Tree
 
 from lineage.core.evidence import Evidence
-from lineage.core.urns import name_of, names
+from lineage.core.urns import name_of, names, platform_of
 from lineage.reports.terminal import line
 from lineage.trust.result import Trust, counted
 
@@ -51,7 +51,9 @@ def _add_checks(tree: Tree, trust: Trust) -> list[Evidence]:
         branch = tree.add(line((f"{-found.penalty:>3}  ", "bold red"), (found.summary, "bold")))
         cited.append(found.evidence[0])
         for place, item in enumerate(found.evidence[:MOST_CITED]):
-            branch.add(line(item.summary, ("" if place else f" [{len(cited)}]", "dim")))
+            # One name often exists on several platforms.
+            note = f"  {platform_of(item.asset)}" + ("" if place else f" [{len(cited)}]")
+            branch.add(line(item.summary, (note, "dim")))
         if (more := len(found.evidence) - MOST_CITED) > 0:
             branch.add(line((f"and {more:,} more; --json lists them all", "dim")))
     return cited

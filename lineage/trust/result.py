@@ -12,12 +12,12 @@ Letter = Literal["A", "B", "C", "D", "F"]
 LETTERS: tuple[Letter, ...] = get_args(Letter)
 Check = Literal["sensitive_unowned", "ownership", "documentation", "unhealthy", "no_lineage", "no_steward"]
 CHECKS: dict[Check, str] = {
-    "sensitive_unowned": "Sensitive data has an owner",
-    "ownership": "Upstream assets have owners",
-    "documentation": "Upstream assets are described",
-    "unhealthy": "The chain is healthy",
-    "no_lineage": "Its lineage is known",
-    "no_steward": "If sensitive, it has a steward",
+    "sensitive_unowned": "Owners of sensitive data",
+    "ownership": "Ownership",
+    "documentation": "Documentation",
+    "unhealthy": "Health",
+    "no_lineage": "Lineage",
+    "no_steward": "Stewardship",
 }
 
 

@@ -123,3 +123,22 @@ def test_the_terminal_report_keeps_names_as_text(trust, shop):
     assert "GRADE C  shop.top  65 of 100" in text and "+20  Give an owner" in text
     assert "[red]raw\\x1b[2J has no owner" in text and "\x1b" not in text
     assert "GRADE B (unverified)" in trust(shop.raw, text=True)[1]
+
+
+def test_what_the_token_may_not_read_is_neither_blamed_nor_trusted(trust, shop):
+    shop.tag(shop.raw, "7f3a")
+    shop.load()
+    for hidden in (shop.staged, "urn:li:tag:7f3a"):
+        shop.catalog.faults.forbid_reading(hidden)
+        code, [result] = trust(shop.mart)
+        assert (code, result["unverified"], result["findings"]) == (2, True, [])
+        assert any("may not read" in gap["reason"] for gap in result["gaps"])
+
+
+def test_a_model_is_graded_through_its_features(trust, shop):
+    feature = shop.feature("customers", "spend", [shop.mart])
+    shop.add(feature, "editableMlFeatureProperties", {"description": "Last month's."})
+    model = shop.model("churn", [feature])
+    shop.load()
+    [result] = trust(model)[1]
+    assert (result["upstream"], facts(result)) == (4, {"ownership": ["spend has no owner"]})

@@ -48,11 +48,11 @@ def test_deductions_are_capped_rounded_down_and_floored():
 
 
 def test_each_letter_starts_at_its_threshold():
-    at_the_line = chain("u", ""), chain("u", "u", "u", "d"), chain("ud", "u", "u", "u", "u", root="")
-    assert [(one.score, one.grade) for one in at_the_line] == [(90, "A"), (82, "B"), (77, "B")]
-    edges = chain("d", root="s"), chain("us", *["ud"] * 2, "usd", root="s"), chain("usd", "us", "u", "u", "u")
-    assert [(one.score, one.grade) for one in edges] == [(75, "B"), (51, "D"), (69, "C")]
-    assert [chain(*["us"] * n).grade for n in (5, 6, 10)] == ["C", "D", "D"]
+    lines = chain("u", ""), chain("d", root="s"), chain(*["us"] * 5), chain(*["us"] * 10)
+    assert [(one.score, one.grade) for one in lines] == [(90, "A"), (75, "B"), (60, "C"), (40, "D")]
+    below = chain("ud", *["u"] * 4, *[""] * 5), chain("us", "u", "u", "u", "u", "ud")
+    below += chain("usd", *["us"] * 4, *["u"] * 4), chain("usd", *["us"] * 9)
+    assert [(one.score, one.grade) for one in below] == [(89, "B"), (74, "C"), (59, "D"), (39, "F")]
 
 
 def test_an_unhealthy_asset_costs_once_and_caps_the_letter_but_not_the_score():

@@ -38,7 +38,7 @@ def test_grading_by_name_leads_to_a_report_with_its_history_and_plan(desk, shop,
     check_markup(page)
     assert not page.refreshes and page.one("h1").text == f"a.{TEXT}"
     assert "Grade D: 57 of 100" in page.text and f"b.{TEXT} has no owner" in page.one(id="checks").text
-    assert len(page.one(id="checks").one(css="scored").children) >= 6
+    assert page.one(id="checks").text.count("Nothing found.") == 3
     assert page.one(id="fix-first").all(css="gain")[0].text == "+8" and "Trust-Grade-D" in page.one(id="plan").text
     responder.press("Grade again")
     desk.work()

@@ -100,3 +100,12 @@ def test_refusals_and_failures_name_their_cause_and_write_nothing(desk, shop, gr
     down = graded(shop.mart)
     assert (down["state"], down["error"]["code"], down["result"]) == ("failed", "catalog_unavailable", None)
     assert not desk.catalog.writes
+
+
+def test_a_grade_that_is_not_read_back_fails_and_can_be_retried(desk, shop, graded):
+    plan = graded(shop.board)["plan"]
+    desk.catalog.faults.forget_writes()
+    assert desk.decide(plan)["state"] == "failed"
+    desk.catalog.faults.clear()
+    assert desk.decide(desk.responder.post(f"plans/{plan['id']}/retry/").json())["state"] == "applied"
+    assert desk.tags(shop.board) == [f"{TAG}grade-a"]
