@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from lineage.core.graph import ANY, Trace
-from lineage.core.reproduce import show_holds
+from lineage.core.reproduce import show_aspects, show_holds
 from lineage.core.snapshot import Asset
 from lineage.core.urns import entity_type, name_of, names
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
 from lineage.gate.footprint import RUN, Read, column_of
-from lineage.gate.reproduce import show_aspect
 
 
 def governance_differences(comparison: Comparison) -> Iterator[Difference]:
@@ -54,7 +53,7 @@ def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
             source="status",
             observed="missing" if now.presence == "missing" else "deleted",
             expected="present",
-            reproduce=show_aspect(before.urn, "status"),
+            reproduce=show_aspects(before.urn, "status"),
             at=at,
         )
         return
@@ -67,7 +66,7 @@ def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
             source="deprecation",
             observed="deprecated",
             expected="not deprecated",
-            reproduce=" ; ".join(show_aspect(name, "deprecation") for name in now.urns),
+            reproduce=" ; ".join(show_aspects(name, "deprecation") for name in now.urns),
             at=at,
         )
     # A new version of the model never had the old one's owners.
@@ -79,7 +78,7 @@ def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
             source="ownership",
             observed="none",
             expected=", ".join(before.owners),
-            reproduce=show_aspect(urn, "ownership"),
+            reproduce=show_aspects(urn, "ownership"),
             at=at,
         )
 
@@ -107,6 +106,6 @@ def _sensitive(comparison: Comparison, now: Asset) -> Iterator[Difference]:
             source="tags and glossary terms",
             observed="sensitive, and read",
             expected="not sensitive, or not read",
-            reproduce=show_aspect(now.urn, "globalTags", "glossaryTerms", "editableSchemaMetadata", "schemaMetadata"),
+            reproduce=show_aspects(now.urn, "globalTags", "glossaryTerms", "editableSchemaMetadata", "schemaMetadata"),
             at=comparison.now.snapshot.at,
         )

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from lineage.core.graph import ANY, ROWS
+from lineage.core.reproduce import show_aspects, show_parents
 from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
 from lineage.gate.footprint import RUN, Read, column_of
-from lineage.gate.reproduce import show_aspect, show_lineage
 
 Change = tuple[str | None, str, set[Read], set[Read]]
 
@@ -32,7 +32,7 @@ def lineage_differences(comparison: Comparison) -> Iterator[Difference]:
                     source="lineage",
                     observed=_spelt(new) or "nothing",
                     expected=_spelt(old) or "nothing",
-                    reproduce=show_aspect(now.urn, "upstreamLineage") if column else show_lineage(now.urn),
+                    reproduce=show_aspects(now.urn, "upstreamLineage") if column else show_parents(now.urn),
                     at=comparison.now.snapshot.at,
                     identity=repr(sorted((one.asset, one.column or "") for one in new)),
                 )
