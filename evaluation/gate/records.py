@@ -97,6 +97,7 @@ def _table(estate: Estate, pipeline: Pipeline, table: Table) -> None:
 def _twin(estate: Estate, table: Table, node: str) -> None:
     kind = "model" if table.step == "dbt" else "source"
     estate.table(table.name, platform="dbt", properties={"dbt_unique_id": f"{kind}.{table.name}"})
+    estate.add(node, "subTypes", {"typeNames": [kind.capitalize()]})
     listed = table.columns if table.documented is None else table.documented
     # dbt's ingestion runs first, so the warehouse's has the last word unless it has not run.
     _schema(estate, node, [(column.name, column) for column in listed], at=estate.ingested_at - HOUR // 2)

@@ -20,6 +20,7 @@ from lineage.gateways.investigation import Investigator
 from lineage.gateways.memory import Memory
 from lineage.signals.policy import DiagnosisPolicy
 from tests.fixtures.desk import now
+from tests.fixtures.stack import headwater
 
 
 class NoHolds(Memory):
@@ -97,3 +98,9 @@ def test_a_change_that_could_not_be_ingested_is_rolled_back(home):
         raise ConnectionError
 
     assert raw_table(home) == before
+
+
+def test_the_command_says_when_no_demo_has_run(tmp_path):
+    done = headwater("demo-change", "restore", "--home", str(tmp_path))
+
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, []) and "No demo is running" in done.stderr
