@@ -34,7 +34,7 @@ PAGE_SIZE, CHECKS_A_PAGE, MOST_FINDINGS = 50, 10, 100
 class ModelForm(Form):
     model = forms.CharField(
         max_length=2000,
-        widget=forms.TextInput({**VERBATIM, "placeholder": "A model's or group's name, URN or DataHub address"}),
+        widget=forms.TextInput({**VERBATIM, "placeholder": "A name, URN or DataHub address"}),
     )
 
 
@@ -114,7 +114,9 @@ def _check_page(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     findings = found.value.findings if found.result else ()
     shown = {"findings": findings[:MOST_FINDINGS], "more": len(findings[MOST_FINDINGS:])}
     exemptable = [one for one in findings[:MOST_FINDINGS] if one.action != "exempt"]
-    return _job_page(visit, "gate/check.html", found, **shown, exemptable=exemptable, form=ExemptionForm(), **context)
+    kinds = {one.kind for one in findings if one.action != "exempt"}
+    advice = {"held": "hold" in kinds, "changed": bool(kinds - {"hold"}), "exemptable": exemptable}
+    return _job_page(visit, "gate/check.html", found, **shown, **advice, form=ExemptionForm(), **context)
 
 
 def _job_page(visit: Visit, template: str, job: Job, **context: Any) -> HttpResponse:

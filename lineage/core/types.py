@@ -1,5 +1,6 @@
 """Whether a column's new type still holds all that its old one did, judged in the platform's own dialect."""
 
+import re
 from functools import lru_cache
 from math import inf
 
@@ -11,10 +12,14 @@ DIALECTS = {"mssql": "tsql", "mariadb": "mysql", "glue": "hive", "delta-lake": "
 # Decimal digits before the point that each integer type can always hold.
 INTEGERS = {"TINYINT": 3, "SMALLINT": 5, "MEDIUMINT": 7, "INT": 10, "BIGINT": 19, "INT128": 39, "INT256": 77}
 INTEGERS |= {"SMALLSERIAL": 5, "SERIAL": 10, "BIGSERIAL": 19}
-TEXTS: dict[str, float] = {"TINYTEXT": 255}
+TEXTS: dict[str, float] = {"TINYTEXT": 255, "TINYBLOB": 255}
 # There, every integer type is another name for the widest.
-ONE_INTEGER = {"snowflake": 38, "bigquery": 19, "sqlite": 19}
+ONE_INTEGER = {"snowflake": 38, "oracle": 38, "bigquery": 19, "sqlite": 19}
 ONE_FLOAT = ("snowflake", "bigquery", "sqlite")
+# Types that differ from the family's own in range or precision alone.
+FAMILIES = {"JSONB": "json", "DATE32": "date", "SMALLDATETIME": "timestamp", "TIMETZ": "time"}
+# As SQLAlchemy and pandas write them.
+SPELLINGS = {"double_precision": "double", "float64": "double", "float32": "real"}
 
 
 class Capacity(msgspec.Struct, frozen=True):
@@ -23,6 +28,7 @@ class Capacity(msgspec.Struct, frozen=True):
     fraction: float = 0
     # Of an array or a map.
     elements: tuple[str, ...] = ()
+    unsigned: bool = False
 
 
 def dialect_of(platform: str) -> str | None:
@@ -39,12 +45,15 @@ def narrows(before: str, after: str, platform: str) -> bool:
     if old is None or new is None:
         return False
     if old.family == new.family:
+        # Without a sign it holds no negative number, and twice as many positive ones.
+        if old.unsigned != new.unsigned and (new.unsigned or new.size == old.size):
+            return True
         elements = zip(old.elements, new.elements, strict=False)
         return new.size < old.size or new.fraction < old.fraction or any(narrows(*two, platform) for two in elements)
     if (old.family, new.family) == ("exact", "float"):
         # Four bytes hold about seven digits.
         return new.size == 4 and old.size + old.fraction > 7
-    return (old.family, new.family) != ("date", "timestamp")
+    return (old.family, new.family) not in (("date", "timestamp"), ("enum", "text"))
 
 
 def is_readable(native: str, platform: str) -> bool:
@@ -52,17 +61,18 @@ def is_readable(native: str, platform: str) -> bool:
 
 
 def _capacity(native: str, platform: str) -> Capacity | None:
+    # SQLAlchemy-based sources write VARCHAR(length=10). ClickHouse's LowCardinality says only how it is stored.
+    plain = re.sub(r"^LowCardinality\((.*)\)$", r"\1", re.sub("length=|precision=|scale=", "", native))
+    spelt = SPELLINGS.get(plain.casefold()) if platform != "clickhouse" else None
     try:
-        # SQLAlchemy-based sources write VARCHAR(length=10).
-        parsed = exp.DataType.build(
-            native.replace("length=", "").replace("precision=", "").replace("scale=", ""), dialect_of(platform)
-        )
+        parsed = exp.DataType.build(spelt or plain, dialect_of(platform))
     except (SqlglotError, ValueError):
         return None
     name = parsed.this.name.removeprefix("U") if parsed.this in exp.DataType.INTEGER_TYPES else parsed.this.name
     sizes = [int(part.name) for part in parsed.expressions if part.name.isdecimal()]
     if name in INTEGERS:
-        return Capacity("exact", ONE_INTEGER.get(platform, INTEGERS[name]))
+        unsigned = name != parsed.this.name
+        return Capacity("exact", ONE_INTEGER.get(platform, INTEGERS[name]), unsigned=unsigned)
     if name in ("FLOAT", "DOUBLE"):
         return Capacity("float", 8 if name == "DOUBLE" or platform in ONE_FLOAT else 4)
     if parsed.this in exp.DataType.REAL_TYPES:
@@ -79,4 +89,6 @@ def _capacity(native: str, platform: str) -> Capacity | None:
         return Capacity("timestamp")
     if name in ("ARRAY", "MAP"):
         return Capacity(name.lower(), elements=tuple(part.sql(dialect_of(platform)) for part in parsed.expressions))
-    return None if name in ("UNKNOWN", "NULL", "USERDEFINED") else Capacity(name.lower().replace("jsonb", "json"))
+    if name.endswith(("BINARY", "BLOB")):
+        return Capacity("binary", sizes[0] if sizes else TEXTS.get(name, inf))
+    return None if name in ("UNKNOWN", "NULL", "USERDEFINED") else Capacity(FAMILIES.get(name, name.lower()))

@@ -80,7 +80,7 @@ class Comparison:
                 continue
             if column and source.trace == ANY and entity_type(source.asset) == "dataset":
                 doubt = doubt or f"Nothing says which columns of {name_of(source.asset)} {name_of(reader.asset)} reads."
-            job = self.now.inputs(reader.asset).get(source.asset)
+            job = self.new.inputs(reader.asset).get(source.asset)
             steps += [*([(job, None)] if job else []), (reader.asset, reader.column)]
         return steps, doubt
 

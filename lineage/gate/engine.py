@@ -140,6 +140,9 @@ def _coverage(comparison: Comparison, drift: Drift) -> GateCoverage:
 def _gaps(comparison: Comparison) -> Iterator[Gap]:
     for urn, columns in comparison.columns.items():
         asset = comparison.asset(urn)
+        listed = {one.name for side in (asset, comparison.was.get(urn, asset)) for one in side.columns}
+        if asset.columns and (absent := sorted(set(columns) - listed)):
+            yield Gap(urn, f"The model is said to read columns that it does not have: {', '.join(absent[:10])}.")
         if asset.presence in ("missing", "deleted"):
             if not comparison.has_vanished(urn):
                 yield Gap(urn, "It is linked, but is not in DataHub.")

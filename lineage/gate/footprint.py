@@ -1,12 +1,13 @@
 """What a model reads: every asset, and every column, that is not shown to stay out of it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from lineage.core.asset_rules import AssetRule
 from lineage.core.graph import ANY, ROWS, Graph, Trace
-from lineage.core.urns import column_name, entity_type, name_of
+from lineage.core.urns import column_name, entity_type, name_of, platform_of
 from lineage.core.walk import Walk
 
 RUN = "dataProcessInstance"
@@ -33,13 +34,20 @@ class Footprint:
     def __init__(
         self, graph: Graph, declared: Mapping[str, Sequence[str]], former: Mapping[str, set[str]] | None = None
     ) -> None:
-        self.graph, self._declared, self._former = graph, declared, former or {}
+        self.graph, self._declared = graph, declared
         self.root = Read(graph.snapshot.root, ANY)
-        self._nested = {
-            urn: names
+        self._known = {
+            urn: {column.name for column in asset.columns} | (former or {}).get(urn, set())
             for urn, asset in graph.assets.items()
-            if (names := [column.name for column in asset.columns if "." in column.name])
         }
+        # The fields within each column, at any depth.
+        self._nested: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+        for urn, asset in graph.assets.items():
+            for column in asset.columns:
+                outer = column.name
+                while outer := outer.rpartition(".")[0]:
+                    self._nested[urn, outer].append(column.name)
+        self._inputs: dict[str, dict[str, str | None]] = {}
 
     @cached_property
     def walk(self) -> Walk[Read]:
@@ -56,15 +64,16 @@ class Footprint:
             yield from (column_of(read.asset, column.name) for column in asset.columns)
         else:
             yield from self._sources(read)
-        nested = self._nested.get(read.asset, ())
-        yield from (column_of(read.asset, name) for name in nested if name.startswith(f"{read.column}."))
+        yield from (column_of(read.asset, name) for name in self._nested.get((read.asset, read.column), ()))
         yield Read(read.asset, ROWS)
 
     def inputs(self, urn: str) -> dict[str, str | None]:
         """A table's past runs say no more than its lineage does, and say it without columns."""
-        found = self.graph.inputs(urn)
-        lasting = {source: job for source, job in found.items() if entity_type(source) != RUN}
-        return lasting if lasting and entity_type(urn) == "dataset" else found
+        if urn not in self._inputs:
+            found = self.graph.inputs(urn)
+            lasting = {source: job for source, job in found.items() if entity_type(source) != RUN}
+            self._inputs[urn] = lasting if lasting and entity_type(urn) == "dataset" else found
+        return self._inputs[urn]
 
     def tables_read(self, urn: str) -> set[str]:
         """Its inputs, with each run's in place of the run: every version of a model has a run of its own."""
@@ -84,18 +93,22 @@ class Footprint:
                 continue
             if trace.exact:
                 yield Read(source, trace)
-            elif (columns := self._taken(read.asset, source)) is None:
+            elif (columns := self._taken(read, source)) is None:
                 yield Read(source, ANY)
             else:
                 yield from (column_of(source, column) for column in columns)
 
-    def _taken(self, reader: str, source: str) -> Sequence[str] | None:
+    def _taken(self, read: Read, source: str) -> Sequence[str] | None:
         """DataHub links features and training to whole tables. None if nothing says which of their columns."""
-        if entity_type(reader) == "dataset" or entity_type(source) != "dataset":
+        reader = read.asset
+        if entity_type(source) != "dataset":
             return None
+        if entity_type(reader) == "dataset":
+            # MLflow's record of a run's input lists the columns that were loaded, and has no column lineage.
+            is_logged = platform_of(reader) == "mlflow" and read.column in self._known[source]
+            return [read.column] if is_logged and read.column else None
         asset, name = self.graph.assets[source], column_name(name_of(reader))
-        known = {column.name for column in asset.columns} | self._former.get(source, set())
-        if entity_type(reader) == "mlFeature" and name in known:
+        if entity_type(reader) == "mlFeature" and name in self._known[source]:
             return [name]
         declared = (columns for table, columns in self._declared.items() if AssetRule(table).matches(asset))
         listed = next(declared, None)

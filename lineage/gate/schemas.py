@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 from lineage.core.observations import Column, History, SchemaVersion
 from lineage.core.reproduce import show_schema
@@ -63,8 +64,11 @@ def _differences(comparison: Comparison, asset: Asset, old: SchemaVersion, histo
     platform, read = platform_of(asset.urn), set(comparison.columns[asset.urn])
     now = {column.name: column for column in history.schemas[-1].columns}
     fates = {column.name: what for column, what, _ in breaks(old, history.schemas[-1], platform)}
-    for column in (one for one in old.columns if one.name in read and one != now.get(one.name)):
-        name, new, seen = f"{name_of(asset.urn)}.{column.name}", now.get(column.name), _since(history, column.name)
+    changed = [one for one in old.columns if one.name in read and one != now.get(one.name)]
+    since = _since(history) if changed else {}
+    for column in changed:
+        name, new = f"{name_of(asset.urn)}.{column.name}", now.get(column.name)
+        seen = since.get(column.name, history.schemas[0])
         found = partial(
             Difference,
             asset=asset.urn,
@@ -102,8 +106,10 @@ def _may_differ(old: Column, new: Column, platform: str) -> bool:
     return not (is_readable(old.type, platform) and is_readable(new.type, platform))
 
 
-def _since(history: History, name: str) -> SchemaVersion:
-    """The version from which the column has been as it is now."""
-    forms = [next((column for column in one.columns if column.name == name), None) for one in history.schemas]
-    changes = [position for position in range(1, len(forms)) if forms[position] != forms[position - 1]]
-    return history.schemas[changes[-1] if changes else 0]
+def _since(history: History) -> dict[str, SchemaVersion]:
+    """For each column that has changed, the version from which it has been as it is now."""
+    return {
+        column.name: after
+        for before, after in pairwise(history.schemas)
+        for column in set(before.columns).symmetric_difference(after.columns)
+    }

@@ -66,7 +66,8 @@ class Gatekeeper:
         seen: dict[str, int] = {}
         for finding in (one for one in findings if one.kind != "hold"):
             seen.setdefault(finding.asset, parse_time(finding.evidence[0].at) + 999)
-        assets = [asset for asset in snapshot.assets if asset.urn in list(seen)[:MOST_TRACED]]
+        traced = set(list(seen)[:MOST_TRACED])
+        assets = [asset for asset in snapshot.assets if asset.urn in traced]
         repositories, base = self.investigator.repositories, self.investigator.base
         commits = [last_commit(repositories, asset, at=seen[asset.urn], base=base) for asset in assets]
         changes = [
@@ -79,18 +80,19 @@ class Gatekeeper:
 
     def _with_neighbours(self, result: GateResult, at: int) -> GateResult:
         """The other models below each finding. One reading from the top of a path serves all that lies on it."""
-        policy, below = self.investigator.policy, list[Snapshot]()
-        findings = []
-        for finding in result.findings:
-            urn = finding.asset
-            models: tuple[str, ...] = ()
+        policy, below, tries = self.investigator.policy, list[Snapshot](), 0
+        models: dict[str, tuple[str, ...]] = {}
+        for urn in list(dict.fromkeys(one.asset for one in result.findings))[:MOST_TRACED]:
             with suppress(LineageError):
                 known = next((one for one in below if any(urn in asset.urns for asset in one.assets)), None)
-                if known is None and len(below) < MOST_MAPPED and urn != result.model:
+                if known is None and tries < MOST_MAPPED and urn != result.model:
+                    tries += 1
                     known = read_downstream(self.catalog, urn, at=at, policy=policy.signals, progress=lambda step: None)
                     below.append(known)
-                models = self._models_below(known, urn) if known else ()
-            findings.append(replace(finding, other_models=tuple(one for one in models if one != result.model)))
+                models[urn] = (
+                    tuple(one for one in self._models_below(known, urn) if one != result.model) if known else ()
+                )
+        findings = (replace(one, other_models=models.get(one.asset, ())) for one in result.findings)
         return replace(result, findings=tuple(findings))
 
     def _models_below(self, snapshot: Snapshot, urn: str) -> tuple[str, ...]:

@@ -106,7 +106,7 @@ def ways_out(checked: Checked) -> Iterator[tuple[str, str]]:
     if result.verdict not in checked.stops or not stopping:
         return
     ids = [finding.id for finding in stopping[:MOST_FINDINGS]]
-    ask = ["headwater", "gate", "exempt", result.model, *ids, "--until", "30d", "--reason", "Why this is safe"]
+    ask = ["headwater", "gate", "exempt", result.model, *ids, "--until", "7d", "--reason", "Why this is safe"]
     yield "To ask for an exemption, give your reason in:", one_line(shlex.join(ask))
     if any(finding.kind != "hold" for finding in stopping):
         yield "If the model is meant to read the data as it is now:", rebase

@@ -70,6 +70,7 @@ def test_what_cannot_be_told_is_never_clear(shop, desk, tmp_path, monkeypatch):
     orphan = shop.change(lambda estate: estate.model("orphan", []))
     assert error("baselines", orphan) == "empty_footprint"
     assert (error("checks", "no_such_model"), error("checks", shop.raw)) == ("asset_unknown", "invalid")
+    assert "of a model version or its group" in GateCheck.objects.get(given="no_such_model").error["message"]
     assert desk.service.post("gate/checks/", model="urn:li:mlModel:(").status_code == 400
     assert desk.api("viewer").post("gate/checks/", model=shop.spend).status_code == 403
 

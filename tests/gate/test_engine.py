@@ -77,6 +77,12 @@ def test_what_the_baseline_accepted_is_silent():
     assert kinds(world(owners=("urn:li:corpGroup:x",)), world()) == [("warn", "owner_lost")]
 
 
+def test_a_column_that_was_already_gone_in_the_baseline_is_a_gap():
+    gaps = judge(world(raw=(B,)), world(raw=(B,)), Terms()).coverage.gaps
+    assert [(gap.asset, gap.reason[-17:]) for gap in gaps] == [(RAW, "does not have: a.")]
+    assert not judge(world(), world(raw=(B,)), Terms()).coverage.gaps
+
+
 def test_dbt_neither_hides_a_drop_nor_invents_one():
     documented = (Column("a"), Column("b"))
     assert kinds(world(node=documented), world(raw=(B,), node=documented)) == [DROPPED]
@@ -93,6 +99,30 @@ def test_the_policy_can_say_which_columns_training_reads():
     assert kinds(world(**direct), world(raw=(A,), **direct)) == [DROPPED]
     assert kinds(world(**direct), world(raw=(A,), **direct), reads={"raw": ("A",)}) == []
     assert kinds(world(**direct), world(raw=(B,), **direct), reads={"raw": ("A",)}) == [DROPPED]
+
+
+def test_a_column_brings_the_fields_within_it_and_no_others():
+    fields = tuple(Column(name, "int4") for name in ("a", "a.b", "a.b.c", "ab.c"))
+    assert kinds(world(raw=fields), world(raw=fields[:3])) == []
+    assert kinds(world(raw=fields), world(raw=fields[:2])) == [DROPPED]
+
+
+def test_a_run_s_logged_input_reads_only_its_namesakes():
+    logged, run = RAW.replace("postgres", "mlflow"), "urn:li:dataProcessInstance:1"
+
+    def trained(raw, loaded):
+        schemas = {RAW: raw, logged: loaded}
+        return make_snapshot(
+            root=MODEL,
+            at=DAY,
+            assets=[Asset(MODEL), Asset(run), *(Asset(urn, columns=one) for urn, one in schemas.items())],
+            edges=[Edge(RAW, logged), Edge(logged, run), Edge(run, MODEL)],
+            histories=[History(urn, schemas=(SchemaVersion(0, 0, 0, "", one),)) for urn, one in schemas.items()],
+        )
+
+    assert kinds(trained((A, B), (A,)), trained((A,), (A,))) == []
+    assert kinds(trained((A, B), (A,)), trained((B,), (A,))) == [DROPPED]
+    assert kinds(trained((A, B), (A, X)), trained((A,), (A, X))) == [DROPPED]
 
 
 @pytest.mark.parametrize(("columns", "blocks"), [((), True), (("a",), True), (("b",), False)])
@@ -147,6 +177,13 @@ def test_a_column_that_the_latest_profile_lacks_is_uninspected():
         ("bigquery", ("NUMERIC", "BIGNUMERIC"), ("BIGNUMERIC", "NUMERIC")),
         ("snowflake", ("NUMBER(38,0)", "INT"), ("NUMBER(38,2)", "INT")),
         ("clickhouse", ("Int8", "Int32"), ("Int32", "Int8")),
+        ("clickhouse", ("String", "LowCardinality(String)"), ("UInt32", "Int32")),
+        ("mysql", ("INT UNSIGNED", "BIGINT"), ("INT", "BIGINT UNSIGNED")),
+        ("mysql", ("BLOB", "LONGBLOB"), ("VARBINARY(10)", "VARBINARY(5)")),
+        ("mysql", ("ENUM('a')", "VARCHAR(20)"), ("VARCHAR(20)", "ENUM('a')")),
+        ("oracle", ("NUMBER(12,0)", "INTEGER"), ("INTEGER", "NUMBER(12,0)")),
+        ("mssql", ("SMALLDATETIME", "DATETIME"), ("DATETIME", "DATE")),
+        ("postgres", ("REAL", "DOUBLE_PRECISION"), ("DOUBLE_PRECISION", "REAL")),
     ],
 )
 def test_types_are_compared_in_their_own_dialect(platform, safe, unsafe):

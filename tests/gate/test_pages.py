@@ -26,6 +26,7 @@ def test_from_a_baseline_to_an_exemption_in_the_browser(shop, desk, make_user):
     model.refresh_from_db()
     page = asker.open(f"/gate/checks/{model.latest_id}/")
     assert "owned by platform" in page.text and len(page.one(css="descent").all("li")) == 6
+    assert "Undo the change" in page.text and "releases its holds" not in page.text
     assert "Name the findings" in asker.press("Propose the exemption", reason=TEXT).text and TEXT in asker.page.text
     finding = model.latest.value.findings[0].id
     asker.post(f"/gate/checks/{model.latest_id}/exempt/", finding=finding, days="2", reason=TEXT)
@@ -33,6 +34,7 @@ def test_from_a_baseline_to_an_exemption_in_the_browser(shop, desk, make_user):
     approver.press("Approve")
     desk.work()
     assert "Finding exempted until" in asker.open(f"/gate/models/{model.pk}/").text
+    assert "apart from 1 exempt finding" in asker.page.one(css="page-head").text
     assert "Clear" in asker.open("/gate/").one("table").text
 
 

@@ -68,7 +68,7 @@ def test_a_schema_change_in_the_stream_checks_the_models_below_and_tells_their_o
     mail.outbox.clear()
 
     alter({name: kind for name, kind in RAW.items() if name != "amount"})
-    assert list(GateCheck.objects.order_by("pk").values_list("verdict", flat=True)) == ["block", "clear"]
+    assert list(GateCheck.objects.order_by("pk").values_list("verdict", flat=True))[2:] == ["block", "clear"]
     [letter] = mail.outbox
     assert letter.to == ["growth@example.com"] and "blocks spend_1" in letter.subject
     assert "amount was dropped" in letter.body and "/gate/checks/" in letter.body

@@ -55,7 +55,8 @@ def accept(effect: Effect) -> None:
         # A mistake in today's file does not hold up an approved plan.
         watch(model, Policy())
     model.save(update_fields=["due_at"])
-    recheck(relatives(model.urn, model.groups).exclude(latest=None), "a baseline was accepted")
+    # What changed while the plan waited was seen by nobody, since the model may not have been watched.
+    recheck(relatives(model.urn, model.groups), "a baseline was accepted")
     after = {"model": model.urn, "snapshot": content.snapshot, "plan": effect.plan_id}
     audit.record(SYSTEM, "gate.accept", f"baseline:{baseline.pk}", topic=model.key, after=after)
 

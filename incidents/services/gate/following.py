@@ -37,7 +37,8 @@ def recheck(models: QuerySet[GatedModel], reason: str) -> None:
 def follow_schemas(datasets: Collection[str], policy: Policy) -> None:
     if not (datasets and policy.gate.follow_events):
         return
-    for pk, footprint in WATCHED.filter(footprint__overlap=list(datasets)).values_list("pk", "footprint"):
+    below = WATCHED.filter(footprint__overlap=list(datasets)).order_by("pk")
+    for pk, footprint in below.values_list("pk", "footprint"):
         changed = sorted(set(footprint).intersection(datasets))
         recheck(WATCHED.filter(pk=pk), f"the schema of {names(changed)} changed")
 

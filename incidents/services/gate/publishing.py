@@ -29,9 +29,17 @@ def propose_verdict(check: GateCheck, policy: Policy) -> Plan | None:
     return None if shown else plans.propose(SYSTEM, publication(check, written), policy.approvals)
 
 
+def withdraw_clearance(model: GatedModel) -> None:
+    """A model that can no longer be judged is not put forward as cleared. The next verdict proposes it again."""
+    if model.decided and model.decided.verdict != "block":
+        plans.supersede(SYSTEM, model.key, "The gate can no longer judge the model.")
+
+
 def _objection(model: GatedModel, plan: Plan) -> str | None:
     if model.decided is None or fingerprint(model.decided.value) != plan.fingerprint:
         return "The gate's verdict has changed since this plan was made."
+    if model.decided.verdict != "block" and model.latest and model.latest.verdict == "error":
+        return "The gate can no longer judge the model."
     return None
 
 

@@ -12,6 +12,7 @@ from incidents.models.gate import GateBaseline, GateCheck, GatedModel
 from incidents.models.jobs import Job
 from incidents.policy import Policy
 from incidents.services.gate.baselines import propose_baseline
+from incidents.services.gate.following import recheck
 from incidents.services.gate.standing import baseline_for, exemptions_for, lock_gate
 from incidents.services.gate.verdicts import record_failure, record_verdict
 from incidents.services.jobs import ATTEMPTS, fail
@@ -63,16 +64,24 @@ def _run(
 
 
 def _check(lease: Lease, check: GateCheck, policy: Policy, keeper: Gatekeeper, version: Version) -> None:
-    check.baseline, at = baseline_for(version.urn, version.groups), millis(timezone.now())
+    at = millis(timezone.now())
+    check.baseline, exemptions = _in_force(version)
     check.at, snapshot, result = moment(at), None, without_baseline(version.urn, at)
     if check.baseline:
-        exemptions = [Exemption(one.finding, millis(one.until)) for one in exemptions_for(version.urn, version.groups)]
         snapshot, terms, result = keeper.check(version, _opened(check.baseline), at=at, exemptions=exemptions)
         check.terms = storable(terms)
     with lease.finish():
         check.snapshot = _stored(snapshot) if snapshot else None
         check.model = _met(version, snapshot)
         record_verdict(check, result, policy)
+        # An approval counts on a queued check to see it, and this one may have started a moment too soon.
+        if (check.baseline, exemptions) != _in_force(version):
+            recheck(GatedModel.objects.filter(pk=check.model.pk), "its baseline or its exemptions changed")
+
+
+def _in_force(version: Version) -> tuple[GateBaseline | None, set[Exemption]]:
+    exemptions = {Exemption(one.finding, millis(one.until)) for one in exemptions_for(version.urn, version.groups)}
+    return baseline_for(version.urn, version.groups), exemptions
 
 
 def _baseline(lease: Lease, baseline: GateBaseline, policy: Policy, keeper: Gatekeeper, version: Version) -> None:

@@ -1,5 +1,7 @@
 """Recording a check. A verdict that has changed is proposed for DataHub, and told to the model's owners."""
 
+from datetime import timedelta
+
 from django.utils import timezone
 
 from approvals import audit
@@ -8,7 +10,7 @@ from incidents.models.gate import GateCheck, GatedModel
 from incidents.models.jobs import Job
 from incidents.plans.gate import fingerprint
 from incidents.policy import Policy
-from incidents.services.gate.publishing import propose_verdict
+from incidents.services.gate.publishing import propose_verdict, withdraw_clearance
 from incidents.services.gate.standing import exemptions_for, lock_gate, relatives
 from incidents.services.jobs import fail, finish
 from incidents.services.notices import Notice, give_notice
@@ -20,6 +22,8 @@ SYSTEM = Actor.system()
 # A model that is retrained every night would otherwise be checked in more versions every day.
 WATCHED_VERSIONS = 3
 MOST_TOLD = 5
+# The event that started a check does not come again, so one that failed cannot wait for the next day.
+RETRY_AFTER = timedelta(minutes=30)
 HEADLINES = {
     "block": "The deploy gate blocks {}",
     "warn": "The deploy gate warns about {}",
@@ -35,7 +39,7 @@ def record_verdict(check: GateCheck, result: GateResult, policy: Policy) -> None
     check.verdict = result.verdict
     finish(check, result)
     decided, latest = model.decided, model.latest
-    if latest is None or latest.at is None or latest.at <= check.at:
+    if not _is_overtaken(check, model):
         model.latest = check
         if check.baseline and (model.due_at or not check.reason):
             watch(model, policy)
@@ -43,6 +47,8 @@ def record_verdict(check: GateCheck, result: GateResult, policy: Policy) -> None
             model.decided = check
             check.plan = propose_verdict(check, policy)
             check.save(update_fields=["plan"])
+        else:
+            withdraw_clearance(model)
         model.save()
         if _is_news(check, decided, latest):
             _tell_owners(check, model)
@@ -58,11 +64,13 @@ def record_failure(check: GateCheck, error: LineageError) -> None:
     model = GatedModel.objects.select_for_update(no_key=True).filter(urn=check.given).first()
     check.model = model
     fail(check, error)
-    if model:
+    if model and not _is_overtaken(check, model):
         model.latest = check
         # A version that was deleted is nobody's to ship.
-        model.due_at = None if isinstance(error, AssetUnknown) else model.due_at
+        retried = model.due_at and min(model.due_at, timezone.now() + RETRY_AFTER)
+        model.due_at = None if isinstance(error, AssetUnknown) else retried
         model.save()
+        withdraw_clearance(model)
     after = {"verdict": "error", "summary": str(error), "reason": check.reason}
     audit.record(SYSTEM, "gate.verdict", f"check:{check.pk}", topic=model.key if model else "gate", after=after)
 
@@ -80,10 +88,21 @@ def watch(model: GatedModel, policy: Policy) -> None:
     GatedModel.objects.filter(pk__in=others[WATCHED_VERSIONS - 1 :]).update(due_at=None)
 
 
+def _is_overtaken(check: GateCheck, model: GatedModel) -> bool:
+    """By a later reading. One that failed read nothing, and so hides no verdict."""
+    latest = model.latest
+    if latest and check.result and not latest.result:
+        latest = model.decided
+    return bool(latest and latest.at and check.at and latest.at > check.at)
+
+
 def _is_news(check: GateCheck, decided: GateCheck | None, latest: GateCheck | None) -> bool:
-    """Whoever asked for a check sees its error. Nobody sees that of one that ran by itself."""
+    """Whoever asked for a check sees its error. Nobody sees that of one that ran by itself, nor its end."""
+    unjudged = bool(latest and latest.result and latest.verdict == "error")
     if check.verdict == "error":
-        return bool(check.reason) and (latest is None or latest.verdict != "error")
+        return bool(check.reason) and not unjudged
+    if unjudged and latest and latest.reason:
+        return True
     if decided is None:
         return check.verdict != "clear"
     return fingerprint(decided.value) != fingerprint(check.value)

@@ -10,8 +10,10 @@ from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import read_entities
 from lineage.gateways.datahub.neighbours import read_neighbours
 from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.spellings import WHAT_TO_TYPE
 
 MODEL, GROUP = "mlModel", "mlModelGroup"
+HOW_TO_NAME = "Give the name, URN or DataHub URL of a model version or its group."
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -42,6 +44,8 @@ def _named(catalog: Catalog, given: str) -> tuple[str, str]:
     """A model often shares its name with its table, and a group with each of its versions."""
     try:
         resolved = resolve(catalog, given)
+    except AssetUnknown as error:
+        raise AssetUnknown(str(error).replace(WHAT_TO_TYPE, HOW_TO_NAME)) from None
     except AssetAmbiguous as error:
         models, groups = ([urn for urn in error.candidates if entity_type(urn) == kind] for kind in (MODEL, GROUP))
         outsiders = [one for one in read_entities(catalog, models).values() if set(one.groups).isdisjoint(groups)]
