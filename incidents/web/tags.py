@@ -85,7 +85,7 @@ def asset(urn: str, *, link: bool = True) -> SafeString:
 @register.filter
 def breakable(name: str) -> SafeString:
     """Lets a long name wrap after its dots, rather than in the middle of a word."""
-    parts = re.split(r"(?<=\.)(?=\w)", name)
+    parts = re.split(r"(?<=\.)(?=[^\W\d])", name)
     return format_html("<wbr>".join(["{}"] * len(parts)), *parts)
 
 
