@@ -31,6 +31,8 @@ class Work(models.Model):
     # When its message was last sent; empty if it is owed one.
     sent_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
+    # What its present run has reported of itself, for whoever is waiting.
+    steps = models.JSONField(db_default=[])
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["task", "key"], name="work_once_per_task_and_key")]

@@ -1,6 +1,7 @@
 from incidents.models import gate, mail, pagerduty, runs, slack, trust
 from incidents.models.alerts import Alert, Assignment, GoodResult
 from incidents.models.comments import Comment
+from incidents.models.companions import Assistance, Illustration
 from incidents.models.deliveries import Cursor, Delivery
 from incidents.models.deployments import DeploymentReport
 from incidents.models.diagnoses import DiagnosisRecord, StoredSnapshot
@@ -17,6 +18,7 @@ from incidents.models.watches import Watch
 __all__ = [
     "Alert",
     "Assignment",
+    "Assistance",
     "Comment",
     "Cursor",
     "Delivery",
@@ -27,6 +29,7 @@ __all__ = [
     "Hold",
     "HoldState",
     "IdempotencyKey",
+    "Illustration",
     "ImpactRecord",
     "Incident",
     "Outage",

@@ -72,7 +72,7 @@ def pages_about(incident, person):
 
 
 def check_markup(page):
-    assert [script.attributes.get("src") for script in page.all("script")] == ["/static/headwater/site.js"]
+    assert all(script["src"].startswith("/static/headwater/") and not script.text for script in page.all("script"))
     assert not page.all("style")
     for element in page.all():
         assert not [name for name in element.attributes if name == "style" or name.startswith("on")]

@@ -25,7 +25,7 @@ function localiseTimes(root) {
 }
 
 function addCopyButtons(root) {
-  for (const block of root.querySelectorAll("[data-copy]")) {
+  for (const block of root.querySelectorAll("[data-copy]:not(:has(> button))")) {
     const code = block.querySelector("code");
     const button = Object.assign(document.createElement("button"), {
       type: "button",
@@ -94,6 +94,7 @@ function replace(region, fresh) {
   shown.set(region.id, markupOf(fresh));
   region.replaceChildren(...fresh.childNodes);
   enhance(region);
+  htmx.process(region);
   region.querySelectorAll("details").forEach((one, index) => (one.open = folds.get(keyOf(one, index)) ?? one.open));
   if (!focused) return;
   const twins = [...region.querySelectorAll(FOCUSABLE)].filter((one) => one.textContent === focused.textContent);
@@ -133,6 +134,7 @@ async function refresh(delay) {
 }
 
 enhance(document);
+document.addEventListener("htmx:load", ({ target }) => target !== document.body && enhance(target));
 document.addEventListener("keydown", (event) => event.key === "Escape" && closeConfirmations(null));
 document.addEventListener("click", (event) => closeConfirmations(event.target));
 document.addEventListener(

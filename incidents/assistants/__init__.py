@@ -1,0 +1,1 @@
+"""Optional language models. They add prose and drafts, and can change no verdict."""
