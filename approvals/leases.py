@@ -1,6 +1,7 @@
 """A worker's claim on a row of work."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -19,6 +20,9 @@ from approvals.models.work import OPEN_WORK
 
 log = logging.getLogger(__name__)
 
+# In seconds.
+REPORT_EVERY = 0.5
+
 
 class LeaseLost(Exception):
     """The lease ran out, and the work may be another worker's by now. Let it propagate; the runner stops quietly."""
@@ -35,6 +39,8 @@ class Lease:
         self.key = work.key
         self.released = False
         self._active_at = time.monotonic()
+        self._steps: dict[str, str] = {}
+        self._reported_at = 0.0
 
     @classmethod
     def claim(cls, work_id: int, task: str) -> "Lease | None":
@@ -48,6 +54,7 @@ class Lease:
                 attempts=Case(When(again=True, then=1), default=F("attempts") + 1),
                 again=False,
                 sent_at=None,
+                steps=[],
             )
             return cls(Work.objects.get(pk=work_id)) if claimed else None
 
@@ -88,6 +95,16 @@ class Lease:
         attempts = F("attempts") - (0 if spent else 1)
         self._update(state=WorkState.QUEUED, due_at=Now() + delay, attempts=attempts, error=reason)
         self.released = True
+
+    def report(self, step: str) -> None:
+        """Shows whoever waits what it is doing. A step that differs from an earlier one only in figures replaces it."""
+        phase, now = re.sub(r"[\d,]+", "", step), time.monotonic()
+        is_new = phase != next(reversed(self._steps), None)
+        self._steps.pop(phase, None)
+        self._steps[phase] = step
+        if is_new or now > self._reported_at + REPORT_EVERY:
+            self._reported_at = now
+            self._row().update(steps=list(self._steps.values()))
 
     def renew(self) -> None:
         self._update(due_at=Now() + settings.HEADWATER_LEASE)

@@ -96,6 +96,12 @@ def run(
         log.warning("The lease on %s ran out; this worker's result is dropped.", lease.work)
 
 
+def steps_of(task: str, key: str | int) -> list[str]:
+    """What its present run has reported, if it is running."""
+    running = Work.objects.filter(task=task, key=str(key), state=WorkState.RUNNING)
+    return running.values_list("steps", flat=True).first() or []
+
+
 def backoff(attempts: int) -> timedelta:
     delay: timedelta = settings.HEADWATER_RETRY_DELAY * 2 ** min(attempts - 1, 20)
     longest: timedelta = settings.HEADWATER_RETRY_MAX_DELAY

@@ -51,14 +51,16 @@ def run_diagnosis(lease: Lease) -> None:
             if handed := StoredSnapshot.objects.filter(pk=incident.handover).first():
                 resolved, snapshot = Resolved(incident.asset), open_snapshot(bytes(handed.compressed))
             else:
+                lease.report("Finding the asset in DataHub")
                 resolved = resolve(investigator.catalog, incident.asset)
-                snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()))
+                snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()), progress=lease.report)
             column = incident.column
+            lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
             snapshot, diagnosis = investigator.conclude(snapshot, column)
             others = [] if diagnosis.causes else _also_firing(incident)
             if elsewhere := _still_broken(investigator, others):
                 snapshot, diagnosis, column = elsewhere
-            impact = impact_of(investigator, diagnosis)
+            impact = impact_of(investigator, diagnosis, lease.report)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
         raise

@@ -52,7 +52,8 @@ def follow_recall(lease: Lease) -> None:
     aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
     try:
         with remembering(policy) as reader:
-            found = survey(reader, causes, list(map(as_held, holds)), _contamination(recall), aliases=aliases)
+            held, bad = list(map(as_held, holds)), _contamination(recall)
+            found = survey(reader, causes, held, bad, aliases=aliases, progress=lease.report)
     except CatalogUnavailable as error:
         Recall.objects.filter(pk=recall.pk).update(error_code=error.code, error=str(error))
         raise
@@ -60,6 +61,7 @@ def follow_recall(lease: Lease) -> None:
         recall = locked(incident_id).recall
         if recall.state != RecallState.WITHDRAWN and place_holds(recall, found):
             refresh_withdrawal(recall, policy)
+    lease.report("Looking for proof that each held asset is clean")
     facts = ml_facts(recall, list(recall.holds.all()), policy)
     with lease.finish():
         recall = locked(incident_id).recall

@@ -1,5 +1,7 @@
 """The blast radius of an incident's causes."""
 
+from functools import partial
+
 from approvals.actors import Actor
 from approvals.canonical import storable
 from approvals.leases import Lease
@@ -12,6 +14,7 @@ from lineage.core.errors import CatalogUnavailable, InvalidInput, LineageError
 from lineage.core.snapshot import Gap
 from lineage.core.times import parse_time
 from lineage.diagnosis.result import Cause, Diagnosis
+from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.investigation import Investigator
 from lineage.gateways.mapping import map_impact
 from lineage.impact.result import Impact, combine
@@ -19,23 +22,24 @@ from lineage.impact.result import Impact, combine
 MOST_MAPPED = 10
 
 
-def impact_of(investigator: Investigator, diagnosis: Diagnosis) -> Impact | None:
+def impact_of(investigator: Investigator, diagnosis: Diagnosis, progress: Progress) -> Impact | None:
     """Raises only CatalogUnavailable. What else goes wrong leaves the diagnosis standing, and the radius incomplete."""
     at = parse_time(diagnosis.at)
-    impacts = [_of_cause(investigator, cause, at) for cause in diagnosis.causes[:MOST_MAPPED]]
+    impacts = [_of_cause(investigator, cause, at, progress) for cause in diagnosis.causes[:MOST_MAPPED]]
     impacts += (
         _unmapped(cause, f"Only the first {MOST_MAPPED} causes are mapped.") for cause in diagnosis.causes[MOST_MAPPED:]
     )
     return combine(impacts) if impacts else None
 
 
-def _of_cause(investigator: Investigator, cause: Cause, at: int) -> Impact:
+def _of_cause(investigator: Investigator, cause: Cause, at: int, progress: Progress) -> Impact:
+    below = partial(map_impact, investigator.catalog, investigator.policy, cause.asset, at=at, progress=progress)
     try:
         try:
-            return map_impact(investigator.catalog, investigator.policy, cause.asset, at=at, column=cause.column)
+            return below(column=cause.column)
         except InvalidInput:
             # A probe or a check can know a column that the catalog does not.
-            return map_impact(investigator.catalog, investigator.policy, cause.asset, at=at)
+            return below()
     except CatalogUnavailable:
         raise
     except LineageError as error:
@@ -60,7 +64,7 @@ def map_overruled(lease: Lease) -> None:
     if record is None:
         return
     with remembering(current_policy()) as investigator:
-        impact = impact_of(investigator, record.value)
+        impact = impact_of(investigator, record.value, lease.report)
     with lease.finish():
         incident = locked(int(lease.key))
         if incident.diagnosis_id == record.pk and incident.state == State.DIAGNOSED:

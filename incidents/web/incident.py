@@ -14,15 +14,17 @@ from approvals.errors import Conflict, Invalid, NotFound
 from approvals.models import Plan, User, Work
 from approvals.models.work import OPEN_WORK
 from approvals.roles import ANY_ROLE, Role
+from approvals.work import steps_of
 from incidents.models import Alert, Incident, State
 from incidents.models.incidents import WAITING
 from incidents.services import incidents
 from incidents.services.audit_log import AUDIT_ROLES
 from incidents.services.recalls import start_recall, why_not_start
-from incidents.services.tasks import DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
+from incidents.services.tasks import DIAGNOSE, DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
 from incidents.web.alert_folds import by_asset, folds, totals
 from incidents.web.findings import findings, radius
 from incidents.web.forms import Form, TimeField, typed_reason
+from incidents.web.headline import headline
 from incidents.web.paging import paginate
 from incidents.web.recall_progress import drift, progress
 from incidents.web.timeline import timeline
@@ -123,6 +125,8 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         outdated=shown.state in (*WAITING, State.FAILED),
         reading_context=bool(tasks - {DRAFT_FIX}),
         plans=plans,
+        headline=headline(shown, plans, recalled),
+        steps=steps_of(DIAGNOSE, pk) if shown.state in WAITING else [],
         progress=recalled,
         why_not_recall=why_not(visit.actor, Role.RESPONDER) or why_not_start(shown, None),
         drift=drift(shown),

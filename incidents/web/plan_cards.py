@@ -11,7 +11,7 @@ from approvals.access import why_not
 from approvals.actors import Actor
 from approvals.decisions import why_not_decide
 from approvals.errors import Refusal
-from approvals.models import Effect, EffectState, Plan, PlanState, User, Verdict
+from approvals.models import Effect, EffectState, Plan, PlanState, RoleGrant, User, Verdict
 from approvals.models.plans import UNSTARTED
 from approvals.plans import RETRIABLE
 from approvals.policy import Kind
@@ -34,6 +34,8 @@ class Card(Struct, frozen=True, kw_only=True):
     tally: Counter[str]
     fallback_tally: Counter[str]
     requesters: list[str]
+    # While it is pending, the people whose approval would count.
+    approvers: list[str]
     # The newest plan on its subject, if that is another one.
     replaced_by: int | None
     why_not_approve: Refusal | None
@@ -126,6 +128,9 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) 
     newest = dict(same_subjects.values_list("subject").annotate(Max("pk")))
     requesters = User.objects.filter(pk__in={pk for plan in plans for pk in plan.requesters})
     names = dict(requesters.values_list("pk", "username"))
+    pending = [plan for plan in plans if plan.state == PlanState.PENDING]
+    grants = RoleGrant.objects.filter(role__in={role for plan in pending for role in plan.terms.approvers})
+    holders = list(grants.filter(user__is_active=True).values_list("role", "user_id", "user__username"))
     return [
         Card(
             plan=plan,
@@ -135,6 +140,7 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) 
             tally=tallies[plan.pk, False],
             fallback_tally=tallies[plan.pk, True],
             requesters=[names.get(pk, f"user {pk}") for pk in plan.requesters],
+            approvers=_approvers(plan, holders) if plan.state == PlanState.PENDING else [],
             replaced_by=newest[plan.subject] if newest[plan.subject] != plan.pk else None,
             why_not_approve=why_not_decide(actor, plan),
             why_not_reject=why_not_decide(actor, plan, Verdict.REJECT),
@@ -142,3 +148,8 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) 
         )
         for plan in plans
     ]
+
+
+def _approvers(plan: Plan, holders: Sequence[tuple[str, int, str]]) -> list[str]:
+    roles, barred = plan.terms.approvers, {*plan.requesters, *(one.user_id for one in plan.decisions.all())}
+    return sorted({name for role, user, name in holders if role in roles and user not in barred})

@@ -13,9 +13,12 @@ from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.models import Plan
 from approvals.roles import Role
+from approvals.work import steps_of
 from incidents.models import Incident, Recall
 from incidents.services import recalls
+from incidents.services.tasks import FOLLOW_RECALL
 from incidents.services.waivers import ask_withdrawal
+from incidents.web.board import board
 from incidents.web.forms import typed_reason
 from incidents.web.hold_lists import HoldFilter, with_requests
 from incidents.web.paging import numbered
@@ -72,6 +75,8 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         recall=shown,
         causes=list(shown.holds.filter(is_cause=True).order_by("pk").values_list("asset", flat=True)),
         progress=standing,
+        steps=steps_of(FOLLOW_RECALL, pk) if standing.tasks else [],
+        board=board(shown),
         drift=drift(incident),
         plans=plans,
         form=form,

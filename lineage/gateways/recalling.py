@@ -12,6 +12,7 @@ from lineage.core.observations import KnownIncident
 from lineage.core.snapshot import Snapshot, make_snapshot
 from lineage.core.times import LATEST, now
 from lineage.gateways.datahub.consumers import read_downstream
+from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.investigation import Investigator
 from lineage.gateways.mapping import radius_of
 from lineage.impact.parents import affected_parents
@@ -36,6 +37,7 @@ def survey(
     bad: Contamination,
     *,
     aliases: Collection[str] = (),
+    progress: Progress = lambda step: None,
 ) -> Survey:
     """`causes` gives each one's column. What is held is read even if no lineage leads to it any more."""
     known = {one.asset: one for one in held}
@@ -49,16 +51,16 @@ def survey(
             urn,
             at=now(),
             policy=reader.policy.signals,
-            progress=lambda _: None,
+            progress=progress,
             signals=True,
             also=also,
         )
         parts.append(below)
         try:
-            impacts.append(radius_of(reader.catalog, reader.policy, below, column))
+            impacts.append(radius_of(reader.catalog, reader.policy, below, column, progress))
         except InvalidInput:
             # A check can know a column that the catalog does not. Then any column may be the one.
-            impacts.append(radius_of(reader.catalog, reader.policy, below, None))
+            impacts.append(radius_of(reader.catalog, reader.policy, below, None, progress))
     # Last, so that a probe is dated as near as can be to when it ran. It sees a cause just as its diagnosis did.
     at = now()
     parts += (reader.observe(urn, at=at) for urn in causes if not known[urn].released)
@@ -67,7 +69,9 @@ def survey(
     parents = affected_parents(graph, {*known, *(one.asset for one in impact.assets if one.type != "dataJob")})
     suspect = (KnownIncident(urn, bad.onset, LATEST) for urn in parents)
     snapshot = replace(snapshot, known_incidents=tuple(sorted({*snapshot.known_incidents, *suspect})))
-    return Survey(reader.probe(snapshot, _worth_probing(reader, graph, known, parents, bad)), impact, parents)
+    if checked := _worth_probing(reader, graph, known, parents, bad):
+        progress(f"Running the checks of {len(set(checked)):,} assets again")
+    return Survey(reader.probe(snapshot, checked), impact, parents)
 
 
 def _worth_probing(

@@ -79,7 +79,7 @@ def test_a_cause_is_shown_with_all_that_it_rests_on(incident, browser):
     page = browser("viewer").open(f"/incidents/{incident.pk}/")
     diagnosis = incident.diagnosis.value
     [cause], verdict = diagnosis.causes, page.one(id="verdict")
-    assert page.one(css="lead").text == diagnosis.summary
+    assert page.one(css="lead").text.startswith("Failed run in shop.raw.orders since")
     assert [name["title"] for name in verdict.one(css="path").all(css="asset")] == list(cause.path)
     assert verdict.all("time", datetime=cause.onset)
     for said in ("Certain", "data-platform", "Orders, copied from the shop", "Read through the SDK, because"):
