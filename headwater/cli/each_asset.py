@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 import msgspec
@@ -36,16 +36,28 @@ def for_each_asset(
     now, memory, codes = time.time_ns() // 1_000_000, Memory(), []
     for given in assets:
         try:
-            with progress(given) as say, investigator(load_policy(), memory) as reader:
-                resolved = resolve(reader.catalog, given)
-                result = examine(reader, resolved.urn, now, say)
+            with progress(given) as say:
+                note, result = examine_named(given, examine, memory, now, say)
         except LineageError as error:
             print_failure(given, error, as_json=as_json)
             codes.append(COULD_NOT_TELL)
             continue
-        print_result(given, resolved.note, result, show, as_json=as_json)
+        print_result(given, note, result, show, as_json=as_json)
         codes.append(exit_code(result))
     return max(codes)
+
+
+def examine_named(
+    given: str, examine: Callable[[Investigator, str, int, Progress], Result], memory: Memory, now: int, say: Progress
+) -> tuple[str, Result]:
+    """What the name was taken to mean, if that needs saying, and the result."""
+    with investigator(load_policy(), memory) as reader:
+        resolved = resolve(reader.catalog, given)
+        return resolved.note, examine(reader, resolved.urn, now, say)
+
+
+def result_json(given: str, note: str, result: object) -> dict[str, Any]:
+    return {**msgspec.to_builtins(result), "given": given, "resolved_as": note}
 
 
 def print_result(
@@ -54,6 +66,6 @@ def print_result(
     if note:
         click.echo(printable(note), err=True)
     if as_json:
-        print_json(msgspec.to_builtins(result) | {"given": given, "resolved_as": note})
+        print_json(result_json(given, note, result))
     else:
         show(Console(highlight=False), result)

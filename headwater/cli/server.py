@@ -69,7 +69,14 @@ class Server:
     def post(self, path: str, shape: type[Answer], **body: Any) -> Answer:
         return self._call("POST", path, shape, {}, body)
 
-    def _call(self, method: str, path: str, shape: type[Answer], query: dict[str, Any], body: object) -> Answer:
+    def post_once(self, key: str, path: str, shape: type[Answer], **body: Any) -> Answer:
+        """Sending the same `key` again returns what it created. An empty one is no key."""
+        return self._call("POST", path, shape, {}, body, key)
+
+    def _call(
+        self, method: str, path: str, shape: type[Answer], query: dict[str, Any], body: object, key: str = ""
+    ) -> Answer:
+        headers = {"Accept": "application/json", "Content-Type": "application/json"}
         left = max(self._deadline - time.monotonic(), LEAST_SECONDS)
         try:
             response = requests.request(
@@ -78,7 +85,7 @@ class Server:
                 params=query,
                 data=None if body is None else msgspec.json.encode(body),
                 auth=self._sign,
-                headers={"Accept": "application/json", "Content-Type": "application/json"},
+                headers=headers | ({"Idempotency-Key": key} if key else {}),
                 timeout=(min(CONNECT_SECONDS, left), min(ANSWER_SECONDS, left)),
                 allow_redirects=False,
             )

@@ -1,0 +1,1 @@
+"""Headwater for AI agents: an MCP server and an Agent Skill."""

@@ -1,0 +1,123 @@
+"""The tools that ask Headwater's server. Each calls one fixed route, so no token's scope lets them decide a plan."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from headwater.agent.tool import Arguments, Asset, Tool, extended
+from headwater.cli.check import Hold, Standing
+from headwater.cli.server import Problem, Server
+
+
+class HoldsArguments(Arguments):
+    asset: Asset
+    inputs: Annotated[bool, Meta(description="Ask only about what it is made from, before rebuilding it.")] = False
+
+
+class OpenArguments(Arguments):
+    asset: Asset
+    column: Annotated[str, Meta(max_length=500, description="The column that looks wrong.")] = ""
+    title: Annotated[str, Meta(max_length=1000, description="What was seen, in a line.")] = ""
+    idempotency_key: Annotated[
+        str,
+        Meta(pattern="^[!-~]{0,200}$", description="Any unique word. A retry with the same one opens no second one."),
+    ] = ""
+
+
+class IncidentArguments(Arguments):
+    id: Annotated[int, Meta(ge=1, le=2**53 - 1, description="The incident's number.")]
+
+
+class Plan(msgspec.Struct):
+    """A proposed write. A person with the right role decides it, on its page."""
+
+    # Without the digest, which a decision must quote.
+    id: int
+    kind: str
+    state: str
+    title: str = ""
+    url: str = ""
+
+
+class Recall(msgspec.Struct):
+    state: str
+
+
+class Incident(msgspec.Struct):
+    id: int
+    state: str
+    title: str
+    asset: str
+    column: str | None
+    resolved_as: str
+    severity: str | None
+    assignee: str | None
+    merged_into: int | None
+    error: Problem | None
+    diagnosis: Annotated[dict[str, Any], Meta(description="As `diagnose` gives it.")] | None
+    impact: Annotated[dict[str, Any], Meta(description="Of its causes, as `impact` gives it.")] | None
+    plans: list[Plan]
+    recall: Recall | None
+    url: str = ""
+
+
+def holds(asked: HoldsArguments) -> dict[str, Any]:
+    return msgspec.structs.asdict(Server().get("holds/check/", Standing, asset=asked.asset, inputs=asked.inputs))
+
+
+def open_incident(asked: OpenArguments) -> dict[str, Any]:
+    server, body = Server(), {"asset": asked.asset, "column": asked.column, "title": asked.title}
+    return _linked(server.post_once(asked.idempotency_key, "incidents/", Incident, **body), server.url)
+
+
+def get_incident(asked: IncidentArguments) -> dict[str, Any]:
+    server = Server()
+    return _linked(server.get(f"incidents/{asked.id}/", Incident), server.url)
+
+
+def _linked(incident: Incident, site: str) -> dict[str, Any]:
+    incident.url = f"{site}/incidents/{incident.id}/"
+    # Newest first, since a cut keeps the start of a list.
+    incident.plans.reverse()
+    for plan in incident.plans:
+        plan.url = f"{site}/plans/{plan.id}/"
+    document: dict[str, Any] = msgspec.to_builtins(incident)
+    return document
+
+
+ON_ITS_PAGE = "The page at `url` has all of it."
+TOOLS = (
+    Tool(
+        name="holds",
+        title="Ask whether a recall holds an asset",
+        description="Says whether an asset is held because bad data reached it, and if so by which incident, whose it "
+        "is and what must be done. Do not use or build on a held asset. An error does not mean that it is clear.",
+        takes=HoldsArguments,
+        gives=extended(Standing, ("holds", list[Hold])),
+        run=holds,
+        whole="`headwater check --json` prints all of it.",
+    ),
+    Tool(
+        name="open_incident",
+        title="Open an incident",
+        description="Opens an incident on Headwater's server, which may notify or page its owners, so ask the user "
+        "first. The server diagnoses it in the background: read the result with `get_incident`. Nothing is written to "
+        "DataHub unless a person approves the plan that it proposes.",
+        takes=OpenArguments,
+        gives=Incident,
+        run=open_incident,
+        whole=ON_ITS_PAGE,
+        read_only=False,
+    ),
+    Tool(
+        name="get_incident",
+        title="Read an incident",
+        description="Gives an incident's state, diagnosis, impact, recall and plans, newest plan first. While `state` "
+        "is open or diagnosing, ask again in a few seconds. A pending plan needs a person: give the user its `url`.",
+        takes=IncidentArguments,
+        gives=Incident,
+        run=get_incident,
+        whole=ON_ITS_PAGE,
+    ),
+)
