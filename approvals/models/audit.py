@@ -6,6 +6,8 @@ from approvals.signing import sign
 
 # The longest subject or topic, in characters, that always fits a B-tree index.
 KEY_LENGTH = 600
+# SQL for the start of a time's week. Unlike date_trunc, it can be indexed.
+WEEK_OF = "date_bin('7 days', %s, TIMESTAMPTZ '2001-01-01 00:00Z')"
 
 
 class AuditEntry(models.Model):
@@ -28,7 +30,12 @@ class AuditEntry(models.Model):
     hash = models.TextField()
 
     class Meta:
-        indexes = [models.Index(fields=["topic", "id"]), models.Index(fields=["actor", "id"])]
+        indexes = [
+            models.Index(fields=["topic", "id"]),
+            models.Index(fields=["actor", "id"]),
+            models.Index(fields=["action"], opclasses=["text_pattern_ops"], name="audit_action"),
+            models.Index(models.Func("at", template=WEEK_OF % "%(expressions)s"), "id", name="audit_week"),
+        ]
 
     def __str__(self) -> str:
         return f"entry {self.id} ({self.action})"

@@ -12,6 +12,7 @@ from django_fsm import FSMField
 from approvals.models import User
 from approvals.models.fsm import StateMachine, transition
 from approvals.models.triggers import permanent
+from incidents.models.search import incident_trigrams
 from lineage.core.urns import name_of
 
 
@@ -29,6 +30,7 @@ class State(models.TextChoices):
 WAITING = ["open", "diagnosing"]
 CONCLUDED = ["diagnosed", "healthy", "inconclusive", "failed"]
 ACTIVE = [*WAITING, *CONCLUDED]
+ENDED = ["resolved", "merged"]
 # Each state, and those that it may follow. django-fsm and the trigger both read this.
 SOURCES = {
     "diagnosing": ["open", *CONCLUDED],
@@ -110,6 +112,15 @@ class Incident(StateMachine):
             *(
                 HashIndex(fields=[name], condition=Q(state__in=ACTIVE), name=f"active_{name}")
                 for name in ("asset", "given")
+            ),
+            models.Index(fields=["assignee", "state", "id"], name="incident_assigned"),
+            models.Index(fields=["snoozed_until"], condition=Q(snoozed_until__isnull=False), name="incident_snoozed"),
+            HashIndex(fields=["asset"], name="incident_asset"),
+            # Apart, so that a search of what is unresolved reads no history. Every search would read a pending list.
+            GinIndex(incident_trigrams(), condition=Q(state__in=ACTIVE), fastupdate=False, name="search_active"),
+            *(
+                GinIndex(incident_trigrams(), condition=Q(state=state), fastupdate=False, name=f"search_{state}")
+                for state in ENDED
             ),
         ]
         triggers = [

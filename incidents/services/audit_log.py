@@ -2,15 +2,25 @@
 
 from datetime import datetime
 
+from django.db import connection
 from django.db.models import QuerySet
 
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.models import AuditEntry
+from approvals.models.audit import WEEK_OF
 from approvals.roles import Role, Scope
 from incidents.models.incidents import KEY_PREFIX
 
 AUDIT_ROLES = frozenset({Role.AUDITOR, Role.ADMIN})
+LOG = AuditEntry._meta.db_table
+# Clocks can be set back, so ids need not follow times, and each week is asked for its own first and last.
+IDS_OF_WEEKS = f"""
+SELECT min(first), max(last) FROM generate_series(
+    {WEEK_OF % f"greatest(%s::timestamptz, (SELECT min(at) FROM {LOG}))"},
+    least(%s::timestamptz, (SELECT max(at) FROM {LOG})),
+    '168 hours'
+) week, LATERAL (SELECT min(id) AS first, max(id) AS last FROM {LOG} WHERE {WEEK_OF % "at"} = week) ids"""
 
 
 def search_audit_log(
@@ -25,4 +35,13 @@ def search_audit_log(
     require(reader, AUDIT_ROLES, "audit.read", "audit", scope=Scope.READ)
     topic = None if incident is None else f"{KEY_PREFIX}{incident}"
     wanted = {"at__gte": since, "at__lte": until, "actor": actor, "action__startswith": action, "topic": topic}
-    return AuditEntry.objects.filter(**{name: value for name, value in wanted.items() if value})
+    entries = AuditEntry.objects.filter(**{name: value for name, value in wanted.items() if value})
+    return entries.filter(id__range=_ids_around(since, until)) if since or until else entries
+
+
+def _ids_around(since: datetime | None, until: datetime | None) -> tuple[int, int]:
+    """Pages go by id, and without these bounds would read every entry on their way to the period."""
+    with connection.cursor() as cursor:
+        cursor.execute(IDS_OF_WEEKS, [since, until])
+        first, last = cursor.fetchone()
+    return first or 0, last or 0

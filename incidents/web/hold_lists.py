@@ -28,13 +28,13 @@ class HoldFilter(Form):
     )
     owner = forms.CharField(required=False, max_length=2000, widget=forms.Select)
 
-    def __init__(self, query: Any, holds: QuerySet[Hold], *, state: str) -> None:
-        """`state` applies unless the query names one."""
+    def __init__(self, query: Any, holds: QuerySet[Hold], *, state: str, offering: Q | None = None) -> None:
+        """`state` applies unless the query names one. `offering` picks the holds whose owners can be chosen."""
         super().__init__({**query.dict(), "state": query.get("state") or state})
         self._holds = holds
         self.narrowed = any(query.get(name) for name in ("q", "owner")) or self.data["state"] != state
         owners: Counter[str] = Counter()
-        for group, count in holds.order_by().values_list("owners").annotate(Count("pk")):
+        for group, count in holds.filter(offering or Q()).order_by().values_list("owners").annotate(Count("pk")):
             owners.update(dict.fromkeys(group or [NO_OWNER], count))
         offered = {owner for owner, _ in owners.most_common(MOST_OWNERS)} | {query.get("owner", "")}
         labels = {owner: "No owner" if owner == NO_OWNER else name_of(owner) for owner in offered if owner}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.db.models import Max, Q
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -13,6 +14,7 @@ from approvals.roles import Role
 from incidents.models import Hold, HoldState
 from incidents.services.rollbacks import propose_rollback
 from incidents.services.waivers import ask_waiver
+from incidents.web.counting import count_some
 from incidents.web.forms import typed_reason
 from incidents.web.hold_lists import HoldFilter, with_requests
 from incidents.web.paging import paginate
@@ -20,16 +22,20 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
 
 PAGE_SIZE = 50
+# The filter offers the owners of the active holds, and of so many of the newest.
+RECENT = 1000
 
 
 @page()
 def holds(visit: Visit) -> HttpResponse:
     visit.check_reader("hold")
-    form = HoldFilter(visit.request.GET, Hold.objects.all(), state=HoldState.ACTIVE.value)
+    newest = Hold.objects.aggregate(newest=Max("pk", default=0))["newest"]
+    recent = Q(state=HoldState.ACTIVE) | Q(pk__gt=newest - RECENT, pk__lte=newest)
+    form = HoldFilter(visit.request.GET, Hold.objects.all(), state=HoldState.ACTIVE.value, offering=recent)
     found = form.matching()
     rows = found.select_related("recall").defer("checks", "proof", "parents")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=True)
-    return visit.render("recalls/holds.html", status=form.status, form=form, page=shown, total=found.count())
+    return visit.render("recalls/holds.html", status=form.status, form=form, page=shown, total=count_some(found))
 
 
 @page()

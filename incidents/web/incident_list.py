@@ -1,7 +1,5 @@
 """The incident list: what needs me now?"""
 
-import re
-
 from django import forms
 from django.conf import settings
 from django.db.models import BooleanField, Count, ExpressionWrapper, Q
@@ -13,18 +11,16 @@ from approvals.access import why_not
 from approvals.models import Plan
 from approvals.roles import APPROVER_ROLES, Role
 from incidents.models import Alert, Incident, State
-from incidents.models.incidents import ACTIVE, WAITING, incident_id
-from incidents.web import ID
+from incidents.models.incidents import ACTIVE, ENDED, WAITING, incident_id
+from incidents.web.counting import AtLeast, add_up, count_some
 from incidents.web.forms import Form
+from incidents.web.incident_search import Search
 from incidents.web.navigation import awaiting
 from incidents.web.paging import Page, paginate
 from incidents.web.plan_cards import is_open, shown_state
 from incidents.web.visits import Visit, page
-from lineage.core.urns import encode_name
 
 PAGE_SIZE = 50
-MOST_WORDS = 10
-SEARCHED = ("title", "given", "asset", "column", "summary", "opened_by", "acknowledged_by", "assignee__username")
 AWAITING = "awaiting"
 # The `state` parameter's values, each with its label and the states that it stands for.
 GROUPS: dict[str, tuple[str, list[str]]] = {
@@ -69,15 +65,20 @@ def incident_list(visit: Visit) -> HttpResponse:
     oldest_first = form.cleaned_data.get("sort") == "oldest"
     only_mine = form.cleaned_data.get("assignee") == "me"
 
-    found = Incident.objects.filter(_matching(search))
-    found = found.filter(assignee=visit.actor.user) if only_mine else found
+    wanted = Search(search)
+    whose = Incident.objects.filter(assignee=visit.actor.user) if only_mine else Incident.objects.all()
+    found = wanted.look_up(whose)
     mine = {incident_id(topic) or 0 for topic in awaiting(visit.actor).values_list("topic", flat=True)}
-    by_state = dict(found.values_list("state").annotate(Count("state")))
-    counts = {name: sum(by_state.get(state, 0) for state in states) for name, (_, states) in GROUPS.items()}
-    counts[AWAITING] = found.filter(pk__in=mine).count()
+    by_state = dict(found.filter(state__in=ACTIVE).values_list("state").annotate(Count("state")))
+    by_state |= {state: count_some(found.filter(state=state)) for state in ENDED}
+    counts = {name: add_up([by_state.get(state, 0) for state in states]) for name, (_, states) in GROUPS.items()}
+    awaited = wanted.scan(whose.filter(pk__in=mine))
+    counts[AWAITING] = awaited.count()
 
-    rows = found.filter(pk__in=mine) if group == AWAITING else found.filter(state__in=GROUPS[group][1])
-    assigned = rows.filter(assignee=visit.actor.user).count()
+    rows = awaited if group == AWAITING else found.filter(_in(GROUPS[group][1]))
+    assigned = count_some(rows.filter(assignee=visit.actor.user))
+    if isinstance(counts[group], AtLeast):
+        rows = wanted.scan(whose.filter(state__in=GROUPS[group][1]))
     rows = rows.select_related("assignee").defer("context", "targets", "drift")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
     plans, present = _latest_plans(shown.rows), timezone.now()
@@ -91,7 +92,7 @@ def incident_list(visit: Visit) -> HttpResponse:
         group=group,
         only_mine=only_mine,
         assigned=assigned,
-        has_any=bool(by_state or search or only_mine),
+        has_any=bool(any(by_state.values()) or search or only_mine),
         oldest_first=oldest_first,
         tabs=[
             Tab(name, label, counts[name])
@@ -112,15 +113,12 @@ def incident_list(visit: Visit) -> HttpResponse:
     )
 
 
-def _matching(search: str) -> Q:
-    """Every word must be somewhere in the incident. A number also finds the incident that has it."""
-    words = Q()
-    for word in search.split(maxsplit=MOST_WORDS - 1):
-        places = [(f"{field}__icontains", word) for field in SEARCHED]
-        places += [(f"{field}__icontains", encode_name(word)) for field in ("asset", "causes")]
-        words &= Q(*places, _connector=Q.OR)
-    number = re.fullmatch(f"#?({ID})", search)
-    return words | Q(pk=int(number[1])) if number else words
+def _in(states: list[str]) -> Q:
+    """Spelt as the conditions of the search indexes are."""
+    active = [state for state in states if state in ACTIVE]
+    return Q(*[("state", state) for state in states if state in ENDED], _connector=Q.OR) | (
+        Q(state__in=active) if active else Q()
+    )
 
 
 def _latest_plans(incidents: list[Incident]) -> dict[str, str]:

@@ -18,7 +18,7 @@ def counts(page):
 
 
 def test_an_empty_list_explains_how_incidents_arrive(browser):
-    page = browser("viewer").open("/")
+    page = browser("viewer").open("/incidents/")
     assert "No incidents yet" in page.text and "/api/v1/alerts/" in page.text and not page.refreshes
     assert not page.all(href="/incidents/new/")
 
@@ -33,8 +33,8 @@ def test_each_count_leads_to_that_many_incidents(browser, incident):
     assert titles(page) == ["Asked for by me", "shop.marts.daily_sales"] and page.refreshes
     for tile in page.one(id="counts").all("a"):
         assert len(titles(approver.follow(tile))) == int(tile.one("strong").text)
-    assert titles(approver.open("/", state="awaiting")) == ["shop.marts.daily_sales"]
-    assert titles(approver.open("/", q="raw.orders")) == ["shop.marts.daily_sales"]
+    assert titles(approver.open("/incidents/", state="awaiting")) == ["shop.marts.daily_sales"]
+    assert titles(approver.open("/incidents/", q="raw.orders")) == ["shop.marts.daily_sales"]
 
 
 def test_search_takes_words_literally_and_finds_numbers(browser):
@@ -49,7 +49,7 @@ def test_search_takes_words_literally_and_finds_numbers(browser):
         f"#{percent.pk}": ["100% null"],
         "9" * 30: [],
     }.items():
-        assert titles(viewer.open("/", q=search)) == found, search
+        assert titles(viewer.open("/incidents/", q=search)) == found, search
 
 
 @pytest.mark.parametrize("sort", ["newest", "oldest"])
@@ -58,7 +58,7 @@ def test_paging_keeps_the_filters_and_shows_each_incident_once_in_both_direction
     wanted = [new_incident(title=f"late {number}").title for number in range(5)][:: 1 if sort == "oldest" else -1]
     new_incident(title="other")
     viewer = browser("viewer")
-    pages = [titles(viewer.open("/", q="late", sort=sort))]
+    pages = [titles(viewer.open("/incidents/", q="late", sort=sort))]
     while links := viewer.page.all(rel="next"):
         pages.append(titles(viewer.follow(links[0])))
     assert pages == [wanted[:2], wanted[2:4], wanted[4:]]
@@ -86,7 +86,7 @@ class TestOpening:
     @pytest.mark.parametrize(("typed", "said"), [("shop.orders", "names 2 assets"), ("shop.ordrs", "has no asset")])
     def test_a_candidate_opens_the_incident_in_one_click_with_the_rest_as_typed(self, responder, typed, said):
         page = responder.press("Open and diagnose", asset=typed, column="total", title='Late, "again"')
-        assert page.status == 400 and said in page.one(role="alert").text and not Incident.objects.exists()
+        assert page.status == 400 and said in page.one("main").one(role="alert").text and not Incident.objects.exists()
         assert page.one(name="asset")["value"] == typed
         assert len(page.all(name="choice")) == 2
         assert not page.one("main").all("button")[0].has("name"), "Enter would choose a candidate"
@@ -101,7 +101,7 @@ class TestOpening:
     )
     def test_a_malformed_name_is_explained(self, responder, typed, said):
         page = responder.press("Open and diagnose", asset=typed, title="Kept")
-        assert page.status == 400 and said in page.one(role="alert").text and not Incident.objects.exists()
+        assert page.status == 400 and said in page.one("main").one(role="alert").text and not Incident.objects.exists()
         assert page.one(name="title")["value"] == "Kept"
 
     def test_a_double_click_opens_one_incident(self, responder):
