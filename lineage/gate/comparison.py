@@ -113,4 +113,5 @@ class Comparison:
             return False
         # Where columns were taken from it, each of those decides.
         took = self.before.column_pairs(self.was[source.asset].urn, self.was[reader.asset].urn)
-        return self.asset(source.asset).presence == "present" or bool(took and source.trace.rows)
+        is_there = self.asset(source.asset).presence == "present" and not self.has_vanished(source.asset)
+        return is_there or bool(took and source.trace.rows)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from lineage.core.graph import ANY
@@ -15,7 +15,7 @@ from lineage.gate.differences import Difference
 from lineage.gate.drift import Drift
 from lineage.gate.footprint import RUN, Read, column_of
 from lineage.gate.governance import governance_differences
-from lineage.gate.policy import Terms
+from lineage.gate.policy import DRIFT, Terms
 from lineage.gate.result import FindingKind, GateCoverage, GateError, GateFinding, GateResult, Verdict
 from lineage.gate.rewiring import lineage_differences
 from lineage.gate.schemas import schema_differences, unreadable_schemas
@@ -29,7 +29,7 @@ def judge(baseline: Snapshot, snapshot: Snapshot, terms: Terms) -> GateResult:
     drift = Drift(comparison)
     detectors = governance_differences, schema_differences, lineage_differences
     differences = [*(one for detect in detectors for one in detect(comparison)), *drift.differences]
-    findings = sorted(filter(None, (_finding(comparison, one) for one in differences)), key=_rank)
+    findings = sorted(_topmost(filter(None, (_finding(comparison, one) for one in differences))), key=_rank)
     lost = any(one.kind == "asset_vanished" and one.action == "block" for one in findings)
     coverage, error = _coverage(comparison, drift), _why_no_verdict(comparison, blocked_by_loss=lost)
     counts = Counter(finding.action for finding in findings)
@@ -90,6 +90,17 @@ def _finding(comparison: Comparison, difference: Difference) -> GateFinding | No
         exempt_until=iso(until) if until else None,
         incident=difference.incident,
     )
+
+
+def _topmost(findings: Iterable[GateFinding]) -> list[GateFinding]:
+    """Drift shows in every table below the one where it entered, and is one finding."""
+    kept, below = [], set[tuple[str, str, str | None]]()
+    for one in sorted(findings, key=lambda one: -len(one.path)):
+        if one.kind in DRIFT and (one.kind, one.asset, one.column) in below:
+            continue
+        kept.append(one)
+        below.update((one.kind, *step) for step in zip(one.path[1:], one.path_columns[1:], strict=True))
+    return kept
 
 
 def _rank(finding: GateFinding) -> tuple[object, ...]:

@@ -42,8 +42,10 @@ def test_a_dropped_column_four_hops_up_blocks_its_reader_and_not_the_neighbour(s
 
 
 def test_drift_only_warns_until_the_policy_opts_in(shop, tmp_path):
+    shop.change(lambda estate: estate.profile(shop.mart, now() - HOUR, 1000, {"amount": AMOUNT}))
     shop.accept(shop.spend)
-    shop.change(lambda estate: estate.profile(shop.raw, now(), 1000, {"amount": AMOUNT | {"mean": "85"}}))
+    for table in (shop.raw, shop.mart):
+        shop.change(lambda estate, table=table: estate.profile(table, now(), 1000, {"amount": AMOUNT | {"mean": "85"}}))
     [finding] = shop.check(shop.spend)["findings"]
     assert (finding["kind"], finding["action"], finding["confidence"]) == ("mean_shift", "warn", "probable")
     assert finding["changed_by"] is None and finding["owners"] == ["urn:li:corpGroup:platform"]

@@ -188,3 +188,11 @@ def test_a_column_that_the_latest_profile_lacks_is_uninspected():
 )
 def test_types_are_compared_in_their_own_dialect(platform, safe, unsafe):
     assert not narrows(*safe, platform) and narrows(*unsafe, platform)
+
+
+def test_a_deleted_table_has_vanished_although_its_dbt_node_lives_on():
+    before = world(edges=((RAW, MODEL), (OTHER, MODEL)), fed=(), node=(A, B))
+    now = world(edges=((OTHER, MODEL),), fed=(), node=(A, B))
+    orphaned = tuple(replace(one, urn=NODE, aliases=(RAW,)) if one.urn == RAW else one for one in now.assets)
+    [finding] = judge(before, replace(now, assets=orphaned), Terms()).findings
+    assert (finding.action, finding.kind, finding.asset) == ("block", "asset_vanished", RAW)
