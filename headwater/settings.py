@@ -71,6 +71,8 @@ HEADWATER_PROXIES = count("HEADWATER_PROXIES", 0, least=0)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if HEADWATER_PROXIES else None
 DATA_UPLOAD_MAX_MEMORY_SIZE = count("HEADWATER_MAX_BODY_BYTES", 1024 * 1024)
 HEADWATER_MAX_JSON_DEPTH = count("HEADWATER_MAX_JSON_DEPTH", 100)
+# `headwater demo` names its demo.json here, which turns on the guided path.
+HEADWATER_DEMO_FILE = os.environ.get("HEADWATER_DEMO_FILE", "")
 
 TEMPLATES = [
     {
@@ -83,6 +85,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "evaluation.guide.pages.additions",
             ],
             "builtins": ["incidents.web.tags"],
         },

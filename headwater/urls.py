@@ -9,6 +9,7 @@ urlpatterns = [
     path("api/v1/", include("incidents.api.urls")),
     path("hooks/", include("incidents.hooks.urls")),
     path("evaluation/", include("evaluation.web")),
+    path("guide/", include("evaluation.guide.pages")),
     path("", include("incidents.web.urls")),
 ]
 

@@ -55,7 +55,9 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
         _load_policy(folder)
         site = Port(port)
         catalog = Port.preferring(DATAHUB_PORT) if catalog_port is None else Port(catalog_port)
-        os.environ.update(HEADWATER_URL=site.url, DATAHUB_GMS_URL=catalog.url)
+        os.environ.update(
+            HEADWATER_URL=site.url, DATAHUB_GMS_URL=catalog.url, HEADWATER_DEMO_FILE=str(folder.demo_file)
+        )
         os.environ[REGISTRY] = sqlite_url(registry_file(folder.path))
         with installation.meanwhile(installation.module("furnish", "evaluation.demo", "furnish", str(folder.path))):
             installation.start_servers()
@@ -109,6 +111,7 @@ def _welcome(demo: dict[str, Any], home: Home) -> str:
     lines = [
         f"Headwater is running at {demo['url']}",
         f"The sandbox catalog is at {demo['catalog_url']}",
+        f"A guided path through the scenarios is at {demo['url']}/guide/",
         "\nSign in as:",
         *(f"  {name:<{width}}  {user['password']}" for name, user in demo["users"].items()),
         "\nAs the responder, open an incident on one of these, then approve its plan as the catalog-approver:",

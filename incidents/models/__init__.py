@@ -10,6 +10,7 @@ from incidents.models.idempotency import IdempotencyKey
 from incidents.models.impacts import ImpactRecord
 from incidents.models.incidents import Incident, State
 from incidents.models.outages import Outage
+from incidents.models.owners import OwnerChoice
 from incidents.models.probes import ProbeBudget, ProbeRecord
 from incidents.models.recalls import Hold, HoldState, Recall, RecallState, Tagging
 from incidents.models.steps import StepRun
@@ -33,6 +34,7 @@ __all__ = [
     "ImpactRecord",
     "Incident",
     "Outage",
+    "OwnerChoice",
     "ProbeBudget",
     "ProbeRecord",
     "Recall",

@@ -1,6 +1,7 @@
 """Telling a person at once what their asset's name means."""
 
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,7 +13,20 @@ from lineage.core.errors import CatalogError, CatalogUnavailable, InvalidInput
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.datahub.spellings import spellings
 
+if TYPE_CHECKING:
+    from lineage.gateways.datahub.client import Catalog
+
 PATIENCE = timedelta(seconds=3)
+
+
+def impatient_catalog(patience: timedelta = PATIENCE) -> "Catalog":
+    """For a request that a person waits on."""
+    # The SDK is 40 MB, which a web process that only takes alerts never needs.
+    from lineage.gateways.datahub.client import Catalog
+
+    limits = load_policy().limits
+    limits = replace(limits, catalog_timeout=min(patience, limits.catalog_timeout))
+    return Catalog(CatalogSettings.for_reading(), limits, retries=0)
 
 
 def look_up(actor: Actor, given: str) -> dict[str, str]:
@@ -22,14 +36,10 @@ def look_up(actor: Actor, given: str) -> dict[str, str]:
     """
     require(actor, Role.RESPONDER, "incident.open", "incidents")
     spellings(given)
-    # The SDK is 40 MB, which a web process that only takes alerts never needs.
-    from lineage.gateways.datahub.client import Catalog
     from lineage.gateways.datahub.resolve import resolve
 
     try:
-        limits = load_policy().limits
-        limits = replace(limits, catalog_timeout=min(PATIENCE, limits.catalog_timeout))
-        with Catalog(CatalogSettings.for_reading(), limits, retries=0) as catalog:
+        with impatient_catalog() as catalog:
             resolved = resolve(catalog, given)
     except (CatalogUnavailable, CatalogError, InvalidInput):
         return {"given": given}

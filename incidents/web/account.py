@@ -12,6 +12,7 @@ from approvals.errors import Conflict, Invalid, TooFast
 from approvals.login import passwords_allowed
 from approvals.models import Identity, User
 from approvals.oidc import flow
+from incidents.services.owners import chosen_owners
 from incidents.web.access import ROLES, TokenForm, tokens_of
 from incidents.web.forms import Form, NewPasswordForm, password_field
 from incidents.web.visits import Visit, action, page
@@ -98,6 +99,7 @@ def _identity(visit: Visit) -> Identity | None:
 def _render(visit: Visit, **context: Any) -> HttpResponse:
     usual: dict[str, Any] = {
         "roles": {role: about for role, about in ROLES.items() if role in visit.actor.roles},
+        "owners": chosen_owners(_user(visit)),
         "tokens": tokens_of(_user(visit)),
         "oidc": settings.HEADWATER_OIDC,
         "identity": _identity(visit),

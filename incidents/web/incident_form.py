@@ -23,7 +23,6 @@ from lineage.core.errors import LineageError
 class IncidentForm(Form):
     asset = forms.CharField(
         help_text="Where the problem shows: a table name, dbt id, dag.task, URN, or the address of its DataHub page.",
-        widget=forms.TextInput({**VERBATIM, "autofocus": True, "placeholder": "schema.table"}),
     )
     column = forms.CharField(
         required=False, max_length=500, help_text="If only one column looks wrong.", widget=forms.TextInput(VERBATIM)

@@ -11,9 +11,11 @@ from approvals.roles import ANY_ROLE, APPROVER_ROLES, Role
 from incidents.models import Delivery
 from incidents.services.audit_log import AUDIT_ROLES
 from incidents.services.inbox import INBOX
+from incidents.web.counting import add_up, count_some
 
 # Each name is also that of an icon.
 SECTIONS = (
+    ("home", "web:home", "Home", ANY_ROLE),
     ("incidents", "web:incidents", "Incidents", ANY_ROLE),
     ("inbox", "web:inbox", "Inbox", ANY_ROLE),
     ("approvals", "web:approvals", "Approvals", ANY_ROLE),
@@ -37,7 +39,7 @@ class Section(Struct, frozen=True):
 
 
 def sections(actor: Actor) -> list[Section]:
-    waiting = {"approvals": awaiting(actor).count(), "inbox": _unplaced()} if actor.roles else {}
+    waiting = {"approvals": count_some(awaiting(actor)), "inbox": unplaced()} if actor.roles else {}
     return [
         Section(name, label, reverse(route), waiting.get(name, 0), name != "inbox" or Role.RESPONDER in actor.roles)
         for name, route, label, roles in SECTIONS
@@ -45,9 +47,10 @@ def sections(actor: Actor) -> list[Section]:
     ]
 
 
-def _unplaced() -> int:
+def unplaced() -> int:
     """As the inbox has rows: a monitor that fires all night is one thing to do."""
-    return INBOX.values("about").distinct().count() + Delivery.objects.filter(state=Delivery.State.FAILED).count()
+    failed = Delivery.objects.filter(state=Delivery.State.FAILED)
+    return add_up([count_some(INBOX.distinct("about")), count_some(failed)])
 
 
 def awaiting(actor: Actor) -> QuerySet[Plan]:

@@ -5,18 +5,21 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlencode
 
 from django import template
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from approvals.models import Verdict
 from incidents.models import HoldState
+from incidents.services.asset_records import has_page
 from incidents.web import findings, wording
 from lineage.core.errors import InvalidInput
 from lineage.core.times import MINUTE, millis, span
-from lineage.core.urns import entity_type, is_asset_urn, name_of, names, page_url, platform_of
+from lineage.core.urns import entity_type, is_asset_urn, name_of, names, page_url, parse_urn, platform_of
 from lineage.gateways.datahub.settings import frontend_url
 
 register = template.Library()
@@ -76,10 +79,15 @@ def when(value: datetime | str, style: str = "minutes") -> SafeString:
 
 @register.simple_tag
 def asset(urn: str, *, link: bool = True) -> SafeString:
-    """Its name, which leads to its page in DataHub when we know where that is."""
+    """Its name, which leads to its page here if it is an asset's."""
     name = format_html('<bdi class="asset" title="{}">{}</bdi>', urn, breakable(name_of(urn)))
-    url = datahub_url(urn) if link else ""
-    return format_html('<a href="{}" rel="noreferrer">{}</a>', url, name) if url else name
+    url = asset_url(urn) if link else ""
+    return format_html('<a href="{}">{}</a>', url, name) if url else name
+
+
+@register.filter
+def asset_url(urn: str) -> str:
+    return f"{reverse('web:asset')}?{urlencode({'urn': urn})}" if has_page(urn) else ""
 
 
 @register.filter
@@ -95,6 +103,13 @@ def platform(urn: str) -> str:
         return ""
     kind = {"dataset": "", "dataJob": "job"}.get(entity_type(urn), entity_type(urn))
     return f"{platform_of(urn)} {kind}".strip()
+
+
+@register.filter
+def environment(urn: str) -> str:
+    """Unless it is production."""
+    parsed = parse_urn(urn)
+    return parsed.parts[2] if parsed and len(parsed.parts) == 3 and parsed.parts[2] != "PROD" else ""
 
 
 @register.filter

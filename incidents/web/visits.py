@@ -21,6 +21,7 @@ from incidents.web.navigation import sections
 
 HEADINGS = {
     400: "That request is not valid",
+    401: "Your session has ended",
     403: "You may not do that",
     404: "Not found",
     405: "That method is not allowed",
@@ -109,6 +110,9 @@ def _guarded(
                 raise NotSignedIn
             return view(visit, **arguments)
         except NotSignedIn:
+            if "HX-Request" in request.headers:
+                # htmx would follow a redirect, and put the login page inside the one that asked.
+                return visit.error(401, "Sign in again to go on.")
             if request.method not in READING:
                 messages.warning(request, "You were not signed in, so nothing was done. Sign in and try again.")
             return redirect_to_login(after_login(request, arguments))

@@ -97,7 +97,7 @@ def test_a_fault_shows_no_detail_in_a_page_or_in_json(anyone, monkeypatch):
     monkeypatch.setattr(incident_list, "paginate", broken)
     monkeypatch.setattr(Incidents, "page", broken)
     anyone.client.raise_request_exception = False
-    page, answer = anyone.open("/"), anyone.client.get("/api/v1/incidents/")
+    page, answer = anyone.open("/incidents/"), anyone.client.get("/api/v1/incidents/")
     assert (page.status, page.one("h1").text) == (500, "Something went wrong")
     assert (answer.status_code, answer.json()["error"]["code"]) == (500, "error")
     assert b"internal detail" not in page.response.content + answer.content

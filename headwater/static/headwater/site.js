@@ -133,7 +133,34 @@ async function refresh(delay) {
   }
 }
 
+// A failed htmx request swaps nothing in, so it would otherwise fail in silence.
+
+function showTrouble(message, label, address) {
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const toast = document.getElementById("trouble");
+  const dismiss = make("button", { type: "button", className: "button small", textContent: "Dismiss" });
+  dismiss.addEventListener("click", () => (toast.hidden = true));
+  toast.replaceChildren(make("p", { textContent: message }), make("a", { textContent: label, href: address }), dismiss);
+  Object.assign(toast, { role: "alert", hidden: false });
+}
+
+function explainFailure({ detail: { xhr } }) {
+  const here = location.pathname + location.search;
+  if (xhr.status === 401) {
+    return showTrouble("Your session has ended.", "Sign in again", `/login/?next=${encodeURIComponent(here)}`);
+  }
+  const said = new DOMParser().parseFromString(xhr.responseText, "text/html").getElementById("error-message");
+  const unanswered = xhr.status ? `The server answered with error ${xhr.status}.` : "Headwater does not answer.";
+  showTrouble(said?.textContent ?? `${unanswered} Check your connection, or try again in a moment.`, "Reload", here);
+}
+
 enhance(document);
+for (const failure of ["responseError", "sendError", "timeout"]) {
+  document.addEventListener(`htmx:${failure}`, explainFailure);
+}
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (detail.successful) document.getElementById("trouble").hidden = true;
+});
 document.addEventListener("htmx:load", ({ target }) => target !== document.body && enhance(target));
 document.addEventListener("keydown", (event) => event.key === "Escape" && closeConfirmations(null));
 document.addEventListener("click", (event) => closeConfirmations(event.target));

@@ -1,0 +1,1 @@
+"""The guided path through the demo's scenarios."""

@@ -1,0 +1,58 @@
+"""Which of DataHub's owners a person is. This decides what their home page shows first, and nothing else."""
+
+from collections.abc import Collection
+
+from approvals import audit
+from approvals.access import require
+from approvals.actors import Actor
+from approvals.canonical import storable_text
+from approvals.errors import Forbidden, Invalid
+from approvals.locks import lock
+from approvals.models import User
+from approvals.roles import ANY_ROLE
+from incidents.models import Hold, Incident, OwnerChoice
+from incidents.models.gate import GatedModel
+from incidents.models.trust import TrustAsset
+
+PERSON, TEAM = "urn:li:corpuser:", "urn:li:corpGroup:"
+MOST_CHOSEN, LONGEST = 100, 500
+# How many of each table's newest rows are read for owners to offer.
+RECENT = 2000
+
+
+def matched_owners(user: User) -> list[str]:
+    """Ingestion names a person by login, by email, or by the email's first part."""
+    names = filter(None, (user.username, user.email, user.email.partition("@")[0]))
+    return list(dict.fromkeys(PERSON + form for name in names for form in (name, name.lower())))
+
+
+def chosen_owners(user: User) -> list[str]:
+    return OwnerChoice.objects.filter(user=user).values_list("owners", flat=True).first() or []
+
+
+def seen_owners() -> set[str]:
+    tables = (Incident.objects, Hold.objects, TrustAsset.objects, GatedModel.objects)
+    recent = (rows.order_by("-pk").values_list("owners", flat=True)[:RECENT] for rows in tables)
+    return {owner for rows in recent for owners in rows for owner in owners if _is_owner(owner)}
+
+
+@audit.atomic()
+def choose_owners(actor: Actor, owners: Collection[str]) -> None:
+    """Replaces the actor's own choice."""
+    require(actor, ANY_ROLE, "user.owners", "users")
+    if actor.user is None:
+        raise audit.refuse(actor, "user.owners", "users", Forbidden("Only a person answers for owners."))
+    chosen = sorted({storable_text(owner.strip()) for owner in owners})
+    if len(chosen) > MOST_CHOSEN:
+        raise Invalid(f"Choose at most {MOST_CHOSEN} owners; these are {len(chosen):,}.")
+    for owner in chosen:
+        if not _is_owner(owner):
+            raise Invalid(f"“{owner[:80]}” is not an owner's URN, such as {TEAM}finance or {PERSON}ana.")
+    lock(f"owners:{actor.user.pk}")
+    if (before := chosen_owners(actor.user)) != chosen:
+        OwnerChoice.objects.update_or_create({"owners": chosen}, user=actor.user)
+        audit.record(actor, "user.owners", actor.user.key, before={"owners": before}, after={"owners": chosen})
+
+
+def _is_owner(urn: str) -> bool:
+    return urn.startswith((PERSON, TEAM)) and urn not in (PERSON, TEAM) and len(urn) <= LONGEST and urn.isprintable()

@@ -1,0 +1,36 @@
+"""The demo's guided path."""
+
+import msgspec
+
+from incidents.models import Incident
+
+
+def test_there_is_no_guide_outside_the_demo(browser):
+    me = browser("responder")
+    assert "/guide/" not in me.open("/").response.content.decode()
+    assert me.open("/guide/").status == me.post("/guide/start/", start="failed-job").status_code == 404
+
+
+def test_steps_start_in_one_click_and_are_ticked_from_what_happened(desk, browser, settings, tmp_path):
+    demo = {"scenarios": desk.load_demo(), "models": {"churn_risk": "m"}, "users": {"admin": {"password": "hunter2"}}}
+    (tmp_path / "demo.json").write_bytes(msgspec.json.encode(demo))
+    settings.HEADWATER_DEMO_FILE = str(tmp_path / "demo.json")
+    responder, approver = browser("responder"), browser("catalog-approver", "responder")
+
+    def first_story(person):
+        return person.open("/guide/").all(css="chapter")[0]
+
+    assert first_story(approver).buttons("Sign in as responder") and "hunter2" not in approver.page.text
+    assert browser("viewer").post("/guide/start/", start="failed-job").status_code == 403
+    assert responder.post("/guide/start/", start="nothing").status_code == 400
+    start = first_story(responder).one("button")["value"]
+    assert len({responder.post("/guide/start/", start=start, nonce="a double click").url for _ in range(2)}) == 1
+    desk.work()
+    assert len(first_story(responder).all(css="done")) == 1
+    login = responder.press("Sign in as catalog-approver")
+    assert login.url == "/login/?next=%2Fguide%2F" and "Now sign in as catalog-approver" in login.text
+
+    [plan] = desk.incident(Incident.objects.get().pk)["plans"]
+    assert first_story(approver).one("a", "button")["href"] == f"/plans/{plan['id']}/"
+    desk.decide(plan)
+    assert "1 of 5 done" in approver.open("/guide/").text
