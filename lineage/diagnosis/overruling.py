@@ -14,6 +14,8 @@ from lineage.core.urns import column_name, name_of, names
 from lineage.core.walk import Walk
 from lineage.diagnosis.result import Cause, Choice, Diagnosis, Overruling, Rejected
 
+DISPLACED = "It was the computed cause, and {} overruled that."
+
 
 def choose(snapshot: Snapshot, spellings: Sequence[str]) -> str:
     """The asset of the snapshot that goes by one of these names."""
@@ -55,7 +57,7 @@ def overrule(snapshot: Snapshot, computed: Diagnosis, overruling: Overruling) ->
             kind=cause.kind,
             column=cause.column,
             onset=cause.onset,
-            reason=f"It was the computed cause, and {overruling.by} overruled that.",
+            reason=DISPLACED.format(overruling.by),
             on_path=False,
             evidence=cause.evidence[:1],
         )
@@ -73,6 +75,12 @@ def overrule(snapshot: Snapshot, computed: Diagnosis, overruling: Overruling) ->
         next_steps=(),
         overruled=overruling,
     )
+
+
+def displaced_in(diagnosis: Diagnosis) -> set[str]:
+    """The computed causes that a responder's took the place of."""
+    word = diagnosis.overruled
+    return {one.asset for one in diagnosis.rejected if word and one.reason == DISPLACED.format(word.by)}
 
 
 def _cause(asset: Asset, path: tuple[str, ...], choice: Choice, computed: Diagnosis, overruling: Overruling) -> Cause:

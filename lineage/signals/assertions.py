@@ -11,6 +11,7 @@ from lineage.core.observations import Assertion, AssertionRun
 from lineage.core.reproduce import show_assertion
 from lineage.core.times import iso, spoken
 from lineage.core.urns import is_ours
+from lineage.signals.plots import Plot, outcomes
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
 
@@ -29,7 +30,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 column=assertion.column,
                 times=[run.at for run in runs],
                 bad=[run.outcome == "failure" for run in runs],
-                cite=partial(_cite, subject.urn, assertion, runs),
+                cite=subject.plotted(partial(_cite, subject.urn, assertion, runs), partial(_plot, known, runs)),
                 of_rows=assertion.tests == Kind.FRESHNESS,
                 check=assertion.urn,
             )
@@ -37,6 +38,10 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 reason = f"The check {assertion.name} could not run at {spoken(known[-1].at)}."
                 signal = msgspec.structs.replace(signal, status="unknown", evidence=None, reason=reason)
             yield signal
+
+
+def _plot(known: Sequence[AssertionRun], runs: Sequence[AssertionRun], index: int) -> Plot:
+    return outcomes("Results of the check", ((run.at, run.outcome) for run in known), runs[index].at)
 
 
 def _cite(asset: str, assertion: Assertion, runs: Sequence[AssertionRun], index: int) -> Evidence:

@@ -7,7 +7,7 @@ stays a fault, and the point that ends it is recognised.
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from itertools import pairwise
-from math import inf
+from math import expm1, inf
 from statistics import median
 
 import msgspec
@@ -32,6 +32,11 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
     low: Sequence[float]
     high: Sequence[float]
     bad: Sequence[bool]
+
+    def out_of_logs(self, values: Sequence[float]) -> "Judged":
+        """For `values` that were judged by their log1p."""
+        expected, low, high = ([expm1(min(one, 50)) for one in part] for part in (self.expected, self.low, self.high))
+        return Judged(self.times, values, expected, low, high, self.bad)
 
     def calm_until(self, first_bad: int) -> int | None:
         """The last point before the values began to lean the way in which they then left the band."""

@@ -7,6 +7,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.probes import CheckResult
 from lineage.core.times import iso, spoken
+from lineage.signals.plots import Plot, outcomes
 from lineage.signals.signal import Signal, sampled, unknown
 from lineage.signals.subject import Subject
 
@@ -33,10 +34,15 @@ def detect(subject: Subject) -> Iterator[Signal]:
             column=check.column,
             times=[at for at, _ in runs],
             bad=[bool(result.failures) for _, result in runs],
-            cite=partial(_cite, subject.urn, check.sql, runs),
+            cite=subject.plotted(partial(_cite, subject.urn, check.sql, runs), partial(_plot, runs)),
             on_record=False,
             check=check.sql,
         )
+
+
+def _plot(runs: Sequence[tuple[int, CheckResult]], index: int) -> Plot:
+    results = ((at, "failure" if check.failures else "success") for at, check in runs)
+    return outcomes("Results of the check", results, runs[index][0])
 
 
 def _cite(asset: str, sql: str, runs: Sequence[tuple[int, CheckResult]], index: int) -> Evidence:

@@ -9,6 +9,7 @@ from lineage.core.kinds import Kind
 from lineage.core.observations import ColumnProfile, Profile
 from lineage.core.reproduce import Figure
 from lineage.core.times import iso
+from lineage.signals import plots
 from lineage.signals.baseline import CAUTION, Floor, Judged, judge
 from lineage.signals.series import Series
 from lineage.signals.signal import Anomaly, Signal, sampled
@@ -110,6 +111,13 @@ def _signal(subject: Subject, series: Series, column: str, judged: dict[Figure, 
         )
         return series.cite(at, figure, column, value, band, summary)
 
+    def plot(position: int) -> plots.Plot | None:
+        figure, index = shown[times[position]]
+        if figure != "distinct" and subject.is_sensitive(column):
+            return None
+        title = f"{FIGURES[figure].capitalize()} of {column}{' by day' if series.by_day else ''}"
+        return plots.band(title, "count" if figure == "distinct" else "number", judged[figure], index)
+
     def calm_until(position: int) -> int | None:
         figure, index = shown[times[position]]
         return judged[figure].calm_until(index)
@@ -120,7 +128,7 @@ def _signal(subject: Subject, series: Series, column: str, judged: dict[Figure, 
         column=column,
         times=times,
         bad=[at in bad for at in times],
-        cite=cite,
+        cite=subject.plotted(cite, plot),
         calm_until=calm_until,
         checked_at=series.checked_at,
         on_record=series.on_record,

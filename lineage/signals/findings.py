@@ -1,8 +1,9 @@
 """Every detector run over every asset of a graph."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.signals import (
@@ -17,6 +18,7 @@ from lineage.signals import (
     usage,
     volume,
 )
+from lineage.signals.plots import Plot, Plotter
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.signal import Anomaly, Signal
 from lineage.signals.subject import Subject
@@ -37,15 +39,22 @@ def counts(signal: Signal) -> bool:
 
 
 class Findings:
-    def __init__(self, graph: Graph, policy: DiagnosisPolicy) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        policy: DiagnosisPolicy,
+        *,
+        only: Iterable[str] | None = None,
+        plotter: Plotter | None = None,
+    ) -> None:
         self.graph, self.policy = graph, policy
         self.at = graph.snapshot.at
         self.builds: dict[str, tuple[int, ...]] = {}
         self.last_runs: dict[str, list[str]] = {}
         self._signals: dict[str, list[Signal]] = defaultdict(list)
         tables = {}
-        for asset in graph.assets.values():
-            subject = Subject(asset, graph, policy)
+        for asset in graph.assets.values() if only is None else (graph.assets[urn] for urn in only):
+            subject = Subject(asset, graph, policy, plotter)
             self.builds[asset.urn] = subject.builds
             self.last_runs[asset.urn] = [runs[-1].outcome for runs in subject.runs.values()]
             for signal in own_signals(subject):
@@ -78,3 +87,12 @@ class Findings:
 
     def was_skipped(self, urn: str) -> bool:
         return "skipped" in self.last_runs[urn]
+
+
+def plots_of(graph: Graph, policy: DiagnosisPolicy, evidence: Iterable[Evidence]) -> dict[Evidence, Plot]:
+    """Runs the detectors again. Evidence that they do not repeat to the letter gets no plot."""
+    wanted = set(evidence)
+    plotter, cited = Plotter(wanted), {item.asset for item in wanted}
+    # Probed tables are judged against each other.
+    Findings(graph, policy, only=[urn for urn in graph.assets if urn in cited or graph.probes(urn)], plotter=plotter)
+    return plotter.plots

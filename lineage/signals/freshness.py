@@ -1,12 +1,14 @@
 """`freshness` from operations: an update is overdue by the table's SLA or its own rhythm."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_operations
 from lineage.core.times import iso, millis, span, spoken
 from lineage.core.urns import name_of
+from lineage.signals.plots import Plotter, updates
 from lineage.signals.rhythm import find_rhythm
 from lineage.signals.signal import Anomaly, Signal, Status, unknown
 from lineage.signals.subject import Subject
@@ -49,7 +51,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 f"The catalog is behind: an update was due at {spoken(due)}, "
                 f"but DataHub last ingested it at {spoken(ingested)}."
             )
-    yield Signal(
+    signal = Signal(
         asset=subject.urn,
         kind=Kind.FRESHNESS,
         nature=Kind.FRESHNESS,
@@ -61,6 +63,17 @@ def detect(subject: Subject) -> Iterator[Signal]:
         evidence=_cite(subject, last, due, f"its next update is due at {spoken(due)}") if status == "ok" else None,
         reason=reason,
     )
+    if subject.plotter:
+        _plot(subject.plotter, signal, [*(rhythm.dues[:-1] if rhythm else ()), due], subject.at)
+    yield signal
+
+
+def _plot(plotter: Plotter, signal: Signal, dues: Sequence[int], now: int) -> None:
+    late = [(anomaly.onset, anomaly.last_bad) for anomaly in signal.anomalies]
+    cited = [(anomaly.evidence[0], anomaly.last_good) for anomaly in signal.anomalies]
+    for evidence, last in (*cited, (signal.evidence, signal.seen_at)):
+        if evidence and last is not None:
+            plotter.offer(evidence, partial(updates, "Updates", signal.oks, dues, late, last, now))
 
 
 def _ingested_at(subject: Subject) -> int:

@@ -1,6 +1,7 @@
 """`freshness` from the rows themselves, for tables that are rebuilt on time with nothing new in them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 
 from lineage.core.evidence import Evidence
@@ -10,6 +11,7 @@ from lineage.core.probes import Probe
 from lineage.core.times import DAY, iso, millis, moment, span, spoken
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk, components
+from lineage.signals.plots import updates
 from lineage.signals.rhythm import find_rhythm
 from lineage.signals.series import is_dated_by_day
 from lineage.signals.signal import Anomaly, Signal, unknown
@@ -27,6 +29,7 @@ class Dated:
     def __init__(self, subject: Subject, probe: Probe, newest: int) -> None:
         self.urn, self.probe, self.newest, self.sla = subject.urn, probe, newest, subject.rule.sla
         policy = subject.policy.signals
+        self.plotter = None if subject.plotter and subject.is_sensitive(probe.time_column) else subject.plotter
         days = [period.day for period in probe.periods]
         gaps = [after - before for before, after in pairwise(days)]
         by_day = is_dated_by_day(probe.periods) if days else newest % DAY == 0
@@ -43,6 +46,13 @@ class Dated:
         self.dormant = probe.at - self.reach > max(millis(policy.freshness.dormant_after), 3 * self.pause)
         self.has_rhythm = rhythm is not None and not self.dormant
         self.deadline = days[-1] + self.pause + grain + DELIVERY if days else probe.at
+
+    def plot(self, evidence: Evidence, missed: int | None = None) -> None:
+        if self.plotter:
+            days = sorted({*(period.last for period in self.probe.periods if period.last < self.newest), self.newest})
+            late = [] if missed is None else [(missed, self.probe.at)]
+            draw = partial(updates, "Each day's newest row", days, (), late, self.newest, self.probe.at)
+            self.plotter.offer(evidence, draw)
 
     def cite(self, expected: str, remark: str) -> Evidence:
         column, sql = self.probe.time_column or "", self.probe.sql
@@ -124,6 +134,11 @@ def _signal(table: Dated, ahead: Dated | None, stale_sources: list[Dated]) -> Si
             table.cite("newer rows", f", as old as those of {name_of(stale_sources[0].urn)}, which is stale")
         )
     if findings:
+        for evidence in findings:
+            if evidence.asset == table.urn:
+                table.plot(evidence, due)
+            elif ahead:
+                ahead.plot(evidence)
         anomaly = Anomaly(
             asset=table.urn,
             kind=KIND,
@@ -141,6 +156,7 @@ def _signal(table: Dated, ahead: Dated | None, stale_sources: list[Dated]) -> Si
             table.urn, KIND, f"Its newest row is {age} old, but no SLA, rhythm or ancestor says what to expect."
         )
     remark = f", in step with {name_of(ahead.urn)}" if ahead else ""
+    table.plot(evidence := table.cite("no older than is usual for it", remark))
     return Signal(
         asset=table.urn,
         kind=KIND,
@@ -149,6 +165,6 @@ def _signal(table: Dated, ahead: Dated | None, stale_sources: list[Dated]) -> Si
         oks=(at,),
         ok_until=at,
         seen_at=at,
-        evidence=table.cite("no older than is usual for it", remark),
+        evidence=evidence,
         of_rows=True,
     )

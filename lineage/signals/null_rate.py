@@ -9,6 +9,7 @@ from lineage.core.graph import Trace
 from lineage.core.kinds import Kind
 from lineage.core.observations import Profile
 from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.plots import Plot, band
 from lineage.signals.series import Series
 from lineage.signals.signal import Signal, sampled, unknown
 from lineage.signals.subject import Subject
@@ -107,13 +108,16 @@ def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis
         summary = f"{share:.1%} of {column} was null {series.when(at)}; {basis} {usual:.1%}"
         return series.cite(at, "null_share", column, share, f"at most {min(1.0, judged.high[index]):.3g}", summary)
 
+    def plot(index: int) -> Plot:
+        return band(f"Nulls in {column}{' by day' if series.by_day else ''}", "share", judged, index)
+
     return sampled(
         asset=subject.urn,
         kind=Kind.NULL_RATE,
         column=column,
         times=judged.times,
         bad=judged.bad,
-        cite=cite,
+        cite=subject.plotted(cite, plot),
         calm_until=judged.calm_until,
         checked_at=series.checked_at,
         on_record=series.on_record,

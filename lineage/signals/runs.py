@@ -9,6 +9,7 @@ from lineage.core.observations import Run
 from lineage.core.reproduce import show_run
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of
+from lineage.signals.plots import Plot, outcomes
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
 
@@ -21,10 +22,14 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 kind=Kind.JOB_FAILED,
                 times=[run.ended for run in runs],
                 bad=[run.outcome == "failure" for run in runs],
-                cite=partial(_cite, subject.urn, job, runs),
+                cite=subject.plotted(partial(_cite, subject.urn, job, runs), partial(_plot, known, runs)),
                 job=job,
                 read_times=[run.started for run in runs],
             )
+
+
+def _plot(known: Sequence[Run], runs: Sequence[Run], index: int) -> Plot:
+    return outcomes("Runs", ((run.ended, run.outcome) for run in known), runs[index].ended)
 
 
 def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evidence:

@@ -1,6 +1,7 @@
 """`schema_change`: a column is dropped, renamed or narrowed."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 from lineage.core.evidence import Evidence
@@ -10,6 +11,7 @@ from lineage.core.reproduce import show_schema
 from lineage.core.times import iso, millis, spoken
 from lineage.core.types import narrows
 from lineage.core.urns import platform_of
+from lineage.signals import plots
 from lineage.signals.signal import Anomaly, Signal, Status
 from lineage.signals.subject import Subject
 
@@ -75,6 +77,8 @@ def _anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) 
                 summary=f"The column {column.name} {what}, as DataHub saw at {spoken(after.at)}",
                 at=iso(after.at),
             )
+            if subject.plotter:
+                subject.plotter.offer(evidence, partial(_plot, versions, position - 1, column, platform, subject.at))
             yield Anomaly(
                 asset=subject.urn,
                 kind=KIND,
@@ -86,6 +90,15 @@ def _anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) 
                 ended=ended if ended <= subject.at else None,
                 evidence=(evidence,),
             )
+
+
+def _plot(versions: Sequence[SchemaVersion], index: int, column: Column, platform: str, now: int) -> plots.Plot:
+    points = []
+    for place, version in enumerate(versions):
+        held = next((one.type or "present" for one in version.columns if one.name == column.name), "absent")
+        broken = place >= index and not _has(version, column, platform)
+        points.append(plots.Point(version.at, "bad" if broken else "good", note=held))
+    return plots.versions(f"{column.name} in each schema", points, index, now)
 
 
 def _has(version: SchemaVersion, column: Column, platform: str) -> bool:

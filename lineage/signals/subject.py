@@ -1,14 +1,16 @@
 """One asset as the detectors see it: only what was observed up to the time asked about."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 from lineage.core.asset_rules import AssetRule, rule_for
+from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.observations import Operation, Profile, Run
 from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset
 from lineage.core.times import millis
+from lineage.signals.plots import Plot, Plotter
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.series import Series, all_days
 
@@ -17,11 +19,12 @@ NOT_UPDATES = frozenset({"ALTER", "DROP"})
 
 
 class Subject:
-    def __init__(self, asset: Asset, graph: Graph, policy: DiagnosisPolicy) -> None:
+    def __init__(self, asset: Asset, graph: Graph, policy: DiagnosisPolicy, plotter: Plotter | None = None) -> None:
         self.asset = asset
         self.urn = asset.urn
         self.graph = graph
         self.policy = policy
+        self.plotter = plotter
         self.at = graph.snapshot.at
         self.since = self.at - millis(policy.signals.history)
         self.histories = graph.histories(asset)
@@ -106,6 +109,21 @@ class Subject:
             if probe.periods and probe.periods[-1].day >= self.since:
                 found.append(Series(asset=self.urn, profiles=all_days(probe), probe=probe, by_day=True))
         return found
+
+    def plotted(self, cite: Callable[[int], Evidence], draw: Callable[[int], Plot | None]) -> Callable[[int], Evidence]:
+        """`cite`, which also offers each position's plot if charts are being drawn."""
+        plotter = self.plotter
+        if plotter is None:
+            return cite
+
+        def both(index: int) -> Evidence:
+            plotter.offer(evidence := cite(index), partial(draw, index))
+            return evidence
+
+        return both
+
+    def is_sensitive(self, column: str | None) -> bool:
+        return self.asset.sensitive or any(one.sensitive and one.name == column for one in self.asset.columns)
 
     def known(self, times: Sequence[int]) -> set[int]:
         """The positions of the times that fall in a known incident."""

@@ -10,6 +10,7 @@ from lineage.core.observations import Usage
 from lineage.core.reproduce import show_usage
 from lineage.core.times import DAY, iso
 from lineage.signals.baseline import Judged, judge
+from lineage.signals.plots import Plot, band
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
 
@@ -31,8 +32,12 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 spreads=policy.spreads,
                 trend=True,
             )
-            cite = partial(_cite, subject.urn, history.urn, days, judged)
+            cite = subject.plotted(partial(_cite, subject.urn, history.urn, days, judged), partial(_plot, days, judged))
             yield sampled(asset=subject.urn, kind=Kind.USAGE, times=times, bad=judged.bad, cite=cite)
+
+
+def _plot(days: Sequence[Usage], judged: Judged, index: int) -> Plot:
+    return band("Queries a day", "count", judged.out_of_logs([usage.queries for usage in days]), index)
 
 
 def _cite(asset: str, entity: str, days: Sequence[Usage], judged: Judged, index: int) -> Evidence:

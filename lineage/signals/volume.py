@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.plots import Plot, band
 from lineage.signals.series import Series, whole_days
 from lineage.signals.signal import Signal, episodes, sampled
 from lineage.signals.subject import Subject
@@ -17,6 +18,7 @@ from lineage.signals.subject import Subject
 # A load counts as missing or swollen when it is this far from the usual one.
 SHORTFALL, EXCESS = 0.6, 3.0
 SMALLEST_LOAD = 20
+NO_LOADS: tuple[dict[int, int], Judged] = {}, Judged((), (), (), (), (), ())
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
@@ -42,14 +44,14 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
     ]
     if not may_be_empty and not rows[-1] and len(episodes(times, [not count for count in rows])) == 1:
         bad = [was_bad or not count for was_bad, count in zip(bad, rows, strict=True)]
-    loads = _loads(subject, times, rows) if growing and not series.probe else {}
+    loads, gains = _loads(subject, times, rows) if growing and not series.probe else NO_LOADS
     # The jump back after a drop is the repair, not another fault.
-    odd_loads = {index: load for index, load in loads.items() if not bad[index] and not bad[index - 1]}
+    odd_loads = {index: place for index, place in loads.items() if not bad[index] and not bad[index - 1]}
 
     def cite(index: int) -> Evidence:
         count, when, usual = rows[index], series.when(times[index]), level.expected[index]
         if index in odd_loads:
-            gained, usually = odd_loads[index]
+            gained, usually = gains.values[odd_loads[index]], gains.expected[odd_loads[index]]
             summary = f"It gained {gained:,.0f} rows by the profile {when}; usually {usually:,.0f}"
             return series.cite(times[index], "rows", None, count, f"about {count - gained + usually:.0f}", summary)
         found = f"There were {count:,} rows {when.replace('among the rows of', 'dated')}"
@@ -58,12 +60,19 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
         expected = f"{max(0, level.low[index]):.0f} to {min(level.high[index], 1e18):.0f}"
         return series.cite(times[index], "rows", None, count, expected, f"{found}; usually about {usual:,.0f}")
 
+    def plot(index: int) -> Plot:
+        if index in odd_loads:
+            odd = set(odd_loads.values())
+            counted = replace(gains, bad=[place in odd for place in range(len(gains.bad))])
+            return band("Rows gained", "count", counted, odd_loads[index])
+        return band("Rows by day" if series.by_day else "Rows", "count", replace(level, bad=bad), index)
+
     return sampled(
         asset=subject.urn,
         kind=Kind.VOLUME,
         times=times,
         bad=[was_bad or index in odd_loads for index, was_bad in enumerate(bad)],
-        cite=cite,
+        cite=subject.plotted(cite, plot),
         calm_until=level.calm_until,
         checked_at=series.checked_at,
         on_record=series.on_record,
@@ -99,12 +108,11 @@ def _level(subject: Subject, times: Sequence[int], rows: Sequence[int], growing:
     judged = judge(
         times, logs, floor=lambda _, usual: ratios(expm1(usual)), spreads=policy.spreads, trend=True, known=known
     )
-    expected, low, high = ([expm1(min(one, 50)) for one in part] for part in (judged.expected, judged.low, judged.high))
-    return replace(judged, values=rows, expected=expected, low=low, high=high)
+    return judged.out_of_logs(rows)
 
 
-def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> dict[int, tuple[float, float]]:
-    """By position, what a table gained and usually gains, where that is odd. An empty load barely moves the total."""
+def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> tuple[dict[int, int], Judged]:
+    """The positions of odd gains, each with its place among all gains. An empty load barely moves the total."""
     policy = subject.policy.signals
     step = median(after - before for before, after in pairwise(times))
     # A profile taken again the same day has seen no load, and one after a pause has seen several.
@@ -112,7 +120,7 @@ def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> dict[
     gains = [rows[index] - rows[index - 1] for index in ends]
     typical = median([gain for gain in gains if gain > 0] or [0])
     if len(gains) < policy.min_history or typical < SMALLEST_LOAD:
-        return {}
+        return NO_LOADS
 
     def floor(index: int, expected: float) -> tuple[float, float]:
         return SHORTFALL * (expected if expected > typical / 4 else typical), EXCESS * max(expected, typical)
@@ -120,5 +128,5 @@ def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> dict[
     when = [times[index] for index in ends]
     judged = judge(when, gains, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(when))
     if len(episodes(when, judged.bad)) > 2:
-        return {}
-    return {index: (gains[place], judged.expected[place]) for place, index in enumerate(ends) if judged.bad[place]}
+        return NO_LOADS
+    return {index: place for place, index in enumerate(ends) if judged.bad[place]}, judged
