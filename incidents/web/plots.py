@@ -53,12 +53,10 @@ def figure(plot: Plot) -> Figure:
     onset = x(plot.onset) if plot.onset is not None and plot.onset >= first else None
     if plot.form in ("outcomes", "schema"):
         # Evenly, since a retry follows a failure within minutes and would cover it.
-        xs = [round(100 * (place + 0.5) / len(points), 2) for place in range(len(points))]
+        xs = list(map(_scale(0, len(points) - 1, 3 * MARGIN, 100 - 3 * MARGIN), range(len(points))))
         onset = next((at for at, one in zip(xs, points, strict=True) if one.at == plot.onset), None)
         last = points[-1].at
-    ys, drawn = [55.0] * len(points), {}
-    if plot.form == "band":
-        ys, drawn = _band(plot, xs)
+    ys, drawn = _band(plot, xs) if plot.form == "band" else ([55.0] * len(points), {})
     marks = [
         Mark(
             at,

@@ -36,7 +36,6 @@
     );
     if (node.asked) box.append(html("span", "asked", "Asked about"));
     box.title = [node.word, node.name, place, node.note, node.asked && "asked about"].filter(Boolean).join(", ");
-    box.ariaLabel = box.title;
     box.dataset.node = node.key;
     return box;
   }
@@ -48,7 +47,6 @@
     const name = `${fold.total.toLocaleString()} more ${fold.side}`;
     const box = html("button", "node fold", html("span", "name", name), html("span", "note", tally));
     box.title = `${name}, ${tally}. ${fold.members.length ? "Unfold" : "These are counted, but too many to draw"}.`;
-    box.ariaLabel = box.title;
     if (!fold.members.length) box.ariaDisabled = "true";
     box.dataset.fold = fold.key;
     return box;
