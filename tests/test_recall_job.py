@@ -1,4 +1,4 @@
-"""The recall on the real stack, with a real restore, dbt build and MLflow registry."""
+"""The recall on the real stack, with a real restore, dbt build and MLflow registry. tests/browser shares its steps."""
 
 import subprocess
 import sys
@@ -12,6 +12,7 @@ from lineage.core.urns import entity_type, name_of
 from lineage.gateways.backups.store import Store
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
+from tests.browser.chromium import find_chromium
 from tests.fixtures.stack import survivors
 
 SOURCE, MART, MODEL, DEPLOYMENT = "booked_orders", "monthly_revenue", "revenue_forecast_2", "revenue-forecast-endpoint"
@@ -27,8 +28,21 @@ def short(urn):
 class Incident:
     def __init__(self, demo, scenario):
         self.demo, self.responder = demo, demo.client("responder")
-        self.path = f"incidents/{self.post('incidents/', **demo.scenarios[scenario])['id']}/"
+        self.path = f"incidents/{self.open(**demo.scenarios[scenario])}/"
         self.responder.poll(self.path, "diagnosed")
+
+    def open(self, asset, column):
+        return self.post("incidents/", asset=asset, column=column)["id"]
+
+    def start_recall(self):
+        self.post(f"{self.path}recall/")
+
+    def send_approval(self, plan, role):
+        response = self.demo.client(role).post(f"plans/{plan['id']}/approve/", json={"digest": plan["digest"]})
+        assert response.status_code == 200, response.text
+
+    def roll_back(self, hold, reason):
+        return self.post(f"holds/{hold['id']}/rollback/", reason=reason)
 
     def post(self, path, **body):
         response = self.responder.post(path, json=body)
@@ -49,8 +63,7 @@ class Incident:
             .status_code
             == 403
         )
-        response = self.demo.client(role).post(f"{path}approve/", json=body)
-        assert response.status_code == 200, response.text
+        self.send_approval(plan, role)
         ended = self.responder.poll(path, lambda plan: plan["state"] not in ("approved", "running"))
         assert ended["state"] == "applied", ended
         return ended
@@ -77,15 +90,27 @@ def query(path, sql):
         return database.execute(sql).fetchall()[0][0]
 
 
+def assert_the_demo_is_still_small(demo):
+    # Only Linux reports PSS.
+    if sys.platform == "linux":
+        assert sum(process.memory_full_info().pss for process in survivors(demo.processes())) < 1.5e9
+
+
+@pytest.mark.skipif(
+    bool(find_chromium()), reason="tests/browser takes this recall through the pages, with these checks"
+)
 def test_one_wrong_order_is_recalled_from_the_source_to_the_serving_model(demo):
+    recall_one_wrong_order(demo, Incident(demo, "revenue"))
+
+
+def recall_one_wrong_order(demo, incident):
     warehouse = demo.home / revenue.WAREHOUSE
     amount = f"SELECT amount FROM {{}} WHERE order_id = {ledger.ORDER}"
     largest_feature = "SELECT max(recent_revenue) FROM features.revenue_features"
     assert query(warehouse, amount.format(ledger.SOURCE)) == Decimal("14280.00")
     assert query(warehouse, largest_feature) > 8000
-    incident = Incident(demo, "revenue")
 
-    incident.post(f"{incident.path}recall/")
+    incident.start_recall()
     contain = incident.pending("contain")
     holds = incident.holds(active={*REPAIRABLE, MODEL, DEPLOYMENT})
     owners = {owner.rpartition(":")[2] for hold in holds.values() for owner in hold["owners"]}
@@ -114,7 +139,7 @@ def test_one_wrong_order_is_recalled_from_the_source_to_the_serving_model(demo):
     assert incident.tagged(holds, CLEARED) == REPAIRABLE
     assert incident.tagged(holds, ACTIVE) == incident.tagged(holds, AT_RISK) == {MODEL, DEPLOYMENT}
 
-    incident.approve(incident.post(f"holds/{holds[MODEL]['id']}/rollback/", reason="Trained on it."), "ml-approver")
+    incident.approve(incident.roll_back(holds[MODEL], "Trained on it."), "ml-approver")
     assert incident.holds(active={DEPLOYMENT})[MODEL]["proof"]["method"] == "rollback"
     serving = {"deployment": DEPLOYMENT, "model": "revenue_forecast_1"}
     assert demo.client("service").post("deployments/reports/", json=serving).status_code == 201
@@ -129,6 +154,7 @@ def test_one_wrong_order_is_recalled_from_the_source_to_the_serving_model(demo):
     assert incident.tagged(holds, ACTIVE) == incident.tagged(holds, AT_RISK) == set()
     assert incident.responder.get(incident.path).json()["recall"]["state"] == "closed"
     assert demo.run("audit", "verify").returncode == 0
+    assert_the_demo_is_still_small(demo)
 
 
 def test_the_fix_for_null_rate_ends_as_a_branch_in_the_local_repository(demo):
@@ -145,8 +171,4 @@ def test_the_fix_for_null_rate_ends_as_a_branch_in_the_local_repository(demo):
     assert git("diff", "--name-only", "main", branch).split() == [shop_project.STAGING]
     fixed = git("show", f"{branch}:{shop_project.STAGING}")
     assert ("regexp_full_match" in fixed, "upper(country)" in fixed) == (False, True)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports PSS")
-def test_the_demo_still_takes_less_than_one_and_a_half_gigabytes(demo):
-    assert sum(process.memory_full_info().pss for process in survivors(demo.processes())) < 1.5e9
+    assert_the_demo_is_still_small(demo)

@@ -59,8 +59,8 @@ async def _serve(incoming: TextIO, outgoing: TextIO) -> None:
         return types.ServerResult(result)
 
     server.request_handlers |= {types.ListToolsRequest: list_tools, types.CallToolRequest: call_tool}
-    async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(outgoing)) as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(outgoing)) as (requests, answers):
+        await server.run(requests, answers, server.create_initialization_options())
 
 
 def _result(tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
