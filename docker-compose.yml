@@ -12,6 +12,7 @@ x-environment: &environment
   # Hides the values in .env from every service that does not write.
   DATAHUB_WRITE_TOKEN: ""
   GITHUB_TOKEN: ""
+  LLM_API_KEY: ""
 
 x-writer-environment: &writer-environment
   <<: *environment
@@ -140,6 +141,19 @@ services:
     healthcheck:
       <<: *worker-check
       test: celery --app headwater.celery inspect ping --timeout 10 --destination messages@$$(uname -n)
+
+  # One container if LLM_BASE_URL is set, else none.
+  worker-assistants:
+    <<: *app
+    command: celery --app headwater.celery worker --queues assistants --hostname assistants@%h --concurrency 1 --loglevel INFO
+    environment:
+      <<: *environment
+      LLM_API_KEY: ${LLM_API_KEY:-}
+    deploy:
+      replicas: 0${LLM_BASE_URL:+1}
+    healthcheck:
+      <<: *worker-check
+      test: celery --app headwater.celery inspect ping --timeout 10 --destination assistants@$$(uname -n)
 
   beat:
     <<: *app

@@ -16,6 +16,7 @@ from headwater.cli.output import json_option, print_json
 from headwater.local.broker import check_broker
 from headwater.local.errors import SetupError
 from headwater.local.postgres import check_database
+from incidents.assistants import checkups as assistants
 from incidents.channels.mail import checkups as mail
 from incidents.channels.pagerduty import checkups as pagerduty
 from incidents.channels.slack import health as slack
@@ -83,6 +84,7 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
         yield from pagerduty.examine(policy.routing)
         yield from mail.examine(policy.routing, import_module("headwater.settings"))
         yield from sso_checkups.examine()
+        yield from assistants.examine(policy.assistants)
         if os.environ.get("HEADWATER_URL"):
             yield _server(os.environ["HEADWATER_URL"].rstrip("/"), os.environ.get("HEADWATER_TOKEN", "").strip())
     try:

@@ -59,13 +59,14 @@ def forget_real_systems() -> None:
 
 
 def credentials(queue: str | None) -> set[str]:
-    """The variables that can change other systems: those that a queue's worker needs, or with None all of them."""
+    """The variables that can change other systems or cost money: those that a queue needs, or with None all."""
     policy = load_policy()
     # A step and a probe may share a variable, such as the warehouse's host.
     probing = VARIABLE.findall(" ".join(str(astuple(warehouse)) for warehouse in policy.warehouses))
     needed = {
         "write": {WRITE_TOKEN, GITHUB_TOKEN},
         "recovery": {WRITE_TOKEN, *policy.recovery.secrets.difference(probing)},
+        "assistants": {"LLM_API_KEY"},
     }
     return set().union(*needed.values()) if queue is None else needed.get(queue, set())
 

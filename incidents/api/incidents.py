@@ -20,6 +20,7 @@ from incidents.api.plans import Plans, PlanSerializer
 from incidents.api.recalls import RecallRoutes, RecallSerializer
 from incidents.models import DiagnosisRecord, Hold, Incident, State
 from incidents.services import conclusions, incidents
+from incidents.services.assistance import prose_of
 from incidents.services.lookup import look_up
 from lineage.core.kinds import Kind
 from lineage.diagnosis.result import Choice
@@ -44,6 +45,7 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     assignee = serializers.CharField(source="assignee.username", allow_null=True)
     recall = RecallSerializer(allow_null=True)
     fix = serializers.SerializerMethodField(help_text="The drafted fix, or why there is none.")
+    assistance = serializers.SerializerMethodField(help_text="A language model's prose. It decides nothing.")
     drift = DriftSerializer(many=True, help_text="What we wrote that DataHub no longer shows.")
 
     class Meta:
@@ -51,7 +53,7 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
         fields = (
             *("id", "state", "asset", "diagnosis", "impact", "plans", "recall", "fix", "drift"),
             *("title", "column", "resolved_as", "error", "merged_into", "severity", "assignee", "snoozed_until"),
-            "false_alarm",
+            *("false_alarm", "assistance"),
             *("context", "opened_by", "created_at", "acknowledged_by", "acknowledged_at", "resolved_at", "resolution"),
         )
 
@@ -73,6 +75,10 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     @extend_schema_field({"oneOf": [{"$ref": "#/components/schemas/Fix"}, {"type": "null"}]})
     def get_fix(self, incident: Incident) -> Any:
         return incident.fix.result if incident.fix else None
+
+    @extend_schema_field({"oneOf": [{"$ref": "#/components/schemas/Assisted"}, {"type": "null"}]})
+    def get_assistance(self, incident: Incident) -> Any:
+        return prose_of(incident)
 
     @extend_schema_field(PlanSerializer(many=True))
     def get_plans(self, incident: Incident) -> Any:
@@ -133,9 +139,9 @@ class DiagnosisRecordSerializer(serializers.ModelSerializer[DiagnosisRecord]):
 
 class Incidents(HandlingRoutes, RecallRoutes):
     noun = "incident"
-    queryset = Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee").prefetch_related(
-        Prefetch("recall__holds", Hold.objects.order_by("pk"))
-    )
+    queryset = Incident.objects.select_related(
+        "diagnosis__assistance", "impact", "fix", "recall", "assignee"
+    ).prefetch_related(Prefetch("recall__holds", Hold.objects.order_by("pk")))
     serializer_class = IncidentSerializer
 
     @extend_schema(parameters=[IncidentFilterSerializer])

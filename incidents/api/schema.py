@@ -7,6 +7,7 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 
 from incidents.api.errors import ErrorSerializer
+from incidents.assistants.result import Assisted
 from lineage.diagnosis.result import Diagnosis
 from lineage.fixes.result import Fix
 from lineage.gate.result import BaselineResult, GateResult
@@ -47,7 +48,7 @@ class Schema(AutoSchema):
 
 def add_results(result: dict[str, Any], **_: object) -> dict[str, Any]:
     components = msgspec.json.schema_components(
-        [Diagnosis, Impact, Fix, Proof, Recheck, Trust, GateResult, BaselineResult],
+        [Diagnosis, Impact, Fix, Proof, Recheck, Trust, GateResult, BaselineResult, Assisted],
         ref_template="#/components/schemas/{name}",
     )[1]
     result["components"]["schemas"].update(components)

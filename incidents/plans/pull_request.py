@@ -49,6 +49,7 @@ def pull_request(
 ) -> Proposal:
     link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
     title = " ".join(fix.title.split())[:LONGEST_TITLE]
+    author = f"Written by the language model {fix.model}." if fix.model else "Drafted by Headwater."
     content = OpenPullRequest(
         title=title,
         body=pull_request_body(fix, cause, link),
@@ -61,7 +62,7 @@ def pull_request(
             for one in edits
         ),
         # Not the summary: it quotes a commit's subject, whose "fixes #12" GitHub would act on.
-        message=f"{title}\n\nDrafted by Headwater. The evidence is at {link}\n",
+        message=f"{title}\n\n{author} The evidence is at {link}\n",
     )
     trial = "It cured the check in a read-only trial." if fix.outcome == "cures" else "It has not been fully tried."
     where = (
@@ -76,7 +77,7 @@ def pull_request(
         topic=incident.key,
         fingerprint=fix.branch,
         title=title,
-        summary=f"{where} {trial}",
+        summary=f"{author} {where} {trial}" if fix.model else f"{where} {trial}",
         effects=(content.on(repository.github or repository.remote),),
         requesters=frozenset(incident.requesters),
         domains=frozenset(cause.domains or ("",)),

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from approvals.policy import ApprovalsPolicy
+from incidents.policy.assistants import AssistantsPolicy
 from incidents.policy.recovery import RecoveryPolicy
 from incidents.policy.routing import RoutingPolicy
 from incidents.policy.watches import WatchPolicy
@@ -32,6 +33,7 @@ class Policy(Section, frozen=True):
     routing: RoutingPolicy = RoutingPolicy()
     gate: GatePolicy = GatePolicy()
     trust: TrustPolicy = TrustPolicy()
+    assistants: AssistantsPolicy = AssistantsPolicy()
     limits: Limits = Limits()
 
     @property

@@ -12,6 +12,7 @@ from approvals.errors import Conflict, Invalid
 from approvals.plans import supersede
 from approvals.work import enqueue
 from incidents.models import DiagnosisRecord, Incident, State
+from incidents.services.assistance import follow_diagnosis
 from incidents.services.incidents import move, taken
 from incidents.services.publishing import propose_publication
 from incidents.services.tasks import DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
@@ -50,6 +51,7 @@ def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
         causes=causes,
         snapshot=diagnosis.snapshot,
     )
+    follow_diagnosis(incident)
 
 
 def _findings(diagnosis: Diagnosis) -> set[tuple[object, ...]]:

@@ -49,7 +49,7 @@ class Fix(msgspec.Struct, frozen=True, kw_only=True):
     # What the diff does, or why there is none.
     summary: str
     next_steps: tuple[str, ...] = ()
-    method: Literal["revert", "follow_rename"] | None = None
+    method: Literal["revert", "follow_rename", "model"] | None = None
     title: str = ""
     # Against `commit`, the head of the branch `base`, with paths from the repository's root.
     diff: str | None = None
@@ -64,6 +64,9 @@ class Fix(msgspec.Struct, frozen=True, kw_only=True):
     trials: tuple[Trial, ...] = ()
     # The other causes and readers, which the diff does not cover.
     left_out: tuple[Remark, ...] = ()
+    # The language model that wrote the diff; or why none did, if one is configured and there was nothing to propose.
+    model: str = ""
+    model_note: str = ""
 
     @property
     def is_proposable(self) -> bool:

@@ -15,7 +15,10 @@ from lineage.core.urns import name_of
 from lineage.fixes.diffs import BOM
 
 LONGEST_SQL = 1_000_000
-TAG = re.compile(r"\{#.*?#\}|\{\{[-+]?(?P<value>.*?)-?\}\}|\{%[-+]?\s*(?P<keyword>\w*)(?P<rest>.*?)%\}", re.S)
+# A string, such as a hook's, may itself hold braces.
+TAG = re.compile(
+    r"""\{#.*?#\}|\{\{[-+]?(?P<value>(?>"[^"]*"|'[^']*'|.)*?)-?\}\}|\{%[-+]?\s*(?P<keyword>\w*)(?P<rest>.*?)%\}""", re.S
+)
 CALL = re.compile(r"""\s*(ref|source)\s*\(\s*["']([^"']+)["']\s*(?:,\s*["']([^"']+)["']\s*)?\)\s*""")
 CONFIG = re.compile(r"\s*config\s*\(")
 

@@ -45,7 +45,7 @@ class Draft(msgspec.Struct, frozen=True):
 
 def draft_fix(investigator: Investigator, snapshot: Snapshot, diagnosis: Diagnosis) -> Draft:
     """For the first cause that has one to propose. Raises only what the catalog does."""
-    drafter, drafts = _Drafter(investigator, Graph(snapshot)), []
+    drafter, drafts = Drafter(investigator, Graph(snapshot)), []
     for cause in diagnosis.causes[:MOST_CAUSES]:
         drafts.append(drafter.draft(cause))
         if drafts[-1].fix.is_proposable:
@@ -60,13 +60,13 @@ def draft_fix(investigator: Investigator, snapshot: Snapshot, diagnosis: Diagnos
     return replace(best, fix=replace(best.fix, left_out=(*best.fix.left_out, *others)))
 
 
-class _Drafter:
+class Drafter:
     def __init__(self, investigator: Investigator, graph: Graph) -> None:
         self.investigator, self.graph = investigator, graph
         self._clones: dict[str, Clone] = {}
 
-    def draft(self, cause: Cause) -> Draft:
-        fault = Fault(
+    def fault(self, cause: Cause) -> Fault:
+        return Fault(
             asset=self.graph.assets[cause.asset],
             column=cause.column,
             kind=cause.kind,
@@ -75,6 +75,9 @@ class _Drafter:
             evidence=cause.evidence,
             code_changed=cause.change is not None and cause.change.type in ("commit", "definition"),
         )
+
+    def draft(self, cause: Cause) -> Draft:
+        fault = self.fault(cause)
         try:
             if fault.kind == Kind.FRESHNESS:
                 raise faults.stale(fault)
@@ -89,7 +92,7 @@ class _Drafter:
 
     def _revert(self, fault: Fault) -> Draft:
         asset = fault.asset
-        if (found := self._place(asset)) is None:
+        if (found := self.place(asset)) is None:
             if fault.kind == Kind.JOB_FAILED and not fault.code_changed:
                 raise faults.unchanged(fault)
             raise _unlisted(f"the SQL of {fault.name}")
@@ -103,7 +106,7 @@ class _Drafter:
         revisions += read_revisions(self.investigator.catalog, asset, since=fault.since)
         candidates = reverts.candidates(fault, file.text, revisions, dialect_of(platform_of(asset.urn)))
         goal = goal_of(Subject(asset, self.graph, self.investigator.policy), fault)
-        bench = self._bench(asset, [self.graph.assets[urn] for urn in self.graph.inputs(asset.urn)], clone)
+        bench = self.bench(asset, [self.graph.assets[urn] for urn in self.graph.inputs(asset.urn)], clone)
         tried: list[tuple[reverts.Candidate, Trial]] = []
         for candidate in candidates[:MOST_CANDIDATES]:
             was_committed = candidate.revisions[0].source == "commit"
@@ -117,13 +120,13 @@ class _Drafter:
         fix = _fix(
             fault,
             "revert",
-            title=f"Revert the change that broke {_short(asset)}{f'.{fault.column}' if fault.column else ''}",
+            title=f"Revert the change that broke {short_name(asset)}{f'.{fault.column}' if fault.column else ''}",
             summary=f"The draft reverts {label}, which coincides with the {fault.kind.label} in {fault.name}. "
             f"Other edits to {file.path} are kept.",
             evidence=[revision.evidence for revision in candidate.revisions],
             trials=(trial,),
         )
-        return _pinned(fix, clone, (Edit(file, candidate.text),), [asset])
+        return pinned(fix, clone, (Edit(file, candidate.text),), [asset])
 
     def _follow(self, fault: Fault, renames: Mapping[str, str]) -> Draft:
         investigator, table = self.investigator, fault.asset
@@ -142,7 +145,7 @@ class _Drafter:
         clone: Clone | None = None
         for reader in readers:
             try:
-                if (found := self._place(reader)) is None:
+                if (found := self.place(reader)) is None:
                     raise NoDraft("no repository in the policy file holds its SQL")
                 its_clone, file = found[0], found[1]()
                 if (text := follow(file.text, table, renames, dialect_of(platform_of(reader.urn)))) == file.text:
@@ -159,7 +162,7 @@ class _Drafter:
                 "Where a reader still uses the old name, have it select the new column under that name. Rebuild them.",
             )
         trials = tuple(
-            self._bench(reader, [table], clone).trial(
+            self.bench(reader, [table], clone).trial(
                 Goal(columns=tuple(one.name for one in reader.columns if one.name in renames)),
                 edit.file.text,
                 edit.text,
@@ -170,15 +173,15 @@ class _Drafter:
         fix = _fix(
             fault,
             "follow_rename",
-            title=f"Follow the rename of {_short(table)}.{fault.column} to {renames[fault.column or '']}",
+            title=f"Follow the rename of {short_name(table)}.{fault.column} to {renames[fault.column or '']}",
             summary=f"{fault.name} renamed {said}, to judge by the columns' types. The draft has its readers select "
             "the new name under the old one, so that their own columns stay as they are.",
             evidence=fault.evidence[:1],
             trials=trials,
         )
-        return _pinned(replace(fix, left_out=tuple(left)), clone, tuple(dict.fromkeys(edits.values())), list(edits))
+        return pinned(replace(fix, left_out=tuple(left)), clone, tuple(dict.fromkeys(edits.values())), list(edits))
 
-    def _place(self, asset: Asset) -> tuple[Clone, Callable[[], File]] | None:
+    def place(self, asset: Asset) -> tuple[Clone, Callable[[], File]] | None:
         """The clone that should hold the asset's SQL, and how to read it."""
         is_model = asset.dbt_id.startswith("model.")
         named = asset.dbt_file or (f"{asset.dbt_id.rpartition('.')[2]}.sql" if is_model else "")
@@ -190,14 +193,14 @@ class _Drafter:
         clone = self._clones[key]
         return clone, partial(clone.read_model if is_model else clone.read, file)
 
-    def _bench(self, asset: Asset, inputs: Sequence[Asset], clone: Clone) -> "Bench":
+    def bench(self, asset: Asset, inputs: Sequence[Asset], clone: Clone) -> "Bench":
         # SQLAlchemy and the drivers are heavy, and most causes get no draft to try.
         from lineage.gateways.trying import Bench
 
         return Bench(self.investigator, asset, inputs, clone.variables)
 
 
-def _short(asset: Asset) -> str:
+def short_name(asset: Asset) -> str:
     return name_of(asset.urn).rpartition(".")[2]
 
 
@@ -237,15 +240,15 @@ def _fix(
     )
 
 
-def _pinned(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Asset]) -> Draft:
-    names = ", ".join(map(_short, built))
+def pinned(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Asset]) -> Draft:
+    names = ", ".join(map(short_name, built))
     how = ", with a full refresh" if any(asset.materialization == "incremental" for asset in built) else ""
     steps = [f"Once the change is merged, rebuild {names} and everything downstream{how}."]
     if not fix.is_proposable:
         steps = ["The change may be only part of the fault. Look at its inputs, and at the other changes of that time."]
     elif not (clone.policy.github or clone.policy.remote):
         steps.insert(0, "Apply the diff with `git apply`. For a pull request, give the repository a `github`.")
-    pinned = replace(
+    placed = replace(
         fix,
         next_steps=tuple(steps),
         diff="".join(edit.diff for edit in edits),
@@ -255,4 +258,4 @@ def _pinned(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Ass
         commit=clone.commit,
         branch=branch_name(name_of(fix.asset).rpartition(".")[2], clone.branch, edits),
     )
-    return Draft(pinned, edits, clone.policy)
+    return Draft(placed, edits, clone.policy)

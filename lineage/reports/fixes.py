@@ -25,7 +25,10 @@ def pull_request_body(fix: Fix, cause: Cause, link: str) -> str:
         *(f"- {_text(step)}" for step in fix.next_steps),
         *(f"- {code(name_of(one.asset)[:LONGEST_TEXT])}: {_text(one.reason)}" for one in fix.left_out),
     ]
-    ending = f"Drafted by Headwater from recorded history, without a language model. [Open the incident]({link})"
+    author = "Drafted by Headwater from recorded history, without a language model."
+    if fix.model:
+        author = f"Written by the language model {code(fix.model[:LONGEST_TEXT])}, and tried by Headwater."
+    ending = f"{author} [Open the incident]({link})"
     room, kept = LONGEST_BODY - len(ending) - len(CUT), []
     for section in sections:
         if (room := room - len(section) - 2) < 0:

@@ -39,9 +39,14 @@ def read_context(catalog: Catalog, server: McpServer, urn: str) -> Context:
 
 
 def _context(urn: str, entity: Json, listed: Json, via: Literal["mcp", "sdk"], note: str) -> Context:
+    statements = tuple(sql[:LONGEST] for sql in statements_of(listed))
+    return Context(urn, description_of(entity)[:LONGEST], statements, via, note)
+
+
+def description_of(entity: Json) -> str:
     descriptions = [(entity.get(name) or {}).get("description") for name in ("editableProperties", "properties")]
-    statements = [
-        query["properties"]["statement"]["value"] for query in listed.get("queries", ()) if query.get("properties")
-    ]
-    description = next(filter(None, descriptions), "")
-    return Context(urn, description[:LONGEST], tuple(sql[:LONGEST] for sql in statements), via, note)
+    return next(filter(None, descriptions), "")
+
+
+def statements_of(listed: Json) -> list[str]:
+    return [query["properties"]["statement"]["value"] for query in listed.get("queries", ()) if query.get("properties")]

@@ -1,0 +1,125 @@
+"""What a language model's version of a SQL file must keep, before it may be tried. Nobody has vouched for it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from jinja2 import Environment, TemplateError
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.scope import traverse_scope
+
+from lineage.fixes.diffs import BOM
+from lineage.fixes.goals import Goal
+from lineage.fixes.hiding import hides_nulls
+from lineage.fixes.merging import WORD, words
+from lineage.fixes.result import NoDraft
+from lineage.fixes.templates import Masked
+
+# Each can bring a figure within its bounds, or turn a null into text, and repair nothing.
+COSMETIC = (
+    *(exp.Limit, exp.Fetch, exp.TableSample, exp.Greatest, exp.Least, exp.Rand, exp.Uuid),
+    *(exp.Concat, exp.ConcatWs, exp.Values),
+)
+
+
+def accepted(current: str, written: str, goal: Goal, dialect: str | None) -> str:
+    """The written text, in the file's own line endings. Raises NoDraft, which never quotes it."""
+    ending = "\r\n" if current.count("\r\n") * 2 > current.count("\n") else "\n"
+    text = written.removeprefix(BOM).replace("\r\n", "\n").rstrip().replace("\n", ending)
+    text = BOM * current.startswith(BOM) + text + current[len(current.rstrip()) :]
+    try:
+        objection = next(_objections(current, text, goal, dialect), None)
+    except (SqlglotError, TemplateError, RecursionError):
+        objection = "cannot be parsed"
+    if objection:
+        raise NoDraft(f"Its SQL {objection}.")
+    return text
+
+
+def _objections(current: str, text: str, goal: Goal, dialect: str | None) -> Iterator[str]:
+    if not all(one.isprintable() or one in "\r\n\t" for one in set(text) - set(current)):
+        yield "holds characters that a reviewer would not see"
+    if not words(text) or words(text) == words(current):
+        yield "is empty, or changes nothing"
+    if _jinja(text) != _jinja(current):
+        yield "changes the Jinja, or SQL inside a Jinja block, which a trial cannot vouch for"
+    if goal.column and (how := hides_nulls(current, text, goal.column, dialect)):
+        yield f"would hide the nulls in {goal.column} and not cure them, as it {how}"
+    old, new = (
+        [tree for tree in Masked(one).trees(dialect) if not isinstance(tree, exp.Semicolon)] for one in (current, text)
+    )
+    if len(old) != len(new) or any(_frame(one) != _frame(other) for one, other in zip(old, new, strict=True)):
+        yield "is not the same single SELECT"
+    for before, after in zip(old, new, strict=True):
+        if _comments(text, after) - _comments(current, before):
+            yield "adds a comment, and a model's prose stays out of plans"
+        if _sources(after) - _sources(before):
+            yield "reads something that the file does not"
+        if [name for name in _outputs(after) if name in _outputs(before) or name not in goal.columns] != _outputs(
+            before
+        ):
+            yield "changes the output columns"
+        if _cosmetics(after) - _cosmetics(before):
+            yield "adds a constant, a limit, a clamp or the like, which can hide the symptom"
+        if goal.column and not _made_from(before, goal.column) & _made_from(after, goal.column):
+            yield f"makes {goal.column} from other columns"
+
+
+def _jinja(template: str) -> list[str]:
+    """By Jinja's own lexer, since a hook's text can hold braces. A trial runs only one branch of a block."""
+    tokens = [(kind, value) for _, kind, value in Environment().lex(template)]
+    blocks = [at for at, (kind, _) in enumerate(tokens) if kind == "block_begin"] or [0]
+    return [
+        value.strip()
+        for at, (kind, value) in enumerate(tokens)
+        if kind != "whitespace" and (kind != "data" or blocks[0] < at < blocks[-1])
+    ]
+
+
+def _query(tree: exp.Expr) -> exp.Expr | None:
+    return tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
+
+
+def _frame(tree: exp.Expr) -> object:
+    """All of a statement but its SELECT. A trial would leave out the `INSERT INTO`, and a pull request would not."""
+    if isinstance(tree, exp.Query):
+        return bool(tree.find(exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock))
+    return type(tree), {key: value for key, value in tree.args.items() if value is not _query(tree)}
+
+
+def _comments(text: str, tree: exp.Expr) -> set[str]:
+    parsed = {comment.strip() for node in tree.walk() for comment in node.comments or ()}
+    return parsed | {word[0].strip() for word in WORD.finditer(text) if word["comment"]}
+
+
+def _sources(tree: exp.Expr) -> set[str]:
+    """Tables, files and table functions. A name is a CTE's only where that CTE is in scope."""
+    query = _query(tree)
+    scopes = traverse_scope(query) if isinstance(query, exp.Query) else []
+    ctes = {id(one) for scope in scopes for one in scope.tables if not one.db and one.name in scope.cte_sources}
+    tables = (one for one in tree.find_all(exp.Table) if id(one) not in ctes)
+    named = {repr([part.sql() for part in map(one.args.get, ("catalog", "db", "this")) if part]) for one in tables}
+    return named | {one.sql() for one in tree.find_all(exp.Func) if one.key.startswith("read")}
+
+
+def _outputs(tree: exp.Expr) -> list[str]:
+    query = _query(tree)
+    return [name.casefold() for name in query.named_selects] if isinstance(query, exp.Query) else []
+
+
+def _cosmetics(tree: exp.Expr) -> Counter[str]:
+    constants = (one for one in tree.find_all(exp.Alias) if not one.find(exp.Column, exp.Star))
+    # A constant in one branch is a clamp by another name.
+    branches = (one.args.get(key) for one in tree.find_all(exp.If, exp.Case) for key in ("true", "false", "default"))
+    return Counter(
+        [
+            *(one.sql() if isinstance(one, exp.Limit | exp.Fetch) else one.key for one in tree.find_all(*COSMETIC)),
+            *(one.alias.casefold() for one in constants),
+            *("branch" for one in branches if one and not one.find(exp.Column, exp.Null)),
+        ]
+    )
+
+
+def _made_from(tree: exp.Expr, column: str) -> set[str]:
+    aliases = [one for one in tree.find_all(exp.Alias) if one.alias.casefold() == column]
+    return {one.name.casefold() for alias in aliases for one in alias.find_all(exp.Column)} or {column}
