@@ -2,16 +2,11 @@
 
 import msgspec
 
-from approvals.canonical import storable
-from approvals.leases import Lease
 from approvals.models import Work, WorkState
 from approvals.work import enqueue
-from incidents.models import DiagnosisRecord, Illustration, Incident
+from incidents.models import Illustration, Incident
 from incidents.services.tasks import ILLUSTRATE
-from lineage.core.snapshot import open_snapshot
-from lineage.reports.illustration.drawing import illustrate
 from lineage.reports.illustration.result import FORMAT, Picture
-from lineage.signals.policy import DiagnosisPolicy
 
 
 def stored_picture(incident: Incident, record_id: int) -> Picture | None:
@@ -32,15 +27,3 @@ def ask_for_picture(record_id: int, *, retry: bool) -> str:
     if work is None or work.state in (WorkState.DONE, WorkState.FAILED):
         enqueue(ILLUSTRATE, "read", record_id)
     return ""
-
-
-def draw_picture(lease: Lease) -> None:
-    record = DiagnosisRecord.objects.select_related("incident__impact", "snapshot").get(pk=int(lease.key))
-    if stored_picture(record.incident, record.pk):
-        return
-    impact = record.incident.impact if record.incident.diagnosis_id == record.pk else None
-    snapshot, policy = open_snapshot(bytes(record.snapshot.compressed)), msgspec.convert(record.policy, DiagnosisPolicy)
-    picture = illustrate(snapshot, policy, record.value, impact.value if impact else None)
-    result = {"format": FORMAT, "impact": impact.pk if impact else None, "picture": storable(picture)}
-    with lease.finish():
-        Illustration.objects.update_or_create(diagnosis=record, defaults={"result": result})

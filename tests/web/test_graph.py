@@ -2,7 +2,7 @@ import json
 
 from approvals.models import Work
 from incidents.models import Illustration, Incident
-from incidents.services import illustrations
+from incidents.services import illustrating
 from incidents.services.tasks import ILLUSTRATE
 from tests.web.browser import Page
 
@@ -51,7 +51,7 @@ def test_a_failed_drawing_says_why_and_an_earlier_diagnosis_has_its_own(desk, in
     reader, url = browser("viewer"), f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/"
     again = awaited(part(reader, awaited(reader.open(url))))
     with monkeypatch.context() as patch:
-        patch.setattr(illustrations, "illustrate", lambda *_: 1 / 0)
+        patch.setattr(illustrating, "illustrate", lambda *_: 1 / 0)
         desk.work()
     failed = part(reader, again)
     assert "could not be drawn. ZeroDivisionError" in failed.text and not failed.all(css="awaited")
