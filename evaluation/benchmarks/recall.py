@@ -24,7 +24,7 @@ POLICY, LEASE = "limits: {catalog_timeout: 10s}", "10"
 
 def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
     estate, found = Estate(now()), []
-    urns = _describe(estate, size)
+    urns = describe(estate, size)
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
 
@@ -72,7 +72,7 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
     return found
 
 
-def _describe(estate: Estate, size: int) -> list[str]:
+def describe(estate: Estate, size: int) -> list[str]:
     """A source under a tree of views with column lineage. Every tenth leaf is a dashboard."""
     urns = [estate.table("bench.raw.source", columns=COLUMNS)]
     estate.assertion(urns[0], "positive", {now() - DAY: "SUCCESS", now() - HOUR: "FAILURE"}, column="amount")

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from evaluation.benchmarks import probe, recall, scaling, storm, trust
+from evaluation.benchmarks import pages, probe, recall, scaling, storm, trust
 from evaluation.benchmarks.measurement import Measurement
 from headwater.cli import FINE, PROBLEM_FOUND
 from headwater.cli.home import report
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
     "recall": lambda scale: recall.measure(5_000 // scale, report),
     "storm": lambda scale: storm.measure(5_000 // scale, report),
     "trust": lambda scale: trust.measure(click.get_current_context().params["test_data"]),
+    "pages": lambda scale: pages.measure(100_000 // scale, report),
 }
 
 
