@@ -18,7 +18,7 @@ def assistance(visit: Visit, pk: int) -> HttpResponse:
     context = {"incident": incident, "prose": prose, "waiting": waiting}
     if "HX-Request" in visit.request.headers:
         return render(visit.request, "incidents/_assistance_card.html", context)
-    return visit.render("incidents/assistance.html", **context)
+    return visit.render("incidents/assistance.html", status=200, **context)
 
 
 urlpatterns = [path("incidents/<id:pk>/assistance/", assistance, name="assistance")]
