@@ -23,6 +23,8 @@ COMMANDS = {
     "snapshot": "Take, list and verify the table snapshots that a recovery restores.",
     "send": "Upload a dbt run's artifacts as alerts.",
     "slack": "Take Slack's commands and clicks over Socket Mode.",
+    "mcp": "Serve Headwater's tools to an AI agent, over stdio. None approves.",
+    "skill": "Install the Agent Skill that teaches an AI agent to trace incidents.",
     "doctor": "Test each connection, and how much the catalog can tell.",
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",

@@ -3,11 +3,15 @@ from django.urls import path
 from approvals.models import Verdict
 from incidents.web import (
     account,
+    assistance,
+    assets,
     audit,
     gate,
+    graph,
     grouping,
     handling,
     holds,
+    home,
     inbox,
     incident,
     incident_form,
@@ -28,13 +32,16 @@ from incidents.web import (
 app_name = "web"
 
 urlpatterns = [
+    *assets.urlpatterns,
+    *assistance.urlpatterns,
     *gate.urlpatterns,
+    *graph.urlpatterns,
+    *home.urlpatterns,
     *links_urls.urlpatterns,
     *pagerduty_link.urlpatterns,
     *reports_urls.urlpatterns,
     *team_urls.urlpatterns,
     *trust.urlpatterns,
-    path("", incident_list.incident_list, name="home"),
     path("login/", login.login, name="login"),
     path("logout/", login.logout, name="logout"),
     path("welcome/<secret>/", login.first_admin, name="welcome"),

@@ -51,9 +51,15 @@ EXEMPTION = {"finding": "{finding}", "days": "1", "reason": "It is cast."}
 TABLE = [
     ("/", None, ROLES, 200),
     ("/incidents/", None, ROLES, 200),
+    ("/assets/", None, ROLES, 200),
+    ("/assets/suggestions/", None, ROLES, 200),
+    ("/account/owners/", None, ROLES, 200),
+    ("/account/owners/", {"owner": "urn:li:corpGroup:growth"}, ROLES, 302),
     ("/incidents/{incident}/", None, ROLES, 200),
     ("/incidents/{incident}/diagnoses/{diagnosis}/", None, ROLES, 200),
+    ("/incidents/{incident}/diagnoses/{diagnosis}/lineage/", None, ROLES, 200),
     ("/incidents/{incident}/alerts/", None, ROLES, 200),
+    ("/incidents/{incident}/assistance/", None, ROLES, 200),
     ("/incidents/{incident}/merge/", None, ["responder"], 200),
     ("/inbox/", None, ROLES, 200),
     ("/inbox/{unplaced}/", None, ROLES, 200),
@@ -266,6 +272,7 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
 
     assert offered() == []
     assert offered("viewer") == [
+        "Home",
         "Incidents",
         "Inbox",
         "Approvals",
@@ -276,6 +283,7 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         "Evaluation",
     ]
     assert offered("auditor") == [
+        "Home",
         "Incidents",
         "Inbox",
         "Approvals",
@@ -287,6 +295,7 @@ def test_the_navigation_offers_only_what_a_role_can_open(browser):
         "Audit log",
     ]
     assert offered("admin") == [
+        "Home",
         "Incidents",
         "Inbox",
         "Approvals",
