@@ -75,7 +75,7 @@ def _incidents(reader: User) -> None:
         summary="replace(s.summary, 'bench.raw.source', name)",
         resolved_at="CASE WHEN c.state = 'resolved' THEN t + '10 min' END",
         merged_into_id="CASE WHEN c.state = 'merged' THEN n + 1 END",
-        assignee_id=f"CASE WHEN age < 60 OR age % 7 = 0 THEN {reader.pk} END",
+        assignee_id=f"CASE WHEN age < 55 OR age % 7 = 0 THEN {reader.pk} END",
     )
     for record in (DiagnosisRecord, ImpactRecord):
         _copy(record, id="k", incident_id="n", created_at="t")

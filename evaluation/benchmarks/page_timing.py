@@ -11,6 +11,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from msgspec import Struct
 
+from approvals.audit import head
 from approvals.models import User
 from evaluation.benchmarks.history import fill
 from evaluation.benchmarks.measurement import Measurement
@@ -56,11 +57,7 @@ def _site(size: int, database: BaseDatabaseWrapper, reader: User) -> Site:
     client = Client(headers={"host": "localhost"})
     client.force_login(reader, "django.contrib.auth.backends.ModelBackend")
     # The channels were told of the history as it happened.
-    with database.cursor() as cursor:
-        cursor.execute(
-            f"UPDATE {Cursor._meta.db_table} SET value = jsonb_build_object('entry', "
-            "(SELECT max(id) FROM approvals_auditentry)) WHERE name = 'news'"
-        )
+    Cursor.objects.update_or_create(name="news", defaults={"value": {"entry": head()[0]}})
     return Site(size, database, client, cases(size))
 
 
