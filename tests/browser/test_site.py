@@ -85,14 +85,14 @@ def test_a_diagnosis_and_an_approval_by_keyboard_alone(site, demo):
 
     typist.tab_to(page.get_by_role("link", name="Skip to the content")).press("Enter")
     typist.enter(main.get_by_role("link", name=f"Review plan {plan['id']}", exact=True))
-    typist.enter(main.get_by_role("button", name="Approve")).wait_for(WRITTEN)
+    typist.enter(main.get_by_role("button", name="Approve"), until=WRITTEN)
 
     typist.enter(page.get_by_role("link", name="Home", exact=True))
     search = page.get_by_role("combobox", name="Find an asset")
     typist.tab_to(search).type("payments_broken")
     page.get_by_role("option", name="payments_broken").wait_for()
     page.keyboard.press("ArrowDown")
-    typist.enter(search).wait_for("If you agree, resolve the incident.")
+    typist.enter(search, until="If you agree, resolve the incident.")
 
     resolve = main.get_by_text("Resolve…", exact=True)
     typist.tab_to(resolve).press("Enter")

@@ -16,7 +16,7 @@ def finished(client, path, **body):
 def incidents(site):
     incident = Incident(site.demo, "null-rate")
     plan = incident.responder.get(incident.path).json()["plans"][-1]
-    responder = site.as_("responder", f"/{incident.path}").wait_for("onset")
+    responder = site.as_("responder", f"/{incident.path}", until="onset")
     lineage = responder.main.get_by_role("region", name="Lineage").get_attribute("data-address")
     responder.follow("Overrule…").visit(lineage)
     for path in ("merge/", "postmortem/"):
@@ -34,7 +34,7 @@ def inbox(site):
     title = "<script>alert(1)</script> in a_table_whose_name_goes_on_and_on_and_on_and_never_breaks_anywhere"
     lost = service.post("alerts/", json={"asset": "no_such_table", "title": title}).json()
     placed = service.post("alerts/", json={**site.demo.scenarios["trap"], "title": title}).json()
-    responder = site.as_("responder", "/inbox/").visit(f"/inbox/{lost['id']}/").wait_for(title)
+    responder = site.as_("responder", "/inbox/").visit(f"/inbox/{lost['id']}/", until=title)
     responder.visit(f"/incidents/{placed['incident']}/alerts/")
 
 
@@ -47,7 +47,7 @@ def gate(site):
     assert demo.run("demo-change", "drop-column").returncode == 0
     check = finished(client, "gate/checks/", model="churn_risk")
     responder = site.as_("responder", "/gate/").follow("churn_risk").follow("Accepted")
-    responder.visit(f"/gate/checks/{check['id']}/").wait_for("buffering_seconds")
+    responder.visit(f"/gate/checks/{check['id']}/", until="buffering_seconds")
 
 
 def trust(site):

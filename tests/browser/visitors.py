@@ -28,13 +28,13 @@ class Site:
         self.inspector.watch(page)
         return Visitor(self, page)
 
-    def as_(self, role, path, status=200):
+    def as_(self, role, path, status=200, *, until=None):
         """Goes to `path`. Each role has a window of its own, and is asked to sign in on its first visit."""
         if role in self._signed_in:
-            return self._signed_in[role].visit(path, status)
+            return self._signed_in[role].visit(path, status, until=until)
         self.inspector.refusals.add((urljoin(self.demo.url, path), status))
         visitor = self.stranger().visit(path)
-        visitor.fill("Name", role).fill("Password", self.password(role)).press("Sign in")
+        visitor.fill("Name", role).fill("Password", self.password(role)).press("Sign in", until=until)
         expect(visitor.page.get_by_role("link", name=f"Account: {role}")).to_be_visible()
         self._signed_in[role] = visitor
         return visitor
@@ -55,21 +55,23 @@ class Visitor:
         """Of the incident or plan on show."""
         return int(re.search(r"/(\d+)/", self.page.url)[1])
 
-    def look(self):
+    def look(self, until=None):
+        """`until` is text to wait for first, without reloading: the page has to follow the server by itself."""
+        if until:
+            expect(self.main.get_by_text(until).filter(visible=True).first).to_be_visible(timeout=WORK_MS)
         self.site.inspector.inspect(self.page)
         return self
 
-    def visit(self, path, status=200):
+    def visit(self, path, status=200, *, until=None):
         url = urljoin(self.site.demo.url, path)
         self.site.inspector.refusals.add((url, status))
         assert self.page.goto(url).status == status, path
-        return self.look()
+        return self.look(until)
 
     def go(self, element, *, until=None):
-        """`until` is text to wait for, on a page that is still working."""
         with self.page.expect_navigation():
             element.click()
-        return self.wait_for(until) if until else self.look()
+        return self.look(until)
 
     def section(self, label):
         return self.go(self.page.get_by_role("navigation", name="Main").get_by_role("link", name=label))
@@ -88,11 +90,6 @@ class Visitor:
         self.main.get_by_label(re.compile(rf"^\s*{re.escape(label)}")).filter(visible=True).first.fill(text)
         return self
 
-    def wait_for(self, text):
-        """Without reloading: the page has to follow the server by itself."""
-        expect(self.main.get_by_text(text).filter(visible=True).first).to_be_visible(timeout=WORK_MS)
-        return self.look()
-
     def tab_to(self, element):
         """Fails if the Tab key never gets there, or the focus does not show."""
         element.wait_for()
@@ -103,8 +100,8 @@ class Visitor:
             self.page.keyboard.press("Tab")
         raise AssertionError(f"Tab does not reach {element}")
 
-    def enter(self, element):
+    def enter(self, element, *, until=None):
         keyboard = self.tab_to(element)
         with self.page.expect_navigation():
             keyboard.press("Enter")
-        return self.look()
+        return self.look(until)
