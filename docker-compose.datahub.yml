@@ -10,6 +10,7 @@ services:
   worker-write: *joined
   worker-recovery: *joined
   worker-messages: *joined
+  worker-assistants: *joined
 
 networks:
   datahub:

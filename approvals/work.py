@@ -18,7 +18,7 @@ from approvals.models import Work, WorkState
 
 log = logging.getLogger(__name__)
 
-Queue = Literal["read", "write", "recovery", "messages"]
+Queue = Literal["read", "write", "recovery", "messages", "assistants"]
 Faults = tuple[type[Exception], ...]
 GiveUp = Callable[[str, str], None]
 

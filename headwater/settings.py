@@ -179,7 +179,7 @@ CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_QUEUES: dict[str, dict[str, str]] = {
-    name: {"exchange": name, "routing_key": name} for name in ("read", "write", "recovery", "messages")
+    name: {"exchange": name, "routing_key": name} for name in ("read", "write", "recovery", "messages", "assistants")
 }
 CELERY_TASK_DEFAULT_QUEUE = "read"
 CELERY_TASK_ACKS_LATE = True

@@ -29,7 +29,10 @@ class Delivery(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["source", "key"], name="delivery_once")]
-        indexes = [models.Index(fields=["id"], condition=Q(state="failed"), name="delivery_failed")]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(state="failed"), name="delivery_failed"),
+            models.Index(fields=["id"], condition=Q(state="new"), name="delivery_new"),
+        ]
 
     def __str__(self) -> str:
         return f"delivery {self.pk}"

@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 
 from approvals.canonical import canonical, storable
 from approvals.models import Work
@@ -14,7 +14,7 @@ from incidents.services.storms import is_storm
 from incidents.services.tasks import ASSIST, MAP_IMPACT
 
 # A queue of its own, so that a slow model holds up nothing but other assistants.
-QUEUE = cast(Queue, "assistants")
+QUEUE: Queue = "assistants"
 STORM_PAUSE = timedelta(seconds=20)
 
 

@@ -20,7 +20,7 @@ from incidents.models.incidents import WAITING
 from incidents.services import incidents
 from incidents.services.audit_log import AUDIT_ROLES
 from incidents.services.recalls import start_recall, why_not_start
-from incidents.services.tasks import DIAGNOSE, DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
+from incidents.services.tasks import ASSIST, DIAGNOSE, DRAFT_FIX, MAP_IMPACT, READ_CONTEXT
 from incidents.web.alert_folds import by_asset, folds, totals
 from incidents.web.findings import findings, radius
 from incidents.web.forms import Form, TimeField, typed_reason
@@ -114,7 +114,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     plans = topic_plans(visit, Plan.objects.filter(topic=shown.key))
     recalled = progress(shown.recall) if hasattr(shown, "recall") else None
     earlier = shown.diagnoses.exclude(pk=shown.diagnosis_id or 0).defer("policy")
-    work = Work.objects.filter(OPEN_WORK, task__in=(READ_CONTEXT, MAP_IMPACT, DRAFT_FIX), key=str(pk))
+    work = Work.objects.filter(OPEN_WORK, task__in=(READ_CONTEXT, MAP_IMPACT, DRAFT_FIX, ASSIST), key=str(pk))
     people = User.objects.filter(is_active=True, grants__isnull=False)
     tasks = set(work.values_list("task", flat=True))
     return visit.render(
@@ -123,7 +123,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         findings=findings(shown.diagnosis.value, shown.context) if shown.diagnosis else None,
         radius=radius(shown.impact.value) if shown.impact else None,
         outdated=shown.state in (*WAITING, State.FAILED),
-        reading_context=bool(tasks - {DRAFT_FIX}),
+        reading_context=bool(tasks - {DRAFT_FIX, ASSIST}),
         plans=plans,
         headline=headline(shown, plans, recalled),
         steps=steps_of(DIAGNOSE, pk) if shown.state in WAITING else [],

@@ -80,7 +80,7 @@ def test_the_site_and_workers_can_join_a_quickstart_s_network(configure):
 
     assert project["networks"]["datahub"].items() >= {"name": "datahub_network", "external": True}.items()
     joined = {name for name, service in project["services"].items() if len(service["networks"]) == 2}
-    assert joined == {"web", *WORKERS}
+    assert joined == {"web", *WORKERS, "worker-assistants"}
 
 
 def test_the_commands_and_health_checks_work(configure, tmp_path):
