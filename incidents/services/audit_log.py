@@ -14,13 +14,17 @@ from incidents.models.incidents import KEY_PREFIX
 
 AUDIT_ROLES = frozenset({Role.AUDITOR, Role.ADMIN})
 LOG = AuditEntry._meta.db_table
+WEEK = WEEK_OF % "at"
+# A range, since with an equality Postgres may walk the primary key instead.
+IN_WEEK = f"SELECT id FROM {LOG} WHERE {WEEK} BETWEEN week AND week"
 # Clocks can be set back, so ids need not follow times, and each week is asked for its own first and last.
 IDS_OF_WEEKS = f"""
-SELECT min(first), max(last) FROM generate_series(
+SELECT min(({IN_WEEK} ORDER BY {WEEK}, id LIMIT 1)), max(({IN_WEEK} ORDER BY {WEEK} DESC, id DESC LIMIT 1))
+FROM generate_series(
     {WEEK_OF % f"greatest(%s::timestamptz, (SELECT min(at) FROM {LOG}))"},
     least(%s::timestamptz, (SELECT max(at) FROM {LOG})),
     '168 hours'
-) week, LATERAL (SELECT min(id) AS first, max(id) AS last FROM {LOG} WHERE {WEEK_OF % "at"} = week) ids"""
+) week"""
 
 
 def search_audit_log(
