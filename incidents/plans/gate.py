@@ -96,7 +96,7 @@ def _assertions(check: GateCheck, written: Sequence[Effect], url: str) -> Iterat
         facts = {f"finding {number}": text for number, text in enumerate(blocking.get(urn, [])[:MOST_NAMED], 1)}
         yield ReportAssertion(
             urn=f"urn:li:assertion:{OURS}gate-{_digest(result.model, urn)[:32]}",
-            description=f"Nothing here blocks the model {name_of(result.model)}",
+            description=f"The model {name_of(result.model)} can rely on this table, as in its baseline",
             passed=urn not in blocking,
             at=result.at,
             run=f"{OURS}gate-check-{check.pk}",

@@ -30,6 +30,7 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
 
 PAGE_SIZE = 50
+SETTLED = ("effect.applied", "effect.skipped")
 ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
     "confirm-leaf": (recalls.confirm_leaf, "The cause is confirmed as a leaf."),
     "map": (recalls.start_recall, "The map is being tried again."),
@@ -84,7 +85,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         total=found.count(),
         groups=[(owners, list(rows)) for owners, rows in groups],
         # Each plan's page has its writes, which here would bury the rest.
-        timeline=timeline(visit.request, incident.key, Q(at__gte=shown.created_at) & ~Q(action="effect.applied")),
+        timeline=timeline(visit.request, incident.key, Q(at__gte=shown.created_at) & ~Q(action__in=SETTLED)),
         why_not_act=why_not(visit.actor, Role.RESPONDER),
         live=bool(standing.tasks) or plans.in_progress,
     )

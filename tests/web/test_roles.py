@@ -174,6 +174,9 @@ def recalls(desk, incident, tmp_path):
 
 @pytest.fixture
 def ids(desk, incident, plan, recalls, make_actor, make_user):
+    # The first look at a graph asks a worker to draw it.
+    Browser(desk.responder.user).open(f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/lineage/")
+    desk.work()
     rejected = new_plan("belfry")
     reject(make_actor("catalog-approver"), rejected.pk, rejected.digest)
     SlackLink.objects.create(team="T1", member="U2", user=desk.responder.user)

@@ -3,9 +3,28 @@
 
 const REFRESH_MS = 1500;
 const SLOWEST_REFRESH_MS = 15000;
+const VERBATIM = "time, code, pre, q, textarea, option, title, svg, h1, .exact, .comment, .effects";
 const FOCUSABLE = "a[href], button, summary, [tabindex]";
 
+// The engines write their times into sentences, in UTC. What must be read exactly is left as it is.
+function markSpokenTimes(root) {
+  const spoken = /(\d{4}-\d\d-\d\d) (\d\d:\d\d) UTC/;
+  const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const node = walker.currentNode;
+    const found = spoken.exec(node.data);
+    if (!found || node.parentElement.closest(VERBATIM)) continue;
+    const time = Object.assign(document.createElement("time"), { dateTime: `${found[1]}T${found[2]}Z`, title: found[0] });
+    const text = node.splitText(found.index);
+    text.splitText(found[0].length);
+    time.dataset.style = "minutes";
+    text.replaceWith(time);
+    time.append(text);
+  }
+}
+
 function localiseTimes(root) {
+  markSpokenTimes(root);
   for (const element of root.querySelectorAll("time[data-style]")) {
     const moment = new Date(element.dateTime);
     if (Number.isNaN(moment.getTime())) continue;
@@ -73,9 +92,13 @@ const digestsOf = (region) =>
     .join();
 const shown = new Map(regionsOf(document).map((region) => [region.id, markupOf(region)]));
 
+// A checkbox without a value of its own has the value "on", and no default.
+const isEdited = (field) =>
+  ["checkbox", "radio"].includes(field.type) ? field.checked !== field.defaultChecked : field.value !== field.defaultValue;
+
 function isInUse(region) {
   const typing = [...region.querySelectorAll("textarea, input:not([type=hidden])")].some(
-    (field) => field === document.activeElement || field.value !== field.defaultValue || field.checked,
+    (field) => field === document.activeElement || isEdited(field),
   );
   const selection = getSelection();
   const selecting = !selection.isCollapsed && region.contains(selection.anchorNode);

@@ -23,10 +23,12 @@ def suggest(catalog: Catalog, text: str, most: int) -> list[Asset]:
     parts = [encode_name(text), "_".join(encode_name(text).split())]
     inside = [{"field": field, "condition": "CONTAIN", "values": parts} for field in ("id", "jobId", "name", "title")]
     words = " ".join(re.findall(r"\w+", text))[:200]
-    asked = [("*", name_filters(forms)), *([(words, [])] if words else []), ("*", inside)]
-    answers = catalog.each(lambda one: search(catalog, *one, count=CANDIDATES), asked)
+    asked = [("*", name_filters(forms)), ("*", inside), *([(words, [])] if words else [])]
+    named, containing, *worded = catalog.each(lambda one: search(catalog, *one, count=CANDIDATES), asked)
+    # Words are found in descriptions and columns too, which is noise beside a name that fits.
+    found = [*named, *containing] or [urn for urns in worded for urn in urns]
     # Twice as many, since each may turn out to be another's sibling.
-    return with_siblings(catalog, closest([urn for urns in answers for urn in urns], text)[: 2 * most])[:most]
+    return with_siblings(catalog, closest(found, text)[: 2 * most])[:most]
 
 
 def with_siblings(catalog: Catalog, urns: Sequence[str]) -> list[Asset]:
