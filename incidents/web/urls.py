@@ -3,8 +3,8 @@ from django.urls import path
 from approvals.models import Verdict
 from incidents.web import (
     account,
-    assistance,
     assets,
+    assistance,
     audit,
     gate,
     graph,
