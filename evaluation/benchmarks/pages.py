@@ -3,48 +3,35 @@
 import logging
 import multiprocessing
 import os
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager
 
 import django
 
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.stack import INHERITED
 from evaluation.sandbox import Sandbox
-from headwater.local.home import Home
-from headwater.local.installation import open_installation
-from headwater.local.ports import Port
+
+Report = Callable[[str], None]
+Servers = Callable[[Report], AbstractContextManager[str]]
 
 
-def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
+def measure(size: int, servers: Servers, report: Report) -> list[Measurement]:
     """In a process of its own, since Django is set up only once, and from the environment."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(_measure, size, report).result()
+        return fresh.submit(_measure, size, servers, report).result()
 
 
-def _measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
-    with _installation(report), Sandbox() as catalog:
+def _measure(size: int, servers: Servers, report: Report) -> list[Measurement]:
+    for name in os.environ.keys() - set(INHERITED):
+        del os.environ[name]
+    with servers(report) as nobody_home, Sandbox() as catalog:
+        django.setup()
         # No page needs what the MCP server adds, so it is down.
-        nobody_home = Port()
         logging.getLogger("lineage.gateways.datahub.mcp").disabled = True
-        os.environ.update(DATAHUB_GMS_URL=catalog.url, DATAHUB_MCP_URL=nobody_home.url)
+        os.environ.update(DATAHUB_GMS_URL=catalog.url, DATAHUB_MCP_URL=nobody_home)
         # It imports models.
         from evaluation.benchmarks.page_timing import compare, prepare
 
         return compare(prepare(catalog, size, report), report)
-
-
-@contextmanager
-def _installation(report: Callable[[str], None]) -> Iterator[None]:
-    for name in os.environ.keys() - set(INHERITED):
-        del os.environ[name]
-    with tempfile.TemporaryDirectory(prefix="headwater-bench-") as folder:
-        os.chdir(folder)
-        with open_installation(Home(Path(folder, "home")), "demo", report) as installation:
-            installation.start_servers()
-            installation.migrate()
-            django.setup()
-            yield

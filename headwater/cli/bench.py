@@ -6,20 +6,27 @@ from pathlib import Path
 import click
 import msgspec
 
-from evaluation.benchmarks import pages, probe, recall, scaling, storm, trust
+from evaluation.benchmarks import alert, memory, pages, probe, recall, scaling, storm, trust, walk, workers
 from evaluation.benchmarks.measurement import Measurement
 from headwater.cli import FINE, PROBLEM_FOUND
 from headwater.cli.home import report
 from headwater.cli.output import json_option, print_json
+from headwater.local.scratch import scratch_servers
 
 BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
+    "walk": lambda scale: walk.measure(1_000 // scale, report),
+    "alert": lambda scale: alert.measure(1_000 // scale, report),
+    "nodes": lambda scale: workers.measure_nodes(100 // scale, report),
+    "recovery": lambda scale: workers.measure_recovery(report),
+    "memory": lambda scale: memory.measure_demo(report),
+    "growth": lambda scale: memory.measure_worker(1_000 // scale, report),
     "scaling": lambda scale: scaling.measure(100_000 // scale, report),
     "probe": lambda scale: probe.measure(10_000_000 // scale, "DuckDB"),
     "probe-sqlite": lambda scale: probe.measure(10_000_000 // scale, "SQLite"),
     "recall": lambda scale: recall.measure(5_000 // scale, report),
     "storm": lambda scale: storm.measure(5_000 // scale, report),
     "trust": lambda scale: trust.measure(click.get_current_context().params["test_data"]),
-    "pages": lambda scale: pages.measure(100_000 // scale, report),
+    "pages": lambda scale: pages.measure(100_000 // scale, scratch_servers, report),
 }
 
 
@@ -45,5 +52,5 @@ def command(only: tuple[str, ...], quick: bool, test_data: Path | None, as_json:
                 continue
             figures = f"{one.value:,.3f} {one.unit} against {one.baseline:,.3f} {one.unit} for {one.baseline_name}"
             outcome = "met" if one.met else "MISSED"
-            click.echo(f"{one.name}: {figures}. Ratio {one.ratio:.2f}, target {one.target:g}: {outcome}.")
+            click.echo(f"{one.name}: {figures}. Ratio {one.ratio:#.3g}, target {one.target:.3g}: {outcome}.")
     return FINE if met else PROBLEM_FOUND
