@@ -25,6 +25,10 @@ class Unreachable(NoAnswer):
     pass
 
 
+class ToolsRefused(NoAnswer):
+    """Many models take no tools, and still answer other questions."""
+
+
 class Function(msgspec.Struct, frozen=True):
     name: str
     # JSON, which some servers have already parsed.
@@ -81,7 +85,7 @@ class Model:
         try:
             content = self._complete(body, schema, min(seconds, self.policy.timeout.total_seconds()))
         except NoAnswer as failure:
-            self._failure = failure
+            self._failure = None if isinstance(failure, ToolsRefused) else failure
             raise
         try:
             choice = msgspec.json.decode(content, type=_Completion).choices[0]
@@ -116,6 +120,11 @@ class Model:
                 self._limit_name = "max_completion_tokens"
             elif status in (400, 422) and "response_format" in options:
                 self._takes_schemas = False
+            elif status in (400, 422) and "tools" in body:
+                raise ToolsRefused(
+                    f"The endpoint refused a request with tools (HTTP {status}). "
+                    "If the model takes none, turn off assistants.investigator."
+                )
             else:
                 key, place = " Check LLM_API_KEY.", " Check LLM_BASE_URL and LLM_MODEL."
                 advice = {401: key, 403: key, 404: place}.get(status, "")

@@ -15,12 +15,16 @@ LINK = re.compile(
     r"://|\bwww\.|\b(?:mailto|javascript|tel):\S|\]\(|<a\s|\bhref\s*=|\w\.[a-z]{2,}(?::\d+)?/|\w@[\w-]+\.[a-z]"
     r"|\d\.\d+\.\d+\.\d|\w\.(?:com|net|org|io|xyz|ru|cn)\b(?![.-]\w)"
 )
+PLAIN_NAME = re.compile(r"[\w@./-]+")
 
 
 class Screen:
     def __init__(self, snapshot: Snapshot) -> None:
         urns = {urn for asset in snapshot.assets for urn in (*asset.urns, *asset.owners, *asset.domains)}
         self._urns = sorted(urns, key=len, reverse=True)
+        # Owners are often named by their email address, and files by their bucket and path. The model is told these.
+        names = {name_of(urn).casefold() for urn in urns}
+        self._linklike = [name for name in names if LINK.search(name) and PLAIN_NAME.fullmatch(name)]
 
     def prose(self, text: str, about: Iterable[str]) -> str:
         """It must name one of the assets that it is `about`. Raises NoAnswer."""
@@ -47,6 +51,9 @@ class Screen:
         rest = unicodedata.normalize("NFKC", _visible(unquote(rest))).casefold()
         if re.search(r"urn\s*:\s*li\b|\burn:\S", rest):
             raise NoAnswer("The answer names a URN outside the snapshot.")
+        for name in self._linklike:
+            if name in rest:
+                rest = re.sub(rf"(?<![\w@./-]){re.escape(name)}(?![\w@%/-]|[.:?#]\w)", "name", rest)
         if LINK.search(rest):
             raise NoAnswer("The answer holds a link.")
 

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from approvals.work import enqueue
 from headwater.local.installation import credentials
 from incidents.assistants import checkups
-from incidents.assistants.endpoint import NoAnswer
+from incidents.assistants.asking import ask_for
+from incidents.assistants.endpoint import Model, NoAnswer
 from incidents.assistants.facts import cause_facts
 from incidents.assistants.screening import Screen
-from incidents.assistants.tools import without_values
+from incidents.assistants.tools import OFFERED, without_values
 from incidents.models import DiagnosisRecord, Incident
 from incidents.policy.assistants import AssistantsPolicy
 from incidents.services import conclusions, incidents
@@ -113,6 +114,24 @@ def test_outside_urns_links_secrets_and_nonsense_are_dropped(text):
     assert SCREEN.prose(known, [ORDERS]) == known
     with pytest.raises(NoAnswer):
         SCREEN.prose(f"For more on the orders see {text}", [ORDERS])
+
+
+def test_an_owner_or_asset_whose_name_looks_like_a_link_may_be_named():
+    files = "urn:li:dataset:(urn:li:dataPlatform:s3,lake.prod/raw/orders,PROD)"
+    screen = Screen(make_snapshot(root=files, at=0, assets=[Asset(files, owners=("urn:li:corpuser:Ada@shop.com",))]))
+    text = "The files in lake.prod/raw/orders are late, so ask Ada@shop.com."
+    assert screen.prose(text, [files]) == text
+    for other in ("nada@shop.com", "ada@shop.com.test", "mailto:ada@shop.com", "lake.prod/raw/orders/login"):
+        with pytest.raises(NoAnswer, match="link"):
+            screen.prose(f"{text} See {other}", [files])
+
+
+def test_a_model_that_takes_no_tools_is_still_asked_other_things(endpoint):
+    endpoint.answer = lambda request: (400, ["No tools"]) if "tools" in request else says(sql="select 1")
+    model = Model(AssistantsPolicy())
+    with pytest.raises(NoAnswer, match=r"turn off assistants\.investigator"):
+        model.ask([], tools=OFFERED)
+    assert ask_for(model, ["sql"], "Fix it.", {}) == {"sql": "select 1"}
 
 
 def test_no_row_value_or_sensitive_figure_is_sent():
