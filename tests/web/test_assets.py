@@ -13,6 +13,8 @@ RAW, MART, TWIN = (
     dataset_urn("shop.marts.sales"),
     dataset_urn("shop.marts.sales", "dbt"),
 )
+BOARD = "urn:li:dashboard:(looker,dashboards.42)"
+CHANGED = {key: {"time": 0, "actor": "urn:li:corpuser:ada"} for key in ("created", "lastModified")}
 
 
 @pytest.fixture
@@ -24,6 +26,7 @@ def shop(desk):
     estate.add(MART, "siblings", {"siblings": [TWIN], "primary": False})
     estate.add(TWIN, "siblings", {"siblings": [MART], "primary": True})
     estate.run(estate.job("nightly", "load", outputs=[RAW]), now() - HOUR, "FAILURE")
+    estate.add(BOARD, "dashboardInfo", {"title": "Takings (Europe)", "description": "", "lastModified": CHANGED})
     desk.catalog.load_records(estate.records)
 
 
@@ -34,6 +37,7 @@ def suggested(person, text):
 def test_a_search_offers_siblings_once_and_only_a_responder_a_diagnosis(shop, browser):
     viewer, responder = browser("viewer"), browser("responder")
     assert suggested(viewer, "sal") == suggested(viewer, TWIN) == [MART]
+    assert suggested(viewer, "kings (eu") == [BOARD]
     assert suggested(viewer, '<b>(*"') == [] and "No asset matches" in viewer.page.text
     assert suggested(viewer, "urn:li:nonsense") == [] and "not a well-formed URN" in viewer.page.text
     assert not viewer.open("/assets/", q="sales").buttons("Diagnose")

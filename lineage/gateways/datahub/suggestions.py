@@ -20,7 +20,8 @@ def suggest(catalog: Catalog, text: str, most: int) -> list[Asset]:
     if looks_like_urn(forms[0]):
         return with_siblings(catalog, forms)
     # DataHub ranks whole words, and only a filter finds part of one. Punctuation would be read as operators.
-    parts = [encode_name(text), "_".join(encode_name(text).split())]
+    # A key has its brackets and commas encoded, and a name or a title does not.
+    parts = list(dict.fromkeys([encode_name(text), "_".join(encode_name(text).split()), text]))
     inside = [{"field": field, "condition": "CONTAIN", "values": parts} for field in ("id", "jobId", "name", "title")]
     words = " ".join(re.findall(r"\w+", text))[:200]
     asked = [("*", name_filters(forms)), ("*", inside), *([(words, [])] if words else [])]
