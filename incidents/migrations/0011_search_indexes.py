@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.RunSQL(FUNCTIONS, ["DROP FUNCTION headwater_incident_trigrams, headwater_trigrams"]),
+        migrations.RunSQL([*FUNCTIONS], ["DROP FUNCTION headwater_incident_trigrams, headwater_trigrams"]),
         migrations.AddIndex(
             model_name="incident",
             index=models.Index(fields=["assignee", "state", "id"], name="incident_assigned"),

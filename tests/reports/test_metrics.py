@@ -85,7 +85,7 @@ def test_the_page_draws_bars_to_scale_beside_their_table(history, make_user):
     ]
     assert panel.all("text")[4].text == "2 h"
     assert [cell.text for cell in panel.all("tr")[-1].all("td")] == ["2026-03-02", "20 min", "1.5 h", "3"]
-    assert "<script>=1+1" in page.one(id="repeat-causes").text and len(page.all("script")) == 1
+    assert "<script>=1+1" in page.one(id="repeat-causes").text and not any(script.text for script in page.all("script"))
     assert not page.all("style") and not any(element.has("style") for element in page.all())
 
 

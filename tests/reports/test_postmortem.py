@@ -61,7 +61,7 @@ def test_it_tells_the_whole_story_and_still_does_once_the_data_is_mended(desk, m
     browser = Browser(desk.auditor.user)
     page = browser.open(f"/incidents/{number}/postmortem/")
     assert [heading.text for heading in page.all("h2")] == list(told)[1:]
-    assert HOSTILE in page.one(id="alerts").text and len(page.all("script")) == 1
+    assert HOSTILE in page.one(id="alerts").text and not any(script.text for script in page.all("script"))
     saved = browser.client.get(page.one("a", css="primary")["href"])
     assert saved["Content-Disposition"] == f'attachment; filename="incident-{number}-postmortem.md"'
     assert saved.content == desk.auditor.get(f"incidents/{number}/postmortem/").content

@@ -32,7 +32,7 @@ def test_severity_assignee_and_alerts_show_on_the_incident_and_in_the_list(respo
     assert not page.buttons("Assign to me")
     assert events(page)[-4:] == ["Severity set to critical", f"Assigned to {other}", "Unassigned", f"Assigned to {me}"]
 
-    page = responder.follow(responder.open("/").one(id="assigned").one("a"))
+    page = responder.follow(responder.open("/incidents/").one(id="assigned").one("a"))
     assert titles(page) == ["Late"] == titles(responder.open("/", q=me))
     assert {"Critical", "3", me} <= {cell.text for cell in page.all("td")}
     assert len(titles(responder.follow(page.one(id="assigned").one("a")))) == 2
@@ -43,14 +43,17 @@ def test_a_snooze_shows_until_it_is_woken_or_over(responder):
     page = responder.press("Snooze", hours="4")
     until = Incident.objects.get().snoozed_until
     assert before <= until - timedelta(hours=4) <= timezone.now()
-    assert events(page)[-1] == f"Snoozed until {until:%Y-%m-%d %H:%M} UTC" and "Snoozed" in responder.open("/").text
+    assert (
+        events(page)[-1] == f"Snoozed until {until:%Y-%m-%d %H:%M} UTC"
+        and "Snoozed" in responder.open("/incidents/").text
+    )
     responder.open(url)
     assert events(responder.press("Wake"))[-1] == "Snooze ended"
     exact = before.replace(second=0, microsecond=0) + timedelta(days=2)
     responder.press("Snooze", until=f"{exact:%Y-%m-%dT%H:%M}")
     assert Incident.objects.get().snoozed_until == exact
     Incident.objects.update(snoozed_until=before)
-    assert responder.open(url).buttons("Snooze") and "Snoozed" not in responder.open("/").text
+    assert responder.open(url).buttons("Snooze") and "Snoozed" not in responder.open("/incidents/").text
 
 
 def test_bad_input_is_explained_changes_nothing_and_keeps_what_was_written(responder):

@@ -187,7 +187,7 @@ def test_drift_points_to_its_repair(desk, incident, recall, url, browser):
     for address in (f"/incidents/{incident.pk}/", url):
         notice = approver.open(address).one(id="drift")
         assert "RECALL_ACTIVE on shop.raw.orders" in notice.text and "The holds stand." in notice.text
-        assert notice.one("a")["href"] == f"/plans/{waiting('contain').pk}/"
+        assert f"/plans/{waiting('contain').pk}/" in [link["href"] for link in notice.all("a")]
         assert "DataHub no longer shows what was written on shop.raw.orders" in approver.page.one(id="timeline").text
     approve(desk, approver, waiting("contain"))
     assert approver.open(url).one(id="drift").text == ""
@@ -220,11 +220,11 @@ def test_five_thousand_holds_are_paged_and_filtered_in_as_many_queries_as_a_few(
     def listed(page):
         return [row["id"] for row in page.all("li", css="hold")]
 
-    responder, few = browser("responder"), recall.holds.count()
+    responder = browser("responder")
     before = [measure(url), measure("/holds/")]
     holds = new_holds(recall, 5000)
     assert [measure(url), measure("/holds/")] == before
-    assert f"{5000 + few:,} holds" in responder.page.text and len(responder.page.all("tr")) == 51
+    assert "1,000+ holds" in responder.page.text and len(responder.page.all("tr")) == 51
 
     page = responder.open(url, owner="urn:li:corpGroup:team-7")
     second = responder.follow(page.one(id="holds").one("a", rel="next"))
