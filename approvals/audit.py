@@ -1,5 +1,6 @@
 """Appending to the audit log, and the transaction that services run in."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,8 @@ from approvals.models.audit import KEY_LENGTH
 from approvals.signing import key_id
 
 GENESIS = "0" * 64
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -130,3 +133,11 @@ def _append(entries: list[AuditEntry]) -> None:
         entry.id, entry.at, entry.key_id, entry.previous = number, at, key, previous
         entry.hash = previous = entry.signature()
     AuditEntry.objects.bulk_create(entries, batch_size=1000)
+    if log.isEnabledFor(logging.INFO):
+        transaction.on_commit(lambda: _log(entries))
+
+
+def _log(entries: list[AuditEntry]) -> None:
+    """The entry has who and what. The line only ties it to its request."""
+    for entry in entries:
+        log.info("%s", entry.action, extra={"entry": entry.id, "topic": entry.topic})

@@ -1,16 +1,18 @@
 """Work is a row with a lease, so losing the broker or a worker costs only time."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
 
+from celery import current_task
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models.functions import Now
 
-from approvals import audit
+from approvals import audit, logs
 from approvals.broker import notify_on_commit
 from approvals.canonical import storable_text
 from approvals.leases import Lease, LeaseLost
@@ -25,6 +27,8 @@ GiveUp = Callable[[str, str], None]
 PATIENCE = timedelta(minutes=15)
 DATABASE_FAULTS = (OperationalError, InterfaceError)
 LONGEST_REASON = 2000
+# The header of a message that names the request which asked for its work.
+REQUEST_ID = "request_id"
 
 
 class PassingFault(Exception):
@@ -84,16 +88,21 @@ def run(
     lease = Lease.claim(work_id, task)
     if lease is None:
         return
-    try:
-        with lease.heartbeat(patience):
-            if reason := _attempt(lease, do, passing, attempts):
-                with suppress(LeaseLost), lease.fail(reason):
-                    give_up(lease.key, reason)
-            if not lease.released:
-                with lease.finish():
-                    pass
-    except LeaseLost:
-        log.warning("The lease on %s ran out; this worker's result is dropped.", lease.work)
+    started, asker = time.perf_counter(), current_task and current_task.request.get(REQUEST_ID)
+    with logs.about(task=task, key=lease.key, request_id=asker or None):
+        try:
+            with lease.heartbeat(patience):
+                if reason := _attempt(lease, do, passing, attempts):
+                    with suppress(LeaseLost), lease.fail(reason):
+                        give_up(lease.key, reason)
+                if not lease.released:
+                    with lease.finish():
+                        pass
+        except LeaseLost:
+            log.warning("The lease on %s ran out; this worker's result is dropped.", lease.work)
+        else:
+            facts = {"attempt": lease.work.attempts, "ms": round(1000 * (time.perf_counter() - started))}
+            log.info("%s %s", task, "gave up" if reason else "ran", extra=facts)
 
 
 def steps_of(task: str, key: str | int) -> list[str]:

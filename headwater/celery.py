@@ -1,5 +1,6 @@
 """The Celery app, for `celery -A headwater.celery`. Its options are the CELERY_ settings."""
 
+import logging.config
 import os
 from importlib import import_module
 
@@ -7,8 +8,10 @@ from celery import Celery, signals
 from celery.worker import WorkController
 from django.conf import settings
 
+from approvals import logs
 from headwater.environment import prepare_environment
 from headwater.startup import exit_unless_configured
+from headwater.workers import Pulse
 
 # What an alert needs on its way to a page. The rest loads when it is first used, which keeps workers small.
 NEEDED_AT_ONCE = {"read": ("incidents.services.triage",), "messages": ("incidents.channels.pagerduty.telling",)}
@@ -17,6 +20,7 @@ NEEDED_AT_ONCE = {"read": ("incidents.services.triage",), "messages": ("incident
 if not settings.configured:
     prepare_environment()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
+    os.environ.setdefault("HEADWATER_LOG_FORMAT", "json")
 
 app = Celery("headwater")
 app.config_from_object("django.conf:settings", namespace="CELERY")
@@ -37,3 +41,19 @@ def warm_up(sender: WorkController, **_: object) -> None:
     for queue in sender.app.amqp.queues.consume_from:
         for module in NEEDED_AT_ONCE.get(queue, ()):
             import_module(module)
+
+
+@signals.worker_init.connect
+def show_pulse(sender: WorkController, **_: object) -> None:
+    signals.heartbeat_sent.connect(Pulse(sender.app.amqp.queues.consume_from), weak=False)
+
+
+@signals.setup_logging.connect
+def keep_our_logging(**_: object) -> None:
+    """With a receiver here, Celery installs no handlers of its own."""
+    logging.config.dictConfig(settings.LOGGING)
+
+
+@signals.before_task_publish.connect
+def pass_on_request_id(headers: dict[str, object], **_: object) -> None:
+    headers["request_id"] = logs.facts().get("request_id")

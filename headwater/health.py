@@ -4,12 +4,12 @@ import logging
 import time
 
 import redis
-from django.conf import settings
 from django.db import Error, connection
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from headwater import workers
 from incidents.services import pulse
 
 log = logging.getLogger(__name__)
@@ -27,22 +27,30 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @require_safe
 @never_cache
 def readyz(request: HttpRequest) -> JsonResponse:
-    checks = {"database": _database(), "broker": _broker()}
-    ready = set(checks.values()) == {"ok"}
-    if not ready:
+    """Without `?strict`, a missing worker leaves it at 200: a site that is out of service could not store alerts."""
+    living = _living_workers()
+    checks = {"database": _database(), "broker": "unavailable" if living is None else "ok"}
+    if living is None or checks["database"] != "ok":
         return JsonResponse({"status": "unavailable", **checks}, status=503)
-    # Still 200: a site that is taken out of service could not even store alerts.
-    sweep = _sweep()
-    return JsonResponse({"status": "degraded" if sweep == "stalled" else "ok", **checks, "sweep": sweep})
+    starting = time.monotonic() - STARTED < pulse.patience().total_seconds()
+    sweep = "ok" if _is_sweeping() else "starting" if starting else "stalled"
+    queues = {queue: "ok" if alive else "starting" if starting else "missing" for queue, alive in living.items()}
+    states = {sweep, *queues.values()}
+    answer = {
+        "status": "ok" if states <= {"ok", "starting"} else "degraded",
+        **checks,
+        "sweep": sweep,
+        "workers": queues,
+    }
+    return JsonResponse(answer, status=503 if "strict" in request.GET and states != {"ok"} else 200)
 
 
-def _sweep() -> str:
+def _is_sweeping() -> bool:
     try:
-        if pulse.is_sweeping():
-            return "ok"
+        return pulse.is_sweeping()
     except Error as error:
         log.warning("The sweep's record cannot be read: %s", error)
-    return "starting" if time.monotonic() - STARTED < pulse.patience().total_seconds() else "stalled"
+        return False
 
 
 def _database() -> str:
@@ -55,11 +63,10 @@ def _database() -> str:
     return "ok"
 
 
-def _broker() -> str:
+def _living_workers() -> dict[str, bool] | None:
     try:
-        with redis.Redis.from_url(settings.CELERY_BROKER_URL, socket_connect_timeout=1, socket_timeout=1) as client:
-            client.ping()
+        with workers.broker() as client:
+            return workers.living(client)
     except (redis.RedisError, ValueError) as error:
         log.warning("The broker does not answer: %s", error)
-        return "unavailable"
-    return "ok"
+        return None

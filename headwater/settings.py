@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "evaluation",
 ]
 MIDDLEWARE = [
+    "headwater.logs.RequestLog",
     "incidents.web.middleware.Safeguards",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -69,6 +70,15 @@ SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _url.scheme == "https" else 0
 CSRF_FAILURE_VIEW = "incidents.web.errors.csrf_failure"
 HEADWATER_PROXIES = count("HEADWATER_PROXIES", 0, least=0)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if HEADWATER_PROXIES else None
+# Only a proxy can say how a request arrived. Without its word, a redirect would never end.
+SECURE_SSL_REDIRECT = _url.scheme == "https" and HEADWATER_PROXIES > 0
+SECURE_SSL_HOST = _url.netloc
+# Probes and programs may call loopback, and a redirect would lose a POST's body.
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$", r"^(api|hooks)/"]
+# HSTS for subdomains and for browsers' preload lists binds other sites for a year: the domain's owner decides that.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+if _url.scheme == "https" and not HEADWATER_PROXIES:
+    SILENCED_SYSTEM_CHECKS += ["security.W008"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = count("HEADWATER_MAX_BODY_BYTES", 1024 * 1024)
 HEADWATER_MAX_JSON_DEPTH = count("HEADWATER_MAX_JSON_DEPTH", 100)
 # `headwater demo` names its demo.json here, which turns on the guided path.
@@ -141,7 +151,7 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True
 AXES_VERBOSE = False
 # Axes' middleware would replace the login page with its own; `approvals.login.sign_in` reports a lockout instead.
-SILENCED_SYSTEM_CHECKS = ["axes.W002"]
+SILENCED_SYSTEM_CHECKS += ["axes.W002"]
 HEADWATER_INVITATION_LIFETIME = seconds("HEADWATER_INVITATION_SECONDS", 7 * 24 * 3600)
 HEADWATER_OIDC = read_oidc_settings()
 HEADWATER_OIDC_SESSION_LIFETIME = seconds("HEADWATER_OIDC_SESSION_SECONDS", 8 * 3600)
@@ -195,13 +205,21 @@ CELERY_BEAT_SCHEDULE = {
     }
 }
 
+# Servers set this to json. A command's warnings are for the person who ran it.
+_json_logs = os.environ.get("HEADWATER_LOG_FORMAT", "").strip().lower() == "json"
+_activity = {"level": "INFO" if os.environ.get("HEADWATER_LOG_FORMAT") else "WARNING"}
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "line": {"()": "headwater.logs.Formatter"}
+        if _json_logs
+        else {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
+        **dict.fromkeys(("headwater.requests", "approvals.work", "approvals.audit", "celery.apps"), _activity),
         # A warning for each 4xx would put the path of a welcome link in the log.
         "django.request": {"level": "ERROR"},
         "django.security.csrf": {"level": "ERROR"},

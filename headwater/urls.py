@@ -1,11 +1,13 @@
 from django.urls import include, path
 
 from headwater import health
+from headwater.metrics import Metrics
 from incidents.web import errors
 
 urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("readyz", health.readyz, name="readyz"),
+    path("metrics", Metrics.as_view(), name="metrics"),
     path("api/v1/", include("incidents.api.urls")),
     path("hooks/", include("incidents.hooks.urls")),
     path("evaluation/", include("evaluation.web")),

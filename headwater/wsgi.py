@@ -11,7 +11,9 @@ from headwater.startup import exit_unless_configured
 prepare_environment()
 exit_unless_configured()
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
+os.environ.setdefault("HEADWATER_LOG_FORMAT", "json")
 
 application = get_wsgi_application()
+import_module("headwater.exposure").exit_if_the_demo_is_public()
 # The first alert should not wait for the broker's client to load.
 import_module("headwater.celery").app.connection_for_write().get_transport_cls()

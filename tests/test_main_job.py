@@ -1,9 +1,12 @@
 """The main job on the real stack: web server, broker, workers, MCP server and catalog, each in its own process."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
+
+LOGS = ("web", "worker-read")
 
 
 def marks(demo, plan):
@@ -24,7 +27,8 @@ def approve(demo, plan):
 
 def test_from_an_alert_to_a_verified_write_back_and_back_again(demo):
     responder = demo.client("responder")
-    alert = demo.client("service").post("alerts/", json={"asset": demo.scenarios["failed-job"]["asset"]}).json()
+    posted = demo.client("service").post("alerts/", json={"asset": demo.scenarios["failed-job"]["asset"]})
+    alert = posted.json()
     path = f"incidents/{alert['incident']}/"
     incident = responder.poll(path, lambda body: body["context"] or body["state"] == "failed")
     assert [(cause["kind"], len(cause["path"])) for cause in incident["diagnosis"]["causes"]] == [("job_failed", 4)]
@@ -39,6 +43,13 @@ def test_from_an_alert_to_a_verified_write_back_and_back_again(demo):
     undo = responder.post(f"{path}resolve/", json={"reason": "Password rotated."}).json()["plans"][-1]
     assert approve(demo, undo)["state"] == "applied"
     assert marks(demo, plan) == (["PII"], ["RESOLVED"])
+
+    # One id leads from the alert's request into the worker, and there to the incident.
+    web, read = ([json.loads(line) for line in demo.log(name).splitlines() if line[:1] == "{"] for name in LOGS)
+    for lines, action in ((web, "alert.receive"), (read, "incident.diagnosing")):
+        ours = [line for line in lines if line.get("incident") == incident["id"] and line["message"] == action]
+        assert ours[0]["request_id"] == posted.headers["X-Request-ID"]
+    assert demo.client().get("/readyz?strict").status_code == 200
 
     replayed = demo.run("replay", incident["id"])
     assert (replayed.returncode, "identical" in replayed.stdout) == (0, True)

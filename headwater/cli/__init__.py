@@ -28,8 +28,11 @@ COMMANDS = {
     "doctor": "Test each connection, and how much the catalog can tell.",
     "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
     "audit": "Export and check the audit chain.",
+    "backup": "Write the database to a file.",
+    "restore": "Load a backup into a new home or an empty database.",
     "eval": "Grade the diagnosis on simulated pipelines with planted faults.",
     "bench": "Measure speed and memory against baselines.",
+    "faults": "Break a throwaway stack while it works, and check the promises.",
     "catalog": "The sandbox catalog.",
     "manage": "Django's commands.",
 }

@@ -39,16 +39,25 @@ def _hash(_context: click.Context, _parameter: click.Parameter, text: str | None
     return text and text.strip().lower()
 
 
+head_option = click.option(
+    "--head", "known_head", metavar="HASH", callback=_hash, help="An earlier head, to detect a cut tail."
+)
+
+
 @command.command()
 @home_option
-@click.option("--head", "known_head", metavar="HASH", callback=_hash, help="An earlier head, to detect a cut tail.")
+@head_option
 def verify(home: Path | None, known_head: str | None) -> int:
     """Check every entry. Exits 0 if the log is intact, 1 if it is broken, 2 if it cannot tell."""
     with database(home):
-        # Models load only once Django is set up.
-        from approvals import chain
+        return verified(known_head)
 
-        result = chain.verify(known_head)
+
+def verified(known_head: str | None) -> int:
+    # Models load only once Django is set up.
+    from approvals import chain
+
+    result = chain.verify(known_head)
     if result.outcome == "wrong_key":
         report(f"Error: {result.message}")
         return COULD_NOT_TELL

@@ -116,6 +116,8 @@ def _server(url: str, token: str) -> Checkup:
         if ready.json().get("sweep") == "stalled":
             advice = "Check the policy file, that beat runs, and the log of the worker for `messages`."
             return Checkup("server", "problem", f"{url} has completed no sweep lately, so nobody is notified.", advice)
+        if missing := [queue for queue, state in ready.json().get("workers", {}).items() if state == "missing"]:
+            return Checkup("server", "problem", f"{url} has no worker for {', '.join(missing)}.", "Start one.")
         if token:
             answer = requests.get(
                 f"{url}/api/v1/plans/?limit=1", headers={"Authorization": f"Bearer {token}"}, timeout=10

@@ -10,10 +10,8 @@ from celery import Celery
 from headwater.local.installation import Installation, credentials
 from headwater.local.ports import LOOPBACK, Port
 from headwater.local.process import Service
-from incidents.policy.assistants import has_model
+from headwater.workers import needed
 
-# Each queue has a worker of its own, so that a long task on one never holds up another.
-QUEUES = ("read", "write", "recovery", "messages")
 CELERY = ("celery", "--app", "headwater.celery")
 
 
@@ -32,8 +30,10 @@ def start_application(installation: Installation, port: Port, *, processes: int)
     # `migrate` has run Django's checks. They load every view, which would cost each worker 17 MB.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     with Celery(broker=os.environ["REDIS_URL"], set_as_current=False, fixups=[]) as client:
-        queues = (*QUEUES, "assistants") if has_model() else QUEUES
-        workers = [_worker(installation, queue, client, port, processes if queue == "read" else 1) for queue in queues]
+        # Each queue has a worker of its own, so that a long task on one never holds up another.
+        workers = [
+            _worker(installation, queue, client, port, processes if queue == "read" else 1) for queue in needed()
+        ]
         schedule = str(installation.home.path / "beat-schedule")
         beat = installation.module("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
         installation.supervisor.start(_web(installation, port, processes), beat, *workers)

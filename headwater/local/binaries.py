@@ -51,6 +51,16 @@ def find_postgres(data: Path, account: Account | None) -> Program:
     )
 
 
+def find_client(name: str, major: int) -> Path:
+    """For a server of that version: its own, else the nearest newer one, whose dumps an older server may refuse."""
+    beside = [program.path.with_name(name) for program in _postgres_programs(None)]
+    on_path = [Path(found)] if (found := shutil.which(name)) and not _bundled_only() else []
+    usable = [one for one in map(_identify, (*beside, *on_path)) if one and one.version[0] >= major]
+    if not usable:
+        raise SetupError(f"Found no {name} of PostgreSQL {major} or later. Install that version's client programs.")
+    return min(usable, key=lambda program: program.version[0]).path
+
+
 def find_broker() -> Program:
     for path in _broker_paths():
         if (program := _identify(path)) and program.version >= OLDEST_BROKER:

@@ -73,6 +73,22 @@ class Home:
             )
         return keys
 
+    def adopt_keys(self, source: Path) -> None:
+        """Another home's signing keys, for a home that has no data yet. Its servers get passwords of their own."""
+        try:
+            theirs = msgspec.json.decode(source.read_bytes(), type=Keys)
+        except (OSError, msgspec.DecodeError):
+            raise SetupError(f"{source} is not the keys.json of a home.") from None
+        with self.claim():
+            ours = self.keys()
+            if ours and (ours.secret_key, ours.audit_key) != (theirs.secret_key, theirs.audit_key):
+                raise SetupError(f"{self.path} has keys of its own, so nothing was changed. Choose a new --home.")
+            if ours is None:
+                keys = Keys(
+                    theirs.kind, theirs.secret_key, theirs.audit_key, *(secrets.token_hex(32) for _ in range(2))
+                )
+                write_private(self._keys, msgspec.json.format(msgspec.json.encode(keys)))
+
     @contextlib.contextmanager
     def claim(self) -> Iterator[int]:
         """Makes this process the home's only owner, and yields the lock that its services' guards are to hold.

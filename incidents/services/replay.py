@@ -26,13 +26,15 @@ class Replay(msgspec.Struct, frozen=True):
 
 
 def replay(incident_id: int) -> list[Replay]:
-    """Every diagnosis that the incident has had, oldest first."""
+    """Every diagnosis that the incident has had and whose snapshot is kept, oldest first."""
     incident = Incident.objects.filter(pk=incident_id).first()
     if incident is None:
         raise NotFound(f"There is no incident {incident_id}.")
     records = incident.diagnoses.select_related("snapshot")
     if not records.exists():
         raise Conflict(f"Incident {incident_id} is {incident.state}, and has no diagnosis to replay.")
+    if not (records := records.exclude(snapshot__compressed=b"")).exists():
+        raise Conflict(f"The snapshots of incident {incident_id} were pruned (limits.keep_snapshots).")
     return [
         Replay(record.pk, record.value.at, record.value.verdict, record.snapshot_id, tuple(_differences(record)))
         for record in records.iterator(chunk_size=10)
@@ -46,6 +48,8 @@ def replay_check(check_id: int) -> Replay:
         raise NotFound(f"There is no gate check {check_id}.")
     if not (check.snapshot and check.baseline and check.baseline.snapshot):
         raise Conflict(f"Gate check {check_id} compared nothing, so there is nothing to replay.")
+    if not check.snapshot.compressed:
+        raise Conflict(f"The snapshot of gate check {check_id} was pruned (limits.keep_snapshots).")
     findings = tuple(replace(finding, other_models=()) for finding in check.value.findings)
     try:
         fresh = judge(_opened(check.baseline.snapshot), _opened(check.snapshot), msgspec.convert(check.terms, Terms))

@@ -17,6 +17,10 @@ GRADE_TRUST = "headwater.grade_trust"
 GRADE_MANY = "headwater.grade_many"
 ILLUSTRATE = "headwater.illustrate"
 ASSIST = "headwater.assist"
+PRUNE_SNAPSHOTS = "headwater.prune_snapshots"
 TELL_SLACK = "headwater.tell_slack"
 TELL_PAGERDUTY = "headwater.tell_pagerduty"
 TELL_EMAIL = "headwater.tell_email"
+
+# Those whose key is an incident's number.
+OF_INCIDENTS = (DIAGNOSE, READ_CONTEXT, MAP_IMPACT, DRAFT_FIX, FOLLOW_RECALL, PLAN_RECOVERY, RECONCILE, ASSIST)

@@ -19,3 +19,6 @@ class Limits(Section, frozen=True):
     incidents_per_watch: Annotated[int, Meta(ge=1, description="Further causes wait for its next run.")] = 20
     step_timeout: Annotated[timedelta, Meta(description="A slower recovery step is stopped.")] = timedelta(hours=1)
     probe_timeout: Annotated[timedelta, Meta(description="A slower probe is cancelled.")] = timedelta(seconds=60)
+    keep_snapshots: Annotated[
+        timedelta | None, Meta(description="Older snapshots that nothing still needs are pruned. Default: none is.")
+    ] = None

@@ -158,6 +158,8 @@ def make_snapshot(
 
 
 def open_snapshot(compressed: bytes) -> Snapshot:
+    if not compressed:
+        raise InvalidInput("Its snapshot was pruned (limits.keep_snapshots).")
     try:
         snapshot = msgspec.json.decode(zlib.decompress(compressed), type=Snapshot)
     except (zlib.error, msgspec.DecodeError) as error:

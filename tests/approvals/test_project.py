@@ -11,6 +11,7 @@ from approvals.models import User
 from headwater import health
 from headwater.local.ports import Port
 from headwater.variables import BadSetting, count, database, public_url, seconds
+from headwater.workers import QUEUES, Pulse
 from incidents.models import Cursor
 from incidents.tasks.sweep import sweep
 
@@ -30,9 +31,18 @@ def test_there_is_no_django_admin_even_for_a_superuser(client):
 
 
 @pytest.mark.django_db
-def test_readiness_notices_the_broker_and_liveness_does_not(client, settings):
+def test_readiness_notices_a_dead_worker_and_the_broker_and_liveness_does_not(client, settings, broker, monkeypatch):
     sweep()
-    assert client.get("/readyz").json() == {"status": "ok", "database": "ok", "broker": "ok", "sweep": "ok"}
+    monkeypatch.setattr(health, "STARTED", time.monotonic() - 3600)
+    Pulse(QUEUES)()
+    ready = {"status": "ok", "database": "ok", "broker": "ok", "sweep": "ok", "workers": dict.fromkeys(QUEUES, "ok")}
+    assert client.get("/readyz?strict").json() == ready
+    [mark] = broker.keys("*worker:write")
+    assert 0 < broker.ttl(mark) <= 30
+    broker.delete(mark)
+    response = client.get("/readyz")
+    assert (response.status_code, response.json()["status"]) == (200, "degraded")
+    assert response.json()["workers"]["write"] == "missing" and client.get("/readyz?strict").status_code == 503
     port = Port()
     settings.CELERY_BROKER_URL = f"redis://127.0.0.1:{port.number}"
     response = client.get("/readyz")

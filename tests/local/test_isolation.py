@@ -5,8 +5,8 @@ import sys
 from celery import current_app
 from django.db import connection
 
-from headwater.local.application import QUEUES
 from headwater.local.installation import Installation, credentials
+from headwater.workers import QUEUES
 from tests.fixtures.environment import ROOT
 from tests.fixtures.stack import user_environment
 

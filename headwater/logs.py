@@ -1,0 +1,64 @@
+"""Log lines as JSON objects, each with the request and the incident that it belongs to."""
+
+import logging
+import re
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+from pythonjsonlogger.json import JsonFormatter
+
+from approvals import logs
+from incidents.services import tasks
+
+log = logging.getLogger("headwater.requests")
+
+HEADER = "X-Request-ID"
+# A proxy's id is kept, if it looks like one.
+GIVEN_ID = re.compile(r"[\w.-]{8,64}", re.ASCII)
+INCIDENT = re.compile(r"(?:incident:|/(?:api/v1/)?incidents/)([0-9]{1,18})(?:/|$)")
+# Probes and files come every second, and say nothing while they succeed.
+QUIET = ("/healthz", "/readyz", "/metrics", "/static/")
+
+
+class Formatter(JsonFormatter):
+    def __init__(self) -> None:
+        names = {"levelname": "level", "name": "logger", "exc_info": "traceback"}
+        super().__init__("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp="time")
+
+    def add_fields(self, line: dict[str, Any], record: logging.LogRecord, message: dict[str, Any]) -> None:
+        super().add_fields(line, record, message)
+        # Django attaches the request and Celery a task's arguments. A path can hold a secret, as an invitation's does.
+        for name in ("request", "data", "server_time"):
+            line.pop(name, None)
+        line.update(logs.facts())
+        if line.get("task") in tasks.OF_INCIDENTS:
+            line["incident"] = int(line["key"])
+        elif found := INCIDENT.match(str(line.pop("topic", None) or line.get("key", ""))):
+            line["incident"] = int(found[1])
+
+
+class RequestLog:
+    """Gives each request an id, which its answer, its log lines and those of the work that it asks for all carry."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
+        request_id, incident = given if GIVEN_ID.fullmatch(given) else uuid.uuid4().hex, INCIDENT.match(request.path)
+        with logs.about(request_id=request_id, incident=int(incident[1]) if incident else None):
+            response = self.get_response(request)
+            if response.status_code >= 500 or not request.path.startswith(QUIET):
+                # The route's name, and never its path.
+                route = request.resolver_match.view_name if request.resolver_match else "unknown"
+                facts = {"route": route, "status": response.status_code, "ms": _since(started)}
+                log.info("%s %s", request.method, route, extra=facts)
+        response[HEADER] = request_id
+        return response
+
+
+def _since(started: float) -> float:
+    return round(1000 * (time.perf_counter() - started), 1)

@@ -1,0 +1,114 @@
+"""`/metrics`, for Prometheus. Every figure is read when it is asked for, so any web process gives the same answer."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from statistics import quantiles
+from typing import Any, get_args
+
+import redis
+from django.db.models import Count, Min, Q, QuerySet
+from django.db.models.functions import Now
+from django.http import HttpResponse
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from approvals import audit
+from approvals.access import require
+from approvals.authentication import actor_of
+from approvals.models import Plan, PlanState, Work, WorkState
+from approvals.models.work import OPEN_WORK
+from approvals.roles import ANY_ROLE, Scope
+from approvals.work import Queue
+from headwater import workers
+from incidents.api.parsing import AlwaysJson
+from incidents.models import Alert, Cursor, DiagnosisRecord, Hold, HoldState, Incident
+from incidents.models.incidents import ACTIVE
+from incidents.services.gate.standing import WATCHED
+from incidents.services.outages import ONGOING
+
+OPEN_PLANS = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
+TIMED = 100
+
+
+class Metrics(APIView):
+    content_negotiation_class = AlwaysJson
+
+    @extend_schema(exclude=True)
+    def get(self, request: Request) -> HttpResponse:
+        require(actor_of(request), ANY_ROLE, "metrics.read", "metrics", scope=Scope.READ)
+        return HttpResponse(generate_latest(self), CONTENT_TYPE_PLAIN_0_0_4, headers={"Cache-Control": "no-store"})
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _desk()
+        yield from _machinery()
+
+
+def _desk() -> Iterator[Metric]:
+    yield _counted("incidents", "Unresolved incidents.", Incident.objects.all(), "state", ACTIVE)
+    yield _counted("alerts", "Alerts in no incident yet.", Alert.objects.all(), "state", ("new", "inbox"))
+    yield _counted("plans", "Plans that have not ended.", Plan.objects.all(), "state", OPEN_PLANS)
+    yield _counted(
+        "gated_models", "By their last check.", WATCHED, "latest__verdict", ("clear", "warn", "block", "error")
+    )
+    yield _gauge("holds", "Active holds.", Hold.objects.filter(state=HoldState.ACTIVE).count())
+    oldest = Plan.objects.filter(state=PlanState.PENDING).aggregate(at=Min("created_at"))["at"]
+    yield _gauge("approval_wait_seconds", "The age of the oldest pending plan.", _age(oldest))
+    newest = DiagnosisRecord.objects.order_by("-pk").values_list(
+        "incident", "round", "created_at", "incident__created_at"
+    )
+    # Rows come newest first, so each incident keeps its earliest.
+    took = {number: (at - opened).total_seconds() for number, turn, at, opened in newest[:TIMED] if turn <= 1}
+    if len(took) > 1:
+        cuts = quantiles(took.values(), n=10, method="inclusive")
+        said = f"From opening to diagnosis, among the last {TIMED} diagnoses."
+        yield _labelled("diagnosis_seconds", said, "percentile", {"50": cuts[4], "90": cuts[8]})
+
+
+def _machinery() -> Iterator[Metric]:
+    waiting = Q(state=WorkState.QUEUED, due_at__lte=Now())
+    groups = (
+        Work.objects.filter(OPEN_WORK).values_list("queue").annotate(Count("pk"), due=Min("due_at", filter=waiting))
+    )
+    work = dict.fromkeys(get_args(Queue), (0, None)) | {queue: (count, due) for queue, count, due in groups}
+    yield _labelled(
+        "work", "Tasks that are queued or running.", "queue", {one: count for one, (count, _) in work.items()}
+    )
+    ages = {queue: _age(due) for queue, (_, due) in work.items()}
+    yield _labelled("work_wait_seconds", "How long the oldest due task has waited for a worker.", "queue", ages)
+    try:
+        with workers.broker() as client:
+            living = workers.living(client)
+    except (redis.RedisError, ValueError):
+        living = {}
+    yield _gauge("broker_up", "Whether the broker answers.", bool(living))
+    yield _labelled(
+        "worker_up", "Whether the queue has a worker.", "queue", dict.fromkeys(workers.needed(), 0) | living
+    )
+    if swept := Cursor.objects.filter(name="sweep").values_list("changed_at", flat=True).first():
+        yield _gauge("sweep_age_seconds", "Since a sweep last completed.", _age(swept))
+    yield _gauge("catalog_outage", "Whether DataHub was found down, and is not back.", ONGOING.exists())
+    yield CounterMetricFamily("headwater_audit_entries", "Entries in the audit log.", audit.head()[0])
+
+
+def _counted(name: str, said: str, rows: QuerySet[Any], field: str, values: Any) -> Metric:
+    counts = dict(rows.filter(**{f"{field}__in": values}).order_by().values_list(field).annotate(Count("pk")))
+    return _labelled(name, said, field.rpartition("__")[2], {str(value): counts.get(value, 0) for value in values})
+
+
+def _labelled(name: str, said: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"headwater_{name}", said, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _gauge(name: str, said: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"headwater_{name}", said, value)
+
+
+def _age(since: datetime | None) -> float:
+    return max(0.0, (timezone.now() - since).total_seconds()) if since else 0.0

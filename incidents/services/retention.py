@@ -1,0 +1,62 @@
+"""Pruning old snapshots. A row stays, so that what it was behind still names it; only its content goes."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import CharField, Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Concat
+from django.utils import timezone
+
+from approvals import audit
+from approvals.actors import Actor
+from approvals.leases import Lease
+from approvals.models import Plan, PlanState
+from incidents.models import DiagnosisRecord, Incident, StoredSnapshot
+from incidents.models.gate import GateBaseline, GateCheck, GatedModel
+from incidents.models.incidents import KEY_PREFIX
+from incidents.models.trust import TrustAsset, TrustGrade
+from incidents.policy import Policy
+from incidents.services.policy import current_policy
+from incidents.services.schedules import at_most_every
+from incidents.services.tasks import PRUNE_SNAPSHOTS
+
+BATCH, EVERY = 500, timedelta(hours=6)
+# Decided, or still able to be.
+PLANS = Plan.objects.filter(Q(decisions__isnull=False) | Q(state=PlanState.PENDING))
+
+
+def start_pruning(policy: Policy) -> None:
+    if policy.limits.keep_snapshots:
+        at_most_every(EVERY, PRUNE_SNAPSHOTS, "snapshots")
+
+
+def prune(lease: Lease) -> None:
+    kept = current_policy().limits.keep_snapshots
+    while kept:
+        with lease.commit(progress=True):
+            digests = list(_prunable(timezone.now() - kept).values_list("pk", flat=True)[:BATCH])
+            if not digests:
+                return
+            StoredSnapshot.objects.filter(pk__in=digests).update(compressed=b"")
+            audit.record(Actor.system(), "snapshot.prune", "snapshots", after={"digests": digests})
+
+
+def _prunable(before: datetime) -> QuerySet[StoredSnapshot]:
+    """Those that only spent records are behind. What nothing here refers to, such as a proof's, is never among them."""
+    topic = Concat(Value(KEY_PREFIX), OuterRef("pk"), output_field=CharField())
+    ended = Incident.objects.filter(resolved_at__lt=before, recall=None).exclude(Exists(PLANS.filter(topic=topic)))
+    planned = Q(plan__in=PLANS.values("pk"))
+    latest_checks = GatedModel.objects.filter(Q(latest=OuterRef("pk")) | Q(decided=OuterRef("pk")))
+    latest_grades = TrustAsset.objects.filter(latest=OuterRef("pk"))
+    # Each kind of record, with the ones that still need their snapshot.
+    records: list[tuple[QuerySet[Any], Q]] = [
+        (DiagnosisRecord.objects.all(), ~Q(incident__in=ended)),
+        (GateCheck.objects.all(), planned | Q(Exists(latest_checks))),
+        (GateBaseline.objects.all(), Q(plan__isnull=False)),
+        (TrustGrade.objects.all(), planned | Q(batch__plan__in=PLANS.values("pk")) | Q(Exists(latest_grades))),
+    ]
+    old, used = StoredSnapshot.objects.filter(created_at__lt=before).exclude(compressed=b""), Q()
+    for rows, needs in records:
+        used |= Q(pk__in=rows.exclude(snapshot=None).values("snapshot"))
+        old = old.exclude(Exists(rows.filter(needs, snapshot=OuterRef("pk"))))
+    return old.filter(used)

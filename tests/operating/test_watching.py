@@ -1,0 +1,61 @@
+import io
+import json
+import logging
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from headwater.logs import Formatter
+from headwater.workers import Pulse
+from tests.fixtures.desk import Api
+
+
+@pytest.fixture
+def lines(caplog):
+    """What a server would have logged so far."""
+    handler = logging.StreamHandler(stream := io.StringIO())
+    handler.setFormatter(Formatter())
+    for name in ("headwater.requests", "approvals.work"):
+        caplog.set_level(logging.INFO, name)
+    logging.root.addHandler(handler)
+    yield lambda: [json.loads(line) for line in stream.getvalue().splitlines()]
+    logging.root.removeHandler(handler)
+
+
+def test_a_line_names_its_request_and_incident_and_never_a_path(desk, client, lines, monkeypatch):
+    number = desk.diagnosed(desk.load_demo()["failed-job"].asset)["id"]
+    [ran] = (line for line in lines() if line["message"] == "headwater.diagnose ran")
+    assert (ran["incident"], ran["attempt"], ran["level"]) == (number, 1, "INFO")
+
+    answer = desk.responder.post(f"incidents/{number}/acknowledge/", headers={"X-Request-ID": "from-the-proxy"})
+    line = lines()[-1]
+    assert (answer["X-Request-ID"], line["request_id"], line["incident"]) == ("from-the-proxy",) * 2 + (number,)
+    assert (line["route"], line["status"]) == ("api:incident-acknowledge", 200)
+
+    answer = client.get("/invitations/a-secret-link/", headers={"X-Request-ID": '"}{ forged'})
+    client.get("/healthz")
+    assert lines()[-1]["request_id"] == answer["X-Request-ID"] and "a-secret-link" not in str(lines())
+    assert "forged" not in str(lines()) and "incident" not in lines()[-1]
+
+
+def test_metrics_need_a_token_and_follow_the_desk(desk, broker):
+    def scrape():
+        response = desk.service.client.get("/metrics", headers={"Accept": "application/openmetrics-text,text/plain"})
+        families = text_string_to_metric_families(response.content.decode())
+        samples = (sample for family in families for sample in family.samples)
+        return {" ".join([one.name.removeprefix("headwater_"), *one.labels.values()]): one.value for one in samples}
+
+    assert Api().client.get("/metrics").status_code == 401
+    assert desk.api("viewer", scopes=["write"]).client.get("/metrics").status_code == 403
+    scenarios = desk.load_demo()
+    desk.responder.post("incidents/", asset=scenarios["trap"].asset)
+    Pulse(["read"])()
+    before = scrape()
+    assert (before["incidents open"], before["work read"], before["plans pending"]) == (1, 1, 0)
+    assert (before["worker_up read"], before["worker_up write"], before["broker_up"]) == (1, 0, 1)
+
+    desk.act(desk.diagnosed(scenarios["failed-job"].asset), "recall")
+    after = scrape()
+    assert (after["incidents healthy"], after["incidents diagnosed"], after["work read"]) == (1, 1, 0)
+    assert (after["plans pending"], after["holds"]) == (2, 5) and after["approval_wait_seconds"] > 0
+    assert after["audit_entries_total"] > before["audit_entries_total"] and after["diagnosis_seconds 90"] > 0
