@@ -12,6 +12,14 @@ from tests.test_main_job import marks
 from tests.test_recall_job import Incident, recall_one_wrong_order, short
 
 WRITTEN = re.compile(r"(\d+) of \1 changes? written and read back")
+# In one go, so that no real refresh or resize comes between the two readings.
+ZOOM_THEN_REFRESH = """(graph) => {
+    const fresh = graph.cloneNode(true), view = (one) => one.querySelector(".sheet").style.transform;
+    fresh.querySelector(".sheet").remove();
+    graph.querySelector("[data-do=in]").click();
+    graph.replaceWith(fresh);
+    return [view(graph), view(fresh)];
+}"""
 
 
 def test_from_login_through_search_to_a_write_back_that_the_catalog_shows(site, demo):
@@ -27,6 +35,8 @@ def test_from_login_through_search_to_a_write_back_that_the_catalog_shows(site, 
     lineage.get_by_role("button", name=re.compile("cause.*staging_trips|staging_trips.*cause", re.I)).first.click()
     expect(lineage.get_by_role("region", name="The chosen asset")).to_contain_text("staging_trips")
     responder.look()
+    before, after = lineage.evaluate(ZOOM_THEN_REFRESH)
+    assert before == after
     lineage.get_by_role("button", name="List", exact=True).click()
     expect(lineage.get_by_role("link", name="eta_model").first).to_be_visible()
     responder.look()
@@ -108,6 +118,21 @@ def test_a_diagnosis_and_an_approval_by_keyboard_alone(site, demo):
 
     incident = demo.client("responder").get(f"incidents/{typist.number}/").json()
     assert (incident["state"], incident["false_alarm"]) == ("resolved", True)
+    page.close()
+
+
+def test_a_live_page_says_that_its_session_has_ended(site):
+    page = site.stranger().page
+    page.goto(site.demo.url)
+    page.get_by_label("Name").fill("viewer")
+    page.get_by_label("Password").fill(site.password("viewer"))
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("link", name="Account: viewer").wait_for()
+
+    page.context.clear_cookies()
+
+    expect(page.get_by_role("alert")).to_contain_text("Your session has ended")
+    expect(page.get_by_role("link", name="Sign in again")).to_have_attribute("href", "/login/?next=%2F")
     page.close()
 
 

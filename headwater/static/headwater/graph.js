@@ -76,12 +76,22 @@
       this.placeFigures();
       this.show(this.chosen.view);
       if (this.chosen.node) this.open(this.chosen.node);
+      this.takeOver(this.chosen.element);
+      this.chosen.element = this;
       let width = this.clientWidth;
       new ResizeObserver(() => {
         if (!this.isConnected || width === this.clientWidth) return;
         width = this.clientWidth;
         requestAnimationFrame(() => this.frame());
       }).observe(this);
+    }
+
+    // A live refresh that brings the same graph must not undo the reader's pan and zoom.
+    takeOver(earlier) {
+      if (earlier?.dataset.graph !== this.dataset.graph || this.chosen.view !== "graph") return;
+      this.stage.style.minHeight = earlier.stage.style.minHeight;
+      this.camera.scale = earlier.camera.scale;
+      this.camera.move(earlier.camera.x, earlier.camera.y);
     }
 
     placeFigures() {

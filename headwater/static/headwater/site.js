@@ -3,6 +3,7 @@
 
 const REFRESH_MS = 1500;
 const SLOWEST_REFRESH_MS = 15000;
+const LOGIN = "/login/";
 const VERBATIM = "time, code, pre, q, textarea, option, title, svg, h1, .exact, .comment, .effects";
 const FOCUSABLE = "a[href], button, summary, [tabindex]";
 
@@ -144,8 +145,13 @@ async function refresh(delay) {
   try {
     const response = await fetch(location.href, { headers: { "X-Refresh": "1" } });
     if (response.status >= 500) throw new Error(response.statusText);
+    if (new URL(response.url).pathname === LOGIN) {
+      // It stays behind the explanation, which can be dismissed.
+      notice.hidden = false;
+      return explainSignedOut();
+    }
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    // The session ended or a role was revoked, and asking again would not help.
+    // A role was revoked or the page is gone, and asking again would not help.
     if (!response.ok || !regionsOf(page).length) return void (notice.hidden = false);
     const held = apply(page);
     notice.hidden = !held;
@@ -167,11 +173,14 @@ function showTrouble(message, label, address) {
   Object.assign(toast, { role: "alert", hidden: false });
 }
 
+function explainSignedOut() {
+  const address = `${LOGIN}?next=${encodeURIComponent(location.pathname + location.search)}`;
+  showTrouble("Your session has ended.", "Sign in again", address);
+}
+
 function explainFailure({ detail: { xhr } }) {
+  if (xhr.status === 401) return explainSignedOut();
   const here = location.pathname + location.search;
-  if (xhr.status === 401) {
-    return showTrouble("Your session has ended.", "Sign in again", `/login/?next=${encodeURIComponent(here)}`);
-  }
   const said = new DOMParser().parseFromString(xhr.responseText, "text/html").getElementById("error-message");
   const unanswered = xhr.status ? `The server answered with error ${xhr.status}.` : "Headwater does not answer.";
   showTrouble(said?.textContent ?? `${unanswered} Check your connection, or try again in a moment.`, "Reload", here);
