@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
+from evaluation.benchmarks.graphs import UNRELATED, add_table
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.estate import Estate, dataset_urn
 from evaluation.sandbox import Sandbox
-from lineage.core.times import DAY, HOUR
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.investigation import Investigator
@@ -80,13 +80,8 @@ def _serve(size: int, connection: Connection) -> None:
                 first = number * FAN_IN + 1
                 above = [*range(first, first + FAN_IN), *([chance.randrange(first, size)] if first < size else [])]
                 parents = [dataset_urn(_name(one)) for one in dict.fromkeys(above) if one < size]
-                derived = {"x": [(one, "x") for one in parents[:1]], "id": [(one, "id") for one in parents]}
-                urn = estate.table(_name(number), parents, columns={"id": "BIGINT", "x": "DOUBLE"}, derived=derived)
-                odd = number in faulty or chance.random() < 0.05
-                for days in range(DAYS):
-                    share = 0.4 if odd and not days else 0.01
-                    estate.updates(urn, [AT - days * DAY - 6 * HOUR])
-                    estate.profile(urn, AT - days * DAY - 5 * HOUR, 1000 + days, {"x": {"nullProportion": share}})
+                odd = number in faulty or chance.random() < UNRELATED
+                add_table(estate, _name(number), parents, days=DAYS, odd=odd)
             sandbox.load_records(estate.records)
             gc.freeze()
         connection.send(sandbox.url)

@@ -1,0 +1,93 @@
+"""A deep diagnosis, against walking the same graph hop by hop through DataHub's official MCP server."""
+
+import gc
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from statistics import median
+
+from evaluation.benchmarks.graphs import Planted, add_layers
+from evaluation.benchmarks.measurement import Measurement
+from evaluation.benchmarks.scaling import SPAWN
+from evaluation.estate import Estate
+from evaluation.sandbox import Sandbox
+from lineage.core.times import now
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.mcp import McpServer
+from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.investigation import Investigator
+from lineage.signals.policy import DiagnosisPolicy
+
+DEPTH, LATENCY_MS = 12, 20
+TIMES_FASTER, MOST_REQUESTS = 30, 100
+# The whole walk takes minutes, and its hops are independent, so one in this many is timed.
+SAMPLED = 5
+
+
+def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
+    with Sandbox(latency_ms=LATENCY_MS) as catalog, ProcessPoolExecutor(1, SPAWN) as apart:
+        planted = plant(catalog, "deep", upstream, DEPTH)
+        times = []
+        for _ in range(4):
+            catalog.requests.clear()
+            times.append(apart.submit(diagnose, catalog.url, planted).result())
+        ours, requests = median(times[1:]), len(catalog.requests)
+        sample = random.Random(1).sample(list(planted.parents), len(planted.parents) // SAMPLED)
+        report(f"Walking {len(sample):,} of {len(planted.parents):,} assets through the MCP server")
+        with closing(McpServer(CatalogSettings(catalog.url))) as server:
+            _hop(server, planted, planted.asset)
+            catalog.requests.clear()
+            started = time.perf_counter()
+            for urn in sample:
+                _hop(server, planted, urn)
+            took = time.perf_counter() - started
+        report(f"That took {took:.1f} s and {len(catalog.requests):,} requests")
+    name = f"Diagnosis of {upstream:,} upstream assets, {DEPTH} deep"
+    return [
+        Measurement(
+            name=f"{name}: time",
+            value=ours,
+            baseline_name=f"the MCP server's walk, scaled up from {len(sample):,} assets drawn at random",
+            baseline=took * len(planted.parents) / len(sample),
+            unit="s",
+            target=1 / TIMES_FASTER,
+        ),
+        Measurement(
+            name=f"{name}: requests",
+            value=requests,
+            baseline_name="its allowance",
+            baseline=MOST_REQUESTS,
+            unit="requests",
+            target=1,
+        ),
+    ]
+
+
+def plant(catalog: Sandbox, schema: str, upstream: int, depth: int) -> Planted:
+    estate = Estate(now())
+    planted = add_layers(estate, schema, upstream=upstream, depth=depth)
+    catalog.load_records(estate.records)
+    # Or the sandbox would stop to search its whole store for garbage, in the middle of someone's time.
+    gc.freeze()
+    return planted
+
+
+def diagnose(url: str, planted: Planted) -> float:
+    """In seconds. For another process than the sandbox's, with which it would share one interpreter lock."""
+    started = time.perf_counter()
+    with Catalog(CatalogSettings(url)) as catalog:
+        _, diagnosis = Investigator(catalog, DiagnosisPolicy()).diagnose(planted.asset, at=now(), column="x")
+    took = time.perf_counter() - started
+    found = [cause.asset for cause in diagnosis.causes], diagnosis.coverage.inspected, diagnosis.coverage.complete
+    if found != ([planted.cause], len(planted.parents), True):
+        raise RuntimeError(f"The diagnosis was wrong, so its time means nothing: {diagnosis.summary}")
+    return took
+
+
+def _hop(server: McpServer, planted: Planted, urn: str) -> None:
+    listed = server.call("get_lineage", urn=urn, upstream=True, max_hops=1)["upstreams"].get("searchResults", ())
+    (entity,) = server.call("get_entities", urns=[urn])["result"]
+    if "error" in entity or {one["entity"]["urn"] for one in listed} != set(planted.parents[urn]):
+        raise RuntimeError(f"The MCP server's answer about {urn} was wrong, so its time means nothing.")
