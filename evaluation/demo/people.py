@@ -5,12 +5,13 @@ from typing import Any
 
 from approvals import audit
 from approvals.actors import Actor, Channel
-from approvals.models import User
+from approvals.models import Token, User
 from approvals.people import create_user, set_password
 from approvals.roles import APPROVER_ROLES, Role, Scope
 from approvals.tokens import DEFAULT_SCOPES, create_personal_token, create_service_token
 
 OPERATOR = Actor.system(Channel.CLI)
+TOKEN_NAME = "demo"
 
 
 @audit.atomic()
@@ -25,6 +26,20 @@ def create_people() -> dict[str, Any]:
         else:
             user = create_user(OPERATOR, role, password, roles=[role, Role.RESPONDER] if approves else [role])
         scopes = [*DEFAULT_SCOPES, Scope.APPROVE] if approves else DEFAULT_SCOPES
-        token = create_personal_token(OPERATOR, user, "demo", scopes=scopes, lifetime=None)[1]
+        token = create_personal_token(OPERATOR, user, TOKEN_NAME, scopes=scopes, lifetime=None)[1]
         users[role.value] = {"password": password, "token": token}
-    return {"users": users, "service_token": create_service_token(OPERATOR, "demo", lifetime=None)[1]}
+    return {"users": users, "service_token": create_service_token(OPERATOR, TOKEN_NAME, lifetime=None)[1]}
+
+
+def open_logins() -> list[str]:
+    """The demo's accounts and service tokens that still work.
+
+    A team may have an `admin` and a token named `demo`. Only the demo gives every role an account of that name, each
+    with such a token, and tokens are never deleted.
+    """
+    tokens = Token.objects.filter(name=TOKEN_NAME, expires_at=None)
+    accounts = dict(tokens.filter(user__username__in=list(Role)).values_list("user__username", "user__is_active"))
+    if len(accounts) < len(Role):
+        return []
+    services = tokens.filter(user=None, revoked_at=None).order_by("pk")
+    return [*(role.value for role in Role if accounts[role]), *(f"token {token.pk}" for token in services)]
