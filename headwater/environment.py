@@ -2,12 +2,19 @@
 
 import io
 import os
+import re
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from lineage.core.privacy import NO_TELEMETRY
 from lineage.core.text import read_text
+
+OURS = re.compile(r"(HEADWATER|DATAHUB|SLACK|PAGERDUTY|GITHUB|MLFLOW|LLM|EMAIL)_\w+|(DATABASE|REDIS)_URL", re.I)
+CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
 
 
 def prepare_environment() -> None:
@@ -17,7 +24,25 @@ def prepare_environment() -> None:
     """
     path = Path(".env")
     if path.is_file():
-        for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items():
+        usable = "".join(_statements(read_text(path)))
+        for name, value in dotenv_values(stream=io.StringIO(usable)).items():
             if value is not None:
                 os.environ.setdefault(name, value)
     os.environ.update(NO_TELEMETRY)
+
+
+def _statements(text: str) -> Iterator[str]:
+    """Other programs read the file too, so a doubtful line is only a warning. None quotes a value."""
+    for binding in parse_stream(io.StringIO(text)):
+        name, written, doubt = binding.key or "", binding.original.string, ""
+        if binding.error or (name and binding.value is None):
+            doubt = "this is not NAME=value, so it is ignored. Check its = and its quotes."
+        elif OURS.fullmatch(name) and not name.isupper():
+            doubt = f"{name} is not a setting. Did you mean {name.upper()}?"
+        elif OURS.fullmatch(name) and (binding.value or "").startswith(CURLY_QUOTES):
+            doubt = f"{name} has curly quotes, which become part of its value. Use straight ones."
+        if doubt:
+            line = binding.original.line + written.removesuffix(written.lstrip()).count("\n")
+            print(f"Warning: .env, line {line}: {doubt}", file=sys.stderr)
+        if not binding.error:
+            yield written

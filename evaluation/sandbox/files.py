@@ -41,6 +41,8 @@ def decoded(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise SandboxError(f"Cannot read {path}: {error.strerror}.") from error
+    if raw.startswith(b"\x1f\x8b"):
+        raise SandboxError(f"{path} is compressed with gzip. Unpack it first.")
     marked = next((name for mark, name in ENCODINGS.items() if raw.startswith(mark)), None)
     try:
         return raw.decode(marked or json.detect_encoding(raw))

@@ -107,7 +107,9 @@ def _read(folder: Path) -> dict[str, bytes]:
         if not folder.is_dir():
             what = "is a file" if folder.exists() else "does not exist"
             raise InvalidInput(f"{folder} {what}. Name dbt's target folder, which holds manifest.json.")
-        paths = {name: path for name in SHAPES if (path := folder / f"{name}.json").is_file()}
+        # In any letter case, as on Windows. dbt's own spelling sorts last, and so wins.
+        files = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
+        paths = {name: files[f"{name}.json"] for name in SHAPES if f"{name}.json" in files}
         if "manifest" not in paths:
             inner = folder / "target"
             hint = f"Did you mean {inner}?" if inner.is_dir() else "Name the target folder of a dbt run."

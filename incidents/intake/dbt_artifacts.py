@@ -119,7 +119,7 @@ class Results(Part, frozen=True):
     """run_results.json, or sources.json."""
 
     metadata: Metadata
-    results: tuple[Result, ...] = ()
+    results: tuple[Result, ...]
     args: Flags = Flags()
 
 

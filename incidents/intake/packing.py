@@ -18,6 +18,8 @@ Shape = TypeVar("Shape")
 
 PIECE = 256 * 1024
 GZIP, GZIP_MARK = 16 + zlib.MAX_WBITS, b"\x1f\x8b"
+# Each part of a joined gzip costs time even if it is empty. Tools that write many give each 64 KB or more.
+SPARE_PARTS, BYTES_A_PART = 1000, 32 * 1024
 NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 STEPS = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 # Python's json module writes these, and they are not JSON.
@@ -93,7 +95,9 @@ def decode(text: bytes | bytearray, shape: type[Shape], what: str) -> Shape:
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{what} is not as expected: {error}.") from None
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InvalidInput(f"{what} is not valid JSON: {error}." if text.strip() else f"{what} is empty.") from None
+        hint = " It must be one JSON document, not JSON Lines." if "trailing characters" in str(error) else ""
+        message = f"{what} is not valid JSON: {error}.{hint}" if text.strip() else f"{what} is empty."
+        raise InvalidInput(message) from None
 
 
 def _within(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
@@ -117,13 +121,18 @@ def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
     if not start.startswith(GZIP_MARK):
         yield from pieces
         return
-    unpacker = zlib.decompressobj(GZIP)
+    unpacker, parts, size = zlib.decompressobj(GZIP), 1, 0
     try:
         for piece in pieces:
             while piece:
                 # Gzip files may be joined end to end.
-                unpacker = zlib.decompressobj(GZIP) if unpacker.eof else unpacker
-                yield unpacker.decompress(piece, PIECE)
+                if unpacker.eof:
+                    unpacker, parts = zlib.decompressobj(GZIP), parts + 1
+                if parts > SPARE_PARTS + size // BYTES_A_PART:
+                    raise InvalidInput(f"{what} is gzip in over {SPARE_PARTS:,} tiny parts. Compress it as one file.")
+                text = unpacker.decompress(piece, PIECE)
+                size += len(text)
+                yield text
                 piece = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
     except zlib.error:
         raise InvalidInput(f"{what} starts as gzip does, but is damaged.") from None

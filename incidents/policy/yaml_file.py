@@ -22,6 +22,8 @@ MOST_BYTES = 1024 * 1024
 MOST_DEPTH = 100
 # Aliases let a small file stand for a huge one.
 MOST_VALUES = 200_000
+# A long text counts as one more value for each so many characters.
+CHARACTERS_A_VALUE = 100
 UNITS = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
@@ -68,7 +70,7 @@ class _Reader:
         return InvalidInput(f"{self.path}, line {node.start_mark.line + 1}: {message}")
 
     def spend(self, node: yaml.Node) -> None:
-        self.count += 1
+        self.count += 1 + (len(node.value) // CHARACTERS_A_VALUE if isinstance(node, yaml.ScalarNode) else 0)
         if self.count > MOST_VALUES:
             raise self.error(node, f"with its aliases expanded, the file passes the limit of {MOST_VALUES:,} values.")
 
@@ -124,7 +126,10 @@ class _Reader:
             self.spend(key)
             if key.tag == MERGE:
                 for source in item.value if isinstance(item, yaml.SequenceNode) else [item]:
-                    merged = self.entries(source, where, depth + 1) | merged
+                    self.spend(source)
+                    for name, entry in self.entries(source, where, depth + 1).items():
+                        self.spend(entry[0])
+                        merged.setdefault(name, entry)
             elif not isinstance(key, yaml.ScalarNode):
                 raise self.error(key, "a key must be plain text.")
             elif key.value in own:
