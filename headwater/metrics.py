@@ -85,9 +85,8 @@ def _machinery() -> Iterator[Metric]:
     except (redis.RedisError, ValueError):
         living = {}
     yield _gauge("broker_up", "Whether the broker answers.", bool(living))
-    yield _labelled(
-        "worker_up", "Whether the queue has a worker.", "queue", dict.fromkeys(workers.needed(), 0) | living
-    )
+    staffed = dict.fromkeys(workers.needed(), False) | living
+    yield _labelled("worker_up", "Whether the queue has a worker.", "queue", staffed)
     if swept := Cursor.objects.filter(name="sweep").values_list("changed_at", flat=True).first():
         yield _gauge("sweep_age_seconds", "Since a sweep last completed.", _age(swept))
     yield _gauge("catalog_outage", "Whether DataHub was found down, and is not back.", ONGOING.exists())

@@ -15,6 +15,8 @@ from incidents.services import grouping, handling
 from lineage.impact.result import SEVERITIES
 
 ID = {"min_value": 1, "max_value": 2**63 - 1}
+# Its serializer's module imports this one.
+INCIDENT = {"$ref": "#/components/schemas/Incident"}
 
 
 class MergeSerializer(ReasonSerializer):
@@ -53,7 +55,7 @@ class HandlingRoutes(Readable):
         """Its alerts move to the other incident. A recall stays, with its holds."""
         return self.one(grouping.merge(self.actor, int(pk), **self.parsed(MergeSerializer)).pk)
 
-    @extend_schema(request=SplitSerializer, parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(request=SplitSerializer, responses={201: INCIDENT}, parameters=[IDEMPOTENCY_KEY])
     @action(["post"], detail=True)
     def split(self, request: Request, pk: str) -> Response:
         """Move these alerts and their repeats to a new incident, and answer 201 with that."""

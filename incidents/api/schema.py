@@ -20,8 +20,9 @@ REFUSALS = {
     "401": "Not signed in.",
     "403": "Lacks the role or scope, or asked for the plan.",
     "404": "No such object.",
-    "409": "Wrong state or digest, or a reused Idempotency-Key.",
+    "409": "Wrong state or digest, an unfinished map, or a reused Idempotency-Key.",
     "413": "The body is too large.",
+    "503": "The database or DataHub cannot be reached.",
 }
 
 
@@ -39,7 +40,7 @@ class Schema(AutoSchema):
         if operation:
             content = {"application/json": {"schema": self.resolve_serializer(ErrorSerializer, "response").ref}}
             for status, description in REFUSALS.items():
-                if self.method == "POST" or status not in ("409", "413"):
+                if self.method == "POST" or status != "413":
                     operation["responses"][status] = {"description": description, "content": content}
             # The views that let anonymous callers in do so only to audit their refusal.
             operation["security"] = [scheme for scheme in operation["security"] if scheme]
@@ -51,5 +52,10 @@ def add_results(result: dict[str, Any], **_: object) -> dict[str, Any]:
         [Diagnosis, Impact, Fix, Proof, Recheck, Trust, GateResult, BaselineResult, Assisted],
         ref_template="#/components/schemas/{name}",
     )[1]
+    for schema in result["components"]["schemas"].values():
+        for field in schema.get("properties", {}).values():
+            # "Any value or null" as `oneOf` would forbid null, which is both.
+            if {} in field.get("oneOf", ()):
+                del field["oneOf"]
     result["components"]["schemas"].update(components)
     return result

@@ -61,7 +61,9 @@ def _translate(error: BaseException | None, settings: CatalogSettings) -> Lineag
         why = "did not answer in time" if late else "cannot be reached"
         why = "failed the TLS handshake" if isinstance(error, requests.exceptions.SSLError) else why
         return CatalogUnavailable(f"{where} {why}. Check that it is running, and DATAHUB_GMS_URL.")
-    status, detail = response.status_code, " ".join(response.text.split())[:300]
+    # A proxy's error page may quote the request's headers.
+    said = response.text.replace(settings.token, "***") if settings.token else response.text
+    status, detail = response.status_code, " ".join(said.split())[:300]
     if status in (401, 403):
         refusal = Unauthorised if status == 403 else CatalogForbidden
         return refusal(f"{where} refused the token (HTTP {status}). Check it, and its privileges. {detail}")

@@ -1,0 +1,98 @@
+"""`.env` as people save it, and small files that stand for a lot of work."""
+
+import gzip
+import os
+from unittest import mock
+
+import pytest
+
+from evaluation.sandbox.errors import SandboxError
+from evaluation.sandbox.files import decoded
+from headwater.environment import prepare_environment
+from incidents.intake.dbt_artifacts import Results
+from incidents.intake.packing import Limit, checked, decode
+from incidents.policy.yaml_file import read_policy
+from lineage.core.errors import InvalidInput
+from tests.fixtures.desk import NOBODY_HOME
+from tests.intake.artifacts import ORDERS, manifest, result, run
+from tests.intake.test_send import send, write
+
+
+@pytest.fixture
+def read_env(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def read(text, encoding="utf-8"):
+        (tmp_path / ".env").write_bytes(text.encode(encoding))
+        with mock.patch.dict(os.environ):
+            prepare_environment()
+            return os.environ.get("LLM_MODEL"), capsys.readouterr().err
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_dotenv_is_read_however_it_was_saved(read_env, encoding):
+    assert read_env('export LLM_MODEL = "größe" # ours\r\n\r\nother=1\r\n', encoding) == ("größe", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        ("LLM_API_KEY: hunter2", "not NAME=value"),
+        ("LLM_API_KEY='hunter2", "not NAME=value"),
+        ("hunter2", "not NAME=value"),
+        ("llm_api_key=hunter2", "Did you mean LLM_API_KEY?"),
+        ("LLM_API_KEY=\u201chunter2\u201d", "curly quotes"),
+    ],
+)
+def test_a_doubtful_line_is_named_without_its_value_and_costs_no_other(read_env, line, says):
+    value, warning = read_env(f"# A note.\n\n{line}\nLLM_MODEL=tiny\n")
+    assert value == "tiny" and ".env, line 3: " in warning and says in warning and "hunter2" not in warning
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"assets: [{{match: &long {'x' * 100_000}}}, {'{match: *long}, ' * 300}]",
+        f"limits: {{<<: [&none {{}}, &many {{<<: [{'*none, ' * 500}]}}, {'*many, ' * 500}]}}",
+    ],
+    ids=["a long text", "empty mappings"],
+)
+def test_every_use_of_an_alias_counts_towards_the_limit(tmp_path, text):
+    (tmp_path / "policy.yaml").write_text(text)
+    with pytest.raises(InvalidInput, match="aliases"):
+        read_policy(tmp_path / "policy.yaml")
+
+
+def test_gzip_may_have_many_parts_unless_they_are_tiny():
+    def size(part):
+        return sum(map(len, checked([gzip.compress(part)] * 1100, "It", Limit(2**30, "A_SETTING"))))
+
+    assert size(b" " * 2**15) == 1100 * 2**15
+    with pytest.raises(InvalidInput, match="tiny parts"):
+        size(b"")
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        (b'{"metadata": {"dbt_schema_version": ""}, "Results": []}', "missing required field `results`"),
+        (b'{"metadata": {"dbt_schema_version": ""}, "results": []}\n{}', "not JSON Lines"),
+    ],
+)
+def test_results_in_another_form_never_read_as_an_empty_run(text, says):
+    with pytest.raises(InvalidInput, match=says):
+        decode(text, Results, "It")
+
+
+def test_artifacts_are_found_in_any_letter_case(tmp_path):
+    write(tmp_path, Manifest=manifest(), RUN_RESULTS=run(result(ORDERS, "error"), which="compile"))
+    code, answer = send(tmp_path, HEADWATER_URL=NOBODY_HOME.url, HEADWATER_TOKEN="x")
+    assert code == 2 and "run_results.json was written by `dbt compile`" in answer["error"]["message"]
+
+
+def test_a_compressed_catalog_file_is_called_that(tmp_path):
+    (tmp_path / "catalog.json").write_bytes(gzip.compress(b"[]"))
+    with pytest.raises(SandboxError, match="gzip"):
+        decoded(tmp_path / "catalog.json")
