@@ -13,7 +13,7 @@ from incidents.models import Incident, State, StoredSnapshot
 from incidents.models.incidents import WAITING
 from incidents.services.conclusions import adopt, store
 from incidents.services.grouping import lock_grouping, merge_if_covered, revisit_downstream
-from incidents.services.impact import attach, impact_of
+from incidents.services.impact import attach, impact_of, reading_ahead
 from incidents.services.incidents import locked, move
 from incidents.services.memory import remembering
 from incidents.services.outages import begin_outage
@@ -56,11 +56,12 @@ def run_diagnosis(lease: Lease) -> None:
                 snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()), progress=lease.report)
             column = incident.column
             lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
-            snapshot, diagnosis = investigator.conclude(snapshot, column)
-            others = [] if diagnosis.causes else _also_firing(incident)
-            if elsewhere := _still_broken(investigator, others):
-                snapshot, diagnosis, column = elsewhere
-            impact = impact_of(investigator, diagnosis, lease.report)
+            with reading_ahead(investigator, incident.causes if handed else (), snapshot.at) as ahead:
+                snapshot, diagnosis = investigator.conclude(snapshot, column)
+                others = [] if diagnosis.causes else _also_firing(incident)
+                if elsewhere := _still_broken(investigator, others):
+                    snapshot, diagnosis, column = elsewhere
+                impact = impact_of(investigator, diagnosis, lease.report, None if elsewhere else ahead)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
         raise
@@ -129,7 +130,10 @@ def _conclude(
 ) -> None:
     previous = incident.diagnosis
     asked = previous is None or previous.round != incident.round
-    StoredSnapshot.objects.bulk_create([StoredSnapshot(diagnosis.snapshot, snapshot.compress())], ignore_conflicts=True)
+    # Triage has usually stored this very one.
+    if not StoredSnapshot.objects.filter(pk=diagnosis.snapshot).exists():
+        stored = StoredSnapshot(diagnosis.snapshot, snapshot.compress())
+        StoredSnapshot.objects.bulk_create([stored], ignore_conflicts=True)
     record = store(incident, diagnosis, policy)
     # A responder's word stands until someone asks again, or the facts change.
     if previous and previous.overrules and not asked and _blamed(previous.overrules.value) == _blamed(diagnosis):

@@ -1,5 +1,8 @@
 """The blast radius of an incident's causes."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 from approvals.actors import Actor
@@ -11,35 +14,62 @@ from incidents.services.memory import remembering
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
 from lineage.core.errors import CatalogUnavailable, InvalidInput, LineageError
-from lineage.core.snapshot import Gap
-from lineage.core.times import parse_time
+from lineage.core.snapshot import Gap, Snapshot
+from lineage.core.times import iso, parse_time
 from lineage.diagnosis.result import Cause, Diagnosis
+from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.investigation import Investigator
-from lineage.gateways.mapping import map_impact
+from lineage.gateways.mapping import radius_of
 from lineage.impact.result import Impact, combine
 
 MOST_MAPPED = 10
 
+# What is downstream of each of these assets, as it is being read.
+Ahead = Mapping[str, Future[Snapshot]]
 
-def impact_of(investigator: Investigator, diagnosis: Diagnosis, progress: Progress) -> Impact | None:
+
+@contextmanager
+def reading_ahead(investigator: Investigator, causes: Sequence[str], at: int) -> Iterator[Ahead]:
+    """For causes that triage has found already, so that waiting for the catalog overlaps with the diagnosis."""
+    pool = ThreadPoolExecutor(1)
+    # To the same precision as a diagnosis states its time.
+    read = partial(_downstream, investigator, at=parse_time(iso(at)), progress=lambda step: None)
+    try:
+        yield {urn: pool.submit(read, urn) for urn in causes[:MOST_MAPPED]}
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def impact_of(
+    investigator: Investigator, diagnosis: Diagnosis, progress: Progress, ahead: Ahead | None = None
+) -> Impact | None:
     """Raises only CatalogUnavailable. What else goes wrong leaves the diagnosis standing, and the radius incomplete."""
-    at = parse_time(diagnosis.at)
-    impacts = [_of_cause(investigator, cause, at, progress) for cause in diagnosis.causes[:MOST_MAPPED]]
+    at, mapped = parse_time(diagnosis.at), diagnosis.causes[:MOST_MAPPED]
+    impacts = [_of_cause(investigator, cause, at, progress, ahead or {}) for cause in mapped]
     impacts += (
         _unmapped(cause, f"Only the first {MOST_MAPPED} causes are mapped.") for cause in diagnosis.causes[MOST_MAPPED:]
     )
     return combine(impacts) if impacts else None
 
 
-def _of_cause(investigator: Investigator, cause: Cause, at: int, progress: Progress) -> Impact:
-    below = partial(map_impact, investigator.catalog, investigator.policy, cause.asset, at=at, progress=progress)
+def _downstream(investigator: Investigator, urn: str, *, at: int, progress: Progress) -> Snapshot:
+    return read_downstream(investigator.catalog, urn, at=at, policy=investigator.policy.signals, progress=progress)
+
+
+def _of_cause(investigator: Investigator, cause: Cause, at: int, progress: Progress, ahead: Ahead) -> Impact:
     try:
+        if cause.asset in ahead:
+            progress("Walking downstream")
+            snapshot = ahead[cause.asset].result()
+        else:
+            snapshot = _downstream(investigator, cause.asset, at=at, progress=progress)
+        below = partial(radius_of, investigator.catalog, investigator.policy, snapshot, progress=progress)
         try:
-            return below(column=cause.column)
+            return below(cause.column)
         except InvalidInput:
             # A probe or a check can know a column that the catalog does not.
-            return below()
+            return below(None)
     except CatalogUnavailable:
         raise
     except LineageError as error:
