@@ -51,7 +51,7 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
                 stack.call("responder", f"{path}recall/", reason="Benchmark")
                 plan = _reach(stack, path, "mapped", "contain")
             with step("contain, with its worker killed"):
-                _approve(stack, plan)
+                stack.approve(plan)
                 wait_for(lambda: len(catalog.writes) > size // 400, "half of the writes", 0.005)
                 stack.kill_worker("write")
                 at_death = len(catalog.writes)
@@ -66,7 +66,7 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
                 stack.call("responder", f"{path}recall/verify/", reason="Repaired")
                 plan = _reach(stack, path, "verified", "close")
             with step("close"):
-                _approve(stack, plan)
+                stack.approve(plan)
                 _reach(stack, path, "closed")
             _expect(catalog, urns, "recall-cleared")
     return found
@@ -97,10 +97,6 @@ def _reach(stack: Stack, path: str, state: str, kind: str = "") -> Any:
 
     plans = [plan for plan in wait_for(there, f"the recall to be {state}", 2)["plans"] if plan["kind"] == kind]
     return plans[-1] if plans else None
-
-
-def _approve(stack: Stack, plan: Any) -> None:
-    stack.call("catalog-approver", f"plans/{plan['id']}/approve/", digest=plan["digest"])
 
 
 def _expect(catalog: Sandbox, urns: list[str], tag: str) -> None:

@@ -1,6 +1,7 @@
 """The whole product, started as a user would start it, on a sandbox catalog in this process."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -44,22 +45,37 @@ def _signal_all(processes: list[psutil.Process], number: int) -> None:
 class Stack:
     def __init__(self, folder: Path, environment: dict[str, str], process: subprocess.Popen[bytes], url: str) -> None:
         self._folder, self._environment, self._process, self.url = folder, environment, process, url
-        self._tokens: dict[str, str] = {}
+        self.tokens: dict[str, str] = {}
 
     def call(self, role: str, path: str, **body: object) -> Any:
         """As a user who has that role: a POST if there is a body."""
-        if role not in self._tokens:
+        if role not in self.tokens:
             self._manage("user", "add", role, "--role", role, "--no-password")
             scopes = [f"--scope={scope}" for scope in ("read", "write", "approve")]
-            self._tokens[role] = self._manage("token", "create", "bench", "--user", role, *scopes)
+            self.tokens[role] = self._manage("token", "create", "bench", "--user", role, *scopes)
         with requests.Session() as session:
             session.trust_env = False
-            headers = {"Authorization": f"Bearer {self._tokens[role]}"}
+            headers = {"Authorization": f"Bearer {self.tokens[role]}"}
             method, url = "POST" if body else "GET", f"{self.url}/api/v1/{path}"
             response = session.request(method, url, json=body or None, headers=headers, timeout=120)
         if not response.ok:
             raise RuntimeError(f"{path} answered HTTP {response.status_code}: {response.text[:300]}")
         return response.json()
+
+    def pending(self, incident: int, kind: str) -> Any:
+        """Waits until the incident has a plan of that kind to approve."""
+
+        def plans() -> list[Any]:
+            listed = self.call("responder", f"incidents/{incident}/")["plans"]
+            return [plan for plan in listed if (plan["kind"], plan["state"]) == (kind, "pending")]
+
+        return wait_for(plans, f"a {kind} plan for incident {incident}", 0.5)[0]
+
+    def approve(self, plan: Any, role: str = "catalog-approver") -> None:
+        self.call(role, f"plans/{plan['id']}/approve/", digest=plan["digest"])
+
+    def process(self, service: str) -> psutil.Process:
+        return min(self._service(service).children(), key=psutil.Process.create_time)
 
     def service_token(self) -> str:
         return self._manage("token", "create", "bench")
@@ -67,7 +83,7 @@ class Stack:
     @contextlib.contextmanager
     def beside(self, application: str, **settings: str) -> Iterator[str]:
         """Serves another WSGI application just as the site is served, on the same database, and gives its address."""
-        site = min(self._service("web").children(), key=psutil.Process.create_time)
+        site = self.process("web")
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = str(free.getsockname()[1])
         *command, _ = site.cmdline()
@@ -116,19 +132,33 @@ class Stack:
 
 @contextlib.contextmanager
 def running(catalog: Sandbox, policy: str = "", **settings: str) -> Iterator[Stack]:
-    inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
-    environment = {**inherited, "DATAHUB_GMS_URL": catalog.url, **settings}
+    with _started(["up"], policy, {"DATAHUB_GMS_URL": catalog.url, **settings}) as (stack, _):
+        yield stack
+
+
+@contextlib.contextmanager
+def running_demo() -> Iterator[tuple[Stack, Any]]:
+    """With what its demo.json says."""
+    with _started(["demo", "--catalog-port", "0"], "", {}) as (stack, home):
+        demo = json.loads((home / "demo.json").read_text())
+        stack.tokens.update({name: user["token"] for name, user in demo["users"].items()})
+        yield stack, demo
+
+
+@contextlib.contextmanager
+def _started(arguments: list[str], policy: str, settings: dict[str, str]) -> Iterator[tuple[Stack, Path]]:
+    environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | settings
     with tempfile.TemporaryDirectory(prefix="headwater-bench-") as name:
         folder = Path(name)
         (folder / "headwater.yaml").write_text(policy)
-        output, command = folder / "output", [*HEADWATER, "up", "--home", "home", "--port", "0"]
+        output, command = folder / "output", [*HEADWATER, *arguments, "--home", "home", "--port", "0"]
         with output.open("wb") as file:
             process = subprocess.Popen(command, env=environment, cwd=folder, stdout=file, stderr=file)
         try:
             wait_for(lambda: "Ctrl-C stops" in output.read_text() or process.poll() is not None, "the start")
             if not (url := re.search(r"is running at (\S+)", output.read_text())):
                 raise RuntimeError(f"Headwater did not start: {output.read_text()[-2000:]}")
-            yield Stack(folder, environment, process, url[1])
+            yield Stack(folder, environment, process, url[1]), folder / "home"
         finally:
             process.terminate()
             process.wait()

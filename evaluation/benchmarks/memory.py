@@ -1,0 +1,109 @@
+"""Memory by PSS, which shares each page out among the processes that map it. Only Linux reports it."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from evaluation.benchmarks.desk import desk_of
+from evaluation.benchmarks.graphs import add_independent
+from evaluation.benchmarks.measurement import Measurement
+from evaluation.benchmarks.nodes import own_nodes
+from evaluation.benchmarks.stack import running, running_demo
+from evaluation.benchmarks.tour import read_every_page, use_everything
+from evaluation.estate import Estate
+from evaluation.sandbox import Sandbox
+from lineage.core.times import now
+from lineage.gateways.datahub.client import chunks
+
+WEB_MB, DEMO_MB = 150, 1500
+# "No growth", with room for the allocator and for pages that a fork has yet to copy.
+STEADY = 1.05
+BATCH, EVERY_SECONDS = 50, 0.25
+
+
+def measure_demo(report: Callable[[str], None]) -> list[Measurement]:
+    if not _has_pss(report):
+        return []
+    with _watching() as totals, running_demo() as (stack, demo):
+        report("Taking the demo through its scenarios")
+        use_everything(stack, demo)
+        kinds = read_every_page(stack.url, demo["users"])
+        report(f"It served {len(kinds)} kinds of page")
+        web = max(_megabytes([one]) for one in _family(stack.process("web")))
+    return [
+        Measurement(name=name, value=value, baseline_name="its allowance", baseline=most, unit="MB", target=1)
+        for name, value, most in (
+            ("A web process that has served every kind of page", web, WEB_MB),
+            ("The whole demo at its peak", max(totals), DEMO_MB),
+        )
+    ]
+
+
+def measure_worker(incidents: int, report: Callable[[str], None]) -> list[Measurement]:
+    """One node of one process takes every incident. Its MCP server counts as part of it."""
+    if not _has_pss(report):
+        return []
+    estate, sizes = Estate(now()), []
+    faults = add_independent(estate, "steady", BATCH + incidents)
+    with Sandbox() as catalog:
+        catalog.load_records(estate.records)
+        with running(catalog) as stack, desk_of(stack) as desk, own_nodes(stack) as add_node:
+            node, seen = add_node(), set[psutil.Process]()
+            for batch in chunks(faults, BATCH):
+                desk.diagnose(batch)
+                desk.settle()
+                seen.update(node.children())
+                sizes.append(_megabytes(_family(node)))
+                report(f"After {len(sizes) * BATCH:,} incidents the worker has {sizes[-1]:.1f} MB")
+            if len(seen) != 1:
+                raise RuntimeError("The worker's process was replaced, so its size says nothing about growth.")
+    return [
+        Measurement(
+            name=f"A worker after {incidents:,} more incidents",
+            value=sizes[-1],
+            baseline_name=f"the same after its first {BATCH}",
+            baseline=sizes[0],
+            unit="MB",
+            target=STEADY,
+        )
+    ]
+
+
+def _has_pss(report: Callable[[str], None]) -> bool:
+    if sys.platform != "linux":
+        report("Memory is not measured: only Linux reports PSS.")
+    return sys.platform == "linux"
+
+
+def _family(process: psutil.Process) -> list[psutil.Process]:
+    return [process, *process.children(recursive=True)]
+
+
+def _megabytes(processes: Iterable[psutil.Process]) -> float:
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 1e6
+
+
+@contextmanager
+def _watching() -> Iterator[list[float]]:
+    """Samples the total of all the processes that are started during the block."""
+    totals, over, earlier = [], threading.Event(), set(psutil.Process().children(recursive=True))
+
+    def sample() -> None:
+        while not over.wait(EVERY_SECONDS):
+            totals.append(_megabytes(set(psutil.Process().children(recursive=True)) - earlier))
+
+    with ThreadPoolExecutor(1) as background:
+        sampling = background.submit(sample)
+        try:
+            yield totals
+        finally:
+            over.set()
+        sampling.result()
