@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from headwater.local.process import Process, Service, run_to_end
+from headwater.variables import seconds
 
 BACKOFF_SECONDS = (1, 2, 4, 8, 16)
 # A service that ran for this long was working, so its next crash counts as its first.
@@ -32,6 +33,7 @@ class Supervisor:
     ) -> None:
         self.logs, self.lock, self.report = logs, lock, report
         self._backoff = backoff
+        self._steady = seconds("HEADWATER_STEADY_SECONDS", STEADY_SECONDS).total_seconds()
         self._stages: list[list[Supervised]] = []
 
     def start(self, *services: Service) -> None:
@@ -68,7 +70,7 @@ class Supervisor:
             process.trim_log()
         elif member.restart_at is None:
             code = process.wait()
-            if now - process.started >= STEADY_SECONDS:
+            if now - process.started >= self._steady:
                 member.crashes = 0
             if member.crashes == len(self._backoff):
                 raise process.failure(f"kept crashing, and was given up after {member.crashes} restarts")

@@ -56,7 +56,7 @@ class Service:
         if request.method == "POST" and request.segments == ["api", "graphql"]:
             with suppress(BadArgument):
                 query = request.json(Query)
-        operation, is_write = self._engine.describe(query) if query else (None, _is_write(request))
+        operation, is_write = self._engine.describe(query) if query else (None, is_rest_write(request))
         logged = LoggedRequest(request.method, unquote(request.target), operation, is_write)
         with self._lock:
             self.log.record(logged)
@@ -99,7 +99,7 @@ class Service:
         return self.faults.caller(request.headers.get("authorization", ""), claimed)
 
 
-def _is_write(request: Request) -> bool:
+def is_rest_write(request: Request) -> bool:
     """Whatever is not known to be a read counts, so that a write to a route that is not served still shows."""
     reads = (
         request.method in ("GET", "HEAD", "OPTIONS"),

@@ -1,0 +1,1 @@
+"""Breaks the real stack while it works, and checks that its promises held."""

@@ -1,0 +1,48 @@
+"""The broken pipelines that the workload reports, and what is to become of each."""
+
+import random
+
+from msgspec import Struct
+
+from evaluation.estate import Estate
+from lineage.core.times import DAY, HOUR
+
+COLUMNS = {"id": "BIGINT", "amount": "DOUBLE"}
+# The verdict on its diagnosis, and whether its recall gets proof. The first three are enough for the shortest run.
+OPENING = (("approve", "proven"), ("reject", "unproven"), ("approve", ""))
+OTHERS = (("approve", ""), ("approve", ""), ("", ""))
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """A source whose check fails. Its repair proves the view and the dashboard too, but not the copy."""
+
+    name: str
+    source: str
+    view: str
+    dashboard: str
+    copy: str
+    verdict: str
+    recall: str
+
+
+def describe(estate: Estate, count: int, seed: int) -> list[Case]:
+    dice, fates = random.Random(seed), [*OPENING, *OTHERS]
+    while len(fates) < count:
+        fates += dice.sample([*OPENING, *OTHERS], len(OPENING + OTHERS))
+    return [_case(estate, f"case_{number}", *fate) for number, fate in enumerate(fates[:count], 1)]
+
+
+def _case(estate: Estate, name: str, verdict: str, recall: str) -> Case:
+    source, at = estate.table(f"faults.{name}.source", columns=COLUMNS), estate.ingested_at
+    estate.assertion(source, "positive", {at - DAY: "SUCCESS", at - HOUR: "FAILURE"}, column="amount")
+    derived = {column: [(source, column)] for column in COLUMNS}
+    view = estate.table(f"faults.{name}.view", [source], columns=COLUMNS, derived=derived, view=True)
+    copy = estate.table(f"faults.{name}.copy", [source], columns=COLUMNS, derived=derived)
+    dashboard = estate.dashboard(name, [view])
+    return Case(name=name, source=source, view=view, dashboard=dashboard, copy=copy, verdict=verdict, recall=recall)
+
+
+def repair(estate: Estate, case: Case) -> list[str]:
+    """The assets that it makes provably clean."""
+    estate.assertion(case.source, "positive", {estate.ingested_at: "SUCCESS"}, column="amount")
+    return [case.source, case.view, case.dashboard]

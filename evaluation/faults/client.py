@@ -1,0 +1,54 @@
+"""A patient user of the REST API: it sends a request again until it has a real answer."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import requests
+
+from evaluation.faults.observation import Json
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, url: str, token: str, over: threading.Event, posting: threading.Event) -> None:
+        """It gives up once `over` is set, and sets `posting` as it sends anything that changes something."""
+        self._url, self._token, self._over, self._posting = f"{url}/api/v1/", token, over, posting
+
+    def get(self, path: str) -> Any:
+        return self._call("GET", path, None)
+
+    def post(self, path: str, **body: object) -> Any:
+        """None for a conflict, which is what a repeat gets if the first answer was lost."""
+        return self._call("POST", path, body)
+
+    def all(self, path: str) -> Iterator[Json]:
+        following: str | None = f"{path}?limit=500"
+        while following:
+            page = self.get(following)
+            yield from page["results"]
+            following = page["next"] and page["next"].removeprefix(self._url)
+
+    def _call(self, method: str, path: str, body: Json | None) -> Any:
+        while (response := self._attempt(method, path, body)) is None or response.status_code >= 500:
+            if self._over.wait(0.3):
+                raise OutOfTime
+        if response.status_code == 409:
+            return None
+        if not response.ok:
+            raise RuntimeError(f"{method} {path} answered HTTP {response.status_code}: {response.text[:300]}")
+        return response.json()
+
+    def _attempt(self, method: str, path: str, body: Json | None) -> requests.Response | None:
+        with requests.Session() as session:
+            session.trust_env = False
+            if body is not None:
+                self._posting.set()
+            try:
+                headers = {"Authorization": f"Bearer {self._token}"}
+                return session.request(method, self._url + path, json=body, headers=headers, timeout=30)
+            except requests.RequestException:
+                return None

@@ -1,0 +1,139 @@
+"""One run: start the stack, keep it busy, break it, let it settle, and judge what is left."""
+
+import json
+import shutil
+import socket
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from msgspec import Struct
+
+from evaluation.benchmarks.stack import running
+from evaluation.demo import null_rate, shop_project
+from evaluation.demo.calendar import Calendar
+from evaluation.doubles.github import NAME, TOKEN
+from evaluation.estate import Estate
+from evaluation.faults.cases import describe
+from evaluation.faults.client import Client
+from evaluation.faults.observing import observe
+from evaluation.faults.promises import judge
+from evaluation.faults.schedule import BRIEF, FAMILIES, Fault, schedule
+from evaluation.faults.strikes import CATALOG_TIMEOUT, Saboteur
+from evaluation.faults.target import Target, within
+from evaluation.faults.witnesses import READ_TOKEN, WRITE_TOKEN, WatchedCatalog, WatchedGitHub, Witness
+from evaluation.faults.workload import Workload
+from lineage.core.errors import InvalidInput
+from lineage.core.times import now
+
+FAULTS_AT_ONCE = 4
+# In seconds. A dead worker's claim on a repository takes two minutes to end.
+TIME_TO_SETTLE = 150
+SETTINGS = {
+    "HEADWATER_LEASE_SECONDS": "3",
+    "HEADWATER_SWEEP_SECONDS": "1",
+    "HEADWATER_RETRY_DELAY_SECONDS": "0.5",
+    "HEADWATER_RETRY_MAX_DELAY_SECONDS": "2",
+    # Faults come so thick that one piece of work can meet more than the usual six.
+    "HEADWATER_RETRY_ATTEMPTS": "30",
+    "HEADWATER_STEADY_SECONDS": "0.1",
+    "DATAHUB_GMS_TOKEN": READ_TOKEN,
+    "DATAHUB_WRITE_TOKEN": WRITE_TOKEN,
+    "GITHUB_TOKEN": TOKEN,
+}
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    seed: int
+    seconds: int
+    # Faults, by kind.
+    struck: dict[str, int]
+    missed: dict[str, int]
+    workload: dict[str, int]
+    # For each promise, its breaches.
+    promises: dict[str, list[str]]
+
+
+def run(count: int, seed: int, report: Callable[[str], None]) -> Outcome:
+    if not shutil.which("git"):
+        raise InvalidInput("The fault suite opens a pull request, which needs git. Install it.")
+    started, witness, estate = time.monotonic(), Witness(), Estate(now())
+    calendar, faults = Calendar(now(), now()), schedule(count, seed)
+    fix, cases = null_rate.build(estate, calendar), describe(estate, 30 + 4 * count, seed)
+    over, enough, posting = threading.Event(), threading.Event(), threading.Event()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headwater-faults-")))
+        shop_project.make_repositories(folder, calendar)
+        github = stack.enter_context(WatchedGitHub(folder / shop_project.REMOTE, witness))
+        catalog = stack.enter_context(WatchedCatalog(witness))
+        catalog.load_records(estate.records)
+        # An MCP server would take seconds to start after each kill, so it is given a port of ours that refuses.
+        refusing = stack.enter_context(socket.socket())
+        refusing.bind(("127.0.0.1", 0))
+        urls = {"GITHUB_API_URL": github.url, "DATAHUB_MCP_URL": f"http://127.0.0.1:{refusing.getsockname()[1]}"}
+        report(f"Starting Headwater for {count} faults, with seed {seed} ...")
+        target = Target(stack.enter_context(running(catalog, _policy(folder), **SETTINGS, **urls)))
+        stack.enter_context(closing(target.broker))
+        pool = stack.enter_context(ThreadPoolExecutor(2))
+        stack.callback(over.set)
+        stack.callback(enough.set)
+        people = (("responder", "responder", "auditor"), ("approver", "catalog-approver", "code-approver"))
+        responder, approver = pool.map(lambda one: Client(target.url, target.token(*one), over, posting), people)
+
+        workload = Workload(catalog, responder, approver, over)
+        workload.fix(fix)
+        feeding = pool.submit(workload.feed, cases, enough)
+        hits = _inflict(Saboteur(target, catalog, witness, posting), faults, report)
+        enough.set()
+        feeding.result()
+        report("Waiting for the work to end ...")
+        within(TIME_TO_SETTLE, lambda: workload.is_done() and not target.stuck_work(), 0.3)
+        over.set()
+        seen = observe(target, responder, catalog.url, workload.diary, list(witness.writes), github.pulls)
+    holds = [hold["state"] for one in seen.incidents if one["recall"] for hold in one["recall"]["holds"]]
+    return Outcome(
+        seed=seed,
+        seconds=round(time.monotonic() - started),
+        struck=Counter(sorted(fault.kind for fault, hit in zip(faults, hits, strict=True) if hit)),
+        missed=Counter(sorted(fault.kind for fault, hit in zip(faults, hits, strict=True) if not hit)),
+        workload={
+            "alerts": len(seen.diary.acknowledged),
+            "incidents": len(seen.incidents),
+            "approvals": sum(one.verdict == "approve" for one in seen.diary.decisions),
+            "rejections": sum(one.verdict == "reject" for one in seen.diary.decisions),
+            "writes": len(seen.writes),
+            "pull_requests": len(seen.pulls),
+            "holds_cleared": holds.count("cleared"),
+            "holds_kept": holds.count("active"),
+            "audit_entries": len(seen.audit),
+        },
+        promises=judge(seen),
+    )
+
+
+def _inflict(saboteur: Saboteur, faults: Sequence[Fault], report: Callable[[str], None]) -> list[bool]:
+    """Faults overlap, but a server is killed only once it is back."""
+    turns = {name: threading.Lock() for name in (*FAMILIES, *BRIEF)}
+
+    def inflict(number: int, fault: Fault) -> bool:
+        with turns[fault.kind if fault.kind in BRIEF else fault.family]:
+            time.sleep(fault.pause)
+            hit = saboteur.strike(fault)
+        report(f"Fault {number} of {len(faults)}, {fault.kind}: {'struck' if hit else 'found nothing to strike'}")
+        return hit
+
+    # Unlike an executor's, these threads are not waited for after Ctrl-C.
+    with ThreadPool(FAULTS_AT_ONCE) as pool:
+        return pool.starmap(inflict, enumerate(faults, 1), chunksize=1)
+
+
+def _policy(folder: Path) -> str:
+    repository = {"project": "shop", "path": str(folder / shop_project.CLONE), "base": "main", "github": NAME}
+    limits, recovery = {"catalog_timeout": f"{CATALOG_TIMEOUT}s"}, {"verify_every": "30s"}
+    return json.dumps({"limits": limits, "recovery": recovery, "repositories": [repository]})

@@ -1,0 +1,44 @@
+"""`headwater faults`: break a stack of its own while it works, and check the promises."""
+
+import click
+import msgspec
+
+from evaluation.faults.suite import Outcome, run
+from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
+from headwater.cli.home import report
+from headwater.cli.output import json_option, print_json
+from lineage.reports.terminal import printable
+
+MOST_SHOWN = 5
+
+
+@click.command()
+@click.option("--faults", "count", type=click.IntRange(1, 1000), default=60, show_default=True, metavar="N")
+@click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True, metavar="N")
+@json_option
+def command(count: int, seed: int, as_json: bool) -> int:
+    """Kill workers, the site, the broker and Postgres, and upset the catalog, on a throwaway stack.
+
+    Needs nothing and takes minutes. Exits 1 if a promise is broken, and 2 if a fault found nothing to strike.
+    """
+    outcome = run(count, seed, report)
+    if as_json:
+        print_json(msgspec.to_builtins(outcome))
+    else:
+        _show(outcome)
+    if any(outcome.promises.values()):
+        return PROBLEM_FOUND
+    return COULD_NOT_TELL if outcome.missed else FINE
+
+
+def _show(outcome: Outcome) -> None:
+    click.echo(f"Seed {outcome.seed}: {sum(outcome.struck.values())} faults struck in {outcome.seconds} s.")
+    for label, counts in (("Struck", outcome.struck), ("Missed", outcome.missed), ("Workload", outcome.workload)):
+        if counts:
+            click.echo(f"{label}: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.")
+    for promise, breaches in outcome.promises.items():
+        click.echo(f"BROKEN with seed {outcome.seed}: {promise}." if breaches else f"Kept: {promise}.")
+        for breach in breaches[:MOST_SHOWN]:
+            click.echo(f"  {printable(breach)}")
+        if len(breaches) > MOST_SHOWN:
+            click.echo(f"  and {len(breaches) - MOST_SHOWN:,} more, which --json lists.")
