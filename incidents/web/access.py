@@ -20,7 +20,7 @@ ROLES = {
     Role.CATALOG_APPROVER: "Approves plans that write to DataHub, such as a recall's tags.",
     Role.CODE_APPROVER: "Approves opening a drafted fix as a pull request.",
     Role.RECOVERY_APPROVER: "Approves recovery steps, waivers, and withdrawing a recall.",
-    Role.ML_APPROVER: "Approves model rollbacks, and waivers of ML assets.",
+    Role.ML_APPROVER: "Approves model rollbacks, the gate's baselines and exemptions, and waivers of ML assets.",
 }
 SCOPES = {
     Scope.READ: "Read what its roles can see.",

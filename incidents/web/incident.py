@@ -117,6 +117,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     work = Work.objects.filter(OPEN_WORK, task__in=(READ_CONTEXT, MAP_IMPACT, DRAFT_FIX, ASSIST), key=str(pk))
     people = User.objects.filter(is_active=True, grants__isnull=False)
     tasks = set(work.values_list("task", flat=True))
+    busy = shown.state in WAITING or plans.in_progress or bool(tasks or (recalled and recalled.tasks))
     return visit.render(
         "incidents/detail.html",
         incident=shown,
@@ -144,6 +145,8 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         timeline=timeline(request, shown.key),
         why_not_act=why_not(visit.actor, Role.RESPONDER),
         may_audit=why_not(visit.actor, AUDIT_ROLES) is None,
-        live=shown.state in WAITING or plans.in_progress or bool(tasks or (recalled and recalled.tasks)),
+        busy=busy,
+        # Others approve, comment and send alerts while no worker is at it.
+        live=busy or shown.is_active or bool(plans.waiting),
         **context,
     )

@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from incidents.plans import gate, publish, recall, trust
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
-from incidents.plans.publish import AT_RISK
-from incidents.plans.recall import ACTIVE_TAG, CLEARED_TAG
 
 # What it will do and what it did, each followed by the target; and the field of its content that names it.
 EFFECTS = {
@@ -30,7 +29,8 @@ EFFECTS = {
     "release_hold": ("Release, without proof,", "Released, without proof,", "reason"),
     "withdraw_recall": ("Withdraw the recall of", "Withdrew the recall of", "reason"),
 }
-TAG_NAMES = {tag.tag: tag.name for tag in (ACTIVE_TAG, CLEARED_TAG, AT_RISK)}
+TAGS = (publish.TAG, publish.AT_RISK, recall.ACTIVE_TAG, recall.CLEARED_TAG, gate.BLOCKED, gate.CLEARED, *trust.TAGS)
+TAG_NAMES = {tag.tag: tag.name for tag in TAGS}
 
 SOURCES = {"api": "API", "dbt": "dbt", "pagerduty": "PagerDuty", "openlineage": "OpenLineage", "datahub": "DataHub"}
 

@@ -6,9 +6,11 @@ import pytest
 from approvals.actors import Actor
 from evaluation.estate import Estate, dataset_urn
 from incidents.models import Incident
+from incidents.plans import gate, publish, trust
 from incidents.services.incidents import resolve
 from incidents.web.findings import findings
 from incidents.web.tags import abridged
+from incidents.web.wording import gist
 from lineage.core.snapshot import Gap
 from tests.fixtures.desk import now
 from tests.web.builders import SYSTEM, new_incident
@@ -32,7 +34,7 @@ def test_the_main_job_from_the_form_to_a_resolved_incident_in_datahub(desk, brow
     url = page.url
     assert state(page) == "Open" and page.refreshes
     desk.work()
-    assert state(responder.open(url)) == "Diagnosed" and not responder.page.refreshes
+    assert state(responder.open(url)) == "Diagnosed"
     responder.press("Acknowledge")
 
     approver.open(url)
@@ -40,7 +42,7 @@ def test_the_main_job_from_the_form_to_a_resolved_incident_in_datahub(desk, brow
     assert approver.press("Approve", reason="Checked the log.").refreshes
     desk.work()
     page = approver.open(url)
-    assert "3 of 3 changes written and read back." in page.text and not page.refreshes
+    assert "3 of 3 changes written and read back." in page.text
     assert "Sent through the SDK, because a remote MCP server" in page.one(id="plans").text
     assert "urn:li:tag:headwater-root-cause" in desk.tags(RAW)
 
@@ -153,6 +155,30 @@ def test_the_page_refreshes_until_the_context_has_been_read(desk, browser):
     desk.work(rounds=1)
     page = browser("viewer").open(url)
     assert state(page) == "Diagnosed" and page.refreshes and "Reading its description" in page.text
+
+
+def test_the_page_follows_other_people_until_nothing_is_left_to_decide(desk, browser):
+    url = f"/incidents/{new_incident(desk.load_demo()['failed-job'].asset).pk}/"
+    desk.work()
+    responder, approver = browser("responder"), browser("catalog-approver")
+
+    def approve():
+        waiting = responder.open(url)
+        assert "is waiting for approval" in waiting.text and waiting.refreshes and "how far" not in waiting.text
+        approver.open(url)
+        approver.press("Approve")
+        desk.work()
+
+    approve()
+    assert responder.open(url).refreshes
+    responder.press("Resolve the incident")
+    approve()
+    assert not responder.open(url).refreshes
+
+
+def test_the_removal_of_a_tag_names_it_as_its_addition_did():
+    for tag in (publish.TAG, gate.BLOCKED, gate.CLEARED, *trust.TAGS):
+        assert gist("remove_tag", {"tag": tag.tag}) == tag.name
 
 
 def test_a_refused_action_keeps_what_was_written_and_shows_in_the_timeline(browser, make_user):
