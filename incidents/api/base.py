@@ -17,7 +17,7 @@ from approvals.actors import Actor
 from approvals.authentication import actor_of
 from approvals.roles import ANY_ROLE, Scope
 from incidents.api.parsing import AlwaysJson
-from incidents.services.idempotency import once
+from incidents.services.idempotency import made_before, once
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key", str, "header", description="Sending the same key again within 7 days returns what it created."
@@ -89,8 +89,13 @@ class View(GenericViewSet[Any]):
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
 
     def create_once(self, create: Callable[[], int]) -> int:
-        key = self.request.headers.get("Idempotency-Key", "")
-        return once(self.actor, key, [self.request.path, self.request.data], create)
+        return once(*self._keyed(), create)
+
+    def created_before(self) -> int | None:
+        return made_before(*self._keyed())
+
+    def _keyed(self) -> tuple[Actor, str, object]:
+        return self.actor, self.request.headers.get("Idempotency-Key", ""), [self.request.path, self.request.data]
 
 
 class Readable(View):

@@ -34,7 +34,10 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     elif isinstance(error, LineageError):
         status, code, message = 503 if isinstance(error, CatalogUnavailable) else 400, error.code, str(error)
         more = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
-    elif isinstance(error, RequestDataTooBig | TooManyFieldsSent):
+    elif isinstance(error, TooManyFieldsSent):
+        status, code = 413, "too_large"
+        message = f"The request has more than the limit of {settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} fields."
+    elif isinstance(error, RequestDataTooBig):
         status, code = 413, "too_large"
         message = f"The request is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
     elif isinstance(error, Http404):

@@ -100,6 +100,8 @@ class Holds(Readable):
     @action(["post"], detail=True)
     def rollback(self, request: Request, pk: str) -> Response:
         """Propose moving a held model's aliases to its last clean version."""
+        if earlier := self.created_before():
+            return self._plan(earlier)
         propose = prepare_rollback(self.actor, int(pk), **self.parsed(RollbackSerializer))
         return self._plan(self.create_once(lambda: propose().pk))
 

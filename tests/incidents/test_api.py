@@ -59,6 +59,11 @@ def test_a_body_past_the_limit_gets_413(desk):
     assert error_of(desk.service.post("alerts/", asset="a", message="x" * 2**20)) == (413, "too_large")
 
 
+def test_too_many_parameters_are_refused_by_their_own_limit(desk):
+    response = desk.service.get("alerts/", state=[""] * 5000)
+    assert error_of(response) == (413, "too_large") and "fields" in response.json()["error"]["message"]
+
+
 @pytest.mark.parametrize(
     "path", ["incidents/9/", "plans/9/", "alerts/9/", "incidents/x/", f"plans/{10**30}/", "nope/", "plans"]
 )
@@ -122,6 +127,13 @@ def test_an_idempotency_key_creates_once(desk, symptom, route, model):
     assert (first.json()["id"], second.status_code, model.objects.count()) == (second.json()["id"], 201, 1)
     assert error_of(desk.responder.post(route, key, asset=symptom, title="other")) == (409, "conflict")
     assert desk.service.post(route, key, asset=symptom).json()["id"] != first.json()["id"]
+
+
+def test_a_repeat_shows_nothing_to_someone_who_has_since_lost_their_roles(desk, symptom):
+    key = {"Idempotency-Key": "k"}
+    assert desk.responder.post("trust/", key, asset=symptom).status_code == 201
+    desk.responder.user.grants.all().delete()
+    assert error_of(desk.responder.post("trust/", key, asset=symptom)) == (403, "forbidden")
 
 
 def test_lists_page_by_cursor_in_a_fixed_number_of_queries(desk, symptom):

@@ -76,6 +76,16 @@ def test_a_hold_that_is_released_meanwhile_stops_its_rollback(desk, recall, regi
     assert registry.aliases() == {"champion": 3}
 
 
+def test_a_repeated_request_gets_its_plan_even_once_the_hold_is_released(desk, recall, registry):
+    model, key = recall.holds.filter(asset=MODEL), {"Idempotency-Key": "k"}
+    route = f"holds/{model.get().pk}/rollback/"
+    plan = desk.responder.post(route, key, reason="Bad order.").json()["id"]
+    model.update(state="waived", waiver=plan)
+    again = desk.responder.post(route, key, reason="Bad order.")
+    assert (again.status_code, again.json()["id"]) == (201, plan)
+    assert desk.responder.post(route, reason="Bad order.").status_code == 409
+
+
 def test_the_writer_repeats_nothing_and_checks_its_target(registry):
     from incidents.effects.alias_writer import Move, move_alias
 
