@@ -50,9 +50,7 @@ class Stack:
     def call(self, role: str, path: str, **body: object) -> Any:
         """As a user who has that role: a POST if there is a body."""
         if role not in self.tokens:
-            self._manage("user", "add", role, "--role", role, "--no-password")
-            scopes = [f"--scope={scope}" for scope in ("read", "write", "approve")]
-            self.tokens[role] = self._manage("token", "create", "bench", "--user", role, *scopes)
+            self.tokens[role] = self.token(role, role)
         with requests.Session() as session:
             session.trust_env = False
             headers = {"Authorization": f"Bearer {self.tokens[role]}"}
@@ -76,6 +74,12 @@ class Stack:
 
     def process(self, service: str) -> psutil.Process:
         return min(self._service(service).children(), key=psutil.Process.create_time)
+
+    def token(self, name: str, *roles: str) -> str:
+        """Of a new user."""
+        self._manage("user", "add", name, *(f"--role={role}" for role in roles), "--no-password")
+        scopes = (f"--scope={scope}" for scope in ("read", "write", "approve"))
+        return self._manage("token", "create", "bench", "--user", name, *scopes)
 
     def service_token(self) -> str:
         return self._manage("token", "create", "bench")

@@ -37,12 +37,6 @@ class Target(Stack):
         self._database = settings["DATABASE_URL"]
         self.broker = redis.Redis.from_url(settings["REDIS_URL"], socket_timeout=5, retry=Retry(NoBackoff(), 0))
 
-    def token(self, name: str, *roles: str) -> str:
-        """Of a new user."""
-        self._manage("user", "add", name, *(f"--role={role}" for role in roles), "--no-password")
-        scopes = (f"--scope={scope}" for scope in ("read", "write", "approve"))
-        return self._manage("token", "create", "faults", "--user", name, *scopes)
-
     def processes(self, service: str) -> list[psutil.Process]:
         """Parents first. None while it is down."""
         if self._process.poll() is not None:
