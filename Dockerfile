@@ -1,12 +1,14 @@
 FROM python:3.12-slim-bookworm AS build
 RUN pip install --no-cache-dir "uv>=0.13,<1"
 ENV UV_PROJECT_ENVIRONMENT=/opt/headwater UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
+# Warehouse drivers, as in --build-arg EXTRAS="--extra snowflake".
+ARG EXTRAS=""
 WORKDIR /src
 # Dependencies first, so that a change to the source does not install them again.
 COPY pyproject.toml README.md LICENSE ./
-RUN uv sync --no-dev --no-install-project
+RUN uv sync --no-dev --no-install-project $EXTRAS
 COPY . .
-RUN uv sync --no-dev --no-editable
+RUN uv sync --no-dev --no-editable $EXTRAS
 
 FROM python:3.12-slim-bookworm
 RUN apt-get update && apt-get install --yes --no-install-recommends git && rm -r /var/lib/apt/lists

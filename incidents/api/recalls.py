@@ -38,6 +38,10 @@ class StartSerializer(ReasonSerializer):
     last_good = serializers.DateTimeField(required=False, help_text="When the cause was last good, if you know better.")
 
 
+class WithdrawalSerializer(serializers.Serializer[Any]):
+    reason = serializers.CharField(max_length=4000)
+
+
 class RecoverSerializer(ReasonSerializer):
     steps = serializers.ListField(
         child=serializers.CharField(max_length=200),
@@ -73,10 +77,11 @@ class RecallRoutes(Readable):
         """Have a worker look for proof now. Poll until `recall.examined_at` or `recall.error` changes."""
         return self._ask(recalls.ask_verification, pk, ReasonSerializer)
 
-    @extend_schema(request=ReasonSerializer)
+    @extend_schema(request=WithdrawalSerializer)
     @action(["post"], detail=True, url_path="recall/withdraw")
     def withdraw(self, request: Request, pk: str) -> Response:
         """Propose the `waiver` plan that withdraws it, and another for its ML assets."""
+        # The service insists on the reason, after it has checked the role and the recall's state.
         return self._ask(ask_withdrawal, pk, ReasonSerializer)
 
     def _ask(self, service: Any, pk: str, body: type[ReasonSerializer]) -> Response:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -83,6 +84,7 @@ def examine(catalog: Catalog, *, write_token: str, at: int) -> Iterator[Checkup]
     yield _privileges(catalog, "read token", VIEW_PRIVILEGES, datasets[0], "signals read as unknown")
     with Catalog(replace(catalog.settings, token=write_token or catalog.settings.token), catalog.limits) as writer:
         yield _privileges(writer, "write token", ("EDIT_ENTITY",), datasets[0], "approved plans fail")
+        yield from _properties(writer)
     jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE)
     entities = read_entities(catalog, [*datasets, *jobs])
     if refused := sum(entity.presence == "restricted" for entity in entities.values()):
@@ -127,6 +129,14 @@ def _version(catalog: Catalog) -> Checkup:
     if numbers < OLDEST:
         return Checkup("DataHub", "problem", detail, "Headwater needs DataHub Core 1.5 or later.")
     return Checkup("DataHub", "ok", detail)
+
+
+def _properties(writer: Catalog) -> Iterator[Checkup]:
+    # A token that is refused altogether has been reported already.
+    with suppress(CatalogError):
+        if not writer.query(queries.ME)["me"]["platformPrivileges"]["manageStructuredProperties"]:
+            fix = "Grant it in a platform policy, or plans that publish a gate verdict or a trust grade fail."
+            yield Checkup("properties", "note", "the write token lacks MANAGE_STRUCTURED_PROPERTIES", fix)
 
 
 def _privileges(catalog: Catalog, name: str, needed: Sequence[str], dataset: str, otherwise: str) -> Checkup:

@@ -201,7 +201,7 @@ query headwaterQueries($input: ListQueriesInput!) {
 """
 
 ME = """
-query headwaterMe { me { corpUser { urn } } }
+query headwaterMe { me { corpUser { urn } platformPrivileges { manageStructuredProperties } } }
 """
 
 PRIVILEGES = """

@@ -50,8 +50,8 @@ def engine_for(address: Address, seconds: float) -> Engine:
         # BigQuery has no connection that could go stale, and a ping would be a job.
         return create_engine(url, connect_args=arguments, max_overflow=-1, pool_pre_ping=address.backend != "bigquery")
     except (NoSuchModuleError, ImportError):
-        extra = f"headwater[{address.backend}]"
-        raise ProbeFailure(f"The driver for {address.policy.name} is missing. Install `{extra}`.") from None
+        advice = f"Install Headwater again with its extra, `headwater[{address.backend}]`; see docs/running.md."
+        raise ProbeFailure(f"The driver for {address.policy.name} is missing. {advice}") from None
 
 
 def _connect_arguments(address: Address, seconds: int) -> dict[str, Any]:
