@@ -26,8 +26,12 @@ def prepare_environment() -> None:
     if path.is_file():
         usable = "".join(_statements(read_text(path)))
         for name, value in dotenv_values(stream=io.StringIO(usable)).items():
-            if value is not None:
-                os.environ.setdefault(name, value)
+            try:
+                if value is not None:
+                    os.environ.setdefault(name, value)
+            except UnicodeEncodeError:
+                doubt = "has characters that this locale lacks, so it is ignored. Use a UTF-8 locale."
+                print(f"Warning: .env: {name} {doubt}", file=sys.stderr)
     os.environ.update(NO_TELEMETRY)
 
 

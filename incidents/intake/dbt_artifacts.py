@@ -5,9 +5,18 @@ from typing import Any
 
 from msgspec import Struct
 
+from lineage.core.times import millis
+
 
 class Part(Struct, frozen=True, gc=False):
     pass
+
+
+def _require_times(**times: datetime | None) -> None:
+    """msgspec takes any number for seconds since 1970, even 20260304 or a spreadsheet's count of days."""
+    for name, at in times.items():
+        if at and at.year == 1970 and millis(at) != 0:
+            raise ValueError(f"{name} is not a time. Use ISO 8601, such as 2026-03-01T06:00:00Z")
 
 
 class Metadata(Part, frozen=True):
@@ -17,6 +26,9 @@ class Metadata(Part, frozen=True):
     project_name: str | None = None
     # dbt copies the variables that start with DBT_ENV_CUSTOM_ENV_ here.
     env: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        _require_times(generated_at=self.generated_at)
 
 
 class Config(Part, frozen=True):
@@ -88,6 +100,9 @@ class Manifest(Part, frozen=True):
 class Timing(Part, frozen=True):
     started_at: datetime | None = None
     completed_at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        _require_times(started_at=self.started_at, completed_at=self.completed_at)
 
 
 class Result(Part, frozen=True):

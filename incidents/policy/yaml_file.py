@@ -39,7 +39,7 @@ def read_policy(path: Path) -> Policy:
         raise InvalidInput(f"{path} is larger than the limit of 1 MB.")
     text = read_text(path)
     try:
-        _check_depth(path, text)
+        _check_size(path, text)
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -53,12 +53,15 @@ def read_policy(path: Path) -> Policy:
     return policy
 
 
-def _check_depth(path: Path, text: str) -> None:
-    depth = 0
+def _check_size(path: Path, text: str) -> None:
+    """In a stream, since building a megabyte of tiny values takes 300 MB."""
+    depth = values = 0
     for event in yaml.parse(text, yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MOST_DEPTH:
             raise InvalidInput(f"{path} is nested deeper than the limit of {MOST_DEPTH}.")
+        if (values := values + isinstance(event, yaml.NodeEvent)) > MOST_VALUES:
+            raise InvalidInput(f"{path} has more than the limit of {MOST_VALUES:,} values.")
 
 
 class _Reader:
@@ -145,7 +148,7 @@ class _Reader:
         try:
             if text.startswith("p"):
                 length = msgspec.convert(text, timedelta)
-            elif re.fullmatch(r"(\d+(\.\d+)?\s*[a-z]+\s*)+", text):
+            elif re.fullmatch(r"(?:\d+(?:\.\d+)?\s*[a-z]+\s*)++", text):
                 parts = re.findall(r"([\d.]+)\s*([a-z]+)", text)
                 length = timedelta(seconds=sum(float(number) * UNITS[unit] for number, unit in parts))
             else:

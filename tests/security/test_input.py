@@ -9,11 +9,12 @@ import pytest
 from evaluation.sandbox.errors import SandboxError
 from evaluation.sandbox.files import decoded
 from headwater.environment import prepare_environment
-from incidents.intake.dbt_artifacts import Results
+from incidents.intake.dbt_artifacts import Metadata, Results, Timing
 from incidents.intake.packing import Limit, checked, decode
 from incidents.policy.yaml_file import read_policy
 from lineage.core.errors import InvalidInput
 from tests.fixtures.desk import NOBODY_HOME
+from tests.fixtures.stack import headwater
 from tests.intake.artifacts import ORDERS, manifest, result, run
 from tests.intake.test_send import send, write
 
@@ -51,6 +52,13 @@ def test_a_doubtful_line_is_named_without_its_value_and_costs_no_other(read_env,
     assert value == "tiny" and ".env, line 3: " in warning and says in warning and "hunter2" not in warning
 
 
+def test_a_value_that_the_locale_cannot_hold_is_named_and_costs_no_other(tmp_path):
+    (tmp_path / ".env").write_text("LLM_MODEL=größe\nDATAHUB_GMS_URL=nonsense\n", encoding="utf-8")
+    done = headwater("diagnose", "a", cwd=tmp_path, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert "LLM_MODEL" in done.stderr and "UTF-8 locale" in done.stderr
+    assert "DATAHUB_GMS_URL must be an address" in done.stderr
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -62,6 +70,14 @@ def test_a_doubtful_line_is_named_without_its_value_and_costs_no_other(read_env,
 def test_every_use_of_an_alias_counts_towards_the_limit(tmp_path, text):
     (tmp_path / "policy.yaml").write_text(text)
     with pytest.raises(InvalidInput, match="aliases"):
+        read_policy(tmp_path / "policy.yaml")
+
+
+def test_a_file_of_too_many_values_is_refused_before_it_is_built(tmp_path, monkeypatch):
+    monkeypatch.setattr("incidents.policy.yaml_file.MOST_VALUES", 1000)
+    # Reading on to the end would meet the missing brackets.
+    (tmp_path / "policy.yaml").write_text("signals:\n  sensitive: [" + "a, " * 5000)
+    with pytest.raises(InvalidInput, match="limit of 1,000 values"):
         read_policy(tmp_path / "policy.yaml")
 
 
@@ -84,6 +100,19 @@ def test_gzip_may_have_many_parts_unless_they_are_tiny():
 def test_results_in_another_form_never_read_as_an_empty_run(text, says):
     with pytest.raises(InvalidInput, match=says):
         decode(text, Results, "It")
+
+
+@pytest.mark.parametrize("written", ['"20260304"', "20260304", "46085.25"])
+def test_a_date_written_as_a_number_is_not_read_as_1970(written):
+    metadata = f'{{"dbt_schema_version": "", "generated_at": {written}}}'
+    for shape, text in ((Metadata, metadata), (Timing, f'{{"completed_at": {written}}}')):
+        with pytest.raises(InvalidInput, match="_at is not a time"):
+            decode(text.encode(), shape, "It")
+
+
+@pytest.mark.parametrize("written", ['"2026-03-04T06:00:00Z"', '"2026-03-04 07:00:00+0100"', "1772604000"])
+def test_other_spellings_of_a_time_agree(written):
+    assert decode(f'{{"started_at": {written}}}'.encode(), Timing, "It").started_at.timestamp() == 1772604000
 
 
 def test_artifacts_are_found_in_any_letter_case(tmp_path):
