@@ -6,13 +6,13 @@
 import json
 import os
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import django
 
 from evaluation.demo.seeding import Kept, furnish, ingest
+from lineage.core import times
 from lineage.gateways.datahub.settings import CatalogSettings
 
 
@@ -30,7 +30,7 @@ def seed(home: Path, now: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    step, folder, started = sys.argv[1], Path(sys.argv[2]), time.time_ns() // 1_000_000
+    step, folder, started = sys.argv[1], Path(sys.argv[2]), times.now()
     if step == "furnish":
         furnish(folder, started)
     else:

@@ -10,7 +10,7 @@ from headwater.agent.tool import Arguments, Asset, Tool, extended
 from headwater.cli.each_asset import examine_named, result_json
 from incidents.policy import load_policy
 from lineage.core.errors import LineageError
-from lineage.core.times import now, parse_time
+from lineage.core.times import DAY, now, parse_time
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.chains import Reach
 from lineage.gateways.datahub.crawl import Progress
@@ -21,7 +21,6 @@ from lineage.gateways.memory import Memory
 from lineage.impact.result import Impact
 from lineage.trust.result import Trust
 
-DAY_MS = 86_400_000
 NAMING = (("given", str), ("resolved_as", str))
 
 
@@ -73,7 +72,7 @@ def trust(asked: TrustArguments) -> dict[str, Any]:
 
 def _answer(given: str, examine: Callable[[Investigator, str, int, Progress], object]) -> dict[str, Any]:
     present = now()
-    return result_json(given, *examine_named(given, examine, _memory(present // DAY_MS), present, lambda step: None))
+    return result_json(given, *examine_named(given, examine, _memory(present // DAY), present, lambda step: None))
 
 
 @lru_cache(maxsize=1)

@@ -12,9 +12,10 @@ from evaluation.demo.places import newer_policy, registry_file, sqlite_url
 from headwater.cli.home import home_option, report
 from headwater.cli.up import port_option
 from headwater.local.application import answers, start_application
+from headwater.local.environment import REGISTRY
 from headwater.local.files import write_private
 from headwater.local.home import Home
-from headwater.local.installation import REGISTRY, Installation, open_installation
+from headwater.local.installation import Installation, open_installation
 from headwater.local.ports import Port
 from headwater.local.supervisor import until_signalled
 from incidents.policy import load_policy

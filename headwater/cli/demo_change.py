@@ -11,9 +11,9 @@ from evaluation.demo import streaming
 from evaluation.demo.playbacks import CHANGES, RAW
 from evaluation.emitting import emit
 from headwater.cli.home import home_option
+from headwater.local.environment import forget_real_systems
 from headwater.local.errors import SetupError
 from headwater.local.home import Home
-from headwater.local.installation import forget_real_systems
 from headwater.local.ports import LOOPBACK
 from lineage.core.times import now
 from lineage.core.urns import name_of

@@ -9,7 +9,7 @@ from lineage.core.times import parse_time
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.investigation import Investigator
-from lineage.reports.terminal import print_diagnosis
+from lineage.reports.diagnosis import print_diagnosis
 
 EXIT_CODES = {"healthy": FINE, "cause_found": PROBLEM_FOUND, "inconclusive": COULD_NOT_TELL}
 

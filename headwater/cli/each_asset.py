@@ -1,6 +1,5 @@
 """What the read-only commands on assets share: resolving each, reporting its failure, and the highest exit code."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -13,6 +12,7 @@ from headwater.cli.output import print_failure, print_json, progress
 from incidents.policy import load_policy
 from incidents.policy.investigating import investigator
 from lineage.core.errors import LineageError
+from lineage.core.times import now
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.datahub.resolve import resolve
 from lineage.gateways.investigation import Investigator
@@ -33,11 +33,11 @@ def for_each_asset(
     as_json: bool,
 ) -> int:
     """`examine` is given the URN and the present time, which is the same for all."""
-    now, memory, codes = time.time_ns() // 1_000_000, Memory(), []
+    present, memory, codes = now(), Memory(), []
     for given in assets:
         try:
             with progress(given) as say:
-                note, result = examine_named(given, examine, memory, now, say)
+                note, result = examine_named(given, examine, memory, present, say)
         except LineageError as error:
             print_failure(given, error, as_json=as_json)
             codes.append(COULD_NOT_TELL)
@@ -48,12 +48,12 @@ def for_each_asset(
 
 
 def examine_named(
-    given: str, examine: Callable[[Investigator, str, int, Progress], Result], memory: Memory, now: int, say: Progress
+    given: str, examine: Callable[[Investigator, str, int, Progress], Result], memory: Memory, at: int, say: Progress
 ) -> tuple[str, Result]:
     """What the name was taken to mean, if that needs saying, and the result."""
     with investigator(load_policy(), memory) as reader:
         resolved = resolve(reader.catalog, given)
-        return resolved.note, examine(reader, resolved.urn, now, say)
+        return resolved.note, examine(reader, resolved.urn, at, say)
 
 
 def result_json(given: str, note: str, result: object) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.home import database, home_option
 from headwater.cli.output import json_option, print_json
 from lineage.core.times import iso
-from lineage.reports.terminal import print_diagnosis
+from lineage.reports.diagnosis import print_diagnosis
 
 T = TypeVar("T")
 EXIT_CODES = {True: FINE, False: PROBLEM_FOUND, None: COULD_NOT_TELL}

@@ -10,9 +10,10 @@ import click
 import django
 from django.db import connections
 
+from headwater.local.environment import fill_in, forget, forget_real_systems, key_settings
 from headwater.local.errors import InUse, SetupError
 from headwater.local.home import Home
-from headwater.local.installation import fill_in, forget, forget_real_systems, key_settings, open_installation
+from headwater.local.installation import open_installation
 from headwater.local.postgres import check_database
 
 BUSY_SECONDS = 120

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import click
 import requests
@@ -10,13 +9,15 @@ import requests
 from headwater.cli.home import home_option, report
 from headwater.local.application import start_application
 from headwater.local.broker import check_broker
+from headwater.local.environment import fill_in
 from headwater.local.errors import SetupError
 from headwater.local.home import Home
-from headwater.local.installation import fill_in, open_installation
+from headwater.local.installation import open_installation
 from headwater.local.ports import Port
 from headwater.local.postgres import check_database
 from headwater.local.supervisor import until_signalled
 from incidents.policy import load_policy
+from lineage.core.addresses import is_http_url
 
 port_option = click.option(
     "--port",
@@ -69,12 +70,7 @@ def _catalog_url() -> str:
             "Set DATAHUB_GMS_URL, in the environment or .env, to DataHub's address, such as http://localhost:8080. "
             "To try Headwater without DataHub, run `headwater demo`."
         )
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+    if not is_http_url(url):
         raise SetupError("DATAHUB_GMS_URL must be an http or https address, such as http://localhost:8080.")
     return url.rstrip("/")
 

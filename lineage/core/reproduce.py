@@ -44,10 +44,14 @@ def show_usage(dataset: str) -> str:
 
 
 def show_schema(dataset: str, version: int) -> str:
-    """DataHub's CLI and GraphQL give only the current version, so an earlier one takes its REST route."""
     if version == 0:
         return _query(dataset, "Dataset", "schemaMetadata { fields { fieldPath nativeDataType } }")
-    route = shlex.quote(f"/aspects/{quote(dataset, safe='')}?aspect=schemaMetadata&version={version}")
+    return show_version(dataset, "schemaMetadata", version)
+
+
+def show_version(urn: str, aspect: str, version: int) -> str:
+    """DataHub's CLI and GraphQL give only the current version, so an earlier one takes its REST route."""
+    route = shlex.quote(f"/aspects/{quote(urn, safe='')}?aspect={aspect}&version={version}")
     return f'curl -H "Authorization: Bearer $DATAHUB_GMS_TOKEN" "$DATAHUB_GMS_URL"{route}'
 
 

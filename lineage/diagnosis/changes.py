@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from lineage.core.authors import is_person
+from lineage.core.coincidence import DEPLOYED_WITHIN, window_start
 from lineage.core.graph import Graph
 from lineage.core.observations import Change
 from lineage.core.times import DAY, iso
@@ -15,14 +16,13 @@ from lineage.signals.signal import Anomaly
 
 # The most telling first.
 TYPES = ("definition", "schema", "commit", "operation")
-# A commit takes effect at the next build. An older one than this did not cause a change of schema.
-DEPLOYED_WITHIN, STALE_COMMIT = DAY, 14 * DAY
-WITHOUT_LAST_GOOD = 2 * DAY
+# An older commit than this did not cause a change of schema.
+STALE_COMMIT = 14 * DAY
 
 
 def coinciding(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coinciding | None:
     read = [change for change in graph.snapshot.changes if change.asset == anomaly.asset]
-    since = anomaly.onset - WITHOUT_LAST_GOOD if anomaly.last_good is None else anomaly.last_good
+    since = window_start(anomaly.onset, anomaly.last_good)
     fitting = [
         change
         for change in (*read, *_recorded(graph, anomaly.asset))

@@ -44,6 +44,11 @@ def lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
+def line_ending(text: str) -> str:
+    """The one that most of its lines have."""
+    return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+
+
 def _ended(diff: Iterator[str]) -> Iterator[str]:
     for line in diff:
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

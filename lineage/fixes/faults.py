@@ -4,16 +4,16 @@ from itertools import pairwise
 
 import msgspec
 
+from lineage.core.coincidence import window_start
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Asset
-from lineage.core.times import DAY, iso, spoken
+from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of
 from lineage.fixes.result import NoDraft
 from lineage.signals.schema import comparable
 
-WITHOUT_LAST_GOOD = 2 * DAY
 AGAIN = "Diagnose the incident again, to get a new draft."
 
 
@@ -33,7 +33,7 @@ class Fault(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def since(self) -> int:
-        return self.onset - WITHOUT_LAST_GOOD if self.last_good is None else self.last_good
+        return window_start(self.onset, self.last_good)
 
 
 def stale(fault: Fault) -> NoDraft:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from lineage.fixes.diffs import BOM, lines
+from lineage.fixes.diffs import BOM, line_ending, lines
 from lineage.fixes.result import NoDraft
 
 WORD = re.compile(
@@ -37,7 +37,7 @@ def changed_words(before: str, after: str) -> set[str]:
 def undo(current: str, before: str, after: str) -> str:
     """`current` without the change from `before` to `after`, in its own line endings."""
     mark, body = (BOM, current[1:]) if current.startswith(BOM) else ("", current)
-    ending = "\r\n" if body.count("\r\n") * 2 > body.count("\n") else "\n"
+    ending = line_ending(body)
     old, new = (text.removeprefix(BOM).replace("\r\n", "\n").rstrip() + "\n" for text in (before, after))
     whole = body if body.endswith("\n") else body + ending
     merged = _by_lines(whole, old, new, ending) or _by_words(whole, old, new, ending)

@@ -6,17 +6,15 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.core.times import DAY
 from lineage.fixes.faults import AGAIN, Fault, unchanged
 from lineage.fixes.hiding import hides_nulls
 from lineage.fixes.merging import AlreadyUndone, changed_words, undo, words
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import TAG
 
-# A commit takes effect at the next build.
-DEPLOYED_WITHIN = DAY
 SOURCES = ("commit", "view", "query")
 
 

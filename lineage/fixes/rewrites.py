@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
-from lineage.fixes.diffs import BOM
+from lineage.fixes.diffs import BOM, line_ending
 from lineage.fixes.goals import Goal
 from lineage.fixes.hiding import hides_nulls
 from lineage.fixes.merging import WORD, words
@@ -24,7 +24,7 @@ COSMETIC = (
 
 def accepted(current: str, written: str, goal: Goal, dialect: str | None) -> str:
     """The written text, in the file's own line endings. Raises NoDraft, which never quotes it."""
-    ending = "\r\n" if current.count("\r\n") * 2 > current.count("\n") else "\n"
+    ending = line_ending(current)
     text = written.removeprefix(BOM).replace("\r\n", "\n").rstrip().replace("\n", ending)
     text = BOM * current.startswith(BOM) + text + current[len(current.rstrip()) :]
     try:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from lineage.core.authors import is_person
+from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.observations import Change, ChangeType
-from lineage.core.times import DAY, spoken
+from lineage.core.times import spoken
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
 
@@ -20,8 +21,6 @@ CAUSES: dict[str, tuple[ChangeType, ...]] = {
     "lineage_changed": ("commit", "definition", "lineage"),
     **dict.fromkeys(("column_dropped", "type_changed", "nullability_relaxed"), OF_COLUMNS),
 }
-# A commit takes effect at the next build, which can be after the baseline.
-DEPLOYED_WITHIN = DAY
 
 
 def attribute(comparison: Comparison, difference: Difference) -> tuple[str | None, str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec.structs import replace
 
+from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
@@ -99,7 +100,7 @@ class Drafter:
         clone, read = found
         try:
             file = read()
-            since = fault.since - reverts.DEPLOYED_WITHIN
+            since = fault.since - DEPLOYED_WITHIN
             revisions = list(clone.revisions(asset.urn, file, since=since, until=fault.onset + 999))
         except NoDraft as refusal:
             raise NoDraft(f"There is no diff for {fault.name}, because {refusal}.", *refusal.steps) from None

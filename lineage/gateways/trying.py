@@ -1,6 +1,5 @@
 """Trying a draft: its SQL and the current SQL are rendered, and run read-only under a probe's limits and budget."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -8,6 +7,7 @@ from functools import cache
 from lineage.core.asset_rules import rule_for
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, InvalidInput
 from lineage.core.snapshot import Asset
+from lineage.core.times import now
 from lineage.core.urns import name_of
 from lineage.fixes.goals import Goal, Measurement, judge
 from lineage.fixes.result import Trial
@@ -42,7 +42,7 @@ class Bench:
         except (Unrenderable, ProbeFailure) as why:
             lead = "Not tried, because" if isinstance(why, Unrenderable) else "Not tried, because of this:"
             return Trial(asset=self.asset.urn, verdict="untried", note=f"{lead} {str(why).rstrip('.')}.")
-        return judge(self.asset.urn, goal or Goal(), before, after, at=time.time_ns() // 1_000_000)
+        return judge(self.asset.urn, goal or Goal(), before, after, at=now())
 
     def _measure(self, goal: Goal | None, current: str, candidate: str, was_committed: bool) -> list[Measurement]:
         if (found := warehouse_for(self.investigator.warehouses, self.asset)) is None:

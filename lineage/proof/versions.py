@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from lineage.core.evidence import Evidence
 from lineage.core.registry import HeldModel, Rollback, Version
-from lineage.core.reproduce import show_route
+from lineage.core.reproduce import show_plan
 from lineage.core.times import iso, spoken
 
 SOURCE = "MLflow"
@@ -96,7 +96,7 @@ class Standing(Struct, frozen=True, kw_only=True):
             f"Approved plan {rollback.plan} moved the alias {rollback.alias} of {self.name} from version "
             f"{rollback.previous} to {rollback.version}, which was read back at {spoken(rollback.at)}."
         )
-        number, command = str(rollback.version), show_route(f"plans/{rollback.plan}/")
+        number, command = str(rollback.version), show_plan(rollback.plan)
         return Evidence(self.urn, "plan", f"alias {rollback.alias}", number, number, command, summary, iso(rollback.at))
 
     def _is_suspect(self, number: int) -> bool:

@@ -1,7 +1,6 @@
 """What the gate's reports say, whatever they are written in. A word from a newer server is shown as it came."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -9,6 +8,7 @@ import msgspec
 
 from lineage.core.urns import name_of, names, parse_urn
 from lineage.gate.result import GateCoverage, GateFinding, GateResult
+from lineage.reports.gaps import by_reason
 from lineage.reports.terminal import one_line
 
 MOST_LISTED, MOST_FINDINGS, PATH_END = 8, 50, 8
@@ -78,14 +78,11 @@ def profiled(coverage: GateCoverage) -> str:
 
 
 def gaps(coverage: GateCoverage) -> list[str]:
-    by_reason = defaultdict(list)
-    for gap in coverage.gaps:
-        by_reason[gap.reason].append(gap.asset)
     unseen = [
         f"{name_of(urn)}: values not compared in {', '.join(some(columns))}"
         for urn, columns in coverage.uninspected.items()
     ]
-    return [*some([f"{names(assets)}: {reason}" for reason, assets in by_reason.items()]), *some(unseen)]
+    return [*some(by_reason(coverage.gaps)), *some(unseen)]
 
 
 def some(items: Sequence[str], most: int = MOST_LISTED) -> list[str]:

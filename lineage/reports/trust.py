@@ -1,12 +1,11 @@
 """A trust grade for the terminal."""
 
-from collections import defaultdict
-
 from rich.console import Console
 from rich.tree import Tree
 
 from lineage.core.evidence import Evidence
 from lineage.core.urns import name_of, names, platform_of
+from lineage.reports.gaps import by_reason
 from lineage.reports.terminal import line
 from lineage.trust.result import Trust, counted
 
@@ -30,11 +29,8 @@ def print_trust(console: Console, trust: Trust) -> None:
             assets = "" if one.assets == (trust.asset,) else f"\n{names(one.assets)}"
             outcome = f" Then {one.score}, {one.grade}."
             branch.add(line((f"+{one.gain}  ", "green"), one.action, outcome, (assets, "dim")))
-    by_reason = defaultdict(list)
-    for gap in trust.gaps:
-        by_reason[gap.reason].append(gap.asset)
-    for reason, urns in list(by_reason.items())[:MOST_CITED]:
-        tree.add(line(("Gap: ", "bold"), f"{names(urns)}: {reason}"))
+    for gap in by_reason(trust.gaps)[:MOST_CITED]:
+        tree.add(line(("Gap: ", "bold"), gap))
     console.print(tree)
     if cited:
         console.print(line(("To check the evidence yourself (--json has a command for each fact):", "bold")))

@@ -144,5 +144,5 @@ def sampled(
     )
 
 
-def unknown(asset: str, kind: Kind, reason: str, column: str | None = None) -> Signal:
-    return Signal(asset=asset, kind=kind, nature=kind, column=column, status="unknown", reason=reason)
+def unknown(asset: str, kind: Kind, reason: str) -> Signal:
+    return Signal(asset=asset, kind=kind, nature=kind, status="unknown", reason=reason)

@@ -32,8 +32,8 @@ def key_part(name: str, type: str | None = None) -> Field:
     return computed(lambda urn: urns.key_of(urn)[name], type)
 
 
-def name_or_key(aspect_name: str, key: str = "name") -> Field:
-    return Field(lambda urn, _, context: dig(context.aspect(urn, aspect_name), "name", urns.key_of(urn)[key]))
+def name_or_key(aspect_name: str) -> Field:
+    return Field(lambda urn, _, context: dig(context.aspect(urn, aspect_name), "name", urns.key_of(urn)["name"]))
 
 
 def own_name(key: str = "name") -> Field:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from evaluation.sandbox.model.urns import field_urn
 from evaluation.sandbox.model.values import Json
 from evaluation.sandbox.store.statefile import StateFile
 from evaluation.sandbox.store.transaction import Change
@@ -82,8 +83,7 @@ def _differences(change: Change) -> Iterator[Difference]:
 def _schema(urn: str, before: Json, after: Json) -> Iterator[Difference]:
     def about(operation: str, field: Json, how: str = "OTHER") -> Difference:
         path = field["fieldPath"]
-        encoded = path.replace("(", "%28").replace(")", "%29").replace(",", "%2C")
-        parameters = {"fieldPath": path, "fieldUrn": f"urn:li:schemaField:({urn},{encoded})"}
+        parameters = {"fieldPath": path, "fieldUrn": field_urn(urn, path)}
         nullable = field.get("nullable", False)
         return "TECHNICAL_SCHEMA", operation, {**parameters, "nullable": nullable, "modificationCategory": how}
 

@@ -1,12 +1,11 @@
 """Earlier SQL of a dataset: the versions of its view definition, and of the queries behind its lineage."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal
-from urllib.parse import quote
 
 from lineage.core.evidence import Evidence
+from lineage.core.reproduce import show_version
 from lineage.core.snapshot import Asset
 from lineage.core.times import iso, spoken
 from lineage.core.urns import entity_type
@@ -75,8 +74,7 @@ def _revision(
     if not all(0 < len(text) <= LONGEST_SQL and "\0" not in text for text in texts):
         return
     (urn, aspect), (was, _, seen, _), (now, at, _, _) = holder, written(older), written(newer)
-    route = shlex.quote(f"/aspects/{quote(urn, safe='')}?aspect={aspect}&version={was}")
-    show = f'curl -H "Authorization: Bearer $DATAHUB_GMS_TOKEN" "$DATAHUB_GMS_URL"{route}'
+    show = show_version(urn, aspect, was)
     what = "its definition" if source == "view" else "the query that builds it"
     summary = f"DataHub saw {what} change at {spoken(at)}"
     yield Revision(

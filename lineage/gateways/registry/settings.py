@@ -3,8 +3,9 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from lineage.core.addresses import is_http_url
 from lineage.core.errors import LineageError
 from lineage.core.privacy import NO_TELEMETRY
 
@@ -69,10 +70,6 @@ def _address(variable: str) -> str:
     uri = os.environ[variable].strip()
     if uri.startswith(SQLITE):
         return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).absolute()}"
-    try:
-        parts = urlsplit(uri)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return uri
-    except ValueError:
-        pass
+    if is_http_url(uri):
+        return uri
     raise RegistryError(f"{variable} must be an address that starts with http://, https:// or {SQLITE}.")

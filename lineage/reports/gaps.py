@@ -1,0 +1,14 @@
+"""What could not be inspected, in few lines."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from lineage.core.snapshot import Gap
+from lineage.core.urns import names
+
+
+def by_reason(gaps: Iterable[Gap]) -> list[str]:
+    assets = defaultdict(list)
+    for gap in gaps:
+        assets[gap.reason].append(gap.asset)
+    return [f"{names(urns)}: {reason}" for reason, urns in assets.items()]
