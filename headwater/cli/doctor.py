@@ -13,6 +13,7 @@ import requests
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND, sso_checkups
 from headwater.cli.home import home_environment, home_option
 from headwater.cli.output import json_option, print_json
+from headwater.cli.server import Server, ServerUnavailable
 from headwater.local.broker import check_broker
 from headwater.local.errors import SetupError
 from headwater.local.postgres import check_database
@@ -23,6 +24,7 @@ from incidents.channels.slack import health as slack
 from incidents.policy import Policy, load_policy, policy_folder, policy_path, recovery_checkups
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
+from lineage.core.times import now
 from lineage.gateways import repository_health
 from lineage.gateways.datahub import events
 from lineage.gateways.datahub.client import Catalog
@@ -90,7 +92,7 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
     try:
         with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
             write_token = os.environ.get("DATAHUB_WRITE_TOKEN", "").strip()
-            yield from examine(catalog, write_token=write_token, at=time.time_ns() // 1_000_000)
+            yield from examine(catalog, write_token=write_token, at=now())
             yield examine_mcp(catalog)
             yield from events.examine(
                 catalog, enabled=policy.routing.sources.datahub.enabled or policy.gate.follow_events
@@ -119,11 +121,9 @@ def _server(url: str, token: str) -> Checkup:
         if missing := [queue for queue, state in ready.json().get("workers", {}).items() if state == "missing"]:
             return Checkup("server", "problem", f"{url} has no worker for {', '.join(missing)}.", "Start one.")
         if token:
-            answer = requests.get(
-                f"{url}/api/v1/plans/?limit=1", headers={"Authorization": f"Bearer {token}"}, timeout=10
-            )
-            if not answer.ok:
-                return Checkup("server", "problem", f"{url} refuses HEADWATER_TOKEN: {answer.text[:200]}")
+            Server(deadline=time.monotonic() + 10).get("plans/", dict, limit=1)
+    except LineageError as error:
+        return Checkup("server", "down" if isinstance(error, ServerUnavailable) else "problem", str(error))
     except requests.RequestException:
         return Checkup("server", "down", f"{url} cannot be reached.", "Start it, or correct HEADWATER_URL.")
     return Checkup("server", "ok", f"{url} is ready" + (", and accepts HEADWATER_TOKEN" if token else ""))

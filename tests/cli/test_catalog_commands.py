@@ -86,6 +86,7 @@ def test_doctor_names_missing_privileges(run, catalog):
     result = run("doctor", "--catalog", DATAHUB_GMS_TOKEN="reader", DATAHUB_MCP_URL=NOBODY_HOME.url)
     assert result.returncode == 1
     assert all(text in result.stdout for text in ("lacks VIEW_DATASET_PROFILE", "lacks EDIT_ENTITY", "the SDK does"))
+    assert "lacks MANAGE_STRUCTURED_PROPERTIES" in result.stdout
 
 
 def test_impact_lists_consumers_by_owner_and_exits_2_when_cut_off(run, tmp_path):
@@ -95,3 +96,10 @@ def test_impact_lists_consumers_by_owner_and_exits_2_when_cut_off(run, tmp_path)
     (tmp_path / "headwater.yaml").write_text("limits: {assets_per_walk: 2}")
     result = run("impact", "--json", "shop.raw.orders")
     assert (result.returncode, lines(result)[0]["complete"], len(lines(result)[0]["assets"])) == (2, False, 1)
+
+
+@pytest.mark.parametrize("token", ["\u201chunter2\u201d", "hunter2\nwrapped"])
+def test_a_badly_pasted_catalog_token_is_named_and_not_shown(run, token):
+    result = run("diagnose", "--json", "daily_sales", DATAHUB_GMS_TOKEN=token)
+    assert result.returncode == 2 and "hunter2" not in result.stdout + result.stderr
+    assert "DATAHUB_GMS_TOKEN" in lines(result)[0]["error"]["message"]

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from lineage.core.addresses import is_http_url
 from lineage.core.errors import InvalidInput
 
 
@@ -28,7 +29,10 @@ class CatalogSettings(msgspec.Struct, frozen=True):
         url = _address("DATAHUB_GMS_URL")
         if not url:
             raise InvalidInput("Set DATAHUB_GMS_URL to DataHub's metadata service, such as http://localhost:8080.")
-        return cls(url.rstrip("/"), os.environ.get("DATAHUB_GMS_TOKEN", "").strip(), _address("DATAHUB_MCP_URL"))
+        token = os.environ.get("DATAHUB_GMS_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InvalidInput("DATAHUB_GMS_TOKEN holds a line break or another character that no token has.")
+        return cls(url.rstrip("/"), token, _address("DATAHUB_MCP_URL"))
 
 
 def frontend_url() -> str:
@@ -37,10 +41,6 @@ def frontend_url() -> str:
 
 def _address(name: str) -> str:
     url = os.environ.get(name, "").strip()
-    try:
-        parts = urlsplit(url)
-        if not url or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-            return url
-    except ValueError:
-        pass
+    if not url or is_http_url(url):
+        return url
     raise InvalidInput(f"{name} must be an address that starts with http:// or https://.")
