@@ -1,5 +1,6 @@
 """JSON that reads back from Postgres exactly as it was written, so that a hash over it holds."""
 
+import hashlib
 import json
 import math
 from typing import Any
@@ -20,6 +21,11 @@ def storable(value: object) -> Any:
 def canonical(value: object) -> bytes:
     """The one spelling of a `storable` value."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def digest(*parts: str) -> str:
+    """Of some texts. These digests are stored, and are in URNs that we have written."""
+    return hashlib.sha256("\n".join(parts).encode(errors="backslashreplace")).hexdigest()
 
 
 def _settle(value: object) -> object:

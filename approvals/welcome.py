@@ -17,6 +17,7 @@ from approvals.roles import Role
 from approvals.signing import hash_secret
 
 LIFETIME = timedelta(hours=24)
+UNUSABLE = "This link is used, expired or wrong. `headwater manage first_admin` prints a new one."
 
 
 @audit.atomic()
@@ -42,8 +43,7 @@ def redeem(secret: str, username: str, password: str) -> User:
     """Create the first admin. A name or password that is turned down (Invalid, Conflict) leaves the link usable."""
     lock("welcome")
     if not is_valid(secret):
-        error = NotFound("This link is used, expired or wrong. `headwater manage first_admin` prints a new one.")
-        raise audit.refuse(Actor.anonymous(Channel.WEB), "welcome.redeem", "welcome", error)
+        raise audit.refuse(Actor.anonymous(Channel.WEB), "welcome.redeem", "welcome", NotFound(UNUSABLE))
     user = create_user(Actor.system(Channel.WEB), username, password, roles=[Role.ADMIN])
     WelcomeLink.objects.all().delete()
     audit.record(Actor.of_user(user), "welcome.redeem", user.key)

@@ -14,7 +14,7 @@ from approvals.canonical import canonical
 from approvals.models.audit import KEY_LENGTH
 from approvals.models.fsm import StateMachine, transition
 from approvals.models.people import User
-from approvals.models.triggers import immutable, permanent, refuse
+from approvals.models.triggers import immutable, permanent, refuse, transitions
 from approvals.policy import Terms
 from approvals.signing import sign
 
@@ -90,11 +90,7 @@ class Plan(StateMachine):
         ]
         triggers = [
             refuse("born_pending", pgtrigger.Insert, when="NEW.state <> 'pending'", message="A plan begins pending"),
-            pgtrigger.FSM(
-                name="transitions",
-                field="state",
-                transitions=[(source, target) for target, sources in SOURCES.items() for source in sources],
-            ),
+            transitions(SOURCES),
             refuse(
                 "decided",
                 pgtrigger.Update,
@@ -121,6 +117,11 @@ class Plan(StateMachine):
     def overdue(self) -> bool:
         """It can no longer start, whether or not the sweep has marked it yet."""
         return self.state in UNSTARTED and self.expires_at <= timezone.now()
+
+    @property
+    def shown_state(self) -> str:
+        """An overdue plan is as good as expired."""
+        return PlanState.EXPIRED.value if self.overdue else str(self.state)
 
     def compute_digest(self, effects_hash: str) -> str:
         """Over the effects and all else that an approver relies on, so that none of it can change unnoticed."""

@@ -1,4 +1,6 @@
-"""Trigger shapes for the plan tables. django-fsm guards only the instance in hand; these also stop raw SQL."""
+"""Trigger shapes. django-fsm guards only the instance in hand; these also stop raw SQL."""
+
+from collections.abc import Mapping, Sequence
 
 import pgtrigger
 
@@ -18,6 +20,12 @@ def immutable(*, but: list[str]) -> pgtrigger.Trigger:
         when=f"to_jsonb(OLD){mutable} <> to_jsonb(NEW){mutable}",
         message="What was proposed or decided cannot be changed",
     )
+
+
+def transitions(sources: Mapping[str, Sequence[str]]) -> pgtrigger.Trigger:
+    """`sources` has each state, and those that it may follow."""
+    moves = [(source, target) for target, earlier in sources.items() for source in earlier]
+    return pgtrigger.FSM(name="transitions", field="state", transitions=moves)
 
 
 def permanent() -> pgtrigger.Trigger:

@@ -1,4 +1,3 @@
-import re
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -7,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals.models import AuditEntry
-from incidents.api.base import View, optional
+from incidents.api.base import QueryTime, View, optional
 from incidents.services.audit_log import search_audit_log
 
 
@@ -18,8 +17,8 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
 
 
 class AuditFilterSerializer(serializers.Serializer[Any]):
-    since = serializers.DateTimeField(required=False)
-    until = serializers.DateTimeField(required=False)
+    since = QueryTime(required=False)
+    until = QueryTime(required=False)
     actor = optional(200)
     action = optional(200, "The start of one, such as `plan.`.")
     incident = serializers.IntegerField(required=False, help_text="Its own entries, and its alerts' and plans'.")
@@ -32,9 +31,4 @@ class Audit(View):
     @extend_schema(parameters=[AuditFilterSerializer])
     def list(self, request: Request) -> Response:
         """Newest first. Needs the auditor or admin role."""
-        query = {name: value for name, value in request.query_params.items() if value}
-        # An unescaped + in a time's zone arrives as a space.
-        query.update(
-            {name: re.sub(r"(T[\d:.]+) (?=\d)", r"\1+", str(query[name])) for name in query.keys() & {"since", "until"}}
-        )
-        return self.page(search_audit_log(self.actor, **self.parsed(AuditFilterSerializer, query)))
+        return self.page(search_audit_log(self.actor, **self.query(AuditFilterSerializer)))

@@ -1,6 +1,8 @@
 """What all views share."""
 
+import re
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
@@ -16,6 +18,7 @@ from approvals.access import require
 from approvals.actors import Actor
 from approvals.authentication import actor_of
 from approvals.roles import ANY_ROLE, Scope
+from approvals.rows import existing
 from incidents.api.parsing import AlwaysJson
 from incidents.services.idempotency import made_before, once
 
@@ -26,6 +29,12 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 def optional(longest: int, help_text: str = "") -> serializers.CharField:
     return serializers.CharField(required=False, allow_blank=True, max_length=longest, help_text=help_text or None)
+
+
+class QueryTime(serializers.DateTimeField):
+    def to_internal_value(self, value: Any) -> datetime:
+        # An unescaped + in its zone arrives as a space.
+        return super().to_internal_value(re.sub(r"(T[\d:.]+) (?=\d)", r"\1+", value))
 
 
 class FailureSerializer(serializers.Serializer[Any]):
@@ -76,14 +85,15 @@ class View(GenericViewSet[Any]):
         fields.is_valid(raise_exception=True)
         return dict(fields.validated_data)
 
+    def query(self, serializer: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+        """The query string, in which an empty parameter counts as left out."""
+        return self.parsed(serializer, {name: value for name, value in self.request.query_params.items() if value})
+
     def check_reader(self) -> None:
         require(self.actor, ANY_ROLE, f"{self.noun}.read", f"{self.noun}s", scope=Scope.READ)
 
     def one(self, pk: int | str, status: int = 200) -> Response:
-        found = self.get_queryset().filter(pk=pk).first()
-        if found is None:
-            raise NotFound(f"There is no {self.noun} {pk}.")
-        return Response(self.get_serializer(found).data, status)
+        return Response(self.get_serializer(existing(self.get_queryset(), pk, self.noun)).data, status)
 
     def page(self, rows: QuerySet[Any]) -> Response:
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)

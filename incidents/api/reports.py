@@ -1,5 +1,3 @@
-import re
-from datetime import datetime
 from typing import Any
 
 from django.http import HttpResponse, StreamingHttpResponse
@@ -10,16 +8,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from incidents.api.audit import AuditFilterSerializer
-from incidents.api.base import View
-from incidents.services.audit_export import FORMATS, export_audit_log
+from incidents.api.base import QueryTime, View
+from incidents.services.audit_export import export_audit_log
+from incidents.services.exports import FORMATS
 from incidents.services.metrics import incident_report
 from incidents.services.postmortem import postmortem
-
-
-class QueryTime(serializers.DateTimeField):
-    def to_internal_value(self, value: Any) -> datetime:
-        # An unescaped + in its zone arrives as a space.
-        return super().to_internal_value(re.sub(r"(T[\d:.]+) (?=\d)", r"\1+", value))
 
 
 class PeriodSerializer(serializers.Serializer[Any]):
@@ -28,8 +21,6 @@ class PeriodSerializer(serializers.Serializer[Any]):
 
 
 class ExportSerializer(AuditFilterSerializer):
-    since = QueryTime(required=False)
-    until = QueryTime(required=False)
     format = serializers.ChoiceField(list(FORMATS), default="jsonl")
 
 
@@ -78,7 +69,7 @@ class Reports(View):
     @extend_schema(operation_id="reports_incidents", parameters=[PeriodSerializer], responses=IncidentReportSerializer)
     def incidents(self, request: Request) -> Response:
         """Figures for the incidents opened from `since` to just before `until`. By default, the last 12 weeks."""
-        report = incident_report(self.actor, **self._query(PeriodSerializer))
+        report = incident_report(self.actor, **self.query(PeriodSerializer))
         return Response(IncidentReportSerializer(report).data)
 
     @extend_schema(operation_id="incidents_postmortem", responses={(200, "text/markdown"): str})
@@ -95,9 +86,6 @@ class Reports(View):
     )
     def audit(self, request: Request) -> StreamingHttpResponse:
         """Every matching entry, oldest first. Needs the auditor or admin role, and is itself audited."""
-        export = export_audit_log(self.actor, **self._query(ExportSerializer))
+        export = export_audit_log(self.actor, **self.query(ExportSerializer))
         headers = {"Content-Disposition": content_disposition_header(True, export.filename)}
         return StreamingHttpResponse(export.chunks, export.content_type, headers=headers)
-
-    def _query(self, serializer: type[serializers.Serializer[Any]]) -> dict[str, Any]:
-        return self.parsed(serializer, {name: value for name, value in self.request.query_params.items() if value})

@@ -8,7 +8,6 @@ from drf_spectacular.renderers import (
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
-from incidents.api import lineage_urls, reports_urls
 from incidents.api.alerts import Alerts
 from incidents.api.audit import Audit
 from incidents.api.deployments import DeploymentReports
@@ -16,7 +15,9 @@ from incidents.api.errors import no_such_route
 from incidents.api.gate import GateBaselines, GateChecks, GatedModels
 from incidents.api.holds import Holds
 from incidents.api.incidents import Incidents
+from incidents.api.lineage import Lineage
 from incidents.api.plans import Plans
+from incidents.api.reports import Reports
 from incidents.api.trust import TrustAssets, TrustBatches, TrustGrades
 from incidents.api.watches import Watches
 
@@ -40,8 +41,11 @@ router.register("audit", Audit, "audit")
 JSON_FIRST = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer, OpenApiYamlRenderer2]
 
 urlpatterns = [
-    *reports_urls.urlpatterns,
-    *lineage_urls.urlpatterns,
+    path("reports/incidents/", Reports.as_view({"get": "incidents"}), name="incident-report"),
+    re_path(r"^incidents/(?P<id>[0-9]{1,18})/postmortem/$", Reports.as_view({"get": "postmortem"}), name="postmortem"),
+    path("audit/export/", Reports.as_view({"get": "audit"}), name="audit-export"),
+    # With no slash, as OpenLineage's clients send it.
+    path("lineage", Lineage.as_view(), name="lineage"),
     *router.urls,
     path("schema/", SpectacularAPIView.as_view(renderer_classes=JSON_FIRST), name="schema"),
     path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),

@@ -1,6 +1,5 @@
 """An OpenAI-compatible endpoint. We use one route, for which the official client would cost a worker 48 MB."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import msgspec
 
 from incidents.assistants.secrets import without_secrets
 from incidents.policy.assistants import AssistantsPolicy
+from incidents.policy.environment import setting
 
 LARGEST_RESPONSE = 1_000_000
 Message = dict[str, Any]
@@ -56,7 +56,7 @@ class _Completion(msgspec.Struct, frozen=True):
 
 
 def model_name() -> str:
-    return os.environ.get("LLM_MODEL", "").strip()
+    return setting("LLM_MODEL")
 
 
 class Model:
@@ -131,7 +131,7 @@ class Model:
                 raise NoAnswer(f"The endpoint answered HTTP {status}.{advice}")
 
     def _address(self) -> tuple[str, dict[str, str]]:
-        base, key = (os.environ.get(name, "").strip() for name in ("LLM_BASE_URL", "LLM_API_KEY"))
+        base, key = (setting(name) for name in ("LLM_BASE_URL", "LLM_API_KEY"))
         try:
             url = urlsplit(base)
             is_plain = url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.netloc

@@ -2,9 +2,9 @@
 
 from django.conf import settings
 
+from approvals.canonical import digest
 from approvals.models import Plan
 from incidents.models import Incident, State
-from incidents.services.alerts import digest
 from lineage.core.times import millis, parse_time, spoken
 from lineage.core.urns import name_of, names
 

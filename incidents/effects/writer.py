@@ -1,7 +1,6 @@
 """Sending aspects to DataHub."""
 
 import json
-import os
 import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -13,6 +12,7 @@ from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangePr
 from msgspec.structs import replace
 
 from approvals.work import PassingFault
+from incidents.policy.environment import setting
 from lineage.core.errors import CatalogError
 from lineage.core.limits import Limits
 from lineage.core.urns import entity_type
@@ -33,7 +33,7 @@ class Writer:
 
     def __init__(self, limits: Limits) -> None:
         reading = CatalogSettings.for_reading()
-        self.settings = replace(reading, token=os.environ.get("DATAHUB_WRITE_TOKEN", "").strip() or reading.token)
+        self.settings = replace(reading, token=setting("DATAHUB_WRITE_TOKEN") or reading.token)
         self.catalog = Catalog(self.settings, limits)
         # The executor repeats a send, and only after reading back.
         self.graph = connect(self.settings, limits, retries=0)

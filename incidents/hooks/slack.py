@@ -17,10 +17,10 @@ from django.views.decorators.http import require_POST
 from approvals.actors import Channel
 from approvals.errors import Invalid
 from incidents.channels.slack.answers import private
-from incidents.channels.slack.client import setting
 from incidents.channels.slack.dialogs import open_dialog
 from incidents.hooks.refusals import audit_bad_signature
 from incidents.intake.slack import Malformed, read_command, read_interaction, read_json
+from incidents.policy.environment import setting
 from incidents.services.slack_requests import Outcome, answer_later, close, store
 
 Answer = dict[str, Any] | None

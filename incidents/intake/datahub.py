@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from approvals import audit
 from approvals.actors import Actor
+from approvals.canonical import digest
 from approvals.leases import Lease
 from approvals.work import describe
 from incidents.intake.reading import link, no_later
 from incidents.models import Cursor
 from incidents.policy import Policy
-from incidents.services.alerts import Incoming, digest, note_good_results, receive_alerts
+from incidents.services.alerts import Incoming, note_good_results, receive_alerts
 from incidents.services.gate.following import follow_schemas
 from incidents.services.policy import current_policy
 from incidents.services.polling import STREAM, is_followed

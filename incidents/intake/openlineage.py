@@ -6,14 +6,14 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
-from approvals.canonical import storable
+from approvals.canonical import digest, storable
 from incidents.intake.openlineage_events import FAILURES, Check, Dataset, Event, RunFacets
 from incidents.intake.openlineage_names import dataset_names
 from incidents.intake.reading import CHECK_ERROR, kind_of_check, link, no_later, sender_of, without_values
 from incidents.models import Alert, Delivery
 from incidents.models.runs import LineageRun
 from incidents.policy.sources import SourcesPolicy
-from incidents.services.alerts import Incoming, digest, note_good_results, receive_alerts
+from incidents.services.alerts import Incoming, note_good_results, receive_alerts
 from incidents.services.builds import follow_named
 from incidents.services.policy import current_policy
 from incidents.services.polling import OPENLINEAGE

@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar, cast, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from approvals.canonical import digest
 from approvals.errors import Invalid
 from incidents.intake.slack_text import asset_and_column, bare, unmangle
-from incidents.services.alerts import digest
 from incidents.services.slack_requests import WITH_REASON, Click, Command, Dialog, Place, Verb
 from lineage.gateways.datahub.spellings import LONGEST
 
@@ -59,7 +59,6 @@ class _View(Struct):
 
 class _Container(Struct):
     channel_id: str = ""
-    message_ts: str = ""
     thread_ts: str = ""
 
 

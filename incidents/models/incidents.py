@@ -1,7 +1,6 @@
 import uuid
 from datetime import datetime
 
-import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex, HashIndex
 from django.db import models
@@ -11,7 +10,7 @@ from django_fsm import FSMField
 
 from approvals.models import User
 from approvals.models.fsm import StateMachine, transition
-from approvals.models.triggers import permanent
+from approvals.models.triggers import permanent, transitions
 from incidents.models.search import incident_trigrams
 from lineage.core.urns import name_of
 
@@ -123,14 +122,7 @@ class Incident(StateMachine):
                 for state in ENDED
             ),
         ]
-        triggers = [
-            pgtrigger.FSM(
-                name="transitions",
-                field="state",
-                transitions=[(source, target) for target, sources in SOURCES.items() for source in sources],
-            ),
-            permanent(),
-        ]
+        triggers = [transitions(SOURCES), permanent()]
 
     def __str__(self) -> str:
         return f"incident {self.pk}"

@@ -1,7 +1,6 @@
 from functools import cached_property
 
 import msgspec
-import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
@@ -11,7 +10,7 @@ from django_fsm import FSMField
 
 from approvals.models import Plan
 from approvals.models.fsm import StateMachine, transition
-from approvals.models.triggers import permanent
+from approvals.models.triggers import permanent, transitions
 from incidents.models.incidents import Incident
 from lineage.core.snapshot import Asset
 from lineage.proof.result import Proof, Recheck
@@ -90,14 +89,7 @@ class Recall(StateMachine):
 
     class Meta:
         indexes = [models.Index(fields=["id"], condition=Q(complete=False), name="recall_unfinished")]
-        triggers = [
-            pgtrigger.FSM(
-                name="transitions",
-                field="state",
-                transitions=[(source, target) for target, sources in SOURCES.items() for source in sources],
-            ),
-            permanent(),
-        ]
+        triggers = [transitions(SOURCES), permanent()]
 
     def __str__(self) -> str:
         return f"the recall of incident {self.incident_id}"

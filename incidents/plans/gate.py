@@ -1,11 +1,11 @@
 """The gate's plans: showing a verdict in DataHub, accepting a baseline, and exempting findings."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from django.conf import settings
 
+from approvals.canonical import digest
 from approvals.models import Effect
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind
@@ -38,7 +38,7 @@ MOST_NAMED = 10
 
 def fingerprint(result: GateResult) -> str:
     """A verdict has changed when it has other grounds, and not when a drifting figure has moved again."""
-    return _digest(result.verdict, *sorted(f"{one.id} {one.action}" for one in result.findings))
+    return digest(result.verdict, *sorted(f"{one.id} {one.action}" for one in result.findings))
 
 
 def publication(check: GateCheck, written: Sequence[Effect]) -> Proposal:
@@ -95,7 +95,7 @@ def _assertions(check: GateCheck, written: Sequence[Effect], url: str) -> Iterat
     for urn in sorted({*blocking, *failing} - gone):
         facts = {f"finding {number}": text for number, text in enumerate(blocking.get(urn, [])[:MOST_NAMED], 1)}
         yield ReportAssertion(
-            urn=f"urn:li:assertion:{OURS}gate-{_digest(result.model, urn)[:32]}",
+            urn=f"urn:li:assertion:{OURS}gate-{digest(result.model, urn)[:32]}",
             description=f"The model {name_of(result.model)} can rely on this table, as in its baseline",
             passed=urn not in blocking,
             at=result.at,
@@ -132,7 +132,7 @@ def exemption(model: GatedModel, findings: Sequence[GateFinding], until: int, re
     count = f"{len(findings):,} finding{'s' * (len(findings) > 1)}"
     return Proposal(
         kind=Kind.WAIVER,
-        subject=model.subject("exempt", _digest(*sorted(one.id for one in findings))[:16]),
+        subject=model.subject("exempt", digest(*sorted(one.id for one in findings))[:16]),
         topic=model.key,
         fingerprint=str(until),
         title=f"Let {name_of(model.urn)} ship despite {count}",
@@ -149,7 +149,3 @@ def exemption(model: GatedModel, findings: Sequence[GateFinding], until: int, re
 
 def _attributed(finding: GateFinding) -> str:
     return finding.summary + (f" (changed by {name_of(finding.changed_by)})" if finding.changed_by else "")
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("\n".join(parts).encode(errors="backslashreplace")).hexdigest()

@@ -1,10 +1,10 @@
 """The `publish` plan of an incident: the difference between what DataHub should show and what we have written."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 
 from django.conf import settings
 
+from approvals.canonical import digest
 from approvals.models import Effect, EffectState
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind as PlanKind
@@ -48,7 +48,7 @@ def fingerprint(incident: Incident) -> str:
         return f"resolved:{incident.round}"
     causes = incident.diagnosis.value.causes if incident.diagnosis else ()
     models = [model.asset for model in _models_at_risk(incident)]
-    return f"causes:{_digest(*sorted([*map(_finding, causes), *models]))}"
+    return f"causes:{digest(*sorted([*map(_finding, causes), *models]))}"
 
 
 def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
@@ -126,7 +126,7 @@ def _models_at_risk(incident: Incident) -> list[Consumer]:
 
 def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[Change]:
     # The same ids on every attempt and in every plan, so that a repeat updates rather than duplicates.
-    identity = f"{OURS}{incident.uid.hex}-{_digest(cause.asset)[:8]}"
+    identity = f"{OURS}{incident.uid.hex}-{digest(cause.asset)[:8]}"
     link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
     title = f"{cause.kind.label.capitalize()} in {name_of(cause.asset)}"
     yield TAG.on(cause.asset)
@@ -167,8 +167,4 @@ def _undo(effect: Effect, message: str) -> Change | None:
 
 def _finding(cause: Cause) -> str:
     """Without the onset, which moves when a long fault outgrows the history that we read."""
-    return _digest(cause.asset, cause.kind, cause.column or "")[:16]
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+    return digest(cause.asset, cause.kind, cause.column or "")[:16]

@@ -1,10 +1,10 @@
 """A recall's `contain` and `close` plans."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from approvals.canonical import digest
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind
 from incidents.models import Hold, HoldState, Recall, RecallState, Tagging
@@ -57,7 +57,7 @@ def containment(recall: Recall, holds: Sequence[Hold], cleared_before: Collectio
         Kind.CONTAIN,
         subject,
         wanted or [hold for hold in holds if hold.is_cause],
-        fingerprint=_digest([*(hold.asset for hold in wanted), *(str(one["effect"]) for one in drift)]),
+        fingerprint=digest(*sorted([*(hold.asset for hold in wanted), *(str(one["effect"]) for one in drift)])),
         title="Restore the recall's marks in DataHub" if repair else f"Contain {_names(wanted)}",
         summary="DataHub no longer shows them. The holds stood all along."
         if repair
@@ -85,7 +85,7 @@ def closure(recall: Recall, holds: Sequence[Hold], ever_tagged: Collection[str])
         Kind.CLOSE,
         recall.incident.subject(Kind.CLOSE),
         done,
-        fingerprint=f"{recall.revision}:{_digest(hold.asset for hold in done)}",
+        fingerprint=f"{recall.revision}:{digest(*sorted(hold.asset for hold in done))}",
         title=f"{'Lift' if withdrawn else 'Close'} the recall of {_names(done)}",
         summary=f"Removes the recall's tags: {len(cleared):,} proven clean, {len(done) - len(cleared):,} waived."
         + (f" {left:,} stay{'s' if left == 1 else ''} held and tagged." if left else "")
@@ -109,7 +109,3 @@ def _each(content: Content, holds: Iterable[Hold]) -> list[Change]:
 
 def _names(holds: Sequence[Hold]) -> str:
     return names([hold.asset for hold in sorted(holds, key=lambda one: (not one.is_cause, one.pk))], 2)
-
-
-def _digest(parts: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()

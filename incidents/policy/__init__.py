@@ -1,9 +1,9 @@
 """The policy file. Each package defines its own section; this one only puts them together. No Django."""
 
-import os
 from functools import lru_cache
 from pathlib import Path
 
+from incidents.policy.environment import setting
 from incidents.policy.sections import Policy
 from incidents.policy.yaml_file import read_policy
 from lineage.core.errors import InvalidInput
@@ -13,7 +13,7 @@ __all__ = ["Policy", "load_policy", "policy_folder", "policy_path"]
 
 def policy_path() -> Path | None:
     """The file is optional, unless HEADWATER_CONFIG names one."""
-    named = os.environ.get("HEADWATER_CONFIG", "").strip()
+    named = setting("HEADWATER_CONFIG")
     path = Path(named or "headwater.yaml").expanduser()
     if named and not path.is_file():
         raise InvalidInput(f"HEADWATER_CONFIG names {path}, which is not a file.")

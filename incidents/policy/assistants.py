@@ -1,11 +1,11 @@
 """The `assistants` section of the policy file. It has no effect unless LLM_BASE_URL is set."""
 
-import os
 from datetime import timedelta
 from typing import Annotated
 
 from msgspec import Meta
 
+from incidents.policy.environment import setting
 from lineage.core.limits import Section
 
 # Three of these must fit into the time after which a worker counts as hung.
@@ -37,4 +37,4 @@ class AssistantsPolicy(Section, frozen=True):
 
 
 def has_model() -> bool:
-    return bool(os.environ.get("LLM_BASE_URL", "").strip())
+    return bool(setting("LLM_BASE_URL"))

@@ -1,6 +1,5 @@
 """Taking in alerts, from whatever source: store them, and leave the rest to triage."""
 
-import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -13,7 +12,7 @@ from msgspec import Struct, json
 from approvals import audit
 from approvals.access import require, why_not
 from approvals.actors import Actor
-from approvals.canonical import storable, storable_text
+from approvals.canonical import digest, storable, storable_text
 from approvals.locks import lock
 from approvals.roles import Role
 from approvals.work import enqueue
@@ -115,10 +114,6 @@ def record_receipt(alert: Alert, actor: Actor) -> None:
     after = {name: getattr(alert, name) for name in ("asset", "column", "kind", "status", "title", "external_id")}
     after |= {"source": alert.source, "received_at": alert.received_at}
     audit.record(actor, "alert.receive", alert.key, topic=alert.incident.key if alert.incident else "", after=after)
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\n".join(parts).encode(errors="backslashreplace")).hexdigest()
 
 
 def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:

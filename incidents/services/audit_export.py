@@ -1,15 +1,11 @@
 """The audit log as a file, a few entries at a time."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC
 from typing import Any
 
 from django.db.models import QuerySet
-from msgspec import Struct
 
 from approvals import audit
 from approvals.access import require
@@ -18,23 +14,14 @@ from approvals.errors import Invalid
 from approvals.models import AuditEntry
 from approvals.roles import Scope
 from incidents.services.audit_log import AUDIT_ROLES, search_audit_log
+from incidents.services.exports import FORMATS, Export, csv_chunks
 
-FORMATS = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
 FIELDS = (
     *("id", "at", "actor", "token_id", "channel", "action", "subject", "topic", "before", "after"),
     *("key_id", "previous", "hash"),
 )
 # One entry can list thousands of assets.
 PAGE = 200
-# Spreadsheets skip leading spaces, and some take the full-width signs too.
-FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
-
-
-class Export(Struct, frozen=True):
-    filename: str
-    content_type: str
-    # Reads the log as it is consumed.
-    chunks: Iterator[str]
 
 
 def export_audit_log(reader: Actor, format: str, **filters: Any) -> Export:
@@ -63,17 +50,3 @@ def _pages(entries: QuerySet[AuditEntry]) -> Iterator[list[dict[str, Any]]]:
 def _jsonl(pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
     for page in pages:
         yield "".join(f"{json.dumps(row)}\n" for row in page)
-
-
-def csv_chunks(fields: Iterable[str], pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
-    """No cell can be taken for a formula."""
-    yield ",".join(fields) + "\r\n"
-    for page in pages:
-        text = io.StringIO()
-        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row.values()) for row in page)
-        yield text.getvalue()
-
-
-def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
-    return f"'{text}" if FORMULA.match(text) else text

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from approvals import audit
 from approvals.actors import Actor
-from approvals.canonical import storable_text
+from approvals.canonical import digest, storable_text
 from incidents.models import Hold, HoldState
 from incidents.models.runs import ReportedBuild
-from incidents.services.alerts import digest
 from incidents.services.recalls import follow_holders
 from lineage.core.evidence import Evidence
 from lineage.core.times import iso, millis, spoken

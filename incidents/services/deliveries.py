@@ -7,9 +7,10 @@ from approvals import audit, work
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.canonical import storable
-from approvals.errors import Conflict, NotFound
+from approvals.errors import Conflict
 from approvals.leases import Lease
 from approvals.roles import Role
+from approvals.rows import existing
 from approvals.work import Faults, Queue
 from incidents.models import Delivery
 
@@ -53,9 +54,7 @@ def settle_delivery(actor: Actor, delivery_id: int, *, retry: bool) -> Delivery:
     """Has a failed one read again, or discards it."""
     action, key = "delivery.retry" if retry else "delivery.discard", f"delivery:{delivery_id}"
     require(actor, Role.RESPONDER, action, key)
-    delivery = Delivery.objects.select_for_update(no_key=True).defer("body").filter(pk=delivery_id).first()
-    if delivery is None:
-        raise NotFound(f"There is no delivery {delivery_id}.")
+    delivery = existing(Delivery.objects.select_for_update(no_key=True).defer("body"), delivery_id, "delivery")
     if delivery.state != Delivery.State.FAILED:
         raise audit.refuse(actor, action, key, Conflict(f"This delivery is {delivery.state}, not failed."))
     changes: dict[str, object] = (

@@ -7,8 +7,9 @@ from approvals import audit
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.canonical import storable_text
-from approvals.errors import Conflict, NotFound
+from approvals.errors import Conflict
 from approvals.roles import Role
+from approvals.rows import existing
 from approvals.work import enqueue
 from incidents.models import Alert, Assignment, Incident, State
 from incidents.services.grouping import lock_grouping
@@ -52,9 +53,7 @@ def dismiss_alert(actor: Actor, alert_id: int, reason: str = "") -> Alert:
 def forget_assignment(actor: Actor, assignment_id: int) -> None:
     key = f"assignment:{assignment_id}"
     require(actor, Role.RESPONDER, "assignment.forget", key)
-    assignment = Assignment.objects.filter(pk=assignment_id).first()
-    if assignment is None:
-        raise NotFound(f"There is no assignment {assignment_id}.")
+    assignment = existing(Assignment.objects.all(), assignment_id, "assignment")
     audit.record(actor, "assignment.forget", key, before={"label": assignment.label, "asset": assignment.urn})
     assignment.delete()
 
@@ -62,9 +61,7 @@ def forget_assignment(actor: Actor, assignment_id: int) -> None:
 def _taken(actor: Actor, alert_id: int, action: str) -> tuple[Alert, QuerySet[Alert]]:
     require(actor, Role.RESPONDER, action, f"alert:{alert_id}")
     lock_grouping()
-    alert = Alert.objects.filter(pk=alert_id).first()
-    if alert is None:
-        raise NotFound(f"There is no alert {alert_id}.")
+    alert = existing(Alert.objects.all(), alert_id, "alert")
     if alert.state != Alert.State.INBOX:
         raise audit.refuse(actor, action, alert.key, Conflict(f"This alert is {alert.state}, not in the inbox."))
     return alert, INBOX.filter(about=alert.about)

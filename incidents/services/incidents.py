@@ -8,9 +8,10 @@ from approvals import audit
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.canonical import storable_text
-from approvals.errors import Conflict, NotFound
+from approvals.errors import Conflict
 from approvals.plans import supersede
 from approvals.roles import Role
+from approvals.rows import existing
 from approvals.work import enqueue
 from incidents.models import Incident, State
 from incidents.models.incidents import CONCLUDED, KEY_PREFIX
@@ -126,10 +127,7 @@ def move(
 
 
 def locked(incident_id: int) -> Incident:
-    incident = Incident.objects.select_for_update(no_key=True).filter(pk=incident_id).first()
-    if incident is None:
-        raise NotFound(f"There is no incident {incident_id}.")
-    return incident
+    return existing(Incident.objects.select_for_update(no_key=True), incident_id, "incident")
 
 
 def taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from approvals.canonical import storable_text
+from approvals.canonical import digest, storable_text
 from incidents.models import Alert, Assignment
 from incidents.policy.alert_rules import AlertRule, read_alert
-from incidents.services.alerts import digest
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
 from lineage.core.kinds import kind_named
 from lineage.gateways.datahub.client import Catalog

@@ -1,7 +1,5 @@
 """Telling the channels what has changed. The audit log is the source, so no service can forget to."""
 
-import os
-
 from django.conf import settings
 from django.db.models import QuerySet
 
@@ -14,11 +12,13 @@ from incidents.models.incidents import WAITING, incident_id
 from incidents.models.mail import Letter
 from incidents.models.pagerduty import Page
 from incidents.models.slack import SlackMessage
+from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
 from incidents.services import notices
 from incidents.services.tasks import TELL_EMAIL, TELL_PAGERDUTY, TELL_SLACK
 
 BATCH = 20_000
+PAGERDUTY_SETTINGS = ("PAGERDUTY_ROUTING_KEY", "PAGERDUTY_API_KEY", "PAGERDUTY_WEBHOOK_SECRET")
 TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX, notices.KEY_PREFIX)
 
 
@@ -56,14 +56,10 @@ def _untold(topics: set[str]) -> set[str]:
 
 
 def _channels(policy: RoutingPolicy) -> list[str]:
-    def given(*names: str) -> bool:
-        return any(os.environ.get(name, "").strip() for name in names)
-
-    places = (policy.fallback, policy.backup, *policy.routes, *(route.backup for route in policy.routes))
-    routed_keys = any(place and place.pagerduty for place in places)
+    routed_keys = any(place.pagerduty for place in policy.destinations)
     configured = {
-        TELL_PAGERDUTY: routed_keys or given("PAGERDUTY_ROUTING_KEY", "PAGERDUTY_API_KEY", "PAGERDUTY_WEBHOOK_SECRET"),
-        TELL_SLACK: given("SLACK_BOT_TOKEN"),
+        TELL_PAGERDUTY: routed_keys or any(map(setting, PAGERDUTY_SETTINGS)),
+        TELL_SLACK: bool(setting("SLACK_BOT_TOKEN")),
         TELL_EMAIL: bool(settings.HEADWATER_EMAIL),
     }
     return [task for task, wanted in configured.items() if wanted]

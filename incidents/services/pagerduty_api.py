@@ -3,13 +3,14 @@
 PagerDuty's own client sleeps between its retries, which would hold up every other message.
 """
 
-import os
 import re
 from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
 import requests
+
+from incidents.policy.environment import setting
 
 SECONDS = (3, 5)
 LONGEST_WAIT = 300
@@ -33,10 +34,6 @@ class Unavailable(PagerDutyError):
     def __init__(self, reason: str, wait: timedelta | None = None) -> None:
         super().__init__(reason)
         self.wait = wait
-
-
-def setting(name: str) -> str:
-    return os.environ.get(name, "").strip()
 
 
 def events_url() -> str:

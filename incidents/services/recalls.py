@@ -23,6 +23,8 @@ from lineage.core.times import moment, parse_time
 from lineage.core.urns import entity_type
 
 NO_CONSUMERS = "no_consumers"
+NO_STEPS = "The policy file has no recovery step for what is held. Repair it yourself, then verify."
+RECOVERING = "A recovery is under way. Wait for it to end."
 
 
 @audit.atomic()
@@ -116,9 +118,9 @@ def ask_recovery(actor: Actor, incident_id: int, reason: str = "", steps: Sequen
             f"The step {unknown[0]!r} is not on the allowlist, which is `recovery.steps` in the policy file."
         )
     elif is_recovering(recall):
-        error = Conflict("A recovery is under way. Wait for it to end.")
+        error = Conflict(RECOVERING)
     elif not any(step.matches(hold.as_asset) for hold in held for step in allowed):
-        error = Conflict("The policy file has no recovery step for what is held. Repair it yourself, then verify.")
+        error = Conflict(NO_STEPS)
     if error:
         raise audit.refuse(actor, "recall.recover", recall.incident.key, error)
     recall.recovery_askers = sorted({*recall.recovery_askers, *([actor.user.pk] if actor.user else [])})

@@ -12,14 +12,13 @@ from incidents.models import HoldState, Incident, Recall, RecallState
 from incidents.plans.recall import proposal
 from incidents.services.incidents import locked
 from incidents.services.policy import current_policy
-from incidents.services.recalls import follow_holders, is_recovering, move, set_back
+from incidents.services.recalls import NO_STEPS, follow_holders, is_recovering, move, set_back
 from incidents.services.subjects import Subject
 from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
 from lineage.core.times import millis
 from lineage.core.urns import name_of, names
 
 SYSTEM = Actor.system()
-NO_STEPS = "The policy file has no recovery step for what is held. Repair it yourself, then verify."
 
 
 def plan_recovery(lease: Lease) -> None:

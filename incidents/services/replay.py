@@ -4,7 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from approvals.canonical import storable
-from approvals.errors import Conflict, NotFound
+from approvals.errors import Conflict
+from approvals.rows import existing
 from incidents.models import DiagnosisRecord, Incident, StoredSnapshot
 from incidents.models.gate import GateCheck
 from lineage.core.errors import InvalidInput
@@ -27,9 +28,7 @@ class Replay(msgspec.Struct, frozen=True):
 
 def replay(incident_id: int) -> list[Replay]:
     """Every diagnosis that the incident has had and whose snapshot is kept, oldest first."""
-    incident = Incident.objects.filter(pk=incident_id).first()
-    if incident is None:
-        raise NotFound(f"There is no incident {incident_id}.")
+    incident = existing(Incident.objects.all(), incident_id, "incident")
     records = incident.diagnoses.select_related("snapshot")
     if not records.exists():
         raise Conflict(f"Incident {incident_id} is {incident.state}, and has no diagnosis to replay.")
@@ -43,9 +42,7 @@ def replay(incident_id: int) -> list[Replay]:
 
 def replay_check(check_id: int) -> Replay:
     """The other models on a path are looked up after the verdict, and are not compared."""
-    check = GateCheck.objects.filter(pk=check_id).first()
-    if check is None:
-        raise NotFound(f"There is no gate check {check_id}.")
+    check = existing(GateCheck.objects.all(), check_id, "gate check")
     if not (check.snapshot and check.baseline and check.baseline.snapshot):
         raise Conflict(f"Gate check {check_id} compared nothing, so there is nothing to replay.")
     if not check.snapshot.compressed:

@@ -7,6 +7,7 @@ from django.utils.http import content_disposition_header
 
 from approvals.errors import Invalid
 from incidents.services.audit_export import export_audit_log
+from incidents.services.exports import Export
 from incidents.services.postmortem import postmortem
 from incidents.web.audit import FilterForm
 from incidents.web.visits import Visit, page
@@ -28,7 +29,10 @@ def download_audit_log(visit: Visit) -> HttpResponse:
     form = FilterForm(visit.request.GET)
     if not form.is_valid():
         raise Invalid(" ".join(f"{field.label}: {problem}" for field in form for problem in field.errors))
-    export = export_audit_log(visit.actor, visit.request.GET.get("format", "jsonl"), **form.cleaned_data)
+    return streamed(export_audit_log(visit.actor, visit.request.GET.get("format", "jsonl"), **form.cleaned_data))
+
+
+def streamed(export: Export) -> HttpResponse:
     response = StreamingHttpResponse(export.chunks, export.content_type, headers=_saved_as(export.filename))
     return cast(HttpResponse, response)
 

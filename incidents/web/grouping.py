@@ -12,6 +12,7 @@ from django.urls import reverse
 from approvals.access import require, why_not
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.roles import Role
+from approvals.rows import existing
 from incidents.models import Alert, Incident
 from incidents.models.incidents import ACTIVE, KEY_PREFIX
 from incidents.services import grouping
@@ -92,9 +93,7 @@ def merge(visit: Visit, pk: int) -> HttpResponse:
 
 
 def _target(incident: Incident, into: int) -> Incident:
-    target = Incident.objects.filter(pk=into).first()
-    if target is None:
-        raise NotFound(f"There is no incident {into}.")
+    target = existing(Incident.objects.all(), into, "incident")
     if target == incident:
         raise Invalid("An incident cannot be merged into itself.")
     if not target.is_active:

@@ -8,9 +8,10 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from approvals.access import why_not
-from approvals.errors import Conflict, Invalid, NotFound
+from approvals.errors import Conflict, Invalid
 from approvals.models import Plan
 from approvals.roles import Role
+from approvals.rows import existing
 from incidents.models import Hold, HoldState
 from incidents.services.rollbacks import propose_rollback
 from incidents.services.waivers import ask_waiver
@@ -65,9 +66,7 @@ def _ask(visit: Visit, pk: int, service: Callable[[str], Plan]) -> HttpResponse:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("hold")
-    found = Hold.objects.select_related("recall__incident", "waiver").filter(pk=pk).first()
-    if found is None:
-        raise NotFound(f"There is no hold {pk}.")
+    found = existing(Hold.objects.select_related("recall__incident", "waiver"), pk, "hold")
     incident = found.recall.incident
     [(_, requests)] = with_requests([found], incident.key)
     why_not_act = why_not(visit.actor, Role.RESPONDER)

@@ -2,10 +2,9 @@
 
 from typing import Generic, TypeVar, cast
 
-from django import forms
 from django.db.models import Model, QuerySet
 from django.http import HttpResponse, HttpResponseRedirect
-from django.urls import path, reverse
+from django.urls import reverse
 from msgspec import Struct
 
 from approvals.models import User
@@ -15,10 +14,8 @@ from incidents.models.incidents import incident_id
 from incidents.services import attention, owners
 from incidents.web.assets import search_context
 from incidents.web.counting import count_some
-from incidents.web.forms import VERBATIM, Form
 from incidents.web.navigation import awaiting, unplaced
 from incidents.web.visits import Visit, page
-from lineage.core.urns import name_of
 
 Row = TypeVar("Row", bound=Model)
 
@@ -68,7 +65,6 @@ def home(visit: Visit) -> HttpResponse:
         holds=holds,
         models=models,
         inbox=inbox,
-        unclaimed=unclaimed,
         calm=not (plans.rows or mine.rows or holds.rows or models.rows or inbox or unclaimed),
         snoozed=quiet and attention.UNRESOLVED.exists(),
         resolved=list(resolved.defer("context", "targets", "drift", "reached")[:3]) if quiet else [],
@@ -76,36 +72,3 @@ def home(visit: Visit) -> HttpResponse:
         live=True,
         **search_context(visit),
     )
-
-
-class OwnersForm(Form):
-    another = forms.CharField(
-        label="Another owner",
-        required=False,
-        max_length=owners.LONGEST,
-        help_text="The URN of a group or a user in DataHub.",
-        widget=forms.TextInput({**VERBATIM, "placeholder": f"{owners.TEAM}finance"}),
-    )
-
-
-@page(form=True)
-def choose_owners(visit: Visit) -> HttpResponse:
-    visit.check_reader("owner")
-    user, form = cast(User, visit.actor.user), OwnersForm(visit.posted)
-    ticked = visit.posted.getlist("owner") if form.is_bound else owners.chosen_owners(user)
-    if form.is_valid():
-        with form.showing():
-            owners.choose_owners(visit.actor, [*ticked, *filter(None, [form.cleaned_data["another"]])])
-            return visit.done("Saved. Home now puts what they own first.", reverse("web:home"))
-    matched = owners.matched_owners(user)
-    offered = sorted((owners.seen_owners() - set(matched)) | set(ticked), key=lambda urn: (name_of(urn).lower(), urn))
-    groups = {
-        label: [urn for urn in offered if urn.startswith(prefix)]
-        for label, prefix in (("Teams", owners.TEAM), ("People", owners.PERSON))
-    }
-    return visit.render(
-        "home/owners.html", status=form.status, form=form, matched=matched, groups=groups, ticked=set(ticked)
-    )
-
-
-urlpatterns = [path("", home, name="home"), path("account/owners/", choose_owners, name="owners")]

@@ -10,8 +10,9 @@ from django.urls import reverse
 from msgspec import Struct
 
 from approvals.access import require, why_not
-from approvals.errors import Conflict, Invalid, NotFound
+from approvals.errors import Conflict, Invalid
 from approvals.roles import Role
+from approvals.rows import existing
 from incidents.models import Alert, Assignment, Delivery
 from incidents.services.deliveries import settle_delivery
 from incidents.services.inbox import INBOX, assign_alert, dismiss_alert, forget_assignment
@@ -124,9 +125,7 @@ def forget(visit: Visit, assignment_id: int) -> HttpResponse:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("alert")
-    found = Alert.objects.filter(pk=pk).first()
-    if found is None:
-        raise NotFound(f"There is no alert {pk}.")
+    found = existing(Alert.objects.all(), pk, "alert")
     groups = _waiting([found.about]) if found.state == Alert.State.INBOX else []
     alike = INBOX.filter(about=found.about) if groups else Alert.objects.filter(pk=pk)
     return visit.render(

@@ -14,6 +14,7 @@ from approvals.errors import Conflict, Invalid, NotFound
 from approvals.models import Plan, User, Work
 from approvals.models.work import OPEN_WORK
 from approvals.roles import ANY_ROLE, Role
+from approvals.rows import existing
 from approvals.work import steps_of
 from incidents.models import Alert, Incident, State
 from incidents.models.incidents import WAITING
@@ -103,10 +104,7 @@ def earlier_diagnosis(visit: Visit, pk: int, record_id: int) -> HttpResponse:
 
 def find_incident(visit: Visit, pk: int) -> Incident:
     visit.check_reader("incident")
-    found = Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee").filter(pk=pk).first()
-    if found is None:
-        raise NotFound(f"There is no incident {pk}.")
-    return found
+    return existing(Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee"), pk, "incident")
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:

@@ -17,7 +17,7 @@ from incidents.web.forms import Form
 from incidents.web.incident_search import Search
 from incidents.web.navigation import awaiting
 from incidents.web.paging import Page, paginate
-from incidents.web.plan_cards import is_open, shown_state
+from incidents.web.plan_cards import is_open
 from incidents.web.visits import Visit, page
 
 PAGE_SIZE = 50
@@ -125,4 +125,4 @@ def _latest_plans(incidents: list[Incident]) -> dict[str, str]:
     """The state of each one's newest plan that waits or runs, or else of its newest, by its key."""
     plans = Plan.objects.filter(topic__in=[incident.key for incident in incidents]).only("topic", "state", "expires_at")
     plans = plans.annotate(is_open=ExpressionWrapper(is_open(), BooleanField())).order_by("topic", "-is_open", "-pk")
-    return {plan.topic: shown_state(plan) for plan in plans.distinct("topic")}
+    return {plan.topic: plan.shown_state for plan in plans.distinct("topic")}

@@ -60,5 +60,5 @@ def first_admin(visit: Visit, secret: str) -> HttpResponse:
                 return visit.done(f"Your account is ready, but its name is paused. {pause}", reverse("web:login"))
             return visit.done("You are the first admin. Next, add the people who will use it.", reverse("web:people"))
     if not welcome.is_valid(secret):
-        raise NotFound("This link is used, expired or wrong. `headwater manage first_admin` prints a new one.")
+        raise NotFound(welcome.UNUSABLE)
     return visit.render("login/welcome.html", status=form.status, form=form)

@@ -5,8 +5,8 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from approvals.access import require
-from approvals.errors import NotFound
 from approvals.roles import Role
+from approvals.rows import existing
 from incidents.models import Incident
 from incidents.models.incidents import KEY_PREFIX
 from incidents.services import conclusions
@@ -34,9 +34,7 @@ class OverruleForm(Form):
 @page(form=True)
 def overrule(visit: Visit, pk: int) -> HttpResponse:
     require(visit.actor, Role.RESPONDER, "incident.overrule", f"{KEY_PREFIX}{pk}")
-    incident = Incident.objects.select_related("diagnosis").filter(pk=pk).first()
-    if incident is None:
-        raise NotFound(f"There is no incident {pk}.")
+    incident = existing(Incident.objects.select_related("diagnosis"), pk, "incident")
     form = OverruleForm(visit.posted)
     if form.is_valid():
         typed = form.cleaned_data

@@ -112,11 +112,6 @@ def is_open() -> Q:
     return Q(state__in=UNSTARTED, expires_at__gt=timezone.now()) | Q(state=PlanState.RUNNING)
 
 
-def shown_state(plan: Plan) -> str:
-    """An overdue plan is as good as expired, even before the sweep has marked it."""
-    return PlanState.EXPIRED.value if plan.overdue else str(plan.state)
-
-
 def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) -> list[Card]:
     prefetch_related_objects(plans, "decisions")
     rows = effect_rows(plans, most_rows) if most_rows else {}
@@ -134,7 +129,7 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) 
     return [
         Card(
             plan=plan,
-            state=shown_state(plan),
+            state=plan.shown_state,
             incident=incident_id(plan.topic),
             rows=rows.get(plan.pk, []),
             tally=tallies[plan.pk, False],

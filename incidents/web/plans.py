@@ -10,9 +10,10 @@ from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
 from approvals import decisions
-from approvals.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
+from approvals.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.models import Plan, PlanState, Verdict
 from approvals.roles import APPROVER_ROLES
+from approvals.rows import existing
 from incidents.services.plans import retry_plan
 from incidents.web.forms import Form, typed_reason
 from incidents.web.navigation import awaiting
@@ -121,10 +122,7 @@ def _refused(visit: Visit, pk: int, refusal: Refusal) -> HttpResponse:
 
 def _find(visit: Visit, pk: int) -> Plan:
     visit.check_reader("plan")
-    found = Plan.objects.filter(pk=pk).first()
-    if found is None:
-        raise NotFound(f"There is no plan {pk}.")
-    return found
+    return existing(Plan.objects.all(), pk, "plan")
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:

@@ -9,7 +9,7 @@ from approvals.models import AuditEntry, Plan, PlanState, Work
 from approvals.models.work import OPEN_WORK
 from approvals.policy import Kind
 from incidents.models import HoldState, Incident, Recall, RecallState
-from incidents.services.recalls import NO_CONSUMERS, is_recovering
+from incidents.services.recalls import NO_CONSUMERS, RECOVERING, is_recovering
 from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
 from incidents.web.findings import Some, some
 
@@ -24,7 +24,6 @@ LEADS: dict[str, str] = {
     RecallState.WITHDRAWN: "The recall was withdrawn",
 }
 NOTHING_HELD = "Nothing is held."
-RECOVERING = "A recovery is under way. Wait for it to end."
 
 
 class Step(Struct, frozen=True):

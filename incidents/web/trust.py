@@ -9,9 +9,9 @@ from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import path, reverse
 
 from approvals.access import require, why_not
-from approvals.errors import NotFound
 from approvals.models import Plan
 from approvals.roles import Role
+from approvals.rows import existing
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustBatch, TrustGrade
 from incidents.services.idempotency import once
@@ -57,9 +57,7 @@ def _ask(visit: Visit, form: AskingForm, service: Callable[..., Job], route: str
 @page()
 def report(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("trust grade")
-    grade = TrustGrade.objects.select_related("asset", "plan").filter(pk=pk).first()
-    if grade is None:
-        raise NotFound(f"There is no trust grade {pk}.")
+    grade = existing(TrustGrade.objects.select_related("asset", "plan"), pk, "trust grade")
     context = _of_job(visit, grade)
     if grade.asset:
         history = grade.asset.grades.defer("result", "policy")
@@ -72,9 +70,7 @@ def report(visit: Visit, pk: int) -> HttpResponse:
 @page()
 def batch(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("trust grade")
-    found = TrustBatch.objects.select_related("plan").defer("urns").filter(pk=pk).first()
-    if found is None:
-        raise NotFound(f"There is no trust batch {pk}.")
+    found = existing(TrustBatch.objects.select_related("plan").defer("urns"), pk, "trust batch")
     failures = paginate(visit.request, found.grades.filter(state=Job.State.FAILED), ROWS_A_PAGE, oldest_first=True)
     letters = sorted(found.result["grades"].items()) if found.result else []
     return visit.render("trust/batch.html", batch=found, failures=failures, letters=letters, **_of_job(visit, found))

@@ -1,18 +1,18 @@
 """The catalog's trust grades, and asking for more."""
 
 import secrets
-from typing import Any, cast
+from typing import Any
 
 from django import forms
 from django.db.models import Count, Q
-from django.http import HttpResponse, StreamingHttpResponse
-from django.utils.http import content_disposition_header
+from django.http import HttpResponse
 
 from approvals.access import why_not
 from approvals.roles import Role
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustBatch
 from incidents.services.trust.summary import SORTS, export_summary, summary
+from incidents.web.exports import streamed
 from incidents.web.forms import VERBATIM, Form
 from incidents.web.paging import numbered, paginate
 from incidents.web.visits import Visit, page
@@ -102,6 +102,4 @@ def render_summary(visit: Visit, one: GradeForm | None = None, many: BatchForm |
 
 @page()
 def download(visit: Visit) -> HttpResponse:
-    export = export_summary(visit.actor, **SummaryFilter(visit.request.GET).checked())
-    headers = {"Content-Disposition": content_disposition_header(True, export.filename)}
-    return cast(HttpResponse, StreamingHttpResponse(export.chunks, export.content_type, headers=headers))
+    return streamed(export_summary(visit.actor, **SummaryFilter(visit.request.GET).checked()))

@@ -4,9 +4,8 @@ from datetime import timedelta
 import pytest
 
 from incidents.policy import Policy, load_policy
-from incidents.policy.sections import json_schema
 from lineage.core.errors import InvalidInput
-from tests.fixtures.environment import ROOT
+from tests.incidents.policy_schema import PUBLISHED, json_schema
 
 GOOD = """# Zürich
 approvals:
@@ -80,4 +79,4 @@ def test_aliases_cannot_blow_it_up(load):
 
 
 def test_the_published_schema_is_current():
-    assert json.loads((ROOT / "docs" / "policy.schema.json").read_text()) == json.loads(json.dumps(json_schema()))
+    assert json.loads(PUBLISHED.read_text()) == json.loads(json.dumps(json_schema()))

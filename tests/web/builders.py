@@ -2,11 +2,12 @@
 
 from approvals import audit
 from approvals.actors import Actor
+from approvals.canonical import digest
 from approvals.plans import Change, Proposal, propose
 from approvals.policy import ApprovalsPolicy, Kind
 from evaluation.estate import dataset_urn
 from incidents.models import Alert, Assignment, Delivery, Hold
-from incidents.services.alerts import digest, record_receipt
+from incidents.services.alerts import record_receipt
 from incidents.services.incidents import open_incident
 
 SYSTEM = Actor.system()

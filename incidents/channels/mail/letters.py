@@ -8,6 +8,7 @@ from django.conf import settings
 from django.template.loader import render_to_string
 from django.utils import timezone
 
+from approvals.canonical import digest
 from approvals.models import AuditEntry, Plan, PlanState
 from incidents.channels.briefs import OUTAGE, OUTAGE_ADVICE, address, finding, findings, one_line, waiting_plan
 from incidents.models import Incident, Outage
@@ -15,7 +16,6 @@ from incidents.models.incidents import WAITING
 from incidents.models.mail import Letter
 from incidents.policy.routing import RoutingPolicy
 from incidents.services import routing
-from incidents.services.alerts import digest
 from incidents.services.notices import notice_of
 from lineage.core.times import millis, span, spoken
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
-from incidents.services.pagerduty_api import Refused, Rest, Unavailable, setting
+from incidents.services.pagerduty_api import Refused, Rest, Unavailable
 from lineage.core.checkup import Checkup, Status
 
 KEY_LENGTH = 32

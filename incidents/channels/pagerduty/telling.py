@@ -15,9 +15,9 @@ from incidents.models import Incident, Outage, State, outages, pagerduty
 from incidents.models.incidents import WAITING
 from incidents.models.pagerduty import DEDUP_PREFIX, Page
 from incidents.policy import load_policy
+from incidents.policy.environment import setting
 from incidents.services import routing
 from incidents.services.grouping import automatic_below
-from incidents.services.pagerduty_api import setting
 from incidents.services.pagerduty_pages import follow_pages, incident_of, lock_pages, pages_of
 from incidents.services.pauses import look_again
 from incidents.services.tasks import TELL_PAGERDUTY

@@ -1,10 +1,11 @@
 """Calls to Slack, with short timeouts and no retries. Each failure says whether to try again. No Django."""
 
-import os
 from collections.abc import Iterator
 from http.client import HTTPException
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+
+from incidents.policy.environment import setting
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -47,10 +48,6 @@ class Throttled(SlackError):
 
 class Unanswered(SlackError):
     """It may have been done."""
-
-
-def setting(name: str) -> str:
-    return os.environ.get(name, "").strip()
 
 
 def web_client(timeout: float = TIMEOUT) -> "WebClient":

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from incidents.channels.slack.client import Refused, SlackError, call, joined_channels, setting
+from incidents.channels.slack.client import Refused, SlackError, call, joined_channels
+from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
 from lineage.core.checkup import Checkup
 
@@ -10,8 +11,7 @@ SCOPES = {"chat:write", "commands", "users:read", "channels:read", "groups:read"
 
 
 def examine(policy: RoutingPolicy) -> Iterator[Checkup]:
-    places = (policy.fallback, policy.backup, *policy.routes, *(route.backup for route in policy.routes))
-    routed = list(dict.fromkeys(place.slack for place in places if place and place.slack))
+    routed = list(dict.fromkeys(place.slack for place in policy.destinations if place.slack))
     if not setting("SLACK_BOT_TOKEN"):
         if routed or setting("SLACK_SIGNING_SECRET") or setting("SLACK_APP_TOKEN"):
             yield Checkup("Slack", "problem", "SLACK_BOT_TOKEN is not set, so nothing is posted and no click counts.")

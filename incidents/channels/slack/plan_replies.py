@@ -34,7 +34,7 @@ STANDINGS = {
 
 def plan_reply(plan: Plan, policy: SlackPolicy) -> Message:
     title = f"Plan {plan.pk} ({plan.kind}): {plan.title}"
-    state = PlanState.EXPIRED.value if plan.overdue else str(plan.state)
+    state = plan.shown_state
     standing = STANDINGS.get(state) or f"Waits for approval by {_approvers(plan)}, until {moment(plan.expires_at)}."
     lines = [f"{standing} {short(plan.reason, 300) if state != PlanState.REJECTED else ''}".strip()]
     for decision in plan.decisions.all()[:10]:

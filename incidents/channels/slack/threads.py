@@ -10,7 +10,6 @@ from approvals.leases import Lease
 from approvals.models import AuditEntry, Plan, PlanState
 from incidents.channels.slack import notes
 from incidents.channels.slack.blocks import Message
-from incidents.channels.slack.client import setting
 from incidents.channels.slack.heads import incident_head, notice_head, outage_head
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.plan_replies import plan_reply
@@ -19,6 +18,7 @@ from incidents.models import Incident, Outage, outages
 from incidents.models.incidents import incident_id
 from incidents.models.slack import SlackMessage
 from incidents.policy import load_policy
+from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
 from incidents.services import notices
 from incidents.services.routing import audience, backup, is_news

@@ -4,9 +4,10 @@ import msgspec
 
 from approvals.canonical import storable
 from approvals.signing import hash_secret
-from incidents.channels.slack.client import Refused, call, setting
+from incidents.channels.slack.client import Refused, call
 from incidents.channels.slack.pauses import calling_slack
 from incidents.models import Cursor
+from incidents.policy.environment import setting
 from incidents.policy.slack import SlackPolicy
 
 NOTE = "slack:workspace"

@@ -3,9 +3,9 @@
 from approvals import audit
 from approvals.access import require
 from approvals.actors import Actor
-from approvals.errors import NotFound
 from approvals.plans import supersede
 from approvals.roles import Role
+from approvals.rows import existing
 from approvals.work import enqueue
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
 from incidents.services.gate.standing import lock_gate
@@ -38,9 +38,7 @@ def retire(actor: Actor, model_id: int) -> GatedModel:
     """It is no longer checked unasked, nor by `--all`, until someone checks it by name. Its baseline stays."""
     require(actor, Role.ML_APPROVER, "gate.retire", f"gate:{model_id}")
     lock_gate()
-    model = GatedModel.objects.select_for_update(no_key=True).filter(pk=model_id).first()
-    if model is None:
-        raise NotFound(f"There is no model {model_id}.")
+    model = existing(GatedModel.objects.select_for_update(no_key=True), model_id, "model")
     if model.due_at:
         model.due_at = None
         model.save(update_fields=["due_at"])

@@ -8,8 +8,9 @@ from django.utils import timezone
 from approvals import audit, plans
 from approvals.access import require
 from approvals.actors import Actor
-from approvals.errors import Conflict, Invalid, NotFound
+from approvals.errors import Conflict, Invalid
 from approvals.models import Effect, Plan
+from approvals.rows import existing
 from incidents.models.gate import GateCheck, GatedModel, GateExemption
 from incidents.plans.effects import ExemptFinding
 from incidents.plans.gate import exemption
@@ -27,9 +28,7 @@ SYSTEM = Actor.system()
 @audit.atomic()
 def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until: datetime, reason: str) -> Plan:
     require(actor, ASKERS, "gate.exempt", f"check:{check_id}", topic="gate")
-    check = GateCheck.objects.filter(pk=check_id).first()
-    if check is None:
-        raise NotFound(f"There is no gate check {check_id}.")
+    check = existing(GateCheck.objects.all(), check_id, "gate check")
     if check.model is None or check.result is None:
         raise audit.refuse(actor, "gate.exempt", f"check:{check_id}", Conflict(f"This check is {check.state}."))
     found = {finding.id: finding for finding in check.value.findings}

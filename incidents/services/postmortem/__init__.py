@@ -4,8 +4,8 @@ from django.conf import settings
 
 from approvals.access import require
 from approvals.actors import Actor
-from approvals.errors import NotFound
 from approvals.roles import ANY_ROLE, Scope
+from approvals.rows import existing
 from incidents.models import Incident
 from incidents.services.postmortem import findings, response
 from incidents.services.postmortem.document import Document, Section
@@ -14,9 +14,7 @@ from incidents.services.postmortem.history import timeline
 
 def postmortem(reader: Actor, incident_id: int) -> Document:
     require(reader, ANY_ROLE, "incident.read", "incidents", scope=Scope.READ)
-    incident = Incident.objects.select_related("diagnosis", "impact", "assignee").filter(pk=incident_id).first()
-    if incident is None:
-        raise NotFound(f"There is no incident {incident_id}.")
+    incident = existing(Incident.objects.select_related("diagnosis", "impact", "assignee"), incident_id, "incident")
     diagnosis = findings.telling_diagnosis(incident)
     sections = {
         "Summary": findings.summary(incident, diagnosis),

@@ -6,8 +6,9 @@ from approvals import audit
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.canonical import storable, storable_text
-from approvals.errors import Conflict, Invalid, NotFound
+from approvals.errors import Conflict, Invalid
 from approvals.roles import Role
+from approvals.rows import existing
 from approvals.work import enqueue
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustBatch, TrustGrade
@@ -49,9 +50,7 @@ def resume_batch(actor: Actor, batch_id: int) -> TrustBatch:
     """A failed one goes on from its last step."""
     key = f"trust-batch:{batch_id}"
     require(actor, Role.RESPONDER, "trust.resume", key)
-    batch = TrustBatch.objects.select_for_update(no_key=True).defer("urns").filter(pk=batch_id).first()
-    if batch is None:
-        raise NotFound(f"There is no trust batch {batch_id}.")
+    batch = existing(TrustBatch.objects.select_for_update(no_key=True).defer("urns"), batch_id, "trust batch")
     if batch.state != Job.State.FAILED:
         raise audit.refuse(actor, "trust.resume", key, Conflict(f"It is {batch.state}. Only a failed one is resumed."))
     batch.state, batch.error, batch.finished_at, batch.stepped_at = Job.State.RUNNING, None, None, timezone.now()

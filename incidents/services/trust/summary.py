@@ -14,7 +14,7 @@ from approvals.access import require
 from approvals.actors import Actor
 from approvals.roles import ANY_ROLE, Scope
 from incidents.models.trust import TrustAsset
-from incidents.services.audit_export import FORMATS, Export, csv_chunks
+from incidents.services.exports import FORMATS, Export, csv_chunks
 from lineage.core.urns import platform_of
 
 SORTS = {

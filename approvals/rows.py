@@ -1,0 +1,16 @@
+"""Looking a row up by the id that someone gave."""
+
+from typing import TypeVar
+
+from django.db.models import Model, QuerySet
+
+from approvals.errors import NotFound
+
+Row = TypeVar("Row", bound=Model)
+
+
+def existing(rows: QuerySet[Row], pk: int | str, noun: str) -> Row:
+    found = rows.filter(pk=pk).first()
+    if found is None:
+        raise NotFound(f"There is no {noun} {pk}.")
+    return found
