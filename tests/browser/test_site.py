@@ -43,6 +43,8 @@ def test_from_login_through_search_to_a_write_back_that_the_catalog_shows(site, 
     expect(responder.main.get_by_role("button", name="Approve")).to_be_disabled()
     (plan,) = demo.client("responder").get(f"incidents/{responder.number}/").json()["plans"]
     assert marks(demo, plan) == ([], [])
+    comment = responder.main.get_by_label("Your comment")
+    comment.fill("Half a thought")
 
     approver = site.as_("catalog-approver", "/approvals/")
     approver.go(approver.main.get_by_role("link", name=f"Plan {plan['id']}", exact=True))
@@ -50,6 +52,9 @@ def test_from_login_through_search_to_a_write_back_that_the_catalog_shows(site, 
 
     assert marks(demo, plan) == (["headwater-root-cause"], ["ACTIVE"])
     expect(approver.main.get_by_text("The load did stop.").first).to_be_visible()
+    responder.look(until=WRITTEN)
+    expect(comment).to_have_value("Half a thought")
+    expect(comment).to_be_focused()
 
 
 class IncidentInBrowser(Incident):
