@@ -87,12 +87,20 @@ class Comparison:
     def _step(self, read: Read) -> Iterator[Read]:
         then, now = self.sources(read)
         yield from now
+        if read == self.new.root:
+            yield from self._deleted_under_its_run()
         still = set(now)
         if lost := [one for one in then if one not in still]:
             replaced = any(self._replaces(one, read, then) for one in now)
             for one in lost:
                 if one.asset == read.asset or not (replaced or self._was_let_go(one, read)):
                     yield one
+
+    def _deleted_under_its_run(self) -> list[Read]:
+        """A new version's run takes the old one's place, but a deleted table is unlinked from the new run too."""
+        then = {self.renamed(urn) for urn in self.old.tables_read(self.old.root.asset)}
+        today = self.new.tables_read(self.new.root.asset)
+        return [Read(urn, ROWS) for urn in sorted(then - today) if today <= then and self.has_vanished(urn)]
 
     def _replaces(self, source: Read, reader: Read, then: list[Read]) -> bool:
         if source.asset == reader.asset:

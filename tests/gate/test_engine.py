@@ -196,3 +196,13 @@ def test_a_deleted_table_has_vanished_although_its_dbt_node_lives_on():
     orphaned = tuple(replace(one, urn=NODE, aliases=(RAW,)) if one.urn == RAW else one for one in now.assets)
     [finding] = judge(before, replace(now, assets=orphaned), Terms()).findings
     assert (finding.action, finding.kind, finding.asset) == ("block", "asset_vanished", RAW)
+
+
+@pytest.mark.parametrize(("inputs", "expected"), [((), [VANISHED]), ((OTHER,), [MOVED])])
+def test_a_new_version_s_run_hides_a_deleted_table_only_by_reading_another(inputs, expected):
+    def trained(run, tables, **about):
+        run = f"urn:li:dataProcessInstance:{run}"
+        snapshot = world(edges=(*((table, run) for table in tables), (run, MODEL)), fed=(), **about)
+        return replace(snapshot, assets=(*snapshot.assets, Asset(run)))
+
+    assert kinds(trained("first", [RAW]), trained("second", inputs, presence="missing")) == expected

@@ -1,7 +1,10 @@
 """The SQL behind datasets: when it changed, and which columns it filters or joins on."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import eq
 
 import sqlglot
 from sqlglot import exp
@@ -85,10 +88,10 @@ def selecting_columns(sql: str, platform: str, inputs: Sequence[Asset]) -> Itera
         return
     if tree is None:
         return
-    by_table = {name_of(asset.urn).rpartition(".")[2].casefold(): asset for asset in inputs}
-    by_alias = {
-        table.alias_or_name.casefold(): by_table.get(table.name.casefold()) for table in tree.find_all(exp.Table)
-    }
+    # Each subquery may use an alias afresh. None stands for what is not an input, such as a CTE.
+    by_alias: dict[str, set[str | None]] = defaultdict(set)
+    for one in tree.find_all(exp.Table):
+        by_alias[one.alias_or_name.casefold()].update(_inputs_named(one, inputs) or [None])
     joins = list(tree.find_all(exp.Join))
     conditions = [
         *tree.find_all(exp.Where, exp.Group, exp.Having, exp.Qualify),
@@ -96,11 +99,22 @@ def selecting_columns(sql: str, platform: str, inputs: Sequence[Asset]) -> Itera
     ]
     named = [(column.table, column.name) for condition in conditions for column in condition.find_all(exp.Column)]
     for table, name in (*named, *(("", one.name) for join in joins for one in join.args.get("using") or ())):
-        column, owner = column_name(name), by_alias.get(table.casefold())
+        column, owners = column_name(name), by_alias.get(table.casefold(), {None})
         # Behind a CTE or without a qualifier, it is any input's that has such a column.
-        for asset in [owner] if owner else inputs:
-            if owner or not asset.columns or any(one.name == column for one in asset.columns):
+        for asset in (asset for asset in inputs if None in owners or asset.urn in owners):
+            if owners == {asset.urn} or not asset.columns or any(one.name == column for one in asset.columns):
                 yield asset.urn, column
+
+
+def _inputs_named(table: exp.Table, inputs: Sequence[Asset]) -> list[str]:
+    """Those whose names agree with it furthest from the end: `raw.orders` is not `staging.orders`."""
+    spelt = ".".join(part.name for part in table.parts).casefold().split(".")[::-1]
+    agreed = {
+        asset.urn: len(list(takewhile(bool, map(eq, spelt, name_of(asset.urn).casefold().split(".")[::-1]))))
+        for asset in inputs
+    }
+    best = max(agreed.values(), default=0)
+    return [urn for urn, parts in agreed.items() if parts == best > 0]
 
 
 def _read(catalog: Catalog, kind: str, urns: Sequence[str], *aspects: str) -> dict[str, Json]:
