@@ -129,4 +129,5 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     found = _find(visit, pk)
     [card] = plan_cards(visit.actor, [found], MOST_EFFECTS)
     events = timeline(visit.request, found.topic, Q(subject=found.key))
-    return visit.render("plans/detail.html", card=card, timeline=events, live=card.in_progress, **context)
+    live = card.in_progress or found.state == PlanState.PENDING
+    return visit.render("plans/detail.html", card=card, timeline=events, live=live, **context)

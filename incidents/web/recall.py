@@ -87,5 +87,5 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         # Each plan's page has its writes, which here would bury the rest.
         timeline=timeline(visit.request, incident.key, Q(at__gte=shown.created_at) & ~Q(action__in=SETTLED)),
         why_not_act=why_not(visit.actor, Role.RESPONDER),
-        live=bool(standing.tasks) or plans.in_progress,
+        live=bool(standing.tasks or plans.waiting) or plans.in_progress,
     )

@@ -68,7 +68,7 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     desk.work()
 
     page, contain = approver.open(url), waiting("contain")
-    assert not page.refreshes and "2 assets are held" in standing(page)
+    assert page.refreshes and "2 assets are held" in standing(page)
     assert f"Plan {contain.pk} (contain) is waiting for your approval" in standing(page)
     assert [band.text for band in page.one(id="hold-rows").all("h3")] == ["platform", "finance"]
     for hold in Hold.objects.all():
