@@ -4,6 +4,7 @@ from pathlib import Path
 
 from incidents.policy import Policy, policy_folder
 from lineage.core.errors import InvalidInput
+from lineage.core.times import now
 from lineage.gateways.backups.store import Backup, Store
 
 
@@ -19,7 +20,7 @@ def take_snapshot(policy: Policy, table: str, *, at: int | None = None, base: Pa
     `at` (milliseconds) dates the copy, by default when it was opened. `base` stands in for the policy file's folder.
     """
     # The drivers are large.
-    from lineage.gateways.backups.reading import locate_named, now, open_table
+    from lineage.gateways.backups.reading import locate_named, open_table
 
     store = snapshot_store(policy, base)
     address, quoted = locate_named(policy.warehouses, base or policy_folder(), table)

@@ -1,6 +1,5 @@
 """Finding a table, and opening it read-only."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -118,7 +117,3 @@ def open_table(address: Address, quoted: str, seconds: float) -> Iterator[OpenTa
         duck.open_duck(address, quoted) if duckish else open_postgres(address, quoted, seconds) as table,
     ):
         yield table
-
-
-def now() -> int:
-    return time.time_ns() // 1_000_000
