@@ -1,5 +1,6 @@
 """The process environment: `.env`, and the switches that keep third-party code from calling home."""
 
+import gc
 import io
 import os
 import re
@@ -15,6 +16,8 @@ from lineage.core.text import read_text
 
 OURS = re.compile(r"(HEADWATER|DATAHUB|SLACK|PAGERDUTY|GITHUB|MLFLOW|LLM|EMAIL)_\w+|(DATABASE|REDIS)_URL", re.I)
 CURLY_QUOTES = ("\u201c", "\u201d", "\u2018", "\u2019", "\u201e")
+# At Python's 700, collecting takes a sixth of a start, when there is hardly any garbage.
+OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def prepare_environment() -> None:
@@ -22,6 +25,7 @@ def prepare_environment() -> None:
 
     Variables already set win over `.env`. The telemetry switches win over both.
     """
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     path = Path(".env")
     if path.is_file():
         usable = "".join(_statements(read_text(path)))
