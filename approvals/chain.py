@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from approvals.audit import GENESIS
+from approvals.errors import Invalid
 from approvals.models import AuditEntry
 from approvals.signing import key_id
 
@@ -41,6 +42,16 @@ def verify(known_head: str | None = None) -> Verification:
         message = f"No entry has that head: the log was cut after entry {checked}, or the head is another log's."
         return Verification("broken", message, checked, previous, broken_at=checked + 1)
     return Verification("intact", f"The audit log is intact. Entries: {checked}.", checked, previous)
+
+
+def require_present_key() -> None:
+    """For commands that a scheduler runs, away from the servers' settings. One stray entry breaks the log for good."""
+    last = AuditEntry.objects.order_by("-id").values_list("key_id", flat=True).first()
+    if last not in (None, key_id()):
+        raise Invalid(
+            f"The audit log is being signed with key {last}, and this command has key {key_id()}, so nothing was "
+            "done. Give it the servers' HEADWATER_AUDIT_KEY."
+        )
 
 
 def _entries() -> Iterator[AuditEntry]:

@@ -12,11 +12,10 @@ from approvals.handlers import Hooks, Result, Skip
 from approvals.leases import Lease, LeaseLost
 from approvals.models import Effect, EffectState, Plan, PlanState, Verdict
 from approvals.models.plans import hash_effects
-from approvals.plans import expire, move
+from approvals.plans import RUNNABLE, expire, fail, move
 from approvals.work import ALWAYS_PASSING, Faults, NotYet, PassingFault, describe
 
 SYSTEM = Actor.system()
-RUNNABLE = (PlanState.APPROVED, PlanState.RUNNING)
 
 Batch = Sequence[Effect]
 
@@ -216,10 +215,7 @@ def _lock(hooks: Hooks, plan: Plan) -> Plan:
 
 
 def _fail(hooks: Hooks, plan: Plan, reason: str) -> None:
-    if plan.state == PlanState.RUNNING:
-        sending = list(plan.effects.filter(state=EffectState.SENDING))
-        store(plan, sending, EffectState.UNCERTAIN, "The worker stopped before it could read this back.")
-    move(SYSTEM, plan, plan.fail, f"{plan.reason} {reason}".strip())
+    fail(plan, reason)
     hooks.finished(plan)
 
 

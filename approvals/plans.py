@@ -1,4 +1,4 @@
-"""Proposing plans, and ending those that have not started."""
+"""Proposing plans, and ending those that will not be applied."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from approvals import audit
 from approvals.access import require
 from approvals.actors import Actor
+from approvals.batches import store
 from approvals.canonical import storable, storable_text
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.locks import lock
@@ -20,6 +21,7 @@ from approvals.models.plans import UNSTARTED, hash_effects
 from approvals.policy import ApprovalsPolicy, Kind
 from approvals.roles import Role
 
+RUNNABLE = (PlanState.APPROVED, PlanState.RUNNING)
 RETRIABLE = (PlanState.FAILED, PlanState.REJECTED, PlanState.EXPIRED)
 EXPIRY_BATCH = 200
 
@@ -116,6 +118,13 @@ def expire_plans() -> int:
 def expire(plan: Plan) -> None:
     reason = "It was not approved in time." if plan.state == PlanState.PENDING else "It did not start in time."
     move(Actor.system(), plan, plan.expire, reason)
+
+
+def fail(plan: Plan, reason: str) -> None:
+    if plan.state == PlanState.RUNNING:
+        sending = list(plan.effects.filter(state=EffectState.SENDING))
+        store(plan, sending, EffectState.UNCERTAIN, "The worker stopped before it could read this back.")
+    move(Actor.system(), plan, plan.fail, f"{plan.reason} {reason}".strip())
 
 
 def move(actor: Actor, plan: Plan, transition: Callable[[], None], reason: str = "") -> None:

@@ -87,9 +87,11 @@ def export(home: Path | None, **options: Any) -> int:
     """Print the matching entries, oldest first. The export is itself audited."""
     with database(home):
         # Models load only once Django is set up.
+        from approvals import chain
         from approvals.actors import Actor, Channel
         from incidents.services.audit_export import export_audit_log
 
+        chain.require_present_key()
         # As bytes, so that neither the locale nor the platform's line endings change them.
         sys.stdout.buffer.writelines(map(str.encode, export_audit_log(Actor.system(Channel.CLI), **options).chunks))
         sys.stdout.buffer.flush()

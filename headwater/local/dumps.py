@@ -12,6 +12,7 @@ from headwater.local.binaries import find_client
 from headwater.local.errors import SetupError
 
 MAGIC = b"PGDMP"
+TOO_NEW = "A newer PostgreSQL wrote it. Restore into one as new, such as a new home under HEADWATER_BINARIES=bundled."
 
 
 def dump(url: str, file: Path) -> None:
@@ -52,4 +53,6 @@ def _run(url: str, name: str, *arguments: str) -> None:
     command = [str(program), "--no-password", f"--dbname={make_conninfo('', **options)}", *arguments]
     done = subprocess.run(command, env=inherited | password, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise SetupError(f"{name} failed, and nothing was changed: {' '.join(done.stderr.split())[:500]}")
+        said = " ".join(done.stderr.split())[:500]
+        advice = f" {TOO_NEW}" if "unsupported version" in said else ""
+        raise SetupError(f"{name} failed, and nothing was changed: {said}{advice}")

@@ -29,6 +29,13 @@ class Keys(msgspec.Struct, frozen=True):
     broker_password: str
 
 
+def read_keys(source: Path) -> Keys:
+    try:
+        return msgspec.json.decode(source.read_bytes(), type=Keys)
+    except (OSError, msgspec.DecodeError):
+        raise SetupError(f"{source} is not the keys.json of a home.") from None
+
+
 class Home:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
@@ -64,8 +71,7 @@ class Home:
         """Generates them on first use, which binds the home to `kind` for good. Call with the home claimed."""
         keys = self.keys()
         if keys is None:
-            keys = Keys(kind, *(secrets.token_hex(32) for _ in range(4)))
-            write_private(self._keys, msgspec.json.format(msgspec.json.encode(keys)))
+            keys = self._generate(kind)
         if keys.kind != kind:
             raise SetupError(
                 f"{self.path} belongs to `headwater {keys.kind}`, and demo data is kept apart from real data. "
@@ -73,21 +79,12 @@ class Home:
             )
         return keys
 
-    def adopt_keys(self, source: Path) -> None:
-        """Another home's signing keys, for a home that has no data yet. Its servers get passwords of their own."""
-        try:
-            theirs = msgspec.json.decode(source.read_bytes(), type=Keys)
-        except (OSError, msgspec.DecodeError):
-            raise SetupError(f"{source} is not the keys.json of a home.") from None
+    def adopt_keys(self, kind: Kind, audit_key: str, secret_key: str = "") -> None:
+        """Another installation's signing keys, for a home with no data yet. Its servers get passwords of their own."""
         with self.claim():
-            ours = self.keys()
-            if ours and (ours.secret_key, ours.audit_key) != (theirs.secret_key, theirs.audit_key):
+            ours = self.keys() or self._generate(kind, audit_key, secret_key)
+            if (ours.audit_key, ours.secret_key) != (audit_key, secret_key or ours.secret_key):
                 raise SetupError(f"{self.path} has keys of its own, so nothing was changed. Choose a new --home.")
-            if ours is None:
-                keys = Keys(
-                    theirs.kind, theirs.secret_key, theirs.audit_key, *(secrets.token_hex(32) for _ in range(2))
-                )
-                write_private(self._keys, msgspec.json.format(msgspec.json.encode(keys)))
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[int]:
@@ -124,6 +121,11 @@ class Home:
             return {}
         except OSError as error:
             raise self._unusable(error) from None
+
+    def _generate(self, kind: Kind, audit_key: str = "", secret_key: str = "") -> Keys:
+        keys = Keys(kind, *(given or secrets.token_hex(32) for given in (secret_key, audit_key, "", "")))
+        write_private(self._keys, msgspec.json.format(msgspec.json.encode(keys)))
+        return keys
 
     def _withdraw(self) -> None:
         self._running.unlink(missing_ok=True)

@@ -56,6 +56,16 @@ def retry_plan(actor: Actor, plan_id: int) -> Plan:
     return plans.retry(actor, plan_id, current_policy().approvals, fresh)
 
 
+@audit.atomic()
+def halt_recoveries() -> list[int]:
+    """In a restored database, before any worker runs. Unlike other writes, a recovery's are not safe to repeat."""
+    halted = list(Plan.objects.filter(kind=Kind.RECOVER, state__in=plans.RUNNABLE).order_by("pk"))
+    for plan in halted:
+        plans.fail(plan, "The database was restored from a backup. Check what has run since, before retrying.")
+        finished(plan)
+    return [plan.pk for plan in halted]
+
+
 def lock_subject(plan: Plan) -> Model | None:
     return _owner(plan, lock=True)
 

@@ -16,6 +16,7 @@ from approvals.people import create_user
 from approvals.roles import Role
 from approvals.signing import KeyMissing
 from tests.approvals.doubles import SYSTEM, Down, actions, at_once, raises, sql, triggers_off
+from tests.fixtures import stack
 
 pytestmark = pytest.mark.django_db
 committing = pytest.mark.django_db(transaction=True)
@@ -190,6 +191,9 @@ def test_the_command_exits_0_1_or_2(log, service_environment, tmp_path):
     for key in ("wrong", ""):
         code, _, complaint = headwater("verify", HEADWATER_AUDIT_KEY=key)
         assert code == 2 and "HEADWATER_AUDIT_KEY" in complaint
+    for arguments in (["audit", "export"], ["backup", tmp_path / "dump"]):
+        stray = stack.headwater(*arguments, "--home", tmp_path, **service_environment | {"HEADWATER_AUDIT_KEY": "x"})
+        assert (stray.returncode, "nothing was done" in stray.stderr, audit.head()[1]) == (2, True, head)
 
     tamper("DELETE FROM approvals_auditentry WHERE id = 5")
     code, output, _ = headwater("verify", "--head", head)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from incidents.services.plans import halt_recoveries
 from tests.incidents.conftest import error_of
 from tests.recall.conftest import (
     ACTIVE,
@@ -164,6 +165,17 @@ def test_a_failing_restore_returns_to_contained_and_loses_nothing(shop, tmp_path
     assert [effect["state"] for effect in failed["effects"]] == ["failed", "pending"]
     assert (recall.state, recall.error["code"]) == ("contained", "recovery_failed")
     assert (recall.holds(), amounts(shop)) == (EVERYTHING, (20, -5))
+
+
+def test_a_recovery_that_was_approved_before_a_backup_waits_for_a_person_after_the_restore(shop, desk):
+    shop.write_policy(RESTORE, REBUILD)
+    recall = shop.recall().contain()
+    approved = recall.decide("recover", work=False)
+    assert halt_recoveries() == [approved["id"]]
+    desk.work()
+    assert (desk.plan(approved)["state"], recall.state, amounts(shop)) == ("failed", "contained", (20, -5))
+    again = desk.responder.post(f"plans/{approved['id']}/retry/").json()
+    assert (recall.decide(again)["state"], amounts(shop)) == ("applied", (20, 10))
 
 
 def is_data(path):
