@@ -2,9 +2,12 @@
 
 import logging.config
 import os
+from copy import deepcopy
 from importlib import import_module
+from typing import Any
 
 from celery import Celery, signals
+from celery.utils.nodenames import gethostname, node_format
 from celery.worker import WorkController
 from django.conf import settings
 
@@ -20,7 +23,7 @@ NEEDED_AT_ONCE = {"read": ("incidents.services.triage",), "messages": ("incident
 if not settings.configured:
     prepare_environment()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
-    os.environ.setdefault("HEADWATER_LOG_FORMAT", "json")
+    os.environ["HEADWATER_LOG_FORMAT"] = os.environ.get("HEADWATER_LOG_FORMAT") or "json"
 
 app = Celery("headwater")
 app.config_from_object("django.conf:settings", namespace="CELERY")
@@ -49,9 +52,15 @@ def show_pulse(sender: WorkController, **_: object) -> None:
 
 
 @signals.setup_logging.connect
-def keep_our_logging(**_: object) -> None:
-    """With a receiver here, Celery installs no handlers of its own."""
-    logging.config.dictConfig(settings.LOGGING)
+def keep_our_logging(loglevel: int | None = None, logfile: str | None = None, **_: object) -> None:
+    """With a receiver here, Celery installs no handlers of its own, and leaves its two options to us."""
+    config: dict[str, Any] = deepcopy(settings.LOGGING)
+    if logfile:
+        file = {"class": "logging.handlers.WatchedFileHandler", "filename": node_format(logfile, gethostname())}
+        config["handlers"]["stderr"] |= file
+    if loglevel == logging.DEBUG:
+        config["loggers"]["celery"] = {"level": "DEBUG"}
+    logging.config.dictConfig(config)
 
 
 @signals.before_task_publish.connect

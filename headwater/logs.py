@@ -40,6 +40,15 @@ class Formatter(JsonFormatter):
             line["incident"] = int(found[1])
 
 
+class WithoutPath(logging.Filter):
+    """Django ends its line about a failed request with the path."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if isinstance(request := getattr(record, "request", None), HttpRequest) and isinstance(record.args, tuple):
+            record.args = tuple(_route(request) if str(one).startswith("/") else one for one in record.args)
+        return True
+
+
 class RequestLog:
     """Gives each request an id, which its answer, its log lines and those of the work that it asks for all carry."""
 
@@ -52,12 +61,15 @@ class RequestLog:
         with logs.about(request_id=request_id, incident=int(incident[1]) if incident else None):
             response = self.get_response(request)
             if response.status_code >= 500 or not request.path.startswith(QUIET):
-                # The route's name, and never its path.
-                route = request.resolver_match.view_name if request.resolver_match else "unknown"
+                route = _route(request)
                 facts = {"route": route, "status": response.status_code, "ms": _since(started)}
                 log.info("%s %s", request.method, route, extra=facts)
         response[HEADER] = request_id
         return response
+
+
+def _route(request: HttpRequest) -> str:
+    return request.resolver_match.view_name if request.resolver_match else "unknown"
 
 
 def _since(started: float) -> float:

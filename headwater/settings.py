@@ -216,12 +216,13 @@ LOGGING = {
         if _json_logs
         else {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}
     },
+    "filters": {"without_path": {"()": "headwater.logs.WithoutPath"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         **dict.fromkeys(("headwater.requests", "approvals.work", "approvals.audit", "celery.apps"), _activity),
-        # A warning for each 4xx would put the path of a welcome link in the log.
-        "django.request": {"level": "ERROR"},
+        # Each request has a line of ours, and a path can hold a welcome link's secret.
+        "django.request": {"level": "ERROR", "filters": ["without_path"]},
         "django.security.csrf": {"level": "ERROR"},
         # The answer names the limit, and a client's mistake needs no traceback.
         "django.security.RequestDataTooBig": {"level": "CRITICAL"},

@@ -11,7 +11,7 @@ from headwater.startup import exit_unless_configured
 prepare_environment()
 exit_unless_configured()
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
-os.environ.setdefault("HEADWATER_LOG_FORMAT", "json")
+os.environ["HEADWATER_LOG_FORMAT"] = os.environ.get("HEADWATER_LOG_FORMAT") or "json"
 
 application = get_wsgi_application()
 import_module("headwater.exposure").exit_if_the_demo_is_public()

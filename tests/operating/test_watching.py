@@ -38,6 +38,14 @@ def test_a_line_names_its_request_and_incident_and_never_a_path(desk, client, li
     assert "forged" not in str(lines()) and "incident" not in lines()[-1]
 
 
+def test_a_server_error_is_logged_without_its_path(db, client, lines, monkeypatch):
+    client.raise_request_exception = False
+    monkeypatch.setattr("django.db.models.QuerySet._fetch_all", lambda rows: 1 / 0)
+    assert client.get("/invitations/a-secret-link/").status_code == 500
+    [failed] = (line for line in lines() if line["logger"] == "django.request")
+    assert "ZeroDivisionError" in failed["traceback"] and "a-secret-link" not in str(lines())
+
+
 def test_metrics_need_a_token_and_follow_the_desk(desk, broker):
     def scrape():
         response = desk.service.client.get("/metrics", headers={"Accept": "application/openmetrics-text,text/plain"})

@@ -6,6 +6,7 @@ import logging
 import subprocess
 import threading
 import zlib
+from base64 import b64encode
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -43,8 +44,7 @@ class Refusing(BaseHTTPRequestHandler):
     def refuse(self):
         self.rfile.read(int(self.headers["Content-Length"] or 0))
         self.server.paths.append(self.path)
-        quotes = not self.path.startswith("/tactful/")
-        said = f"Not accepted: {quotes and self.headers['Authorization']}"
+        said = f"Not accepted: {self.headers['Authorization']}"
         body = json.dumps({"ok": False, "error": said, "message": said}).encode()
         self.send_response(401)
         self.send_header("Content-Length", str(len(body)))
@@ -87,7 +87,8 @@ def canaries(monkeypatch, pagerduty, endpoint, github):
     for name, value in (planted | present.TEST_ENVIRONMENT).items():
         monkeypatch.setenv(name, value)
     keys = {name: present.TEST_ENVIRONMENT[name] for name in ("HEADWATER_SECRET_KEY", "HEADWATER_AUDIT_KEY")}
-    return planted | keys | {"DATABASE_URL and REDIS_URL": PASSWORD, "a URL's login": "canary-in-a-url"}
+    logins = {"a URL's login": "canary-in-a-url", "that login as sent": b64encode(b"me:canary-in-a-url").decode()}
+    return planted | keys | logins | {"DATABASE_URL and REDIS_URL": PASSWORD}
 
 
 @pytest.fixture
@@ -178,7 +179,7 @@ def test_no_secret_is_shown_or_kept_and_no_address_in_a_payload_is_called(
     desk.settle(rounds=2)
 
     # And so does the catalog.
-    monkeypatch.setenv("DATAHUB_GMS_URL", with_login(f"{refusing.url}/tactful"))
+    monkeypatch.setenv("DATAHUB_GMS_URL", with_login(refusing.url))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", with_login(refusing.url))
     monkeypatch.setenv("HEADWATER_URL", refusing.url)
     desk.responder.post(f"incidents/{incident['id']}/diagnose/")

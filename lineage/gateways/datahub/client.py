@@ -62,7 +62,10 @@ def _translate(error: BaseException | None, settings: CatalogSettings) -> Lineag
         why = "failed the TLS handshake" if isinstance(error, requests.exceptions.SSLError) else why
         return CatalogUnavailable(f"{where} {why}. Check that it is running, and DATAHUB_GMS_URL.")
     # A proxy's error page may quote the request's headers.
-    said = response.text.replace(settings.token, "***") if settings.token else response.text
+    sent = response.request.headers.get("Authorization", "").rpartition(" ")[2] if response.request else ""
+    said = response.text
+    for secret in filter(None, (settings.token, sent)):
+        said = said.replace(secret, "***")
     status, detail = response.status_code, " ".join(said.split())[:300]
     if status in (401, 403):
         refusal = Unauthorised if status == 403 else CatalogForbidden

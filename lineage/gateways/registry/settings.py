@@ -57,6 +57,7 @@ def client_environment(seconds: float) -> dict[str, str]:
 def redacted(text: str) -> str:
     """One short line without credentials. MLflow's errors quote the address and whole pages."""
     text = re.sub(r"://[^/\s]*@", "://", text)
+    text = re.sub(r"\bBasic [A-Za-z0-9+/]{8,}=*", "Basic ***", text)
     in_addresses = (re.search(r"://[^/:]*:([^/]+)@", os.environ.get(name, "")) for name in (TRACKING, REGISTRY))
     secrets = [*(os.environ.get(name, "") for name in SECRETS), *(found[1] for found in in_addresses if found)]
     for secret in filter(None, secrets):
