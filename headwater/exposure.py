@@ -15,9 +15,12 @@ from evaluation.demo.people import open_logins
 
 
 def public_address() -> str | None:
-    """The site's name, or the address that granian listens on, if other machines can use it."""
-    listening = re.findall(r"--host[= ](\S+)", " ".join(sys.argv))[-1:] or [os.environ.get("GRANIAN_HOST")]
-    hosts = (urlsplit(settings.HEADWATER_URL).hostname, *listening)
+    """The site's name, or the address that the server was told to listen on, if other machines can use it."""
+    command = " ".join(sys.argv)
+    listening = re.findall(r"--host[= ](\S+)", command)[-1:] or [os.environ.get("GRANIAN_HOST")]
+    # As gunicorn and runserver take it. No host before the port means every one.
+    bound = re.findall(r"(?:--bind[= ]|\s-b ?|runserver (?:\S+ )*)\[?([\w.:-]*?)\]?:\d+(?!\S)", command)
+    hosts = (urlsplit(settings.HEADWATER_URL).hostname, *listening, *(host or "0.0.0.0" for host in bound))
     return next((host for host in hosts if host and not _is_loopback(host)), None)
 
 

@@ -65,6 +65,10 @@ def test_only_a_page_that_a_proxy_got_over_http_is_redirected(db, client, settin
         (SITE, "", [], "desk.example"),
         ("http://localhost", "0.0.0.0", [], "0.0.0.0"),
         ("http://localhost", "", ["--host", "::"], "::"),
+        ("http://localhost", "", ["runserver", "--noreload", "0.0.0.0:8000"], "0.0.0.0"),
+        ("http://localhost", "", ["runserver", "8000"], None),
+        ("http://localhost", "", ["--bind=[::1]:8000"], None),
+        ("http://localhost", "", ["-b", ":8000"], "0.0.0.0"),
     ],
 )
 def test_an_address_is_public_by_its_name_or_by_where_it_listens(
