@@ -15,7 +15,10 @@ ORDINARY = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LC_\w+|TZ|TMPDIR|PYTHON\w+|VIRTUAL_ENV|SSL_CERT_\w+|\w+_CA_BUNDLE"
 )
 # Our other processes need these, even if a step is given them too.
-SHARED = re.compile(r"(HEADWATER|DATAHUB|MLFLOW)_\w+|DATABASE_URL|REDIS_URL|(?i:\w+_proxy)")
+SHARED = re.compile(
+    r"(HEADWATER|DATAHUB|MLFLOW)_\w+|DATABASE_URL|REDIS_URL|(?i:\w+_proxy)|GITHUB_API_URL|LLM_(BASE_URL|MODEL)"
+    r"|SLACK_(BOT_TOKEN|APP_TOKEN|SIGNING_SECRET|API_URL)|PAGERDUTY_\w+|EMAIL_(HOST\w*|PORT|USE_\w+)|DEFAULT_FROM_EMAIL"
+)
 
 
 class SnapshotPolicy(Section, frozen=True):

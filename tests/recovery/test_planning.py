@@ -56,7 +56,7 @@ def test_the_documented_policies_load(site):
 def test_only_the_steps_own_variables_are_kept_from_other_processes(site):
     site.allow(
         step("a", sql={"url": "postgresql://me:${WRITE_PASSWORD}@db/shop", "statements": ["SELECT 1"]}),
-        step("b", command={**TRUE, "env": ["PATH", "DATAHUB_GMS_URL", "LOADER_KEY"]}),
+        step("b", command={**TRUE, "env": ["PATH", "DATAHUB_GMS_URL", "SLACK_BOT_TOKEN", "LOADER_KEY"]}),
     )
     assert load_policy().recovery.secrets == {"WRITE_PASSWORD", "LOADER_KEY"}
 
