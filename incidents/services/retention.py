@@ -11,7 +11,9 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.models import Plan, PlanState
+from approvals.policy import Kind
 from incidents.models import DiagnosisRecord, Incident, StoredSnapshot
+from incidents.models.gate import KEY_PREFIX as MODEL_PREFIX
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
 from incidents.models.incidents import KEY_PREFIX
 from incidents.models.trust import TrustAsset, TrustGrade
@@ -47,11 +49,14 @@ def _prunable(before: datetime) -> QuerySet[StoredSnapshot]:
     ended = Incident.objects.filter(resolved_at__lt=before, recall=None).exclude(Exists(PLANS.filter(topic=topic)))
     planned = Q(plan__in=PLANS.values("pk"))
     latest_checks = GatedModel.objects.filter(Q(latest=OuterRef("pk")) | Q(decided=OuterRef("pk")))
+    # An exemption names findings, not the check that had them.
+    model = Concat(Value(MODEL_PREFIX), OuterRef("model"), output_field=CharField())
+    exempted = Q(Exists(PLANS.filter(kind=Kind.WAIVER, topic=model, created_at__gte=OuterRef("at"))))
     latest_grades = TrustAsset.objects.filter(latest=OuterRef("pk"))
     # Each kind of record, with the ones that still need their snapshot.
     records: list[tuple[QuerySet[Any], Q]] = [
         (DiagnosisRecord.objects.all(), ~Q(incident__in=ended)),
-        (GateCheck.objects.all(), planned | Q(Exists(latest_checks))),
+        (GateCheck.objects.all(), planned | exempted | Q(Exists(latest_checks))),
         (GateBaseline.objects.all(), Q(plan__isnull=False)),
         (TrustGrade.objects.all(), planned | Q(batch__plan__in=PLANS.values("pk")) | Q(Exists(latest_grades))),
     ]

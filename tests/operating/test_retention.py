@@ -10,7 +10,7 @@ from incidents.models.gate import GateBaseline, GateCheck
 from incidents.models.trust import TrustGrade
 from incidents.services.replay import replay, replay_check
 from incidents.services.tasks import PRUNE_SNAPSHOTS
-from tests.gate.conftest import Shop
+from tests.gate.conftest import RAW, Shop
 from tests.web.browser import Browser
 
 LONG_AGO = timezone.now() - timedelta(days=100)
@@ -55,3 +55,20 @@ def test_only_old_snapshots_that_nothing_needs_are_pruned_and_only_when_asked(de
     assert reader.open(f"/incidents/{spent['id']}/diagnoses/{graph}/lineage/").status == 200
     desk.work()
     assert "was pruned" in Work.objects.get(task="headwater.illustrate").error
+
+
+def test_the_check_behind_an_exemption_is_kept(desk, tmp_path):
+    shop = Shop(desk)
+    shop.accept(shop.spend)
+    shop.change(lambda estate: estate.schema(shop.raw, RAW | {"amount": "text"}))
+    _, check = (shop.ask("checks", shop.spend) for _ in range(2))
+    until = (timezone.now() + timedelta(hours=5)).isoformat()
+    asked = {"findings": [check["result"]["findings"][0]["id"]], "until": until, "reason": "We cast it."}
+    shop.approve(desk.responder.post(f"gate/checks/{check['id']}/exempt/", **asked).json())
+    _, between, _ = (shop.ask("checks", shop.spend) for _ in range(3))
+    # Its pending plan would keep it too.
+    GateCheck.objects.filter(pk=between["id"]).update(plan=None)
+    StoredSnapshot.objects.update(created_at=LONG_AGO)
+    (tmp_path / "headwater.yaml").write_text("gate: {follow_events: false}\nlimits: {keep_snapshots: 90d}")
+    desk.settle()
+    assert kept(GateCheck.objects.filter(pk__in=[check["id"], between["id"]])) == [True, False]
