@@ -38,6 +38,7 @@ def use_everything(stack: Stack, demo: Any) -> None:
         name: stack.call("responder", "incidents/", asset=one["asset"], column=one["column"] or "")["id"]
         for name, one in demo["scenarios"].items()
     }
+    _ended(stack, f"incidents/{opened.pop('trap')}/", "healthy")
     for incident in opened.values():
         _apply(stack, stack.pending(incident, "publish"))
     _apply(stack, _finished(stack, "gate/baselines/", model="churn_risk")["plan"], "ml-approver")
@@ -51,9 +52,8 @@ def use_everything(stack: Stack, demo: Any) -> None:
     holds = stack.call("responder", f"incidents/{recalled}/")["recall"]["holds"]
     model = next(hold for hold in holds if hold["asset"].startswith("urn:li:mlModel:"))
     _apply(stack, stack.call("responder", f"holds/{model['id']}/rollback/", reason="Benchmark"), "ml-approver")
-    stack.call("responder", f"incidents/{opened['trap']}/diagnose/", reason="Benchmark")
-    stack.pending(opened["trap"], "publish")
-    stack.call("responder", f"incidents/{opened['trap']}/resolve/", reason="Benchmark")
+    stack.call("responder", f"incidents/{opened['failed-job']}/resolve/", reason="Benchmark")
+    stack.pending(opened["failed-job"], "publish")
 
 
 def read_every_page(url: str, users: Mapping[str, Any]) -> set[str]:
@@ -101,7 +101,7 @@ def _apply(stack: Stack, plan: Any, role: str = "catalog-approver") -> None:
 def _ended(stack: Stack, path: str, expected: str) -> Any:
     def over() -> Any:
         found = stack.call("responder", path)
-        return None if found["state"] in ("approved", "running") else found
+        return None if found["state"] in ("open", "diagnosing", "approved", "running") else found
 
     if (found := wait_for(over, path, 0.5))["state"] != expected:
         raise RuntimeError(f"{path} ended as {found['state']}.")

@@ -1,5 +1,6 @@
 """`headwater bench`: each benchmark beside its baseline from the same run."""
 
+import signal
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,6 +44,8 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
 @json_option
 def command(only: tuple[str, ...], quick: bool, test_data: Path | None, as_json: bool) -> int:
     """Measure speed and memory, as ratios. Needs nothing, takes minutes, and exits 1 if a target is missed."""
+    # So that the stack is stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     met = True
     for name in only or BENCHMARKS:
         for one in BENCHMARKS[name](20 if quick else 1):

@@ -1,5 +1,7 @@
 """`headwater faults`: break a stack of its own while it works, and check the promises."""
 
+import signal
+
 import click
 import msgspec
 
@@ -21,6 +23,8 @@ def command(count: int, seed: int, as_json: bool) -> int:
 
     Needs nothing and takes minutes. Exits 1 if a promise is broken, and 2 if a fault found nothing to strike.
     """
+    # So that the stack is stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     outcome = run(count, seed, report)
     if as_json:
         print_json(msgspec.to_builtins(outcome))
