@@ -1,6 +1,12 @@
+import gc
+
+import pytest
+
+from headwater.environment import OBJECTS_BETWEEN_COLLECTIONS
 from tests.fixtures.environment import isolate
 
 isolate()
+gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 pytest_plugins = [
     "tests.fixtures.services",
@@ -10,3 +16,11 @@ pytest_plugins = [
     "tests.fixtures.desk",
     "tests.fixtures.pagerduty",
 ]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For `--dist loadgroup`: one process starts the demo, and each file's tests share their fixtures."""
+    for item in items:
+        file = f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else file))

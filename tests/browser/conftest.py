@@ -27,6 +27,7 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     finally:
+        site.rest()
         problems, site.inspector.problems = list(dict.fromkeys(site.inspector.problems)), []
         if problems:
             pytest.fail("\n".join(problems), pytrace=False)

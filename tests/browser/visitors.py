@@ -39,6 +39,11 @@ class Site:
         self._signed_in[role] = visitor
         return visitor
 
+    def rest(self):
+        """A live page that is left open would go on asking the server."""
+        for visitor in self._signed_in.values():
+            visitor.page.goto("about:blank")
+
     def password(self, role):
         return self.demo.info["users"][role]["password"]
 

@@ -7,10 +7,16 @@ from tests.fixtures.desk import now
 
 
 @pytest.fixture(scope="session")
-def furnished(tmp_path_factory):
+def founded():
+    """The demo's nights are counted from this hour, so its files and its catalog must agree on it."""
+    return now()
+
+
+@pytest.fixture(scope="session")
+def furnished(tmp_path_factory, founded):
     """Making the registry takes seconds."""
     folder = tmp_path_factory.mktemp("furnished")
-    furnish(folder, now())
+    furnish(folder, founded)
     return folder
 
 

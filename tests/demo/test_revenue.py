@@ -33,8 +33,8 @@ def reader(catalog):
 
 
 @pytest.fixture
-def company(catalog, reader):
-    catalog.load_records(build_company(now(), now())[0].records)
+def company(catalog, reader, founded):
+    catalog.load_records(build_company(founded, now())[0].records)
     return reader
 
 

@@ -85,9 +85,30 @@ def test_commands_reach_the_running_demo_whatever_database_url_says(demo):
     assert (result.returncode, result.stdout) == (0, "1\n"), result.stderr
 
 
-def test_data_survives_sigkill_and_no_process_does(tmp_path):
-    demo = Demo(tmp_path / "home")
+@pytest.fixture
+def real_systems(tmp_path):
+    """Settings, and a .env, that point at a socket of the test's. Nothing may connect to it."""
+    with socket.create_server(("127.0.0.1", 0)) as real:
+        address = f"127.0.0.1:{real.getsockname()[1]}"
+        (tmp_path / ".env").write_text(
+            f"DATABASE_URL=postgresql://{address}/real\nDATAHUB_MCP_URL=http://{address}\nDATAHUB_WRITE_TOKEN=real\n"
+        )
+        vendors = ("GITHUB_API_URL", "GITHUB_TOKEN", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "DBT_PROFILES_DIR")
+        vendors += ("SLACK_API_URL", "PAGERDUTY_API_URL", "LLM_BASE_URL", "DATAHUB_GMS_URL")
+        brokers = dict.fromkeys(("REDIS_URL", "CELERY_BROKER_URL"), f"redis://{address}")
+        yield address, brokers | dict.fromkeys(vendors, f"http://{address}")
+        real.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            real.accept()
+
+
+def test_the_demo_leaves_real_systems_alone_and_its_data_survives_sigkill_but_no_process_does(tmp_path, real_systems):
+    address, settings = real_systems
+    demo = Demo(tmp_path / "home", cwd=tmp_path, **settings)
     with demo:
+        assert demo.services()["worker-write"].parent().environ()["DATAHUB_WRITE_TOKEN"] == ""
+        for name in ("web", "worker-read", "worker-write", "worker-recovery", "worker-messages"):
+            assert address not in str(demo.services()[name].parent().environ()), name
         first, family = demo.info, demo.processes()
         opened = demo.client("responder").post("incidents/", json={"asset": demo.scenarios["failed-job"]["asset"]})
         assert opened.status_code == 201, opened.text
@@ -95,36 +116,14 @@ def test_data_survives_sigkill_and_no_process_does(tmp_path):
         demo.process.wait()
     assert home_environment(demo.home) == {}
 
-    with Demo(demo.home, "--port", urlsplit(demo.url).port) as again:
+    with Demo(demo.home, "--port", urlsplit(demo.url).port, cwd=tmp_path, **settings) as again:
         assert survivors(family) == []
         assert again.url == first["url"]
         assert all(again.info[key] == first[key] for key in ("users", "service_token", "scenarios"))
-        assert again.client("responder").get(f"incidents/{opened.json()['id']}/").status_code == 200
+        again.client("responder").poll(f"incidents/{opened.json()['id']}/", "diagnosed")
         family = again.processes()
         again.process.kill()
         wait_for(lambda: not survivors(family), "every process to end", 30)
-
-
-def test_the_demo_leaves_configured_systems_alone(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as real:
-        address = f"127.0.0.1:{real.getsockname()[1]}"
-        (tmp_path / ".env").write_text(
-            f"DATABASE_URL=postgresql://{address}/real\nDATAHUB_MCP_URL=http://{address}\nDATAHUB_WRITE_TOKEN=real\n"
-        )
-        settings = {"REDIS_URL": f"redis://{address}", "CELERY_BROKER_URL": f"redis://{address}"}
-        vendors = ("GITHUB_API_URL", "GITHUB_TOKEN", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "DBT_PROFILES_DIR")
-        settings |= dict.fromkeys((*vendors, "SLACK_API_URL", "PAGERDUTY_API_URL", "LLM_BASE_URL"), f"http://{address}")
-        with Demo(tmp_path / "home", cwd=tmp_path, DATAHUB_GMS_URL=f"http://{address}", **settings) as demo:
-            responder = demo.client("responder")
-            incident = responder.post("incidents/", json={"asset": demo.scenarios["failed-job"]["asset"]}).json()
-            responder.poll(f"incidents/{incident['id']}/", "diagnosed")
-            assert demo.services()["worker-write"].parent().environ()["DATAHUB_WRITE_TOKEN"] == ""
-            for name in ("web", "worker-read", "worker-write", "worker-recovery", "worker-messages"):
-                assert address not in str(demo.services()[name].parent().environ()), name
-
-        real.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            real.accept()
 
 
 def test_ctrl_c_during_the_start_stops_everything_and_leaves_no_demo_file(tmp_path):
