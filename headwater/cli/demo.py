@@ -68,7 +68,7 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
         seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", "seed", str(folder.path)))
         _load_policy(folder)
         # A second reader, with its MCP server, and a second web process would add about 250 MB.
-        start_application(installation, site, processes=1)
+        start_application(installation, site, processes=1, sends_messages=False)
         installation.announce()
 
         demo = {"url": site.url, "catalog_url": catalog.url, **json.loads(seeded)}

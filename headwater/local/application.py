@@ -25,14 +25,21 @@ def answers(url: str) -> bool:
             return False
 
 
-def start_application(installation: Installation, port: Port, *, processes: int) -> None:
-    """`processes` is for the web server and the read queue. The other queues get one each."""
+def start_application(installation: Installation, port: Port, *, processes: int, sends_messages: bool = True) -> None:
+    """`processes` is for the web server and the read queue. The other queues get one each.
+
+    Where no messages are sent, their queue holds little but the sweep. The read worker takes it, which saves 120 MB.
+    """
     # `migrate` has run Django's checks. They load every view, which would cost each worker 17 MB.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     with Celery(broker=os.environ["REDIS_URL"], set_as_current=False, fixups=[]) as client:
         # Each queue has a worker of its own, so that a long task on one never holds up another.
+        queues = {queue: [queue] for queue in needed()}
+        if not sends_messages:
+            queues["read"] += queues.pop("messages")
         workers = [
-            _worker(installation, queue, client, port, processes if queue == "read" else 1) for queue in needed()
+            _worker(installation, taken, client, port, processes if name == "read" else 1)
+            for name, taken in queues.items()
         ]
         schedule = str(installation.home.path / "beat-schedule")
         beat = installation.module("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
@@ -41,11 +48,12 @@ def start_application(installation: Installation, port: Port, *, processes: int)
         installation.supervisor.start(installation.module("slack", "headwater", "slack"))
 
 
-def _worker(installation: Installation, queue: str, client: Celery, port: Port, processes: int) -> Service:
+def _worker(installation: Installation, queues: list[str], client: Celery, port: Port, processes: int) -> Service:
+    queue = queues[0]
     node = f"{queue}-{port.number}@{socket.gethostname()}"
     return installation.module(
         f"worker-{queue}",
-        *(*CELERY, "worker", "--queues", queue, "--hostname", node, "--loglevel", "INFO"),
+        *(*CELERY, "worker", "--queues", ",".join(queues), "--hostname", node, "--loglevel", "INFO"),
         *("--pool", "prefork", "--concurrency", str(processes)),
         *("--without-gossip", "--without-mingle"),
         # Recoveries are rare, and a process that has run one keeps about 100 MB of drivers loaded.

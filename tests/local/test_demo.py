@@ -107,7 +107,7 @@ def test_the_demo_leaves_real_systems_alone_and_its_data_survives_sigkill_but_no
     demo = Demo(tmp_path / "home", cwd=tmp_path, **settings)
     with demo:
         assert demo.services()["worker-write"].parent().environ()["DATAHUB_WRITE_TOKEN"] == ""
-        for name in ("web", "worker-read", "worker-write", "worker-recovery", "worker-messages"):
+        for name in ("web", "worker-read", "worker-write", "worker-recovery"):
             assert address not in str(demo.services()[name].parent().environ()), name
         first, family = demo.info, demo.processes()
         opened = demo.client("responder").post("incidents/", json={"asset": demo.scenarios["failed-job"]["asset"]})
