@@ -34,7 +34,7 @@ def spread_news(policy: RoutingPolicy) -> None:
     cursor.value = {"entry": entries[-1][0]}
     cursor.save()
     topics = {topic for _, topic in entries if topic.startswith(TOPICS)}
-    for topic in sorted(topics - _untold(topics)):
+    for topic in sorted(topics - _untold(topics), key=_by_number):
         for task in _channels(policy):
             if not (task == TELL_PAGERDUTY and topic.startswith(notices.KEY_PREFIX)):
                 enqueue(task, "messages", topic)
@@ -43,6 +43,11 @@ def spread_news(policy: RoutingPolicy) -> None:
 def since(entry: int) -> QuerySet[AuditEntry]:
     """Ids have no gaps and commit in order, so the last one seen is a safe place to go on from."""
     return AuditEntry.objects.filter(id__gt=entry).order_by("id")
+
+
+def _by_number(topic: str) -> tuple[str, int, str]:
+    """As text, incident 100 would be told before incident 99."""
+    return topic.partition(":")[0], len(topic), topic
 
 
 def _untold(topics: set[str]) -> set[str]:

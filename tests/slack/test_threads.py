@@ -4,6 +4,7 @@ import json
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from approvals import audit
@@ -192,6 +193,16 @@ def test_a_deleted_thread_is_begun_again(slack, tell, plan):
     tell()
     [head] = slack.heads()
     assert ["Approve" in buttons(reply) for reply in slack.replies(head)] == [True]
+
+
+def test_incidents_are_told_in_the_order_of_their_numbers(slack, tell, make_incident):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_get_serial_sequence(%s, 'id')", [Incident._meta.db_table])
+        (sequence,) = cursor.fetchone()
+        cursor.execute("SELECT setval(%s, 99998)", [sequence])
+    make_incident(), make_incident()
+    tell()
+    assert [shown(head).partition(":")[0] for head in slack.heads()] == ["Incident 99999", "Incident 100000"]
 
 
 def test_a_merged_incident_points_to_its_successor(slack, tell, make_incident):
