@@ -12,6 +12,14 @@ class Kind(StrEnum):
     DISTRIBUTION = "distribution"
     ASSERTION_FAILED = "assertion_failed"
     USAGE = "usage"
+    # Only an investigation of the rows and the SQL finds these.
+    DUPLICATES = "duplicates"
+    MISSING_ROWS = "missing_rows"
+    NEW_VALUE = "new_value"
+    JOIN_MISMATCH = "join_mismatch"
+    TIME_SHIFT = "time_shift"
+    SQL_CHANGE = "sql_change"
+    NOT_REBUILT = "not_rebuilt"
 
     @property
     def rank(self) -> int:
@@ -32,6 +40,13 @@ LABELS = {
     Kind.DISTRIBUTION: "shift in values",
     Kind.ASSERTION_FAILED: "failed check",
     Kind.USAGE: "change in usage",
+    Kind.DUPLICATES: "duplicate rows",
+    Kind.MISSING_ROWS: "missing rows",
+    Kind.NEW_VALUE: "new value",
+    Kind.JOIN_MISMATCH: "unmatched keys",
+    Kind.TIME_SHIFT: "shift in times",
+    Kind.SQL_CHANGE: "change of SQL",
+    Kind.NOT_REBUILT: "missed rebuild",
 }
 
 

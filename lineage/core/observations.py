@@ -52,12 +52,28 @@ class AssertionRun(Value, frozen=True):
     url: str = ""
 
 
+class Rule(Value, frozen=True):
+    """What a test demands, where that is known well enough to repeat it on another table."""
+
+    type: Literal["unique", "not_null", "accepted_values", "range", "relationships"]
+    # Of the tested table. Only `unique` has several.
+    columns: tuple[str, ...]
+    values: tuple[str, ...] = ()
+    min: float | None = None
+    max: float | None = None
+    # Of `relationships`: the URN of the table that refers, and the URN and column that it refers to.
+    child: str = ""
+    parent: str = ""
+    parent_column: str = ""
+
+
 class Assertion(Value, frozen=True):
     urn: str
     name: str
     tests: Kind = Kind.ASSERTION_FAILED
     column: str | None = None
     runs: tuple[AssertionRun, ...] = ()
+    rule: Rule | None = None
 
 
 class Column(Value, frozen=True):
@@ -150,3 +166,5 @@ class Report(Value, frozen=True):
     title: str = ""
     url: str = ""
     reference: str = ""
+    # Of the failed test that it reports.
+    rule: Rule | None = None

@@ -7,7 +7,9 @@ from typing import Literal
 
 import msgspec
 
+from lineage.core.complaints import Complaint
 from lineage.core.errors import InvalidInput
+from lineage.core.inquiry import Inquiry
 from lineage.core.observations import Change, Column, Exemption, Held, History, KnownIncident, Report, Value
 from lineage.core.probes import Probe
 from lineage.core.urns import entity_type
@@ -118,6 +120,9 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     # For the trust grade. `left_out` is where the walk was told to go no further, which leaves it `complete`.
     governance: tuple[Governance, ...] = ()
     left_out: tuple[Gap, ...] = ()
+    # What a person says is wrong with the root, and what the warehouse was asked about it.
+    complaint: Complaint | None = None
+    inquiry: Inquiry | None = None
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

@@ -8,11 +8,12 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import ChangeType
 from lineage.core.snapshot import Gap
+from lineage.investigation.result import Cost, Effect, Finding, Symptom
 
 Verdict = Literal["cause_found", "healthy", "inconclusive"]
 
 # Raised whenever the same snapshot could give another result, so that a replay can say why it differs.
-RULES = 2
+RULES = 3
 
 
 class Coinciding(msgspec.Struct, frozen=True):
@@ -37,6 +38,9 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     domains: tuple[str, ...]
     evidence: tuple[Evidence, ...]
     change: Coinciding | None = None
+    # From the rows and the SQL, where they were investigated.
+    finding: Finding | None = None
+    effect: Effect | None = None
 
 
 class Choice(msgspec.Struct, frozen=True):
@@ -90,6 +94,11 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     rules: int = RULES
     # Set when the causes are a responder's.
     overruled: Overruling | None = None
+    # The rest is from the rows and the SQL, where they were investigated.
+    symptom: Symptom | None = None
+    # What was seen and is no fault, such as a holiday, a day that is still filling in, or a harmless edit.
+    notes: tuple[str, ...] = ()
+    cost: Cost | None = None
 
     def as_json(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))

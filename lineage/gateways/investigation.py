@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from lineage.core.complaints import Complaint
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.observations import Change, Report
@@ -49,9 +50,16 @@ class Investigator:
         self.warehouses, self.repositories, self.memory = warehouses, repositories, memory or Memory()
 
     def diagnose(
-        self, urn: str, *, at: int, column: str | None = None, progress: Progress = lambda step: None
+        self,
+        urn: str,
+        *,
+        at: int,
+        column: str | None = None,
+        complaint: Complaint | None = None,
+        progress: Progress = lambda step: None,
     ) -> tuple[Snapshot, Diagnosis]:
-        return self.conclude(self.observe(urn, at=at, progress=progress), column)
+        snapshot = self.observe(urn, at=at, progress=progress)
+        return self.conclude(replace(snapshot, complaint=complaint), column)
 
     def conclude(self, snapshot: Snapshot, column: str | None) -> tuple[Snapshot, Diagnosis]:
         """SQL and commits are read only where a first verdict points. The last follows from the snapshot alone."""

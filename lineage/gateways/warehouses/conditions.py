@@ -8,9 +8,9 @@ from sqlglot.errors import SqlglotError
 
 from lineage.core.asset_rules import Check, Range
 from lineage.core.urns import column_name
-from lineage.gateways.warehouses.dialects import SQLITE
 from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.tables import Table, TableColumn
+from lineage.sql.dialects import SQLITE
 
 STATEMENTS = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock)
 BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}

@@ -8,10 +8,10 @@ from sqlglot import exp
 
 from lineage.core.probes import ProbeSql
 from lineage.core.times import DAY, HOUR
-from lineage.gateways.warehouses.clocks import Clock
-from lineage.gateways.warehouses.dialects import SQLITE
 from lineage.gateways.warehouses.queries import all_of, select
 from lineage.gateways.warehouses.tables import Table, TableColumn
+from lineage.sql.clocks import Clock
+from lineage.sql.dialects import SQLITE
 
 # Bounds the answer: older rows share one bucket.
 MOST_DAYS = 20_000

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lineage.gateways.warehouses.address import Address
-from lineage.gateways.warehouses.dialects import DIALECTS
 from lineage.gateways.warehouses.failures import ProbeFailure, Refused, error_class, error_text
+from lineage.sql.dialects import DIALECTS
 
 TAG = "headwater"
 MOST_LOCK_SECONDS = 5.0

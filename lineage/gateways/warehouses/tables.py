@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+from lineage.core.inquiry import Holds
 from lineage.core.urns import column_name
-from lineage.gateways.warehouses.dialects import DUCKDB, SQLITE, Dialect
 from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.session import Session
+from lineage.sql.dialects import DUCKDB, SQLITE, Dialect
 
-# The last two are SQLite's: a column with no declared type, and one declared a time, which may hold text or numbers.
-Holds = Literal["number", "text", "boolean", "date", "plain_time", "zoned_time", "other", "anything", "any_time"]
 Location = tuple[str, str, str]
 
 TYPES: tuple[tuple[Holds, str], ...] = (

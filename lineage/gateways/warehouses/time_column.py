@@ -7,12 +7,13 @@ from typing import Literal
 
 from sqlglot import exp
 
+from lineage.core.inquiry import Form, Holds
 from lineage.core.urns import column_name
-from lineage.gateways.warehouses.clocks import EPOCH_UNITS, Clock, Form, clock_of
 from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.queries import all_of, select
 from lineage.gateways.warehouses.session import Session
-from lineage.gateways.warehouses.tables import Holds, Table, TableColumn
+from lineage.gateways.warehouses.tables import Table, TableColumn
+from lineage.sql.clocks import EPOCH_UNITS, Clock, clock_of
 
 Source = Literal["policy", "lineage", "type", "name", "contents"]
 

@@ -1,12 +1,10 @@
 """Reading a column as a time, the same in every session's time zone."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
+from lineage.core.inquiry import Form
 from lineage.core.times import LATEST, moment
-from lineage.gateways.warehouses.dialects import SQLITE, YEAR_MONTH, Dialect
-
-Form = Literal["date", "plain_time", "zoned_time", "iso", "yyyymmdd", "seconds", "milliseconds", "microseconds"]
+from lineage.sql.dialects import SQLITE, YEAR_MONTH, Dialect
 
 EPOCH_UNITS: dict[Form, int] = {"seconds": 1, "milliseconds": 1000, "microseconds": 1_000_000}
 TIME = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]{1,9})?)?"

@@ -1,0 +1,63 @@
+"""What an investigation asked a warehouse, and was told. These are stored: add fields only with a default."""
+
+from typing import Literal
+
+from lineage.core.definitions import Definition
+from lineage.core.observations import Value
+
+# The last two are SQLite's: a column with no declared type, and one declared a time, which may hold text or numbers.
+Holds = Literal["number", "text", "boolean", "date", "plain_time", "zoned_time", "other", "anything", "any_time"]
+Form = Literal["date", "plain_time", "zoned_time", "iso", "yyyymmdd", "seconds", "milliseconds", "microseconds"]
+Cell = float | str | None
+
+
+class StoredColumn(Value, frozen=True):
+    name: str
+    quoted: str
+    holds: Holds
+    # How it holds times, if it does.
+    form: Form | None = None
+    # Its type holds only whole numbers.
+    whole: bool = False
+
+
+class StoredTable(Value, frozen=True, kw_only=True):
+    """An asset's table as the warehouse describes it."""
+
+    asset: str
+    quoted: str = ""
+    columns: tuple[StoredColumn, ...] = ()
+    # The warehouse's own estimate, if it keeps one.
+    rows: int | None = None
+    # The policy's partition_filter, as a condition.
+    partition: str = ""
+    # Why it cannot be read. Nothing above is set then.
+    failure: str = ""
+
+
+class Answer(Value, frozen=True):
+    """The aggregates that one query gave. `key` says what was asked, in words that do not depend on the SQL."""
+
+    key: str
+    sql: str
+    rows: tuple[tuple[Cell, ...], ...] = ()
+    failure: str = ""
+    # The warehouse was there, and refused this very statement.
+    refused: bool = False
+    bytes: int | None = None
+
+
+class Holiday(Value, frozen=True, order=True):
+    day: str
+    name: str
+
+
+class Inquiry(Value, frozen=True, kw_only=True):
+    """One investigation of the snapshot's root. Without `column`, it was of all its numbers."""
+
+    column: str | None = None
+    dialect: str
+    tables: tuple[StoredTable, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+    holidays: tuple[Holiday, ...] = ()
+    answers: tuple[Answer, ...] = ()
