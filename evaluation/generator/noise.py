@@ -10,7 +10,7 @@ from evaluation.generator.decidable import Links
 from evaluation.generator.faults import STALE, Fault, draw_defect, make_observable, strike_alone
 from evaluation.generator.reach import Arrival, reach
 from evaluation.generator.world import COLUMN_KINDS, Column, Defect, Effect, Node, World
-from lineage.core.kinds import Kind
+from lineage.core.kinds import SIGNAL_KINDS, Kind
 from lineage.core.times import HOUR
 
 # When one anomaly is excluded for several reasons, the last of these that applies is the one recorded.
@@ -55,7 +55,7 @@ class Noise:
         return [self._place(node) for node in self.noisy]
 
     def _place(self, node: Node) -> Oddity:
-        for kind in self.rng.sample(list(Kind), len(Kind)):
+        for kind in self.rng.sample(SIGNAL_KINDS, len(SIGNAL_KINDS)):
             if kind == Kind.USAGE:
                 break
             for fault in self._candidates(node, kind):

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from evaluation.generator.world import COLUMN_KINDS, Column, Defect, Effect, Node
-from lineage.core.kinds import Kind
+from lineage.core.kinds import SIGNAL_KINDS, Kind
 
 EXPLAINS = {
     Kind.JOB_FAILED: {Kind.FRESHNESS, Kind.VOLUME},
@@ -12,7 +12,7 @@ EXPLAINS = {
     Kind.VOLUME: {Kind.FRESHNESS, Kind.DISTRIBUTION, Kind.NULL_RATE},
     Kind.NULL_RATE: {Kind.DISTRIBUTION, Kind.JOB_FAILED},
     Kind.DISTRIBUTION: {Kind.NULL_RATE, Kind.JOB_FAILED},
-    Kind.SCHEMA_CHANGE: set(Kind),
+    Kind.SCHEMA_CHANGE: set(SIGNAL_KINDS),
     Kind.ASSERTION_FAILED: set(),
 }
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lineage.core.kinds import Kind
+from lineage.core.kinds import SIGNAL_KINDS, Kind
 
 CaseType = Literal["one_cause", "recovered_parent", "two_causes", "healthy", "trap", "blind"]
 
 NOISE_LEVELS = (0, 2, 5, 10)
-FAULT_KINDS = tuple(kind for kind in Kind if kind != Kind.USAGE)
+FAULT_KINDS = tuple(kind for kind in SIGNAL_KINDS if kind != Kind.USAGE)
 TRAPS = ("alarming_words", "weekday_feed", "old_view", "safe_widening", "usage_spike", "recovered_blip", "noisy_parent")
 BLINDNESS = ("no_telemetry", "stalled_ingestion")
 SMALLEST, LARGE, LARGEST = 10, 200, 2000

@@ -31,6 +31,8 @@ class Kind(StrEnum):
 
 
 RANKS = {kind: rank for rank, kind in enumerate(Kind)}
+# The kinds that the catalog's records and probes can show.
+SIGNAL_KINDS = tuple(kind for kind in Kind if RANKS[kind] <= RANKS[Kind.USAGE])
 LABELS = {
     Kind.SCHEMA_CHANGE: "schema change",
     Kind.JOB_FAILED: "failed run",

@@ -16,7 +16,7 @@ from evaluation.generator.cases import make_case, simulate
 from evaluation.generator.decidable import leads_to, symptoms_of
 from evaluation.generator.reach import kind_explains
 from evaluation.generator.recipe import FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
-from lineage.core.kinds import Kind
+from lineage.core.kinds import SIGNAL_KINDS, Kind
 from lineage.core.times import parse_time, weekday
 
 SIGNAL_ASPECTS = {"operation", "datasetProfile", "assertionRunEvent", "dataProcessInstanceRunEvent"}
@@ -88,7 +88,7 @@ def test_faults_change_kind_and_column_name_on_their_way(truths):
 
 def test_noise_is_of_every_kind_and_is_excluded_in_every_way(truths):
     oddities = [one for truth in truths if truth.faults for one in truth.oddities]
-    assert {one.kind for one in oddities} == set(Kind)
+    assert {one.kind for one in oddities} == set(SIGNAL_KINDS)
     reasons = {"wrong kind", "no column path", "began later", "ended earlier", "behind a good asset"}
     assert {one.reason for one in oddities} >= reasons
     assert len(oddities) >= 0.09 * 40 * sum(bool(truth.faults) for truth in truths)
