@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from incidents.models.incidents import Incident
+from lineage.core.complaints import Complaint, read_complaint
 
 
 class Alert(models.Model):
@@ -33,6 +34,8 @@ class Alert(models.Model):
     message = models.TextField(blank=True)
     url = models.TextField(blank=True)
     received_at = models.DateTimeField(default=timezone.now)
+    # What its sender says is wrong with the number. Read it as `complaint`.
+    complaint_json = models.JSONField(null=True)
 
     source = models.TextField(db_default="api")
     # Other names of its asset, to try after `asset`; and what the policy's rules can match.
@@ -78,6 +81,10 @@ class Alert(models.Model):
     @property
     def key(self) -> str:
         return f"alert:{self.pk}"
+
+    @property
+    def complaint(self) -> Complaint | None:
+        return read_complaint(self.complaint_json)
 
 
 class Assignment(models.Model):

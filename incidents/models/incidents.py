@@ -12,6 +12,7 @@ from approvals.models import User
 from approvals.models.fsm import StateMachine, transition
 from approvals.models.triggers import permanent, transitions
 from incidents.models.search import incident_trigrams
+from lineage.core.complaints import Complaint, read_complaint
 from lineage.core.urns import name_of
 
 
@@ -50,6 +51,8 @@ class Incident(StateMachine):
     resolved_as = models.TextField(blank=True)
     column = models.TextField(blank=True)
     title = models.TextField(blank=True)
+    # What a person says is wrong with the number. Read it as `complaint`.
+    complaint_json = models.JSONField(null=True)
     opened_by = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -139,6 +142,17 @@ class Incident(StateMachine):
     @property
     def name(self) -> str:
         return self.title or name_of(self.asset)
+
+    @property
+    def complaint(self) -> Complaint | None:
+        """Its own; else that of the newest alert that still fires on the same asset and column."""
+        if self.complaint_json is not None:
+            return read_complaint(self.complaint_json)
+        firing = self.alerts.filter(status="firing", ended=False, complaint_json__isnull=False)
+        # An alert has no URN until it is traced.
+        same_asset = Q(urn=self.asset) | Q(urn="", asset=self.given)
+        newest = firing.filter(same_asset, column__iexact=self.column).order_by("pk").last()
+        return newest.complaint if newest else None
 
     @property
     def is_active(self) -> bool:

@@ -1,6 +1,8 @@
 """What a person says is wrong with a number. This is stored: add fields only with a default."""
 
-from typing import Literal
+from typing import Any, Literal
+
+import msgspec
 
 from lineage.core.observations import Value
 
@@ -17,3 +19,11 @@ class Complaint(Value, frozen=True):
     until: str | None = None
     expected: float | None = None
     direction: Direction | None = None
+
+
+def read_complaint(stored: dict[str, Any] | None) -> Complaint | None:
+    return None if stored is None else msgspec.convert(stored, Complaint)
+
+
+def complaint_as_json(complaint: Complaint | None) -> dict[str, Any] | None:
+    return None if complaint is None else msgspec.structs.asdict(complaint)
