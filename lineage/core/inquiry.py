@@ -56,6 +56,8 @@ class Inquiry(Value, frozen=True, kw_only=True):
     """One investigation of the snapshot's root. Without `column`, it was of all its numbers."""
 
     column: str | None = None
+    # The tables whose numbers were examined, each with its column: the root, or those that a dashboard or model reads.
+    subjects: tuple[tuple[str, str | None], ...] = ()
     dialect: str
     tables: tuple[StoredTable, ...] = ()
     definitions: tuple[Definition, ...] = ()

@@ -47,6 +47,21 @@ class NullRatePolicy(Section, frozen=True):
     min_jump: Annotated[float, Meta(gt=0, le=1, description="The least rise in the share of nulls that counts.")] = 0.05
 
 
+class InvestigationPolicy(Section, frozen=True):
+    name_values: Annotated[
+        bool, Meta(description="Name a common category value, such as a status. False: no value leaves the warehouse.")
+    ] = True
+    holidays: Annotated[
+        tuple[str, ...], Meta(description="The countries, as ISO codes, whose public holidays explain a quiet day.")
+    ] = ("US", "GB")
+    min_effect: Annotated[
+        float, Meta(gt=0, lt=1, description="The least effect on a day's number that counts, as a share of it.")
+    ] = 0.02
+    recent_edits: Annotated[
+        timedelta, Meta(description="An older edit is blamed only for a complaint that it fits.")
+    ] = timedelta(days=14)
+
+
 class SignalPolicy(Section, frozen=True):
     history: Annotated[timedelta, Meta(description="How far back baselines look.")] = timedelta(days=35)
     min_history: Annotated[int, Meta(ge=2, description="Profiles needed before a baseline is trusted.")] = 5
@@ -59,6 +74,7 @@ class SignalPolicy(Section, frozen=True):
     distribution: DistributionPolicy = DistributionPolicy()
     schema_change: SchemaPolicy = SchemaPolicy()
     usage: UsagePolicy = UsagePolicy()
+    investigation: InvestigationPolicy = InvestigationPolicy()
     sensitive: Annotated[
         tuple[str, ...], Meta(description="Tags and glossary terms that keep a column's mean and extremes unread.")
     ] = ("PII", "GDPR", "SOC2 Auditable")

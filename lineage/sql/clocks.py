@@ -29,15 +29,19 @@ class Clock:
 
     @property
     def day(self) -> str:
-        return self.value if self.form == "date" else self.dialect.day.format(self._utc)
+        return self.value if self.form == "date" else self.dialect.day.format(self.utc)
+
+    @property
+    def hour(self) -> str:
+        return self.dialect.hour.format(self.utc)
 
     @property
     def millis(self) -> str:
-        return self.dialect.millis.format(self._utc)
+        return self.dialect.millis.format(self.utc)
 
     @property
     def shown(self) -> str:
-        return self.dialect.shown.format(self._utc)
+        return self.dialect.shown.format(self.utc)
 
     def on(self, value: str) -> "Clock":
         """The same reading of an alias or an aggregate of `value`."""
@@ -51,7 +55,7 @@ class Clock:
         return (self.dialect.zoned_literal if self.form == "zoned_time" else self.dialect.utc_literal).format(text)
 
     @property
-    def _utc(self) -> str:
+    def utc(self) -> str:
         conversions = {"date": self.dialect.from_date, "zoned_time": self.dialect.from_zoned}
         return conversions.get(self.form, "{0}").format(self.value)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from lineage.sql.names import identifier
+
 YEAR_MONTH = "[1-9][0-9]{3}-(0[1-9]|1[0-2])"
 # Where a cast cannot fail softly, the pattern itself must know the calendar.
 CALENDAR_DATE = (
@@ -51,9 +53,23 @@ class Dialect:
     # Whether the text `{0}` is all of the regular expression `{1}`.
     matches: str = ""
     date_pattern: str = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    as_float: str = "CAST({0} AS DOUBLE PRECISION)"
+    remainder: str = "({0}) % {1}"
+    # These take a UTC time. The second adds `{1}` seconds to it, or to a time with a zone.
+    hour: str = "EXTRACT(HOUR FROM {0})"
+    plus_seconds: str = "({0} + INTERVAL '{1} seconds')"
+    # Lists the schema, name and estimated rows of the tables that fit `{named}`, without reading them.
+    sizes: str = ""
 
     def quote(self, *parts: str) -> str:
         return ".".join(exp.to_identifier(part, quoted=True).sql(self.name) for part in parts)
+
+    def name_of(self, name: str) -> str:
+        """One of our own lower-case names, quoted only if it must be."""
+        return identifier(name).sql(self.name)
+
+    def text(self, value: str) -> str:
+        return exp.Literal.string(value).sql(self.name)
 
     def sql(self, expression: exp.Expr) -> str:
         return expression.sql(self.name, comments=False)
@@ -64,6 +80,8 @@ DUCKDB = Dialect(
     columns="SELECT database_name, schema_name, table_name, column_name, data_type, column_index FROM {view} "
     "WHERE database_name = current_database() AND {named}",
     columns_view="duckdb_columns()",
+    sizes="SELECT schema_name, table_name, estimated_size FROM duckdb_tables() WHERE {named}",
+    as_float="CAST({0} AS DOUBLE)",
     # Ten times faster than AT TIME ZONE.
     from_zoned="make_timestamp(epoch_us({0}))",
     from_millis="epoch_ms(CAST({0} AS BIGINT))",
@@ -83,6 +101,8 @@ SQLITE = Dialect(
     greeting="SELECT COUNT(*) FROM sqlite_master",
     fence=" LIMIT -1 OFFSET 0",
     has_rollup=False,
+    hour="CAST(strftime('%H', {0}) AS INTEGER)",
+    plus_seconds="({0} + {1} / 86400.0)",
     as_text="CAST({0} AS TEXT)",
     date_literal="'{0}'",
     utc_literal="julianday('{0}')",
@@ -101,6 +121,10 @@ POSTGRES = Dialect(
     "AND NOT a.attisdropped AND has_column_privilege(c.oid, a.attnum, 'SELECT') AND {named}",
     columns_view="pg_catalog.pg_attribute",
     table_name="c.relname",
+    # A partitioned table's rows are in its partitions.
+    sizes="SELECT n.nspname, c.relname, GREATEST(c.reltuples, (SELECT SUM(p.reltuples) FROM pg_catalog.pg_inherits AS i "
+    "JOIN pg_catalog.pg_class AS p ON p.oid = i.inhrelid WHERE i.inhparent = c.oid)) FROM pg_catalog.pg_class AS c "
+    "JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p', 'm') AND {named}",
     fence=" OFFSET 0",
     from_zoned="({0} AT TIME ZONE 'UTC')",
     from_millis="(CAST('1970-01-01' AS TIMESTAMP) + {0} * INTERVAL '1 millisecond')",
@@ -118,6 +142,7 @@ REDSHIFT = replace(
     columns_view="svv_columns",
     table_name="table_name",
     fence="",
+    sizes="",
     # The average of integers would be an integer.
     mean="AVG(CAST({0} AS DOUBLE PRECISION))",
     from_millis="(CAST('1970-01-01' AS TIMESTAMP) + {0} / 1000.0 * INTERVAL '1 second')",
@@ -125,6 +150,7 @@ REDSHIFT = replace(
 )
 SNOWFLAKE = Dialect(
     name="snowflake",
+    sizes="SELECT table_schema, table_name, row_count FROM INFORMATION_SCHEMA.TABLES WHERE {named}",
     mean="AVG(CAST({0} AS DOUBLE))",
     utc_literal="CAST('{0}' AS TIMESTAMP_NTZ)",
     from_date="CAST({0} AS TIMESTAMP_NTZ)",
@@ -139,6 +165,9 @@ BIGQUERY = Dialect(
     name="bigquery",
     columns=f"{STANDARD_COLUMNS} AND is_hidden = 'NO'",
     timestamp_has_zone=True,
+    as_float="CAST({0} AS FLOAT64)",
+    remainder="MOD({0}, {1})",
+    plus_seconds="({0} + INTERVAL {1} SECOND)",
     # It has no EXPLAIN; this reads and bills nothing.
     rehearsal="SELECT * FROM ({0}) LIMIT 0",
     as_text="CAST({0} AS STRING)",

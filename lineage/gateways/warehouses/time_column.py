@@ -1,6 +1,5 @@
 """Choosing the column that dates a table's rows."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +13,7 @@ from lineage.gateways.warehouses.queries import all_of, select
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, TableColumn
 from lineage.sql.clocks import EPOCH_UNITS, Clock, clock_of
+from lineage.sql.names import BIRTH, TIME_NAME, time_rank, words_of
 
 Source = Literal["policy", "lineage", "type", "name", "contents"]
 
@@ -32,26 +32,6 @@ FORMS: dict[Holds, tuple[Form, ...]] = {
     "any_time": ("iso", *NUMBER_FORMS),
 }
 TYPED = ("date", "plain_time", "zoned_time")
-
-
-def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"\b({pattern})\b")
-
-
-TIME_NAME = _words(
-    r"at|on|ts|dt|ds|day|week|month|period|epoch|unix\w*|yyyymmdd|created|\w*time(stamp)?|date\w*|\w*date"
-)
-BIRTH = _words(r"\w*birth\w*|dob|born")
-# The first that fits gives a column's rank, and the lowest rank wins. Any other name has rank 1.
-RANKS = (
-    (5, _words(r"due\w*|expir\w*|expected|estimated|deadline|until|valid to|next|scheduled|planned|renew\w*|deleted")),
-    (4, _words(r"load\w*|ingest\w*|sync\w*|etl|elt|extract\w*|import\w*|insert\w*|emitted|batch\w*|fivetran|airbyte")),
-    (4, _words(r"sdc|dbt|dlt|dwh?|refresh\w*|processed|built|replicat\w*|crawled|fetched")),
-    (3, _words(r"update\w*|\w*modif\w*|changed|edited|touched|systemmodstamp")),
-    (2, _words(r"end\w*|finish\w*|complet\w*|closed?|cancel\w*|ship\w*|deliver\w*|return\w*|refund\w*|drop ?off")),
-    (2, _words("first|last|resolved")),
-    (0, _words(r"event\w*|occurred|happened")),
-)
 
 
 @dataclass(frozen=True)
@@ -74,7 +54,7 @@ def choose_time_column(
     # Nothing after the first column of a time type can win, and only those before it need a look.
     typed = next((place for place, (column, _) in enumerate(candidates) if column.holds in TYPED), len(candidates))
     doubtful = candidates[:typed][:LOOK_COLUMNS]
-    for (column, source), form in zip(doubtful, _look(session, table, where, doubtful), strict=True):
+    for (column, source), form in zip(doubtful, time_forms(session, table, where, doubtful), strict=True):
         if form:
             return _read(table, column, source, form)
     if typed == len(candidates):
@@ -83,13 +63,25 @@ def choose_time_column(
     return _read(table, column, source, FORMS[column.holds][0])
 
 
+def doubtful_times(table: Table, configured: str) -> list[tuple[TableColumn, Source]]:
+    """The columns that may hold times although their type does not say so."""
+    usable = [column for column in table.columns.values() if column.holds in FORMS]
+    found = [(column, source) for column, source in _ranked(usable) if column.holds not in TYPED]
+    if any(column.holds in TYPED for column in usable):
+        found = [(column, source) for column, source in found if source != "contents"]
+    declared = table.columns.get(column_name(configured))
+    if declared and declared.holds in FORMS and declared.holds not in TYPED:
+        found = [(declared, "policy"), *(entry for entry in found if entry[0] != declared)]
+    return found[:LOOK_COLUMNS]
+
+
 def _configured(session: Session, table: Table, where: str, name: str) -> TimeColumn:
     column = table.columns.get(column_name(name))
     if column is None:
         raise ProbeFailure(f"The policy's time_column, {name}, is not a column of the table.")
     form = FORMS[column.holds][0] if column.holds in TYPED else None
     if form is None and column.holds in FORMS:
-        [form] = _look(session, table, all_of(where, f"{column.quoted} IS NOT NULL"), [(column, "policy")])
+        [form] = time_forms(session, table, all_of(where, f"{column.quoted} IS NOT NULL"), [(column, "policy")])
     if form is None:
         raise ProbeFailure(f"The policy's time_column, {name}, does not hold times in a form that Headwater reads.")
     return _read(table, column, "policy", form)
@@ -102,8 +94,8 @@ def _read(table: Table, column: TableColumn, source: Source, form: Form) -> Time
 def _ranked(columns: Sequence[TableColumn]) -> list[tuple[TableColumn, Source]]:
     ranked: list[tuple[tuple[int, int], TableColumn, Source]] = []
     for column in columns:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", column.physical).lower()
-        rank = next((rank for rank, pattern in RANKS if pattern.search(words)), 1)
+        words = words_of(column.physical)
+        rank = time_rank(column.physical)
         if BIRTH.search(words):
             # It says nothing of when the row came, and its extremes are someone's birthday.
             continue
@@ -116,7 +108,7 @@ def _ranked(columns: Sequence[TableColumn]) -> list[tuple[TableColumn, Source]]:
     return [(column, source) for _, column, source in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def _look(
+def time_forms(
     session: Session, table: Table, where: str, candidates: Sequence[tuple[TableColumn, Source]]
 ) -> list[Form | None]:
     """The form in which each column holds times, if any. Reads the first rows, and gets back only counts."""

@@ -1,0 +1,67 @@
+"""What a column's name suggests, and how to write a name in a query."""
+
+import re
+
+from sqlglot import Dialect, exp
+
+RESERVED = frozenset(
+    word.lower() for name in ("duckdb", "bigquery", "redshift") for word in Dialect[name].generator_class.RESERVED_KEYWORDS
+) | {"day", "month", "year", "hour", "minute", "second", "value", "values", "index", "start", "row", "at", "by"}
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b({pattern})\b")
+
+
+TIME_NAME = _words(
+    r"at|on|ts|dt|ds|day|week|month|period|epoch|unix\w*|yyyymmdd|created|\w*time(stamp)?|date\w*|\w*date"
+)
+BIRTH = _words(r"\w*birth\w*|dob|born")
+UPDATE_RANK = 3
+LOAD_RANK = 4
+# The first that fits gives a time column's rank, and the lowest rank dates the rows best. Any other name has rank 1.
+RANKS = (
+    (5, _words(r"due\w*|expir\w*|expected|estimated|deadline|until|valid to|next|scheduled|planned|renew\w*|deleted")),
+    (4, _words(r"load\w*|ingest\w*|sync\w*|etl|elt|extract\w*|import\w*|insert\w*|emitted|batch\w*|fivetran|airbyte")),
+    (4, _words(r"sdc|dbt|dlt|dwh?|refresh\w*|processed|built|replicat\w*|crawled|fetched")),
+    (3, _words(r"update\w*|\w*modif\w*|changed|edited|touched|systemmodstamp")),
+    (2, _words(r"end\w*|finish\w*|complet\w*|closed?|cancel\w*|ship\w*|deliver\w*|return\w*|refund\w*|drop ?off")),
+    (2, _words("first|last|resolved")),
+    (0, _words(r"event\w*|occurred|happened")),
+)
+KEY_NAME = re.compile(r"(^|_)(id|key|sk|pk|uuid|guid|sku|code|no|number|ref)$|^[a-z]_[a-z]+key$|[a-z]{3}key$")
+# Words that end in "id" are mostly past tenses, such as paid and void.
+JOINED_ID = re.compile(r"(?<!pa)(?<!vo)(?<!val)(?<!_b)(?<!^b)(?<!gr)(?<!br)(?<!qu)(?<!ap)id$")
+LAYER_PREFIX = re.compile(r"^(raw|src|stg|base|dim|fct|fact|int|snap)_+")
+
+
+def words_of(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", name).lower()
+
+
+def time_rank(name: str) -> int:
+    words = words_of(name)
+    return next((rank for rank, pattern in RANKS if pattern.search(words)), 1)
+
+
+def is_key_name(name: str) -> bool:
+    return bool(KEY_NAME.search(name) or JOINED_ID.search(name))
+
+
+def names_table(column: str, table: str) -> bool:
+    """Whether a key is called after this table, as `id` and `order_id` are after `raw_orders`."""
+    thing = re.sub(r"^[a-z]_|_?(id|key|sk|pk|uuid|guid|code|no|number|ref)$", "", column).strip("_")
+    if not thing:
+        return True
+    table = LAYER_PREFIX.sub("", table)
+    plurals = (thing, f"{thing}s", f"{thing}es", f"{thing[:-1]}ies")
+    return any(table == plural or table.endswith(f"_{plural}") for plural in plurals)
+
+
+def needs_quotes(name: str) -> bool:
+    return name in RESERVED or not re.fullmatch("[a-z_][a-z0-9_]*", name)
+
+
+def identifier(name: str) -> exp.Identifier:
+    """Whether it is quoted depends on the name alone, so that a warehouse that folds case sees one name throughout."""
+    return exp.Identifier(this=name, quoted=needs_quotes(name))
