@@ -1,22 +1,28 @@
 """From an upload of dbt's artifacts to alerts, good results and rebuilds."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from incidents.intake.dbt_artifacts import Config, Manifest, Node, Result, Results, Upload
 from incidents.intake.dbt_review import outcome, review
-from incidents.intake.dbt_subjects import tested_column, tested_node
+from incidents.intake.dbt_subjects import tested_column, tested_node, tested_rule
 from incidents.intake.packing import decode, unpack
 from incidents.intake.reading import CHECK_ERROR, kind_of_check, link, no_later, sender_of, without_values
 from incidents.models import Delivery
+from incidents.services import sql_records
 from incidents.services.alerts import Incoming, note_good_results, receive_alerts
 from incidents.services.builds import Build, follow_named, record_builds
 from incidents.services.policy import current_policy
+from incidents.services.reports import keep_rules
 from lineage.core.kinds import Kind
+from lineage.core.times import millis
+from lineage.gateways.sql_versions import LONGEST_SQL, SqlVersion
 
 SOURCE = "dbt"
 TESTS = ("test", "unit_test")
+RAN = ("passed", "failed")
 
 
 class Finding:
@@ -85,6 +91,30 @@ class Finding:
             return None
         return Build(self.subject, self.table, invocation or "", config.materialized or "", min(self.times), self.at)
 
+    def sql(self) -> SqlVersion | None:
+        """The SQL that this run gave the model, whether or not the warehouse took it."""
+        node = self.node
+        is_sql_model = self.result.type == "model" and node.language in (None, "sql")
+        # Any later command rewrites the manifest, so the result's own copy comes first.
+        compiled = self.result.compiled_code or node.compiled_code or ""
+        if not (is_sql_model and compiled and self.table and self.saw_all_rows and self.outcome in RAN):
+            return None
+        invocation = self.file.metadata.invocation_id
+        is_described = invocation == self.manifest.metadata.invocation_id or node.compiled_code in (None, compiled)
+        template = (node.raw_code or "") if is_described else ""
+        if max(len(compiled), len(template)) > LONGEST_SQL:
+            return None
+        return SqlVersion(
+            asset=self.subject,
+            source="dbt",
+            origin="manifest",
+            sql=compiled,
+            template=template,
+            first_seen=millis(min(self.times, default=self.at)),
+            last_seen=millis(self.at),
+            reproduce=shlex.join(["git", "log", "-p", "--", node.original_file_path or f"*/{node.name}.sql"]),
+        )
+
     def _words(self) -> tuple[str, str, str]:
         result, name, status = self.result, self.node.name, self.result.status.casefold()
         error = without_values(str(result.message or result.error or ""))
@@ -128,8 +158,12 @@ def read(delivery: Delivery) -> Callable[[], object]:
     # A model that fails its own tests was built, but is no proof of anything.
     tainted = {one.subject for one in findings if one.outcome == "failed"}
     builds = [build for one in passed if one.subject not in tainted and (build := one.build())]
+    rules = {one.series: tested_rule(one.node, upload.manifest) for one in failed if one.result.type == "test"}
+    compiled = [version for one in findings if (version := one.sql())]
 
     def act() -> object:
+        keep_rules(SOURCE, rules)
+        sql_records.keep(compiled, tables={one.subject: one.table for one in findings if one.result.type == "model"})
         receive_alerts(actor, SOURCE, alerts)
         note_good_results(actor, SOURCE, {one.series: one.at for one in passed})
         rebuilt = record_builds(actor, builds, url)

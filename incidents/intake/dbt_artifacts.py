@@ -34,20 +34,16 @@ class Metadata(Part, frozen=True):
 class Config(Part, frozen=True):
     materialized: str | None = None
     full_refresh: bool | None = None
+    where: Any = None
 
 
 class Parents(Part, frozen=True):
     nodes: tuple[str, ...] = ()
 
 
-class Arguments(Part, frozen=True):
-    model: Any = None
-    column_name: Any = None
-
-
 class GenericTest(Part, frozen=True):
     name: str = ""
-    kwargs: Arguments = Arguments()
+    kwargs: dict[str, Any] = {}
 
 
 class Threshold(Part, frozen=True):
@@ -76,6 +72,9 @@ class Node(Part, frozen=True):
     column_name: str | None = None
     test_metadata: GenericTest | None = None
     freshness: Criteria | None = None
+    language: str | None = None
+    raw_code: str | None = None
+    compiled_code: str | None = None
 
     @property
     def table(self) -> str:
@@ -112,6 +111,7 @@ class Result(Part, frozen=True):
     message: str | None = None
     failures: int | None = None
     relation_name: str | None = None
+    compiled_code: str | None = None
     # These two are a source's.
     error: str | int | None = None
     criteria: Criteria | None = None

@@ -13,6 +13,7 @@ from incidents.models.outages import Outage
 from incidents.models.owners import OwnerChoice
 from incidents.models.probes import ProbeBudget, ProbeRecord
 from incidents.models.recalls import Hold, HoldState, Recall, RecallState, Tagging
+from incidents.models.sql import MonitorRule, SqlRecord, SqlText
 from incidents.models.steps import StepRun
 from incidents.models.watches import Watch
 
@@ -33,12 +34,15 @@ __all__ = [
     "Illustration",
     "ImpactRecord",
     "Incident",
+    "MonitorRule",
     "Outage",
     "OwnerChoice",
     "ProbeBudget",
     "ProbeRecord",
     "Recall",
     "RecallState",
+    "SqlRecord",
+    "SqlText",
     "State",
     "StepRun",
     "StoredSnapshot",

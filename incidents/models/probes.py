@@ -20,6 +20,8 @@ class ProbeBudget(models.Model):
     warehouse = models.TextField()
     day = models.DateField()
     spent = models.PositiveIntegerField(default=0)
+    # The part of `spent` that went to watches.
+    spent_by_watches = models.PositiveIntegerField(db_default=0, default=0)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["warehouse", "day"], name="one_budget_a_day")]

@@ -1,12 +1,10 @@
-"""dbt's Jinja: rendering it in a sandbox, and masking it so that the SQL around it parses in place."""
+"""dbt's Jinja: what it refers to, and masking it so that the SQL around it parses in place."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
 import msgspec
 import sqlglot
-from jinja2 import StrictUndefined, TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
@@ -14,7 +12,6 @@ from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
 from lineage.fixes.diffs import BOM
 
-LONGEST_SQL = 1_000_000
 # A string, such as a hook's, may itself hold braces.
 TAG = re.compile(
     r"""\{#.*?#\}|\{\{[-+]?(?P<value>(?>"[^"]*"|'[^']*'|.)*?)-?\}\}|\{%[-+]?\s*(?P<keyword>\w*)(?P<rest>.*?)%\}""", re.S
@@ -50,41 +47,6 @@ class Relation(msgspec.Struct, frozen=True):
 
 def _table_of(asset: Asset) -> str:
     return f".{name_of(asset.urn).casefold()}"
-
-
-def render(template: str, table: Callable[[Relation], str], this: str, variables: Mapping[str, object]) -> str:
-    """As for a full refresh. There is no `env_var`, `run_query` or adapter, so a template can reach nothing."""
-
-    def ref(*names: str, **version: object) -> str:
-        if version:
-            raise Unrenderable("it refers to a version of a model")
-        return table(Relation(False, "".join(names[:-1]), names[-1]))
-
-    def var(name: str, *given: object, **named: object) -> object:
-        for value in (*([variables[name]] if name in variables else ()), *given, *named.values()):
-            if isinstance(value, str) and TAG.search(value):
-                raise Unrenderable(f"var({name!r}) is itself a template")
-            return value
-        raise Unrenderable(f"var({name!r}) has no default, and no value in dbt_project.yml")
-
-    environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
-    names = {
-        "ref": ref,
-        "source": lambda source, name: table(Relation(True, source, name)),
-        "config": lambda *settings, **named: "",
-        "var": var,
-        "is_incremental": lambda: False,
-        "this": this,
-    }
-    pieces, length = [], 0
-    try:
-        for piece in environment.from_string(template.removeprefix(BOM)).generate(names):
-            pieces.append(piece)
-            if (length := length + len(piece)) > LONGEST_SQL:
-                raise Unrenderable(f"it renders to more than {LONGEST_SQL:,} characters")
-    except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError) as error:
-        raise Unrenderable(f"its Jinja cannot be rendered without dbt ({str(error)[:200]})") from None
-    return "".join(pieces)
 
 
 class Masked:

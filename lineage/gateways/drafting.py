@@ -23,11 +23,12 @@ from lineage.fixes.goals import Goal, goal_of
 from lineage.fixes.renames import follow
 from lineage.fixes.result import ChangedFile, Fix, NoDraft, Remark, Trial, overall
 from lineage.gateways.clones import Clone
+from lineage.gateways.commits import ProjectHistory
 from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.datahub.sql_history import read_revisions
 from lineage.gateways.git import GitFailure
 from lineage.gateways.investigation import Investigator
 from lineage.gateways.repositories import RepositoryPolicy, file_of
+from lineage.gateways.revisions import read_revisions
 from lineage.signals.subject import Subject
 
 if TYPE_CHECKING:
@@ -184,21 +185,19 @@ class Drafter:
 
     def place(self, asset: Asset) -> tuple[Clone, Callable[[], File]] | None:
         """The clone that should hold the asset's SQL, and how to read it."""
-        is_model = asset.dbt_id.startswith("model.")
-        named = asset.dbt_file or (f"{asset.dbt_id.rpartition('.')[2]}.sql" if is_model else "")
-        if (found := file_of(self.investigator.repositories, replace(asset, dbt_file=named))) is None:
+        if (found := file_of(self.investigator.repositories, asset, by_name=True)) is None:
             return None
         repository, file = found
         if (key := f"{repository.project} {repository.path}") not in self._clones:
             self._clones[key] = Clone(repository, self.investigator.base)
         clone = self._clones[key]
-        return clone, partial(clone.read_model if is_model else clone.read, file)
+        return clone, partial(clone.read, file, anywhere=asset.dbt_id.startswith("model."))
 
     def bench(self, asset: Asset, inputs: Sequence[Asset], clone: Clone) -> "Bench":
         # SQLAlchemy and the drivers are heavy, and most causes get no draft to try.
         from lineage.gateways.trying import Bench
 
-        return Bench(self.investigator, asset, inputs, clone.variables)
+        return Bench(self.investigator, asset, inputs, ProjectHistory(clone, since=self.graph.snapshot.at).project)
 
 
 def short_name(asset: Asset) -> str:

@@ -40,8 +40,13 @@ class RepositoryPolicy(Section, frozen=True):
         return base / Path(self.path).expanduser()
 
 
-def file_of(repositories: Iterable[RepositoryPolicy], asset: Asset) -> tuple[RepositoryPolicy, str] | None:
-    """The repository that holds an asset's SQL, and the file's path in the project's folder."""
+def file_of(
+    repositories: Iterable[RepositoryPolicy], asset: Asset, *, by_name: bool = False
+) -> tuple[RepositoryPolicy, str] | None:
+    """The repository that holds an asset's SQL, and the file's path in the project's folder.
+
+    With `by_name`, a dbt model whose path DataHub does not give has its file's bare name.
+    """
     project = asset.dbt_id.partition(".")[2].partition(".")[0]
     for repository in repositories:
         for table, file in repository.files.items():
@@ -49,6 +54,8 @@ def file_of(repositories: Iterable[RepositoryPolicy], asset: Asset) -> tuple[Rep
                 return repository, file
         if repository.project == project and asset.dbt_file:
             return repository, asset.dbt_file.replace("\\", "/")
+        if repository.project == project and by_name and asset.dbt_id.startswith("model."):
+            return repository, f"{asset.dbt_id.rpartition('.')[2]}.sql"
     return None
 
 

@@ -1,6 +1,6 @@
 """Trying a draft: its SQL and the current SQL are rendered, and run read-only under a probe's limits and budget."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -10,9 +10,10 @@ from lineage.core.snapshot import Asset
 from lineage.core.times import now
 from lineage.core.urns import name_of
 from lineage.fixes.goals import Goal, Measurement, judge
+from lineage.fixes.rendering import Project, render
 from lineage.fixes.result import Trial
 from lineage.fixes.statements import single_select, unknown_functions
-from lineage.fixes.templates import Relation, Unrenderable, render
+from lineage.fixes.templates import Relation, Unrenderable
 from lineage.gateways.datahub.entities import read_entities
 from lineage.gateways.datahub.resolve import resolve
 from lineage.gateways.datahub.siblings import merge_siblings, twins_downstream
@@ -26,12 +27,10 @@ from lineage.gateways.warehouses.trials import measure
 
 
 class Bench:
-    """For one asset and goal. `inputs` are what it is known to read, and `variables` its dbt project's."""
+    """For one asset and goal. `inputs` are what it is known to read, and `project` its dbt project's."""
 
-    def __init__(
-        self, investigator: Investigator, asset: Asset, inputs: Sequence[Asset], variables: Mapping[str, object]
-    ) -> None:
-        self.investigator, self.asset, self.inputs, self.variables = investigator, asset, inputs, variables
+    def __init__(self, investigator: Investigator, asset: Asset, inputs: Sequence[Asset], project: Project) -> None:
+        self.investigator, self.asset, self.inputs, self.project = investigator, asset, inputs, project
         self.rule = rule_for(investigator.policy.assets, asset)
         self._measured: dict[str, Measurement] = {}
 
@@ -62,7 +61,7 @@ class Bench:
                     table = find_table(session, warehouse.local_name(urn) or "")
                 locate: Callable[[Relation], str] = cache(lambda relation: self._table(session, warehouse, relation))
                 old, new = (
-                    single_select(render(text, locate, table.quoted, self.variables), session.dialect.name)
+                    single_select(render(text, locate, table.quoted, self.project), session.dialect.name)
                     for text in (current, candidate)
                 )
             if not was_committed and (added := unknown_functions(new) - unknown_functions(old)):

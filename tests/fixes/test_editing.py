@@ -12,7 +12,7 @@ from lineage.fixes.merging import AlreadyUndone, undo
 from lineage.fixes.renames import follow
 from lineage.fixes.result import NoDraft
 from lineage.fixes.statements import single_select
-from lineage.fixes.templates import Unrenderable, render
+from lineage.fixes.templates import Unrenderable
 from tests.fixes.repos import apply, commit, git
 
 GOOD = "select\n    id,\n    lower(email) as email\nfrom {{ ref('users') }}\n"
@@ -131,20 +131,6 @@ def test_a_rename_is_not_guessed(sql, why):
 def test_nulls_are_never_hidden(candidate, hides):
     assert bool(hides_nulls("select email from t", candidate, "email", "snowflake")) == hides
     assert hides_nulls(candidate, candidate, "email", "snowflake") is None
-
-
-def test_dbts_functions_render_as_for_a_full_refresh():
-    template = (
-        "{{ config(materialized='incremental') }}select {{ var('a') }}, {{ var('b', 2) }} from {{ ref('p', 'm') }}, "
-        "{{ source('s', 't') }}{% if is_incremental() %} where x > (select max(x) from {{ this }}){% endif %}"
-    )
-    assert render(template, lambda one: f"{one.group}_{one.name}", "me", {"a": 1}) == "select 1, 2 from p_m, s_t"
-
-
-@pytest.mark.parametrize("jinja", ["{{ env_var('HOME') }}", "{{ ref.__globals__ }}", "{{ var('x') }}", "{% if %}"])
-def test_other_jinja_is_not_rendered(jinja):
-    with pytest.raises(Unrenderable):
-        render(jinja, str, "", {})
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from lineage.core.kinds import Kind
 from lineage.core.observations import Assertion
 from lineage.core.urns import column_name, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
+from lineage.gateways.datahub.rules import read_rules
 
 # A definition is small, and a dbt project has several for each model.
 CHUNK = 250
@@ -24,12 +27,14 @@ BY_TEST = (
 
 def read_definitions(catalog: Catalog, urns: Iterable[str]) -> dict[str, Assertion]:
     batches = catalog.each(partial(_read, catalog), chunks(sorted(urns), CHUNK))
-    return {assertion.urn: assertion for batch in batches for assertion in batch}
+    infos = {urn: info for batch in batches for urn, info in batch.items()}
+    rules = read_rules(catalog, infos)
+    return {urn: replace(_definition(urn, info), rule=rules.get(urn)) for urn, info in infos.items()}
 
 
-def _read(catalog: Catalog, urns: Sequence[str]) -> list[Assertion]:
+def _read(catalog: Catalog, urns: Sequence[str]) -> dict[str, Json]:
     found, _ = catalog.permitted_aspects("assertion", {urn: {"assertionInfo": 0} for urn in urns})
-    return [_definition(urn, found.get(urn, {}).get("assertionInfo", {}).get("value", {})) for urn in urns]
+    return {urn: found.get(urn, {}).get("assertionInfo", {}).get("value", {}) for urn in urns}
 
 
 def _definition(urn: str, info: Json) -> Assertion:

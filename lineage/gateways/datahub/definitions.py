@@ -1,4 +1,4 @@
-"""The SQL behind datasets: when it changed, and which columns it filters or joins on."""
+"""Which columns the SQL behind datasets filters or joins on."""
 
 import re
 from collections import defaultdict
@@ -11,34 +11,15 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from lineage.core.graph import Graph
-from lineage.core.observations import Change
 from lineage.core.snapshot import Asset, Predicate
 from lineage.core.types import dialect_of
 from lineage.core.urns import column_name, name_of, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
-from lineage.gateways.datahub.entities import written
-from lineage.gateways.datahub.schemas import RETAINED, read_versions
+from lineage.gateways.datahub.sql_history import read_definition_changes as read_definition_changes
+from lineage.gateways.sql_versions import LONGEST_SQL
 
-LONGEST_SQL = 200_000
 # How OpenLineage's transformations arrive in DataHub.
 SELECTING = re.compile(r"^(INDIRECT:)?(FILTER|JOIN)$|INDIRECT:(FILTER|JOIN)\b", re.IGNORECASE)
-
-
-def read_definition_changes(catalog: Catalog, assets: Iterable[Asset], *, since: int, at: int) -> list[Change]:
-    owners = {urn: asset.urn for asset in assets if asset.type == "dataset" for urn in asset.urns}
-    newer, changes = read_versions(catalog, "viewProperties", dict.fromkeys(owners, 0)), []
-    for _ in range(RETAINED):
-        stamps = {urn: written(aspect) for urn, aspect in newer.items()}
-        numbers = {urn: version - 1 for urn, (version, made, _, _) in stamps.items() if version > 1 and made >= since}
-        older = read_versions(catalog, "viewProperties", numbers)
-        for urn, aspect in older.items():
-            _, made, _, actor = stamps[urn]
-            if made <= at and aspect["value"]["viewLogic"].split() != newer[urn]["value"]["viewLogic"].split():
-                changes.append(
-                    Change(owners[urn], "definition", min(written(aspect)[2], made), made, actor, "Its SQL changed")
-                )
-        newer = older
-    return changes
 
 
 def read_predicates(catalog: Catalog, graph: Graph, urns: Iterable[str]) -> set[Predicate]:

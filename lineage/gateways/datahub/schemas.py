@@ -17,11 +17,13 @@ RETAINED = 20
 FEW = 4
 
 
-def read_versions(catalog: Catalog, aspect: str, numbers: Mapping[str, int]) -> dict[str, Json]:
-    """One version of a dataset aspect for each URN. Those that DataHub no longer keeps are left out."""
+def read_versions(
+    catalog: Catalog, aspect: str, numbers: Mapping[str, int], *, kind: str = "dataset"
+) -> dict[str, Json]:
+    """One version of an aspect for each URN. Those that DataHub no longer keeps are left out."""
 
     def read(urns: Sequence[str]) -> dict[str, Json]:
-        return catalog.permitted_aspects("dataset", {urn: {aspect: numbers[urn]} for urn in urns})[0]
+        return catalog.permitted_aspects(kind, {urn: {aspect: numbers[urn]} for urn in urns})[0]
 
     return {
         urn: aspects[aspect] for batch in catalog.each(read, chunks(sorted(numbers))) for urn, aspects in batch.items()

@@ -1,88 +1,137 @@
-"""Earlier SQL of a dataset: the versions of its view definition, and of the queries behind its lineage."""
+"""The SQL that DataHub has held for datasets: dbt's code, view definitions, and the queries behind lineage."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Literal
 
-from lineage.core.evidence import Evidence
-from lineage.core.reproduce import show_version
+from msgspec.structs import replace
+
+from lineage.core.observations import Change
+from lineage.core.reproduce import show_aspects, show_version
 from lineage.core.snapshot import Asset
-from lineage.core.times import iso, spoken
-from lineage.core.urns import entity_type
-from lineage.fixes.reverts import Revision
+from lineage.core.times import LATEST
 from lineage.gateways.datahub.client import Catalog, Json
-from lineage.gateways.datahub.definitions import LONGEST_SQL
-from lineage.gateways.datahub.entities import written
-from lineage.gateways.datahub.schemas import RETAINED
+from lineage.gateways.datahub.entities import is_dbt, written
+from lineage.gateways.datahub.schemas import RETAINED, read_versions
+from lineage.gateways.sql_versions import LONGEST_SQL, Source, SqlVersion
 
-MOST_QUERIES = 10
-
-
-def read_revisions(catalog: Catalog, asset: Asset, *, since: int) -> Iterator[Revision]:
-    """Those that DataHub first saw after `since`."""
-    for urn in asset.urns:
-        for newer, older in pairwise(_versions(catalog, urn, "viewProperties", since)):
-            texts = older["value"]["viewLogic"], newer["value"]["viewLogic"]
-            yield from _revision(asset, "view", (urn, "viewProperties"), texts, older, newer)
-        yield from _of_queries(catalog, asset, urn, since)
+MOST_QUERIES = 20
 
 
-def _of_queries(catalog: Catalog, asset: Asset, urn: str, since: int) -> Iterator[Revision]:
+def read_view_sql(catalog: Catalog, assets: Iterable[Asset], *, since: int) -> dict[str, list[SqlVersion]]:
+    """By asset, oldest first: the versions of its dbt code and of its view definition."""
+    owners = {urn: asset.urn for asset in assets if asset.type == "dataset" for urn in asset.urns}
+    found = defaultdict(list)
+    for urn, aspects in _read_history(catalog, "dataset", "viewProperties", owners, since).items():
+        for aspect in aspects:
+            logic = aspect["value"].get("viewLogic") or ""
+            shown = _show(urn, "viewProperties", aspect, aspects)
+            if is_dbt(urn):
+                # The compiled code is there only if the manifest had it. DataHub may have reformatted it.
+                compiled = aspect["value"].get("formattedViewLogic") or ""
+                found[owners[urn]].append(_version(owners[urn], "dbt", aspect, shown, compiled, template=logic))
+            else:
+                found[owners[urn]].append(_version(owners[urn], "view", aspect, shown, logic))
+    return found
+
+
+def read_query_sql(catalog: Catalog, assets: Iterable[Asset], *, since: int) -> dict[str, list[SqlVersion]]:
     """Parsed query logs name a query by its fingerprint, so a change is a new query. Other sources edit theirs."""
-    lineages = _versions(catalog, urn, "upstreamLineage", since)
-    behind = [{edge["query"] for edge in one["value"].get("upstreams", ()) if "query" in edge} for one in lineages]
-    queries = list(dict.fromkeys(query for named in behind for query in sorted(named)))[:MOST_QUERIES]
-    versions = {query: _versions(catalog, query, "queryProperties", since) for query in queries}
-    for query, history in versions.items():
-        for newer, older in pairwise(history):
-            texts = _statement(older), _statement(newer)
-            yield from _revision(asset, "query", (query, "queryProperties"), texts, older, newer)
-    for (newer, now), (older, then) in pairwise(zip(lineages, behind, strict=True)):
-        came, left = ([versions.get(query) for query in named] for named in (now - then, then - now))
-        if len(came) == len(left) == 1 and came[0] and left[0]:
-            texts = _statement(left[0][0]), _statement(came[0][-1])
-            yield from _revision(asset, "query", (urn, "upstreamLineage"), texts, older, newer)
+    owners = {urn: asset.urn for asset in assets if asset.type == "dataset" for urn in asset.urns}
+    lineages = _read_history(catalog, "dataset", "upstreamLineage", owners, since)
+    named = {query for aspects in lineages.values() for aspect in aspects for query in _queries(aspect)}
+    queries = _read_history(catalog, "query", "queryProperties", named, since)
+    found = defaultdict(list)
+    for urn, aspects in lineages.items():
+        ends = [written(aspect)[1] for aspect in aspects[1:]] + [LATEST]
+        for aspect, end in zip(aspects, ends, strict=True):
+            behind = {query: queries[query] for query in _queries(aspect) if query in queries}
+            found[owners[urn]] += _while_current(owners[urn], aspect, end, behind)
+    return found
 
 
-def _statement(aspect: Json) -> str:
-    return str(aspect["value"]["statement"]["value"])
+def read_past_inputs(catalog: Catalog, asset: Asset, *, since: int) -> set[str]:
+    """Every dataset that its lineage has named since then."""
+    lineages = _read_history(catalog, "dataset", "upstreamLineage", asset.urns, since)
+    aspects = [aspect for history in lineages.values() for aspect in history]
+    return {edge["dataset"] for aspect in aspects for edge in aspect["value"].get("upstreams", ())} - set(asset.urns)
 
 
-def _versions(catalog: Catalog, urn: str, aspect: str, since: int) -> list[Json]:
-    """Newest first, back to the one that was current at `since`."""
-    versions: list[Json] = []
-    number = 0
+def read_definition_changes(catalog: Catalog, assets: Iterable[Asset], *, since: int, at: int) -> list[Change]:
+    changes = []
+    for versions in read_view_sql(catalog, assets, since=since).values():
+        for older, newer in pairwise(versions):
+            is_changed = (older.template or older.sql).split() != (newer.template or newer.sql).split()
+            if is_changed and older.source == newer.source and newer.first_seen <= at:
+                after = min(older.last_seen, newer.first_seen)
+                changes.append(
+                    Change(newer.asset, "definition", after, newer.first_seen, newer.actor, "Its SQL changed")
+                )
+    return changes
+
+
+def _read_history(catalog: Catalog, kind: str, aspect: str, urns: Collection[str], since: int) -> dict[str, list[Json]]:
+    """Oldest first, from the version that was current at `since`. Each step back is one request for all entities."""
+    history = defaultdict(list)
+    numbers = dict.fromkeys(urns, 0)
     for _ in range(RETAINED):
-        found = catalog.permitted_aspects(entity_type(urn), {urn: {aspect: number}})[0].get(urn, {}).get(aspect)
-        if found is None:
-            break
-        versions.append(found)
-        version, made, _, _ = written(found)
-        if (number := (number or version) - 1) < 1 or made < since:
-            break
-    return versions
+        found = read_versions(catalog, aspect, numbers, kind=kind)
+        earlier = {}
+        for urn, version in found.items():
+            history[urn].append(version)
+            number, made, _, _ = written(version)
+            number = numbers[urn] or number
+            if number > 1 and made >= since:
+                earlier[urn] = number - 1
+        numbers = earlier
+    return {urn: history[urn][::-1] for urn in sorted(history)}
 
 
-def _revision(
-    asset: Asset,
-    source: Literal["view", "query"],
-    holder: tuple[str, str],
-    texts: tuple[str, str],
-    older: Json,
-    newer: Json,
-) -> Iterator[Revision]:
-    if not all(0 < len(text) <= LONGEST_SQL and "\0" not in text for text in texts):
+def _queries(lineage: Json) -> list[str]:
+    return sorted({edge["query"] for edge in lineage["value"].get("upstreams", ()) if "query" in edge})[:MOST_QUERIES]
+
+
+def _while_current(asset: str, lineage: Json, end: int, queries: dict[str, list[Json]]) -> Iterator[SqlVersion]:
+    """The statements behind one version of the lineage, which the next replaced at `end`."""
+    if not queries:
         return
-    (urn, aspect), (was, _, seen, _), (now, at, _, _) = holder, written(older), written(newer)
-    show = show_version(urn, aspect, was)
-    what = "its definition" if source == "view" else "the query that builds it"
-    summary = f"DataHub saw {what} change at {spoken(at)}"
-    yield Revision(
+    _, start, seen, _ = written(lineage)
+    edited = {written(aspect)[1] for history in queries.values() for aspect in history[1:]}
+    times = [start, *sorted(at for at in edited if start < at < end)]
+    for at, until in zip(times, [*times[1:], end], strict=True):
+        current = {urn: _as_of(history, at) for urn, history in queries.items()}
+        statements = sorted({str(aspect["value"]["statement"]["value"]) for aspect in current.values()})
+        urn, newest = max(current.items(), key=lambda pair: written(pair[1])[1])
+        shown = _show(urn, "queryProperties", newest, queries[urn])
+        version = _version(asset, "query", newest, shown, ";\n".join(statements))
+        last_seen = max([at, *(time for time in (seen, version.last_seen) if time < until)])
+        version = replace(version, first_seen=at, last_seen=last_seen)
+        if len(statements) > 1:
+            version = replace(version, problem=f"{len(statements)} different statements write it")
+        yield version
+
+
+def _as_of(history: Sequence[Json], at: int) -> Json:
+    return next((aspect for aspect in reversed(history) if written(aspect)[1] <= at), history[0])
+
+
+def _show(urn: str, name: str, aspect: Json, history: Sequence[Json]) -> str:
+    return show_aspects(urn, name) if aspect is history[-1] else show_version(urn, name, written(aspect)[0])
+
+
+def _version(asset: str, source: Source, aspect: Json, shown: str, sql: str, template: str = "") -> SqlVersion:
+    _, first_seen, last_seen, actor = written(aspect)
+    version = SqlVersion(
+        asset=asset,
         source=source,
-        old=texts[0],
-        new=texts[1],
-        after=min(seen, at),
-        at=at,
-        label=f"the change to {what} that DataHub saw at {spoken(at)}",
-        evidence=Evidence(asset.urn, aspect, "SQL", f"version {now}", f"version {was}", show, summary, iso(at)),
+        origin="catalog",
+        first_seen=first_seen,
+        last_seen=last_seen,
+        reproduce=shown,
+        actor=actor,
     )
+    if max(len(sql), len(template)) > LONGEST_SQL:
+        return replace(version, problem=f"its SQL is longer than {LONGEST_SQL:,} characters")
+    if "\0" in sql + template or not (sql + template).strip():
+        return replace(version, problem="what DataHub holds as its SQL is empty, or is not text")
+    return replace(version, sql=sql, template=template)
