@@ -8,9 +8,10 @@ from lineage.core.times import iso
 from lineage.core.walk import Walk, components, without_loops
 from lineage.diagnosis import timing
 from lineage.diagnosis.changes import coinciding
+from lineage.diagnosis.confidence import is_certain
 from lineage.diagnosis.links import Explainer, Link
 from lineage.diagnosis.result import Cause
-from lineage.signals.findings import Findings, counts
+from lineage.signals.findings import Findings
 from lineage.signals.signal import Anomaly
 
 
@@ -71,7 +72,7 @@ class Chain:
             kind=first.kind,
             onset=iso(first.onset),
             last_good=None if first.last_good is None else iso(first.last_good),
-            confidence="certain" if self._parents_were_good(first) else "probable",
+            confidence="certain" if is_certain(self.findings, first) else "probable",
             path=self._path(first),
             owners=asset.owners or (self.findings.graph.assets[first.job].owners if first.job else ()),
             domains=asset.domains,
@@ -86,16 +87,6 @@ class Chain:
             path.extend(next(link.path for link in self.links[downstream] if link.upstream is upstream)[1:])
         path.extend(self._symptoms[chain[-1]][1:])
         return without_loops(path)
-
-    def _parents_were_good(self, origin: Anomaly) -> bool:
-        findings, graph = self.findings, self.findings.graph
-        if not graph.snapshot.complete or origin.reported:
-            return False
-        for parent in graph.inputs(origin.asset):
-            signals = [signal for signal in findings.signals(parent) if counts(signal)]
-            if not any(signal.status == "ok" for signal in signals) or findings.was_skipped(parent):
-                return False
-        return True
 
 
 def _precedence(anomaly: Anomaly) -> tuple[object, ...]:

@@ -1,11 +1,12 @@
 """The change that coincides with a cause, and who made it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from lineage.core.authors import is_person
 from lineage.core.coincidence import DEPLOYED_WITHIN, window_start
 from lineage.core.graph import Graph
+from lineage.core.kinds import Kind
 from lineage.core.observations import Change
 from lineage.core.times import DAY, iso
 from lineage.core.urns import platform_of
@@ -16,12 +17,17 @@ from lineage.signals.signal import Anomaly
 
 # The most telling first.
 TYPES = ("definition", "schema", "commit", "operation")
-# An older commit than this did not cause a change of schema.
-STALE_COMMIT = 14 * DAY
+RECENT = 14 * DAY
 
 
 def coinciding(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coinciding | None:
-    read = [change for change in graph.snapshot.changes if change.asset == anomaly.asset]
+    # dbt's file for a source only describes it, so no commit of that file changed the table.
+    is_source = graph.assets[anomaly.asset].dbt_id.startswith("source.")
+    read = [
+        change
+        for change in graph.snapshot.changes
+        if change.asset == anomaly.asset and not (is_source and change.type == "commit")
+    ]
     since = window_start(anomaly.onset, anomaly.last_good)
     fitting = [
         change
@@ -32,11 +38,26 @@ def coinciding(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coincidi
         return None
     change = min(fitting, key=lambda one: (TYPES.index(one.type), abs(one.at - anomaly.onset), one.summary))
     commit = max((one for one in read if one.type == "commit"), key=lambda one: one.at, default=None)
-    if commit and (change.type == "definition" or change.at - commit.at < STALE_COMMIT):
+    if commit and _falls_between(commit, anomaly):
         summary = change.summary if change is commit else f"{change.summary}. {commit.summary}"
         return Coinciding(change.type, iso(change.at), summary, commit.actor)
-    author = change.actor if is_person(change.actor, policy.ingestion_accounts) else None
-    return Coinciding(change.type, iso(change.at), change.summary, author)
+    is_the_fault = change.type == "schema" and anomaly.kind == Kind.SCHEMA_CHANGE and change.at == anomaly.onset
+    named = (is_the_fault or _falls_between(change, anomaly)) and is_person(change.actor, policy.ingestion_accounts)
+    return Coinciding(change.type, iso(change.at), change.summary, change.actor if named else None)
+
+
+def _falls_between(change: Change, anomaly: Anomaly) -> bool:
+    """Between the last good observation and the onset. Without the first, no change is known to."""
+    return anomaly.last_good is not None and anomaly.last_good <= change.at and change.after <= anomaly.onset
+
+
+def recent_changes(graph: Graph, urns: Iterable[str]) -> list[Change]:
+    """The newest first."""
+    wanted = set(urns)
+    changes = [change for change in graph.snapshot.changes if change.asset in wanted]
+    changes += (change for urn in wanted for change in _recorded(graph, urn))
+    recent = [change for change in changes if graph.snapshot.at - RECENT <= change.at <= graph.snapshot.at]
+    return sorted(recent, key=lambda change: (-change.at, change.asset, change.summary))
 
 
 def _recorded(graph: Graph, urn: str) -> Iterator[Change]:

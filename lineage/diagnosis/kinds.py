@@ -16,11 +16,30 @@ EVERY = frozenset(Kind) - {Kind.USAGE}
 Needs = Literal["path", "join", "predicate"]
 
 OTHER_KINDS: dict[Kind, dict[Kind, Needs]] = {
-    Kind.JOB_FAILED: {Kind.FRESHNESS: "path", Kind.VOLUME: "path"},
-    Kind.FRESHNESS: {Kind.VOLUME: "path", Kind.NULL_RATE: "join"},
-    Kind.VOLUME: {Kind.FRESHNESS: "path", Kind.DISTRIBUTION: "path", Kind.NULL_RATE: "join"},
-    Kind.NULL_RATE: {Kind.DISTRIBUTION: "path", Kind.JOB_FAILED: "path", Kind.VOLUME: "predicate"},
-    Kind.DISTRIBUTION: {Kind.NULL_RATE: "path", Kind.JOB_FAILED: "path", Kind.VOLUME: "predicate"},
+    Kind.JOB_FAILED: {Kind.FRESHNESS: "path", Kind.VOLUME: "path", Kind.JOIN_MISMATCH: "path"},
+    Kind.FRESHNESS: {Kind.VOLUME: "path", Kind.NULL_RATE: "join", Kind.JOIN_MISMATCH: "path"},
+    Kind.VOLUME: {
+        Kind.FRESHNESS: "path",
+        Kind.DISTRIBUTION: "path",
+        Kind.NULL_RATE: "join",
+        Kind.DUPLICATES: "path",
+        Kind.JOIN_MISMATCH: "path",
+    },
+    Kind.NULL_RATE: {
+        Kind.DISTRIBUTION: "path",
+        Kind.JOB_FAILED: "path",
+        Kind.VOLUME: "predicate",
+        Kind.JOIN_MISMATCH: "path",
+    },
+    Kind.DISTRIBUTION: {
+        Kind.NULL_RATE: "path",
+        Kind.JOB_FAILED: "path",
+        Kind.VOLUME: "predicate",
+        Kind.DUPLICATES: "path",
+        Kind.JOIN_MISMATCH: "path",
+    },
+    Kind.DUPLICATES: {Kind.VOLUME: "path", Kind.DISTRIBUTION: "path", Kind.JOB_FAILED: "path"},
+    Kind.JOIN_MISMATCH: {Kind.VOLUME: "join", Kind.NULL_RATE: "join", Kind.DISTRIBUTION: "join"},
     Kind.SCHEMA_CHANGE: dict.fromkeys(EVERY, "path"),
 }
 
@@ -30,6 +49,8 @@ class Route(msgspec.Struct, frozen=True):
 
     candidates: frozenset[Kind]
     stoppers: frozenset[Kind]
+    # It starts at the table that a failed `relationships` test refers to, whether or not lineage leads there.
+    from_referred: bool = False
 
 
 def is_same_kind(upstream: Anomaly, downstream: Anomaly) -> bool:
@@ -63,12 +84,25 @@ def routes(symptom: Anomaly) -> list[Route]:
     A run that succeeded, or another check that passed, says nothing of what was handed on. For those symptoms the
     walk stops where the fault that we are looking for would have shown.
     """
-    if symptom.nature not in (Kind.JOB_FAILED, Kind.ASSERTION_FAILED):
-        return [Route(EVERY, frozenset({symptom.nature}))]
     checks = frozenset({Kind.ASSERTION_FAILED})
+    own = frozenset({symptom.nature})
+    in_the_key = Route(frozenset({Kind.DISTRIBUTION, Kind.SCHEMA_CHANGE}), own | {Kind.DISTRIBUTION})
+    if symptom.nature == Kind.DUPLICATES:
+        return [Route(own | checks, own), Route(frozenset({Kind.VOLUME}), own | {Kind.VOLUME}), in_the_key]
+    if symptom.nature == Kind.JOIN_MISMATCH:
+        # Rows that the referring table lacks orphan nothing. Rows that the other table lacks do.
+        return [
+            Route(own | checks, own),
+            in_the_key,
+            Route(LATE | ROW_SIGNALS, ROW_SIGNALS, from_referred=True),
+            Route(VALUE_SIGNALS | {Kind.SCHEMA_CHANGE}, VALUE_SIGNALS, from_referred=True),
+        ]
+    if symptom.nature not in (Kind.JOB_FAILED, Kind.ASSERTION_FAILED):
+        return [Route(EVERY, own)]
     return [
         Route(LATE | ROW_SIGNALS, ROW_SIGNALS),
         Route(VALUE_SIGNALS, VALUE_SIGNALS),
         Route(checks, VALUE_SIGNALS | {Kind.VOLUME}),
+        Route(frozenset({Kind.DUPLICATES, Kind.JOIN_MISMATCH}), frozenset({Kind.DUPLICATES})),
         Route(frozenset({Kind.SCHEMA_CHANGE}), ROW_SIGNALS | VALUE_SIGNALS),
     ]

@@ -13,6 +13,7 @@ from lineage.core.urns import name_of
 from lineage.core.walk import Walk, without_loops
 from lineage.diagnosis import timing
 from lineage.diagnosis.kinds import ROW_SIGNALS, VALUE_SIGNALS, Route, is_same_kind, link_needs, routes, stops_builds
+from lineage.diagnosis.missing_columns import missing_column
 from lineage.diagnosis.timing import Reading
 from lineage.signals.findings import Findings
 from lineage.signals.signal import Anomaly, Signal
@@ -95,6 +96,7 @@ class Explainer:
                 other.nature.rank < anomaly.nature.rank
                 and (vague or link_needs(other, anomaly) == "path")
                 and (None in (other.column, anomaly.column) or other.column == anomaly.column)
+                and (anomaly.nature != Kind.JOIN_MISMATCH or other.column == anomaly.column)
                 and self._bad_timing(other, anomaly, read) is None
             ):
                 yield Link(other, (anomaly.asset,), tolerated=timing.days_unharmed(self.findings, other, anomaly) > 2)
@@ -121,18 +123,29 @@ class Explainer:
                 place._replace(witness=witness, strict=strict), follow_predicates=anomaly.column is None
             )
 
-        trace = ANY if anomaly.column is None else Trace(anomaly.column, exact=True)
-        walk = Walk([Place(anomaly.asset, trace, timing.reading(self.findings, anomaly))], step, place_key)
+        walk = Walk(self._starts(anomaly, route), step, place_key)
         for place, other in found:
             steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
             yield Link(
                 other,
-                without_loops((other.asset, *steps)),
+                without_loops((other.asset, *steps, anomaly.asset)),
                 same_kind=is_same_kind(other, anomaly),
                 tolerated=timing.days_unharmed(self.findings, other, anomaly) > 1 + place.hops,
                 on_column=anomaly.column is not None
                 and (place.trace.exact or (other.column is not None and other.column == place.trace.column)),
             )
+
+    def _starts(self, anomaly: Anomaly, route: Route) -> list[Place]:
+        read = timing.reading(self.findings, anomaly)
+        if not route.from_referred:
+            return [Place(anomaly.asset, ANY if anomaly.column is None else Trace(anomaly.column, exact=True), read)]
+        rule = anomaly.rule
+        referred = self.findings.asset_named(rule.parent) if rule else None
+        if rule is None or referred is None:
+            return []
+        # The test compared the two tables as they were when it ran.
+        tested = Reading(anomaly.onset, anomaly.onset, known=True)
+        return [Place(referred, Trace(rule.parent_column, exact=True), tested, hops=1, joined=True)]
 
     def _onward(self, place: Place, *, follow_predicates: bool) -> Iterator[Place]:
         graph, read = self.graph, place.read
@@ -170,9 +183,13 @@ class Explainer:
         needs, target = link_needs(other, anomaly), f"the {anomaly.nature.label} in {name_of(anomaly.asset)}"
         if needs is None:
             return f"This kind of anomaly does not explain {target}."
-        if not place.trace.covers(other.column) and not stops_builds(other, anomaly):
+        if other.kind == Kind.SCHEMA_CHANGE and other.column and other.column == missing_column(anomaly):
+            return None
+        # Unmatched keys cost a join its rows, whichever columns are read from them.
+        column = None if needs == "join" and other.nature == Kind.JOIN_MISMATCH else other.confined_to
+        if not place.trace.covers(column) and not stops_builds(other, anomaly):
             return f"No column lineage leads from {other.column} to {target}."
-        if place.strict and not place.trace.exact and other.column not in (None, place.trace.column):
+        if place.strict and not place.trace.exact and column not in (None, place.trace.column):
             return f"Only a table path leads from {other.column} to {target}, past an asset whose columns were good."
         if needs == "join" and not place.joined:
             return f"It could explain {target} only through a join, and none lies between."
@@ -253,7 +270,7 @@ class Explainer:
         signals = [
             signal
             for signal in self.findings.signals(place.asset)
-            if signal.nature in natures and trace.covers(signal.column) and _speaks_for(signal, anomaly, trace)
+            if signal.nature in natures and _speaks_for(signal, anomaly, trace)
         ]
         named = any(column.name == trace.column for column in self.graph.assets[place.asset].columns)
         if named and natures <= VALUE_SIGNALS and not any(signal.column == trace.column for signal in signals):
@@ -262,6 +279,10 @@ class Explainer:
 
 
 def _speaks_for(signal: Signal, symptom: Anomaly, trace: Trace) -> bool:
+    if signal.nature == Kind.DUPLICATES and (trace.rows or symptom.column is None):
+        return True
+    if not trace.covers(signal.column):
+        return False
     if signal.nature == Kind.FRESHNESS:
         return signal.of_rows or not symptom.of_rows
     if signal.kind != Kind.ASSERTION_FAILED or signal.column is None:

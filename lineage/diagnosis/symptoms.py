@@ -28,6 +28,8 @@ class Symptoms(msgspec.Struct, frozen=True):
     good: list[Signal]
     # When an update of one of those fell due, if nothing has been seen of it since.
     unseen_since: int | None = None
+    # The asset and the ancestors that were asked for good signals, whether or not they had any.
+    witnesses: frozenset[str] = frozenset()
 
 
 class Exposure(NamedTuple):
@@ -56,14 +58,14 @@ class Exposure(NamedTuple):
 def find_symptoms(findings: Findings, column: str | None) -> Symptoms:
     root = findings.graph.snapshot.root
     trace = ANY if column is None else Trace(column, exact=True)
-    own = [anomaly for anomaly in findings.anomalies(root) if _is_current(anomaly) and trace.covers(anomaly.column)]
+    own = [one for one in findings.anomalies(root) if _is_current(one) and trace.covers(one.confined_to)]
     if column is not None:
         own = [anomaly for anomaly in own if anomaly.column is not None] or own
     symptoms = Symptoms({anomaly: without_loops((anomaly.asset, root)) for anomaly in own}, [])
     if not own:
         symptoms = _stand_ins(findings, Exposure(root, trace, to_stale_rows=bool(findings.graph.snapshot.probes)))
     for anomaly in reported_anomalies(findings, column, explained=bool(symptoms.anomalies)):
-        symptoms.anomalies[anomaly] = (root,)
+        symptoms.anomalies[anomaly] = without_loops((anomaly.asset, root))
     return symptoms
 
 
@@ -71,7 +73,9 @@ def every_symptom(findings: Findings) -> Symptoms:
     """Every anomaly that is still going on, anywhere in the graph."""
     current = filter(_is_current, findings.all_anomalies())
     good = [one for urn in findings.graph.assets for one in findings.signals(urn) if one.status == "ok" and counts(one)]
-    return Symptoms({anomaly: (anomaly.asset,) for anomaly in current}, good)
+    return Symptoms(
+        {anomaly: (anomaly.asset,) for anomaly in current}, good, witnesses=frozenset(findings.graph.assets)
+    )
 
 
 def _is_current(anomaly: Anomaly) -> bool:
@@ -83,6 +87,7 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
     found: list[tuple[Exposure, Anomaly]] = []
     good: list[Signal] = []
     dues: list[int] = []
+    witnesses: set[str] = set()
 
     def step(here: Exposure) -> Iterator[Exposure]:
         there = (one for one in findings.anomalies(here.asset) if not here.beside or one.asset == here.asset)
@@ -93,6 +98,7 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
             oks = _good_signals(findings, here)
             if here.direct:
                 good.extend(oks)
+                witnesses.add(here.asset)
                 seen = max((signal.seen_at or 0 for signal in oks), default=0)
                 missed = (signal.ok_until for signal in findings.signals(here.asset) if signal.status == "unknown")
                 dues.extend(due for due in missed if due and due > seen)
@@ -114,7 +120,8 @@ def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
     for place, anomaly in found:
         steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
         anomalies.setdefault(anomaly, without_loops((anomaly.asset, *steps)))
-    return Symptoms(anomalies, list({id(signal): signal for signal in good}.values()), min(dues, default=None))
+    distinct = list({id(signal): signal for signal in good}.values())
+    return Symptoms(anomalies, distinct, min(dues, default=None), frozenset(witnesses))
 
 
 def _good_signals(findings: Findings, here: Exposure) -> list[Signal]:
@@ -130,7 +137,7 @@ def _reaches(findings: Findings, anomaly: Anomaly, here: Exposure) -> bool:
     stops_builds = anomaly.kind in (Kind.JOB_FAILED, Kind.ASSERTION_FAILED) and anomaly.ended is None
     if stops_builds and here.skipped_after is not None and anomaly.onset > here.skipped_after:
         return True
-    if anomaly.kind == Kind.USAGE or not here.trace.covers(anomaly.column):
+    if anomaly.kind == Kind.USAGE or not here.trace.covers(anomaly.confined_to):
         return False
     if here.to_stale_rows and anomaly.of_rows and anomaly.kind == Kind.FRESHNESS:
         return anomaly.ended is None

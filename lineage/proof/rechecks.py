@@ -62,7 +62,7 @@ def _concerns(anomaly: Anomaly, held: Held, bad: Contamination) -> bool:
     if anomaly.nature in ON_TIMING:
         # A hold stops pipelines, which must not then count against their tables.
         return in_time and bad.rows and (held.is_cause or anomaly.of_rows)
-    on_column = not held.columns or anomaly.column in (None, *held.columns)
+    on_column = not held.columns or anomaly.confined_to in (None, *held.columns)
     return in_time and on_column and anomaly.kind != Kind.USAGE
 
 
@@ -109,7 +109,8 @@ def _is_conclusive(subject: Subject, signal: Signal, check: Recheck, bad: Contam
     narrowed = is_declared(check) and probe and subject.rule.partition_filter
     if narrowed and probe and not (probe.periods and probe.periods[0].first <= bad.since):
         return False
-    return signal.nature == Kind.ASSERTION_FAILED or (bad.values and signal.nature in ON_VALUES)
+    on_values = signal.nature in (*ON_VALUES, Kind.DUPLICATES, Kind.JOIN_MISMATCH)
+    return signal.nature == Kind.ASSERTION_FAILED or (bad.values and on_values)
 
 
 def _schema_checks(subject: Subject, anomalies: list[Anomaly]) -> Iterator[Recheck]:

@@ -22,6 +22,9 @@ SPREAD = 1.4826 / 2**0.5 * 1.1
 # A shift that has outlasted what came before it this many times over, and this many points, is the new normal.
 SETTLED_RATIO, SETTLED_POINTS = 3, 21
 
+# A value that is this many times larger or smaller than usual is no evidence of health, however wide its band.
+FAR = 1.5
+
 Floor = Callable[[int, float], tuple[float, float]]
 
 
@@ -37,6 +40,14 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
         """For `values` that were judged by their log1p."""
         expected, low, high = ([expm1(min(one, 50)) for one in part] for part in (self.expected, self.low, self.high))
         return Judged(self.times, values, expected, low, high, self.bad)
+
+    def ends_far_from_usual(self, below: float, above: float) -> bool:
+        """Whether the newest value passed only because the band is wide. Changes within these two never count."""
+        value = self.values[-1]
+        usual = self.expected[-1]
+        if self.bad[-1] or usual - below <= value <= usual + above:
+            return False
+        return abs(value - usual) > (1 - 1 / FAR) * max(abs(value), abs(usual))
 
     def calm_until(self, first_bad: int) -> int | None:
         """The last point before the values began to lean the way in which they then left the band."""
@@ -101,6 +112,18 @@ def judge(
     return Judged(times, values, expected, low, high, bad)
 
 
+def gains_between(readings: Sequence[tuple[int, float]]) -> list[tuple[int, float]]:
+    """What a figure gained by each time. A reading taken again the same day saw no load; one after a pause, several."""
+    if len(readings) < 2:
+        return []
+    step = median(after[0] - before[0] for before, after in pairwise(readings))
+    return [
+        (at, value - earlier_value)
+        for (earlier_at, earlier_value), (at, value) in pairwise(readings)
+        if 0.75 * step <= at - earlier_at <= 1.5 * step
+    ]
+
+
 def _spread(values: Sequence[float]) -> float:
     """From neighbours' differences, which a lasting shift changes only once."""
     return SPREAD * median(abs(after - before) for before, after in pairwise(values))
@@ -143,6 +166,8 @@ def _calendar(times: Sequence[int], values: Sequence[float], floor: float) -> li
         # The newest sample may be the fault under investigation, so it has a vote only among three or more.
         offset = median(seen) if len(seen) > 2 else seen[0] if len(seen) == 2 else 0.0
         agreeing = sum(abs(other - offset) <= abs(offset) / 2 for other in seen)
-        if abs(offset) > floor / 3 and (len(seen) == 2 or agreeing >= 0.6 * len(seen)):
+        # Nor does it make a pattern of an earlier outage: most of the weeks before must lean that way by themselves.
+        leaning = sum(other * offset > offset**2 / 4 for other in seen[:-1])
+        if abs(offset) > floor / 3 and (len(seen) == 2 or agreeing >= 0.6 * len(seen)) and 2 * leaning > len(seen) - 1:
             offsets[slot] = offset
     return [offsets.get(slot, 0.0) for slot in slots]

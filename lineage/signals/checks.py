@@ -3,23 +3,29 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from lineage.core.asset_rules import Check
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
+from lineage.core.observations import Rule
 from lineage.core.probes import CheckResult
 from lineage.core.times import iso, spoken
+from lineage.core.urns import column_name
+from lineage.signals.assertions import nature_of
 from lineage.signals.plots import Plot, outcomes
-from lineage.signals.signal import Signal, sampled, unknown
+from lineage.signals.signal import Signal, sampled, unsettled
 from lineage.signals.subject import Subject
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
     if subject.probe_failure:
-        yield unknown(subject.urn, Kind.VOLUME, f"Its table could not be probed: {subject.probe_failure}")
+        yield unsettled(subject.urn, Kind.VOLUME, f"Its table could not be probed: {subject.probe_failure}")
     elif subject.probe is None and subject.rule.checks and not subject.graph.is_job(subject.urn):
-        yield unknown(subject.urn, Kind.ASSERTION_FAILED, "Its declared checks were not run, as it was not probed.")
+        yield unsettled(subject.urn, Kind.ASSERTION_FAILED, "Its declared checks were not run, as it was not probed.")
+    rules = {declared.label: _rule(declared) for declared in subject.rule.checks}
     for check in subject.probe.checks if subject.probe else ():
         if check.failures is None:
-            yield unknown(subject.urn, Kind.ASSERTION_FAILED, f"The check {check.name} could not run: {check.error}")
+            reason = f"The check {check.name} could not run: {check.error}"
+            yield unsettled(subject.urn, Kind.ASSERTION_FAILED, reason, check.column)
             continue
         runs = [
             (probe.at, result)
@@ -27,17 +33,31 @@ def detect(subject: Subject) -> Iterator[Signal]:
             for result in probe.checks
             if (result.name, result.column) == (check.name, check.column) and result.failures is not None
         ]
+        rule = rules.get(check.name)
         yield sampled(
             asset=subject.urn,
             kind=Kind.ASSERTION_FAILED,
-            nature=check.tests,
+            nature=nature_of(rule, check.tests),
             column=check.column,
             times=[at for at, _ in runs],
             bad=[bool(result.failures) for _, result in runs],
             cite=subject.plotted(partial(_cite, subject.urn, check.sql, runs), partial(_plot, runs)),
             on_record=False,
             check=check.sql,
+            rule=rule,
+            test=rule.type if rule else check.name,
         )
+
+
+def _rule(check: Check) -> Rule | None:
+    columns = (column_name(check.column),)
+    if check.range:
+        return Rule("range", columns, min=check.range.min, max=check.range.max)
+    if check.accepted_values:
+        return Rule("accepted_values", columns, values=check.accepted_values)
+    if check.unique:
+        return Rule("unique", columns)
+    return Rule("not_null", columns) if check.not_null else None
 
 
 def _plot(runs: Sequence[tuple[int, CheckResult]], index: int) -> Plot:

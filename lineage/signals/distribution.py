@@ -11,6 +11,7 @@ from lineage.core.reproduce import Figure
 from lineage.core.times import iso
 from lineage.signals import plots
 from lineage.signals.baseline import CAUTION, Floor, Judged, judge
+from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.series import Series
 from lineage.signals.signal import Anomaly, Signal, sampled
 from lineage.signals.subject import Subject
@@ -24,6 +25,10 @@ FIGURES: dict[Figure, str] = {
 # One day's extremes are a small sample's, and wander far more than a whole table's.
 DAY_RANGE = 3.0
 FEWEST_ROWS_A_DAY = 30
+# In a table of fewer rows, each new one can set a record or move the mean, so only a change of scale counts.
+SMALL_TABLE = 100
+SMALL_TABLE_RISE = 5.0
+SMALL_TABLE_DROP = 0.8
 
 Points = Sequence[tuple[Profile, ColumnProfile]]
 
@@ -34,7 +39,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
             if series.by_day:
                 points = [point for point in points if (point[0].rows or 0) >= FEWEST_ROWS_A_DAY]
             if judged := {figure: one for figure in FIGURES if (one := _judge(subject, series, points, figure))}:
-                yield _signal(subject, series, column, judged)
+                yield _signal(subject, series, column, points, judged)
     yield from _future_rows(subject)
 
 
@@ -44,17 +49,46 @@ def _judge(subject: Subject, series: Series, points: Points, figure: Figure) -> 
     if len(known) < (policy.min_history if series.by_day else 3):
         return None
     times, values = [at for at, _ in known], [value for _, value in known]
-    floor = _floor(subject, series, [column for _, column in points], figure)
+    floor = _floor(subject, series, points, figure)
     caution = 1 if len(known) >= policy.min_history else CAUTION
 
     def cautious(index: int, expected: float) -> tuple[float, float]:
         below, above = floor(index, expected)
         return below * caution + 1e-9, above * caution + 1e-9
 
-    return judge(times, values, floor=cautious, spreads=policy.spreads, trend=True, known=subject.known(times))
+    judged = judge(times, values, floor=cautious, spreads=policy.spreads, trend=True, known=subject.known(times))
+    if not any(judged.bad):
+        return judged
+    return allow_for_month_days(judged, series.readings(figure, points[0][1].name))
 
 
-def _floor(subject: Subject, series: Series, columns: Sequence[ColumnProfile], figure: Figure) -> Floor:
+def _floor(subject: Subject, series: Series, points: Points, figure: Figure) -> Floor:
+    floor = _policy_floor(subject, series, [column for _, column in points], figure)
+    rows = [profile.rows for profile, _ in points if profile.rows]
+    gained = rows[-1] - rows[0] if rows else 0
+    if series.by_day or gained <= 0 or rows[0] >= SMALL_TABLE:
+        return floor
+
+    def allowing_for_new_rows(index: int, usual: float) -> tuple[float, float]:
+        below, above = floor(index, usual)
+        # Each new row may bring a new value, and the next id.
+        if figure == "distinct":
+            return below, max(above, gained)
+        rise = SMALL_TABLE_RISE * abs(usual) + (gained if _counts_rows(points) else 0)
+        return max(below, SMALL_TABLE_DROP * abs(usual)), max(above, rise)
+
+    return allowing_for_new_rows
+
+
+def _counts_rows(points: Points) -> bool:
+    """Whether the column spans about as many numbers as the table has rows, as an id does."""
+    profile, column = points[-1]
+    if column.min is None or column.max is None or not profile.rows:
+        return False
+    return profile.rows - 1 <= column.max - column.min <= 2 * profile.rows
+
+
+def _policy_floor(subject: Subject, series: Series, columns: Sequence[ColumnProfile], figure: Figure) -> Floor:
     policy = subject.policy.signals.distribution
     if figure == "distinct":
         change = policy.min_distinct_change
@@ -82,7 +116,7 @@ def _floor(subject: Subject, series: Series, columns: Sequence[ColumnProfile], f
     )
 
 
-def _signal(subject: Subject, series: Series, column: str, judged: dict[Figure, Judged]) -> Signal:
+def _signal(subject: Subject, series: Series, column: str, points: Points, judged: dict[Figure, Judged]) -> Signal:
     # For each time, the figure that is worth showing: the first bad one, else the first.
     shown: dict[int, tuple[Figure, int]] = {}
     bad: set[int] = set()
@@ -122,6 +156,9 @@ def _signal(subject: Subject, series: Series, column: str, judged: dict[Figure, 
         figure, index = shown[times[position]]
         return judged[figure].calm_until(index)
 
+    newest_figure, newest = shown[times[-1]]
+    floor = _floor(subject, series, points, newest_figure)
+    below, above = floor(newest, judged[newest_figure].expected[newest])
     return sampled(
         asset=subject.urn,
         kind=Kind.DISTRIBUTION,
@@ -132,6 +169,7 @@ def _signal(subject: Subject, series: Series, column: str, judged: dict[Figure, 
         calm_until=calm_until,
         checked_at=series.checked_at,
         on_record=series.on_record,
+        far_from_usual=judged[newest_figure].ends_far_from_usual(below, above),
     )
 
 

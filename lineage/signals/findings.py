@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
@@ -15,6 +16,7 @@ from lineage.signals import (
     null_rate,
     runs,
     schema,
+    totals,
     usage,
     volume,
 )
@@ -23,7 +25,7 @@ from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.signal import Anomaly, Signal
 from lineage.signals.subject import Subject
 
-DETECTORS = (runs, assertions, checks, freshness, volume, null_rate, distribution, schema, usage)
+DETECTORS = (runs, assertions, checks, freshness, volume, null_rate, distribution, totals, schema, usage)
 
 
 def own_signals(subject: Subject) -> list[Signal]:
@@ -68,6 +70,14 @@ class Findings:
 
     def add(self, signal: Signal) -> None:
         self._signals[signal.asset].append(signal)
+
+    def asset_named(self, urn: str) -> str | None:
+        """The asset that has this URN or alias, if the snapshot holds it."""
+        return self._by_alias.get(urn)
+
+    @cached_property
+    def _by_alias(self) -> dict[str, str]:
+        return {urn: asset.urn for asset in self.graph.assets.values() for urn in asset.urns}
 
     def _is_late(self, urn: str) -> bool:
         return any(signal.nature == Kind.FRESHNESS and signal.status == "anomalous" for signal in self.signals(urn))

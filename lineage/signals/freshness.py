@@ -10,7 +10,7 @@ from lineage.core.times import iso, millis, span, spoken
 from lineage.core.urns import name_of
 from lineage.signals.plots import Plotter, updates
 from lineage.signals.rhythm import find_rhythm
-from lineage.signals.signal import Anomaly, Signal, Status, unknown
+from lineage.signals.signal import Anomaly, Signal, Status, unknown, unsettled
 from lineage.signals.subject import Subject
 
 
@@ -20,7 +20,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
     sla = millis(subject.rule.sla) if subject.rule.sla and not rows_dated else None
     if subject.asset.is_view or not subject.updates:
         if sla and subject.asset.type == "dataset":
-            yield unknown(subject.urn, Kind.FRESHNESS, "It has an SLA, but no operation or probe shows its age.")
+            yield unsettled(subject.urn, Kind.FRESHNESS, "It has an SLA, but no operation or probe shows its age.")
         return
     policy, times = subject.policy.signals.freshness, [operation.at for operation, _ in subject.updates]
     rhythm = find_rhythm(times, policy.min_updates)

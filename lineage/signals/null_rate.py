@@ -9,6 +9,7 @@ from lineage.core.graph import Trace
 from lineage.core.kinds import Kind
 from lineage.core.observations import Profile
 from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
 from lineage.signals.series import Series
 from lineage.signals.signal import Signal, sampled, unknown
@@ -27,6 +28,8 @@ def detect(subject: Subject) -> Iterator[Signal]:
         if series.by_day and len(shares) < policy.min_history:
             continue
         judged, basis = _against_history(subject, shares), "usually"
+        if any(judged.bad):
+            judged = allow_for_month_days(judged, series.readings("null_share", column))
         if column not in settled and not series.by_day and not any(judged.bad):
             parent = _against_parent(subject, column, shares)
             if parent is not None and any(parent.bad):
@@ -34,7 +37,9 @@ def detect(subject: Subject) -> Iterator[Signal]:
         # One observation is good by itself only if there is no room below it for a jump.
         if len(shares) > 1 or judged.bad[0] or shares[0][1] < policy.null_rate.min_jump:
             answered.add(column)
-            yield _signal(subject, series, column, judged, basis)
+            newest_rows = shares[-1][0].rows
+            least = max(policy.null_rate.min_jump, _by_chance(judged.expected[-1], newest_rows))
+            yield _signal(subject, series, column, judged, basis, judged.ends_far_from_usual(inf, least))
     if lacking := sorted({column for _, column, _ in measured} - answered):
         reason = f"The null rate of {', '.join(lacking[:5])} was measured once, with nothing to compare it with."
         yield unknown(subject.urn, Kind.NULL_RATE, reason)
@@ -53,13 +58,18 @@ def _against_history(subject: Subject, shares: Shares) -> Judged:
     jump = policy.null_rate.min_jump * (1 if len(shares) >= policy.min_history else CAUTION)
 
     def floor(index: int, expected: float) -> tuple[float, float]:
-        # Among few rows, a few nulls move the share a long way by chance.
-        rows = shares[index][0].rows
-        share = min(max(expected, 1 / rows), 1.0) if rows else 0.0
-        return inf, max(jump, 3 * sqrt(share * (1 - share) / rows) if rows and rows > 0 else 0.0)
+        return inf, max(jump, _by_chance(expected, shares[index][0].rows))
 
     times, values = [profile.at for profile, _ in shares], [share for _, share in shares]
     return judge(times, values, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(times))
+
+
+def _by_chance(usual_share: float, rows: int | None) -> float:
+    """Among few rows, a few nulls move the share a long way."""
+    if not rows or rows < 0:
+        return 0.0
+    share = min(max(usual_share, 1 / rows), 1.0)
+    return 3 * sqrt(share * (1 - share) / rows)
 
 
 def _against_parent(subject: Subject, column: str, shares: Shares) -> Judged | None:
@@ -102,7 +112,7 @@ def _usual_share(subject: Subject, urn: str, column: str) -> float | None:
     return min(seen, default=None)
 
 
-def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis: str) -> Signal:
+def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis: str, far_from_usual: bool) -> Signal:
     def cite(index: int) -> Evidence:
         at, share, usual = judged.times[index], judged.values[index], max(0.0, judged.expected[index])
         summary = f"{share:.1%} of {column} was null {series.when(at)}; {basis} {usual:.1%}"
@@ -121,4 +131,5 @@ def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis
         calm_until=judged.calm_until,
         checked_at=series.checked_at,
         on_record=series.on_record,
+        far_from_usual=far_from_usual,
     )

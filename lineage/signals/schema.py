@@ -62,6 +62,8 @@ def _anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) 
     lasts = millis(subject.policy.signals.schema_change.lasts)
     for position, (before, after) in enumerate(pairwise(versions), 2):
         for column, what, now in breaks(before, after, platform):
+            if _undoes_rename(versions[:position], column, platform, lasts):
+                continue
             restored = (later.at for later in versions[position:] if _has(later, column, platform))
             # By then its readers have broken or adapted, and the new schema is the normal one.
             ended = min(next(restored, after.at + lasts), after.at + lasts)
@@ -90,6 +92,18 @@ def _anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) 
                 ended=ended if ended <= subject.at else None,
                 evidence=(evidence,),
             )
+
+
+def _undoes_rename(versions: Sequence[SchemaVersion], column: Column, platform: str, lasts: int) -> bool:
+    """Whether the column that the last version lost had lately taken the place of others, which are now back."""
+    newest = versions[-1]
+    for before, after in pairwise(versions[:-1]):
+        came = all(one.name != column.name for one in before.columns) and _has(after, column, platform)
+        if came and newest.at - after.at <= lasts:
+            replaced = [one for one, _, now in breaks(before, after, platform) if now == "absent"]
+            if replaced and all(_has(newest, one, platform) for one in replaced):
+                return True
+    return False
 
 
 def _plot(versions: Sequence[SchemaVersion], index: int, column: Column, platform: str, now: int) -> plots.Plot:

@@ -16,6 +16,8 @@ from lineage.core.times import DAY, HOUR, iso, spoken
 class Series(msgspec.Struct, frozen=True, kw_only=True):
     asset: str
     profiles: Sequence[Profile]
+    # Those from before the baseline's window, which show what earlier months were like.
+    older: Sequence[Profile] = ()
     # The catalog entity that holds them; or the latest probe, if they are the warehouse's.
     entity: str = ""
     probe: Probe | None = None
@@ -29,6 +31,18 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
             for column in profile.columns if profile.rows != 0 else ():
                 found[column.name].append((profile, column))
         return found
+
+    def readings(self, figure: Figure, column: str | None = None) -> list[tuple[int, float]]:
+        """One figure with its times, as far back as it is known."""
+        profiles = (*self.older, *self.profiles)
+        if column is None:
+            return [(profile.at, profile.rows) for profile in profiles if profile.rows is not None]
+        return [
+            (profile.at, getattr(figures, figure))
+            for profile in profiles
+            for figures in profile.columns
+            if figures.name == column and getattr(figures, figure) is not None
+        ]
 
     @property
     def checked_at(self) -> int | None:

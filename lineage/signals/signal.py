@@ -7,6 +7,7 @@ import msgspec
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
+from lineage.core.observations import Rule
 
 Status = Literal["ok", "anomalous", "unknown"]
 
@@ -32,6 +33,14 @@ class Anomaly(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
     # Freshness that is about the rows, which a table can lack although it is rebuilt on time.
     of_rows: bool = False
     reported: bool = False
+    # Of a failed check: what it demands, and the name that the same check has on other tables.
+    rule: Rule | None = None
+    test: str = ""
+
+    @property
+    def confined_to(self) -> str | None:
+        """The only column that it spoils. Doubled rows spoil all, whichever column showed them."""
+        return None if self.nature == Kind.DUPLICATES else self.column
 
 
 class Signal(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -55,6 +64,10 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     check: str = ""
     # Its observations are the days of the rows that the table holds now.
     by_day: bool = False
+    rule: Rule | None = None
+    test: str = ""
+    # It is `unknown` in a way that forbids `healthy`: a check did not run, or a figure moved and cannot be judged.
+    unsettled: bool = False
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
@@ -97,15 +110,22 @@ def sampled(
     checked_at: int | None = None,
     on_record: bool = True,
     check: str = "",
+    rule: Rule | None = None,
+    test: str = "",
+    far_from_usual: bool = False,
 ) -> Signal:
     """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position.
 
     `checked_at` is a later time at which the last of them still held. Unless they are `on_record` somewhere, only the
-    latest can be checked again, so an anomaly's first is not cited.
+    latest can be checked again, so an anomaly's first is not cited. If the last is `far_from_usual` without
+    being bad, it is not good either.
     """
     nature = nature or kind
     oks = [at for at, is_bad in zip(times, bad, strict=True) if not is_bad]
-    if checked_at and checked_at > times[-1] and not bad[-1]:
+    far_from_usual = far_from_usual and not bad[-1]
+    if far_from_usual:
+        oks.pop()
+    elif checked_at and checked_at > times[-1] and not bad[-1]:
         oks.append(checked_at)
     anomalies = tuple(
         Anomaly(
@@ -124,10 +144,12 @@ def sampled(
             calm_until=calm_until(episode.first),
             job=job,
             of_rows=of_rows,
+            rule=rule,
+            test=test,
         )
         for episode in (episodes(times, bad) if any(bad) else ())
     )
-    return Signal(
+    signal = Signal(
         asset=asset,
         kind=kind,
         nature=nature,
@@ -141,8 +163,18 @@ def sampled(
         of_rows=of_rows,
         check=check,
         by_day=checked_at is not None,
+        rule=rule,
+        test=test,
     )
+    if far_from_usual and signal.evidence:
+        reason = f"{signal.evidence.summary}. Its history is too short or too uneven to tell whether that is a fault."
+        return msgspec.structs.replace(signal, status="unknown", evidence=None, reason=reason, unsettled=True)
+    return signal
 
 
 def unknown(asset: str, kind: Kind, reason: str) -> Signal:
     return Signal(asset=asset, kind=kind, nature=kind, status="unknown", reason=reason)
+
+
+def unsettled(asset: str, kind: Kind, reason: str, column: str | None = None) -> Signal:
+    return Signal(asset=asset, kind=kind, nature=kind, column=column, status="unknown", reason=reason, unsettled=True)

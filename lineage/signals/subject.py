@@ -9,13 +9,15 @@ from lineage.core.graph import Graph
 from lineage.core.observations import Operation, Profile, Run
 from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset
-from lineage.core.times import millis
+from lineage.core.times import DAY, millis
 from lineage.signals.plots import Plot, Plotter
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.series import Series, all_days
 
 # These change a table's definition and leave its rows as old as they were.
 NOT_UPDATES = frozenset({"ALTER", "DROP"})
+# Far enough back to see the same day of three months before any day of the baseline.
+EARLIER_MONTHS = 135 * DAY
 
 
 class Subject:
@@ -102,7 +104,8 @@ class Subject:
             known = [profile for profile in history.profiles if profile.at <= self.at]
             if known:
                 recent = max(sum(profile.at >= self.since for profile in known), 2 * policy.min_history)
-                found.append(Series(asset=self.urn, profiles=known[-recent:], entity=history.urn))
+                older = [profile for profile in known[:-recent] if profile.at >= self.at - EARLIER_MONTHS]
+                found.append(Series(asset=self.urn, profiles=known[-recent:], older=older, entity=history.urn))
         if probe := self.probe:
             profiles = [Profile(one.at, one.rows, one.columns) for one in self.probes]
             found.append(Series(asset=self.urn, profiles=profiles, probe=probe))

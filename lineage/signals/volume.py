@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.baseline import CAUTION, Judged, gains_between, judge
+from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
 from lineage.signals.series import Series, whole_days
 from lineage.signals.signal import Signal, episodes, sampled
@@ -34,7 +35,7 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
     if len(rows) < (subject.policy.signals.min_history if series.by_day else 2) and (rows[-1] or may_be_empty):
         return None
     growing = _is_growing(rows)
-    level = _level(subject, times, rows, growing)
+    level = allow_for_month_days(_level(subject, times, rows, growing), series.readings("rows"))
     # A table that is empty at some hours or on some days has that in its baseline; any other has been truncated.
     bad = [
         (was_bad and not may_be_empty) or (not may_be_empty and (expected >= 0.5 or not any(rows)))
@@ -44,7 +45,7 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
     ]
     if not may_be_empty and not rows[-1] and len(episodes(times, [not count for count in rows])) == 1:
         bad = [was_bad or not count for was_bad, count in zip(bad, rows, strict=True)]
-    loads, gains = _loads(subject, times, rows) if growing and not series.probe else NO_LOADS
+    loads, gains = _loads(subject, series, times, rows) if growing and not series.probe else NO_LOADS
     # The jump back after a drop is the repair, not another fault.
     odd_loads = {index: place for index, place in loads.items() if not bad[index] and not bad[index - 1]}
 
@@ -67,6 +68,7 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
             return band("Rows gained", "count", counted, odd_loads[index])
         return band("Rows by day" if series.by_day else "Rows", "count", replace(level, bad=bad), index)
 
+    chance = 4 * sqrt(max(level.expected[-1], 1))
     return sampled(
         asset=subject.urn,
         kind=Kind.VOLUME,
@@ -76,6 +78,7 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
         calm_until=level.calm_until,
         checked_at=series.checked_at,
         on_record=series.on_record,
+        far_from_usual=not (may_be_empty and not rows[-1]) and level.ends_far_from_usual(chance, chance),
     )
 
 
@@ -111,13 +114,14 @@ def _level(subject: Subject, times: Sequence[int], rows: Sequence[int], growing:
     return judged.out_of_logs(rows)
 
 
-def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> tuple[dict[int, int], Judged]:
+def _loads(
+    subject: Subject, series: Series, times: Sequence[int], rows: Sequence[int]
+) -> tuple[dict[int, int], Judged]:
     """The positions of odd gains, each with its place among all gains. An empty load barely moves the total."""
     policy = subject.policy.signals
-    step = median(after - before for before, after in pairwise(times))
-    # A profile taken again the same day has seen no load, and one after a pause has seen several.
-    ends = [index for index in range(1, len(rows)) if 0.75 * step <= times[index] - times[index - 1] <= 1.5 * step]
-    gains = [rows[index] - rows[index - 1] for index in ends]
+    gained_by = dict(gains_between(list(zip(times, rows, strict=True))))
+    ends = [index for index, at in enumerate(times) if at in gained_by]
+    gains = [gained_by[times[index]] for index in ends]
     typical = median([gain for gain in gains if gain > 0] or [0])
     if len(gains) < policy.min_history or typical < SMALLEST_LOAD:
         return NO_LOADS
@@ -127,6 +131,7 @@ def _loads(subject: Subject, times: Sequence[int], rows: Sequence[int]) -> tuple
 
     when = [times[index] for index in ends]
     judged = judge(when, gains, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(when))
+    judged = allow_for_month_days(judged, gains_between(series.readings("rows")))
     if len(episodes(when, judged.bad)) > 2:
         return NO_LOADS
     return {index: place for place, index in enumerate(ends) if judged.bad[place]}, judged

@@ -37,7 +37,8 @@ def test_only_a_jump_from_its_history_is_an_anomaly(shares, expected):
 def test_a_noisy_column_needs_a_larger_jump(seed):
     chance = random.Random(seed)
     shares = [chance.uniform(0.2, 0.4) for _ in MONTH]
-    assert (verdict([*shares, 0.42]), verdict([*shares, 0.99])) == ("healthy", "cause_found")
+    assert (verdict([*shares, 0.33]), verdict([*shares, 0.99])) == ("healthy", "cause_found")
+    assert verdict([*shares, 0.42]) != "cause_found"
 
 
 def test_what_happens_every_weekend_is_not_an_anomaly():

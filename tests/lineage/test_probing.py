@@ -221,3 +221,17 @@ def test_a_mart_without_dates_is_as_stale_as_what_it_is_made_from(warehouse):
 def test_rows_from_long_ago_can_still_lag(warehouse):
     pipeline(warehouse, events(until=4000, days=4040), *[events(until=4009, days=4040)] * 2)
     assert warehouse.blamed("mart") == {"staging": "freshness"}
+
+
+@pytest.mark.parametrize("place", [3, 400, 499])
+def test_no_column_of_a_wide_table_is_skipped(warehouse, place):
+    columns = {"event_at": "TIMESTAMP", **{f"c{number}": "TEXT" for number in range(1, 500)}}
+    warehouse.table("dates", [(row[1],) for row in events(days=12, each=24)], columns={"event_at": "TIMESTAMP"})
+    values = dict.fromkeys(columns, "'v'")
+    values.update({"event_at": "event_at", f"c{place}": "CASE WHEN event_at < '2026-03-13' THEN 'v' END"})
+    with warehouse.connect() as database:
+        database.execute(f"CREATE TABLE wide ({', '.join(map(' '.join, columns.items()))})")
+        database.execute(f"INSERT INTO wide SELECT {', '.join(values.values())} FROM dates")
+    warehouse.listed("wide", columns=columns)
+    (cause,) = warehouse.diagnose("wide").causes
+    assert (cause.kind, cause.column) == ("null_rate", f"c{place}")

@@ -1,6 +1,6 @@
 import pytest
 
-from lineage.core.observations import Change
+from lineage.core.observations import Change, Run
 from lineage.core.types import narrows
 from tests.lineage.worlds import World, blamed, day, urn, why_rejected
 
@@ -94,3 +94,56 @@ def test_an_unchanged_schema_stops_the_walk_only_at_an_asset_that_is_observed():
         world.migrated(name, (-30, BEFORE), (0, {"id": "BIGINT"}))
     assert blamed(world.diagnose("c")) == {"a": "schema_change"}
     assert blamed(world.daily("b").diagnose("c")) == {"c": "schema_change"}
+
+
+RENAMED = {"id": "BIGINT", "y": BEFORE["x"]}
+ERRORS = [
+    'column "x" does not exist',
+    "column o.x does not exist LINE 4",
+    'Binder Error: Referenced column "x" not found in FROM clause!',
+    "SQL compilation error: invalid identifier 'O.X'",
+    "Unrecognized name: x at [3:5]",
+    "no such column: x",
+]
+
+
+def failing_view(error):
+    """Its lineage has lost the column, and its file has not changed for months."""
+    world = World("a > b").maps("a", "b", id="id").describe("b", is_view=True, dbt_id="model.shop.b")
+    world.describe("a", dbt_id="source.shop.raw.a").ran("b", {day(-1, 7): "success"})
+    world.seen["b"]["runs"].append(Run("urn:li:dataProcessInstance:b", day(0, 7), day(0, 7), "failure", error))
+    world.extras["changes"] = (
+        Change(urn("a"), "commit", day(0, 1), day(0, 1), "Describer", "A commit of sources.yml"),
+        Change(urn("b"), "commit", day(-200), day(-200), "Committer", "A commit"),
+    )
+    return world
+
+
+@pytest.mark.parametrize("error", ERRORS)
+@pytest.mark.parametrize("ingested", [True, False])
+def test_a_renamed_source_column_is_the_cause_of_the_view_that_fails_on_it(error, ingested):
+    world = failing_view(error).migrated("a", (-30, BEFORE), *([(0, RENAMED)] if ingested else []))
+    world.ingested_at = day(0, 6 if ingested else 1)
+    (cause,) = world.diagnose("b").causes
+    assert (cause.asset, cause.kind, cause.column) == (urn("a"), "schema_change", "x")
+    assert cause.confidence == ("certain" if ingested else "probable")
+    assert cause.change is None or cause.change.author is None
+
+
+@pytest.mark.parametrize("column", ["x", "typo"])
+def test_a_source_that_has_not_lost_the_column_is_not_blamed(column):
+    world = failing_view(f'column "{column}" does not exist').migrated("a", (-30, BEFORE))
+    diagnosis = world.diagnose("b")
+    assert (blamed(diagnosis), diagnosis.causes[0].change) == ({"b": "job_failed"}, None)
+
+
+@pytest.mark.parametrize("undone", [-5, -1, 0])
+def test_a_rename_that_was_undone_explains_no_later_failure(undone):
+    world = World("a > b").daily("a").migrated("a", (-30, BEFORE), (-6, RENAMED), (undone, BEFORE))
+    assert world.diagnose("a").verdict == "healthy"
+    assert blamed(world.ran("b", {day(0, 7): "success", day(0, 9): "failure"}).diagnose("b")) == {"b": "job_failed"}
+
+
+def test_undoing_a_rename_is_the_cause_for_a_reader_that_had_followed_it():
+    world = failing_view('column "y" does not exist').migrated("a", (-30, BEFORE), (-6, RENAMED), (0, BEFORE))
+    assert [(cause.asset, cause.column) for cause in world.diagnose("b").causes] == [(urn("a"), "y")]

@@ -88,9 +88,9 @@ def test_evidence_older_than_the_alert_settles_nothing():
     assert World("a").nulls("a").alert("a", at=day(0, 6)).diagnose("a").verdict == "healthy"
 
 
-def test_an_alert_without_a_time_is_answered_only_by_a_table_that_is_up_to_date():
-    assert World("a").nulls("a").alert("a").diagnose("a").verdict == "inconclusive"
-    assert World("a").nulls("a").daily("a").alert("a").diagnose("a").verdict == "healthy"
+def test_an_alert_without_a_time_counts_from_when_it_was_received():
+    assert World("a").nulls("a").daily("a").alert("a").diagnose("a").verdict == "inconclusive"
+    assert World("a").nulls("a").daily("a").alert("a", received_at=day(0, 5)).diagnose("a").verdict == "healthy"
 
 
 def test_what_an_alert_reports_is_a_symptom():

@@ -36,7 +36,8 @@ WORKDAYS = [500_000 + 4_000 * sum(weekday(day(one)) < 5 for one in MONTH if one 
         pytest.param(WEEKLY, "healthy", id="quiet weekends"),
         pytest.param([*WEEKLY[:-1], 200], "cause_found", id="a weekend's count on a Friday"),
         pytest.param([*[5] * 20, 6], "healthy", id="a small table"),
-        pytest.param([100, 200], "healthy", id="a young table"),
+        pytest.param([100, 140], "healthy", id="a young table"),
+        pytest.param([100, 200], "inconclusive", id="a young table that doubles"),
         pytest.param([100], "inconclusive", id="counted once"),
     ],
 )

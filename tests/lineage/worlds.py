@@ -117,9 +117,10 @@ class World:
             )
         return self.describe(name, columns=list(types.items()))
 
-    def checked(self, name, outcomes, *, tests=Kind.ASSERTION_FAILED, column=None, check="check"):
+    def checked(self, name, outcomes, *, tests=Kind.ASSERTION_FAILED, column=None, check="check", rule=None):
         runs = tuple(AssertionRun(at, outcome) for at, outcome in outcomes.items())
-        self.seen[name]["assertions"].append(Assertion(f"urn:li:assertion:{check}-{name}", check, tests, column, runs))
+        assertion = Assertion(f"urn:li:assertion:{check}-{name}", check, tests, column, runs, rule)
+        self.seen[name]["assertions"].append(assertion)
         return self
 
     def alert(self, name, **fields):

@@ -6,7 +6,6 @@ import pytest
 
 from lineage.core.asset_rules import Check, Range
 from lineage.core.times import DAY, parse_time
-from lineage.gateways.warehouses.reading import MOST_COLUMNS
 from lineage.gateways.warehouses.session import Session
 from tests.warehouses.stores import NOW, text_of
 
@@ -145,10 +144,11 @@ def test_a_column_that_cannot_be_counted_spoils_only_its_check(postgres):
     assert ("json" in probe.checks[0].error, probe.checks[1].failures) == (True, 1)
 
 
-def test_a_very_wide_table_is_capped_but_keeps_the_columns_that_the_rule_names(store):
+def test_a_very_wide_table_has_every_column_measured(store):
     store.fill(", ".join(f"c{place} INTEGER" for place in range(300)), [tuple(range(300))])
     probe = store.verified(rule={"distinct_columns": ("c299",)})
-    assert (len(probe.columns), probe.columns[-1].name, probe.columns[-1].max) == (MOST_COLUMNS, "c299", 299)
+    assert {column.name: column.max for column in probe.columns} == {f"c{place}": place for place in range(300)}
+    assert [column.name for column in probe.columns if column.distinct] == ["c299"]
 
 
 @pytest.mark.parametrize("kind", ["duck", "postgres"])

@@ -1,7 +1,7 @@
 """From an asset to the Snapshot of everything upstream of it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -23,11 +23,15 @@ DEFAULTS = SignalPolicy()
 def read_upstream(
     catalog: Catalog, urn: str, *, at: int, policy: SignalPolicy = DEFAULTS, progress: Progress = lambda step: None
 ) -> Snapshot:
-    return Upstreams(catalog, [urn], at=at, policy=policy, progress=progress).snapshot(urn)
+    return Upstreams(catalog, [urn], at=at, policy=policy, progress=progress, related=True).snapshot(urn)
 
 
 class Upstreams:
-    """One reading for many assets: edges level by level, then aspects and signals in chunks."""
+    """One reading for many assets: edges level by level, then aspects and signals in chunks.
+
+    With `related`, a failing `relationships` test brings in its other table and that table's ancestors, even where no
+    lineage leads to it.
+    """
 
     def __init__(
         self,
@@ -37,8 +41,17 @@ class Upstreams:
         at: int,
         policy: SignalPolicy = DEFAULTS,
         progress: Progress = lambda step: None,
+        related: bool = False,
     ) -> None:
         self.at = at
+        self._follows_tests = related
+        self._read(catalog, urns, policy, progress)
+        tested = {table for urn in urns for table in self._related(self.assets[urn].urn)}
+        if any(table not in self.assets or self.assets[table].urn not in self._observed for table in tested):
+            self._read(catalog, [*urns, *sorted(tested)], policy, progress)
+
+    def _read(self, catalog: Catalog, urns: Sequence[str], policy: SignalPolicy, progress: Progress) -> None:
+        at = self.at
         self.crawl = crawl = Crawl(catalog, urns[0], "UPSTREAM", progress, more=urns[1:])
         # A job's failure is reported on what it should have written, so that belongs to a job's snapshot.
         for urn in urns:
@@ -51,6 +64,7 @@ class Upstreams:
             self._parents[edge.downstream].append(edge.upstream)
             self._children[edge.upstream].append(edge.downstream)
         reached = self._reached([self.assets[urn].urn for urn in urns if self.assets[urn].presence == "present"])
+        self._observed = reached
         kept = {name: asset for name, asset in self.assets.items() if asset.urn in reached}
 
         progress(f"Reading the signals of {len(reached):,} assets")
@@ -77,7 +91,8 @@ class Upstreams:
     def snapshot(self, urn: str) -> Snapshot:
         """The same as if this asset had been read alone."""
         root = self.crawl.root_among(self.assets, urn)
-        reached = self._reached([root.urn])
+        related = [self.assets[table].urn for table in self._related(root.urn) if table in self.assets]
+        reached = self._reached([root.urn, *(table for table in related if table in self._observed)])
         assets = [self.assets[name] for name in reached]
         shortfalls = [gap for gap in self._shortfalls if gap.asset in reached]
         return make_snapshot(
@@ -90,6 +105,19 @@ class Upstreams:
             gaps=(*shortfalls, *(gap for gap in self._forgotten if gap.asset in reached)),
             complete=not shortfalls,
         )
+
+    def _related(self, root: str) -> Iterator[str]:
+        """The tables that failing tests refer to; and those whose failing tests refer to the root itself."""
+        for urn in self._reached([root]) if self._follows_tests else ():
+            histories = (self._histories[name] for name in self.assets[urn].urns if name in self._histories)
+            for assertion in (one for history in histories for one in history.assertions):
+                rule = assertion.rule
+                if rule is None or rule.type != "relationships" or assertion.runs[-1].outcome != "failure":
+                    continue
+                if rule.child in self.assets[urn].urns:
+                    yield rule.parent
+                elif urn == root:
+                    yield rule.child
 
     def _reached(self, roots: Sequence[str]) -> set[str]:
         outputs = (one for root in roots if self.assets[root].type == "dataJob" for one in self._children[root])

@@ -1,10 +1,12 @@
 """One probe, from the table's name to its figures."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lineage.core.asset_rules import AssetRule, Check
-from lineage.core.probes import CheckResult, Probe
+from lineage.core.observations import ColumnProfile
+from lineage.core.probes import CheckResult, Period, Probe
 from lineage.core.snapshot import Asset
 from lineage.core.urns import column_name
 from lineage.gateways.warehouses.conditions import condition, violation
@@ -16,7 +18,8 @@ from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, TableColumn, find_table
 from lineage.gateways.warehouses.time_column import choose_time_column
 
-MOST_COLUMNS = 200
+# Warehouses limit how much one statement selects, so a wider table takes several.
+COLUMNS_PER_SCAN = 200
 # Why a part of a scan was left out: a check, by its place in the rule, or a distinct count, by its column.
 Errors = dict[int | str, str]
 
@@ -37,21 +40,23 @@ def read_table(
         raise
     errors: Errors = {}
     violations, counted = _declared(table, rule, errors)
-    profiled = _profiled(table, rule)
-    measured = frozenset(column.name for column in profiled if column.holds in ("number", "anything")) - sensitive
-    scan = Scan(table, window, partition, time.clock if time else None, profiled, measured, counted, violations)
+    columns = tuple(table.columns.values())
+    measured = frozenset(column.name for column in columns if column.holds in ("number", "anything")) - sensitive
+    first, *others = _batches(columns, counted)
+    scan = Scan(table, window, partition, time.clock if time else None, first, measured, counted, violations)
     scan, figures = _run(session, scan, errors)
+    more = [_figures(session, replace(scan, profiled=batch, counted=(), violations={})) for batch in others]
     return Probe(
         asset=asset.urn,
         at=window.at,
-        sql=scan.reproduction(last_day_is_cut=figures.last_day_is_cut),
+        sql=replace(scan, profiled=columns).reproduction(last_day_is_cut=figures.last_day_is_cut),
         rows=figures.rows,
-        columns=figures.columns(),
+        columns=tuple(profile for part in (figures, *more) for profile in part.columns()),
         checks=tuple(_result(scan, figures, errors, place, check) for place, check in enumerate(rule.checks)),
         time_column=time.name if time else None,
         time_column_from=time.source if time else None,
         newest=figures.newest,
-        periods=figures.periods(),
+        periods=_periods(figures, more),
         future_rows=figures.future_rows,
     )
 
@@ -78,11 +83,21 @@ def _declared(table: Table, rule: AssetRule, errors: Errors) -> tuple[dict[int, 
     return violations, tuple(dict.fromkeys(counted))
 
 
-def _profiled(table: Table, rule: AssetRule) -> tuple[TableColumn, ...]:
-    """Of a very wide table, those that the rule names and then the first."""
-    named = {column_name(name) for name in (*rule.distinct_columns, *(check.column for check in rule.checks))}
-    kept = set(sorted(table.columns, key=lambda name: name not in named)[:MOST_COLUMNS])
-    return tuple(column for column in table.columns.values() if column.name in kept)
+def _batches(columns: Sequence[TableColumn], counted: Sequence[TableColumn]) -> list[tuple[TableColumn, ...]]:
+    """Every column once. The first scan counts the distinct values, so it takes those columns."""
+    first = {*counted, *columns[:COLUMNS_PER_SCAN]}
+    rest = tuple(column for column in columns if column not in first)
+    later = [rest[start : start + COLUMNS_PER_SCAN] for start in range(0, len(rest), COLUMNS_PER_SCAN)]
+    return [tuple(column for column in columns if column in first), *later]
+
+
+def _periods(first: Figures, more: Sequence[Figures]) -> tuple[Period, ...]:
+    """The first scan's days, each with the columns of all the scans."""
+    by_day: dict[int, list[ColumnProfile]] = defaultdict(list)
+    for figures in (first, *more):
+        for period in figures.periods():
+            by_day[period.day].extend(period.columns)
+    return tuple(Period(one.day, one.rows, one.first, one.last, tuple(by_day[one.day])) for one in first.periods())
 
 
 def _run(session: Session, scan: Scan, errors: Errors) -> tuple[Scan, Figures]:
