@@ -1,8 +1,10 @@
 """What drf-spectacular cannot work out from the views."""
 
+import json
 from typing import Any
 
 import msgspec
+from django.core.exceptions import ImproperlyConfigured
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 
@@ -15,6 +17,9 @@ from lineage.impact.result import Impact
 from lineage.proof.result import Proof, Recheck
 from lineage.trust.result import Trust
 
+COMPONENTS = "#/components/schemas/"
+# The parts of results that have the name of a serializer, whose schema they would otherwise replace.
+RENAMED = {"Effect": "CauseEffect", "Choice": "ChosenCause"}
 REFUSALS = {
     "400": "Bad input.",
     "401": "Not signed in.",
@@ -50,12 +55,24 @@ class Schema(AutoSchema):
 def add_results(result: dict[str, Any], **_: object) -> dict[str, Any]:
     components = msgspec.json.schema_components(
         [Diagnosis, Impact, Fix, Proof, Recheck, Trust, GateResult, BaselineResult, Assisted],
-        ref_template="#/components/schemas/{name}",
+        ref_template=COMPONENTS + "{name}",
     )[1]
     for schema in result["components"]["schemas"].values():
         for field in schema.get("properties", {}).values():
             # "Any value or null" as `oneOf` would forbid null, which is both.
             if {} in field.get("oneOf", ()):
                 del field["oneOf"]
-    result["components"]["schemas"].update(components)
+    schemas = result["components"]["schemas"]
+    for name, schema in components.items():
+        name = RENAMED.get(name, name)
+        if name in schemas:
+            raise ImproperlyConfigured(f"A serializer and a result are both called {name}. Add it to RENAMED.")
+        schemas[name] = _with_renamed_references(schema)
     return result
+
+
+def _with_renamed_references(schema: dict[str, Any]) -> Any:
+    text = json.dumps(schema)
+    for name, new_name in RENAMED.items():
+        text = text.replace(f'"{COMPONENTS}{name}"', f'"{COMPONENTS}{new_name}"')
+    return json.loads(text)

@@ -1,6 +1,7 @@
 """What a model is told of a diagnosis. It is built from names, kinds and times.
 
 Evidence's sentences stay out, since a run's error, an alert's title or an extreme can be some row's value.
+So do a finding's sentences and segment, which name category values, and an effect's totals.
 """
 
 import re
@@ -11,6 +12,7 @@ from lineage.core.snapshot import Asset, Snapshot
 from lineage.core.urns import column_name, name_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.impact.result import Consumer, Impact
+from lineage.reports.phrases import day_ranges, share
 
 MOST_CAUSES, MOST_NAMES = 5, 8
 COUNTED = {Kind.NULL_RATE: "share of nulls", Kind.VOLUME: "rows"}
@@ -53,7 +55,17 @@ def cause_facts(asset: Asset, cause: Cause) -> dict[str, object]:
         "path": _names(cause.path),
         "figures": figures[:1],
         "coinciding_change": cause.change and f"{cause.change.type} at {cause.change.at}",
+        **_investigated(cause),
     }
+
+
+def _investigated(cause: Cause) -> dict[str, str]:
+    facts = {}
+    if cause.finding and cause.finding.days:
+        facts["days"] = day_ranges(cause.finding.days)
+    if cause.effect and cause.effect.explains is not None:
+        facts["share_of_symptom_explained"] = share(cause.effect.explains)
+    return facts
 
 
 def owner_facts(owner: str, consumers: Sequence[Consumer]) -> dict[str, object]:

@@ -7,8 +7,9 @@ from approvals.models import Plan
 from incidents.models import Incident, State
 from lineage.core.times import millis, parse_time, spoken
 from lineage.core.urns import name_of, names
+from lineage.reports.explanation import explain
 
-MOST_CAUSES = 5
+MOST_CAUSES, MOST_NOTES = 5, 4
 OUTAGE = "Headwater cannot reach DataHub"
 OUTAGE_ADVICE = "Alerts are kept, and are traced when it is back. Until then no new incident is diagnosed or paged."
 
@@ -35,14 +36,19 @@ def findings(incident: Incident) -> list[str]:
     if incident.state == State.FAILED or incident.diagnosis is None:
         return [f"It could not be diagnosed. {one_line(incident.error, 500)}"]
     diagnosis = incident.diagnosis.value
+    explanation = explain(diagnosis)
     lines = [one_line(diagnosis.summary, 600)]
+    if explanation.symptom:
+        lines.append(one_line(str(explanation.symptom)))
     for cause in diagnosis.causes[:MOST_CAUSES]:
         where = name_of(cause.asset) + (f".{cause.column}" if cause.column else "")
         since = spoken(parse_time(cause.onset))
         owners = f"Owners: {names(cause.owners)}." if cause.owners else "It has no owner."
         lines.append(one_line(f"Cause ({cause.confidence}): {cause.kind} in {where}, since {since}. {owners}"))
+        lines += (f"  {one_line(str(fact), 500)}" for fact in explanation.facts_of(cause))
     if len(diagnosis.causes) > MOST_CAUSES:
         lines.append(f"And {len(diagnosis.causes) - MOST_CAUSES} more causes.")
+    lines += (one_line(str(fact)) for fact in explanation.closing[:MOST_NOTES])
     if incident.impact and diagnosis.causes and (reached := [one.asset for one in incident.impact.value.assets]):
         at_least = "" if incident.impact.value.complete else "at least "
         lines.append(one_line(f"Affected downstream ({at_least}{len(reached):,}): {names(reached)}."))

@@ -11,9 +11,10 @@ from approvals.policy import Kind as PlanKind
 from incidents.models import Hold, HoldState, Incident
 from incidents.plans.effects import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
 from lineage.core.kinds import Kind
-from lineage.core.urns import OURS, entity_type, name_of, names
+from lineage.core.urns import OURS, entity_type, names
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.impact.result import Consumer
+from lineage.reports.explanation import fault_in
 from lineage.reports.markdown import cause_brief, cause_document
 
 TAG = AddTag(
@@ -30,12 +31,19 @@ AT_RISK = AddTag(
 FOLDER, FOLDER_TITLE = "urn:li:document:__system_shared_documents", "Shared"
 # DataHub 1.6 takes incidents on no other type of asset.
 INCIDENT_TARGETS = ("dataset", "dataJob", "chart", "dashboard")
+# Any other kind is OPERATIONAL. DataHub's type SQL is for a failed SQL assertion, not for a change of SQL.
 INCIDENT_TYPES = {
     Kind.FRESHNESS: "FRESHNESS",
     Kind.VOLUME: "VOLUME",
     Kind.NULL_RATE: "FIELD",
     Kind.DISTRIBUTION: "FIELD",
     Kind.SCHEMA_CHANGE: "DATA_SCHEMA",
+    Kind.DUPLICATES: "VOLUME",
+    Kind.MISSING_ROWS: "VOLUME",
+    Kind.NEW_VALUE: "FIELD",
+    Kind.JOIN_MISMATCH: "FIELD",
+    Kind.TIME_SHIFT: "FIELD",
+    Kind.NOT_REBUILT: "FRESHNESS",
 }
 UNDOES = {RemoveTag.type: AddTag.type, ResolveIncident.type: RaiseIncident.type}
 
@@ -128,7 +136,7 @@ def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[C
     # The same ids on every attempt and in every plan, so that a repeat updates rather than duplicates.
     identity = f"{OURS}{incident.uid.hex}-{digest(cause.asset)[:8]}"
     link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
-    title = f"{cause.kind.label.capitalize()} in {name_of(cause.asset)}"
+    title = fault_in(cause)
     yield TAG.on(cause.asset)
     if entity_type(cause.asset) in INCIDENT_TARGETS:
         yield RaiseIncident(

@@ -16,8 +16,8 @@ from incidents.policy import Policy, load_policy
 from incidents.policy.watches import WatchPolicy
 from incidents.services.incidents import open_incident, request_diagnosis
 from incidents.services.tasks import RUN_WATCH
-from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause
+from lineage.reports.explanation import fault_in
 
 SYSTEM = Actor.system()
 
@@ -76,6 +76,6 @@ def _report(watch: WatchPolicy, cause: Cause) -> None:
     if incident := active.select_for_update(no_key=True).filter(asset=symptom, column__iexact=watch.column).first():
         request_diagnosis(SYSTEM, incident)
     else:
-        title = f"{cause.kind.label.capitalize()} in {name_of(cause.asset)}"
+        title = fault_in(cause)
         incident = open_incident(SYSTEM, given=symptom, column=watch.column, title=title, automatic=True)
     audit.record(SYSTEM, "watch.report", incident.key, after={"watch": watch.label, "cause": cause.asset})

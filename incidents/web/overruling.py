@@ -3,6 +3,7 @@
 from django import forms
 from django.http import HttpResponse
 from django.urls import reverse
+from django.utils.text import capfirst
 
 from approvals.access import require
 from approvals.roles import Role
@@ -16,7 +17,7 @@ from lineage.core.errors import LineageError
 from lineage.core.kinds import Kind
 from lineage.diagnosis.result import Choice
 
-KINDS = [("", "As Headwater saw it"), *((kind.value, kind.label.capitalize()) for kind in Kind if kind != Kind.USAGE)]
+KINDS = [("", "As Headwater saw it"), *((kind.value, capfirst(kind.label)) for kind in Kind if kind != Kind.USAGE)]
 
 
 class OverruleForm(Form):

@@ -1,10 +1,13 @@
 """A cause as Markdown, for DataHub's incidents and documents."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from lineage.core.evidence import Evidence
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
+from lineage.reports.explanation import CauseExplanation, Comparison, Fact, explain, explain_cause
+from lineage.reports.phrases import sentence
 
 MOST_REJECTED = 10
 
@@ -43,7 +46,9 @@ def _fence(value: str, least: int) -> str:
 
 def cause_brief(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
     reached = "" if cause.asset == diagnosis.asset else f" It reached {code(name_of(diagnosis.asset))}."
-    return f"{text(cause.evidence[0].summary)}.{reached}\n\n[Open the incident in Headwater]({link})"
+    facts = explain_cause(cause).facts
+    said = _bullets(facts) if facts else f"{text(cause.evidence[0].summary)}.{reached}"
+    return f"{said}\n\n[Open the incident in Headwater]({link})"
 
 
 def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
@@ -62,11 +67,14 @@ def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
     ruled_out = [f"- {code(name_of(one.asset))}, {one.kind.label}: {text(one.reason)}" for one in unrelated]
     if len(ruled_out) > MOST_REJECTED:
         ruled_out[MOST_REJECTED:] = [f"- and {len(ruled_out) - MOST_REJECTED} more"]
+    explained = explain_cause(cause, said=diagnosis.summary)
+    queries = {query.sql for query in explained.queries}
     sections = [
         text(diagnosis.summary),
+        *_answer(diagnosis, explained),
         "\n".join(facts),
         "## Evidence",
-        *map(_evidence, cause.evidence),
+        *(_evidence(item, shown=queries) for item in cause.evidence),
         *(["## Ruled out", "\n".join(ruled_out)] if ruled_out else []),
         "## Coverage",
         f"Diagnosed as of {diagnosis.at}. {coverage.inspected} of {coverage.assets} assets had a signal"
@@ -76,6 +84,37 @@ def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
     return "\n\n".join(sections)
 
 
-def _evidence(item: Evidence) -> str:
+def _answer(diagnosis: Diagnosis, explained: CauseExplanation) -> Iterator[str]:
+    """Nothing, for a diagnosis that was made from the catalog alone."""
+    whole = explain(diagnosis)
+    facts = [*([whole.symptom] if whole.symptom else []), *explained.facts, *whole.closing]
+    if not facts:
+        return
+    yield _bullets(facts)
+    if explained.comparison:
+        yield f"**{text(explained.comparison.title)}**"
+        yield _table(explained.comparison)
+    for query in explained.queries:
+        yield f"## {query.title}"
+        yield block(query.sql, "sql")
+    yield "## Cause"
+
+
+def _bullets(facts: Iterable[Fact]) -> str:
+    return "\n".join(f"- **{fact.label}:** {text(fact.text)}" for fact in facts)
+
+
+def _table(comparison: Comparison) -> str:
+    """Bad days are bold."""
+    lines = [f"| {' | '.join(comparison.header)} |", "|---|--:|--:|--:|"]
+    for row in comparison.rows():
+        cells = [f"**{cell}**" for cell in row] if row[0] in comparison.bad_days else row
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def _evidence(item: Evidence, shown: set[str]) -> str:
+    """`shown` are the queries that the document has already."""
     facts = f"{code(item.source)}, {code(item.field)}: observed {code(item.observed)}, expected {code(item.expected)}."
-    return f"{text(item.summary)}. {facts}\n\n{block(item.reproduce)}"
+    said = f"{text(sentence(item.summary))} {facts}"
+    return said if item.reproduce in shown else f"{said}\n\n{block(item.reproduce)}"

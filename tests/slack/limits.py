@@ -18,12 +18,18 @@ def text_objects(value):
             yield from text_objects(item)
 
 
+def preformatted(blocks):
+    rich = [element for block in blocks if block["type"] == "rich_text" for element in block["elements"]]
+    return [part["text"] for element in rich for part in element["elements"]]
+
+
 def check_message(message):
     demand(message.get("text"), "no_text")
     demand(len(message["text"]) <= 4000, "msg_too_long")
     _check_blocks(message["blocks"], 50)
     # Reported by users of the API, and not in its documentation.
-    demand(sum(len(one["text"]) for one in text_objects(message["blocks"])) <= 13_000, "msg_blocks_too_long")
+    texts = [*(one["text"] for one in text_objects(message["blocks"])), *preformatted(message["blocks"])]
+    demand(sum(map(len, texts)) <= 13_000, "msg_blocks_too_long")
 
 
 def check_view(view):
@@ -49,6 +55,8 @@ def _check_blocks(blocks, most):
                 demand(0 < len(elements) <= 10)
                 for element in elements:
                     _check_text(element, 3000)
+            case {"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": parts}]}:
+                demand(all(part["type"] == "text" and part["text"] for part in parts))
             case {"type": "actions", "elements": buttons}:
                 demand(0 < len({one["action_id"] for one in buttons}) == len(buttons) <= 25)
                 for button in buttons:

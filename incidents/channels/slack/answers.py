@@ -12,8 +12,9 @@ from approvals.canonical import storable
 from approvals.errors import Forbidden
 from approvals.leases import Lease
 from approvals.work import NotYet, is_last
-from incidents.channels.slack.blocks import Message, links, section
+from incidents.channels.slack.blocks import Message, links, section, short
 from incidents.channels.slack.client import Refused, Throttled, call, respond
+from incidents.channels.slack.heads import LONGEST_FACT, MOST_NOTES
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.sending import SYSTEM
 from incidents.channels.slack.workspace import workspace
@@ -28,6 +29,7 @@ from incidents.services.slack_links import OFFER_MINUTES, offer_link
 from incidents.services.slack_requests import Outcome, Request, close, stored
 from lineage.core.errors import InvalidInput
 from lineage.core.urns import names
+from lineage.reports.explanation import explain
 
 # A response_url lasts 30 minutes, and by then the person has gone.
 PATIENCE, TOO_LATE = timedelta(minutes=3), timedelta(minutes=30)
@@ -94,6 +96,8 @@ def _of_alert(alert: Alert, row: SlackRequest) -> Outcome:
         return Outcome(f"Your alert was ignored. {alert.problem}")
     if incident and incident.state not in WAITING:
         said = f"{slack_actions.describe(incident)}\n{incident.error or incident.summary}"
+        if not incident.error:
+            said += "".join(f"\n{line}" for line in _explained(alert, incident))
         if others := _also_reaching(alert, incident):
             said += "\n".join(["\nThis asset is also downstream of:", *map(slack_actions.describe, others)])
         return Outcome(said, f"/incidents/{incident.pk}/")
@@ -102,6 +106,25 @@ def _of_alert(alert: Alert, row: SlackRequest) -> Outcome:
         raise NotYet("Its alert is being traced.", POLL)
     said = "is traced once DataHub can be reached again" if down else "is still being traced"
     return Outcome(f"Your alert is kept, and {said}.", f"/incidents/{incident.pk}/" if incident else "/incidents/")
+
+
+def _explained(alert: Alert, incident: Incident) -> list[str]:
+    """What follows the summary, for the person who asked. The channel's thread has all of it."""
+    if incident.diagnosis is None:
+        return []
+    diagnosis = incident.diagnosis.value
+    explanation = explain(diagnosis)
+    facts = [explanation.symptom] if explanation.symptom else []
+    facts += explanation.causes[0].facts if explanation.causes else ()
+    facts += explanation.closing[:MOST_NOTES]
+    lines = [f"• {short(str(fact), LONGEST_FACT)}" for fact in facts]
+    lines += (f"Next: {short(step, 200)}" for step in diagnosis.next_steps[:2])
+    is_about_it = (alert.urn, alert.column.casefold()) == (incident.asset, incident.column.casefold())
+    if alert.complaint is not None and not is_about_it:
+        lines.insert(
+            0, "Your complaint joined this incident, which has the same cause. Its figures are of another number."
+        )
+    return lines
 
 
 def _also_reaching(alert: Alert, incident: Incident) -> list[Incident]:

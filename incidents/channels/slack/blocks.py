@@ -63,6 +63,12 @@ def section(text: str, most: int = SECTION) -> Block:
     return {"type": "section", "text": plain(text, most)}
 
 
+def code(text: str) -> Block:
+    """Rich text is shown as it is: Slack reads no markup, link or entity in it. The caller keeps it short enough."""
+    preformatted = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": storable_text(text)}]}
+    return {"type": "rich_text", "elements": [preformatted]}
+
+
 def fields(facts: dict[str, str]) -> Block:
     return {"type": "section", "fields": [plain(f"{name}: {fact}", FIELD) for name, fact in facts.items() if fact]}
 

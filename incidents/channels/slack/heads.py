@@ -5,14 +5,18 @@ from datetime import UTC, datetime
 
 from django.db.models import Count
 
-from incidents.channels.slack.blocks import Message, actions, button, fields, header, links, section, short
+from incidents.channels.slack.blocks import Block, Message, actions, button, fields, header, links, section, short
 from incidents.models import HoldState, Incident, Outage, Recall, State
 from incidents.services.notices import Notice
 from incidents.services.slack_requests import WITH_REASON
 from lineage.core.urns import name_of, names
+from lineage.diagnosis.result import Diagnosis
 from lineage.impact.result import SEVERITIES, Impact
+from lineage.reports.explanation import explain
 
 MOST_CAUSES, MOST_ASSETS, LONGEST_NAME = 3, 5, 120
+# With these, the five sections of a diagnosis leave room for the rest in the 13,000 characters that Slack takes.
+MOST_NOTES, LONGEST_FACT, LONGEST_SECTION = 4, 400, 1500
 VERDICTS = {"cause_found": "Cause found", "healthy": "Found healthy", "inconclusive": "Inconclusive"}
 
 
@@ -36,7 +40,10 @@ def incident_head(incident: Incident) -> Message:
     blocks, pages = [header(title), fields(facts)], {"Open the incident": page}
     if incident.resolution:
         blocks.append(section(f"Resolution: {incident.resolution}", 1000))
-    blocks.append(section(_finding(incident), 2500))
+    if incident.error or incident.diagnosis is None:
+        blocks.append(section(incident.error or "There is no diagnosis yet.", 2500))
+    else:
+        blocks += _diagnosis_sections(incident.diagnosis.value)
     if incident.impact:
         blocks.append(section(_radius(incident.impact.value), 2500))
         if len(reached := incident.impact.value.assets) > MOST_ASSETS:
@@ -84,17 +91,21 @@ def _state(incident: Incident) -> str:
     return VERDICTS[incident.diagnosis.value.verdict] if incident.diagnosis else "Diagnosing"
 
 
-def _finding(incident: Incident) -> str:
-    if incident.error or incident.diagnosis is None:
-        return incident.error or "There is no diagnosis yet."
-    diagnosis = incident.diagnosis.value
-    lines = [short(diagnosis.summary, 600)]
+def _diagnosis_sections(diagnosis: Diagnosis) -> list[Block]:
+    """The answer. Each cause has a section of its own, so that a long one cannot cut off the next."""
+    explanation = explain(diagnosis)
+    opening = [short(diagnosis.summary, 600)]
+    if explanation.symptom:
+        opening.append(short(str(explanation.symptom), LONGEST_FACT))
+    sections = [opening]
     for cause in diagnosis.causes[:MOST_CAUSES]:
         where = short(name_of(cause.asset) + (f", column {cause.column}" if cause.column else ""), 2 * LONGEST_NAME)
-        lines.append(f"Cause: {where} ({cause.kind.replace('_', ' ')}, {cause.confidence})")
-    if len(diagnosis.causes) > MOST_CAUSES:
-        lines.append(f"and {len(diagnosis.causes) - MOST_CAUSES:,} more")
-    return "\n".join([*lines, *(f"Next: {short(step, 200)}" for step in diagnosis.next_steps[:2])])
+        facts = [f"• {short(str(fact), LONGEST_FACT)}" for fact in explanation.facts_of(cause)]
+        sections.append([f"Cause: {where} ({cause.kind.replace('_', ' ')}, {cause.confidence})", *facts])
+    closing = [f"and {len(diagnosis.causes) - MOST_CAUSES:,} more"] if len(diagnosis.causes) > MOST_CAUSES else []
+    closing += (short(str(fact), 200) for fact in explanation.closing[:MOST_NOTES])
+    closing += (f"Next: {short(step, 200)}" for step in diagnosis.next_steps[:2])
+    return [section("\n".join(lines), LONGEST_SECTION) for lines in (*sections, closing) if lines]
 
 
 def _radius(impact: Impact) -> str:

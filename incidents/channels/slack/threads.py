@@ -13,6 +13,7 @@ from incidents.channels.slack.blocks import Message
 from incidents.channels.slack.heads import incident_head, notice_head, outage_head
 from incidents.channels.slack.pauses import calling_slack
 from incidents.channels.slack.plan_replies import plan_reply
+from incidents.channels.slack.queries import queries_reply
 from incidents.channels.slack.sending import SYSTEM, Thread
 from incidents.models import Incident, Outage, outages
 from incidents.models.incidents import incident_id
@@ -95,6 +96,8 @@ def _reply(
     """Whether all of it is in the thread."""
     progress = notes.progress(incident, thread.head.created_at)
     shown = [thread.show(f"entry:{entry.pk}", note) for entry, note in progress]
+    if queries := queries_reply(incident):
+        shown.append(thread.show("queries", queries))
     unsettled = [name for name, row in thread.rows.items() if name.startswith("plan:") and not row.final]
     numbers = [*(plan.pk for plan in waiting), *(int(name.removeprefix("plan:")) for name in unsettled)]
     for plan in Plan.objects.filter(pk__in=numbers).order_by("pk"):

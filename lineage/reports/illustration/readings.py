@@ -103,7 +103,9 @@ class Readings:
 
 
 def _fault(finding: Cause | Rejected, *, capital: bool = False) -> str:
-    label = finding.kind.label.capitalize() if capital else finding.kind.label
+    label = finding.kind.label
+    if capital:
+        label = label[0].upper() + label[1:]
     return f"{label} ({finding.column})" if finding.column else label
 
 

@@ -1,0 +1,64 @@
+"""Numbers, shares, days and complaints, in the words that every report of a diagnosis uses."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from lineage.core.complaints import Complaint
+
+MOST_RUNS = 4
+
+
+def amount(value: float) -> str:
+    """Large totals are whole. Averages and rates keep their fractions."""
+    if abs(value) >= 1000 or float(value).is_integer():
+        return f"{round(value):,}"
+    return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
+
+
+def share(fraction: float) -> str:
+    """Rounding never turns "nearly all" into "all", or "a little" into "none"."""
+    if 0 < fraction < 0.01:
+        return "under 1%"
+    if 0.99 < fraction < 1:
+        return "over 99%"
+    return f"{fraction:.0%}"
+
+
+def day_ranges(days: Sequence[str]) -> str:
+    """Such as "2026-03-01 to 2026-03-03, 2026-03-07"."""
+    runs: list[list[date]] = []
+    for day in sorted(map(date.fromisoformat, days)):
+        if runs and day - runs[-1][-1] == timedelta(days=1):
+            runs[-1].append(day)
+        else:
+            runs.append([day])
+    if len(runs) > MOST_RUNS:
+        return f"{len(days):,} of the days from {runs[0][0]} to {runs[-1][-1]}"
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+
+
+def sentence(text: str) -> str:
+    """Ends it. Its first letter stays as it is, since it may be that of a column's name."""
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def complaint_sentence(complaint: Complaint, column: str | None) -> str:
+    """Gives the days and the total in full, so that a person can see how "last week" or "565k" was understood."""
+    subject = f"The column {column}" if column else "The data"
+    fault = f"too {complaint.direction}" if complaint.direction else "wrong"
+    said = f"{subject} is {fault}{_period(complaint)}."
+    if complaint.expected is not None:
+        said += f" Its total should be {complaint.expected:,.15g}."
+    return said
+
+
+def _period(complaint: Complaint) -> str:
+    if complaint.since and complaint.since == complaint.until:
+        return f" on {complaint.since} (UTC)"
+    if complaint.since and complaint.until:
+        return f" from {complaint.since} to {complaint.until} (UTC, both days included)"
+    if complaint.since:
+        return f" from {complaint.since} (UTC) on"
+    if complaint.until:
+        return f" up to {complaint.until} (UTC)"
+    return ""
