@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 
-from headwater.agent.tool import Arguments, Asset, Tool, extended
+from headwater.agent.tool import Arguments, Asset, Direction, Expected, Since, Tool, Until, extended
 from headwater.cli.each_asset import examine_named, result_json
 from incidents.policy import load_policy
+from lineage.core.complaints import check_complaint
 from lineage.core.errors import LineageError
-from lineage.core.times import DAY, now, parse_time
+from lineage.core.times import DAY, moment, now, parse_time
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.chains import Reach
 from lineage.gateways.datahub.crawl import Progress
@@ -28,6 +29,10 @@ class DiagnoseArguments(Arguments):
     asset: Asset
     column: Annotated[str, Meta(description="The column that looks wrong.")] = ""
     at: Annotated[str, Meta(description="Diagnose as of this time: ISO 8601, in UTC unless it has a zone.")] = ""
+    since: Since = ""
+    until: Until = ""
+    expected: Expected = ""
+    direction: Direction = ""
 
 
 class ImpactArguments(Arguments):
@@ -45,7 +50,15 @@ class TrustArguments(Arguments):
 def diagnose(asked: DiagnoseArguments) -> dict[str, Any]:
     def examine(reader: Investigator, urn: str, present: int, say: Progress) -> Diagnosis:
         at = parse_time(asked.at) if asked.at else present
-        return reader.diagnose(urn, at=at, column=asked.column or None, progress=say)[1]
+        complaint = check_complaint(
+            column=asked.column,
+            today=moment(at).date(),
+            since=asked.since,
+            until=asked.until,
+            expected=asked.expected,
+            direction=asked.direction,
+        )
+        return reader.diagnose(urn, at=at, column=asked.column or None, complaint=complaint, progress=say)[1]
 
     return _answer(asked.asset, examine)
 
@@ -88,7 +101,9 @@ TOOLS = (
         description="Walks an asset's lineage to where its problem entered, and cites evidence that can be re-checked. "
         "`verdict` is cause_found, healthy or inconclusive; inconclusive is not healthy, and `next_steps` says what "
         "would settle it. `coverage` says how much could be inspected, and `rejected` why other anomalies are not the "
-        "cause. It may run read-only aggregates in the warehouses that the policy file names.",
+        "cause. If the user says that a number is wrong, pass what they said as `since`, `until`, `expected` and "
+        "`direction`. It may run read-only aggregates in the warehouses that the policy file names; a cause then has a "
+        "`finding` (days, segment or commit, advice) and an `effect` (how much of the number it explains).",
         takes=DiagnoseArguments,
         gives=extended(Diagnosis, *NAMING),
         run=diagnose,

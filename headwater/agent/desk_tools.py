@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from headwater.agent.tool import Arguments, Asset, Tool, extended
+from headwater.agent.tool import Arguments, Asset, Direction, Expected, Since, Tool, Until, extended
 from headwater.cli.check import Hold, Standing
 from headwater.cli.server import Problem, Server
+from lineage.core.complaints import Complaint
 
 
 class HoldsArguments(Arguments):
@@ -19,6 +20,10 @@ class OpenArguments(Arguments):
     asset: Asset
     column: Annotated[str, Meta(max_length=500, description="The column that looks wrong.")] = ""
     title: Annotated[str, Meta(max_length=1000, description="What was seen, in a line.")] = ""
+    since: Since = ""
+    until: Until = ""
+    expected: Expected = ""
+    direction: Direction = ""
     idempotency_key: Annotated[
         str,
         Meta(pattern="^[!-~]{0,200}$", description="Any unique word. A retry with the same one opens no second one."),
@@ -59,6 +64,7 @@ class Incident(msgspec.Struct):
     impact: Annotated[dict[str, Any], Meta(description="Of its causes, as `impact` gives it.")] | None
     plans: list[Plan]
     recall: Recall | None
+    complaint: Complaint | None = None
     url: str = ""
 
 
@@ -67,8 +73,10 @@ def holds(asked: HoldsArguments) -> dict[str, Any]:
 
 
 def open_incident(asked: OpenArguments) -> dict[str, Any]:
-    server, body = Server(), {"asset": asked.asset, "column": asked.column, "title": asked.title}
-    return _linked(server.post_once(asked.idempotency_key, "incidents/", Incident, **body), server.url)
+    server = Server()
+    body = msgspec.structs.asdict(asked)
+    key = body.pop("idempotency_key")
+    return _linked(server.post_once(key, "incidents/", Incident, **body), server.url)
 
 
 def get_incident(asked: IncidentArguments) -> dict[str, Any]:

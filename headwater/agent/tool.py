@@ -9,9 +9,15 @@ from mcp import types
 from msgspec import UNSET, Meta, UnsetType
 
 from headwater.agent.bounds import Cuts
+from lineage.core.complaints import HELP
 from lineage.core.errors import InvalidInput
 
 Asset = Annotated[str, Meta(max_length=10_000, description="A URN, DataHub URL, table name, dbt id or dag.task.")]
+# The parts of a complaint. `check_complaint` refuses the bad ones, in the same words as everywhere else.
+Since = Annotated[str, Meta(description=HELP["since"])]
+Until = Annotated[str, Meta(description=HELP["until"])]
+Expected = Annotated[float | str, Meta(description=HELP["expected"])]
+Direction = Annotated[str, Meta(description=f"{HELP['direction']} `low` or `high`.")]
 
 
 class Arguments(msgspec.Struct, forbid_unknown_fields=True):

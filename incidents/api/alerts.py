@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from incidents.api.base import IDEMPOTENCY_KEY, Readable, ReasonSerializer, optional
+from incidents.api.complaints import ComplaintSerializer, WithComplaintSerializer
 from incidents.models import Alert
 from incidents.services.alerts import MOST_LABELS, Incoming, receive_alert
 from incidents.services.inbox import assign_alert, dismiss_alert
@@ -16,10 +17,12 @@ from lineage.core.kinds import Kind, kind_named
 SHOWN = (
     *("id", "incident", "asset", "column", "kind", "at", "title", "message", "url", "status"),
     *("sender", "external_id", "received_at", "source", "labels", "state", "urn", "problem", "candidates"),
+    "complaint",
 )
+STORED_AS = {"incident": "incident_id", "complaint": "complaint_json"}
 
 
-class NewAlertSerializer(serializers.Serializer[Any]):
+class NewAlertSerializer(WithComplaintSerializer):
     asset = serializers.CharField(allow_blank=True, help_text="A URN, DataHub URL, table name, dbt id or dag.task.")
     column = optional(500)
     kind = optional(100, f"One of {', '.join(Kind)} makes the alert evidence. Any other is kept as a label.")
@@ -52,6 +55,8 @@ class NewAlertSerializer(serializers.Serializer[Any]):
 
 
 class AlertSerializer(serializers.ModelSerializer[Alert]):
+    complaint = ComplaintSerializer(allow_null=True, read_only=True)
+
     class Meta:
         model = Alert
         fields = read_only_fields = SHOWN
@@ -75,7 +80,7 @@ READER = NewAlertSerializer()
 
 def _as_stored(alert: Alert) -> dict[str, Any]:
     """What AlertSerializer would give, at a tenth of the cost."""
-    return {name: getattr(alert, "incident_id" if name == "incident" else name) for name in SHOWN}
+    return {name: getattr(alert, STORED_AS.get(name, name)) for name in SHOWN}
 
 
 class Alerts(Readable):

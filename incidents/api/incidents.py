@@ -15,13 +15,16 @@ from approvals.actors import Actor
 from approvals.errors import NotFound
 from approvals.models import Plan
 from incidents.api.base import IDEMPOTENCY_KEY, FailureSerializer, ReasonSerializer, optional
+from incidents.api.complaints import ComplaintSerializer, WithComplaintSerializer
 from incidents.api.handling import HandlingRoutes
 from incidents.api.plans import Plans, PlanSerializer
 from incidents.api.recalls import RecallRoutes, RecallSerializer
-from incidents.models import DiagnosisRecord, Hold, Incident, State
+from incidents.models import Alert, DiagnosisRecord, Hold, Incident, State
+from incidents.models.incidents import newest_complaining
 from incidents.services import conclusions, incidents
 from incidents.services.assistance import prose_of
 from incidents.services.lookup import look_up
+from lineage.core.complaints import complaint_as_json
 from lineage.core.kinds import Kind
 from lineage.diagnosis.result import Choice
 
@@ -38,6 +41,7 @@ class DriftSerializer(serializers.Serializer[Any]):
 class IncidentSerializer(serializers.ModelSerializer[Incident]):
     title = serializers.CharField(source="name")
     column = serializers.SerializerMethodField()
+    complaint = serializers.SerializerMethodField(help_text="The newest about its asset and column.")
     error = serializers.SerializerMethodField(help_text="Why it failed, or why its diagnosis is being tried again.")
     diagnosis = serializers.SerializerMethodField(help_text="The latest.")
     impact = serializers.SerializerMethodField(help_text="What its causes reached.")
@@ -53,12 +57,16 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
         fields = (
             *("id", "state", "asset", "diagnosis", "impact", "plans", "recall", "fix", "drift"),
             *("title", "column", "resolved_as", "error", "merged_into", "severity", "assignee", "snoozed_until"),
-            *("false_alarm", "assistance"),
+            *("false_alarm", "assistance", "complaint"),
             *("context", "opened_by", "created_at", "acknowledged_by", "acknowledged_at", "resolved_at", "resolution"),
         )
 
     def get_column(self, incident: Incident) -> str | None:
         return incident.column or None
+
+    @extend_schema_field(ComplaintSerializer(allow_null=True))
+    def get_complaint(self, incident: Incident) -> dict[str, Any] | None:
+        return complaint_as_json(incident.complaint_given(self._complaining_alerts[incident.pk]))
 
     @extend_schema_field(FailureSerializer(allow_null=True))
     def get_error(self, incident: Incident) -> dict[str, str] | None:
@@ -87,15 +95,27 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     @cached_property
     def _plans(self) -> dict[str, list[Plan]]:
         """One query for a whole page."""
-        shown = self.root.instance
         by_topic = defaultdict(list)
-        keys = [incident.key for incident in (shown if isinstance(shown, list) else [shown]) if incident]
+        keys = [incident.key for incident in self._shown]
         for plan in Plans.queryset.filter(topic__in=keys).order_by("pk"):
             by_topic[plan.topic].append(plan)
         return by_topic
 
+    @cached_property
+    def _complaining_alerts(self) -> dict[int | None, list[Alert]]:
+        """One query for a whole page."""
+        by_incident = defaultdict(list)
+        for alert in newest_complaining(Alert.objects.filter(incident__in=self._shown)):
+            by_incident[alert.incident_id].append(alert)
+        return by_incident
 
-class NewIncidentSerializer(serializers.Serializer[Any]):
+    @property
+    def _shown(self) -> list[Incident]:
+        shown = self.root.instance
+        return [incident for incident in (shown if isinstance(shown, list) else [shown]) if incident]
+
+
+class NewIncidentSerializer(WithComplaintSerializer):
     asset = serializers.CharField(allow_blank=True, help_text="A URN, DataHub URL, table name, dbt id or dag.task.")
     column = optional(500)
     title = optional(1000)

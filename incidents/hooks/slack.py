@@ -22,15 +22,18 @@ from incidents.hooks.refusals import audit_bad_signature
 from incidents.intake.slack import Malformed, read_command, read_interaction, read_json
 from incidents.policy.environment import setting
 from incidents.services.slack_requests import Outcome, answer_later, close, store
+from lineage.reports.phrases import complaint_sentence
 
 Answer = dict[str, Any] | None
 LONGEST_SKEW = 300
 HELP = """/headwater ASSET [COLUMN]: raise an alert, and hear what caused it
 /headwater diagnose ASSET [COLUMN]: the same
+/headwater diagnose ASSET COLUMN was 452k last week, I expected 565k: the same, saying what is wrong
 /headwater diagnose NUMBER: diagnose that incident again
 /headwater status [NUMBER or ASSET]: what is open
 /headwater link, /headwater unlink: your Headwater account, which all of these need
-Name an asset by URN, DataHub URL, table name, dbt id or dag.task."""
+Name an asset by URN, DataHub URL, table name, dbt id or dag.task.
+Give days as yesterday, last week, last 7 days, since 2026-03-01, or 2026-03-01 to 2026-03-07."""
 
 
 def on_command(payload: object) -> Answer:
@@ -45,8 +48,12 @@ def on_command(payload: object) -> Answer:
         return private(Outcome(HELP))
     if store(command) is None:
         return None
-    tracing = command.asset and command.verb != "status"
-    return private(Outcome(f"Looking into {command.asset}…" if tracing else "One moment…"))
+    if not command.asset or command.verb == "status":
+        return private(Outcome("One moment…"))
+    lines = [f"Looking into {command.asset}…"]
+    if command.complaint is not None:
+        lines.append(f"Understood as: {complaint_sentence(command.complaint, command.column)}")
+    return private(Outcome("\n".join(lines)))
 
 
 def on_interaction(payload: object) -> Answer:

@@ -4,11 +4,13 @@ import re
 from typing import Annotated, Any, TypeVar, cast, get_args
 
 import msgspec
+from django.utils import timezone
 from msgspec import Meta, Struct
 
 from approvals.canonical import digest
 from approvals.errors import Invalid
-from incidents.intake.slack_text import asset_and_column, bare, unmangle
+from incidents.intake.slack_complaint import ONE_ASSET, parse_complaint
+from incidents.intake.slack_text import bare, split_request, unmangle
 from incidents.services.slack_requests import WITH_REASON, Click, Command, Dialog, Place, Verb
 from lineage.gateways.datahub.spellings import LONGEST
 
@@ -87,7 +89,10 @@ def read_command(payload: object) -> Command | None:
     number = re.fullmatch(r"#?([0-9]{1,18})", bare(rest)) if verb in ("diagnose", "status") else None
     if rest and verb in ("link", "unlink"):
         raise Invalid(f"{verb} takes nothing after it. For an asset of that name, put diagnose before it.")
-    asset, column = asset_and_column(rest) if not number and (rest or verb == "diagnose") else ("", "")
+    names_asset = not number and (rest or verb == "diagnose")
+    asset, column, words = split_request(rest) if names_asset else ("", "", "")
+    if words and verb == "status":
+        raise Invalid(ONE_ASSET)
     return Command(
         key=digest("command", slash.team_id, slash.user_id, slash.trigger_id),
         team=slash.team_id,
@@ -96,6 +101,8 @@ def read_command(payload: object) -> Command | None:
         verb=verb,
         asset=asset,
         column=column,
+        words=words,
+        complaint=parse_complaint(words, column, timezone.now().date()) if words else None,
         incident=int(number[1]) if number else None,
     )
 

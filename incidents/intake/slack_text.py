@@ -3,14 +3,16 @@
 import re
 
 from approvals.errors import Invalid
+from incidents.intake.slack_complaint import ONE_ASSET, begins_complaint
 
 LINK = re.compile(r"<([a-z][a-z0-9+.-]*:[^<>|]*)(?:\|([^<>]*))?>", re.IGNORECASE)
 # Curly quotes, no-break spaces and zero-width characters, which Slack's editor adds.
 TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u202f", "\"\"''  ", "\u200b\u2060\ufeff")
 MARKS = ("```", "`", "*", '"', "'")
-# A name in marks, a URN with spaces in its key, or a word; then perhaps a column.
 NAME = r"""`[^`]+`|\*[^*]+\*|"[^"]+"|'[^']+'"""
-ASSET_AND_COLUMN = re.compile(rf"(urn:\S*\(.*\)|{NAME}|\S+)(?:\s+({NAME}|\S+))?", re.IGNORECASE)
+# A URN with spaces in its key, a name in marks, or a word.
+ASSET = re.compile(rf"(urn:\S*\(.*\)|{NAME}|\S+)(?:\s+|$)", re.IGNORECASE)
+COLUMN = re.compile(rf"({NAME}|\S+?)[,:]?(?:\s+|$)")
 
 
 def unmangle(text: str) -> str:
@@ -19,11 +21,16 @@ def unmangle(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
 
 
-def asset_and_column(text: str) -> tuple[str, str]:
-    match = ASSET_AND_COLUMN.fullmatch(text)
-    if match is None:
-        raise Invalid("Name one asset, and a column if you like. Put a name with spaces in quotes.")
-    return bare(match[1]), bare(match[2] or "")
+def split_request(text: str) -> tuple[str, str, str]:
+    """The asset, the column, and the words that say what is wrong. The last two may be empty."""
+    asset = ASSET.match(text)
+    if asset is None:
+        raise Invalid(ONE_ASSET)
+    rest = text[asset.end() :]
+    column = COLUMN.match(rest)
+    if column is None or begins_complaint(column[1], is_last=column.end() == len(rest)):
+        return bare(asset[1]), "", rest
+    return bare(asset[1]), bare(column[1]), rest[column.end() :]
 
 
 def bare(text: str) -> str:
@@ -36,8 +43,8 @@ def bare(text: str) -> str:
 
 
 def _as_typed(link: re.Match[str]) -> str:
-    """Slack takes `db.schema.name` for a host, and `a@b.c` for an address."""
+    """Slack takes `db.schema.name` for a host, `a@b.c` for an address, and a day or a total for a phone number."""
     target, label = link[1], link[2]
-    return (
-        label if label and target.casefold() in (f"http://{label}".casefold(), f"mailto:{label}".casefold()) else target
-    )
+    if label and target.casefold() in (f"http://{label}".casefold(), f"mailto:{label}".casefold()):
+        return label
+    return label if label and target.startswith("tel:") else target

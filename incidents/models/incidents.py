@@ -1,5 +1,7 @@
 import uuid
+from collections.abc import Iterable
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex, HashIndex
@@ -14,6 +16,9 @@ from approvals.models.triggers import permanent, transitions
 from incidents.models.search import incident_trigrams
 from lineage.core.complaints import Complaint, read_complaint
 from lineage.core.urns import name_of
+
+if TYPE_CHECKING:
+    from incidents.models.alerts import Alert
 
 
 class State(models.TextChoices):
@@ -51,7 +56,7 @@ class Incident(StateMachine):
     resolved_as = models.TextField(blank=True)
     column = models.TextField(blank=True)
     title = models.TextField(blank=True)
-    # What a person says is wrong with the number. Read it as `complaint`.
+    # What whoever opened it says is wrong with the number. Read it as `complaint`.
     complaint_json = models.JSONField(null=True)
     opened_by = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
@@ -145,14 +150,22 @@ class Incident(StateMachine):
 
     @property
     def complaint(self) -> Complaint | None:
-        """Its own; else that of the newest alert that still fires on the same asset and column."""
-        if self.complaint_json is not None:
-            return read_complaint(self.complaint_json)
-        firing = self.alerts.filter(status="firing", ended=False, complaint_json__isnull=False)
-        # An alert has no URN until it is traced.
-        same_asset = Q(urn=self.asset) | Q(urn="", asset=self.given)
-        newest = firing.filter(same_asset, column__iexact=self.column).order_by("pk").last()
-        return newest.complaint if newest else None
+        """What was last said of its asset and column: by an alert that still fires, or else when it was opened."""
+        return self.complaint_given(newest_complaining(self.alerts.all()))
+
+    def complaint_given(self, alerts: Iterable["Alert"]) -> Complaint | None:
+        """`complaint`, for a caller that has read `newest_complaining` for many incidents at once."""
+        return self._complaints_given(alerts)[self.asset, self.column.casefold()]
+
+    def complaints(self) -> dict[tuple[str, str], Complaint | None]:
+        """The newest about each asset and column, by URN and case-folded column."""
+        return self._complaints_given(newest_complaining(self.alerts.all()))
+
+    def _complaints_given(self, alerts: Iterable["Alert"]) -> dict[tuple[str, str], Complaint | None]:
+        found = {(self.asset, self.column.casefold()): read_complaint(self.complaint_json)}
+        for alert in alerts:
+            found[alert.urn, alert.column.casefold()] = alert.complaint
+        return found
 
     @property
     def is_active(self) -> bool:
@@ -184,6 +197,14 @@ class Incident(StateMachine):
 
     @transition(SOURCES["open"], "open")
     def reopen(self) -> None: ...
+
+
+def newest_complaining(alerts: "models.QuerySet[Alert]") -> list["Alert"]:
+    """Of those that were traced, still fire and have a complaint, the newest on each asset and column. Oldest first."""
+    firing = alerts.filter(status="firing", state="grouped", ended=False, complaint_json__isnull=False)
+    subject = ("incident_id", "urn", "column")
+    newest = firing.order_by(*subject, "-pk").distinct(*subject).only(*subject, "complaint_json")
+    return sorted(newest, key=lambda alert: alert.pk)
 
 
 def incident_id(key: str) -> int | None:

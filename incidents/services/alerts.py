@@ -21,6 +21,7 @@ from incidents.models.incidents import ACTIVE
 from incidents.services.incidents import open_incident
 from incidents.services.storms import is_storm
 from incidents.services.tasks import TRIAGE
+from lineage.core.complaints import Complaint, complaint_as_json
 from lineage.gateways.datahub.spellings import spellings
 
 STORM_SECONDS = 1.0
@@ -46,6 +47,7 @@ class Incoming(Struct, frozen=True, kw_only=True):
     id: str = ""
     status: str = Alert.Status.FIRING
     labels: Mapping[str, str] = {}
+    complaint: Complaint | None = None
     # What a person's assignment is remembered by. Default: the asset as named, else the title.
     about: str = ""
     # Names the monitor, such as a dbt test, if its passes are given to `note_good_results`.
@@ -113,6 +115,8 @@ def note_good_results(actor: Actor, source: str, passes: Mapping[str, datetime])
 def record_receipt(alert: Alert, actor: Actor) -> None:
     after = {name: getattr(alert, name) for name in ("asset", "column", "kind", "status", "title", "external_id")}
     after |= {"source": alert.source, "received_at": alert.received_at}
+    if alert.complaint_json is not None:
+        after["complaint"] = alert.complaint_json
     audit.record(actor, "alert.receive", alert.key, topic=alert.incident.key if alert.incident else "", after=after)
 
 
@@ -125,6 +129,7 @@ def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:
         asset=storable_text(incoming.asset.strip()),
         other_names=storable(incoming.other_names),
         at=incoming.at,
+        complaint_json=complaint_as_json(incoming.complaint),
         status=incoming.status,
         external_id=identity if len(identity) <= 500 else digest(identity),
         labels=storable({name[:LONGEST_LABEL]: value[:LONGEST_LABEL] for name, value in labels}),
@@ -169,8 +174,9 @@ def _with_incident(actor: Actor, alert: Alert) -> Alert:
         alert.incident_id = twin.incident_id
     # A firing alert that arrives after its own resolution is over already.
     elif alert.incident is None and alert.status == Alert.Status.FIRING:
-        opened = {"given": alert.asset, "column": alert.column, "title": alert.title}
-        alert.incident = open_incident(actor, **opened, automatic=True, provisional=True)
+        alert.incident = open_incident(
+            actor, given=alert.asset, column=alert.column, title=alert.title, automatic=True, provisional=True
+        )
     elif alert.incident and actor.user and actor.user.pk not in alert.incident.requesters:
         alert.incident.requesters.append(actor.user.pk)
         alert.incident.save(update_fields=["requesters"])

@@ -1,9 +1,10 @@
 """A worker's side of an incident: read the catalog, diagnose, store, and propose."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from django.utils import timezone
+from msgspec.structs import replace
 
 from approvals.actors import Actor
 from approvals.canonical import storable_text
@@ -14,13 +15,14 @@ from incidents.models.incidents import WAITING
 from incidents.services.conclusions import adopt, store
 from incidents.services.grouping import lock_grouping, merge_if_covered, revisit_downstream
 from incidents.services.impact import attach, impact_of, reading_ahead
-from incidents.services.incidents import locked, move
+from incidents.services.incidents import locked, move, request_diagnosis
 from incidents.services.memory import remembering
 from incidents.services.outages import begin_outage
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
 from incidents.services.reports import STANDING
 from incidents.services.tasks import DIAGNOSE
+from lineage.core.complaints import Complaint
 from lineage.core.errors import AssetUnknown, CatalogUnavailable, LineageError
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot, open_snapshot
@@ -45,6 +47,8 @@ def run_diagnosis(lease: Lease) -> None:
             return
         if incident.state != State.DIAGNOSING:
             move(SYSTEM, incident, incident.begin)
+    complaints = incident.complaints()
+    subject = (incident.asset, incident.column.casefold())
     try:
         policy = current_policy()
         with remembering(policy, incident) as investigator:
@@ -54,13 +58,15 @@ def run_diagnosis(lease: Lease) -> None:
                 lease.report("Finding the asset in DataHub")
                 resolved = resolve(investigator.catalog, incident.asset)
                 snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()), progress=lease.report)
+            snapshot = replace(snapshot, complaint=complaints[subject])
             column = incident.column
             lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
             with reading_ahead(investigator, incident.causes if handed else (), snapshot.at) as ahead:
                 snapshot, diagnosis = investigator.conclude(snapshot, column)
                 others = [] if diagnosis.causes else _also_firing(incident)
-                if elsewhere := _still_broken(investigator, others):
+                if elsewhere := _still_broken(investigator, others, complaints):
                     snapshot, diagnosis, column = elsewhere
+                    subject = (diagnosis.asset, column.casefold())
                 impact = impact_of(investigator, diagnosis, lease.report, None if elsewhere else ahead)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
@@ -79,12 +85,18 @@ def run_diagnosis(lease: Lease) -> None:
             enqueue(DIAGNOSE, "read", current.pk)
             return
         current.resolved_as, current.handover = current.resolved_as or resolved.note, ""
+        has_new_complaint = current.complaints().get(subject) != complaints.get(subject)
         current.column = column
+        if elsewhere:
+            # It is about another number now. The timeline keeps what was said of the first.
+            current.complaint_json = None
         if not merge_if_covered(current, [cause.asset for cause in diagnosis.causes]):
             first = current.diagnosis is None
             _conclude(current, snapshot, policy.diagnosis, diagnosis, impact)
             if first:
                 revisit_downstream(current)
+            if has_new_complaint:
+                request_diagnosis(SYSTEM, current)
 
 
 def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
@@ -110,7 +122,9 @@ def _also_firing(incident: Incident) -> list[tuple[str, str]]:
 
 
 def _still_broken(
-    investigator: Investigator, firing: Sequence[tuple[str, str]]
+    investigator: Investigator,
+    firing: Sequence[tuple[str, str]],
+    complaints: Mapping[tuple[str, str], Complaint | None],
 ) -> tuple[Snapshot, Diagnosis, str] | None:
     """One asset's recovery says nothing of the others. Many are read at once, which costs little more than one."""
     for start in range(0, len(firing), READ_AT_ONCE):
@@ -119,7 +133,9 @@ def _still_broken(
         read = Upstreams(investigator.catalog, urns, at=millis(timezone.now()), policy=investigator.policy.signals)
         for urn, column in batch:
             with suppress(AssetUnknown):
-                snapshot, diagnosis = investigator.conclude(investigator.complete(read.snapshot(urn)), column)
+                snapshot = investigator.complete(read.snapshot(urn))
+                snapshot = replace(snapshot, complaint=complaints.get((urn, column.casefold())))
+                snapshot, diagnosis = investigator.conclude(snapshot, column)
                 if diagnosis.causes:
                     return snapshot, diagnosis, column
     return None

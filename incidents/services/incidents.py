@@ -17,6 +17,7 @@ from incidents.models import Incident, State
 from incidents.models.incidents import CONCLUDED, KEY_PREFIX
 from incidents.services.publishing import propose_publication
 from incidents.services.tasks import DIAGNOSE
+from lineage.core.complaints import Complaint, complaint_as_json
 from lineage.gateways.datahub.spellings import spellings
 
 
@@ -29,6 +30,7 @@ def open_incident(
     note: str = "",
     column: str = "",
     title: str = "",
+    complaint: Complaint | None = None,
     automatic: bool = False,
     provisional: bool = False,
 ) -> Incident:
@@ -41,12 +43,15 @@ def open_incident(
         resolved_as=note,
         column=storable_text(column.strip()),
         title=storable_text(title.strip()),
+        complaint_json=complaint_as_json(complaint),
         opened_by=actor.name,
         requesters=[actor.user.pk] if actor.user else [],
         automatic=automatic,
         provisional=provisional,
     )
     after = {"state": incident.state, "asset": incident.asset, "column": incident.column, "title": incident.title}
+    if complaint is not None:
+        after["complaint"] = incident.complaint_json
     audit.record(actor, "incident.open", incident.key, after=after)
     if not provisional:
         enqueue(DIAGNOSE, "read", incident.pk)

@@ -93,7 +93,13 @@ def _command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
         return Outcome(f"Incident {command.incident} is being diagnosed again.", f"/incidents/{command.incident}/")
     require(actor, Role.RESPONDER, "alert.receive", "alerts")
     spellings(command.asset)
-    alert = Incoming(asset=command.asset, column=command.column, id=command.key, message="Raised in Slack.")
+    alert = Incoming(
+        asset=command.asset,
+        column=command.column,
+        complaint=command.complaint,
+        id=command.key,
+        message=f"Raised in Slack: {command.words}" if command.words else "Raised in Slack.",
+    )
     receive_alerts(actor, "slack", [alert])
     row.alert = Alert.objects.get(sender=actor.name, external_id=command.key, status=Alert.Status.FIRING)
     return Outcome()

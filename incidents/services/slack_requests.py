@@ -11,6 +11,7 @@ from approvals.canonical import storable
 from approvals.errors import Conflict
 from approvals.work import enqueue
 from incidents.models.slack import SlackRequest
+from lineage.core.complaints import Complaint
 
 ANSWER_SLACK = "headwater.answer_slack"
 
@@ -46,6 +47,9 @@ class Command(Request, frozen=True, kw_only=True, tag="command"):
     asset: str = ""
     column: str = ""
     incident: int | None = None
+    # What was typed after the asset and column, and what it was taken to mean.
+    words: str = ""
+    complaint: Complaint | None = None
 
 
 class Click(Request, frozen=True, kw_only=True, tag="click"):

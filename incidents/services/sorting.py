@@ -10,7 +10,7 @@ from approvals import audit
 from approvals.actors import Actor, Channel
 from approvals.models import Token, User
 from incidents.models import Alert, Assignment, GoodResult, Incident, State
-from incidents.models.incidents import ACTIVE
+from incidents.models.incidents import ACTIVE, CONCLUDED
 from incidents.services.alerts import record_receipt
 from incidents.services.incidents import locked, move, request_diagnosis
 from incidents.services.naming import Naming
@@ -35,7 +35,7 @@ def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
         earlier = traced.get((alert.about, alert.column, alert.kind))
         if alerts[alert].ignore or alert in over:
             _ignore(alert, "A rule ignores it." if alerts[alert].ignore else "It was resolved before it arrived.")
-        elif earlier is None or (alert.incident and alert.incident.provisional):
+        elif earlier is None or _needs_own_trace(alert, earlier):
             untraced.append(alert)
         else:
             for name in ("incident", "state", "urn", "problem", "candidates"):
@@ -50,7 +50,13 @@ def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
 
 
 def store(alerts: Sequence[Alert]) -> None:
-    """Also audits those that were only stored on arrival, and keeps those who sent or assigned them from approving."""
+    """Also audits those that were only stored on arrival, and keeps those who sent or assigned them from approving.
+
+    A diagnosed incident whose complaint they change is diagnosed again. A running diagnosis notices that by itself.
+    """
+    complained_of = {alert.incident_id for alert in alerts if alert.incident_id and alert.complaint_json is not None}
+    diagnosed = Incident.objects.filter(pk__in=complained_of, state__in=CONCLUDED)
+    complaints_before = {incident: incident.complaint for incident in diagnosed}
     tokens = Token.objects.in_bulk({alert.token_id for alert in alerts if alert.token_id and not alert.audited})
     for alert in alerts:
         if not alert.audited:
@@ -66,12 +72,23 @@ def store(alerts: Sequence[Alert]) -> None:
             incident.requesters.append(user_id)
             incident.save(update_fields=["requesters"])
     _note_relapses(alerts)
+    diagnose_again(incident.pk for incident, before in complaints_before.items() if incident.complaint != before)
 
 
 def diagnose_again(incident_ids: Iterable[int]) -> None:
     for incident in map(locked, sorted(set(incident_ids))):
         if incident.is_active and not incident.provisional:
             request_diagnosis(SYSTEM, incident)
+
+
+def _needs_own_trace(alert: Alert, earlier: Alert) -> bool:
+    if alert.incident and alert.incident.provisional:
+        return True
+    # A person who split an incident off has said where its alerts belong.
+    if earlier.incident and earlier.incident.kept_apart:
+        return False
+    # Other days, or another total, may have another cause.
+    return alert.complaint is not None and alert.complaint != earlier.complaint
 
 
 def _people_behind(alerts: Sequence[Alert]) -> set[tuple[int, int]]:

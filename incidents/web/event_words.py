@@ -4,7 +4,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from incidents.web import wording
+from lineage.core.complaints import read_complaint
 from lineage.core.urns import names
+from lineage.reports.phrases import complaint_sentence
 
 # The words, the tone, and the field of `after` that adds to them.
 EVENTS = {
@@ -139,7 +141,10 @@ def worded(action: str, after: dict[str, Any], plan: int | None, incident: int |
         deed=wording.deed(kind),
         intent=intent[0].lower() + intent[1:],
     )
-    return text, tone, str(after.get(field) or wording.outcome(after.get("result") or {}))
+    detail = str(after.get(field) or wording.outcome(after.get("result") or {}))
+    if complaint := read_complaint(after.get("complaint")):
+        detail = f"{detail}\n{complaint_sentence(complaint, after.get('column'))}".strip()
+    return text, tone, detail
 
 
 def other_incident(action: str, after: dict[str, Any], incident: int | None) -> int | None:

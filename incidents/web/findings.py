@@ -12,6 +12,7 @@ from lineage.core.snapshot import Gap
 from lineage.diagnosis.result import Cause, Diagnosis, Rejected
 from lineage.impact.result import Consumer, Impact
 from lineage.proof.result import Recheck
+from lineage.reports.explanation import CauseExplanation, Explanation, cost_sentence, explain
 
 MOST = 25
 FEW = 4
@@ -33,6 +34,9 @@ class Some(Struct, Generic[Item], frozen=True):
 
 class Findings(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis
+    explanation: Explanation
+    explained: Some[CauseExplanation]
+    cost: str
     # Each with what the catalog says about it, once that has been read.
     causes: Some[tuple[Cause, Mapping[str, Any] | None]]
     passed_through: Some[Rejected]
@@ -77,8 +81,12 @@ def findings(diagnosis: Diagnosis, context: Sequence[Mapping[str, Any]] = ()) ->
     for gap in diagnosis.coverage.gaps:
         by_reason[gap.reason].append(gap.asset)
     groups = sorted(by_reason.items(), key=lambda group: -len(group[1]))
+    explanation = explain(diagnosis)
     return Findings(
         diagnosis=diagnosis,
+        explanation=explanation,
+        explained=some(explanation.causes),
+        cost=cost_sentence(diagnosis.cost) if diagnosis.cost else "",
         causes=some([(cause, about.get(cause.asset)) for cause in diagnosis.causes]),
         passed_through=some([one for one in diagnosis.rejected if one.on_path]),
         unrelated=some([one for one in diagnosis.rejected if not one.on_path]),

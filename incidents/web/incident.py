@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpResponse
 from django.urls import reverse
@@ -32,6 +33,7 @@ from incidents.web.timeline import timeline
 from incidents.web.topic_plans import topic_plans
 from incidents.web.visits import Visit, action, page
 from lineage.impact.result import SEVERITIES
+from lineage.reports.phrases import complaint_sentence
 
 PAGE_SIZE = 10
 # In hours.
@@ -107,6 +109,12 @@ def find_incident(visit: Visit, pk: int) -> Incident:
     return existing(Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee"), pk, "incident")
 
 
+def _opening_query(shown: Incident) -> str:
+    """Fills in the new-incident form with what this one was opened with."""
+    said = {name: value for name, value in (shown.complaint_json or {}).items() if value is not None}
+    return urlencode({"asset": shown.given, "column": shown.column, "title": shown.title, **said})
+
+
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     shown, request = find_incident(visit, pk), visit.request
     plans = topic_plans(visit, Plan.objects.filter(topic=shown.key))
@@ -116,9 +124,12 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     people = User.objects.filter(is_active=True, grants__isnull=False)
     tasks = set(work.values_list("task", flat=True))
     busy = shown.state in WAITING or plans.in_progress or bool(tasks or (recalled and recalled.tasks))
+    complaint = shown.complaint
     return visit.render(
         "incidents/detail.html",
         incident=shown,
+        complaint=complaint_sentence(complaint, shown.column) if complaint else "",
+        opening_query=_opening_query(shown),
         findings=findings(shown.diagnosis.value, shown.context) if shown.diagnosis else None,
         radius=radius(shown.impact.value) if shown.impact else None,
         outdated=shown.state in (*WAITING, State.FAILED),

@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
+from django.utils import timezone
 
 from approvals.access import require
 from approvals.roles import Role
@@ -17,7 +18,10 @@ from incidents.web.candidates import explained
 from incidents.web.findings import Some
 from incidents.web.forms import VERBATIM, Form
 from incidents.web.visits import Visit, page
+from lineage.core.complaints import HELP, Complaint, InvalidComplaint, check_complaint, complaint_as_json
 from lineage.core.errors import LineageError
+
+DIRECTIONS = [("", "Not sure"), ("low", "Too low"), ("high", "Too high")]
 
 
 class IncidentForm(Form):
@@ -29,6 +33,22 @@ class IncidentForm(Form):
     )
     title = forms.CharField(required=False, max_length=1000, help_text="The asset's name is used if you give none.")
     nonce = forms.CharField(required=False, initial=secrets.token_urlsafe, widget=forms.HiddenInput)
+    since = forms.CharField(label="First day", required=False, widget=forms.TextInput({"type": "date"}))
+    until = forms.CharField(label="Last day", required=False, widget=forms.TextInput({"type": "date"}))
+    expected = forms.CharField(
+        label="Expected total", required=False, help_text=HELP["expected"], widget=forms.TextInput(VERBATIM)
+    )
+    direction = forms.CharField(label="The number is", required=False, widget=forms.Select(choices=DIRECTIONS))
+
+    def clean(self) -> dict[str, Any]:
+        """Has `complaint` in place of its four fields."""
+        cleaned = self.cleaned_data
+        said = {name: cleaned.pop(name, None) for name in HELP}
+        try:
+            cleaned["complaint"] = check_complaint(column=cleaned.get("column"), today=timezone.now().date(), **said)
+        except InvalidComplaint as error:
+            self.add_error(error.field, str(error))
+        return cleaned
 
 
 @page(form=True)
@@ -37,7 +57,8 @@ def new_incident(visit: Visit) -> HttpResponse:
     posted = visit.posted and visit.posted.copy()
     if posted and posted.get("choice"):
         posted["asset"] = posted["choice"]
-    form = IncidentForm(posted, initial={name: visit.request.GET.get(name) for name in ("asset", "column", "title")})
+    initial = {name: visit.request.GET.get(name) for name in ("asset", "column", "title", *HELP)}
+    form = IncidentForm(posted, initial=initial)
     offered: Some[str] | None = None
     if form.is_valid():
         try:
@@ -48,8 +69,8 @@ def new_incident(visit: Visit) -> HttpResponse:
     return visit.render("incidents/new.html", status=form.status, form=form, offered=offered)
 
 
-def _open(visit: Visit, asset: str, column: str, title: str, nonce: str) -> int:
+def _open(visit: Visit, asset: str, column: str, title: str, nonce: str, complaint: Complaint | None) -> int:
     """A double click opens one incident. The same form, sent with other values, opens another."""
-    arguments: dict[str, Any] = look_up(visit.actor, asset) | {"column": column, "title": title}
-    key = nonce and json.dumps([nonce, asset, column, title])
+    arguments: dict[str, Any] = look_up(visit.actor, asset) | {"column": column, "title": title, "complaint": complaint}
+    key = nonce and json.dumps([nonce, asset, column, title, complaint_as_json(complaint)])
     return once(visit.actor, key, None, lambda: open_incident(visit.actor, **arguments).pk)

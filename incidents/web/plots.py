@@ -48,12 +48,12 @@ class Figure(Struct, frozen=True, kw_only=True):
 def figure(plot: Plot) -> Figure:
     points, words = plot.points, WORDS[plot.form]
     first, last = points[0].at, max(points[-1].at, plot.until or 0)
-    x = _scale(first, last, MARGIN, 100 - MARGIN)
+    x = scale(first, last, MARGIN, 100 - MARGIN)
     xs = [x(point.at) for point in points]
     onset = x(plot.onset) if plot.onset is not None and plot.onset >= first else None
     if plot.form in ("outcomes", "schema"):
         # Evenly, since a retry follows a failure within minutes and would cover it.
-        xs = list(map(_scale(0, len(points) - 1, 3 * MARGIN, 100 - 3 * MARGIN), range(len(points))))
+        xs = list(map(scale(0, len(points) - 1, 3 * MARGIN, 100 - 3 * MARGIN), range(len(points))))
         onset = next((at for at, one in zip(xs, points, strict=True) if one.at == plot.onset), None)
         last = points[-1].at
     ys, drawn = _band(plot, xs) if plot.form == "band" else ([55.0] * len(points), {})
@@ -84,7 +84,7 @@ def figure(plot: Plot) -> Figure:
     )
 
 
-def _scale(least: float, most: float, start: float, end: float) -> Callable[[float], float]:
+def scale(least: float, most: float, start: float, end: float) -> Callable[[float], float]:
     if most <= least:
         return lambda _: (start + end) / 2
     return lambda value: round(min(max(start + (end - start) * (value - least) / (most - least), 0), 100), 2)
@@ -97,7 +97,7 @@ def _band(plot: Plot, xs: Sequence[float]) -> tuple[list[float], dict[str, Any]]
     room = 2 * max(max(values) - min(values), *map(abs, values)) or 1
     least = 0 if plot.unit == "share" else max(min(values + edges), min(values) - room)
     most = min(max(values + edges), max(values) + room)
-    y = _scale(least, most, 100 - HEADROOM, HEADROOM)
+    y = scale(least, most, 100 - HEADROOM, HEADROOM)
     ys = [y(value) for value in values]
     top = [(at, 0 if one.high is None else y(one.high)) for at, one in zip(xs, plot.points, strict=True)]
     bottom = [(at, 100 if one.low is None else y(one.low)) for at, one in zip(xs, plot.points, strict=True)]
@@ -105,7 +105,7 @@ def _band(plot: Plot, xs: Sequence[float]) -> tuple[list[float], dict[str, Any]]
     return ys, {
         "line": " ".join(f"{at},{height}" for at, height in zip(xs, ys, strict=True)),
         "band": " ".join(f"{at},{height}" for at, height in outline),
-        "ticks": [(y(value), _short(value, plot.unit)) for value in dict.fromkeys((least, most))],
+        "ticks": [(y(value), short(value, plot.unit)) for value in dict.fromkeys((least, most))],
     }
 
 
@@ -113,7 +113,7 @@ def _exact(value: float, unit: Unit) -> str:
     return f"{value:.1%}" if unit == "share" else f"{value:,.0f}" if unit == "count" else f"{value:,.6g}"
 
 
-def _short(value: float, unit: Unit) -> str:
+def short(value: float, unit: Unit) -> str:
     if unit == "share":
         return f"{100 * value:.3g}%"
     for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):

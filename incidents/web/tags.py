@@ -17,10 +17,12 @@ from approvals.models import Verdict
 from incidents.models import HoldState
 from incidents.services.asset_records import has_page
 from incidents.web import findings, wording
+from incidents.web.comparison_chart import comparison_chart
 from lineage.core.errors import InvalidInput
 from lineage.core.times import MINUTE, millis, span
 from lineage.core.urns import entity_type, is_asset_urn, name_of, names, page_url, parse_urn, platform_of
 from lineage.gateways.datahub.settings import frontend_url
+from lineage.reports.phrases import complaint_sentence
 
 register = template.Library()
 
@@ -36,6 +38,8 @@ TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
 
 register.filter("name", name_of)
 register.filter("names", names)
+register.filter("complaint_sentence", complaint_sentence)
+register.filter("comparison_chart", comparison_chart)
 register.filter("source", wording.source)
 register.filter("proof_of", findings.proof_of)
 for phrase in (wording.intent, wording.gist, wording.route, wording.outcome):

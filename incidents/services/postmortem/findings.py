@@ -1,16 +1,18 @@
 """What went wrong, when, and how far it reached."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from django.db.models import Min
 
 from approvals.models import AuditEntry
 from incidents.models import DiagnosisRecord, Incident
-from incidents.services.postmortem.document import Block, facts, more, table, words
+from incidents.services.postmortem.document import LONGEST_TEXT, Block, facts, more, table, words
 from lineage.core.evidence import Evidence
 from lineage.core.times import millis, moment, parse_time, span
 from lineage.core.urns import name_of, names
+from lineage.reports.explanation import CauseExplanation, explain, explain_cause, fault_in
+from lineage.reports.phrases import complaint_sentence, sentence
 
 MOST_CAUSES, MOST_EVIDENCE = 5, 3
 RECALL_STAGES = {
@@ -30,7 +32,12 @@ def summary(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Bloc
     if incident.merged_into_id:
         yield words(f"This incident was merged into incident {incident.merged_into_id}, whose postmortem has the rest.")
     yield words(record.value.summary if record else incident.error or "It has no diagnosis.")
+    complaint = incident.complaint
+    explanation = explain(record.value) if record else None
+    overall = [explanation.symptom, *explanation.closing] if explanation else []
     yield facts(
+        ("Complaint", complaint and complaint_sentence(complaint, incident.column)),
+        *((fact.label, fact.text) for fact in overall if fact),
         ("State", incident.state + (", as a false alarm" if incident.false_alarm else "")),
         ("Severity", incident.severity),
         ("Asset", name_of(incident.asset)),
@@ -71,8 +78,10 @@ def cause(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]
         yield words(f"{diagnosis.overruled.by} overruled the computed diagnosis: {diagnosis.overruled.reason}")
     for one in diagnosis.causes[:MOST_CAUSES]:
         change = one.change
-        yield words(f"{one.kind.label.capitalize()} in {name_of(one.asset)}", "heading")
+        explained = explain_cause(one)
+        yield words(fault_in(one), "heading")
         yield facts(
+            *((fact.label, fact.text) for fact in explained.facts),
             ("Confidence", one.confidence),
             ("Column", one.column),
             ("First seen", moment(parse_time(one.onset))),
@@ -82,7 +91,8 @@ def cause(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]
             ("Change", change and f"{change.summary} ({change.at})"),
             ("Changed by", change and change.author and name_of(change.author)),
         )
-        yield from _evidence(one.evidence)
+        yield from _proof(explained)
+        yield from _evidence(one.evidence, shown={query.sql for query in explained.queries})
     yield from more(len(diagnosis.causes) - MOST_CAUSES)
     if not diagnosis.causes:
         yield words(f"No cause was found: the verdict is {diagnosis.verdict}.")
@@ -118,11 +128,25 @@ def fix(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]:
         yield words(found.value.diff, "code", "diff")
 
 
-def _evidence(items: tuple[Evidence, ...]) -> Iterator[Block]:
+def _proof(explained: CauseExplanation) -> Iterator[Block]:
+    if comparison := explained.comparison:
+        rows = comparison.rows()
+        yield words(f"{comparison.title}:")
+        yield from table(comparison.header, rows, len(rows))
+    for query in explained.queries:
+        # Part of a query cannot be run.
+        if len(query.sql) > LONGEST_TEXT:
+            yield words(f"{query.title}: too long for this document. It is on the incident's page.")
+        else:
+            yield words(f"{query.title}:")
+            yield words(query.sql, "code", "sql")
+
+
+def _evidence(items: tuple[Evidence, ...], shown: Container[str] = ()) -> Iterator[Block]:
+    """`shown` are the queries that the document has already."""
     for item in items[:MOST_EVIDENCE]:
-        yield words(
-            f"{item.summary}. In {item.source}, {item.field}: observed {item.observed}, expected {item.expected}."
-        )
-        if item.reproduce:
+        figures = f"In {item.source}, {item.field}: observed {item.observed}, expected {item.expected}."
+        yield words(f"{sentence(item.summary)} {figures}")
+        if item.reproduce and item.reproduce not in shown:
             yield words(item.reproduce, "code")
     yield from more(len(items) - MOST_EVIDENCE)
