@@ -70,6 +70,8 @@ class Readings:
             return f"{word.by} named it as the cause: {word.reason}"
         if cause.confidence == "certain":
             return "The problem starts here, and nothing upstream is in doubt."
+        if cause.finding:
+            return "The rows and the SQL point here, but the evidence falls short of proof."
         return "The problem is first seen here. It may have begun upstream."
 
     def _verdict(self, reasons: tuple[str, ...]) -> Reading:
