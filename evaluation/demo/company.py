@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from evaluation.demo import failed_job, null_rate, revenue, stale_data, trap
+from evaluation.demo import failed_job, low_revenue, null_rate, revenue, stale_data, trap
 from evaluation.demo.calendar import Calendar, Scenario
 from evaluation.estate import Estate
 
 SCENARIOS = {
+    "low-revenue": low_revenue.build,
     "failed-job": failed_job.build,
     "null-rate": null_rate.build,
     "trap": trap.build,

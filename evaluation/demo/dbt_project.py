@@ -6,9 +6,15 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import jinja2
 import msgspec
 import yaml
+
+BUILT_IN_TESTS = {
+    "unique": "select {column} from {table} where {column} is not null group by 1 having count(*) > 1",
+    "not_null": "select * from {table} where {column} is null",
+}
 
 
 class Test(msgspec.Struct, frozen=True):
@@ -37,7 +43,7 @@ class Node(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Project:
-    """It knows `ref`, `source`, and the generic tests in macros/tests.sql. Models are tables in the target's schema."""
+    """It knows `ref`, `source`, `unique`, `not_null` and the tests in macros/. Models are tables in one schema."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -47,7 +53,8 @@ class Project:
         self.name: str = settings["name"]
         self._schema = f"{Path(target['path']).stem}.{target['schema']}"
         self._jinja = jinja2.Environment(undefined=jinja2.StrictUndefined)
-        macros = re.sub(r"{% (end)?test\b", r"{% \1macro", (folder / "macros/tests.sql").read_text())
+        tests = "".join(path.read_text() for path in folder.glob("macros/*.sql"))
+        macros = re.sub(r"{% (end)?test\b", r"{% \1macro", tests)
         self._macros = self._jinja.from_string(macros).module
         described = self._yaml("models/schema.yml")
         self._sources = dict(self._read_sources(described["sources"]))
@@ -59,6 +66,18 @@ class Project:
     @property
     def models(self) -> list[Node]:
         return [node for node in self.nodes if node.sql]
+
+    def run(self, database: duckdb.DuckDBPyConnection) -> None:
+        """What `dbt run` does."""
+        for model in self.models:
+            database.execute(f"CREATE OR REPLACE TABLE {model.table} AS {model.sql}")
+
+    def columns(self, database: duckdb.DuckDBPyConnection) -> dict[str, dict[str, str]]:
+        """Each table's columns, with their types."""
+        return {
+            node.table: {name: native for name, native, *_ in database.execute(f"DESCRIBE {node.table}").fetchall()}
+            for node in self.nodes
+        }
 
     def _yaml(self, file: str) -> Any:
         return yaml.safe_load((self.folder / file).read_text())
@@ -88,17 +107,20 @@ class Project:
 
     def _node(self, unique_id: str, table: str, file: str, about: Mapping[str, Any]) -> Node:
         tests = tuple(
-            Test(
-                use["name"],
-                column["name"],
-                getattr(self._macros, macro)(_quoted(table), column["name"], **use["arguments"]).strip(),
-            )
+            self._test(table, column["name"], test)
             for column in about.get("columns", ())
             for test in column.get("data_tests", ())
-            for macro, use in test.items()
         )
         owner = about["config"]["meta"]["owner"]
         return Node(id=unique_id, table=table, file=file, description=about["description"], owner=owner, tests=tests)
+
+    def _test(self, table: str, column: str, test: str | Mapping[str, Any]) -> Test:
+        if isinstance(test, str):
+            name = f"{test}_{table.rpartition('.')[2]}_{column}"
+            return Test(name, column, BUILT_IN_TESTS[test].format(table=_quoted(table), column=column))
+        ((macro, use),) = test.items()
+        sql = getattr(self._macros, macro)(_quoted(table), column, **use["arguments"])
+        return Test(use["name"], column, sql.strip())
 
 
 def _quoted(table: str) -> str:

@@ -77,8 +77,7 @@ def load(database: duckdb.DuckDBPyConnection, months: tuple[str, ...]) -> None:
 
 def run_night(database: duckdb.DuckDBPyConnection) -> None:
     """What `dbt run` and then the feature job do."""
-    for model in project().models:
-        database.execute(f"CREATE OR REPLACE TABLE {model.table} AS {model.sql}")
+    project().run(database)
     database.execute(FEATURES)
 
 
@@ -104,10 +103,7 @@ def _examine(database: duckdb.DuckDBPyConnection) -> Findings:
         return {name: f"{value:.2f}" for name, value in zip(("min", "max", "mean", "stdev"), found, strict=True)}
 
     nodes = project().nodes
-    columns = {
-        node.table: {name: native for name, native, *_ in database.execute(f"DESCRIBE {node.table}").fetchall()}
-        for node in nodes
-    }
+    columns = project().columns(database)
     return Findings(
         columns=columns,
         rows={table: row(f"SELECT count(*) FROM {table}")[0] for table in columns},

@@ -1,6 +1,5 @@
 """Since last night a dbt model loses two in five email addresses. Its source is fine."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +26,9 @@ POLICY: dict[str, list[dict[str, Any]]] = {
 
 
 def furnish(home: Path, calendar: Calendar) -> None:
-    """Makes only what is missing. Without git the demo still runs, and the incident says why it has no fix."""
+    """Makes only what is missing."""
     shop_project.make_warehouse(home, ROWS)
-    if shutil.which("git"):
-        shop_project.make_repositories(home, calendar)
+    shop_project.make_repositories(home, calendar)
 
 
 def build(estate: Estate, calendar: Calendar) -> Scenario:

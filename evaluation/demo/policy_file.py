@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from evaluation.demo import null_rate, revenue, stale_data
+from evaluation.demo import low_revenue, null_rate, revenue, stale_data
 from evaluation.demo.places import newer_policy
 
 # The digest of the file that 0.1 wrote. It kept no note of it.
@@ -33,7 +33,12 @@ class _Dumper(yaml.SafeDumper):
 
 def default_policy() -> str:
     warehouses, _, watches = stale_data.POLICY.partition("watches:")
-    parts = {"null-rate": null_rate.POLICY, "stale-data": yaml.safe_load(warehouses), "revenue": revenue.POLICY}
+    parts = {
+        "low-revenue": low_revenue.POLICY,
+        "null-rate": null_rate.POLICY,
+        "stale-data": yaml.safe_load(warehouses),
+        "revenue": revenue.POLICY,
+    }
     blocks = [HEADER]
     for section, about in SECTIONS.items():
         if entries := [f"# {name}\n{_dump(part[section])}" for name, part in parts.items() if part.get(section)]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evaluation.demo import null_rate, revenue, stale_data, streaming
+from evaluation.demo import low_revenue, null_rate, revenue, stale_data, streaming
 from evaluation.demo.calendar import Calendar
 from evaluation.demo.company import build_company
 from evaluation.demo.policy_file import offer_policy
@@ -42,6 +42,7 @@ def furnish(home: Path, now: int) -> None:
     """The files. It needs no server, so it runs while those start."""
     kept = Kept.read(home, now)
     kept.save(home)
+    low_revenue.furnish(home, Calendar(kept.founded, now))
     null_rate.furnish(home, Calendar(kept.founded, now))
     stale_data.fill_warehouses(home / "warehouses", Calendar(kept.founded, now))
     revenue.furnish(home, Calendar(kept.joined["revenue"], now))

@@ -1,13 +1,12 @@
 """The dbt project behind `null-rate`: its commits, its git repositories, and the warehouse that it built."""
 
-import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from evaluation.demo.calendar import Calendar
+from evaluation.demo.repositories import Commit, create_repositories
 from lineage.core.times import DAY, HOUR
-from lineage.gateways.git import git
 
 FILES = Path(__file__).with_name("shop")
 CLONE, REMOTE, WAREHOUSE = "repositories/shop", "repositories/shop.git", "warehouses/shop.duckdb"
@@ -17,7 +16,6 @@ MODELS = {
     "shop.marts.newsletter_audience": "models/marts/newsletter_audience.sql",
 }
 STAGING = MODELS["shop.staging.stg_customers"]
-AUTHOR = ("-c", "user.name=Analytics Engineering", "-c", "user.email=analytics-engineering@example.com")
 
 # The pattern allows no dot before the @.
 VALIDATED = """\
@@ -55,34 +53,12 @@ def model_at(file: str, offset: int) -> str:
 
 
 def make_repositories(home: Path, calendar: Calendar) -> None:
-    """Each appears whole or not at all, and one that exists is left as it is."""
-    clone, remote = home / CLONE, home / REMOTE
-    clone.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=clone.parent) as folder:
-        scratch = Path(folder).resolve()
-        if not remote.exists():
-            _commit_history(scratch / "history", calendar)
-            git(scratch, "clone", "--quiet", "--bare", "history", "remote")
-            git(scratch / "remote", "config", "--remove-section", "remote.origin")
-            (scratch / "remote").rename(remote)
-        if not clone.exists():
-            git(scratch, "clone", "--quiet", str(remote.resolve()), "clone")
-            # Relative, so that the home can move.
-            git(scratch / "clone", "remote", "set-url", "origin", f"../{remote.name}")
-            (scratch / "clone").rename(clone)
-
-
-def _commit_history(folder: Path, calendar: Calendar) -> None:
-    shutil.copytree(FILES, folder, copy_function=shutil.copyfile)
-    (folder / ".gitignore").write_text("logs/\ntarget/\n.user.yml\n")
-    # The user's own settings, such as signing and hooks, are not meant for these commits.
-    alone = {"HOME": str(folder)}
-    git(folder, "init", "--quiet", "--initial-branch=main", env=alone)
-    for offset, message, *_ in ((-40 * DAY, "Model the customers and the newsletter's audience"), *EDITS):
-        (folder / STAGING).write_text(model_at(STAGING, offset))
-        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"@{(calendar.night + offset) // 1000} +0000")
-        git(folder, "add", ".", env=alone)
-        git(folder, *AUTHOR, "commit", "--quiet", "-m", message, env=alone | dates)
+    history = ((-40 * DAY, "Model the customers and the newsletter's audience"), *EDITS)
+    commits = [
+        Commit(calendar.night + offset, message, {STAGING: model_at(STAGING, offset)})
+        for offset, message, *_ in history
+    ]
+    create_repositories(FILES, commits, clone=home / CLONE, remote=home / REMOTE)
 
 
 def make_warehouse(home: Path, rows: int) -> None:

@@ -54,10 +54,18 @@ class Chapter(msgspec.Struct, frozen=True):
 
 
 def chapters(demo: Demo, home: Path) -> list[Chapter]:
-    job, nulls = _Story(demo, "failed-job"), _Story(demo, "null-rate")
+    revenue = _Story(demo, "low-revenue")
+    job = _Story(demo, "failed-job")
+    nulls = _Story(demo, "null-rate")
     return [
         Chapter(
-            "Find a cause, and publish it",
+            "Find why a number is wrong",
+            "A dashboard's revenue has been 30% low for three days, and every job and test is green. Headwater "
+            "finds the reason in the rows and the SQL, measures its effect, and drafts the fix.",
+            [revenue.diagnose(), revenue.approve(Kind.PULL_REQUEST, "Read the answer, and approve the fix's branch")],
+        ),
+        Chapter(
+            "Trace a failure, and publish it",
             "A sales table is stale. The cause is a failed job three hops up, and DataHub hears of it only once "
             "someone else approves.",
             [job.diagnose(), job.approve(Kind.PUBLISH, "Read the evidence, and approve the write-back")],

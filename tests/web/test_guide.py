@@ -17,20 +17,20 @@ def test_steps_start_in_one_click_and_are_ticked_from_what_happened(desk, browse
     settings.HEADWATER_DEMO_FILE = str(tmp_path / "demo.json")
     responder, approver = browser("responder"), browser("catalog-approver", "responder")
 
-    def first_story(person):
-        return person.open("/guide/").all(css="chapter")[0]
+    def failed_job(person):
+        return person.open("/guide/").all(css="chapter")[1]
 
-    assert first_story(approver).buttons("Sign in as responder") and "hunter2" not in approver.page.text
+    assert failed_job(approver).buttons("Sign in as responder") and "hunter2" not in approver.page.text
     assert browser("viewer").post("/guide/start/", start="failed-job").status_code == 403
     assert responder.post("/guide/start/", start="nothing").status_code == 400
-    start = first_story(responder).one("button")["value"]
+    start = failed_job(responder).one("button")["value"]
     assert len({responder.post("/guide/start/", start=start, nonce="a double click").url for _ in range(2)}) == 1
     desk.work()
-    assert len(first_story(responder).all(css="done")) == 1
+    assert len(failed_job(responder).all(css="done")) == 1
     login = responder.press("Sign in as catalog-approver")
     assert login.url == "/login/?next=%2Fguide%2F" and "Now sign in as catalog-approver" in login.text
 
     [plan] = desk.incident(Incident.objects.get().pk)["plans"]
-    assert first_story(approver).one("a", "button")["href"] == f"/plans/{plan['id']}/"
+    assert failed_job(approver).one("a", "button")["href"] == f"/plans/{plan['id']}/"
     desk.decide(plan)
-    assert "1 of 5 done" in approver.open("/guide/").text
+    assert "1 of 6 done" in approver.open("/guide/").text

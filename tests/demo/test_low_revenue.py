@@ -1,0 +1,48 @@
+"""The first scenario: revenue is 30% low, and nothing has failed."""
+
+import duckdb
+import pytest
+
+from evaluation.demo import low_revenue, web_orders
+from evaluation.demo.calendar import Calendar
+from lineage.core.times import DAY, parse_time
+
+# Just after midnight, before that day's build; a leap day's noon; the last minute of a Sunday.
+STARTS = ["2026-01-02T00:05:00Z", "2024-02-29T12:00:00Z", "2026-07-12T23:59:00Z"]
+SHARE_LOST = f"""
+    SELECT order_date, 1 - any_value(revenue) / (sum(amount_cents) / 100)
+    FROM {low_revenue.MART} JOIN {web_orders.SOURCE} ON order_date = ordered_at::DATE
+    WHERE status <> 'cancelled' GROUP BY 1 ORDER BY 1
+"""
+
+
+def sql(home, statement):
+    with duckdb.connect(home / low_revenue.WAREHOUSE) as database:
+        return database.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_the_last_three_days_are_low_and_every_test_passes(tmp_path, start):
+    now = parse_time(start)
+    low_revenue.furnish(tmp_path, Calendar(now, now))
+
+    days, lost = zip(*sql(tmp_path, SHARE_LOST), strict=True)
+
+    assert lost[-3:] == pytest.approx([0.3] * 3, abs=0.02)
+    assert lost[:-3] == pytest.approx([0] * 67, abs=1e-9)
+    assert DAY < now - parse_time(days[-1].isoformat()) < 2.1 * DAY
+    tests = [test for node in web_orders.project().nodes for test in node.tests]
+    assert [sql(tmp_path, test.sql) for test in tests] == [[]] * 9
+
+
+def test_a_restart_keeps_the_warehouse_until_a_new_day_is_due(tmp_path):
+    founded = parse_time("2026-03-10T08:00:00Z")
+    low_revenue.furnish(tmp_path, Calendar(founded, founded))
+    sql(tmp_path, "CREATE TABLE mine AS SELECT 7")
+
+    low_revenue.furnish(tmp_path, Calendar(founded, founded + DAY // 2))
+    assert sql(tmp_path, "FROM mine") == [(7,)]
+
+    low_revenue.furnish(tmp_path, Calendar(founded, founded + 60 * DAY))
+    low_days = [day.isoformat() for day, lost in sql(tmp_path, SHARE_LOST) if lost > 0.01]
+    assert low_days == ["2026-05-06", "2026-05-07", "2026-05-08"]
