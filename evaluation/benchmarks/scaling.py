@@ -100,10 +100,10 @@ def _diagnose(url: str, size: int) -> tuple[float, float]:
         raise RuntimeError(
             f"The diagnosis of {size:,} assets was wrong, so its cost means nothing: {diagnosis.summary}"
         )
-    return seconds, (_peak_bytes() - before) / 1e6
+    return seconds, (peak_bytes() - before) / 1e6
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     """On Linux, getrusage would report the parent's peak if that was higher."""
     if sys.platform != "linux":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,20 +1,21 @@
 """`headwater bench`: each benchmark beside its baseline from the same run."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
 import msgspec
 
 from evaluation.benchmarks import alert, memory, pages, probe, recall, scaling, storm, trust, walk, workers
+from evaluation.benchmarks.investigation import costs
 from evaluation.benchmarks.measurement import Measurement
 from headwater.cli import FINE, PROBLEM_FOUND
 from headwater.cli.home import report
 from headwater.cli.output import json_option, print_json
-from headwater.local.scratch import scratch_servers
+from headwater.local.scratch import scratch_postgres, scratch_servers
 
-BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
+BENCHMARKS: dict[str, Callable[[int], Iterable[Measurement]]] = {
     "walk": lambda scale: walk.measure(1_000 // scale, report),
     "alert": lambda scale: alert.measure(1_000 // scale, report),
     "nodes": lambda scale: workers.measure_nodes(100 // scale, report),
@@ -24,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
     "scaling": lambda scale: scaling.measure(100_000 // scale, report),
     "probe": lambda scale: probe.measure(10_000_000 // scale, "DuckDB"),
     "probe-sqlite": lambda scale: probe.measure(10_000_000 // scale, "SQLite"),
+    "investigation": lambda scale: costs.measure(10_000_000 // scale, scratch_postgres, report),
     "recall": lambda scale: recall.measure(5_000 // scale, report),
     "storm": lambda scale: storm.measure(5_000 // scale, report),
     "trust": lambda scale: trust.measure(click.get_current_context().params["test_data"]),
@@ -35,6 +37,9 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
 @click.option("--only", type=click.Choice(list(BENCHMARKS)), multiple=True, help="Run only this one.")
 @click.option("--quick", is_flag=True, help="At a twentieth of the sizes, which the targets are not meant for.")
 @click.option(
+    "--scale-down", type=click.IntRange(1, 50), metavar="N", help="Divide the sizes by N. --quick divides by 20."
+)
+@click.option(
     "--test-data",
     type=click.Path(path_type=Path),
     envvar="HEADWATER_TEST_DATA",
@@ -42,13 +47,13 @@ BENCHMARKS: dict[str, Callable[[int], list[Measurement]]] = {
     help="A folder with DataHub's showcase-ecommerce catalog, for `trust`. Default: HEADWATER_TEST_DATA.",
 )
 @json_option
-def command(only: tuple[str, ...], quick: bool, test_data: Path | None, as_json: bool) -> int:
+def command(only: tuple[str, ...], quick: bool, scale_down: int | None, test_data: Path | None, as_json: bool) -> int:
     """Measure speed and memory, as ratios. Needs nothing, takes minutes, and exits 1 if a target is missed."""
     # So that the stack is stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     met = True
     for name in only or BENCHMARKS:
-        for one in BENCHMARKS[name](20 if quick else 1):
+        for one in BENCHMARKS[name](scale_down or (20 if quick else 1)):
             met = met and one.met
             if as_json:
                 print_json({**msgspec.to_builtins(one), "ratio": one.ratio, "met": one.met})

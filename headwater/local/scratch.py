@@ -1,5 +1,6 @@
-"""Throwaway servers, for a benchmark that runs Django in its own process."""
+"""Throwaway servers, for benchmarks."""
 
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
@@ -8,6 +9,8 @@ from pathlib import Path
 from headwater.local.home import Home
 from headwater.local.installation import open_installation
 from headwater.local.ports import Port
+from headwater.local.postgres import Postgres
+from headwater.local.process import Process
 
 
 @contextmanager
@@ -22,3 +25,19 @@ def scratch_servers(report: Callable[[str], None]) -> Iterator[str]:
         installation.migrate()
         nobody_home = Port()
         yield nobody_home.url
+
+
+@contextmanager
+def scratch_postgres() -> Iterator[str]:
+    """Yields the URL of an empty database, on a server of its own that does not wait for the disk."""
+    with tempfile.TemporaryDirectory(prefix="headwater-bench-") as name:
+        folder = Path(name)
+        server = Postgres(folder / "data", Port(), secrets.token_urlsafe())
+        with server.service(folder, durable=False) as service:
+            process = Process(service, folder)
+            try:
+                process.wait_until_ready()
+                server.create_database()
+                yield server.url
+            finally:
+                process.stop()
