@@ -13,14 +13,14 @@ from incidents.services.incidents import locked
 from incidents.services.memory import remembering
 from incidents.services.policy import current_policy
 from incidents.services.publishing import has_current_plan, propose_publication
-from lineage.core.errors import CatalogUnavailable, InvalidInput, LineageError
+from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import iso, parse_time
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.investigation import Investigator
-from lineage.gateways.mapping import radius_of
+from lineage.gateways.mapping import radius_of_cause
 from lineage.impact.result import Impact, combine
 
 MOST_MAPPED = 10
@@ -64,12 +64,7 @@ def _of_cause(investigator: Investigator, cause: Cause, at: int, progress: Progr
             snapshot = ahead[cause.asset].result()
         else:
             snapshot = _downstream(investigator, cause.asset, at=at, progress=progress)
-        below = partial(radius_of, investigator.catalog, investigator.policy, snapshot, progress=progress)
-        try:
-            return below(cause.column)
-        except InvalidInput:
-            # A probe or a check can know a column that the catalog does not.
-            return below(None)
+        return radius_of_cause(investigator.catalog, investigator.policy, snapshot, cause, progress)
     except CatalogUnavailable:
         raise
     except LineageError as error:

@@ -21,6 +21,7 @@ from incidents.services.incidents import locked
 from incidents.services.tasks import FOLLOW_RECALL, PLAN_RECOVERY
 from lineage.core.times import moment, parse_time
 from lineage.core.urns import entity_type
+from lineage.diagnosis.faults import spoilt_column
 
 NO_CONSUMERS = "no_consumers"
 NO_STEPS = "The policy file has no recovery step for what is held. Repair it yourself, then verify."
@@ -80,7 +81,7 @@ def _open(actor: Actor, incident: Incident, record: DiagnosisRecord, told: datet
             is_cause=True,
             owners=list(cause.owners),
             domains=list(cause.domains),
-            columns=[cause.column] if cause.column else [],
+            columns=[column] if (column := spoilt_column(cause)) else [],
             suspect_since=recall.last_good or onset,
         )
         for cause in causes

@@ -10,7 +10,7 @@ from lineage.core.reproduce import show_alert
 from lineage.core.times import HOUR, iso, spoken
 from lineage.diagnosis import timing
 from lineage.diagnosis.kinds import LATE, VALUE_SIGNALS
-from lineage.signals.assertions import is_about_another_table, nature_of
+from lineage.signals.assertions import expected_of, is_about_another_table, nature_of
 from lineage.signals.findings import Findings
 from lineage.signals.signal import Anomaly, Signal
 
@@ -177,7 +177,7 @@ def _cite(report: Report, kind: Kind, column: str | None) -> Evidence:
         source="alert",
         field=column or "kind",
         observed=kind.value,
-        expected="no alert",
+        expected=expected_of(report.rule, "no alert"),
         reproduce=show_alert(report.reference),
         summary=f"An alert reported this ({kind.label}) at {spoken(time_of(report))}{title}",
         at=iso(time_of(report)),

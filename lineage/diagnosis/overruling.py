@@ -108,6 +108,9 @@ def _cause(asset: Asset, path: tuple[str, ...], choice: Choice, computed: Diagno
         summary=f"{overruling.by} named it as the cause",
         at=overruling.at,
     )
+    # Naming a computed cause again keeps what was found of it, by which a recall can later tell that it is gone.
+    if seen and isinstance(seen[0], Cause) and seen[0].finding:
+        return msgspec.structs.replace(seen[0], confidence="probable", evidence=(word, *seen[0].evidence))
     return Cause(
         asset=asset.urn,
         aliases=asset.aliases,

@@ -2,8 +2,11 @@
 
 from msgspec.structs import replace
 
+from lineage.core.errors import InvalidInput
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot
+from lineage.diagnosis.faults import spoilt_column
+from lineage.diagnosis.result import Cause
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.crawl import Progress
@@ -24,6 +27,23 @@ def map_impact(
 ) -> Impact:
     snapshot = read_downstream(catalog, urn, at=at, policy=policy.signals, progress=progress)
     return radius_of(catalog, policy, snapshot, column, progress)
+
+
+def radius_of_cause(
+    catalog: Catalog, policy: DiagnosisPolicy, snapshot: Snapshot, cause: Cause, progress: Progress
+) -> Impact:
+    """`snapshot` is what lies downstream of the cause."""
+    column = spoilt_column(cause)
+    if column is None:
+        return radius_of(catalog, policy, snapshot, None, progress)
+    try:
+        impact = radius_of(catalog, policy, snapshot, column, progress)
+    except InvalidInput:
+        # A probe or a check can know a column that the catalog does not. Then any column may be the one.
+        return radius_of(catalog, policy, snapshot, None, progress)
+    # The fault was followed through the SQL of these, so column lineage that spares one has lost track of it.
+    shown = {*cause.path, *cause.finding.defeats} if cause.finding else set()
+    return impact if shown.isdisjoint(impact.spared) else radius_of(catalog, policy, snapshot, None, progress)
 
 
 def radius_of(

@@ -17,11 +17,17 @@ from lineage.signals.signal import Signal, sampled, unsettled
 from lineage.signals.subject import Subject
 
 NATURES = {"unique": Kind.DUPLICATES, "relationships": Kind.JOIN_MISMATCH, "not_null": Kind.NULL_RATE}
+# What the evidence of a test of keys gives as expected. By this a stored cause shows that whole rows are at fault.
+EXPECTED = {Kind.DUPLICATES: "no duplicates", Kind.JOIN_MISMATCH: "no unmatched keys"}
 
 
 def nature_of(rule: Rule | None, otherwise: Kind) -> Kind:
     """The kind of fault that a check's failure shows."""
     return NATURES.get(rule.type, otherwise) if rule else otherwise
+
+
+def expected_of(rule: Rule | None, otherwise: str) -> str:
+    return EXPECTED.get(nature_of(rule, Kind.ASSERTION_FAILED), otherwise)
 
 
 def is_about_another_table(rule: Rule | None, asset: Asset) -> bool:
@@ -75,7 +81,7 @@ def _cite(asset: str, assertion: Assertion, runs: Sequence[AssertionRun], index:
         source="assertionRunEvent",
         field=assertion.column or "result.type",
         observed=run.outcome.upper(),
-        expected="SUCCESS",
+        expected=expected_of(assertion.rule, "SUCCESS"),
         reproduce=show_assertion(assertion.urn, run.at),
         summary=f"The check {assertion.name} {'failed' if failed else 'passed'} at {spoken(run.at)}{count}",
         at=iso(run.at),

@@ -10,7 +10,7 @@ from lineage.core.observations import Rule
 from lineage.core.probes import CheckResult
 from lineage.core.times import iso, spoken
 from lineage.core.urns import column_name
-from lineage.signals.assertions import nature_of
+from lineage.signals.assertions import expected_of, nature_of
 from lineage.signals.plots import Plot, outcomes
 from lineage.signals.signal import Signal, sampled, unsettled
 from lineage.signals.subject import Subject
@@ -41,7 +41,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
             column=check.column,
             times=[at for at, _ in runs],
             bad=[bool(result.failures) for _, result in runs],
-            cite=subject.plotted(partial(_cite, subject.urn, check.sql, runs), partial(_plot, runs)),
+            cite=subject.plotted(partial(_cite, subject.urn, check.sql, rule, runs), partial(_plot, runs)),
             on_record=False,
             check=check.sql,
             rule=rule,
@@ -65,8 +65,9 @@ def _plot(runs: Sequence[tuple[int, CheckResult]], index: int) -> Plot:
     return outcomes("Results of the check", results, runs[index][0])
 
 
-def _cite(asset: str, sql: str, runs: Sequence[tuple[int, CheckResult]], index: int) -> Evidence:
+def _cite(asset: str, sql: str, rule: Rule | None, runs: Sequence[tuple[int, CheckResult]], index: int) -> Evidence:
     at, check = runs[index]
     outcome = f"failed for {check.failures:,} row{'s' if check.failures > 1 else ''}" if check.failures else "passed"
     summary = f"The check {check.name} {outcome} at {spoken(at)}"
-    return Evidence(asset, "probe", check.column or check.name, str(check.failures), "0", sql, summary, iso(at))
+    expected = expected_of(rule, "0")
+    return Evidence(asset, "probe", check.column or check.name, str(check.failures), expected, sql, summary, iso(at))

@@ -35,10 +35,10 @@ def detect(subject: Subject) -> Iterator[Signal]:
         older = counts[: FEWEST_EARLIER + 1]
         if series.by_day or len(counts) <= len(older) or older != sorted(set(older)):
             continue
-        if moved := _movement(series, series.readings("rows"), counts=True):
+        if moved := _movement(subject, series, series.readings("rows"), counts=True):
             yield unsettled(subject.urn, Kind.VOLUME, f"Its row count {moved}")
         for column in series.columns():
-            if moved := _movement(series, _totals(series, column), counts=False):
+            if moved := _movement(subject, series, _totals(series, column), counts=False):
                 yield unsettled(subject.urn, Kind.DISTRIBUTION, f"The total of {column} {moved}", column)
 
 
@@ -51,16 +51,18 @@ def _totals(series: Series, column: str) -> list[Reading]:
     ]
 
 
-def _movement(series: Series, totals: Sequence[Reading], *, counts: bool) -> str | None:
+def _movement(subject: Subject, series: Series, totals: Sequence[Reading], *, counts: bool) -> str | None:
     """The rest of a sentence that says how the newest gains differ from the earlier ones."""
     every_gain = gains_between(totals)
     gains = [gain for gain in every_gain if gain[0] > series.profiles[0].at]
     if not gains or gains[-1][0] != series.profiles[-1].at:
         return None
+    in_incident = subject.known([at for at, _ in gains])
     for count in range(1, min(MOST_RECENT, len(gains) - FEWEST_EARLIER) + 1):
-        earlier = [value for _, value in gains[:-count]]
+        earlier = [value for place, (_, value) in enumerate(gains[:-count]) if place not in in_incident]
         recent = fmean(value for _, value in gains[-count:])
-        if gains[-count - 1][0] - gains[0][0] < (FEWEST_EARLIER - 1) * DAY or not _departs(recent, count, earlier):
+        covers_a_week = gains[-count - 1][0] - gains[0][0] >= (FEWEST_EARLIER - 1) * DAY
+        if len(earlier) < FEWEST_EARLIER or not covers_a_week or not _departs(recent, count, earlier):
             continue
         usual = median(earlier)
         if counts and recent >= 0 and abs(recent - usual) * count < FEWEST_ROWS:

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from headwater.local.postgres import postgres_url
+from lineage.diagnosis.result import RULES
 from tests.fixtures.environment import PASSWORD, POSTGRES_PORT
 from tests.fixtures.stack import headwater
 
@@ -15,12 +17,25 @@ HERE = Path(__file__).parent
 # Replays every incident and gate check, and opens every record through the API and the pages.
 OPEN_ALL = """
 import json
+import msgspec
 from django.test import Client
 from approvals.models import Plan, User
 from incidents.models import Incident
 from incidents.models.gate import GateCheck
 from incidents.models.trust import TrustGrade
 from incidents.services.replay import replay, replay_check
+from incidents.models import DiagnosisRecord
+from lineage.core.snapshot import open_snapshot
+from lineage.diagnosis.engine import diagnose
+from lineage.diagnosis.overruling import overrule
+from lineage.signals.policy import DiagnosisPolicy
+def changed_conclusion(pk):
+    record = DiagnosisRecord.objects.get(pk=pk)
+    stored, snapshot = record.value, open_snapshot(bytes(record.snapshot.compressed))
+    fresh = diagnose(snapshot, msgspec.convert(record.policy, DiagnosisPolicy), stored.column)
+    fresh = overrule(snapshot, fresh, stored.overruled) if stored.overruled else fresh
+    then, now = ([one.verdict, *((cause.asset, cause.kind) for cause in one.causes)] for one in (stored, fresh))
+    return [then, now] if then != now else None
 client = Client(SERVER_NAME="localhost")
 client.force_login(User.objects.get(username="auditor"), "django.contrib.auth.backends.ModelBackend")
 incidents = list(Incident.objects.exclude(diagnosis=None).values_list("pk", flat=True))
@@ -30,13 +45,15 @@ checks = list(GateCheck.objects.exclude(snapshot=None).exclude(baseline=None).va
 paths += [f"/gate/checks/{pk}/" for pk in checks]
 grades = list(TrustGrade.objects.values_list("pk", flat=True))
 paths += [f"/trust/{pk}/" for pk in grades[:3]]
-replays = [one for pk in incidents for one in replay(pk)] + list(map(replay_check, checks))
+diagnoses = [one for pk in incidents for one in replay(pk)]
 lists = "alerts", "plans", "holds", "audit", "trust", "gate/checks", "gate/baselines"
 paths += [f"/api/v1/{name}/" for name in lists]
 print(json.dumps({
     "replayed": len(incidents),
     "gated and graded": bool(checks and grades),
-    "differences": [text for one in replays for text in one.differences],
+    "gate differences": [text for pk in checks for text in replay_check(pk).differences],
+    "differences": [one.differences for one in diagnoses if one.differences],
+    "changed conclusions": [change for one in diagnoses if (change := changed_conclusion(one.id))],
     "failed": [path for path in ("/", "/holds/", "/reports/", *paths) if client.get(path).status_code != 200],
 }))
 """
@@ -67,4 +84,11 @@ def test_a_stored_database_migrates_replays_and_verifies(dump, empty_database, t
     assert restored.returncode == 0 and known["head"] in restored.stdout, restored.stderr
     opened = headwater("manage", "shell", "-v0", "-c", OPEN_ALL, "--home", tmp_path, **settings)
     held = {"replayed": known["incidents"], "gated and graded": "gate" in dump.stem}
-    assert json.loads(opened.stdout) == held | {"differences": [], "failed": []}, opened.stderr
+    found = json.loads(opened.stdout)
+    # Later rules may word a diagnosis differently or be less sure of it, and a replay must then say why it differs.
+    for differences in found.pop("differences"):
+        assert re.fullmatch(rf"It was made under version \d+ of the rules; this is version {RULES}\.", differences[-1])
+    # They name the same causes. Only `healthy` may be taken back, as it now needs more evidence.
+    for change in found.pop("changed conclusions"):
+        assert change == [["healthy"], ["inconclusive"]]
+    assert found == held | {"gate differences": [], "failed": []}, opened.stderr

@@ -27,7 +27,9 @@ def test_the_demo_scenarios_end_as_they_are_meant_to(desk):
         "null_rate",
         "email",
     )
-    assert (found["trap"]["state"], found["trap"]["plans"]) == ("healthy", [])
+    # Nothing has been seen of it since the alert, so only a question without one is answered with `healthy`.
+    assert (found["trap"]["state"], found["trap"]["plans"]) == ("inconclusive", [])
+    assert desk.diagnosed(scenarios["trap"].asset)["state"] == "healthy"
 
 
 def test_every_step_is_in_the_audit_log(desk, symptom):

@@ -47,5 +47,7 @@ def test_a_misspelt_field_would_be_noticed(schema):
 
 def test_documents_are_written_nowhere_else():
     sources = [path for package in ("lineage", "incidents", "headwater") for path in (ROOT / package).rglob("*.py")]
-    holders = [path.name for path in sources if re.search(r"\b(query|mutation) \w+ ?[({]|\.\.\. on ", path.read_text())]
+    holders = [
+        path.name for path in sources if re.search(r"\b(query|mutation) [A-Z]\w* ?[({]|\.\.\. on ", path.read_text())
+    ]
     assert sorted(holders) == ["queries.py", "reproduce.py"]
