@@ -1,11 +1,15 @@
 """A report as grids of text, which the terminal and the page both show."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from evaluation.gate.outcomes import METHODS as GATE_METHODS
 from evaluation.gate.report import GateReport
 from evaluation.grading.outcomes import METHODS
 from evaluation.grading.report import CASES_FOR_A_CLAIM, Report, Table
+from evaluation.pipelines import report as pipeline_report
+from evaluation.pipelines.report import PipelineReport, Scores
 
 MEASURES = {
     "exact": "Exact cause set",
@@ -15,6 +19,16 @@ MEASURES = {
     "right": "Right, of all cases",
 }
 GATE_MEASURES = {"false_blocks": "False blocks", "missed_blocks": "Missed blocks", "exact": "Exact verdict"}
+PIPELINE_MEASURES = {
+    "exact": "Exact, where the evidence can decide",
+    "called_healthy": "Called healthy, of those",
+    "exact_of_all": "Exact, of all faults",
+    "called_healthy_of_all": "Called healthy, of all faults",
+    "certain_right": "Certain causes that are right",
+    "false_alarms": "False alarms on sound cases",
+    "sound_inconclusive": "Inconclusive on sound cases",
+    "right": "Right, of all cases",
+}
 LOCATED = "Right asset and column"
 RESULTS = {True: "Met", False: "Missed", None: "Not measured"}
 
@@ -25,10 +39,49 @@ class Grid(Struct, frozen=True):
     rows: list[tuple[str, ...]]
 
 
-def headline(report: Report | GateReport) -> str:
+def headline(report: Report | GateReport | PipelineReport) -> str:
     said = {True: "Every target is met", False: "A target is missed", None: "Not every target could be measured"}
-    few = f" A claim needs {CASES_FOR_A_CLAIM:,} cases." if report.cases < CASES_FOR_A_CLAIM else ""
+    enough = pipeline_report.CASES_FOR_A_CLAIM if isinstance(report, PipelineReport) else CASES_FOR_A_CLAIM
+    few = f" A claim needs {enough:,} cases." if report.cases < enough else ""
     return f"{said[report.met]} on {report.cases:,} case{'s' * (report.cases != 1)} with seed {report.seed}.{few}"
+
+
+def pipeline_grids(report: PipelineReport) -> list[Grid]:
+    def rows(groups: Iterable[Scores], *measures: str) -> list[tuple[str, ...]]:
+        return [(one.name, *(str(getattr(one, measure)) for measure in measures)) for one in groups if one.cases]
+
+    overall: list[tuple[str, ...]] = [
+        (label, str(getattr(report.overall, measure))) for measure, label in PIPELINE_MEASURES.items()
+    ]
+    if report.median_queries is not None:
+        overall.append(("Queries per diagnosis", f"median {report.median_queries}, at most {report.most_queries}"))
+    undecidable = [
+        (one.reason, *map(str, (one.cases, one.exact, one.wrong_cause, one.inconclusive, one.healthy)))
+        for one in report.undecidable
+    ]
+    return [
+        Grid("Pipelines that really run", ("Measure", "Headwater"), overall),
+        Grid(
+            "Pipelines by history and project",
+            ("Cases", "Exact", "Called healthy", "False alarms", "Certain and right"),
+            rows(report.settings, "exact", "called_healthy", "false_alarms", "certain_right"),
+        ),
+        Grid(
+            "Pipelines by fault",
+            ("Fault", "Exact", "Called healthy", "Exact, with the undecidable"),
+            rows(report.fault_kinds, "exact", "called_healthy", "exact_of_all"),
+        ),
+        Grid(
+            "Sound pipelines",
+            ("Case", "Called healthy", "False alarms", "Inconclusive"),
+            rows(report.sound_kinds, "right", "false_alarms", "sound_inconclusive"),
+        ),
+        Grid(
+            "Faults that the evidence cannot decide",
+            ("Reason", "Cases", "Exact", "Wrong cause", "Inconclusive", "Healthy"),
+            undecidable,
+        ),
+    ]
 
 
 def grids(report: Report) -> list[Grid]:
@@ -36,7 +89,7 @@ def grids(report: Report) -> list[Grid]:
         (label, *(str(getattr(report.overall[method], measure)) for method in METHODS))
         for measure, label in MEASURES.items()
     ]
-    return [Grid("Overall", ("Measure", *METHODS.values()), overall), *map(_grid, report.tables)]
+    return [Grid("Metadata only", ("Measure", *METHODS.values()), overall), *map(_grid, report.tables)]
 
 
 def gate_grids(report: GateReport) -> list[Grid]:
@@ -68,4 +121,8 @@ def _grid(table: Table) -> Grid:
         if row.cases
     ]
     title = f"{'Right answers' if measure == 'right' else MEASURES[measure]} by {table.title.lower()}"
-    return Grid(title, (table.title, *METHODS.values(), *(f"Our {MEASURES[other].lower()}" for other in ours)), rows)
+    return Grid(
+        f"Metadata only: {title.lower()}",
+        (table.title, *METHODS.values(), *(f"Our {MEASURES[other].lower()}" for other in ours)),
+        rows,
+    )

@@ -7,6 +7,7 @@ from msgspec import Struct
 from evaluation.gate.outcomes import GateOutcome
 from evaluation.generator.key import Planted
 from evaluation.generator.recipe import Recipe
+from evaluation.pipelines.outcomes import PipelineOutcome
 from lineage.core.kinds import Kind
 
 METHODS = {"headwater": "Headwater", "nearest": "Nearest anomalous", "deepest": "Deepest anomalous"}
@@ -28,8 +29,9 @@ class Outcome(Struct, frozen=True):
     verdict: str
     planted: tuple[Planted, ...]
     answers: dict[str, Answer]
-    # The gate case of the same seed and number.
+    # The gate's case and the pipeline's case of the same seed and number.
     gate: GateOutcome | None = None
+    pipeline: PipelineOutcome | None = None
 
     def is_right(self, method: str) -> bool:
         """The verdict and the set of assets must both match. A cause too many is as wrong as one too few."""

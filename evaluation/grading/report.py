@@ -9,10 +9,12 @@ from evaluation.gate.report import GateReport, summarise_gate
 from evaluation.generator.recipe import BLINDNESS, FAULT_KINDS, NOISE_LEVELS, TRAPS, CaseType
 from evaluation.grading.outcomes import METHODS, Outcome
 from evaluation.grading.scores import Miss, Share, Target, all_met
+from evaluation.pipelines.report import PipelineReport, summarise_pipelines
 from lineage.core.urns import stored_name
 
-# Two turns of the wheel of case types, and one more for the last trap.
-DEFAULT_CASES, DEFAULT_SEED = 45, 1
+# Enough for every kind of fault, trap and change in each of the three evaluations.
+DEFAULT_CASES = 54
+DEFAULT_SEED = 1
 LARGEST_SEED = 2**31 - 1
 CASES_FOR_A_CLAIM = 1000
 SIZES = ((10, 30), (31, 200), (201, 500), (501, 2000))
@@ -50,6 +52,8 @@ class Report(Struct, frozen=True):
     wrong: tuple[Miss, ...]
     # Its targets are among those above. A run that was stored before there was a gate has none.
     gate: GateReport | None = None
+    # Likewise. Its targets come first.
+    pipelines: PipelineReport | None = None
 
 
 def summarise(seed: int, outcomes: Sequence[Outcome]) -> Report:
@@ -73,8 +77,12 @@ def summarise(seed: int, outcomes: Sequence[Outcome]) -> Report:
     gated = [one.gate for one in outcomes if one.gate]
     gate = summarise_gate(seed, gated) if gated else None
     targets = _targets(overall["headwater"], noise[-1], kinds, outcomes) + (gate.targets if gate else ())
+    built = [one.pipeline for one in outcomes if one.pipeline]
+    pipelines = summarise_pipelines(seed, built) if built else None
+    if pipelines:
+        targets = pipelines.targets + targets
     wrong = tuple(describe(one) for one in outcomes if not one.is_right("headwater"))
-    return Report(seed, len(outcomes), all_met(targets), targets, overall, tables, wrong, gate)
+    return Report(seed, len(outcomes), all_met(targets), targets, overall, tables, wrong, gate, pipelines)
 
 
 def describe(outcome: Outcome) -> Miss:
@@ -106,16 +114,16 @@ def _score(outcomes: Sequence[Outcome], method: str) -> Score:
 
 def _targets(overall: Score, noisiest: Row, kinds: list[Row], outcomes: Sequence[Outcome]) -> tuple[Target, ...]:
     def target(name: str, share: Share, least: int, most: int = 100) -> Target:
-        return Target(name, str(share), least <= share.percent <= most if share.of else None)
+        return Target(f"Metadata only: {name}", str(share), least <= share.percent <= most if share.of else None)
 
     exact = {row.name: row.scores["headwater"].exact for row in kinds}
     # The worst kind that misses the mark; else one that was not measured; else the worst.
     weakest = min(exact, key=lambda kind: exact[kind].percent if exact[kind].of else 89.999)
     crashes = Share(sum(one.answers["headwater"].verdict == "error" for one in outcomes), len(outcomes))
     return (
-        target(f"At least 97% exact at {noisiest.name} noise", noisiest.scores["headwater"].exact, 97),
-        target(f"No fault kind under 90% (weakest: {weakest})", exact[weakest], 90),
-        target("At most 1% false alarms", overall.false_alarms, 0, 1),
-        target("Every trap refused", overall.traps_refused, 100),
-        target("No crash", crashes, 0, 0),
+        target(f"at least 97% exact at {noisiest.name} noise", noisiest.scores["headwater"].exact, 97),
+        target(f"no fault kind under 90% (weakest: {weakest})", exact[weakest], 90),
+        target("at most 1% false alarms", overall.false_alarms, 0, 1),
+        target("every trap refused", overall.traps_refused, 100),
+        target("no crash", crashes, 0, 0),
     )

@@ -13,6 +13,7 @@ from evaluation.generator.cases import generate
 from evaluation.generator.key import Case, Scenario
 from evaluation.grading.baselines import baseline_answers
 from evaluation.grading.outcomes import METHODS, Answer, Blamed, Outcome
+from evaluation.pipelines.runner import run_pipeline_case
 from evaluation.sandbox import Sandbox
 from lineage.core.graph import Graph
 from lineage.diagnosis.result import Diagnosis
@@ -49,8 +50,14 @@ def grade(case: Case) -> tuple[Outcome, Diagnosis | None]:
     return Outcome(key.recipe, key.verdict, key.causes, answers), diagnosis
 
 
+def run_metadata_case(seed: int, number: int) -> Outcome:
+    return grade(generate(seed, number))[0]
+
+
 def run_case(seed: int, number: int) -> Outcome:
-    return replace(grade(generate(seed, number))[0], gate=run_gate_case(seed, number))
+    """The case of this number in each of the three evaluations."""
+    outcome = run_metadata_case(seed, number)
+    return replace(outcome, gate=run_gate_case(seed, number), pipeline=run_pipeline_case(seed, number))
 
 
 def run_cases(seed: int, numbers: Sequence[int], jobs: int = 1) -> Iterator[Outcome]:

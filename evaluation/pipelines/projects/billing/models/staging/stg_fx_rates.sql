@@ -1,0 +1,1 @@
+select rate_date, currency, usd_rate from {{ source('raw', 'fx_rates') }}

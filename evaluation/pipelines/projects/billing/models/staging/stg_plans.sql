@@ -1,0 +1,1 @@
+select plan_code, tier, monthly_price from {{ source('raw', 'plans') }}

@@ -1,0 +1,1 @@
+select product_code, family as product_family, unit_cost from {{ source('raw', 'products') }}

@@ -1,0 +1,7 @@
+billing:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: billing.duckdb
+      threads: 1

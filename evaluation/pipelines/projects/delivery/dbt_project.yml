@@ -1,0 +1,14 @@
+name: delivery
+profile: delivery
+
+models:
+  delivery:
+    staging:
+      +schema: staging
+      +materialized: view
+    intermediate:
+      +schema: intermediate
+      +materialized: view
+    marts:
+      +schema: marts
+      +materialized: table

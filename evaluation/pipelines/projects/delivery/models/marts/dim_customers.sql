@@ -1,0 +1,2 @@
+select customer_id, membership, {{ day_of('registered_at') }} as registered_on
+from {{ ref('stg_customers') }}

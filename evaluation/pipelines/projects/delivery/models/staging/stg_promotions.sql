@@ -1,0 +1,1 @@
+select promo_code, discount from {{ source('raw', 'promotions') }}

@@ -1,0 +1,1 @@
+select zone_id, zone_name, city from {{ source('raw', 'zones') }}

@@ -1,0 +1,7 @@
+delivery:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: delivery.duckdb
+      threads: 1

@@ -1,0 +1,7 @@
+wholesale:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: wholesale.duckdb
+      threads: 1
