@@ -46,7 +46,7 @@ class _Sender:
                     f"{effect.target} has no branch {content.base}, or we may not see it. Nothing was written."
                 )
             for file in content.files:
-                if host.blob_at(base, file.path) != file.blob:
+                if (host.blob_at(base, file.path) or "") != file.blob:
                     raise Conflict(
                         f"{file.path} has changed on {content.base} since this fix was drafted, so no pull request was "
                         "opened. Fetch the clone and diagnose the incident again, to get a new draft."

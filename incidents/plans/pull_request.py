@@ -17,10 +17,17 @@ from lineage.reports.fixes import pull_request_body
 
 # GitHub refuses more than 256 characters.
 LONGEST_TITLE = 200
+TRIED = {
+    "cures": "It cured the check in a read-only trial.",
+    "test_only": "It only adds a test, which fails until the fault is repaired.",
+}
 
 
 class NewFile(msgspec.Struct, frozen=True, kw_only=True):
-    """It is written only over the file whose id is `blob`. `new_blob` is the id of `text`."""
+    """It is written only over the file whose id is `blob`, or where there is none if that is empty.
+
+    `new_blob` is the id of `text`.
+    """
 
     path: str
     mode: str
@@ -64,7 +71,7 @@ def pull_request(
         # Not the summary: it quotes a commit's subject, whose "fixes #12" GitHub would act on.
         message=f"{title}\n\n{author} The evidence is at {link}\n",
     )
-    trial = "It cured the check in a read-only trial." if fix.outcome == "cures" else "It has not been fully tried."
+    trial = TRIED.get(fix.outcome, "It has not been fully tried.")
     where = (
         f"Opens a pull request against {fix.base} in {repository.github}."
         if repository.github

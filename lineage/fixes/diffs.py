@@ -11,7 +11,10 @@ BOM = "\ufeff"
 
 
 class File(msgspec.Struct, frozen=True):
-    """As it is committed: `text` keeps its byte-order mark and line endings. `commit` is the last to change it."""
+    """As it is committed: `text` keeps its byte-order mark and line endings. `commit` is the last to change it.
+
+    A file that does not exist yet has no `blob`, and the head of the branch for its `commit`.
+    """
 
     path: str
     blob: str
@@ -27,7 +30,7 @@ class Edit(msgspec.Struct, frozen=True):
     @property
     def blob(self) -> str:
         content = self.text.encode()
-        algorithm = "sha256" if len(self.file.blob) == 64 else "sha1"
+        algorithm = "sha256" if len(self.file.blob or self.file.commit) == 64 else "sha1"
         return hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
     @property
@@ -36,6 +39,11 @@ class Edit(msgspec.Struct, frozen=True):
         # Without the tab, a name would end at its first space.
         end = "\t" if " " in old else ""
         header = f"diff --git {old} {new}\nindex {self.file.blob}..{self.blob} {self.file.mode}\n"
+        if not self.file.blob:
+            header = (
+                f"diff --git {old} {new}\nnew file mode {self.file.mode}\nindex {'0' * len(self.blob)}..{self.blob}\n"
+            )
+            return header + "".join(_ended(unified_diff([], lines(self.text), "/dev/null", new + end)))
         return header + "".join(_ended(unified_diff(lines(self.file.text), lines(self.text), old + end, new + end)))
 
 
@@ -61,6 +69,9 @@ def _quoted(path: str) -> str:
 
 def branch_name(name: str, base: str, edits: tuple[Edit, ...]) -> str:
     """The files' last commits count, so that a fault which comes back does not find the old pull request."""
-    facts = [base, *((edit.file.path, edit.file.commit, edit.file.blob, edit.blob) for edit in edits)]
+    facts = [
+        base,
+        *((edit.file.path, edit.file.blob and edit.file.commit, edit.file.blob, edit.blob) for edit in edits),
+    ]
     slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:40]
     return f"headwater/fix-{slug}-{hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:12]}"

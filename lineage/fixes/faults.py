@@ -36,6 +36,24 @@ class Fault(msgspec.Struct, frozen=True, kw_only=True):
         return window_start(self.onset, self.last_good)
 
 
+def unlisted(what: str, *steps: str) -> NoDraft:
+    return NoDraft(
+        f"There is no diff, because no repository in the policy file holds {what}.",
+        *steps,
+        "If SQL of yours builds it, list a clone under `repositories`, and diagnose the incident again.",
+        *(() if steps else ("If it is loaded from elsewhere, ask its owners to correct it at the source.",)),
+    )
+
+
+def not_in_the_sql(fault: Fault, advice: str, *, is_source: bool) -> NoDraft:
+    """For a fault that an investigation found in the rows."""
+    where = "in the rows that are loaded into" if is_source else "not in a recent change to the SQL of"
+    steps = [advice] if advice else []
+    if is_source:
+        steps.insert(0, "Send the note to the source's owner.")
+    return NoDraft(f"The fault is {where} {fault.name}, so no SQL is changed.", *steps)
+
+
 def stale(fault: Fault) -> NoDraft:
     return NoDraft(
         f"{fault.name} is stale. Data that has not arrived is a matter of orchestration, which no change to its SQL "

@@ -9,12 +9,17 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
+from lineage.fixes.merging import WORD
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import Masked
 
 RENAMING_STARS = ("duckdb", "snowflake")
 # Likely names of columns that no warehouse takes without quotes. sqlglot knows the rest for only some of them.
 RESERVED = ("check", "column", "default", "desc", "end", "from", "group", "order", "table", "to", "user", "values")
+AFTER_A_TABLE = (
+    *("where", "group", "having", "qualify", "window", "order", "limit", "union", "except", "intersect", "on"),
+    *("using", "join", "inner", "left", "right", "full", "cross", "natural"),
+)
 Splice = tuple[int, int, str]
 
 
@@ -33,6 +38,31 @@ def follow(template: str, table: Asset, renames: Mapping[str, str], dialect: str
     for start, end, text in sorted(splices, reverse=True):
         template = template[:start] + text + template[end:]
     return template
+
+
+def restore_names(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
+    """Gives the table its old columns back where it is read, for SQL in which their uses cannot be edited.
+
+    The same text if it is not read by a `ref` or `source` that follows FROM or JOIN.
+    """
+    tokens = [token for token in WORD.finditer(template) if not token["comment"]]
+    pairs = ", ".join(f"{_name(new, dialect)} as {_name(old, dialect)}" for old, new in renames.items())
+    for place in range(len(tokens) - 1, 0, -1):
+        token = tokens[place]
+        relations = list(Masked(token[0]).relations.values())
+        if not (relations and relations[0].names(table) and tokens[place - 1][0].casefold() in ("from", "join")):
+            continue
+        following = tokens[place + 1][0].casefold() if place + 1 < len(tokens) else ")"
+        has_alias = re.fullmatch(r'\w+|".*"|`.*`', following) and following not in AFTER_A_TABLE
+        alias = "" if has_alias else f" as {_name(name_of(table.urn).rpartition('.')[2].casefold(), dialect)}"
+        template = f"{template[: token.start()]}(select *, {pairs} from {token[0]}){alias}{template[token.end() :]}"
+    return template
+
+
+def _name(name: str, dialect: str | None) -> str:
+    is_quoted = name in RESERVED or not re.fullmatch(r"[^\W\d]\w*", name)
+    spelled = name.upper() if is_quoted and dialect == "snowflake" else name
+    return exp.to_identifier(spelled, quoted=is_quoted).sql(dialect)
 
 
 class _Reader:

@@ -10,10 +10,11 @@ import msgspec
 from jinja2 import StrictUndefined, TemplateError
 
 from lineage.fixes.diffs import BOM
+from lineage.fixes.merging import words
 from lineage.fixes.sandbox import LARGEST_VALUE, Sandbox
 from lineage.fixes.templates import TAG, Relation, Unrenderable
 
-MACRO = re.compile(r"\{%[-+]?\s*macro\s+(\w+)\s*\(.*?\{%[-+]?\s*endmacro\s*[-+]?%\}", re.S)
+MACRO = re.compile(r"\{#.*?#\}|\{%[-+]?\s*macro\s+(\w+)\s*\(.*?\{%[-+]?\s*endmacro\s*[-+]?%\}", re.S)
 STAND_IN = re.compile(r"_jinja_(\w+?)_[0-9a-f]{8}", re.IGNORECASE)
 # dbt looks for the macros of the adapter that this one extends, too.
 PARENT_ADAPTERS = {"redshift": "postgres", "databricks": "spark"}
@@ -39,9 +40,17 @@ class Project(msgspec.Struct, frozen=True):
                     waiting.append(source)
         return found
 
+    def used_by(self, template: str) -> tuple[dict[str, list[str]], dict[str, object]]:
+        """The words of the macros, and the values of the variables, that the template can reach."""
+        macros = self.macros_behind(template)
+        named = set(re.findall(r"[\w.:-]+", " ".join((template, *macros.values()))))
+        variables = {name: value for name, value in self.variables.items() if name in named}
+        return {name: words(source) for name, source in macros.items()}, variables
+
 
 def macros_in(text: str) -> dict[str, str]:
-    return {macro[1]: macro[0] for macro in MACRO.finditer(re.sub(r"\{#.*?#\}", "", text, flags=re.S))}
+    """Each as it is written, comments and all. One that is commented out is none."""
+    return {macro[1]: macro[0] for macro in MACRO.finditer(text) if macro[1]}
 
 
 def render(template: str, table: Callable[[Relation], str], this: str, project: Project, adapter: str = "") -> str:

@@ -8,7 +8,10 @@ from lineage.core.evidence import Evidence
 
 # Of a trial. `not_reproduced` means that the current SQL passes too, so a candidate's passing proves nothing.
 Verdict = Literal["cures", "untried", "not_cured", "not_reproduced"]
-Outcome = Literal["cures", "untried", "not_cured", "no_diff"]
+# With `test_only`, the diff repairs nothing: it adds the test that would have caught the fault.
+Outcome = Literal["cures", "untried", "not_cured", "test_only", "no_diff"]
+Method = Literal["revert", "follow_rename", "extend_values", "add_test", "model"]
+TestType = Literal["unique", "not_null", "accepted_values", "relationships", "singular"]
 
 
 class NoDraft(Exception):
@@ -30,7 +33,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ChangedFile(msgspec.Struct, frozen=True, kw_only=True):
-    """`blob` is git's id of the file that the diff was made against, and `new_blob` that of the result."""
+    """`blob` is git's id of the file before the diff, empty for a new file; `new_blob` is that of the result."""
 
     path: str
     blob: str
@@ -42,6 +45,28 @@ class Remark(msgspec.Struct, frozen=True):
     reason: str
 
 
+class OwnerNote(msgspec.Struct, frozen=True, kw_only=True):
+    """For a person to send to the owners of a source. `text` is all of it; the other fields are for programs."""
+
+    owners: tuple[str, ...]
+    text: str
+    # The UTC days to reload.
+    days: tuple[str, ...] = ()
+    segment: dict[str, str] = {}
+    rows_sql: str = ""
+
+
+class OfferedTest(msgspec.Struct, frozen=True, kw_only=True):
+    """The dbt test that would have caught the fault. `path` is its file in the diff, and empty if it is in none."""
+
+    asset: str
+    type: TestType
+    summary: str
+    # An entry under `columns` in YAML, or the SQL of a singular test.
+    code: str
+    path: str = ""
+
+
 class Fix(msgspec.Struct, frozen=True, kw_only=True):
     asset: str
     column: str | None
@@ -49,7 +74,7 @@ class Fix(msgspec.Struct, frozen=True, kw_only=True):
     # What the diff does, or why there is none.
     summary: str
     next_steps: tuple[str, ...] = ()
-    method: Literal["revert", "follow_rename", "model"] | None = None
+    method: Method | None = None
     title: str = ""
     # Against `commit`, the head of the branch `base`, with paths from the repository's root.
     diff: str | None = None
@@ -67,10 +92,12 @@ class Fix(msgspec.Struct, frozen=True, kw_only=True):
     # The language model that wrote the diff; or why none did, if one is configured and there was nothing to propose.
     model: str = ""
     model_note: str = ""
+    owner_note: OwnerNote | None = None
+    test: OfferedTest | None = None
 
     @property
     def is_proposable(self) -> bool:
-        return self.outcome in ("cures", "untried")
+        return self.outcome in ("cures", "untried", "test_only")
 
 
 def overall(trials: tuple[Trial, ...]) -> Verdict:

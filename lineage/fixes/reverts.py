@@ -102,11 +102,17 @@ def _rank(fault: Fault, revision: Revision) -> tuple[bool, bool, int]:
     return revision.at <= fault.since, elsewhere, SOURCES.index(revision.source)
 
 
-def _without(fault: Fault, current: str, revision: Revision, dialect: str | None) -> str:
-    text = undo(current, revision.old, revision.new)
-    is_compiled = TAG.search(current) and not TAG.search(revision.old + revision.new)
-    if is_compiled and revision.source != "commit" and _sources(text) - _sources(current):
+def undo_recorded(current: str, old: str, new: str) -> str:
+    """For a change that the catalog recorded, perhaps as compiled SQL. Raises NoDraft."""
+    text = undo(current, old, new)
+    is_compiled = TAG.search(current) and not TAG.search(old + new)
+    if is_compiled and _sources(text) - _sources(current):
         raise NoDraft("it changed which tables are read, and the warehouse's names do not belong in a dbt model")
+    return text
+
+
+def _without(fault: Fault, current: str, revision: Revision, dialect: str | None) -> str:
+    text = (undo if revision.source == "commit" else undo_recorded)(current, revision.old, revision.new)
     if fault.column and (how := hides_nulls(current, text, fault.column, dialect)):
         raise NoDraft(
             f"undoing it would hide the nulls in {fault.column} and not cure them, as it {how}",

@@ -13,7 +13,7 @@ from lineage.fixes.diffs import File
 from lineage.fixes.faults import AGAIN
 from lineage.fixes.result import NoDraft
 from lineage.fixes.reverts import Revision
-from lineage.gateways.git import GitFailure, git, git_text, head_of
+from lineage.gateways.git import GitFailure, entry_of, git, git_text, head_of
 from lineage.gateways.repositories import RepositoryPolicy
 
 LARGEST_FILE = 200_000
@@ -77,10 +77,26 @@ class Clone:
         return path
 
     def read(self, name: str, *, anywhere: bool = False) -> File:
-        path = self.locate(name, anywhere=anywhere)
+        return self.file(self.locate(name, anywhere=anywhere))
+
+    def file(self, path: str) -> File:
+        """By its path from the repository's root. One that is not there is to be made."""
+        if path not in self._entries:
+            return File(path, "", "100644", "", self.commit)
         mode, blob = self._entries[path]
         last = git_text(self.root, "rev-list", "-1", self.commit, "--", path)
         return File(path, blob, mode, self.text(blob, path), last)
+
+    def text_at(self, revision: str, path: str) -> str:
+        entry = entry_of(self.root, revision, path)
+        return self.text(entry[1], path) if entry else ""
+
+    def search(self, text: str) -> list[str]:
+        """The paths of the project's plain files that hold this text, in any letter case."""
+        options = ("--files-with-matches", "-z", "--full-name", "--fixed-strings", "--ignore-case", "-e", text)
+        found = git(self.root, "grep", *options, self.commit, "--", self.prefix or ".", fine=(0, 1))
+        paths = (path.removeprefix(f"{self.commit}:") for path in found.decode(errors="replace").split("\0"))
+        return [path for path in paths if path in self.blobs]
 
     def revisions(self, asset: str, file: File, *, since: int, until: int) -> Iterator[Revision]:
         """Newest first, through renames. A merge counts as one change, made when it reached the branch."""

@@ -56,7 +56,7 @@ class ProjectHistory:
         self.since = self.commits[-1].at if len(self.commits) == MOST_COMMITS else since
         self._macro_folders = tuple(
             posixpath.normpath(f"{clone.prefix}{folder}") + "/"
-            for folder in _macro_paths(self._settings(clone.blobs.get(clone.prefix + SETTINGS, "")))
+            for folder in _macro_paths(_settings(self._text(clone.prefix + SETTINGS, clone.blobs)))
         )
         # Newest first: after each commit, and last before them all.
         self._projects = list(self._read_projects())
@@ -65,6 +65,15 @@ class ProjectHistory:
     def project(self) -> Project:
         """As it is at the head of the branch."""
         return self._projects[0]
+
+    @property
+    def macro_files(self) -> list[str]:
+        return [path for path in self.clone.blobs if self._is_shared(path) and path.endswith(".sql")]
+
+    def project_with(self, texts: Mapping[str, str]) -> Project:
+        """As it would be if these files had this text."""
+        shared = {path: text for path, text in texts.items() if self._is_shared(path)}
+        return self._project(self._texts(self.clone.blobs) | shared) if shared else self.project
 
     def states(self, asset: Asset, file: str) -> tuple[list[State], int]:
         """Oldest first, with the time from which they are complete. Raises NoDraft if the file cannot be read."""
@@ -128,33 +137,42 @@ class ProjectHistory:
         return path == self.clone.prefix + SETTINGS or (path.startswith(self._macro_folders) and path.endswith(".sql"))
 
     def _read_projects(self) -> Iterator[Project]:
-        blobs = {path: blob for path, blob in self.clone.blobs.items() if self._is_shared(path)}
-        project = self._project(blobs)
+        texts = self._texts(self.clone.blobs)
+        project = self._project(texts)
         yield project
         for commit in self.commits:
-            if changed := {path: blob for path, blob in commit.before.items() if self._is_shared(path)}:
-                blobs |= changed
-                earlier = self._project(blobs)
+            if changed := self._texts(commit.before):
+                texts |= changed
+                earlier = self._project(texts)
                 project = project if earlier == project else earlier
             yield project
 
-    def _project(self, blobs: Mapping[str, str]) -> Project:
+    def _texts(self, blobs: Mapping[str, str]) -> dict[str, str]:
+        """Of the files that all models share."""
+        return {path: self._text(path, blobs) for path in blobs if self._is_shared(path)}
+
+    def _text(self, path: str, blobs: Mapping[str, str]) -> str:
+        # A model that needs a file which cannot be read is not rendered, and says so.
+        with suppress(NoDraft):
+            return self.clone.text(blobs[path], path) if blobs.get(path) else ""
+        return ""
+
+    def _project(self, texts: Mapping[str, str]) -> Project:
         macros: dict[str, str] = {}
-        for path, blob in sorted(blobs.items()):
-            # A model that needs a macro which cannot be read is not rendered, and says so.
-            with suppress(NoDraft):
-                macros |= macros_in(self.clone.text(blob, path)) if blob and path.endswith(".sql") else {}
+        for path, text in sorted(texts.items()):
+            macros |= macros_in(text) if path.endswith(".sql") else {}
         name = self.clone.policy.project
-        given = self._settings(blobs.get(self.clone.prefix + SETTINGS, "")).get("vars")
+        given = _settings(texts.get(self.clone.prefix + SETTINGS, "")).get("vars")
         variables = given if isinstance(given, dict) else {}
         own = variables.get(name)
         return Project(name, {**variables, **(own if isinstance(own, dict) else {})}, macros)
 
-    def _settings(self, blob: str) -> dict[str, object]:
-        with suppress(NoDraft, yaml.YAMLError, RecursionError, ValueError):
-            settings = yaml.safe_load(self.clone.text(blob, SETTINGS)) if blob else None
-            return settings if isinstance(settings, dict) else {}
-        return {}
+
+def _settings(text: str) -> dict[str, object]:
+    with suppress(yaml.YAMLError, RecursionError, ValueError):
+        settings = yaml.safe_load(text)
+        return settings if isinstance(settings, dict) else {}
+    return {}
 
 
 def _macro_paths(settings: Mapping[str, object]) -> list[str]:

@@ -57,13 +57,13 @@ class Compiler:
         def table(relation: Relation) -> str:
             found = self.find(asset, relation)
             if found.materialization != "ephemeral":
-                return _table_name(found, dialect_for(asset))
+                return table_name(found, dialect_for(asset))
             if found.urn not in self.ephemeral:
                 raise Unrenderable(f"{relation} is ephemeral, and its SQL is not known")
             included[EPHEMERAL + relation.name] = self.ephemeral[found.urn]
             return EPHEMERAL + relation.name
 
-        this = _table_name(asset, dialect_for(asset))
+        this = table_name(asset, dialect_for(asset))
         sql = render_partly(template, table, this, project, platform_of(asset.urn))
         return _with_ctes(sql, included, dialect_for(asset)) if included else sql
 
@@ -101,6 +101,9 @@ class Compiler:
         if found is None:
             raise Unrenderable(f"DataHub does not say which table {relation} is")
         return found
+
+    def inputs_of(self, asset: Asset) -> list[Asset]:
+        return list(self._inputs.get(asset.urn, ()))
 
     def former_inputs(self, asset: Asset, earlier_sql: str, earlier_template: str, sql: str) -> tuple[str, ...]:
         """A table that only the SQL's text names is left out: the lineage must vouch for what is read."""
@@ -164,7 +167,7 @@ def _only(relation: Relation, assets: Iterable[Asset]) -> Asset | None:
     return next(iter(named.values())) if len(named) == 1 else None
 
 
-def _table_name(asset: Asset, dialect: str | None) -> str:
+def table_name(asset: Asset, dialect: str | None) -> str:
     """Without the platform instance that DataHub may put before it."""
     parts = name_of(asset.urn).split(".")[-3:]
     return ".".join(exp.to_identifier(part).sql(dialect) for part in parts)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -54,6 +55,22 @@ def read_definitions(
             reader.compiler.ephemeral[asset.urn] = definition.sql
         definitions[asset.urn] = definition
     return [definitions[asset.urn] for asset in assets]
+
+
+def read_change(catalog: Catalog, asset: Asset, edit: Edit, memory: Memory) -> tuple[str, str]:
+    """The text before and after an edit that has no commit: the template, where there is one. Raises NoDraft."""
+    versions = _read_versions(catalog, [asset], memory, edit.after)[asset.urn]
+    for source in SOURCES:
+        periods = periods_of(asset, (version for version in versions if version.source == source))
+        for older, newer in pairwise(periods):
+            if newer.first_seen != edit.at:
+                continue
+            if not (older.template and newer.template):
+                return older.sql, newer.sql
+            if words(older.template) == words(newer.template):
+                raise NoDraft("it was made in a macro or a variable, and the clone has no commit that explains it")
+            return older.template, newer.template
+    raise NoDraft("the SQL from before it is no longer on record")
 
 
 def _read_versions(

@@ -1,8 +1,7 @@
 """From a diagnosis to its fix: everything that is read, in order, around the engines that draft and judge."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -12,29 +11,37 @@ from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Asset, Snapshot
-from lineage.core.times import parse_time
-from lineage.core.types import dialect_of
-from lineage.core.urns import name_of, platform_of
+from lineage.core.times import now, parse_time
+from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.fixes import faults, reverts
-from lineage.fixes.diffs import Edit, File, branch_name
+from lineage.fixes.data_tests import DataTest
+from lineage.fixes.diffs import Edit, branch_name
+from lineage.fixes.effects import judge_effect
 from lineage.fixes.faults import AGAIN, Fault
 from lineage.fixes.goals import Goal, goal_of
-from lineage.fixes.renames import follow
-from lineage.fixes.result import ChangedFile, Fix, NoDraft, Remark, Trial, overall
+from lineage.fixes.notes import owner_note
+from lineage.fixes.renames import follow, restore_names
+from lineage.fixes.result import ChangedFile, Fix, Method, NoDraft, Remark, Trial, overall
+from lineage.gateways import offering, repairs
 from lineage.gateways.clones import Clone
-from lineage.gateways.commits import ProjectHistory
+from lineage.gateways.compiling import dialect_for
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.git import GitFailure
 from lineage.gateways.investigation import Investigator
+from lineage.gateways.repairs import Repair
 from lineage.gateways.repositories import RepositoryPolicy, file_of
 from lineage.gateways.revisions import read_revisions
+from lineage.gateways.workspace import Changes, FileTrials, Workspace
+from lineage.investigation.wording import short_name
 from lineage.signals.subject import Subject
 
-if TYPE_CHECKING:
-    from lineage.gateways.trying import Bench
-
-MOST_CAUSES, MOST_CANDIDATES, MOST_READERS = 5, 4, 20
+MOST_CAUSES = 5
+MOST_CANDIDATES = 4
+MOST_READERS = 20
+# Of the drafts for several causes, the one with the earliest of these is shown.
+PREFERRED = ("cures", "untried", "test_only", "not_cured", "no_diff")
+TO_APPLY = "Apply the diff with `git apply`. For a pull request, give the repository a `github`."
 
 
 class Draft(msgspec.Struct, frozen=True):
@@ -46,13 +53,14 @@ class Draft(msgspec.Struct, frozen=True):
 
 
 def draft_fix(investigator: Investigator, snapshot: Snapshot, diagnosis: Diagnosis) -> Draft:
-    """For the first cause that has one to propose. Raises only what the catalog does."""
-    drafter, drafts = Drafter(investigator, Graph(snapshot)), []
+    """For the first cause that has a repair to propose. Raises only what the catalog does."""
+    drafter = Drafter(investigator, Graph(snapshot))
+    drafts = []
     for cause in diagnosis.causes[:MOST_CAUSES]:
         drafts.append(drafter.draft(cause))
-        if drafts[-1].fix.is_proposable:
+        if drafts[-1].fix.outcome in ("cures", "untried"):
             break
-    best = min(drafts, key=lambda one: (not one.fix.is_proposable, not one.fix.diff))
+    best = min(drafts, key=lambda draft: PREFERRED.index(draft.fix.outcome))
     reasons = {one.fix.asset: one.fix.summary for one in drafts}
     others = [
         Remark(cause.asset, reasons.get(cause.asset, "It is another cause, and needs a fix of its own."))
@@ -64,8 +72,9 @@ def draft_fix(investigator: Investigator, snapshot: Snapshot, diagnosis: Diagnos
 
 class Drafter:
     def __init__(self, investigator: Investigator, graph: Graph) -> None:
-        self.investigator, self.graph = investigator, graph
-        self._clones: dict[str, Clone] = {}
+        self.investigator = investigator
+        self.graph = graph
+        self.workspace = Workspace(investigator, graph)
 
     def fault(self, cause: Cause) -> Fault:
         return Fault(
@@ -79,25 +88,110 @@ class Drafter:
         )
 
     def draft(self, cause: Cause) -> Draft:
-        fault = self.fault(cause)
         try:
-            if fault.kind == Kind.FRESHNESS:
-                raise faults.stale(fault)
-            renames = faults.renames(self.graph, fault)
-            return self._follow(fault, renames) if renames else self._revert(fault)
+            draft = self._repair(cause)
         except NoDraft as refusal:
-            summary, steps = str(refusal), refusal.steps
+            draft = self._test_alone(cause, _no_diff(cause, str(refusal), refusal.steps))
         except GitFailure as failure:
             summary = f"There is no diff, because a repository could not be read: {failure}"
             steps = ("Run `headwater doctor`, and repair the clone or its entry in the policy file.", AGAIN)
-        return Draft(Fix(asset=cause.asset, column=cause.column, outcome="no_diff", summary=summary, next_steps=steps))
+            draft = Draft(_no_diff(cause, summary, steps))
+        if not self._is_source(cause):
+            return draft
+        return replace(draft, fix=replace(draft.fix, owner_note=owner_note(cause, self.graph.snapshot.root)))
+
+    def _is_source(self, cause: Cause) -> bool:
+        """Nothing that the catalog knows of builds it."""
+        asset = self.graph.assets[cause.asset]
+        has_sql = asset.dbt_id.startswith("model.") or file_of(self.investigator.repositories, asset)
+        return asset.type == "dataset" and not has_sql and not self.graph.inputs(asset.urn)
+
+    def _repair(self, cause: Cause) -> Draft:
+        """Raises NoDraft."""
+        fault = self.fault(cause)
+        finding = cause.finding
+        if finding and finding.edit is not None:
+            return self._by_effect(cause, [repairs.revert(self.workspace, cause, finding.edit)])
+        if finding and cause.kind == Kind.NEW_VALUE:
+            return self._by_effect(cause, repairs.extensions(self.workspace, cause, finding))
+        if renames := self._renames(cause, fault):
+            return self._follow(fault, renames)
+        if finding:
+            raise faults.not_in_the_sql(fault, finding.advice, is_source=self._is_source(cause))
+        if fault.kind == Kind.FRESHNESS:
+            raise faults.stale(fault)
+        return self._revert(fault)
+
+    def _renames(self, cause: Cause, fault: Fault) -> dict[str, str]:
+        if not (cause.finding and cause.finding.renamed_to and cause.column):
+            return faults.renames(self.graph, fault)
+        others = {}
+        with suppress(NoDraft):
+            others = faults.renames(self.graph, fault)
+        return others | {cause.column: cause.finding.renamed_to}
+
+    def _by_effect(self, cause: Cause, candidates: Sequence[Repair]) -> Draft:
+        """The first that takes the symptom away; failing that, the likeliest."""
+        tried = []
+        for candidate in candidates:
+            tried.append((candidate, self._try(cause, candidate)))
+            if tried[-1][1].verdict != "not_cured":
+                break
+        repair, trial = tried[-1] if tried[-1][1].verdict == "cures" else tried[0]
+        fix = _fix(
+            self.fault(cause),
+            repair.method,
+            title=repair.title,
+            summary=repair.summary,
+            evidence=repair.evidence,
+            trials=(trial,),
+        )
+        fix = replace(fix, left_out=repair.left_out)
+        if fix.is_proposable:
+            if cause.finding and repair.method == "extend_values":
+                offering.extend_accepted_values(
+                    repair.changes, list(self.graph.assets.values()), cause.finding.replaces
+                )
+            if test := offering.choose_test(self.workspace, cause, repair.sql):
+                fix = _with_test(fix, test, repair.changes, self.workspace)
+        return pinned(fix, repair.changes.clone, repair.changes.edits, repair.built)
+
+    def _try(self, cause: Cause, repair: Repair) -> Trial:
+        snapshot = self.graph.snapshot
+        if not repair.sql:
+            return Trial(asset=snapshot.root, verdict="untried", note=f"Not tried, because {repair.problem}.")
+        tried = self.investigator.try_sql(snapshot, dict(repair.sql))
+        return judge_effect(snapshot.root, cause.effect, tried, at=now())
+
+    def _test_alone(self, cause: Cause, fix: Fix) -> Draft:
+        """Where no code can be repaired, the test that would have caught the fault may be the whole change."""
+        test = offering.choose_test(self.workspace, cause, {})
+        if test is None:
+            return Draft(fix)
+        try:
+            clone = self.workspace.clone_of_project(test.subject.asset)
+            changes = Changes(clone) if clone else None
+            fix = _with_test(fix, test, changes, self.workspace)
+            edits = changes.edits if changes else ()
+        except GitFailure:
+            return Draft(replace(fix, test=offering.offered(test)))
+        if clone is None or not edits:
+            return Draft(fix)
+        alone = replace(
+            fix,
+            outcome="test_only",
+            method="add_test",
+            title=f"Test {test.subject.name}: {test.demand}",
+            summary=f"{fix.summary} The draft only adds the test that would have caught it.",
+        )
+        return pinned(alone, clone, edits, ())
 
     def _revert(self, fault: Fault) -> Draft:
         asset = fault.asset
-        if (found := self.place(asset)) is None:
+        if (found := self.workspace.place(asset)) is None:
             if fault.kind == Kind.JOB_FAILED and not fault.code_changed:
                 raise faults.unchanged(fault)
-            raise _unlisted(f"the SQL of {fault.name}")
+            raise faults.unlisted(f"the SQL of {fault.name}")
         clone, read = found
         try:
             file = read()
@@ -106,13 +200,12 @@ class Drafter:
         except NoDraft as refusal:
             raise NoDraft(f"There is no diff for {fault.name}, because {refusal}.", *refusal.steps) from None
         revisions += read_revisions(self.investigator.catalog, asset, since=fault.since)
-        candidates = reverts.candidates(fault, file.text, revisions, dialect_of(platform_of(asset.urn)))
+        candidates = reverts.candidates(fault, file.text, revisions, dialect_for(asset))
         goal = goal_of(Subject(asset, self.graph, self.investigator.policy), fault)
-        bench = self.bench(asset, [self.graph.assets[urn] for urn in self.graph.inputs(asset.urn)], clone)
+        trials = FileTrials(self.workspace, asset, clone, file.text)
         tried: list[tuple[reverts.Candidate, Trial]] = []
         for candidate in candidates[:MOST_CANDIDATES]:
-            was_committed = candidate.revisions[0].source == "commit"
-            tried.append((candidate, bench.trial(goal, file.text, candidate.text, was_committed=was_committed)))
+            tried.append((candidate, trials.trial(goal, candidate.text)))
             if tried[-1][1].verdict in ("cures", "not_reproduced"):
                 break
         candidate, trial = tried[-1] if tried[-1][1].verdict in ("cures", "not_reproduced") else tried[0]
@@ -122,7 +215,7 @@ class Drafter:
         fix = _fix(
             fault,
             "revert",
-            title=f"Revert the change that broke {short_name(asset)}{f'.{fault.column}' if fault.column else ''}",
+            title=f"Revert the change that broke {short_name(asset.urn)}{f'.{fault.column}' if fault.column else ''}",
             summary=f"The draft reverts {label}, which coincides with the {fault.kind.label} in {fault.name}. "
             f"Other edits to {file.path} are kept.",
             evidence=[revision.evidence for revision in candidate.revisions],
@@ -134,7 +227,7 @@ class Drafter:
         investigator, table = self.investigator, fault.asset
         said = ", ".join(f"{old} to {new}" for old, new in renames.items())
         if not investigator.repositories:
-            raise _unlisted(f"the readers of {fault.name}, which renamed {said}")
+            raise faults.unlisted(f"the readers of {fault.name}, which renamed {said}")
         at, policy = self.graph.snapshot.at, investigator.policy.signals
         below = Graph(read_downstream(investigator.catalog, table.urn, at=at, policy=policy, progress=lambda _: None))
         readers = [
@@ -147,10 +240,10 @@ class Drafter:
         clone: Clone | None = None
         for reader in readers:
             try:
-                if (found := self.place(reader)) is None:
+                if (found := self.workspace.place(reader)) is None:
                     raise NoDraft("no repository in the policy file holds its SQL")
                 its_clone, file = found[0], found[1]()
-                if (text := follow(file.text, table, renames, dialect_of(platform_of(reader.urn)))) == file.text:
+                if (text := _followed(file.text, table, renames, dialect_for(reader))) == file.text:
                     continue
                 if clone not in (None, its_clone) or len(edits) == MOST_READERS:
                     raise NoDraft(f"one draft covers one project, and at most {MOST_READERS} files")
@@ -164,57 +257,48 @@ class Drafter:
                 "Where a reader still uses the old name, have it select the new column under that name. Rebuild them.",
             )
         trials = tuple(
-            self.bench(reader, [table], clone).trial(
-                Goal(columns=tuple(one.name for one in reader.columns if one.name in renames)),
-                edit.file.text,
-                edit.text,
-                was_committed=True,
+            FileTrials(self.workspace, reader, clone, edit.file.text).trial(
+                Goal(columns=tuple(one.name for one in reader.columns if one.name in renames)), edit.text
             )
             for reader, edit in edits.items()
         )
         fix = _fix(
             fault,
             "follow_rename",
-            title=f"Follow the rename of {short_name(table)}.{fault.column} to {renames[fault.column or '']}",
-            summary=f"{fault.name} renamed {said}, to judge by the columns' types. The draft has its readers select "
+            title=f"Follow the rename of {short_name(table.urn)}.{fault.column} to {renames[fault.column or '']}",
+            summary=f"{fault.name} renamed {said}, to judge by its columns. The draft has its readers select "
             "the new name under the old one, so that their own columns stay as they are.",
             evidence=fault.evidence[:1],
             trials=trials,
         )
         return pinned(replace(fix, left_out=tuple(left)), clone, tuple(dict.fromkeys(edits.values())), list(edits))
 
-    def place(self, asset: Asset) -> tuple[Clone, Callable[[], File]] | None:
-        """The clone that should hold the asset's SQL, and how to read it."""
-        if (found := file_of(self.investigator.repositories, asset, by_name=True)) is None:
-            return None
-        repository, file = found
-        if (key := f"{repository.project} {repository.path}") not in self._clones:
-            self._clones[key] = Clone(repository, self.investigator.base)
-        clone = self._clones[key]
-        return clone, partial(clone.read, file, anywhere=asset.dbt_id.startswith("model."))
 
-    def bench(self, asset: Asset, inputs: Sequence[Asset], clone: Clone) -> "Bench":
-        # SQLAlchemy and the drivers are heavy, and most causes get no draft to try.
-        from lineage.gateways.trying import Bench
-
-        return Bench(self.investigator, asset, inputs, ProjectHistory(clone, since=self.graph.snapshot.at).project)
+def _followed(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
+    try:
+        return follow(template, table, renames, dialect)
+    except NoDraft:
+        restored = restore_names(template, table, renames, dialect)
+        if restored == template:
+            raise
+    return restored
 
 
-def short_name(asset: Asset) -> str:
-    return name_of(asset.urn).rpartition(".")[2]
+def _no_diff(cause: Cause, summary: str, steps: tuple[str, ...]) -> Fix:
+    return Fix(asset=cause.asset, column=cause.column, outcome="no_diff", summary=summary, next_steps=steps)
 
 
-def _unlisted(what: str) -> NoDraft:
-    return NoDraft(
-        f"There is no diff, because no repository in the policy file holds {what}.",
-        "If SQL of yours builds it, list a clone under `repositories`, and diagnose the incident again.",
-        "If it is loaded from elsewhere, ask its owners to correct it at the source.",
-    )
+def _with_test(fix: Fix, test: DataTest, changes: Changes | None, workspace: Workspace) -> Fix:
+    """It joins the changes if it belongs to their project. A test that the project already has is not offered."""
+    if changes is None or workspace.clone_of_project(test.subject.asset) is not changes.clone:
+        return replace(fix, test=offering.offered(test))
+    path = offering.write_test(changes, test)
+    return replace(fix, test=offering.offered(test, path)) if path else fix
 
 
 def _fix(
     fault: Fault,
-    method: Literal["revert", "follow_rename"],
+    method: Method,
     *,
     title: str,
     summary: str,
@@ -241,13 +325,15 @@ def _fix(
 
 
 def pinned(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Asset]) -> Draft:
-    names = ", ".join(map(short_name, built))
+    names = ", ".join(short_name(asset.urn) for asset in built)
     how = ", with a full refresh" if any(asset.materialization == "incremental" for asset in built) else ""
     steps = [f"Once the change is merged, rebuild {names} and everything downstream{how}."]
     if not fix.is_proposable:
         steps = ["The change may be only part of the fault. Look at its inputs, and at the other changes of that time."]
-    elif not (clone.policy.github or clone.policy.remote):
-        steps.insert(0, "Apply the diff with `git apply`. For a pull request, give the repository a `github`.")
+    elif fix.outcome == "test_only":
+        steps = [*fix.next_steps, "Merge the test once the data is right: until then it fails, and stops `dbt build`."]
+    if fix.is_proposable and not (clone.policy.github or clone.policy.remote):
+        steps.insert(len(steps) - 1, TO_APPLY)
     placed = replace(
         fix,
         next_steps=tuple(steps),

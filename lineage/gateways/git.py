@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from lineage.core.errors import LineageError
@@ -14,23 +14,30 @@ class GitFailure(LineageError):
     code = "git_failed"
 
 
-def git(folder: Path, *arguments: str, given: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
-    """None of our secrets reach it or its hooks, and it may talk to no other machine."""
+def git(
+    folder: Path,
+    *arguments: str,
+    given: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    fine: Collection[int] = (0,),
+) -> bytes:
+    """None of our secrets reach it or its hooks, and it may talk to no other machine. `fine` lists exit codes."""
     inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
     try:
-        return subprocess.run(
+        done = subprocess.run(
             ["git", "--literal-pathspecs", "-C", str(folder), *arguments],
             env={**inherited, "GIT_ALLOW_PROTOCOL": "file", **(env or {})},
             input=given,
             capture_output=True,
             timeout=SECONDS,
-            check=True,
-        ).stdout
-    except subprocess.CalledProcessError as error:
-        said = [line.strip() for line in error.stderr.decode(errors="replace").splitlines() if line.strip()]
-        raise GitFailure(" ".join(said[:3])[:400] or f"git exited with {error.returncode}.") from None
+            check=False,
+        )
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise GitFailure(f"git did not run ({type(error).__name__}).") from None
+    if done.returncode not in fine:
+        said = [line.strip() for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
+        raise GitFailure(" ".join(said[:3])[:400] or f"git exited with {done.returncode}.")
+    return done.stdout
 
 
 def git_text(folder: Path, *arguments: str, given: bytes = b"", env: Mapping[str, str] | None = None) -> str:

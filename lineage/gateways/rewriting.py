@@ -15,9 +15,11 @@ from lineage.fixes.diffs import Edit
 from lineage.fixes.goals import Goal, goal_of
 from lineage.fixes.result import Fix, NoDraft
 from lineage.fixes.rewrites import accepted
-from lineage.gateways.drafting import Draft, Drafter, pinned, short_name
+from lineage.gateways.drafting import Draft, Drafter, pinned
 from lineage.gateways.git import GitFailure
 from lineage.gateways.investigation import Investigator
+from lineage.gateways.workspace import FileTrials
+from lineage.investigation.wording import short_name
 from lineage.signals.subject import Subject
 
 
@@ -44,28 +46,29 @@ def rewrite(
         draft = _rewrite(Drafter(investigator, Graph(snapshot)), cause, model, write)
     except (NoDraft, GitFailure) as why:
         return Draft(replace(fix, model_note=f"No fix came from the language model {model}. {why}"))
-    return replace(draft, fix=replace(draft.fix, left_out=fix.left_out))
+    return replace(draft, fix=replace(draft.fix, left_out=fix.left_out, owner_note=fix.owner_note))
 
 
 def _rewrite(drafter: Drafter, cause: Cause, model: str, write: Writer) -> Draft:
-    graph, fault = drafter.graph, drafter.fault(cause)
+    workspace = drafter.workspace
+    fault = drafter.fault(cause)
     asset = fault.asset
-    if fault.kind == Kind.FRESHNESS or (found := drafter.place(asset)) is None:
+    if fault.kind == Kind.FRESHNESS or (found := workspace.place(asset)) is None:
         raise NoDraft("It was not asked, as there is no SQL file whose change could cure this.")
     try:
         clone, file = found[0], found[1]()
     except NoDraft as why:
         raise NoDraft(f"It was not asked, because {why}.") from None
-    goal = goal_of(Subject(asset, graph, drafter.investigator.policy), fault)
-    inputs = [graph.assets[urn] for urn in graph.inputs(asset.urn)]
-    bench = drafter.bench(asset, inputs, clone)
-    # The bench remembers this measurement, so it costs no further probe.
-    baseline = bench.trial(goal, file.text, file.text, was_committed=True)
+    goal = goal_of(Subject(asset, workspace.graph, workspace.investigator.policy), fault)
+    inputs = workspace.inputs(asset)
+    trials = FileTrials(workspace, asset, clone, file.text)
+    # This measurement is remembered, so it costs no further probe.
+    baseline = trials.trial(goal, file.text)
     if goal is None or baseline.verdict != "not_cured":
         raise NoDraft(f"It was not asked, as no trial could show a cure. {baseline.note}")
     dialect = dialect_of(platform_of(asset.urn))
     text = accepted(file.text, write(Assignment(cause, asset, inputs, goal, dialect, file.text)), goal, dialect)
-    trial = bench.trial(goal, file.text, text, was_committed=False)
+    trial = trials.trial(goal, text)
     if trial.verdict != "cures":
         # Why it could not be tried may quote the model's SQL.
         reason = trial.note if trial.verdict == "not_cured" else "It may call an unknown function, or be too slow."
@@ -76,7 +79,7 @@ def _rewrite(drafter: Drafter, cause: Cause, model: str, write: Writer) -> Draft
         outcome="cures",
         method="model",
         model=model,
-        title=f"Model-written fix for {short_name(asset)}{f'.{fault.column}' if fault.column else ''}",
+        title=f"Model-written fix for {short_name(asset.urn)}{f'.{fault.column}' if fault.column else ''}",
         summary=f"The language model {model} wrote this change to {file.path}, since no recorded change could be "
         "reverted. The trial shows that the failing check passes, not that the SQL is right: review every line.",
         trials=(trial,),

@@ -98,7 +98,8 @@ class GitSteps:
         ]
 
     def _differ(self, older: State, newer: State) -> bool:
-        if words(older.template) == words(newer.template) and _given(older) == _given(newer):
+        is_given_the_same = older.project.used_by(older.template) == newer.project.used_by(newer.template)
+        if is_given_the_same and words(older.template) == words(newer.template):
             return False
         with suppress(Unrenderable):
             old, new = (self.compiler.compile_partly(self.asset, *state.source) for state in (older, newer))
@@ -125,14 +126,6 @@ class GitSteps:
             problem=problem,
         )
         return Step(edit, older.template, newer.template)
-
-
-def _given(state: State) -> tuple[dict[str, list[str]], dict[str, object]]:
-    """The project's macros and variables that the model can have used."""
-    macros = state.project.macros_behind(state.template)
-    text = " ".join((state.template, *macros.values()))
-    variables = {name: value for name, value in state.project.variables.items() if str(name) in text}
-    return {name: words(source) for name, source in macros.items()}, variables
 
 
 def combined(recorded: Sequence[Step], committed: Sequence[Step]) -> list[Step]:

@@ -19,8 +19,12 @@ def pull_request_body(fix: Fix, cause: Cause, link: str) -> str:
         f"## What went wrong\n\n{cause.kind.label.capitalize()} in {code(name_of(cause.asset)[:LONGEST_TEXT])}, "
         f"first seen at {cause.onset}.",
         *map(_evidence, dict.fromkeys((*cause.evidence[:3], *fix.evidence))),
-        "## Before and after",
+        *([_text(cause.finding.summary)] if cause.finding else []),
+        *([f"Its effect: {_text(cause.effect.summary)}"] if cause.effect else []),
+        *(["## Before and after"] if fix.trials else []),
         *map(_trial, fix.trials),
+        *([f"## The test\n\n{_text(fix.test.summary)}\n\n{block(fix.test.code)}"] if fix.test else []),
+        *([f"## For the source's owner\n\n{block(fix.owner_note.text)}"] if fix.owner_note else []),
         "## Next",
         *(f"- {_text(step)}" for step in fix.next_steps),
         *(f"- {code(name_of(one.asset)[:LONGEST_TEXT])}: {_text(one.reason)}" for one in fix.left_out),
@@ -39,7 +43,7 @@ def pull_request_body(fix: Fix, cause: Cause, link: str) -> str:
 
 
 def _trial(trial: Trial) -> str:
-    verdict = _text(trial.note) or "The check fails with the current SQL, and passes with the draft."
+    verdict = _text(trial.note) or "The symptom shows with the current SQL, and is gone with the draft."
     measured = (_evidence(item) for item in (trial.before, trial.after) if item)
     return "\n\n".join((f"{code(name_of(trial.asset)[:LONGEST_TEXT])}: {verdict}", *measured))
 

@@ -11,8 +11,6 @@ from lineage.fixes.hiding import hides_nulls
 from lineage.fixes.merging import AlreadyUndone, undo
 from lineage.fixes.renames import follow
 from lineage.fixes.result import NoDraft
-from lineage.fixes.statements import single_select
-from lineage.fixes.templates import Unrenderable
 from tests.fixes.repos import apply, commit, git
 
 GOOD = "select\n    id,\n    lower(email) as email\nfrom {{ ref('users') }}\n"
@@ -131,19 +129,3 @@ def test_a_rename_is_not_guessed(sql, why):
 def test_nulls_are_never_hidden(candidate, hides):
     assert bool(hides_nulls("select email from t", candidate, "email", "snowflake")) == hides
     assert hides_nulls(candidate, candidate, "email", "snowflake") is None
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "select 1; drop table t",
-        "delete from t",
-        "select * into u from t",
-        "select * from t for update",
-        "with gone as (delete from t returning *) select * from gone",
-    ],
-)
-def test_only_a_single_select_is_tried(sql):
-    assert single_select("create view v as select 1; -- done", "postgres").sql(comments=False) == "SELECT 1"
-    with pytest.raises(Unrenderable, match="not a single SELECT"):
-        single_select(sql, "postgres")

@@ -8,11 +8,11 @@ import pytest
 
 from lineage.core.limits import Limits
 from lineage.fixes.goals import Goal
-from lineage.fixes.statements import single_select
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.tables import find_table
 from lineage.gateways.warehouses.trials import measure
+from lineage.sql.guard import safe_select
 
 TABLE = """CREATE TABLE tried AS SELECT 'secret@x' AS "Email" UNION ALL SELECT NULL"""
 
@@ -35,7 +35,7 @@ def on_sqlite(tmp_path):
 
 def measured(warehouse, sql, goal):
     with Prober(Limits()) as prober, prober.session(warehouse) as session:
-        return measure(session, find_table(session, "tried"), single_select(sql, session.dialect.name), goal, "")
+        return measure(session, find_table(session, "tried"), safe_select(sql, session.dialect.name), goal, "")
 
 
 @pytest.mark.parametrize("name", ["on_postgres", "on_sqlite"])

@@ -1,0 +1,257 @@
+"""Which test would have caught a fault. One is chosen only if it fails now, and for no other reason than the fault."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
+
+from lineage.core.graph import Graph
+from lineage.core.inquiry import Cell, StoredColumn
+from lineage.core.kinds import Kind
+from lineage.core.snapshot import Asset
+from lineage.core.times import moment
+from lineage.diagnosis.result import Cause
+from lineage.fixes import data_tests
+from lineage.fixes.data_tests import DataTest, Subject, bound_between, subject_of
+from lineage.fixes.values import PLAIN_VALUE
+from lineage.investigation.result import Finding
+from lineage.sql.clocks import clock_of
+from lineage.sql.dialects import DIALECTS
+from lineage.sql.names import is_key_name, needs_quotes, time_rank
+
+# Runs one aggregate query, in which each subject is named by its `relation`.
+Ask = Callable[[str, Sequence[Subject]], Sequence[Sequence[Cell]]]
+
+# A category value may leave the warehouse only within these.
+MOST_VALUES = 50
+FEWEST_ROWS = 10
+MOST_KEYS = 4
+# The days that show what is usual, and the fewest that an offered test looks back.
+JUDGED_DAYS = 35
+FEWEST_DAYS = 7
+
+
+class Chooser:
+    """`repaired` is the compiled SQL of the cause's model with the fix, if there is one."""
+
+    def __init__(self, graph: Graph, cause: Cause, finding: Finding, ask: Ask, *, repaired: Mapping[str, str]) -> None:
+        self.graph = graph
+        self.cause = cause
+        self.finding = finding
+        self.ask = ask
+        self.repaired = repaired
+        inquiry = graph.snapshot.inquiry
+        self.dialect = DIALECTS[inquiry.dialect if inquiry else "duckdb"]
+        self.tables = {table.asset: table for table in inquiry.tables} if inquiry else {}
+
+    def choose(self) -> DataTest | None:
+        """Raises what `ask` does."""
+        subject = subject_of(self.graph.assets[self.cause.asset])
+        # SQLite cannot count in days, and dbt has no adapter for it.
+        if subject is None or self.dialect.name == "sqlite":
+            return None
+        return next((test for test in self._candidates(subject) if test), None)
+
+    def _candidates(self, subject: Subject) -> Iterator[DataTest | None]:
+        kind = self.cause.kind
+        column = self._name(subject.asset, self.cause.column)
+        if kind == Kind.SQL_CHANGE and subject.asset.urn in self.repaired:
+            yield from self._of_an_edit(subject)
+        if self.finding.key:
+            yield self._unique(subject)
+        if self.finding.relationship:
+            yield self._relationships()
+        if kind == Kind.NULL_RATE and column:
+            yield self._if_confined(data_tests.not_null(subject, column))
+            nulls = f"avg(case when {column} is null then 1.0 else 0.0 end)"
+            yield self._daily(subject, nulls, f"{column}_nulls", f"share of nulls in {column}", is_share=True)
+        if kind == Kind.NEW_VALUE and column and self.finding.replaces:
+            yield self._accepted_values(subject, column)
+        if kind == Kind.DISTRIBUTION and column and self._is_open_number(subject.asset):
+            figure = self.dialect.mean.format(self._only_segment(column))
+            yield self._daily(subject, figure, f"{column}_average", f"average of {column}{self._segment_words()}")
+        if kind in (Kind.FRESHNESS, Kind.MISSING_ROWS, Kind.VOLUME, Kind.NOT_REBUILT):
+            yield self._fresh(subject)
+            yield self._every_day(subject)
+        if kind in (Kind.FRESHNESS, Kind.MISSING_ROWS, Kind.VOLUME, Kind.DUPLICATES):
+            figure = f"count({self._only_segment('1')})"
+            yield self._daily(subject, figure, "daily_rows", f"number of rows{self._segment_words()}")
+
+    def _unique(self, subject: Subject) -> DataTest | None:
+        key = [name for column in self.finding.key if (name := self._name(subject.asset, column))]
+        if len(key) < len(self.finding.key):
+            return None
+        other_days = self._on_other_days(subject)
+        if other_days and self._fails(data_tests.unique(subject, key, other_days)):
+            return None
+        return self._if_failing(data_tests.unique(subject, key))
+
+    def _relationships(self) -> DataTest | None:
+        child_urn, child_column, parent_urn, parent_column = self.finding.relationship
+        if child_urn not in self.graph.assets or parent_urn not in self.graph.assets:
+            return None
+        child = subject_of(self.graph.assets[child_urn])
+        parent = subject_of(self.graph.assets[parent_urn])
+        column = child and self._name(child.asset, child_column)
+        key = parent and self._name(parent.asset, parent_column)
+        if not (child and parent and column and key):
+            return None
+        test = data_tests.relationships(child, column, parent, key)
+        # The days of a parent's fault are not those of the rows that it orphans.
+        return self._if_confined(test, parent) if child_urn == self.cause.asset else self._if_failing(test, parent)
+
+    def _accepted_values(self, subject: Subject, column: str) -> DataTest | None:
+        """The finding names values, so this column's may be named. Once the fix handles a new one, it is known."""
+        common = f"case when count(*) >= {FEWEST_ROWS} then {self.dialect.as_text.format(column)} end"
+        counted = f"select {common} as known from {subject.relation} as tested where {column} is not null"
+        rows = self.ask(f"{counted} group by {column} limit {MOST_VALUES + 1}", [subject])
+        values = sorted(str(value) for (value,) in rows if value is not None)
+        if len(values) < len(rows) or len(rows) > MOST_VALUES or not all(map(PLAIN_VALUE.fullmatch, values)):
+            return None
+        known = values if self.repaired else [value for value in values if value not in self.finding.replaces]
+        # A value that the new one has wholly replaced may come back.
+        known = sorted({*known, *filter(PLAIN_VALUE.fullmatch, self.finding.replaces.values())})
+        return data_tests.accepted_values(subject, column, known) if known else None
+
+    def _fresh(self, subject: Subject) -> DataTest | None:
+        day = self._day(subject)
+        if not day or not self.finding.days:
+            return None
+        # The newest day that should be there shows the usual delay.
+        test = data_tests.is_fresh(subject, day, max(1, self._age(self.finding.days[-1])))
+        return self._if_failing(test)
+
+    def _every_day(self, subject: Subject) -> DataTest | None:
+        day = self._day(subject)
+        if not day or not self.finding.days:
+            return None
+        gaps = self.ask(data_tests.has_every_day(subject, day, JUDGED_DAYS).sql, [subject])
+        ends = [date.fromisoformat(str(row[0])[:10]).toordinal() - 1 for row in gaps]
+        if not gaps or any(date.fromordinal(end).isoformat() not in self.finding.days for end in ends):
+            return None
+        return data_tests.has_every_day(subject, day, self._recent())
+
+    def _daily(
+        self, subject: Subject, figure: str, name: str, words: str, *, is_share: bool = False
+    ) -> DataTest | None:
+        day = self._day(subject)
+        if not day or not self.finding.days:
+            return None
+        sound: list[float] = []
+        faulty: list[float] = []
+        for row_day, value, usual in self.ask(data_tests.daily_figures(subject, day, figure, JUDGED_DAYS), [subject]):
+            if value is not None and (is_share or usual):
+                seen = faulty if str(row_day)[:10] in self.finding.days else sound
+                seen.append(float(value) if is_share else float(value) / float(usual or 1))
+        bound = bound_between(sound, faulty)
+        if bound is None:
+            return None
+        sign, limit = bound
+        side = "at most" if sign == ">" else "at least"
+        demand = f"each day's {words} is {side} {limit:g}" + ("" if is_share else " times the usual")
+        failing = f"figure {sign} {limit:g}" + ("" if is_share else " * usual")
+        figures = data_tests.daily_figures(subject, day, figure, self._recent())
+        return data_tests.within_bound(subject, figures, name, demand, failing)
+
+    def _of_an_edit(self, subject: Subject) -> Iterator[DataTest | None]:
+        """What holds for the repaired SQL, and not for the table as it is."""
+        table = self.tables.get(subject.asset.urn)
+        wanted = [column.name for column in (table.columns if table else ()) if is_key_name(column.name)]
+        names = (self._name(subject.asset, column) for column in (*wanted[:MOST_KEYS], self.cause.column))
+        columns = list(dict.fromkeys(filter(None, names)))
+        counts = ", ".join(["count(*)", *(f"count({name}), count(distinct {name})" for name in columns)])
+        inputs = [one for urn in self.graph.inputs(subject.asset.urn) if (one := subject_of(self.graph.assets[urn]))]
+        now = self._numbers(f"select {counts} from {subject.relation} as tested", [subject])
+        fixed = self._numbers(f"select {counts} from (\n{self.repaired[subject.asset.urn]}\n) as tested", inputs)
+        for place, column in enumerate(columns):
+            filled = 1 + 2 * place
+            if now[filled] > now[filled + 1] and fixed[filled] == fixed[filled + 1]:
+                yield data_tests.unique(subject, [column])
+            if now[filled] < now[0] and fixed[filled] == fixed[0]:
+                yield data_tests.not_null(subject, column)
+        stored = [one for one in inputs if one.asset.urn in self.tables]
+        if stored and now[0] != fixed[0]:
+            counted = ", ".join(f"(select count(*) from {one.relation} as tested)" for one in stored)
+            sizes = self._numbers(f"select {counted}", stored)
+            size, source = min(zip(sizes, stored, strict=True), key=lambda pair: abs(pair[0] - fixed[0]))
+            # A summary has far fewer rows than its input, and their ratio drifts.
+            is_alike = size and 0.5 <= fixed[0] / size <= 2
+            if is_alike and (bound := bound_between([fixed[0] / size], [now[0] / size])):
+                yield data_tests.keeps_rows(subject, source, *bound)
+
+    def _if_confined(self, test: DataTest, *others: Subject) -> DataTest | None:
+        """A test that also fails on other days would still fail after the repair."""
+        other_days = self._on_other_days(test.subject)
+        if other_days and self._count(f"{test.sql} and {other_days}", [test.subject, *others]):
+            return None
+        return self._if_failing(test, *others)
+
+    def _if_failing(self, test: DataTest, *others: Subject) -> DataTest | None:
+        return test if self._fails(test, *others) else None
+
+    def _fails(self, test: DataTest, *others: Subject) -> bool:
+        return bool(self._count(test.sql, [test.subject, *others]))
+
+    def _count(self, sql: str, subjects: Sequence[Subject]) -> float:
+        return self._numbers(f"select count(*) from ({sql}) as failures", subjects)[0]
+
+    def _numbers(self, sql: str, subjects: Sequence[Subject]) -> list[float]:
+        return [float(cell or 0) for cell in self.ask(sql, subjects)[0]]
+
+    def _on_other_days(self, subject: Subject) -> str:
+        day = self._day(subject)
+        if not day or not self.finding.days:
+            return ""
+        first = self.dialect.date_literal.format(self.finding.days[0])
+        return f"{day} < {first}"
+
+    def _day(self, subject: Subject) -> str:
+        """A row's UTC day, by the column that the finding's own query uses if it names one."""
+        table = self.tables.get(subject.asset.urn)
+        named = set(re.findall(r"\w+", self.finding.rows_sql.casefold().partition("where")[2]))
+        times = [column for column in (table.columns if table else ()) if column.form and _spelled(column)]
+        best = min(times, key=lambda column: (column.name not in named, time_rank(column.name)), default=None)
+        if best is None or best.form is None:
+            return ""
+        day = clock_of(self.dialect, _spelled(best), best.form).day
+        # The pattern for a time in text has braces, some of which Jinja would take for its own.
+        return "" if re.search(r"\{[{%#]", day) else day
+
+    def _age(self, day: str) -> int:
+        return (moment(self.graph.snapshot.at).date() - date.fromisoformat(day)).days
+
+    def _recent(self) -> int:
+        return max(FEWEST_DAYS, self._age(self.finding.days[0]) + FEWEST_DAYS)
+
+    def _segment(self) -> dict[str, str]:
+        asset = self.graph.assets[self.cause.asset]
+        named = {self._name(asset, column): value for column, value in self.finding.segment.items()}
+        return named if all(named) and all(map(PLAIN_VALUE.fullmatch, named.values())) else {}
+
+    def _only_segment(self, value: str) -> str:
+        conditions = " and ".join(f"{column} = '{wanted}'" for column, wanted in self._segment().items())
+        return f"case when {conditions} then {value} end" if conditions else value
+
+    def _segment_words(self) -> str:
+        return "".join(f" where {column} is {value}" for column, value in self._segment().items())
+
+    def _is_open_number(self, asset: Asset) -> bool:
+        stored = self._column(asset, self.cause.column)
+        is_sensitive = asset.sensitive or any(one.sensitive for one in asset.columns if one.name == self.cause.column)
+        return stored is not None and stored.holds == "number" and not is_sensitive
+
+    def _column(self, asset: Asset, name: str | None) -> StoredColumn | None:
+        table = self.tables.get(asset.urn)
+        return next((column for column in (table.columns if table else ()) if column.name == name), None)
+
+    def _name(self, asset: Asset, name: str | None) -> str:
+        """As it is written in SQL. Empty if the table has no such column, or its name is not safe in code."""
+        column = self._column(asset, name)
+        return _spelled(column) if column else ""
+
+
+def _spelled(column: StoredColumn) -> str:
+    physical = column.quoted[1:-1]
+    if not re.fullmatch(r"[\w -]+", physical):
+        return ""
+    is_plain = physical == column.name and not needs_quotes(column.name)
+    return column.name if is_plain else column.quoted

@@ -1,0 +1,88 @@
+"""Whether a draft takes the symptom away: what it does to the number, beside what the fault was shown to do."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from lineage.core.evidence import Evidence
+from lineage.core.times import iso
+from lineage.fixes.result import Trial, Verdict
+from lineage.investigation.result import Effect
+from lineage.investigation.wording import amount, percent
+
+if TYPE_CHECKING:
+    from lineage.investigation.trials import Tried
+
+# The share of the fault's effect that a cure may leave, or overshoot by. An estimate is itself that rough.
+TOLERANCE = {"undone": 0.1, "estimated": 0.35}
+
+
+def judge_effect(asset: str, effect: Effect | None, tried: "Tried", *, at: int) -> Trial:
+    """`asset` is where the symptom shows. Without an `effect`, the symptom is a failed test."""
+    if tried.failure:
+        note = f"Not tried, because of this: {tried.failure.rstrip('.')}."
+        return Trial(asset=asset, verdict="untried", note=note)
+    if effect and effect.measure == tried.measure:
+        return _by_number(asset, effect, tried, at)
+    if "fail" in tried.measure:
+        return _by_failures(asset, tried, at)
+    note = f"Not tried, because the fault's effect on {tried.measure} was not measured."
+    return Trial(asset=asset, verdict="untried", note=note)
+
+
+def _by_number(asset: str, effect: Effect, tried: "Tried", at: int) -> Trial:
+    """Changes are compared, not levels: a stored table may differ from its SQL for reasons of its own."""
+    days = effect.days or sorted({*tried.before, *tried.after})
+    moved = {day: tried.after.get(day, 0.0) - tried.before.get(day, 0.0) for day in days}
+    wanted = {point.day: point.without - point.observed for point in effect.series if point.day in moved}
+    if not any(wanted.values()):
+        moved = {"": sum(moved.values())}
+        wanted = {"": effect.without - effect.observed}
+    size = sum(map(abs, wanted.values()))
+    left = sum(abs(change - moved[day]) for day, change in wanted.items())
+    verdict: Verdict = "cures" if size and left <= TOLERANCE[effect.method] * size else "not_cured"
+    note = ""
+    if not any(moved.values()):
+        note = f"The draft does not change {effect.measure}."
+    elif verdict == "not_cured" and size:
+        note = f"With the draft, {effect.measure} is still off by {percent(left / size)} of the fault's effect."
+    # The effect's figure may be an average, so the draft's is told as the same share of the way.
+    way = _share_of_the_way(moved, wanted)
+    after = effect.observed + way * (effect.without - effect.observed)
+    expected = amount(effect.without)
+    return Trial(
+        asset=asset,
+        verdict=verdict,
+        before=_cite(asset, tried, "With the current SQL", effect.observed, expected, at),
+        after=_cite(asset, tried, "With the draft", after, expected, at),
+        note=note,
+    )
+
+
+def _share_of_the_way(moved: Mapping[str, float], wanted: Mapping[str, float]) -> float:
+    total = sum(wanted.values())
+    return sum(moved[day] for day in wanted) / total if total else 0.0
+
+
+def _by_failures(asset: str, tried: "Tried", at: int) -> Trial:
+    before = sum(tried.before.values())
+    after = sum(tried.after.values())
+    verdict: Verdict = "cures"
+    note = ""
+    if not before:
+        verdict = "not_reproduced"
+        note = "The current SQL passes the test on today's inputs."
+    elif after:
+        verdict = "not_cured"
+        note = "The test still fails with the draft."
+    return Trial(
+        asset=asset,
+        verdict=verdict,
+        before=_cite(asset, tried, "With the current SQL", before, "0", at),
+        after=_cite(asset, tried, "With the draft", after, "0", at),
+        note=note,
+    )
+
+
+def _cite(asset: str, tried: "Tried", lead: str, value: float, expected: str, at: int) -> Evidence:
+    summary = f"{lead}, {tried.measure} comes to {amount(value)}"
+    return Evidence(asset, "trial", tried.measure, amount(value), expected, tried.sql, summary, iso(at))

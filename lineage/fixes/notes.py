@@ -1,0 +1,55 @@
+"""The note for the owner of a source, whose fault no change to the project's SQL can cure."""
+
+from lineage.core.kinds import Kind
+from lineage.core.urns import name_of
+from lineage.diagnosis.result import Cause
+from lineage.fixes.result import OwnerNote
+from lineage.investigation.days import day_named, iso_day, runs_of
+
+# The rows are as they were meant to be, so loading them again would change nothing.
+MAYBE_MEANT = (Kind.NEW_VALUE, Kind.SCHEMA_CHANGE)
+
+
+def owner_note(cause: Cause, asked: str) -> OwnerNote:
+    finding = cause.finding
+    days = finding.days if finding and cause.kind not in MAYBE_MEANT else ()
+    segment = finding.segment if finding else {}
+    rows_sql = finding.rows_sql if finding else ""
+    reaches = "" if asked in (cause.asset, *cause.aliases) else f", and it reaches {name_of(asked)}"
+    lines = [f"There is a problem in {name_of(cause.asset)}{reaches}.", ""]
+    if finding or cause.evidence:
+        lines.append(f"What is wrong: {_sentence(finding.summary if finding else cause.evidence[0].summary)}")
+    if segment:
+        lines.append(f"Where: {', '.join(f'{column} = {value}' for column, value in segment.items())}")
+    if cause.effect:
+        lines.append(f"What it does: {_sentence(cause.effect.summary)}")
+    lines += ["", _request(cause, days)]
+    if rows_sql:
+        lines += ["", "This query shows it:", "", rows_sql]
+    return OwnerNote(owners=cause.owners, text="\n".join(lines), days=days, segment=segment, rows_sql=rows_sql)
+
+
+def _request(cause: Cause, days: tuple[str, ...]) -> str:
+    if cause.kind in MAYBE_MEANT:
+        return "Please confirm that this change is meant to stay, and tell us of the next one before it is made."
+    if days:
+        which = f"{_ranges(days)} (UTC)"
+    elif cause.finding:
+        which = "the rows concerned"
+    else:
+        which = f"everything since {cause.last_good or cause.onset}"
+    if cause.kind in (Kind.FRESHNESS, Kind.JOB_FAILED):
+        return f"Please get the load running again, and load {which}."
+    if cause.kind == Kind.DUPLICATES:
+        return f"Please remove the extra copies, or delete and reload {which}."
+    return f"Please correct the load, and reload {which}."
+
+
+def _ranges(days: tuple[str, ...]) -> str:
+    """Every day is named, however many stretches there are: somebody has to reload them."""
+    runs = runs_of(map(day_named, days))
+    return ", ".join(iso_day(run[0]) if len(run) == 1 else f"{iso_day(run[0])} to {iso_day(run[-1])}" for run in runs)
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith(".") else f"{text}."
