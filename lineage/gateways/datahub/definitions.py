@@ -1,9 +1,9 @@
-"""Which columns the SQL behind datasets filters or joins on."""
+"""The SQL behind datasets: when it changed, and which columns it filters or joins on."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from operator import eq
 
 import sqlglot
@@ -11,15 +11,29 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from lineage.core.graph import Graph
+from lineage.core.observations import Change
 from lineage.core.snapshot import Asset, Predicate
 from lineage.core.types import dialect_of
 from lineage.core.urns import column_name, name_of, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
-from lineage.gateways.datahub.sql_history import read_definition_changes as read_definition_changes
+from lineage.gateways.datahub.sql_history import read_view_sql
 from lineage.gateways.sql_versions import LONGEST_SQL
 
 # How OpenLineage's transformations arrive in DataHub.
 SELECTING = re.compile(r"^(INDIRECT:)?(FILTER|JOIN)$|INDIRECT:(FILTER|JOIN)\b", re.IGNORECASE)
+
+
+def read_definition_changes(catalog: Catalog, assets: Iterable[Asset], *, since: int, at: int) -> list[Change]:
+    changes = []
+    for versions in read_view_sql(catalog, assets, since=since).values():
+        for older, newer in pairwise(versions):
+            is_changed = (older.template or older.sql).split() != (newer.template or newer.sql).split()
+            if is_changed and older.source == newer.source and newer.first_seen <= at:
+                after = min(older.last_seen, newer.first_seen)
+                changes.append(
+                    Change(newer.asset, "definition", after, newer.first_seen, newer.actor, "Its SQL changed")
+                )
+    return changes
 
 
 def read_predicates(catalog: Catalog, graph: Graph, urns: Iterable[str]) -> set[Predicate]:

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from msgspec.structs import replace
 
-from lineage.core.observations import Change
 from lineage.core.reproduce import show_aspects, show_version
 from lineage.core.snapshot import Asset
 from lineage.core.times import LATEST
@@ -55,19 +53,6 @@ def read_past_inputs(catalog: Catalog, asset: Asset, *, since: int) -> set[str]:
     lineages = _read_history(catalog, "dataset", "upstreamLineage", asset.urns, since)
     aspects = [aspect for history in lineages.values() for aspect in history]
     return {edge["dataset"] for aspect in aspects for edge in aspect["value"].get("upstreams", ())} - set(asset.urns)
-
-
-def read_definition_changes(catalog: Catalog, assets: Iterable[Asset], *, since: int, at: int) -> list[Change]:
-    changes = []
-    for versions in read_view_sql(catalog, assets, since=since).values():
-        for older, newer in pairwise(versions):
-            is_changed = (older.template or older.sql).split() != (newer.template or newer.sql).split()
-            if is_changed and older.source == newer.source and newer.first_seen <= at:
-                after = min(older.last_seen, newer.first_seen)
-                changes.append(
-                    Change(newer.asset, "definition", after, newer.first_seen, newer.actor, "Its SQL changed")
-                )
-    return changes
 
 
 def _read_history(catalog: Catalog, kind: str, aspect: str, urns: Collection[str], since: int) -> dict[str, list[Json]]:
