@@ -78,7 +78,7 @@ def _opened(stored: StoredSnapshot) -> Snapshot:
 
 def _compared(result: object, again: object) -> list[str]:
     stored, fresh = storable(result), storable(again)
-    differing = [name for name in stored if name != "rules" and stored[name] != fresh[name]]
+    differing = [name for name in stored if name not in ("rules", "cost") and stored[name] != fresh[name]]
     return [f"{name}: stored {_short(stored[name])}, now {_short(fresh[name])}" for name in differing]
 
 

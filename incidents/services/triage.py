@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import Max, Q
 from django.utils import timezone
 from msgspec import Struct
+from msgspec.structs import replace
 
 from approvals import audit
 from approvals.actors import Actor
@@ -130,7 +131,9 @@ def _trace(policy: Policy, alerts: Mapping[Alert, Naming]) -> tuple[list[Traced]
                 assert read is not None
                 own = {str(alert.pk) for alert in same}
                 told = [one for one in reports if one.asset != urn or one.reference in own]
-                snapshot = reader.complete(read.snapshot(urn), told)
+                complaint = next((alert.complaint for alert in reversed(same) if alert.complaint), None)
+                snapshot = replace(reader.complete(read.snapshot(urn), told), complaint=complaint)
+                snapshot = reader.examine(snapshot, column)
             except CatalogUnavailable:
                 raise
             except LineageError as error:

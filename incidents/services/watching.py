@@ -16,9 +16,11 @@ def run_watch(lease: Lease) -> None:
     watch = next((watch for watch in policy.watches if watch.key == lease.key), None)
     if watch is None:
         return
-    with remembering(policy) as investigator:
+    with remembering(policy, watching=True) as investigator:
         urn = resolve(investigator.catalog, watch.asset or watch.upstream_of).urn
-        snapshot = investigator.observe(urn, at=millis(timezone.now()), probe_all=bool(watch.upstream_of))
+        snapshot = investigator.observe(urn, at=millis(timezone.now()))
+        column = None if watch.upstream_of else watch.column
+        snapshot = investigator.examine(snapshot, column, probe_all=bool(watch.upstream_of))
     found = (
         survey(snapshot, policy.diagnosis) if watch.upstream_of else diagnose(snapshot, policy.diagnosis, watch.column)
     )

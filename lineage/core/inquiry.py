@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from lineage.core.complaints import Complaint
 from lineage.core.definitions import Definition
 from lineage.core.observations import Value
 
@@ -63,3 +64,7 @@ class Inquiry(Value, frozen=True, kw_only=True):
     definitions: tuple[Definition, ...] = ()
     holidays: tuple[Holiday, ...] = ()
     answers: tuple[Answer, ...] = ()
+    # How many the warehouse ran. An answer that another investigation of the same time was given costs none.
+    queries: int = 0
+    # What it was made for. Another complaint needs another investigation.
+    complaint: Complaint | None = None

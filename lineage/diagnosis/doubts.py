@@ -85,15 +85,18 @@ class Scrutiny:
             said.append(f"Nothing measures or tests these columns: {', '.join(unseen[:MOST_LISTED])}{more}.")
         return said
 
-    def _doubts(self) -> Iterator[Doubt]:
+    def doubts_that_rows_cannot_settle(self) -> Iterator[Doubt]:
         if not self.snapshot.complete:
             step = "Close the gaps listed under coverage, then diagnose again."
             yield Doubt("the walk upstream was cut off", (step,))
+        yield from self._unsettled()
+
+    def _doubts(self) -> Iterator[Doubt]:
+        yield from self.doubts_that_rows_cannot_settle()
         if self.symptoms.unseen_since is not None:
             due = spoken(self.symptoms.unseen_since)
             why = f"the catalog is behind, and has seen nothing since an update fell due at {due}"
             yield Doubt(why, ("Run DataHub's ingestion, then diagnose again.",))
-        yield from self._unsettled()
         if not self.symptoms.good:
             yield self._unobserved()
         for suspect in self.suspects:

@@ -14,6 +14,7 @@ from lineage.diagnosis.missing_columns import add_missing_columns
 from lineage.diagnosis.rejections import rejections
 from lineage.diagnosis.result import Cause, Coverage, Diagnosis, Verdict
 from lineage.diagnosis.symptoms import Symptoms, every_symptom, find_symptoms
+from lineage.diagnosis.weighing import weigh
 from lineage.signals.findings import Findings, counts
 from lineage.signals.policy import DiagnosisPolicy
 
@@ -42,10 +43,12 @@ def survey(snapshot: Snapshot, policy: DiagnosisPolicy) -> Diagnosis:
     """The causes of all that is wrong upstream, whether or not it has reached the root. A path ends where it shows."""
     findings = Findings(Graph(snapshot), policy)
     add_missing_columns(findings, findings.all_anomalies())
-    return _conclude(findings, every_symptom(findings), None, None)
+    return _conclude(findings, every_symptom(findings), None, None, is_survey=True)
 
 
-def _conclude(findings: Findings, symptoms: Symptoms, column: str | None, doubt: Doubt | None) -> Diagnosis:
+def _conclude(
+    findings: Findings, symptoms: Symptoms, column: str | None, doubt: Doubt | None, *, is_survey: bool = False
+) -> Diagnosis:
     snapshot = findings.graph.snapshot
     chain = Chain(findings, symptoms.anomalies)
     causes = chain.causes()
@@ -73,7 +76,7 @@ def _conclude(findings: Findings, symptoms: Symptoms, column: str | None, doubt:
         whose = "its own" if good[0].asset == snapshot.root else f"from {names(sorted({one.asset for one in good}))}"
         summary = f"{name} looks healthy. The newest evidence, {whose}, is {span(snapshot.at - (seen_at or 0))} old."
         summary = " ".join([summary, *scrutiny.reservations()])
-    return Diagnosis(
+    recorded = Diagnosis(
         asset=snapshot.root,
         aliases=findings.graph.assets[snapshot.root].aliases,
         column=column,
@@ -88,6 +91,7 @@ def _conclude(findings: Findings, symptoms: Symptoms, column: str | None, doubt:
         coverage=coverage,
         snapshot=snapshot.digest(),
     )
+    return weigh(recorded, findings, scrutiny, is_survey=is_survey)
 
 
 def _blame(root: str, causes: Sequence[Cause]) -> str:

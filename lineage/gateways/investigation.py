@@ -1,5 +1,6 @@
 """From an asset to its diagnosis: everything that is read, in order, and then the engine."""
 
+import time
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from lineage.core.complaints import Complaint
+from lineage.core.definitions import Definition
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.observations import Change, Report
 from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import DAY, millis, now, parse_time
+from lineage.core.urns import column_name
 from lineage.core.walk import Walk
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
@@ -20,12 +23,16 @@ from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.datahub.definitions import read_definition_changes, read_predicates
 from lineage.gateways.datahub.reader import read_upstream
+from lineage.gateways.definitions import read_definitions
 from lineage.gateways.memory import Memory
 from lineage.gateways.repositories import RepositoryPolicy, last_commit
+from lineage.gateways.scope import Scope, covered_by_sql, scope_of
 from lineage.gateways.warehouses.policy import WarehousePolicy
+from lineage.investigation.trials import Tried
 from lineage.signals.policy import DiagnosisPolicy
 
 if TYPE_CHECKING:
+    from lineage.gateways.inquirer import Inquirer
     from lineage.gateways.probing import Probing
 
 MOST_PARSED = 300
@@ -48,6 +55,7 @@ class Investigator:
     ) -> None:
         self.catalog, self.policy, self.base = catalog, policy, base
         self.warehouses, self.repositories, self.memory = warehouses, repositories, memory or Memory()
+        self._defined: dict[tuple[str, int], Definition] = {}
 
     def diagnose(
         self,
@@ -59,38 +67,97 @@ class Investigator:
         progress: Progress = lambda step: None,
     ) -> tuple[Snapshot, Diagnosis]:
         snapshot = self.observe(urn, at=at, progress=progress)
-        return self.conclude(replace(snapshot, complaint=complaint), column)
+        return self.conclude(replace(snapshot, complaint=complaint), column, progress=progress)
 
-    def conclude(self, snapshot: Snapshot, column: str | None) -> tuple[Snapshot, Diagnosis]:
-        """SQL and commits are read only where a first verdict points. The last follows from the snapshot alone."""
+    def conclude(
+        self, snapshot: Snapshot, column: str | None, *, progress: Progress = lambda step: None
+    ) -> tuple[Snapshot, Diagnosis]:
+        """Predicates and commits are read only where a first verdict points. The last follows from the snapshot alone."""
+        started = time.monotonic()
+        snapshot = self.examine(snapshot, column, progress=progress)
         diagnosis = diagnose(snapshot, self.policy, column)
         for read_more in (self._with_predicates, self._with_changes):
             if (fuller := read_more(snapshot, diagnosis)) is not None:
-                snapshot, diagnosis = fuller, diagnose(fuller, self.policy, column)
+                snapshot = fuller
+                diagnosis = diagnose(snapshot, self.policy, column)
+        if diagnosis.cost:
+            diagnosis = replace(diagnosis, cost=replace(diagnosis.cost, seconds=round(time.monotonic() - started, 1)))
         return snapshot, diagnosis
 
-    def observe(
-        self, urn: str, *, at: int, probe_all: bool = False, progress: Progress = lambda step: None
-    ) -> Snapshot:
-        snapshot = read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress)
-        return self.complete(snapshot, probe_all=probe_all, progress=progress)
+    def observe(self, urn: str, *, at: int, progress: Progress = lambda step: None) -> Snapshot:
+        """What the catalog says, and what is remembered."""
+        return self.complete(read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress))
 
-    def complete(
-        self,
-        snapshot: Snapshot,
-        reports: Iterable[Report] = (),
-        *,
-        probe_all: bool = False,
-        progress: Progress = lambda step: None,
-    ) -> Snapshot:
-        """To what the catalog said, adds what is remembered, these reports, and probes."""
+    def complete(self, snapshot: Snapshot, reports: Iterable[Report] = ()) -> Snapshot:
+        """To what the catalog said, adds what is remembered and these reports."""
         urns = {asset.urn for asset in snapshot.assets}
         known = self.memory.known_incidents(urns, since=snapshot.at - millis(self.policy.signals.history))
         told = [*self.memory.reports(snapshot.root, urns), *(one for one in reports if one.asset in urns)]
-        snapshot = replace(snapshot.reporting(told), known_incidents=tuple(sorted(set(known))))
-        if not self.warehouses:
+        return replace(snapshot.reporting(told), known_incidents=tuple(sorted(set(known))))
+
+    def examine(
+        self, snapshot: Snapshot, column: str | None, *, probe_all: bool = False, progress: Progress = lambda step: None
+    ) -> Snapshot:
+        """Adds what the warehouse says: an investigation of the rows and SQL, and probes of what that does not cover."""
+        column = column_name(column) if column else None
+        inquiry = snapshot.inquiry
+        if not self.warehouses or (inquiry and (inquiry.column, inquiry.complaint) == (column, snapshot.complaint)):
             return snapshot
-        return self._probing.probe(snapshot, now=now(), everything=probe_all, progress=progress)
+        graph = Graph(snapshot)
+        scope = scope_of(graph, self.warehouses, column)
+        if scope is None:
+            return self.probe_upstream(snapshot, everything=probe_all, progress=progress)
+        progress(f"Reading the SQL of {len(scope.models):,} models")
+        definitions = self._definitions(scope, snapshot.at)
+        covered = () if probe_all else covered_by_sql(graph, scope, definitions)
+        snapshot = self.probe_upstream(snapshot, everything=probe_all, investigated=covered, progress=progress)
+        return replace(snapshot, inquiry=self._inquirer.inquire(snapshot, scope, column, definitions, progress))
+
+    def try_sql(self, snapshot: Snapshot, candidates: dict[str, str], measure: str = "") -> Tried:
+        """The number that was investigated, with this compiled SQL in the place of these models'."""
+        inquiry = snapshot.inquiry
+        scope = scope_of(Graph(snapshot), self.warehouses, inquiry.column) if inquiry else None
+        if inquiry is None or scope is None:
+            return Tried(failure="no warehouse in the policy file holds the number")
+        return self._inquirer.try_sql(snapshot, scope, candidates, measure)
+
+    def probe_upstream(
+        self,
+        snapshot: Snapshot,
+        *,
+        everything: bool = False,
+        investigated: Collection[str] = (),
+        progress: Progress = lambda step: None,
+    ) -> Snapshot:
+        """Level by level, as far as there is something to explain."""
+        if not self.warehouses or snapshot.probes:
+            return snapshot
+        return self._probing.probe(
+            snapshot, now=now(), everything=everything, investigated=investigated, progress=progress
+        )
+
+    def _definitions(self, scope: Scope, at: int) -> list[Definition]:
+        signals = self.policy.signals
+        unread = [asset for asset in scope.models if (asset.urn, at) not in self._defined]
+        # A template needs the ephemeral models that it reads, so the whole scope is read together.
+        for definition in read_definitions(
+            self.catalog,
+            scope.models if unread else [],
+            since=at - millis(signals.history),
+            at=at,
+            memory=self.memory,
+            repositories=self.repositories,
+            base=self.base,
+            ingestion_accounts=signals.ingestion_accounts,
+        ):
+            self._defined[definition.asset, at] = definition
+        return [self._defined[asset.urn, at] for asset in scope.models]
+
+    @cached_property
+    def _inquirer(self) -> "Inquirer":
+        from lineage.gateways.inquirer import Inquirer
+
+        return Inquirer(self.policy, self.catalog.limits, self.memory, self.base)
 
     def probe(self, snapshot: Snapshot, urns: Collection[str]) -> Snapshot:
         """With a probe of each of these that has none and is in a listed warehouse."""
@@ -117,7 +184,8 @@ class Investigator:
         return replace(snapshot, predicates=tuple(sorted(predicates))) if predicates else None
 
     def _with_changes(self, snapshot: Snapshot, diagnosis: Diagnosis) -> Snapshot | None:
-        causes = diagnosis.causes[:MOST_TRACED_CAUSES]
+        # A finding names its own change, and only one that was shown to matter.
+        causes = [cause for cause in diagnosis.causes if cause.finding is None][:MOST_TRACED_CAUSES]
         onsets = {cause.asset: parse_time(cause.onset) for cause in causes}
         assets = [asset for asset in snapshot.assets if asset.urn in onsets]
         since = min((parse_time(cause.last_good or cause.onset) for cause in causes), default=0) - 2 * DAY

@@ -1,7 +1,7 @@
 """Which tables are probed: level by level upstream, as far as there is something to explain."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,16 +35,29 @@ class Probing:
         # By asset and time asked about, so that snapshots read together share their probes.
         self._made: dict[tuple[str, int], list[Probe]] = {}
 
-    def probe(self, snapshot: Snapshot, *, now: int, everything: bool, progress: Callable[[str], None]) -> Snapshot:
+    def probe(
+        self,
+        snapshot: Snapshot,
+        *,
+        now: int,
+        everything: bool,
+        progress: Callable[[str], None],
+        investigated: Collection[str] = (),
+    ) -> Snapshot:
+        """The `investigated` assets are passed through, and probed only for what the policy declares about them."""
         graph = Graph(snapshot)
         level: Level = {snapshot.root: None}
         seen = {snapshot.root}
         with Prober(self.limits, base=self.base) as prober:
             while level:
                 progress(f"Probing the warehouse: {len(seen):,} assets")
-                self._probe_level(prober, graph, level, now)
                 subjects = [Subject(graph.assets[urn], graph, self.policy) for urn in level]
-                level = _parents((one for one in subjects if everything or _leaves_questions(one)), seen)
+                passed = {
+                    one.urn for one in subjects if one.urn in investigated and not (one.rule.checks or one.rule.sla)
+                }
+                self._probe_level(prober, graph, {urn: level[urn] for urn in level if urn not in passed}, now)
+                onward = (one for one in subjects if everything or one.urn in investigated or _leaves_questions(one))
+                level = _parents(onward, seen)
                 seen.update(level)
         probes = tuple(probe for asset in snapshot.assets for probe in graph.probes(asset.urn))
         lacking = [Gap(snapshot.root, self.memory.lacking)] if probes and self.memory.lacking else []

@@ -63,7 +63,7 @@ def survey(
             impacts.append(radius_of(reader.catalog, reader.policy, below, None, progress))
     # Last, so that a probe is dated as near as can be to when it ran. It sees a cause just as its diagnosis did.
     at = now()
-    parts += (reader.observe(urn, at=at) for urn in causes if not known[urn].released)
+    parts += (reader.probe_upstream(reader.observe(urn, at=at)) for urn in causes if not known[urn].released)
     snapshot, impact = _merge(parts, at), combine(impacts)
     graph = Graph(snapshot)
     parents = affected_parents(graph, {*known, *(one.asset for one in impact.assets if one.type != "dataJob")})

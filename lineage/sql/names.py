@@ -5,7 +5,9 @@ import re
 from sqlglot import Dialect, exp
 
 RESERVED = frozenset(
-    word.lower() for name in ("duckdb", "bigquery", "redshift") for word in Dialect[name].generator_class.RESERVED_KEYWORDS
+    word.lower()
+    for name in ("duckdb", "bigquery", "redshift")
+    for word in Dialect[name].generator_class.RESERVED_KEYWORDS
 ) | {"day", "month", "year", "hour", "minute", "second", "value", "values", "index", "start", "row", "at", "by"}
 
 

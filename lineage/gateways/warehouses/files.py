@@ -1,13 +1,27 @@
 """Warehouses that are a file. Each is open only while a probe runs, as one DuckDB reader keeps every writer out."""
 
+import os
+import secrets
 import sqlite3
+import tempfile
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from lineage.gateways.warehouses.session import Row, Session
 
-DUCKDB_CONFIG = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
+DUCKDB_CONFIG = ("autoinstall_known_extensions", "autoload_known_extensions")
+# DuckDB runs in our process, and would take most of the machine's memory. Beyond this it spills to disk.
+DUCKDB_MEMORY = "256MB"
+
+
+@cache
+def _spill_folder(process: int) -> str:
+    """Its default is beside the database, where we may not write. Connections to one file must agree on it."""
+    return str(Path(tempfile.gettempdir()) / f"headwater-duckdb-{process}-{secrets.token_hex(8)}")
 
 
 class FileSession(Session):
@@ -26,7 +40,10 @@ class FileSession(Session):
 class DuckDbSession(FileSession):
     def _connect(self) -> None:
         path = self.address.file(self.address.url.database or "")
-        self._connection = duckdb.connect(path, read_only=True, config=dict.fromkeys(DUCKDB_CONFIG, False))
+        config: dict[str, Any] = {"memory_limit": DUCKDB_MEMORY, "temp_directory": _spill_folder(os.getpid())}
+        self._connection = duckdb.connect(path, read_only=True, config=config | dict.fromkeys(DUCKDB_CONFIG, False))
+        # Only now, as DuckDB refuses a folder to spill to once files are off.
+        self._connection.execute("SET enable_external_access = false")
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def _is_lock(self, error: Exception) -> bool:

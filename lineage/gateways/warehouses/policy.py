@@ -16,7 +16,7 @@ class WarehousePolicy(Section, frozen=True):
     url: Annotated[str, Meta(min_length=1, description="In SQLAlchemy's form. `${VAR}` is expanded on connecting.")]
     instance: Annotated[str, Meta(description="The prefix of the URN's name, in whole parts.")] = ""
     env: Annotated[str, Meta(description="The environment in the URN, such as `PROD`. Default: any.")] = ""
-    daily_probes: Annotated[int, Meta(ge=0, description="The most probes that it gets in a day.")] = 1000
+    daily_probes: Annotated[int, Meta(ge=0, description="The most probes that it gets in a day.")] = 10_000
     private_key_file: Annotated[str, Meta(description="Snowflake: the PEM file for key-pair login.")] = ""
     private_key_passphrase: Annotated[str, Meta(description="Snowflake: that key's passphrase, as `${VAR}`.")] = ""
     max_bytes_billed: Annotated[

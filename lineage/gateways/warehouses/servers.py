@@ -65,6 +65,8 @@ class PostgresSession(RedshiftSession):
             "standard_conforming_strings": "on",
             # Compiling hundreds of aggregates takes longer than it saves, and cannot be cancelled.
             "jit": "off",
+            # With the default, a list of keys that does not fit is scanned again for every row.
+            "work_mem": "'64MB'",
         }
 
     def _interrupt(self) -> None:
@@ -109,6 +111,7 @@ class BigQuerySession(ServerSession):
         rows = self._client.query_and_wait(
             sql, job_config=job, api_timeout=seconds, wait_timeout=seconds, retry=retry, job_retry=None
         )
+        self.bytes_scanned = getattr(rows, "total_bytes_processed", None)
         return [row.values() for row in rows]
 
     def columns_view(self, name: str) -> str | None:

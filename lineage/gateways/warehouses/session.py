@@ -23,6 +23,8 @@ class Session(ABC):
         self.address, self.name, self.dialect = address, address.policy.name, DIALECTS[address.backend]
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds
+        # By the last statement, where the warehouse says.
+        self.bytes_scanned: int | None = None
         self._done = False
         self._changed = threading.Condition()
 

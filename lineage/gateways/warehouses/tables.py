@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class TableColumn:
     physical: str
     quoted: str
     holds: Holds
+    is_whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Table:
     quoted: str
     # By our name for each, in the table's order.
     columns: dict[str, TableColumn]
+    location: Location = ("", "", "")
 
     def column(self, name: str) -> TableColumn:
         if column_name(name) not in self.columns:
@@ -58,21 +60,66 @@ class Table:
 
 def find_table(session: Session, name: str) -> Table:
     """`name` is what follows the instance. A database that it names must be the one that the table is in."""
+    found = find_tables(session, [name])[name]
+    if isinstance(found, ProbeFailure):
+        raise found
+    return found
+
+
+def find_tables(session: Session, names: Sequence[str]) -> dict[str, Table | ProbeFailure]:
+    """With one statement for each view that lists columns."""
+    views: dict[str, str | None] = {}
+    by_view: dict[str | None, list[str]] = defaultdict(list)
+    for name in names:
+        schema = name.rpartition(".")[0]
+        if schema not in views:
+            views[schema] = session.columns_view(name)
+        by_view[views[schema]].append(name)
+    tables: dict[str, Table | ProbeFailure] = {}
+    for view, listed in by_view.items():
+        found = _columns(session, view, listed) if view else {}
+        for name in listed:
+            try:
+                location = _choose(session, name, found)
+                tables[name] = _table(session.dialect, location, found[location])
+            except ProbeFailure as failure:
+                tables[name] = failure
+    return tables
+
+
+def table_sizes(session: Session, tables: Sequence[Table]) -> dict[str, int]:
+    """The warehouse's own estimates of rows, by quoted name, rounded so that they rarely change."""
     dialect = session.dialect
+    if not dialect.sizes or not tables:
+        return {}
+    named = " OR ".join(_named(dialect, table.location[2]) for table in tables)
+    known = {(schema, name): rows for schema, name, rows in session.describe(dialect.sizes.format(named=f"({named})"))}
+    sizes = {table.quoted: known.get(table.location[1:]) for table in tables}
+    # Postgres says -1 of a table that it has not analysed yet.
+    return {quoted: int(float(f"{rows:.1g}")) for quoted, rows in sizes.items() if rows is not None and rows >= 0}
+
+
+def _columns(session: Session, view: str, names: Sequence[str]) -> dict[Location, list[tuple[int, str, str]]]:
+    dialect = session.dialect
+    named = " OR ".join(_named(dialect, name) for name in names)
     found: dict[Location, list[tuple[int, str, str]]] = defaultdict(list)
-    if view := session.columns_view(name):
-        for database, schema, table, column, kind, position in session.describe(
-            dialect.columns.format(view=view, named=_named(dialect, name))
-        ):
-            database = database or Path(session.address.url.database or "").stem
-            found[database, schema, table].append((position, column, kind or ""))
-    location = _choose(session, name, found)
+    for database, schema, table, column, kind, position in session.describe(
+        dialect.columns.format(view=view, named=f"({named})")
+    ):
+        database = database or Path(session.address.url.database or "").stem
+        found[database, schema, table].append((position, column, kind or ""))
+    return found
+
+
+def _table(dialect: Dialect, location: Location, described: list[tuple[int, str, str]]) -> Table:
     columns: dict[str, TableColumn] = {}
-    for _, physical, kind in sorted(found[location]):
+    for _, physical, kind in sorted(described):
         ours = column_name(physical)
         if ours not in columns or physical == ours:
-            columns[ours] = TableColumn(ours, physical, dialect.quote(physical), holds(dialect, kind))
-    return Table(dialect, dialect.quote(*(location[2:] if dialect is SQLITE else location)), columns)
+            held = holds(dialect, kind)
+            is_whole = held == "number" and "int" in kind.lower()
+            columns[ours] = TableColumn(ours, physical, dialect.quote(physical), held, is_whole)
+    return Table(dialect, dialect.quote(*(location[2:] if dialect is SQLITE else location)), columns, location)
 
 
 def holds(dialect: Dialect, declared: str) -> Holds:

@@ -1,0 +1,47 @@
+"""The engine's only way to the warehouse: it asks, and is answered live or from a snapshot."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from lineage.core.inquiry import Answer, Cell
+from lineage.core.snapshot import Gap
+
+# Takes a key and a query. The same key always stands for the same question.
+Ask = Callable[[str, str], Answer]
+Rows = tuple[tuple[Cell, ...], ...]
+
+
+def from_record(answers: Iterable[Answer]) -> Ask:
+    recorded = {answer.key: answer for answer in answers}
+
+    def ask(key: str, sql: str) -> Answer:
+        return recorded.get(key) or Answer(key, sql, failure="The snapshot holds no answer to this.")
+
+    return ask
+
+
+class Asker:
+    def __init__(self, ask: Ask, subject: str) -> None:
+        self._ask = ask
+        self._subject = subject
+        self._asked: Counter[str] = Counter()
+        # What could not be examined. Each keeps the verdict from being `healthy`.
+        self.gaps: list[Gap] = []
+
+    def attempt(self, asset: str, what: str, sql: str) -> Answer:
+        """For a caller that deals with a failure itself."""
+        key = f"{self._subject}: {what} of {asset}"
+        self._asked[key] += 1
+        return self._ask(key if self._asked[key] == 1 else f"{key} ({self._asked[key]})", sql)
+
+    def ask(self, asset: str, what: str, sql: str) -> Answer | None:
+        """`what` completes "Could not examine the"."""
+        answer = self.attempt(asset, what, sql)
+        if not answer.failure:
+            return answer
+        self.gaps.append(Gap(asset, f"Could not examine the {what}: {answer.failure}"))
+        return None
+
+
+def number(cell: Cell) -> float:
+    return 0.0 if cell is None else float(cell)

@@ -1,0 +1,45 @@
+"""What every step of one investigation works with."""
+
+from dataclasses import dataclass, field
+
+from lineage.core.complaints import Complaint
+from lineage.core.graph import Graph
+from lineage.investigation.asking import Asker
+from lineage.investigation.measures import Number
+from lineage.investigation.period import Period
+from lineage.investigation.pipeline import Pipeline
+from lineage.investigation.queries import Queries
+from lineage.investigation.read_set import ReadSet
+from lineage.investigation.suspects import Note
+from lineage.signals.policy import DiagnosisPolicy
+from lineage.sql.dialects import Dialect
+
+
+@dataclass
+class Case:
+    graph: Graph
+    policy: DiagnosisPolicy
+    pipeline: Pipeline
+    read_set: ReadSet
+    number: Number
+    asker: Asker
+    complaint: Complaint | None
+    holidays: dict[int, str]
+    # When each asset was built, as far as that is on record.
+    builds: dict[str, tuple[int, ...]]
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def queries(self) -> Queries:
+        return self.number.queries
+
+    @property
+    def period(self) -> Period:
+        return self.number.period
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.pipeline.dialect
+
+    def note(self, text: str, days: list[int] | None = None) -> None:
+        self.notes.append(Note(text, days or []))

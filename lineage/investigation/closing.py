@@ -1,0 +1,113 @@
+"""From the judged suspects to the outcome: the causes, what is left in doubt, and what could not be checked."""
+
+from collections.abc import Iterator, Mapping
+
+from lineage.core.snapshot import Gap
+from lineage.core.urns import name_of
+from lineage.investigation.case import Case
+from lineage.investigation.days import real_days
+from lineage.investigation.judging import Judge
+from lineage.investigation.outcome import Cleared, Doubt, Outcome
+from lineage.investigation.reporting import agreement, culprit_of, effect_of
+from lineage.investigation.searching import Search
+from lineage.investigation.suspects import Suspect
+from lineage.investigation.symptom import Move, moved
+from lineage.investigation.wording import listed, short_name
+
+CLOSE_GAPS = "Close the gaps listed under coverage, then diagnose again."
+MOST_LISTED = 5
+
+
+def close(judge: Judge, search: Search, traced: Mapping[str, Suspect], outcome: Outcome) -> None:
+    case = judge.case
+    stored = judge.prover.stored
+    move = judge.complaint or moved(case, stored, _unsettled_days(case, search))
+    for suspect, proof in judge.chosen().items():
+        effect = effect_of(case, proof, stored, move) if proof else None
+        first_day = next(iter(real_days(proof.delta)), None) if proof else None
+        outcome.causes.append(culprit_of(case, search.further_up(suspect), effect, first_day))
+    outcome.causes = list({cause.asset: cause for cause in reversed(outcome.causes)}.values())[::-1]
+    outcome.cleared = [Cleared(culprit_of(case, one, None), *why) for one, why in judge.cleared.items()]
+    outcome.traced = {asset: culprit_of(case, suspect, None) for asset, suspect in traced.items()}
+    outcome.notes = list(dict.fromkeys(note.text for note in case.notes))
+    if move:
+        outcome.symptom = move.symptom(judge.explained(move) if outcome.causes else None)
+        outcome.is_explained = move.is_as_expected or _is_business(case, move)
+    _add_coverage(case, search, outcome)
+    outcome.doubts += _doubts(judge, move, outcome)
+    measures = [measure for measure in case.number.measures if not measure.is_test][:MOST_LISTED]
+    # A figure that has moved is no evidence of health, whatever the reason.
+    sound = [measure for measure in measures if move is None or move.is_complaint or move.measure != measure]
+    outcome.evidence = [agreement(case, measure, stored, judge.prover.baseline) for measure in sound]
+
+
+def _unsettled_days(case: Case, search: Search) -> set[int]:
+    recent = range(case.period.today - 8, case.period.today + 1)
+    events = [one for one in search.figures.values() if one.source.dates_the_number or not one.source.is_looked_up]
+    return {day for day in recent for figures in events if figures.arrived(day) < 0.9}
+
+
+def _is_business(case: Case, move: Move) -> bool:
+    """Whether what is no fault accounts for the days that moved. Its effect on the number may last a day longer."""
+    noted = {day + step for note in case.notes for day in note.days for step in (0, 1)}
+    days = real_days(move.days)
+    if move.is_complaint:
+        return False
+    return bool(days) and set(days) <= noted | set(case.holidays)
+
+
+def _add_coverage(case: Case, search: Search, outcome: Outcome) -> None:
+    pipeline = case.pipeline
+    for step, columns in case.read_set.columns.items():
+        if pipeline.steps.get(step.asset) is step:
+            outcome.read[step.asset] = columns
+    for urn in outcome.read:
+        step = pipeline.steps[urn]
+        if urn in pipeline.problems or urn in pipeline.without_sql:
+            outcome.unfollowed.add(urn)
+        elif step.query is not None or search.is_judged(step) or (step in search.figures and urn != outcome.asset):
+            outcome.examined.add(urn)
+    above = pipeline.above(outcome.asset)
+    case.asker.gaps += [Gap(urn, problem) for urn, problem in pipeline.problems.items() if urn in above]
+    outcome.gaps = list(case.asker.gaps)
+    for urn in sorted(outcome.unfollowed & set(pipeline.without_sql)):
+        reason = pipeline.without_sql[urn].rstrip(".")
+        outcome.gaps.append(
+            Gap(urn, f"It was not followed to its inputs, because {reason}. The catalog's signals speak for it.")
+        )
+    outcome.reservations = list(_reservations(case, search, outcome))
+
+
+def _reservations(case: Case, search: Search, outcome: Outcome) -> Iterator[str]:
+    pipeline = case.pipeline
+    models = [urn for urn in outcome.read if pipeline.steps[urn].query]
+    unknown = [short_name(urn) for urn in models if pipeline.definitions[urn].known_since is None]
+    if unknown:
+        which = "its models" if len(unknown) == len(models) > 1 else listed(unknown)
+        yield f"Edits of {which} could not be checked, as no earlier SQL is on record."
+    if without := [short_name(urn) for urn in outcome.read if urn in pipeline.without_sql]:
+        yield f"The SQL of {listed(without)} is not known, so the catalog's signals speak for it."
+    if unjudged := [short_name(step.asset) for step in search.figures if not search.is_judged(step)]:
+        yield f"There are too few dated days in {listed(unjudged)} to judge one by the others."
+
+
+def _doubts(judge: Judge, move: Move | None, outcome: Outcome) -> Iterator[Doubt]:
+    case = judge.case
+    leads = tuple(f"Look at this: {suspect.finding.summary}" for suspect in judge.doubtful)[:MOST_LISTED]
+    for gap in case.asker.gaps[:1]:
+        reason = gap.reason.rstrip(".")
+        yield Doubt(f"in {name_of(gap.asset)}, {reason[0].lower()}{reason[1:]}", (CLOSE_GAPS, *leads))
+    steps = (*leads, *_what_would_settle(outcome))
+    if move and not outcome.is_explained:
+        assert outcome.symptom is not None
+        summary = outcome.symptom.summary.rstrip(".")
+        yield Doubt(f"{summary[0].lower()}{summary[1:]}, and nothing in its rows or SQL explains that", steps)
+    for suspect in list(judge.doubtful)[:1]:
+        summary = suspect.finding.summary.rstrip(".")
+        yield Doubt(f"this may be a fault, or business. {summary}", (suspect.finding.advice, *leads[1:]))
+
+
+def _what_would_settle(outcome: Outcome) -> Iterator[str]:
+    if any(text.startswith("Edits of") for text in outcome.reservations):
+        yield "List the project's clone under `repositories` in the policy file, so that its commits can be tried."
+    yield "Compare those days' totals with the system that the sources come from."

@@ -1,0 +1,65 @@
+"""A day is a whole number: the UTC days since the epoch."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+
+EPOCH = date(1970, 1, 1)
+# Buckets for the rows that are on none of the days examined.
+UNDATED = -3
+OLD = -2
+FUTURE = -1
+MOST_RUNS_SPOKEN = 3
+
+Series = dict[int, float]
+
+
+def date_of(day: int) -> date:
+    return EPOCH + timedelta(days=day)
+
+
+def iso_day(day: int) -> str:
+    return date_of(day).isoformat()
+
+
+def day_named(text: str) -> int:
+    return (date.fromisoformat(text[:10]) - EPOCH).days
+
+
+def month_start(day: int) -> int:
+    return day - date_of(day).day + 1
+
+
+def real_days(days: Iterable[int]) -> list[int]:
+    return sorted(day for day in days if day >= 0)
+
+
+def runs_of(days: Iterable[int]) -> list[list[int]]:
+    """Stretches of consecutive days, oldest first."""
+    runs: list[list[int]] = []
+    for day in sorted(days):
+        if runs and day == runs[-1][-1] + 1:
+            runs[-1].append(day)
+        else:
+            runs.append([day])
+    return runs
+
+
+def spoken_day(day: int) -> str:
+    return f"{date_of(day).day} {date_of(day):%B}"
+
+
+def spoken_days(days: Iterable[int]) -> str:
+    """Such as "17 to 18 November"."""
+    runs = runs_of(days)
+    if len(runs) > MOST_RUNS_SPOKEN:
+        count = sum(len(run) for run in runs)
+        return f"{count} days from {spoken_day(runs[0][0])} to {spoken_day(runs[-1][-1])}"
+    return " and ".join(_spoken_run(run) for run in runs)
+
+
+def _spoken_run(run: list[int]) -> str:
+    first = date_of(run[0])
+    if len(run) == 1:
+        return spoken_day(run[0])
+    start = str(first.day) if first.month == date_of(run[-1]).month else spoken_day(run[0])
+    return f"{start} to {spoken_day(run[-1])}"

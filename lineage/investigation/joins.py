@@ -1,0 +1,126 @@
+"""The joins of the read set, and which of a table's columns is its own key."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from lineage.investigation.origins import is_aggregated, made_from, origins
+from lineage.investigation.read_set import ReadSet
+from lineage.investigation.steps import Step, Use, conjuncts, relations_of
+from lineage.investigation.wording import short_name
+from lineage.sql.names import is_key_name, names_table
+
+
+@dataclass(frozen=True)
+class Side:
+    step: Step
+    alias: str
+    # Those that are compared for equality with the other side's, in the same order.
+    keys: tuple[str, ...]
+    # All that the condition reads.
+    columns: tuple[str, ...]
+
+    @property
+    def origins(self) -> list[Use]:
+        return [origin for key in self.keys for origin in origins(Use(self.step, key))]
+
+    @property
+    def is_grouped(self) -> bool:
+        """Its keys come from many rows each, so it does not hold the things that they name."""
+        start = Use(self.step, self.keys[0])
+        return is_aggregated(start) or any(use.step.is_grouped for use in made_from(start))
+
+
+@dataclass(frozen=True)
+class Join:
+    step: Step
+    left: Side
+    right: Side
+    condition: exp.Expr
+    is_inner: bool
+    # Nothing but equal keys decides a match.
+    is_plain: bool
+
+
+def joins_of(read_set: ReadSet) -> list[Join]:
+    found: dict[tuple[Side, Side], Join] = {}
+    for step in read_set.columns:
+        for branch in step.branches:
+            for join in _joins_in(step, branch):
+                found.setdefault((join.left, join.right), join)
+    return list(found.values())
+
+
+def own_key(step: Step, tables: Collection[Step]) -> str | None:
+    """The column that identifies a source's rows, to judge by names. Its values are then checked."""
+    table = short_name(step.asset).casefold()
+    keys = [column for column in step.columns if is_key_name(column)]
+    if named := [column for column in keys if names_table(column, table)]:
+        return named[0]
+    first = next((column for column in step.columns if not column.startswith("_")), None)
+    others = [short_name(other.asset).casefold() for other in tables if other is not step]
+    if first in keys and first is not None and not any(names_table(first, other) for other in others):
+        return first
+    return None
+
+
+def is_looked_up(side: Side, other: Side, tables: Collection[Step]) -> bool:
+    """Whether this side holds the things that the other's keys refer to."""
+    own = [origin for origin in side.origins if origin.column == own_key(origin.step, tables)]
+    if not own:
+        return False
+    theirs = [origin for origin in other.origins if origin.column == own_key(origin.step, tables)]
+    if any(origin.step is mine.step for origin in theirs for mine in own):
+        return False
+    # Of two tables with the same key, the one that it is called after came first.
+    return not theirs or any(names_table(origin.column, short_name(origin.step.asset).casefold()) for origin in own)
+
+
+def _joins_in(step: Step, select: exp.Select) -> Iterator[Join]:
+    relations = {one.alias_or_name: one for one in relations_of(select) if isinstance(one, exp.Table)}
+    steps = {alias: step.inputs[table.name] for alias, table in relations.items() if table.name in step.inputs}
+    for join in select.args.get("joins") or ():
+        # Old SQL lists its tables with commas, and joins them in the WHERE.
+        stated = join.args.get("on") or (select.args["where"].this if select.args.get("where") else None)
+        right = join.this.alias_or_name
+        if stated is None or right not in steps:
+            continue
+        earlier = list(steps)[: list(steps).index(right)]
+        for left in earlier:
+            parts = [part for part in conjuncts(stated) if _is_between(part, left, right)]
+            pairs = [pair for part in parts if (pair := _equal_keys(part, left, right))]
+            if not pairs:
+                continue
+            condition = exp.and_(*parts)
+            yield Join(
+                step,
+                _side(steps[left], left, [pair[0] for pair in pairs], condition),
+                _side(steps[right], right, [pair[1] for pair in pairs], condition),
+                condition,
+                is_inner=not join.side,
+                is_plain=len(pairs) == len(conjuncts(stated)),
+            )
+
+
+def _is_between(part: exp.Expr, left: str, right: str) -> bool:
+    tables = {column.table for column in part.find_all(exp.Column)}
+    return right in tables and tables <= {left, right} and part.find(exp.Query) is None
+
+
+def _equal_keys(part: exp.Expr, left: str, right: str) -> tuple[str, str] | None:
+    if not isinstance(part, exp.EQ):
+        return None
+    by_table = {}
+    for operand in (part.left, part.right):
+        columns = {(column.table, column.name) for column in operand.find_all(exp.Column)}
+        if len(columns) != 1:
+            return None
+        table, name = columns.pop()
+        by_table[table] = name
+    return (by_table[left], by_table[right]) if len(by_table) == 2 else None
+
+
+def _side(step: Step, alias: str, keys: list[str], condition: exp.Expr) -> Side:
+    columns = dict.fromkeys(column.name for column in condition.find_all(exp.Column) if column.table == alias)
+    return Side(step, alias, tuple(keys), tuple(columns))

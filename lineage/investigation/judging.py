@@ -1,0 +1,205 @@
+"""Which suspects are causes: those whose effect is real, has reached the number, and fits what was complained of."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from lineage.core.complaints import Complaint
+from lineage.core.kinds import Kind
+from lineage.core.snapshot import Gap
+from lineage.investigation.case import Case
+from lineage.investigation.days import real_days
+from lineage.investigation.proof import Proof, Prover, accounts_for, size_of
+from lineage.investigation.suspects import Strength, Suspect
+from lineage.investigation.symptom import RECENT_DAYS, Move
+from lineage.investigation.wording import table_name
+
+MOST_PROOFS = 16
+# Of one asset's findings, these say best what happened.
+TELLING = (Kind.SCHEMA_CHANGE, Kind.SQL_CHANGE, Kind.FRESHNESS, Kind.DUPLICATES, Kind.NEW_VALUE, Kind.NULL_RATE)
+
+
+@dataclass
+class Judge:
+    case: Case
+    prover: Prover
+    complaint: Move | None
+    # With a proof, or with None where the effect could not be measured.
+    guilty: dict[Suspect, Proof | None] = field(default_factory=dict)
+    # With the reason, and whether the problem passed through it.
+    cleared: dict[Suspect, tuple[str, bool]] = field(default_factory=dict)
+    # Those that move the number and may be business, and faults that do not fit the complaint.
+    doubtful: dict[Suspect, Proof] = field(default_factory=dict)
+    # Every effect that was measured, also of faults that no build has picked up yet.
+    measured: list[Proof] = field(default_factory=list)
+    _tried: int = 0
+
+    def try_all(self, suspects: Iterable[Suspect]) -> None:
+        """Those that stand by themselves first, as the others may turn out to be their consequences."""
+        graph_order = list(self.case.pipeline.steps)
+
+        def turn(suspect: Suspect) -> tuple[bool, int, int]:
+            depth = graph_order.index(suspect.asset) if suspect.asset in graph_order else 0
+            return bool(suspect.yields_to - {suspect.asset}), -suspect.strength, depth
+
+        for suspect in sorted(suspects, key=turn):
+            self._try(suspect)
+
+    def _try(self, suspect: Suspect) -> None:
+        if origin := self._origin_of(suspect):
+            if origin.asset != suspect.asset and suspect.strength > Strength.STANDING:
+                self.cleared[suspect] = (consequence_of(origin), True)
+            return
+        if suspect.strength == Strength.STANDING and not self._may_be_borne_out():
+            self._note_harmless(suspect)
+            return
+        if suspect.undo is None:
+            self.guilty[suspect] = None
+            return
+        self._tried += 1
+        if self._tried > MOST_PROOFS:
+            if suspect.strength > Strength.STANDING:
+                self.case.asker.gaps.append(
+                    Gap(
+                        suspect.asset,
+                        f"This was not measured, as there are too many suspects: {suspect.finding.summary}",
+                    )
+                )
+            return
+        proofs = self.prover.proofs(suspect, suspect.undo)
+        if proofs is None:
+            if suspect.strength == Strength.PLAIN and suspect.edit is None:
+                self.guilty[suspect] = None
+            return
+        self.judge(suspect, proofs)
+
+    def judge(self, suspect: Suspect, proofs: Sequence[Proof]) -> None:
+        reached = [proof for proof in proofs if proof.delta]
+        if suspect.strength <= Strength.ODD:
+            self._judge_weak(suspect, proofs, reached)
+            return
+        self.measured += proofs
+        if reached:
+            fitting = [proof for proof in reached if self.complaint and proof.measure == self.complaint.measure]
+            # What it does to an amount says more than the count of rows that fail a test.
+            amounts = [proof for proof in reached if not proof.measure.is_test]
+            self.guilty[suspect] = (fitting or amounts or reached)[0]
+        elif proofs:
+            self.cleared[suspect] = ("It has not reached the number yet. The next build will bring it in.", False)
+            self.case.note(
+                f"{suspect.finding.summary} That has not reached this number yet, and will with the next build."
+            )
+        elif suspect.if_harmless:
+            self._note_harmless(suspect)
+        else:
+            self.cleared[suspect] = ("Undone in SQL, it leaves the number as it is.", False)
+
+    def _judge_weak(self, suspect: Suspect, proofs: Sequence[Proof], reached: Sequence[Proof]) -> None:
+        stored = self.prover.stored
+        for proof in proofs:
+            residual = self.prover.material(self.prover.residual(proof.measure), proof.measure)
+            # The stored rows are from before it, so it has not always been so.
+            is_new = (
+                len(real_days(residual)) >= 3
+                and accounts_for(proof.potential, residual)
+                and not self._is_accounted_for(proof)
+            )
+            fits = self.complaint is not None and self.complaint.is_fitted_by(
+                proof, stored, closely=suspect.strength == Strength.STANDING
+            )
+            if proof.delta and (is_new or (fits and not self._complaint_is_explained())):
+                self.measured.append(proof)
+                self.guilty[replace(suspect, strength=Strength.LIKELY)] = proof
+                return
+        is_recent = not suspect.days or suspect.days[-1] >= self.case.period.today - RECENT_DAYS
+        if suspect.strength == Strength.ODD and reached and is_recent:
+            self.doubtful[suspect] = reached[0]
+        else:
+            self._note_harmless(suspect)
+
+    def _is_accounted_for(self, proof: Proof) -> bool:
+        residual = self.prover.residual(proof.measure)
+        return any(one.measure == proof.measure and accounts_for(one.potential, residual) for one in self.measured)
+
+    def _may_be_borne_out(self) -> bool:
+        if self.complaint and self.complaint.gap and not self._complaint_is_explained():
+            return True
+        for measure in self.case.number.measures:
+            residual = self.prover.material(self.prover.residual(measure), measure)
+            is_open = not any(one.measure == measure and accounts_for(one.potential, residual) for one in self.measured)
+            if len(real_days(residual)) >= 3 and is_open:
+                return True
+        return False
+
+    def _complaint_is_explained(self) -> bool:
+        if self.complaint is None:
+            return False
+        explained = self.explained(self.complaint)
+        return explained / self.complaint.gap > 0.5 if self.complaint.gap else bool(explained)
+
+    def explained(self, move: Move) -> float:
+        return sum(move.part_of(proof, self.prover.stored) for proof in self.chosen().values() if proof)
+
+    def _note_harmless(self, suspect: Suspect) -> None:
+        if suspect.if_harmless:
+            self.case.note(suspect.if_harmless, list(suspect.days))
+
+    def _origin_of(self, suspect: Suspect) -> Suspect | None:
+        for other, proof in self.guilty.items():
+            if other.asset in suspect.yields_to and (suspect.is_of_a_test or _overlap(suspect.days, other, proof)):
+                return other
+        return None
+
+    def hold_to_the_complaint(self) -> None:
+        """A real fault on other days, or the other way, is not the answer. Beside one that fits, it still counts."""
+        complaint = self.complaint
+        if complaint is None or self.case.complaint == Complaint():
+            return
+        stored = self.prover.stored
+        proofs = {suspect: proof for suspect, proof in self.guilty.items() if proof}
+        fitting = [proof for proof in proofs.values() if complaint.is_fitted_by(proof, stored, closely=False)]
+        for suspect, proof in proofs.items():
+            part = complaint.part_of(proof, stored)
+            if proof not in fitting and not (fitting and part) and not proof.measure.is_test:
+                why = "It does not move the number on the days complained of."
+                if part:
+                    why = "It moves the number the other way, or by far less than was complained of."
+                self.cleared[suspect] = (why, False)
+                self.doubtful[suspect] = proof
+                del self.guilty[suspect]
+
+    def chosen(self) -> dict[Suspect, Proof | None]:
+        """One for each asset, the largest effect first."""
+
+        def size(suspect: Suspect) -> float:
+            proof = self.guilty[suspect]
+            return (
+                size_of(proof.delta) / max(size_of(self.prover.baseline.series[proof.measure]), 1e-9) if proof else 0.0
+            )
+
+        best: dict[str, Suspect] = {}
+        for suspect in sorted(self.guilty, key=size, reverse=True):
+            leader = best.setdefault(suspect.asset, suspect)
+            is_more_telling = (suspect.strength, _telling(suspect)) > (leader.strength, _telling(leader))
+            if is_more_telling and size(suspect) >= size(leader) / 3:
+                best[suspect.asset] = suspect
+        return {suspect: self.guilty[suspect] for suspect in best.values()}
+
+
+def _telling(suspect: Suspect) -> int:
+    return len(TELLING) - TELLING.index(suspect.kind) if suspect.kind in TELLING else 0
+
+
+def _overlap(days: Sequence[int], other: Suspect, proof: Proof | None) -> bool:
+    """A fault that is confined to some days explains only what is on those days."""
+    if not days or not other.days:
+        return bool(days) or not other.days or _is_everywhere(proof)
+    near = {day + step for day in other.days for step in (-1, 0, 1)}
+    return len(near.intersection(days)) >= len(days) / 2
+
+
+def _is_everywhere(proof: Proof | None) -> bool:
+    return proof is None or not real_days(proof.potential) or len(proof.potential) > 14
+
+
+def consequence_of(origin: Suspect) -> str:
+    return f"It is a consequence of the {origin.kind.label} in {table_name(origin.asset)}."

@@ -1,0 +1,118 @@
+"""For each join: what share of either side finds a match, by day, and whether it finds only one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lineage.investigation.asking import number
+from lineage.investigation.case import Case
+from lineage.investigation.days import UNDATED, Series
+from lineage.investigation.joins import Join, Side, is_looked_up
+from lineage.investigation.measures import clock_for
+from lineage.investigation.origins import origins, time_columns
+from lineage.investigation.period import bucket_of
+from lineage.investigation.queries import Variant
+from lineage.investigation.sources.source import Source
+from lineage.investigation.statistics import Jump, jumps
+from lineage.investigation.steps import Step, Use
+
+LEAST_JUMP = 0.03
+
+
+@dataclass
+class Matches:
+    """How the rows of `side` that have a key fare in `other`."""
+
+    case: Case
+    join: Join
+    side: Side
+    other: Side
+    time_column: str | None
+    rows: Series = field(default_factory=dict)
+    unmatched: Series = field(default_factory=dict)
+    matched_twice: Series = field(default_factory=dict)
+    # Of its rows, those whose key another of its rows has too.
+    sharing_a_key: Series = field(default_factory=dict)
+    most_matches: float = 0
+
+    @cached_property
+    def jumps(self) -> list[Jump]:
+        """Of the rows without a match, on the days that are over."""
+        period = self.case.period
+        totals = {day: rows for day, rows in self.rows.items() if day < period.today}
+        return jumps(self.unmatched, totals, least=LEAST_JUMP, since=period.judged)
+
+    def share(self, part: Series) -> float:
+        return sum(part.values()) / max(sum(self.rows.values()), 1)
+
+
+def dating_column(step: Step, sources: Sequence[Source], preferred: Sequence[Step] = ()) -> str | None:
+    """The step's column that carries the time by which a source's rows are dated."""
+    dating = {Use(source.step, source.time_column) for source in sources if source.time_column}
+    carried = {column: set(origins(Use(step, column))) for column in time_columns(step)}
+    fitting = [column for column, found in carried.items() if found and found <= dating]
+    best = [column for column in fitting if any(origin.step in preferred for origin in carried[column])]
+    return next(iter(best or fitting), None)
+
+
+def read_matches(case: Case, join: Join, sources: Sequence[Source]) -> Iterator[Matches]:
+    both = [
+        Matches(case, join, side, other, dating_column(side.step, sources, [origin.step for origin in side.origins]))
+        for side, other in ((join.left, join.right), (join.right, join.left))
+    ]
+    answer = case.asker.ask(join.step.asset, f"join of {join.left.alias} and {join.right.alias}", _query(case, both))
+    if answer is None:
+        return
+    for which, bucket, rows, unmatched, twice, sharing, most in answer.rows:
+        matches = both[int(number(which))]
+        day = bucket_of(bucket) if matches.time_column else UNDATED
+        matches.rows[day] = number(rows)
+        matches.unmatched[day] = number(unmatched)
+        matches.matched_twice[day] = number(twice)
+        matches.sharing_a_key[day] = number(sharing)
+        matches.most_matches = max(matches.most_matches, number(most))
+    yield from both
+
+
+def _query(case: Case, both: Sequence[Matches]) -> str:
+    dialect = case.dialect
+    wanted: dict[Step, list[str]] = {}
+    counted = []
+    selects = []
+    for which, matches in enumerate(both):
+        side = matches.side
+        wanted.setdefault(side.step, []).extend([*side.columns, *filter(None, [matches.time_column])])
+        clock = clock_for(dialect, side.step, matches.time_column)
+        day = case.period.bucket(clock) if clock else dialect.date_literal.format("1900-01-01")
+        columns = ", ".join(map(dialect.name_of, side.columns))
+        keyed = " AND ".join(f"{dialect.name_of(key)} IS NOT NULL" for key in side.keys)
+        dated = f"SELECT {columns}, {day} AS hw_day FROM {case.queries.name(side.step)} WHERE {keyed}"
+        counted.append(
+            f"side_{which} AS (SELECT {columns}, hw_day, COUNT(*) AS hw_rows FROM ({dated}) AS d GROUP BY {columns}, hw_day)"
+        )
+        selects.append(_one_direction(case, which, matches))
+    variant = Variant(whole=any(_needs_all_history(case, matches) for matches in both))
+    return case.queries.with_steps(wanted, variant, counted) + "\n" + " UNION ALL ".join(selects)
+
+
+def _needs_all_history(case: Case, matches: Matches) -> bool:
+    """Old rows without a date would find no match among the recent days of the table that they refer to."""
+    windows = case.queries.windows
+    if matches.time_column or any(origin.step in windows for origin in matches.side.origins):
+        return False
+    is_other_cut = any(origin.step in windows for origin in matches.other.origins)
+    return is_other_cut and is_looked_up(matches.other, matches.side, case.read_set.sources)
+
+
+def _one_direction(case: Case, which: int, matches: Matches) -> str:
+    dialect = case.dialect
+    mine = dialect.name_of(matches.side.alias)
+    theirs = dialect.name_of(matches.other.alias)
+    by = ", ".join(f"{mine}.{dialect.name_of(column)}" for column in matches.side.columns)
+    each = (
+        f"SELECT {mine}.hw_day, {mine}.hw_rows, COALESCE(SUM({theirs}.hw_rows), 0) AS found "
+        f"FROM side_{which} AS {mine} LEFT JOIN side_{1 - which} AS {theirs} ON {dialect.sql(matches.join.condition)} "
+        f"GROUP BY {by}, {mine}.hw_day, {mine}.hw_rows"
+    )
+    parts = ", ".join(f"SUM(CASE WHEN {test} THEN hw_rows END)" for test in ("found = 0", "found > 1", "hw_rows > 1"))
+    return f"SELECT {which}, hw_day, SUM(hw_rows), {parts}, MAX(found) FROM ({each}) AS keyed GROUP BY hw_day"

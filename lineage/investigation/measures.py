@@ -1,0 +1,161 @@
+"""The number that was asked about, as aggregates of its table by day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from lineage.core.graph import Graph
+from lineage.core.inquiry import Answer
+from lineage.core.observations import Rule
+from lineage.investigation.asking import number
+from lineage.investigation.days import UNDATED, Series
+from lineage.investigation.origins import form_of, is_number, made_from
+from lineage.investigation.period import Period, bucket_of, since
+from lineage.investigation.queries import Queries, Variant
+from lineage.investigation.rules import failing_rows
+from lineage.investigation.steps import Step, Use
+from lineage.sql.clocks import Clock, clock_of
+from lineage.sql.dialects import Dialect
+from lineage.sql.names import is_key_name
+
+MOST_NUMBERS = 40
+
+
+@dataclass(frozen=True)
+class Measure:
+    column: str | None
+    label: str
+    aggregate: str
+    needs: tuple[str, ...] = ()
+    # Its days add up to a total; otherwise they are averaged.
+    adds_up: bool = True
+    # It counts the rows that fail a test.
+    is_test: bool = False
+
+    def over(self, series: Series, days: Sequence[int]) -> float:
+        if self.adds_up:
+            return sum(series.get(day, 0.0) for day in days)
+        values = [series[day] for day in days if series.get(day)]
+        return sum(values) / len(values) if values else 0.0
+
+
+ROW_COUNT = Measure(None, "the number of rows", "COUNT(*)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each measure by day."""
+
+    series: dict[Measure, Series]
+    sql: str
+
+
+@dataclass(frozen=True)
+class Number:
+    step: Step
+    measures: tuple[Measure, ...]
+    time_column: str | None
+    queries: Queries
+    period: Period
+    # Older days share one bucket, which large tables leave out.
+    start: int
+    skips_old: bool = False
+
+    @property
+    def clock(self) -> Clock | None:
+        return clock_for(self.queries.dialect, self.step, self.time_column)
+
+    @property
+    def columns(self) -> list[str]:
+        needed = [column for measure in self.measures for column in measure.needs]
+        return list(dict.fromkeys([*needed, *filter(None, [self.time_column])]))
+
+    def query(self, variant: Variant) -> str:
+        clock = self.clock
+        day = self.period.bucket(clock, self.start) if clock else "NULL"
+        values = ", ".join(measure.aggregate for measure in self.measures)
+        where = f" WHERE {since(clock, self.start)}" if clock and self.skips_old else ""
+        grouping = " GROUP BY 1 ORDER BY 1" if clock else ""
+        steps = self.queries.with_steps({self.step: self.columns}, variant)
+        return f"{steps}\nSELECT {day} AS on_day, {values}\nFROM {self.queries.name(self.step)}{where}{grouping}"
+
+    def query_for_people(self, measure: Measure, variant: Variant, days: Sequence[int]) -> str:
+        clock = self.clock
+        columns = [*measure.needs, *filter(None, [self.time_column])]
+        steps = self.queries.with_steps({self.step: columns}, variant)
+        source = self.queries.name(self.step)
+        if clock is None or not days:
+            return f"{steps}\nSELECT {measure.aggregate} FROM {source}"
+        where = since(clock, min(days))
+        return f"{steps}\nSELECT {clock.day} AS on_day, {measure.aggregate}\nFROM {source} WHERE {where} GROUP BY 1 ORDER BY 1"
+
+    def read(self, answer: Answer) -> Reading:
+        series: dict[Measure, Series] = {measure: {} for measure in self.measures}
+        for day, *values in answer.rows:
+            for measure, value in zip(self.measures, values, strict=True):
+                series[measure][bucket_of(day) if self.time_column else UNDATED] = number(value)
+        return Reading(series, answer.sql)
+
+
+def clock_for(dialect: Dialect, step: Step, column: str | None) -> Clock | None:
+    form = form_of(Use(step, column)) if column else None
+    return clock_of(dialect, dialect.name_of(column), form) if column and form else None
+
+
+def measures_of(
+    graph: Graph, dialect: Dialect, step: Step, column: str | None, failed: Sequence[Rule]
+) -> list[Measure]:
+    """Without a column: every amount, and the number of rows."""
+    tests = [_of_test(dialect, step, rule) for rule in failed if set(rule.columns) <= set(step.columns)]
+    tests = [test for test in tests if test.aggregate]
+    if column is not None:
+        return [*(test for test in tests if column in test.needs), _of_column(graph, dialect, step, column)]
+    amounts = [name for name in step.columns if is_amount(step, name) and not is_sensitive(graph, Use(step, name))]
+    return [*tests, *(_of_column(graph, dialect, step, name) for name in amounts[:MOST_NUMBERS]), ROW_COUNT]
+
+
+def is_amount(step: Step, column: str) -> bool:
+    return is_number(Use(step, column)) and not is_key_name(column) and not form_of(Use(step, column))
+
+
+def is_sensitive(graph: Graph, start: Use) -> bool:
+    """A label anywhere upstream holds, so that SQL cannot give a sensitive column a harmless name."""
+    for step, column in made_from(start):
+        asset = graph.assets.get(step.asset)
+        if (
+            asset
+            and step.table
+            and (asset.sensitive or any(one.sensitive for one in asset.columns if one.name == column))
+        ):
+            return True
+    return False
+
+
+def _of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measure:
+    name = dialect.name_of(column)
+    if not is_amount(step, column) or is_sensitive(graph, Use(step, column)):
+        return Measure(column, f"the number of rows with {column}", f"COUNT({name})", (column,))
+    value = dialect.as_float.format(name)
+    if _is_ratio(Use(step, column)):
+        return Measure(column, f"the average of {column}", f"AVG({value})", (column,), adds_up=False)
+    return Measure(column, column, f"SUM({value})", (column,))
+
+
+def _of_test(dialect: Dialect, step: Step, rule: Rule) -> Measure:
+    label = f"the number of rows that fail {rule.type}({', '.join(rule.columns)})"
+    return Measure(rule.columns[0], label, failing_rows(dialect, step, rule), rule.columns, is_test=True)
+
+
+def _is_ratio(start: Use) -> bool:
+    """An average or a quotient, as far as the SQL shows before its values are summed."""
+    step, column = start
+    for expression in step.expressions(column)[:1]:
+        for node in expression.walk(prune=lambda node: isinstance(node, exp.Sum | exp.Count)):
+            if isinstance(node, exp.Avg | exp.Median | exp.PercentileCont):
+                return not isinstance(node.parent, exp.Window)
+            if isinstance(node, exp.Div | exp.SafeDivide) and node.expression.find(exp.Column, exp.Star):
+                return True
+        uses = [use for use in step.value_uses(column) if use.step is not step]
+        return len(uses) == 1 and not expression.find(exp.Sum) and _is_ratio(uses[0])
+    return False

@@ -1,0 +1,68 @@
+"""What one investigation hands to the diagnosis."""
+
+from dataclasses import dataclass, field
+
+from lineage.core.definitions import Edit
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
+from lineage.core.snapshot import Gap
+from lineage.investigation.result import Effect, Finding, Symptom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Culprit:
+    asset: str
+    kind: Kind
+    column: str | None
+    onset: int
+    last_good: int | None
+    is_certain: bool
+    finding: Finding
+    effect: Effect | None
+    evidence: tuple[Evidence, ...]
+    edit: Edit | None = None
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """A suspect that is no cause."""
+
+    culprit: Culprit
+    reason: str
+    # The problem passed through it.
+    on_path: bool = False
+
+
+@dataclass(frozen=True)
+class Doubt:
+    # Ends the sentence "Cannot tell whether it is healthy: ".
+    why: str
+    steps: tuple[str, ...] = ()
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    asset: str
+    column: str | None
+    # The largest effect comes first.
+    causes: list[Culprit] = field(default_factory=list)
+    cleared: list[Cleared] = field(default_factory=list)
+    symptom: Symptom | None = None
+    # The move of the number is accounted for by what is no fault.
+    is_explained: bool = False
+    notes: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    # What a `healthy` verdict cites, and what it must say was not checked.
+    evidence: list[Evidence] = field(default_factory=list)
+    reservations: list[str] = field(default_factory=list)
+    # By asset, the columns that the number depends on.
+    read: dict[str, list[str]] = field(default_factory=dict)
+    # The assets whose rows were judged, so that their statistics in the catalog add nothing.
+    examined: set[str] = field(default_factory=set)
+    # Models of the read set that were not followed to their inputs.
+    unfollowed: set[str] = field(default_factory=set)
+    # By the asset that a failed test is on: the last place where it fails.
+    traced: dict[str, Culprit] = field(default_factory=dict)
+    # The assets whose failed tests were all repeated, and pass by now.
+    passing: set[str] = field(default_factory=set)

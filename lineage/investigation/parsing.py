@@ -1,0 +1,184 @@
+"""A model's SQL as steps: each CTE and subquery by itself, so that any of them can be measured or changed."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
+
+from lineage.investigation.steps import Step, branches_of, relations_of
+from lineage.sql.guard import UnsafeSql
+from lineage.sql.names import identifier, needs_quotes
+
+Scope = dict[str, Step]
+
+
+class MissingColumn(UnsafeSql):
+    def __init__(self, column: str, inputs: list[Step]) -> None:
+        super().__init__(f"its SQL reads a column {column} that its inputs do not have")
+        self.column = column
+        self.inputs = inputs
+
+
+class StepMaker:
+    """Raises UnsafeSql. `locate` gives a table's step; `inlined` that of an ephemeral model, by its CTE's name."""
+
+    def __init__(
+        self,
+        asset: str,
+        dialect: str,
+        locate: Callable[[exp.Table], Step],
+        inlined: Callable[[str], Step | None],
+        unique_name: Callable[[str], str],
+    ) -> None:
+        self.asset = asset
+        self.dialect = dialect
+        self.locate = locate
+        self.inlined = inlined
+        self.unique_name = unique_name
+
+    def final_step(self, name: str, query: exp.Query) -> Step:
+        self._prefix = name
+        try:
+            return self._step(name, query, {}, [])
+        except (SqlglotError, RecursionError):
+            raise UnsafeSql("its SQL has a form that Headwater cannot follow") from None
+
+    def _step(self, name: str, query: exp.Expr, scope: Scope, renamed: list[str], own_name: str = "") -> Step:
+        step = Step(name, self.asset, list(renamed))
+        query = query.unnest().copy()
+        if not isinstance(query, exp.Query) or not list(branches_of(query)):
+            query = _select_all(query, renamed)
+        if own_name:
+            step.is_recursive = True
+            step.columns = step.columns or list(next(branches_of(query)).named_selects)
+            scope = {**scope, own_name: step}
+        self._flatten(query, scope, step)
+        step.query = self._qualified(query, step)
+        _name_outputs(step, renamed)
+        _check_columns(step)
+        return step
+
+    def _flatten(self, node: exp.Expr, scope: Scope, step: Step) -> None:
+        if ctes := node.args.get("with_"):
+            scope = dict(scope)
+            for cte in ctes.expressions:
+                scope[cte.alias] = self.inlined(cte.alias) or self._cte(cte, scope, bool(ctes.args.get("recursive")))
+            ctes.pop()
+        for child in list(node.iter_expressions()):
+            if isinstance(child, exp.Table) and isinstance(child.this, exp.Identifier):
+                found = scope.get(child.name) if not child.db else None
+                self._refer(child, found or self.locate(child), step)
+                self._flatten(child, scope, step)
+            elif _is_derived_table(child):
+                name = self.unique_name(f"{self._prefix}__{child.alias or 'subquery'}")
+                inner = self._step(name, child.this, scope, child.alias_column_names)
+                table = exp.Table(this=identifier(child.alias or name), pivots=child.args.get("pivots"))
+                self._refer(child.replace(table), inner, step)
+            else:
+                self._flatten(child, scope, step)
+
+    def _cte(self, cte: exp.CTE, scope: Scope, may_recurse: bool) -> Step:
+        reads_itself = may_recurse and any(table.name == cte.alias for table in cte.this.find_all(exp.Table))
+        name = self.unique_name(f"{self._prefix}__{cte.alias}")
+        return self._step(name, cte.this, scope, cte.alias_column_names, cte.alias if reads_itself else "")
+
+    def _refer(self, table: exp.Table, target: Step, step: Step) -> None:
+        if not table.alias:
+            table.set("alias", exp.TableAlias(this=identifier(table.name)))
+        table.set("this", identifier(target.name))
+        table.set("db", None)
+        table.set("catalog", None)
+        step.inputs[target.name] = target
+
+    def _qualified(self, query: exp.Query, step: Step) -> exp.Query:
+        for column in query.find_all(exp.Column):
+            column.set("db", None)
+            column.set("catalog", None)
+        tables = {name: dict.fromkeys(one.columns, "UNKNOWN") for name, one in step.inputs.items()}
+        # Every name is in lower case already, and must stay so whatever the warehouse folds to.
+        dialect = f"{self.dialect}, normalization_strategy = case_sensitive"
+        schema = MappingSchema(tables, dialect=dialect, normalize=False)
+        qualified = qualify(
+            query,
+            dialect=dialect,
+            schema=schema,
+            allow_partial_qualification=True,
+            validate_qualify_columns=False,
+            quote_identifiers=False,
+            identify=False,
+        )
+        fold_names(qualified)
+        if any(branch.is_star for branch in branches_of(qualified)):
+            raise UnsafeSql("the columns that its `*` stands for are not known")
+        distinct = qualified.args.get("distinct")
+        if not qualified.args.get("limit") and not (distinct and distinct.args.get("on")):
+            qualified.set("order", None)
+        return qualified
+
+
+def fold_names(query: exp.Expr) -> None:
+    for name in query.find_all(exp.Identifier):
+        name.set("this", name.name.casefold())
+        name.set("quoted", needs_quotes(name.name))
+
+
+def _select_all(rows: exp.Expr, renamed: list[str]) -> exp.Select:
+    """For a CTE that is a list of VALUES."""
+    if not isinstance(rows, exp.Values) or not renamed:
+        raise UnsafeSql("its SQL has a form that Headwater cannot follow")
+    rows.set("alias", exp.TableAlias(this=identifier("given"), columns=[identifier(name) for name in renamed]))
+    return exp.Select(expressions=[exp.Star()]).from_(rows)
+
+
+def _is_derived_table(node: exp.Expr) -> bool:
+    is_relation = isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
+    return is_relation and isinstance(node, exp.Subquery) and isinstance(node.unnest(), exp.Select | exp.SetOperation)
+
+
+def _name_outputs(step: Step, renamed: list[str]) -> None:
+    first = step.branches[0]
+    names: list[str] = []
+    for place, output in enumerate(first.selects):
+        name = renamed[place] if place < len(renamed) else output.alias_or_name
+        if name in names:
+            name = f"{name}_{place}"
+        if name != output.alias_or_name:
+            output.replace(exp.Alias(this=output.unalias().copy(), alias=identifier(name)))
+        names.append(name)
+    if step.query and step.query.args.get("by_name"):
+        names = list(dict.fromkeys(name for branch in step.branches for name in branch.named_selects))
+    step.columns = names
+
+
+def _check_columns(step: Step) -> None:
+    """In Postgres `t.name` may also call a function, so a name that is no column must never get through."""
+    assert step.query is not None
+    for column in step.query.find_all(exp.Column):
+        if source := step.input_for(column):
+            if column.name not in source.columns and not column.is_star:
+                raise MissingColumn(column.name, [source])
+            continue
+        select = column.find_ancestor(exp.Select)
+        relations = relations_of(select) if select else []
+        if not column.table and column.name not in {*step.columns, *(select.named_selects if select else ())}:
+            if relations and all(one.name in step.inputs for one in relations):
+                raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
+        elif column.table and not _is_declared(column, step.query):
+            raise UnsafeSql(f"its SQL reads {column.table}.{column.name}, which is not a known column")
+        elif not column.table and select and column.find_ancestor(exp.Alias) in select.selects:
+            # Only an ORDER BY or the like may name an output. In the list itself it would have been qualified.
+            if all(one.name in step.inputs for one in relations):
+                raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
+
+
+def _is_declared(column: exp.Column, query: exp.Query) -> bool:
+    """By VALUES, UNNEST, a series or a lateral subquery."""
+    for alias in query.find_all(exp.TableAlias):
+        if alias.name == column.table:
+            inner = alias.parent.find(exp.Select) if alias.parent else None
+            names = [name.name for name in alias.columns] or (inner.named_selects if inner else [column.name])
+            if column.name in names:
+                return True
+    return False

@@ -1,0 +1,63 @@
+"""The columns that a number depends on, by value or by control. Nothing else is blamed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from sqlglot import exp
+
+from lineage.core.walk import Walk
+from lineage.investigation.origins import origins
+from lineage.investigation.steps import Step, Use
+
+# Stands for a step's rows, which every reader depends on.
+ROWS = ""
+
+
+class ReadSet:
+    def __init__(self, root: Step, columns: Iterable[str]) -> None:
+        starts = [Use(root, column) for column in (ROWS, *columns)]
+        self.columns: dict[Step, list[str]] = {}
+        for use in Walk(starts, _needs).visited:
+            self.columns.setdefault(use.step, [])
+            if use.column != ROWS:
+                self.columns[use.step].append(use.column)
+        self.assets = list(dict.fromkeys(step.asset for step in self.columns))
+        self.sources = [step for step in self.columns if step.query is None]
+        # By source column: the text values that the SQL compares it with, and the models that do so.
+        self.literals: dict[Use, set[str]] = defaultdict(set)
+        self.compared_in: dict[Use, list[str]] = defaultdict(list)
+        for step in self.columns:
+            self._note_comparisons(step)
+
+    def _note_comparisons(self, step: Step) -> None:
+        for subject, values in _comparisons(step):
+            for use in step.uses_in(subject):
+                if use.column not in self.columns.get(use.step, ()):
+                    continue
+                for origin in origins(use):
+                    self.literals[origin].update(value.name for value in values)
+                    if step.asset not in self.compared_in[origin]:
+                        self.compared_in[origin].append(step.asset)
+
+
+def _needs(use: Use) -> list[Use]:
+    step = use.step
+    if use.column != ROWS:
+        return step.uses(use.column)
+    return [*(Use(source, ROWS) for source in step.inputs.values()), *step.controls]
+
+
+def _comparisons(step: Step) -> Iterator[tuple[exp.Expr, list[exp.Literal]]]:
+    for node in step.query.walk() if step.query else ():
+        others: list[exp.Expr] = []
+        subject = node.this
+        if isinstance(node, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.NullSafeNEQ | exp.Like | exp.ILike):
+            is_reversed = isinstance(node.this, exp.Literal)
+            subject = node.expression if is_reversed else node.this
+            others = [node.this if is_reversed else node.expression]
+        elif isinstance(node, exp.In):
+            others = node.expressions
+        elif isinstance(node, exp.Case) and node.this:
+            others = [branch.this for branch in node.args["ifs"]]
+        if values := [other for other in others if isinstance(other, exp.Literal)]:
+            yield subject, values

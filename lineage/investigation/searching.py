@@ -1,0 +1,132 @@
+"""Finding suspects in the sources and the joins of the read set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from lineage.core.kinds import Kind
+from lineage.investigation.case import Case
+from lineage.investigation.days import real_days
+from lineage.investigation.joins import joins_of
+from lineage.investigation.matching import read_matches
+from lineage.investigation.orphans import join_suspects
+from lineage.investigation.sources.amounts import amounts
+from lineage.investigation.sources.calendar import Calendar
+from lineage.investigation.sources.categories import read_categories
+from lineage.investigation.sources.duplicates import duplicates
+from lineage.investigation.sources.figures import Figures, read_figures
+from lineage.investigation.sources.history import changes_of_all_rows
+from lineage.investigation.sources.hours import hours
+from lineage.investigation.sources.nulls import nulls
+from lineage.investigation.sources.segments import segments
+from lineage.investigation.sources.source import source_of, sources_of
+from lineage.investigation.sources.volume import Volumes
+from lineage.investigation.statistics import FEWEST_DAYS
+from lineage.investigation.steps import Step
+from lineage.investigation.suspects import Strength, Suspect
+from lineage.investigation.wording import table_name
+
+# These say which rows are missing or extra, so the day's count adds nothing.
+OF_ROWS = (Kind.MISSING_ROWS, Kind.DUPLICATES, Kind.TIME_SHIFT)
+MOST_HOPS = 5
+
+
+@dataclass
+class Search:
+    case: Case
+    figures: dict[Step, Figures] = field(default_factory=dict)
+
+    def read_sources(self) -> None:
+        for source in sources_of(self.case, joins_of(self.case.read_set)):
+            if figures := read_figures(source):
+                self.figures[source.step] = figures
+
+    def suspects(self) -> list[Suspect]:
+        sources = [figures.source for figures in self.figures.values()]
+        matches = [one for join in joins_of(self.case.read_set) for one in read_matches(self.case, join, sources)]
+        volumes = Volumes(list(self.figures.values()), matches)
+        found = _in_sources(list(self.figures.values()), volumes)
+        found += [suspect for one in matches for suspect in join_suspects(one, self.figures)]
+        return found
+
+    def further_up(self, suspect: Suspect, hops: int = 0) -> Suspect:
+        """A table whose SQL was not followed may only have been handed the fault. Its inputs are asked the same."""
+        case = self.case
+        step = case.pipeline.steps.get(suspect.asset)
+        inputs = [case.pipeline.steps[urn] for urn in case.graph.inputs(suspect.asset) if urn in case.pipeline.steps]
+        if step is None or step.query is not None or not inputs or suspect.kind == Kind.NOT_REBUILT or hops > MOST_HOPS:
+            return suspect
+        if suspect.asset in case.pipeline.snapshots and suspect.kind != Kind.DUPLICATES:
+            # A snapshot changes no value, so what is wrong in it came from what it copies.
+            feeds = [urn for urn in case.pipeline.above(suspect.asset) if not case.graph.inputs(urn)]
+            return _moved(suspect, feeds[0], suspect) if len(feeds) == 1 else suspect
+        for source in inputs if suspect.days else ():
+            for found in self._as_a_source(source, suspect):
+                if _is_alike(found, suspect):
+                    return self.further_up(_moved(suspect, source.asset, found), hops + 1)
+        return suspect
+
+    def _as_a_source(self, step: Step, suspect: Suspect) -> list[Suspect]:
+        if step.table is None:
+            return []
+        pairs = self.case.graph.column_pairs(step.asset, suspect.asset)
+        wanted = {suspect.column, *(theirs for theirs, ours in pairs if ours == suspect.column)}
+        columns = [column for column in step.columns if column in wanted and step.stored(column)]
+        # Its own SQL, if it has any, is for the catalog's signals and the owner to look into.
+        table = Step(step.name, step.asset, [column.name for column in step.table.columns], table=step.table)
+        figures = read_figures(source_of(self.case, table, columns, set(), is_looked_up=False))
+        notes = list(self.case.notes)
+        found = _in_sources([figures], Volumes([figures], [])) if figures else []
+        self.case.notes = notes
+        return found
+
+    def is_judged(self, step: Step) -> bool:
+        """Whether it had enough days to be judged by them, or has no days and is looked up."""
+        figures = self.figures.get(step)
+        if figures is None:
+            return False
+        is_dimension = figures.source.is_looked_up and not figures.source.dates_the_number
+        return is_dimension or len(real_days(figures.rows)) >= FEWEST_DAYS
+
+
+def _in_sources(all_figures: Sequence[Figures], volumes: Volumes) -> list[Suspect]:
+    calendars = {figures.source: Calendar(figures) for figures in all_figures}
+    found = {figures.source: list(_of_rows(figures, calendars[figures.source])) for figures in all_figures}
+    for figures in all_figures:
+        own = found[figures.source]
+        explained = {day for suspect in own if suspect.kind in OF_ROWS for day in suspect.days}
+        own += volumes.suspects(figures, calendars[figures.source], explained)
+    for figures in all_figures:
+        own = found[figures.source]
+        own += amounts(figures, calendars[figures.source], volumes.shared_days)
+        own += changes_of_all_rows(figures, own)
+    for source, own in found.items():
+        if source.dated_by:
+            # Its rows lose their date if its parent's keys go wrong.
+            parent = frozenset({source.dated_by[1].asset})
+            own[:] = [replace(one, yields_to=one.yields_to | parent) if one.column is None else one for one in own]
+    return [suspect for own in found.values() for suspect in own]
+
+
+def _of_rows(figures: Figures, calendar: Calendar) -> Iterator[Suspect]:
+    categories = read_categories(figures.source)
+    yield from duplicates(figures)
+    yield from hours(figures, categories.hours)
+    yield from segments(figures, categories, calendar)
+    yield from nulls(figures)
+
+
+def _is_alike(upstream: Suspect, downstream: Suspect) -> bool:
+    lacks_rows = {Kind.MISSING_ROWS, Kind.FRESHNESS}
+    is_same_kind = upstream.kind == downstream.kind or {upstream.kind, downstream.kind} <= lacks_rows
+    return is_same_kind and len(set(upstream.days) & set(downstream.days)) >= len(downstream.days) / 2
+
+
+def _moved(suspect: Suspect, asset: str, found: Suspect) -> Suspect:
+    summary = found.finding.summary
+    if found is suspect:
+        summary += f" It copies {table_name(asset)}, so the fault comes from there."
+    finding = msgspec.structs.replace(found.finding, summary=summary)
+    strength = min(suspect.strength, Strength.LIKELY)
+    return replace(found, asset=asset, finding=finding, undo=suspect.undo, days=suspect.days, strength=strength)

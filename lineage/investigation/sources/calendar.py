@@ -1,0 +1,62 @@
+"""Reasons in the calendar for a day that is unlike the others."""
+
+from collections.abc import Callable, Sequence
+from math import log
+from statistics import median
+
+from lineage.investigation.days import Series, date_of, month_start
+from lineage.investigation.sources.figures import Figures, read_figures
+
+LONGEST_MONTHLY_RUN = 4
+MONTHS_BACK = 3
+
+
+class Calendar:
+    def __init__(self, figures: Figures) -> None:
+        self._figures = figures
+        self._longer: Figures | None = None
+
+    def holiday(self, days: Sequence[int]) -> str:
+        """Its name, if each of the days is a holiday or next to one."""
+        holidays = self._figures.source.case.holidays
+        names = [holidays[day] for day in days if day in holidays]
+        is_near = all(any(day + step in holidays for step in (-1, 0, 1)) for day in days)
+        return " and ".join(dict.fromkeys(names)) if is_near else ""
+
+    def is_monthly(self, days: Sequence[int], series_of: Callable[[Figures], Series]) -> bool:
+        """Whether most earlier months moved the same way on the same days, counted from either end of the month."""
+        if len(days) > LONGEST_MONTHLY_RUN:
+            return False
+        start = month_start(days[0] - 31 * MONTHS_BACK) - 7
+        if self._longer is None:
+            self._longer = read_figures(self._figures.source, start=month_start(self._figures.days.start - 93) - 7)
+        series = series_of(self._longer) if self._longer else {}
+        first = min((day for day in series if day >= start), default=days[0])
+        now = _move(series, days)
+        for from_end in (False, True):
+            months = [[_months_before(day, back, from_end) for day in days] for back in range(1, MONTHS_BACK + 1)]
+            alike = [_move(series, earlier) / now >= 0.5 for earlier in months if now and earlier[0] >= first]
+            if alike and sum(alike) > len(alike) / 2:
+                return True
+        return False
+
+
+def _move(series: Series, days: Sequence[int]) -> float:
+    """As a logarithm, against the same weekdays nearby."""
+    usual = 0.0
+    for day in days:
+        nearby = [series[day + step] for step in (-21, -14, -7, 7, 14, 21) if day + step in series]
+        usual += median(nearby) if nearby else 0.0
+    seen = sum(series.get(day, 0.0) for day in days)
+    floor = max(usual, seen) / 100
+    return log((seen + floor) / (usual + floor)) if floor > 0 else 0.0
+
+
+def _months_before(day: int, months: int, from_end: bool) -> int:
+    start = month_start(day)
+    following = month_start(start + 32)
+    to_end = following - day
+    for _ in range(months):
+        following = start
+        start = month_start(start - 1)
+    return following - to_end if from_end else min(start + date_of(day).day - 1, following - 1)

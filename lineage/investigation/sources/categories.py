@@ -1,0 +1,141 @@
+"""A source's rows by day and by the values of its category columns, and by hour.
+
+A value comes back only if its column is not sensitive, has at most 50 values, and at least 10 rows have it. Any other
+is known by its place among the column's values, which is enough to pick its rows in a later query.
+"""
+
+from dataclasses import dataclass, field
+
+from lineage.investigation.asking import number
+from lineage.investigation.days import Series
+from lineage.investigation.origins import form_of
+from lineage.investigation.period import before, bucket_of, since
+from lineage.investigation.sources.source import Source
+from lineage.investigation.steps import Use
+
+MOST_NAMED = 50
+FEWEST_ROWS_NAMED = 10
+LONGEST_NAME = 80
+MOST_VALUES = 120
+MOST_COLUMNS = 12
+MOST_CANDIDATES = 100
+SAMPLE = 3000
+HOUR = "hour of the day"
+
+
+@dataclass(eq=False)
+class Category:
+    source: Source
+    column: str
+    place: int
+    name: str | None
+    rows: Series = field(default_factory=dict)
+
+    @property
+    def spoken(self) -> str:
+        return "a value that is not named here" if self.name is None else f"'{self.name}'"
+
+    @property
+    def sql(self) -> str:
+        source = self.source
+        dialect = source.case.dialect
+        column = source.sql(self.column)
+        if self.name is not None and source.holds(self.column) == "text":
+            return dialect.text(self.name)
+        if self.name is not None and self.name.lstrip("-").isdecimal() and source.holds(self.column) == "number":
+            return self.name
+        values = f"SELECT DISTINCT {column} FROM {source.rows([self.column])} WHERE {_in_period(source, column)}"
+        place = f"ROW_NUMBER() OVER (ORDER BY {dialect.as_text.format(column)}) AS place"
+        return f"(SELECT {column} FROM (SELECT {column}, {place} FROM ({values}) AS v) AS p WHERE place = {self.place})"
+
+
+@dataclass
+class Categories:
+    by_column: dict[str, list[Category]] = field(default_factory=dict)
+    # The rows of each hour of the day; empty if the rows have only a date.
+    hours: dict[int, Series] = field(default_factory=dict)
+
+
+def read_categories(source: Source) -> Categories:
+    found = Categories()
+    if source.clock is None or source.is_snapshot:
+        return found
+    columns = _with_few_values(source)
+    has_hours = source.clock.form not in ("date", "yyyymmdd")
+    answer = None
+    if columns or has_hours:
+        answer = source.case.asker.ask(source.asset, "categories and hours", _query(source, columns, has_hours))
+    values: dict[tuple[str, int], Category] = {}
+    for which, bucket, place, name, rows in answer.rows if answer else ():
+        column = [*columns, HOUR][int(number(which))]
+        if column == HOUR:
+            found.hours.setdefault(int(number(name)), {})[bucket_of(bucket)] = number(rows)
+            continue
+        key = (column, int(number(place)))
+        if key not in values:
+            values[key] = Category(source, *key, None if name is None else str(name))
+        values[key].rows[bucket_of(bucket)] = number(rows)
+    for key in sorted(values):
+        found.by_column.setdefault(key[0], []).append(values[key])
+    return found
+
+
+def _with_few_values(source: Source) -> list[str]:
+    """Those of the read set come first. The others can show only which rows are missing."""
+
+    def may_be_category(column: str) -> bool:
+        stored = source.step.stored(column)
+        if stored is None or column == source.key or form_of(Use(source.step, column)):
+            return False
+        if column not in source.columns and (source.is_sensitive(column) or column.startswith("_")):
+            return False
+        is_code = stored.whole and (
+            not source.is_amount(column) or Use(source.step, column) in source.case.read_set.literals
+        )
+        return stored.holds in ("text", "boolean") or is_code
+
+    candidates = [
+        column for column in dict.fromkeys([*source.columns, *source.step.columns]) if may_be_category(column)
+    ]
+    candidates = candidates[:MOST_CANDIDATES]
+    if not candidates:
+        return []
+    names = [source.sql(column) for column in candidates]
+    sample = f"SELECT {', '.join(names)} FROM {source.rows(candidates)} LIMIT {SAMPLE}"
+    # A count would differ from one sample to the next, and with it the snapshot.
+    tests = ", ".join(f"CASE WHEN COUNT(DISTINCT {name}) <= {MOST_VALUES} THEN 1 ELSE 0 END" for name in names)
+    answer = source.case.asker.ask(source.asset, "kinds of column", f"SELECT {tests} FROM ({sample}) AS first_rows")
+    few = [column for column, has_few in zip(candidates, answer.rows[0], strict=True) if has_few] if answer else []
+    read = [column for column in few if column in source.columns]
+    return few[: max(MOST_COLUMNS, len(read))]
+
+
+def _in_period(source: Source, value: str) -> str:
+    assert source.clock is not None
+    period = source.case.period
+    return f"{since(source.clock, period.start)} AND {before(source.clock, period.today + 1)} AND {value} IS NOT NULL"
+
+
+def _query(source: Source, columns: list[str], has_hours: bool) -> str:
+    assert source.clock is not None
+    dialect = source.case.dialect
+    values = [source.sql(column) for column in columns] + ([source.clock.hour] if has_hours else [])
+    counts = []
+    for which, value in enumerate(values):
+        rows = source.rows(columns[which : which + 1])
+        grouped = f"SELECT {source.clock.day} AS on_day, {value} AS seen, COUNT(*) AS n FROM {rows}"
+        grouped += f" WHERE {_in_period(source, value)} GROUP BY 1, 2"
+        counts.append(
+            f"SELECT {which} AS which, on_day, {dialect.as_text.format('seen')} AS seen, n FROM ({grouped}) AS g"
+        )
+    may_name = source.case.policy.signals.investigation.name_values
+    named = [str(which) for which, column in enumerate(columns) if may_name and not source.is_sensitive(column)]
+    is_common = f"kinds <= {MOST_NAMED} AND total >= {FEWEST_ROWS_NAMED} AND LENGTH(c.seen) <= {LONGEST_NAME}"
+    is_named = f"c.which = {len(columns)}" + (f" OR (c.which IN ({', '.join(named)}) AND {is_common})" if named else "")
+    return (
+        f"WITH counts AS ({' UNION ALL '.join(counts)}), "
+        "totals AS (SELECT which, seen, SUM(n) AS total, COUNT(*) OVER (PARTITION BY which) AS kinds, "
+        "ROW_NUMBER() OVER (PARTITION BY which ORDER BY seen) AS place FROM counts GROUP BY which, seen) "
+        f"SELECT c.which, c.on_day, t.place, CASE WHEN {is_named} THEN c.seen END, c.n "
+        f"FROM counts AS c JOIN totals AS t ON t.which = c.which AND t.seen = c.seen WHERE kinds <= {2 * MOST_VALUES}"
+    )

@@ -1,0 +1,164 @@
+"""One scan of a source: its rows, nulls, amounts and the shape of its keys, by day."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from statistics import median
+
+from lineage.core.times import DAY, HOUR
+from lineage.investigation.asking import number
+from lineage.investigation.days import OLD, UNDATED, Series, real_days
+from lineage.investigation.measures import clock_for
+from lineage.investigation.origins import time_columns
+from lineage.investigation.period import bucket_of
+from lineage.investigation.sources.source import Source
+from lineage.investigation.statistics import Usual, quantile, usual_of
+
+# A figure's kind, and its column.
+Name = tuple[str, str]
+ROWS = ("rows", "")
+# Postgres takes 1,664 values in a SELECT.
+MOST_FIGURES = 1200
+# Rows may still arrive for this many days.
+LONGEST_DELAY = 8
+# A load may be this late on any day.
+GRACE = 2 * HOUR
+
+
+@dataclass(frozen=True)
+class Figures:
+    source: Source
+    values: dict[Name, Series]
+
+    def of(self, kind: str, column: str = "") -> Series:
+        return self.values.get((kind, column), {})
+
+    @property
+    def rows(self) -> Series:
+        return self.of("rows")
+
+    @cached_property
+    def days(self) -> range:
+        """The whole days since its first row. A table's very first day may be a part of one."""
+        period = self.source.case.period
+        seen = real_days(self.rows)
+        if self.rows.get(OLD) or (self.source.is_large and seen and seen[0] < period.start + 7):
+            return period.whole_days
+        return range(seen[0] + 1 if seen else period.today, period.today)
+
+    @cached_property
+    def usual(self) -> Usual | None:
+        """Of its rows, once they have all arrived."""
+        newest = max(self.rows, default=0)
+        settled = {day: self.rows.get(day, 0.0) for day in self.days if day <= newest and self.arrived(day) > 0.9}
+        return usual_of(settled, range(self.source.case.period.start, self.days.stop + 1), are_counts=True)
+
+    def arrived(self, day: int) -> float:
+        """The share of a day's rows that has usually been loaded by its present age."""
+        age = self.source.case.period.today - day
+        if self.arrivals and age < len(self.arrivals):
+            return self.arrivals[age]
+        return 0.0 if age <= 0 else 1.0
+
+    @cached_property
+    def arrivals(self) -> list[float]:
+        """By age in days. Empty without load times, or where each load writes them anew for all rows."""
+        today = self.source.case.period.today
+        days = [day for day in real_days(self.rows) if today - 28 <= day < today - LONGEST_DELAY // 2]
+        if not days or ("arrived", "0") not in self.values:
+            return []
+        shares = [[self.of("arrived", str(age))[day] / self.rows[day] for day in days] for age in range(LONGEST_DELAY)]
+        if median(shares[-1]) < 0.5:
+            return []
+        return [quantile(of_age, 0.35) for of_age in shares]
+
+
+def read_figures(source: Source, *, start: int | None = None) -> Figures | None:
+    case = source.case
+    figures = dict(_figures(source))
+    day = case.period.bucket(source.clock, start) if source.clock else "NULL"
+    columns = [*source.columns, *time_columns(source.step), *filter(None, [source.key])]
+    values: dict[Name, Series] = defaultdict(dict)
+    names = iter(figures)
+    while batch := list(islice(names, MOST_FIGURES)):
+        aggregates = ", ".join(figures[name] for name in batch)
+        rows = source.rows(columns, start=start)
+        sql = f"SELECT {day}, {aggregates} FROM {rows}" + (" GROUP BY 1" if source.clock else "")
+        answer = case.asker.ask(source.asset, "rows by day" if start is None else "rows of earlier months", sql)
+        if answer is None:
+            return None
+        for bucket, *cells in answer.rows:
+            for name, cell in zip(batch, cells, strict=True):
+                values[name][bucket_of(bucket) if source.clock else UNDATED] = number(cell)
+    return Figures(source, dict(values))
+
+
+def _figures(source: Source) -> Iterator[tuple[Name, str]]:
+    yield ROWS, "COUNT(*)"
+    for column in dict.fromkeys([*source.columns, *time_columns(source.step)]):
+        yield ("nulls", column), _count(f"{source.sql(column)} IS NULL")
+    if source.clock is None:
+        yield from ((("sum", column), _sum(source, column)) for column in source.columns if source.is_amount(column))
+        return
+    for column in source.columns:
+        if source.is_amount(column):
+            yield from _of_amount(source, column)
+        elif column in source.join_keys:
+            yield from _of_key(source, column)
+        if source.holds(column) == "text":
+            yield ("blanks", column), _count(f"{source.sql(column)} = ''")
+    if source.key and (stored := source.step.stored(source.key)) and stored.whole:
+        key = source.case.dialect.as_float.format(source.sql(source.key))
+        yield ("span", ""), f"MAX({key}) - MIN({key}) + 1"
+    yield from _of_arrivals(source)
+
+
+def _of_amount(source: Source, column: str) -> Iterator[tuple[Name, str]]:
+    name = source.sql(column)
+    value = source.case.dialect.as_float.format(name)
+    size = f"NULLIF(ABS({value}), 0)"
+    yield ("sum", column), _sum(source, column)
+    yield ("zeros", column), _count(f"{name} = 0")
+    yield ("negatives", column), _count(f"{name} < 0")
+    # Logarithms, so that one large row does not move the day and a change of unit is a plain step.
+    yield ("log", column), f"AVG(LN({size}))"
+    yield ("log squared", column), f"AVG(LN({size}) * LN({size}))"
+    # An extreme is some row's value, so only its rough size comes back.
+    yield ("top", column), f"CEIL(LN(MAX({size})) * 2) / 2"
+    yield ("bottom", column), f"FLOOR(LN(MIN({size})) * 2) / 2"
+
+
+def _of_key(source: Source, column: str) -> Iterator[tuple[Name, str]]:
+    name = source.sql(column)
+    if source.holds(column) == "text":
+        yield ("length", column), source.case.dialect.mean.format(f"LENGTH({name})")
+        yield ("upper case", column), _count(f"{name} <> LOWER({name})")
+        yield ("lower case", column), _count(f"{name} <> UPPER({name})")
+        yield ("spaces", column), _count(f"{name} <> TRIM({name})")
+    elif source.holds(column) == "number":
+        yield ("length", column), f"AVG(LN(ABS({source.case.dialect.as_float.format(name)}) + 1))"
+
+
+def _of_arrivals(source: Source) -> Iterator[tuple[Name, str]]:
+    """For each day, the rows that had been loaded when it was as old as each of the newest days is now."""
+    dialect = source.case.dialect
+    loaded = clock_for(dialect, source.step, source.load_column)
+    if loaded is None or source.clock is None:
+        return
+    midnight = (
+        dialect.from_date.format(source.clock.day) if dialect.name != "sqlite" else f"julianday({source.clock.day})"
+    )
+    time_of_day = source.case.period.at % DAY - GRACE
+    for age in range(LONGEST_DELAY):
+        deadline = dialect.plus_seconds.format(midnight, (age * DAY + time_of_day) // 1000)
+        yield ("arrived", str(age)), _count(f"{loaded.utc} <= {deadline}")
+
+
+def _sum(source: Source, column: str) -> str:
+    return f"SUM({source.case.dialect.as_float.format(source.sql(column))})"
+
+
+def _count(condition: str) -> str:
+    return f"COUNT(CASE WHEN {condition} THEN 1 END)"

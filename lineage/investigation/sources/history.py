@@ -1,0 +1,171 @@
+"""What earlier profiles show and a table's own days cannot: a change to all of its rows at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import log, log10
+
+from lineage.core.kinds import Kind
+from lineage.core.observations import ColumnProfile, Profile
+from lineage.core.times import DAY, spoken
+from lineage.investigation.days import FUTURE, OLD, UNDATED
+from lineage.investigation.patches import changing, filling, some_rows
+from lineage.investigation.queries import Variant
+from lineage.investigation.result import Finding
+from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.source import Source
+from lineage.investigation.suspects import Strength, Suspect, Undo
+from lineage.investigation.wording import amount, percent, rows_counted
+
+LEAST_SHRINKING = 0.02
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A figure that was steady, changed between two profiles, and has not come back."""
+
+    before: float
+    now: float
+    last_good: int
+    onset: int
+
+
+def profiles_of(source: Source) -> list[Profile]:
+    case = source.case
+    graph = case.graph
+    recorded = [history.profiles for history in graph.histories(graph.assets[source.asset])]
+    probed = [Profile(probe.at, probe.rows, probe.columns) for probe in graph.probes(source.asset) if not probe.failure]
+    longest: Sequence[Profile] = max([*recorded, probed], key=len)
+    return [profile for profile in longest if case.period.judged * DAY <= profile.at <= graph.snapshot.at]
+
+
+def shrinking(figures: Figures) -> Shift | None:
+    """A table that only ever grew has lost rows."""
+    counts = [(profile.at, float(profile.rows)) for profile in profiles_of(figures.source) if profile.rows is not None]
+    if counts and not figures.source.is_large:
+        counts.append((figures.source.case.period.at, sum(figures.rows.values())))
+    drops = [(was, came) for was, came in pairwise(counts) if came[1] < was[1] * (1 - LEAST_SHRINKING / 4)]
+    if len(drops) != 1 or drops[0][1][1] > drops[0][0][1] * (1 - LEAST_SHRINKING):
+        return None
+    (last_good, before), (onset, after) = drops[0]
+    is_repaired = any(
+        later[1] - earlier[1] > 0.8 * (before - after) for earlier, later in pairwise(counts) if earlier[0] >= onset
+    )
+    return None if is_repaired and figures.source.clock is None else Shift(before, after, last_good, onset)
+
+
+def changes_of_all_rows(figures: Figures, found: Sequence[Suspect]) -> Iterator[Suspect]:
+    """`found` is what its own days showed, which a figure of the whole table only repeats."""
+    source = figures.source
+    by_day = [suspect for suspect in found if suspect.days]
+    for column in source.columns:
+        if not any(suspect.column == column for suspect in by_day) and column != source.time_column:
+            yield from _nulls(figures, column)
+            yield from _mean(figures, column)
+    shift = shrinking(figures)
+    is_dimension = source.is_looked_up and not source.dates_the_number
+    if shift and not by_day and not is_dimension and not figures.rows.get(FUTURE) and shift.now < 0.95 * shift.before:
+        yield _lost_rows(source, shift)
+
+
+def _series(source: Source, column: str) -> list[tuple[int, ColumnProfile]]:
+    return [(profile.at, one) for profile in profiles_of(source) for one in profile.columns if one.name == column]
+
+
+def _shift(points: list[tuple[int, float]], size: Callable[[float, float], float]) -> Shift | None:
+    steps = [size(was[1], came[1]) for was, came in pairwise(points)]
+    if not steps:
+        return None
+    place = max(range(len(steps)), key=lambda index: steps[index])
+    is_alone = all(step < steps[place] / 4 for index, step in enumerate(steps) if index != place)
+    if not is_alone or size(points[place][1], points[-1][1]) < steps[place] / 2:
+        return None
+    return Shift(points[place][1], points[-1][1], points[place][0], points[place + 1][0])
+
+
+def _nulls(figures: Figures, column: str) -> Iterator[Suspect]:
+    source = figures.source
+    points = [(at, one.null_share) for at, one in _series(source, column) if one.null_share is not None]
+    if points and not source.is_large and (rows := sum(figures.rows.values())):
+        points.append((source.case.period.at, sum(figures.of("nulls", column).values()) / rows))
+    shift = _shift(points, lambda was, came: abs(came - was))
+    if shift is None or shift.now - shift.before < source.case.policy.signals.null_rate.min_jump:
+        return
+    test = f"{source.sql(column)} IS NULL"
+    patch = filling(source.case.dialect, source.step, column, is_amount=source.is_amount(column))
+    summary = f"{column} is null in {percent(shift.now)} of the rows of {source.name}; it was {percent(shift.before)}"
+    suspect = _suspect(source, shift, Kind.NULL_RATE, column, summary, source.select_rows(test))
+    # With no value left there is nothing typical to fill in.
+    yield replace(suspect, undo=Undo(Variant(patch)) if shift.now < 1 else None)
+
+
+def _mean(figures: Figures, column: str) -> Iterator[Suspect]:
+    source = figures.source
+    points = [(at, one.mean) for at, one in _series(source, column) if one.mean is not None]
+    filled = sum(figures.rows.values()) - sum(figures.of("nulls", column).values())
+    if not points or not filled or not source.is_amount(column):
+        return
+    if not source.is_large:
+        points.append((source.case.period.at, sum(figures.of("sum", column).values()) / filled))
+    shift = _shift(points, lambda was, came: abs(came - was) / max(abs(was), abs(came), 1e-9))
+    least = source.case.policy.signals.distribution.min_shift
+    if (
+        shift is None
+        or not shift.before
+        or (shift.now / shift.before > 0 and abs(log(shift.now / shift.before)) < 0.8 * least)
+    ):
+        return
+    name = source.sql(column)
+    repaired = f"{shift.before:.6g}"
+    is_unit = False
+    if shift.now:
+        factor = shift.before / shift.now
+        is_unit = factor > 0 and round(log10(factor)) != 0 and abs(log10(factor) - round(log10(factor))) < 0.03
+        repaired = f"{name} * {10.0 ** round(log10(factor)) if is_unit else factor:.6f}"
+    patch = changing(source.case.dialect, source.step, needs=(), values={column: repaired})
+    summary = f"{column} in {source.name} averages {amount(shift.now)}; it was {amount(shift.before)}"
+    suspect = _suspect(
+        source, shift, Kind.DISTRIBUTION, column, summary, f"SELECT AVG({name}) FROM {source.for_people()}"
+    )
+    yield replace(
+        suspect, undo=Undo(Variant(patch), is_exact=is_unit), strength=Strength.PLAIN if is_unit else Strength.LIKELY
+    )
+
+
+def _lost_rows(source: Source, shift: Shift) -> Suspect:
+    dialect = source.case.dialect
+    summary = f"{source.name} fell to {rows_counted(shift.now)}; it had {shift.before:,.0f}"
+    suspect = _suspect(source, shift, Kind.MISSING_ROWS, None, summary, f"SELECT COUNT(*) FROM {source.for_people()}")
+    if not shift.now:
+        return suspect
+    # Losing the same share again costs that share of what is left, and the first loss was larger by this factor.
+    patch = changing(
+        dialect,
+        source.step,
+        needs=(),
+        drop=some_rows(dialect, min(1 - shift.now / shift.before, 0.99)),
+        order=source.order,
+    )
+    days = [UNDATED, OLD, *range(source.case.number.start, source.case.period.today + 1)]
+    weights = dict.fromkeys(days, shift.before / shift.now)
+    return replace(suspect, undo=Undo(Variant(patch), repeated_earlier=0, weights=weights))
+
+
+def _suspect(source: Source, shift: Shift, kind: Kind, column: str | None, summary: str, query: str) -> Suspect:
+    return Suspect(
+        asset=source.asset,
+        kind=kind,
+        column=column,
+        finding=Finding(
+            summary=f"{summary} until {spoken(shift.last_good)}.",
+            rows_sql=query,
+            advice=f"Ask the owners of {source.name} what its load changed then, reload it, and rebuild what reads it.",
+        ),
+        observed=amount(shift.now),
+        expected=f"about {amount(shift.before)}",
+        reproduce=query,
+        strength=Strength.LIKELY,
+        undo=None,
+        onset=shift.onset,
+        last_good=shift.last_good,
+    )

@@ -1,0 +1,106 @@
+"""Columns that are suddenly null or blank, as opposed to those that are filled in later."""
+
+from collections.abc import Iterator
+
+from lineage.core.kinds import Kind
+from lineage.investigation.days import iso_day, spoken_days
+from lineage.investigation.origins import time_columns
+from lineage.investigation.patches import filling
+from lineage.investigation.queries import Variant
+from lineage.investigation.result import Finding
+from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.repeating import repeat_on_sound_days
+from lineage.investigation.statistics import Jump, jumps, merged
+from lineage.investigation.suspects import Strength, Suspect, Undo
+from lineage.investigation.wording import percent, rows_counted
+from lineage.sql.names import LOAD_RANK, time_rank
+
+
+def nulls(figures: Figures) -> Iterator[Suspect]:
+    source = figures.source
+    for column in source.columns:
+        if column == source.time_column:
+            continue
+        found = [suspect for kind in ("nulls", "blanks") if (suspect := _by_day(figures, column, kind))]
+        yield from found
+        if not found and (source.clock is None or source.is_looked_up):
+            yield from _throughout(figures, column)
+
+
+def _jumps(figures: Figures, column: str, kind: str) -> list[Jump]:
+    case = figures.source.case
+    least = case.policy.signals.null_rate.min_jump
+    return jumps(figures.of(kind, column), figures.rows, least=least, since=case.period.judged)
+
+
+def _by_day(figures: Figures, column: str, kind: str) -> Suspect | None:
+    source = figures.source
+    found = _jumps(figures, column, kind)
+    if found and _is_filled_later(figures, column, found[-1]):
+        later = found.pop()
+        source.case.note(f"{column} in {source.name} is filled in later, so the newest rows lack it.", later.days)
+    jump = merged(found)
+    if jump is None:
+        return None
+    state, value = ("null", "NULL") if kind == "nulls" else ("blank", "''")
+    test = f"{source.sql(column)} IS NULL" if kind == "nulls" else f"{source.sql(column)} = ''"
+    return Suspect(
+        asset=source.asset,
+        kind=Kind.NULL_RATE,
+        column=column,
+        days=jump.days,
+        finding=Finding(
+            summary=f"{column} is {state} in {percent(jump.share)} of the rows of {source.name} for "
+            f"{spoken_days(jump.days)}, and usually in {percent(jump.usual)}: {rows_counted(jump.extra_rows)} too many.",
+            days=tuple(map(iso_day, jump.days)),
+            rows=round(jump.extra_rows),
+            rows_sql=source.select_rows(source.on_days(jump.days), test),
+            advice=f"Ask the owners of {source.name} why {column} stopped arriving, reload those days, and rebuild "
+            "what reads it.",
+        ),
+        observed=f"{percent(jump.share)} {state}",
+        expected=f"about {percent(jump.usual)}",
+        reproduce=source.count_by_day(jump.days[0], value=f"AVG(CASE WHEN {test} THEN 1.0 ELSE 0 END)", needs=[column]),
+        strength=Strength.PLAIN,
+        undo=repeat_on_sound_days(figures, jump.days, share=jump.extra_share, values={column: value}),
+    )
+
+
+def _is_filled_later(figures: Figures, column: str, jump: Jump) -> bool:
+    """Its nulls grow towards the newest day; or it is a later time of the row, or is null when such a time is."""
+    if not jump.is_current:
+        return False
+    later_times = [one for one in time_columns(figures.source.step) if time_rank(one) != LOAD_RANK]
+    if jump.is_ramp or column in later_times:
+        return True
+    own = sum(figures.of("nulls", column).get(day, 0) for day in jump.days)
+    for time in later_times:
+        theirs = sum(figures.of("nulls", time).get(day, 0) for day in jump.days)
+        if theirs and abs(own - theirs) <= 0.15 * own and _jumps(figures, time, "nulls"):
+            return True
+    return False
+
+
+def _throughout(figures: Figures, column: str) -> Iterator[Suspect]:
+    source = figures.source
+    count = sum(figures.of("nulls", column).values())
+    rows = sum(figures.rows.values())
+    if not count or column in time_columns(source.step) or count / rows < 0.05 or count == rows:
+        return
+    test = f"{source.sql(column)} IS NULL"
+    yield Suspect(
+        asset=source.asset,
+        kind=Kind.NULL_RATE,
+        column=column,
+        finding=Finding(
+            summary=f"{column} is null in {rows_counted(count)} of {source.name} ({percent(count / rows)}).",
+            rows=round(count),
+            rows_sql=source.select_rows(test),
+            advice=f"Ask the owners of {source.name} to restore {column}, and rebuild what reads it.",
+        ),
+        observed=f"{percent(count / rows)} null",
+        expected="a value in each row",
+        reproduce=f"SELECT COUNT(*) FROM {source.for_people()} WHERE {test}",
+        strength=Strength.STANDING,
+        undo=Undo(Variant(filling(source.case.dialect, source.step, column, is_amount=source.is_amount(column)))),
+    )

@@ -1,0 +1,190 @@
+"""A table that is only read: how its rows are dated, and which of its columns matter."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from lineage.core.asset_rules import rule_for
+from lineage.core.urns import column_name
+from lineage.investigation.case import Case
+from lineage.investigation.joins import Join, is_looked_up, own_key
+from lineage.investigation.measures import clock_for, is_amount, is_sensitive
+from lineage.investigation.origins import origins, time_columns
+from lineage.investigation.period import on_days, since
+from lineage.investigation.steps import Step, Use
+from lineage.investigation.wording import table_name
+from lineage.sql.clocks import Clock
+from lineage.sql.names import LOAD_RANK, time_rank
+
+# Below this many rows, reading all of a table costs less than the care that a window needs.
+LARGE = 200_000
+
+
+@dataclass(eq=False)
+class Source:
+    case: Case
+    step: Step
+    # Those in the read set.
+    columns: list[str]
+    time_column: str | None
+    key: str | None
+    # Those that a join compares.
+    join_keys: set[str]
+    is_looked_up: bool
+    # The number's own days come from its time column.
+    dates_the_number: bool
+    # Without times of its own: its column that refers to a dated source, and that source.
+    dated_by: "tuple[str, Source] | None" = None
+
+    @property
+    def asset(self) -> str:
+        return self.step.asset
+
+    @property
+    def name(self) -> str:
+        return table_name(self.asset)
+
+    @property
+    def is_large(self) -> bool:
+        return is_large(self.step)
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.asset in self.case.pipeline.snapshots
+
+    @cached_property
+    def clock(self) -> Clock | None:
+        """For the rows that `rows` gives."""
+        if self.dated_by and (theirs := self.dated_by[1].step.stored(self.dated_by[1].time_column or "")):
+            parent = clock_for(self.case.dialect, self.dated_by[1].step, theirs.name)
+            return parent.on("parent_time") if parent and not parent.is_parsed else None
+        return clock_for(self.case.dialect, self.step, self.time_column)
+
+    @cached_property
+    def load_column(self) -> str | None:
+        loads = [column for column in time_columns(self.step) if time_rank(column) == LOAD_RANK]
+        return next((column for column in loads if column != self.time_column and not self.is_snapshot), None)
+
+    @property
+    def order(self) -> list[str]:
+        """Puts its rows in the same order each time."""
+        return [column for column in (self.time_column, self.key) if column] or self.step.columns[:3]
+
+    @property
+    def day_needs(self) -> list[str]:
+        """The columns that `on_days` uses."""
+        return [self.dated_by[0]] if self.dated_by else list(filter(None, [self.time_column]))
+
+    def sql(self, column: str) -> str:
+        return self.case.dialect.name_of(column)
+
+    def holds(self, column: str) -> str:
+        stored = self.step.stored(column)
+        return stored.holds if stored else "other"
+
+    def is_sensitive(self, column: str) -> bool:
+        return is_sensitive(self.case.graph, Use(self.step, column))
+
+    def is_amount(self, column: str) -> bool:
+        is_key = column in self.join_keys or column == self.key
+        return is_amount(self.step, column) and not is_key and not self.is_sensitive(column)
+
+    def rows(self, columns: Iterable[str], *, start: int | None = None, whole: bool = False) -> str:
+        """What follows FROM. Of a large table it has only the days from `start` on, unless `whole`."""
+        queries = self.case.queries
+        window = "" if whole else window_of(self.case, self.step, self.time_column, start or self.case.period.start)
+        own = f"({queries.stored_rows(self.step, dict.fromkeys([*columns, *self.day_needs]), window)}) AS own"
+        if self.dated_by is None:
+            return own
+        reference, parent = self.dated_by
+        assert parent.key and parent.time_column
+        times = f"SELECT {self.sql(parent.key)} AS parent_key, MIN({self.sql(parent.time_column)}) AS parent_time"
+        dated = f"{times} FROM {parent.rows([parent.key], start=start)} GROUP BY 1"
+        return f"{own} LEFT JOIN ({dated}) AS parent ON {self.sql(reference)} = parent_key"
+
+    def on_days(self, days: Sequence[int]) -> str:
+        """A condition on its own columns."""
+        if self.dated_by is None:
+            assert self.clock is not None
+            return on_days(self.clock, days)
+        reference, parent = self.dated_by
+        assert parent.key is not None
+        keys = f"SELECT {self.sql(parent.key)} FROM {parent.for_people()} WHERE {parent.on_days(days)}"
+        return f"{self.sql(reference)} IN ({keys})"
+
+    def for_people(self) -> str:
+        """The table, in a form whose columns answer to our names."""
+        dialect = self.case.dialect
+        fold = str.upper if dialect.name == "snowflake" else str.lower
+        stored = filter(None, map(self.step.stored, self.step.columns))
+        is_plain = all(column.quoted == dialect.quote(fold(column.name)) for column in stored)
+        if is_plain or dialect.name in ("duckdb", "sqlite", "bigquery"):
+            return self.case.queries.table(self.step)
+        return f"({self.case.queries.stored_rows(self.step, self.step.columns)}) AS own"
+
+    def select_rows(self, *conditions: str) -> str:
+        return f"SELECT *\nFROM {self.for_people()}\nWHERE " + "\n  AND ".join(filter(None, conditions))
+
+    def count_by_day(self, first_day: int, *conditions: str, value: str = "COUNT(*)", needs: Iterable[str] = ()) -> str:
+        """From a week before, to show what is usual."""
+        assert self.clock is not None
+        source = self.rows(needs) if self.dated_by else self.for_people()
+        where = " AND ".join(filter(None, (since(self.clock, first_day - 7), *conditions)))
+        return f"SELECT {self.clock.day} AS on_day, {value}\nFROM {source}\nWHERE {where}\nGROUP BY 1 ORDER BY 1"
+
+
+def is_large(step: Step) -> bool:
+    """A view, or a table whose size the warehouse does not say, may be."""
+    return step.table is not None and (step.table.rows is None or step.table.rows >= LARGE)
+
+
+def window_of(case: Case, step: Step, column: str | None, start: int) -> str:
+    """For a large table, the condition that keeps to the days from `start` on."""
+    stored = step.stored(column or "")
+    clock = clock_for(case.dialect, step, column)
+    if stored is None or clock is None or clock.is_parsed or not is_large(step):
+        return ""
+    return since(clock.on(stored.quoted), start)
+
+
+def sources_of(case: Case, joins: Sequence[Join]) -> list[Source]:
+    steps = case.read_set.sources
+    sides = [pair for join in joins for pair in ((join.left, join.right), (join.right, join.left))]
+    join_keys = {origin for side, _ in sides for origin in side.origins}
+    looked_up = {origin.step for side, other in sides if is_looked_up(side, other, steps) for origin in side.origins}
+    sources = {}
+    for step in steps:
+        keys = {origin.column for origin in join_keys if origin.step is step}
+        sources[step] = source_of(case, step, case.read_set.columns[step], keys, is_looked_up=step in looked_up)
+    for side, other in sides:
+        for child in side.origins if len(side.keys) == 1 else ():
+            for parent in other.origins:
+                _date_by_parent(sources[child.step], child.column, sources[parent.step], parent.column)
+    return list(sources.values())
+
+
+def source_of(case: Case, step: Step, columns: list[str], join_keys: set[str], *, is_looked_up: bool) -> Source:
+    number = case.number
+    dating = origins(Use(number.step, number.time_column)) if number.time_column else []
+    times = time_columns(step)
+    feeding = [origin.column for origin in dating if origin.step is step and origin.column in times]
+    declared = column_name(rule_for(case.policy.assets, case.graph.assets[step.asset]).time_column)
+    # A date in the future, such as a due date, says nothing of when the row came.
+    past = [column for column in times if time_rank(column) <= LOAD_RANK]
+    # Rows that lack a later time, such as that of delivery, are not missing.
+    feeding = [column for column in feeding if past and time_rank(column) <= max(time_rank(past[0]), 1)]
+    chosen = [*([declared] if declared in times else ()), *feeding, *past]
+    if step.asset in case.pipeline.snapshots:
+        chosen = [column for column in times if column == "dbt_valid_from"]
+    key = None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set.sources)
+    dates_the_number = any(origin.step is step for origin in dating)
+    return Source(case, step, columns, next(iter(chosen), None), key, join_keys, is_looked_up, dates_the_number)
+
+
+def _date_by_parent(child: Source, reference: str, parent: Source, key: str) -> None:
+    """Order lines without a time are as old as their order. A dimension is not as old as what refers to it."""
+    if child.time_column or child.is_looked_up or parent.time_column is None or key != parent.key:
+        return
+    is_better = child.dated_by is None or (parent.dates_the_number and not child.dated_by[1].dates_the_number)
+    if is_better and child.holds(reference) == parent.holds(key):
+        child.dated_by = (reference, parent)

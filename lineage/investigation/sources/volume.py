@@ -1,0 +1,358 @@
+"""Days with too few or too many rows. Whether that is a fault or business takes other tables to tell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import log
+from statistics import median
+
+from lineage.core.kinds import Kind
+from lineage.investigation.days import FUTURE, UNDATED, Series, iso_day, real_days, runs_of, spoken_day, spoken_days
+from lineage.investigation.matching import Matches
+from lineage.investigation.patches import changing, some_rows
+from lineage.investigation.queries import Variant
+from lineage.investigation.result import Finding
+from lineage.investigation.sources.calendar import Calendar
+from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.repeating import repeat_on_sound_days
+from lineage.investigation.statistics import ODD, Jump, Usual, is_ramp, is_regular
+from lineage.investigation.suspects import Strength, Suspect, Undo
+from lineage.investigation.wording import listed, percent, rows_counted
+
+SURE = 4.5
+EMPTY = 0.03
+# With nothing else to go by, a day is taken for a fault only beyond these shares of its usual rows.
+FAR_TOO_FEW = 0.55
+FAR_TOO_MANY = 2.5
+# Chance leaves days that usually have this many rows empty about once in a million times.
+FEWEST_MISSED = 14
+# Before this hour, last night's load may still be running.
+LOADED_BY = 6
+
+
+@dataclass(frozen=True)
+class Move:
+    figures: Figures
+    usual: Usual
+    days: list[int]
+    # As they will be once they have all arrived.
+    rows: Series
+
+    @property
+    def ratio(self) -> float:
+        return self.usual.ratio(self.days, self.rows)
+
+    @property
+    def is_sure(self) -> bool:
+        regular = is_regular([self.rows[day] for day in self.rows])
+        least = self.figures.source.case.policy.signals.volume.min_change
+        return abs(log(max(self.ratio, 0.01))) > -log(1 - least) and (
+            regular or abs(self.usual.surprise(self.days, self.rows)) >= SURE
+        )
+
+    @property
+    def seen(self) -> float:
+        return sum(self.figures.rows.get(day, 0) for day in self.days)
+
+    @property
+    def expected(self) -> float:
+        return sum(self.usual.expected[day] * self.figures.arrived(day) for day in self.days)
+
+    @property
+    def is_current(self) -> bool:
+        return not any(
+            day > self.days[-1] and self.usual.expected[day] >= 1 for day in self.rows if day < self.figures.days.stop
+        )
+
+
+def moves_of(figures: Figures) -> list[Move]:
+    usual = figures.usual
+    if usual is None or figures.source.is_snapshot:
+        return []
+    period = figures.source.case.period
+    days = [day for day in range(figures.days.start, period.today + 1) if figures.arrived(day) >= 0.2]
+    if period.is_archive:
+        days = [day for day in days if day < max(real_days(figures.rows), default=0)]
+    rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
+    judged = [day for day in days if day >= period.judged and usual.expected[day] >= 0.5]
+    regular = is_regular(list(rows.values()))
+
+    def stands_out(day: int, sign: int) -> bool:
+        moved = sign * log(max(usual.ratio([day], rows), 0.01))
+        if figures.arrived(day) < 0.9:
+            # Scaling up a part of a day can only show that far too little came.
+            return sign < 0 and moved > log(2)
+        return moved > 0.12 and (regular or rows[day] == 0 or sign * usual.surprise([day], rows) >= 1.5)
+
+    found = []
+    for sign in (-1, 1):
+        for run in runs_of(judged.index(day) for day in judged if stands_out(day, sign)):
+            move = Move(figures, usual, _core([judged[place] for place in run], usual, rows), rows)
+            if regular or sign * usual.surprise(move.days, rows) >= ODD:
+                found.append(move)
+    return found
+
+
+def _core(run: list[int], usual: Usual, rows: Series) -> list[int]:
+    """A neighbouring day may be a little off by chance."""
+    sizes = {day: abs(min(usual.ratio([day], rows), 3) - 1) for day in run}
+    strong = [day for day in run if sizes[day] >= 0.4 * max(sizes.values())]
+    return [day for day in run if strong[0] <= day <= strong[-1]]
+
+
+class Volumes:
+    """Judges each source's moves by those of the others, and by the joins between them."""
+
+    def __init__(self, all_figures: Sequence[Figures], matches: Sequence[Matches]) -> None:
+        self.all_figures = all_figures
+        self.matches = matches
+        # The days on which independent sources moved together.
+        self.shared_days: list[int] = []
+
+    def suspects(self, figures: Figures, calendar: Calendar, explained: set[int]) -> Iterator[Suspect]:
+        """`explained` are the days for which a closer finding, such as a missing segment, accounts."""
+        for move in moves_of(figures):
+            if len(explained.intersection(move.days)) > len(move.days) / 2 and not self._has_empty_days(move):
+                continue
+            found = self._too_few(move, calendar) if move.ratio < 1 else self._too_many(move, calendar)
+            if found:
+                yield found
+
+    def _has_empty_days(self, move: Move) -> bool:
+        empty = [day for day in move.days if move.rows[day] <= EMPTY * move.usual.expected[day]]
+        if not empty:
+            return False
+        others = [day for day in move.rows if day not in move.days and move.usual.expected[day] >= 1]
+        blanks = runs_of(day for day in others if not move.rows[day])
+        longest = max(map(len, blanks), default=0)
+        # A table that often has a blank day needs a longer silence. One earlier outage does not make it such a table.
+        if len(blanks) >= 3 and len(empty) <= 2 * longest:
+            return False
+        wanted = sum(move.usual.expected[day] * move.figures.arrived(day) for day in empty)
+        return wanted >= FEWEST_MISSED or is_regular(list(move.rows.values()))
+
+    def _too_few(self, move: Move, calendar: Calendar) -> Suspect | None:
+        figures = move.figures
+        source = figures.source
+        orphans = self._orphans(move)
+        proof = self._proof_of_loss(move, orphans)
+        if source.dated_by and self._follows_parent(move):
+            return None
+        if self._has_empty_days(move):
+            is_closed = all(day in source.case.holidays for day in move.days) and not proof
+            if is_closed or (
+                not proof and not move.is_current and calendar.is_monthly(move.days, lambda one: one.rows)
+            ):
+                return self._note(move, f"on {calendar.holiday(move.days)}" if is_closed else "as in earlier months")
+            if self._may_not_be_due(move):
+                source.case.note(f"{source.name} has no rows for yesterday yet.", move.days)
+                return None
+            is_plain = len(move.days) > 1 or not move.is_current or bool(figures.arrivals)
+            return _missing(move, proof, Strength.PLAIN if is_plain else Strength.LIKELY)
+        if self._is_filling(move, orphans):
+            source.case.note(f"The newest days of {source.name} seem to be still filling in.", self._newest_days(move))
+            return None
+        if proof:
+            may_be_late = (
+                not figures.arrivals and move.days == [source.case.period.today - 1] and move.ratio > FAR_TOO_FEW
+            )
+            suspect = _missing(move, proof, Strength.LIKELY if may_be_late or not move.is_sure else Strength.PLAIN)
+            return suspect if move.is_sure else replace(suspect, yields_to=frozenset(source.case.read_set.assets))
+        if reason := self._business(move, calendar):
+            return self._note(move, reason)
+        if not move.is_sure:
+            return None
+        is_far = move.ratio <= FAR_TOO_FEW or is_regular(list(move.rows.values())) or bool(source.dated_by)
+        return _missing(move, "", Strength.LIKELY if is_far else Strength.ODD)
+
+    def _too_many(self, move: Move, calendar: Calendar) -> Suspect | None:
+        source = move.figures.source
+        if source.dated_by and self._follows_parent(move):
+            return None
+        if reason := self._business(move, calendar):
+            return self._note(move, reason)
+        if not move.is_sure or move.seen - move.expected < 2 * FEWEST_MISSED:
+            return None
+        picked = f"{source.on_days(move.days)} AND {some_rows(source.case.dialect, min(1 - 1 / move.ratio, 0.99))}"
+        patch = changing(source.case.dialect, source.step, needs=source.day_needs, drop=picked, order=source.order)
+        return Suspect(
+            asset=source.asset,
+            kind=Kind.VOLUME,
+            days=move.days,
+            finding=Finding(
+                summary=f"For {spoken_days(move.days)}, {source.name} has {rows_counted(move.seen)}, where about "
+                f"{move.expected:,.0f} are usual, and no other source moved with it.",
+                days=tuple(map(iso_day, move.days)),
+                rows=round(move.seen - move.expected),
+                rows_sql=source.select_rows(source.on_days(move.days)),
+                advice=f"Ask the owners of {source.name} whether the extra rows are real. If they are tests or robots, "
+                "delete them, and rebuild what reads it.",
+            ),
+            observed=rows_counted(move.seen),
+            expected=f"about {move.expected:,.0f}",
+            reproduce=source.count_by_day(move.days[0]),
+            strength=Strength.LIKELY if move.ratio >= FAR_TOO_MANY else Strength.ODD,
+            undo=Undo(Variant(patch)),
+        )
+
+    def _note(self, move: Move, reason: str) -> None:
+        source = move.figures.source
+        if move.is_sure or abs(log(max(move.ratio, 0.01))) > 0.2:
+            how = f"{percent(abs(move.ratio - 1))} {'fewer' if move.ratio < 1 else 'more'} rows than usual"
+            source.case.note(f"{source.name} has {how} for {spoken_days(move.days)}, {reason}.", move.days)
+
+    def _business(self, move: Move, calendar: Calendar) -> str:
+        holiday = calendar.holiday(move.days)
+        if sharing := self._sharing(move):
+            self.shared_days += move.days
+            return f"and so {'has' if len(sharing) == 1 else 'have'} {listed(sharing)}" + (
+                f" ({holiday})" if holiday else ""
+            )
+        if holiday:
+            return f"around {holiday}"
+        if move.is_sure and calendar.is_monthly(move.days, lambda longer: longer.rows):
+            return "as in earlier months"
+        if move.ratio < 1 and self._has_no_gap_in_ids(move):
+            return f"with no gap in its {move.figures.source.key}s, so it was a quiet time"
+        return ""
+
+    def _sharing(self, move: Move) -> list[str]:
+        """The sources, loaded apart from this one, that moved the same way by at least about half as much."""
+        source = move.figures.source
+        size = log(max(move.ratio, 0.01))
+        names = []
+        for other in self.all_figures:
+            days = [day for day in move.days if day in other.days and other.arrived(day) > 0.5]
+            if other is move.figures or other.usual is None or not days or other.source.is_snapshot:
+                continue
+            rows = {day: other.rows.get(day, 0) / other.arrived(day) for day in days}
+            theirs = log(max(other.usual.ratio(days, rows), 0.01))
+            # Rows that take their date from this table vanish with it, and prove something only if none is left over.
+            is_dependent = other.source.dated_by is not None and other.source.dated_by[1] is source
+            if theirs / size >= 0.45 and abs(other.usual.surprise(days, rows)) >= 1.5:
+                names += [] if is_dependent and self._left_over(move, other) else [other.source.name]
+        return names
+
+    def _left_over(self, move: Move, child: Figures) -> bool:
+        """Whether the undated child has about as many rows without a parent as the missing parents would have had."""
+        per_parent = sum(child.rows[day] for day in real_days(child.rows)) / max(sum(move.rows.values()), 1)
+        missed = (move.expected - move.seen) * per_parent
+        return not child.source.is_large and missed > 0 and child.rows.get(UNDATED, 0) >= 0.5 * missed
+
+    def _follows_parent(self, move: Move) -> bool:
+        dated_by = move.figures.source.dated_by
+        parent = next((one for one in self.all_figures if dated_by and one.source is dated_by[1]), None)
+        if parent is None or parent.usual is None:
+            return True
+        theirs = log(max(parent.usual.ratio(move.days, parent.rows), 0.01))
+        return theirs / log(max(move.ratio, 0.01)) >= 0.6
+
+    def _orphans(self, move: Move) -> tuple[Matches, Jump] | None:
+        """Another table's rows of those days that find no match in this one."""
+        step = move.figures.source.step
+        for matches in self.matches:
+            if any(origin.step is step for origin in matches.other.origins):
+                for jump in matches.jumps:
+                    overlap = len(set(jump.days) & set(move.days))
+                    if overlap >= len(move.days) / 2 and jump.extra_share >= 0.25 * (1 - move.ratio) ** 3:
+                        return matches, jump
+        return None
+
+    def _proof_of_loss(self, move: Move, orphans: tuple[Matches, Jump] | None) -> str:
+        figures = move.figures
+        source = figures.source
+        missed = move.expected - move.seen
+        for bucket, what in ((UNDATED, "are null"), (FUTURE, "lie in the future")):
+            if source.time_column and move.is_sure and 0.5 * missed <= figures.rows.get(bucket, 0) <= 2 * missed:
+                return f"{figures.rows[bucket]:,.0f} values of {source.time_column} {what}."
+        if orphans:
+            return f"{rows_counted(orphans[1].extra_rows)} of another table find no match in it."
+        if (gaps := self._gaps_in_ids(move)) is not None and gaps >= max(0.5 * (1 - move.ratio), 0.08):
+            return f"{percent(gaps)} of the {source.key}s of those days are skipped."
+        for child in self.all_figures:
+            if (
+                child.source.dated_by
+                and child.source.dated_by[1] is source
+                and move.is_sure
+                and self._left_over(move, child)
+            ):
+                return f"{rows_counted(child.rows[UNDATED])} of {child.source.name} refer to rows that it lacks."
+        return ""
+
+    def _gaps_in_ids(self, move: Move) -> float | None:
+        """The share of ids that those days skip, beyond the usual. None unless ids are handed out in order."""
+        figures = move.figures
+        spans = figures.of("span")
+        density = {day: figures.rows[day] / spans[day] for day in real_days(spans) if spans[day]}
+        others = [value for day, value in density.items() if day not in move.days]
+        own = [density[day] for day in move.days if day in density]
+        if not own or len(others) < 7 or median(others) < 0.5:
+            return None
+        return 1 - median(own) / median(others)
+
+    def _has_no_gap_in_ids(self, move: Move) -> bool:
+        # A load that was cut short leaves no gap inside the day. Only the hours of its rows would show it.
+        clock = move.figures.source.clock
+        gaps = self._gaps_in_ids(move)
+        has_hours = clock is not None and clock.form not in ("date", "yyyymmdd")
+        return gaps is not None and gaps < 0.03 and has_hours and not move.is_current
+
+    def _may_not_be_due(self, move: Move) -> bool:
+        period = move.figures.source.case.period
+        is_early = (period.at // 3_600_000) % 24 < LOADED_BY
+        return is_early and not move.figures.arrivals and move.days == [period.today - 1]
+
+    def _is_filling(self, move: Move, orphans: tuple[Matches, Jump] | None) -> bool:
+        """Without load times, late rows show only as a shortfall that grows towards the newest day."""
+        if move.figures.arrivals or not move.is_current:
+            return False
+        if orphans:
+            short = [orphans[1].excess[day] for day in orphans[1].days]
+        else:
+            short = [1 - move.usual.ratio([day], move.rows) for day in self._newest_days(move)]
+        if len(short) < 2 or len(move.days) > 8:
+            return False
+        return is_ramp(short) or (len(move.days) <= 2 and 0.1 * short[-1] < short[-2] < 0.65 * short[-1])
+
+    def _newest_days(self, move: Move) -> list[int]:
+        return [day for day in range(move.days[0] - 1, move.days[-1] + 1) if day in move.rows]
+
+
+def _missing(move: Move, proof: str, strength: Strength) -> Suspect:
+    figures = move.figures
+    source = figures.source
+    newest = max(real_days(figures.rows))
+    has_stopped = move.is_current and newest < move.days[-1]
+    if has_stopped:
+        summary = (
+            f"{source.name} has no rows after {spoken_day(newest)}; about {move.expected - move.seen:,.0f} are missing."
+        )
+        advice = f"Find out why the load of {source.name} stopped, and restart it. Backfill {spoken_days(move.days)}, "
+    else:
+        summary = (
+            f"For {spoken_days(move.days)}, {source.name} has {rows_counted(move.seen) if move.seen else 'no rows'}, "
+        )
+        summary += f"where about {move.expected:,.0f} are usual."
+        advice = f"Ask the owners of {source.name} to reload {spoken_days(move.days)}, "
+    lost = {day: max(1 - move.usual.ratio([day], move.rows), 0.0) for day in move.days}
+    share = max(lost.values()) if min(move.rows[day] for day in move.days) == 0 else 1 - move.ratio
+    weights = {day: lost[day] * figures.arrived(day) / share for day in move.days}
+    rows_sql = source.count_by_day(move.days[0])
+    return Suspect(
+        asset=source.asset,
+        kind=Kind.FRESHNESS if has_stopped else Kind.MISSING_ROWS,
+        days=move.days,
+        finding=Finding(
+            summary=f"{summary} {proof}".strip(),
+            days=tuple(map(iso_day, move.days)),
+            rows=round(move.expected - move.seen),
+            rows_sql=rows_sql,
+            advice=advice + "and rebuild what reads it, with a full refresh of incremental models.",
+        ),
+        observed=rows_counted(move.seen),
+        expected=f"about {move.expected:,.0f}",
+        reproduce=rows_sql,
+        strength=strength,
+        undo=repeat_on_sound_days(
+            figures, move.days, share=share, weights={d: w for d, w in weights.items() if not 0.75 < w < 1.3}
+        ),
+    )

@@ -1,0 +1,202 @@
+"""Judging each day against the table's other days. Every bound allows for the size of the sample."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import exp, log, sqrt
+from statistics import fmean, median
+
+from lineage.investigation.days import Series, runs_of
+
+FEWEST_DAYS = 8
+# A median absolute deviation times this is a standard deviation.
+MAD = 1.4826
+LEAST_SPREAD = 0.03
+# In standard deviations: a day that stands out, and a stretch of days that cannot be chance.
+ODD = 2.5
+SURE = 5.5
+FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Usual:
+    """What the trend and the weekday give for each day, and how far days stray from that, as a logarithm."""
+
+    expected: Series
+    spread: float
+    # The values are counts, which stray further the smaller they are.
+    are_counts: bool
+
+    def ratio(self, days: Sequence[int], values: Mapping[int, float]) -> float:
+        expected = sum(self.expected[day] for day in days)
+        return sum(values.get(day, 0.0) for day in days) / expected if expected > 0 else 1.0
+
+    def surprise(self, days: Sequence[int], values: Mapping[int, float]) -> float:
+        """How many standard deviations these days together are above what was expected."""
+        expected = sum(self.expected[day] for day in days)
+        seen = sum(values.get(day, 0.0) for day in days)
+        # The error of the expectation itself does not shrink as days are added.
+        variance = self.spread**2 * (0.85 / len(days) + 0.15)
+        if not self.are_counts:
+            return log(max(seen, expected / 1000) / expected) / sqrt(variance)
+        chance = 1 / max(sqrt(expected * max(seen, expected / 4)), 0.5)
+        return log((seen + 0.5) / (expected + 0.5)) / sqrt(variance + chance)
+
+
+def usual_of(values: Mapping[int, float], wanted: Collection[int], *, are_counts: bool) -> Usual | None:
+    """None with too few days. Days that stand out are left out of a second fit, so a long fault is no trend."""
+    if len(values) < FEWEST_DAYS:
+        return None
+    offset = 0.5 if are_counts else 0.0
+    logs = {day: log(value + offset) for day, value in values.items()}
+    weekly = [(logs[day] - logs[day - 7]) / 7 for day in logs if day - 7 in logs]
+    fitted = _fit(logs, logs, median(weekly) if len(weekly) >= 14 else 0.0)
+    spread = _spread([logs[day] - fitted[day] for day in logs])
+    sound = {day: value for day, value in logs.items() if abs(value - fitted[day]) <= ODD * max(spread, LEAST_SPREAD)}
+    if len(sound) < FEWEST_DAYS:
+        sound = logs
+    slopes = [(sound[b] - sound[a]) / (b - a) for a, b in combinations(sorted(sound), 2) if (b - a) % 7 == 0]
+    fitted = _fit(sound, {*wanted, *logs}, median(slopes) if len(slopes) >= 14 else 0.0)
+    expected = {day: max(exp(value) - offset, 0.0) for day, value in fitted.items()}
+    # The outliers that were left out make the rest look steadier than it is.
+    spread = 1.1 * _spread([sound[day] - fitted[day] for day in sound])
+    if are_counts:
+        chance = median(1 / max(expected[day], 0.5) for day in sound)
+        spread = sqrt(max(spread**2 - chance, 0.0))
+    return Usual(expected, max(spread, LEAST_SPREAD), are_counts)
+
+
+def _fit(logs: Mapping[int, float], wanted: Collection[int], slope: float) -> Series:
+    """Each day from the others alone: those of its weekday, if there are enough."""
+    level = {day: value - slope * day for day, value in logs.items()}
+    fitted = {}
+    for day in wanted:
+        others = [value for other, value in level.items() if other != day]
+        alike = [value for other, value in level.items() if other != day and (other - day) % 7 == 0]
+        fitted[day] = median(alike if len(alike) >= 2 else [*alike, median(others)][:1]) + slope * day
+    return fitted
+
+
+def _spread(residuals: Sequence[float]) -> float:
+    return MAD * median(abs(residual) for residual in residuals)
+
+
+def quantile(values: Collection[float], share: float) -> float:
+    return sorted(values)[int(share * (len(values) - 1) + 0.5)]
+
+
+@dataclass(frozen=True)
+class Jump:
+    """Days on which a share of the rows, such as the nulls, is well above its usual level."""
+
+    days: list[int]
+    usual: float
+    share: float
+    # The rows beyond the usual share, and for each day what share of its rows they are.
+    extra_rows: float
+    excess: Series
+    # It lasts to the newest day that has rows.
+    is_current: bool
+
+    @property
+    def extra_share(self) -> float:
+        """Of the rows that would usually not count."""
+        return (self.share - self.usual) / max(1 - self.usual, 0.01)
+
+    @property
+    def is_ramp(self) -> bool:
+        return self.is_current and is_ramp([self.excess[day] for day in self.days])
+
+
+def jumps(hits: Mapping[int, float], totals: Mapping[int, float], *, least: float, since: int) -> list[Jump]:
+    """The stretches of days on which `hits` are at least `least` more of the rows than usual."""
+    shares = {day: hits.get(day, 0.0) / total for day, total in totals.items() if day >= 0 and total > 0}
+    if len(shares) < FEWEST_DAYS:
+        return []
+    usual, spread = _usual_share(hits, totals, shares)
+    floor = 1 / sum(totals[day] for day in shares)
+
+    def expected(day: int) -> float:
+        alike = [share for other, share in shares.items() if other != day and (other - day) % 7 == 0]
+        is_weekly = len(alike) >= 2 and quantile(alike, 0.25) > usual + least / 2
+        return median(alike) if is_weekly else usual
+
+    def surprise(days: Sequence[int]) -> float:
+        rows = sum(totals[day] for day in days)
+        base = sum(expected(day) * totals[day] for day in days) / rows
+        seen = sum(hits.get(day, 0.0) for day in days) / rows
+        # Between the two shares, since a few rows of a rare kind are far likelier than the normal curve says.
+        middle = min(max((3 * base + seen) / 4, floor), 1 - floor)
+        return (seen - base) / sqrt(middle * (1 - middle) / rows + spread**2 * (0.8 / len(days) + 0.2))
+
+    odd = [
+        day for day in shares if day >= since and shares[day] - expected(day) >= least / 2 and surprise([day]) >= 1.5
+    ]
+    found = []
+    for run in _stretches(odd, shares):
+        days = _without_weak_ends(run, {day: shares[day] - expected(day) for day in run}, max(shares))
+        rows = sum(totals[day] for day in days)
+        share = sum(hits.get(day, 0.0) for day in days) / rows
+        extra = sum((shares[day] - expected(day)) * totals[day] for day in days)
+        is_plain = usual == 0 and is_regular([totals[day] for day in shares])
+        if extra / rows >= least and (is_plain or (extra >= FEWEST_ROWS and surprise(days) >= SURE)):
+            excess = {day: shares[day] - expected(day) for day in days}
+            last_full = max(day for day in shares if totals[day] >= median(totals[one] for one in shares) / 3)
+            found.append(Jump(days, usual, share, extra, excess, days[-1] >= last_full))
+    return found
+
+
+def merged(found: Sequence[Jump]) -> Jump | None:
+    """Several outbreaks of one fault, as one."""
+    if not found:
+        return None
+    excess = {day: value for jump in found for day, value in jump.excess.items()}
+    share = sum(jump.share * len(jump.days) for jump in found) / len(excess)
+    extra = sum(jump.extra_rows for jump in found)
+    return Jump(sorted(excess), found[0].usual, share, extra, excess, found[-1].is_current)
+
+
+def is_ramp(sizes: Sequence[float]) -> bool:
+    """Whether it grows day by day towards the newest, as a backlog does. A fault is a step, after a partial day."""
+    if len(sizes) < 3:
+        return False
+    top = max(sizes)
+    rest = sizes[1:]
+    half = len(rest) // 2
+    grows = fmean(rest[:half]) < 0.7 * fmean(rest[-half:])
+    return grows and sizes[0] < 0.5 * top and sizes[-1] >= 0.7 * top
+
+
+def _usual_share(hits: Mapping[int, float], totals: Mapping[int, float], shares: Series) -> tuple[float, float]:
+    """From the days that are near the lower shares, so that a fault may last most of the period."""
+    low = quantile(shares.values(), 0.3)
+    lower_half = [low - share for share in shares.values() if share <= low]
+    width = 2.5 * fmean(lower_half)
+
+    def is_near(day: int) -> bool:
+        chance = sqrt(max(low, 0.5 / totals[day]) * max(1 - low, 0.01) / totals[day])
+        return shares[day] <= low + 3 * max(width, chance)
+
+    near = [day for day in shares if is_near(day)]
+    usual = sum(hits.get(day, 0.0) for day in near) / sum(totals[day] for day in near)
+    variance = fmean((shares[day] - usual) ** 2 - usual * (1 - usual) / totals[day] for day in near)
+    return usual, sqrt(max(variance, 0.0))
+
+
+def _stretches(odd: Sequence[int], shares: Series) -> list[list[int]]:
+    """Days without rows do not end a stretch."""
+    order = sorted(shares)
+    return [[order[place] for place in run] for run in runs_of(order.index(day) for day in odd)]
+
+
+def _without_weak_ends(run: list[int], excess: Series, newest: int) -> list[int]:
+    """A neighbouring day may be a little high by chance. A ramp up to the newest day keeps its foot."""
+    top = max(excess.values())
+    strong = [day for day in run if excess[day] >= top / 8]
+    first = run[0] if run[-1] == newest and is_ramp([excess[day] for day in run]) else strong[0]
+    return [day for day in run if first <= day <= strong[-1]]
+
+
+def is_regular(sizes: Sequence[float]) -> bool:
+    """A table with the same few rows every day, such as exchange rates, has no chance in it."""
+    return median(sizes) > 0 and sizes.count(median(sizes)) >= 0.7 * len(sizes)

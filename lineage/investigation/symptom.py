@@ -1,0 +1,142 @@
+"""What there is to explain: the complaint, or else the days on which the number is unlike its other days."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log
+
+from lineage.investigation.case import Case
+from lineage.investigation.days import UNDATED, Series, day_named, iso_day, real_days, spoken_days
+from lineage.investigation.measures import Measure, Reading
+from lineage.investigation.proof import Proof
+from lineage.investigation.result import Symptom
+from lineage.investigation.statistics import usual_of
+from lineage.investigation.wording import amount, percent, sentence
+
+# Without a complaint, only so recent a move is a symptom, and only one this far beyond its usual size and spread.
+RECENT_DAYS = 14
+LEAST_MOVE = 0.3
+SURE = 5.5
+# A complaint's figure is rough.
+CLOSE_ENOUGH = 0.01
+LEAST_PART = 0.05
+
+
+@dataclass(frozen=True)
+class Move:
+    measure: Measure
+    # Buckets: days, or the one bucket of a table without dates.
+    days: Sequence[int]
+    observed: float
+    expected: float | None
+    # 1 if it is too low, -1 if too high, 0 if nobody said.
+    lacks: int
+    is_complaint: bool = False
+
+    @property
+    def gap(self) -> float | None:
+        return None if self.expected is None else self.expected - self.observed
+
+    @property
+    def is_as_expected(self) -> bool:
+        return self.expected is not None and abs(self.expected - self.observed) <= CLOSE_ENOUGH * abs(self.expected)
+
+    def part_of(self, proof: Proof, stored: Reading) -> float:
+        """What the number would gain on these days without the fault."""
+        if proof.measure != self.measure:
+            return 0.0
+        series = stored.series[self.measure]
+        without = {day: series.get(day, 0.0) + proof.delta.get(day, 0.0) for day in self.days}
+        return self.measure.over(without, self.days) - self.observed
+
+    def is_fitted_by(self, proof: Proof, stored: Reading, *, closely: bool) -> bool:
+        """Whether the effect has the symptom's days, direction and rough size."""
+        part = self.part_of(proof, stored)
+        if not part or part * self.lacks < 0:
+            return False
+        if self.gap is None or self.is_as_expected:
+            return not closely and not self.is_as_expected
+        return 0.5 <= part / self.gap <= 1.7 if closely else part / self.gap >= LEAST_PART
+
+    def symptom(self, explained: float | None) -> Symptom:
+        dated = real_days(self.days)
+        when = f" for {spoken_days(dated)}" if dated else ""
+        summary = f"{self.measure.label}{when} is {amount(self.observed)}"
+        if self.expected is not None:
+            source = "were expected" if self.is_complaint else "would be usual"
+            side = "below" if self.observed < self.expected else "above"
+            size = f"{percent(abs(self.observed / self.expected - 1))} " if self.expected else ""
+            summary += f", {size}{side} the {amount(self.expected)} that {source}"
+        unexplained = None
+        if self.gap and explained is not None:
+            unexplained = round(min(max(1 - explained / self.gap, 0.0), 1.0), 3)
+        return Symptom(
+            summary=sentence(summary),
+            days=tuple(map(iso_day, dated)),
+            observed=rounded(self.observed),
+            expected=None if self.expected is None else rounded(self.expected),
+            unexplained=unexplained,
+        )
+
+
+def rounded(value: float) -> float:
+    return round(value, 2) if abs(value) >= 10 else float(f"{value:.4g}")
+
+
+def complained_of(case: Case, stored: Reading) -> Move | None:
+    complaint = case.complaint
+    if complaint is None:
+        return None
+    measure = next(one for one in case.number.measures if not one.is_test)
+    series = stored.series[measure]
+    days: Sequence[int] = [UNDATED]
+    if case.number.time_column:
+        last = day_named(complaint.until) if complaint.until else case.period.today
+        first = day_named(complaint.since) if complaint.since else case.period.judged
+        days = range(first, last + 1)
+    observed = measure.over(series, days)
+    expected = complaint.expected
+    # A total over some days cannot be held against a table that has no days, nor against only a part of those days.
+    if (case.number.time_column is None and complaint.since) or (
+        case.number.time_column and days[0] < case.number.start
+    ):
+        expected = None
+    if expected is not None and not measure.adds_up and observed and not 0.2 < expected / observed < 5:
+        expected = None
+    lacks = {"low": 1, "high": -1, None: 0}[complaint.direction]
+    if expected is not None:
+        lacks = 1 if expected > observed else -1
+    return Move(measure, days, observed, expected, lacks, is_complaint=True)
+
+
+def moved(case: Case, stored: Reading, unsettled: set[int]) -> Move | None:
+    """The largest move of any measure. The `unsettled` days are still filling in."""
+    moves = [_move_of(case, measure, stored.series[measure], unsettled) for measure in case.number.measures]
+    return max(filter(None, moves), key=lambda move: len(move.days), default=None)
+
+
+def _move_of(case: Case, measure: Measure, series: Series, unsettled: set[int]) -> Move | None:
+    seen = [day for day in real_days(series) if day < case.period.today]
+    if measure.is_test or len(seen) < 14:
+        return None
+    last = seen[-1] if case.period.is_archive else case.period.today - 1
+    days = [day for day in range(seen[0] + 1, last + 1) if day not in unsettled]
+    positive = {day: series[day] for day in days if series.get(day, 0.0) > 0}
+    older = [day for day in days if day < case.period.today - RECENT_DAYS]
+    # A number that is often zero or negative has no usual size.
+    if not older or sum(day in positive for day in older) < 0.95 * len(older):
+        return None
+    usual = usual_of(positive, days, are_counts=False)
+    if usual is None:
+        return None
+
+    def is_odd(day: int, sign: int) -> bool:
+        size = sign * log(max(usual.ratio([day], series), 0.001))
+        return size >= -log(1 - LEAST_MOVE) * 0.8 and sign * usual.surprise([day], series) >= SURE
+
+    recent = [day for day in days if day not in older]
+    odd = max(([day for day in recent if is_odd(day, sign)] for sign in (-1, 1)), key=len)
+    if not odd:
+        return None
+    observed = measure.over(series, odd)
+    expected = measure.over(usual.expected, odd)
+    return Move(measure, odd, observed, expected, 1 if expected > observed else -1)

@@ -1,0 +1,54 @@
+"""Numbers and names as a finding says them."""
+
+from collections.abc import Sequence
+
+from lineage.core.urns import name_of
+
+
+def table_name(urn: str) -> str:
+    """The schema and the table, which is how people say it."""
+    return ".".join(name_of(urn).split(".")[-2:])
+
+
+def short_name(urn: str) -> str:
+    return name_of(urn).rpartition(".")[2]
+
+
+def amount(value: float) -> str:
+    if abs(value) >= 100 or value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if abs(share) >= 0.01 or not share else f"{share:.2%}"
+
+
+def rows_counted(count: float) -> str:
+    return "1 row" if round(count) == 1 else f"{count:,.0f} rows"
+
+
+def listed(words: Sequence[str], most: int = 4) -> str:
+    if len(words) > most:
+        return f"{', '.join(words[:most])} and {len(words) - most} more"
+    if len(words) > 1:
+        return f"{', '.join(words[:-1])} and {words[-1]}"
+    return "".join(words)
+
+
+def how_wrong(observed: float, right: float) -> str:
+    """Such as "31% (9,420) too low"."""
+    gap = amount(abs(observed - right))
+    side = "too low" if observed < right else "too high"
+    if right > 0 and observed >= 3 * right:
+        return f"{amount(round(observed / right, 1))} times what it should be ({gap} {side})"
+    if not right:
+        return f"{gap} {side}"
+    return f"{percent(abs(observed - right) / abs(right))} ({gap}) {side}"
+
+
+def sentence(text: str) -> str:
+    """Names keep their case, so only a first word that is plainly ours gets a capital."""
+    if text.startswith("the "):
+        text = "The " + text.removeprefix("the ")
+    return text if text.endswith(".") else f"{text}."
