@@ -47,7 +47,7 @@ def _incremental_hole(world: World, rng: Random) -> Change:
     """The hole is older than any model's look-back, which would fill it."""
     model, column = rng.choice(list(world.business.incremental_days.items()))
     days = rng.randint(1, 3)
-    onset = world.timeline.day(rng.randint(days + 3, 12))
+    onset = world.timeline.day(rng.randint(days + 4, 12))
     hole = f"{column} >= {timestamp(onset)} and {column} < {timestamp(onset + days * DAY)}"
     story = f"never loaded {days} day{'s' * (days > 1)} from {day_text(onset)}"
     return Change(kind="incremental_hole", table=world.project.table_of(model), story=story, onset=onset, hole=hole)

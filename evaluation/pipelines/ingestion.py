@@ -85,7 +85,7 @@ class Ingester:
 def _figures(column: str, native: str) -> dict[str, str]:
     figures = {"filled": f"count({column})", "distinct": f"count(distinct {column})"}
     if native.startswith(NUMBERS + TIMES):
-        figures |= {"min": f"min({column})", "max": f"max({column})"}
+        figures |= {"min": f"min({column})::varchar", "max": f"max({column})::varchar"}
     if native.startswith(NUMBERS):
         figures |= {"mean": f"avg({column})", "stdev": f"stddev_samp({column})"}
     return figures

@@ -64,7 +64,7 @@ class Job:
             elif not (own and own.kind == "not_rebuilt"):
                 try:
                     self._build(node, at, own)
-                except (duckdb.BinderException, duckdb.CatalogException, duckdb.ConversionException):
+                except (duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
                     stopped.add(table)
                 if node.materialized != "ephemeral":
                     self.runs.setdefault(table, []).append((at, table not in stopped))

@@ -193,6 +193,7 @@ def _with_ctes(sql: str, ctes: dict[str, str]) -> str:
     if not ctes:
         return sql
     defined = ", ".join(f"{name} as (\n{body}\n)" for name, body in ctes.items())
-    if sql.startswith("with "):
-        return f"with {defined}, {sql.removeprefix('with ')}"
+    first_word, rest = sql.split(maxsplit=1)
+    if first_word.lower() == "with":
+        return f"with {defined}, {rest}"
     return f"with {defined} {sql}"

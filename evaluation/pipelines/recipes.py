@@ -50,7 +50,7 @@ GROUPS = {
 }
 SOUND_KINDS = GROUPS["sound"]
 FAULT_KINDS = tuple(kind for group, kinds in GROUPS.items() if group != "sound" for kind in kinds)
-PROJECTS = ("billing", "delivery", "wholesale")
+PROJECTS = ("billing", "delivery", "advertising", "wholesale")
 # TPC-H has dates without times, and no seasons.
 NOT_IN_WHOLESALE = ("missing_hours", "time_zone_shift", "promotion", "holiday", "month_end")
 
@@ -91,7 +91,7 @@ def recipe_for(seed: int, number: int) -> Recipe:
     kind = wheel[place]
     projects = [name for name in PROJECTS if name != "wholesale" or kind not in NOT_IN_WHOLESALE]
     first_project = Random(f"{seed} {kind} {place}").randrange(len(projects))
-    # With two projects, plain alternation would tie each of them to day one or to history.
-    step = turn if len(projects) % 2 else turn + turn // 2
+    # With an even number of projects, plain alternation would tie each of them to day one or to history.
+    step = turn if len(projects) % 2 else turn + turn // len(projects)
     project = projects[(first_project + step) % len(projects)]
     return Recipe(seed, number, kind, project, history=(seed + turn + place) % 2 == 0)

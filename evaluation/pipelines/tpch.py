@@ -1,5 +1,6 @@
 """TPC-H's rows, from `tpchgen-cli`. They are the same every time, so a process makes them once."""
 
+import shutil
 import subprocess
 import sysconfig
 from functools import cache
@@ -8,6 +9,9 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
+from lineage.core.errors import InvalidInput
+
+PROGRAM = "tpchgen-cli"
 # About 62 orders and 250 lines a day.
 SCALE = "0.1"
 
@@ -19,9 +23,11 @@ def tpch_folder() -> Path:
 @cache
 def _generated() -> TemporaryDirectory[str]:
     """The folder is deleted when the process ends."""
+    program = shutil.which(PROGRAM, path=sysconfig.get_path("scripts")) or shutil.which(PROGRAM)
+    if program is None:
+        raise InvalidInput(f"{PROGRAM} is not installed. Install Headwater again, with its dependencies.")
     folder = TemporaryDirectory(prefix="headwater-tpch-")
-    program = Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
-    command = [str(program), "parquet", "--scale-factor", SCALE, "--output-dir", folder.name]
+    command = [program, "parquet", "--scale-factor", SCALE, "--output-dir", folder.name]
     subprocess.run(command, check=True, capture_output=True)
     # In order of date, so that a case reads only its own stretch.
     with duckdb.connect(config={"threads": 1}) as connection:

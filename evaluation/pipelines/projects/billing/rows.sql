@@ -120,7 +120,8 @@ select
 from lines
 join world.products on product_code = 'sku-' || (100 + whole(n, 'product', 24));
 
--- The processor sends a few webhooks twice.
+-- The processor sends a few webhooks twice. It corrects some fees days later, which leaves the load time as it was, so
+-- the incremental model keeps the first figure.
 create table world.payments as
 with totals as (
     select invoice_id, sum(quantity * unit_amount_cents * (100 - discount_percent) // 100)::bigint as amount_cents
@@ -143,14 +144,23 @@ payments as (
         amount_cents,
         (30 + amount_cents * 0.02)::bigint as fee_cents,
         received_at,
-        nightly(received_at) + delayed(invoice_id, 'late payment', 0.25) as _loaded_at
+        nightly(received_at) + delayed(invoice_id, 'late payment', 0.25) as _loaded_at,
+        case when draw(invoice_id, 'corrected') < 0.1 then _loaded_at + to_days(whole(invoice_id, 'after', 20)) end as corrected
     from attempts
     join totals using (invoice_id)
+),
+
+versions as (
+    select * exclude (corrected), received_at as sim_happened, _loaded_at as sim_arrives, corrected as sim_leaves from payments
+    union all
+    select * exclude (corrected) replace (fee_cents + 15 as fee_cents), received_at, corrected, null
+    from payments
+    where corrected is not null
 )
 
-select *, received_at as sim_happened, _loaded_at as sim_arrives from payments
+select * from versions
 union all
-select *, received_at, _loaded_at from payments where draw(payment_id, 'resent') < 0.01;
+select * from versions where draw(payment_id, 'resent') < 0.01;
 
 create table world.refunds as
 with refunded as (

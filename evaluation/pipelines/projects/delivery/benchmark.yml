@@ -63,7 +63,6 @@ edits:
     - {model: member_sales_daily, old: "<> 'cancelled'", new: "<> 'cancelled' and o.promo_code is null"}
   join_fan_out:
     - {model: fct_trips, old: " and trips.distance_km < bands.to_km", new: ""}
-    - {model: fct_trips, old: "\n        and (trips.started_at < levels.valid_to or levels.valid_to is null)", new: ""}
     - {model: dim_stores, old: z.zone_id = s.zone_id, new: z.zone_id % 6 = s.zone_id % 6}
   left_to_inner:
     - {model: fct_app_orders, old: left join promotions, new: inner join promotions}

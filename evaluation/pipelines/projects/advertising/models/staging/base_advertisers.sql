@@ -1,0 +1,1 @@
+SELECT advertiser_id, industry, agency_fee_rate FROM {{ source('raw', 'advertisers') }}

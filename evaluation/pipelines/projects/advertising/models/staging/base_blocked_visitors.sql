@@ -1,0 +1,1 @@
+SELECT DISTINCT visitor_id FROM {{ source('raw', 'blocked_visitors') }}

@@ -1,0 +1,9 @@
+advertising:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: advertising.duckdb
+      threads: 1
+      settings:
+        TimeZone: UTC
