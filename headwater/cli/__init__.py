@@ -30,7 +30,7 @@ COMMANDS = {
     "audit": "Export and check the audit chain.",
     "backup": "Write the database to a file.",
     "restore": "Load a backup into a new home or an empty database.",
-    "eval": "Grade the diagnosis on simulated pipelines with planted faults.",
+    "eval": "Grade the diagnosis on dbt projects with planted faults.",
     "bench": "Measure speed and memory against baselines.",
     "faults": "Break a throwaway stack while it works, and check the promises.",
     "catalog": "The sandbox catalog.",

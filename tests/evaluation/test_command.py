@@ -9,12 +9,24 @@ from tests.fixtures.stack import headwater
 
 
 def test_a_short_run_prints_one_object_and_admits_that_it_measured_too_little():
-    done = headwater("eval", "--cases", "3", "--jobs", "2", "--json")
+    done = headwater("eval", "--metadata", "--cases", "3", "--jobs", "2", "--json")
     report = json.loads(done.stdout)
     assert (done.returncode, report["cases"], report["met"]) == (2, 3, None)
     assert set(report["overall"]) == {"headwater", "nearest", "deepest"}
-    assert (report["gate"]["cases"], report["gate"]["met"]) == (3, True)
+    assert (report["gate"], report["pipelines"]) == (None, None)
     assert "3 of 3 cases" in done.stderr
+
+
+def test_a_kept_case_is_replayed_and_picked_by_kind_without_being_built_again(tmp_path):
+    done = headwater("eval", "--only", "1", "--keep", str(tmp_path))
+    assert "Planted: raw." in done.stdout and "loaded twice" in done.stdout, done.stderr
+    (warehouse,) = tmp_path.glob("1-0001/*.duckdb")
+    built = warehouse.stat().st_mtime_ns
+
+    done = headwater("eval", "--kind", "duplicate_load", "--keep", str(tmp_path), "--json")
+    report = json.loads(done.stdout)
+    assert [kind["name"] for kind in report["fault_kinds"] if kind["cases"]] == ["duplicate_load"]
+    assert (report["cases"], warehouse.stat().st_mtime_ns) == (1, built)
 
 
 def test_a_replay_tells_what_was_planted_beside_the_diagnosis():
@@ -47,7 +59,13 @@ def test_an_export_overwrites_nothing(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
-    [("--cases 0", "not in the range"), ("--cases 2 --only 1", "not both"), ("--only 1 --save", "a whole run")],
+    [
+        ("--cases 0", "not in the range"),
+        ("--cases 2 --only 1", "not both"),
+        ("--only 1 --save", "a whole run"),
+        ("--kind sound --gate", "Give one of"),
+        ("--kind sound --cases 2", "None of these cases"),
+    ],
 )
 def test_bad_arguments_are_named(arguments, said):
     done = headwater("eval", *arguments.split())
@@ -60,7 +78,10 @@ def test_saving_without_a_database_fails_before_any_case_runs(tmp_path):
 
 
 def test_a_saved_run_is_stored_with_its_answers(service_environment, tmp_path):
-    done = headwater("eval", "--cases", "2", "--save", "--home", str(tmp_path), **service_environment)
-    assert "Saved as run" in done.stderr and "Nearest anomalous" in done.stdout
+    done = headwater("eval", "--cases", "1", "--save", "--home", str(tmp_path), **service_environment)
+    assert "Saved as run" in done.stderr
+    assert done.stdout.startswith("Pipelines that really run")
+    assert "Nearest anomalous" in done.stdout and "Deploy gate" in done.stdout
     run = Run.objects.get()
-    assert (run.state, len(run.outcomes)) == ("done", 2)
+    assert (run.state, len(run.outcomes)) == ("done", 1)
+    assert run.outcomes[0]["pipeline"]["key"]["recipe"]["kind"] == "duplicate_load"

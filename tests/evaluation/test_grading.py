@@ -49,16 +49,16 @@ def test_only_the_exact_set_of_causes_is_right(answer, right):
     ("more", "missed"),
     [
         ([], []),
-        ([fault(blames("b"))] * 3, ["No fault kind under 90% (weakest: volume)"]),
-        ([fault(Answer("inconclusive"), kind=kind) for kind in FAULT_KINDS], ["At least 97% exact at 10% noise"]),
-        ([trap(Answer("inconclusive"))], ["Every trap refused"]),
-        ([trap(blames("a"))], ["At most 1% false alarms", "Every trap refused"]),
-        ([fault(Answer("error", error="KeyError"))], ["No crash"]),
+        ([fault(blames("b"))] * 3, ["no fault kind under 90% (weakest: volume)"]),
+        ([fault(Answer("inconclusive"), kind=kind) for kind in FAULT_KINDS], ["at least 97% exact at 10% noise"]),
+        ([trap(Answer("inconclusive"))], ["every trap refused"]),
+        ([trap(blames("a"))], ["at most 1% false alarms", "every trap refused"]),
+        ([fault(Answer("error", error="KeyError"))], ["no crash"]),
     ],
 )
 def test_each_target_can_be_missed(more, missed):
     report = summarise(1, flawless() + more)
-    assert [target.name for target in report.targets if not target.met] == missed
+    assert [target.name for target in report.targets if not target.met] == [f"Metadata only: {name}" for name in missed]
     assert (report.met, len(report.wrong)) == (not missed, len(more))
 
 

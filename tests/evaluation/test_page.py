@@ -30,12 +30,14 @@ def test_a_responder_starts_a_run_and_any_role_reads_it(desk, responder, make_us
     page = Browser(make_user("viewer")).open(URL)
     assert not page.refreshes and not page.buttons("Start a run")
     assert "on 2 cases with seed 1" in page.text and "Deepest anomalous" in page.text
+    assert page.text.index("Pipelines that really run") < page.text.index("Deepest anomalous")
     actions = AuditEntry.objects.filter(action__startswith="evaluation").order_by("id").values_list("action", flat=True)
     assert list(actions) == ["evaluation.start", "evaluation.finish"]
 
 
 def test_a_run_keeps_off_the_read_queue_and_gives_way_between_turns(responder, monkeypatch):
     monkeypatch.setattr(runs, "TURN_SECONDS", 0)
+    monkeypatch.setattr(runner, "run_case", runner.run_metadata_case)
     responder.press("Start a run", cases="2")
     evaluate.run(Work.objects.get().pk)
     work = Work.objects.get()
@@ -46,7 +48,7 @@ def test_a_run_keeps_off_the_read_queue_and_gives_way_between_turns(responder, m
 
 
 def test_a_worker_that_lost_its_lease_stores_nothing(responder, monkeypatch):
-    def overtaken(seed, number, real=runner.run_case):
+    def overtaken(seed, number, real=runner.run_metadata_case):
         Work.objects.update(fence=99)
         return real(seed, number)
 
@@ -93,6 +95,14 @@ def test_wrong_answers_are_listed_as_text(responder):
     runs.save_run(1, [Outcome(recipe_for(1, 9), "healthy", (), answers)])
     page = responder.open(URL)
     assert "A target is missed" in page.text and "<b>KeyError</b>" in page.text and not page.all("b")
+
+
+def test_a_run_that_was_stored_without_pipelines_still_opens(responder):
+    run = runs.save_run(1, [Outcome(recipe_for(1, 9), "healthy", (), dict.fromkeys(METHODS, Answer("healthy")))])
+    del run.outcomes[0]["pipeline"]
+    run.save()
+    page = responder.open(URL)
+    assert "Deepest anomalous" in page.text and "Pipelines that really run" not in page.text
 
 
 def test_idle_workers_do_not_load_the_sandbox(service_environment):
