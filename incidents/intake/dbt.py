@@ -18,7 +18,7 @@ from incidents.services.policy import current_policy
 from incidents.services.reports import keep_rules
 from lineage.core.kinds import Kind
 from lineage.core.times import millis
-from lineage.gateways.sql_versions import LONGEST_SQL, SqlVersion
+from lineage.gateways.sql_versions import SqlVersion, why_unusable
 
 SOURCE = "dbt"
 TESTS = ("test", "unit_test")
@@ -102,7 +102,7 @@ class Finding:
         invocation = self.file.metadata.invocation_id
         is_described = invocation == self.manifest.metadata.invocation_id or node.compiled_code in (None, compiled)
         template = (node.raw_code or "") if is_described else ""
-        if max(len(compiled), len(template)) > LONGEST_SQL:
+        if why_unusable(compiled, template):
             return None
         return SqlVersion(
             asset=self.subject,

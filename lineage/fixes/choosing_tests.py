@@ -9,9 +9,9 @@ from lineage.core.inquiry import Cell, StoredColumn
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Asset
 from lineage.core.times import moment
-from lineage.diagnosis.result import Cause
 from lineage.fixes import data_tests
 from lineage.fixes.data_tests import DataTest, Subject, bound_between, subject_of
+from lineage.fixes.faults import Fault
 from lineage.fixes.values import PLAIN_VALUE
 from lineage.investigation.result import Finding
 from lineage.sql.clocks import clock_of
@@ -31,11 +31,11 @@ FEWEST_DAYS = 7
 
 
 class Chooser:
-    """`repaired` is the compiled SQL of the cause's model with the fix, if there is one."""
+    """`repaired` has, by URN, the compiled SQL of the models that the fix changes."""
 
-    def __init__(self, graph: Graph, cause: Cause, finding: Finding, ask: Ask, *, repaired: Mapping[str, str]) -> None:
+    def __init__(self, graph: Graph, fault: Fault, finding: Finding, ask: Ask, *, repaired: Mapping[str, str]) -> None:
         self.graph = graph
-        self.cause = cause
+        self.fault = fault
         self.finding = finding
         self.ask = ask
         self.repaired = repaired
@@ -45,15 +45,15 @@ class Chooser:
 
     def choose(self) -> DataTest | None:
         """Raises what `ask` does."""
-        subject = subject_of(self.graph.assets[self.cause.asset])
+        subject = subject_of(self.fault.asset)
         # SQLite cannot count in days, and dbt has no adapter for it.
         if subject is None or self.dialect.name == "sqlite":
             return None
         return next((test for test in self._candidates(subject) if test), None)
 
     def _candidates(self, subject: Subject) -> Iterator[DataTest | None]:
-        kind = self.cause.kind
-        column = self._name(subject.asset, self.cause.column)
+        kind = self.fault.kind
+        column = self._name(subject.asset, self.fault.column)
         if kind == Kind.SQL_CHANGE and subject.asset.urn in self.repaired:
             yield from self._of_an_edit(subject)
         if self.finding.key:
@@ -64,7 +64,7 @@ class Chooser:
             yield self._if_confined(data_tests.not_null(subject, column))
             nulls = f"avg(case when {column} is null then 1.0 else 0.0 end)"
             yield self._daily(subject, nulls, f"{column}_nulls", f"share of nulls in {column}", is_share=True)
-        if kind == Kind.NEW_VALUE and column and self.finding.replaces:
+        if kind == Kind.NEW_VALUE and column and self.finding.replaces and self._holds(subject.asset) == "text":
             yield self._accepted_values(subject, column)
         if kind == Kind.DISTRIBUTION and column and self._is_open_number(subject.asset):
             figure = self.dialect.mean.format(self._only_segment(column))
@@ -80,8 +80,8 @@ class Chooser:
         key = [name for column in self.finding.key if (name := self._name(subject.asset, column))]
         if len(key) < len(self.finding.key):
             return None
-        other_days = self._on_other_days(subject)
-        if other_days and self._fails(data_tests.unique(subject, key, other_days)):
+        earlier_days = self._on_earlier_days(subject)
+        if earlier_days and self._fails(data_tests.unique(subject, key, earlier_days)):
             return None
         return self._if_failing(data_tests.unique(subject, key))
 
@@ -97,11 +97,11 @@ class Chooser:
             return None
         test = data_tests.relationships(child, column, parent, key)
         # The days of a parent's fault are not those of the rows that it orphans.
-        return self._if_confined(test, parent) if child_urn == self.cause.asset else self._if_failing(test, parent)
+        return self._if_confined(test, parent) if child_urn == self.fault.asset.urn else self._if_failing(test, parent)
 
     def _accepted_values(self, subject: Subject, column: str) -> DataTest | None:
         """The finding names values, so this column's may be named. Once the fix handles a new one, it is known."""
-        common = f"case when count(*) >= {FEWEST_ROWS} then {self.dialect.as_text.format(column)} end"
+        common = f"case when count(*) >= {FEWEST_ROWS} then {column} end"
         counted = f"select {common} as known from {subject.relation} as tested where {column} is not null"
         rows = self.ask(f"{counted} group by {column} limit {MOST_VALUES + 1}", [subject])
         values = sorted(str(value) for (value,) in rows if value is not None)
@@ -156,7 +156,7 @@ class Chooser:
         """What holds for the repaired SQL, and not for the table as it is."""
         table = self.tables.get(subject.asset.urn)
         wanted = [column.name for column in (table.columns if table else ()) if is_key_name(column.name)]
-        names = (self._name(subject.asset, column) for column in (*wanted[:MOST_KEYS], self.cause.column))
+        names = (self._name(subject.asset, column) for column in (*wanted[:MOST_KEYS], self.fault.column))
         columns = list(dict.fromkeys(filter(None, names)))
         counts = ", ".join(["count(*)", *(f"count({name}), count(distinct {name})" for name in columns)])
         inputs = [one for urn in self.graph.inputs(subject.asset.urn) if (one := subject_of(self.graph.assets[urn]))]
@@ -179,9 +179,9 @@ class Chooser:
                 yield data_tests.keeps_rows(subject, source, *bound)
 
     def _if_confined(self, test: DataTest, *others: Subject) -> DataTest | None:
-        """A test that also fails on other days would still fail after the repair."""
-        other_days = self._on_other_days(test.subject)
-        if other_days and self._count(f"{test.sql} and {other_days}", [test.subject, *others]):
+        """A test that also fails on earlier days would still fail after the repair."""
+        earlier_days = self._on_earlier_days(test.subject)
+        if earlier_days and self._count(f"{test.sql} and {earlier_days}", [test.subject, *others]):
             return None
         return self._if_failing(test, *others)
 
@@ -197,7 +197,7 @@ class Chooser:
     def _numbers(self, sql: str, subjects: Sequence[Subject]) -> list[float]:
         return [float(cell or 0) for cell in self.ask(sql, subjects)[0]]
 
-    def _on_other_days(self, subject: Subject) -> str:
+    def _on_earlier_days(self, subject: Subject) -> str:
         day = self._day(subject)
         if not day or not self.finding.days:
             return ""
@@ -223,7 +223,7 @@ class Chooser:
         return max(FEWEST_DAYS, self._age(self.finding.days[0]) + FEWEST_DAYS)
 
     def _segment(self) -> dict[str, str]:
-        asset = self.graph.assets[self.cause.asset]
+        asset = self.fault.asset
         named = {self._name(asset, column): value for column, value in self.finding.segment.items()}
         return named if all(named) and all(map(PLAIN_VALUE.fullmatch, named.values())) else {}
 
@@ -235,9 +235,12 @@ class Chooser:
         return "".join(f" where {column} is {value}" for column, value in self._segment().items())
 
     def _is_open_number(self, asset: Asset) -> bool:
-        stored = self._column(asset, self.cause.column)
-        is_sensitive = asset.sensitive or any(one.sensitive for one in asset.columns if one.name == self.cause.column)
-        return stored is not None and stored.holds == "number" and not is_sensitive
+        is_sensitive = asset.sensitive or any(one.sensitive for one in asset.columns if one.name == self.fault.column)
+        return self._holds(asset) == "number" and not is_sensitive
+
+    def _holds(self, asset: Asset) -> str:
+        column = self._column(asset, self.fault.column)
+        return column.holds if column else ""
 
     def _column(self, asset: Asset, name: str | None) -> StoredColumn | None:
         table = self.tables.get(asset.urn)

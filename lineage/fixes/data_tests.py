@@ -43,7 +43,8 @@ class DataTest(msgspec.Struct, frozen=True, kw_only=True):
         """As an item of a column's tests. dbt 1.10 moved a test's arguments under a key of their own."""
         if not self.arguments:
             return self.type
-        return {self.type: {"arguments": dict(self.arguments)} if nested else dict(self.arguments)}
+        arguments: dict[str, object] = {"arguments": dict(self.arguments)} if nested else dict(self.arguments)
+        return {self.type: arguments}
 
     @property
     def file_name(self) -> str:
@@ -89,7 +90,7 @@ def accepted_values(subject: Subject, column: str, values: Sequence[str]) -> Dat
 
 
 def relationships(child: Subject, column: str, parent: Subject, key: str) -> DataTest:
-    demand = f"every {column} is a {key} of {parent.name}"
+    demand = f"every {column} is in {parent.name}.{key}"
     arguments = {"to": parent.call, "field": key}
     return _of_rows(child, "relationships", column, demand, is_orphan(column, parent, key), arguments)
 
@@ -154,7 +155,7 @@ def keeps_rows(subject: Subject, source: Subject, sign: str, share: float) -> Da
 from (select count(*) as row_count from {subject.relation} as tested) as built
 cross join (select count(*) as row_count from {source.relation} as parent) as given
 where built.row_count {sign} {share:g} * given.row_count"""
-    demand = f"it has {'at least' if sign == '<' else 'at most'} {share:g} rows for each row of {source.name}"
+    demand = f"there are {'at least' if sign == '<' else 'at most'} {share:g} rows for each row of {source.name}"
     return DataTest(subject=subject, type="singular", name=f"matches_{source.name}", demand=demand, sql=sql)
 
 

@@ -1,35 +1,36 @@
 """Whether a draft takes the symptom away: what it does to the number, beside what the fault was shown to do."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from lineage.core.evidence import Evidence
 from lineage.core.times import iso
 from lineage.fixes.result import Trial, Verdict
 from lineage.investigation.result import Effect
+from lineage.investigation.trials import Tried
 from lineage.investigation.wording import amount, percent
-
-if TYPE_CHECKING:
-    from lineage.investigation.trials import Tried
 
 # The share of the fault's effect that a cure may leave, or overshoot by. An estimate is itself that rough.
 TOLERANCE = {"undone": 0.1, "estimated": 0.35}
+# How the measure of a failed test is worded.
+FAILING_ROWS = "the number of rows that fail "
 
 
-def judge_effect(asset: str, effect: Effect | None, tried: "Tried", *, at: int) -> Trial:
-    """`asset` is where the symptom shows. Without an `effect`, the symptom is a failed test."""
+def judge_effect(asset: str, effect: Effect | None, tried: Tried, *, current_sql: str, at: int) -> Trial:
+    """`asset` is where the symptom shows, and `current_sql` the query that gives `tried.before`."""
     if tried.failure:
-        note = f"Not tried, because of this: {tried.failure.rstrip('.')}."
+        note = f"Not tried, because {tried.failure.rstrip('.')}."
         return Trial(asset=asset, verdict="untried", note=note)
-    if effect and effect.measure == tried.measure:
-        return _by_number(asset, effect, tried, at)
-    if "fail" in tried.measure:
-        return _by_failures(asset, tried, at)
+    is_measured = effect is not None and effect.measure == tried.measure
+    # Where another fault also fails the test, this draft can only take its own share away.
+    if tried.measure.startswith(FAILING_ROWS) and not (effect and is_measured and effect.without):
+        return _by_failures(asset, tried, current_sql, at)
+    if effect and is_measured:
+        return _by_number(asset, effect, tried, current_sql, at)
     note = f"Not tried, because the fault's effect on {tried.measure} was not measured."
     return Trial(asset=asset, verdict="untried", note=note)
 
 
-def _by_number(asset: str, effect: Effect, tried: "Tried", at: int) -> Trial:
+def _by_number(asset: str, effect: Effect, tried: Tried, current_sql: str, at: int) -> Trial:
     """Changes are compared, not levels: a stored table may differ from its SQL for reasons of its own."""
     days = effect.days or sorted({*tried.before, *tried.after})
     moved = {day: tried.after.get(day, 0.0) - tried.before.get(day, 0.0) for day in days}
@@ -52,8 +53,8 @@ def _by_number(asset: str, effect: Effect, tried: "Tried", at: int) -> Trial:
     return Trial(
         asset=asset,
         verdict=verdict,
-        before=_cite(asset, tried, "With the current SQL", effect.observed, expected, at),
-        after=_cite(asset, tried, "With the draft", after, expected, at),
+        before=_cite(asset, tried.measure, current_sql, "With the current SQL", effect.observed, expected, at),
+        after=_cite(asset, tried.measure, tried.sql, "With the draft", after, expected, at),
         note=note,
     )
 
@@ -63,7 +64,7 @@ def _share_of_the_way(moved: Mapping[str, float], wanted: Mapping[str, float]) -
     return sum(moved[day] for day in wanted) / total if total else 0.0
 
 
-def _by_failures(asset: str, tried: "Tried", at: int) -> Trial:
+def _by_failures(asset: str, tried: Tried, current_sql: str, at: int) -> Trial:
     before = sum(tried.before.values())
     after = sum(tried.after.values())
     verdict: Verdict = "cures"
@@ -77,12 +78,12 @@ def _by_failures(asset: str, tried: "Tried", at: int) -> Trial:
     return Trial(
         asset=asset,
         verdict=verdict,
-        before=_cite(asset, tried, "With the current SQL", before, "0", at),
-        after=_cite(asset, tried, "With the draft", after, "0", at),
+        before=_cite(asset, tried.measure, current_sql, "With the current SQL", before, "0", at),
+        after=_cite(asset, tried.measure, tried.sql, "With the draft", after, "0", at),
         note=note,
     )
 
 
-def _cite(asset: str, tried: "Tried", lead: str, value: float, expected: str, at: int) -> Evidence:
-    summary = f"{lead}, {tried.measure} comes to {amount(value)}"
-    return Evidence(asset, "trial", tried.measure, amount(value), expected, tried.sql, summary, iso(at))
+def _cite(asset: str, measure: str, sql: str, lead: str, value: float, expected: str, at: int) -> Evidence:
+    summary = f"{lead}, {measure} comes to {amount(value)}"
+    return Evidence(asset, "trial", measure, amount(value), expected, sql, summary, iso(at))

@@ -1,17 +1,21 @@
 """A cause, as far as drafting needs it, and what to tell people when no change of code can cure it."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import msgspec
 
 from lineage.core.coincidence import window_start
+from lineage.core.definitions import Definition
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Asset
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of
+from lineage.fixes.merging import words
 from lineage.fixes.result import NoDraft
+from lineage.investigation.result import Effect, Finding
 from lineage.signals.schema import comparable
 
 AGAIN = "Diagnose the incident again, to get a new draft."
@@ -26,6 +30,8 @@ class Fault(msgspec.Struct, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...]
     # Whether the diagnosis saw its SQL change about then.
     code_changed: bool = False
+    finding: Finding | None = None
+    effect: Effect | None = None
 
     @property
     def name(self) -> str:
@@ -77,6 +83,24 @@ def unchanged(fault: Fault) -> NoDraft:
         "a connection or a quota.",
         "Run the job again, backfill the runs that it missed, and rebuild what reads it.",
     )
+
+
+def require_former_column(graph: Graph, fault: Fault, definitions: Iterable[Definition]) -> None:
+    """A misspelt name in a reader's edit looks like a rename, and following it would keep the mistake."""
+    if graph.had_column(fault.asset.urn, fault.column):
+        return
+    readers = [one for one in definitions if fault.column in words(one.sql)]
+    firsts = [
+        next((edit for edit in reader.edits if edit.earlier_sql and fault.column not in words(edit.earlier_sql)), None)
+        for reader in readers
+    ]
+    if firsts and all(firsts) and (edit := firsts[0]):
+        change = f"commit {edit.commit[:7]}" if edit.commit else f"the change seen at {spoken(edit.at)}"
+        raise NoDraft(
+            f"There is no diff. The name {fault.column} first appears in {change} to {name_of(readers[0].asset)}, and "
+            f"nothing shows that {fault.name} ever had it.",
+            "Check that edit for a misspelt name.",
+        )
 
 
 def renames(graph: Graph, fault: Fault) -> dict[str, str]:

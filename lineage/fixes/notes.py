@@ -1,8 +1,9 @@
 """The note for the owner of a source, whose fault no change to the project's SQL can cure."""
 
 from lineage.core.kinds import Kind
+from lineage.core.times import spoken
 from lineage.core.urns import name_of
-from lineage.diagnosis.result import Cause
+from lineage.fixes.faults import Fault
 from lineage.fixes.result import OwnerNote
 from lineage.investigation.days import day_named, iso_day, runs_of
 
@@ -10,37 +11,37 @@ from lineage.investigation.days import day_named, iso_day, runs_of
 MAYBE_MEANT = (Kind.NEW_VALUE, Kind.SCHEMA_CHANGE)
 
 
-def owner_note(cause: Cause, asked: str) -> OwnerNote:
-    finding = cause.finding
-    days = finding.days if finding and cause.kind not in MAYBE_MEANT else ()
+def owner_note(fault: Fault, asked: str) -> OwnerNote:
+    finding = fault.finding
+    days = finding.days if finding and fault.kind not in MAYBE_MEANT else ()
     segment = finding.segment if finding else {}
     rows_sql = finding.rows_sql if finding else ""
-    reaches = "" if asked in (cause.asset, *cause.aliases) else f", and it reaches {name_of(asked)}"
-    lines = [f"There is a problem in {name_of(cause.asset)}{reaches}.", ""]
-    if finding or cause.evidence:
-        lines.append(f"What is wrong: {_sentence(finding.summary if finding else cause.evidence[0].summary)}")
+    reaches = "" if asked in fault.asset.urns else f", and it reaches {name_of(asked)}"
+    lines = [f"There is a problem in {fault.name}{reaches}.", ""]
+    if finding or fault.evidence:
+        lines.append(f"What is wrong: {_sentence(finding.summary if finding else fault.evidence[0].summary)}")
     if segment:
         lines.append(f"Where: {', '.join(f'{column} = {value}' for column, value in segment.items())}")
-    if cause.effect:
-        lines.append(f"What it does: {_sentence(cause.effect.summary)}")
-    lines += ["", _request(cause, days)]
+    if fault.effect:
+        lines.append(f"What it does: {_sentence(fault.effect.summary)}")
+    lines += ["", _request(fault, days)]
     if rows_sql:
         lines += ["", "This query shows it:", "", rows_sql]
-    return OwnerNote(owners=cause.owners, text="\n".join(lines), days=days, segment=segment, rows_sql=rows_sql)
+    return OwnerNote(owners=fault.asset.owners, text="\n".join(lines), days=days, segment=segment, rows_sql=rows_sql)
 
 
-def _request(cause: Cause, days: tuple[str, ...]) -> str:
-    if cause.kind in MAYBE_MEANT:
+def _request(fault: Fault, days: tuple[str, ...]) -> str:
+    if fault.kind in MAYBE_MEANT:
         return "Please confirm that this change is meant to stay, and tell us of the next one before it is made."
     if days:
         which = f"{_ranges(days)} (UTC)"
-    elif cause.finding:
+    elif fault.finding:
         which = "the rows concerned"
     else:
-        which = f"everything since {cause.last_good or cause.onset}"
-    if cause.kind in (Kind.FRESHNESS, Kind.JOB_FAILED):
+        which = f"everything since {spoken(fault.last_good or fault.onset)}"
+    if fault.kind in (Kind.FRESHNESS, Kind.JOB_FAILED):
         return f"Please get the load running again, and load {which}."
-    if cause.kind == Kind.DUPLICATES:
+    if fault.kind == Kind.DUPLICATES:
         return f"Please remove the extra copies, or delete and reload {which}."
     return f"Please correct the load, and reload {which}."
 

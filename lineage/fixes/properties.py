@@ -129,8 +129,7 @@ def _last_child(node: yaml.CollectionNode) -> yaml.Node:
 
 def _node_at(node: Any, route: Route) -> yaml.CollectionNode:
     for step in route:
-        children = dict(enumerate(node.value)) if isinstance(step, int) else {k.value: v for k, v in node.value}
-        node = children.get(step)
+        node = node.value[step] if isinstance(step, int) else {key.value: child for key, child in node.value}.get(step)
         if not isinstance(node, yaml.CollectionNode):
             raise NoDraft("that part of its YAML is merged in from another")
     found: yaml.CollectionNode = node

@@ -1,7 +1,7 @@
 """Jinja for templates that nobody vouches for. Jinja's own sandbox guards Python; this also bounds time and memory."""
 
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any
+from typing import Any, cast
 
 from jinja2 import Template, TemplateError, Undefined, nodes
 from jinja2.runtime import Context
@@ -59,7 +59,7 @@ class Sandbox(SandboxedEnvironment):
         """Jinja would let `str.format` through, whose widths have no limit."""
         return None
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = getattr(function, "__self__", None)
         if isinstance(owner, str) and function.__name__ == "join":
             return self._join(args[0], owner)
@@ -127,10 +127,10 @@ class _Metering(NodeTransformer):
     def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> Any:
         self.generic_visit(node)
         if isinstance(node, nodes.For):
-            node.iter = _through("_counted", node.iter)
+            node.iter = _through("_counted", cast(nodes.Expr, node.iter))
         elif isinstance(node, nodes.CallBlock) and isinstance(node.call, nodes.Filter):
             # The block needs the call itself.
-            node.call = node.call.node  # type: ignore[assignment]
+            node.call = node.call.node
         elif isinstance(node, nodes.TemplateData):
             return _through("_checked", nodes.Const(node.data, lineno=node.lineno))
         elif isinstance(node, METERED) and getattr(node, "ctx", "load") == "load":

@@ -80,7 +80,7 @@ class ProjectHistory:
         is_model = asset.dbt_id.startswith("model.")
         path = self.clone.locate(file, anywhere=is_model)
         blob = self.clone.blobs[path]
-        states = []
+        states: list[State] = []
         for position, commit in enumerate(self.commits):
             template = self.clone.text(blob, path)
             project = self._projects[position]

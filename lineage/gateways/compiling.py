@@ -95,15 +95,12 @@ class Compiler:
         """Its own lineage is asked first, as a catalog may hold one project several times. Raises Unrenderable."""
         found = _only(relation, self._inputs.get(asset.urn, ()))
         found = found or _only(relation, self.assets.values())
-        found = found or _only(relation, self._read_past_inputs(asset))
+        found = found or _only(relation, self.past_inputs(asset))
         found = found or _only(relation, (one for inputs in self._inputs.values() for one in inputs))
         found = found or self._look_up(asset, relation)
         if found is None:
             raise Unrenderable(f"DataHub does not say which table {relation} is")
         return found
-
-    def inputs_of(self, asset: Asset) -> list[Asset]:
-        return list(self._inputs.get(asset.urn, ()))
 
     def former_inputs(self, asset: Asset, earlier_sql: str, earlier_template: str, sql: str) -> tuple[str, ...]:
         """A table that only the SQL's text names is left out: the lineage must vouch for what is read."""
@@ -111,7 +108,7 @@ class Compiler:
         dropped = tables_read(earlier_sql, dialect) - tables_read(sql, dialect)
         if not dropped:
             return ()
-        candidates = list(self._read_past_inputs(asset))
+        candidates = list(self.past_inputs(asset))
         for relation in Masked(earlier_template).relations.values():
             with suppress(Unrenderable):
                 candidates.append(self.find(asset, relation))
@@ -129,7 +126,8 @@ class Compiler:
             inputs.setdefault(asset.urn, []).extend(others)
         return inputs
 
-    def _read_past_inputs(self, asset: Asset) -> list[Asset]:
+    def past_inputs(self, asset: Asset) -> list[Asset]:
+        """Every table that its lineage has named lately, today's among them."""
         if asset.urn not in self._past_inputs:
             urns = read_past_inputs(self.catalog, asset, since=self.since)
             self._past_inputs[asset.urn] = list(self._as_assets(urns, with_tables=True).values())

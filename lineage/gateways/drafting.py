@@ -17,7 +17,7 @@ from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.fixes import faults, reverts
 from lineage.fixes.data_tests import DataTest
 from lineage.fixes.diffs import Edit, branch_name
-from lineage.fixes.effects import judge_effect
+from lineage.fixes.effects import FAILING_ROWS, judge_effect
 from lineage.fixes.faults import AGAIN, Fault
 from lineage.fixes.goals import Goal, goal_of
 from lineage.fixes.notes import owner_note
@@ -33,6 +33,7 @@ from lineage.gateways.repairs import Repair
 from lineage.gateways.repositories import RepositoryPolicy, file_of
 from lineage.gateways.revisions import read_revisions
 from lineage.gateways.workspace import Changes, FileTrials, Workspace
+from lineage.investigation.failed_tests import failed_tests
 from lineage.investigation.wording import short_name
 from lineage.signals.subject import Subject
 
@@ -85,6 +86,8 @@ class Drafter:
             last_good=parse_time(cause.last_good) if cause.last_good else None,
             evidence=cause.evidence,
             code_changed=cause.change is not None and cause.change.type in ("commit", "definition"),
+            finding=cause.finding,
+            effect=cause.effect,
         )
 
     def draft(self, cause: Cause) -> Draft:
@@ -98,7 +101,8 @@ class Drafter:
             draft = Draft(_no_diff(cause, summary, steps))
         if not self._is_source(cause):
             return draft
-        return replace(draft, fix=replace(draft.fix, owner_note=owner_note(cause, self.graph.snapshot.root)))
+        note = owner_note(self.fault(cause), self.graph.snapshot.root)
+        return replace(draft, fix=replace(draft.fix, owner_note=note))
 
     def _is_source(self, cause: Cause) -> bool:
         """Nothing that the catalog knows of builds it."""
@@ -116,7 +120,9 @@ class Drafter:
             return self._by_effect(cause, repairs.extensions(self.workspace, cause, finding))
         if renames := self._renames(cause, fault):
             return self._follow(fault, renames)
-        if finding:
+        definition = self.workspace.definitions.get(cause.asset)
+        # Where its SQL was not on record, the investigation has ruled no edit out.
+        if finding and (self._is_source(cause) or (definition and definition.sql)):
             raise faults.not_in_the_sql(fault, finding.advice, is_source=self._is_source(cause))
         if fault.kind == Kind.FRESHNESS:
             raise faults.stale(fault)
@@ -125,6 +131,7 @@ class Drafter:
     def _renames(self, cause: Cause, fault: Fault) -> dict[str, str]:
         if not (cause.finding and cause.finding.renamed_to and cause.column):
             return faults.renames(self.graph, fault)
+        faults.require_former_column(self.graph, fault, self.workspace.definitions.values())
         others = {}
         with suppress(NoDraft):
             others = faults.renames(self.graph, fault)
@@ -144,7 +151,7 @@ class Drafter:
             title=repair.title,
             summary=repair.summary,
             evidence=repair.evidence,
-            trials=(trial,),
+            trials=(trial, *self._on_failed_test(cause, repair, trial)),
         )
         fix = replace(fix, left_out=repair.left_out)
         if fix.is_proposable:
@@ -152,7 +159,7 @@ class Drafter:
                 offering.extend_accepted_values(
                     repair.changes, list(self.graph.assets.values()), cause.finding.replaces
                 )
-            if test := offering.choose_test(self.workspace, cause, repair.sql):
+            if test := offering.choose_test(self.workspace, self.fault(cause), repair.sql):
                 fix = _with_test(fix, test, repair.changes, self.workspace)
         return pinned(fix, repair.changes.clone, repair.changes.edits, repair.built)
 
@@ -160,12 +167,27 @@ class Drafter:
         snapshot = self.graph.snapshot
         if not repair.sql:
             return Trial(asset=snapshot.root, verdict="untried", note=f"Not tried, because {repair.problem}.")
-        tried = self.investigator.try_sql(snapshot, dict(repair.sql))
-        return judge_effect(snapshot.root, cause.effect, tried, at=now())
+        effect = cause.effect
+        measure = effect.measure if effect else ""
+        if repair.method == "extend_values" and measure.startswith(f"{FAILING_ROWS}accepted_values"):
+            note = "Not tried, because the symptom is a test that lists the values, which only dbt can run with more."
+            return Trial(asset=snapshot.root, verdict="untried", note=note)
+        tried = self.investigator.try_sql(snapshot, dict(repair.sql), measure)
+        current_sql = "" if tried.failure else self.investigator.try_sql(snapshot, {}, measure).sql
+        return judge_effect(effect.asset if effect else snapshot.root, effect, tried, current_sql=current_sql, at=now())
+
+    def _on_failed_test(self, cause: Cause, repair: Repair, trial: Trial) -> list[Trial]:
+        """A cure of the number may make a failed test pass too. If not, that test has another cause."""
+        if trial.verdict != "cures" or cause.effect is None or cause.effect.measure.startswith(FAILING_ROWS):
+            return []
+        if not failed_tests(self.graph, self.investigator.policy, [cause.effect.asset]):
+            return []
+        on_test = self._try(replace(cause, effect=None), repair)
+        return [on_test] if on_test.verdict == "cures" else []
 
     def _test_alone(self, cause: Cause, fix: Fix) -> Draft:
         """Where no code can be repaired, the test that would have caught the fault may be the whole change."""
-        test = offering.choose_test(self.workspace, cause, {})
+        test = offering.choose_test(self.workspace, self.fault(cause), {})
         if test is None:
             return Draft(fix)
         try:

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from lineage.core.inquiry import Cell
 from lineage.core.snapshot import Asset
-from lineage.diagnosis.result import Cause
 from lineage.fixes import properties
 from lineage.fixes.choosing_tests import Chooser
 from lineage.fixes.data_tests import DataTest, Subject, subject_of
+from lineage.fixes.faults import Fault
 from lineage.fixes.properties import SECTIONS, Route
 from lineage.fixes.result import NoDraft, OfferedTest
 from lineage.fixes.templates import Unrenderable
@@ -23,9 +23,11 @@ from lineage.gateways.workspace import Changes, Workspace
 FOLDERS = {"model-paths": "models", "seed-paths": "seeds", "snapshot-paths": "snapshots"}
 
 
-def choose_test(workspace: Workspace, cause: Cause, repaired: Mapping[str, str]) -> DataTest | None:
+def choose_test(workspace: Workspace, fault: Fault, repaired: Mapping[str, str]) -> DataTest | None:
     """None also if the warehouse cannot be asked: a test that was not checked might fail for ever."""
-    asset = workspace.graph.assets[cause.asset]
+    if fault.finding is None:
+        return None
+    asset = fault.asset
 
     def ask(sql: str, subjects: Sequence[Subject]) -> Sequence[Sequence[Cell]]:
         for subject in subjects:
@@ -33,7 +35,7 @@ def choose_test(workspace: Workspace, cause: Cause, repaired: Mapping[str, str])
         return workspace.bench(asset, [subject.asset for subject in subjects]).rows(sql)
 
     with suppress(Unrenderable, ProbeFailure):
-        return cause.finding and Chooser(workspace.graph, cause, cause.finding, ask, repaired=repaired).choose()
+        return Chooser(workspace.graph, fault, fault.finding, ask, repaired=repaired).choose()
     return None
 
 
@@ -41,7 +43,7 @@ def offered(test: DataTest, path: str = "") -> OfferedTest:
     code = test.file_text
     if test.type != "singular" and not path.endswith(".sql"):
         code = properties.dumped([{"name": test.column, "data_tests": [test.entry(nested=False)]}])
-    summary = f"A test of {test.subject.name}, that {test.demand}."
+    summary = f"The test checks, on {test.subject.name}, that {test.demand}."
     return OfferedTest(asset=test.subject.asset.urn, type=test.type, summary=summary, code=code, path=path)
 
 
@@ -62,6 +64,8 @@ def write_test(changes: Changes, test: DataTest) -> str:
 def extend_accepted_values(changes: Changes, assets: Sequence[Asset], replaces: Mapping[str, str]) -> None:
     """Once the SQL handles a new value, the tests that list the old one must accept it too."""
     project = _ProjectFiles(changes)
+    # The same number is in the lists of unrelated columns.
+    replaces = {new: old for new, old in replaces.items() if not old.isdecimal()}
     for asset in filter(subject_of, assets):
         with suppress(NoDraft):
             for path, entry in project.declarations(asset):

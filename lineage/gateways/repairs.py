@@ -74,7 +74,8 @@ def revert(workspace: Workspace, cause: Cause, place: int) -> Repair:
     return Repair(
         method="revert",
         title=f"Revert the change that broke {short_name(asset.urn)}{f'.{cause.column}' if cause.column else ''}",
-        summary=f"The draft reverts {label} in {listed(list(changes.texts))}. Other edits are kept.",
+        summary=f"The draft reverts {label} in {listed(list(changes.texts))}. Other edits are kept."
+        + _reach(workspace, changes),
         evidence=(_cite(asset, edit, said),),
         changes=changes,
         built=tuple(workspace.graph.assets[urn] for urn in sql) or (asset,),
@@ -105,7 +106,7 @@ def extensions(workspace: Workspace, cause: Cause, finding: Finding) -> list[Rep
             method="extend_values",
             title=f"Handle the new {cause.column} {listed(list(replaces))} in {names}",
             summary=f"The draft treats {counted}, whose place it took, in {listed(list(changes.texts))}. "
-            "Check with the source's owner that it means the same.",
+            "Check with the source's owner that it means the same." + _reach(workspace, changes),
             evidence=cause.evidence[:1],
             changes=changes,
             built=tuple(models),
@@ -124,6 +125,13 @@ def _compiled(workspace: Workspace, changes: Changes) -> tuple[dict[str, str], s
         return workspace.compiled(changes), "the compiled SQL of what it changes is not on record"
     except Unrenderable as why:
         return {}, str(why)
+
+
+def _reach(workspace: Workspace, changes: Changes) -> str:
+    history = workspace.history(changes.clone)
+    if history.project_with(changes.texts) == history.project:
+        return ""
+    return " It changes a macro or a variable, and so every model that uses it. Only those above the symptom are tried."
 
 
 def _cite(asset: Asset, edit: Edit, said: str) -> Evidence:

@@ -10,6 +10,8 @@ Source = Literal["dbt", "view", "query"]
 # The most useful first.
 SOURCES: tuple[Source, ...] = ("dbt", "view", "query")
 LONGEST_SQL = 200_000
+BRACKETS = (("{{", "}}"), ("{%", "%}"), ("{#", "#}"), ("/*", "*/"))
+MOST_UNCLOSED = 20
 
 
 class SqlVersion(Value, frozen=True, kw_only=True):
@@ -28,3 +30,16 @@ class SqlVersion(Value, frozen=True, kw_only=True):
     actor: str = ""
     # Why it is of no use.
     problem: str = ""
+
+
+def why_unusable(sql: str, template: str) -> str:
+    """Completes "because". Empty if both can be read."""
+    if max(len(sql), len(template)) > LONGEST_SQL:
+        return f"its SQL is longer than {LONGEST_SQL:,} characters"
+    if "\0" in sql + template or not (sql + template).strip():
+        return "what is on record as its SQL is empty, or is not text"
+    # The search for the end of each would read all the rest of the text.
+    for text in (sql, template):
+        if any(text.rpartition(closing)[2].count(opening) > MOST_UNCLOSED for opening, closing in BRACKETS):
+            return "its SQL has many comments or Jinja tags that are never closed"
+    return ""

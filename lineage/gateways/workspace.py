@@ -137,7 +137,7 @@ class FileTrials:
         self.current = (current, workspace.history(clone).project)
         self.compiler = workspace.compiler if asset.urn in workspace.graph.assets else workspace.compiler_for(asset)
         # It grows by the tables that each text refers to.
-        self._readable = [*self.compiler.inputs_of(asset), *self._above()]
+        self._readable = [*self.compiler.past_inputs(asset), *self._above()]
         self._bench = workspace.bench(asset, self._readable)
 
     def trial(self, goal: Goal | None, text: str) -> Trial:

@@ -115,6 +115,14 @@ def test_a_template_alone_is_rendered_over_the_lineage(records):
     assert (records.read().sql, "dbt_utils_star" in records.read().problem) == ("", True)
 
 
+@pytest.mark.parametrize(
+    ("text", "said"), [("{{" * 90_000, "never closed"), ("1" * 200_001, "longer than")], ids=str.__len__
+)
+def test_sql_that_would_take_too_long_to_read_is_a_named_problem(records, text, said):
+    records.ingested(1, text)
+    assert said in records.read().problem
+
+
 def test_a_python_model_is_named_as_one(records):
     records.table, _ = records.model("forecast", records.raw, dbt_file_path="models/forecast.py")
     assert records.read().problem == "it is a Python model"

@@ -1,4 +1,4 @@
-"""From a diagnosis to its fix, over a real catalog, git repository and warehouse."""
+"""From a cause in the catalog's records to its fix, over a real catalog, git repository and warehouse."""
 
 import duckdb
 import msgspec
@@ -72,13 +72,16 @@ class World:
         self.seen(self.node, "viewProperties", *views)
         return self
 
-    def fix(self):
+    def fix(self, *, investigated=False, column=None):
+        """Unless `investigated`, the diagnosis has no SQL to follow, so its cause comes from the catalog's records."""
         self.catalog.load_records(self.estate.records)
         self.estate.records.clear()
         settings = {"warehouses": self.warehouses, "repositories": self.repositories, "base": self.home}
         with Catalog(CatalogSettings(self.catalog.url)) as catalog:
             investigator = Investigator(catalog, DiagnosisPolicy(assets=self.rules), **settings)
-            snapshot, self.diagnosis = investigator.diagnose(self.table, at=now())
+            without_sql = Investigator(catalog, investigator.policy, **settings | {"repositories": ()})
+            diagnosing = investigator if investigated else without_sql
+            snapshot, self.diagnosis = diagnosing.diagnose(self.table, at=now(), column=column)
             return draft_fix(investigator, snapshot, self.diagnosis).fix
 
     def applied(self, fix, file=FILE):
@@ -140,7 +143,7 @@ def test_query_history_reverts_a_plain_sql_file(world):
     def script(model):
         return "create table users as\n" + model.replace("{{ source('raw', 'people') }}", "raw.people;")
 
-    fix = world.nulls_jump().history(script(BAD)).fix()
+    fix = world.nulls_jump().history(script(BAD)).fix(column="email")
     assert (fix.outcome, world.applied(fix)) == ("cures", script(GOOD))
 
 
@@ -154,6 +157,7 @@ def test_query_history_reverts_a_plain_sql_file(world):
         ((GOOD, GOOD.replace("email", "lower(email) as email")), "no_diff", "passes the check on today's inputs"),
         ((BAD, "-- a comment\n" + BAD), "no_diff", "nothing to revert"),
         ((GOOD + "{{ macro() }}", BAD + "{{ macro() }}"), "untried", "'macro' is undefined"),
+        ((GOOD + "cross join raw.salaries", BAD), "untried", "not one of its inputs"),
         ((GOOD, BAD.replace("5", "{{ var('step') }}")), "cures", ""),
     ],
 )
@@ -165,8 +169,8 @@ def test_what_a_draft_is_worth_is_said(world, versions, outcome, said):
 
 def test_a_trial_keeps_to_the_budget_and_runs_no_unknown_function_from_the_catalog(world):
     world.nulls_jump().history(GOOD, BAD)
-    world.warehouses = [WarehousePolicy("duckdb", "duckdb:///db.duckdb", daily_probes=2)]
-    assert "budget of 2 probes" in world.fix().trials[0].note
+    world.warehouses = [WarehousePolicy("duckdb", "duckdb:///db.duckdb", daily_probes=1)]
+    assert "budget of 1 probes" in world.fix().trials[0].note
     git(world.clone, "checkout", "--orphan", "squashed")
     commit(world.clone, {}, at=world.night - 30 * DAY)
     assert "calls act" in world.view_changed(GOOD.replace("email", "act(email) as email"), BAD).fix().trials[0].note
@@ -176,6 +180,8 @@ def test_a_declared_check_is_run_before_and_after(world):
     world.rules = (AssetRule("users", checks=(Check(column="id", range=Range(max=999)),)),)
     world.run("UPDATE users SET id = id * 100")
     (trial,) = world.history(GOOD, GOOD.replace("id,", "id * 100 as id,")).fix().trials
+    assert (trial.verdict, trial.before.observed, trial.after.observed) == ("cures", "990", "0")
+    (trial,) = world.fix(investigated=True).trials
     assert (trial.verdict, trial.before.observed, trial.after.observed) == ("cures", "990", "0")
 
 
@@ -189,6 +195,7 @@ def test_a_failed_build_gets_a_diff_only_if_its_sql_is_what_fails(world):
     commit(world.clone, {FILE: harmless.replace("email", "emial")}, at=world.night - HOUR)
     fix = world.fix()
     assert (fix.outcome, fix.trials[0].before.observed, world.applied(fix)) == ("cures", "fails", harmless)
+    assert "as emial" not in (world.fix(investigated=True).diff or "")
 
 
 def test_a_bystander_is_not_reverted_when_the_likelier_change_cannot_be(world):

@@ -11,7 +11,7 @@ from lineage.core.times import LATEST
 from lineage.gateways.datahub.client import Catalog, Json
 from lineage.gateways.datahub.entities import is_dbt, written
 from lineage.gateways.datahub.schemas import RETAINED, read_versions
-from lineage.gateways.sql_versions import LONGEST_SQL, Source, SqlVersion
+from lineage.gateways.sql_versions import Source, SqlVersion, why_unusable
 
 MOST_QUERIES = 20
 
@@ -39,7 +39,7 @@ def read_query_sql(catalog: Catalog, assets: Iterable[Asset], *, since: int) -> 
     lineages = _read_history(catalog, "dataset", "upstreamLineage", owners, since)
     named = {query for aspects in lineages.values() for aspect in aspects for query in _queries(aspect)}
     queries = _read_history(catalog, "query", "queryProperties", named, since)
-    found = defaultdict(list)
+    found: dict[str, list[SqlVersion]] = defaultdict(list)
     for urn, aspects in lineages.items():
         ends = [written(aspect)[1] for aspect in aspects[1:]] + [LATEST]
         for aspect, end in zip(aspects, ends, strict=True):
@@ -115,8 +115,6 @@ def _version(asset: str, source: Source, aspect: Json, shown: str, sql: str, tem
         reproduce=shown,
         actor=actor,
     )
-    if max(len(sql), len(template)) > LONGEST_SQL:
-        return replace(version, problem=f"its SQL is longer than {LONGEST_SQL:,} characters")
-    if "\0" in sql + template or not (sql + template).strip():
-        return replace(version, problem="what DataHub holds as its SQL is empty, or is not text")
+    if problem := why_unusable(sql, template):
+        return replace(version, problem=problem)
     return replace(version, sql=sql, template=template)
