@@ -62,7 +62,7 @@ def run_diagnosis(lease: Lease) -> None:
             column = incident.column
             lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
             with reading_ahead(investigator, incident.causes if handed else (), snapshot.at) as ahead:
-                snapshot, diagnosis = investigator.conclude(snapshot, column)
+                snapshot, diagnosis = investigator.conclude(snapshot, column, progress=lease.report)
                 others = [] if diagnosis.causes else _also_firing(incident)
                 if elsewhere := _still_broken(investigator, others, complaints):
                     snapshot, diagnosis, column = elsewhere

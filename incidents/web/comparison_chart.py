@@ -5,8 +5,9 @@ from datetime import date
 from msgspec import Struct
 
 from incidents.web.plots import HEADROOM, scale, short
+from lineage.investigation.wording import amount
 from lineage.reports.explanation import AS_IT_IS, Comparison
-from lineage.reports.phrases import amount, day_ranges
+from lineage.reports.phrases import day_ranges
 
 
 class Day(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,8 @@ from msgspec import Struct
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.investigation.result import Cost, Effect, Point
-from lineage.reports.phrases import amount, day_ranges, sentence, share
+from lineage.investigation.wording import amount, sentence
+from lineage.reports.phrases import day_ranges, share
 
 ADVICE = "What to do"
 AS_IT_IS = "As it is"
@@ -146,7 +147,7 @@ def _facts(cause: Cause, said: str) -> tuple[Fact, ...]:
     if finding:
         texts["Days"] = day_ranges(finding.days)
         texts["Segment"] = ", ".join(f'{column} is "{value}"' for column, value in finding.segment.items())
-        texts["Rows"] = f"{finding.rows:,}" if finding.rows else ""
+        texts["Rows affected"] = f"{finding.rows:,}" if finding.rows else ""
         texts["Commit"] = _commit(finding.commit, cause) if finding.commit else ""
     if effect:
         texts[AS_IT_IS] = _as_it_is(effect)

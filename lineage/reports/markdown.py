@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from lineage.core.evidence import Evidence
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
+from lineage.investigation.wording import sentence
 from lineage.reports.explanation import CauseExplanation, Comparison, Fact, explain, explain_cause
-from lineage.reports.phrases import sentence
 
 MOST_REJECTED = 10
 

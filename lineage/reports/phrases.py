@@ -1,4 +1,4 @@
-"""Numbers, shares, days and complaints, in the words that every report of a diagnosis uses."""
+"""Shares, days and complaints, in the words that every report of a diagnosis uses."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -6,13 +6,6 @@ from datetime import date, timedelta
 from lineage.core.complaints import Complaint
 
 MOST_RUNS = 4
-
-
-def amount(value: float) -> str:
-    """Large totals are whole. Averages and rates keep their fractions."""
-    if abs(value) >= 1000 or float(value).is_integer():
-        return f"{round(value):,}"
-    return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
 
 
 def share(fraction: float) -> str:
@@ -35,11 +28,6 @@ def day_ranges(days: Sequence[str]) -> str:
     if len(runs) > MOST_RUNS:
         return f"{len(days):,} of the days from {runs[0][0]} to {runs[-1][-1]}"
     return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
-
-
-def sentence(text: str) -> str:
-    """Ends it. Its first letter stays as it is, since it may be that of a column's name."""
-    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def complaint_sentence(complaint: Complaint, column: str | None) -> str:

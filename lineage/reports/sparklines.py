@@ -1,15 +1,16 @@
 """The number as it is and without the fault, drawn in characters."""
 
+from lineage.investigation.result import Point
 from lineage.reports.explanation import AS_IT_IS, Comparison
 
 BARS = "▁▂▃▄▅▆▇█"
-# With its label and the tree around it, this many days fit in 80 columns.
-MOST_DAYS = 40
+# With its label and its indent, this many days fit in 80 columns.
+MOST_DAYS, DAYS_AFTER = 45, 14
 
 
 def sparklines(comparison: Comparison) -> list[str]:
     """One character a day. Both series have the same scale, which starts at zero, and a third line marks bad days."""
-    points = comparison.points[-MOST_DAYS:]
+    points = _window(comparison)
     values = [value for point in points for value in (point.observed, point.without)]
     least = min(0.0, *values)
     extent = (max(values) - least) or 1.0
@@ -25,3 +26,11 @@ def sparklines(comparison: Comparison) -> list[str]:
     width = max(map(len, rows))
     heading = f"{comparison.title}, {points[0].day} to {points[-1].day}"
     return [heading, *(f"{label:<{width}}  {drawn}" for label, drawn in rows.items() if drawn)]
+
+
+def _window(comparison: Comparison) -> tuple[Point, ...]:
+    """The latest days; in a long series, those around the last bad one."""
+    points = comparison.points
+    bad = [index for index, point in enumerate(points) if point.day in comparison.bad_days]
+    end = max(bad[-1] + 1 + DAYS_AFTER, MOST_DAYS) if bad else len(points)
+    return points[:end][-MOST_DAYS:]

@@ -2,6 +2,7 @@
 
 import io
 import re
+from datetime import date, timedelta
 
 import pytest
 from markdown_it import MarkdownIt
@@ -17,10 +18,12 @@ from lineage.core.complaints import Complaint
 from lineage.core.kinds import SIGNAL_KINDS, Kind
 from lineage.core.snapshot import Asset
 from lineage.diagnosis.result import Coinciding, Overruling
+from lineage.investigation.result import Point
 from lineage.reports.diagnosis import print_diagnosis
 from lineage.reports.explanation import explain, explain_cause
 from lineage.reports.markdown import cause_brief, cause_document
-from lineage.reports.phrases import amount, day_ranges, share
+from lineage.reports.phrases import day_ranges, share
+from lineage.reports.sparklines import sparklines
 from tests.fixtures.investigated import (
     HOSTILE,
     ORDERS,
@@ -46,7 +49,7 @@ def test_it_says_which_days_which_segment_how_much_and_what_to_do():
         "Symptom: revenue is 20,980 where 31,450 was expected.",
         "Days: 2026-11-17 to 2026-11-18",
         'Segment: status is "in_transit"',
-        "Rows: 183",
+        "Rows affected: 183",
         "As it is: 20,980 (revenue in shop.marts.daily_revenue, 2026-11-17 to 2026-11-18)",
         "Without the fault: 30,400 (measured with the fault undone)",
         "Explains: 90% of the gap",
@@ -101,13 +104,6 @@ def test_a_diagnosis_from_the_catalog_alone_has_nothing_to_add():
 
 def test_figures_are_rounded_without_changing_their_meaning():
     assert list(map(share, (0, 0.004, 0.5, 0.996, 1))) == ["0%", "under 1%", "50%", "over 99%", "100%"]
-    assert list(map(amount, (1234567.8, 12.0, 12.345, 0.00123, -9420))) == [
-        "1,234,568",
-        "12",
-        "12.35",
-        "0.00123",
-        "-9,420",
-    ]
     assert day_ranges(["2026-03-01", "2026-02-28", "2026-03-05"]) == "2026-02-28 to 2026-03-01, 2026-03-05"
     assert day_ranges([f"2026-03-{day:02}" for day in range(1, 12, 2)]) == "6 of the days from 2026-03-01 to 2026-03-11"
 
@@ -118,6 +114,14 @@ def test_the_terminal_leads_with_the_answer_and_prints_each_query_once_and_unwra
     assert output.index("What to do") < output.index("Details")
     assert output.count(f"\n{ROWS_SQL}\n") == output.count(f"\n{PROOF_SQL}\n") == output.count("SELECT day") == 1
     assert f"  As it is           {'█' * 16}▆▆\n  Without the fault  {'█' * 18}\n  Bad days{' ' * 27}^^\n" in output
+
+
+def test_sparklines_of_a_long_series_keep_the_bad_days_in_view():
+    days = [str(date(2026, 1, 1) + timedelta(days=number)) for number in range(200)]
+    points = tuple(Point(day, 1, 2) for day in days)
+    comparison = replace(explain(investigated()).causes[0].comparison, points=points, bad_days=frozenset(days[60:62]))
+    _, drawn, _, marks = sparklines(comparison)
+    assert len(drawn) < 78 and marks.count("^") == 2
 
 
 def test_the_terminal_shows_notes_when_healthy_and_the_symptom_when_it_cannot_tell():
@@ -157,7 +161,9 @@ def test_a_postmortem_and_a_page_give_the_answer(db):
     assert "revenue is too low from 2026-11-17" in document and "| 2026-11-17 | 10,480 | 15,200 |" in document
     assert document.count(ROWS_SQL) == document.count(PROOF_SQL) == 1
     for text in (document.replace("**", ""), "\n".join(findings(incident))):
-        assert all(part in text for part in ("Explains: 90%", "Unexplained: 10%", "What to do: Add", "Rows: 183"))
+        assert all(
+            part in text for part in ("Explains: 90%", "Unexplained: 10%", "What to do: Add", "Rows affected: 183")
+        )
 
 
 def test_every_kind_that_an_investigation_finds_can_be_published(db):

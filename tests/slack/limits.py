@@ -20,7 +20,7 @@ def text_objects(value):
 
 def preformatted(blocks):
     rich = [element for block in blocks if block["type"] == "rich_text" for element in block["elements"]]
-    return [part["text"] for element in rich for part in element["elements"]]
+    return ["".join(part["text"] for part in element["elements"]) for element in rich]
 
 
 def check_message(message):
@@ -56,7 +56,7 @@ def _check_blocks(blocks, most):
                 for element in elements:
                     _check_text(element, 3000)
             case {"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": parts}]}:
-                demand(all(part["type"] == "text" and part["text"] for part in parts))
+                demand(all(part["type"] == "text" and 0 < len(part["text"]) <= 3000 for part in parts))
             case {"type": "actions", "elements": buttons}:
                 demand(0 < len({one["action_id"] for one in buttons}) == len(buttons) <= 25)
                 for button in buttons:

@@ -91,17 +91,18 @@ def test_the_person_sees_how_it_was_understood_and_the_incident_keeps_it(desk, s
 
 
 def test_the_message_gives_the_answer_and_its_thread_the_queries(slack, tell):
-    incident_with(investigated())
+    long_sql = f"{ROWS_SQL}\n" * 100
+    incident_with(investigated(rows_sql=long_sql))
     tell()
     [head] = slack.heads()
     said = shown(head)
     assert all(part in said for part in ("31% (9,420) too low", "• Explains: 90%", "• What to do:", "Unexplained: 10%"))
     [reply] = slack.replies(head)
-    assert preformatted(reply["blocks"]) == [ROWS_SQL, PROOF_SQL]
+    assert preformatted(reply["blocks"]) == [long_sql, PROOF_SQL]
 
 
 def test_long_and_hostile_findings_fit_and_stay_text(slack, tell):
-    diagnosis = investigated(HOSTILE * 50, rows_sql="SELECT 1\n" * 1000)
+    diagnosis = investigated(HOSTILE * 50, rows_sql="SELECT 1\n" * 2000)
     incident_with(replace(diagnosis, causes=diagnosis.causes * 5, notes=(HOSTILE * 50 + "!",) * 9))
     tell()
     [head] = slack.heads()

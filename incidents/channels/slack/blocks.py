@@ -65,8 +65,11 @@ def section(text: str, most: int = SECTION) -> Block:
 
 def code(text: str) -> Block:
     """Rich text is shown as it is: Slack reads no markup, link or entity in it. The caller keeps it short enough."""
-    preformatted = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": storable_text(text)}]}
-    return {"type": "rich_text", "elements": [preformatted]}
+    text = storable_text(text)
+    # They show as one block. A character can take two of the units that Slack counts.
+    step = SECTION // 2
+    pieces = [{"type": "text", "text": text[start : start + step]} for start in range(0, len(text), step)]
+    return {"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": pieces}]}
 
 
 def fields(facts: dict[str, str]) -> Block:

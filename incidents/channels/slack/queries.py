@@ -6,7 +6,7 @@ from lineage.reports.explanation import explain
 
 MOST_CAUSES = 3
 # Slack refuses a message whose blocks have about 13,000 characters in all.
-ROOM_FOR_QUERIES, LONGEST_QUERY = 9000, 3000
+ROOM_FOR_QUERIES = 9000
 
 
 def queries_reply(incident: Incident) -> Message | None:
@@ -19,7 +19,7 @@ def queries_reply(incident: Incident) -> Message | None:
         for query in explained.queries:
             title = f"{query.title} ({short(explained.title, 200)})"
             size = len(query.sql.encode("utf-16-le", "replace")) // 2
-            if size <= min(room, LONGEST_QUERY):
+            if size <= room:
                 blocks += [section(f"{title}:"), code(query.sql)]
                 room -= size
             else:

@@ -11,8 +11,9 @@ from incidents.services.postmortem.document import LONGEST_TEXT, Block, facts, m
 from lineage.core.evidence import Evidence
 from lineage.core.times import millis, moment, parse_time, span
 from lineage.core.urns import name_of, names
+from lineage.investigation.wording import sentence
 from lineage.reports.explanation import CauseExplanation, explain, explain_cause, fault_in
-from lineage.reports.phrases import complaint_sentence, sentence
+from lineage.reports.phrases import complaint_sentence
 
 MOST_CAUSES, MOST_EVIDENCE = 5, 3
 RECALL_STAGES = {

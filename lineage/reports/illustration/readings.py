@@ -1,4 +1,4 @@
-"""The part that each asset plays in a diagnosis. Only one with good signals and no gap is `ok`."""
+"""The part that each asset plays in a diagnosis. Only one with good signals or examined rows, and no gap, is `ok`."""
 
 from collections import defaultdict
 
@@ -26,6 +26,8 @@ class Readings:
         self._rejected: dict[str, list[Rejected]] = defaultdict(list)
         for one in diagnosis.rejected:
             self._rejected[one.asset].append(one)
+        inquiry = findings.graph.snapshot.inquiry
+        self._investigated = {table.asset for table in inquiry.tables if not table.failure} if inquiry else set()
         self._gaps: dict[str, list[str]] = defaultdict(list)
         for gap in (*diagnosis.coverage.gaps, *(impact.gaps if impact else ())):
             self._gaps[gap.asset].append(gap.reason)
@@ -92,6 +94,12 @@ class Readings:
                 if one.evidence == anomaly.evidence[:1]:
                     role: Role = "symptom" if one.on_path and not self.diagnosis.overruled else "rejected"
                     return Reading(role, Kind.JOB_FAILED.label, (*why, one.reason), one.evidence)
+        if not signals and urn in self._investigated and urn not in self._gaps:
+            if self.diagnosis.verdict == "inconclusive":
+                return Reading("unknown", "rows examined", ("Its rows were examined, which settled nothing.",))
+            return Reading(
+                "ok", "rows examined", ("Its rows were examined, and no fault was found that moves the number.",)
+            )
         if not signals:
             return Reading("unknown", "no signal", () if urn in self._gaps else ("Nothing was observed of it.",))
         if any(signal.status == "anomalous" for signal in signals):
