@@ -1,0 +1,3 @@
+{% macro money(amount) -%}
+    round(cast({{ amount }} as numeric), 2)
+{%- endmacro %}
