@@ -32,7 +32,7 @@ class Definition(Value, frozen=True, kw_only=True):
     sql: str = ""
     origin: Origin = "catalog"
     problem: str = ""
-    # Newest first.
+    # Those that led to `sql`, newest first. Then the commits that may have been built since, each with a `problem`.
     edits: tuple[Edit, ...] = ()
     # The SQL is on record from this time on, so `edits` lists every change since. None if only today's SQL is known.
     known_since: int | None = None

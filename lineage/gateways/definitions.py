@@ -125,7 +125,8 @@ class _Reader:
             if not current.template or words(current.template) == words(states[deployed].template):
                 known.append(committed_since)
             steps = combined(steps, git.built(states[: deployed + 1], current.sql))
-            steps += git.unseen(states[deployed:], current.last_seen)
+            # They are not in `sql`, so they must not come between it and the edits that led to it.
+            steps = [*git.unseen(states[deployed:], current.last_seen), *steps]
         return Definition(
             asset=asset.urn,
             sql=current.sql,

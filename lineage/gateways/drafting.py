@@ -164,15 +164,19 @@ class Drafter:
         return pinned(fix, repair.changes.clone, repair.changes.edits, repair.built)
 
     def _try(self, cause: Cause, repair: Repair) -> Trial:
+        is_of_a_list = cause.effect and cause.effect.measure.startswith(f"{FAILING_ROWS}accepted_values")
+        if repair.method == "extend_values" and is_of_a_list:
+            return self.try_on_symptom(cause, {}, "the symptom is a test whose own list of values must grow too")
+        return self.try_on_symptom(cause, repair.sql, repair.problem)
+
+    def try_on_symptom(self, cause: Cause, sql: Mapping[str, str], problem: str) -> Trial:
+        """`sql` is compiled, by URN. If there is none, `problem` says why."""
         snapshot = self.graph.snapshot
-        if not repair.sql:
-            return Trial(asset=snapshot.root, verdict="untried", note=f"Not tried, because {repair.problem}.")
+        if not sql:
+            return Trial(asset=snapshot.root, verdict="untried", note=f"Not tried, because {problem}.")
         effect = cause.effect
         measure = effect.measure if effect else ""
-        if repair.method == "extend_values" and measure.startswith(f"{FAILING_ROWS}accepted_values"):
-            note = "Not tried, because the symptom is a test that lists the values, which only dbt can run with more."
-            return Trial(asset=snapshot.root, verdict="untried", note=note)
-        tried = self.investigator.try_sql(snapshot, dict(repair.sql), measure)
+        tried = self.investigator.try_sql(snapshot, dict(sql), measure)
         current_sql = "" if tried.failure else self.investigator.try_sql(snapshot, {}, measure).sql
         return judge_effect(effect.asset if effect else snapshot.root, effect, tried, current_sql=current_sql, at=now())
 

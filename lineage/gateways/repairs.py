@@ -67,7 +67,7 @@ def revert(workspace: Workspace, cause: Cause, place: int) -> Repair:
         if isinstance(why, AlreadyUndone):
             steps = (f"If it has been repaired, deploy that and rebuild {name_of(asset.urn)}.",)
         raise NoDraft(f"The cause is {label}, but there is no diff: {why}.", *steps) from None
-    sql, problem = _compiled(workspace, changes)
+    sql, problem = compiled_or_why(workspace, changes)
     if not sql and (earlier := _without_edit(asset, definition, place)):
         sql = {asset.urn: earlier}
     said = f"{label[0].upper()}{label[1:]} changed the SQL of {name_of(asset.urn)}"
@@ -100,7 +100,7 @@ def extensions(workspace: Workspace, cause: Cause, finding: Finding) -> list[Rep
         changes, left_out = _extended(workspace, models, replaces, columns)
         if changes is None or not changes.texts or tuple(changes.texts.values()) in repairs:
             continue
-        sql, problem = _compiled(workspace, changes)
+        sql, problem = compiled_or_why(workspace, changes)
         counted = listed([f"{new} as {old}" for new, old in replaces.items()])
         repairs[tuple(changes.texts.values())] = Repair(
             method="extend_values",
@@ -120,7 +120,8 @@ def extensions(workspace: Workspace, cause: Cause, finding: Finding) -> list[Rep
     return list(repairs.values())
 
 
-def _compiled(workspace: Workspace, changes: Changes) -> tuple[dict[str, str], str]:
+def compiled_or_why(workspace: Workspace, changes: Changes) -> tuple[dict[str, str], str]:
+    """The compiled SQL to try, and the reason to give if there is none."""
     try:
         return workspace.compiled(changes), "the compiled SQL of what it changes is not on record"
     except Unrenderable as why:

@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Asset, Snapshot
-from lineage.core.types import dialect_of
-from lineage.core.urns import platform_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.fixes.diffs import Edit
 from lineage.fixes.goals import Goal, goal_of
-from lineage.fixes.result import Fix, NoDraft
+from lineage.fixes.result import Fix, NoDraft, Trial
 from lineage.fixes.rewrites import accepted
+from lineage.gateways.compiling import dialect_for
 from lineage.gateways.drafting import Draft, Drafter, pinned
 from lineage.gateways.git import GitFailure
 from lineage.gateways.investigation import Investigator
-from lineage.gateways.workspace import FileTrials
+from lineage.gateways.repairs import compiled_or_why
+from lineage.gateways.workspace import Changes, FileTrials
 from lineage.investigation.wording import short_name
 from lineage.signals.subject import Subject
 
@@ -53,22 +53,38 @@ def _rewrite(drafter: Drafter, cause: Cause, model: str, write: Writer) -> Draft
     workspace = drafter.workspace
     fault = drafter.fault(cause)
     asset = fault.asset
+    policy = workspace.investigator.policy
     if fault.kind == Kind.FRESHNESS or (found := workspace.place(asset)) is None:
         raise NoDraft("It was not asked, as there is no SQL file whose change could cure this.")
     try:
         clone, file = found[0], found[1]()
     except NoDraft as why:
         raise NoDraft(f"It was not asked, because {why}.") from None
-    goal = goal_of(Subject(asset, workspace.graph, workspace.investigator.policy), fault)
-    inputs = workspace.inputs(asset)
+    definition = workspace.definitions.get(asset.urn)
+    by_effect = cause.effect is not None and definition is not None and bool(definition.sql)
+    goal = Goal(column=fault.column) if by_effect else goal_of(Subject(asset, workspace.graph, policy), fault)
     trials = FileTrials(workspace, asset, clone, file.text)
-    # This measurement is remembered, so it costs no further probe.
-    baseline = trials.trial(goal, file.text)
+
+    def tried(text: str) -> Trial:
+        if not by_effect:
+            return trials.trial(goal, text)
+        changes = Changes(clone)
+        changes.write(file.path, text)
+        sql, problem = compiled_or_why(workspace, changes)
+        if text == file.text and definition:
+            sql = {asset.urn: definition.sql}
+        return drafter.try_on_symptom(cause, sql, problem)
+
+    baseline = tried(file.text)
     if goal is None or baseline.verdict != "not_cured":
         raise NoDraft(f"It was not asked, as no trial could show a cure. {baseline.note}")
-    dialect = dialect_of(platform_of(asset.urn))
-    text = accepted(file.text, write(Assignment(cause, asset, inputs, goal, dialect, file.text)), goal, dialect)
-    trial = trials.trial(goal, text)
+    dialect = dialect_for(asset)
+    written = write(Assignment(cause, asset, workspace.inputs(asset), goal, dialect, file.text))
+    text = accepted(file.text, written, goal, dialect)
+    # An edit is blamed as a whole, so any column may be the one whose symptom could be hidden.
+    for column in asset.columns if by_effect and not fault.column else ():
+        accepted(file.text, written, Goal(column=column.name), dialect)
+    trial = tried(text)
     if trial.verdict != "cures":
         # Why it could not be tried may quote the model's SQL.
         reason = trial.note if trial.verdict == "not_cured" else "It may call an unknown function, or be too slow."

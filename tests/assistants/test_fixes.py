@@ -31,14 +31,17 @@ def test_a_model_s_fix_is_proposed_only_if_it_cures_and_is_labelled(shop, desk, 
 
     endpoint.answer = lambda request: says(sql=facts(request)["file"].replace("+=-", "+=%-"))
     incident = shop.diagnosed()
-    assert "still fails" in incident["fix"]["model_note"] and incident["fix"]["diff"] is None
+    assert (
+        "does not change the number of rows with contact_email" in incident["fix"]["model_note"]
+        and incident["fix"]["diff"] is None
+    )
     assert not pull_requests(incident) and incident["assistance"] is None
 
     endpoint.answer = lambda request: says(sql=facts(request)["file"].replace("+=-", ".+=-"))
     incident = desk.act(incident, "diagnose")
     fix, [plan] = incident["fix"], pull_requests(incident)
     assert (fix["outcome"], fix["method"], fix["model"]) == ("cures", "model", NAME)
-    assert (fix["trials"][0]["after"]["observed"], len(endpoint.requests)) == ("0.02", 2)
+    assert (fix["trials"][0]["after"]["observed"], len(endpoint.requests)) == ("20,580", 2)
     content = plan["effects"][0]["content"]
     for text in (plan["summary"], content["body"], content["message"], page(desk, incident)):
         assert "ritten by the language model" in text and NAME in text

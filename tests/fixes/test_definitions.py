@@ -160,11 +160,13 @@ def test_an_edit_in_both_git_and_datahub_is_listed_once_for_each_commit(records)
 
 
 def test_a_commit_since_the_last_ingestion_is_a_named_gap(records):
-    records.committed(60, {FILE: OLD})
+    records.committed(60, {FILE: OLD + "limit 5"})
+    records.committed(3, {FILE: OLD})
     records.ingested(2, OLD)
     records.committed(1, {FILE: NEW})
     found = records.read()
-    (edit,) = found.edits
+    built, edit = found.edits
+    assert same(built.earlier_sql, compiled(OLD + "limit 5"))
     assert same(found.sql, compiled(OLD)) and (edit.earlier_sql, "whether it has been built" in edit.problem) == (
         "",
         True,

@@ -1,7 +1,6 @@
 """The demo's scenarios, from the incident to the branch."""
 
 import duckdb
-import pytest
 from django.test import Client
 
 from approvals.models import User
@@ -22,16 +21,13 @@ def page(desk, incident):
 def test_null_rate_yields_a_diff_that_applies_and_cures_the_check(shop, desk):
     incident = shop.diagnosed()
     (cause,), fix = incident["diagnosis"]["causes"], incident["fix"]
-    assert (name_of(cause["asset"]), cause["column"], cause["kind"]) == (
-        "shop.staging.stg_customers",
-        "email",
-        "null_rate",
-    )
+    assert (name_of(cause["asset"]), cause["kind"]) == ("shop.staging.stg_customers", "sql_change")
     (trial,) = fix["trials"]
-    assert (fix["outcome"], trial["before"]["observed"], trial["after"]["observed"]) == ("cures", "0.41", "0.02")
-    assert [item["source"] for item in fix["evidence"]] == ["git", "viewProperties"]
+    assert (fix["outcome"], trial["before"]["observed"], trial["after"]["observed"]) == ("cures", "12,390", "20,580")
+    assert [item["source"] for item in fix["evidence"]] == ["git"]
     with duckdb.connect(shop.home / shop_project.WAREHOUSE, read_only=True) as database:
-        assert database.execute(trial["after"]["reproduce"]).fetchone() == (21_000, pytest.approx(0.02))
+        counts = [database.execute(trial[side]["reproduce"]).fetchone()[-1] for side in ("before", "after")]
+        assert counts == [12_390, 20_580]
         # The trial built nothing.
         assert database.execute("SELECT count(email) FROM staging.stg_customers").fetchone() == (12_390,)
 

@@ -42,7 +42,7 @@ def test_approval_opens_it_with_its_evidence_and_it_is_not_proposed_again(shop, 
     done, fix = desk.decide(plan), incident["fix"]
     (pull,) = github.pulls
     assert (done["state"], done["effects"][0]["result"]["url"]) == ("applied", pull["html_url"])
-    assert all(text in pull["body"] for text in ("41.0% of email is null", "2.0% of email is null", "git diff"))
+    assert all(text in pull["body"] for text in ("comes to 12,390", "comes to 20,580", "git diff"))
     assert git(shop.remote, "diff", "--name-only", "main", fix["branch"]) == STAGING
     assert git(shop.remote, "rev-parse", f"{fix['branch']}:{STAGING}") == fix["files"][0]["new_blob"]
 
