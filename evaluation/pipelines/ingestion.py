@@ -83,7 +83,8 @@ class Ingester:
 
 
 def _figures(column: str, native: str) -> dict[str, str]:
-    figures = {"filled": f"count({column})", "distinct": f"count(distinct {column})"}
+    # This equals count(distinct), which takes up to four times as long and would be most of a case's time.
+    figures = {"filled": f"count({column})", "distinct": f"coalesce(list_unique(list({column})), 0)"}
     if native.startswith(NUMBERS + TIMES):
         figures |= {"min": f"min({column})::varchar", "max": f"max({column})::varchar"}
     if native.startswith(NUMBERS):
