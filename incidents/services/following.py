@@ -1,6 +1,7 @@
 """A worker's round of a recall: map what the causes reach, hold it, look for proof, and propose what follows."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import msgspec
 from django.utils import timezone
@@ -25,18 +26,23 @@ from incidents.services.recovering import replan_if_outdated
 from incidents.services.tagging import propose_tagging
 from incidents.services.tasks import FOLLOW_RECALL
 from incidents.services.waivers import refresh_withdrawal
+from lineage.core.complaints import Complaint
 from lineage.core.errors import CatalogUnavailable
 from lineage.core.kinds import Kind
 from lineage.core.registry import MlFacts
+from lineage.core.snapshot import open_snapshot
 from lineage.core.times import millis
 from lineage.core.urns import name_of, names
+from lineage.diagnosis.faults import checks_that_see, was_investigated
 from lineage.gateways.recalling import Survey, survey
 from lineage.proof.case import Contamination
 from lineage.proof.engine import verify
 from lineage.proof.result import Rebuild
 
 SYSTEM = Actor.system()
-OF_ROWS = (Kind.FRESHNESS, Kind.JOB_FAILED, Kind.VOLUME)
+OF_ROWS = (Kind.FRESHNESS, Kind.JOB_FAILED, Kind.VOLUME, Kind.MISSING_ROWS)
+# A round that repeats an investigation takes dozens of queries, from the share of the budget that watches may use.
+INVESTIGATE_EVERY = timedelta(hours=3)
 
 
 def follow_recall(lease: Lease) -> None:
@@ -48,12 +54,12 @@ def follow_recall(lease: Lease) -> None:
         # What a recovery has half done is no evidence. Its end asks for another round.
         if recall.due_at is None or is_recovering(recall):
             return
-    causes = {cause.asset: cause.column for cause in recall.diagnosis.value.causes}
+    diagnosis = recall.diagnosis.value
     aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
     try:
-        with remembering(policy) as reader:
+        with remembering(policy, watching=_repeats_investigation(recall)) as reader:
             held, bad = list(map(as_held, holds)), _contamination(recall)
-            found = survey(reader, causes, held, bad, aliases=aliases, progress=lease.report)
+            found = survey(reader, diagnosis, held, bad, _complaint(recall), aliases=aliases, progress=lease.report)
     except CatalogUnavailable as error:
         Recall.objects.filter(pk=recall.pk).update(error_code=error.code, error=str(error))
         raise
@@ -78,8 +84,24 @@ def give_up(key: str, reason: str) -> None:
 def _contamination(recall: Recall) -> Contamination:
     causes = recall.diagnosis.value.causes
     last_good = millis(recall.last_good) if recall.last_good else None
-    values, rows = any(one.kind not in OF_ROWS for one in causes), not all(one.column for one in causes)
-    return Contamination(onset=millis(recall.onset), last_good=last_good, values=values, rows=rows)
+    return Contamination(
+        onset=millis(recall.onset),
+        last_good=last_good,
+        values=any(cause.kind not in OF_ROWS for cause in causes),
+        rows=any(cause.kind in OF_ROWS or not cause.column for cause in causes),
+        seen_by={cause.asset: kinds for cause in causes if (kinds := checks_that_see(cause)) is not None},
+    )
+
+
+def _repeats_investigation(recall: Recall) -> bool:
+    return any(map(was_investigated, recall.diagnosis.value.causes))
+
+
+def _complaint(recall: Recall) -> Complaint | None:
+    """As the recall's own diagnosis had it: the incident's may have changed since."""
+    if not _repeats_investigation(recall):
+        return None
+    return open_snapshot(bytes(recall.diagnosis.snapshot.compressed)).complaint
 
 
 def _mapped(recall: Recall, found: Survey) -> bool:
@@ -103,7 +125,8 @@ def _mapped(recall: Recall, found: Survey) -> bool:
 def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> None:
     holds = list(recall.holds.all())
     steps = _rebuilds(recall)
-    outcomes = verify(found.snapshot, policy.diagnosis, list(map(as_held, holds)), _contamination(recall), steps, facts)
+    held = list(map(as_held, holds))
+    outcomes = verify(found.snapshot, policy.diagnosis, held, _contamination(recall), steps, facts, found.again)
     cleared = record_outcomes(recall, holds, outcomes, found.snapshot)
     recall.verified_at = timezone.now()
     recall.save()
@@ -138,6 +161,9 @@ def _propose(recall: Recall, policy: Policy) -> Sequence[Hold]:
     closing = Plan.objects.filter(subject=recall.incident.subject("close"), state=PlanState.PENDING).exists()
     unmapped = recall.state == RecallState.DETECTED
     watching = held or (recall.state != RecallState.WITHDRAWN and (closing or unmapped))
-    recall.due_at = timezone.now() + policy.recovery.verify_every if watching else None
+    wait = policy.recovery.verify_every
+    if _repeats_investigation(recall):
+        wait = max(wait, INVESTIGATE_EVERY)
+    recall.due_at = timezone.now() + wait if watching else None
     recall.save()
     return holds

@@ -14,7 +14,7 @@ from lineage.diagnosis.changes import recent_changes
 from lineage.diagnosis.suspects import Suspect, Upstream, find_suspects, upstream_of
 from lineage.diagnosis.symptoms import Symptoms
 from lineage.signals.findings import Findings
-from lineage.signals.signal import Signal
+from lineage.signals.signal import Signal, Unsettled
 
 MOST_LISTED = 5
 CONNECT = "Connect its warehouse under `warehouses` in the policy file, so that its rows and SQL are investigated."
@@ -89,7 +89,7 @@ class Scrutiny:
         if not self.snapshot.complete:
             step = "Close the gaps listed under coverage, then diagnose again."
             yield Doubt("the walk upstream was cut off", (step,))
-        yield from self._unsettled()
+        yield from self._unsettled("skipped")
 
     def _doubts(self) -> Iterator[Doubt]:
         yield from self.doubts_that_rows_cannot_settle()
@@ -97,6 +97,7 @@ class Scrutiny:
             due = spoken(self.symptoms.unseen_since)
             why = f"the catalog is behind, and has seen nothing since an update fell due at {due}"
             yield Doubt(why, ("Run DataHub's ingestion, then diagnose again.",))
+        yield from self._unsettled("moved")
         if not self.symptoms.good:
             yield self._unobserved()
         for suspect in self.suspects:
@@ -114,14 +115,14 @@ class Scrutiny:
             step = f"Profile or test {self.column}, then diagnose again."
             yield Doubt(f"nothing measures or tests its column {self.column}", (step, *self._investigate()))
 
-    def _unsettled(self) -> Iterator[Doubt]:
+    def _unsettled(self, how: Unsettled) -> Iterator[Doubt]:
         """Of the assets that speak for it, and of those that it was thought worth probing."""
         graph = self.findings.graph
         found: dict[tuple[str, str], Signal] = {}
         for place in self._places():
             if place.asset in self.symptoms.witnesses or graph.probes(place.asset):
                 for signal in self.findings.signals(place.asset):
-                    if signal.unsettled and place.trace.covers(signal.column):
+                    if signal.unsettled == how and place.trace.covers(signal.column):
                         found[signal.asset, signal.reason] = signal
         for asset, reason in list(found)[:MOST_LISTED]:
             where = "" if asset == self.snapshot.root else f"in {name_of(asset)}, "

@@ -1,6 +1,7 @@
 """How much of an asset a cause spoils: one column, or its rows and so every column."""
 
-from lineage.core.kinds import Kind
+from lineage.core.kinds import SIGNAL_KINDS, Kind
+from lineage.diagnosis.kinds import VALUE_SIGNALS
 from lineage.diagnosis.result import Cause
 from lineage.signals.assertions import EXPECTED
 
@@ -29,6 +30,27 @@ def faults_of(cause: Cause) -> set[Kind]:
 def spoilt_column(cause: Cause) -> str | None:
     """None if any column of any reader may be wrong."""
     return cause.column if OF_WHOLE_ROWS.isdisjoint(faults_of(cause)) else None
+
+
+def checks_that_see(cause: Cause) -> frozenset[Kind] | None:
+    """The kinds of check whose pass can show that it is gone. None if any check that failed on it can."""
+    # An investigation that only added to a failure on record is cited after it.
+    sources = [item.source for item in cause.evidence if item.source != "responder"]
+    if was_investigated(cause) and sources[0] == "investigation":
+        return frozenset({cause.kind} if _has_failed_a_test(cause) else ())
+    # No statistic of a table shows these, and of tests only those of the same keys.
+    hidden = faults_of(cause) - set(SIGNAL_KINDS)
+    return frozenset(hidden) if hidden else None
+
+
+def _has_failed_a_test(cause: Cause) -> bool:
+    """Whether a test of this very fault has failed on its asset, rather than merely some test."""
+    own = [item for item in cause.evidence if item.asset == cause.asset and item.source != "investigation"]
+    if cause.kind in EXPECTED:
+        return any(item.expected == EXPECTED[cause.kind] for item in own)
+    on_its_column = (item for item in own if item.field == cause.column and item.expected not in EXPECTED.values())
+    # What a test expects is a success, or no failing rows. A statistic expects a range.
+    return cause.kind in VALUE_SIGNALS and any(item.expected in ("SUCCESS", "0") for item in on_its_column)
 
 
 def was_investigated(cause: Cause) -> bool:

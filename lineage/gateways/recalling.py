@@ -6,18 +6,20 @@ import msgspec
 from msgspec.structs import replace
 
 from lineage.core.asset_rules import rule_for
-from lineage.core.errors import InvalidInput
+from lineage.core.complaints import Complaint
 from lineage.core.graph import Graph
 from lineage.core.observations import KnownIncident
 from lineage.core.snapshot import Snapshot, make_snapshot
 from lineage.core.times import LATEST, now
+from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.investigation import Investigator
-from lineage.gateways.mapping import radius_of
+from lineage.gateways.mapping import radius_of_cause
+from lineage.gateways.reinvestigating import investigate_again
 from lineage.impact.parents import affected_parents
 from lineage.impact.result import Impact, combine
-from lineage.proof.case import Contamination, Held
+from lineage.proof.case import Contamination, Held, Reinvestigation
 from lineage.proof.rechecks import is_declared
 
 MOST_COMPARED = 20
@@ -28,27 +30,29 @@ class Survey(msgspec.Struct, frozen=True):
     impact: Impact
     # Of each affected asset that can be held, those among them that it is made from.
     parents: dict[str, tuple[str, ...]]
+    again: Reinvestigation | None = None
 
 
 def survey(
     reader: Investigator,
-    causes: Mapping[str, str | None],
+    diagnosis: Diagnosis,
     held: Sequence[Held],
     bad: Contamination,
+    complaint: Complaint | None = None,
     *,
     aliases: Collection[str] = (),
     progress: Progress = lambda step: None,
 ) -> Survey:
-    """`causes` gives each one's column. What is held is read even if no lineage leads to it any more."""
+    """What is held is read even if no lineage leads to it any more."""
     known = {one.asset: one for one in held}
     active = [*(one.asset for one in held if not one.released), *aliases]
     parts: list[Snapshot] = []
     impacts = []
-    for urn, column in causes.items():
+    for cause in diagnosis.causes:
         also = () if parts else active
         below = read_downstream(
             reader.catalog,
-            urn,
+            cause.asset,
             at=now(),
             policy=reader.policy.signals,
             progress=progress,
@@ -56,14 +60,15 @@ def survey(
             also=also,
         )
         parts.append(below)
-        try:
-            impacts.append(radius_of(reader.catalog, reader.policy, below, column, progress))
-        except InvalidInput:
-            # A check can know a column that the catalog does not. Then any column may be the one.
-            impacts.append(radius_of(reader.catalog, reader.policy, below, None, progress))
+        impacts.append(radius_of_cause(reader.catalog, reader.policy, below, cause, progress))
+    again = investigate_again(reader, diagnosis, complaint, progress) if active else None
     # Last, so that a probe is dated as near as can be to when it ran. It sees a cause just as its diagnosis did.
     at = now()
-    parts += (reader.probe_upstream(reader.observe(urn, at=at)) for urn in causes if not known[urn].released)
+    for cause in (one for one in diagnosis.causes if not known[one.asset].released):
+        upstream = reader.observe(cause.asset, at=at)
+        # Where no check can prove anything, a probe would only spend the budget.
+        is_needless = bad.values and bad.seen_by.get(cause.asset) == frozenset()
+        parts.append(upstream if is_needless else reader.probe_upstream(upstream))
     snapshot, impact = _merge(parts, at), combine(impacts)
     graph = Graph(snapshot)
     parents = affected_parents(graph, {*known, *(one.asset for one in impact.assets if one.type != "dataJob")})
@@ -71,7 +76,7 @@ def survey(
     snapshot = replace(snapshot, known_incidents=tuple(sorted({*snapshot.known_incidents, *suspect})))
     if checked := _worth_probing(reader, graph, known, parents, bad):
         progress(f"Running the checks of {len(set(checked)):,} assets again")
-    return Survey(reader.probe(snapshot, checked), impact, parents)
+    return Survey(reader.probe(snapshot, checked), impact, parents, again)
 
 
 def _worth_probing(

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from lineage.core.evidence import Evidence
+from lineage.core.kinds import Kind
 from lineage.proof.result import Recheck
 
 
@@ -11,10 +13,40 @@ class Contamination(msgspec.Struct, frozen=True, kw_only=True):
     # Whether values may be wrong, and whether rows may be missing. Both can be true.
     values: bool
     rows: bool
+    # For a cause that most checks cannot see: the kinds of check that can. No other proves it, or what is below it.
+    seen_by: dict[str, frozenset[Kind]] = {}
 
     @property
     def since(self) -> int:
         return self.onset if self.last_good is None else self.last_good
+
+
+class SecondLook(msgspec.Struct, frozen=True, kw_only=True):
+    """How a cause that an investigation found stands when the investigation is repeated."""
+
+    before: Evidence
+    # From the cause down to the incident's asset.
+    path: tuple[str, ...]
+    # What it finds there now, if the fault is still there.
+    found: str = ""
+    # Why not finding it proves nothing, as a sentence. Empty if the asset was examined for it.
+    obstacle: str = ""
+    # Why the incident's symptom is not known to be over, as a sentence. Empty if it is.
+    symptom: str = ""
+
+
+class Reinvestigation(msgspec.Struct, frozen=True, kw_only=True):
+    """The investigation of the incident's asset, repeated."""
+
+    asset: str
+    # When the causes were found, and when it was repeated.
+    first_at: int
+    at: int
+    causes: dict[str, SecondLook]
+
+    @property
+    def symptom(self) -> str:
+        return next((look.symptom for look in self.causes.values() if look.symptom), "")
 
 
 class Held(msgspec.Struct, frozen=True, kw_only=True):

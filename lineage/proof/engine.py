@@ -15,7 +15,8 @@ from lineage.core.snapshot import Snapshot
 from lineage.core.times import iso, spoken
 from lineage.core.urns import entity_type, name_of, names
 from lineage.core.walk import Walk, components
-from lineage.proof.case import Contamination, Held
+from lineage.proof import reinvestigation
+from lineage.proof.case import Contamination, Held, Reinvestigation
 from lineage.proof.models import judge_deployment, judge_model
 from lineage.proof.parity import parity
 from lineage.proof.rechecks import is_declared, rechecks
@@ -41,19 +42,24 @@ def verify(
     bad: Contamination,
     steps: Sequence[Rebuild] = (),
     ml: MlFacts = MlFacts(),  # noqa: B008
+    again: Reinvestigation | None = None,
 ) -> dict[str, Outcome]:
     """Of those not yet released, and those whose proof a relapse has undone. One pass clears a whole chain."""
     findings = Findings(Graph(snapshot), policy)
-    judge = _Judge(findings, _after_relapses(findings, held, bad), bad, steps, ml)
+    judge = _Judge(findings, _after_relapses(findings, held, bad, again), bad, steps, ml, again)
     for group in components(sorted(judge.held), judge.parents):
         for urn in sorted(group):
             judge.judge(judge.held[urn])
     return judge.outcomes
 
 
-def _after_relapses(findings: Findings, held: Sequence[Held], bad: Contamination) -> list[Held]:
+def _after_relapses(
+    findings: Findings, held: Sequence[Held], bad: Contamination, again: Reinvestigation | None
+) -> list[Held]:
     """A check that failed on the contamination has failed again, so all that is made from its asset is in doubt."""
-    children, relapsed = defaultdict(list), []
+    children = defaultdict(list)
+    found_again = {urn for urn, look in again.causes.items() if look.found} if again else set()
+    relapsed = [one.asset for one in held if one.revocable and one.asset in found_again]
     for one in held:
         for parent in one.parents:
             children[parent].append(one.asset)
@@ -71,7 +77,13 @@ def _after_relapses(findings: Findings, held: Sequence[Held], bad: Contamination
 
 class _Judge:
     def __init__(
-        self, findings: Findings, held: Sequence[Held], bad: Contamination, steps: Sequence[Rebuild], ml: MlFacts
+        self,
+        findings: Findings,
+        held: Sequence[Held],
+        bad: Contamination,
+        steps: Sequence[Rebuild],
+        ml: MlFacts,
+        again: Reinvestigation | None,
     ) -> None:
         self.findings, self.graph, self.bad, self.ml = findings, findings.graph, bad, ml
         self.held = {one.asset: one for one in held}
@@ -82,6 +94,11 @@ class _Judge:
         self.clean = {one.asset: one.clean_since for one in held if one.released and one.clean_since is not None}
         self.causes_above: dict[str, frozenset[str]] = {}
         self._all_causes = frozenset(one.asset for one in held if one.is_cause)
+        self.again = again
+        # While the symptom shows, one of these still holds the fault, whatever was rebuilt.
+        paths = [look.path for look in again.causes.values()] if again and again.symptom else []
+        on_paths = (urn for path in paths for urn in path if urn in self.held)
+        self._suspected = set(Walk(on_paths, self.parents).visited) - self._all_causes
 
     def parents(self, urn: str) -> list[str]:
         return [parent for parent in self.held[urn].parents if parent != urn and parent in self.held]
@@ -101,11 +118,18 @@ class _Judge:
             verdict = Unproven("DataHub no longer shows it, so nothing can prove it clean. Ask for a waiver.")
         else:
             subject = Subject(asset, self.graph, self.findings.policy)
-            checks = rechecks(self.findings, subject, held, self.bad)
+            checks = rechecks(self.findings, subject, held, self.bad, self._seen_by(held))
+            checks += reinvestigation.recheck(urn, held.checks, self.again)
             verdict = self._prove(subject, held, checks) or Unproven(self._action(subject, held, checks))
         if isinstance(verdict, Proof):
             self.clean[urn] = verdict.clean_since
         self.outcomes[urn] = Outcome(checks, verdict)
+
+    def _seen_by(self, held: Held) -> frozenset[Kind] | None:
+        """The kinds of check that can see its contamination. None if any that failed on it can."""
+        causes = [held.asset] if held.is_cause else self.causes_above[held.asset]
+        limits = [self.bad.seen_by[cause] for cause in causes if cause in self.bad.seen_by]
+        return frozenset.intersection(*limits) if limits else None
 
     def _since(self, urns: Sequence[str] | frozenset[str]) -> int | None:
         """When the last of them became clean."""
@@ -125,18 +149,30 @@ class _Judge:
     def _prove(self, subject: Subject, held: Held, checks: Sequence[Recheck]) -> Proof | None:
         urn, live = held.asset, build_of(subject) == "live"
         repaired, inputs = self._since(self.causes_above[urn]), self._inputs_since(urn)
-        if repaired is None:
+        if repaired is None or urn in self._suspected:
             return None
+        is_hidden = self._seen_by(held) is not None
         proofs, rebuilds = [], full_rebuilds(subject, self.steps[urn])
         # A check may see one contamination and not another, and a parent that still fails would undo it.
         alone = len(self.causes_above[urn]) + held.is_cause == 1
         if (alone or (held.is_cause and inputs is not None)) and not any(map(self._is_failing, self.parents(urn))):
-            proofs.append(by_check(checks, self.steps[urn], rebuilds, after=repaired, live=live and held.is_cause))
+            is_live_cause = live and held.is_cause
+            steps = self.steps[urn]
+            proofs.append(
+                by_check(checks, steps, rebuilds, after=repaired, live=is_live_cause, only_conclusive=is_hidden)
+            )
         if inputs is not None and not held.is_cause:
             proofs.append(self._by_parents(urn, checks, inputs) if live else by_rebuild(rebuilds, checks, inputs))
-        if inputs is not None and not self.bad.values and all(check.after for check in checks):
+        # Equal counts show that a copy has its rows back, but not that the totals made from them are right again.
+        counts_tell = not self.bad.values and (held.is_cause or not is_hidden)
+        if inputs is not None and counts_tell and not self._still_fails(urn, checks):
             proofs.append(parity(self.graph, urn, self.bad.since))
         return min(filter(None, proofs), key=lambda proof: proof.clean_since, default=None)
+
+    def _still_fails(self, urn: str, checks: Sequence[Recheck]) -> bool:
+        """An investigation that could not examine the asset has not failed."""
+        look = self.again.causes.get(urn) if self.again else None
+        return bool(look and look.found) or any(not one.after for one in checks if one.key != reinvestigation.KEY)
 
     def _is_failing(self, urn: str) -> bool:
         checks = self.outcomes[urn].checks if urn in self.outcomes and urn not in self.clean else ()
@@ -162,14 +198,25 @@ class _Judge:
         rebuild = "rebuild it" if build == "full" else "rebuild it as a full refresh"
         if waived:
             return f"{names(waived)} was released without proof, so this cannot be proven either. Ask for a waiver."
+        if self.again and urn in self._suspected and self._since(self.causes_above[urn]) is not None:
+            root = name_of(self.again.asset)
+            then = f"Rebuild every table from the cause down to {root}, in full, then verify again."
+            return f"No rebuild proves it clean yet. {self.again.symptom} {then}"
         if dirty:
             then = "It then clears by itself." if build == "live" else f"Then {rebuild}."
             return f"Wait until {names(dirty)} {'is' if len(dirty) == 1 else 'are'} clean. {then}"
+        look = self.again.causes.get(urn) if self.again else None
+        if look and look.found:
+            return f"Repair it, then verify again. The investigation still finds this: {look.found}"
+        if look and look.obstacle:
+            return f"Its repair could not be shown. {look.obstacle} Verify again once that is mended, or {WAIVE}."
         if subject.probe_failure and checks:
             return f"Its checks could not be run. {subject.probe_failure}"
         if failing:
             mend = "Repair it" if held.is_cause or build == "live" else rebuild.capitalize()
             return f"{mend}, so that this passes: {failing[0].before.summary}."
+        if held.is_cause and self._seen_by(held) is not None and not any(check.conclusive for check in checks):
+            return f"No check on record could see this fault, so none can prove its repair. Repair it, then {WAIVE}."
         if held.is_cause and not checks:
             return f"No failing check is on record for it, so none can prove its repair. Repair it, then {WAIVE}."
         if held.is_cause:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_schema
 from lineage.core.times import DAY, iso, millis, parse_time, spoken
+from lineage.proof import reinvestigation
 from lineage.proof.case import Contamination, Held
 from lineage.proof.result import Recheck
 from lineage.signals.findings import Findings
@@ -18,9 +19,14 @@ ON_VALUES = (Kind.NULL_RATE, Kind.DISTRIBUTION)
 ON_TIMING = (Kind.FRESHNESS, Kind.JOB_FAILED)
 
 
-def rechecks(findings: Findings, subject: Subject, held: Held, bad: Contamination) -> tuple[Recheck, ...]:
-    """Those that were seen to fail earlier are remembered, since the catalog's history moves on."""
-    earlier = {check.key: check for check in held.checks}
+def rechecks(
+    findings: Findings, subject: Subject, held: Held, bad: Contamination, seen_by: frozenset[Kind] | None = None
+) -> tuple[Recheck, ...]:
+    """Those that were seen to fail earlier are remembered, since the catalog's history moves on.
+
+    With `seen_by`, a check of any other kind can still fail, but its pass is not conclusive.
+    """
+    earlier = {check.key: check for check in held.checks if check.key != reinvestigation.KEY}
     found: dict[str, Recheck] = {}
     for signal in findings.signals(held.asset):
         anomalies = [one for one in signal.anomalies if _concerns(one, held, bad)]
@@ -29,6 +35,8 @@ def rechecks(findings: Findings, subject: Subject, held: Held, bad: Contaminatio
         else:
             check = _recheck(subject, signal, anomalies, earlier.get(_key(signal)), bad)
             checks = [check] if check else []
+        if seen_by is not None and (signal.kind != Kind.ASSERTION_FAILED or signal.nature not in seen_by):
+            checks = [replace(check, conclusive=False) for check in checks]
         for check in checks:
             # Siblings can each have one. Both must pass.
             if check.key not in found or found[check.key].after:

@@ -59,7 +59,13 @@ def by_rebuild(rebuilds: Sequence[Rebuild], checks: Sequence[Recheck], inputs_cl
 
 
 def by_check(
-    checks: Sequence[Recheck], steps: Sequence[Rebuild], rebuilds: Sequence[Rebuild], *, after: int, live: bool = False
+    checks: Sequence[Recheck],
+    steps: Sequence[Rebuild],
+    rebuilds: Sequence[Rebuild],
+    *,
+    after: int,
+    live: bool = False,
+    only_conclusive: bool = False,
 ) -> Proof | None:
     """By a pass that was seen after the repair, which was at `after`.
 
@@ -75,7 +81,8 @@ def by_check(
         writes = [one for one in (*steps, *rebuilds) if check.last_bad <= one.ended <= passed and one.started >= after]
         write = max(writes, key=lambda one: one.ended, default=None)
         clean_since = write.ended if write and write.decisive else passed
-        telling = check.conclusive or live or (write and (write.full or is_statistical(check)))
+        mended = live or (write and (write.full or is_statistical(check)))
+        telling = check.conclusive or (mended and not only_conclusive)
         if telling and passed >= after and all(one.after or one.last_bad < clean_since for one in checks):
             evidence = (*([write.evidence] if write else ()), *_results(checks))
             summary = f"{check.after.summary}. It had failed on the bad data."

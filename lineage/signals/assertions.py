@@ -63,7 +63,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
             )
             if signal.status == "ok" and known[-1].outcome == "error":
                 signal = msgspec.structs.replace(
-                    signal, status="unknown", evidence=None, reason=not_run, unsettled=True
+                    signal, status="unknown", evidence=None, reason=not_run, unsettled="skipped"
                 )
             yield signal
 

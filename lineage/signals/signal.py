@@ -10,6 +10,7 @@ from lineage.core.kinds import Kind
 from lineage.core.observations import Rule
 
 Status = Literal["ok", "anomalous", "unknown"]
+Unsettled = Literal["skipped", "moved"]
 
 
 class Anomaly(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
@@ -67,7 +68,7 @@ class Signal(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     rule: Rule | None = None
     test: str = ""
     # It is `unknown` in a way that forbids `healthy`: a check did not run, or a figure moved and cannot be judged.
-    unsettled: bool = False
+    unsettled: Unsettled | None = None
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
@@ -168,7 +169,7 @@ def sampled(
     )
     if far_from_usual and signal.evidence:
         reason = f"{signal.evidence.summary}. Its history is too short or too uneven to tell whether that is a fault."
-        return msgspec.structs.replace(signal, status="unknown", evidence=None, reason=reason, unsettled=True)
+        return msgspec.structs.replace(signal, status="unknown", evidence=None, reason=reason, unsettled="moved")
     return signal
 
 
@@ -176,5 +177,5 @@ def unknown(asset: str, kind: Kind, reason: str) -> Signal:
     return Signal(asset=asset, kind=kind, nature=kind, status="unknown", reason=reason)
 
 
-def unsettled(asset: str, kind: Kind, reason: str, column: str | None = None) -> Signal:
-    return Signal(asset=asset, kind=kind, nature=kind, column=column, status="unknown", reason=reason, unsettled=True)
+def unsettled(asset: str, kind: Kind, reason: str, column: str | None = None, how: Unsettled = "skipped") -> Signal:
+    return Signal(asset=asset, kind=kind, nature=kind, column=column, status="unknown", reason=reason, unsettled=how)

@@ -4,6 +4,7 @@ Two bad days barely move the mean of a year, but two profiles tell what was adde
 neither where it began nor that it is a fault, so it is no anomaly: it only keeps the asset from being called healthy.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from statistics import fmean, median
@@ -36,19 +37,21 @@ def detect(subject: Subject) -> Iterator[Signal]:
         if series.by_day or len(counts) <= len(older) or older != sorted(set(older)):
             continue
         if moved := _movement(subject, series, series.readings("rows"), counts=True):
-            yield unsettled(subject.urn, Kind.VOLUME, f"Its row count {moved}")
-        for column in series.columns():
-            if moved := _movement(subject, series, _totals(series, column), counts=False):
-                yield unsettled(subject.urn, Kind.DISTRIBUTION, f"The total of {column} {moved}", column)
+            yield unsettled(subject.urn, Kind.VOLUME, f"Its row count {moved}", how="moved")
+        for column, totals in _totals(series).items():
+            if moved := _movement(subject, series, totals, counts=False):
+                yield unsettled(subject.urn, Kind.DISTRIBUTION, f"The total of {column} {moved}", column, how="moved")
 
 
-def _totals(series: Series, column: str) -> list[Reading]:
-    return [
-        (profile.at, figures.mean * profile.rows * (1 - (figures.null_share or 0)))
-        for profile in (*series.older, *series.profiles)
-        for figures in profile.columns
-        if figures.name == column and figures.mean is not None and profile.rows
-    ]
+def _totals(series: Series) -> dict[str, list[Reading]]:
+    """By column, the sum of its values at each profile."""
+    totals = defaultdict(list)
+    for profile in (*series.older, *series.profiles):
+        for column in profile.columns:
+            if column.mean is not None and profile.rows:
+                filled = profile.rows * (1 - (column.null_share or 0))
+                totals[column.name].append((profile.at, column.mean * filled))
+    return totals
 
 
 def _movement(subject: Subject, series: Series, totals: Sequence[Reading], *, counts: bool) -> str | None:

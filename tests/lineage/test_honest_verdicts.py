@@ -8,7 +8,7 @@ import pytest
 from lineage.core.asset_rules import AssetRule, Check
 from lineage.core.complaints import Complaint
 from lineage.core.kinds import Kind
-from lineage.core.observations import Change, Rule
+from lineage.core.observations import Change, KnownIncident, Rule
 from lineage.core.probes import CheckResult, Probe
 from lineage.core.times import iso
 from lineage.signals.policy import DiagnosisPolicy
@@ -210,3 +210,10 @@ def test_no_author_is_named_without_a_good_observation():
     world.extras["changes"] = (Change(urn("a"), "commit", day(-1), day(-1), "Committer", "A commit"),)
     diagnosis = world.diagnose("a")
     assert (blamed(diagnosis), diagnosis.causes[0].change.author) == ({"a": "assertion_failed"}, None)
+
+
+def test_a_known_incident_does_not_widen_what_a_total_usually_gains():
+    world = daily_totals([0, 0, *[1000] * 12, 0])
+    assert world.diagnose("a", "revenue").verdict == "healthy"
+    world.extras["known_incidents"] = (KnownIncident(urn("a"), day(-14), day(-12)),)
+    assert world.diagnose("a", "revenue").verdict == "inconclusive"

@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import duckdb
 import pytest
+from msgspec.structs import replace
 
 from lineage.core.asset_rules import AssetRule, Check, Range
 from lineage.core.times import DAY, HOUR, millis, moment
 from lineage.core.urns import name_of
+from lineage.diagnosis.engine import diagnose
 from lineage.gateways.investigation import Investigator
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy
@@ -67,6 +69,10 @@ class Warehouse:
             self.check_reproduction(item)
         return diagnosis
 
+    def by_probes_alone(self, *rules):
+        """The last diagnosis, without what the investigation of rows added to it."""
+        return diagnose(replace(self.snapshot, inquiry=None), DiagnosisPolicy(assets=rules))
+
     def check_reproduction(self, item):
         with self.connect() as database:
             ((value,),) = database.execute(item.reproduce).fetchall()
@@ -93,7 +99,8 @@ def pipeline(warehouse, raw, staging, mart):
 def test_the_table_that_stopped_gaining_rows_is_the_cause(warehouse):
     pipeline(warehouse, events(), events(until=9), events(until=9))
     warehouse.site.estate.updates(warehouse.urns["staging"], [AT - HOUR], "ALTER")
-    (cause,) = warehouse.diagnose("mart").causes
+    assert warehouse.blamed("mart") == {"staging": "freshness"}
+    (cause,) = warehouse.by_probes_alone().causes
     assert (cause.asset, cause.kind, cause.confidence) == (warehouse.urns["staging"], "freshness", "certain")
     assert "9 days behind shop.main.raw" in cause.evidence[0].summary
     assert cause.evidence[0].field == "event_at"
@@ -172,8 +179,9 @@ def test_a_first_probe_sees_a_jump_in_the_latest_days(warehouse):
     assert warehouse.blamed("mart") == {"staging": "null_rate"}
     assert (warehouse.blamed("inflated"), warehouse.blamed("thinned")) == (
         {"inflated": "distribution"},
-        {"thinned": "volume"},
+        {"thinned": "missing_rows"},
     )
+    assert [cause.kind for cause in warehouse.by_probes_alone().causes] == ["volume"]
 
 
 def test_a_rebuild_that_lost_values_throughout_is_found_against_the_parent(warehouse):
@@ -195,7 +203,7 @@ def test_declared_checks_are_traced_to_where_they_first_fail_and_show_no_value(w
     diagnosis = warehouse.diagnose("mart", AssetRule("shop.main.*", checks=checks))
     (cause,) = diagnosis.causes
     assert (cause.asset, cause.kind) == (warehouse.urns["staging"], "assertion_failed")
-    assert [item.observed for item in cause.evidence] == ["1", "1"]
+    assert [item.observed for item in cause.evidence if item.source == "probe"] == ["1", "1"]
     assert any("not_null(absent) could not run" in gap.reason for gap in diagnosis.coverage.gaps)
     assert not any(value in warehouse.snapshot.encode().decode() for value in ("example.com", "not-an-address"))
 
@@ -204,10 +212,9 @@ def test_a_missing_table_or_a_spent_budget_is_unknown_with_the_reason(warehouse)
     warehouse.table("raw", events(until=9))
     warehouse.listed("gone", "raw")
     diagnosis = warehouse.diagnose("gone", daily_probes=1)
-    reasons = [gap.reason for gap in diagnosis.coverage.gaps if "Only the server" not in gap.reason]
-    assert ["could not be probed" in reason for reason in reasons] == [True, True]
-    assert "daily_probes" in reasons[1]
-    assert "could not be probed" in diagnosis.summary
+    reasons = [gap.reason for gap in diagnosis.coverage.gaps if "could not be probed" in gap.reason]
+    assert sorted("daily_probes" in reason for reason in reasons) == [False, True]
+    assert (diagnosis.verdict, "has no table" in diagnosis.summary) == ("inconclusive", True)
 
 
 def test_a_mart_without_dates_is_as_stale_as_what_it_is_made_from(warehouse):
@@ -220,7 +227,8 @@ def test_a_mart_without_dates_is_as_stale_as_what_it_is_made_from(warehouse):
 
 def test_rows_from_long_ago_can_still_lag(warehouse):
     pipeline(warehouse, events(until=4000, days=4040), *[events(until=4009, days=4040)] * 2)
-    assert warehouse.blamed("mart") == {"staging": "freshness"}
+    assert list(warehouse.blamed("mart")) == ["staging"]
+    assert [cause.kind for cause in warehouse.by_probes_alone().causes] == ["freshness"]
 
 
 @pytest.mark.parametrize("place", [3, 400, 499])
@@ -233,5 +241,6 @@ def test_no_column_of_a_wide_table_is_skipped(warehouse, place):
         database.execute(f"CREATE TABLE wide ({', '.join(map(' '.join, columns.items()))})")
         database.execute(f"INSERT INTO wide SELECT {', '.join(values.values())} FROM dates")
     warehouse.listed("wide", columns=columns)
-    (cause,) = warehouse.diagnose("wide").causes
-    assert (cause.kind, cause.column) == ("null_rate", f"c{place}")
+    diagnosis = warehouse.diagnose("wide")
+    for found in (warehouse.by_probes_alone(), diagnosis):
+        assert [(cause.kind, cause.column) for cause in found.causes] == [("null_rate", f"c{place}")], found.summary

@@ -31,7 +31,8 @@ def test_timestamps_that_agree_prove_nothing_while_a_late_row_is_missing(desk, a
     load("trip_id <> (SELECT max(trip_id) - 1500 FROM raw_trips)")
     recall.ask("verify")
     staging = recall.hold(STAGING)
-    assert (staging["state"], [bool(check["after"]) for check in staging["checks"]]) == ("active", [True])
+    passing = [check["key"].split()[0] for check in staging["checks"] if check["after"]]
+    assert (staging["state"], passing) == ("active", ["freshness"])
     load("TRUE")
     recall.ask("verify")
     assert (recall.holds("cleared"), "as many rows as" in recall.hold(STAGING)["proof"]["summary"]) == (

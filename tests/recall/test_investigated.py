@@ -1,0 +1,257 @@
+"""Recalls of faults that only the rows and the SQL show, on a small pipeline that really runs in DuckDB.
+
+orders ── sales (table) ─┬─ daily_revenue (table) ── dashboard
+                         └─ country_sales (table), which never reads the id
+"""
+
+from datetime import UTC, datetime
+
+import duckdb
+import pytest
+import yaml
+
+from evaluation.estate import Estate, dataset_urn
+from lineage.core.times import DAY, HOUR
+from tests.fixtures.desk import now
+from tests.recall.conftest import Recalling, short, tick
+
+ORDERS, SALES, REVENUE, BY_COUNTRY = (
+    dataset_urn(f"shop.main.{name}", "duckdb") for name in ("orders", "sales", "daily_revenue", "country_sales")
+)
+ROWS = {"id": "BIGINT", "ordered_at": "TIMESTAMP", "country": "VARCHAR", "status": "VARCHAR", "amount": "DOUBLE"}
+SALES_SQL = "SELECT id, ordered_at, country, status, amount FROM shop.main.orders WHERE status IN ('paid', 'shipped')"
+MODELS = {
+    SALES: SALES_SQL,
+    REVENUE: "SELECT CAST(ordered_at AS DATE) AS day, SUM(amount) AS revenue FROM shop.main.sales GROUP BY 1",
+    BY_COUNTRY: "SELECT country, SUM(amount) AS revenue FROM shop.main.sales GROUP BY 1",
+}
+EVERYTHING = ["country_sales", "daily_revenue", "orders", "sales", "takings"]
+BAD_DAYS = "CAST(ordered_at AS DATE) BETWEEN $today - 4 AND $today - 3"
+FAULTS = {
+    "duplicates": f"INSERT INTO orders SELECT * FROM orders WHERE {BAD_DAYS}",
+    "missing_rows": f"DELETE FROM orders WHERE country = 'DE' AND {BAD_DAYS}",
+    "distribution": f"UPDATE orders SET amount = amount * 100 WHERE {BAD_DAYS}",
+}
+
+
+class Pipeline:
+    def __init__(self, desk, folder):
+        self.desk = desk
+        self.folder = folder
+        self.models = dict(MODELS)
+        self.write_policy()
+        self.sql(
+            """CREATE TABLE sound_orders AS
+            SELECT i AS id, $today - INTERVAL 50 DAY + i * INTERVAL 6 MINUTE AS ordered_at,
+                ['DE', 'FR', 'US'][i % 3 + 1] AS country, ['paid', 'shipped'][i % 2 + 1] AS status,
+                (20 + hash(i) % 30)::DOUBLE AS amount
+            FROM range(51 * 240) r(i) WHERE ordered_at < timezone('UTC', now())"""
+        )
+        self.reload()
+        estate = Estate(now() - 40 * DAY)
+        estate.table("shop.main.orders", platform="duckdb", columns=ROWS)
+        self._model(estate, SALES, ORDERS, ROWS, {column: column for column in ROWS})
+        total = {"revenue": "DOUBLE"}
+        self._model(estate, REVENUE, SALES, {"day": "DATE", **total}, {"day": "ordered_at", "revenue": "amount"})
+        made_from = {"country": "country", "revenue": "amount"}
+        self._model(estate, BY_COUNTRY, SALES, {"country": "VARCHAR", **total}, made_from)
+        estate.dashboard("takings", [REVENUE])
+        desk.catalog.load_records(estate.records)
+
+    def _model(self, estate, urn, parent, columns, made_from):
+        derived = {column: [(parent, source)] for column, source in made_from.items()}
+        estate.dbt_model(f"shop.main.{short(urn)}", [parent], platform="duckdb", columns=columns, derived=derived)
+        self._describe_sql(estate, urn)
+
+    def _describe_sql(self, estate, urn):
+        view = {"materialized": True, "viewLanguage": "SQL", "viewLogic": self.models[urn]}
+        estate.add(node_of(urn), "viewProperties", {**view, "formattedViewLogic": self.models[urn]})
+
+    def write_policy(self, **more):
+        policy = {"warehouses": [{"platform": "duckdb", "url": "duckdb:///shop.duckdb"}], **more}
+        (self.folder / "headwater.yaml").write_text(yaml.safe_dump(policy))
+
+    def sql(self, statement):
+        with duckdb.connect(self.folder / "shop.duckdb") as database:
+            database.execute(statement.replace("$today", f"DATE '{datetime.now(UTC).date()}'"))
+
+    def reload(self):
+        self.sql("CREATE OR REPLACE TABLE orders AS FROM sound_orders")
+
+    def edit(self, urn, sql, at):
+        self.models[urn] = sql
+        estate = Estate(at)
+        self._describe_sql(estate, urn)
+        self.desk.catalog.load_records(estate.records)
+
+    def build(self, *urns, really=True):
+        for urn in urns or self.models:
+            started = tick()
+            if really:
+                self.sql(f"CREATE OR REPLACE TABLE {short(urn)} AS {self.models[urn]}")
+            estate = Estate(now())
+            estate.run(node_of(urn), started)
+            estate.records[-1]["aspect"]["json"]["timestampMillis"] = tick()
+            self.desk.catalog.load_records(estate.records)
+        tick()
+
+    def recall(self, **body):
+        recall = Recalling(self.desk, REVENUE, column="revenue", **body)
+        assert recall.ask().status_code == 200
+        return recall
+
+    def spoil(self, kind):
+        self.sql(FAULTS[kind])
+        self.build()
+        recall = self.recall()
+        (cause,) = recall.incident["diagnosis"]["causes"]
+        assert (cause["asset"], cause["kind"]) == (ORDERS, kind)
+        return recall
+
+
+def node_of(urn):
+    return urn.replace(":duckdb,", ":dbt,")
+
+
+def cleared_after_verifying(recall):
+    recall.ask("verify")
+    return recall.holds("cleared")
+
+
+@pytest.fixture
+def pipeline(desk, approvers, tmp_path):
+    return Pipeline(desk, tmp_path)
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_every_reader_is_held_until_the_fault_is_gone_and_it_is_rebuilt(pipeline, kind):
+    recall = pipeline.spoil(kind)
+    assert recall.holds() == EVERYTHING
+    assert "still finds" in recall.hold(ORDERS)["action"]
+    pipeline.reload()
+    assert cleared_after_verifying(recall) == ["orders"]
+    assert "no longer finds the fault" in recall.hold(ORDERS)["proof"]["summary"]
+    pipeline.build()
+    assert (cleared_after_verifying(recall), recall.state) == (EVERYTHING, "verified")
+
+
+def test_a_claimed_rebuild_proves_nothing_on_the_path_while_the_symptom_shows(pipeline):
+    recall = pipeline.spoil("duplicates")
+    pipeline.reload()
+    recall.ask("verify")
+    pipeline.build(really=False)
+    assert cleared_after_verifying(recall) == ["orders"]
+    assert "No rebuild proves it clean yet" in recall.hold(SALES)["action"]
+
+
+def test_a_test_that_could_not_see_the_fault_clears_nothing(pipeline, desk):
+    recall = pipeline.spoil("missing_rows")
+    estate = Estate(now())
+    for urn in (ORDERS, SALES, BY_COUNTRY):
+        estate.assertion(urn, "custom", {now() - 9 * DAY: "SUCCESS", now() - HOUR: "FAILURE", tick(): "SUCCESS"})
+    desk.catalog.load_records(estate.records)
+    assert cleared_after_verifying(recall) == []
+    pipeline.reload()
+    recall.ask("verify")
+    pipeline.build(SALES, REVENUE)
+    estate.assertion(BY_COUNTRY, "custom", {tick(): "SUCCESS"})
+    desk.catalog.load_records(estate.records)
+    recall.ask("verify")
+    assert recall.holds() == ["country_sales"]
+
+
+def test_half_a_repair_is_none(pipeline):
+    recall = pipeline.spoil("distribution")
+    pipeline.sql("UPDATE orders SET amount = amount / 100 WHERE CAST(ordered_at AS DATE) = $today - 3")
+    pipeline.build()
+    assert cleared_after_verifying(recall) == []
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [{"limits": {"diagnosis_queries": 2}}, {"warehouses": []}, {"assets": [{"match": "orders", "probe": False}]}],
+    ids=["budget spent", "no warehouse", "not to be read"],
+)
+def test_an_investigation_that_did_not_examine_the_cause_clears_nothing(pipeline, policy):
+    recall = pipeline.spoil("duplicates")
+    pipeline.write_policy(**policy)
+    assert cleared_after_verifying(recall) == []
+    assert "could not be shown" in recall.hold(ORDERS)["action"]
+
+
+def test_a_model_that_works_around_the_fault_does_not_clear_its_source(pipeline):
+    recall = pipeline.spoil("duplicates")
+    pipeline.edit(SALES, SALES_SQL.replace("SELECT", "SELECT DISTINCT"), tick())
+    pipeline.build()
+    assert cleared_after_verifying(recall) == []
+
+
+def test_a_fault_that_returns_takes_back_the_proof(pipeline):
+    recall = pipeline.spoil("duplicates")
+    pipeline.reload()
+    assert cleared_after_verifying(recall) == ["orders"]
+    pipeline.sql(FAULTS["duplicates"])
+    pipeline.build()
+    assert cleared_after_verifying(recall) == []
+
+
+def test_an_edit_is_over_once_it_is_reverted_and_built(pipeline):
+    pipeline.edit(SALES, SALES_SQL.replace(", 'shipped'", ""), now() - DAY)
+    pipeline.build()
+    recall = pipeline.recall()
+    assert (recall.incident["diagnosis"]["causes"][0]["kind"], len(recall.holds())) == ("sql_change", 4)
+    pipeline.edit(SALES, SALES_SQL, tick())
+    assert cleared_after_verifying(recall) == []
+    pipeline.build(SALES)
+    assert cleared_after_verifying(recall) == ["sales"]
+    pipeline.build(REVENUE, BY_COUNTRY)
+    recall.ask("verify")
+    assert recall.holds() == []
+
+
+def test_a_rough_complaint_does_not_keep_the_recall_from_finishing(pipeline):
+    pipeline.sql(FAULTS["missing_rows"])
+    pipeline.build()
+    recall = pipeline.recall(direction="low")
+    pipeline.reload()
+    recall.ask("verify")
+    pipeline.build()
+    assert cleared_after_verifying(recall) == EVERYTHING
+
+
+@pytest.mark.parametrize(
+    ("named", "cleared"), [({"asset": ORDERS}, ["orders"]), ({"asset": SALES, "kind": "sql_change"}, [])]
+)
+def test_a_responders_cause_is_provable_only_if_the_investigation_found_it_too(pipeline, desk, named, cleared):
+    pipeline.sql(FAULTS["duplicates"])
+    pipeline.build()
+    recall = Recalling(desk, REVENUE, column="revenue")
+    desk.act(recall.incident, "overrule", causes=[named], reason="I looked.")
+    recall.ask()
+    pipeline.reload()
+    pipeline.build()
+    assert cleared_after_verifying(recall) == cleared
+
+
+def test_a_failed_uniqueness_test_holds_a_mart_that_never_reads_the_key(pipeline, desk):
+    def tested(results, name="unique_sales_id"):
+        estate = Estate(now())
+        urn = estate.assertion(SALES, name, results, column="id")
+        if name.startswith("unique"):
+            estate.records[0]["aspect"]["json"]["datasetAssertion"]["nativeParameters"] = {"column_name": "id"}
+        desk.catalog.load_records(estate.records)
+        return urn
+
+    pipeline.write_policy(warehouses=[])
+    for name in ("unique_sales_id", "positive_id"):
+        tested({now() - DAY: "SUCCESS", now() - HOUR: "FAILURE"}, name)
+    recall = Recalling(desk, SALES)
+    recall.ask()
+    assert recall.holds() == ["country_sales", "daily_revenue", "sales", "takings"]
+    tested({tick(): "SUCCESS"}, "positive_id")
+    assert cleared_after_verifying(recall) == []
+    tested({tick(): "SUCCESS"})
+    assert cleared_after_verifying(recall) == ["sales"]
+    pipeline.build(SALES, REVENUE, BY_COUNTRY)
+    recall.ask("verify")
+    assert recall.holds() == []
