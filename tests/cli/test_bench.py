@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 from evaluation.benchmarks import scaling, walk
 from evaluation.benchmarks.graphs import add_layers
+from evaluation.benchmarks.investigation import costs, retail
+from evaluation.benchmarks.investigation.warehouses import DuckDb
 from evaluation.estate import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
@@ -32,3 +34,16 @@ def test_a_diagnosis_is_timed_only_if_it_finds_the_planted_cause():
         assert walk.diagnose(catalog.url, planted) > 0
         with pytest.raises(RuntimeError, match="The diagnosis was wrong"):
             walk.diagnose(catalog.url, replace(planted, cause=planted.asset))
+
+
+def test_an_investigation_is_measured_only_if_it_finds_the_planted_cause(tmp_path, monkeypatch):
+    warehouse = DuckDb(tmp_path / "retail.duckdb")
+    size = retail.Size(rows=30_000, days=60)
+
+    run = costs.measure_size(warehouse, size, lambda step: None).run
+    assert run.diagnosis.coverage.assets == 8 + 20 + 1
+    assert 0 < run.queries <= costs.MOST_QUERIES
+
+    monkeypatch.setattr(retail, "FAULTY_DAYS", 0)
+    with pytest.raises(RuntimeError, match="The diagnosis was wrong"):
+        costs.measure_size(warehouse, size, lambda step: None)

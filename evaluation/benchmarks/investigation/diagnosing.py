@@ -42,7 +42,10 @@ def _diagnose(catalog_url: str, policy: Policy, urn: str, column: str) -> Run:
         investigator = Investigator(catalog, policy.diagnosis, warehouses=policy.warehouses)
         started = time.perf_counter()
         cpu_started = time.process_time()
-        _, diagnosis = investigator.diagnose(urn, at=now(), column=column)
+        snapshot, diagnosis = investigator.diagnose(urn, at=now(), column=column)
+        answers = snapshot.inquiry.answers if snapshot.inquiry else ()
+        if failures := [answer.failure for answer in answers if answer.failure]:
+            raise RuntimeError(f"A query failed, so the diagnosis's cost means nothing: {failures[0]}")
         return Run(
             diagnosis=diagnosis,
             seconds=time.perf_counter() - started,
