@@ -178,6 +178,9 @@ def _home(traced: Traced, incidents: Sequence[Incident]) -> Incident | None:
     unsettled = (
         one for one in same if one.state != State.MERGED and (not one.causes or set(traced.causes) <= set(one.causes))
     )
+    if not traced.causes and traced.snapshot.complaint:
+        # Diagnosed again for a complaint about other days, an incident would lose the cause that it has.
+        unsettled = (one for one in unsettled if not one.causes)
     return covering(traced.causes, incidents) or next(unsettled, None)
 
 
@@ -195,10 +198,9 @@ def _provisional(alerts: Iterable[Alert]) -> list[Incident]:
 
 def _open(traced: Traced) -> Incident:
     first = traced.alerts[0]
-    opened = {"given": traced.asset, "column": first.column, "title": first.title}
     incident = next(iter(_provisional(traced.alerts)), None)
     if incident is None:
-        incident = open_incident(SYSTEM, **opened, automatic=True, provisional=True)
+        incident = open_incident(SYSTEM, given=traced.asset, column=first.column, title=first.title, automatic=True, provisional=True)
         incident.opened_by = first.sender
     if incident.given != traced.asset:
         folded = incident.given not in traced.asset and incident.given.casefold() in traced.asset.casefold()

@@ -325,11 +325,13 @@ class Scales:
                 evidence=self.recorded.evidence,
                 evidence_at=self.recorded.evidence_at,
             )
-        what = f"{self.recorded.column} in {name}" if self.recorded.column else name
-        tables = f"{len(self.examined)} tables that it depends on" if len(self.examined) > 1 else "its rows"
-        said = [f"{what} looks healthy: nothing in the {tables.removeprefix('its ')} puts it wrong."]
-        if diagnosis.symptom and diagnosis.notes and self.graph.snapshot.complaint is None:
-            said += [diagnosis.symptom.summary, f"The likely reason: {diagnosis.notes[0]}"]
+        what = f"The column {self.recorded.column} of {name}" if self.recorded.column else name
+        where = f"the rows and SQL of {len(self.examined)} tables" if len(self.examined) > 1 else "its rows"
+        said = [f"{what} looks healthy: no fault in {where} affects it."]
+        if diagnosis.symptom:
+            said.append(diagnosis.symptom.summary)
+        if any(outcome.reason for outcome in self.outcomes):
+            said.append(f"The likely reason: {next(outcome.reason for outcome in self.outcomes if outcome.reason)}")
         evidence = tuple(item for outcome in self.outcomes for item in outcome.evidence)
         summary = " ".join([*said, *reservations])
         return replace(diagnosis, verdict="healthy", summary=summary, evidence=evidence, evidence_at=diagnosis.at)

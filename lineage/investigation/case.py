@@ -41,5 +41,5 @@ class Case:
     def dialect(self) -> Dialect:
         return self.pipeline.dialect
 
-    def note(self, text: str, days: list[int] | None = None) -> None:
-        self.notes.append(Note(text, days or []))
+    def note(self, text: str, days: list[int] | None = None, *, is_business: bool = False) -> None:
+        self.notes.append(Note(text, days or [], is_business))

@@ -11,7 +11,7 @@ from lineage.investigation.outcome import Cleared, Doubt, Outcome
 from lineage.investigation.reporting import agreement, culprit_of, effect_of
 from lineage.investigation.searching import Search
 from lineage.investigation.suspects import Suspect
-from lineage.investigation.symptom import Move, moved
+from lineage.investigation.symptom import RECENT_DAYS, Move, on_days
 from lineage.investigation.wording import listed, short_name
 
 CLOSE_GAPS = "Close the gaps listed under coverage, then diagnose again."
@@ -21,7 +21,7 @@ MOST_LISTED = 5
 def close(judge: Judge, search: Search, traced: Mapping[str, Suspect], outcome: Outcome) -> None:
     case = judge.case
     stored = judge.prover.stored
-    move = judge.complaint or moved(case, stored, _unsettled_days(case, search))
+    move = judge.complaint or _move_of_the_cause(judge, search) or judge.move
     for suspect, proof in judge.chosen().items():
         effect = effect_of(case, proof, stored, move) if proof else None
         first_day = next(iter(real_days(proof.delta)), None) if proof else None
@@ -29,10 +29,12 @@ def close(judge: Judge, search: Search, traced: Mapping[str, Suspect], outcome: 
     outcome.causes = list({cause.asset: cause for cause in reversed(outcome.causes)}.values())[::-1]
     outcome.cleared = [Cleared(culprit_of(case, one, None), *why) for one, why in judge.cleared.items()]
     outcome.traced = {asset: culprit_of(case, suspect, None) for asset, suspect in traced.items()}
-    outcome.notes = list(dict.fromkeys(note.text for note in case.notes))
+    outcome.notes = _notes(case, move)
     if move:
         outcome.symptom = move.symptom(judge.explained(move) if outcome.causes else None)
-        outcome.is_explained = move.is_as_expected or _is_business(case, move)
+        outcome.is_explained = move.is_as_expected or _is_business(judge, move)
+        on_its_days = {note.text for note in case.notes if set(note.days) & set(move.days)}
+        outcome.reason = next((text for text in outcome.notes if text in on_its_days), "")
     _add_coverage(case, search, outcome)
     outcome.doubts += _doubts(judge, move, outcome)
     measures = [measure for measure in case.number.measures if not measure.is_test][:MOST_LISTED]
@@ -41,19 +43,48 @@ def close(judge: Judge, search: Search, traced: Mapping[str, Suspect], outcome: 
     outcome.evidence = [agreement(case, measure, stored, judge.prover.baseline) for measure in sound]
 
 
-def _unsettled_days(case: Case, search: Search) -> set[int]:
-    recent = range(case.period.today - 8, case.period.today + 1)
-    events = [one for one in search.figures.values() if one.source.dates_the_number or not one.source.is_looked_up]
-    return {day for day in recent for figures in events if figures.arrived(day) < 0.9}
+def _move_of_the_cause(judge: Judge, search: Search) -> Move | None:
+    """The days of the main cause against their usual size, if the number shows it on them."""
+    proof = next(iter(judge.chosen().values()), None)
+    if proof is None or proof.measure.is_test:
+        return None
+    stored = judge.prover.stored
+    days = [day for day in real_days(proof.delta) if day not in search.unsettled_days]
+    is_same = judge.move is not None and judge.move.measure == proof.measure
+    days = sorted({*days, *(judge.move.days if judge.move and is_same else ())})
+    move = on_days(judge.case, proof.measure, stored.series[proof.measure], days)
+    if move is None or not move.gap or (not is_same and not move.is_fitted_by(proof, stored, closely=True)):
+        return None
+    return move
 
 
-def _is_business(case: Case, move: Move) -> bool:
-    """Whether what is no fault accounts for the days that moved. Its effect on the number may last a day longer."""
-    noted = {day + step for note in case.notes for day in note.days for step in (0, 1)}
+def _notes(case: Case, move: Move | None) -> list[str]:
+    """Those on the days that moved come first. One on other days is kept only while it is recent."""
+    moved = set(move.days if move else ())
+    recent = case.period.today - RECENT_DAYS
+    kept = [note for note in case.notes if not note.days or max(note.days) >= recent or moved.intersection(note.days)]
+    kept.sort(key=lambda note: (not moved.intersection(note.days), not note.is_business))
+    told: set[int] = set()
+    texts = []
+    for note in kept:
+        # Sources that share a move each tell of it.
+        if not (note.is_business and told.issuperset(note.days)):
+            texts.append(note.text)
+        told.update(note.days if note.is_business else ())
+    return list(dict.fromkeys(texts))
+
+
+def _is_business(judge: Judge, move: Move) -> bool:
+    """Whether what is no fault accounts for the move. Its effect on the number may last a day longer."""
+    case = judge.case
     days = real_days(move.days)
-    if move.is_complaint:
-        return False
-    return bool(days) and set(days) <= noted | set(case.holidays)
+    if not move.is_complaint:
+        noted = {day + step for note in case.notes for day in note.days for step in (0, 1)}
+        return bool(days) and set(days) <= noted | set(case.holidays)
+    part = judge.by_business(move)
+    if move.gap:
+        return 0.6 <= part / move.gap <= 2
+    return len(days) <= RECENT_DAYS and part * move.lacks > 0.05 * abs(move.observed)
 
 
 def _add_coverage(case: Case, search: Search, outcome: Outcome) -> None:

@@ -54,12 +54,14 @@ def spoken_days(days: Iterable[int]) -> str:
     if len(runs) > MOST_RUNS_SPOKEN:
         count = sum(len(run) for run in runs)
         return f"{count} days from {spoken_day(runs[0][0])} to {spoken_day(runs[-1][-1])}"
-    return " and ".join(_spoken_run(run) for run in runs)
+    return ", ".join(_spoken_run(run) for run in runs)
 
 
 def _spoken_run(run: list[int]) -> str:
     first = date_of(run[0])
     if len(run) == 1:
         return spoken_day(run[0])
+    if len(run) == 2 and first.month == date_of(run[-1]).month:
+        return f"{first.day} and {spoken_day(run[-1])}"
     start = str(first.day) if first.month == date_of(run[-1]).month else spoken_day(run[0])
     return f"{start} to {spoken_day(run[-1])}"

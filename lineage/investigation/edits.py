@@ -1,9 +1,9 @@
 """Every recent change of SQL is a suspect: a full rebuild rewrites history, so that no statistic moves."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+
+from sqlglot import exp
 
 from lineage.core.definitions import Edit
 from lineage.core.kinds import Kind
@@ -14,14 +14,13 @@ from lineage.investigation.measures import Reading
 from lineage.investigation.proof import Prover, difference
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
-from lineage.investigation.steps import Step
+from lineage.investigation.steps import Step, conjuncts
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import short_name
-from lineage.sql.guard import UnsafeSql
+from lineage.investigation.wording import listed, short_name
+from lineage.sql.guard import UnsafeSql, safe_select
 
-MOST_EDITS = 4
-CONTEXT = 3
-LONGEST_QUOTE = 220
+MOST_EDITS = 8
+LONGEST_QUOTE = 260
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def edit_suspects(case: Case, prover: Prover) -> Iterator[Suspect]:
 def _of_model(case: Case, prover: Prover, step: Step) -> Iterator[Suspect]:
     edits = edits_of(case, step.asset)
     if len(edits) > MOST_EDITS:
-        case.note(f"Only the newest {MOST_EDITS} of the {len(edits)} edits of {short_name(step.asset)} were tried.")
+        case.asker.gaps.append(Gap(step.asset, f"Only {MOST_EDITS} of its {len(edits)} recent edits were tried."))
     versions = []
     for place, edit in enumerate(edits[:MOST_EDITS]):
         try:
@@ -61,7 +60,7 @@ def _of_model(case: Case, prover: Prover, step: Step) -> Iterator[Suspect]:
             case.asker.gaps.append(
                 Gap(step.asset, f"The SQL from before {_label(edit)} was not tried, because {refusal}.")
             )
-            break
+            continue
         if variant is None:
             case.note(f"{_label(edit, capital=True)} added what {short_name(step.asset)} gives to this number.")
             break
@@ -69,7 +68,7 @@ def _of_model(case: Case, prover: Prover, step: Step) -> Iterator[Suspect]:
             break
         versions.append(Version(place, edit, variant, reading, is_alone=step in variant.swaps))
     # An edit that put back an earlier result is a repair, and cancels the edits since that result.
-    same = [version.place for version in versions if _agree(prover, version.reading, prover.baseline)]
+    same = [place for place, version in enumerate(versions) if _agree(prover, version.reading, prover.baseline)]
     if same:
         labels = " and ".join(_label(version.edit) for version in versions[: same[-1] + 1])
         case.note(f"The SQL of {short_name(step.asset)} changed in {labels}, which leaves this number as it was.")
@@ -161,16 +160,35 @@ def _suspect(case: Case, step: Step, version: Version) -> Suspect:
 
 
 def _what_changed(case: Case, step: Step, version: Version) -> str:
-    """The words that differ, with a few around them, if that is short enough to read in a sentence."""
+    """The clauses that differ, if they are short enough to read in a sentence."""
     definition = case.pipeline.definitions[step.asset]
     later = definition.edits[version.place - 1].earlier_sql if version.place else definition.sql
-    old, new = (re.sub(r"--[^\n]*", "", sql).split() for sql in (version.edit.earlier_sql, later))
-    changes = [one for one in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if one[0] != "equal"]
-    if not changes:
+    try:
+        old, new = (_clauses(sql, case.dialect.name) for sql in (version.edit.earlier_sql, later))
+    except UnsafeSql:
         return ""
-    was = " ".join(old[max(changes[0][1] - CONTEXT, 0) : changes[-1][2] + 1])
-    now = " ".join(new[max(changes[0][3] - CONTEXT, 0) : changes[-1][4] + 1])
-    return f": `{was}` became `{now}`" if len(was) + len(now) <= LONGEST_QUOTE else ""
+    gone = listed([f"`{clause}`" for clause in old if clause not in new])
+    came = listed([f"`{clause}`" for clause in new if clause not in old])
+    if len(gone) + len(came) > LONGEST_QUOTE or not (gone or came):
+        return ""
+    return f": {gone} became {came}" if gone and came else f": it added {came}" if came else f": it removed {gone}"
+
+
+def _clauses(sql: str, dialect: str) -> list[str]:
+    """Each output, table, join and condition, with tables by their own names."""
+    query = safe_select(sql, dialect)
+    for table in query.find_all(exp.Table):
+        table.set("catalog", None)
+        table.set("db", None)
+        if isinstance(table.this, exp.Identifier):
+            table.this.set("quoted", False)
+    parts: list[exp.Expr] = []
+    for select in query.find_all(exp.Select):
+        parts += [*select.selects, *(select.args.get("joins") or ())]
+        parts += [select.args[name] for name in ("from_", "group", "qualify") if select.args.get(name)]
+        for name in ("where", "having"):
+            parts += conjuncts(select.args[name].this) if select.args.get(name) else ()
+    return list(dict.fromkeys(part.sql(dialect, comments=False) for part in parts if not part.find(exp.Select)))
 
 
 def _changed_rows(case: Case, step: Step, version: Version) -> str:

@@ -25,7 +25,7 @@ from lineage.investigation.recomputing import Comparison, compare, mismatch, ove
 from lineage.investigation.searching import Search
 from lineage.investigation.sources.future import future_rows
 from lineage.investigation.suspects import Strength, Suspect
-from lineage.investigation.symptom import complained_of
+from lineage.investigation.symptom import complained_of, moved
 from lineage.signals.policy import DiagnosisPolicy
 
 Builds = dict[str, tuple[int, ...]]
@@ -66,9 +66,11 @@ def _investigate(opened: Opened, outcome: Outcome) -> None:
     if partial:
         _investigate(reopen_without(opened, partial[0], "Its SQL on record gives only its newest rows."), outcome)
         return
-    judge = Judge(case, prover, complained_of(case, opened.stored))
+    move = complained_of(case, opened.stored) or moved(case, opened.stored, search.unsettled_days)
+    judge = Judge(case, prover, move)
     traced = _trace_tests(case, search, outcome)
-    judge.try_all([*edit_suspects(case, prover), *search.suspects(), *traced.values()])
+    suspects = search.suspects(is_anything_wrong=judge.is_anything_unexplained())
+    judge.try_all([*edit_suspects(case, prover), *suspects, *traced.values()])
     for comparison in comparisons:
         for suspect in mismatch(case, comparison, list(search.figures.values())):
             _try_mismatch(judge, search, comparison, suspect)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from lineage.investigation.origins import is_aggregated, made_from, origins
+from lineage.investigation.origins import form_of, is_aggregated, made_from, origins
 from lineage.investigation.read_set import ReadSet
 from lineage.investigation.steps import Step, Use, conjuncts, relations_of
 from lineage.investigation.wording import short_name
@@ -24,6 +24,18 @@ class Side:
     @property
     def origins(self) -> list[Use]:
         return [origin for key in self.keys for origin in origins(Use(self.step, key))]
+
+    @property
+    def name(self) -> str:
+        """For people. A CTE that only reads one model goes by that model's name."""
+        step = self.step
+        while "__" in step.name and step.table is None and len(step.inputs) == 1 and not step.is_recursive:
+            [step] = step.inputs.values()
+        return short_name(step.asset)
+
+    @property
+    def is_by_day(self) -> bool:
+        return any(form_of(origin) for origin in self.origins)
 
     @property
     def is_grouped(self) -> bool:

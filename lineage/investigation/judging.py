@@ -14,6 +14,8 @@ from lineage.investigation.symptom import RECENT_DAYS, Move
 from lineage.investigation.wording import table_name
 
 MOST_PROOFS = 16
+# What may be business, and ended more days ago than this, is blamed only for a complaint.
+LONG_AGO = 21
 # Of one asset's findings, these say best what happened.
 TELLING = (Kind.SCHEMA_CHANGE, Kind.SQL_CHANGE, Kind.FRESHNESS, Kind.DUPLICATES, Kind.NEW_VALUE, Kind.NULL_RATE)
 
@@ -22,7 +24,8 @@ TELLING = (Kind.SCHEMA_CHANGE, Kind.SQL_CHANGE, Kind.FRESHNESS, Kind.DUPLICATES,
 class Judge:
     case: Case
     prover: Prover
-    complaint: Move | None
+    # The complaint, or else what the number's own days show.
+    move: Move | None
     # With a proof, or with None where the effect could not be measured.
     guilty: dict[Suspect, Proof | None] = field(default_factory=dict)
     # With the reason, and whether the problem passed through it.
@@ -33,13 +36,18 @@ class Judge:
     measured: list[Proof] = field(default_factory=list)
     _tried: int = 0
 
+    @property
+    def complaint(self) -> Move | None:
+        return self.move if self.move and self.move.is_complaint else None
+
     def try_all(self, suspects: Iterable[Suspect]) -> None:
         """Those that stand by themselves first, as the others may turn out to be their consequences."""
         graph_order = list(self.case.pipeline.steps)
 
-        def turn(suspect: Suspect) -> tuple[bool, int, int]:
+        def turn(suspect: Suspect) -> tuple[bool, bool, int, int]:
             depth = graph_order.index(suspect.asset) if suspect.asset in graph_order else 0
-            return bool(suspect.yields_to - {suspect.asset}), -suspect.strength, depth
+            is_edit = suspect.edit is not None and suspect.strength > Strength.STANDING
+            return not is_edit, bool(suspect.yields_to - {suspect.asset}), -suspect.strength, depth
 
         for suspect in sorted(suspects, key=turn):
             self._try(suspect)
@@ -49,8 +57,12 @@ class Judge:
             if origin.asset != suspect.asset and suspect.strength > Strength.STANDING:
                 self.cleared[suspect] = (consequence_of(origin), True)
             return
-        if suspect.strength == Strength.STANDING and not self._may_be_borne_out():
-            self._note_harmless(suspect)
+        if suspect.strength == Strength.STANDING and not self.is_anything_unexplained():
+            if not self.guilty:
+                self._note_harmless(suspect)
+            return
+        if suspect.strength == Strength.LIKELY and self.complaint is None and not self._is_recent(suspect, LONG_AGO):
+            self.case.note(f"Long enough ago to have been noticed if it mattered: {suspect.finding.summary}")
             return
         if suspect.undo is None:
             self.guilty[suspect] = None
@@ -78,7 +90,12 @@ class Judge:
             self._judge_weak(suspect, proofs, reached)
             return
         self.measured += proofs
-        if reached:
+        if edit := self._edit_behind(suspect, reached):
+            self.cleared[suspect] = (
+                f"It may always have been so. It matters only since the edit of {table_name(edit.asset)}.",
+                False,
+            )
+        elif reached:
             fitting = [proof for proof in reached if self.complaint and proof.measure == self.complaint.measure]
             # What it does to an amount says more than the count of rows that fail a test.
             amounts = [proof for proof in reached if not proof.measure.is_test]
@@ -93,35 +110,51 @@ class Judge:
         else:
             self.cleared[suspect] = ("Undone in SQL, it leaves the number as it is.", False)
 
+    def _edit_behind(self, suspect: Suspect, reached: Sequence[Proof]) -> Suspect | None:
+        """An edit with the same effect, such as a new join to a table that always had several rows for a key."""
+        if suspect.days or suspect.onset or suspect.edit:
+            return None
+        for other, theirs in self.guilty.items():
+            if other.edit and theirs and suspect.asset in self.case.pipeline.above(other.asset)[1:]:
+                alike = [one for one in self.measured if one.suspect is other]
+                if any(
+                    one.measure == own.measure and accounts_for(one.delta, own.delta)
+                    for one in alike
+                    for own in reached
+                ):
+                    return other
+        return None
+
     def _judge_weak(self, suspect: Suspect, proofs: Sequence[Proof], reached: Sequence[Proof]) -> None:
-        stored = self.prover.stored
+        is_standing = suspect.strength == Strength.STANDING
+        # A day that merely looks odd would fit the move that it is itself. Only a person's word bears that out.
+        move = self.move if is_standing else self.complaint
         for proof in proofs:
             residual = self.prover.material(self.prover.residual(proof.measure), proof.measure)
             # The stored rows are from before it, so it has not always been so.
-            is_new = (
-                len(real_days(residual)) >= 3
-                and accounts_for(proof.potential, residual)
-                and not self._is_accounted_for(proof)
-            )
-            fits = self.complaint is not None and self.complaint.is_fitted_by(
-                proof, stored, closely=suspect.strength == Strength.STANDING
-            )
-            if proof.delta and (is_new or (fits and not self._complaint_is_explained())):
+            is_new = len(real_days(residual)) >= 3 and accounts_for(proof.potential, residual)
+            is_new = is_new and not self._is_accounted_for(proof)
+            fits = move is not None and move.is_fitted_by(proof, self.prover.stored, closely=is_standing)
+            if fits and move and not move.is_complaint:
+                fits = abs(move.part_of(proof, self.prover.stored)) >= size_of(proof.delta) / 2
+            if proof.delta and (is_new or (fits and not self._is_move_explained())):
                 self.measured.append(proof)
                 self.guilty[replace(suspect, strength=Strength.LIKELY)] = proof
                 return
-        is_recent = not suspect.days or suspect.days[-1] >= self.case.period.today - RECENT_DAYS
-        if suspect.strength == Strength.ODD and reached and is_recent:
+        if suspect.strength == Strength.ODD and reached and self._is_recent(suspect, RECENT_DAYS):
             self.doubtful[suspect] = reached[0]
-        else:
+        elif not self.guilty:
             self._note_harmless(suspect)
+
+    def _is_recent(self, suspect: Suspect, days: int) -> bool:
+        return not suspect.days or suspect.days[-1] >= self.case.period.today - days
 
     def _is_accounted_for(self, proof: Proof) -> bool:
         residual = self.prover.residual(proof.measure)
         return any(one.measure == proof.measure and accounts_for(one.potential, residual) for one in self.measured)
 
-    def _may_be_borne_out(self) -> bool:
-        if self.complaint and self.complaint.gap and not self._complaint_is_explained():
+    def is_anything_unexplained(self) -> bool:
+        if self.move and self.move.gap and not self._is_move_explained():
             return True
         for measure in self.case.number.measures:
             residual = self.prover.material(self.prover.residual(measure), measure)
@@ -130,11 +163,18 @@ class Judge:
                 return True
         return False
 
-    def _complaint_is_explained(self) -> bool:
-        if self.complaint is None:
+    def _is_move_explained(self) -> bool:
+        if self.move is None:
             return False
-        explained = self.explained(self.complaint)
-        return explained / self.complaint.gap > 0.5 if self.complaint.gap else bool(explained)
+        explained = self.explained(self.move)
+        if self.move.gap and abs(self.by_business(self.move) / self.move.gap) > 0.5:
+            return True
+        return explained / self.move.gap > 0.5 if self.move.gap else bool(explained)
+
+    def by_business(self, move: Move) -> float:
+        """How much of the move is on days on which the sources moved for a reason that is no fault."""
+        days = sorted({day for note in self.case.notes if note.is_business for day in note.days})
+        return move.shortfall(days, self.prover.stored.series[move.measure])
 
     def explained(self, move: Move) -> float:
         return sum(move.part_of(proof, self.prover.stored) for proof in self.chosen().values() if proof)

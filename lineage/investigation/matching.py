@@ -42,6 +42,16 @@ class Matches:
         totals = {day: rows for day, rows in self.rows.items() if day < period.today}
         return jumps(self.unmatched, totals, least=LEAST_JUMP, since=period.judged)
 
+    @property
+    def expects_a_match(self) -> bool:
+        """A new customer need not have ordered yet. An order, or anything that refers to one, has its match at once."""
+        number = self.case.number
+        dating = {origin.step for origin in origins(Use(number.step, number.time_column or ""))}
+        is_event = any(origin.step in dating for origin in self.side.origins)
+        is_parent = is_looked_up(self.side, self.other, self.case.read_set.sources)
+        is_rate = self.side.is_by_day and not self.side.is_grouped and self.most_matches > 1
+        return not is_rate and (is_event or not is_parent or not any(jump.is_ramp for jump in self.jumps))
+
     def share(self, part: Series) -> float:
         return sum(part.values()) / max(sum(self.rows.values()), 1)
 

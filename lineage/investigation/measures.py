@@ -17,9 +17,10 @@ from lineage.investigation.rules import failing_rows
 from lineage.investigation.steps import Step, Use
 from lineage.sql.clocks import Clock, clock_of
 from lineage.sql.dialects import Dialect
-from lineage.sql.names import is_key_name
+from lineage.sql.names import is_calendar_part, is_key_name
 
-MOST_NUMBERS = 40
+# Postgres takes 1,664 values in a SELECT, and 1,600 columns in a table.
+MOST_MEASURES = 1650
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Measure:
     adds_up: bool = True
     # It counts the rows that fail a test.
     is_test: bool = False
+    is_amount: bool = False
 
     def over(self, series: Series, days: Sequence[int]) -> float:
         if self.adds_up:
@@ -106,17 +108,34 @@ def clock_for(dialect: Dialect, step: Step, column: str | None) -> Clock | None:
 def measures_of(
     graph: Graph, dialect: Dialect, step: Step, column: str | None, failed: Sequence[Rule]
 ) -> list[Measure]:
-    """Without a column: every amount, and the number of rows."""
+    """Without a column: every amount, the number of rows, and how many of them have each other column."""
     tests = [_of_test(dialect, step, rule) for rule in failed if set(rule.columns) <= set(step.columns)]
     tests = [test for test in tests if test.aggregate]
-    if column is not None:
-        return [*(test for test in tests if column in test.needs), _of_column(graph, dialect, step, column)]
-    amounts = [name for name in step.columns if is_amount(step, name) and not is_sensitive(graph, Use(step, name))]
-    return [*tests, *(_of_column(graph, dialect, step, name) for name in amounts[:MOST_NUMBERS]), ROW_COUNT]
+    if column is None:
+        every = [_of_column(graph, dialect, step, name) for name in step.columns if step.stored(name)]
+        amounts = [measure for measure in every if measure.is_amount]
+        # A total of money says more than a count that moved with it.
+        amounts.sort(key=lambda measure: (not measure.adds_up, _is_whole(step, measure.needs[0])))
+        return [*tests, *amounts, ROW_COUNT, *(measure for measure in every if not measure.is_amount)][:MOST_MEASURES]
+    own = _of_column(graph, dialect, step, column)
+    tests = [test for test in tests if column in test.needs]
+    if own.is_amount:
+        return [*tests, own]
+    distinct = f"COUNT(DISTINCT {dialect.name_of(column)})"
+    values = [Measure(column, f"the number of different values of {column}", distinct, (column,), adds_up=False)]
+    stored = step.stored(column)
+    return [*tests, ROW_COUNT, own, *(values if stored and stored.holds != "other" else ())]
+
+
+def _is_whole(step: Step, column: str) -> bool:
+    stored = step.stored(column)
+    return stored is not None and stored.whole
 
 
 def is_amount(step: Step, column: str) -> bool:
-    return is_number(Use(step, column)) and not is_key_name(column) and not form_of(Use(step, column))
+    stored = step.stored(column)
+    is_of_a_date = form_of(Use(step, column)) or (is_calendar_part(column) and (stored is None or stored.whole))
+    return is_number(Use(step, column)) and not is_key_name(column) and not is_of_a_date
 
 
 def is_sensitive(graph: Graph, start: Use) -> bool:
@@ -138,8 +157,8 @@ def _of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measu
         return Measure(column, f"the number of rows with {column}", f"COUNT({name})", (column,))
     value = dialect.as_float.format(name)
     if _is_ratio(Use(step, column)):
-        return Measure(column, f"the average of {column}", f"AVG({value})", (column,), adds_up=False)
-    return Measure(column, column, f"SUM({value})", (column,))
+        return Measure(column, f"the average of {column}", f"AVG({value})", (column,), adds_up=False, is_amount=True)
+    return Measure(column, f"the total of {column}", f"SUM({value})", (column,), is_amount=True)
 
 
 def _of_test(dialect: Dialect, step: Step, rule: Rule) -> Measure:

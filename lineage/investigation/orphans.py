@@ -26,13 +26,14 @@ from lineage.investigation.wording import listed, percent, rows_counted, short_n
 LARGE_SHARE = 0.1
 # Beyond this, a table that is left-joined is taken to be an optional extra.
 OPTIONAL_SHARE = 0.6
-LEAST_SHARE = 0.005
+LEAST_SHARE = 0.003
 
 AllFigures = Mapping[Step, Figures]
 
 
-def join_suspects(matches: Matches, figures: AllFigures) -> Iterator[Suspect]:
-    found = (_recent(matches, figures), _throughout(matches, figures), _fanned_out(matches))
+def join_suspects(matches: Matches, figures: AllFigures, *, is_anything_wrong: bool) -> Iterator[Suspect]:
+    """A standing condition is worth a query only if something is wrong that it could explain."""
+    found = (_recent(matches, figures), _throughout(matches, figures, is_anything_wrong), _fanned_out(matches))
     pipeline = matches.case.pipeline
     upstream = frozenset(pipeline.above(matches.join.step.asset))
     for suspect in filter(None, found):
@@ -74,10 +75,8 @@ def _recent(matches: Matches, figures: AllFigures) -> Suspect | None:
         if _reshaped(side, jump.days, figures):
             return _bad_keys(matches, jump, side, figures)
     if not is_lookup and _are_too_young(found[-1]):
-        other = short_name(matches.other.step.asset)
-        case.note(
-            f"The newest rows of {short_name(matches.side.step.asset)} have none in {other} yet.", found.pop().days
-        )
+        other = matches.other.name
+        case.note(f"The newest rows of {matches.side.name} have none in {other} yet.", found.pop().days)
         if (jump := merged(found)) is None:
             return None
     lost = trace_lost_keys(matches, jump.days)
@@ -97,10 +96,7 @@ def _recent(matches: Matches, figures: AllFigures) -> Suspect | None:
 
 def _is_by_day(matches: Matches) -> bool:
     """A table such as exchange rates, which nearly every row finds by its day."""
-    is_dated = any(
-        (stored := origin.step.stored(origin.column)) is not None and stored.form for origin in matches.other.origins
-    )
-    return is_dated and not matches.other.is_grouped and matches.most_matches <= 1
+    return matches.other.is_by_day and not matches.other.is_grouped and matches.most_matches <= 1
 
 
 def _dates_the_number(side: Side, figures: AllFigures) -> bool:
@@ -162,7 +158,7 @@ def _bad_keys(matches: Matches, jump: Jump | None, side: Side, figures: AllFigur
     if jump and step in figures and figures[step].source.clock:
         undo = repeat_on_sound_days(figures[step], days, share=jump.extra_share, values={column: "NULL"})
     suspect = _suspect(matches, jump, step.asset, column, Strength.PLAIN if reshaped else Strength.LIKELY, undo)
-    summary = f"{when} of {column} in {table_name(step.asset)}{how} do not match {short_name(other.step.asset)}, "
+    summary = f"{when} of {column} in {table_name(step.asset)}{how} do not match {other.name}, "
     summary += f"so {rows_counted(rows)} find no match in the join in {short_name(matches.join.step.asset)}."
     advice = f"Ask the owners of {table_name(step.asset)} what changed in {column}. Reload those rows with the right "
     advice += "keys, or have its staging model convert them, and rebuild what reads it."
@@ -171,12 +167,17 @@ def _bad_keys(matches: Matches, jump: Jump | None, side: Side, figures: AllFigur
     return replace(suspect, finding=_worded(suspect.finding, summary, advice), yields_to=yields_to)
 
 
-def _throughout(matches: Matches, figures: AllFigures) -> Suspect | None:
+def _throughout(matches: Matches, figures: AllFigures, is_anything_wrong: bool) -> Suspect | None:
     case = matches.case
     recent = {day for jump in matches.jumps for day in jump.days} | {case.period.today}
     rows = sum(count for day, count in matches.rows.items() if day not in recent)
     share = sum(count for day, count in matches.unmatched.items() if day not in recent) / max(rows, 1)
     if share < LEAST_SHARE or not is_looked_up(matches.other, matches.side, case.read_set.sources):
+        return None
+    standing = f"{percent(share)} of the rows of {matches.side.name} have no match in {matches.other.name}."
+    has_shrunk = any(shrinking(figures[origin.step]) for origin in matches.other.origins if origin.step in figures)
+    if share < LARGE_SHARE and not has_shrunk and not is_anything_wrong:
+        case.note(standing)
         return None
     lost = trace_lost_keys(matches, [])
     if lost is None:
@@ -191,8 +192,7 @@ def _throughout(matches: Matches, figures: AllFigures) -> Suspect | None:
         finding = _worded(suspect.finding, summary, suspect.finding.advice)
         return replace(suspect, finding=finding, strength=Strength.PLAIN, onset=shift.onset, last_good=shift.last_good)
     if not is_large and not lost.is_dropped and not is_optional:
-        names = f"{short_name(matches.side.step.asset)} have no match in {short_name(matches.other.step.asset)}"
-        return replace(suspect, if_harmless=f"{percent(share)} of the rows of {names}, in all of history.")
+        return replace(suspect, if_harmless=standing)
     return suspect
 
 
@@ -202,7 +202,7 @@ def _lacking(matches: Matches, jump: Jump | None, lost: LostKeys, strength: Stre
     share = jump.share if jump else matches.share(matches.unmatched)
     name = table_name(lost.asset)
     key = listed(matches.side.keys)
-    affected = f"{rows_counted(rows)} of {short_name(matches.side.step.asset)} ({percent(share)})"
+    affected = f"{rows_counted(rows)} of {matches.side.name} ({percent(share)})"
     affected += f" for {spoken_days(days)}" if days else ""
     joiner = short_name(matches.join.step.asset)
     if lost.is_dropped:
@@ -261,6 +261,9 @@ def _fanned_out(matches: Matches) -> Suspect | None:
     if jump is None and matches.side is not matches.join.left:
         return None
     is_lookup = is_looked_up(other, matches.side, case.read_set.sources)
+    if not is_lookup and (not is_many_to_many or other.is_grouped):
+        # Orders may have had one line each until now.
+        jump = None
     asset = (
         other.origins[0].step.asset
         if jump and not other.is_grouped
@@ -281,11 +284,11 @@ def _fanned_out(matches: Matches) -> Suspect | None:
         days=days,
         finding=Finding(
             summary=f"The join in {short_name(matches.join.step.asset)} repeats {rows_counted(rows)}{when}, because "
-            f"{short_name(other.step.asset)} has more than one row for their {listed(other.keys)}.",
+            f"{other.name} has more than one row for their {listed(other.keys)}.",
             days=tuple(map(iso_day, days)),
             rows=round(rows),
             rows_sql=query,
-            advice=f"Make {short_name(other.step.asset)} unique on {listed(other.keys)}, or aggregate it before the "
+            advice=f"Make {other.name} unique on {listed(other.keys)}, or aggregate it before the "
             "join. Then rebuild what reads it.",
             defeats=(matches.join.step.asset,),
         ),

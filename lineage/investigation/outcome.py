@@ -50,6 +50,7 @@ class Outcome:
     symptom: Symptom | None = None
     # The move of the number is accounted for by what is no fault.
     is_explained: bool = False
+    reason: str = ""
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)

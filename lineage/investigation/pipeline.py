@@ -143,12 +143,20 @@ class Pipeline:
         if len(owners) != 1 or owners[0].query or owners[0].table is None:
             return False
         step = owners[0]
+        if self._is_typo(reader, step.asset, missing.column):
+            return False
         heir = self._heir(step, missing.column)
         self.lost_columns.append(LostColumn(step.asset, missing.column, reader, heir))
         if heir is None:
             return False
         step.stand_in(missing.column, heir)
         return True
+
+    def _is_typo(self, reader: str, table: str, column: str) -> bool:
+        """The table is not known ever to have had it, and the model's SQL did not name it before an edit."""
+        edits = [edit for edit in self.definitions[reader].edits if edit.earlier_sql]
+        is_new = any(column not in re.findall(r"\w+", edit.earlier_sql.casefold()) for edit in edits)
+        return is_new and not self.graph.had_column(table, column)
 
     def _heir(self, step: Step, column: str) -> str | None:
         asset = self.graph.assets[step.asset]

@@ -25,7 +25,7 @@ class ReadSet:
         self.sources = [step for step in self.columns if step.query is None]
         # By source column: the text values that the SQL compares it with, and the models that do so.
         self.literals: dict[Use, set[str]] = defaultdict(set)
-        self.compared_in: dict[Use, list[str]] = defaultdict(list)
+        self.compared_in: dict[Use, dict[str, set[str]]] = defaultdict(dict)
         for step in self.columns:
             self._note_comparisons(step)
 
@@ -36,8 +36,7 @@ class ReadSet:
                     continue
                 for origin in origins(use):
                     self.literals[origin].update(value.name for value in values)
-                    if step.asset not in self.compared_in[origin]:
-                        self.compared_in[origin].append(step.asset)
+                    self.compared_in[origin].setdefault(step.asset, set()).update(value.name for value in values)
 
 
 def _needs(use: Use) -> list[Use]:

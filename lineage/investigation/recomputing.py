@@ -112,9 +112,10 @@ def _figure(case: Case, step: Step, column: str) -> str:
 
 
 def _stored_inputs(case: Case, step: Step) -> frozenset[Step]:
-    """A view over large tables is computed, so that the days examined can limit what it reads."""
+    """Views are computed: the days examined then limit what they read, and one over a renamed column still runs."""
     inputs = [other for other in steps_above(step.inputs.values()) if other.table and other is not step]
-    return frozenset(other for other in inputs if not (case.queries.windows and case.graph.assets[other.asset].is_view))
+    assets = case.graph.assets
+    return frozenset(other for other in inputs if other.asset not in assets or not assets[other.asset].is_view)
 
 
 def overdue_by(case: Case, urn: str) -> bool | None:

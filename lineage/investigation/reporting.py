@@ -1,5 +1,7 @@
 """A suspect and its proof, as the finding, effect and evidence that people read."""
 
+from msgspec.structs import replace
+
 from lineage.core.evidence import Evidence
 from lineage.core.times import DAY, iso
 from lineage.investigation.case import Case
@@ -8,6 +10,7 @@ from lineage.investigation.measures import Measure, Reading
 from lineage.investigation.outcome import Culprit
 from lineage.investigation.proof import Proof
 from lineage.investigation.queries import Variant
+from lineage.investigation.readable import readable
 from lineage.investigation.result import Effect, Point
 from lineage.investigation.suspects import Strength, Suspect
 from lineage.investigation.symptom import Move, rounded
@@ -19,6 +22,7 @@ SOURCE = "investigation"
 def culprit_of(case: Case, suspect: Suspect, effect: Effect | None, first_day: int | None = None) -> Culprit:
     """`first_day` is the first on which it moved the number."""
     at = case.period.at
+    dialect = case.dialect.name
     day = suspect.days[0] if suspect.days else first_day
     onset = suspect.onset or (at if day is None else min(day * DAY, at))
     last_good = suspect.last_good or (onset - 1000 if suspect.days else None)
@@ -29,7 +33,7 @@ def culprit_of(case: Case, suspect: Suspect, effect: Effect | None, first_day: i
             field=suspect.column or ("SQL" if suspect.edit else "rows"),
             observed=suspect.observed,
             expected=suspect.expected,
-            reproduce=suspect.reproduce,
+            reproduce=suspect.reproduce if suspect.edit else readable(suspect.reproduce, dialect),
             summary=suspect.finding.summary.rstrip("."),
             at=iso(at),
         )
@@ -50,7 +54,7 @@ def culprit_of(case: Case, suspect: Suspect, effect: Effect | None, first_day: i
         onset=onset,
         last_good=last_good if last_good is None or last_good < onset else None,
         is_certain=suspect.strength == Strength.PLAIN and effect is not None and not has_unseen_inputs,
-        finding=suspect.finding,
+        finding=replace(suspect.finding, rows_sql=readable(suspect.finding.rows_sql, dialect)),
         effect=effect,
         evidence=tuple(evidence),
         edit=suspect.edit,
@@ -71,10 +75,13 @@ def effect_of(case: Case, proof: Proof, stored: Reading, move: Move | None) -> E
     right = measure.over(without, days)
     dated = real_days(days)
     when = f" for {spoken_days(dated)}" if dated else f" in {short_name(case.number.step.asset)}"
+    examined = [day for day in real_days(series) if day < case.period.today]
+    if len(dated) >= 0.9 * len(examined) > 20 and not is_of_complaint:
+        when = f" on every day examined ({spoken_days(range(dated[0], dated[-1] + 1))})"
     size = (
         f"is {amount(observed)}, and would be {amount(right)}"
         if measure.is_test
-        else f"is {how_wrong(observed, right)}"
+        else f"is {how_wrong(observed, right, is_exact=undo.is_exact)}"
     )
     explains = None
     if move and move.gap and move.measure == measure:
@@ -82,14 +89,14 @@ def effect_of(case: Case, proof: Proof, stored: Reading, move: Move | None) -> E
     shown = [day for day in real_days(without) if day < case.period.today or day in proof.delta]
     variant = Variant(computed=undo.variant.stored) if undo.is_reversed else undo.variant
     earlier = [day - (undo.repeated_earlier or 0) for day in dated]
-    query = case.number.query_for_people(measure, variant, earlier)
+    query = readable(case.number.query_for_people(measure, variant, earlier), case.dialect.name)
     if undo.repeated_earlier:
         query = f"-- The same fault, repeated {undo.repeated_earlier} days earlier, on sound days.\n{query}"
     return Effect(
         asset=case.number.step.asset,
         column=measure.column,
         measure=measure.label,
-        summary=f"{measure.label}{when} {size if undo.is_exact else size.replace('is ', 'is about ', 1)}",
+        summary=f"{measure.label}{when} {size}",
         observed=rounded(observed),
         without=rounded(right),
         method="undone" if undo.is_exact else "estimated",

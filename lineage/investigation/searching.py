@@ -42,12 +42,13 @@ class Search:
             if figures := read_figures(source):
                 self.figures[source.step] = figures
 
-    def suspects(self) -> list[Suspect]:
+    def suspects(self, *, is_anything_wrong: bool) -> list[Suspect]:
         sources = [figures.source for figures in self.figures.values()]
         matches = [one for join in joins_of(self.case.read_set) for one in read_matches(self.case, join, sources)]
         volumes = Volumes(list(self.figures.values()), matches)
         found = _in_sources(list(self.figures.values()), volumes)
-        found += [suspect for one in matches for suspect in join_suspects(one, self.figures)]
+        for one in matches:
+            found += join_suspects(one, self.figures, is_anything_wrong=is_anything_wrong)
         return found
 
     def further_up(self, suspect: Suspect, hops: int = 0) -> Suspect:
@@ -81,6 +82,14 @@ class Search:
         self.case.notes = notes
         return found
 
+    @property
+    def unsettled_days(self) -> set[int]:
+        """Those that are still filling in."""
+        today = self.case.period.today
+        events = [one for one in self.figures.values() if one.source.dates_the_number or not one.source.is_looked_up]
+        dated = [figures for figures in events if figures.source.clock]
+        return {today, *(day for day in range(today - 8, today) for figures in dated if figures.arrived(day) < 0.9)}
+
     def is_judged(self, step: Step) -> bool:
         """Whether it had enough days to be judged by them, or has no days and is looked up."""
         figures = self.figures.get(step)
@@ -99,7 +108,7 @@ def _in_sources(all_figures: Sequence[Figures], volumes: Volumes) -> list[Suspec
         own += volumes.suspects(figures, calendars[figures.source], explained)
     for figures in all_figures:
         own = found[figures.source]
-        own += amounts(figures, calendars[figures.source], volumes.shared_days)
+        own += amounts(figures, calendars[figures.source], volumes.witnesses)
         own += changes_of_all_rows(figures, own)
     for source, own in found.items():
         if source.dated_by:

@@ -16,6 +16,7 @@ LEAST_SPREAD = 0.03
 ODD = 2.5
 SURE = 5.5
 FEWEST_ROWS = 8
+LONGEST_STEP = 21
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Usual:
 
     def ratio(self, days: Sequence[int], values: Mapping[int, float]) -> float:
         expected = sum(self.expected[day] for day in days)
-        return sum(values.get(day, 0.0) for day in days) / expected if expected > 0 else 1.0
+        seen = sum(values.get(day, 0.0) for day in days)
+        if expected > 0:
+            return seen / expected
+        return max(seen, 1.0) if self.are_counts else 1.0
 
     def surprise(self, days: Sequence[int], values: Mapping[int, float]) -> float:
         """How many standard deviations these days together are above what was expected."""
@@ -64,6 +68,24 @@ def usual_of(values: Mapping[int, float], wanted: Collection[int], *, are_counts
         chance = median(1 / max(expected[day], 0.5) for day in sound)
         spread = sqrt(max(spread**2 - chance, 0.0))
     return Usual(expected, max(spread, LEAST_SPREAD), are_counts)
+
+
+def usual_before_any_step(counts: Mapping[int, float], wanted: Collection[int]) -> Usual | None:
+    """Where the newest days are all on another level, they are left out, so that they cannot pass for a trend."""
+    usual = usual_of(counts, wanted, are_counts=True)
+    days = sorted(counts)
+    clearest = SURE
+    for length in range(3, min(LONGEST_STEP, len(days) - 2 * FEWEST_DAYS)):
+        newest = days[-length:]
+        earlier = usual_of({day: counts[day] for day in days[:-length]}, wanted, are_counts=True)
+        assert earlier is not None
+        surprise = earlier.surprise(newest, counts)
+        # A step moves its first day as far as the rest. A season sets in by degrees.
+        is_step = earlier.surprise(newest[:2], counts) / surprise > 0.45 if surprise else False
+        if is_step and abs(surprise) > clearest:
+            usual = earlier
+            clearest = abs(surprise)
+    return usual
 
 
 def _fit(logs: Mapping[int, float], wanted: Collection[int], slope: float) -> Series:

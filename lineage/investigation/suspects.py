@@ -66,3 +66,5 @@ class Note:
 
     text: str
     days: Sequence[int] = ()
+    # The sources themselves moved, for a reason that is no fault.
+    is_business: bool = False

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
+from statistics import median
 
 from lineage.investigation.case import Case
 from lineage.investigation.days import UNDATED, Series, day_named, iso_day, real_days, spoken_days
 from lineage.investigation.measures import Measure, Reading
 from lineage.investigation.proof import Proof
 from lineage.investigation.result import Symptom
-from lineage.investigation.statistics import usual_of
-from lineage.investigation.wording import amount, percent, sentence
+from lineage.investigation.statistics import Usual, usual_of
+from lineage.investigation.wording import amount, compared, percent, sentence
 
 # Without a complaint, only so recent a move is a symptom, and only one this far beyond its usual size and spread.
 RECENT_DAYS = 14
@@ -31,6 +32,8 @@ class Move:
     # 1 if it is too low, -1 if too high, 0 if nobody said.
     lacks: int
     is_complaint: bool = False
+    # What the other days suggest for each day, if the number has a usual size.
+    usual: Usual | None = None
 
     @property
     def gap(self) -> float | None:
@@ -62,13 +65,12 @@ class Move:
         when = f" for {spoken_days(dated)}" if dated else ""
         summary = f"{self.measure.label}{when} is {amount(self.observed)}"
         if self.expected is not None:
-            source = "were expected" if self.is_complaint else "would be usual"
-            side = "below" if self.observed < self.expected else "above"
-            size = f"{percent(abs(self.observed / self.expected - 1))} " if self.expected else ""
-            summary += f", {size}{side} the {amount(self.expected)} that {source}"
+            summary += f", {_against(self.observed, self.expected)} the {amount(self.expected)} that "
+            summary += "was expected" if self.is_complaint else "would be usual"
         unexplained = None
         if self.gap and explained is not None:
-            unexplained = round(min(max(1 - explained / self.gap, 0.0), 1.0), 3)
+            left = self.gap - explained
+            unexplained = 0.0 if abs(left) <= self._noise else round(min(max(left / self.gap, 0.0), 1.0), 3)
         return Symptom(
             summary=sentence(summary),
             days=tuple(map(iso_day, dated)),
@@ -76,6 +78,29 @@ class Move:
             expected=None if self.expected is None else rounded(self.expected),
             unexplained=unexplained,
         )
+
+    @property
+    def _noise(self) -> float:
+        """How far sound days stray from what is usual."""
+        if self.is_complaint or self.usual is None:
+            return 0.0
+        return 2 * self.usual.spread * abs(self.expected or 0) / len(self.days) ** 0.5
+
+    def shortfall(self, days: Sequence[int], series: Series) -> float:
+        """How far these of its days are below their usual size."""
+        known = [day for day in days if day in self.days and self.usual and day in self.usual.expected]
+        if self.usual is None or not known:
+            return 0.0
+        restored = {**series, **{day: self.usual.expected[day] for day in known}}
+        return self.measure.over(restored, self.days) - self.observed
+
+
+def _against(observed: float, expected: float) -> str:
+    if expected > 0 and observed >= 3 * expected:
+        return compared(observed / expected)
+    if not observed or not expected:
+        return "against"
+    return f"{percent(abs(observed / expected - 1))} {'below' if observed < expected else 'above'}"
 
 
 def rounded(value: float) -> float:
@@ -105,7 +130,7 @@ def complained_of(case: Case, stored: Reading) -> Move | None:
     lacks = {"low": 1, "high": -1, None: 0}[complaint.direction]
     if expected is not None:
         lacks = 1 if expected > observed else -1
-    return Move(measure, days, observed, expected, lacks, is_complaint=True)
+    return Move(measure, days, observed, expected, lacks, True, _usual(case, series, {case.period.today}))
 
 
 def moved(case: Case, stored: Reading, unsettled: set[int]) -> Move | None:
@@ -114,18 +139,22 @@ def moved(case: Case, stored: Reading, unsettled: set[int]) -> Move | None:
     return max(filter(None, moves), key=lambda move: len(move.days), default=None)
 
 
-def _move_of(case: Case, measure: Measure, series: Series, unsettled: set[int]) -> Move | None:
+def _usual(case: Case, series: Series, unsettled: set[int]) -> Usual | None:
     seen = [day for day in real_days(series) if day < case.period.today]
-    if measure.is_test or len(seen) < 14:
+    if len(seen) < 14:
         return None
-    last = seen[-1] if case.period.is_archive else case.period.today - 1
-    days = [day for day in range(seen[0] + 1, last + 1) if day not in unsettled]
-    positive = {day: series[day] for day in days if series.get(day, 0.0) > 0}
-    older = [day for day in days if day < case.period.today - RECENT_DAYS]
+    days = range(seen[0] + 1, case.period.today + 1)
+    positive = {day: series[day] for day in days if series.get(day, 0.0) > 0 and day not in unsettled}
+    older = [day for day in days if day < case.period.today - RECENT_DAYS and day not in unsettled]
     # A number that is often zero or negative has no usual size.
     if not older or sum(day in positive for day in older) < 0.95 * len(older):
         return None
-    usual = usual_of(positive, days, are_counts=False)
+    are_counts = all(value == round(value) for value in positive.values()) and median(positive.values()) < 1000
+    return usual_of(positive, days, are_counts=are_counts)
+
+
+def _move_of(case: Case, measure: Measure, series: Series, unsettled: set[int]) -> Move | None:
+    usual = None if measure.is_test else _usual(case, series, unsettled)
     if usual is None:
         return None
 
@@ -133,10 +162,19 @@ def _move_of(case: Case, measure: Measure, series: Series, unsettled: set[int]) 
         size = sign * log(max(usual.ratio([day], series), 0.001))
         return size >= -log(1 - LEAST_MOVE) * 0.8 and sign * usual.surprise([day], series) >= SURE
 
-    recent = [day for day in days if day not in older]
+    today = case.period.today
+    recent = [day for day in range(today - RECENT_DAYS, today) if day in usual.expected and day not in unsettled]
     odd = max(([day for day in recent if is_odd(day, sign)] for sign in (-1, 1)), key=len)
-    if not odd:
+    return on_days(case, measure, series, odd, usual) if odd else None
+
+
+def on_days(
+    case: Case, measure: Measure, series: Series, days: Sequence[int], usual: Usual | None = None
+) -> Move | None:
+    """These days against their usual size."""
+    usual = usual or _usual(case, series, {*days, case.period.today})
+    if usual is None or not days or not all(day in usual.expected for day in days):
         return None
-    observed = measure.over(series, odd)
-    expected = measure.over(usual.expected, odd)
-    return Move(measure, odd, observed, expected, 1 if expected > observed else -1)
+    observed = measure.over(series, days)
+    expected = measure.over(usual.expected, days)
+    return Move(measure, days, observed, expected, 1 if expected > observed else -1, usual=usual)

@@ -21,7 +21,7 @@ def amount(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.0%}" if abs(share) >= 0.01 or not share else f"{share:.2%}"
+    return f"{share:.0%}" if abs(share) >= 0.0095 or not share else f"{share:.2%}"
 
 
 def rows_counted(count: float) -> str:
@@ -36,15 +36,23 @@ def listed(words: Sequence[str], most: int = 4) -> str:
     return "".join(words)
 
 
-def how_wrong(observed: float, right: float) -> str:
+def compared(ratio: float) -> str:
+    """What comes before "its usual size": such as "3 times", "60% of" or "1/100 of"."""
+    if ratio >= 1:
+        return f"{amount(float(f'{ratio:.2g}'))} times"
+    return f"{percent(ratio)} of" if ratio >= 0.15 or ratio <= 0 else f"1/{1 / ratio:,.0f} of"
+
+
+def how_wrong(observed: float, right: float, *, is_exact: bool) -> str:
     """Such as "31% (9,420) too low"."""
+    about = "" if is_exact else "about "
     gap = amount(abs(observed - right))
     side = "too low" if observed < right else "too high"
+    if not observed or not right:
+        return f"{amount(observed)}, and should be {about}{amount(right)}"
     if right > 0 and observed >= 3 * right:
-        return f"{amount(round(observed / right, 1))} times what it should be ({gap} {side})"
-    if not right:
-        return f"{gap} {side}"
-    return f"{percent(abs(observed - right) / abs(right))} ({gap}) {side}"
+        return f"{about}{compared(observed / right)} what it should be ({gap} {side})"
+    return f"{about}{percent(abs(observed - right) / abs(right))} ({gap}) {side}"
 
 
 def sentence(text: str) -> str:

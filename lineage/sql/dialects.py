@@ -101,6 +101,7 @@ SQLITE = Dialect(
     greeting="SELECT COUNT(*) FROM sqlite_master",
     fence=" LIMIT -1 OFFSET 0",
     has_rollup=False,
+    from_date="julianday({0})",
     hour="CAST(strftime('%H', {0}) AS INTEGER)",
     plus_seconds="({0} + {1} / 86400.0)",
     as_text="CAST({0} AS TEXT)",

@@ -34,6 +34,10 @@ RANKS = (
 KEY_NAME = re.compile(r"(^|_)(id|key|sk|pk|uuid|guid|sku|code|no|number|ref)$|^[a-z]_[a-z]+key$|[a-z]{3}key$")
 # Words that end in "id" are mostly past tenses, such as paid and void.
 JOINED_ID = re.compile(r"(?<!pa)(?<!vo)(?<!val)(?<!_b)(?<!^b)(?<!gr)(?<!br)(?<!qu)(?<!ap)id$")
+CALENDAR_PART = re.compile(
+    r"(^|_)(year|quarter|month|week|weekday|day|hour|dow|doy)(_?of_?\w+|_?(num|number|no|index))?$"
+)
+RATE = re.compile(r"(^|_)(per|this|last|same|next|prior|previous|on|of|by|in)_")
 LAYER_PREFIX = re.compile(r"^(raw|src|stg|base|dim|fct|fact|int|snap)_+")
 
 
@@ -67,3 +71,9 @@ def needs_quotes(name: str) -> bool:
 def identifier(name: str) -> exp.Identifier:
     """Whether it is quoted depends on the name alone, so that a warehouse that folds case sees one name throughout."""
     return exp.Identifier(this=name, quoted=needs_quotes(name))
+
+
+def is_calendar_part(name: str) -> bool:
+    """Such as `day_of_month` and `order_year`, but not `revenue_per_day`."""
+    found = CALENDAR_PART.search(name)
+    return found is not None and not RATE.search(name[: found.start() + 1])

@@ -6,18 +6,21 @@ from math import exp, log, log10, sqrt
 from statistics import median
 
 from lineage.core.kinds import Kind
-from lineage.investigation.days import Series, iso_day, real_days, runs_of, spoken_days
+from lineage.investigation.days import FUTURE, Series, iso_day, real_days, runs_of, spoken_days
 from lineage.investigation.patches import changing
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.witnesses import Witnesses
 from lineage.investigation.statistics import FEWEST_DAYS, MAD, SURE, jumps, merged, quantile, usual_of
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import amount, percent
+from lineage.investigation.wording import amount, compared, listed, percent
 
 # A move within this factor may be a price or a promotion. A larger one is hardly business.
 BUSINESS = 2.2
+# Where rows are daily totals, a busy day moves their amounts, by up to this factor if other sources agree.
+SHARED = 5.0
 # A row is out of range when it is this many times the largest that most days have.
 FAR_BEYOND = 6.0
 
@@ -50,13 +53,15 @@ class Amount:
         return sqrt(max(self.of("log squared")[day] - self.of("log")[day] ** 2, 0.0))
 
 
-def amounts(figures: Figures, calendar: Calendar, busy_days: Sequence[int]) -> Iterator[Suspect]:
-    """`busy_days` are those on which independent sources moved together, when prices may well have too."""
+def amounts(figures: Figures, calendar: Calendar, witnesses: Witnesses) -> Iterator[Suspect]:
+    # A calendar has a row for each day to come, and its numbers are parts of the date.
+    if figures.rows.get(FUTURE) and all(figures.rows[day] == 1 for day in real_days(figures.rows)):
+        return
     for column in figures.source.columns:
         values = Amount(figures, column)
         if len(values.of("sum")) < FEWEST_DAYS:
             continue
-        found = _sign_or_zero(values) or _level(values, calendar, busy_days) or _out_of_range(values, calendar)
+        found = _sign_or_zero(values) or _level(values, calendar, witnesses) or _out_of_range(values, calendar)
         if found:
             yield found
 
@@ -78,7 +83,7 @@ def _sign_or_zero(values: Amount) -> Suspect | None:
     return None
 
 
-def _level(values: Amount, calendar: Calendar, busy_days: Sequence[int]) -> Suspect | None:
+def _level(values: Amount, calendar: Calendar, witnesses: Witnesses) -> Suspect | None:
     source = values.figures.source
     counts = values.non_zero
     typical = {day: exp(values.of("log")[day]) for day in counts}
@@ -101,7 +106,7 @@ def _level(values: Amount, calendar: Calendar, busy_days: Sequence[int]) -> Susp
         odd = [day for day in judged if sign * moves[day] >= least / 2 and sign * surprise([day]) >= 2]
         runs = [_core(run, moves) for run in runs_of(odd)]
         runs = [run for run in runs if sign * surprise(run) >= SURE and abs(median(moves[day] for day in run)) >= least]
-        runs = [run for run in runs if not _is_business(values, run, moves, calendar, busy_days)]
+        runs = [run for run in runs if not _is_business(values, run, moves, calendar, witnesses)]
         if days := [day for run in runs for day in run]:
             return _moved(values, days, moves, deviation)
     return None
@@ -113,19 +118,24 @@ def _core(run: list[int], moves: Series) -> list[int]:
     return [day for day in run if strong[0] <= day <= strong[-1]]
 
 
-def _is_business(values: Amount, run: list[int], moves: Series, calendar: Calendar, busy_days: Sequence[int]) -> bool:
-    source = values.figures.source
+def _is_business(values: Amount, run: list[int], moves: Series, calendar: Calendar, witnesses: Witnesses) -> bool:
+    figures = values.figures
     factor = exp(median(moves[day] for day in run))
-    moved = f"{values.column} in {source.name} was {percent(abs(factor - 1))} {'higher' if factor > 1 else 'lower'}"
+    rows = figures.usual.ratio(run, figures.rows) if figures.usual else 1.0
     reason = ""
-    if 1 / BUSINESS < factor < BUSINESS and (holiday := calendar.holiday(run)):
+    if 1 / SHARED < factor < SHARED and (sharing := witnesses.sharing(figures, run, factor)):
+        reason = f"when {listed(sharing)} moved too"
+    elif 1 / BUSINESS < factor < BUSINESS and (holiday := calendar.holiday(run)):
         reason = f"around {holiday}"
-    elif 1 / BUSINESS < factor < BUSINESS and set(run) <= set(busy_days):
-        reason = "when other sources moved too"
+    elif 1 / BUSINESS < factor < 1 and rows > 1.3 and witnesses.sharing(figures, run, rows):
+        reason = "on a busy day, as in a promotion"
+    elif 0.05 < factor < 20 and rows > 3:
+        reason = "when it had many more rows, of another mix"
     elif 0.05 < factor < 20 and calendar.is_monthly(run, lambda longer: _typical(longer, values.column)):
         reason = "as in earlier months"
     if reason:
-        source.case.note(f"{moved} on {spoken_days(run)}, {reason}.", run)
+        moved = f"{values.column} in {figures.source.name} was {compared(factor)} its usual size"
+        figures.source.case.note(f"{moved} on {spoken_days(run)}, {reason}.", run, is_business=True)
     return bool(reason)
 
 
@@ -136,7 +146,7 @@ def _typical(figures: Figures, column: str) -> Series:
 def _moved(values: Amount, days: list[int], moves: Series, deviation: float) -> Suspect:
     name = values.figures.source.sql(values.column)
     factor = exp(median(moves[day] for day in days))
-    is_far = not 1 / BUSINESS < factor < BUSINESS
+    is_far = not 1 / SHARED < factor < SHARED
     all_moved = all(values.deviation(day) <= 1.3 * deviation + 0.1 for day in days)
     if not all_moved and (beyond := _beyond(values, days, above=factor > 1)):
         what = (
@@ -150,9 +160,7 @@ def _moved(values: Amount, days: list[int], moves: Series, deviation: float) -> 
         factor = 10.0**power
     elif not all_moved and values.mean(days) * values.usual_mean(days) > 0:
         factor = values.mean(days) / values.usual_mean(days)
-    size = (
-        f"{amount(factor)} times" if factor > 1 else f"1/{amount(1 / factor)} of" if is_far else f"{percent(factor)} of"
-    )
+    size = compared(factor)
     what = f"is {'' if is_unit else 'about '}{size} its usual size"
     what += f" (it averages {amount(values.mean(days))}, and usually {amount(values.usual_mean(days))})"
     what += ", as when cents and whole units are mixed up" if is_unit and abs(power) == 2 else ""

@@ -35,10 +35,16 @@ class Calendar:
         now = _move(series, days)
         for from_end in (False, True):
             months = [[_months_before(day, back, from_end) for day in days] for back in range(1, MONTHS_BACK + 1)]
-            alike = [_move(series, earlier) / now >= 0.5 for earlier in months if now and earlier[0] >= first]
+            alike = [_is_alike(series, earlier, now) for earlier in months if now and earlier[0] >= first]
             if alike and sum(alike) > len(alike) / 2:
                 return True
         return False
+
+
+def _is_alike(series: Series, days: Sequence[int], move: float) -> bool:
+    """A large monthly batch may slip by a day."""
+    slips = (0, -1, 1) if move > log(3) else (0,)
+    return any(_move(series, [day + slip for day in days]) / move >= 0.5 for slip in slips)
 
 
 def _move(series: Series, days: Sequence[int]) -> float:

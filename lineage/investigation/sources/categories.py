@@ -10,6 +10,7 @@ from lineage.investigation.asking import number
 from lineage.investigation.days import Series
 from lineage.investigation.origins import form_of
 from lineage.investigation.period import before, bucket_of, since
+from lineage.investigation.sources.figures import had_arrived
 from lineage.investigation.sources.source import Source
 from lineage.investigation.steps import Use
 
@@ -30,6 +31,8 @@ class Category:
     place: int
     name: str | None
     rows: Series = field(default_factory=dict)
+    # Of those, the rows that had been loaded on the next day at this time.
+    prompt: Series = field(default_factory=dict)
 
     @property
     def spoken(self) -> str:
@@ -66,7 +69,7 @@ def read_categories(source: Source) -> Categories:
     if columns or has_hours:
         answer = source.case.asker.ask(source.asset, "categories and hours", _query(source, columns, has_hours))
     values: dict[tuple[str, int], Category] = {}
-    for which, bucket, place, name, rows in answer.rows if answer else ():
+    for which, bucket, place, name, rows, prompt in answer.rows if answer else ():
         column = [*columns, HOUR][int(number(which))]
         if column == HOUR:
             found.hours.setdefault(int(number(name)), {})[bucket_of(bucket)] = number(rows)
@@ -75,6 +78,7 @@ def read_categories(source: Source) -> Categories:
         if key not in values:
             values[key] = Category(source, *key, None if name is None else str(name))
         values[key].rows[bucket_of(bucket)] = number(rows)
+        values[key].prompt[bucket_of(bucket)] = number(prompt)
     for key in sorted(values):
         found.by_column.setdefault(key[0], []).append(values[key])
     return found
@@ -98,8 +102,9 @@ def _with_few_values(source: Source) -> list[str]:
         column for column in dict.fromkeys([*source.columns, *source.step.columns]) if may_be_category(column)
     ]
     candidates = candidates[:MOST_CANDIDATES]
-    if not candidates:
-        return []
+    if not candidates or not source.is_large:
+        # The query itself leaves out a column with many values, which only costs time in a large table.
+        return candidates[: max(2 * MOST_COLUMNS, len(source.columns))]
     names = [source.sql(column) for column in candidates]
     sample = f"SELECT {', '.join(names)} FROM {source.rows(candidates)} LIMIT {SAMPLE}"
     # A count would differ from one sample to the next, and with it the snapshot.
@@ -120,13 +125,14 @@ def _query(source: Source, columns: list[str], has_hours: bool) -> str:
     assert source.clock is not None
     dialect = source.case.dialect
     values = [source.sql(column) for column in columns] + ([source.clock.hour] if has_hours else [])
+    prompt = f"COUNT(CASE WHEN {had_arrived(source, 1)} THEN 1 END)" if source.load_column else "COUNT(*)"
     counts = []
     for which, value in enumerate(values):
-        rows = source.rows(columns[which : which + 1])
-        grouped = f"SELECT {source.clock.day} AS on_day, {value} AS seen, COUNT(*) AS n FROM {rows}"
+        rows = source.rows([*columns[which : which + 1], *filter(None, [source.load_column])])
+        grouped = f"SELECT {source.clock.day} AS on_day, {value} AS seen, COUNT(*) AS n, {prompt} AS prompt FROM {rows}"
         grouped += f" WHERE {_in_period(source, value)} GROUP BY 1, 2"
         counts.append(
-            f"SELECT {which} AS which, on_day, {dialect.as_text.format('seen')} AS seen, n FROM ({grouped}) AS g"
+            f"SELECT {which} AS which, on_day, {dialect.as_text.format('seen')} AS seen, n, prompt FROM ({grouped}) AS g"
         )
     may_name = source.case.policy.signals.investigation.name_values
     named = [str(which) for which, column in enumerate(columns) if may_name and not source.is_sensitive(column)]
@@ -136,6 +142,6 @@ def _query(source: Source, columns: list[str], has_hours: bool) -> str:
         f"WITH counts AS ({' UNION ALL '.join(counts)}), "
         "totals AS (SELECT which, seen, SUM(n) AS total, COUNT(*) OVER (PARTITION BY which) AS kinds, "
         "ROW_NUMBER() OVER (PARTITION BY which ORDER BY seen) AS place FROM counts GROUP BY which, seen) "
-        f"SELECT c.which, c.on_day, t.place, CASE WHEN {is_named} THEN c.seen END, c.n "
+        f"SELECT c.which, c.on_day, t.place, CASE WHEN {is_named} THEN c.seen END, c.n, c.prompt "
         f"FROM counts AS c JOIN totals AS t ON t.which = c.which AND t.seen = c.seen WHERE kinds <= {2 * MOST_VALUES}"
     )

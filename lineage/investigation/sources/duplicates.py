@@ -41,7 +41,7 @@ class Repeats:
 
 def duplicates(figures: Figures) -> Iterator[Suspect]:
     source = figures.source
-    by_key = Repeats(["dbt_scd_id"] if source.is_snapshot else list(filter(None, [source.key])))
+    by_key = Repeats(["dbt_scd_id"] if source.is_snapshot else [source.key] if source.key else source.unique_by)
     by_content = Repeats([] if source.is_snapshot else _content(source))
     if not _count(
         source, [one for one in (by_key, by_content) if one.columns and one.columns[0] in source.step.columns]
@@ -131,8 +131,8 @@ def _count(source: Source, wanted: Sequence[Repeats]) -> bool:
 def _suspect(figures: Figures, repeats: Repeats, days: Sequence[int], extra: float, strength: Strength) -> Suspect:
     source = figures.source
     rows = sum(figures.rows.get(day, 0) for day in days) if days else sum(figures.rows.values())
-    is_by_key = list(repeats.columns) in ([source.key], ["dbt_scd_id"])
-    what = f"repeat the {repeats.columns[0]} of another row" if is_by_key else "are copies of another row"
+    is_by_key = list(repeats.columns) in ([source.key], list(source.unique_by), ["dbt_scd_id"])
+    what = f"repeat the {listed(repeats.columns)} of another row" if is_by_key else "are copies of another row"
     if not is_by_key and source.key:
         what += f", under a new {source.key}"
     when = f" for {spoken_days(days)}" if days else ""

@@ -14,7 +14,7 @@ from lineage.investigation.measures import clock_for
 from lineage.investigation.origins import time_columns
 from lineage.investigation.period import bucket_of
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import Usual, quantile, usual_of
+from lineage.investigation.statistics import Usual, quantile, usual_before_any_step
 
 # A figure's kind, and its column.
 Name = tuple[str, str]
@@ -25,6 +25,8 @@ MOST_FIGURES = 1200
 LONGEST_DELAY = 8
 # A load may be this late on any day.
 GRACE = 2 * HOUR
+# Without load times, last night's load is taken to have run by this time of day.
+LOADED_BY = 6 * HOUR
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,15 @@ class Figures:
         """Of its rows, once they have all arrived."""
         newest = max(self.rows, default=0)
         settled = {day: self.rows.get(day, 0.0) for day in self.days if day <= newest and self.arrived(day) > 0.9}
-        return usual_of(settled, range(self.source.case.period.start, self.days.stop + 1), are_counts=True)
+        return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + 1))
 
     def arrived(self, day: int) -> float:
         """The share of a day's rows that has usually been loaded by its present age."""
         age = self.source.case.period.today - day
         if self.arrivals and age < len(self.arrivals):
             return self.arrivals[age]
-        return 0.0 if age <= 0 else 1.0
+        is_early = self.source.case.period.at % DAY < LOADED_BY
+        return 0.0 if age <= 0 or (age == 1 and is_early and not self.rows.get(day)) else 1.0
 
     @cached_property
     def arrivals(self) -> list[float]:
@@ -72,7 +75,12 @@ class Figures:
         shares = [[self.of("arrived", str(age))[day] / self.rows[day] for day in days] for age in range(LONGEST_DELAY)]
         if median(shares[-1]) < 0.5:
             return []
-        return [quantile(of_age, 0.35) for of_age in shares]
+        arrivals = [quantile(of_age, 0.35) for of_age in shares]
+        # A feed that restates its last days dates each row by its last load, so the newest day seems to be early.
+        size = median(self.rows[day] for day in days)
+        newest = max(day for day in real_days(self.rows) if self.rows[day] >= size / 2)
+        early = [self.of("arrived", str(age))[newest] / size - share for age, share in enumerate(arrivals)]
+        return [] if sum(by > 0.5 for by in early) >= 2 or (early[2] > 0.5 > arrivals[2]) else arrivals
 
 
 def read_figures(source: Source, *, start: int | None = None) -> Figures | None:
@@ -142,18 +150,18 @@ def _of_key(source: Source, column: str) -> Iterator[tuple[Name, str]]:
 
 
 def _of_arrivals(source: Source) -> Iterator[tuple[Name, str]]:
-    """For each day, the rows that had been loaded when it was as old as each of the newest days is now."""
+    if source.load_column and source.clock:
+        for age in range(LONGEST_DELAY):
+            yield ("arrived", str(age)), _count(had_arrived(source, age))
+
+
+def had_arrived(source: Source, age: int) -> str:
+    """True of a row that had been loaded when its day was as old as the day `age` days ago is now."""
     dialect = source.case.dialect
     loaded = clock_for(dialect, source.step, source.load_column)
-    if loaded is None or source.clock is None:
-        return
-    midnight = (
-        dialect.from_date.format(source.clock.day) if dialect.name != "sqlite" else f"julianday({source.clock.day})"
-    )
-    time_of_day = source.case.period.at % DAY - GRACE
-    for age in range(LONGEST_DELAY):
-        deadline = dialect.plus_seconds.format(midnight, (age * DAY + time_of_day) // 1000)
-        yield ("arrived", str(age)), _count(f"{loaded.utc} <= {deadline}")
+    assert loaded is not None and source.clock is not None
+    seconds = (age * DAY + source.case.period.at % DAY - GRACE) // 1000
+    return f"{loaded.utc} <= {dialect.plus_seconds.format(dialect.from_date.format(source.clock.day), seconds)}"
 
 
 def _sum(source: Source, column: str) -> str:

@@ -1,7 +1,7 @@
 """Category values that are new, that took over, or that vanished along with their rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from math import log, sqrt
@@ -48,10 +48,12 @@ class Column:
         source = self.figures.source
         return source.case.read_set.literals.get(Use(source.step, self.name), set())
 
-    @property
-    def compared_in(self) -> tuple[str, ...]:
+    def compared_in(self, values: Iterable[str | None]) -> tuple[str, ...]:
+        """The models whose SQL names one of these values; failing that, all that compare the column."""
         source = self.figures.source
-        return tuple(source.case.read_set.compared_in.get(Use(source.step, self.name), ()))
+        models = source.case.read_set.compared_in.get(Use(source.step, self.name), {})
+        wanted = set(values)
+        return tuple(model for model, named in models.items() if named & wanted) or tuple(models)
 
     def share(self, value: Category, days: Sequence[int]) -> float:
         return sum(value.rows.get(day, 0) for day in days) / max(sum(self.totals.get(day, 0) for day in days), 1)
@@ -149,9 +151,6 @@ def _replacement(column: Column, new: list[Category], jump: Jump) -> Suspect | N
     took_place = _took_the_place(column, replaced, days)
     if column.name in source.join_keys and not column.literals and not took_place:
         # The table that is looked up may simply lack it, which the join will show.
-        source.case.note(
-            f"{source.name} has a new {column.name} since {spoken_day(days[0])}: {_spoken(unknown)}.", days
-        )
         return None
     return _renamed(column, replaced, days, share, took_place)
 
@@ -203,11 +202,13 @@ def _renamed(
     patch = changing(source.case.dialect, source.step, needs=(), values={column.name: f"CASE {cases} ELSE {name} END"})
     is_new = f"{name} IN ({', '.join(value.sql for value in new)})"
     named = {value.name: old.name for value, old in replaced.items() if value.name is not None and old.name is not None}
+    olds = listed([f"'{old}'" for old in dict.fromkeys(named.values())]) or "the old value"
     summary = f"Since {spoken_day(days[0])}, {rows_counted(rows)} of {source.name} have "
     summary += f"the new {column.name} {_spoken(new)}" if named else f"a new {column.name}"
     if took_place and named:
-        summary += f" in place of {listed([f'{old!r}' for old in dict.fromkeys(named.values())])}"
-    models = listed([short_name(urn) for urn in column.compared_in])
+        summary += f" in place of {olds}"
+    defeats = column.compared_in(old.name for old in replaced.values())
+    models = listed([short_name(urn) for urn in defeats])
     summary += f", which the SQL of {models} does not expect." if models else ", which the SQL does not expect."
     return Suspect(
         asset=source.asset,
@@ -220,10 +221,10 @@ def _renamed(
             segment={column.name: max(new, key=lambda value: column.share(value, days)).name or ""} if named else {},
             rows=round(rows),
             rows_sql=source.select_rows(is_new),
-            advice=f"If the new {column.name} is here to stay, have {models or 'the models that read it'} treat it as "
-            f"the old one; if not, have the owners of {source.name} reload those days. Then rebuild them.",
+            advice=f"If the new {column.name} is here to stay, have {models or 'the models that read it'} treat it like "
+            f"{olds}. If not, have the owners of {source.name} reload those days. Then rebuild them.",
             replaces=named,
-            defeats=column.compared_in,
+            defeats=defeats,
         ),
         observed=f"{percent(share)} of the rows",
         expected="none",
@@ -296,7 +297,7 @@ def _respelling(column: Column) -> Suspect | None:
             continue
         name = source.sql(column.name)
         repaired = f"CASE WHEN {name} = {value.sql} THEN {source.case.dialect.text(old)} ELSE {name} END"
-        models = listed([short_name(urn) for urn in column.compared_in])
+        models = listed([short_name(urn) for urn in column.compared_in([old])])
         return Suspect(
             asset=source.asset,
             kind=Kind.NEW_VALUE,
@@ -308,7 +309,7 @@ def _respelling(column: Column) -> Suspect | None:
                 rows_sql=source.select_rows(f"{name} = {value.sql}"),
                 advice=f"Have {models} accept the new spelling, and rebuild it.",
                 replaces={value.name: old},
-                defeats=column.compared_in,
+                defeats=column.compared_in([old]),
             ),
             observed=value.spoken,
             expected=f"'{old}'",
@@ -334,12 +335,15 @@ def _vanished(column: Column, renamed_days: Sequence[int], calendar: Calendar) -
     source = column.figures.source
     if usual is None or lost > 0.97:
         return
-    whole = [day for day in days if column.figures.arrived(day) > 0.9]
-    fell = log(max(usual.ratio(whole, column.totals), 0.01)) if whole else 0.0
+    whole = [day for day in days if column.figures.arrived(day) > 0.4]
+    totals = {day: column.totals[day] / column.figures.arrived(day) for day in whole}
+    fell = log(max(usual.ratio(whole, totals), 0.01))
     # If as many rows came as ever, they have another value now: rows that are too young for it, or a null.
-    has_kept_rows = fell > log(1 - lost) / 2 and usual.surprise(whole or days, _plus(column.totals, lost, days)) > 3
+    has_kept_rows = fell > log(1 - lost) / 2 and usual.surprise(whole, _plus(totals, lost, whole)) > 3.5
     is_young = days[-1] >= max(column.totals) and bool(STATE_COLUMN.search(column.name))
-    has_lost_rows = bool(whole) and fell < log(1 - lost) / 2 and usual.surprise(whole, column.totals) < -3
+    has_lost_rows = fell < log(1 - lost) / 2 and usual.surprise(whole, totals) < -3
+    # A busy day can hide a part of the loss.
+    has_kept_rows = has_kept_rows and (is_young or fell > log(1 - lost) / 4)
     if has_kept_rows or (is_young and not has_lost_rows) or _more_nulls(column, days):
         if is_young:
             source.case.note(
@@ -365,8 +369,11 @@ def _plus(totals: Series, lost: float, days: Sequence[int]) -> Series:
 
 def _days_without(column: Column, value: Category) -> list[int]:
     figures = column.figures
-    # A segment may be loaded later than the rest, which load times show for the table as a whole.
-    days = [day for day in real_days(column.totals) if figures.arrived(day) > (0.97 if figures.arrivals else 0.5)]
+    # A segment may always be loaded later than the rest.
+    is_prompt = not figures.arrivals or sum(value.prompt.values()) >= 0.7 * figures.arrivals[1] * sum(
+        value.rows.values()
+    )
+    days = [day for day in real_days(column.totals) if figures.arrived(day) > (0.4 if is_prompt else 0.97)]
     shares = {day: value.rows.get(day, 0) / column.totals[day] for day in days}
     if len(days) < FEWEST_DAYS or not quantile(shares.values(), 0.6):
         return []
@@ -384,11 +391,17 @@ def _days_without(column: Column, value: Category) -> list[int]:
     spread = 1.5 * median(
         abs(log((value.rows.get(day, 0) + 0.5) / (expected(day) + 0.5))) for day in days if day not in low
     )
+    others = [day for day in days if day not in low and expected(day) > 0]
+    # Rows that come in groups, as the lines of an order do, stray further than single ones.
+    clumping = max(
+        median([(value.rows.get(day, 0) - expected(day)) ** 2 / expected(day) for day in others] or [0]) / 0.6, 1
+    )
     sure = []
     for run in runs:
         wanted = sum(expected(day) for day in run)
         seen = sum(value.rows.get(day, 0) for day in run)
-        is_beyond_chance = 2 * (sqrt(wanted) - sqrt(seen)) >= 6.5
+        # Of many values on many days, some will lack a dozen rows by chance.
+        is_beyond_chance = 2 * (sqrt(wanted) - sqrt(seen)) >= (7.4 + len(column.values) / 25) * sqrt(clumping)
         if is_beyond_chance and log((wanted + 0.5) / (seen + 0.5)) >= 4.5 * spread / sqrt(len(run)):
             sure.append(run)
     return [day for run in sure for day in run] if len(sure) <= 2 else []

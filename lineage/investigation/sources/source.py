@@ -7,7 +7,7 @@ from functools import cached_property
 from lineage.core.asset_rules import rule_for
 from lineage.core.urns import column_name
 from lineage.investigation.case import Case
-from lineage.investigation.joins import Join, is_looked_up, own_key
+from lineage.investigation.joins import Join, Side, is_looked_up, own_key
 from lineage.investigation.measures import clock_for, is_amount, is_sensitive
 from lineage.investigation.origins import origins, time_columns
 from lineage.investigation.period import on_days, since
@@ -35,6 +35,8 @@ class Source:
     dates_the_number: bool
     # Without times of its own: its column that refers to a dated source, and that source.
     dated_by: "tuple[str, Source] | None" = None
+    # Without a key of one column: the columns that it is looked up by.
+    unique_by: Sequence[str] = ()
 
     @property
     def asset(self) -> str:
@@ -156,6 +158,8 @@ def sources_of(case: Case, joins: Sequence[Join]) -> list[Source]:
     for step in steps:
         keys = {origin.column for origin in join_keys if origin.step is step}
         sources[step] = source_of(case, step, case.read_set.columns[step], keys, is_looked_up=step in looked_up)
+    for source in sources.values():
+        _note_composite_key(source, [side for side, _ in sides])
     for side, other in sides:
         for child in side.origins if len(side.keys) == 1 else ():
             for parent in other.origins:
@@ -181,10 +185,24 @@ def source_of(case: Case, step: Step, columns: list[str], join_keys: set[str], *
     return Source(case, step, columns, next(iter(chosen), None), key, join_keys, is_looked_up, dates_the_number)
 
 
+def _note_composite_key(source: Source, sides: Sequence[Side]) -> None:
+    """A first column that is only ever joined together with another is a part of the key."""
+    joined = [[origin.column for origin in side.origins if origin.step is source.step] for side in sides]
+    with_key = [columns for columns in joined if source.key in columns]
+    if with_key and all(len(set(columns)) > 1 for columns in with_key):
+        source.unique_by = list(dict.fromkeys(with_key[0]))
+        source.key = None
+
+
 def _date_by_parent(child: Source, reference: str, parent: Source, key: str) -> None:
-    """Order lines without a time are as old as their order. A dimension is not as old as what refers to it."""
-    if child.time_column or child.is_looked_up or parent.time_column is None or key != parent.key:
+    """Order lines without a time of their making are as old as their order. A dimension is not as old as its users."""
+    if child.is_looked_up or child.is_snapshot or parent.time_column is None or key != parent.key or parent.dated_by:
+        return
+    has_later_time = time_rank(child.time_column or "") >= 2 and parent.dates_the_number and not child.dates_the_number
+    if child.time_column and not (has_later_time and time_rank(child.time_column) != LOAD_RANK):
         return
     is_better = child.dated_by is None or (parent.dates_the_number and not child.dated_by[1].dates_the_number)
-    if is_better and child.holds(reference) == parent.holds(key):
+    parent_clock = clock_for(child.case.dialect, parent.step, parent.time_column)
+    if is_better and child.holds(reference) == parent.holds(key) and parent_clock and not parent_clock.is_parsed:
         child.dated_by = (reference, parent)
+        child.time_column = None

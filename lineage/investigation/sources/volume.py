@@ -14,19 +14,19 @@ from lineage.investigation.result import Finding
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import ODD, Jump, Usual, is_ramp, is_regular
+from lineage.investigation.sources.witnesses import Witnesses, left_over
+from lineage.investigation.statistics import ODD, Jump, Usual, is_ramp, is_regular, quantile, usual_before_any_step
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import listed, percent, rows_counted
+from lineage.investigation.wording import compared, listed, percent, rows_counted
 
 SURE = 4.5
 EMPTY = 0.03
 # With nothing else to go by, a day is taken for a fault only beyond these shares of its usual rows.
 FAR_TOO_FEW = 0.55
 FAR_TOO_MANY = 2.5
+BUSY = 1.6
 # Chance leaves days that usually have this many rows empty about once in a million times.
 FEWEST_MISSED = 14
-# Before this hour, last night's load may still be running.
-LOADED_BY = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Move:
     days: list[int]
     # As they will be once they have all arrived.
     rows: Series
+    # The sources that it usually follows did not move.
+    is_alone: bool = False
 
     @property
     def ratio(self) -> float:
@@ -64,7 +66,7 @@ class Move:
         )
 
 
-def moves_of(figures: Figures) -> list[Move]:
+def moves_of(figures: Figures, demand: Series) -> list[Move]:
     usual = figures.usual
     if usual is None or figures.source.is_snapshot:
         return []
@@ -73,15 +75,46 @@ def moves_of(figures: Figures) -> list[Move]:
     if period.is_archive:
         days = [day for day in days if day < max(real_days(figures.rows), default=0)]
     rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
-    judged = [day for day in days if day >= period.judged and usual.expected[day] >= 0.5]
+    moves = _moves(figures, usual, rows)
+    for alone in _dips_of_its_own(figures, usual, rows, demand):
+        moves = [move for move in moves if move.ratio > 1 or set(move.days).isdisjoint(alone.days)]
+        moves.append(alone)
+    return moves
+
+
+def _dips_of_its_own(figures: Figures, usual: Usual, rows: Series, demand: Series) -> list[Move]:
+    """If its days rise and fall with those of other sources, what is left over shows a smaller loss."""
+    adjusted = {day: count / max(demand.get(day, 1.0), 0.2) for day, count in rows.items()}
+    newest = max(figures.rows)
+    settled = {day: adjusted[day] for day in rows if day in demand and day <= newest and figures.arrived(day) > 0.9}
+    steadier = usual_before_any_step(settled, list(usual.expected))
+    if steadier is None or _scatter(steadier, settled) > 0.8 * _scatter(usual, {day: rows[day] for day in settled}):
+        return []
+    dips = [move for move in _moves(figures, steadier, adjusted) if move.ratio < 1 and move.is_sure]
+    # Too many rows in the others would also make its own seem few.
+    dips = [move for move in dips if usual.ratio(move.days, rows) < (1 + move.ratio) / 2]
+    expected = {day: count * demand.get(day, 1.0) for day, count in steadier.expected.items()}
+    return [Move(figures, replace(steadier, expected=expected), move.days, rows, is_alone=True) for move in dips]
+
+
+def _scatter(usual: Usual, rows: Series) -> float:
+    """Wide enough to take in the holidays and month ends, on which sources are best seen to move together."""
+    older = sorted(rows)[: max(len(rows) - 10, len(rows) // 2)]
+    return quantile([abs(log(max(usual.ratio([day], rows), 0.01))) for day in older], 0.85)
+
+
+def _moves(figures: Figures, usual: Usual, rows: Series) -> list[Move]:
+    judged = [day for day in rows if day >= figures.source.case.period.judged and usual.expected[day] >= 0.5]
     regular = is_regular(list(rows.values()))
 
     def stands_out(day: int, sign: int) -> bool:
         moved = sign * log(max(usual.ratio([day], rows), 0.01))
-        if figures.arrived(day) < 0.9:
-            # Scaling up a part of a day can only show that far too little came.
+        if figures.arrived(day) < 0.5:
+            # Scaling up a small part of a day can only show that far too little came.
             return sign < 0 and moved > log(2)
-        return moved > 0.12 and (regular or rows[day] == 0 or sign * usual.surprise([day], rows) >= 1.5)
+        if figures.arrived(day) < 0.9 and sign > 0:
+            return moved > -log(figures.arrived(day)) + 0.12
+        return moved > 0.12 and (regular or rows[day] == 0 or sign * usual.surprise([day], rows) >= 1.2)
 
     found = []
     for sign in (-1, 1):
@@ -105,12 +138,13 @@ class Volumes:
     def __init__(self, all_figures: Sequence[Figures], matches: Sequence[Matches]) -> None:
         self.all_figures = all_figures
         self.matches = matches
-        # The days on which independent sources moved together.
-        self.shared_days: list[int] = []
+        self.witnesses = Witnesses(all_figures)
 
     def suspects(self, figures: Figures, calendar: Calendar, explained: set[int]) -> Iterator[Suspect]:
         """`explained` are the days for which a closer finding, such as a missing segment, accounts."""
-        for move in moves_of(figures):
+        for move in moves_of(figures, self.witnesses.demand(figures)):
+            if move.ratio == 1:
+                continue
             if len(explained.intersection(move.days)) > len(move.days) / 2 and not self._has_empty_days(move):
                 continue
             found = self._too_few(move, calendar) if move.ratio < 1 else self._too_many(move, calendar)
@@ -143,13 +177,11 @@ class Volumes:
                 not proof and not move.is_current and calendar.is_monthly(move.days, lambda one: one.rows)
             ):
                 return self._note(move, f"on {calendar.holiday(move.days)}" if is_closed else "as in earlier months")
-            if self._may_not_be_due(move):
-                source.case.note(f"{source.name} has no rows for yesterday yet.", move.days)
-                return None
             is_plain = len(move.days) > 1 or not move.is_current or bool(figures.arrivals)
             return _missing(move, proof, Strength.PLAIN if is_plain else Strength.LIKELY)
         if self._is_filling(move, orphans):
-            source.case.note(f"The newest days of {source.name} seem to be still filling in.", self._newest_days(move))
+            text = f"The newest days of {source.name} seem to be still filling in."
+            source.case.note(text, self._newest_days(move), is_business=True)
             return None
         if proof:
             may_be_late = (
@@ -161,7 +193,9 @@ class Volumes:
             return self._note(move, reason)
         if not move.is_sure:
             return None
-        is_far = move.ratio <= FAR_TOO_FEW or is_regular(list(move.rows.values())) or bool(source.dated_by)
+        is_far = (
+            move.ratio <= FAR_TOO_FEW or is_regular(list(move.rows.values())) or move.is_alone or bool(source.dated_by)
+        )
         return _missing(move, "", Strength.LIKELY if is_far else Strength.ODD)
 
     def _too_many(self, move: Move, calendar: Calendar) -> Suspect | None:
@@ -172,6 +206,8 @@ class Volumes:
             return self._note(move, reason)
         if not move.is_sure or move.seen - move.expected < 2 * FEWEST_MISSED:
             return None
+        if move.ratio < BUSY:
+            return self._note(move, "which is a busy time and no more")
         picked = f"{source.on_days(move.days)} AND {some_rows(source.case.dialect, min(1 - 1 / move.ratio, 0.99))}"
         patch = changing(source.case.dialect, source.step, needs=source.day_needs, drop=picked, order=source.order)
         return Suspect(
@@ -197,46 +233,24 @@ class Volumes:
     def _note(self, move: Move, reason: str) -> None:
         source = move.figures.source
         if move.is_sure or abs(log(max(move.ratio, 0.01))) > 0.2:
-            how = f"{percent(abs(move.ratio - 1))} {'fewer' if move.ratio < 1 else 'more'} rows than usual"
-            source.case.note(f"{source.name} has {how} for {spoken_days(move.days)}, {reason}.", move.days)
+            how = f"{compared(move.ratio)} its usual rows"
+            text = f"{source.name} has {how} for {spoken_days(move.days)}, {reason}."
+            source.case.note(text, move.days, is_business=True)
 
     def _business(self, move: Move, calendar: Calendar) -> str:
         holiday = calendar.holiday(move.days)
-        if sharing := self._sharing(move):
-            self.shared_days += move.days
+        sharing = self.witnesses.sharing(move.figures, move.days, move.ratio, missed_rows=move.expected - move.seen)
+        if sharing and not move.is_alone:
             return f"and so {'has' if len(sharing) == 1 else 'have'} {listed(sharing)}" + (
                 f" ({holiday})" if holiday else ""
             )
-        if holiday:
+        if holiday and not (move.is_alone and len(move.days) > 1):
             return f"around {holiday}"
         if move.is_sure and calendar.is_monthly(move.days, lambda longer: longer.rows):
             return "as in earlier months"
         if move.ratio < 1 and self._has_no_gap_in_ids(move):
             return f"with no gap in its {move.figures.source.key}s, so it was a quiet time"
         return ""
-
-    def _sharing(self, move: Move) -> list[str]:
-        """The sources, loaded apart from this one, that moved the same way by at least about half as much."""
-        source = move.figures.source
-        size = log(max(move.ratio, 0.01))
-        names = []
-        for other in self.all_figures:
-            days = [day for day in move.days if day in other.days and other.arrived(day) > 0.5]
-            if other is move.figures or other.usual is None or not days or other.source.is_snapshot:
-                continue
-            rows = {day: other.rows.get(day, 0) / other.arrived(day) for day in days}
-            theirs = log(max(other.usual.ratio(days, rows), 0.01))
-            # Rows that take their date from this table vanish with it, and prove something only if none is left over.
-            is_dependent = other.source.dated_by is not None and other.source.dated_by[1] is source
-            if theirs / size >= 0.45 and abs(other.usual.surprise(days, rows)) >= 1.5:
-                names += [] if is_dependent and self._left_over(move, other) else [other.source.name]
-        return names
-
-    def _left_over(self, move: Move, child: Figures) -> bool:
-        """Whether the undated child has about as many rows without a parent as the missing parents would have had."""
-        per_parent = sum(child.rows[day] for day in real_days(child.rows)) / max(sum(move.rows.values()), 1)
-        missed = (move.expected - move.seen) * per_parent
-        return not child.source.is_large and missed > 0 and child.rows.get(UNDATED, 0) >= 0.5 * missed
 
     def _follows_parent(self, move: Move) -> bool:
         dated_by = move.figures.source.dated_by
@@ -247,13 +261,14 @@ class Volumes:
         return theirs / log(max(move.ratio, 0.01)) >= 0.6
 
     def _orphans(self, move: Move) -> tuple[Matches, Jump] | None:
-        """Another table's rows of those days that find no match in this one."""
+        """Another table's rows of those days, and of few others, that find no match in this one."""
         step = move.figures.source.step
         for matches in self.matches:
-            if any(origin.step is step for origin in matches.other.origins):
+            if matches.expects_a_match and any(origin.step is step for origin in matches.other.origins):
                 for jump in matches.jumps:
                     overlap = len(set(jump.days) & set(move.days))
-                    if overlap >= len(move.days) / 2 and jump.extra_share >= 0.25 * (1 - move.ratio) ** 3:
+                    is_same_days = overlap >= len(move.days) / 2 and overlap >= len(jump.days) / 4
+                    if is_same_days and jump.usual < 0.7 and jump.extra_share >= 0.25 * (1 - move.ratio) ** 3:
                         return matches, jump
         return None
 
@@ -265,7 +280,7 @@ class Volumes:
             if source.time_column and move.is_sure and 0.5 * missed <= figures.rows.get(bucket, 0) <= 2 * missed:
                 return f"{figures.rows[bucket]:,.0f} values of {source.time_column} {what}."
         if orphans:
-            return f"{rows_counted(orphans[1].extra_rows)} of another table find no match in it."
+            return f"{rows_counted(orphans[1].extra_rows)} of {orphans[0].side.name} find no match in it."
         if (gaps := self._gaps_in_ids(move)) is not None and gaps >= max(0.5 * (1 - move.ratio), 0.08):
             return f"{percent(gaps)} of the {source.key}s of those days are skipped."
         for child in self.all_figures:
@@ -273,7 +288,7 @@ class Volumes:
                 child.source.dated_by
                 and child.source.dated_by[1] is source
                 and move.is_sure
-                and self._left_over(move, child)
+                and left_over(figures, child, missed)
             ):
                 return f"{rows_counted(child.rows[UNDATED])} of {child.source.name} refer to rows that it lacks."
         return ""
@@ -295,11 +310,6 @@ class Volumes:
         gaps = self._gaps_in_ids(move)
         has_hours = clock is not None and clock.form not in ("date", "yyyymmdd")
         return gaps is not None and gaps < 0.03 and has_hours and not move.is_current
-
-    def _may_not_be_due(self, move: Move) -> bool:
-        period = move.figures.source.case.period
-        is_early = (period.at // 3_600_000) % 24 < LOADED_BY
-        return is_early and not move.figures.arrivals and move.days == [period.today - 1]
 
     def _is_filling(self, move: Move, orphans: tuple[Matches, Jump] | None) -> bool:
         """Without load times, late rows show only as a shortfall that grows towards the newest day."""

@@ -1,0 +1,89 @@
+"""What the other sources did on the same days. Business moves them together, and a fault moves one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import log
+from statistics import median
+
+from lineage.investigation.days import UNDATED, Series, real_days
+from lineage.investigation.sources.figures import Figures
+from lineage.investigation.statistics import Usual, is_regular, usual_of
+
+# Another source shares a move if it moved the same way by at least this part of it.
+LEAST_PART = 0.45
+# Fewer rows a day than this are too noisy to measure demand by.
+FEWEST_ROWS = 25
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A figure by day that follows how busy the business was: a source's rows, or the sum of one of its amounts."""
+
+    figures: Figures
+    values: Series
+    usual: Usual
+    is_of_rows: bool
+
+    def moved(self, days: Sequence[int]) -> float:
+        """As a logarithm."""
+        return log(max(self.usual.ratio(days, self.values), 0.01))
+
+
+class Witnesses:
+    def __init__(self, all_figures: Sequence[Figures]) -> None:
+        self.gauges = [gauge for figures in all_figures for gauge in _gauges(figures)]
+
+    def sharing(self, figures: Figures, days: Sequence[int], ratio: float, *, missed_rows: float = 0) -> list[str]:
+        """The names of the sources, loaded apart from this one, that moved the same way."""
+        size = log(max(ratio, 0.01))
+        names = []
+        for gauge in self.gauges:
+            seen = [day for day in days if day in gauge.values]
+            if gauge.figures is figures or len(seen) < len(days) / 2:
+                continue
+            surprise = abs(gauge.usual.surprise(seen, gauge.values))
+            # A source has many amounts, so one of them moves a little by chance more often than its rows do.
+            if gauge.moved(seen) / size < LEAST_PART or surprise < (1.5 if gauge.is_of_rows else 3):
+                continue
+            if not _is_dated_by(gauge.figures, figures) or not left_over(figures, gauge.figures, missed_rows):
+                names.append(gauge.figures.source.name)
+        return list(dict.fromkeys(names))
+
+    def demand(self, figures: Figures) -> Series:
+        """By day, how busy the other sources were, with 1 for as usual."""
+        gauges = [
+            gauge
+            for gauge in self.gauges
+            if gauge.is_of_rows
+            and gauge.figures is not figures
+            and not _is_dated_by(gauge.figures, figures)
+            and median(gauge.values.values()) >= FEWEST_ROWS
+        ]
+        days = {day for gauge in gauges for day in gauge.values}
+        return {day: median(one.usual.ratio([day], one.values) for one in gauges if day in one.values) for day in days}
+
+
+def left_over(parent: Figures, child: Figures, missed_rows: float) -> bool:
+    """Whether an undated child has about as many rows without a parent as the missing parents would have had."""
+    parents = sum(parent.rows[day] for day in real_days(parent.rows))
+    per_parent = sum(child.rows[day] for day in real_days(child.rows)) / max(parents, 1)
+    orphans = child.rows.get(UNDATED, 0)
+    return not child.source.is_large and missed_rows > 0 and orphans >= 0.5 * missed_rows * per_parent > 0
+
+
+def _is_dated_by(child: Figures, parent: Figures) -> bool:
+    return child.source.dated_by is not None and child.source.dated_by[1] is parent.source
+
+
+def _gauges(figures: Figures) -> Iterator[Gauge]:
+    if figures.usual is None or figures.source.is_snapshot:
+        return
+    days = [day for day in figures.days if figures.arrived(day) > 0.5]
+    rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
+    if rows and not is_regular(list(rows.values())):
+        yield Gauge(figures, rows, figures.usual, is_of_rows=True)
+    for column in figures.source.columns:
+        sums = figures.of("sum", column)
+        values = {day: sums[day] / figures.arrived(day) for day in days if sums.get(day, 0) > 0}
+        if usual := usual_of(values, days, are_counts=False):
+            yield Gauge(figures, values, usual, is_of_rows=False)
