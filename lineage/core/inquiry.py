@@ -34,6 +34,8 @@ class StoredTable(Value, frozen=True, kw_only=True):
     partition: str = ""
     # Why it cannot be read. Nothing above is set then.
     failure: str = ""
+    # The policy keeps queries away from it, so its rows are not computed from its SQL either.
+    is_off_limits: bool = False
 
 
 class Answer(Value, frozen=True):

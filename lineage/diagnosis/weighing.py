@@ -21,12 +21,14 @@ from lineage.investigation.asking import from_record
 from lineage.investigation.engine import investigate
 from lineage.investigation.outcome import Culprit, Doubt, Outcome
 from lineage.investigation.result import Cost
+from lineage.investigation.suspects import LATENESS
 from lineage.investigation.wording import sentence, table_name
 from lineage.signals.findings import Findings
 
 STATISTICS = (Kind.VOLUME, Kind.NULL_RATE, Kind.DISTRIBUTION)
-LATENESS = (Kind.NOT_REBUILT, Kind.FRESHNESS, Kind.MISSING_ROWS)
+ON_RECORD = (Kind.ASSERTION_FAILED, Kind.JOB_FAILED, Kind.SCHEMA_CHANGE)
 MOST_LISTED = 5
+MUCH_UNEXPLAINED = 0.25
 
 
 def weigh(recorded: Diagnosis, findings: Findings, scrutiny: Scrutiny, *, is_survey: bool) -> Diagnosis:
@@ -124,7 +126,7 @@ class Scales:
 
     def _causes(self) -> list[Cause]:
         causes = dict(self.found)
-        for cause in self.recorded.causes:
+        for cause in map(self._by_its_record, self.recorded.causes):
             if cause.asset in causes:
                 causes[cause.asset] = self._together(cause, causes[cause.asset])
             elif reason := self._overruled(cause):
@@ -148,23 +150,31 @@ class Scales:
                 causes[origin.asset] = replace(origin, effect=effect, evidence=(*origin.evidence, *cause.evidence[1:]))
         return list(causes.values())
 
+    def _by_its_record(self, cause: Cause) -> Cause:
+        """An asset has one entry, in which a statistic may stand before a failure. The rows overrule only the first."""
+        if cause.asset not in self.examined or not self._is_statistic(cause):
+            return cause
+        for anomaly in self.findings.anomalies(cause.asset):
+            if anomaly.kind in ON_RECORD and anomaly.ended is None and anomaly.evidence[0] in cause.evidence:
+                last_good = None if anomaly.last_good is None else iso(anomaly.last_good)
+                dated = replace(cause, onset=iso(anomaly.onset), last_good=last_good)
+                return replace(dated, kind=anomaly.kind, column=anomaly.column, evidence=anomaly.evidence)
+        return cause
+
     def _together(self, recorded: Cause, found: Cause) -> Cause:
         """Both name one asset. A failure on record says what happened, and the rows say what it did."""
-        evidence = tuple(dict.fromkeys((*found.evidence, *recorded.evidence)))
         is_declared = recorded.kind == Kind.ASSERTION_FAILED and recorded.evidence[0].source == "probe"
-        is_late = recorded.kind in (Kind.JOB_FAILED, Kind.FRESHNESS) and found.kind in LATENESS
-        if (
-            recorded.kind == Kind.SCHEMA_CHANGE == found.kind
-            or is_declared
-            or (is_late and recorded.kind == Kind.JOB_FAILED)
-        ):
-            confidence = min(recorded.confidence, found.confidence)
+        is_failed_load = recorded.kind == Kind.JOB_FAILED and found.kind in LATENESS
+        is_same_change = recorded.kind == found.kind == Kind.SCHEMA_CHANGE
+        is_unfollowed = recorded.asset not in self.examined and found.kind != Kind.SQL_CHANGE
+        if is_declared or is_failed_load or is_same_change or is_unfollowed:
+            confidence = "certain" if "certain" in (recorded.confidence, found.confidence) else "probable"
             evidence = tuple(dict.fromkeys((*recorded.evidence, *found.evidence)))
-            return replace(
-                recorded, confidence=confidence, evidence=evidence, finding=found.finding, effect=found.effect
-            )
-        onset = recorded if found.last_good is None and recorded.last_good and not found.change else found
-        return replace(found, evidence=evidence, onset=onset.onset, last_good=onset.last_good)
+            merged = replace(recorded, evidence=evidence, finding=found.finding, effect=found.effect)
+            return replace(merged, confidence=confidence)
+        evidence = tuple(dict.fromkeys((*found.evidence, *recorded.evidence)))
+        dated = recorded if found.last_good is None and recorded.last_good and not found.change else found
+        return replace(found, evidence=evidence, onset=dated.onset, last_good=dated.last_good)
 
     def _cite_with_its_origin(self, cause: Cause, causes: dict[str, Cause]) -> None:
         """The failed test that raised the alarm belongs with the evidence, wherever its fault entered."""
@@ -273,6 +283,9 @@ class Scales:
                 else f"The cause is the {cause.kind.label} in {table_name(cause.asset)}."
             )
         count = f"There are {len(causes)} causes. " if len(causes) > 1 else ""
+        symptom = next((outcome.symptom for outcome in self.outcomes if outcome.symptom), None)
+        if symptom and self.graph.snapshot.complaint and (symptom.unexplained or 0) >= MUCH_UNEXPLAINED:
+            parts.append(f"That leaves {symptom.unexplained:.0%} of the gap that was complained of unexplained.")
         return count + " ".join(parts)
 
     def _is_followed_throughout(self) -> bool:
@@ -295,6 +308,11 @@ class Scales:
             return
         for doubt in self.scrutiny.doubts_that_rows_cannot_settle():
             yield Doubt(doubt.why, doubt.steps)
+        for anomaly in self.findings.anomalies(self.recorded.asset):
+            is_asked = self.recorded.column is None or anomaly.column in (None, self.recorded.column)
+            if anomaly.kind in ON_RECORD and anomaly.ended is None and is_asked:
+                why = f"nothing in its rows or SQL explains its {anomaly.kind.label}"
+                yield Doubt(why, (f"Look at this: {anomaly.evidence[0].summary}.",))
         is_business = any(outcome.is_explained for outcome in self.outcomes)
         built = max((at for outcome in self.outcomes for at in self.findings.builds[outcome.asset]), default=0)
         claimed = any(item.source == "alert" for cause in self.recorded.causes for item in cause.evidence)

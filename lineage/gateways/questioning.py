@@ -66,7 +66,7 @@ class Questioning:
 
     def _stored(self, urn: str, table: Table, rule: AssetRule, rows: int | None, is_searched: bool) -> StoredTable:
         if rule.probe is False:
-            raise ProbeFailure("The policy file keeps probes away from it.")
+            return StoredTable(asset=urn, failure="The policy file keeps probes away from it.", is_off_limits=True)
         partition = condition(table, rule.partition_filter) if rule.partition_filter else ""
         forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TYPED}
         doubtful = doubtful_times(table, rule.time_column) if is_searched or table.dialect.name == "sqlite" else []

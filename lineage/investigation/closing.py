@@ -129,10 +129,17 @@ def _doubts(judge: Judge, move: Move | None, outcome: Outcome) -> Iterator[Doubt
         reason = gap.reason.rstrip(".")
         yield Doubt(f"in {name_of(gap.asset)}, {reason[0].lower()}{reason[1:]}", (CLOSE_GAPS, *leads))
     steps = (*leads, *_what_would_settle(outcome))
-    if move and not outcome.is_explained:
+    misfits = [proof for suspect, proof in judge.doubtful.items() if suspect in judge.cleared]
+    if misfits:
+        effect = effect_of(case, misfits[0], judge.prover.stored, None)
+        yield Doubt(f"nothing fits the complaint as it was put, though {effect.summary} for another reason", steps)
+    elif move and not outcome.is_explained:
         assert outcome.symptom is not None
         summary = outcome.symptom.summary.rstrip(".")
-        yield Doubt(f"{summary[0].lower()}{summary[1:]}, and nothing in its rows or SQL explains that", steps)
+        yield Doubt(
+            f"{summary[0].lower()}{summary[1:]}, and nothing in its rows or SQL explains {'the complaint' if move.is_complaint else 'that'}",
+            steps,
+        )
     for suspect in list(judge.doubtful)[:1]:
         summary = suspect.finding.summary.rstrip(".")
         yield Doubt(f"this may be a fault, or business. {summary}", (suspect.finding.advice, *leads[1:]))

@@ -1,7 +1,8 @@
 """A day is a whole number: the UTC days since the epoch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
+from itertools import pairwise
 
 EPOCH = date(1970, 1, 1)
 # Buckets for the rows that are on none of the days examined.
@@ -65,3 +66,14 @@ def _spoken_run(run: list[int]) -> str:
         return f"{first.day} and {spoken_day(run[-1])}"
     start = str(first.day) if first.month == date_of(run[-1]).month else spoken_day(run[0])
     return f"{start} to {spoken_day(run[-1])}"
+
+
+def spoken_periods(days: Sequence[int], all_days: Sequence[int]) -> str:
+    """As weeks or months, if those are what `all_days` are the starts of."""
+    steps = {later - earlier for earlier, later in pairwise(all_days)}
+    if all_days and all(day == month_start(day) for day in all_days) and all(day in all_days for day in days):
+        return " and ".join(f"{date_of(day):%B}" for day in days)
+    if steps and all(step % 7 == 0 for step in steps) and all(day in all_days for day in days):
+        last = f" to {spoken_day(days[-1])}" if len(days) > 1 else ""
+        return f"the week{'s' if last else ''} of {spoken_day(days[0])}{last}"
+    return spoken_days(days)

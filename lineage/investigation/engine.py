@@ -18,13 +18,13 @@ from lineage.investigation.edits import edit_suspects
 from lineage.investigation.failed_tests import MOST_TESTS, failed_tests, trace_test
 from lineage.investigation.judging import Judge, consequence_of
 from lineage.investigation.lost_columns import lost_column_suspects
-from lineage.investigation.opening import CannotOpen, Opened, open_case, reopen_without
+from lineage.investigation.opening import CannotOpen, Opened, go_back_to_the_rows_of, open_case, reopen_without
 from lineage.investigation.outcome import Doubt, Outcome
 from lineage.investigation.proof import Proof, Prover, accounts_for
 from lineage.investigation.recomputing import Comparison, compare, mismatch, overdue_by, rewritten_history
 from lineage.investigation.searching import Search
 from lineage.investigation.sources.future import future_rows
-from lineage.investigation.suspects import Strength, Suspect
+from lineage.investigation.suspects import LATENESS, Strength, Suspect
 from lineage.investigation.symptom import complained_of, moved
 from lineage.signals.policy import DiagnosisPolicy
 
@@ -57,6 +57,9 @@ def _investigate(opened: Opened, outcome: Outcome) -> None:
     prover = Prover(case, opened.stored, opened.baseline)
     search = Search(case)
     search.read_sources()
+    if case.number.time_column is None and (dormant := search.dormant_source()) and dormant.time_column:
+        go_back_to_the_rows_of(case, dormant.step, dormant.time_column)
+        search.read_sources()
     comparisons = _recompute(case, prover, search)
     partial = [
         one.step.asset
@@ -75,6 +78,8 @@ def _investigate(opened: Opened, outcome: Outcome) -> None:
         for suspect in mismatch(case, comparison, list(search.figures.values())):
             _try_mismatch(judge, search, comparison, suspect)
     judge.hold_to_the_complaint()
+    if move and not judge.guilty and not judge.doubtful:
+        search.note_shared_days(move, opened.stored.series[move.measure])
     _blame_lost_columns(judge)
     if not judge.guilty:
         changes = filter(
@@ -169,20 +174,14 @@ def _blame_lost_columns(judge: Judge) -> None:
     """What cannot be built goes stale, so the models that lag below it are its consequences."""
     case = judge.case
     for suspect in lost_column_suspects(case):
-        below = [
-            other
-            for other in judge.guilty
-            if other.undo
-            and other.undo.is_reversed
-            and set(suspect.finding.defeats) & set(case.pipeline.above(other.asset))
-        ]
-        proof = judge.guilty[below[0]] if below else None
-        suspect = (
-            replace(suspect, undo=below[0].undo, days=below[0].days)
-            if below
-            else replace(suspect, strength=Strength.LIKELY)
-        )
+        readers = set(suspect.finding.defeats)
+        below = [one for one in judge.guilty if one.kind in LATENESS and readers & set(case.pipeline.above(one.asset))]
+        if not below:
+            judge.guilty[replace(suspect, strength=Strength.LIKELY)] = None
+            continue
+        proof = judge.guilty[below[0]]
+        suspect = replace(suspect, undo=below[0].undo, days=below[0].days)
         for other in below:
             del judge.guilty[other]
             judge.cleared[other] = (consequence_of(suspect), True)
-        judge.guilty[suspect] = proof and replace(proof, suspect=suspect)
+        judge.guilty[suspect] = replace(proof, suspect=suspect) if proof else None

@@ -170,7 +170,7 @@ def _suspect(case: Case, trail: list[Failure], *, is_sure: bool) -> Suspect:
     rule = last.rule
     name = table_name(step.asset)
     test = f"{rule.type}({', '.join(rule.columns)})"
-    summary = f"{rows_counted(last.rows)} of {name} fail {test}"
+    summary = f"{rows_counted(last.rows)} of {name} {'fails' if last.rows == 1 else 'fail'} {test}"
     summary += f", the test that failed on {short_name(trail[0].step.asset)}" if len(trail) > 1 else ""
     advice = f"Ask the owners of {name} to correct those rows, and rebuild what reads it."
     if step.query is not None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from lineage.investigation.asking import number
 from lineage.investigation.matching import Matches
-from lineage.investigation.measures import clock_for, is_amount
+from lineage.investigation.measures import is_amount
 from lineage.investigation.origins import is_number, made_from
 from lineage.investigation.patches import typical_value
-from lineage.investigation.period import on_days
 from lineage.investigation.queries import Patch
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.steps import Use
 
 MOST_PLACES = 12
 
@@ -25,25 +24,6 @@ class LostKeys:
     is_respelt: bool = False
     # They look like none of the keys that are there.
     is_alien: bool = False
-
-
-def unmatched_rows(matches: Matches, days: Sequence[int], columns: str = "*") -> str:
-    """A SELECT that needs both sides' steps defined."""
-    case = matches.case
-    dialect = case.dialect
-    mine = dialect.name_of(matches.side.alias)
-    theirs = f"{case.queries.name(matches.other.step)} AS {dialect.name_of(matches.other.alias)}"
-    tests = [f"{mine}.{dialect.name_of(key)} IS NOT NULL" for key in matches.side.keys]
-    if days and (clock := clock_for(dialect, matches.side.step, matches.time_column)):
-        tests.append(on_days(clock, days))
-    tests.append(f"NOT EXISTS (SELECT 1 FROM {theirs} WHERE {dialect.sql(matches.join.condition)})")
-    return f"SELECT {columns}\nFROM {case.queries.name(matches.side.step)} AS {mine}\nWHERE " + "\n  AND ".join(tests)
-
-
-def both_sides(matches: Matches) -> dict[Step, list[str]]:
-    wanted = {matches.side.step: [*matches.side.columns, *filter(None, [matches.time_column])]}
-    wanted.setdefault(matches.other.step, []).extend(matches.other.columns)
-    return wanted
 
 
 def trace_lost_keys(matches: Matches, days: Sequence[int]) -> LostKeys | None:
@@ -77,13 +57,13 @@ def _places(matches: Matches) -> list[Use]:
 def _query(matches: Matches, days: Sequence[int], places: Sequence[Use]) -> str:
     case = matches.case
     dialect = case.dialect
-    wanted = both_sides(matches)
+    wanted = matches.both_sides
 
     def plain(value: str) -> str:
         return f"LOWER(TRIM({dialect.as_text.format(value)}))"
 
     key = dialect.name_of(matches.side.keys[0])
-    ctes = [f"lost AS ({unmatched_rows(matches, days, f'{key} AS lost_key')})"]
+    ctes = [f"lost AS ({matches.unmatched_rows(days, f'{key} AS lost_key')})"]
     sums = []
     joins = []
     for place, (step, column) in enumerate(places):
@@ -116,7 +96,7 @@ def with_stubs(matches: Matches, days: Sequence[int]) -> Patch:
     step = matches.other.step
     keys = dict(zip(matches.other.keys, matches.side.keys, strict=True))
     listed = ", ".join(f"{dialect.name_of(theirs)} AS key_{place}" for place, theirs in enumerate(keys.values()))
-    lost = f"{case.queries.with_steps(both_sides(matches))}\n{unmatched_rows(matches, days, f'DISTINCT {listed}')}"
+    lost = f"{case.queries.with_steps(matches.both_sides)}\n{matches.unmatched_rows(days, f'DISTINCT {listed}')}"
 
     def select(original: str, columns: list[str]) -> str:
         values = [

@@ -10,10 +10,10 @@ from lineage.investigation.days import UNDATED, Series
 from lineage.investigation.joins import Join, Side, is_looked_up
 from lineage.investigation.measures import clock_for
 from lineage.investigation.origins import origins, time_columns
-from lineage.investigation.period import bucket_of
+from lineage.investigation.period import bucket_of, on_days
 from lineage.investigation.queries import Variant
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import Jump, jumps
+from lineage.investigation.statistics import FEWEST_ROWS, Jump, jumps
 from lineage.investigation.steps import Step, Use
 
 LEAST_JUMP = 0.03
@@ -52,6 +52,24 @@ class Matches:
         is_rate = self.side.is_by_day and not self.side.is_grouped and self.most_matches > 1
         return not is_rate and (is_event or not is_parent or not any(jump.is_ramp for jump in self.jumps))
 
+    @property
+    def both_sides(self) -> dict[Step, list[str]]:
+        """The steps and columns that `unmatched_rows` needs defined."""
+        wanted = {self.side.step: [*self.side.columns, *filter(None, [self.time_column])]}
+        wanted.setdefault(self.other.step, []).extend(self.other.columns)
+        return wanted
+
+    def unmatched_rows(self, days: Sequence[int], columns: str = "*") -> str:
+        dialect = self.case.dialect
+        queries = self.case.queries
+        mine = dialect.name_of(self.side.alias)
+        theirs = f"{queries.name(self.other.step)} AS {dialect.name_of(self.other.alias)}"
+        tests = [f"{mine}.{dialect.name_of(key)} IS NOT NULL" for key in self.side.keys]
+        if days and (clock := clock_for(dialect, self.side.step, self.time_column)):
+            tests.append(on_days(clock, days))
+        tests.append(f"NOT EXISTS (SELECT 1 FROM {theirs} WHERE {dialect.sql(self.join.condition)})")
+        return f"SELECT {columns}\nFROM {queries.name(self.side.step)} AS {mine}\nWHERE " + "\n  AND ".join(tests)
+
     def share(self, part: Series) -> float:
         return sum(part.values()) / max(sum(self.rows.values()), 1)
 
@@ -81,7 +99,38 @@ def read_matches(case: Case, join: Join, sources: Sequence[Source]) -> Iterator[
         matches.matched_twice[day] = number(twice)
         matches.sharing_a_key[day] = number(sharing)
         matches.most_matches = max(matches.most_matches, number(most))
+    for matches in both:
+        _date_by_source(matches, sources)
     yield from both
+
+
+def _date_by_source(matches: Matches, sources: Sequence[Source]) -> None:
+    """Where a side has no time, its keys without a match are looked for in the source that they came from."""
+    case = matches.case
+    side = matches.side
+    source = next((one for one in sources if [one.step] == [origin.step for origin in side.origins]), None)
+    if matches.time_column or source is None or source.clock is None or sum(matches.unmatched.values()) < FEWEST_ROWS:
+        return
+    if not is_looked_up(matches.other, side, case.read_set.sources):
+        return
+    dialect = case.dialect
+    column = side.origins[0].column
+    lost_key = dialect.as_text.format(dialect.name_of(side.keys[0]))
+    lost = f"lost AS ({matches.unmatched_rows([], f'DISTINCT {lost_key} AS lost_key')})"
+    sql = (
+        f"{case.queries.with_steps(matches.both_sides, more=[lost])}\n"
+        f"SELECT {case.period.bucket(source.clock)}, COUNT({source.sql(column)}), COUNT(lost_key) "
+        f"FROM {source.rows([column])} LEFT JOIN lost ON lost_key = {dialect.as_text.format(source.sql(column))} GROUP BY 1"
+    )
+    answer = case.asker.ask(source.asset, "days of the keys without a match", sql)
+    found = {bucket_of(day): (number(rows), number(lost)) for day, rows, lost in answer.rows} if answer else {}
+    # The SQL may have changed the keys on the way, and then the source has none of them.
+    if sum(lost for _, lost in found.values()) >= sum(matches.unmatched.values()) / 2:
+        scale = sum(rows for rows, _ in found.values()) / sum(matches.rows.values())
+        matches.rows = {day: rows for day, (rows, _) in found.items()}
+        matches.unmatched = {day: lost for day, (_, lost) in found.items()}
+        matches.matched_twice = {UNDATED: scale * sum(matches.matched_twice.values())}
+        matches.sharing_a_key = {UNDATED: scale * sum(matches.sharing_a_key.values())}
 
 
 def _query(case: Case, both: Sequence[Matches]) -> str:

@@ -121,7 +121,7 @@ def measures_of(
     tests = [test for test in tests if column in test.needs]
     if own.is_amount:
         return [*tests, own]
-    distinct = f"COUNT(DISTINCT {dialect.name_of(column)})"
+    distinct = f"COUNT(DISTINCT {dialect.spillable.format(dialect.name_of(column))})"
     values = [Measure(column, f"the number of different values of {column}", distinct, (column,), adds_up=False)]
     stored = step.stored(column)
     return [*tests, ROW_COUNT, own, *(values if stored and stored.holds != "other" else ())]

@@ -14,7 +14,7 @@ from lineage.investigation.days import date_of, day_named, month_start, real_day
 from lineage.investigation.failed_tests import failed_tests
 from lineage.investigation.joins import joins_of
 from lineage.investigation.matching import dating_column
-from lineage.investigation.measures import Number, Reading, measures_of
+from lineage.investigation.measures import Number, Reading, clock_for, measures_of
 from lineage.investigation.origins import is_aggregated, origins, time_columns
 from lineage.investigation.period import Period, before
 from lineage.investigation.pipeline import Pipeline
@@ -111,7 +111,7 @@ def _stored(case: Case) -> Reading:
     if case.number.time_column is None or (days and all(day == month_start(day) for day in days)):
         return stored
     if not days or days[-1] < case.period.judged + 14:
-        _go_back_to_its_rows(case)
+        go_back_to_the_rows_of(case, case.number.step, case.number.time_column)
     case.number = replace(case.number, start=case.period.start)
     return _from_its_table(case)
 
@@ -123,25 +123,26 @@ def _from_its_table(case: Case) -> Reading:
     return case.number.read(answer)
 
 
-def _go_back_to_its_rows(case: Case) -> None:
+def go_back_to_the_rows_of(case: Case, step: Step, time_column: str) -> None:
+    """For a table that has few or none in the last weeks: it has stopped, or is an archive."""
     number = case.number
-    clock = number.clock
-    assert clock is not None and number.time_column is not None
-    rows = case.queries.stored_rows(number.step, [number.time_column])
+    clock = clock_for(case.dialect, step, time_column)
+    assert clock is not None
+    rows = case.queries.stored_rows(step, [time_column])
     sql = f"SELECT MAX({clock.day}) FROM ({rows}) AS own WHERE {before(clock, case.period.today + 1)}"
-    answer = case.asker.ask(number.step.asset, "newest day", sql)
+    answer = case.asker.ask(step.asset, "newest day", sql)
     if answer is None or answer.rows[0][0] is None:
         return
     newest = day_named(str(answer.rows[0][0]))
-    if newest == month_start(newest) and case.period.today - newest < 366 and newest < case.period.start:
+    age = case.period.today - newest
+    if step is number.step and newest == month_start(newest) and age < 366 and newest < case.period.start:
         # By quarter or year, so no day examined has a row of its own.
         case.number = replace(number, time_column=None, skips_old=False)
-    elif case.period.today - newest > millis(case.policy.signals.freshness.dormant_after) // DAY:
-        period = replace(_period(case.graph, case.policy, newest + 1), is_archive=True)
-        case.number = replace(number, period=period)
-        case.note(
-            f"{name_of(number.step.asset)} ends on {spoken_day(newest)} {date_of(newest).year}, so its last weeks were examined."
-        )
+    elif age > millis(case.policy.signals.freshness.dormant_after) // DAY:
+        # Its last day may be a part of one, as today is.
+        case.number = replace(number, period=replace(_period(case.graph, case.policy, newest), is_archive=True))
+        end = f"{spoken_day(newest)} {date_of(newest).year}"
+        case.note(f"{name_of(step.asset)} ends on {end}, so its last weeks were examined.")
     else:
         case.number = replace(number, period=_period(case.graph, case.policy, case.period.today, newest))
 

@@ -9,7 +9,7 @@ import msgspec
 from lineage.core.kinds import Kind
 from lineage.investigation.days import iso_day, real_days, spoken_days
 from lineage.investigation.joins import Side, is_looked_up
-from lineage.investigation.lost_keys import LostKeys, both_sides, trace_lost_keys, unmatched_rows, with_stubs
+from lineage.investigation.lost_keys import LostKeys, trace_lost_keys, with_stubs
 from lineage.investigation.matching import Matches
 from lineage.investigation.patches import deduplicating
 from lineage.investigation.queries import Variant
@@ -222,7 +222,7 @@ def _suspect(
 ) -> Suspect:
     days = jump.days if jump else []
     rows = jump.extra_rows if jump else sum(matches.unmatched.values())
-    query = f"{matches.case.queries.with_steps(both_sides(matches))}\n{unmatched_rows(matches, days)}"
+    query = f"{matches.case.queries.with_steps(matches.both_sides)}\n{matches.unmatched_rows(days)}"
     steps = matches.case.pipeline.steps
     are_tables = all(steps.get(side.step.asset) is side.step for side in (matches.side, matches.other))
     sides = (matches.side.step.asset, matches.side.keys[0], matches.other.step.asset, matches.other.keys[0])

@@ -106,7 +106,10 @@ class Pipeline:
         step = None
         if described and described.failure:
             self.problems[urn] = described.failure
-        if definition and definition.sql and self._inputs_here(urn) and (table or not described):
+        if described and described.is_off_limits:
+            return
+        # A model whose build failed may have no table, and can still be computed.
+        if definition and definition.sql and self._inputs_here(urn):
             step = self._model(urn, definition.sql)
         elif self._inputs_here(urn):
             self.without_sql[urn] = (

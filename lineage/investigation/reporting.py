@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from lineage.core.evidence import Evidence
 from lineage.core.times import DAY, iso
 from lineage.investigation.case import Case
-from lineage.investigation.days import iso_day, real_days, spoken_days
+from lineage.investigation.days import iso_day, real_days, spoken_days, spoken_periods
 from lineage.investigation.measures import Measure, Reading
 from lineage.investigation.outcome import Culprit
 from lineage.investigation.proof import Proof
@@ -74,7 +74,7 @@ def effect_of(case: Case, proof: Proof, stored: Reading, move: Move | None) -> E
     observed = measure.over(series, days)
     right = measure.over(without, days)
     dated = real_days(days)
-    when = f" for {spoken_days(dated)}" if dated else f" in {short_name(case.number.step.asset)}"
+    when = f" for {spoken_periods(dated, real_days(without))}" if dated else f" in {short_name(case.number.step.asset)}"
     examined = [day for day in real_days(series) if day < case.period.today]
     if len(dated) >= 0.9 * len(examined) > 20 and not is_of_complaint:
         when = f" on every day examined ({spoken_days(range(dated[0], dated[-1] + 1))})"

@@ -14,7 +14,7 @@ def failing_rows(dialect: Dialect, step: Step, rule: Rule) -> str:
     if rule.type == "unique":
         parts = (f"COALESCE({dialect.as_text.format(name)}, '')" for name in names)
         key = names[0] if len(names) == 1 else " || '|' || ".join(parts)
-        return f"COUNT({key}) - COUNT(DISTINCT {key})"
+        return f"COUNT({key}) - COUNT(DISTINCT {dialect.spillable.format(key)})"
     condition = violation(dialect, step, rule)
     return f"COUNT(CASE WHEN {condition} THEN 1 END)" if condition else ""
 

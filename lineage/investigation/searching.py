@@ -7,7 +7,7 @@ import msgspec
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
-from lineage.investigation.days import real_days
+from lineage.investigation.days import Series, real_days, spoken_day
 from lineage.investigation.joins import joins_of
 from lineage.investigation.matching import read_matches
 from lineage.investigation.orphans import join_suspects
@@ -20,12 +20,14 @@ from lineage.investigation.sources.history import changes_of_all_rows
 from lineage.investigation.sources.hours import hours
 from lineage.investigation.sources.nulls import nulls
 from lineage.investigation.sources.segments import segments
-from lineage.investigation.sources.source import source_of, sources_of
+from lineage.investigation.sources.source import Source, source_of, sources_of
 from lineage.investigation.sources.volume import Volumes
+from lineage.investigation.sources.witnesses import Witnesses
 from lineage.investigation.statistics import FEWEST_DAYS
 from lineage.investigation.steps import Step
 from lineage.investigation.suspects import Strength, Suspect
-from lineage.investigation.wording import table_name
+from lineage.investigation.symptom import Move
+from lineage.investigation.wording import listed, table_name
 
 # These say which rows are missing or extra, so the day's count adds nothing.
 OF_ROWS = (Kind.MISSING_ROWS, Kind.DUPLICATES, Kind.TIME_SHIFT)
@@ -42,6 +44,13 @@ class Search:
             if figures := read_figures(source):
                 self.figures[source.step] = figures
 
+    def dormant_source(self) -> Source | None:
+        """The largest dated source, if none has a row in the days examined."""
+        dated = [figures for figures in self.figures.values() if figures.source.time_column]
+        if not dated or any(real_days(figures.rows) for figures in dated):
+            return None
+        return max(dated, key=lambda figures: sum(figures.rows.values())).source
+
     def suspects(self, *, is_anything_wrong: bool) -> list[Suspect]:
         sources = [figures.source for figures in self.figures.values()]
         matches = [one for join in joins_of(self.case.read_set) for one in read_matches(self.case, join, sources)]
@@ -50,6 +59,16 @@ class Search:
         for one in matches:
             found += join_suspects(one, self.figures, is_anything_wrong=is_anything_wrong)
         return found
+
+    def note_shared_days(self, move: Move, series: Series) -> None:
+        """Sources that each moved too little to stand out can together account for a day of the number."""
+        witnesses = Witnesses([figures for figures in self.figures.values() if not figures.source.dated_by])
+        for day in real_days(move.days):
+            ratio = move.usual.ratio([day], series) if move.usual and day in move.usual.expected else 1.0
+            sharing = witnesses.sharing(None, [day], ratio) if 0.2 < ratio < 0.85 or 1.2 < ratio < 5 else []
+            if len(sharing) > 1:
+                text = f"On {spoken_day(day)}, {listed(sharing)} were all {'quiet' if ratio < 1 else 'busy'}."
+                self.case.note(text, [day], is_business=True)
 
     def further_up(self, suspect: Suspect, hops: int = 0) -> Suspect:
         """A table whose SQL was not followed may only have been handed the fault. Its inputs are asked the same."""

@@ -43,7 +43,7 @@ class Usual:
         variance = self.spread**2 * (0.85 / len(days) + 0.15)
         if not self.are_counts:
             return log(max(seen, expected / 1000) / expected) / sqrt(variance)
-        chance = 1 / max(sqrt(expected * max(seen, expected / 4)), 0.5)
+        chance = 1.3 / max(sqrt(expected * max(seen, expected / 6)), 0.5)
         return log((seen + 0.5) / (expected + 0.5)) / sqrt(variance + chance)
 
 
@@ -81,8 +81,12 @@ def usual_before_any_step(counts: Mapping[int, float], wanted: Collection[int]) 
         assert earlier is not None
         surprise = earlier.surprise(newest, counts)
         # A step moves its first day as far as the rest. A season sets in by degrees.
-        is_step = earlier.surprise(newest[:2], counts) / surprise > 0.45 if surprise else False
-        if is_step and abs(surprise) > clearest:
+        is_step = earlier.surprise(newest[:2], counts) / surprise > 0.45 if abs(surprise) > 1 else False
+        # Of so many lengths, one would stand out against a trend that was drawn from too few days.
+        before = [counts.get(day - 7 * (1 + (day - newest[0]) // 7), earlier.expected[day]) for day in newest]
+        plainly = log((sum(counts[day] for day in newest) + 0.5) / (sum(before) + 0.5))
+        by_trend = log(max(earlier.ratio(newest, counts), 0.01))
+        if is_step and abs(surprise) > clearest and plainly / by_trend > 0.7:
             usual = earlier
             clearest = abs(surprise)
     return usual

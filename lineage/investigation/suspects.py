@@ -10,6 +10,8 @@ from lineage.investigation.days import Series
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 
+LATENESS = (Kind.NOT_REBUILT, Kind.FRESHNESS, Kind.MISSING_ROWS)
+
 
 class Strength(IntEnum):
     # It may always have been so. It is blamed only if a complaint, or the rows that a model kept, bear it out.

@@ -54,6 +54,8 @@ class Dialect:
     matches: str = ""
     date_pattern: str = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
     as_float: str = "CAST({0} AS DOUBLE PRECISION)"
+    # What to group or count a key by.
+    spillable: str = "{0}"
     remainder: str = "({0}) % {1}"
     # These take a UTC time. The second adds `{1}` seconds to it, or to a time with a zone.
     hour: str = "EXTRACT(HOUR FROM {0})"
@@ -82,6 +84,10 @@ DUCKDB = Dialect(
     columns_view="duckdb_columns()",
     sizes="SELECT schema_name, table_name, estimated_size FROM duckdb_tables() WHERE {named}",
     as_float="CAST({0} AS DOUBLE)",
+    # Millions of narrow keys outgrow its memory limit before it starts to spill. Wider ones do not.
+    spillable="CAST({0} AS VARCHAR)",
+    # With a ROLLUP it would hold every key twice.
+    has_rollup=False,
     # Ten times faster than AT TIME ZONE.
     from_zoned="make_timestamp(epoch_us({0}))",
     from_millis="epoch_ms(CAST({0} AS BIGINT))",

@@ -10,7 +10,7 @@ from django.db.models import F
 from evaluation.demo import stale_data
 from evaluation.demo.calendar import Calendar
 from evaluation.estate import dataset_urn
-from incidents.models import DiagnosisRecord, ProbeRecord, Watch
+from incidents.models import DiagnosisRecord, ProbeBudget, ProbeRecord, Watch
 from incidents.services.replay import replay
 from incidents.tasks.sweep import sweep
 from lineage.core.snapshot import open_snapshot
@@ -112,13 +112,17 @@ def test_earlier_probes_are_the_history_that_a_later_one_is_judged_by(desk, poli
         ProbeRecord.objects.create(asset=record.asset, at=record.at - timedelta(days=days), result=earlier)
     # Every day loses half its rows, so the days agree with each other and only the earlier probes can tell.
     change(tmp_path, "deliveries", "DELETE FROM raw_trips WHERE trip_id % 2")
-    assert desk.act(incident, "diagnose")["diagnosis"]["causes"][0]["kind"] == "volume"
+    assert desk.act(incident, "diagnose")["diagnosis"]["causes"][0]["kind"] == "missing_rows"
 
 
 def test_the_budget_holds_across_diagnoses(desk, policy):
-    policy(warehouses=WAREHOUSES.replace("instance: deliveries,", "instance: deliveries, daily_probes: 1,"))
-    first, second = (desk.diagnosed("deliveries.main.raw_trips")["diagnosis"]["coverage"]["gaps"] for _ in range(2))
-    assert (first, "daily_probes" in second[0]["reason"]) == ([], True)
+    policy()
+    first = desk.diagnosed("deliveries.main.raw_trips")
+    needed = ProbeBudget.objects.get().spent
+    policy(warehouses=WAREHOUSES.replace("instance: deliveries,", f"instance: deliveries, daily_probes: {needed},"))
+    second = desk.act(first, "diagnose")["diagnosis"]
+    assert (first["diagnosis"]["verdict"], second["verdict"]) == ("healthy", "inconclusive")
+    assert "daily_probes" in second["coverage"]["gaps"][0]["reason"]
 
 
 def test_an_incident_is_known_to_later_baselines(desk, symptom, incident):

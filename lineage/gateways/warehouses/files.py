@@ -14,8 +14,8 @@ import duckdb
 from lineage.gateways.warehouses.session import Row, Session
 
 DUCKDB_CONFIG = ("autoinstall_known_extensions", "autoload_known_extensions")
-# DuckDB runs in our process, and would take most of the machine's memory. Beyond this it spills to disk.
-DUCKDB_MEMORY = "256MB"
+# With less, a thread runs out of memory instead of spilling.
+MEGABYTES_PER_THREAD = 128
 
 
 @cache
@@ -40,7 +40,12 @@ class FileSession(Session):
 class DuckDbSession(FileSession):
     def _connect(self) -> None:
         path = self.address.file(self.address.url.database or "")
-        config: dict[str, Any] = {"memory_limit": DUCKDB_MEMORY, "temp_directory": _spill_folder(os.getpid())}
+        megabytes = self.address.policy.memory_mb
+        config: dict[str, Any] = {
+            "memory_limit": f"{megabytes}MB",
+            "threads": max(megabytes // MEGABYTES_PER_THREAD, 1),
+            "temp_directory": _spill_folder(os.getpid()),
+        }
         self._connection = duckdb.connect(path, read_only=True, config=config | dict.fromkeys(DUCKDB_CONFIG, False))
         # Only now, as DuckDB refuses a folder to spill to once files are off.
         self._connection.execute("SET enable_external_access = false")

@@ -17,6 +17,9 @@ class WarehousePolicy(Section, frozen=True):
     instance: Annotated[str, Meta(description="The prefix of the URN's name, in whole parts.")] = ""
     env: Annotated[str, Meta(description="The environment in the URN, such as `PROD`. Default: any.")] = ""
     daily_probes: Annotated[int, Meta(ge=0, description="The most probes that it gets in a day.")] = 10_000
+    memory_mb: Annotated[
+        int, Meta(ge=128, description="DuckDB, which runs in Headwater's process: it spills to disk beyond this.")
+    ] = 280
     private_key_file: Annotated[str, Meta(description="Snowflake: the PEM file for key-pair login.")] = ""
     private_key_passphrase: Annotated[str, Meta(description="Snowflake: that key's passphrase, as `${VAR}`.")] = ""
     max_bytes_billed: Annotated[

@@ -120,7 +120,8 @@ def _figures(session: Session, scan: Scan) -> Figures:
     answer = session.scan(scan.statement())
     if not scan.needs_totals:
         return Figures(scan, answer)
-    [totals] = session.scan(scan.query(*(f"COUNT(DISTINCT {column.quoted})" for column in scan.counted)))
+    keys = (scan.table.dialect.spillable.format(column.quoted) for column in scan.counted)
+    [totals] = session.scan(scan.query(*(f"COUNT(DISTINCT {key})" for key in keys)))
     return Figures(scan, answer, totals)
 
 

@@ -125,7 +125,7 @@ class Scan:
         for column, alias in self._aliases.items():
             yield ("filled", column.name), f"COUNT({alias})"
             if column in self.counted:
-                yield ("distinct", column.name), f"COUNT(DISTINCT {alias})"
+                yield ("distinct", column.name), f"COUNT(DISTINCT {dialect.spillable.format(alias)})"
             if column.name in self.measured:
                 for kind, template in (("mean", dialect.mean), ("min", "MIN({0})"), ("max", "MAX({0})")):
                     value = template.format(alias)

@@ -111,6 +111,8 @@ def _count(source: Source, wanted: Sequence[Repeats]) -> bool:
     parts = []
     for place, repeats in enumerate(wanted):
         by = ", ".join(map(source.sql, repeats.columns))
+        if len(repeats.columns) == 1 and source.is_large:
+            by = case.dialect.spillable.format(by)
         day = f"MAX({case.period.bucket(source.clock)})" if source.clock else "MAX(1)"
         # An old row of a dimension is still looked up.
         is_dimension = source.is_looked_up and not source.dates_the_number

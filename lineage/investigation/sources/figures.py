@@ -60,6 +60,8 @@ class Figures:
     def arrived(self, day: int) -> float:
         """The share of a day's rows that has usually been loaded by its present age."""
         age = self.source.case.period.today - day
+        if self.source.case.period.is_archive:
+            return 0.0 if age <= 0 else 1.0
         if self.arrivals and age < len(self.arrivals):
             return self.arrivals[age]
         is_early = self.source.case.period.at % DAY < LOADED_BY

@@ -5,6 +5,7 @@ from math import log
 from statistics import median
 
 from lineage.core.kinds import Kind
+from lineage.core.times import DAY, HOUR
 from lineage.investigation.days import Series, iso_day, real_days, runs_of, spoken_days
 from lineage.investigation.patches import changing
 from lineage.investigation.queries import Variant
@@ -122,11 +123,13 @@ def _shift_suspect(figures: Figures, shift: int, days: list[int]) -> Suspect:
     dialect = source.case.dialect
     assert source.clock is not None and source.time_column is not None
     name = source.sql(source.time_column)
-    # The last day's rows have spilled into the next, or the first day's into the one before.
-    touched = [*days, days[-1] + 1] if days[-1] + 1 >= source.case.period.today else days
+    # The first day's rows have spilled into the day before, or the last day's into the next.
+    start = source.clock.literal(days[0] * DAY + min(shift, 0) * HOUR)
+    end = source.clock.literal((days[-1] + 1) * DAY + max(shift, 0) * HOUR)
+    is_shifted = f"{name} >= {start}" + ("" if days[-1] + 1 >= source.case.period.today else f" AND {name} < {end}")
     undo = None
     if not source.clock.is_parsed:
-        back = f"CASE WHEN {source.on_days(touched)} THEN {dialect.plus_seconds.format(name, -shift * 3600)} ELSE {name} END"
+        back = f"CASE WHEN {is_shifted} THEN {dialect.plus_seconds.format(name, -shift * 3600)} ELSE {name} END"
         undo = Undo(Variant(changing(dialect, source.step, needs=(), values={source.time_column: back})))
     rows_sql = (
         f"SELECT {source.clock.day} AS on_day, {source.clock.hour} AS at_hour, COUNT(*)\nFROM {source.for_people()}\n"

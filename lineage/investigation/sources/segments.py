@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from math import log, sqrt
+from math import inf, log, sqrt
 from statistics import median
 
 from lineage.core.kinds import Kind
@@ -383,7 +383,10 @@ def _days_without(column: Column, value: Category) -> list[int]:
         alike = [share for other, share in shares.items() if other != day and (other - day) % 7 == 0]
         is_weekly = len(alike) >= 2 and quantile(alike, 0.7) < usual / 2
         share = min(median(alike) if is_weekly else usual, 0.97)
-        return (column.totals[day] - value.rows.get(day, 0)) * share / (1 - share)
+        by_the_others = (column.totals[day] - value.rows.get(day, 0)) * share / (1 - share)
+        # The others may be many by chance.
+        by_the_day = figures.usual.expected.get(day, inf) * figures.arrived(day) * share if figures.usual else inf
+        return min(by_the_others, (by_the_others + by_the_day) / 2)
 
     low = [day for day in days if value.rows.get(day, 0) < VANISHED * expected(day)]
     # A segment that often has a blank day, or that is new, is not missing.
@@ -434,6 +437,6 @@ def _missing(column: Column, values: Sequence[Category], days: list[int], lost: 
         observed=rows_counted(seen),
         expected=f"about {wanted:,.0f}",
         reproduce=rows_sql,
-        strength=Strength.PLAIN if seen < 0.05 * wanted else Strength.LIKELY,
+        strength=Strength.PLAIN if seen < 0.05 * wanted and wanted >= 30 else Strength.LIKELY,
         undo=repeat_on_sound_days(column.figures, days, share=1 - seen / wanted, where=test, needs=[column.name]),
     )

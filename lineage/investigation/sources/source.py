@@ -12,9 +12,9 @@ from lineage.investigation.measures import clock_for, is_amount, is_sensitive
 from lineage.investigation.origins import origins, time_columns
 from lineage.investigation.period import on_days, since
 from lineage.investigation.steps import Step, Use
-from lineage.investigation.wording import table_name
+from lineage.investigation.wording import short_name, table_name
 from lineage.sql.clocks import Clock
-from lineage.sql.names import LOAD_RANK, time_rank
+from lineage.sql.names import LOAD_RANK, time_rank, words_of
 
 # Below this many rows, reading all of a table costs less than the care that a window needs.
 LARGE = 200_000
@@ -199,6 +199,11 @@ def _date_by_parent(child: Source, reference: str, parent: Source, key: str) -> 
     if child.is_looked_up or child.is_snapshot or parent.time_column is None or key != parent.key or parent.dated_by:
         return
     has_later_time = time_rank(child.time_column or "") >= 2 and parent.dates_the_number and not child.dates_the_number
+    # For a table of refunds, `refunded_at` is the time of making.
+    is_own_event = any(
+        len(word) > 3 and word[:4] in short_name(child.asset) for word in words_of(child.time_column or "").split()
+    )
+    has_later_time = has_later_time and not is_own_event
     if child.time_column and not (has_later_time and time_rank(child.time_column) != LOAD_RANK):
         return
     is_better = child.dated_by is None or (parent.dates_the_number and not child.dated_by[1].dates_the_number)

@@ -171,6 +171,10 @@ class Volumes:
         proof = self._proof_of_loss(move, orphans)
         if source.dated_by and self._follows_parent(move):
             return None
+        if source.dated_by and move.is_current and self._is_optional(figures):
+            text = f"The newest rows of {source.dated_by[1].name} have few in {source.name} yet."
+            source.case.note(text, move.days, is_business=True)
+            return None
         if self._has_empty_days(move):
             is_closed = all(day in source.case.holidays for day in move.days) and not proof
             if is_closed or (
@@ -251,6 +255,14 @@ class Volumes:
         if move.ratio < 1 and self._has_no_gap_in_ids(move):
             return f"with no gap in its {move.figures.source.key}s, so it was a quiet time"
         return ""
+
+    def _is_optional(self, child: Figures) -> bool:
+        """Most of its parents never get such a row, as with refunds, and those that do get it later."""
+        parent = next(
+            (one for one in self.all_figures if child.source.dated_by and one.source is child.source.dated_by[1]), None
+        )
+        own, theirs = (sum(one.rows[day] for day in real_days(one.rows)) if one else 0 for one in (child, parent))
+        return own < 0.5 * theirs
 
     def _follows_parent(self, move: Move) -> bool:
         dated_by = move.figures.source.dated_by

@@ -33,7 +33,9 @@ class Witnesses:
     def __init__(self, all_figures: Sequence[Figures]) -> None:
         self.gauges = [gauge for figures in all_figures for gauge in _gauges(figures)]
 
-    def sharing(self, figures: Figures, days: Sequence[int], ratio: float, *, missed_rows: float = 0) -> list[str]:
+    def sharing(
+        self, figures: Figures | None, days: Sequence[int], ratio: float, *, missed_rows: float = 0
+    ) -> list[str]:
         """The names of the sources, loaded apart from this one, that moved the same way."""
         size = log(max(ratio, 0.01))
         names = []
@@ -45,7 +47,8 @@ class Witnesses:
             # A source has many amounts, so one of them moves a little by chance more often than its rows do.
             if gauge.moved(seen) / size < LEAST_PART or surprise < (1.5 if gauge.is_of_rows else 3):
                 continue
-            if not _is_dated_by(gauge.figures, figures) or not left_over(figures, gauge.figures, missed_rows):
+            is_dependent = figures is not None and _is_dated_by(gauge.figures, figures)
+            if not (figures and is_dependent and left_over(figures, gauge.figures, missed_rows)):
                 names.append(gauge.figures.source.name)
         return list(dict.fromkeys(names))
 
