@@ -1,0 +1,84 @@
+"""Each main family of faults is found in real warehouses, and its proof runs there and gives the right number."""
+
+import pytest
+
+from tests.investigation.faults import FAULTS, LAST_3_DAYS, spoil
+from tests.investigation.proofs import check_cause, check_queries
+from tests.investigation.shop import Model, blamed
+
+ON_SQLITE = ("duplicates", "new value", "missing hours", "not rebuilt")
+CASES = [(store, name) for store in ("duck", "postgres") for name in FAULTS] + [("lite", name) for name in ON_SQLITE]
+# How the raw table keeps `ordered_at`, and how staging reads it.
+STORED_TIMES = {
+    ("duck", "text"): ("strftime(ordered_at, '%Y-%m-%dT%H:%M:%S')", "CAST(ordered_at AS TIMESTAMP)"),
+    ("duck", "milliseconds"): ("epoch_ms(ordered_at)", "epoch_ms(ordered_at)"),
+    ("postgres", "text"): ("strftime(ordered_at, '%Y-%m-%d %H:%M:%S')", "CAST(ordered_at AS TIMESTAMP)"),
+    ("postgres", "seconds"): ("CAST(epoch(ordered_at) AS BIGINT)", "to_timestamp(ordered_at) AT TIME ZONE 'UTC'"),
+    ("lite", "seconds"): ("CAST(epoch(ordered_at) AS BIGINT)", "datetime(ordered_at, 'unixepoch')"),
+}
+
+
+@pytest.mark.parametrize(("store", "name"), CASES)
+def test_the_fault_is_found_and_its_queries_give_the_true_number(make_shop, store, name):
+    shop = make_shop(store)
+    sound = spoil(shop, name)
+    cause = check_cause(shop, shop.diagnose(), name)
+    check_queries(shop, cause, sound)
+
+
+@pytest.mark.parametrize("store", ["duck", "postgres", "lite"])
+def test_a_sound_pipeline_is_healthy(make_shop, store):
+    shop = make_shop(store)
+    shop.deploy()
+    diagnosis = shop.diagnose()
+    assert (diagnosis.verdict, diagnosis.coverage.gaps) == ("healthy", ()), diagnosis.summary
+    assert diagnosis.cost.queries > 0
+
+
+@pytest.mark.parametrize(("store", "form"), STORED_TIMES)
+def test_times_kept_as_text_or_numbers_date_the_fault(make_shop, store, form):
+    stored, read = STORED_TIMES[store, form]
+    shop = make_shop(store)
+    staging = shop.models["stg_orders"]
+    staging.sql = staging.sql.replace("ordered_at", f"{read} AS ordered_at")
+    shop.change(
+        f"CREATE OR REPLACE TABLE orders AS SELECT *, {LAST_3_DAYS} AS is_bad FROM orders",
+        f"CREATE OR REPLACE TABLE orders AS SELECT * REPLACE ({stored} AS ordered_at) FROM orders",
+    )
+    shop.build()
+    sound = shop.revenue()
+    shop.change("UPDATE orders SET amount = amount * 100 WHERE is_bad", "ALTER TABLE orders DROP COLUMN is_bad")
+    shop.deploy()
+    check_queries(shop, check_cause(shop, shop.diagnose(), "unit change"), sound)
+
+
+@pytest.mark.parametrize(
+    ("name", "statement", "column"),
+    [
+        ("new_value", """UPDATE orders SET "order" = 'in_transit' WHERE "order" = 'shipped' AND {recent}""", "order"),
+        ("distribution", 'UPDATE orders SET "Net Amount" = "Net Amount" * 100 WHERE {recent}', "net amount"),
+        ("duplicates", "INSERT INTO orders SELECT * FROM orders WHERE {recent}", None),
+    ],
+    ids=["new value", "unit change", "duplicates"],
+)
+def test_mixed_case_and_reserved_column_names_on_postgres(make_shop, name, statement, column):
+    shop = make_shop("postgres")
+    shop.change(
+        'CREATE OR REPLACE TABLE orders AS SELECT id AS "OrderId", ordered_at AS "OrderedAt", product_id AS "user", '
+        'country AS "group", status AS "order", amount AS "Net Amount" FROM orders'
+    )
+    shop.models["stg_orders"] = Model(
+        'SELECT "OrderId" AS id, "OrderedAt" AS ordered_at, "user" AS product_id, "group" AS country, '
+        '"order" AS status, "Net Amount" AS amount FROM {orders}',
+        "view",
+    )
+    shop.build()
+    sound = shop.revenue()
+    shop.change(statement.format(recent='days_old("OrderedAt") <= 3'))
+    shop.deploy()
+    diagnosis = shop.diagnose()
+    assert blamed(diagnosis) == [("orders", name)], diagnosis.summary
+    cause = diagnosis.causes[0]
+    if column:
+        assert cause.column.lower() == column
+    check_queries(shop, cause, sound)
