@@ -78,7 +78,7 @@ def test_a_quiet_day_that_independent_sources_share_is_named_as_the_reason(shop)
     assert "visits" in " ".join([diagnosis.summary, *diagnosis.notes])
 
 
-@pytest.mark.parametrize("said", [{"expected": 40_000}, {"direction": "low"}], ids=str)
+@pytest.mark.parametrize("said", [{"expected": 40_000}, {"direction": "low"}], ids=["a total", "a direction"])
 def test_a_complaint_that_nothing_explains_is_inconclusive(shop, said):
     shop.deploy()
     diagnosis = shop.diagnose(complaint=about(shop.ago(1, 3), **said))

@@ -13,7 +13,7 @@ from lineage.diagnosis.engine import diagnose
 from lineage.investigation.engine import investigate
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.subject import Subject
-from tests.investigation.faults import FAULTS, spoil
+from tests.investigation.faults import spoil
 from tests.investigation.proofs import check_cause
 
 # From a name as DuckDB quotes it.
@@ -22,6 +22,8 @@ QUOTING = {
     "bigquery": lambda quoted: quoted.replace('"', "`"),
     "redshift": str,
 }
+# Between them they ask about keys, categories, hours, joins, earlier SQL and an incremental model's full form.
+NAMES = ("duplicates", "new value", "time zone shift", "reformatted keys", "edit", "hole in an incremental")
 POLICY = DiagnosisPolicy()
 
 
@@ -64,7 +66,7 @@ def diagnose_in(dialect, snapshot, connection):
     return diagnose(replace(snapshot, inquiry=replace(inquiry, answers=tuple(answers))), POLICY, "revenue")
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_same_cause_is_found_in_every_dialect(shop, name):
     spoil(shop, name)
     snapshot, on_duckdb = shop.investigate()

@@ -35,6 +35,18 @@ def test_a_sound_pipeline_is_healthy(make_shop, store):
     assert diagnosis.cost.queries > 0
 
 
+def test_many_rare_new_values_are_not_all_said_to_be_the_one_that_may_be_named(shop):
+    new_status = "CASE WHEN id % 8 = 0 THEN 'on_hold' ELSE 'code_' || id % 41 END"
+    shop.change(f"UPDATE orders SET status = {new_status} WHERE status = 'shipped' AND {LAST_3_DAYS}")
+    shop.deploy()
+    diagnosis = shop.diagnose()
+    assert blamed(diagnosis) == [("orders", "new_value")], diagnosis.summary
+    finding = diagnosis.causes[0].finding
+    if finding.segment:
+        in_segment = shop.query(f"SELECT id FROM orders WHERE status = '{finding.segment['status']}'")
+        assert finding.rows == len(in_segment), finding.summary
+
+
 @pytest.mark.parametrize(("store", "form"), STORED_TIMES)
 def test_times_kept_as_text_or_numbers_date_the_fault(make_shop, store, form):
     stored, read = STORED_TIMES[store, form]

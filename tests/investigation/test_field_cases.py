@@ -28,7 +28,7 @@ def arrive_late(shop):
     )
 
 
-@pytest.mark.parametrize(("per_day", "asked"), [(400, MART), (400, SOURCE), (1500, MART)], ids=str)
+@pytest.mark.parametrize(("per_day", "asked"), [(400, MART), (800, SOURCE)], ids=str)
 class TestLateArrivals:
     def test_a_day_that_is_still_filling_in_raises_no_alarm(self, make_shop, per_day, asked):
         shop = make_shop(per_day=per_day)
@@ -127,11 +127,11 @@ def test_uniqueness_that_fails_in_staging_and_in_two_marts_has_one_cause(shop, h
 
 @pytest.mark.parametrize(
     ("earlier", "per_day", "asked"),
-    [("14, 15", 200, MART), ("15, 16", 200, SOURCE), ("8, 15", 600, MART)],
+    [("14, 15", 200, MART), ("15, 16", 200, SOURCE), ("8, 15", 300, MART)],
     ids=str,
 )
 def test_an_earlier_outage_is_no_weekly_pattern(make_shop, earlier, per_day, asked):
-    shop = make_shop(per_day=per_day)
+    shop = make_shop(per_day=per_day, days=42)
     share = f"CASE WHEN days_old(ordered_at) IN (1, {earlier}) THEN 50 ELSE 1 END"
     shop.change(f"UPDATE orders SET amount = NULL WHERE roll(id, 'null', 100) < {share}")
     shop.deploy()

@@ -12,7 +12,7 @@ from tests.investigation.shop import Model, blamed_tables
 # Every value that must stay in the warehouse has "private" in it, or is an id.
 PERSONAL_COLUMNS = """
 CREATE OR REPLACE TABLE orders AS
-SELECT * REPLACE (880000000000 + (id - 7000000) * 1009 AS id, 'private-' || product_id AS product_id),
+SELECT * REPLACE (8800000000 + (id - 7000000) * 1009 AS id, 'private-' || product_id AS product_id),
     'private' || roll(id, 'who', 900) || '@example.com' AS email,
     'private-town-' || roll(id, 'town', 60) AS town,
     ['private-faith-a', 'private-faith-b', 'private-faith-c'][roll(id, 'faith', 3) + 1] AS religion
@@ -31,7 +31,10 @@ ROW_FAULTS = {
     "a new value among more than 50": f"UPDATE orders SET town = 'private-city' WHERE {LAST_3_DAYS} AND country = 'DE'",
     "a new sensitive value": f"UPDATE orders SET religion = 'private-none' WHERE {LAST_3_DAYS} AND religion LIKE '%a'",
     "a missing sensitive value": f"DELETE FROM orders WHERE {LAST_3_DAYS} AND religion LIKE '%a'",
-    "rare new values": f"UPDATE orders SET status = 'private-' || id % 40 WHERE {LAST_3_DAYS} AND status = 'shipped'",
+    "rare new values": f"""
+        UPDATE orders SET status = 'private-' || place % 40
+        FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM orders WHERE status = 'shipped') AS shipped
+        WHERE shipped.id = orders.id AND {LAST_3_DAYS}""",
 }
 
 
@@ -56,7 +59,7 @@ def check_nothing_leaked(shop, snapshot, diagnosis):
     text = text_of(snapshot, diagnosis)
     assert re.findall(r".{0,60}private[-\d].{0,30}", text, re.IGNORECASE) == []
     ids = {str(id_) for (id_,) in shop.query("SELECT id FROM orders")}
-    assert ids & set(re.findall(r"\d{12}", text)) == set()
+    assert ids & set(re.findall(r"\b\d{10}\b", text)) == set()
 
 
 @pytest.mark.parametrize("statement", ROW_FAULTS.values(), ids=ROW_FAULTS)
