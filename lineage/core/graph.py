@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from lineage.core.observations import History, KnownIncident, Value
 from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset, Snapshot
-from lineage.core.walk import components
+from lineage.core.walk import Walk, components
 
 
 class Trace(Value, frozen=True):
@@ -140,6 +140,11 @@ class Graph:
             for source, up in by_column.get(name, ()):
                 feeding.setdefault(source, {})[up] = None
         return feeding
+
+    def beside_the_root(self) -> list[str]:
+        """The assets that no lineage leads to: the other tables of failed `relationships` tests, and their inputs."""
+        upstream = Walk([self.snapshot.root], self.parents)
+        return [urn for urn in self.assets if urn not in upstream]
 
     def loops(self) -> list[list[str]]:
         groups = components(self.assets, self.parents)

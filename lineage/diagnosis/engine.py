@@ -9,12 +9,12 @@ from lineage.core.urns import column_name, name_of, names
 from lineage.diagnosis.alerts import add_reports_upstream, reported_anomalies
 from lineage.diagnosis.causes import Chain
 from lineage.diagnosis.doubts import Doubt, Scrutiny, no_such_column
+from lineage.diagnosis.investigated import with_investigation
 from lineage.diagnosis.kinds import LATE
 from lineage.diagnosis.missing_columns import add_missing_columns
 from lineage.diagnosis.rejections import rejections
 from lineage.diagnosis.result import Cause, Coverage, Diagnosis, Verdict
 from lineage.diagnosis.symptoms import Symptoms, every_symptom, find_symptoms
-from lineage.diagnosis.weighing import weigh
 from lineage.signals.findings import Findings, counts
 from lineage.signals.policy import DiagnosisPolicy
 
@@ -91,7 +91,7 @@ def _conclude(
         coverage=coverage,
         snapshot=snapshot.digest(),
     )
-    return weigh(recorded, findings, scrutiny, is_survey=is_survey)
+    return with_investigation(recorded, scrutiny, is_survey=is_survey)
 
 
 def _blame(root: str, causes: Sequence[Cause]) -> str:

@@ -1,4 +1,4 @@
-"""One verdict from two kinds of evidence: what the catalog recorded, and what the rows and the SQL showed.
+"""One list of causes from two kinds of evidence: what the catalog recorded, and what the rows and the SQL showed.
 
 Where rows were examined, they overrule the catalog's statistics. A failure that is on record stays a cause, unless a
 cause found upstream explains it.
@@ -10,93 +10,102 @@ from msgspec.structs import replace
 
 from lineage.core.asset_rules import rule_for
 from lineage.core.kinds import Kind
-from lineage.core.times import iso, parse_time, spoken
+from lineage.core.times import HOUR, iso, parse_time
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk
-from lineage.diagnosis.alerts import time_of, unanswered_reports
-from lineage.diagnosis.changes import recent_changes
-from lineage.diagnosis.doubts import Scrutiny
-from lineage.diagnosis.result import Cause, Coinciding, Coverage, Diagnosis, Rejected
-from lineage.investigation.asking import from_record
-from lineage.investigation.engine import investigate
-from lineage.investigation.outcome import Culprit, Doubt, Outcome
-from lineage.investigation.result import Cost
+from lineage.diagnosis.result import Cause, Coinciding, Diagnosis, Rejected
+from lineage.investigation.outcome import Culprit, Outcome
+from lineage.investigation.reporting import SOURCE
 from lineage.investigation.suspects import LATENESS
-from lineage.investigation.wording import sentence, table_name
 from lineage.signals.findings import Findings
 
 STATISTICS = (Kind.VOLUME, Kind.NULL_RATE, Kind.DISTRIBUTION)
 ON_RECORD = (Kind.ASSERTION_FAILED, Kind.JOB_FAILED, Kind.SCHEMA_CHANGE)
-MOST_LISTED = 5
-MUCH_UNEXPLAINED = 0.25
-
-
-def weigh(recorded: Diagnosis, findings: Findings, scrutiny: Scrutiny, *, is_survey: bool) -> Diagnosis:
-    """In a survey, every anomaly upstream counts, whether or not it has reached the root."""
-    inquiry = findings.graph.snapshot.inquiry
-    if inquiry is None or inquiry.column != recorded.column:
-        return recorded
-    outcomes = investigate(findings.graph, findings.policy, inquiry, findings.builds, from_record(inquiry.answers))
-    return Scales(recorded, findings, scrutiny, outcomes, is_survey).verdict()
+CHANGES_OF_CODE = (Kind.SCHEMA_CHANGE, Kind.SQL_CHANGE)
+NO_EFFECT = "Its rows were examined, and nothing wrong in them moves the number."
 
 
 class Scales:
+    """In a survey, every anomaly upstream counts, whether or not it has reached the root."""
+
     def __init__(
-        self, recorded: Diagnosis, findings: Findings, scrutiny: Scrutiny, outcomes: Sequence[Outcome], is_survey: bool
+        self, recorded: Diagnosis, findings: Findings, outcomes: Sequence[Outcome], *, is_survey: bool
     ) -> None:
         self.recorded = recorded
         self.findings = findings
         self.graph = findings.graph
-        self.scrutiny = scrutiny
         self.outcomes = outcomes
         self.is_survey = is_survey
         self.examined = {urn for outcome in outcomes for urn in outcome.examined}
         self.traced = {urn: culprit for outcome in outcomes for urn, culprit in outcome.traced.items()}
         self.found: dict[str, Cause] = {}
-        for culprit in (culprit for outcome in outcomes for culprit in outcome.causes):
-            self.found.setdefault(culprit.asset, self._cause(culprit))
-        self.rejected = [
-            _rejected(self._cause(one.culprit), one.reason, one.on_path)
-            for outcome in outcomes
-            for one in outcome.cleared
-        ]
+        self._rejected: list[Rejected] = []
+        for outcome in outcomes:
+            for culprit in outcome.causes:
+                self.found.setdefault(culprit.asset, self._cause(culprit))
+            for cleared in outcome.cleared:
+                self._reject(self._cause(cleared.culprit), cleared.reason, on_path=cleared.on_path)
+        self._causes = dict(self.found)
+        for cause in recorded.causes:
+            self._weigh(self._by_its_record(cause))
+        for urn in self.found:
+            self._give_way_to_its_origin(self._causes[urn])
 
-    def verdict(self) -> Diagnosis:
-        causes = self._causes()
-        blamed = {cause.asset for cause in causes}
-        rejected = {
-            (one.asset, one.kind, one.column): one for one in (*self._recorded_rejections(causes), *self.rejected)
-        }
-        inquiry = self.graph.snapshot.inquiry
-        assert inquiry is not None
-        scanned = [answer.bytes for answer in inquiry.answers if answer.bytes is not None]
-        diagnosis = replace(
-            self.recorded,
-            causes=tuple(causes),
-            rejected=tuple(
-                sorted(
-                    (one for one in rejected.values() if one.asset not in blamed or not one.on_path),
-                    key=lambda one: not one.on_path,
-                )
-            ),
-            evidence=(),
-            evidence_at=None,
-            next_steps=(),
-            coverage=self._coverage(),
-            symptom=next((outcome.symptom for outcome in self.outcomes if outcome.symptom), None),
-            notes=tuple(dict.fromkeys(note for outcome in self.outcomes for note in outcome.notes)),
-            cost=Cost(queries=inquiry.queries, bytes=sum(scanned) if scanned else None),
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        return tuple(self._causes.values())
+
+    @property
+    def rejected(self) -> tuple[Rejected, ...]:
+        """Those that the problem passed through come first."""
+        latest = {(one.asset, one.kind, one.column): one for one in (*self._recorded_rejections(), *self._rejected)}
+        kept = [one for one in latest.values() if one.asset not in self._causes or not one.on_path]
+        return tuple(sorted(kept, key=lambda one: not one.on_path))
+
+    def _weigh(self, cause: Cause) -> None:
+        """Finds the place of a cause that the catalog's records gave."""
+        if cause.asset in self._causes:
+            self._causes[cause.asset] = self._together(cause, self._causes[cause.asset])
+        elif origin := self._found_upstream(cause):
+            self._reject(cause, _consequence_of(origin), on_path=True)
+            if cause.kind in ON_RECORD:
+                # The failure that raised the alarm belongs with the evidence, wherever its fault entered.
+                self._cite(origin.asset, cause)
+        elif reason := self._why_harmless(cause):
+            self._reject(cause, reason, on_path=False)
+        elif cause.kind == Kind.ASSERTION_FAILED and cause.asset in self.traced:
+            self._blame_where_the_test_leads(cause)
+        else:
+            self._causes[cause.asset] = cause
+
+    def _blame_where_the_test_leads(self, cause: Cause) -> None:
+        last = self._cause(self.traced[cause.asset])
+        if last.asset == cause.asset:
+            self._causes[cause.asset] = self._together(cause, last)
+            return
+        self._causes.setdefault(last.asset, last)
+        self._cite(last.asset, cause)
+        self._reject(cause, _consequence_of(last), on_path=True)
+
+    def _cite(self, urn: str, failure: Cause) -> None:
+        cause = self._causes[urn]
+        self._causes[urn] = replace(cause, evidence=(*cause.evidence, *failure.evidence[:1]))
+
+    def _reject(self, cause: Cause, reason: str, *, on_path: bool) -> None:
+        self._rejected.append(
+            Rejected(
+                asset=cause.asset,
+                kind=cause.kind,
+                column=cause.column,
+                onset=cause.onset,
+                reason=reason,
+                on_path=on_path,
+                evidence=cause.evidence[:1],
+            )
         )
-        if causes:
-            return replace(diagnosis, verdict="cause_found", summary=self._blame(causes))
-        name = name_of(self.recorded.asset)
-        if doubts := list(self._doubts()):
-            steps = [*(step for doubt in doubts for step in doubt.steps), *self._recent_changes()]
-            summary = f"Cannot tell whether {name} is healthy: {doubts[0].why}."
-            return replace(diagnosis, verdict="inconclusive", summary=summary, next_steps=tuple(dict.fromkeys(steps)))
-        return self._healthy(diagnosis)
 
     def _above(self, urn: str) -> list[str]:
+        """The asset itself, and then its ancestors."""
         return Walk([urn], self.graph.parents).visited
 
     def _cause(self, culprit: Culprit) -> Cause:
@@ -124,32 +133,6 @@ class Scales:
             effect=culprit.effect,
         )
 
-    def _causes(self) -> list[Cause]:
-        causes = dict(self.found)
-        for cause in map(self._by_its_record, self.recorded.causes):
-            if cause.asset in causes:
-                causes[cause.asset] = self._together(cause, causes[cause.asset])
-            elif reason := self._overruled(cause):
-                self.rejected.append(_rejected(cause, *reason))
-                self._cite_with_its_origin(cause, causes)
-            elif cause.kind == Kind.ASSERTION_FAILED and cause.asset in self.traced:
-                last = self._cause(self.traced[cause.asset])
-                causes.setdefault(
-                    last.asset,
-                    self._together(cause, last)
-                    if last.asset == cause.asset
-                    else replace(last, evidence=(*last.evidence, *cause.evidence)),
-                )
-            else:
-                causes[cause.asset] = cause
-        for cause in list(causes.values()):
-            if cause.asset in self.found and (origin := self._origin(cause, causes)):
-                del causes[cause.asset]
-                self.rejected.append(_rejected(cause, _consequence_of(origin), True))
-                effect = origin.effect or cause.effect
-                causes[origin.asset] = replace(origin, effect=effect, evidence=(*origin.evidence, *cause.evidence[1:]))
-        return list(causes.values())
-
     def _by_its_record(self, cause: Cause) -> Cause:
         """An asset has one entry, in which a statistic may stand before a failure. The rows overrule only the first."""
         if cause.asset not in self.examined or not self._is_statistic(cause):
@@ -168,40 +151,37 @@ class Scales:
         is_same_change = recorded.kind == found.kind == Kind.SCHEMA_CHANGE
         is_unfollowed = recorded.asset not in self.examined and found.kind != Kind.SQL_CHANGE
         if is_declared or is_failed_load or is_same_change or is_unfollowed:
-            confidence = "certain" if "certain" in (recorded.confidence, found.confidence) else "probable"
             evidence = tuple(dict.fromkeys((*recorded.evidence, *found.evidence)))
             merged = replace(recorded, evidence=evidence, finding=found.finding, effect=found.effect)
-            return replace(merged, confidence=confidence)
+            return replace(merged, confidence="certain") if found.confidence == "certain" else merged
         evidence = tuple(dict.fromkeys((*found.evidence, *recorded.evidence)))
         dated = recorded if found.last_good is None and recorded.last_good and not found.change else found
         return replace(found, evidence=evidence, onset=dated.onset, last_good=dated.last_good)
 
-    def _cite_with_its_origin(self, cause: Cause, causes: dict[str, Cause]) -> None:
-        """The failed test that raised the alarm belongs with the evidence, wherever its fault entered."""
-        origin = next((urn for urn in self._above(cause.asset) if urn in self.found and urn in causes), None)
-        if origin and cause.kind in (Kind.ASSERTION_FAILED, Kind.JOB_FAILED):
-            causes[origin] = replace(causes[origin], evidence=(*causes[origin].evidence, *cause.evidence[:1]))
+    def _found_upstream(self, cause: Cause) -> Cause | None:
+        """The finding that a recorded cause is only the consequence of."""
+        places = self._above(cause.asset)
+        if cause.kind == Kind.ASSERTION_FAILED and cause.asset in self.traced:
+            # A test of a relationship fails for a fault in either table.
+            places.append(self.traced[cause.asset].asset)
+        origins = [self.found[urn] for urn in places if urn in self.found]
+        if cause.kind in (Kind.JOB_FAILED, Kind.SCHEMA_CHANGE):
+            origins = [origin for origin in origins if origin.kind in CHANGES_OF_CODE]
+        return next(iter(origins), None)
 
-    def _overruled(self, cause: Cause) -> tuple[str, bool] | None:
-        """Why a cause by the catalog's records is none, and whether the problem passed through it."""
-        origin = next((self.found[urn] for urn in self._above(cause.asset) if urn in self.found), None)
-        is_outside = cause.asset not in self.examined
-        # A test is filed on both tables of a relationship, and fails for a fault in either.
-        if origin is None and cause.kind == Kind.ASSERTION_FAILED and (last := self.traced.get(cause.asset)):
-            origin = self.found.get(last.asset)
-        if origin and (cause.kind != Kind.JOB_FAILED or origin.kind not in LATENESS):
-            return _consequence_of(origin), True
-        if is_outside or (self.is_survey and cause.kind not in (*STATISTICS, Kind.FRESHNESS)):
-            return None
+    def _why_harmless(self, cause: Cause) -> str:
+        """Empty unless the rows show that a recorded cause does nothing to the number."""
+        if cause.asset not in self.examined:
+            return ""
         if self._is_statistic(cause):
-            if self.is_survey and not self._is_read(cause):
-                return None
-            return "Its rows were examined, and nothing wrong in them moves the number.", False
-        is_elsewhere = self.recorded.column is not None and cause.asset != self.recorded.asset
-        if cause.kind == Kind.ASSERTION_FAILED and is_elsewhere and not self._has_stopped_builds(cause):
-            if cause.asset in self.traced or not self._is_read(cause):
-                return "The rows that fail it do not move the number.", False
-        return None
+            return "" if self.is_survey and not self._is_read(cause) else NO_EFFECT
+        is_upstream_test = cause.kind == Kind.ASSERTION_FAILED and cause.asset != self.recorded.asset
+        if self.is_survey or self.recorded.column is None or not is_upstream_test:
+            return ""
+        if any(one.kind == Kind.NOT_REBUILT and self._blocks(cause, one) for one in self.found.values()):
+            return ""
+        is_measured = cause.asset in self.traced or not self._is_read(cause)
+        return "The rows that fail it do not move the number." if is_measured else ""
 
     def _is_read(self, cause: Cause) -> bool:
         return any(cause.column in (None, *outcome.read.get(cause.asset, ())) for outcome in self.outcomes)
@@ -212,160 +192,47 @@ class Scales:
         has_sla = rule_for(self.findings.policy.assets, self.graph.assets[cause.asset]).sla is not None
         return not has_sla and cause.evidence[0].source in ("probe", "alert")
 
-    def _has_stopped_builds(self, cause: Cause) -> bool:
-        return any(one.kind == Kind.NOT_REBUILT and self._blocks(cause, one) for one in self.found.values())
-
-    def _blocks(self, failure: Cause, stale: Cause) -> bool:
-        """Whether nothing below a failed test or run has been built since."""
-        if failure.asset not in self._above(stale.asset):
-            return False
-        below = Walk(self.graph.children(failure.asset), self.graph.children).visited
-        failed_at = max((parse_time(item.at) for item in failure.evidence if item.source != "investigation"), default=0)
-        latest = [self.findings.builds[urn][-1] for urn in below if self.findings.builds[urn]]
-        return failure.kind == Kind.JOB_FAILED or all(built < failed_at - 3_600_000 for built in latest)
-
-    def _origin(self, cause: Cause, causes: dict[str, Cause]) -> Cause | None:
-        """The cause further up that a finding is only the consequence of."""
+    def _give_way_to_its_origin(self, cause: Cause) -> None:
+        """A finding may be the consequence of a cause further up, which then takes over its effect."""
+        # Its SQL was not followed, or it is a source with inputs of its own.
+        is_leaf = not any(source in self.examined for source in self.graph.inputs(cause.asset))
         for urn in self._above(cause.asset)[1:]:
-            origin = causes.get(urn)
+            origin = self._causes.get(urn)
             if origin is None:
                 continue
-            has_failed = any(
-                item.source not in ("investigation", "datasetProfile", "operation") for item in origin.evidence
-            )
-            if cause.kind == Kind.NOT_REBUILT and has_failed and self._blocks(origin, cause):
-                return origin
-            # Its SQL was not followed, or it is a source with inputs of its own, so the fault may have come from above.
-            is_leaf = not any(source in self.examined for source in self.graph.inputs(cause.asset))
-            if is_leaf and urn not in self.found:
-                return origin
-        return None
+            is_skipped = cause.kind == Kind.NOT_REBUILT and self._blocks(origin, cause)
+            if is_skipped or (is_leaf and urn not in self.found):
+                del self._causes[cause.asset]
+                self._reject(cause, _consequence_of(origin), on_path=True)
+                proof = () if origin.effect else cause.evidence[1:2]
+                effect = origin.effect or cause.effect
+                self._causes[urn] = replace(origin, effect=effect, evidence=(*origin.evidence, *proof))
+                return
 
-    def _recorded_rejections(self, causes: Sequence[Cause]) -> Iterator[Rejected]:
+    def _blocks(self, failure: Cause, stale: Cause) -> bool:
+        """Whether a failed run or test kept the stale model from being built: nothing below it has been since."""
+        records = [item for item in failure.evidence if item.source not in (SOURCE, "datasetProfile", "operation")]
+        if not records or failure.asset not in self._above(stale.asset):
+            return False
+        if failure.kind in (Kind.JOB_FAILED, Kind.SCHEMA_CHANGE):
+            return True
+        failed_at = max(parse_time(item.at) for item in records)
+        tested = [item.asset for item in records if item.asset in self.graph.assets]
+        below = Walk([child for urn in tested for child in self.graph.children(urn)], self.graph.children).visited
+        return all(built < failed_at - HOUR for urn in below for built in self.findings.builds[urn][-1:])
+
+    def _recorded_rejections(self) -> Iterator[Rejected]:
         """Reasons that name the catalog's cause no longer hold if the rows named another."""
-        is_same = {cause.asset for cause in causes} == {cause.asset for cause in self.recorded.causes}
-        for one in self.recorded.rejected:
-            origin = next((cause for cause in causes if one.asset in cause.path[1:]), None)
-            if is_same or not one.on_path:
-                yield one
+        is_same = set(self._causes) == {cause.asset for cause in self.recorded.causes}
+        for rejected in self.recorded.rejected:
+            origin = next((cause for cause in self.causes if rejected.asset in cause.path[1:]), None)
+            if is_same or not rejected.on_path:
+                yield rejected
             elif origin:
-                yield replace(one, reason=_consequence_of(origin))
+                yield replace(rejected, reason=_consequence_of(origin))
             else:
-                yield replace(
-                    one, reason="Its rows were examined, and nothing wrong in them moves the number.", on_path=False
-                )
-
-    def _coverage(self) -> Coverage:
-        coverage = self.recorded.coverage
-        kept = [
-            gap
-            for gap in coverage.gaps
-            if gap.asset not in self.examined or gap in self.graph.snapshot.gaps or self._is_of_a_check(gap.reason)
-        ]
-        gaps = {*kept, *(gap for outcome in self.outcomes for gap in outcome.gaps)}
-        inspected = sum(urn in self.examined or self.findings.is_observed(urn) for urn in self.graph.assets)
-        return replace(coverage, inspected=inspected, gaps=tuple(sorted(gaps)))
-
-    def _is_of_a_check(self, reason: str) -> bool:
-        return "check" in reason or "probed" in reason
-
-    def _blame(self, causes: Sequence[Cause]) -> str:
-        if not any(cause.finding or cause.effect for cause in causes):
-            return self.recorded.summary
-        parts = []
-        for cause in causes[:2]:
-            if cause.effect:
-                parts.append(sentence(cause.effect.summary))
-            is_own = cause.finding and cause.kind != Kind.JOB_FAILED
-            parts.append(
-                cause.finding.summary
-                if cause.finding and is_own
-                else f"The cause is the {cause.kind.label} in {table_name(cause.asset)}."
-            )
-        count = f"There are {len(causes)} causes. " if len(causes) > 1 else ""
-        symptom = next((outcome.symptom for outcome in self.outcomes if outcome.symptom), None)
-        if symptom and self.graph.snapshot.complaint and (symptom.unexplained or 0) >= MUCH_UNEXPLAINED:
-            parts.append(f"That leaves {symptom.unexplained:.0%} of the gap that was complained of unexplained.")
-        return count + " ".join(parts)
-
-    def _is_followed_throughout(self) -> bool:
-        return (
-            all(outcome.asset in outcome.examined and not outcome.unfollowed for outcome in self.outcomes)
-            and self._covers_the_root()
-        )
-
-    def _covers_the_root(self) -> bool:
-        """A dashboard may read more tables than were examined."""
-        subjects = {outcome.asset for outcome in self.outcomes}
-        walk = Walk([self.recorded.asset], lambda urn: () if urn in subjects else self.graph.inputs(urn))
-        return all(urn in subjects or self.graph.inputs(urn) for urn in walk.visited)
-
-    def _doubts(self) -> Iterator[Doubt]:
-        for outcome in self.outcomes:
-            yield from outcome.doubts
-        if not self._is_followed_throughout() and self.recorded.verdict == "inconclusive":
-            yield Doubt(self.recorded.summary.partition(": ")[2].rstrip("."), self.recorded.next_steps)
-            return
-        for doubt in self.scrutiny.doubts_that_rows_cannot_settle():
-            yield Doubt(doubt.why, doubt.steps)
-        for anomaly in self.findings.anomalies(self.recorded.asset):
-            is_asked = self.recorded.column is None or anomaly.column in (None, self.recorded.column)
-            if anomaly.kind in ON_RECORD and anomaly.ended is None and is_asked:
-                why = f"nothing in its rows or SQL explains its {anomaly.kind.label}"
-                yield Doubt(why, (f"Look at this: {anomaly.evidence[0].summary}.",))
-        is_business = any(outcome.is_explained for outcome in self.outcomes)
-        built = max((at for outcome in self.outcomes for at in self.findings.builds[outcome.asset]), default=0)
-        claimed = any(item.source == "alert" for cause in self.recorded.causes for item in cause.evidence)
-        reports = (
-            self.graph.snapshot.reports if claimed else unanswered_reports(self.findings, self.scrutiny.symptoms.good)
-        )
-        for report in reports:
-            if report.asset == self.recorded.asset and time_of(report) >= built and not is_business:
-                why = f"nothing in its rows or SQL explains the alert from {spoken(time_of(report))}, or shows that it is over"
-                yield Doubt(
-                    why, ("Say which days and which total look wrong, or diagnose again after its next build.",)
-                )
-
-    def _recent_changes(self) -> Iterator[str]:
-        read = dict.fromkeys(urn for outcome in self.outcomes for urn in outcome.read)
-        for change in recent_changes(self.graph, read)[:MOST_LISTED]:
-            yield f"Review a recent change of {name_of(change.asset)}, at {spoken(change.at)}: {change.summary}."
-
-    def _healthy(self, diagnosis: Diagnosis) -> Diagnosis:
-        name = name_of(self.recorded.asset)
-        reservations = list(dict.fromkeys(text for outcome in self.outcomes for text in outcome.reservations))
-        if not self._is_followed_throughout() and self.recorded.verdict == "healthy":
-            summary = " ".join([self.recorded.summary, *reservations])
-            return replace(
-                diagnosis,
-                verdict="healthy",
-                summary=summary,
-                evidence=self.recorded.evidence,
-                evidence_at=self.recorded.evidence_at,
-            )
-        what = f"The column {self.recorded.column} of {name}" if self.recorded.column else name
-        where = f"the rows and SQL of {len(self.examined)} tables" if len(self.examined) > 1 else "its rows"
-        said = [f"{what} looks healthy: no fault in {where} affects it."]
-        if diagnosis.symptom:
-            said.append(diagnosis.symptom.summary)
-        if any(outcome.reason for outcome in self.outcomes):
-            said.append(f"The likely reason: {next(outcome.reason for outcome in self.outcomes if outcome.reason)}")
-        evidence = tuple(item for outcome in self.outcomes for item in outcome.evidence)
-        summary = " ".join([*said, *reservations])
-        return replace(diagnosis, verdict="healthy", summary=summary, evidence=evidence, evidence_at=diagnosis.at)
+                yield replace(rejected, reason=NO_EFFECT, on_path=False)
 
 
 def _consequence_of(origin: Cause) -> str:
     return f"It is a consequence of the {origin.kind.label} in {name_of(origin.asset)}."
-
-
-def _rejected(cause: Cause, reason: str, on_path: bool) -> Rejected:
-    return Rejected(
-        asset=cause.asset,
-        kind=cause.kind,
-        column=cause.column,
-        onset=cause.onset,
-        reason=reason,
-        on_path=on_path,
-        evidence=cause.evidence[:1],
-    )

@@ -72,7 +72,7 @@ class Investigator:
     def conclude(
         self, snapshot: Snapshot, column: str | None, *, progress: Progress = lambda step: None
     ) -> tuple[Snapshot, Diagnosis]:
-        """Predicates and commits are read only where a first verdict points. The last follows from the snapshot alone."""
+        """Predicates and commits are read where a first verdict points. The last follows from the snapshot alone."""
         started = time.monotonic()
         snapshot = self.examine(snapshot, column, progress=progress)
         diagnosis = diagnose(snapshot, self.policy, column)
@@ -98,7 +98,7 @@ class Investigator:
     def examine(
         self, snapshot: Snapshot, column: str | None, *, probe_all: bool = False, progress: Progress = lambda step: None
     ) -> Snapshot:
-        """Adds what the warehouse says: an investigation of the rows and SQL, and probes of what that does not cover."""
+        """Adds what the warehouse says: an investigation of the rows and SQL, and probes of the rest."""
         column = column_name(column) if column else None
         inquiry = snapshot.inquiry
         if not self.warehouses or (inquiry and (inquiry.column, inquiry.complaint) == (column, snapshot.complaint)):

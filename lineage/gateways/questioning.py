@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -14,9 +15,10 @@ from lineage.gateways.warehouses.conditions import condition
 from lineage.gateways.warehouses.failures import ProbeFailure, Refused
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
+from lineage.gateways.warehouses.queries import select
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, find_tables, table_sizes
-from lineage.gateways.warehouses.time_column import FORMS, TYPED, doubtful_times, time_forms
+from lineage.gateways.warehouses.time_column import FORMS, LOOK_ROWS, TYPED, doubtful_times, time_forms
 
 # Sums of floats differ in their last digits from one run to the next, and a snapshot's hash should not.
 DIGITS = 11
@@ -68,6 +70,7 @@ class Questioning:
         if rule.probe is False:
             return StoredTable(asset=urn, failure="The policy file keeps probes away from it.", is_off_limits=True)
         partition = condition(table, rule.partition_filter) if rule.partition_filter else ""
+        table = self._with_found_types(table, partition)
         forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TYPED}
         doubtful = doubtful_times(table, rule.time_column) if is_searched or table.dialect.name == "sqlite" else []
         if doubtful and not self._refusal():
@@ -83,6 +86,22 @@ class Questioning:
             for name, column in table.columns.items()
         )
         return StoredTable(asset=urn, quoted=table.quoted, columns=columns, rows=rows, partition=partition)
+
+    def _with_found_types(self, table: Table, partition: str) -> Table:
+        """SQLite gives a computed column no type, so its first values have to say."""
+        untyped = [column for column in table.columns.values() if column.holds == "anything"]
+        if not untyped or self._refusal():
+            return table
+        rows = table.dialect.sql(select(["*"], table.quoted, partition))
+        kinds = ", ".join(f"typeof(MAX({column.quoted}))" for column in untyped)
+        with self.prober.session(self.warehouse) as session:
+            [found] = session.scan(f"SELECT {kinds} FROM ({rows} LIMIT {LOOK_ROWS})")
+        columns = dict(table.columns)
+        for column, kind in zip(untyped, found, strict=True):
+            columns[column.name] = replace(
+                column, holds="text" if kind == "text" else "number", is_whole=kind == "integer"
+            )
+        return replace(table, columns=columns)
 
     def ask(self, key: str, sql: str) -> Answer:
         known = self.shared.get(sql) or self._run(sql)

@@ -1,4 +1,4 @@
-"""What one investigation covers: its warehouse, the tables whose numbers it examines, and all that they are made from."""
+"""What one investigation covers: its warehouse, the tables whose numbers it examines, and their ancestors."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,8 @@ def scope_of(graph: Graph, warehouses: Sequence[WarehousePolicy], column: str | 
         assets = (graph.assets[source] for source in graph.inputs(urn))
         return [one.urn for one in assets if _is_ephemeral(one) or _holder(one, warehouses) == warehouse]
 
-    reached = Walk((urn for urn, _ in subjects), inputs_here).visited[:MOST_TABLES]
+    tested = [urn for urn in graph.beside_the_root() if _holder(graph.assets[urn], warehouses) == warehouse]
+    reached = Walk([*(urn for urn, _ in subjects), *tested], inputs_here).visited[:MOST_TABLES]
     assets = [graph.assets[urn] for urn in reached]
     names = {
         asset.urn: name for asset in assets if not _is_ephemeral(asset) and (name := name_in(warehouse, asset.urns))

@@ -100,6 +100,7 @@ def _add_coverage(case: Case, search: Search, outcome: Outcome) -> None:
             outcome.examined.add(urn)
     above = pipeline.above(outcome.asset)
     case.asker.gaps += [Gap(urn, problem) for urn, problem in pipeline.problems.items() if urn in above]
+    case.asker.gaps += _undated_facts(case, search)
     outcome.gaps = list(case.asker.gaps)
     for urn in sorted(outcome.unfollowed & set(pipeline.without_sql)):
         reason = pipeline.without_sql[urn].rstrip(".")
@@ -135,9 +136,10 @@ def _doubts(judge: Judge, move: Move | None, outcome: Outcome) -> Iterator[Doubt
         yield Doubt(f"nothing fits the complaint as it was put, though {effect.summary} for another reason", steps)
     elif move and not outcome.is_explained:
         assert outcome.symptom is not None
+        what = "the complaint" if move.is_complaint else "that"
         summary = outcome.symptom.summary.rstrip(".")
         yield Doubt(
-            f"{summary[0].lower()}{summary[1:]}, and nothing in its rows or SQL explains {'the complaint' if move.is_complaint else 'that'}",
+            f"{summary[0].lower()}{summary[1:]}, and nothing in its rows or SQL explains {what}",
             steps,
         )
     for suspect in list(judge.doubtful)[:1]:
@@ -149,3 +151,11 @@ def _what_would_settle(outcome: Outcome) -> Iterator[str]:
     if any(text.startswith("Edits of") for text in outcome.reservations):
         yield "List the project's clone under `repositories` in the policy file, so that its commits can be tried."
     yield "Compare those days' totals with the system that the sources come from."
+
+
+def _undated_facts(case: Case, search: Search) -> Iterator[Gap]:
+    """The number has days, and the source that they come from has no column that is known to hold them."""
+    for figures in search.figures.values():
+        source = figures.source
+        if source.dates_the_number and source.clock is None and case.number.time_column:
+            yield Gap(source.asset, "Its rows could not be dated. Name its `time_column` in the policy file.")

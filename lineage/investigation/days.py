@@ -77,3 +77,9 @@ def spoken_periods(days: Sequence[int], all_days: Sequence[int]) -> str:
         last = f" to {spoken_day(days[-1])}" if len(days) > 1 else ""
         return f"the week{'s' if last else ''} of {spoken_day(days[0])}{last}"
     return spoken_days(days)
+
+
+def same_weekdays(day: int, days: Sequence[int]) -> list[int]:
+    """The other days of its weekday, from the first of `days` to the last."""
+    first = days[0] + (day - days[0]) % 7
+    return [other for other in range(first, days[-1] + 1, 7) if other != day]

@@ -134,13 +134,14 @@ def _suspect(case: Case, step: Step, version: Version) -> Suspect:
     edit = version.edit
     name = short_name(step.asset)
     subject = f" ({edit.subject})" if edit.subject else ""
+    how = _what_changed(case, step, version)
     is_recent = edit.at >= case.period.at - millis(case.policy.signals.investigation.recent_edits)
     strength = Strength.PLAIN if version.is_alone else Strength.LIKELY
     return Suspect(
         asset=step.asset,
         kind=Kind.SQL_CHANGE,
         finding=Finding(
-            summary=f"{_label(edit, capital=True)}{subject} changed the SQL of {name}{_what_changed(case, step, version)}.",
+            summary=f"{_label(edit, capital=True)}{subject} changed the SQL of {name}{how}.",
             rows_sql=_changed_rows(case, step, version),
             advice=f"If the change was not meant to move this number, revert it, and rebuild {name} and what reads it.",
             edit=version.place,
@@ -197,8 +198,9 @@ def _changed_rows(case: Case, step: Step, version: Version) -> str:
     columns = case.read_set.columns[step] or step.columns[:1]
     if earlier is None or not set(columns) <= set(earlier.columns):
         return ""
-    listed = ", ".join(map(case.dialect.name_of, columns))
+    names = ", ".join(map(case.dialect.name_of, columns))
     now, before = (case.queries.name(one) for one in (step, earlier))
-    both = f"SELECT {listed}, 1 AS change FROM {now}\n  UNION ALL SELECT {listed}, -1 FROM {before}"
+    both = f"SELECT {names}, 1 AS change FROM {now}\n  UNION ALL SELECT {names}, -1 FROM {before}"
     steps = case.queries.with_steps({step: columns, earlier: columns})
-    return f"{steps}\nSELECT {listed}, SUM(change) AS rows_gained\nFROM ({both}) AS both_versions\nGROUP BY {listed} HAVING SUM(change) <> 0"
+    select = f"SELECT {names}, SUM(change) AS rows_gained FROM ({both}) AS both_versions"
+    return f"{steps}\n{select} GROUP BY {names} HAVING SUM(change) <> 0"

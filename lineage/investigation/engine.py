@@ -73,7 +73,7 @@ def _investigate(opened: Opened, outcome: Outcome) -> None:
     judge = Judge(case, prover, move)
     traced = _trace_tests(case, search, outcome)
     suspects = search.suspects(is_anything_wrong=judge.is_anything_unexplained())
-    judge.try_all([*edit_suspects(case, prover), *suspects, *traced.values()])
+    judge.try_all([*edit_suspects(case, prover), *suspects, *dict.fromkeys(traced.values())])
     for comparison in comparisons:
         for suspect in mismatch(case, comparison, list(search.figures.values())):
             _try_mismatch(judge, search, comparison, suspect)
@@ -117,11 +117,13 @@ def _recompute(case: Case, prover: Prover, search: Search) -> list[Comparison]:
 
 def _trace_tests(case: Case, search: Search, outcome: Outcome) -> dict[str, Suspect]:
     """By the asset that the test is on."""
-    tests = failed_tests(case.graph, case.policy, case.pipeline.above(outcome.asset))
+    tests = failed_tests(case.graph, case.policy, [*case.pipeline.above(outcome.asset), *case.pipeline.tested])
     traced: dict[str, Suspect] = {}
     for test in tests[:MOST_TESTS]:
         if suspect := trace_test(case, test, search.figures):
-            traced.setdefault(test.asset, suspect)
+            # DataHub files a test of a relationship on both its tables.
+            for urn in filter(None, (test.asset, test.rule.parent)):
+                traced.setdefault(urn, suspect)
     return traced
 
 
@@ -134,7 +136,9 @@ def _try_mismatch(judge: Judge, search: Search, comparison: Comparison, suspect:
     is_incremental = case.pipeline.is_incremental(suspect.asset)
     if is_incremental and suspect.days:
         proofs = [_on_days(proof, suspect) for proof in proofs]
-    for proof in proofs:
+    # No fault upstream explains days that its SQL gives and that it lacks altogether, unless by stopping its builds.
+    lacks_days = any(not comparison.stored[0].get(day) and comparison.computed[0].get(day) for day in suspect.days)
+    for proof in [] if lacks_days and suspect.kind == Kind.NOT_REBUILT else proofs:
         held = {day: -value for day, value in proof.delta.items()}
         for other in judge.measured:
             if other.suspect.asset not in above or other.measure != proof.measure or other.suspect.undo == suspect.undo:

@@ -22,7 +22,8 @@ from lineage.investigation.patches import changing, deduplicating, filling, typi
 from lineage.investigation.queries import Patch, Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.rules import failing_rows, violation
-from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.figures import Figures, read_figures
+from lineage.investigation.sources.source import source_of
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, rows_counted, short_name, table_name
@@ -141,7 +142,7 @@ def _is_the_same_fault(case: Case, upstream: Failure, downstream: Failure) -> bo
     # A table of order lines repeats the order's id by design.
     step = upstream.step
     if step.query is None and len(upstream.rule.columns) == 1:
-        key = own_key(step, case.read_set.sources)
+        key = own_key(step, case.read_set)
         return key is None or key == upstream.rule.columns[0]
     return upstream.rows <= 20 * downstream.rows
 
@@ -212,6 +213,13 @@ def _of_relationship(case: Case, child: Step, rule: Rule, figures: Mapping[Step,
     theirs = Side(parent, "parent", (rule.parent_column,), (rule.parent_column,))
     keys = [exp.column(identifier(side.keys[0]), identifier(side.alias)) for side in (mine, theirs)]
     join = Join(child, mine, theirs, keys[0].eq(keys[1]), is_inner=True, is_plain=True)
+    figures = dict(figures)
+    for step, column in (*mine.origins, *theirs.origins):
+        # A table that only the test links to the number has not been read yet.
+        if step not in figures and (
+            read := read_figures(source_of(case, step, [column], {column}, is_looked_up=False))
+        ):
+            figures[step] = read
     matches = next(read_matches(case, join, [one.source for one in figures.values()]), None)
     suspect = failed_relationship(matches, figures) if matches else None
     return suspect and replace(

@@ -38,7 +38,7 @@ def without_recent_days(query: exp.Query) -> None:
 
 
 def as_of(query: exp.Query, at: int, dialect: str) -> None:
-    """The same snapshot must give the same queries, and a table is compared with what its SQL gave when it was built."""
+    """Fixes the clock, so that a table is compared with what its SQL gave when it was built."""
     when = moment(at)
     for clock in list(query.find_all(*CLOCKS)):
         is_date = isinstance(clock, exp.CurrentDate)

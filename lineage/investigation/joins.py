@@ -1,6 +1,7 @@
 """The joins of the read set, and which of a table's columns is its own key."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -10,6 +11,8 @@ from lineage.investigation.read_set import ReadSet
 from lineage.investigation.steps import Step, Use, conjuncts, relations_of
 from lineage.investigation.wording import short_name
 from lineage.sql.names import is_key_name, names_table
+
+UNTIL = re.compile(r"(to|end|until|thru|expir\w*)(_?(at|on|date|ts|time))?$")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Side:
         while "__" in step.name and step.table is None and len(step.inputs) == 1 and not step.is_recursive:
             [step] = step.inputs.values()
         return short_name(step.asset)
+
+    @property
+    def validity(self) -> tuple[str, str] | None:
+        """For a table of versions: the columns of the condition that say from and until when a row holds."""
+        times = [column for column in self.columns if column not in self.keys and form_of(Use(self.step, column))]
+        times.sort(key=lambda column: bool(UNTIL.search(column)))
+        return (times[0], times[1]) if len(times) == 2 else None
 
     @property
     def is_by_day(self) -> bool:
@@ -64,29 +74,32 @@ def joins_of(read_set: ReadSet) -> list[Join]:
     return list(found.values())
 
 
-def own_key(step: Step, tables: Collection[Step]) -> str | None:
-    """The column that identifies a source's rows, to judge by names. Its values are then checked."""
+def own_key(step: Step, read_set: ReadSet) -> str | None:
+    """The column that identifies a source's rows, to judge by its name, place and use. Its values are then checked."""
     table = short_name(step.asset).casefold()
-    keys = [column for column in step.columns if is_key_name(column)]
+    keys = [column for column in step.columns if is_key_name(column) or Use(step, column) in read_set.joined]
+    keys = [column for column in keys if not form_of(Use(step, column))]
     if named := [column for column in keys if names_table(column, table)]:
         return named[0]
-    first = next((column for column in step.columns if not column.startswith("_")), None)
-    others = [short_name(other.asset).casefold() for other in tables if other is not step]
-    if first in keys and first is not None and not any(names_table(first, other) for other in others):
-        return first
-    return None
+    first = next((column for column in step.columns if not column.startswith("_")), "")
+    others = [short_name(other.asset).casefold() for other in read_set.sources if other is not step]
+    return first if first in keys and not any(names_table(first, other) for other in others) else None
 
 
-def is_looked_up(side: Side, other: Side, tables: Collection[Step]) -> bool:
+def is_looked_up(side: Side, other: Side, read_set: ReadSet) -> bool:
     """Whether this side holds the things that the other's keys refer to."""
-    own = [origin for origin in side.origins if origin.column == own_key(origin.step, tables)]
+    own = [origin for origin in side.origins if origin.column == own_key(origin.step, read_set)]
     if not own:
         return False
-    theirs = [origin for origin in other.origins if origin.column == own_key(origin.step, tables)]
+    theirs = [origin for origin in other.origins if origin.column == own_key(origin.step, read_set)]
     if any(origin.step is mine.step for origin in theirs for mine in own):
         return False
     # Of two tables with the same key, the one that it is called after came first.
-    return not theirs or any(names_table(origin.column, short_name(origin.step.asset).casefold()) for origin in own)
+    return not theirs or (_is_named(own) and not _is_named(theirs))
+
+
+def _is_named(keys: list[Use]) -> bool:
+    return any(names_table(key.column, short_name(key.step.asset).casefold()) for key in keys)
 
 
 def _joins_in(step: Step, select: exp.Select) -> Iterator[Join]:

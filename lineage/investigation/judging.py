@@ -8,7 +8,7 @@ from lineage.core.kinds import Kind
 from lineage.core.snapshot import Gap
 from lineage.investigation.case import Case
 from lineage.investigation.days import real_days
-from lineage.investigation.proof import Proof, Prover, accounts_for, size_of
+from lineage.investigation.proof import Proof, Prover, accounts_for, is_part_of, size_of
 from lineage.investigation.suspects import Strength, Suspect
 from lineage.investigation.symptom import RECENT_DAYS, Move
 from lineage.investigation.wording import table_name
@@ -62,7 +62,7 @@ class Judge:
                 self._note_harmless(suspect)
             return
         if suspect.strength == Strength.LIKELY and self.complaint is None and not self._is_recent(suspect, LONG_AGO):
-            self.case.note(f"Long enough ago to have been noticed if it mattered: {suspect.finding.summary}")
+            self.cleared[suspect] = (f"It may be business, and ended more than {LONG_AGO} days ago.", False)
             return
         if suspect.undo is None:
             self.guilty[suspect] = None
@@ -90,9 +90,9 @@ class Judge:
             self._judge_weak(suspect, proofs, reached)
             return
         self.measured += proofs
-        if edit := self._edit_behind(suspect, reached):
+        if origin := self._same_effect(suspect, reached):
             self.cleared[suspect] = (
-                f"It may always have been so. It matters only since the edit of {table_name(edit.asset)}.",
+                f"It matters only because of the {origin.kind.label} in {table_name(origin.asset)}.",
                 False,
             )
         elif reached:
@@ -110,19 +110,17 @@ class Judge:
         else:
             self.cleared[suspect] = ("Undone in SQL, it leaves the number as it is.", False)
 
-    def _edit_behind(self, suspect: Suspect, reached: Sequence[Proof]) -> Suspect | None:
-        """An edit with the same effect, such as a new join to a table that always had several rows for a key."""
+    def _same_effect(self, suspect: Suspect, reached: Sequence[Proof]) -> Suspect | None:
+        """What has no days of its own may always have been so, and matter only since an edit or a fault upstream."""
         if suspect.days or suspect.onset or suspect.edit:
             return None
-        for other, theirs in self.guilty.items():
-            if other.edit and theirs and suspect.asset in self.case.pipeline.above(other.asset)[1:]:
-                alike = [one for one in self.measured if one.suspect is other]
-                if any(
-                    one.measure == own.measure and accounts_for(one.delta, own.delta)
-                    for one in alike
-                    for own in reached
-                ):
-                    return other
+        for theirs in self.measured:
+            other = theirs.suspect
+            is_edit_below = other.edit is not None and suspect.asset in self.case.pipeline.above(other.asset)[1:]
+            is_related = other.asset != suspect.asset and (is_edit_below or other.asset in suspect.yields_to)
+            is_part = any(own.measure == theirs.measure and is_part_of(own.delta, theirs.delta) for own in reached)
+            if other in self.guilty and is_related and is_part:
+                return other
         return None
 
     def _judge_weak(self, suspect: Suspect, proofs: Sequence[Proof], reached: Sequence[Proof]) -> None:
@@ -137,7 +135,11 @@ class Judge:
             fits = move is not None and move.is_fitted_by(proof, self.prover.stored, closely=is_standing)
             if fits and move and not move.is_complaint:
                 fits = abs(move.part_of(proof, self.prover.stored)) >= size_of(proof.delta) / 2
-            if proof.delta and (is_new or (fits and not self._is_move_explained())):
+            if (
+                proof.delta
+                and not self._same_effect(suspect, reached)
+                and (is_new or (fits and not self._is_move_explained()))
+            ):
                 self.measured.append(proof)
                 self.guilty[replace(suspect, strength=Strength.LIKELY)] = proof
                 return

@@ -11,7 +11,8 @@ from lineage.investigation.wording import listed, short_name, table_name
 def lost_column_suspects(case: Case) -> list[Suspect]:
     readers: dict[tuple[str, str], list[LostColumn]] = {}
     for lost in case.pipeline.lost_columns:
-        readers.setdefault((lost.table, lost.column), []).append(lost)
+        if lost.reader in case.pipeline.above(case.number.step.asset):
+            readers.setdefault((lost.table, lost.column), []).append(lost)
     return [_suspect(case, same) for same in readers.values()]
 
 

@@ -24,6 +24,8 @@ class LostKeys:
     is_respelt: bool = False
     # They look like none of the keys that are there.
     is_alien: bool = False
+    # They are there as they should be, and fail the rest of the join's condition.
+    is_turned_away: bool = False
 
 
 def trace_lost_keys(matches: Matches, days: Sequence[int]) -> LostKeys | None:
@@ -34,12 +36,12 @@ def trace_lost_keys(matches: Matches, days: Sequence[int]) -> LostKeys | None:
     answer = case.asker.ask(matches.other.step.asset, "keys without a match", _query(matches, days, places))
     if answer is None:
         return None
-    total, alien, *present = map(number, answer.rows[0])
+    total, alien, exact, *present = map(number, answer.rows[0])
     found = next((place for place, rows in enumerate(present) if rows and rows >= total / 2), None)
     if found is None:
         return LostKeys(places[-1].step.asset, is_alien=alien > total / 2)
     if found == 0:
-        return LostKeys(places[-1].step.asset, is_respelt=len(matches.other.columns) == len(matches.side.columns) == 1)
+        return LostKeys(places[-1].step.asset, is_respelt=exact < total / 2, is_turned_away=exact >= total / 2)
     return LostKeys(places[found - 1].step.asset, is_dropped=True)
 
 
@@ -77,15 +79,20 @@ def _query(matches: Matches, days: Sequence[int], places: Sequence[Use]) -> str:
     if is_number(Use(matches.side.step, matches.side.keys[0])) and is_number(places[0]):
         size = "{0}"
         # Ids are handed out in order, so a table that is behind lacks the next ones.
-        alien = "lost_key > 3 * (largest - smallest) + largest + 100 OR lost_key < smallest - (largest - smallest) OR (lost_key <= 0 AND smallest > 0)"
+        alien = "lost_key > 4 * largest - 3 * smallest + 100 OR lost_key < 2 * smallest - largest"
+        alien += " OR (lost_key <= 0 AND smallest > 0)"
     else:
         size = f"LENGTH({dialect.as_text})"
-        alien = f"{size.format('lost_key')} NOT BETWEEN smallest AND largest + CASE WHEN smallest < largest THEN 1 ELSE 0 END"
+        longest = "largest + CASE WHEN smallest < largest THEN 1 ELSE 0 END"
+        alien = f"{size.format('lost_key')} NOT BETWEEN smallest AND {longest}"
     measured = dialect.as_float.format(size.format(theirs))
-    ctes.append(
-        f"sizes AS (SELECT MIN({measured}) AS smallest, MAX({measured}) AS largest FROM {case.queries.name(places[0].step)})"
-    )
-    select = f"SELECT COUNT(*), COUNT(CASE WHEN {alien} THEN 1 END), {', '.join(sums)} FROM lost CROSS JOIN sizes"
+    sizes = f"SELECT MIN({measured}) AS smallest, MAX({measured}) AS largest"
+    ctes.append(f"sizes AS ({sizes} FROM {case.queries.name(places[0].step)})")
+    as_spelt = f"SELECT DISTINCT {dialect.as_text.format(theirs)} AS k FROM {case.queries.name(places[0].step)}"
+    ctes.append(f"as_spelt AS ({as_spelt})")
+    joins.append(f"LEFT JOIN as_spelt ON as_spelt.k = {dialect.as_text.format('lost_key')}")
+    counts = ", ".join(["COUNT(*)", f"COUNT(CASE WHEN {alien} THEN 1 END)", "COUNT(as_spelt.k)", *sums])
+    select = f"SELECT {counts} FROM lost CROSS JOIN sizes"
     return f"{case.queries.with_steps(wanted, more=ctes)}\n{select} {' '.join(joins)}"
 
 
@@ -98,13 +105,20 @@ def with_stubs(matches: Matches, days: Sequence[int]) -> Patch:
     listed = ", ".join(f"{dialect.name_of(theirs)} AS key_{place}" for place, theirs in enumerate(keys.values()))
     lost = f"{case.queries.with_steps(matches.both_sides)}\n{matches.unmatched_rows(days, f'DISTINCT {listed}')}"
 
+    validity = matches.other.validity
+
+    def value_of(original: str, column: str) -> str:
+        if column in keys:
+            return f"key_{list(keys).index(column)}"
+        if validity and column in validity:
+            # A version that is valid from the first day on, and for as long as any.
+            name = dialect.name_of(column)
+            is_open = f"CASE WHEN COUNT({name}) = COUNT(*) THEN MAX({name}) END"
+            return f"(SELECT {f'MIN({name})' if column == validity[0] else is_open} FROM {original})"
+        return typical_value(dialect, original, column, is_amount=is_amount(step, column))
+
     def select(original: str, columns: list[str]) -> str:
-        values = [
-            f"key_{list(keys).index(column)}"
-            if column in keys
-            else typical_value(dialect, original, column, is_amount=is_amount(step, column))
-            for column in columns
-        ]
+        values = [value_of(original, column) for column in columns]
         names = ", ".join(map(dialect.name_of, columns))
         return f"SELECT {names} FROM {original}\n  UNION ALL SELECT {', '.join(values)} FROM ({lost}) AS lost"
 

@@ -34,6 +34,19 @@ class Matches:
     # Of its rows, those whose key another of its rows has too.
     sharing_a_key: Series = field(default_factory=dict)
     most_matches: float = 0
+    # The same join, seen from the other side.
+    reverse: "Matches | None" = field(default=None, repr=False, compare=False)
+
+    @property
+    def is_lookup(self) -> bool:
+        """Whether the other side holds the things that this side's keys refer to: by their names, or as many to one."""
+        if is_looked_up(self.other, self.side, self.case.read_set):
+            return True
+        if self.reverse is None or self.other.is_grouped or is_looked_up(self.side, self.other, self.case.read_set):
+            return False
+        matched = sum(self.reverse.rows.values()) - sum(self.reverse.unmatched.values())
+        is_used_often = sum(self.reverse.matched_twice.values()) > 0.5 * matched
+        return is_used_often and self.most_matches < self.reverse.most_matches
 
     @cached_property
     def jumps(self) -> list[Jump]:
@@ -48,7 +61,7 @@ class Matches:
         number = self.case.number
         dating = {origin.step for origin in origins(Use(number.step, number.time_column or ""))}
         is_event = any(origin.step in dating for origin in self.side.origins)
-        is_parent = is_looked_up(self.side, self.other, self.case.read_set.sources)
+        is_parent = is_looked_up(self.side, self.other, self.case.read_set)
         is_rate = self.side.is_by_day and not self.side.is_grouped and self.most_matches > 1
         return not is_rate and (is_event or not is_parent or not any(jump.is_ramp for jump in self.jumps))
 
@@ -99,6 +112,8 @@ def read_matches(case: Case, join: Join, sources: Sequence[Source]) -> Iterator[
         matches.matched_twice[day] = number(twice)
         matches.sharing_a_key[day] = number(sharing)
         matches.most_matches = max(matches.most_matches, number(most))
+    for matches, reverse in (both, both[::-1]):
+        matches.reverse = reverse
     for matches in both:
         _date_by_source(matches, sources)
     yield from both
@@ -111,16 +126,17 @@ def _date_by_source(matches: Matches, sources: Sequence[Source]) -> None:
     source = next((one for one in sources if [one.step] == [origin.step for origin in side.origins]), None)
     if matches.time_column or source is None or source.clock is None or sum(matches.unmatched.values()) < FEWEST_ROWS:
         return
-    if not is_looked_up(matches.other, side, case.read_set.sources):
+    if not matches.is_lookup:
         return
     dialect = case.dialect
     column = side.origins[0].column
+    own_key = dialect.as_text.format(source.sql(column))
     lost_key = dialect.as_text.format(dialect.name_of(side.keys[0]))
     lost = f"lost AS ({matches.unmatched_rows([], f'DISTINCT {lost_key} AS lost_key')})"
     sql = (
         f"{case.queries.with_steps(matches.both_sides, more=[lost])}\n"
         f"SELECT {case.period.bucket(source.clock)}, COUNT({source.sql(column)}), COUNT(lost_key) "
-        f"FROM {source.rows([column])} LEFT JOIN lost ON lost_key = {dialect.as_text.format(source.sql(column))} GROUP BY 1"
+        f"FROM {source.rows([column])} LEFT JOIN lost ON lost_key = {own_key} GROUP BY 1"
     )
     answer = case.asker.ask(source.asset, "days of the keys without a match", sql)
     found = {bucket_of(day): (number(rows), number(lost)) for day, rows, lost in answer.rows} if answer else {}
@@ -146,9 +162,8 @@ def _query(case: Case, both: Sequence[Matches]) -> str:
         columns = ", ".join(map(dialect.name_of, side.columns))
         keyed = " AND ".join(f"{dialect.name_of(key)} IS NOT NULL" for key in side.keys)
         dated = f"SELECT {columns}, {day} AS hw_day FROM {case.queries.name(side.step)} WHERE {keyed}"
-        counted.append(
-            f"side_{which} AS (SELECT {columns}, hw_day, COUNT(*) AS hw_rows FROM ({dated}) AS d GROUP BY {columns}, hw_day)"
-        )
+        grouped = f"SELECT {columns}, hw_day, COUNT(*) AS hw_rows FROM ({dated}) AS d GROUP BY {columns}, hw_day"
+        counted.append(f"side_{which} AS ({grouped})")
         selects.append(_one_direction(case, which, matches))
     variant = Variant(whole=any(_needs_all_history(case, matches) for matches in both))
     return case.queries.with_steps(wanted, variant, counted) + "\n" + " UNION ALL ".join(selects)
@@ -160,7 +175,7 @@ def _needs_all_history(case: Case, matches: Matches) -> bool:
     if matches.time_column or any(origin.step in windows for origin in matches.side.origins):
         return False
     is_other_cut = any(origin.step in windows for origin in matches.other.origins)
-    return is_other_cut and is_looked_up(matches.other, matches.side, case.read_set.sources)
+    return is_other_cut and is_looked_up(matches.other, matches.side, case.read_set)
 
 
 def _one_direction(case: Case, which: int, matches: Matches) -> str:

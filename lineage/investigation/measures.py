@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from lineage.core.graph import Graph
+from lineage.core.graph import Graph, Trace
 from lineage.core.inquiry import Answer
 from lineage.core.observations import Rule
+from lineage.core.walk import Walk
 from lineage.investigation.asking import number
 from lineage.investigation.days import UNDATED, Series
 from lineage.investigation.origins import form_of, is_number, made_from
@@ -34,6 +35,8 @@ class Measure:
     # It counts the rows that fail a test.
     is_test: bool = False
     is_amount: bool = False
+    # It accumulates over days, as a month to date does, so it has no usual size.
+    is_running: bool = False
 
     def over(self, series: Series, days: Sequence[int]) -> float:
         if self.adds_up:
@@ -90,7 +93,8 @@ class Number:
         if clock is None or not days:
             return f"{steps}\nSELECT {measure.aggregate} FROM {source}"
         where = since(clock, min(days))
-        return f"{steps}\nSELECT {clock.day} AS on_day, {measure.aggregate}\nFROM {source} WHERE {where} GROUP BY 1 ORDER BY 1"
+        select = f"SELECT {clock.day} AS on_day, {measure.aggregate}"
+        return f"{steps}\n{select}\nFROM {source} WHERE {where} GROUP BY 1 ORDER BY 1"
 
     def read(self, answer: Answer) -> Reading:
         series: dict[Measure, Series] = {measure: {} for measure in self.measures}
@@ -133,20 +137,44 @@ def _is_whole(step: Step, column: str) -> bool:
 
 
 def is_amount(step: Step, column: str) -> bool:
+    use = Use(step, column)
+    if not is_number(use) or form_of(use):
+        return False
     stored = step.stored(column)
-    is_of_a_date = form_of(Use(step, column)) or (is_calendar_part(column) and (stored is None or stored.whole))
-    return is_number(Use(step, column)) and not is_key_name(column) and not is_of_a_date
+    is_label = is_key_name(column) or (is_calendar_part(column) and (stored is None or stored.whole))
+    return not is_label or _is_totalled(use)
+
+
+def _is_totalled(start: Use) -> bool:
+    expressions = (one for use in made_from(start) for one in use.step.expressions(use.column))
+    return any(expression.find(exp.Sum, exp.Count, exp.Avg) for expression in expressions)
+
+
+def why_only_counted(graph: Graph, step: Step, column: str) -> str:
+    """For an amount that cannot be added up, so that nothing is known of its values."""
+    stored = step.stored(column)
+    if is_amount(step, column) and is_sensitive(graph, Use(step, column)):
+        return f"{column} is sensitive, so its values were only counted, and not added up."
+    if stored and stored.holds == "other" and _is_totalled(Use(step, column)):
+        return f"{column} has a type that Headwater cannot add up, so its values were only counted."
+    return ""
 
 
 def is_sensitive(graph: Graph, start: Use) -> bool:
     """A label anywhere upstream holds, so that SQL cannot give a sensitive column a harmless name."""
-    for step, column in made_from(start):
-        asset = graph.assets.get(step.asset)
-        if (
-            asset
-            and step.table
-            and (asset.sensitive or any(one.sensitive for one in asset.columns if one.name == column))
-        ):
+
+    def by_lineage(place: tuple[str, str]) -> list[tuple[str, str]]:
+        sources = graph.sources(place[0], Trace(place[1], exact=True))
+        return [
+            (urn, trace.column) for urn, _, trace in sources if trace.column and graph.had_column(urn, trace.column)
+        ]
+
+    uses = [use for use in made_from(start) if use.step.table and use.step.asset in graph.assets]
+    unfollowed = [(step.asset, column) for step, column in uses if step.query is None]
+    places = [*((step.asset, column) for step, column in uses), *Walk(unfollowed, by_lineage).visited]
+    for urn, column in places:
+        asset = graph.assets[urn]
+        if asset.sensitive or any(one.sensitive for one in asset.columns if one.name == column):
             return True
     return False
 
@@ -158,7 +186,8 @@ def _of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measu
     value = dialect.as_float.format(name)
     if _is_ratio(Use(step, column)):
         return Measure(column, f"the average of {column}", f"AVG({value})", (column,), adds_up=False, is_amount=True)
-    return Measure(column, f"the total of {column}", f"SUM({value})", (column,), is_amount=True)
+    is_running = _is_running(Use(step, column))
+    return Measure(column, f"the total of {column}", f"SUM({value})", (column,), is_amount=True, is_running=is_running)
 
 
 def _of_test(dialect: Dialect, step: Step, rule: Rule) -> Measure:
@@ -178,3 +207,9 @@ def _is_ratio(start: Use) -> bool:
         uses = [use for use in step.value_uses(column) if use.step is not step]
         return len(uses) == 1 and not expression.find(exp.Sum) and _is_ratio(uses[0])
     return False
+
+
+def _is_running(start: Use) -> bool:
+    expressions = [one for use in made_from(start) for one in use.step.expressions(use.column)]
+    windows = [window for expression in expressions for window in expression.find_all(exp.Window)]
+    return any(window.args.get("order") and window.this.find(exp.Sum, exp.Count) for window in windows)

@@ -14,7 +14,7 @@ from lineage.investigation.days import date_of, day_named, month_start, real_day
 from lineage.investigation.failed_tests import failed_tests
 from lineage.investigation.joins import joins_of
 from lineage.investigation.matching import dating_column
-from lineage.investigation.measures import Number, Reading, clock_for, measures_of
+from lineage.investigation.measures import Number, Reading, clock_for, measures_of, why_only_counted
 from lineage.investigation.origins import is_aggregated, origins, time_columns
 from lineage.investigation.period import Period, before
 from lineage.investigation.pipeline import Pipeline
@@ -61,6 +61,8 @@ def open_case(
         raise CannotOpen(f"Its table has no column {column}.")
     if column is not None and column not in step.columns:
         pipeline.read_as_stored(urn, f"It was not followed, because its SQL on record gives no column {column}.")
+    if column is not None and (reason := why_only_counted(graph, step, column)):
+        asker.gaps.append(Gap(urn, reason))
     rules = [test.rule for test in failed_tests(graph, policy, [urn])]
     measures = measures_of(graph, pipeline.dialect, step, column, rules)
     period = _period(graph, policy, graph.snapshot.at // DAY)

@@ -8,17 +8,17 @@ import msgspec
 
 from lineage.core.kinds import Kind
 from lineage.investigation.days import iso_day, real_days, spoken_days
-from lineage.investigation.joins import Side, is_looked_up
+from lineage.investigation.fan_out import fanned_out
+from lineage.investigation.joins import Side
 from lineage.investigation.lost_keys import LostKeys, trace_lost_keys, with_stubs
 from lineage.investigation.matching import Matches
-from lineage.investigation.patches import deduplicating
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.history import shrinking
 from lineage.investigation.sources.repeating import repeat_on_sound_days
 from lineage.investigation.statistics import MAD, Jump, jumps, merged
-from lineage.investigation.steps import Step
+from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, percent, rows_counted, short_name, table_name
 
@@ -33,7 +33,7 @@ AllFigures = Mapping[Step, Figures]
 
 def join_suspects(matches: Matches, figures: AllFigures, *, is_anything_wrong: bool) -> Iterator[Suspect]:
     """A standing condition is worth a query only if something is wrong that it could explain."""
-    found = (_recent(matches, figures), _throughout(matches, figures, is_anything_wrong), _fanned_out(matches))
+    found = (_recent(matches, figures), _throughout(matches, figures, is_anything_wrong), fanned_out(matches))
     pipeline = matches.case.pipeline
     upstream = frozenset(pipeline.above(matches.join.step.asset))
     for suspect in filter(None, found):
@@ -61,12 +61,10 @@ def failed_relationship(matches: Matches, figures: AllFigures) -> Suspect | None
 def _recent(matches: Matches, figures: AllFigures) -> Suspect | None:
     case = matches.case
     others = [figures[origin.step] for origin in matches.other.origins if origin.step in figures]
-    is_lookup = is_looked_up(matches.other, matches.side, case.read_set.sources) or _is_by_day(matches)
+    is_lookup = matches.is_lookup or _is_by_day(matches)
     found = [jump for jump in matches.jumps if not _is_still_arriving(jump, others)]
     # A dimension's own rows say nothing by when they are first used.
-    if is_looked_up(matches.side, matches.other, case.read_set.sources) and not _dates_the_number(
-        matches.side, figures
-    ):
+    if matches.reverse and matches.reverse.is_lookup and not _dates_the_number(matches.side, figures):
         found = [jump for jump in found if _reshaped(matches.side, jump.days, figures)]
     jump = merged(found)
     if jump is None:
@@ -148,7 +146,7 @@ def _bad_keys(matches: Matches, jump: Jump | None, side: Side, figures: AllFigur
     days = jump.days if jump else []
     reshaped = _reshaped(side, days, figures)
     step, column = (
-        (reshaped[0].source.step, reshaped[1]) if reshaped else (side.origins or [(side.step, side.keys[0])])[0]
+        (reshaped[0].source.step, reshaped[1]) if reshaped else (side.origins or [Use(side.step, side.keys[0])])[0]
     )
     other = matches.other if side is matches.side else matches.side
     rows = jump.extra_rows if jump else sum(matches.unmatched.values())
@@ -172,7 +170,7 @@ def _throughout(matches: Matches, figures: AllFigures, is_anything_wrong: bool) 
     recent = {day for jump in matches.jumps for day in jump.days} | {case.period.today}
     rows = sum(count for day, count in matches.rows.items() if day not in recent)
     share = sum(count for day, count in matches.unmatched.items() if day not in recent) / max(rows, 1)
-    if share < LEAST_SHARE or not is_looked_up(matches.other, matches.side, case.read_set.sources):
+    if share < LEAST_SHARE or not matches.is_lookup:
         return None
     standing = f"{percent(share)} of the rows of {matches.side.name} have no match in {matches.other.name}."
     has_shrunk = any(shrinking(figures[origin.step]) for origin in matches.other.origins if origin.step in figures)
@@ -184,7 +182,8 @@ def _throughout(matches: Matches, figures: AllFigures, is_anything_wrong: bool) 
         return None
     is_optional = not matches.join.is_inner and share > OPTIONAL_SHARE and not lost.is_respelt
     is_large = share >= LARGE_SHARE and not is_optional and not lost.is_dropped and not lost.is_alien
-    is_large = is_large and len(matches.other.columns) == len(matches.other.keys)
+    # Keys that are there, and that the rest of the condition turns away, are the SQL's own choice.
+    is_large = is_large and not lost.is_turned_away
     suspect = _lacking(matches, None, lost, Strength.LIKELY if is_large else Strength.STANDING)
     holder = next((one for one in figures.values() if one.source.asset == lost.asset), None)
     if holder and (shift := shrinking(holder)):
@@ -244,59 +243,6 @@ def _suspect(
         reproduce=query,
         strength=strength,
         undo=undo,
-    )
-
-
-def _fanned_out(matches: Matches) -> Suspect | None:
-    """Rows that find several matches. One row with many children is the usual join, so only a change or a sign counts."""
-    case = matches.case
-    other = matches.other
-    if not matches.join.is_plain or matches.share(matches.matched_twice) < LEAST_SHARE or not other.origins:
-        return None
-    totals = {day: rows for day, rows in matches.rows.items() if day < case.period.today}
-    jump = merged(
-        [one for one in jumps(matches.matched_twice, totals, least=0.03, since=case.period.judged) if one.usual < 0.01]
-    )
-    is_many_to_many = matches.side is matches.join.left and matches.share(matches.sharing_a_key) > 0.05
-    if jump is None and matches.side is not matches.join.left:
-        return None
-    is_lookup = is_looked_up(other, matches.side, case.read_set.sources)
-    if not is_lookup and (not is_many_to_many or other.is_grouped):
-        # Orders may have had one line each until now.
-        jump = None
-    asset = (
-        other.origins[0].step.asset
-        if jump and not other.is_grouped
-        else other.step.asset
-        if is_lookup
-        else matches.join.step.asset
-    )
-    days = jump.days if jump else []
-    by = ", ".join(map(case.dialect.name_of, other.keys))
-    query = f"{case.queries.with_steps({other.step: other.keys})}\nSELECT {by}, COUNT(*) FROM {case.queries.name(other.step)}"
-    query += f"\nGROUP BY {by} HAVING COUNT(*) > 1"
-    rows = jump.extra_rows if jump else sum(matches.matched_twice.values())
-    when = f" for {spoken_days(days)}" if days else ""
-    is_suspect = jump is not None or (is_lookup and is_many_to_many and matches.most_matches == 2)
-    return Suspect(
-        asset=asset,
-        kind=Kind.DUPLICATES,
-        days=days,
-        finding=Finding(
-            summary=f"The join in {short_name(matches.join.step.asset)} repeats {rows_counted(rows)}{when}, because "
-            f"{other.name} has more than one row for their {listed(other.keys)}.",
-            days=tuple(map(iso_day, days)),
-            rows=round(rows),
-            rows_sql=query,
-            advice=f"Make {other.name} unique on {listed(other.keys)}, or aggregate it before the "
-            "join. Then rebuild what reads it.",
-            defeats=(matches.join.step.asset,),
-        ),
-        observed=f"up to {matches.most_matches:.0f} matches",
-        expected="one",
-        reproduce=query,
-        strength=Strength.LIKELY if is_suspect else Strength.STANDING,
-        undo=Undo(Variant(deduplicating(case.dialect, other.step, other.keys))),
     )
 
 

@@ -65,5 +65,3 @@ class Outcome:
     unfollowed: set[str] = field(default_factory=set)
     # By the asset that a failed test is on: the last place where it fails.
     traced: dict[str, Culprit] = field(default_factory=dict)
-    # The assets whose failed tests were all repeated, and pass by now.
-    passing: set[str] = field(default_factory=set)

@@ -96,7 +96,7 @@ class StepMaker:
         for column in query.find_all(exp.Column):
             column.set("db", None)
             column.set("catalog", None)
-        tables = {name: dict.fromkeys(one.columns, "UNKNOWN") for name, one in step.inputs.items()}
+        tables: dict[str, object] = {name: dict.fromkeys(one.columns, "UNKNOWN") for name, one in step.inputs.items()}
         # Every name is in lower case already, and must stay so whatever the warehouse folds to.
         dialect = f"{self.dialect}, normalization_strategy = case_sensitive"
         schema = MappingSchema(tables, dialect=dialect, normalize=False)
@@ -167,10 +167,8 @@ def _check_columns(step: Step) -> None:
                 raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
         elif column.table and not _is_declared(column, step.query):
             raise UnsafeSql(f"its SQL reads {column.table}.{column.name}, which is not a known column")
-        elif not column.table and select and column.find_ancestor(exp.Alias) in select.selects:
-            # Only an ORDER BY or the like may name an output. In the list itself it would have been qualified.
-            if all(one.name in step.inputs for one in relations):
-                raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
+        elif not column.table and select and _is_in_the_list(column, select, step):
+            raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
 
 
 def _is_declared(column: exp.Column, query: exp.Query) -> bool:
@@ -182,3 +180,9 @@ def _is_declared(column: exp.Column, query: exp.Query) -> bool:
             if column.name in names:
                 return True
     return False
+
+
+def _is_in_the_list(column: exp.Column, select: exp.Select, step: Step) -> bool:
+    """Only an ORDER BY or the like may name an output. In the list itself, a known column would be qualified."""
+    are_all_known = all(relation.name in step.inputs for relation in relations_of(select))
+    return are_all_known and column.find_ancestor(exp.Alias) in select.selects

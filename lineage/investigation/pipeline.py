@@ -52,7 +52,8 @@ class Pipeline:
         self.lost_columns: list[LostColumn] = []
         self._names: set[str] = set()
         self._reading_themselves: set[str] = set()
-        for group in components([root], self._inputs_here):
+        self.tested = [urn for urn in graph.beside_the_root() if urn in self.tables]
+        for group in components([root, *self.tested], self._inputs_here):
             for urn in sorted(group):
                 self._add(urn)
 
@@ -131,10 +132,9 @@ class Pipeline:
                 return self.steps_of(urn, sql)
             except UnsafeSql as refusal:
                 self._names = names_before
-                self.problems[urn] = f"It was not followed, because {refusal}."
                 if not isinstance(refusal, MissingColumn) or not self._stand_in(urn, refusal):
+                    self.problems.setdefault(urn, f"It was not followed, because {refusal}.")
                     return None
-                del self.problems[urn]
         self.problems[urn] = "It was not followed, because its inputs lack many columns that its SQL reads."
         return None
 

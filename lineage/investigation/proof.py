@@ -8,7 +8,7 @@ from lineage.investigation.case import Case
 from lineage.investigation.days import FUTURE, OLD, UNDATED, Series, month_start, real_days
 from lineage.investigation.measures import Measure, Reading
 from lineage.investigation.queries import Variant
-from lineage.investigation.suspects import Suspect, Undo
+from lineage.investigation.suspects import Strength, Suspect, Undo
 
 ROUNDING = 1e-6
 
@@ -38,7 +38,7 @@ class Prover:
         sql = self.case.number.query(variant)
         if sql not in self._readings:
             answer = self.case.asker.ask(asset, "effect of a suspect", sql)
-            self._readings[sql] = answer and self.case.number.read(answer)
+            self._readings[sql] = self.case.number.read(answer) if answer else None
         return self._readings[sql]
 
     def proofs(self, suspect: Suspect, undo: Undo) -> list[Proof] | None:
@@ -77,11 +77,11 @@ class Prover:
         least = self.case.policy.signals.investigation.min_effect
         if self.case.number.time_column is None and suspect:
             # A few bad days are a small part of a total over all time.
-            least /= 100 if suspect.days else 4
+            least /= 100 if suspect.days and suspect.strength == Strength.PLAIN else 4
         elif suspect:
             least = max(least, suspect.least_effect)
         if self._is_monthly and suspect and suspect.days:
-            least /= 10
+            least /= 10 if suspect.strength == Strength.PLAIN else 2
         worst = max(shares.values(), default=0.0)
         return {day: delta[day] for day in shares if shares[day] >= min(least, worst) / 4} if worst >= least else {}
 
@@ -138,3 +138,9 @@ def accounts_for(part: Series, whole: Series) -> bool:
     """Whether taking `part` away leaves little of `whole`, on the days that `whole` has."""
     left = {day: value - part.get(day, 0.0) for day, value in whole.items()}
     return size_of(left) < 0.55 * size_of(whole)
+
+
+def is_part_of(part: Series, whole: Series) -> bool:
+    """Whether, day by day, most of it goes the same way as `whole`, and no further."""
+    inside = {day: value for day, value in part.items() if whole.get(day) and 0 < value / whole[day] < 1.5}
+    return size_of(inside) > 0.7 * size_of(part)

@@ -89,9 +89,9 @@ class Queries:
         for step in steps_above([*wanted, *variant.swaps.values()]):
             if step.query is None and step not in variant.swaps:
                 read_stored.add(step)
-            elif step in self.trusted and step not in changed:
-                if (changed | patched).isdisjoint(steps_above(step.inputs.values())):
-                    read_stored.add(step)
+            is_trusted = step in self.trusted and step not in changed
+            if is_trusted and (changed | patched).isdisjoint(steps_above(step.inputs.values())):
+                read_stored.add(step)
         return read_stored
 
     def _define(self, step: Step, needed: dict[Step, set[str]], variant: Variant, is_stored: bool) -> list[str]:

@@ -26,8 +26,17 @@ class ReadSet:
         # By source column: the text values that the SQL compares it with, and the models that do so.
         self.literals: dict[Use, set[str]] = defaultdict(set)
         self.compared_in: dict[Use, dict[str, set[str]]] = defaultdict(dict)
+        # The source columns that a join compares for equality.
+        self.joined: set[Use] = set()
         for step in self.columns:
             self._note_comparisons(step)
+            self._note_joins(step)
+
+    def _note_joins(self, step: Step) -> None:
+        for equality in step.query.find_all(exp.EQ) if step.query else ():
+            sides = [step.uses_in(operand) for operand in (equality.left, equality.right)]
+            if all(len(uses) == 1 for uses in sides) and sides[0][0].step is not sides[1][0].step:
+                self.joined.update(origin for uses in sides for origin in origins(uses[0]))
 
     def _note_comparisons(self, step: Step) -> None:
         for subject, values in _comparisons(step):

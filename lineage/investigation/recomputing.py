@@ -124,15 +124,14 @@ def overdue_by(case: Case, urn: str) -> bool | None:
     if not builds:
         return None
     pauses = [after - before for before, after in pairwise(builds) if after - before > 20 * MINUTE]
-    usual = max(pauses[-10:]) if len(pauses) >= 3 else DAY
-    if case.period.at - builds[-1] > 1.05 * usual + HOUR:
+    has_rhythm = len(pauses) >= 3
+    usual = max(pauses[-10:]) if has_rhythm else DAY
+    if case.period.at - builds[-1] > usual + max(usual // 16, 30 * MINUTE):
         return True
-    # The job has run since, for its inputs and for its readers.
-    later = [
-        other for other, theirs in case.builds.items() if theirs and theirs[-1] > builds[-1] + min(usual / 2, 2 * HOUR)
-    ]
-    models = [other for other in later if case.graph.inputs(other)]
-    return len(pauses) < 3 and any(urn in case.pipeline.above(other) for other in models)
+    # The job has run again since, and built the models that read it.
+    next_run = builds[-1] + (0.95 * usual if has_rhythm else 2 * HOUR)
+    later = [other for other, theirs in case.builds.items() if theirs and theirs[-1] > next_run]
+    return any(urn in case.pipeline.above(other) for other in later)
 
 
 def mismatch(case: Case, comparison: Comparison, all_figures: Sequence[Figures]) -> Iterator[Suspect]:
@@ -261,7 +260,7 @@ def _suspect(
 
 
 def rewritten_history(comparison: Comparison) -> str:
-    """Says so if an incremental model's old days differ from its SQL and its new days do not: something changed between."""
+    """Says so if an incremental model's old days differ from its SQL, and its new days do not."""
     for figure in range(len(comparison.stored)):
         drift = comparison.drift(figure)
         days = real_days(drift)
@@ -275,8 +274,8 @@ def rewritten_history(comparison: Comparison) -> str:
         if abs(usual) >= LARGE_DRIFT and after and is_step:
             name = short_name(comparison.step.asset)
             return (
-                f"the rows that {name} stored up to {spoken_day(differing[-1])} differ by {percent(abs(usual))} from what "
-                "its SQL gives today, and later ones do not, so its SQL or an input changed then"
+                f"the rows that {name} stored up to {spoken_day(differing[-1])} differ by {percent(abs(usual))} "
+                "from what its SQL gives today, and later ones do not, so its SQL or an input changed then"
             )
     return ""
 

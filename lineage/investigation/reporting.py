@@ -71,6 +71,11 @@ def effect_of(case: Case, proof: Proof, stored: Reading, move: Move | None) -> E
     is_of_complaint = move is not None and move.is_complaint and move.measure == measure
     if move and is_of_complaint and (asked := [day for day in days if day in move.days]):
         days = asked
+    net = sum(proof.delta[day] for day in days)
+    if abs(net) < 0.5 * sum(abs(proof.delta[day]) for day in days):
+        # Rows that moved between days cancel out, so the worst day says which way to look.
+        worst = max(days, key=lambda day: abs(proof.delta[day]))
+        days = [day for day in days if proof.delta[day] / proof.delta[worst] > 0.4]
     observed = measure.over(series, days)
     right = measure.over(without, days)
     dated = real_days(days)

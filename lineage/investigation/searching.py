@@ -114,8 +114,7 @@ class Search:
         figures = self.figures.get(step)
         if figures is None:
             return False
-        is_dimension = figures.source.is_looked_up and not figures.source.dates_the_number
-        return is_dimension or len(real_days(figures.rows)) >= FEWEST_DAYS
+        return figures.source.is_dimension or len(real_days(figures.rows)) >= FEWEST_DAYS
 
 
 def _in_sources(all_figures: Sequence[Figures], volumes: Volumes) -> list[Suspect]:

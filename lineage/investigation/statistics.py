@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from math import exp, log, sqrt
-from statistics import fmean, median
+from statistics import fmean, median, pstdev
 
-from lineage.investigation.days import Series, runs_of
+from lineage.investigation.days import Series, runs_of, same_weekdays
 
 FEWEST_DAYS = 8
 # A median absolute deviation times this is a standard deviation.
@@ -42,7 +43,9 @@ class Usual:
         # The error of the expectation itself does not shrink as days are added.
         variance = self.spread**2 * (0.85 / len(days) + 0.15)
         if not self.are_counts:
-            return log(max(seen, expected / 1000) / expected) / sqrt(variance)
+            # A total of few rows, as on a quiet weekday, strays further.
+            quietness = max(median(self.expected.values()) * len(days) / expected, 1.0)
+            return log(max(seen, expected / 1000) / expected) / sqrt(variance * quietness)
         chance = 1.3 / max(sqrt(expected * max(seen, expected / 6)), 0.5)
         return log((seen + 0.5) / (expected + 0.5)) / sqrt(variance + chance)
 
@@ -54,13 +57,8 @@ def usual_of(values: Mapping[int, float], wanted: Collection[int], *, are_counts
     offset = 0.5 if are_counts else 0.0
     logs = {day: log(value + offset) for day, value in values.items()}
     weekly = [(logs[day] - logs[day - 7]) / 7 for day in logs if day - 7 in logs]
-    fitted = _fit(logs, logs, median(weekly) if len(weekly) >= 14 else 0.0)
-    spread = _spread([logs[day] - fitted[day] for day in logs])
-    sound = {day: value for day, value in logs.items() if abs(value - fitted[day]) <= ODD * max(spread, LEAST_SPREAD)}
-    if len(sound) < FEWEST_DAYS:
-        sound = logs
-    slopes = [(sound[b] - sound[a]) / (b - a) for a, b in combinations(sorted(sound), 2) if (b - a) % 7 == 0]
-    fitted = _fit(sound, {*wanted, *logs}, median(slopes) if len(slopes) >= 14 else 0.0)
+    sound = _sound_days(logs, _fit(logs, logs, median(weekly) if len(weekly) >= 14 else 0.0), are_counts)
+    fitted = _fit(sound, {*wanted, *logs}, _trend(sound))
     expected = {day: max(exp(value) - offset, 0.0) for day, value in fitted.items()}
     # The outliers that were left out make the rest look steadier than it is.
     spread = 1.1 * _spread([sound[day] - fitted[day] for day in sound])
@@ -68,6 +66,34 @@ def usual_of(values: Mapping[int, float], wanted: Collection[int], *, are_counts
         chance = median(1 / max(expected[day], 0.5) for day in sound)
         spread = sqrt(max(spread**2 - chance, 0.0))
     return Usual(expected, max(spread, LEAST_SPREAD), are_counts)
+
+
+def _sound_days(logs: Series, fitted: Series, are_counts: bool) -> Series:
+    """A quiet weekday strays further than the rest, and must keep enough days to stay a quiet weekday."""
+    spread = max(_spread([logs[day] - fitted[day] for day in logs]), LEAST_SPREAD)
+
+    def is_sound(day: int) -> bool:
+        chance = exp(-fitted[day]) if are_counts else 0.0
+        return abs(logs[day] - fitted[day]) <= ODD * sqrt(spread**2 + chance)
+
+    sound: Series = {}
+    for weekday in range(7):
+        days = [day for day in logs if day % 7 == weekday]
+        kept = [day for day in days if is_sound(day)]
+        sound.update({day: logs[day] for day in (kept if len(kept) >= min(3, len(days) - 1) else days)})
+    return sound if len(sound) >= FEWEST_DAYS else logs
+
+
+def _trend(logs: Series) -> float:
+    """By day. One that chance could have given is shrunk, as it would be drawn out over the newest days."""
+    days = sorted(logs)
+    slopes = [(logs[b] - logs[a]) / (b - a) for a, b in combinations(days, 2) if (b - a) % 7 == 0]
+    if len(slopes) < 14 or not median(slopes):
+        return 0.0
+    slope = median(slopes)
+    fitted = _fit(logs, days, slope)
+    error = _spread([logs[day] - fitted[day] for day in days]) / (pstdev(days) * sqrt(len(days)))
+    return slope * max(1 - (1.5 * error / slope) ** 2, 0.0)
 
 
 def usual_before_any_step(counts: Mapping[int, float], wanted: Collection[int]) -> Usual | None:
@@ -93,13 +119,13 @@ def usual_before_any_step(counts: Mapping[int, float], wanted: Collection[int]) 
 
 
 def _fit(logs: Mapping[int, float], wanted: Collection[int], slope: float) -> Series:
-    """Each day from the others alone: those of its weekday, if there are enough."""
+    """Each day from the others alone: those of its weekday, if there are any."""
     level = {day: value - slope * day for day, value in logs.items()}
+    days = sorted(level)
     fitted = {}
     for day in wanted:
-        others = [value for other, value in level.items() if other != day]
-        alike = [value for other, value in level.items() if other != day and (other - day) % 7 == 0]
-        fitted[day] = median(alike if len(alike) >= 2 else [*alike, median(others)][:1]) + slope * day
+        alike = [level[other] for other in same_weekdays(day, days) if other in level]
+        fitted[day] = median(alike or [value for other, value in level.items() if other != day]) + slope * day
     return fitted
 
 
@@ -137,14 +163,17 @@ class Jump:
 def jumps(hits: Mapping[int, float], totals: Mapping[int, float], *, least: float, since: int) -> list[Jump]:
     """The stretches of days on which `hits` are at least `least` more of the rows than usual."""
     shares = {day: hits.get(day, 0.0) / total for day, total in totals.items() if day >= 0 and total > 0}
-    if len(shares) < FEWEST_DAYS:
+    if len(shares) < FEWEST_DAYS or max(shares.values()) - min(shares.values()) < least:
         return []
     usual, spread = _usual_share(hits, totals, shares)
     floor = 1 / sum(totals[day] for day in shares)
 
+    ordered = sorted(shares)
+
+    @cache
     def expected(day: int) -> float:
-        alike = [share for other, share in shares.items() if other != day and (other - day) % 7 == 0]
-        is_weekly = len(alike) >= 2 and quantile(alike, 0.25) > usual + least / 2
+        alike = [shares[other] for other in same_weekdays(day, ordered) if other in shares]
+        is_weekly = len(alike) >= 2 and sorted(alike)[len(alike) // 5] > usual + least / 2
         return median(alike) if is_weekly else usual
 
     def surprise(days: Sequence[int]) -> float:

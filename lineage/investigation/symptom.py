@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log
+from math import log, sqrt
 from statistics import median
 
 from lineage.investigation.case import Case
@@ -54,6 +54,11 @@ class Move:
     def is_fitted_by(self, proof: Proof, stored: Reading, *, closely: bool) -> bool:
         """Whether the effect has the symptom's days, direction and rough size."""
         part = self.part_of(proof, stored)
+        if self.gap is None and not self.measure.adds_up and proof.measure == self.measure:
+            # A fault can move a ratio either way from one day to the next.
+            return not closely and any(
+                proof.delta.get(day, 0) * (self.lacks or proof.delta.get(day, 0)) > 0 for day in self.days
+            )
         if not part or part * self.lacks < 0:
             return False
         if self.gap is None or self.is_as_expected:
@@ -84,7 +89,7 @@ class Move:
         """How far sound days stray from what is usual."""
         if self.is_complaint or self.usual is None:
             return 0.0
-        return 2 * self.usual.spread * abs(self.expected or 0) / len(self.days) ** 0.5
+        return 2 * self.usual.spread * abs(self.expected or 0) / sqrt(len(self.days))
 
     def shortfall(self, days: Sequence[int], series: Series) -> float:
         """How far these of its days are below their usual size."""
@@ -154,7 +159,7 @@ def _usual(case: Case, series: Series, unsettled: set[int]) -> Usual | None:
 
 
 def _move_of(case: Case, measure: Measure, series: Series, unsettled: set[int]) -> Move | None:
-    usual = None if measure.is_test else _usual(case, series, unsettled)
+    usual = None if measure.is_test or measure.is_running else _usual(case, series, unsettled)
     if usual is None:
         return None
 

@@ -129,7 +129,8 @@ POSTGRES = Dialect(
     columns_view="pg_catalog.pg_attribute",
     table_name="c.relname",
     # A partitioned table's rows are in its partitions.
-    sizes="SELECT n.nspname, c.relname, GREATEST(c.reltuples, (SELECT SUM(p.reltuples) FROM pg_catalog.pg_inherits AS i "
+    sizes="SELECT n.nspname, c.relname, GREATEST(c.reltuples, (SELECT SUM(p.reltuples) "
+    "FROM pg_catalog.pg_inherits AS i "
     "JOIN pg_catalog.pg_class AS p ON p.oid = i.inhrelid WHERE i.inhparent = c.oid)) FROM pg_catalog.pg_class AS c "
     "JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p', 'm') AND {named}",
     fence=" OFFSET 0",

@@ -16,7 +16,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 TIME_NAME = _words(
-    r"at|on|ts|dt|ds|day|week|month|period|epoch|unix\w*|yyyymmdd|created|\w*time(stamp)?|date\w*|\w*date"
+    r"at|on|ts|dt|ds|day|week|month|period|epoch|unix\w*|yyyymmdd|\w{3,}ed|ms|millis|secs?|when|stamp|\w*time(stamp)?|date\w*|\w*date"
 )
 BIRTH = _words(r"\w*birth\w*|dob|born")
 UPDATE_RANK = 3
@@ -61,7 +61,7 @@ def names_table(column: str, table: str) -> bool:
         return True
     table = LAYER_PREFIX.sub("", table)
     plurals = (thing, f"{thing}s", f"{thing}es", f"{thing[:-1]}ies")
-    return any(table == plural or table.endswith(f"_{plural}") for plural in plurals)
+    return any(table.endswith(plural) for plural in plurals)
 
 
 def needs_quotes(name: str) -> bool:

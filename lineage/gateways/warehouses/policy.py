@@ -19,7 +19,7 @@ class WarehousePolicy(Section, frozen=True):
     daily_probes: Annotated[int, Meta(ge=0, description="The most probes that it gets in a day.")] = 10_000
     memory_mb: Annotated[
         int, Meta(ge=128, description="DuckDB, which runs in Headwater's process: it spills to disk beyond this.")
-    ] = 280
+    ] = 256
     private_key_file: Annotated[str, Meta(description="Snowflake: the PEM file for key-pair login.")] = ""
     private_key_passphrase: Annotated[str, Meta(description="Snowflake: that key's passphrase, as `${VAR}`.")] = ""
     max_bytes_billed: Annotated[

@@ -1,5 +1,6 @@
 """One probe, from the table's name to its figures."""
 
+from lineage.sql.names import is_key_name
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -41,7 +42,7 @@ def read_table(
     errors: Errors = {}
     violations, counted = _declared(table, rule, errors)
     columns = tuple(table.columns.values())
-    measured = frozenset(column.name for column in columns if column.holds in ("number", "anything")) - sensitive
+    measured = frozenset(column.name for column in columns if _is_amount(column)) - sensitive
     first, *others = _batches(columns, counted)
     scan = Scan(table, window, partition, time.clock if time else None, first, measured, counted, violations)
     scan, figures = _run(session, scan, errors)
@@ -162,3 +163,8 @@ def _result(scan: Scan, figures: Figures, errors: Errors, place: int, check: Che
     if check.unique:
         return CheckResult(*about, figures.repeats(name), _repeats_query(scan, scan.table.column(check.column)))
     return CheckResult(*about, figures.failures(place), _failures_query(scan, scan.violations[place]))
+
+
+def _is_amount(column: TableColumn) -> bool:
+    """The extremes of a key are the ids of two rows, and its mean says nothing."""
+    return column.holds in ("number", "anything") and not is_key_name(column.name)

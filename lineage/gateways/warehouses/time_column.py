@@ -1,5 +1,6 @@
 """Choosing the column that dates a table's rows."""
 
+from lineage.sql.names import is_key_name
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -69,6 +70,10 @@ def doubtful_times(table: Table, configured: str) -> list[tuple[TableColumn, Sou
     found = [(column, source) for column, source in _ranked(usable) if column.holds not in TYPED]
     if any(column.holds in TYPED for column in usable):
         found = [(column, source) for column, source in found if source != "contents"]
+    else:
+        # Few ids or amounts are as large as a time in milliseconds, whatever their name.
+        listed = {column for column, _ in found}
+        found += [(column, "contents") for column in usable if column.is_whole and column not in listed and not is_key_name(column.name)]
     declared = table.columns.get(column_name(configured))
     if declared and declared.holds in FORMS and declared.holds not in TYPED:
         found = [(declared, "policy"), *(entry for entry in found if entry[0] != declared)]
@@ -116,8 +121,7 @@ def time_forms(
         return []
     dialect = table.dialect
     sample = [f"{column.quoted} AS hw_{place}" for place, (column, _) in enumerate(candidates)]
-    # Digits alone do not make a time: the name or the type must say so too.
-    tried = [("iso",) if source == "contents" else FORMS[column.holds] for column, source in candidates]
+    tried = [_worth_trying(column, source) for column, source in candidates]
     counts = []
     for place, forms in enumerate(tried):
         counts.append(f"COUNT(NULLIF({dialect.as_text.format(f'hw_{place}')}, ''))")
@@ -136,6 +140,13 @@ def time_forms(
             enough = fitting >= filled * (0.9 if source == "contents" else 0.5)
         chosen.append(form if enough else None)
     return chosen
+
+
+def _worth_trying(column: TableColumn, source: Source) -> tuple[Form, ...]:
+    """Ten digits alone do not make a time: the name or the type must say so too."""
+    if source != "contents":
+        return FORMS[column.holds]
+    return ("milliseconds", "microseconds") if column.holds == "number" else ("iso",)
 
 
 def _fits(table: Table, column: str, form: Form) -> str:

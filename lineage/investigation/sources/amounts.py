@@ -62,7 +62,7 @@ def amounts(figures: Figures, calendar: Calendar, witnesses: Witnesses) -> Itera
         if len(values.of("sum")) < FEWEST_DAYS:
             continue
         found = _sign_or_zero(values) or _level(values, calendar, witnesses) or _out_of_range(values, calendar)
-        if found:
+        if found and (found.strength == Strength.PLAIN or not figures.is_thin_dimension):
             yield found
 
 
@@ -230,7 +230,7 @@ def _suspect(
             days=tuple(map(iso_day, days)),
             rows=None if rows is None else round(rows),
             rows_sql=source.select_rows(source.on_days(days), bad_rows),
-            advice=f"Ask the owners of {source.name} what changed in {column}, reload those days with the right values, "
+            advice=f"Ask the owners of {source.name} what changed in {column}, reload those days, "
             "and rebuild what reads it.",
         ),
         observed=f"a mean of {amount(values.mean(days))}",

@@ -43,7 +43,7 @@ class Category:
         source = self.source
         dialect = source.case.dialect
         column = source.sql(self.column)
-        if self.name is not None and source.holds(self.column) == "text":
+        if self.name is not None and source.holds(self.column) in ("text", "other"):
             return dialect.text(self.name)
         if self.name is not None and self.name.lstrip("-").isdecimal() and source.holds(self.column) == "number":
             return self.name
@@ -96,7 +96,8 @@ def _with_few_values(source: Source) -> list[str]:
         is_code = stored.whole and (
             not source.is_amount(column) or Use(source.step, column) in source.case.read_set.literals
         )
-        return stored.holds in ("text", "boolean") or is_code
+        is_enum = stored.holds == "other" and Use(source.step, column) in source.case.read_set.literals
+        return stored.holds in ("text", "boolean") or is_code or is_enum
 
     candidates = [
         column for column in dict.fromkeys([*source.columns, *source.step.columns]) if may_be_category(column)
@@ -126,14 +127,13 @@ def _query(source: Source, columns: list[str], has_hours: bool) -> str:
     dialect = source.case.dialect
     values = [source.sql(column) for column in columns] + ([source.clock.hour] if has_hours else [])
     prompt = f"COUNT(CASE WHEN {had_arrived(source, 1)} THEN 1 END)" if source.load_column else "COUNT(*)"
+    seen = dialect.as_text.format("seen")
     counts = []
     for which, value in enumerate(values):
         rows = source.rows([*columns[which : which + 1], *filter(None, [source.load_column])])
         grouped = f"SELECT {source.clock.day} AS on_day, {value} AS seen, COUNT(*) AS n, {prompt} AS prompt FROM {rows}"
         grouped += f" WHERE {_in_period(source, value)} GROUP BY 1, 2"
-        counts.append(
-            f"SELECT {which} AS which, on_day, {dialect.as_text.format('seen')} AS seen, n, prompt FROM ({grouped}) AS g"
-        )
+        counts.append(f"SELECT {which} AS which, on_day, {seen} AS seen, n, prompt FROM ({grouped}) AS g")
     may_name = source.case.policy.signals.investigation.name_values
     named = [str(which) for which, column in enumerate(columns) if may_name and not source.is_sensitive(column)]
     is_common = f"kinds <= {MOST_NAMED} AND total >= {FEWEST_ROWS_NAMED} AND LENGTH(c.seen) <= {LONGEST_NAME}"

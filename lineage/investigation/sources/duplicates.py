@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lineage.core.kinds import Kind
 from lineage.investigation.asking import number
 from lineage.investigation.days import UNDATED, Series, iso_day, spoken_days
-from lineage.investigation.origins import form_of
+from lineage.investigation.origins import form_of, time_columns
 from lineage.investigation.patches import deduplicating
 from lineage.investigation.period import bucket_of
 from lineage.investigation.queries import Variant
@@ -16,8 +16,8 @@ from lineage.investigation.sources.source import Source
 from lineage.investigation.statistics import jumps, merged
 from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import listed, percent, rows_counted
-from lineage.sql.names import LOAD_RANK, UPDATE_RANK, time_rank
+from lineage.investigation.wording import listed, percent, rows_counted, short_name
+from lineage.sql.names import LOAD_RANK, UPDATE_RANK, names_table, time_rank
 
 MOST_COMPARED = 24
 LEAST_JUMP = 0.02
@@ -72,12 +72,13 @@ def _throughout(figures: Figures, by_key: Repeats, by_content: Repeats) -> Itera
     source = figures.source
     rows = max(sum(figures.rows.values()), 1)
     if by_key.total:
-        are_copies = by_content.total >= by_key.total / 2 and len(by_content.columns) > 1
+        # Rows that are alike in one or two other columns may be so by chance.
+        are_copies = by_content.total >= by_key.total / 2 and (len(by_content.columns) > 2 or by_key.most_copies == 2)
+        are_copies = are_copies and len(by_content.columns) > 1
         is_large = by_key.total / rows >= LARGE_SHARE
-        is_dimension = source.is_looked_up and not source.dates_the_number
-        if are_copies and (is_dimension or is_large):
+        if are_copies and (source.is_dimension or is_large):
             strength = Strength.PLAIN
-        elif by_key.most_copies <= MOST_COPIES and (is_dimension or (is_large and source.key == "id")):
+        elif _is_meant_to_be_unique(source, by_key) and (source.is_dimension or (is_large and source.key == "id")):
             strength = Strength.LIKELY
         else:
             strength = Strength.STANDING
@@ -92,6 +93,15 @@ def _throughout(figures: Figures, by_key: Repeats, by_content: Repeats) -> Itera
         yield _suspect(
             figures, by_content, [], by_content.total, Strength.LIKELY if is_doubled or is_lookup else Strength.STANDING
         )
+
+
+def _is_meant_to_be_unique(source: Source, by_key: Repeats) -> bool:
+    """The first column of a bridge between two tables is not, nor the key of a table that keeps versions."""
+    has_versions = len([column for column in time_columns(source.step) if time_rank(column) != LOAD_RANK]) > 1
+    is_named = names_table(by_key.columns[0], short_name(source.asset).casefold())
+    looks_like_a_dimension = by_key.most_copies == 2 and len(source.step.columns) > 3
+    is_by_key_alone = not has_versions or not any(form_of(Use(source.step, column)) for column in source.columns)
+    return by_key.most_copies <= MOST_COPIES and (is_named or looks_like_a_dimension) and is_by_key_alone
 
 
 def _content(source: Source) -> list[str]:
@@ -115,8 +125,7 @@ def _count(source: Source, wanted: Sequence[Repeats]) -> bool:
             by = case.dialect.spillable.format(by)
         day = f"MAX({case.period.bucket(source.clock)})" if source.clock else "MAX(1)"
         # An old row of a dimension is still looked up.
-        is_dimension = source.is_looked_up and not source.dates_the_number
-        rows = source.rows(repeats.columns, whole=is_dimension and place == 0)
+        rows = source.rows(repeats.columns, whole=source.is_dimension and place == 0)
         filled = f" WHERE {by} IS NOT NULL" if len(repeats.columns) == 1 else ""
         groups = f"SELECT {day} AS on_day, COUNT(*) AS copies FROM {rows}{filled} GROUP BY {by} HAVING COUNT(*) > 1"
         parts.append(

@@ -23,6 +23,7 @@ ROWS = ("rows", "")
 MOST_FIGURES = 1200
 # Rows may still arrive for this many days.
 LONGEST_DELAY = 8
+FEWEST_A_DAY = 10
 # A load may be this late on any day.
 GRACE = 2 * HOUR
 # Without load times, last night's load is taken to have run by this time of day.
@@ -56,6 +57,11 @@ class Figures:
         newest = max(self.rows, default=0)
         settled = {day: self.rows.get(day, 0.0) for day in self.days if day <= newest and self.arrived(day) > 0.9}
         return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + 1))
+
+    @property
+    def is_thin_dimension(self) -> bool:
+        """It gains too few rows a day for their mix to mean anything. Its faults show in the joins to it."""
+        return self.source.is_dimension and median([self.rows.get(day, 0) for day in self.days] or [0]) < FEWEST_A_DAY
 
     def arrived(self, day: int) -> float:
         """The share of a day's rows that has usually been loaded by its present age."""

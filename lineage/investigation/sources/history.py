@@ -63,8 +63,13 @@ def changes_of_all_rows(figures: Figures, found: Sequence[Suspect]) -> Iterator[
             yield from _nulls(figures, column)
             yield from _mean(figures, column)
     shift = shrinking(figures)
-    is_dimension = source.is_looked_up and not source.dates_the_number
-    if shift and not by_day and not is_dimension and not figures.rows.get(FUTURE) and shift.now < 0.95 * shift.before:
+    if (
+        shift
+        and not by_day
+        and not source.is_dimension
+        and not figures.rows.get(FUTURE)
+        and shift.now < 0.95 * shift.before
+    ):
         yield _lost_rows(source, shift)
 
 

@@ -51,7 +51,7 @@ def _by_day(figures: Figures, column: str, kind: str) -> Suspect | None:
         days=jump.days,
         finding=Finding(
             summary=f"{column} is {state} in {percent(jump.share)} of the rows of {source.name} for "
-            f"{spoken_days(jump.days)}, and usually in {percent(jump.usual)}: {rows_counted(jump.extra_rows)} too many.",
+            f"{spoken_days(jump.days)}, and usually in {percent(jump.usual)}.",
             days=tuple(map(iso_day, jump.days)),
             rows=round(jump.extra_rows),
             rows_sql=source.select_rows(source.on_days(jump.days), test),

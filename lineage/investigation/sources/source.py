@@ -51,15 +51,19 @@ class Source:
         return is_large(self.step)
 
     @property
+    def is_dimension(self) -> bool:
+        """Its days are those on which its rows began, and not those on which they are used."""
+        return self.is_looked_up and not self.dates_the_number
+
+    @property
     def is_snapshot(self) -> bool:
         return self.asset in self.case.pipeline.snapshots
 
     @cached_property
     def clock(self) -> Clock | None:
         """For the rows that `rows` gives."""
-        if self.dated_by and (theirs := self.dated_by[1].step.stored(self.dated_by[1].time_column or "")):
-            parent = clock_for(self.case.dialect, self.dated_by[1].step, theirs.name)
-            return parent.on("parent_time") if parent and not parent.is_parsed else None
+        if self.dated_by and (parent := self.dated_by[1].clock):
+            return parent.on("parent_time")
         return clock_for(self.case.dialect, self.step, self.time_column)
 
     @cached_property
@@ -99,8 +103,8 @@ class Source:
         if self.dated_by is None:
             return own
         reference, parent = self.dated_by
-        assert parent.key and parent.time_column
-        times = f"SELECT {self.sql(parent.key)} AS parent_key, MIN({self.sql(parent.time_column)}) AS parent_time"
+        assert parent.key and parent.clock
+        times = f"SELECT {self.sql(parent.key)} AS parent_key, MIN({parent.clock.value}) AS parent_time"
         dated = f"{times} FROM {parent.rows([parent.key], start=start)} GROUP BY 1"
         return f"{own} LEFT JOIN ({dated}) AS parent ON {self.sql(reference)} = parent_key"
 
@@ -153,7 +157,9 @@ def sources_of(case: Case, joins: Sequence[Join]) -> list[Source]:
     steps = case.read_set.sources
     sides = [pair for join in joins for pair in ((join.left, join.right), (join.right, join.left))]
     join_keys = {origin for side, _ in sides for origin in side.origins}
-    looked_up = {origin.step for side, other in sides if is_looked_up(side, other, steps) for origin in side.origins}
+    looked_up = {
+        origin.step for side, other in sides if is_looked_up(side, other, case.read_set) for origin in side.origins
+    }
     sources = {}
     for step in steps:
         keys = {origin.column for origin in join_keys if origin.step is step}
@@ -180,7 +186,7 @@ def source_of(case: Case, step: Step, columns: list[str], join_keys: set[str], *
     chosen = [*([declared] if declared in times else ()), *feeding, *past]
     if step.asset in case.pipeline.snapshots:
         chosen = [column for column in times if column == "dbt_valid_from"]
-    key = None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set.sources)
+    key = None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set)
     dates_the_number = any(origin.step is step for origin in dating)
     return Source(case, step, columns, next(iter(chosen), None), key, join_keys, is_looked_up, dates_the_number)
 
@@ -207,7 +213,6 @@ def _date_by_parent(child: Source, reference: str, parent: Source, key: str) -> 
     if child.time_column and not (has_later_time and time_rank(child.time_column) != LOAD_RANK):
         return
     is_better = child.dated_by is None or (parent.dates_the_number and not child.dated_by[1].dates_the_number)
-    parent_clock = clock_for(child.case.dialect, parent.step, parent.time_column)
-    if is_better and child.holds(reference) == parent.holds(key) and parent_clock and not parent_clock.is_parsed:
+    if is_better and child.holds(reference) == parent.holds(key):
         child.dated_by = (reference, parent)
         child.time_column = None

@@ -1,25 +1,25 @@
 """Days with too few or too many rows. Whether that is a fault or business takes other tables to tell."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import log
 from statistics import median
 
 from lineage.core.kinds import Kind
-from lineage.investigation.days import FUTURE, UNDATED, Series, iso_day, real_days, runs_of, spoken_day, spoken_days
+from lineage.investigation.days import FUTURE, UNDATED, iso_day, real_days, runs_of, spoken_day, spoken_days
 from lineage.investigation.matching import Matches
 from lineage.investigation.patches import changing, some_rows
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.moves import Move, moves_of
 from lineage.investigation.sources.repeating import repeat_on_sound_days
 from lineage.investigation.sources.witnesses import Witnesses, left_over
-from lineage.investigation.statistics import ODD, Jump, Usual, is_ramp, is_regular, quantile, usual_before_any_step
+from lineage.investigation.statistics import Jump, is_ramp, is_regular
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import compared, listed, percent, rows_counted
 
-SURE = 4.5
 EMPTY = 0.03
 # With nothing else to go by, a day is taken for a fault only beyond these shares of its usual rows.
 FAR_TOO_FEW = 0.55
@@ -27,109 +27,6 @@ FAR_TOO_MANY = 2.5
 BUSY = 1.6
 # Chance leaves days that usually have this many rows empty about once in a million times.
 FEWEST_MISSED = 14
-
-
-@dataclass(frozen=True)
-class Move:
-    figures: Figures
-    usual: Usual
-    days: list[int]
-    # As they will be once they have all arrived.
-    rows: Series
-    # The sources that it usually follows did not move.
-    is_alone: bool = False
-
-    @property
-    def ratio(self) -> float:
-        return self.usual.ratio(self.days, self.rows)
-
-    @property
-    def is_sure(self) -> bool:
-        regular = is_regular([self.rows[day] for day in self.rows])
-        least = self.figures.source.case.policy.signals.volume.min_change
-        return abs(log(max(self.ratio, 0.01))) > -log(1 - least) and (
-            regular or abs(self.usual.surprise(self.days, self.rows)) >= SURE
-        )
-
-    @property
-    def seen(self) -> float:
-        return sum(self.figures.rows.get(day, 0) for day in self.days)
-
-    @property
-    def expected(self) -> float:
-        return sum(self.usual.expected[day] * self.figures.arrived(day) for day in self.days)
-
-    @property
-    def is_current(self) -> bool:
-        return not any(
-            day > self.days[-1] and self.usual.expected[day] >= 1 for day in self.rows if day < self.figures.days.stop
-        )
-
-
-def moves_of(figures: Figures, demand: Series) -> list[Move]:
-    usual = figures.usual
-    if usual is None or figures.source.is_snapshot:
-        return []
-    period = figures.source.case.period
-    days = [day for day in range(figures.days.start, period.today + 1) if figures.arrived(day) >= 0.2]
-    if period.is_archive:
-        days = [day for day in days if day < max(real_days(figures.rows), default=0)]
-    rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
-    moves = _moves(figures, usual, rows)
-    for alone in _dips_of_its_own(figures, usual, rows, demand):
-        moves = [move for move in moves if move.ratio > 1 or set(move.days).isdisjoint(alone.days)]
-        moves.append(alone)
-    return moves
-
-
-def _dips_of_its_own(figures: Figures, usual: Usual, rows: Series, demand: Series) -> list[Move]:
-    """If its days rise and fall with those of other sources, what is left over shows a smaller loss."""
-    adjusted = {day: count / max(demand.get(day, 1.0), 0.2) for day, count in rows.items()}
-    newest = max(figures.rows)
-    settled = {day: adjusted[day] for day in rows if day in demand and day <= newest and figures.arrived(day) > 0.9}
-    steadier = usual_before_any_step(settled, list(usual.expected))
-    if steadier is None or _scatter(steadier, settled) > 0.8 * _scatter(usual, {day: rows[day] for day in settled}):
-        return []
-    dips = [move for move in _moves(figures, steadier, adjusted) if move.ratio < 1 and move.is_sure]
-    # Too many rows in the others would also make its own seem few.
-    dips = [move for move in dips if usual.ratio(move.days, rows) < (1 + move.ratio) / 2]
-    expected = {day: count * demand.get(day, 1.0) for day, count in steadier.expected.items()}
-    return [Move(figures, replace(steadier, expected=expected), move.days, rows, is_alone=True) for move in dips]
-
-
-def _scatter(usual: Usual, rows: Series) -> float:
-    """Wide enough to take in the holidays and month ends, on which sources are best seen to move together."""
-    older = sorted(rows)[: max(len(rows) - 10, len(rows) // 2)]
-    return quantile([abs(log(max(usual.ratio([day], rows), 0.01))) for day in older], 0.85)
-
-
-def _moves(figures: Figures, usual: Usual, rows: Series) -> list[Move]:
-    judged = [day for day in rows if day >= figures.source.case.period.judged and usual.expected[day] >= 0.5]
-    regular = is_regular(list(rows.values()))
-
-    def stands_out(day: int, sign: int) -> bool:
-        moved = sign * log(max(usual.ratio([day], rows), 0.01))
-        if figures.arrived(day) < 0.5:
-            # Scaling up a small part of a day can only show that far too little came.
-            return sign < 0 and moved > log(2)
-        if figures.arrived(day) < 0.9 and sign > 0:
-            return moved > -log(figures.arrived(day)) + 0.12
-        return moved > 0.12 and (regular or rows[day] == 0 or sign * usual.surprise([day], rows) >= 1.2)
-
-    found = []
-    for sign in (-1, 1):
-        for run in runs_of(judged.index(day) for day in judged if stands_out(day, sign)):
-            move = Move(figures, usual, _core([judged[place] for place in run], usual, rows), rows)
-            if regular or sign * usual.surprise(move.days, rows) >= ODD:
-                found.append(move)
-    return found
-
-
-def _core(run: list[int], usual: Usual, rows: Series) -> list[int]:
-    """A neighbouring day may be a little off by chance."""
-    sizes = {day: abs(min(usual.ratio([day], rows), 3) - 1) for day in run}
-    strong = [day for day in run if sizes[day] >= 0.4 * max(sizes.values())]
-    return [day for day in run if strong[0] <= day <= strong[-1]]
 
 
 class Volumes:
@@ -143,7 +40,8 @@ class Volumes:
     def suspects(self, figures: Figures, calendar: Calendar, explained: set[int]) -> Iterator[Suspect]:
         """`explained` are the days for which a closer finding, such as a missing segment, accounts."""
         for move in moves_of(figures, self.witnesses.demand(figures)):
-            if move.ratio == 1:
+            is_chance = figures.is_thin_dimension and not self._has_empty_days(move) and not self._orphans(move)
+            if move.ratio == 1 or is_chance:
                 continue
             if len(explained.intersection(move.days)) > len(move.days) / 2 and not self._has_empty_days(move):
                 continue
@@ -180,7 +78,8 @@ class Volumes:
             if is_closed or (
                 not proof and not move.is_current and calendar.is_monthly(move.days, lambda one: one.rows)
             ):
-                return self._note(move, f"on {calendar.holiday(move.days)}" if is_closed else "as in earlier months")
+                self._note(move, f"on {calendar.holiday(move.days)}" if is_closed else "as in earlier months")
+                return None
             is_plain = len(move.days) > 1 or not move.is_current or bool(figures.arrivals)
             return _missing(move, proof, Strength.PLAIN if is_plain else Strength.LIKELY)
         if self._is_filling(move, orphans):
@@ -194,7 +93,8 @@ class Volumes:
             suspect = _missing(move, proof, Strength.LIKELY if may_be_late or not move.is_sure else Strength.PLAIN)
             return suspect if move.is_sure else replace(suspect, yields_to=frozenset(source.case.read_set.assets))
         if reason := self._business(move, calendar):
-            return self._note(move, reason)
+            self._note(move, reason)
+            return None
         if not move.is_sure:
             return None
         is_far = (
@@ -207,11 +107,13 @@ class Volumes:
         if source.dated_by and self._follows_parent(move):
             return None
         if reason := self._business(move, calendar):
-            return self._note(move, reason)
+            self._note(move, reason)
+            return None
         if not move.is_sure or move.seen - move.expected < 2 * FEWEST_MISSED:
             return None
         if move.ratio < BUSY:
-            return self._note(move, "which is a busy time and no more")
+            self._note(move, "which is a busy time and no more")
+            return None
         picked = f"{source.on_days(move.days)} AND {some_rows(source.case.dialect, min(1 - 1 / move.ratio, 0.99))}"
         patch = changing(source.case.dialect, source.step, needs=source.day_needs, drop=picked, order=source.order)
         return Suspect(
@@ -253,7 +155,7 @@ class Volumes:
         if move.is_sure and calendar.is_monthly(move.days, lambda longer: longer.rows):
             return "as in earlier months"
         if move.ratio < 1 and self._has_no_gap_in_ids(move):
-            return f"with no gap in its {move.figures.source.key}s, so it was a quiet time"
+            return f"with no gap in the values of {move.figures.source.key}, so it was a quiet time"
         return ""
 
     def _is_optional(self, child: Figures) -> bool:
@@ -294,7 +196,7 @@ class Volumes:
         if orphans:
             return f"{rows_counted(orphans[1].extra_rows)} of {orphans[0].side.name} find no match in it."
         if (gaps := self._gaps_in_ids(move)) is not None and gaps >= max(0.5 * (1 - move.ratio), 0.08):
-            return f"{percent(gaps)} of the {source.key}s of those days are skipped."
+            return f"{percent(gaps)} of the values of {source.key} are skipped on those days."
         for child in self.all_figures:
             if (
                 child.source.dated_by

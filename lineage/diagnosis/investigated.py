@@ -1,0 +1,174 @@
+"""The verdict, where the rows and the SQL were investigated."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from lineage.core.inquiry import Inquiry
+from lineage.core.kinds import Kind
+from lineage.core.snapshot import Gap
+from lineage.core.times import spoken
+from lineage.core.urns import name_of
+from lineage.core.walk import Walk
+from lineage.diagnosis.alerts import time_of, unanswered_reports
+from lineage.diagnosis.changes import recent_changes
+from lineage.diagnosis.doubts import Scrutiny
+from lineage.diagnosis.result import Cause, Coverage, Diagnosis
+from lineage.diagnosis.weighing import ON_RECORD, Scales
+from lineage.investigation.asking import from_record
+from lineage.investigation.engine import investigate
+from lineage.investigation.outcome import Doubt, Outcome
+from lineage.investigation.result import Cost, Symptom
+from lineage.investigation.wording import sentence, table_name
+
+MOST_LISTED = 5
+MOST_TOLD = 2
+MUCH_UNEXPLAINED = 0.25
+
+
+def with_investigation(recorded: Diagnosis, scrutiny: Scrutiny, *, is_survey: bool) -> Diagnosis:
+    """`recorded` is the verdict of the catalog's records and the probes alone."""
+    findings = scrutiny.findings
+    inquiry = findings.graph.snapshot.inquiry
+    if inquiry is None or inquiry.column != recorded.column:
+        return recorded
+    outcomes = investigate(findings.graph, findings.policy, inquiry, findings.builds, from_record(inquiry.answers))
+    scales = Scales(recorded, findings, outcomes, is_survey=is_survey)
+    return Verdict(recorded, scrutiny, outcomes, scales).diagnosis(inquiry)
+
+
+class Verdict:
+    def __init__(self, recorded: Diagnosis, scrutiny: Scrutiny, outcomes: Sequence[Outcome], scales: Scales) -> None:
+        self.recorded = recorded
+        self.scrutiny = scrutiny
+        self.findings = scrutiny.findings
+        self.graph = scrutiny.findings.graph
+        self.outcomes = outcomes
+        self.scales = scales
+        self.name = name_of(recorded.asset)
+
+    def diagnosis(self, inquiry: Inquiry) -> Diagnosis:
+        scanned = [answer.bytes for answer in inquiry.answers if answer.bytes is not None]
+        diagnosis = replace(
+            self.recorded,
+            causes=self.scales.causes,
+            rejected=self.scales.rejected,
+            evidence=(),
+            evidence_at=None,
+            next_steps=(),
+            coverage=self._coverage(),
+            symptom=self._symptom,
+            notes=tuple(dict.fromkeys(note for outcome in self.outcomes for note in outcome.notes)),
+            cost=Cost(queries=inquiry.queries, bytes=sum(scanned) if scanned else None),
+        )
+        if diagnosis.causes:
+            return replace(diagnosis, verdict="cause_found", summary=self._blame(diagnosis.causes))
+        if doubts := list(self._doubts()):
+            steps = [*(step for doubt in doubts for step in doubt.steps), *self._recent_changes()]
+            summary = f"Cannot tell whether {self.name} is healthy: {doubts[0].why}."
+            return replace(diagnosis, verdict="inconclusive", summary=summary, next_steps=tuple(dict.fromkeys(steps)))
+        return self._healthy(diagnosis)
+
+    @property
+    def _symptom(self) -> Symptom | None:
+        """Of a dashboard's tables, that of the one in which a cause was found comes first."""
+        outcomes = sorted(self.outcomes, key=lambda outcome: not outcome.causes)
+        return next((outcome.symptom for outcome in outcomes if outcome.symptom), None)
+
+    def _coverage(self) -> Coverage:
+        coverage = self.recorded.coverage
+        examined = self.scales.examined
+        unsettled = {
+            Gap(urn, signal.reason) for urn in examined for signal in self.findings.signals(urn) if signal.unsettled
+        }
+        # That the catalog has no signal for a table is no gap once its rows have been examined.
+        gaps = {gap for gap in coverage.gaps if gap.asset not in examined or gap in unsettled}
+        gaps.update(self.graph.snapshot.gaps, *(outcome.gaps for outcome in self.outcomes))
+        inspected = sum(urn in examined or self.findings.is_observed(urn) for urn in self.graph.assets)
+        return replace(coverage, inspected=inspected, gaps=tuple(sorted(gaps)))
+
+    def _blame(self, causes: Sequence[Cause]) -> str:
+        is_as_recorded = [cause.asset for cause in causes] == [cause.asset for cause in self.recorded.causes]
+        if is_as_recorded and not any(cause.finding or cause.effect for cause in causes):
+            return self.recorded.summary
+        said = [f"There are {len(causes)} causes."] if len(causes) > 1 else []
+        for cause in causes[:MOST_TOLD]:
+            if cause.effect:
+                said.append(sentence(cause.effect.summary))
+            if cause.finding is None or cause.kind == Kind.JOB_FAILED:
+                said.append(f"The cause is the {cause.kind.label} in {table_name(cause.asset)}.")
+            else:
+                said.append(cause.finding.summary)
+        unexplained = self._symptom.unexplained if self._symptom and self.graph.snapshot.complaint else None
+        if unexplained and unexplained >= MUCH_UNEXPLAINED:
+            said.append(f"That leaves {unexplained:.0%} of the gap that was complained of unexplained.")
+        return " ".join(said)
+
+    @property
+    def _is_followed_throughout(self) -> bool:
+        """A model's SQL may be unknown, and a dashboard may read more tables than were examined."""
+        if any(outcome.asset not in outcome.examined or outcome.unfollowed for outcome in self.outcomes):
+            return False
+        subjects = {outcome.asset for outcome in self.outcomes}
+        walk = Walk([self.recorded.asset], lambda urn: () if urn in subjects else self.graph.inputs(urn))
+        return all(urn in subjects or self.graph.inputs(urn) for urn in walk.visited)
+
+    def _doubts(self) -> Iterator[Doubt]:
+        for outcome in self.outcomes:
+            yield from outcome.doubts
+        if not self._is_followed_throughout and self.recorded.verdict == "inconclusive":
+            yield Doubt(self.recorded.summary.partition(": ")[2].rstrip("."), self.recorded.next_steps)
+            return
+        if not self._is_followed_throughout and self.recorded.verdict == "cause_found":
+            why = "its signals moved, and only a part of what it reads could be examined"
+            yield Doubt(why, ("Close the gaps listed under coverage, then diagnose again.",))
+        for doubt in self.scrutiny.doubts_that_rows_cannot_settle():
+            yield Doubt(doubt.why, doubt.steps)
+        yield from self._own_failures()
+        yield from self._open_alerts()
+
+    def _own_failures(self) -> Iterator[Doubt]:
+        column = self.recorded.column
+        for anomaly in self.findings.anomalies(self.recorded.asset):
+            is_asked = column is None or anomaly.column in (None, column)
+            if anomaly.kind in ON_RECORD and anomaly.ended is None and is_asked:
+                why = f"nothing in its rows or SQL explains its {anomaly.kind.label}"
+                yield Doubt(why, (f"Look at this: {anomaly.evidence[0].summary}.",))
+
+    def _open_alerts(self) -> Iterator[Doubt]:
+        """An alert is over if the table was built again since, and its rows are sound now."""
+        if any(outcome.is_explained for outcome in self.outcomes):
+            return
+        built = max((at for outcome in self.outcomes for at in self.findings.builds[outcome.asset]), default=0)
+        reports = list(unanswered_reports(self.findings, self.scrutiny.symptoms.good))
+        if self.recorded.causes:
+            # Their cause by the records was overruled, so nothing answers them now.
+            reports = list(self.graph.snapshot.reports)
+        for report in reports:
+            if report.asset == self.recorded.asset and time_of(report) >= built:
+                alert = f"the alert from {spoken(time_of(report))}"
+                step = "Say which days and which total look wrong, or diagnose again after its next build."
+                yield Doubt(f"nothing in its rows or SQL explains {alert}, or shows that it is over", (step,))
+
+    def _recent_changes(self) -> Iterator[str]:
+        read = dict.fromkeys(urn for outcome in self.outcomes for urn in outcome.read)
+        for change in recent_changes(self.graph, read)[:MOST_LISTED]:
+            yield f"Review a recent change of {name_of(change.asset)}, at {spoken(change.at)}: {change.summary}."
+
+    def _healthy(self, diagnosis: Diagnosis) -> Diagnosis:
+        recorded = self.recorded
+        reservations = dict.fromkeys(text for outcome in self.outcomes for text in outcome.reservations)
+        if not self._is_followed_throughout:
+            summary = " ".join([recorded.summary, *reservations])
+            cited = replace(diagnosis, evidence=recorded.evidence, evidence_at=recorded.evidence_at)
+            return replace(cited, verdict="healthy", summary=summary)
+        tables = len(self.scales.examined)
+        what = f"The column {recorded.column} of {self.name}" if recorded.column else self.name
+        where = f"the rows and SQL of {tables} tables" if tables > 1 else "its rows"
+        said = [f"{what} looks healthy: no fault in {where} affects it."]
+        if diagnosis.symptom:
+            said.append(diagnosis.symptom.summary)
+        said += [f"The likely reason: {outcome.reason}" for outcome in self.outcomes if outcome.reason][:1]
+        evidence = tuple(item for outcome in self.outcomes for item in outcome.evidence)
+        summary = " ".join([*said, *reservations])
+        return replace(diagnosis, verdict="healthy", summary=summary, evidence=evidence, evidence_at=diagnosis.at)

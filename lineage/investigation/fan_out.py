@@ -1,0 +1,92 @@
+"""A join in which rows find several matches, where they should find one."""
+
+from lineage.core.kinds import Kind
+from lineage.investigation.days import iso_day, spoken_days
+from lineage.investigation.matching import Matches
+from lineage.investigation.patches import changing, deduplicating
+from lineage.investigation.queries import Patch, Variant
+from lineage.investigation.result import Finding
+from lineage.investigation.statistics import Jump, jumps, merged
+from lineage.investigation.suspects import Strength, Suspect, Undo
+from lineage.investigation.wording import listed, rows_counted, short_name
+
+LEAST_SHARE = 0.003
+# Versions whose ends are both included overlap on the day of a change, which stays below this share.
+LEAST_OVERLAP = 0.03
+
+
+def fanned_out(matches: Matches) -> Suspect | None:
+    """Several matches are usual for a parent, so only a change or a sign counts."""
+    other = matches.other
+    share = matches.share(matches.matched_twice)
+    if share < LEAST_SHARE or not other.origins:
+        return None
+    source = other.origins[0].step.asset
+    jump = _new_repeats(matches)
+    if other.validity and (jump or share >= LEAST_OVERLAP):
+        return _suspect(matches, jump, source, Strength.LIKELY, _without_overlap(matches))
+    is_left = matches.side is matches.join.left
+    if not matches.join.is_plain or not (is_left or jump):
+        return None
+    patch = deduplicating(matches.case.dialect, other.step, other.keys)
+    is_many_to_many = is_left and matches.share(matches.sharing_a_key) > 0.05
+    # Otherwise orders may simply have had one line each until now.
+    if jump and not other.is_grouped and (matches.is_lookup or is_many_to_many):
+        return _suspect(matches, jump, source, Strength.LIKELY, patch)
+    if not is_left:
+        return None
+    blamed = other.step.asset if matches.is_lookup else matches.join.step.asset
+    return _suspect(matches, None, blamed, Strength.STANDING, patch)
+
+
+def _new_repeats(matches: Matches) -> Jump | None:
+    period = matches.case.period
+    totals = {day: rows for day, rows in matches.rows.items() if day < period.today}
+    found = jumps(matches.matched_twice, totals, least=LEAST_OVERLAP, since=period.judged)
+    return merged([jump for jump in found if jump.usual < 0.01])
+
+
+def _without_overlap(matches: Matches) -> Patch:
+    """Each version ends when the next begins."""
+    dialect = matches.case.dialect
+    other = matches.other
+    assert other.validity is not None
+    start, end = map(dialect.name_of, other.validity)
+    keys = ", ".join(map(dialect.name_of, other.keys))
+    ended = f"COALESCE(LEAD({start}) OVER (PARTITION BY {keys} ORDER BY {start}), {end})"
+    return changing(dialect, other.step, needs=other.columns, values={other.validity[1]: ended})
+
+
+def _suspect(matches: Matches, jump: Jump | None, asset: str, strength: Strength, patch: Patch) -> Suspect:
+    queries = matches.case.queries
+    other = matches.other
+    days = jump.days if jump else []
+    rows = jump.extra_rows if jump else sum(matches.matched_twice.values())
+    when = f" for {spoken_days(days)}" if days else ""
+    keys = listed(other.keys)
+    by = ", ".join(map(matches.case.dialect.name_of, other.keys))
+    select = f"SELECT {by}, COUNT(*) FROM {queries.name(other.step)} GROUP BY {by} HAVING COUNT(*) > 1"
+    query = f"{queries.with_steps({other.step: other.keys})}\n{select}"
+    what = "versions that overlap" if other.validity else "more than one row"
+    advice = f"Make {other.name} unique on {keys}, or aggregate it before the join."
+    if other.validity:
+        advice = f"Close the old versions in {other.name}."
+    return Suspect(
+        asset=asset,
+        kind=Kind.DUPLICATES,
+        days=days,
+        finding=Finding(
+            summary=f"The join in {short_name(matches.join.step.asset)} repeats {rows_counted(rows)}{when}, because "
+            f"{other.name} has {what} for their {keys}.",
+            days=tuple(map(iso_day, days)),
+            rows=round(rows),
+            rows_sql=query,
+            advice=f"{advice} Then rebuild what reads it.",
+            defeats=(matches.join.step.asset,),
+        ),
+        observed=f"up to {matches.most_matches:.0f} matches",
+        expected="one",
+        reproduce=query,
+        strength=strength,
+        undo=Undo(Variant(patch)),
+    )

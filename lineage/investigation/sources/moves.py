@@ -1,0 +1,113 @@
+"""The stretches of days on which a source has fewer or more rows than usual."""
+
+from dataclasses import dataclass, replace
+from math import log
+
+from lineage.investigation.days import Series, real_days, runs_of
+from lineage.investigation.sources.figures import Figures
+from lineage.investigation.statistics import ODD, Usual, is_regular, quantile, usual_before_any_step
+
+SURE = 4.5
+
+
+@dataclass(frozen=True)
+class Move:
+    figures: Figures
+    usual: Usual
+    days: list[int]
+    # As they will be once they have all arrived.
+    rows: Series
+    # The sources that it usually follows did not move.
+    is_alone: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return self.usual.ratio(self.days, self.rows)
+
+    @property
+    def is_sure(self) -> bool:
+        regular = is_regular([self.rows[day] for day in self.rows])
+        least = self.figures.source.case.policy.signals.volume.min_change
+        return abs(log(max(self.ratio, 0.01))) > -log(1 - least) and (
+            regular or abs(self.usual.surprise(self.days, self.rows)) >= SURE
+        )
+
+    @property
+    def seen(self) -> float:
+        return sum(self.figures.rows.get(day, 0) for day in self.days)
+
+    @property
+    def expected(self) -> float:
+        return sum(self.usual.expected[day] * self.figures.arrived(day) for day in self.days)
+
+    @property
+    def is_current(self) -> bool:
+        return not any(
+            day > self.days[-1] and self.usual.expected[day] >= 1 for day in self.rows if day < self.figures.days.stop
+        )
+
+
+def moves_of(figures: Figures, demand: Series) -> list[Move]:
+    usual = figures.usual
+    if usual is None or figures.source.is_snapshot:
+        return []
+    period = figures.source.case.period
+    days = [day for day in range(figures.days.start, period.today + 1) if figures.arrived(day) >= 0.2]
+    if period.is_archive:
+        days = [day for day in days if day < max(real_days(figures.rows), default=0)]
+    rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
+    moves = _moves(figures, usual, rows)
+    for alone in _dips_of_its_own(figures, usual, rows, demand):
+        moves = [move for move in moves if move.ratio > 1 or set(move.days).isdisjoint(alone.days)]
+        moves.append(alone)
+    return moves
+
+
+def _dips_of_its_own(figures: Figures, usual: Usual, rows: Series, demand: Series) -> list[Move]:
+    """If its days rise and fall with those of other sources, what is left over shows a smaller loss."""
+    adjusted = {day: count / max(demand.get(day, 1.0), 0.2) for day, count in rows.items()}
+    newest = max(figures.rows)
+    settled = {day: adjusted[day] for day in rows if day in demand and day <= newest and figures.arrived(day) > 0.9}
+    steadier = usual_before_any_step(settled, list(usual.expected))
+    if steadier is None or _scatter(steadier, settled) > 0.8 * _scatter(usual, {day: rows[day] for day in settled}):
+        return []
+    dips = [move for move in _moves(figures, steadier, adjusted) if move.ratio < 1 and move.is_sure]
+    # Too many rows in the others would also make its own seem few.
+    dips = [move for move in dips if usual.ratio(move.days, rows) < (1 + move.ratio) / 2]
+    expected = {day: count * demand.get(day, 1.0) for day, count in steadier.expected.items()}
+    return [Move(figures, replace(steadier, expected=expected), move.days, rows, is_alone=True) for move in dips]
+
+
+def _scatter(usual: Usual, rows: Series) -> float:
+    """Wide enough to take in the holidays and month ends, on which sources are best seen to move together."""
+    older = sorted(rows)[: max(len(rows) - 10, len(rows) // 2)]
+    return quantile([abs(log(max(usual.ratio([day], rows), 0.01))) for day in older], 0.85)
+
+
+def _moves(figures: Figures, usual: Usual, rows: Series) -> list[Move]:
+    judged = [day for day in rows if day >= figures.source.case.period.judged and usual.expected[day] >= 0.5]
+    regular = is_regular(list(rows.values()))
+
+    def stands_out(day: int, sign: int) -> bool:
+        moved = sign * log(max(usual.ratio([day], rows), 0.01))
+        if figures.arrived(day) < 0.5:
+            # Scaling up a small part of a day can only show that far too little came.
+            return sign < 0 and moved > log(2)
+        if figures.arrived(day) < 0.9 and sign > 0:
+            return moved > -log(figures.arrived(day)) + 0.12
+        return moved > 0.12 and (regular or rows[day] == 0 or sign * usual.surprise([day], rows) >= 1.2)
+
+    found = []
+    for sign in (-1, 1):
+        for run in runs_of(judged.index(day) for day in judged if stands_out(day, sign)):
+            move = Move(figures, usual, _core([judged[place] for place in run], usual, rows), rows)
+            if regular or sign * usual.surprise(move.days, rows) >= ODD:
+                found.append(move)
+    return found
+
+
+def _core(run: list[int], usual: Usual, rows: Series) -> list[int]:
+    """A neighbouring day may be a little off by chance."""
+    sizes = {day: abs(min(usual.ratio([day], rows), 3) - 1) for day in run}
+    strong = [day for day in run if sizes[day] >= 0.4 * max(sizes.values())]
+    return [day for day in run if strong[0] <= day <= strong[-1]]
