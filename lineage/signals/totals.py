@@ -7,7 +7,7 @@ neither where it began nor that it is a fault, so it is no anomaly: it only keep
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from statistics import fmean, median
+from statistics import fmean, median, stdev
 
 from lineage.core.kinds import Kind
 from lineage.core.times import DAY, spoken
@@ -97,5 +97,7 @@ def _departs(recent: float, count: int, earlier: Sequence[float]) -> bool:
     trend = median(earlier[half:]) / (median(earlier[:half]) or usual)
     if BELOW_LOWEST * min(stretches) * min(trend, 1) <= recent <= ABOVE_HIGHEST * max(stretches) * max(trend, 1):
         return False
-    standard_error = 1.4826 * median(abs(value - usual) for value in earlier) / count**0.5
+    # Of so few gains, the median deviation alone is often too small by chance.
+    spread = max(1.4826 * median(abs(value - usual) for value in earlier), stdev(earlier))
+    standard_error = spread * (1 / count + 1 / len(earlier)) ** 0.5
     return bool(abs(recent - usual) > max(LEAST_SHARE * usual, STANDARD_ERRORS * standard_error))
