@@ -130,7 +130,9 @@ def _still_broken(
     for start in range(0, len(firing), READ_AT_ONCE):
         batch = firing[start : start + READ_AT_ONCE]
         urns = list(dict.fromkeys(urn for urn, _ in batch))
-        read = Upstreams(investigator.catalog, urns, at=millis(timezone.now()), policy=investigator.policy.signals)
+        read = Upstreams(
+            investigator.catalog, urns, at=millis(timezone.now()), policy=investigator.policy.signals, related=True
+        )
         for urn, column in batch:
             with suppress(AssetUnknown):
                 snapshot = investigator.complete(read.snapshot(urn))

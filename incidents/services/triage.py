@@ -117,7 +117,7 @@ def _trace(policy: Policy, alerts: Mapping[Alert, Naming]) -> tuple[list[Traced]
     with remembering(policy) as reader:
         resolved = resolve_all(reader.catalog, wanted)
         urns = list(dict.fromkeys(urn for urn in resolved.values() if isinstance(urn, str)))
-        read = Upstreams(reader.catalog, urns, at=now(), policy=policy.signals) if urns else None
+        read = Upstreams(reader.catalog, urns, at=now(), policy=policy.signals, related=True) if urns else None
         for alert, naming in alerts.items():
             if isinstance(found := resolved.get(naming.names), LineageError):
                 unknown[alert] = found
@@ -200,7 +200,9 @@ def _open(traced: Traced) -> Incident:
     first = traced.alerts[0]
     incident = next(iter(_provisional(traced.alerts)), None)
     if incident is None:
-        incident = open_incident(SYSTEM, given=traced.asset, column=first.column, title=first.title, automatic=True, provisional=True)
+        incident = open_incident(
+            SYSTEM, given=traced.asset, column=first.column, title=first.title, automatic=True, provisional=True
+        )
         incident.opened_by = first.sender
     if incident.given != traced.asset:
         folded = incident.given not in traced.asset and incident.given.casefold() in traced.asset.casefold()

@@ -75,7 +75,7 @@ class Inquirer:
 
     @contextmanager
     def _questioning(self, scope: Scope, at: int, progress: Callable[[str], None]) -> Iterator[Questioning]:
-        with Prober(self.limits, base=self.base) as prober:
+        with Prober(self.limits, base=self.base) as prober, prober.holding(scope.warehouse):
             shared = self._shared[scope.warehouse, at]
             yield Questioning(prober, scope.warehouse, self.limits, self.memory, shared, progress)
 

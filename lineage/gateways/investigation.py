@@ -17,6 +17,7 @@ from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import DAY, millis, now, parse_time
 from lineage.core.urns import column_name
 from lineage.core.walk import Walk
+from lineage.diagnosis.changes import RECENT
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.client import Catalog
@@ -187,8 +188,14 @@ class Investigator:
         # A finding names its own change, and only one that was shown to matter.
         causes = [cause for cause in diagnosis.causes if cause.finding is None][:MOST_TRACED_CAUSES]
         onsets = {cause.asset: parse_time(cause.onset) for cause in causes}
-        assets = [asset for asset in snapshot.assets if asset.urn in onsets]
         since = min((parse_time(cause.last_good or cause.onset) for cause in causes), default=0) - 2 * DAY
+        if diagnosis.verdict == "inconclusive":
+            # With no cause, the recent changes of the nearest models are the leads.
+            graph = Graph(snapshot)
+            models = [urn for urn in Walk([snapshot.root], graph.inputs).visited if graph.inputs(urn)]
+            onsets = dict.fromkeys(models[:MOST_TRACED_CAUSES], snapshot.at)
+            since = snapshot.at - RECENT
+        assets = [asset for asset in snapshot.assets if asset.urn in onsets]
         # The commit that matters is the last before the onset, not a later attempt at a repair.
         commits = [
             last_commit(self.repositories, asset, at=onsets[asset.urn] + 999, base=self.base) for asset in assets

@@ -29,6 +29,7 @@ class Step:
     is_recursive: bool = False
     # Its SQL, by the columns that were asked of it.
     rendered: dict[frozenset[str], str] = field(default_factory=dict)
+    _value_uses: dict[str, list[Use]] = field(default_factory=dict)
 
     def stored(self, column: str) -> StoredColumn | None:
         return self._stored_columns.get(column)
@@ -42,6 +43,7 @@ class Step:
         """From now on it is a table that is only read. The steps that read it keep hold of it."""
         self.query = None
         self.inputs = {}
+        self._value_uses = {}
         self.columns = list(self._stored_columns)
         for derived in ("branches", "controls", "indispensable", "is_grouped", "_unions"):
             self.__dict__.pop(derived, None)
@@ -86,6 +88,11 @@ class Step:
 
     def value_uses(self, column: str) -> list[Use]:
         """Those whose values flow into it, as opposed to choosing or ordering them."""
+        if column not in self._value_uses:
+            self._value_uses[column] = self._find_value_uses(column)
+        return self._value_uses[column]
+
+    def _find_value_uses(self, column: str) -> list[Use]:
         uses = []
         for expression in self.expressions(column):
             for used in expression.find_all(exp.Column):

@@ -98,7 +98,7 @@ def test_a_materialized_view_needs_a_refresh(shop):
 
 def test_equal_row_counts_do_not_clear_wrong_values(shop, desk):
     when = "(now() AT TIME ZONE 'UTC') - to_hours(i::INT) AS created_at"
-    shop.sql(f"CREATE TABLE trips AS SELECT if(i = 30, 2, 1) AS paid, 2 AS price, {when} FROM range(400) r(i)")
+    shop.sql(f"CREATE TABLE trips AS SELECT if(i = 30, 99, 1) AS paid, 2 AS price, {when} FROM range(400) r(i)")
     shop.sql("CREATE TABLE kept AS FROM trips")
 
     def build(estate):

@@ -89,6 +89,17 @@ class Prober:
         return Checkup(name, "ok", f"It answers, and takes up to {warehouse.daily_probes:,} probes a day.")
 
     @contextlib.contextmanager
+    def holding(self, warehouse: WarehousePolicy) -> Iterator[None]:
+        """Keeps a DuckDB file open between sessions, as opening it takes longer than most queries."""
+        with contextlib.ExitStack() as stack:
+            # The first session will say what is wrong.
+            with contextlib.suppress(ProbeFailure):
+                address = address_of(warehouse, self._base)
+                if address.backend == "duckdb":
+                    stack.enter_context(DuckDbSession(address, self._seconds).idle())
+            yield
+
+    @contextlib.contextmanager
     def session(self, warehouse: WarehousePolicy) -> Iterator[Session]:
         address = address_of(warehouse, self._base)
         session: Session

@@ -68,6 +68,16 @@ class Session(ABC):
             with contextlib.suppress(Exception):
                 self._close()
 
+    @contextlib.contextmanager
+    def idle(self) -> Iterator[None]:
+        """Connected, with no statement to run and so no deadline."""
+        with self._reporting(f"Cannot connect to {self.name}", ProbeFailure):
+            self._connect()
+        try:
+            yield
+        finally:
+            self._close()
+
     def cancel(self) -> None:
         with self._changed:
             self._deadline = time.monotonic()

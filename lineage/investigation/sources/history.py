@@ -36,7 +36,11 @@ def profiles_of(source: Source) -> list[Profile]:
     recorded = [history.profiles for history in graph.histories(graph.assets[source.asset])]
     probed = [Profile(probe.at, probe.rows, probe.columns) for probe in graph.probes(source.asset) if not probe.failure]
     longest: Sequence[Profile] = max([*recorded, probed], key=len)
-    return [profile for profile in longest if case.period.judged * DAY <= profile.at <= graph.snapshot.at]
+    recent = [profile for profile in longest if case.period.judged * DAY <= profile.at <= graph.snapshot.at]
+    # Otherwise the repair of a known incident would be the change.
+    incidents = graph.known_incidents(source.asset)
+    spoilt = [one for one in recent if any(known.since <= one.at <= known.until for known in incidents)]
+    return [profile for profile in recent if profile not in spoilt]
 
 
 def shrinking(figures: Figures) -> Shift | None:

@@ -24,9 +24,10 @@ from lineage.investigation.wording import percent, rows_counted
 VANISHED = 0.3
 
 
-def vanished(column: Column, renamed_days: Sequence[int], calendar: Calendar) -> Iterator[Suspect]:
+def vanished(column: Column, new_shares: Series, calendar: Calendar) -> Iterator[Suspect]:
+    """`new_shares` has, by day, the share of the rows with a value that is new, and may be one that was renamed."""
     gone = {value: days for value in column.values if (days := _days_without(column, value))}
-    gone = {value: days for value, days in gone.items() if len(set(days) - set(renamed_days)) > len(days) / 2}
+    gone = {value: days for value, days in gone.items() if not _is_renamed(column, value, days, new_shares)}
     if not gone:
         return
     largest = max(gone, key=lambda value: column.loss(value, gone[value]) * len(gone[value]))
@@ -57,6 +58,10 @@ def vanished(column: Column, renamed_days: Sequence[int], calendar: Calendar) ->
         source.case.note(f"{where}, which was {calendar.holiday(days)}.", days)
         return
     yield _missing(column, values, days, lost)
+
+
+def _is_renamed(column: Column, value: Category, days: Sequence[int], new_shares: Series) -> bool:
+    return median(new_shares.get(day, 0.0) for day in days) >= 0.65 * column.loss(value, days)
 
 
 def _more_nulls(column: Column, days: Sequence[int]) -> bool:

@@ -99,7 +99,8 @@ def _took_the_place(column: Column, replaced: dict[Category, Category], days: Se
 
 def _handled(column: Column, new: Sequence[Category]) -> str:
     since = spoken_day(min(min(value.rows) for value in new))
-    return f"{column.figures.source.name} has a new {column.name} since {since} ({spoken_values(new)}), which the SQL handles."
+    table = column.figures.source.name
+    return f"{table} has a new {column.name} since {since} ({spoken_values(new)}), which the SQL handles."
 
 
 def _renamed(
@@ -115,7 +116,10 @@ def _renamed(
     named = {value.name: old.name for value, old in replaced.items() if value.name is not None and old.name is not None}
     olds = listed([f"'{old}'" for old in dict.fromkeys(named.values())]) or "the old value"
     summary = f"Since {spoken_day(days[0])}, {rows_counted(rows)} of {source.name} have "
-    summary += f"the new {column.name} {spoken_values(new)}" if named else f"a new {column.name}"
+    if len(named) == len(new):
+        summary += f"the new {column.name} {spoken_values(new)}"
+    else:
+        summary += f"a new {column.name}" + (f", such as {spoken_values(new)}," if named else "")
     if took_place and named:
         summary += f" in place of {olds}"
     defeats = column.compared_in(old.name for old in replaced.values())

@@ -39,7 +39,7 @@ def segments(figures: Figures, categories: Categories, calendar: Calendar) -> It
             if changed:
                 yield changed
         if not figures.is_thin_dimension:
-            gone += vanished(column, new[1].days if new else [], calendar)
+            gone += vanished(column, new[1].excess if new else {}, calendar)
     # Columns that go together, such as city and country, show the same loss.
     if gone:
         yield max(gone, key=lambda suspect: (suspect.strength, round(log(suspect.finding.rows or 1), 1)))

@@ -193,6 +193,10 @@ class Volumes:
         for bucket, what in ((UNDATED, "are null"), (FUTURE, "lie in the future")):
             if source.time_column and move.is_sure and 0.5 * missed <= figures.rows.get(bucket, 0) <= 2 * missed:
                 return f"{figures.rows[bucket]:,.0f} values of {source.time_column} {what}."
+        strays = figures.rows.get(UNDATED, 0)
+        is_as_many = max(0.5 * missed, FEWEST_MISSED) <= strays <= 2 * missed
+        if source.dated_by and is_as_many and not source.is_large and move.usual.surprise(move.days, move.rows) <= -3:
+            return f"{rows_counted(strays)} have a {source.dated_by[0]} that is not in {source.dated_by[1].name}."
         if orphans:
             return f"{rows_counted(orphans[1].extra_rows)} of {orphans[0].side.name} find no match in it."
         if (gaps := self._gaps_in_ids(move)) is not None and gaps >= max(0.5 * (1 - move.ratio), 0.08):

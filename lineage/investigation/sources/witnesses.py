@@ -62,6 +62,8 @@ class Witnesses:
             and not _is_dated_by(gauge.figures, figures)
             and median(gauge.values.values()) >= FEWEST_ROWS
         ]
+        parents = [gauge for gauge in self.gauges if gauge.is_of_rows and _is_dated_by(figures, gauge.figures)]
+        gauges = parents or gauges
         days = {day for gauge in gauges for day in gauge.values}
         return {day: median(one.usual.ratio([day], one.values) for one in gauges if day in one.values) for day in days}
 
