@@ -45,9 +45,10 @@ def measure(rows: int, postgres: Callable[[], AbstractContextManager[str]], repo
     """`postgres` starts a throwaway server, and gives its URL."""
     with tempfile.TemporaryDirectory(prefix="headwater-bench-") as folder:
         yield from compare_sizes(DuckDb(Path(folder, "retail.duckdb")), rows, report)
-        yield measure_unique_check(DuckDb(Path(folder, "clicks.duckdb")), 5 * rows, report)
     with postgres() as url:
         yield from compare_sizes(Postgres(url), rows, report)
+    with tempfile.TemporaryDirectory(prefix="headwater-bench-") as folder:
+        yield measure_unique_check(DuckDb(Path(folder, "clicks.duckdb")), 5 * rows, report)
 
 
 def compare_sizes(warehouse: Warehouse, rows: int, report: Report) -> Iterator[Measurement]:
