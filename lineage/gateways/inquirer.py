@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from lineage.core.asset_rules import rule_for
 from lineage.core.definitions import Definition
+from lineage.core.errors import InvalidInput
 from lineage.core.graph import Graph
 from lineage.core.inquiry import Answer, Holiday, Inquiry
 from lineage.core.limits import Limits
@@ -93,7 +94,14 @@ def holidays_before(at: int, countries: Iterable[str]) -> tuple[Holiday, ...]:
     last = moment(at + DAY).date()
     found: dict[str, str] = {}
     for country in countries:
-        calendar = holidays.country_holidays(country.upper(), years=range(first.year, last.year + 1), language="en_US")
+        try:
+            calendar = holidays.country_holidays(
+                country.upper(), years=range(first.year, last.year + 1), language="en_US"
+            )
+        except NotImplementedError:
+            raise InvalidInput(
+                f"signals.investigation.holidays: no holidays are known of the country {country}."
+            ) from None
         for day, name in calendar.items():
             if first <= day <= last:
                 found.setdefault(day.isoformat(), name)

@@ -105,7 +105,7 @@ class Investigator:
         if not self.warehouses or (inquiry and (inquiry.column, inquiry.complaint) == (column, snapshot.complaint)):
             return snapshot
         graph = Graph(snapshot)
-        scope = scope_of(graph, self.warehouses, column)
+        scope = scope_of(graph, self.warehouses, column, self.policy.assets)
         if scope is None:
             return self.probe_upstream(snapshot, everything=probe_all, progress=progress)
         progress(f"Reading the SQL of {len(scope.models):,} models")

@@ -49,13 +49,17 @@ class Questioning:
 
     def describe(self, names: dict[str, str], rules: dict[str, AssetRule], read_whole: set[str]) -> list[StoredTable]:
         """`names` has each asset's name in the warehouse. Those in `read_whole` are searched for times kept as text."""
+        reason = "The policy file keeps probes away from it."
+        described = [
+            StoredTable(asset=urn, failure=reason, is_off_limits=True) for urn in names if rules[urn].probe is False
+        ]
+        names = {urn: name for urn, name in names.items() if rules[urn].probe is not False}
         try:
             with self.prober.session(self.warehouse) as session:
                 found = find_tables(session, list(names.values()))
                 sizes = table_sizes(session, [table for table in found.values() if isinstance(table, Table)])
         except ProbeFailure as failure:
-            return [StoredTable(asset=urn, failure=str(failure)) for urn in names]
-        described = []
+            return described + [StoredTable(asset=urn, failure=str(failure)) for urn in names]
         for urn, name in names.items():
             try:
                 table = found[name]
@@ -67,8 +71,6 @@ class Questioning:
         return described
 
     def _stored(self, urn: str, table: Table, rule: AssetRule, rows: int | None, is_searched: bool) -> StoredTable:
-        if rule.probe is False:
-            return StoredTable(asset=urn, failure="The policy file keeps probes away from it.", is_off_limits=True)
         partition = condition(table, rule.partition_filter) if rule.partition_filter else ""
         table = self._with_found_types(table, partition)
         forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TYPED}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from lineage.core.asset_rules import AssetRule, rule_for
 from lineage.core.definitions import Definition
 from lineage.core.graph import ANY, Graph, Trace
 from lineage.core.snapshot import Asset
@@ -25,9 +26,12 @@ class Scope:
     models: list[Asset]
 
 
-def scope_of(graph: Graph, warehouses: Sequence[WarehousePolicy], column: str | None) -> Scope | None:
+def scope_of(
+    graph: Graph, warehouses: Sequence[WarehousePolicy], column: str | None, rules: Sequence[AssetRule] = ()
+) -> Scope | None:
     """None if no listed warehouse holds the root, or a table that the root reads."""
     subjects = _subjects(graph, warehouses, column)
+    subjects = [subject for subject in subjects if rule_for(rules, graph.assets[subject[0]]).probe is not False]
     if not subjects:
         return None
     warehouse = _holder(graph.assets[subjects[0][0]], warehouses)

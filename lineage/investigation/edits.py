@@ -188,7 +188,9 @@ def _clauses(sql: str, dialect: str) -> list[str]:
         parts += [*select.selects, *(select.args.get("joins") or ())]
         parts += [select.args[name] for name in ("from_", "group", "qualify") if select.args.get(name)]
         for name in ("where", "having"):
-            parts += conjuncts(select.args[name].this) if select.args.get(name) else ()
+            conditions = conjuncts(select.args[name].this) if select.args.get(name) else ()
+            # A bare column would not read as a condition.
+            parts += [exp.Where(this=one.copy()) if isinstance(one, exp.Column) else one for one in conditions]
     return list(dict.fromkeys(part.sql(dialect, comments=False) for part in parts if not part.find(exp.Select)))
 
 

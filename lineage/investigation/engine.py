@@ -24,6 +24,7 @@ from lineage.investigation.proof import Proof, Prover, accounts_for
 from lineage.investigation.recomputing import Comparison, compare, mismatch, overdue_by, rewritten_history
 from lineage.investigation.searching import Search
 from lineage.investigation.sources.future import future_rows
+from lineage.investigation.sources.history import in_other_units
 from lineage.investigation.suspects import LATENESS, Strength, Suspect
 from lineage.investigation.symptom import complained_of, moved
 from lineage.signals.policy import DiagnosisPolicy
@@ -73,6 +74,10 @@ def _investigate(opened: Opened, outcome: Outcome) -> None:
     judge = Judge(case, prover, move)
     traced = _trace_tests(case, search, outcome)
     suspects = search.suspects(is_anything_wrong=judge.is_anything_unexplained())
+    for factor in prover.change_of_unit():
+        rescaled = [suspect for figures in search.figures.values() for suspect in in_other_units(figures, factor)]
+        # Of two amounts that are multiplied, either would fit.
+        suspects += rescaled if len(rescaled) == 1 else []
     judge.try_all([*edit_suspects(case, prover), *suspects, *dict.fromkeys(traced.values())])
     for comparison in comparisons:
         for suspect in mismatch(case, comparison, list(search.figures.values())):
@@ -136,6 +141,9 @@ def _try_mismatch(judge: Judge, search: Search, comparison: Comparison, suspect:
     is_incremental = case.pipeline.is_incremental(suspect.asset)
     if is_incremental and suspect.days:
         proofs = [_on_days(proof, suspect) for proof in proofs]
+    elif not suspect.days and suspect.last_good is None:
+        # Not known to be overdue, it may only be waiting for its next build.
+        proofs = [proof for proof in proofs if set(proof.delta) != {case.period.today}]
     # No fault upstream explains days that its SQL gives and that it lacks altogether, unless by stopping its builds.
     lacks_days = any(not comparison.stored[0].get(day) and comparison.computed[0].get(day) for day in suspect.days)
     for proof in [] if lacks_days and suspect.kind == Kind.NOT_REBUILT else proofs:

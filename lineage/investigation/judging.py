@@ -133,6 +133,8 @@ class Judge:
             is_new = len(real_days(residual)) >= 3 and accounts_for(proof.potential, residual)
             is_new = is_new and not self._is_accounted_for(proof)
             fits = move is not None and move.is_fitted_by(proof, self.prover.stored, closely=is_standing)
+            if fits and move and suspect.days and real_days(move.days):
+                fits = not set(suspect.days).isdisjoint(move.days)
             if fits and move and not move.is_complaint:
                 fits = abs(move.part_of(proof, self.prover.stored)) >= size_of(proof.delta) / 2
             if (

@@ -18,7 +18,7 @@ from lineage.investigation.rules import failing_rows
 from lineage.investigation.steps import Step, Use
 from lineage.sql.clocks import Clock, clock_of
 from lineage.sql.dialects import Dialect
-from lineage.sql.names import is_calendar_part, is_key_name
+from lineage.sql.names import RATIO_NAME, is_calendar_part, is_key_name
 
 # Postgres takes 1,664 values in a SELECT, and 1,600 columns in a table.
 MOST_MEASURES = 1650
@@ -198,6 +198,8 @@ def _of_test(dialect: Dialect, step: Step, rule: Rule) -> Measure:
 def _is_ratio(start: Use) -> bool:
     """An average or a quotient, as far as the SQL shows before its values are summed."""
     step, column = start
+    if step.query is None:
+        return bool(RATIO_NAME.search(column))
     for expression in step.expressions(column)[:1]:
         for node in expression.walk(prune=lambda node: isinstance(node, exp.Sum | exp.Count)):
             if isinstance(node, exp.Avg | exp.Median | exp.PercentileCont):
@@ -205,7 +207,7 @@ def _is_ratio(start: Use) -> bool:
             if isinstance(node, exp.Div | exp.SafeDivide) and node.expression.find(exp.Column, exp.Star):
                 return True
         uses = [use for use in step.value_uses(column) if use.step is not step]
-        return len(uses) == 1 and not expression.find(exp.Sum) and _is_ratio(uses[0])
+        return len(uses) == 1 and not expression.find(exp.Sum, exp.Mul, exp.Count) and _is_ratio(uses[0])
     return False
 
 

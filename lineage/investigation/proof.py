@@ -63,6 +63,17 @@ class Prover:
         """How far the stored number is from what its SQL gives today."""
         return difference(self.stored.series[measure], self.baseline.series[measure])
 
+    def change_of_unit(self) -> list[float]:
+        """The powers of ten by which an amount may have changed, if the stored days are far from today's SQL."""
+        measure = next(one for one in self.case.number.measures if not one.is_test)
+        stored = self.stored.series[measure]
+        baseline = self.baseline.series[measure]
+        ratios = [stored[day] / baseline[day] for day in real_days(stored) if baseline.get(day)]
+        ratio = median(ratios or [1.0])
+        if ratio <= 0 or 0.5 < ratio < 2:
+            return []
+        return [10.0**power if ratio > 1 else 10.0**-power for power in (2, 3, 1)]
+
     def scale(self, measure: Measure, day: int, change: float = 0.0) -> float:
         """What a change on this day is a share of. A day that has barely begun is held against a usual one."""
         series = self.baseline.series[measure]

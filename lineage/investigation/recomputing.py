@@ -178,17 +178,18 @@ def _is_pending(
 ) -> bool:
     """Its inputs may have been loaded since a build that was on time."""
     age = case.period.today - day
-    rows = comparison.drift(0).get(day, 0.0)
-    if rows > 0.2:
+    if comparison.drift(0).get(day, 0.0) > 0.2:
         return False
+    # A table of totals has its rows for the day as soon as the first sale is in.
+    lag = min(comparison.drift(figure).get(day, 0.0) for figure in range(len(comparison.stored)))
     if age <= 0:
         return True
-    if rows > -0.5:
+    if lag > -0.5:
         is_settling = any(
             (figures.arrivals and figures.arrived(day - 1) < 0.995) or figures.arrived(day) < 0.995
             for figures in all_figures
         )
-        return age == 1 or (is_settling and rows > -0.3)
+        return age == 1 or (is_settling and lag > -0.3)
     if age > 1:
         return False
     builds = case.builds.get(comparison.step.asset, ())
@@ -209,7 +210,11 @@ def _undated(case: Case, comparison: Comparison, is_incremental: bool, overdue: 
         yield _suspect(case, comparison, [], is_incremental, overdue, by_rows=rows != 0)
     elif overdue is None or worst > LARGE_DRIFT:
         suspect = _suspect(case, comparison, [], is_incremental, overdue, by_rows=rows != 0)
-        yield replace(suspect, strength=Strength.ODD if is_incremental else Strength.LIKELY, least_effect=0.1)
+        yield replace(
+            suspect,
+            strength=Strength.ODD if is_incremental else Strength.LIKELY,
+            least_effect=0.1 if is_incremental else LEAST_DRIFT,
+        )
 
 
 def _suspect(

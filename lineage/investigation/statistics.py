@@ -61,7 +61,9 @@ def usual_of(values: Mapping[int, float], wanted: Collection[int], *, are_counts
     fitted = _fit(sound, {*wanted, *logs}, _trend(sound))
     expected = {day: max(exp(value) - offset, 0.0) for day, value in fitted.items()}
     # The outliers that were left out make the rest look steadier than it is.
-    spread = 1.1 * _spread([sound[day] - fitted[day] for day in sound])
+    residuals = [sound[day] - fitted[day] for day in sound]
+    spread = max(1.1 * _spread(residuals), 0.9 * sqrt(fmean(residual**2 for residual in residuals)))
+    spread = max(spread, 0.85 * _spread([logs[day] - fitted[day] for day in logs]))
     if are_counts:
         chance = median(1 / max(expected[day], 0.5) for day in sound)
         spread = sqrt(max(spread**2 - chance, 0.0))

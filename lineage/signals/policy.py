@@ -1,5 +1,6 @@
 """The `signals` section of the policy file."""
 
+import re
 from datetime import timedelta
 from typing import Annotated
 
@@ -60,6 +61,10 @@ class InvestigationPolicy(Section, frozen=True):
     recent_edits: Annotated[
         timedelta, Meta(description="An older edit is blamed only for a complaint that it fits.")
     ] = timedelta(days=14)
+
+    def __post_init__(self) -> None:
+        if wrong := [code for code in self.holidays if not re.fullmatch("[A-Za-z]{2}", code)]:
+            raise ValueError(f"holidays takes two-letter country codes, such as DE, and not {wrong[0]!r}")
 
 
 class SignalPolicy(Section, frozen=True):

@@ -90,7 +90,7 @@ def _level(values: Amount, calendar: Calendar, witnesses: Witnesses) -> Suspect 
     usual = usual_of(typical, list(typical), are_counts=False)
     if usual is None:
         return None
-    deviation = median(values.deviation(day) for day in counts)
+    deviation = quantile([values.deviation(day) for day in counts], 0.6)
     # The spread between days already holds the chance of a day of the usual size.
     between_days = max(usual.spread**2 - deviation**2 / median(counts.values()), 0.02**2)
     moves = {day: log(typical[day] / usual.expected[day]) for day in counts}
@@ -101,13 +101,16 @@ def _level(values: Amount, calendar: Calendar, witnesses: Witnesses) -> Suspect 
         return move / sqrt(1.2 * deviation**2 / rows + between_days * (0.8 / len(days) + 0.2))
 
     least = 0.8 * log(1 + source.case.policy.signals.distribution.min_shift)
-    judged = [day for day in counts if day >= source.case.period.judged]
+    judged = [day for day in counts if source.case.period.judged <= day <= source.case.period.today]
     for sign in (1, -1):
         odd = [day for day in judged if sign * moves[day] >= least / 2 and sign * surprise([day]) >= 2]
         runs = [_core(run, moves) for run in runs_of(odd)]
         runs = [run for run in runs if sign * surprise(run) >= SURE and abs(median(moves[day] for day in run)) >= least]
         runs = [run for run in runs if not _is_business(values, run, moves, calendar, witnesses)]
-        if days := [day for run in runs for day in run]:
+        days = [day for run in runs for day in run]
+        # A change of unit does not come and go. The mix of a few rows does.
+        is_mix = len(runs) > 2 and abs(median(moves[day] for day in days)) < log(SHARED)
+        if days and not is_mix:
             return _moved(values, days, moves, deviation)
     return None
 

@@ -12,7 +12,7 @@ from lineage.investigation.asking import number
 from lineage.investigation.days import OLD, UNDATED, Series, real_days
 from lineage.investigation.measures import clock_for
 from lineage.investigation.origins import time_columns
-from lineage.investigation.period import bucket_of
+from lineage.investigation.period import AHEAD, bucket_of
 from lineage.investigation.sources.source import Source
 from lineage.investigation.statistics import Usual, quantile, usual_before_any_step
 
@@ -56,7 +56,7 @@ class Figures:
         """Of its rows, once they have all arrived."""
         newest = max(self.rows, default=0)
         settled = {day: self.rows.get(day, 0.0) for day in self.days if day <= newest and self.arrived(day) > 0.9}
-        return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + 1))
+        return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + AHEAD + 1))
 
     @property
     def is_thin_dimension(self) -> bool:

@@ -15,7 +15,7 @@ from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import amount, percent, rows_counted
+from lineage.investigation.wording import amount, compared, percent, rows_counted
 
 LEAST_SHRINKING = 0.02
 
@@ -178,3 +178,30 @@ def _suspect(source: Source, shift: Shift, kind: Kind, column: str | None, summa
         onset=shift.onset,
         last_good=shift.last_good,
     )
+
+
+def in_other_units(figures: Figures, factor: float) -> Iterator[Suspect]:
+    """A table without days or profiles shows nothing, but the rows that a model kept from before do."""
+    source = figures.source
+    for column in source.columns if source.clock is None or source.is_dimension else ():
+        if not source.is_amount(column):
+            continue
+        name = source.sql(column)
+        query = f"SELECT AVG({name}) FROM {source.for_people()}"
+        patch = changing(source.case.dialect, source.step, needs=(), values={column: f"{name} * {factor:f}"})
+        yield Suspect(
+            asset=source.asset,
+            kind=Kind.DISTRIBUTION,
+            column=column,
+            finding=Finding(
+                summary=f"{column} in {source.name} seems to be {compared(1 / factor)} what it was when the older days "
+                "were built.",
+                rows_sql=query,
+                advice=f"Ask the owners of {source.name} whether {column} changed its unit, and rebuild what reads it.",
+            ),
+            observed=f"{compared(1 / factor)} its earlier size",
+            expected="its earlier size",
+            reproduce=query,
+            strength=Strength.STANDING,
+            undo=Undo(Variant(patch)),
+        )

@@ -5,9 +5,10 @@ from math import log
 
 from lineage.investigation.days import Series, real_days, runs_of
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.statistics import ODD, Usual, is_regular, quantile, usual_before_any_step
+from lineage.investigation.statistics import ODD, Usual, is_regular, jumps, quantile, usual_before_any_step
 
 SURE = 4.5
+LEAST_SKIPPED = 0.08
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Move:
     rows: Series
     # The sources that it usually follows did not move.
     is_alone: bool = False
+    # Its lost rows were counted by their ids, and not inferred from other days.
+    is_counted: bool = False
 
     @property
     def ratio(self) -> float:
@@ -26,6 +29,8 @@ class Move:
 
     @property
     def is_sure(self) -> bool:
+        if self.is_counted:
+            return True
         regular = is_regular([self.rows[day] for day in self.rows])
         least = self.figures.source.case.policy.signals.volume.min_change
         return abs(log(max(self.ratio, 0.01))) > -log(1 - least) and (
@@ -57,7 +62,7 @@ def moves_of(figures: Figures, demand: Series) -> list[Move]:
         days = [day for day in days if day < max(real_days(figures.rows), default=0)]
     rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
     moves = _moves(figures, usual, rows)
-    for alone in _dips_of_its_own(figures, usual, rows, demand):
+    for alone in (*_dips_of_its_own(figures, usual, rows, demand), *_skipped_ids(figures, usual, rows)):
         moves = [move for move in moves if move.ratio > 1 or set(move.days).isdisjoint(alone.days)]
         moves.append(alone)
     return moves
@@ -76,6 +81,33 @@ def _dips_of_its_own(figures: Figures, usual: Usual, rows: Series, demand: Serie
     dips = [move for move in dips if usual.ratio(move.days, rows) < (1 + move.ratio) / 2]
     expected = {day: count * demand.get(day, 1.0) for day, count in steadier.expected.items()}
     return [Move(figures, replace(steadier, expected=expected), move.days, rows, is_alone=True) for move in dips]
+
+
+def _skipped_ids(figures: Figures, usual: Usual, rows: Series) -> list[Move]:
+    """Where ids are handed out in order, the gaps between a day's ids count its lost rows, however few it has."""
+    spans = figures.of("span")
+    # A row that comes late leaves a gap too, so without load times the newest days are left to the other signs.
+    last = figures.source.case.period.today - (1 if figures.arrivals else 2)
+    days = [
+        day for day in real_days(spans) if day <= last and figures.arrived(day) > 0.97 and day in rows and spans[day]
+    ]
+    gaps = {day: max(spans[day] - figures.rows[day], 0.0) for day in days}
+    found = jumps(gaps, {day: spans[day] for day in days}, least=LEAST_SKIPPED, since=figures.source.case.period.judged)
+    moves = []
+    for jump in found:
+        # A row that is dated on the wrong day stretches that day's span over the ids of others.
+        is_stretched = any(spans[day] > 2 * usual.expected[day] + 10 for day in jump.days)
+        if jump.usual < 0.2 and not is_stretched and not (jump.is_ramp and not figures.arrivals):
+            expected = {**usual.expected, **{day: spans[day] * (1 - jump.usual) for day in jump.days}}
+            later = [
+                day for day in rows if day > jump.days[-1] and jump.is_current and rows[day] < 0.9 * usual.expected[day]
+            ]
+            moves.append(
+                Move(
+                    figures, replace(usual, expected=expected), jump.days + later, rows, is_alone=True, is_counted=True
+                )
+            )
+    return moves
 
 
 def _scatter(usual: Usual, rows: Series) -> float:

@@ -40,7 +40,12 @@ class Volumes:
     def suspects(self, figures: Figures, calendar: Calendar, explained: set[int]) -> Iterator[Suspect]:
         """`explained` are the days for which a closer finding, such as a missing segment, accounts."""
         for move in moves_of(figures, self.witnesses.demand(figures)):
-            is_chance = figures.is_thin_dimension and not self._has_empty_days(move) and not self._orphans(move)
+            is_chance = (
+                figures.is_thin_dimension
+                and not move.is_counted
+                and not self._has_empty_days(move)
+                and not self._orphans(move)
+            )
             if move.ratio == 1 or is_chance:
                 continue
             if len(explained.intersection(move.days)) > len(move.days) / 2 and not self._has_empty_days(move):
@@ -67,7 +72,7 @@ class Volumes:
         source = figures.source
         orphans = self._orphans(move)
         proof = self._proof_of_loss(move, orphans)
-        if source.dated_by and self._follows_parent(move):
+        if source.dated_by and self._follows_parent(move) and not move.is_counted:
             return None
         if source.dated_by and move.is_current and self._is_optional(figures):
             text = f"The newest rows of {source.dated_by[1].name} have few in {source.name} yet."
