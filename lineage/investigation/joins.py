@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -23,6 +23,12 @@ class Side:
     keys: tuple[str, ...]
     # All that the condition reads.
     columns: tuple[str, ...]
+    # Those that are compared for equality with a third table's.
+    other_keys: tuple[str, ...] = ()
+
+    @property
+    def whole_key(self) -> list[Use]:
+        return [origin for key in (*self.keys, *self.other_keys) for origin in origins(Use(self.step, key))]
 
     @property
     def origins(self) -> list[Use]:
@@ -118,10 +124,18 @@ def _joins_in(step: Step, select: exp.Select) -> Iterator[Join]:
             if not pairs:
                 continue
             condition = exp.and_(*parts)
+            theirs = _side(steps[right], right, [pair[1] for pair in pairs], condition)
+            equalities = [
+                part
+                for part in conjuncts(stated)
+                if isinstance(part, exp.EQ) and part not in parts and join.args.get("on")
+            ]
+            compared = [column for part in equalities for column in part.find_all(exp.Column)]
+            theirs = replace(theirs, other_keys=tuple(column.name for column in compared if column.table == right))
             yield Join(
                 step,
                 _side(steps[left], left, [pair[0] for pair in pairs], condition),
-                _side(steps[right], right, [pair[1] for pair in pairs], condition),
+                theirs,
                 condition,
                 is_inner=not join.side,
                 is_plain=len(pairs) == len(conjuncts(stated)),

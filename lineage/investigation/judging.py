@@ -53,7 +53,8 @@ class Judge:
             self._try(suspect)
 
     def _try(self, suspect: Suspect) -> None:
-        if origin := self._origin_of(suspect):
+        origin = self._origin_of(suspect)
+        if origin and not self._is_far_larger(suspect, origin):
             if origin.asset != suspect.asset and suspect.strength > Strength.STANDING:
                 self.cleared[suspect] = (consequence_of(origin), True)
             return
@@ -186,6 +187,17 @@ class Judge:
     def _note_harmless(self, suspect: Suspect) -> None:
         if suspect.if_harmless:
             self.case.note(suspect.if_harmless, list(suspect.days))
+
+    def _is_far_larger(self, suspect: Suspect, origin: Suspect) -> bool:
+        """A small fault upstream cannot be the reason for a large one."""
+        theirs = self.guilty[origin]
+        is_comparable = (
+            suspect.strength >= Strength.LIKELY and not suspect.is_of_a_test and origin.asset != suspect.asset
+        )
+        if theirs is None or suspect.undo is None or not is_comparable or origin.strength == Strength.PLAIN:
+            return False
+        own = [proof for proof in self.prover.proofs(suspect, suspect.undo) or () if proof.measure == theirs.measure]
+        return bool(own) and size_of(own[0].delta) > 4 * size_of(theirs.potential)
 
     def _origin_of(self, suspect: Suspect) -> Suspect | None:
         for other, proof in self.guilty.items():

@@ -15,7 +15,7 @@ from lineage.investigation.failed_tests import failed_tests
 from lineage.investigation.joins import joins_of
 from lineage.investigation.matching import dating_column
 from lineage.investigation.measures import Number, Reading, clock_for, measures_of, why_only_counted
-from lineage.investigation.origins import is_aggregated, origins, time_columns
+from lineage.investigation.origins import is_picked, origins, time_columns
 from lineage.investigation.period import Period, before
 from lineage.investigation.pipeline import Pipeline
 from lineage.investigation.proof import difference
@@ -97,7 +97,7 @@ def _time_column(graph: Graph, policy: DiagnosisPolicy, step: Step) -> str | Non
     if step.query is None:
         return next((column for column in times if time_rank(column) <= UPDATE_RANK + 1), None)
     times = [column for column in times if time_rank(column) <= UPDATE_RANK or origins(Use(step, column))]
-    return next((column for column in times if not is_aggregated(Use(step, column))), None)
+    return next((column for column in times if not is_picked(Use(step, column))), None)
 
 
 def _read(case: Case, what: str, variant: Variant) -> Answer:

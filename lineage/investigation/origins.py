@@ -9,7 +9,9 @@ from lineage.core.walk import Walk
 from lineage.investigation.steps import Step, Use, aggregates
 from lineage.sql.names import BIRTH, time_rank, words_of
 
-TO_DATE = (exp.Date, exp.TsOrDsToDate)
+TO_DATE = (exp.Date, exp.TsOrDsToDate, exp.StrToDate)
+TO_TIME = (exp.StrToTime, exp.UnixToTime, exp.TimeStrToTime)
+TRUNCATIONS = (exp.DateTrunc, exp.TimestampTrunc)
 KEEPS_FORM = (exp.Min, exp.Max, exp.Paren, exp.AnyValue, exp.Coalesce)
 ARITHMETIC = (exp.Sum, exp.Count, exp.Avg, exp.Mul, exp.Div, exp.Round)
 
@@ -32,6 +34,17 @@ def is_aggregated(start: Use) -> bool:
     """Whether its values were summed or picked from many rows on the way, as `first_ordered_at` is."""
     found = (one for use in made_from(start) for one in use.step.expressions(use.column))
     return any(aggregates(expression) for expression in found)
+
+
+def is_picked(start: Use) -> bool:
+    """Whether each row has the time of one of many, as a customer has a first order, and is not for that time."""
+
+    def onward(use: Use) -> list[Use]:
+        is_aggregate = any(aggregates(expression) for expression in use.step.expressions(use.column))
+        return [] if is_aggregate or use.step.is_grouped else use.step.value_uses(use.column)
+
+    ends = [use for use in Walk([start], onward).visited if not onward(use)]
+    return all(any(aggregates(expression) for expression in use.step.expressions(use.column)) for use in ends)
 
 
 def is_number(start: Use) -> bool:
@@ -67,6 +80,10 @@ def _form_of_expression(step: Step, expression: exp.Expr) -> Form | None:
         return form_of(uses[0]) if uses else None
     if isinstance(expression, KEEPS_FORM):
         return _form_of_expression(step, expression.this)
+    if isinstance(expression, TRUNCATIONS):
+        return _form_of_expression(step, expression.this)
+    if isinstance(expression, TO_TIME):
+        return "plain_time"
     if isinstance(expression, TO_DATE) or (isinstance(expression, exp.Cast) and expression.to.is_type("date")):
         return "date"
     if isinstance(expression, exp.Cast) and expression.to.is_type("timestamp", "timestampntz", "datetime"):

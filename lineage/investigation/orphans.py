@@ -82,7 +82,11 @@ def _recent(matches: Matches, figures: AllFigures) -> Suspect | None:
         return None
     if is_lookup and (lost.is_alien or lost.is_respelt):
         return _bad_keys(matches, jump, matches.side, figures)
-    suspect = _lacking(matches, jump, lost, Strength.ODD if lost.is_dropped else Strength.LIKELY)
+    strength = Strength.LIKELY
+    if lost.is_dropped:
+        # The keys that a filter always drops, such as the staff's, are used more on some days than on others.
+        strength = Strength.ODD if jump.is_current and jump.extra_share >= LARGE_SHARE else Strength.STANDING
+    suspect = _lacking(matches, jump, lost, strength)
     if lost.is_dropped and lost.asset in case.pipeline.snapshots:
         return replace(suspect, kind=Kind.NOT_REBUILT, strength=Strength.LIKELY)
     holder = next((one for one in others if one.source.asset == lost.asset and one.source.clock), None)

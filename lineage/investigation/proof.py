@@ -55,7 +55,9 @@ class Prover:
                 delta = self._moved_forward(delta, suspect.days, undo, measure)
             delta = self.material(delta, measure, suspect)
             if delta:
-                reached = delta if undo.is_reversed else self.material(self._reached(delta, measure), measure, suspect)
+                reached = (
+                    delta if undo.is_reversed else self.material(self._reached(delta, measure, undo), measure, suspect)
+                )
                 found.append(Proof(suspect, measure, delta, reached))
         return found
 
@@ -101,10 +103,18 @@ class Prover:
         days = real_days(next(iter(self.baseline.series.values())))
         return bool(days) and all(day == month_start(day) for day in days)
 
-    def _reached(self, delta: Series, measure: Measure) -> Series:
+    def _reached(self, delta: Series, measure: Measure, undo: Undo) -> Series:
         """A stored day may be from before the fault, as an incremental model's old days are."""
         residual = self.residual(measure)
-        return {day: value for day, value in delta.items() if not 0.5 < residual.get(day, 0.0) / value < 2}
+        reached = {}
+        for day, value in delta.items():
+            spared = residual.get(day, 0.0) / value
+            if not 0.5 < spared < 2:
+                reached[day] = value
+            elif undo.is_exact and measure.is_running and spared < 0.9:
+                # It adds up days from before the fault and after it.
+                reached[day] = value * (1 - spared)
+        return reached
 
     def _moved_forward(self, delta: Series, days: Sequence[int], undo: Undo, measure: Measure) -> Series:
         """From the sound days on which the fault was repeated, to its own."""

@@ -128,7 +128,7 @@ def _is_business(values: Amount, run: list[int], moves: Series, calendar: Calend
     reason = ""
     if 1 / SHARED < factor < SHARED and (sharing := witnesses.sharing(figures, run, factor)):
         reason = f"when {listed(sharing)} moved too"
-    elif 1 / BUSINESS < factor < BUSINESS and (holiday := calendar.holiday(run)):
+    elif 1 / SHARED < factor < BUSINESS and (holiday := calendar.holiday(run)):
         reason = f"around {holiday}"
     elif 1 / BUSINESS < factor < 1 and rows > 1.3 and witnesses.sharing(figures, run, rows):
         reason = "on a busy day, as in a promotion"

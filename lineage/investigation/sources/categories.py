@@ -89,7 +89,7 @@ def _with_few_values(source: Source) -> list[str]:
 
     def may_be_category(column: str) -> bool:
         stored = source.step.stored(column)
-        if stored is None or column == source.key or form_of(Use(source.step, column)):
+        if stored is None or column in (source.key, source.time_column) or form_of(Use(source.step, column)):
             return False
         if column not in source.columns and (source.is_sensitive(column) or column.startswith("_")):
             return False

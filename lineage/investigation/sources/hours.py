@@ -83,7 +83,18 @@ def _gap(figures: Figures, by_hour: ByHour, day: int, shape: list[float]) -> lis
     # The last hours of a day may come with the next load.
     if stretch[-1] == HOURS[-1] and figures.arrived(day) < 1 - share / 2:
         return None
-    return stretch if busy * share >= FEWEST_MISSED and not _is_common(by_hour, figures, day, stretch) else None
+    is_beyond_chance = busy * share >= FEWEST_MISSED * _clumping(figures, by_hour, day, stretch, share)
+    return stretch if is_beyond_chance and not _is_common(by_hour, figures, day, stretch) else None
+
+
+def _clumping(figures: Figures, by_hour: ByHour, day: int, stretch: list[int], share: float) -> float:
+    """How many times further than single rows these hours' rows stray on other days, as those of one visit do."""
+    others = [other for other in real_days(figures.rows) if other != day and other in figures.days]
+    seen = {other: sum(by_hour.get(hour, {}).get(other, 0) for hour in stretch) for other in others}
+    expected = {other: figures.rows[other] * share for other in others if seen[other]}
+    strays = [(seen[other] - rows) ** 2 / rows for other, rows in expected.items()]
+    # The median of a squared standard deviation is 0.45.
+    return max(median(strays or [0.0]) / 0.45, 1.0)
 
 
 def _is_common(by_hour: ByHour, figures: Figures, day: int, stretch: list[int]) -> bool:
@@ -128,7 +139,7 @@ def _shift_suspect(figures: Figures, shift: int, days: list[int]) -> Suspect:
     end = source.clock.literal((days[-1] + 1) * DAY + max(shift, 0) * HOUR)
     is_shifted = f"{name} >= {start}" + ("" if days[-1] + 1 >= source.case.period.today else f" AND {name} < {end}")
     undo = None
-    if not source.clock.is_parsed:
+    if not source.clock.is_parsed and source.parsed_by_sql is None:
         back = f"CASE WHEN {is_shifted} THEN {dialect.plus_seconds.format(name, -shift * 3600)} ELSE {name} END"
         undo = Undo(Variant(changing(dialect, source.step, needs=(), values={source.time_column: back})))
     rows_sql = (
@@ -172,6 +183,10 @@ def _missing(figures: Figures, gaps: dict[int, list[int]], shapes: dict[int, lis
     rows_sql = source.count_by_day(days[0], test)
     weights = {day: shares[day] / typical for day in days if not 0.9 < shares[day] / typical < 1.1}
     is_cut_short = days == [source.case.period.today - 1] and last == HOURS[-1] and not figures.arrivals
+    strength = Strength.PLAIN if last > first else Strength.LIKELY
+    if is_cut_short:
+        # Without load times, yesterday's last hours may simply not be due yet.
+        strength = Strength.LIKELY if typical > 0.3 else Strength.ODD
     return Suspect(
         asset=source.asset,
         kind=Kind.MISSING_ROWS,
@@ -188,7 +203,6 @@ def _missing(figures: Figures, gaps: dict[int, list[int]], shapes: dict[int, lis
         observed=f"no rows {when}",
         expected=f"{percent(typical)} of the day's rows",
         reproduce=rows_sql,
-        # Without load times, yesterday's last hours may simply not be due yet.
-        strength=(Strength.LIKELY if typical > 0.3 else Strength.ODD) if is_cut_short else Strength.PLAIN,
+        strength=strength,
         undo=repeat_on_sound_days(figures, days, where=test, weights=weights),
     )

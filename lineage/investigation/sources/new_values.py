@@ -22,6 +22,8 @@ from lineage.investigation.statistics import Jump, jumps, merged
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, percent, rows_counted, short_name
 
+MOST_ROWS = 0.6
+
 
 def new_values(column: Column) -> tuple[list[Category], Jump] | None:
     """Pooled, since one reformatting makes many rare values."""
@@ -69,6 +71,11 @@ def replacement(column: Column, new: list[Category], jump: Jump) -> Suspect | No
     took_place = _took_the_place(column, replaced, days)
     if column.name in source.join_keys and not column.literals and not took_place:
         # The table that is looked up may simply lack it, which the join will show.
+        return None
+    named_share = sum(column.share(value, list(column.totals)) for value in old if value.name in column.literals)
+    if not took_place and column.literals and named_share < MOST_ROWS:
+        # The SQL picks out a few values, so it was never meant to know them all.
+        source.case.note(_handled(column, unknown), days)
         return None
     return _renamed(column, replaced, days, share, took_place)
 

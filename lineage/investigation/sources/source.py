@@ -4,17 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from sqlglot import exp
+
 from lineage.core.asset_rules import rule_for
 from lineage.core.urns import column_name
 from lineage.investigation.case import Case
 from lineage.investigation.joins import Join, Side, is_looked_up, own_key
 from lineage.investigation.measures import clock_for, is_amount, is_sensitive
-from lineage.investigation.origins import origins, time_columns
+from lineage.investigation.origins import form_of, made_from, origins, time_columns
 from lineage.investigation.period import on_days, since
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.wording import short_name, table_name
 from lineage.sql.clocks import Clock
-from lineage.sql.names import LOAD_RANK, time_rank, words_of
+from lineage.sql.names import LOAD_RANK, identifier, time_rank, words_of
 
 # Below this many rows, reading all of a table costs less than the care that a window needs.
 LARGE = 200_000
@@ -37,6 +39,8 @@ class Source:
     dated_by: "tuple[str, Source] | None" = None
     # Without a key of one column: the columns that it is looked up by.
     unique_by: Sequence[str] = ()
+    # For times in a form of its own: the expression with which a model reads them.
+    parsed_by_sql: Clock | None = None
 
     @property
     def asset(self) -> str:
@@ -64,7 +68,7 @@ class Source:
         """For the rows that `rows` gives."""
         if self.dated_by and (parent := self.dated_by[1].clock):
             return parent.on("parent_time")
-        return clock_for(self.case.dialect, self.step, self.time_column)
+        return self.parsed_by_sql or clock_for(self.case.dialect, self.step, self.time_column)
 
     @cached_property
     def load_column(self) -> str | None:
@@ -92,7 +96,7 @@ class Source:
         return is_sensitive(self.case.graph, Use(self.step, column))
 
     def is_amount(self, column: str) -> bool:
-        is_key = column in self.join_keys or column == self.key
+        is_key = column in self.join_keys or column in (self.key, self.time_column)
         return is_amount(self.step, column) and not is_key and not self.is_sensitive(column)
 
     def rows(self, columns: Iterable[str], *, start: int | None = None, whole: bool = False) -> str:
@@ -188,12 +192,41 @@ def source_of(case: Case, step: Step, columns: list[str], join_keys: set[str], *
         chosen = [column for column in times if column == "dbt_valid_from"]
     key = None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set)
     dates_the_number = any(origin.step is step for origin in dating)
-    return Source(case, step, columns, next(iter(chosen), None), key, join_keys, is_looked_up, dates_the_number)
+    source = Source(case, step, columns, next(iter(chosen), None), key, join_keys, is_looked_up, dates_the_number)
+    is_only_load_time = source.time_column is not None and time_rank(source.time_column) == LOAD_RANK
+    if (
+        (source.time_column is None or is_only_load_time)
+        and not source.is_snapshot
+        and (parsed := _parsed_time(case, step))
+    ):
+        source.time_column, source.parsed_by_sql = parsed
+    return source
+
+
+def _parsed_time(case: Case, source: Step) -> tuple[str, Clock] | None:
+    """A column of the source that a model of the read set turns into a time, and how."""
+    for step, columns in case.read_set.columns.items():
+        for column in columns if len(step.branches) == 1 else ():
+            form = form_of(Use(step, column))
+            [expression] = step.expressions(column)
+            uses = set(step.uses_in(expression))
+            if form is None or len(uses) != 1 or expression.find(exp.AggFunc, exp.Window, exp.Query):
+                continue
+            copies = made_from(uses.pop())
+            is_copied = all(isinstance(one, exp.Column) for use in copies for one in use.step.expressions(use.column))
+            origin = copies[-1]
+            if origin.step is source and is_copied and form_of(origin) is None:
+                parsed = expression.copy()
+                for used in parsed.find_all(exp.Column):
+                    used.set("table", None)
+                    used.set("this", identifier(origin.column))
+                return origin.column, Clock(case.dialect, form, f"({case.dialect.sql(parsed)})")
+    return None
 
 
 def _note_composite_key(source: Source, sides: Sequence[Side]) -> None:
     """A first column that is only ever joined together with another is a part of the key."""
-    joined = [[origin.column for origin in side.origins if origin.step is source.step] for side in sides]
+    joined = [[origin.column for origin in side.whole_key if origin.step is source.step] for side in sides]
     with_key = [columns for columns in joined if source.key in columns]
     if with_key and all(len(set(columns)) > 1 for columns in with_key):
         source.unique_by = list(dict.fromkeys(with_key[0]))

@@ -70,6 +70,14 @@ class Volumes:
     def _too_few(self, move: Move, calendar: Calendar) -> Suspect | None:
         figures = move.figures
         source = figures.source
+        if move.days == [source.case.period.today]:
+            # If nothing at all has come today, the first load of the day may be what is late.
+            others = [one for one in self.all_figures if one is not figures and not one.source.dated_by]
+            has_witness = any(one.rows.get(move.days[0], 0) >= FEWEST_MISSED for one in others)
+            if not has_witness:
+                source.case.note(f"{source.name} has fewer rows for today than it usually has by now.", move.days)
+            is_far = move.ratio < 0.25 and move.expected >= 2 * FEWEST_MISSED
+            return _missing(move, "", Strength.LIKELY) if has_witness and is_far else None
         orphans = self._orphans(move)
         proof = self._proof_of_loss(move, orphans)
         if source.dated_by and self._follows_parent(move) and not move.is_counted:
