@@ -16,6 +16,7 @@ from lineage.diagnosis.doubts import Scrutiny
 from lineage.diagnosis.result import Cause, Coverage, Diagnosis
 from lineage.diagnosis.weighing import ON_RECORD, Scales
 from lineage.investigation.asking import from_record
+from lineage.investigation.closing import CLOSE_GAPS
 from lineage.investigation.engine import investigate
 from lineage.investigation.outcome import Doubt, Outcome
 from lineage.investigation.result import Cost, Symptom
@@ -111,7 +112,8 @@ class Verdict:
             return False
         subjects = {outcome.asset for outcome in self.outcomes}
         walk = Walk([self.recorded.asset], lambda urn: () if urn in subjects else self.graph.inputs(urn))
-        return all(urn in subjects or self.graph.inputs(urn) for urn in walk.visited)
+        others = [self.graph.assets[urn] for urn in walk.visited if urn not in subjects]
+        return all(self.graph.inputs(one.urn) and one.type != "dataset" for one in others)
 
     def _doubts(self) -> Iterator[Doubt]:
         for outcome in self.outcomes:
@@ -121,7 +123,7 @@ class Verdict:
             return
         if not self._is_followed_throughout and self.recorded.verdict == "cause_found":
             why = "its signals moved, and only a part of what it reads could be examined"
-            yield Doubt(why, ("Close the gaps listed under coverage, then diagnose again.",))
+            yield Doubt(why, (CLOSE_GAPS,))
         for doubt in self.scrutiny.doubts_that_rows_cannot_settle():
             yield Doubt(doubt.why, doubt.steps)
         yield from self._own_failures()

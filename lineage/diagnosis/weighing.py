@@ -73,7 +73,11 @@ class Scales:
                 self._cite(origin.asset, cause)
         elif reason := self._why_harmless(cause):
             self._reject(cause, reason, on_path=False)
-        elif cause.kind == Kind.ASSERTION_FAILED and cause.asset in self.traced:
+        elif (
+            cause.kind == Kind.ASSERTION_FAILED
+            and cause.asset in self.traced
+            and not self._has_a_test_without_rule(cause.asset)
+        ):
             self._blame_where_the_test_leads(cause)
         else:
             self._causes[cause.asset] = cause
@@ -181,7 +185,16 @@ class Scales:
         if any(one.kind == Kind.NOT_REBUILT and self._blocks(cause, one) for one in self.found.values()):
             return ""
         is_measured = cause.asset in self.traced or not self._is_read(cause)
-        return "The rows that fail it do not move the number." if is_measured else ""
+        if not is_measured or self._has_a_test_without_rule(cause.asset):
+            return ""
+        return "The rows that fail it do not move the number."
+
+    def _has_a_test_without_rule(self, urn: str) -> bool:
+        """One that fails, may concern the number, and cannot be repeated."""
+        read = {None, *(column for outcome in self.outcomes for column in outcome.read.get(urn, ()))}
+        failing = {signal.check for signal in self.findings.signals(urn) if signal.status == "anomalous"}
+        tests = [test for history in self.graph.histories(self.graph.assets[urn]) for test in history.assertions]
+        return any(test.urn in failing and test.rule is None and test.column in read for test in tests)
 
     def _is_read(self, cause: Cause) -> bool:
         return any(cause.column in (None, *outcome.read.get(cause.asset, ())) for outcome in self.outcomes)

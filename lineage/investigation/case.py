@@ -41,5 +41,7 @@ class Case:
     def dialect(self) -> Dialect:
         return self.pipeline.dialect
 
-    def note(self, text: str, days: list[int] | None = None, *, is_business: bool = False) -> None:
-        self.notes.append(Note(text, days or [], is_business))
+    def note(
+        self, text: str, days: list[int] | None = None, *, is_business: bool = False, is_mild: bool = False
+    ) -> None:
+        self.notes.append(Note(text, days or [], is_business, is_mild))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from lineage.core.asset_rules import rule_for
 from lineage.core.snapshot import Gap
 from lineage.core.urns import name_of
 from lineage.investigation.case import Case
@@ -16,6 +17,8 @@ from lineage.investigation.wording import listed, short_name
 
 CLOSE_GAPS = "Close the gaps listed under coverage, then diagnose again."
 MOST_LISTED = 5
+# No business explains a day that is more than this many times its usual size.
+BUSIEST = 6
 
 
 def close(judge: Judge, search: Search, traced: Mapping[str, Suspect], outcome: Outcome) -> None:
@@ -79,8 +82,10 @@ def _is_business(judge: Judge, move: Move) -> bool:
     case = judge.case
     days = real_days(move.days)
     if not move.is_complaint:
-        noted = {day + step for note in case.notes for day in note.days for step in (0, 1)}
-        return bool(days) and set(days) <= noted | set(case.holidays)
+        ratio = move.observed / move.expected if move.expected else 1.0
+        notes = [note for note in case.notes if not note.is_mild or 0.5 <= ratio <= 2]
+        noted = {day + step for note in notes for day in note.days for step in (0, 1)}
+        return bool(days) and 0 <= ratio <= BUSIEST and set(days) <= noted | set(case.holidays)
     part = judge.by_business(move)
     if move.gap:
         return 0.6 <= part / move.gap <= 2
@@ -129,6 +134,11 @@ def _doubts(judge: Judge, move: Move | None, outcome: Outcome) -> Iterator[Doubt
     for gap in case.asker.gaps[:1]:
         reason = gap.reason.rstrip(".")
         yield Doubt(f"in {name_of(gap.asset)}, {reason[0].lower()}{reason[1:]}", (CLOSE_GAPS, *leads))
+    stored = judge.prover.stored.series
+    may_be_empty = rule_for(case.policy.assets, case.graph.assets[outcome.asset]).may_be_empty
+    counted = [measure for measure in case.number.measures if not measure.is_test]
+    if not may_be_empty and not any(value for measure in counted for value in stored[measure].values()):
+        yield Doubt(f"{counted[0].label} is zero or null throughout", ("Check that its sources have rows and values.",))
     steps = (*leads, *_what_would_settle(outcome))
     misfits = [proof for suspect, proof in judge.doubtful.items() if suspect in judge.cleared]
     if misfits:
@@ -154,8 +164,12 @@ def _what_would_settle(outcome: Outcome) -> Iterator[str]:
 
 
 def _undated_facts(case: Case, search: Search) -> Iterator[Gap]:
-    """The number has days, and the source that they come from has no column that is known to hold them."""
-    for figures in search.figures.values():
-        source = figures.source
-        if source.dates_the_number and source.clock is None and case.number.time_column:
+    """The number has days, and the source that they come from could not be judged by them."""
+    if case.number.step.query is None:
+        return
+    dating = [figures.source for figures in search.figures.values() if figures.source.dates_the_number]
+    for source in dating:
+        if source.clock is None:
             yield Gap(source.asset, "Its rows could not be dated. Name its `time_column` in the policy file.")
+    if dating and not any(search.is_judged(source.step) for source in dating):
+        yield Gap(dating[0].asset, "It has rows on too few of the days examined to judge one by the others.")

@@ -186,7 +186,7 @@ class Judge:
 
     def _note_harmless(self, suspect: Suspect) -> None:
         if suspect.if_harmless:
-            self.case.note(suspect.if_harmless, list(suspect.days))
+            self.case.note(suspect.if_harmless, list(suspect.days), is_mild=True)
 
     def _is_far_larger(self, suspect: Suspect, origin: Suspect) -> bool:
         """A small fault upstream cannot be the reason for a large one."""

@@ -165,7 +165,9 @@ def _baseline(case: Case, stored: Reading) -> Reading:
         # Its recent days depend on old rows, as a running total does.
         case.queries.windows = {}
         answer = _read(case, "number from its SQL and all history", AS_IT_IS)
-        baseline = baseline if answer.failure else case.number.read(answer)
+        if answer.failure:
+            raise CannotOpen(f"Its number could not be computed from its SQL: {answer.failure}")
+        baseline = case.number.read(answer)
     return baseline
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from lineage.investigation.steps import Step, branches_of, relations_of
-from lineage.sql.guard import UnsafeSql
+from lineage.sql.guard import CALL_BY_DOT, UnsafeSql
 from lineage.sql.names import identifier, needs_quotes
 
 Scope = dict[str, Step]
@@ -42,12 +41,19 @@ class StepMaker:
         self._prefix = name
         try:
             return self._step(name, query, {}, [])
-        except (SqlglotError, RecursionError):
+        except UnsafeSql:
+            raise
+        # On odd SQL, sqlglot lets errors of any type through.
+        except Exception:
             raise UnsafeSql("its SQL has a form that Headwater cannot follow") from None
 
     def _step(self, name: str, query: exp.Expr, scope: Scope, renamed: list[str], own_name: str = "") -> Step:
         step = Step(name, self.asset, list(renamed))
+        if isinstance(query, exp.Subquery) and any(query.args.get(name) for name in ("limit", "offset")):
+            outer = {name: query.args[name].copy() for name in ("order", "limit", "offset") if query.args.get(name)}
+            query = exp.Select(expressions=[exp.Star()], **outer).from_(query.this.copy().subquery("limited"))
         query = query.unnest().copy()
+        _unbracket_joins(query)
         if not isinstance(query, exp.Query) or not list(branches_of(query)):
             query = _select_all(query, renamed)
         if own_name:
@@ -57,7 +63,7 @@ class StepMaker:
         self._flatten(query, scope, step)
         step.query = self._qualified(query, step)
         _name_outputs(step, renamed)
-        _check_columns(step)
+        _check_columns(step, self.dialect)
         return step
 
     def _flatten(self, node: exp.Expr, scope: Scope, step: Step) -> None:
@@ -113,15 +119,46 @@ class StepMaker:
         if any(branch.is_star for branch in branches_of(qualified)):
             raise UnsafeSql("the columns that its `*` stands for are not known")
         distinct = qualified.args.get("distinct")
-        if not qualified.args.get("limit") and not (distinct and distinct.args.get("on")):
+        if (
+            not qualified.args.get("limit")
+            and not qualified.args.get("offset")
+            and not (distinct and distinct.args.get("on"))
+        ):
             qualified.set("order", None)
         return qualified
 
 
 def fold_names(query: exp.Expr) -> None:
     for name in query.find_all(exp.Identifier):
+        if _names_no_data(name):
+            continue
         name.set("this", name.name.casefold())
         name.set("quoted", needs_quotes(name.name))
+
+
+def _names_no_data(name: exp.Identifier) -> bool:
+    """A type or a collation, whose name the warehouse must get as it was written."""
+    collation = name.find_ancestor(exp.Collate)
+    return name.find_ancestor(exp.DataType) is not None or bool(collation and name in list(collation.expression.walk()))
+
+
+def _unbracket_joins(query: exp.Expr) -> None:
+    """Postgres prints a view's joins as `FROM ((a JOIN b ON …) JOIN c ON …)`."""
+    for select in list(query.find_all(exp.Select)):
+        while (first := select.args.get("from_")) and _is_bracketed_join(first.this):
+            inner = first.this.this
+            joins = [*(inner.args.get("joins") or ()), *(first.this.args.get("joins") or ())]
+            inner.set("joins", None)
+            first.set("this", inner)
+            select.set("joins", [*joins, *(select.args.get("joins") or ())])
+
+
+def _is_bracketed_join(relation: exp.Expr) -> bool:
+    return (
+        isinstance(relation, exp.Subquery)
+        and not relation.alias
+        and isinstance(relation.this, exp.Table | exp.Subquery)
+    )
 
 
 def _select_all(rows: exp.Expr, renamed: list[str]) -> exp.Select:
@@ -152,10 +189,12 @@ def _name_outputs(step: Step, renamed: list[str]) -> None:
     step.columns = names
 
 
-def _check_columns(step: Step) -> None:
+def _check_columns(step: Step, dialect: str) -> None:
     """In Postgres `t.name` may also call a function, so a name that is no column must never get through."""
     assert step.query is not None
     for column in step.query.find_all(exp.Column):
+        if isinstance(column.this, exp.Identifier) and _names_no_data(column.this):
+            continue
         if source := step.input_for(column):
             if column.name not in source.columns and not column.is_star:
                 raise MissingColumn(column.name, [source])
@@ -165,18 +204,19 @@ def _check_columns(step: Step) -> None:
         if not column.table and column.name not in {*step.columns, *(select.named_selects if select else ())}:
             if relations and all(one.name in step.inputs for one in relations):
                 raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
-        elif column.table and not _is_declared(column, step.query):
+        elif column.table and not _is_declared(column, step.query, dialect):
             raise UnsafeSql(f"its SQL reads {column.table}.{column.name}, which is not a known column")
         elif not column.table and select and _is_in_the_list(column, select, step):
             raise MissingColumn(column.name, [step.inputs[one.name] for one in relations])
 
 
-def _is_declared(column: exp.Column, query: exp.Query) -> bool:
+def _is_declared(column: exp.Column, query: exp.Query, dialect: str) -> bool:
     """By VALUES, UNNEST, a series or a lateral subquery."""
+    implied = column.table if dialect in CALL_BY_DOT else column.name
     for alias in query.find_all(exp.TableAlias):
         if alias.name == column.table:
             inner = alias.parent.find(exp.Select) if alias.parent else None
-            names = [name.name for name in alias.columns] or (inner.named_selects if inner else [column.name])
+            names = [name.name for name in alias.columns] or (inner.named_selects if inner else [implied])
             if column.name in names:
                 return True
     return False

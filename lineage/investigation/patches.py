@@ -47,7 +47,9 @@ def changing(
 
 def deduplicating(dialect: Dialect, step: Step, key: Sequence[str], order: Sequence[str] = (), only: str = "") -> Patch:
     """Keeps the first row of each key. `only` limits that to some rows, and may use the columns in `order`."""
-    by = ", ".join(map(dialect.name_of, key))
+    # BigQuery partitions by no floating-point number.
+    partition = dialect.as_text if dialect.name == "bigquery" else "{0}"
+    by = ", ".join(partition.format(dialect.name_of(column)) for column in key)
     first = ", ".join(map(dialect.name_of, order or key))
     keyless = f" OR {dialect.name_of(key[0])} IS NULL" if len(key) == 1 else ""
     elsewhere = f" OR NOT COALESCE({only}, FALSE)" if only else ""

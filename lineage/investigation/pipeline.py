@@ -181,7 +181,8 @@ class Pipeline:
 
     def _unique_name(self, wanted: str) -> str:
         stem = re.sub("[^a-z0-9_]", "_", wanted.lower())[:LONGEST_NAME]
-        name = stem
+        # BigQuery would take a column that has the name of its CTE for the whole row.
+        name = f"{stem}_rows" if self.dialect.name == "bigquery" else stem
         number = 1
         while name in self._names:
             number += 1

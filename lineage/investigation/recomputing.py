@@ -9,7 +9,7 @@ from lineage.core.kinds import Kind
 from lineage.core.times import DAY, HOUR, MINUTE, span, spoken
 from lineage.investigation.asking import number
 from lineage.investigation.case import Case
-from lineage.investigation.days import FUTURE, UNDATED, Series, iso_day, real_days, spoken_day, spoken_days
+from lineage.investigation.days import UNDATED, Series, iso_day, real_days, spoken_day, spoken_days
 from lineage.investigation.matching import dating_column
 from lineage.investigation.measures import clock_for, is_amount, is_sensitive
 from lineage.investigation.origins import steps_above
@@ -23,7 +23,6 @@ from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import percent, rows_counted, short_name, table_name
 
-MOST_COLUMNS = 60
 # An incremental model keeps rows as they were when it took them, so it always differs a little.
 LEAST_DRIFT = 0.04
 LARGE_DRIFT = 0.08
@@ -71,7 +70,7 @@ def compare(case: Case, step: Step, all_figures: Sequence[Figures]) -> Compariso
     preferred = [source.step for source in sources if source.dates_the_number]
     time_column = case.number.time_column if step is case.number.step else dating_column(step, sources, preferred)
     time_column = time_column if time_column and step.stored(time_column) else None
-    columns = [column for column in case.read_set.columns[step] if step.stored(column)][:MOST_COLUMNS]
+    columns = [column for column in case.read_set.columns[step] if step.stored(column)]
     values = ", ".join(["COUNT(*)", *(_figure(case, step, column) for column in columns)])
     clock = clock_for(dialect, step, time_column)
     day = case.period.bucket(clock, case.number.start) if clock else "1"
@@ -151,6 +150,11 @@ def mismatch(case: Case, comparison: Comparison, all_figures: Sequence[Figures])
         ),
         key=len,
     )
+    whole_days = real_days(drifts[0])[:-1]
+    # Rows from before a change upstream would differ only up to its day.
+    if is_incremental and whole_days and all(drifts[0][day] > 0.3 for day in whole_days):
+        yield _suspect(case, comparison, real_days(drifts[0]), is_incremental, overdue, by_rows=True)
+        return
     pending = [day for day in days if not overdue and _is_pending(case, comparison, day, all_figures, overdue)]
     days = [day for day in days if day not in pending]
     if pending and not days:
@@ -160,11 +164,9 @@ def mismatch(case: Case, comparison: Comparison, all_figures: Sequence[Figures])
 
 
 def _odd_days(case: Case, drift: Series, is_incremental: bool) -> list[int]:
-    days = [
-        day
-        for day in real_days(drift)
-        if day >= min(case.period.judged, case.number.start if len(drift) < 8 else case.period.judged)
-    ]
+    # A table by month or week has few rows, and the first of them starts before the judged days.
+    first = case.number.start if len(drift) < 8 else case.period.judged
+    days = [day for day in real_days(drift) if day >= first]
     if not is_incremental:
         return [day for day in days if abs(drift[day]) > 0.005]
     usual = median([drift[day] for day in real_days(drift)] or [0.0])
@@ -283,7 +285,3 @@ def rewritten_history(comparison: Comparison) -> str:
                 "from what its SQL gives today, and later ones do not, so its SQL or an input changed then"
             )
     return ""
-
-
-def has_future_rows(comparison: Comparison) -> bool:
-    return bool(comparison.stored[0].get(FUTURE))

@@ -47,6 +47,8 @@ def culprit_of(case: Case, suspect: Suspect, effect: Effect | None, first_day: i
     step = case.pipeline.steps.get(suspect.asset)
     # What is only read may have been handed the fault, by inputs that were not examined for it.
     has_unseen_inputs = (step is None or step.query is None) and bool(case.graph.inputs(suspect.asset))
+    above = case.pipeline.above(suspect.asset)[1:]
+    has_unseen_inputs = has_unseen_inputs or any(gap.asset in above for gap in case.asker.gaps)
     return Culprit(
         asset=suspect.asset,
         kind=suspect.kind,

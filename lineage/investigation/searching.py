@@ -16,7 +16,7 @@ from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.categories import read_categories
 from lineage.investigation.sources.duplicates import duplicates
 from lineage.investigation.sources.figures import Figures, read_figures
-from lineage.investigation.sources.history import changes_of_all_rows
+from lineage.investigation.sources.history import changes_of_all_rows, emptied
 from lineage.investigation.sources.hours import hours
 from lineage.investigation.sources.nulls import nulls
 from lineage.investigation.sources.segments import segments
@@ -138,6 +138,7 @@ def _in_sources(all_figures: Sequence[Figures], volumes: Volumes) -> list[Suspec
 
 def _of_rows(figures: Figures, calendar: Calendar) -> Iterator[Suspect]:
     categories = read_categories(figures.source)
+    yield from emptied(figures)
     yield from duplicates(figures)
     yield from hours(figures, categories.hours)
     yield from segments(figures, categories, calendar)

@@ -109,6 +109,10 @@ class Step:
             for clause in branch.iter_expressions():
                 if clause.arg_key != "expressions":
                     uses += self.uses_in(clause)
+        for table in self.query.find_all(exp.Table) if self.query else ():
+            # A pivot, or new names given by position, take in every column.
+            if table.name in self.inputs and (table.args.get("pivots") or table.alias_column_names):
+                uses += [Use(self.inputs[table.name], column) for column in self.inputs[table.name].columns]
         return uses + [use for column in self.indispensable for use in self.uses(column)]
 
     @cached_property

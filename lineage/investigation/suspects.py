@@ -70,3 +70,5 @@ class Note:
     days: Sequence[int] = ()
     # The sources themselves moved, for a reason that is no fault.
     is_business: bool = False
+    # It can account only for a small move, as a new kind of order can.
+    is_mild: bool = False

@@ -122,7 +122,8 @@ def complained_of(case: Case, stored: Reading) -> Move | None:
     if case.number.time_column:
         last = day_named(complaint.until) if complaint.until else case.period.today
         first = day_named(complaint.since) if complaint.since else case.period.judged
-        days = range(first, last + 1)
+        first = first if complaint.since else min(first, last)
+        days = range(first, max(first, last) + 1)
     observed = measure.over(series, days)
     expected = complaint.expected
     # A total over some days cannot be held against a table that has no days, nor against only a part of those days.

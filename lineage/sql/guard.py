@@ -2,12 +2,13 @@
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 LONGEST_SQL = 200_000
 WRITES = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.NextValueFor, exp.Set, exp.Pragma)
 # What a FROM may hold besides a table: these make rows from their arguments, and read nothing.
 ROW_MAKERS = (exp.GenerateSeries, exp.Unnest, exp.Explode, exp.GenerateDateArray, exp.Values)
+# There `(x).f` means `f(x)` if x has no field f.
+CALL_BY_DOT = ("postgres", "redshift")
 # sqlglot knows these, but they read files, call other services or tell of the session.
 OUTSIDE_PREFIXES = ("Read", "AI", "ML", "Predict", "Vector", "GenerateEmbedding", "GenerateText", "ToFile", "Session")
 # sqlglot has no class for these, and each computes a value from its arguments alone.
@@ -38,6 +39,10 @@ def safe_select(sql: str, dialect: str) -> exp.Query:
             raise UnsafeSql("its SQL is not a single SELECT")
         if isinstance(node, exp.Table) and not isinstance(node.this, (exp.Identifier, *ROW_MAKERS)):
             raise UnsafeSql("its SQL reads from something that is not a table")
+        if isinstance(node, exp.TableFromRows) and not isinstance(node.this, ROW_MAKERS):
+            raise UnsafeSql("its SQL reads from something that is not a table")
+        if isinstance(node, exp.Dot) and dialect in CALL_BY_DOT and not isinstance(node.expression, exp.Func):
+            raise UnsafeSql("its SQL takes a field of a value, which there may be the call of a function")
         if name := _unknown_call(node):
             # A function may act even in a read-only session, as pg_terminate_backend does.
             raise UnsafeSql(f"its SQL calls {name[:60]}, which is not known to only compute a value")
@@ -49,7 +54,8 @@ def _single_select(sql: str, dialect: str) -> exp.Query:
         raise UnsafeSql(f"its SQL is longer than {LONGEST_SQL:,} characters")
     try:
         parsed = sqlglot.parse(sql, dialect=dialect)
-    except (SqlglotError, RecursionError):
+    # On wrong arguments, sqlglot lets errors of any type through.
+    except Exception:
         raise UnsafeSql("its SQL cannot be parsed") from None
     statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
     query = statements[0] if len(statements) == 1 else None

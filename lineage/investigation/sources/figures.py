@@ -125,7 +125,12 @@ def _figures(source: Source) -> Iterator[tuple[Name, str]]:
             yield from _of_key(source, column)
         if source.holds(column) == "text":
             yield ("blanks", column), _count(f"{source.sql(column)} = ''")
-    if source.key and (stored := source.step.stored(source.key)) and stored.whole:
+    if (
+        source.key
+        and (stored := source.step.stored(source.key))
+        and stored.whole
+        and not source.is_sensitive(source.key)
+    ):
         key = source.case.dialect.as_float.format(source.sql(source.key))
         yield ("span", ""), f"MAX({key}) - MIN({key}) + 1"
     yield from _of_arrivals(source)
@@ -153,8 +158,10 @@ def _of_key(source: Source, column: str) -> Iterator[tuple[Name, str]]:
         yield ("upper case", column), _count(f"{name} <> LOWER({name})")
         yield ("lower case", column), _count(f"{name} <> UPPER({name})")
         yield ("spaces", column), _count(f"{name} <> TRIM({name})")
-    elif source.holds(column) == "number":
-        yield ("length", column), f"AVG(LN(ABS({source.case.dialect.as_float.format(name)}) + 1))"
+    elif source.holds(column) == "number" and not source.is_sensitive(column):
+        value = source.case.dialect.as_float.format(name)
+        # Rounded, or a day with one row would give its key away.
+        yield ("length", column), f"FLOOR(AVG(LN(ABS({value}) + 1)) * 20) / 20"
 
 
 def _of_arrivals(source: Source) -> Iterator[tuple[Name, str]]:

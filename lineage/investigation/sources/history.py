@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import log, log10
 
+from lineage.core.asset_rules import rule_for
 from lineage.core.kinds import Kind
 from lineage.core.observations import ColumnProfile, Profile
 from lineage.core.times import DAY, spoken
 from lineage.investigation.days import FUTURE, OLD, UNDATED
+from lineage.investigation.origins import origins
 from lineage.investigation.patches import changing, filling, some_rows
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
+from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import amount, compared, percent, rows_counted
 
@@ -204,4 +207,27 @@ def in_other_units(figures: Figures, factor: float) -> Iterator[Suspect]:
             reproduce=query,
             strength=Strength.STANDING,
             undo=Undo(Variant(patch)),
+        )
+
+
+def emptied(figures: Figures) -> Iterator[Suspect]:
+    """The source that the number's days come from has no rows at all."""
+    source = figures.source
+    rule = rule_for(source.case.policy.assets, source.case.graph.assets[source.asset])
+    number = source.case.number
+    if any(figures.rows.values()) or source.is_large or rule.may_be_empty:
+        return
+    # One feed of a union may well be empty.
+    if source.dates_the_number and len(origins(Use(number.step, number.time_column or ""))) == 1:
+        query = f"SELECT COUNT(*) FROM {source.for_people()}"
+        advice = f"Ask the owners of {source.name} to reload it, and rebuild what reads it."
+        yield Suspect(
+            asset=source.asset,
+            kind=Kind.VOLUME,
+            finding=Finding(summary=f"{source.name} is empty.", rows_sql=query, advice=advice),
+            observed="0 rows",
+            expected="some rows",
+            reproduce=query,
+            strength=Strength.LIKELY,
+            undo=None,
         )

@@ -55,7 +55,7 @@ def replacement(column: Column, new: list[Category], jump: Jump) -> Suspect | No
         states = listed([value.spoken for value in passing + known])
         source.case.note(f"The newest rows of {source.name} still have the {column.name} {states}.", jump.days)
     elif known:
-        source.case.note(_handled(column, known), jump.days)
+        source.case.note(_handled(column, known), jump.days, is_mild=True)
     if not unknown:
         return None
     days = [day for day in jump.days if any(day in value.rows for value in unknown)]
@@ -75,7 +75,7 @@ def replacement(column: Column, new: list[Category], jump: Jump) -> Suspect | No
     named_share = sum(column.share(value, list(column.totals)) for value in old if value.name in column.literals)
     if not took_place and column.literals and named_share < MOST_ROWS:
         # The SQL picks out a few values, so it was never meant to know them all.
-        source.case.note(_handled(column, unknown), days)
+        source.case.note(_handled(column, unknown), days, is_mild=True)
         return None
     return _renamed(column, replaced, days, share, took_place)
 
