@@ -105,7 +105,14 @@ def _failure(case: Case, step: Step, rule: Rule) -> Failure | None:
     if not aggregate:
         return None
     variant = Variant(stored=frozenset({step} if step.table else ()), whole=True)
-    sql = f"{case.queries.with_steps({step: rule.columns}, variant)}\nSELECT {aggregate} FROM {case.queries.name(step)}"
+    select = f"SELECT {aggregate} FROM {case.queries.name(step)}"
+    if rule.type == "unique":
+        # A grouping can spill to disk where a distinct count cannot.
+        by = ", ".join(map(case.dialect.name_of, rule.columns))
+        keyed = f" WHERE {by} IS NOT NULL" if len(rule.columns) == 1 else ""
+        repeated = f"SELECT COUNT(*) AS copies FROM {case.queries.name(step)}{keyed} GROUP BY {by} HAVING COUNT(*) > 1"
+        select = f"SELECT COALESCE(SUM(copies - 1), 0) FROM ({repeated}) AS repeated"
+    sql = f"{case.queries.with_steps({step: rule.columns}, variant)}\n{select}"
     answer = case.asker.ask(step.asset, f"test {rule.type}({', '.join(rule.columns)})", sql)
     return Failure(step, rule, number(answer.rows[0][0]), answer.sql) if answer else None
 

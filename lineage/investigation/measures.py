@@ -35,6 +35,8 @@ class Measure:
     # It counts the rows that fail a test.
     is_test: bool = False
     is_amount: bool = False
+    # It counts the rows in which its column is not null.
+    counts_values: bool = False
     # It accumulates over days, as a month to date does, so it has no usual size.
     is_running: bool = False
 
@@ -182,7 +184,7 @@ def is_sensitive(graph: Graph, start: Use) -> bool:
 def _of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measure:
     name = dialect.name_of(column)
     if not is_amount(step, column) or is_sensitive(graph, Use(step, column)):
-        return Measure(column, f"the number of rows with {column}", f"COUNT({name})", (column,))
+        return Measure(column, f"the number of rows with {column}", f"COUNT({name})", (column,), counts_values=True)
     value = dialect.as_float.format(name)
     if _is_ratio(Use(step, column)):
         return Measure(column, f"the average of {column}", f"AVG({value})", (column,), adds_up=False, is_amount=True)

@@ -7,10 +7,12 @@ from statistics import median
 
 from lineage.investigation.case import Case
 from lineage.investigation.days import UNDATED, Series, day_named, iso_day, real_days, spoken_days
-from lineage.investigation.measures import Measure, Reading
+from lineage.investigation.measures import ROW_COUNT, Measure, Reading
+from lineage.investigation.origins import form_of
 from lineage.investigation.proof import Proof
 from lineage.investigation.result import Symptom
-from lineage.investigation.statistics import Usual, usual_of
+from lineage.investigation.statistics import Usual, jumps, merged, usual_of
+from lineage.investigation.steps import Use
 from lineage.investigation.wording import amount, compared, percent, sentence
 
 # Without a complaint, only so recent a move is a symptom, and only one this far beyond its usual size and spread.
@@ -142,7 +144,23 @@ def complained_of(case: Case, stored: Reading) -> Move | None:
 def moved(case: Case, stored: Reading, unsettled: set[int]) -> Move | None:
     """The largest move of any measure. The `unsettled` days are still filling in."""
     moves = [_move_of(case, measure, stored.series[measure], unsettled) for measure in case.number.measures]
+    moves += [_lost_values(case, measure, stored, unsettled) for measure in case.number.measures]
     return max(filter(None, moves), key=lambda move: len(move.days), default=None)
+
+
+def _lost_values(case: Case, measure: Measure, stored: Reading, unsettled: set[int]) -> Move | None:
+    """A column that is suddenly null shows against the day's own rows, however few or unsteady those are."""
+    is_of_a_time = measure.column is not None and form_of(Use(case.number.step, measure.column))
+    if not measure.counts_values or is_of_a_time or ROW_COUNT not in stored.series:
+        return None
+    rows = {day: count for day, count in stored.series[ROW_COUNT].items() if day not in unsettled}
+    nulls = {day: count - stored.series[measure][day] for day, count in rows.items()}
+    found = jumps(nulls, rows, least=LEAST_MOVE, since=case.period.today - RECENT_DAYS)
+    jump = merged([one for one in found if one.usual < 0.05 and not one.is_ramp])
+    if jump is None:
+        return None
+    observed = measure.over(stored.series[measure], jump.days)
+    return Move(measure, jump.days, observed, observed + jump.extra_rows, 1)
 
 
 def _usual(case: Case, series: Series, unsettled: set[int]) -> Usual | None:

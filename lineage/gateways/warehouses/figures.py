@@ -52,9 +52,6 @@ class Figures:
     def failures(self, place: int) -> int:
         return self._sum(self._buckets, ("failures", place))
 
-    def repeats(self, column: str) -> int:
-        return self._sum(self._buckets, ("filled", column)) - self._distinct[column]
-
     def columns(self) -> tuple[ColumnProfile, ...]:
         return self._profiles(self._buckets, self._distinct)
 

@@ -1,6 +1,5 @@
 """One probe, from the table's name to its figures."""
 
-from lineage.sql.names import is_key_name
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from lineage.gateways.warehouses.scan import Scan, Window
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, TableColumn, find_table
 from lineage.gateways.warehouses.time_column import choose_time_column
+from lineage.sql.names import is_key_name
 
 # Warehouses limit how much one statement selects, so a wider table takes several.
 COLUMNS_PER_SCAN = 200
@@ -53,7 +53,7 @@ def read_table(
         sql=replace(scan, profiled=columns).reproduction(last_day_is_cut=figures.last_day_is_cut),
         rows=figures.rows,
         columns=tuple(profile for part in (figures, *more) for profile in part.columns()),
-        checks=tuple(_result(scan, figures, errors, place, check) for place, check in enumerate(rule.checks)),
+        checks=tuple(_result(session, scan, figures, errors, place, check) for place, check in enumerate(rule.checks)),
         time_column=time.name if time else None,
         time_column_from=time.source if time else None,
         newest=figures.newest,
@@ -75,9 +75,7 @@ def _declared(table: Table, rule: AssetRule, errors: Errors) -> tuple[dict[int, 
     counted = [table.columns[name] for name in map(column_name, rule.distinct_columns) if name in table.columns]
     for place, check in enumerate(rule.checks):
         try:
-            if check.unique:
-                counted.append(table.column(check.column))
-            else:
+            if not check.unique:
                 violations[place] = violation(table, check)
         except ProbeFailure as failure:
             errors[place] = str(failure)
@@ -137,7 +135,7 @@ def _rehearse_table(session: Session, table: Table, partition: str) -> None:
 
 def _faults(scan: Scan, trial: Callable[[str], object]) -> Errors:
     parts: dict[int | str, str] = {place: _failures_query(scan, test) for place, test in scan.violations.items()}
-    parts.update({column.name: _repeats_query(scan, column) for column in scan.counted})
+    parts.update({column.name: scan.query(f"COUNT(DISTINCT {column.quoted})") for column in scan.counted})
     faults: Errors = {}
     for part, query in parts.items():
         try:
@@ -152,17 +150,25 @@ def _failures_query(scan: Scan, test: str) -> str:
 
 
 def _repeats_query(scan: Scan, column: TableColumn) -> str:
-    return scan.query(f"COUNT({column.quoted}) - COUNT(DISTINCT {column.quoted})")
+    """A statement of its own, as a grouping can spill to disk where a distinct count cannot."""
+    keyed = select(["COUNT(*) AS copies"], scan.table.quoted, scan.where, f"{column.quoted} IS NOT NULL")
+    repeated = f"{scan.table.dialect.sql(keyed)} GROUP BY {column.quoted} HAVING COUNT(*) > 1"
+    return f"SELECT COALESCE(SUM(copies - 1), 0) FROM ({repeated}) AS repeated"
 
 
-def _result(scan: Scan, figures: Figures, errors: Errors, place: int, check: Check) -> CheckResult:
-    name = column_name(check.column)
-    about = (check.label, check.tests, name or None)
-    if error := errors.get(place) or (check.unique and errors.get(name)):
+def _result(session: Session, scan: Scan, figures: Figures, errors: Errors, place: int, check: Check) -> CheckResult:
+    about = (check.label, check.tests, column_name(check.column) or None)
+    if error := errors.get(place):
         return CheckResult(*about, failures=None, error=error)
-    if check.unique:
-        return CheckResult(*about, figures.repeats(name), _repeats_query(scan, scan.table.column(check.column)))
-    return CheckResult(*about, figures.failures(place), _failures_query(scan, scan.violations[place]))
+    if not check.unique:
+        return CheckResult(*about, figures.failures(place), _failures_query(scan, scan.violations[place]))
+    try:
+        query = _repeats_query(scan, scan.table.column(check.column))
+        session.rehearse(query)
+        [[repeats]] = session.scan(query)
+    except ProbeFailure as failure:
+        return CheckResult(*about, failures=None, error=str(failure))
+    return CheckResult(*about, int(repeats), query)
 
 
 def _is_amount(column: TableColumn) -> bool:

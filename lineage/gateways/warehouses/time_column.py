@@ -1,6 +1,5 @@
 """Choosing the column that dates a table's rows."""
 
-from lineage.sql.names import is_key_name
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +13,7 @@ from lineage.gateways.warehouses.queries import all_of, select
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, TableColumn
 from lineage.sql.clocks import EPOCH_UNITS, Clock, clock_of
-from lineage.sql.names import BIRTH, TIME_NAME, time_rank, words_of
+from lineage.sql.names import BIRTH, TIME_NAME, is_key_name, time_rank, words_of
 
 Source = Literal["policy", "lineage", "type", "name", "contents"]
 
@@ -73,7 +72,11 @@ def doubtful_times(table: Table, configured: str) -> list[tuple[TableColumn, Sou
     else:
         # Few ids or amounts are as large as a time in milliseconds, whatever their name.
         listed = {column for column, _ in found}
-        found += [(column, "contents") for column in usable if column.is_whole and column not in listed and not is_key_name(column.name)]
+        found += [
+            (column, "contents")
+            for column in usable
+            if column.is_whole and column not in listed and not is_key_name(column.name)
+        ]
     declared = table.columns.get(column_name(configured))
     if declared and declared.holds in FORMS and declared.holds not in TYPED:
         found = [(declared, "policy"), *(entry for entry in found if entry[0] != declared)]
