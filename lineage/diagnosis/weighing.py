@@ -145,7 +145,8 @@ class Scales:
             if anomaly.kind in ON_RECORD and anomaly.ended is None and anomaly.evidence[0] in cause.evidence:
                 last_good = None if anomaly.last_good is None else iso(anomaly.last_good)
                 dated = replace(cause, onset=iso(anomaly.onset), last_good=last_good)
-                return replace(dated, kind=anomaly.kind, column=anomaly.column, evidence=anomaly.evidence)
+                evidence = tuple(dict.fromkeys((*anomaly.evidence, *cause.evidence)))
+                return replace(dated, kind=anomaly.kind, column=anomaly.column, evidence=evidence)
         return cause
 
     def _together(self, recorded: Cause, found: Cause) -> Cause:

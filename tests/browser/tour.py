@@ -16,7 +16,7 @@ def finished(client, path, **body):
 def incidents(site):
     incident = Incident(site.demo, "null-rate")
     plan = incident.responder.get(incident.path).json()["plans"][-1]
-    responder = site.as_("responder", f"/{incident.path}", until="onset")
+    responder = site.as_("responder", f"/{incident.path}", until="What is wrong")
     lineage = responder.main.get_by_role("region", name="Lineage").get_attribute("data-address")
     responder.follow("Overrule…").visit(lineage)
     for path in ("merge/", "postmortem/"):

@@ -52,12 +52,12 @@ def test_figures_are_given_per_day_and_in_total(orders):
     assert [check.failures for check in probe.checks] == [2, 1, 4, 3, 2, 2]
 
 
-def test_a_probe_is_one_scan(orders, monkeypatch):
+def test_a_probe_is_one_scan_and_one_more_for_each_unique_check(orders, monkeypatch):
     scans, scan = [], Session.scan
     monkeypatch.setattr(Session, "scan", lambda session, sql: scans.append(sql) or scan(session, sql))
     assert orders.probe(rule=RULE).rows == 7
-    # SQLite's types prove nothing, so it needs a look; and it has no ROLLUP.
-    assert len(scans) == (3 if orders.platform == "sqlite" else 1)
+    # Only Postgres counts distinct totals with ROLLUP. SQLite's types prove nothing, so it also needs a look.
+    assert len(scans) == {"postgres": 1, "duckdb": 2, "sqlite": 3}[orders.platform] + 1
 
 
 def test_a_probe_of_an_earlier_time_leaves_out_later_rows(orders):

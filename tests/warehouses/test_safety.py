@@ -29,7 +29,7 @@ OUR_SESSIONS = "SELECT COUNT(*) FROM pg_stat_activity WHERE application_name = '
 
 
 def test_a_sensitive_column_gives_only_its_null_share_and_dates_no_rows(store):
-    store.fill("salary INTEGER, hired_at DATE, id INTEGER", [(987654, "2026-03-01", 7)])
+    store.fill("salary INTEGER, hired_at DATE, storey INTEGER", [(987654, "2026-03-01", 7)])
     probe = store.verified(sensitive=("SALARY", "hired_at"), time_hint="hired_at")
     assert (probe.time_column, probe.columns[0].null_share, probe.columns[2].max) == (None, 0, 7)
     assert "987654" not in text_of(probe)

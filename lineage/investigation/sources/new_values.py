@@ -129,6 +129,7 @@ def _renamed(
         summary += f"a new {column.name}" + (f", such as {spoken_values(new)}," if named else "")
     if took_place and named:
         summary += f" in place of {olds}"
+    commonest = max(new, key=lambda value: column.share(value, days))
     defeats = column.compared_in(old.name for old in replaced.values())
     models = listed([short_name(urn) for urn in defeats])
     summary += f", which the SQL of {models} does not expect." if models else ", which the SQL does not expect."
@@ -140,7 +141,7 @@ def _renamed(
         finding=Finding(
             summary=summary,
             days=tuple(map(iso_day, days)),
-            segment={column.name: max(new, key=lambda value: column.share(value, days)).name or ""} if named else {},
+            segment={column.name: commonest.name} if commonest.name and len(named) == len(new) else {},
             rows=round(rows),
             rows_sql=source.select_rows(is_new),
             advice=f"If the new {column.name} is here to stay, have {models or 'the models that read it'} treat "
