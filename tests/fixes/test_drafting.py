@@ -153,9 +153,9 @@ def test_query_history_reverts_a_plain_sql_file(world):
         ((BAD.replace("> 1", "> 0"), BAD), "not_cured", "still fails"),
         ((BAD + "where id % 5 > 1\n", BAD), "not_cured", "leaving out the rows"),
         ((GOOD.replace("email", "gone as email"), BAD), "not_cured", "does not accept"),
-        ((GOOD.replace("email", "coalesce(email, '?') as email"), BAD), "no_diff", "would hide the nulls"),
-        ((GOOD, GOOD.replace("email", "lower(email) as email")), "no_diff", "passes the check on today's inputs"),
-        ((BAD, "-- a comment\n" + BAD), "no_diff", "nothing to revert"),
+        ((GOOD.replace("email", "coalesce(email, '?') as email"), BAD), "test_only", "would hide the nulls"),
+        ((GOOD, GOOD.replace("email", "lower(email) as email")), "test_only", "passes the check on today's inputs"),
+        ((BAD, "-- a comment\n" + BAD), "test_only", "nothing to revert"),
         ((GOOD + "{{ macro() }}", BAD + "{{ macro() }}"), "untried", "'macro' is undefined"),
         ((GOOD + "cross join raw.salaries", BAD), "untried", "not one of its inputs"),
         ((GOOD, BAD.replace("5", "{{ var('step') }}")), "cures", ""),
@@ -163,7 +163,7 @@ def test_query_history_reverts_a_plain_sql_file(world):
 )
 def test_what_a_draft_is_worth_is_said(world, versions, outcome, said):
     fix = world.nulls_jump().history(*versions).fix()
-    assert (fix.outcome, fix.diff is None) == (outcome, outcome == "no_diff")
+    assert (fix.outcome, fix.method == "add_test") == (outcome, outcome == "test_only")
     assert said in (fix.trials[0].note if fix.trials else fix.summary)
 
 
