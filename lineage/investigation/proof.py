@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
 from lineage.investigation.days import FUTURE, OLD, UNDATED, Series, month_start, real_days
 from lineage.investigation.measures import Measure, Reading
@@ -93,6 +94,9 @@ class Prover:
             least /= 100 if suspect.days and suspect.strength == Strength.PLAIN else 4
         elif suspect:
             least = max(least, suspect.least_effect)
+        if suspect and suspect.kind == Kind.FRESHNESS:
+            # What a stopped load costs grows with each day.
+            least /= 3
         if self._is_monthly and suspect and suspect.days:
             least /= 10 if suspect.strength == Strength.PLAIN else 2
         worst = max(shares.values(), default=0.0)
@@ -106,12 +110,13 @@ class Prover:
     def _reached(self, delta: Series, measure: Measure, undo: Undo) -> Series:
         """A stored day may be from before the fault, as an incremental model's old days are."""
         residual = self.residual(measure)
+        spans_days = measure.is_running or self.case.number.time_column is None
         reached = {}
         for day, value in delta.items():
             spared = residual.get(day, 0.0) / value
             if not 0.5 < spared < 2:
                 reached[day] = value
-            elif undo.is_exact and measure.is_running and spared < 0.9:
+            elif undo.is_exact and spans_days and spared < 0.9:
                 # It adds up days from before the fault and after it.
                 reached[day] = value * (1 - spared)
         return reached

@@ -94,3 +94,16 @@ def test_mixed_case_and_reserved_column_names_on_postgres(make_shop, name, state
     if column:
         assert cause.column.lower() == column
     check_queries(shop, cause, sound)
+
+
+def test_an_edit_that_reached_only_the_newest_days_of_an_undated_total_is_the_cause(shop):
+    shop.models["totals"] = Model("SELECT category, SUM(amount) AS revenue FROM {fct_sales} GROUP BY 1")
+    shop.models["fct_sales"].materialization = "incremental"
+    shop.deploy()
+    shop.edit("fct_sales", "IN ('paid', 'shipped')", "IN ('paid')", days_ago=7)
+    earlier = shop.compile(shop.models["fct_sales"].sql).replace("'paid'", "'shipped'")
+    with shop.store.connect() as connection:
+        connection.execute(f"INSERT INTO fct_sales {earlier} AND o.ordered_at < DATE '{shop.ago(7)[0]}'")
+    shop.build(skip=["fct_sales"])
+    diagnosis = shop.diagnose("totals", "revenue")
+    assert blamed(diagnosis) == [("fct_sales", "sql_change")], diagnosis.summary

@@ -23,6 +23,8 @@ BUSINESS = 2.2
 SHARED = 5.0
 # A row is out of range when it is this many times the largest that most days have.
 FAR_BEYOND = 6.0
+# With fewer, the spread of a day's rows is mostly chance.
+MANY_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,14 @@ def _level(values: Amount, calendar: Calendar, witnesses: Witnesses) -> Suspect 
     source = values.figures.source
     counts = values.non_zero
     typical = {day: exp(values.of("log")[day]) for day in counts}
-    usual = usual_of(typical, list(typical), are_counts=False)
-    if usual is None:
+    if len(typical) < FEWEST_DAYS:
         return None
     deviation = quantile([values.deviation(day) for day in counts], 0.6)
+    # A day with rows of two very different sizes, as when one segment changed its unit, is no guide to a usual day.
+    mixed = {day for day in counts if counts[day] >= MANY_ROWS and values.deviation(day) > 1.8 * deviation + 0.2}
+    usual = usual_of({day: typical[day] for day in typical if day not in mixed}, list(typical), are_counts=False)
+    if usual is None:
+        return None
     # The spread between days already holds the chance of a day of the usual size.
     between_days = max(usual.spread**2 - deviation**2 / median(counts.values()), 0.02**2)
     moves = {day: log(typical[day] / usual.expected[day]) for day in counts}

@@ -80,8 +80,10 @@ def _gap(figures: Figures, by_hour: ByHour, day: int, shape: list[float]) -> lis
         return None
     # The other hours show how busy the day was, unless few are left.
     busy = min(sum(counts) / (1 - share), size * 1.3) if share < 0.7 else size
-    # The last hours of a day may come with the next load.
-    if stretch[-1] == HOURS[-1] and figures.arrived(day) < 1 - share / 2:
+    # The last hours of a day may come with the next load. If so, the day has about as many rows as usual by now.
+    late = 1 - figures.arrived(day)
+    is_short = sum(counts) < (1 - share / 2) * size
+    if stretch[-1] == HOURS[-1] and share < (1.3 if is_short else 2) * late:
         return None
     is_beyond_chance = busy * share >= FEWEST_MISSED * _clumping(figures, by_hour, day, stretch, share)
     return stretch if is_beyond_chance and not _is_common(by_hour, figures, day, stretch) else None

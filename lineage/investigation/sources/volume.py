@@ -105,6 +105,8 @@ class Volumes:
             )
             suspect = _missing(move, proof, Strength.LIKELY if may_be_late or not move.is_sure else Strength.PLAIN)
             return suspect if move.is_sure else replace(suspect, yields_to=frozenset(source.case.read_set.assets))
+        if self._is_worse_beside_a_holiday(move, calendar):
+            return _missing(move, "", Strength.ODD)
         if reason := self._business(move, calendar):
             self._note(move, reason)
             return None
@@ -171,6 +173,20 @@ class Volumes:
             return f"with no gap in the values of {move.figures.source.key}, so it was a quiet time"
         return ""
 
+    def _is_worse_beside_a_holiday(self, move: Move, calendar: Calendar) -> bool:
+        """A holiday does not explain why the day next to it is far emptier than itself, in one source alone."""
+        if not move.is_sure or not calendar.holiday(move.days):
+            return False
+        holidays = move.figures.source.case.holidays
+        near = [day + step for day in move.days for step in (-1, 0, 1)]
+        off = sorted({day for day in near if day in holidays and day in move.usual.expected})
+        beside = [day for day in move.days if day not in holidays]
+        if not off or not beside:
+            return False
+        ratio = move.usual.ratio(beside, move.rows)
+        is_far = ratio <= FAR_TOO_FEW * min(move.usual.ratio(off, move.rows) + 0.1, 1)
+        return is_far and not self.witnesses.sharing(move.figures, beside, ratio)
+
     def _is_optional(self, child: Figures) -> bool:
         """Most of its parents never get such a row, as with refunds, and those that do get it later."""
         parent = next(
@@ -203,12 +219,15 @@ class Volumes:
         figures = move.figures
         source = figures.source
         missed = move.expected - move.seen
-        for bucket, what in ((UNDATED, "are null"), (FUTURE, "lie in the future")):
-            if source.time_column and move.is_sure and 0.5 * missed <= figures.rows.get(bucket, 0) <= 2 * missed:
+        stands_out = move.usual.surprise(move.days, move.rows) <= -3
+        # Many tables always have some undated rows, so those prove less than rows in the future do.
+        displaced = ((UNDATED, "are null", move.is_sure), (FUTURE, "lie in the future", move.is_sure or stands_out))
+        for bucket, what, is_clear in displaced:
+            if source.time_column and is_clear and 0.5 * missed <= figures.rows.get(bucket, 0) <= 2 * missed:
                 return f"{figures.rows[bucket]:,.0f} values of {source.time_column} {what}."
         strays = figures.rows.get(UNDATED, 0)
         is_as_many = max(0.5 * missed, FEWEST_MISSED) <= strays <= 2 * missed
-        if source.dated_by and is_as_many and not source.is_large and move.usual.surprise(move.days, move.rows) <= -3:
+        if source.dated_by and is_as_many and not source.is_large and stands_out:
             return f"{rows_counted(strays)} have a {source.dated_by[0]} that is not in {source.dated_by[1].name}."
         if orphans:
             return f"{rows_counted(orphans[1].extra_rows)} of {orphans[0].side.name} find no match in it."
