@@ -18,7 +18,7 @@ from lineage.investigation.wording import listed, short_name
 CLOSE_GAPS = "Close the gaps listed under coverage, then diagnose again."
 MOST_LISTED = 5
 # No business explains a day that is more than this many times its usual size.
-BUSIEST = 6
+BUSIEST = 10
 
 
 def close(judge: Judge, search: Search, traced: Mapping[str, Suspect], outcome: Outcome) -> None:

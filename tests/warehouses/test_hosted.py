@@ -55,7 +55,8 @@ class Translated(Session):
     _connect = _close = _interrupt = lambda self: None
 
     def _execute(self, sql):
-        [translation] = sqlglot.transpile(sql, self.dialect.name, "duckdb")
+        # sqlglot would pass an EXPLAIN on untranslated.
+        [translation] = sqlglot.transpile(sql.replace("*/ EXPLAIN ", "*/ "), self.dialect.name, "duckdb")
         if "ordinal_position" in sql:
             return [("shop", "main", "orders", *column, place) for place, column in enumerate(self.columns)]
         return self.connection.execute(translation).fetchall()

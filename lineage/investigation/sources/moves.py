@@ -91,6 +91,8 @@ def _skipped_ids(figures: Figures, usual: Usual, rows: Series) -> list[Move]:
     days = [
         day for day in real_days(spans) if day <= last and figures.arrived(day) > 0.97 and day in rows and spans[day]
     ]
+    # A single row has no gaps, whether or not ids are in order.
+    days = [day for day in days if figures.rows[day] > 1]
     gaps = {day: max(spans[day] - figures.rows[day], 0.0) for day in days}
     found = jumps(gaps, {day: spans[day] for day in days}, least=LEAST_SKIPPED, since=figures.source.case.period.judged)
     moves = []
