@@ -73,7 +73,9 @@ def replacement(column: Column, new: list[Category], jump: Jump) -> Suspect | No
         # The table that is looked up may simply lack it, which the join will show.
         return None
     named_share = sum(column.share(value, list(column.totals)) for value in old if value.name in column.literals)
-    if not took_place and column.literals and named_share < MOST_ROWS:
+    # Which values a LIKE pattern takes in shows only when the SQL is run.
+    has_pattern = any("%" in literal for literal in column.literals)
+    if not took_place and column.literals and not has_pattern and named_share < MOST_ROWS:
         # The SQL picks out a few values, so it was never meant to know them all.
         source.case.note(_handled(column, unknown), days, is_mild=True)
         return None
