@@ -4,7 +4,7 @@ from approvals.tasks import declare
 EVALUATE = declare(
     "headwater.evaluate",
     queue="recovery",
-    function="evaluation.runs.take_turn",
-    give_up="evaluation.runs.fail_run",
+    function="evaluation.runs.services.take_turn",
+    give_up="evaluation.runs.services.fail_run",
     attempts=3,
 )

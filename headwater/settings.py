@@ -95,7 +95,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "evaluation.guide.pages.additions",
+                "evaluation.demo.guide.pages.additions",
             ],
             "builtins": ["incidents.web.tags"],
         },

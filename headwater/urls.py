@@ -10,8 +10,8 @@ urlpatterns = [
     path("metrics", Metrics.as_view(), name="metrics"),
     path("api/v1/", include("incidents.api.urls")),
     path("hooks/", include("incidents.hooks.urls")),
-    path("evaluation/", include("evaluation.web")),
-    path("guide/", include("evaluation.guide.pages")),
+    path("evaluation/", include("evaluation.runs.views")),
+    path("guide/", include("evaluation.demo.guide.pages")),
     path("", include("incidents.web.urls")),
 ]
 

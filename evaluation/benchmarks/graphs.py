@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from evaluation.estate import Estate, dataset_urn
+from evaluation.estate.records import Estate, dataset_urn
 from lineage.core.times import DAY, HOUR
 
 UNRELATED = 0.05

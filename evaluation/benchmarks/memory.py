@@ -14,7 +14,7 @@ from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.nodes import own_nodes
 from evaluation.benchmarks.stack import running, running_demo
 from evaluation.benchmarks.tour import read_every_page, use_everything
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 from lineage.gateways.datahub.client import chunks

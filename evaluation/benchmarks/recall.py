@@ -8,7 +8,7 @@ from typing import Any
 
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.stack import Stack, running, wait_for
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import DAY, HOUR, now
 from lineage.core.urns import entity_type

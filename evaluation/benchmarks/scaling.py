@@ -16,7 +16,7 @@ import psutil
 
 from evaluation.benchmarks.graphs import UNRELATED, add_table
 from evaluation.benchmarks.measurement import Measurement
-from evaluation.estate import Estate, dataset_urn
+from evaluation.estate.records import Estate, dataset_urn
 from evaluation.sandbox import Sandbox
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings

@@ -10,7 +10,7 @@ from approvals.models import Plan, PlanState, TargetLease, User, Work, WorkState
 from approvals.people import create_user
 from approvals.roles import Role
 from evaluation.benchmarks.recall import COLUMNS, describe
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from incidents.alerts.services.receiving import Incoming, receive_alert
 from incidents.core.services.incidents import acknowledge, resolve

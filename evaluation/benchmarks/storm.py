@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.stack import Stack, running, wait_for
 from evaluation.doubles.pagerduty import PagerDuty
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import DAY, HOUR, now
 from lineage.core.urns import name_of

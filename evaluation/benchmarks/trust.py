@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from evaluation.benchmarks.measurement import Measurement
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from incidents.policy import Policy
 from lineage.core.errors import InvalidInput

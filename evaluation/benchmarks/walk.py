@@ -11,7 +11,7 @@ from statistics import median
 from evaluation.benchmarks.graphs import Planted, add_layers
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.scaling import SPAWN
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 from lineage.gateways.datahub.client import Catalog

@@ -13,7 +13,7 @@ from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.nodes import own_nodes
 from evaluation.benchmarks.recall import describe
 from evaluation.benchmarks.stack import running, wait_for
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 

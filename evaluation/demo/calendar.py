@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from lineage.core.times import DAY, HOUR, MINUTE
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from evaluation.demo import failed_job, low_revenue, null_rate, revenue, stale_data, trap
 from evaluation.demo.calendar import Calendar, Scenario
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 
 SCENARIOS = {
     "low-revenue": low_revenue.build,

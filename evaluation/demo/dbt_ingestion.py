@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from evaluation.demo.dbt_project import Node, Project
-from evaluation.estate import Estate, dataset_urn
-from evaluation.sql_lineage import column_lineage
+from evaluation.estate.records import Estate, dataset_urn
+from evaluation.estate.sql_lineage import column_lineage
 
 
 def ingest(

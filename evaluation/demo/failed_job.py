@@ -1,7 +1,7 @@
 """The job that loads orders has failed for two nights. The alert is three tables further down."""
 
 from evaluation.demo.calendar import Calendar, Scenario, load_nightly
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 
 ORDERS = {"order_id": "BIGINT", "customer_id": "BIGINT", "product_id": "BIGINT", "ordered_at": "TIMESTAMP"}
 PRODUCTS = {"product_id": "BIGINT", "category": "VARCHAR"}

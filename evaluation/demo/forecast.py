@@ -11,7 +11,7 @@ import msgspec
 
 from evaluation.demo.ledger import Fit
 from evaluation.demo.places import sqlite_url
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from lineage.core.times import MINUTE
 
 NAME, ALIAS = "revenue_forecast", "champion"

@@ -11,7 +11,7 @@ from evaluation.demo import web_orders
 from evaluation.demo.calendar import Calendar, Scenario
 from evaluation.demo.dbt_ingestion import ingest
 from evaluation.demo.repositories import Commit, create_repositories
-from evaluation.estate import Estate, dataset_urn
+from evaluation.estate.records import Estate, dataset_urn
 from lineage.core.times import DAY, MINUTE
 
 PLATFORM = "duckdb"

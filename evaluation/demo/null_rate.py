@@ -5,7 +5,7 @@ from typing import Any
 
 from evaluation.demo import shop_project
 from evaluation.demo.calendar import Calendar, Scenario, load_nightly
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from lineage.core.times import DAY, MINUTE
 
 CUSTOMERS = {"customer_id": "BIGINT", "email": "VARCHAR", "country": "VARCHAR"}

@@ -14,7 +14,7 @@ from evaluation.demo import forecast, ledger
 from evaluation.demo.calendar import Calendar, Scenario
 from evaluation.demo.dbt_ingestion import ingest
 from evaluation.demo.places import registry_file
-from evaluation.estate import Estate, dataset_urn
+from evaluation.estate.records import Estate, dataset_urn
 from incidents.policy import Policy
 from incidents.policy.snapshots import take_snapshot
 from lineage.core.times import DAY, MINUTE

@@ -11,7 +11,7 @@ from evaluation.demo import low_revenue, null_rate, revenue, stale_data, streami
 from evaluation.demo.calendar import Calendar
 from evaluation.demo.company import build_company
 from evaluation.demo.policy_file import offer_policy
-from evaluation.estate import Record
+from evaluation.estate.records import Record
 
 
 class Kept(msgspec.Struct):
@@ -57,7 +57,7 @@ def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
     Returns the scenarios and the gate's models, as demo.json lists them.
     """
     # The SDK takes a second to import, which `furnish` need not wait for.
-    from evaluation.emitting import emit
+    from evaluation.estate.emitting import emit
 
     kept = Kept.read(home, now)
     estate, scenarios = build_company(kept.founded, now, kept.joined)

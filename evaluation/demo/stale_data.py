@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from evaluation.demo.calendar import Calendar, Scenario
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from lineage.core.times import DAY, iso
 
 # One name is a prefix of the other, as happens with regions and replicas.

@@ -13,8 +13,8 @@ import msgspec
 from evaluation.demo import playbacks
 from evaluation.demo.calendar import Calendar
 from evaluation.demo.playbacks import CHANGES, RAW, VIEWS, Database, Profile
-from evaluation.estate import Estate, dataset_urn
-from evaluation.sql_lineage import column_lineage
+from evaluation.estate.records import Estate, dataset_urn
+from evaluation.estate.sql_lineage import column_lineage
 from lineage.core.times import MINUTE
 
 PLATFORM, DOMAIN = "duckdb", "marketing"

@@ -1,7 +1,7 @@
 """Its name, tags and description all say that it is broken. Its data says that it is fine."""
 
 from evaluation.demo.calendar import Calendar, Scenario, load_nightly
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 
 PAYMENTS = {"payment_id": "BIGINT", "method": "VARCHAR"}
 

@@ -4,7 +4,7 @@ import random
 
 from msgspec import Struct
 
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from lineage.core.times import DAY, HOUR
 
 COLUMNS = {"id": "BIGINT", "amount": "DOUBLE"}

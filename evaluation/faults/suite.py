@@ -19,7 +19,7 @@ from evaluation.benchmarks.stack import running
 from evaluation.demo import null_rate, shop_project
 from evaluation.demo.calendar import Calendar
 from evaluation.doubles.github import NAME, TOKEN
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.faults.cases import describe
 from evaluation.faults.client import Client
 from evaluation.faults.observing import observe

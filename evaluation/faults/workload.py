@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evaluation.demo.calendar import Scenario
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.faults.cases import OPENING, Case, repair
 from evaluation.faults.client import Client, OutOfTime
 from evaluation.faults.observation import Decision, Diary, Json

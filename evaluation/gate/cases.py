@@ -6,7 +6,7 @@ from random import Random
 
 from msgspec import Struct
 
-from evaluation.estate import Record
+from evaluation.estate.records import Record
 from evaluation.gate import asset_changes as assets
 from evaluation.gate import schema_changes as schemas
 from evaluation.gate import value_changes as values

@@ -6,7 +6,7 @@ from typing import get_args
 
 from evaluation.gate.pipeline import Column, Figures, Intake, Model, Pipeline, Step, Table
 from evaluation.gate.platforms import PLATFORMS, Role
-from evaluation.generator.names import asset_name, column_name
+from evaluation.metadata.generator.names import asset_name, column_name
 
 IDS = ("id", "order_id", "event_key", "ticket_number", "seq")
 STEPS: dict[Step, int] = {"view": 4, "dbt": 4, "job": 2, "opaque": 1}

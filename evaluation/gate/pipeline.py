@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evaluation.estate import dataset_urn
+from evaluation.estate.records import dataset_urn
 from evaluation.gate.platforms import Role
 
 # A table's name and a column's.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from evaluation.estate import INGESTION, Estate, Record
+from evaluation.estate.records import INGESTION, Estate, Record
 from evaluation.gate.pipeline import Column, Model, Pipeline, Place, Table
 from evaluation.gate.platforms import PLATFORMS
 from lineage.core.times import HOUR

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from evaluation.gate.outcomes import METHODS, Check, GateOutcome
-from evaluation.grading.scores import Miss, Share, Target, all_met
+from evaluation.metadata.grading.scores import Miss, Share, Target, all_met
 from lineage.core.urns import name_of
 
 SUBJECTS = ("model", "neighbour")

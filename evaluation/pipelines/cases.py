@@ -7,7 +7,7 @@ from random import Random
 
 from msgspec import Struct
 
-from evaluation.estate import Record
+from evaluation.estate.records import Record
 from evaluation.pipelines.catalog import catalog_records, urn_of
 from evaluation.pipelines.changes import Change
 from evaluation.pipelines.complaints import complaint_of_fault, complaint_of_occasion

@@ -9,10 +9,10 @@ from typing import Any
 
 import sqlglot
 
-from evaluation.estate import Derivation, Estate, Record, dataset_urn, field_urn
+from evaluation.estate.records import Derivation, Estate, Record, dataset_urn, field_urn
+from evaluation.estate.sql_lineage import UntraceableSql, column_lineage
 from evaluation.pipelines.ingestion import Ingestion
 from evaluation.pipelines.project import Node, Project, Test
-from evaluation.sql_lineage import UntraceableSql, column_lineage
 from lineage.core.times import MINUTE
 
 PLATFORM = "duckdb"

@@ -5,7 +5,7 @@ from statistics import median_high
 
 from msgspec import Struct
 
-from evaluation.grading.scores import Miss, Share, Target, all_met
+from evaluation.metadata.grading.scores import Miss, Share, Target, all_met
 from evaluation.pipelines.outcomes import PipelineOutcome
 from evaluation.pipelines.recipes import FAULT_KINDS, PROJECTS, SOUND_KINDS
 

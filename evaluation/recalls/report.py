@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from evaluation.grading.scores import Miss, Share, Target, all_met
+from evaluation.metadata.grading.scores import Miss, Share, Target, all_met
 from evaluation.recalls.outcomes import RecallOutcome, RestoreOutcome
 
 RECALLS_FOR_A_CLAIM = 200

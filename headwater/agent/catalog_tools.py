@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, UnsetType
 
 from headwater.agent.tool import Arguments, Asset, Direction, Expected, Since, Tool, Until, extended
-from headwater.cli.each_asset import examine_named, result_json
+from headwater.cli.assets.each_asset import examine_named, result_json
 from incidents.policy import load_policy
 from lineage.core.complaints import check_complaint
 from lineage.core.errors import LineageError

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from headwater.agent.tool import Arguments, Asset, Direction, Expected, Since, Tool, Until, extended
-from headwater.cli.check import Hold, Standing
+from headwater.cli.pipelines.check import Hold, Standing
 from headwater.cli.server import Problem, Server
 from lineage.core.complaints import Complaint
 

@@ -10,31 +10,31 @@ from headwater.environment import prepare_environment
 
 FINE, PROBLEM_FOUND, COULD_NOT_TELL = 0, 1, 2
 
-# Each name is a module of this package with a `command`.
+# Each command's module in this package, which has a `command`, and its line in `--help`.
 COMMANDS = {
-    "demo": "Run everything on a sandbox catalog with a demo company.",
-    "demo-change": "Change the demo's raw table, to see the deploy gate block or warn.",
-    "up": "Run everything against your DataHub.",
-    "diagnose": "Find the cause of a problem in an asset. Read-only.",
-    "impact": "List everything that bad data in an asset reaches. Read-only.",
-    "trust": "Grade how far an asset can be trusted, from all that is upstream. Read-only.",
-    "check": "Ask whether an asset is held by a recall. For pipelines.",
-    "gate": "Ask whether an ML model may ship, or propose its baseline.",
-    "snapshot": "Take, list and verify the table snapshots that a recovery restores.",
-    "send": "Upload a dbt run's artifacts as alerts.",
-    "slack": "Take Slack's commands and clicks over Socket Mode.",
-    "mcp": "Serve Headwater's tools to an AI agent, over stdio. None approves.",
-    "skill": "Install the Agent Skill that teaches an AI agent to trace incidents.",
-    "doctor": "Test each connection, and how much the catalog can tell.",
-    "replay": "Recompute an incident's diagnosis from its snapshot and compare.",
-    "audit": "Export and check the audit chain.",
-    "backup": "Write the database to a file.",
-    "restore": "Load a backup into a new home or an empty database.",
-    "eval": "Grade the diagnosis on dbt projects with planted faults.",
-    "bench": "Measure speed and memory against baselines.",
-    "faults": "Break a throwaway stack while it works, and check the promises.",
-    "catalog": "The sandbox catalog.",
-    "manage": "Django's commands.",
+    "demo": ("running.demo", "Run everything on a sandbox catalog with a demo company."),
+    "demo-change": ("running.demo_change", "Change the demo's raw table, to see the deploy gate block or warn."),
+    "up": ("running.up", "Run everything against your DataHub."),
+    "diagnose": ("assets.diagnose", "Find the cause of a problem in an asset. Read-only."),
+    "impact": ("assets.impact", "List everything that bad data in an asset reaches. Read-only."),
+    "trust": ("assets.trust", "Grade how far an asset can be trusted, from all that is upstream. Read-only."),
+    "check": ("pipelines.check", "Ask whether an asset is held by a recall. For pipelines."),
+    "gate": ("gate.commands", "Ask whether an ML model may ship, or propose its baseline."),
+    "snapshot": ("pipelines.snapshot", "Take, list and verify the table snapshots that a recovery restores."),
+    "send": ("pipelines.send", "Upload a dbt run's artifacts as alerts."),
+    "slack": ("running.slack", "Take Slack's commands and clicks over Socket Mode."),
+    "mcp": ("agent.mcp", "Serve Headwater's tools to an AI agent, over stdio. None approves."),
+    "skill": ("agent.skill", "Install the Agent Skill that teaches an AI agent to trace incidents."),
+    "doctor": ("admin.doctor", "Test each connection, and how much the catalog can tell."),
+    "replay": ("admin.replay", "Recompute an incident's diagnosis from its snapshot and compare."),
+    "audit": ("admin.audit", "Export and check the audit chain."),
+    "backup": ("admin.backup", "Write the database to a file."),
+    "restore": ("admin.restore", "Load a backup into a new home or an empty database."),
+    "eval": ("measuring.eval", "Grade the diagnosis on dbt projects with planted faults."),
+    "bench": ("measuring.bench", "Measure speed and memory against baselines."),
+    "faults": ("measuring.faults", "Break a throwaway stack while it works, and check the promises."),
+    "catalog": ("running.catalog", "The sandbox catalog."),
+    "manage": ("admin.manage", "Django's commands."),
 }
 
 
@@ -45,12 +45,13 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
+        module, _summary = COMMANDS[cmd_name]
+        command: click.Command = importlib.import_module(f"{__name__}.{module}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_module, summary) in COMMANDS.items()])
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -3,7 +3,7 @@ import json
 import pytest
 from datahub.ingestion.source.file import read_metadata_file
 
-from evaluation.generator.cases import generate
+from evaluation.metadata.generator.cases import generate
 from evaluation.models import Run
 from tests.fixtures.stack import headwater
 

@@ -5,22 +5,22 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from evaluation import runs
+from evaluation.estate.sql_lineage import column_lineage
 from evaluation.gate import runner
 from evaluation.gate.cases import CHANGES, Key, generate, plant
 from evaluation.gate.outcomes import Check, GateOutcome
 from evaluation.gate.planting import Expected
 from evaluation.gate.records import sql_of
 from evaluation.gate.report import summarise_gate
-from evaluation.generator.recipe import recipe_for
-from evaluation.grading.outcomes import METHODS, Answer, Outcome
-from evaluation.grading.report import DEFAULT_CASES, summarise
+from evaluation.metadata.generator.recipe import recipe_for
+from evaluation.metadata.grading.outcomes import METHODS, Answer, Outcome
+from evaluation.metadata.grading.report import DEFAULT_CASES, summarise
 from evaluation.models import Run
-from evaluation.sql_lineage import column_lineage
+from evaluation.runs import services as runs_services
 from lineage.core.types import dialect_of
 from lineage.gate.result import FindingKind, GateFinding, GateResult
 from tests.fixtures.stack import headwater
-from tests.web.browser import Browser
+from tests.incidents.web.browser import Browser
 
 TURN = range(1, len(CHANGES) + 1)
 DROPPED = Expected("block", "column_dropped", "table", "amount")
@@ -110,7 +110,7 @@ def test_a_crash_is_an_error_for_both_models(monkeypatch):
 
 def test_the_page_shows_the_gate_and_still_opens_a_run_from_before_it(desk, make_user):
     browser, stored = Browser(make_user("viewer")), outcome(("clear", "block"), ("block", "block"))
-    runs.save_run(1, [stored])
+    runs_services.save_run(1, [stored])
     page = browser.open("/evaluation/")
     assert "Wrong gate answers" in page.text and "--gate --seed 1" in page.text and "block <b>" in page.text
 

@@ -11,11 +11,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-import evaluation.generator
-from evaluation.generator.cases import make_case, simulate
-from evaluation.generator.decidable import leads_to, symptoms_of
-from evaluation.generator.reach import kind_explains
-from evaluation.generator.recipe import FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
+import evaluation.metadata.generator
+from evaluation.metadata.generator.cases import make_case, simulate
+from evaluation.metadata.generator.decidable import leads_to, symptoms_of
+from evaluation.metadata.generator.reach import kind_explains
+from evaluation.metadata.generator.recipe import FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
 from lineage.core.kinds import SIGNAL_KINDS, Kind
 from lineage.core.times import parse_time, weekday
 
@@ -56,7 +56,7 @@ def test_a_thousand_cases_cover_every_size_kind_and_trap_at_every_noise_level():
 
 
 def test_the_generator_imports_neither_the_detectors_nor_the_rules():
-    files = list(Path(evaluation.generator.__file__).parent.glob("*.py"))
+    files = list(Path(evaluation.metadata.generator.__file__).parent.glob("*.py"))
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert {name.split(".")[1] for name in imported if name.startswith("lineage")} == {"core"}

@@ -2,13 +2,13 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from evaluation.generator.cases import make_case
-from evaluation.generator.key import Planted
-from evaluation.generator.recipe import FAULT_KINDS, Recipe
-from evaluation.grading import runner
-from evaluation.grading.baselines import baseline_answers
-from evaluation.grading.outcomes import METHODS, Answer, Blamed, Outcome
-from evaluation.grading.report import summarise
+from evaluation.metadata.generator.cases import make_case
+from evaluation.metadata.generator.key import Planted
+from evaluation.metadata.generator.recipe import FAULT_KINDS, Recipe
+from evaluation.metadata.grading import runner
+from evaluation.metadata.grading.baselines import baseline_answers
+from evaluation.metadata.grading.outcomes import METHODS, Answer, Blamed, Outcome
+from evaluation.metadata.grading.report import summarise
 from evaluation.sandbox import Sandbox
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind

@@ -4,13 +4,13 @@ import sys
 import pytest
 
 from approvals.models import AuditEntry, Work
-from evaluation import runs
-from evaluation.generator.recipe import recipe_for
-from evaluation.grading import runner
-from evaluation.grading.outcomes import METHODS, Answer, Outcome
+from evaluation.metadata.generator.recipe import recipe_for
+from evaluation.metadata.grading import runner
+from evaluation.metadata.grading.outcomes import METHODS, Answer, Outcome
 from evaluation.models import Run
+from evaluation.runs import services as runs_services
 from evaluation.tasks import EVALUATE
-from tests.web.browser import Browser
+from tests.incidents.web.browser import Browser
 
 URL = "/evaluation/"
 
@@ -36,7 +36,7 @@ def test_a_responder_starts_a_run_and_any_role_reads_it(desk, responder, make_us
 
 
 def test_a_run_keeps_off_the_read_queue_and_gives_way_between_turns(responder, monkeypatch):
-    monkeypatch.setattr(runs, "TURN_SECONDS", 0)
+    monkeypatch.setattr(runs_services, "TURN_SECONDS", 0)
     monkeypatch.setattr(runner, "run_case", runner.run_metadata_case)
     responder.press("Start a run", cases="2")
     EVALUATE.run(Work.objects.get().pk)
@@ -92,13 +92,15 @@ def test_a_stranger_is_sent_to_sign_in(db):
 
 def test_wrong_answers_are_listed_as_text(responder):
     answers = dict.fromkeys(METHODS, Answer("error", error="<b>KeyError</b>"))
-    runs.save_run(1, [Outcome(recipe_for(1, 9), "healthy", (), answers)])
+    runs_services.save_run(1, [Outcome(recipe_for(1, 9), "healthy", (), answers)])
     page = responder.open(URL)
     assert "A target is missed" in page.text and "<b>KeyError</b>" in page.text and not page.all("b")
 
 
 def test_a_run_that_was_stored_without_pipelines_still_opens(responder):
-    run = runs.save_run(1, [Outcome(recipe_for(1, 9), "healthy", (), dict.fromkeys(METHODS, Answer("healthy")))])
+    run = runs_services.save_run(
+        1, [Outcome(recipe_for(1, 9), "healthy", (), dict.fromkeys(METHODS, Answer("healthy")))]
+    )
     del run.outcomes[0]["pipeline"]
     run.save()
     page = responder.open(URL)

@@ -1,6 +1,6 @@
 import pytest
 
-from evaluation.grading.scores import Share
+from evaluation.metadata.grading.scores import Share
 from evaluation.pipelines.catalog import urn_of
 from evaluation.pipelines.outcomes import Blamed, Key, PipelineOutcome, Planted, Question
 from evaluation.pipelines.recipes import FAULT_KINDS, Recipe

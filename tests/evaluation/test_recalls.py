@@ -6,12 +6,12 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from evaluation.grading import runner as grading
+from evaluation.metadata.grading import runner as grading
 from evaluation.recalls import restoring
 from evaluation.recalls.outcomes import RecallOutcome, RestoreOutcome
 from evaluation.recalls.report import Restores, summarise_recalls
 from evaluation.recalls.runner import run_recall
-from headwater.cli.eval import command
+from headwater.cli.measuring.eval import command
 from lineage.core.evidence import Recomputation
 
 RESTORED = RestoreOutcome(table="raw.orders", history="spoilt today", result="ran", equals_twin=True)

@@ -1,1 +1,1 @@
-from tests.cli.conftest import pipeline  # noqa: F401
+from tests.headwater.cli.conftest import pipeline  # noqa: F401

@@ -1,6 +1,6 @@
 import pytest
 
-from evaluation.estate import dataset_urn
+from evaluation.estate.records import dataset_urn
 
 CAUSE = dataset_urn("shop.raw.orders")
 TAG, PII = "urn:li:tag:headwater-root-cause", "urn:li:tag:PII"

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from evaluation.emitting import emit
-from evaluation.estate import Estate
+from evaluation.estate.emitting import emit
+from evaluation.estate.records import Estate
 from lineage.diagnosis.engine import diagnose
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.reader import read_upstream

@@ -12,8 +12,8 @@ from django.utils import timezone
 from django.utils.http import urlencode
 
 from approvals.models import AuditEntry, Token
+from tests.incidents.web.browser import Browser
 from tests.security.pages import PASSWORD, ROLES
-from tests.web.browser import Browser
 
 SCOPES, SERVICE = ("read", "write", "approve"), ("viewer", "responder", "auditor")
 CSRF = "t" * 32

@@ -10,16 +10,16 @@ from django.utils import timezone
 from approvals.decisions import reject
 from approvals.invitations import invite
 from approvals.models import Token
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from incidents.core.services import handling, incidents
 from incidents.integrations.slack.services.links import offer_link
 from incidents.models.slack import SlackLink
 from incidents.models.trust import TrustBatch, TrustGrade
 from lineage.core.times import HOUR
 from tests.fixtures.desk import now
-from tests.gate.conftest import Shop
-from tests.web.browser import Browser
-from tests.web.builders import (
+from tests.incidents.gate.conftest import Shop
+from tests.incidents.web.browser import Browser
+from tests.incidents.web.builders import (
     SYSTEM,
     failed_delivery,
     new_alerts,
@@ -28,7 +28,10 @@ from tests.web.builders import (
     new_plan,
     unplaced_alert,
 )
-from tests.web.conftest import incident, plan  # noqa: F401
+from tests.incidents.web.conftest import (
+    incident,  # noqa: F401
+    plan,  # noqa: F401
+)
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from incidents.policy.yaml_file import read_policy
 from lineage.core.errors import InvalidInput
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.stack import headwater
-from tests.intake.artifacts import ORDERS, manifest, result, run
-from tests.intake.test_send import send, write
+from tests.incidents.integrations.dbt.artifacts import ORDERS, manifest, result, run
+from tests.incidents.integrations.dbt.test_send import send, write
 
 
 @pytest.fixture

@@ -14,10 +14,10 @@ from django.db import close_old_connections, transaction
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from tests.incidents.web.builders import new_incident
 from tests.security.callers import SCOPES
 from tests.security.pages import ROLES
 from tests.security.programs import API, REST, filled
-from tests.web.builders import new_incident
 
 EXAMPLES = int(os.environ.get("HEADWATER_TEST_EXAMPLES") or 3)
 PROFILE = settings(

@@ -16,19 +16,27 @@ from django.apps import apps
 from django.conf import settings as present
 
 from evaluation.doubles.pagerduty import ACCOUNT_USER
-from headwater.cli import doctor
+from headwater.cli.admin import doctor
 from lineage.core.errors import CatalogForbidden
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
-from tests.assistants.conftest import KEY, endpoint  # noqa: F401
-from tests.fixes import github_double
-from tests.fixes.conftest import furnished, github, pull_requests, shop  # noqa: F401
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.environment import PASSWORD
+from tests.incidents.assistants.conftest import (
+    KEY,
+    endpoint,  # noqa: F401
+)
+from tests.incidents.fixes import github_double
+from tests.incidents.fixes.conftest import (
+    furnished,  # noqa: F401
+    github,  # noqa: F401
+    pull_requests,
+    shop,  # noqa: F401
+)
+from tests.incidents.integrations.slack.conftest import MANIFEST
+from tests.incidents.integrations.slack.double import APP_TOKEN, BOT_TOKEN, Slack
+from tests.incidents.web.browser import Browser
 from tests.security.pages import PAGES, ROLES
-from tests.slack.conftest import MANIFEST
-from tests.slack.double import APP_TOKEN, BOT_TOKEN, Slack
-from tests.web.browser import Browser
 
 PLANTED = (
     *("DATAHUB_GMS_TOKEN", "DATAHUB_WRITE_TOKEN", "SLACK_SIGNING_SECRET", "MLFLOW_TRACKING_TOKEN"),

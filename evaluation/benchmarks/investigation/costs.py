@@ -12,7 +12,7 @@ from evaluation.benchmarks.investigation import retail
 from evaluation.benchmarks.investigation.diagnosing import Run, diagnose_apart
 from evaluation.benchmarks.investigation.warehouses import DuckDb, Postgres, Warehouse
 from evaluation.benchmarks.measurement import Measurement
-from evaluation.estate import Estate
+from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from incidents.policy import Policy
 from lineage.core.asset_rules import AssetRule, Check

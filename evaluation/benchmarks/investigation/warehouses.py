@@ -14,8 +14,8 @@ import sqlglot
 from sqlglot import exp
 
 from evaluation.benchmarks.investigation import retail
-from evaluation.estate import Estate, dataset_urn
-from evaluation.sql_lineage import column_lineage
+from evaluation.estate.records import Estate, dataset_urn
+from evaluation.estate.sql_lineage import column_lineage
 from lineage.gateways.warehouses.policy import WarehousePolicy
 
 COLUMNS = """

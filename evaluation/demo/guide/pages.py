@@ -1,0 +1,98 @@
+"""The guide's page and buttons, which exist only under `headwater demo`. They grant nothing that a role does not."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import path, reverse
+
+from approvals.errors import Conflict, Invalid, NotFound
+from approvals.login import sign_out
+from approvals.roles import APPROVER_ROLES, Role
+from evaluation.demo.guide.chapters import DEPLOYMENT, GATED, GRADED, SERVED, Demo, chapters
+from incidents.core.services.idempotency import once
+from incidents.core.services.incidents import open_incident
+from incidents.gate.services.asking import ask_baseline, ask_check
+from incidents.recalls.services.deployments import receive_report
+from incidents.trust.services.asking import ask_grade
+from incidents.web.visits import Visit, action, page
+
+PARTS = {"navigation": ["guide/_link.html"], "home": ["guide/_offer.html"]}
+
+
+def additions(request: HttpRequest) -> dict[str, Any]:
+    """A context processor: templates for the product's pages to include, without knowing what they are."""
+    return {"added": PARTS} if settings.HEADWATER_DEMO_FILE else {}
+
+
+@page()
+def guide(visit: Visit) -> HttpResponse:
+    demo, file = _demo(), Path(settings.HEADWATER_DEMO_FILE)
+    visit.check_reader("guide")
+    found, roles = chapters(demo, file.parent), visit.actor.roles
+    return visit.render(
+        "guide/guide.html",
+        chapters=found,
+        present=next((one for one in found if one.next), None),
+        finished=sum(one.next is None for one in found),
+        # An approver who started a step could not approve what comes of it.
+        acting=roles - {Role.RESPONDER} if roles & APPROVER_ROLES else roles,
+        file=file,
+        nonce=secrets.token_urlsafe(),
+        live=True,
+    )
+
+
+@action("guide")
+def start(visit: Visit) -> HttpResponse:
+    demo, actor, what = _demo(), visit.actor, visit.posted.get("start", "")
+    if what == "report":
+        receive_report(actor, DEPLOYMENT, SERVED)
+        return visit.done(f"{DEPLOYMENT} has reported that it serves {SERVED}.", reverse("guide"))
+    model = demo.models[GATED]
+    starts = {
+        "baseline": ("web:gate_baseline", lambda: ask_baseline(actor, model).pk),
+        "check": ("web:gate_check", lambda: ask_check(actor, model).pk),
+        "grade": ("web:trust_grade", lambda: ask_grade(actor, demo.scenarios[GRADED].asset).pk),
+    }
+    if symptom := demo.scenarios.get(what):
+        column = symptom.column or ""
+        starts[what] = "web:incident", lambda: open_incident(actor, given=symptom.asset, column=column).pk
+    if what not in starts:
+        raise Invalid("The guide has no such step. Reload it, and use its buttons.")
+    route, create = starts[what]
+    nonce = visit.posted.get("nonce", "")
+    return HttpResponseRedirect(reverse(route, args=[once(actor, nonce and f"{nonce} {what}", None, create)]))
+
+
+@action("guide")
+def switch(visit: Visit) -> HttpResponse:
+    """Signs out, and comes back here after the next sign-in, which takes a password as any other does."""
+    _demo()
+    role = visit.posted.get("role")
+    if role not in list(Role):
+        raise Invalid("The demo has no such account. Reload the guide, and use its buttons.")
+    sign_out(visit.request)
+    messages.success(visit.request, f"Now sign in as {role}, with the password that the demo printed.")
+    return redirect_to_login(reverse("guide"))
+
+
+def _demo() -> Demo:
+    if not settings.HEADWATER_DEMO_FILE:
+        raise NotFound("The guided path is part of `headwater demo`.")
+    try:
+        return msgspec.json.decode(Path(settings.HEADWATER_DEMO_FILE).read_bytes(), type=Demo)
+    except (OSError, msgspec.DecodeError):
+        raise Conflict("The demo has not written demo.json yet. Reload in a moment, or start it again.") from None
+
+
+urlpatterns = [
+    path("", guide, name="guide"),
+    path("start/", start, name="guide_start"),
+    path("switch/", switch, name="guide_switch"),
+]

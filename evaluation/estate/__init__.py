@@ -1,0 +1,1 @@
+"""Describing a data estate as DataHub's records, and sending them to a catalog."""

@@ -1,0 +1,1 @@
+"""The metadata-only evaluation: generated catalogs with planted faults, and their grading."""

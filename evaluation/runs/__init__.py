@@ -1,0 +1,1 @@
+"""Stored evaluations and their page."""

@@ -1,0 +1,1 @@
+"""Commands that inspect or maintain an installation."""

@@ -1,0 +1,59 @@
+"""`headwater restore`: from a backup to a database that this release can run on."""
+
+import os
+from pathlib import Path
+
+import click
+from django.core.management import call_command
+
+from headwater.cli import COULD_NOT_TELL
+from headwater.cli.admin.audit import head_option, verified
+from headwater.cli.home import database, home_option, report
+from headwater.local import dumps
+from headwater.local.errors import SetupError
+from headwater.local.home import Home, read_keys
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@click.option("--keys", type=FILE, help="The keys.json of the home that the backup came from.")
+@head_option
+@home_option
+def command(file: Path, keys: Path | None, known_head: str | None, home: Path | None) -> int:
+    """Load FILE into a new home or an empty DATABASE_URL, migrate it, and verify its audit log.
+
+    Exits 0 if the log is intact, 1 if it is broken, 2 if nothing was restored or the key is another.
+    """
+    dumps.require_dump(file)
+    folder = Home(home) if home else Home.default("up")
+    _give_keys(folder, keys, named=home is not None)
+    with database(folder.path, create=True):
+        dumps.restore(os.environ["DATABASE_URL"], file)
+        call_command("migrate", interactive=False, verbosity=0)
+        report(f"Restored {file}.")
+        # Models load only once Django is set up.
+        from incidents.core.services.plans import halt_recoveries
+
+        # Under another key, an audit entry would break the log.
+        if (code := verified(known_head)) != COULD_NOT_TELL:
+            for number in halt_recoveries():
+                report(f"Plan {number}, a recovery, may have run since the backup. It is marked failed, to be retried.")
+        return code
+
+
+def _give_keys(home: Home, file: Path | None, *, named: bool) -> None:
+    elsewhere, audit_key = os.environ.get("DATABASE_URL"), os.environ.get("HEADWATER_AUDIT_KEY")
+    if file:
+        keys = read_keys(file)
+        if keys.kind == "demo" and (elsewhere or not named):
+            raise SetupError(
+                "These are a demo's keys, and a demo keeps to its own home. Give --home, and no DATABASE_URL."
+            )
+        home.adopt_keys(keys.kind, keys.audit_key, keys.secret_key)
+    elif not (audit_key or home.keys()):
+        raise SetupError("The audit log verifies only with its own key. Give --keys, or set HEADWATER_AUDIT_KEY.")
+    elif audit_key and not elsewhere:
+        # Or a later start without the variable would sign with a key that the home made up.
+        home.adopt_keys("up", audit_key)

@@ -1,0 +1,1 @@
+"""Read-only commands on assets, which need only a catalog."""

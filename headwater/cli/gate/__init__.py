@@ -1,0 +1,1 @@
+"""The ML deploy gate, for CI and for people."""

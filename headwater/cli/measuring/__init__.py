@@ -1,0 +1,1 @@
+"""Commands that measure Headwater itself: accuracy, speed and faults."""

@@ -1,0 +1,1 @@
+"""Commands that a pipeline runs: before a build, and after it."""

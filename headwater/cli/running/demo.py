@@ -1,0 +1,132 @@
+"""`headwater demo`: the whole product on the sandbox catalog, with a demo company and users."""
+
+import functools
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evaluation.demo.places import newer_policy, registry_file, sqlite_url
+from headwater.cli.home import home_option, report
+from headwater.cli.running.up import port_option
+from headwater.local.application import answers, start_application
+from headwater.local.environment import REGISTRY
+from headwater.local.files import write_private
+from headwater.local.home import Home
+from headwater.local.installation import Installation, open_installation
+from headwater.local.ports import Port
+from headwater.local.supervisor import until_signalled
+from incidents.policy import load_policy
+
+DATAHUB_PORT = 8080
+RECALL = """
+To try a recall, open the revenue incident as the responder, and start the recall from its page. Then approve:
+  contain   as the catalog-approver, which tags all that one wrong order reached
+  recover   as the recovery-approver, which restores the source and runs dbt build
+  close     as the catalog-approver, which untags what was proven clean
+The model and its deployment stay held. Ask for a rollback of the model, approve it as the ml-approver, and report what
+is now served: POST /api/v1/deployments/reports/ with
+  {"deployment": "revenue-forecast-endpoint", "model": "revenue_forecast_1"}"""
+GATE = """
+To try the deploy gate (docs/gate-demo.md), set HEADWATER_URL, and HEADWATER_TOKEN to the responder's token. Run
+`headwater gate baseline churn_risk`, approve it as the ml-approver, and run `headwater demo-change drop-column`.
+`headwater gate check churn_risk` then blocks, while its neighbour upgrade_propensity is spared."""
+
+
+@click.command()
+@home_option
+@port_option
+@click.option(
+    "--catalog-port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"The sandbox catalog's port. Default: {DATAHUB_PORT} if that is free, else any.",
+)
+def command(home: Path | None, port: int, catalog_port: int | None) -> None:
+    """Run everything on a sandbox catalog with a demo company, until Ctrl-C.
+
+    Ignores DATABASE_URL, REDIS_URL, DATAHUB_*, GITHUB_*, MLFLOW_*, DBT_*, SLACK_*, PAGERDUTY_* and LLM_*, so it
+    cannot write to your own systems.
+    """
+    folder = Home(home) if home else Home.default("demo")
+    with until_signalled(), open_installation(folder, "demo", report) as installation:
+        _leave_working_directory(folder)
+        _load_policy(folder)
+        site = Port(port)
+        catalog = Port.preferring(DATAHUB_PORT) if catalog_port is None else Port(catalog_port)
+        os.environ.update(
+            HEADWATER_URL=site.url, DATAHUB_GMS_URL=catalog.url, HEADWATER_DEMO_FILE=str(folder.demo_file)
+        )
+        os.environ[REGISTRY] = sqlite_url(registry_file(folder.path))
+        with installation.meanwhile(installation.module("furnish", "evaluation.demo", "furnish", str(folder.path))):
+            installation.start_servers()
+            report(f"Starting the demo in {folder.path} ...")
+            _start_catalog(installation, catalog)
+            installation.migrate()
+        seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", "seed", str(folder.path)))
+        _load_policy(folder)
+        # A second reader, with its MCP server, and a second web process would add about 250 MB.
+        start_application(installation, site, processes=1, sends_messages=False)
+        installation.announce()
+
+        demo = {"url": site.url, "catalog_url": catalog.url, **json.loads(seeded)}
+        write_private(folder.demo_file, json.dumps(demo, indent=2).encode() + b"\n")
+        click.echo(_welcome(demo, folder))
+        installation.supervisor.watch()
+
+
+def _leave_working_directory(home: Home) -> None:
+    """Its .env and headwater.yaml describe real systems."""
+    for name in ("HEADWATER_CONFIG", "DATAHUB_SDL_DIR"):
+        if path := os.environ.get(name, "").strip():
+            os.environ[name] = str(Path(path).expanduser().absolute())
+    os.chdir(home.path)
+
+
+def _load_policy(home: Home) -> None:
+    if home.policy.exists() and not os.environ.get("HEADWATER_CONFIG"):
+        os.environ["HEADWATER_CONFIG"] = str(home.policy)
+    load_policy()
+
+
+def _start_catalog(installation: Installation, port: Port) -> None:
+    state = str(installation.home.path / "catalog.state")
+    arguments = ("headwater", "catalog", "serve", "--port", str(port.release()), "--state", state)
+    is_ready = functools.partial(answers, f"{port.url}/config")
+    installation.supervisor.start(installation.module("catalog", *arguments, is_ready=is_ready))
+
+
+def _policy_note(home: Home) -> list[str]:
+    if not (newer := newer_policy(home.path)).exists():
+        return []
+    return [
+        f"\n{home.policy} has your changes, so it was kept. The demo's new default is in {newer.name} beside it. "
+        "Some scenarios need that: copy it over or merge it in, then delete it."
+    ]
+
+
+def _welcome(demo: dict[str, Any], home: Home) -> str:
+    width = max(map(len, [*demo["users"], *demo["scenarios"]]))
+    lines = [
+        f"Headwater is running at {demo['url']}",
+        f"The sandbox catalog is at {demo['catalog_url']}",
+        f"A guided path through the scenarios is at {demo['url']}/guide/",
+        "\nSign in as:",
+        *(f"  {name:<{width}}  {user['password']}" for name, user in demo["users"].items()),
+        "\nAs the responder, open an incident on one of these, then approve its plan as the catalog-approver:",
+        *(
+            f"  {name:<{width}}  {scenario['asset']}" + (f"  column {scenario['column']}" if scenario["column"] else "")
+            for name, scenario in demo["scenarios"].items()
+        ),
+        "A fix is approved by the code-approver. To diagnose the first in another terminal:",
+        f"  export DATAHUB_GMS_URL={demo['catalog_url']} HEADWATER_CONFIG={shlex.quote(str(home.policy))}",
+        "  ./run diagnose daily_revenue --column revenue",
+        RECALL,
+        GATE,
+        *_policy_note(home),
+        f"\nAPI tokens are in {home.demo_file}, logs in {home.logs}. Ctrl-C stops everything.",
+    ]
+    return "\n".join(lines)

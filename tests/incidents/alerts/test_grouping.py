@@ -1,0 +1,137 @@
+"""One incident for each cause."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from incidents.alerts.services import storms
+from incidents.diagnosis.services.replay import replay
+from incidents.models import Alert, Outage
+from tests.incidents.alerts.conftest import FACTS, SALES, STAGED, describe, listed
+from tests.incidents.conftest import CAUSE, TAG, error_of
+
+pytestmark = pytest.mark.usefixtures("demo_catalog")
+
+
+@pytest.mark.parametrize("one_at_a_time", [True, False])
+def test_alerts_with_one_cause_join_one_incident_and_other_causes_stay_apart(desk, send, demo_catalog, one_at_a_time):
+    names = ("daily_sales", FACTS, "STG_ORDERS", demo_catalog["null-rate"].asset, "dim_customers", SALES)
+    sent = [send(name, work=one_at_a_time) for name in names]
+    desk.work()
+    jobs, nulls = listed(desk)
+    assert [alert()["incident"] for alert in sent] == [jobs["id"]] * 3 + [nulls["id"]] * 2 + [jobs["id"]]
+    assert [(one["state"], len(one["plans"])) for one in (jobs, nulls)] == [("diagnosed", 1)] * 2
+    assert {one["merged_into"] for one in listed(desk, state="merged")} == {jobs["id"], nulls["id"]}
+    assert replay(jobs["id"])[0].differences == ()
+
+
+def test_the_same_failure_48_times_is_one_incident_and_one_reading(desk, send):
+    send(SALES, id="0")
+    read = len(desk.catalog.requests)
+    for number in range(1, 48):
+        send(SALES, id=str(number))
+    (incident,) = listed(desk)
+    assert len(desk.service.get("alerts/", incident=incident["id"]).json()["results"]) == 48
+    assert len(desk.catalog.requests) == read
+
+
+def test_in_a_storm_alerts_are_only_stored_and_are_then_traced_together(desk, send, storm):
+    tables = describe(desk, lambda estate: [estate.table(f"db.s.view_{n}", [STAGED], view=True) for n in range(60)])
+    send(SALES)
+    read, person = len(desk.catalog.requests), desk.api("responder", "catalog-approver")
+    sent = [send(urn if n % 2 else f"view_{n}", work=False, sender=person) for n, urn in enumerate(tables)]
+    assert {alert()["incident"] for alert in sent} == {None}
+    Alert.objects.update(received_at=timezone.now() - timedelta(seconds=5))
+    desk.work()
+    (incident,) = listed(desk)
+    assert {alert()["incident"] for alert in sent} == {incident["id"]}
+    assert len(desk.catalog.requests) - read < 20
+    assert len(desk.auditor.get("audit/", actor=person.user.username, limit=500).json()["results"]) == 60
+    plan = desk.act(incident, "diagnose")["plans"][-1]
+    assert error_of(person.post(f"plans/{plan['id']}/approve/", digest=plan["digest"])) == (403, "forbidden")
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_an_alert_upstream_explains_one_downstream_before_datahub_knows_of_either(desk, send, order):
+    def build(estate):
+        source = estate.table("db.quiet.source")
+        return source, estate.table("db.quiet.mart", [source])
+
+    source, mart = describe(desk, build)
+    alerts = [(source, "job_failed"), (mart, "freshness")]
+    sent = [send(alerts[index][0], kind=alerts[index][1]) for index in order]
+    (incident,) = listed(desk)
+    assert [cause["asset"] for cause in incident["diagnosis"]["causes"]] == [source]
+    assert {alert()["incident"] for alert in sent} == {incident["id"]}
+
+
+def test_an_alert_joins_an_incident_that_a_person_opened_which_is_itself_never_merged(desk, send):
+    first, second = desk.diagnosed(SALES), desk.diagnosed(FACTS)
+    assert (send(STAGED)()["incident"], desk.incident(second)["state"]) == (first["id"], "diagnosed")
+
+
+def test_late_and_out_of_order_alerts_open_nothing(desk, send):
+    earlier = timezone.now().isoformat()
+    incident = desk.act({"id": send(SALES)()["incident"]}, "resolve")
+    assert send(FACTS, at=earlier)()["incident"] == incident["id"]
+    send(STAGED, id="x", status="resolved")
+    assert (send(STAGED, id="x")()["state"], len(listed(desk))) == ("ignored", 1)
+    assert send(FACTS)()["incident"] != incident["id"]
+
+
+def test_a_resolved_alert_asks_for_a_new_diagnosis_even_if_both_arrive_at_once(desk, send, demo_catalog):
+    trap = demo_catalog["trap"].asset
+    firing = send(trap, id="1", kind="volume", work=False)
+    resolved = send(trap, id="1", status="resolved")
+    assert (desk.incident(firing()["incident"])["state"], resolved()["state"]) == ("healthy", "grouped")
+
+
+def test_merging_by_hand_moves_the_alerts_and_takes_back_the_marks(desk, send, demo_catalog):
+    jobs, nulls = send(SALES), send(demo_catalog["null-rate"].asset)
+    source, target = (desk.incident(alert()["incident"]) for alert in (jobs, nulls))
+    desk.decide(source["plans"][0])
+    assert error_of(desk.responder.post(f"incidents/{source['id']}/merge/", into=source["id"])) == (400, "invalid")
+    merged = desk.act(source, "merge", into=target["id"])
+    assert (merged["state"], merged["merged_into"], jobs()["incident"]) == ("merged", target["id"], target["id"])
+    desk.decide(merged["plans"][-1])
+    assert TAG not in desk.tags(CAUSE)
+    for action in ("reopen", "diagnose"):
+        assert error_of(desk.responder.post(f"incidents/{source['id']}/{action}/")) == (409, "conflict")
+    Alert.objects.update(traced_at=timezone.now() - timedelta(hours=1))
+    assert (send(SALES)()["incident"], send(FACTS)()["incident"]) == (target["id"], target["id"])
+
+
+def test_what_is_split_off_stays_apart_with_its_repeats(desk, send):
+    sales, facts = send(SALES), send(FACTS)
+    path = f"incidents/{sales()['incident']}/split/"
+    assert error_of(desk.responder.post(path, alerts=[10**9])) == (404, "not_found")
+    other = desk.responder.post(path, alerts=[facts()["id"]]).json()
+    desk.work()
+    Alert.objects.update(traced_at=timezone.now() - timedelta(hours=1))
+    assert (desk.incident(other)["state"], send(FACTS)()["incident"]) == ("diagnosed", other["id"])
+    assert send(STAGED)()["incident"] == sales()["incident"]
+
+
+def test_datahub_being_down_is_one_outage_after_which_everything_goes_on(desk, send, monkeypatch):
+    desk.catalog.stop()
+    sent = [send(name, work=False) for name in (SALES, FACTS)]
+    desk.work()
+    assert ({one["error"]["code"] for one in listed(desk)}, Outage.objects.count()) == ({"catalog_unavailable"}, 1)
+    desk.catalog.start()
+    desk.settle()
+    (incident,) = listed(desk)
+    assert (incident["state"], {alert()["incident"] for alert in sent}) == ("diagnosed", {incident["id"]})
+    assert [bool(outage.ended_at) for outage in Outage.objects.all()] == [True]
+
+
+def test_in_a_downpour_the_diagnosis_goes_ahead_and_the_fix_waits(desk, demo_catalog, send, monkeypatch):
+    monkeypatch.setattr(storms, "DOWNPOUR", timedelta(hours=1))
+    alert = send(SALES, work=False)
+    monkeypatch.setattr(storms, "STORM", 1)
+    desk.work(rounds=4)
+    incident = desk.incident(alert()["incident"])
+    assert (incident["state"], incident["fix"], incident["context"]) == ("diagnosed", None, [])
+    monkeypatch.setattr(storms, "LONGEST_YIELD", timedelta(0))
+    desk.work()
+    assert desk.incident(incident)["fix"]

@@ -1,0 +1,158 @@
+"""DataHub's event stream, from the sandbox."""
+
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from approvals.models import Work
+from evaluation.sandbox.rest.service import Service
+from incidents.alerts.services.polling import STREAM
+from incidents.integrations.datahub.intake import stream
+from incidents.integrations.datahub.tasks import POLL_DATAHUB
+from incidents.models import Cursor, Incident
+from lineage.core.times import MINUTE, moment
+from lineage.gateways.datahub import events
+from tests.evaluation.sandbox.builders import assertion_run, column, dataset, present, record, typed_schema, upsert
+from tests.incidents.integrations.conftest import firing
+from tests.incidents.integrations.dbt import artifacts as dbt
+from tests.incidents.integrations.dbt.artifacts import START
+
+ORDERS, CHECK = dataset("shop.public.größe"), "urn:li:assertion:id-is-set"
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    """A poll answers at once, without waiting for more events."""
+    answer = Service.answer
+    monkeypatch.setattr(Service, "answer", lambda *given: replace(answer(*given), delay=0))
+
+
+@pytest.fixture
+def poll(desk, set_sources):
+    on_field = {"type": "not_null", "entity": ORDERS, "field": column(ORDERS, "id")}
+    info = record(CHECK, "assertionInfo", {"type": "CUSTOM", "customAssertion": on_field})
+    desk.catalog.load_records([*present(ORDERS), info])
+    set_sources(datahub={"enabled": True})
+
+    def poll():
+        POLL_DATAHUB.enqueue("events")
+        desk.work()
+
+    return poll
+
+
+def report(desk, result, minutes=0, assertion=CHECK):
+    run = assertion_run(assertion, ORDERS, result, START + minutes * MINUTE)
+    upsert(desk.catalog, assertion, "assertionRunEvent", run).raise_for_status()
+
+
+def polls(desk):
+    return sum("/events/poll" in request.path for request in desk.catalog.requests)
+
+
+def test_it_is_off_by_default_and_never_replays_what_came_before_it_was_on(desk, poll, set_sources):
+    set_sources()
+    report(desk, "FAILURE")
+    desk.settle()
+    assert polls(desk) == 0
+    set_sources(datahub={"enabled": True})
+    desk.settle()
+    assert (polls(desk), firing()) == (1, [])
+
+    set_sources()
+    desk.settle()
+    report(desk, "FAILURE", 1)
+    set_sources(datahub={"enabled": True})
+    poll()
+    assert (polls(desk), firing()) == (2, [])
+
+
+def test_a_failed_assertion_is_one_alert_until_a_later_run_passes(desk, poll, monkeypatch):
+    monkeypatch.setattr(events, "PAGE", 2)
+    poll()
+    for result, assertion in (("FAILURE", "urn:li:assertion:headwater-1"), ("ERROR", CHECK), ("FAILURE", CHECK)):
+        report(desk, result, assertion=assertion)
+    poll()
+    [alert] = firing()
+    assert (alert.urn, alert.kind, alert.column, alert.at) == (ORDERS, "null_rate", "id", moment(START))
+    assert Incident.objects.get().causes == [ORDERS]
+
+    # Ingestion sends the same run again, and then an older one.
+    report(desk, "FAILURE")
+    report(desk, "SUCCESS", -5)
+    poll()
+    assert [one.ended for one in firing()] == [False]
+    report(desk, "SUCCESS", 5)
+    poll()
+    assert [one.ended for one in firing()] == [True]
+
+
+def test_only_changes_that_break_readers_are_alerts(desk, poll):
+    def change(**types):
+        upsert(desk.catalog, ORDERS, "schemaMetadata", typed_schema(ORDERS, **types)).raise_for_status()
+        poll()
+        return sorted(one.title.replace(" of shop.public.größe", "") for one in firing())
+
+    poll()
+    many = {f"c{number}": "bool" for number in range(11)}
+    assert change(id="int4", code="text", name="varchar(9)", day="date", **many) == []
+    assert change(id="int8", code="text", name="varchar(9)", day="date", extra="json", **many) == []
+    assert change(id="int8", code="int4", title="varchar(9)", extra="json", **many) == [
+        "The column code was narrowed from text to int4",
+        "The column day was dropped",
+        "The column name was renamed to title",
+    ]
+    assert change(id="int8", code="int4", title="varchar(9)", extra="json")[0].startswith("11 columns were dropped")
+    assert (len(firing()), Incident.objects.count()) == (4, 1)
+
+
+def test_the_offset_moves_only_with_its_alerts(desk, poll, monkeypatch):
+    poll()
+    report(desk, "FAILURE")
+    with monkeypatch.context() as crash:
+        crash.setattr(stream, "follow_holders", lambda assets: 1 / 0)
+        poll()
+    desk.catalog.stop()
+    poll()
+    assert firing() == []
+    desk.catalog.start()
+    poll()
+    assert len(firing()) == 1
+    assert [action for action in desk.actions() if action.startswith("stream.")] == ["stream.stall", "stream.resume"]
+
+    cursor = Cursor.objects.get(name=STREAM)
+    Cursor.objects.filter(name=STREAM).update(value=cursor.value | {"offset": "damaged"})
+    poll()
+    poll()
+    assert Cursor.objects.get(name=STREAM).value == cursor.value
+
+
+@pytest.mark.parametrize("missing", ["GET_PLATFORM_EVENTS", "EVENTS_API_ENABLED"])
+def test_a_missing_privilege_or_route_is_a_note_and_is_seldom_asked_about(desk, poll, set_sources, missing):
+    assert [one.status for one in events.examine(desk.reader, enabled=True)] == ["ok"]
+    set_sources(datahub={"enabled": True, "every": "1s"})
+    if missing == "GET_PLATFORM_EVENTS":
+        desk.catalog.faults.withhold("events")
+    else:
+        desk.catalog.faults.refuse(404, times=None)
+    poll()
+    work = Work.objects.get(task=POLL_DATAHUB.name)
+    Work.objects.filter(pk=work.pk).update(due_at=work.due_at - timedelta(minutes=1))
+    desk.settle()
+    assert (polls(desk), work.state) == (2, "done")
+    [checkup] = events.examine(desk.reader, enabled=True)
+    assert checkup.status == "note" and missing in checkup.detail
+
+
+def test_a_test_of_a_run_that_was_uploaded_with_a_development_target_does_not_alert(desk, poll, upload):
+    poll()
+    run = assertion_run(CHECK, ORDERS, "FAILURE", START)
+    results = dbt.run(dbt.result(dbt.BILLING, "success"), invocation=run["runId"], target="dev")
+    upload(manifest=dbt.manifest(), run_results=results)
+    report(desk, "FAILURE")
+    poll()
+    assert firing() == []
+    report(desk, "FAILURE", minutes=1)
+    poll()
+    assert len(firing()) == 1

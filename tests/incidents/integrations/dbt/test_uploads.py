@@ -1,0 +1,162 @@
+"""/hooks/dbt/, and what a worker makes of an upload."""
+
+import json
+
+import pytest
+
+from incidents.alerts.intake.large_json import decode
+from incidents.integrations.dbt.intake.artifacts import Upload
+from incidents.integrations.dbt.intake.validation import review
+from incidents.models import Alert, Delivery, GoodResult, Incident
+from lineage.core.times import DAY, MINUTE, millis
+from lineage.core.urns import name_of
+from tests.fixtures.desk import now
+from tests.incidents.integrations.conftest import firing
+from tests.incidents.integrations.dbt.artifacts import (
+    BILLING,
+    ORDERS,
+    RAW,
+    START,
+    freshness,
+    generic,
+    manifest,
+    result,
+    run,
+)
+
+
+@pytest.mark.parametrize("ingested", ["broken", "healthy"])
+def test_jaffle_shops_failed_run_has_three_causes_and_none_for_what_was_skipped(desk, upload, test_data, ingested):
+    desk.catalog.load(test_data / f"jaffle-shop/{ingested}.json")
+    files = {path.stem: json.loads(path.read_text()) for path in (test_data / "jaffle-shop/failed-run").iterdir()}
+    first = upload(**files)
+
+    found = {
+        name_of(one.asset).rpartition(".")[2]: [(cause.kind, cause.column) for cause in one.diagnosis.value.causes]
+        for one in Incident.objects.all()
+    }
+    expected = {"stg_customers": [("job_failed", None)], "stg_orders": [("distribution", "status")]}
+    inbox = [alert.asset for alert in firing() if alert.state == "inbox"]
+    if ingested == "broken":
+        # DataHub's own record of the two checks is cited in place of their alerts.
+        checks = {"stg_orders": [("assertion_failed", "status")], "landing_orders": [("assertion_failed", None)]}
+        assert (found, inbox) == (expected | checks, [])
+    else:
+        # That catalog is from before the project had sources.
+        assert (found, inbox) == (expected, ["source.jaffle_shop.raw.landing_orders"])
+    error, test, stale = firing()
+    assert 'column "given_name" not found' in error.message and error.at.isoformat().endswith("02:45:08.876000+00:00")
+    assert test.title == "dbt test accepted_values on stg_orders.status failed" and "2018" not in stale.message
+
+    actions = desk.actions()
+    assert upload(**files) | {"result": {}} == first | {"state": "read"}
+    # Other bytes, and the same run.
+    upload(**files, url="https://ci.example.com/1")
+    assert (Alert.objects.count(), Incident.objects.count(), desk.actions()) == (3, len(found), actions)
+
+
+def test_every_released_version_of_the_artifacts_is_read(test_data):
+    folder = test_data / "dbt-artifacts"
+    for manifest_version, results_version in ((9, 4), (10, 4), (11, 5), (12, 6)):
+        texts = (
+            folder / f"{name}.json" for name in (f"manifest_v{manifest_version}", f"run_results_v{results_version}")
+        )
+        sent = decode(b'{"manifest": %b, "run_results": %b}' % tuple(map(type(folder).read_bytes, texts)), Upload, "It")
+        found, test = review(sent), sent.manifest.nodes["test.test.not_null_my_model_id.43e0e9183a"]
+        assert (found.counts, found.problems) == ({"run_results.json": {"passed": 2}}, [])
+        # The oldest sample is of a project with one model fewer.
+        assert len(found.notes) == (manifest_version == 9)
+        assert (test.attached_node, test.column_name) == ("model.test.my_model", "id")
+
+
+def test_each_kind_of_test_is_reported_on_what_it_tests(upload):
+    source = "source('raw', 'feed')"
+    tests = {
+        "test.shop.a": generic("relationships", "order_id", ORDERS, BILLING, attached=BILLING),
+        "test.shop.b": generic("relationships", '"Id"', ORDERS, RAW, on=source),
+        "test.shop.c": generic("not_null", "id", RAW, on=source),
+        "test.shop.d": generic("unique", "a || '-' || b", ORDERS, attached=ORDERS),
+        "test.shop.e": {"name": "totals_agree", "depends_on": {"nodes": [ORDERS, BILLING]}},
+        "test.shop.f": generic("recency", None, ORDERS, attached=ORDERS),
+        "test.shop.g": generic("equal_rowcount", None, BILLING, ORDERS, on="ref('orders')"),
+    }
+    results = [result(name, "fail", failures=2) for name in tests]
+    results[-1]["timing"], broken = [], result("test.shop.h", "error", message="Bad int64 value: 4111-1111")
+    stuck = {"unique_id": RAW, "status": "Runtime Error", "error": "permission denied"}
+    upload(
+        manifest=manifest(tests | {"test.shop.h": tests["test.shop.f"]}),
+        run_results=run(*results, broken, result("operation.shop.grant", "error")),
+        sources=freshness(stuck),
+        url="https://ci.example.com/1",
+    )
+
+    assert [(one.asset, one.column, one.kind) for one in firing()] == [
+        (BILLING, "order_id", "distribution"),
+        (RAW, "Id", "distribution"),
+        (RAW, "id", "null_rate"),
+        (ORDERS, "", "assertion_failed"),
+        (BILLING, "", "assertion_failed"),
+        (ORDERS, "", "freshness"),
+        (ORDERS, "", "volume"),
+        (ORDERS, "", "check_error"),
+        ("", "", "job_failed"),
+        (RAW, "", "check_error"),
+    ]
+    assert firing()[1].other_names == ["shop.raw.feed_v2"] and firing()[7].message == "Bad int64 value: …"
+    assert {(one.url, one.source, one.sender) for one in firing()} == {
+        ("https://ci.example.com/1", "dbt", "service:pipeline")
+    }
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_warnings_count_only_if_the_policy_says_so_and_unknown_statuses_never(upload, set_sources, counted):
+    set_sources(count_warnings=counted)
+    results = result("test.shop.a", "warn"), result(ORDERS, "teleported"), result(BILLING, "skipped")
+    upload(
+        manifest=manifest({"test.shop.a": generic("unique", "id", ORDERS)}, version="v20"),
+        run_results=run(*results, version="v7"),
+        sources=freshness(result(RAW, "Warn")),
+    )
+    assert [one.asset for one in firing()] == ([ORDERS, RAW] if counted else [])
+    notes = " ".join(Delivery.objects.get().result["notes"])
+    assert "v20, newer" in notes and "v7, newer" in notes and "teleported" in notes
+
+
+def test_only_a_later_real_pass_of_the_same_table_ends_a_failure(upload):
+    def send(status, at, schema="main", **flags):
+        invocation = f"{status}-{at}-{schema}-{flags}"
+        upload(
+            manifest=manifest(schema=schema),
+            run_results=run(result(ORDERS, status, at), invocation=invocation, **flags),
+        )
+        return [one.ended for one in firing()]
+
+    assert send("error", START) == [False]
+    assert send("success", START - MINUTE) == [False]
+    assert send("success", START + MINUTE, schema="dev") == [False]
+    assert send("success", START + MINUTE, empty=True) == [False]
+    assert send("success", START + 2 * MINUTE) == [True]
+    # A failure that arrives after a later pass is over already.
+    assert send("error", START + MINUTE) == [True, True]
+    send("success", now() + DAY)
+    assert max(millis(one.at) for one in GoodResult.objects.all()) <= now()
+
+
+def test_an_upload_that_cannot_be_used_is_kept_with_its_reason(upload):
+    overwritten = run(result(ORDERS, "success"), which="generate")
+    upload(manifest=manifest(), run_results=overwritten)
+    answer = upload(manifest=manifest(), run_results=overwritten)
+    assert answer["state"] == "failed" and "`dbt docs generate`" in answer["error"]
+    assert Delivery.objects.get().body and not GoodResult.objects.exists()
+
+
+@pytest.mark.parametrize("path", ["/hooks/dbt/", "/api/v1/lineage"])
+def test_only_a_responders_token_may_send(desk, client, make_token, path):
+    reading = {"Authorization": f"Bearer {make_token(desk.responder.user, scopes=['read'])}"}
+    client.force_login(desk.responder.user)
+    answers = [
+        client.post(path, {}, content_type="application/json"),
+        client.post(path, {}, content_type="application/json", headers=reading),
+        desk.auditor.client.post(path, {}, content_type="application/json"),
+    ]
+    assert [one.status_code for one in answers] == [401, 403, 403] and not Delivery.objects.exists()

@@ -1,0 +1,157 @@
+"""POST /api/v1/lineage."""
+
+import json
+import uuid
+from datetime import timedelta
+
+import msgspec
+import pytest
+from django.utils import timezone
+from openlineage.client import OpenLineageClient
+from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
+from openlineage.client.facet_v2 import data_quality_assertions_dataset as quality
+from openlineage.client.facet_v2 import error_message_run
+from openlineage.client.transport.http import HttpConfig, HttpTransport
+
+from approvals.models import Work
+from incidents.integrations.openlineage.intake.events import Dataset
+from incidents.integrations.openlineage.intake.names import dataset_names
+from incidents.integrations.openlineage.tasks import READ_LINEAGE
+from incidents.models import Alert, Delivery, GoodResult, Incident
+from incidents.models.runs import LineageRun
+from incidents.policy.sources import Namespace, OpenLineagePolicy
+from lineage.core.times import MINUTE, moment
+from tests.evaluation.sandbox.builders import dataset, present
+from tests.incidents.integrations.conftest import firing
+from tests.incidents.integrations.dbt.artifacts import START
+
+ORDERS = {"namespace": "postgres://db:5432", "name": "shop.public.orders"}
+URN = dataset("shop.public.orders")
+
+
+def event(kind, run="run-1", job="shop.load", at=START, facets=None, **datasets):
+    names = {"run": {"runId": run, "facets": facets}, "job": {"namespace": "airflow", "name": job}}
+    return {"eventType": kind, "eventTime": moment(at).isoformat(), **names, **datasets}
+
+
+def emit(desk, *events):
+    for one in events:
+        response = desk.service.send("lineage", json.dumps(one))
+        assert response.status_code == 201, response.content
+        desk.work()
+
+
+def test_the_official_client_opens_an_incident_and_its_next_success_ends_the_alert(live_server, desk, make_token):
+    desk.catalog.load_records(present(URN, dataset("shop.public.users")))
+    auth = {"type": "api_key", "apiKey": make_token()}
+    transport = HttpTransport(HttpConfig.from_dict({"url": live_server.url, "auth": auth, "compression": "gzip"}))
+    client, job, run_id = OpenLineageClient(transport=transport), Job("airflow", "shop.load"), str(uuid.uuid4())
+
+    def send(state, run, minutes, **datasets):
+        at = moment(START + minutes * MINUTE).isoformat()
+        client.emit(
+            RunEvent(eventType=state, eventTime=at, run=run, job=job, producer="https://example.com", **datasets)
+        )
+        desk.work()
+
+    error = error_message_run.ErrorMessageRunFacet("Key (email)=(a@example.com) exists", "python", "a stack")
+    send(RunState.START, Run(run_id), 0, outputs=[OutputDataset(**ORDERS)])
+    send(RunState.FAIL, Run(run_id, {"errorMessage": error}), 1)
+    [alert] = firing()
+    assert (alert.urn, alert.message, alert.at) == (URN, "Key (email)=(…) exists", moment(START + MINUTE))
+    assert [cause.kind for cause in Incident.objects.get().diagnosis.value.causes] == ["job_failed"]
+
+    checks = {
+        "dataQualityAssertions": quality.DataQualityAssertionsDatasetFacet([quality.Assertion("not_null", False, "id")])
+    }
+    users = InputDataset("postgres://db:5432", "SHOP.PUBLIC.USERS", inputFacets=checks)
+    send(RunState.COMPLETE, Run(str(uuid.uuid4())), 2, inputs=[users], outputs=[OutputDataset(**ORDERS)])
+    transport.close()
+    assert [(one.urn, one.kind, one.ended) for one in firing()] == [
+        (URN, "job_failed", True),
+        (dataset("shop.public.users"), "null_rate", False),
+    ]
+
+
+def test_a_failure_before_its_start_moves_from_the_job_to_the_outputs(desk):
+    failure = event("ABORT", facets={"airflow": {"taskInstance": {"log_url": "https://airflow.example.com/log"}}})
+    emit(desk, failure)
+    assert [(one.asset, one.title) for one in firing()] == [("shop.load", "shop.load was aborted")]
+    # Nor does a COMPLETE of the same run make up for it.
+    emit(desk, event("START", outputs=[ORDERS]), failure, event("COMPLETE", at=START + MINUTE))
+    assert [(one.asset, one.ended) for one in firing()] == [("shop.load", True), (URN, False)]
+    assert {one.url for one in firing()} == {"https://airflow.example.com/log"}
+
+
+def test_a_success_before_its_start_ends_the_failure_and_a_parent_adds_nothing(desk):
+    parent = {"parent": {"run": {"runId": "dag-run"}}}
+    emit(desk, event("FAIL", facets=parent, outputs=[ORDERS]), event("FAIL", "dag-run", "shop"))
+    emit(desk, event("COMPLETE", "run-2", at=START + MINUTE))
+    assert [(one.asset, one.ended) for one in firing()] == [(URN, False)]
+    emit(desk, event("START", "run-2", outputs=[ORDERS]))
+    assert firing()[0].ended
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_checks_are_read_in_both_places_by_their_status_and_severity(desk, set_sources, counted):
+    set_sources(count_warnings=counted)
+    checks = [
+        {"assertion": "row_count", "success": False, "actual": "secret"},
+        {"assertion": "row_count", "success": True},
+        {"assertion": "unique", "column": "id", "success": False, "status": "skip"},
+        {"assertion": "unique", "column": "code", "success": False, "status": "error"},
+        {"assertion": "not_null", "column": "id", "success": False, "severity": "WARN"},
+    ]
+    facets = {"dataQualityAssertions": {"assertions": checks}}
+    emit(desk, event("FAIL", inputs=[ORDERS | {"facets": facets, "inputFacets": facets}]))
+    found = [(one.kind, one.column, one.ended) for one in firing()]
+    assert found == [("volume", "", False), ("check_error", "code", False), ("null_rate", "id", False)][: 2 + counted]
+
+
+def test_openlineages_own_samples_are_understood(desk, test_data):
+    emit(desk, json.loads((test_data / "openlineage/complete_with_assertions.json").read_text()))
+    # Two checks, the output and the job.
+    assert (Alert.objects.count(), GoodResult.objects.count()) == (0, 4)
+    emit(desk, json.loads((test_data / "openlineage/dbt_test_events.json").read_text()))
+    first, second = (
+        dataset(f"random-gcp-project.dbt_test1.test_{n}_dbt_model", "bigquery") for n in ("first", "second")
+    )
+    assert [(one.asset, one.column) for one in firing()] == [(second, "id"), *[(first, "id")] * 3]
+
+
+def test_what_says_nothing_is_not_stored_and_the_rest_not_for_long(desk):
+    static = {"eventTime": moment(START).isoformat(), "dataset": ORDERS}
+    emit(desk, event("START", inputs=[ORDERS]), event("RUNNING"), static)
+    for bad, fault in (({}, "eventTime"), (event("FAIL") | {"job": None}, "`job`"), (event("FAIL", run=7), "runId")):
+        response = desk.service.send("lineage", bad)
+        assert response.status_code == 400 and fault in response.json()["error"]["message"]
+    assert not Delivery.objects.exists()
+
+    emit(desk, event("COMPLETE", "old"))
+    Delivery.objects.update(received_at=timezone.now() - timedelta(hours=2))
+    LineageRun.objects.update(changed_at=timezone.now() - timedelta(days=8))
+    emit(desk, event("COMPLETE", "new"))
+    desk.settle()
+    assert [
+        rows.count() for rows in (Delivery.objects, LineageRun.objects, Work.objects.filter(task=READ_LINEAGE.name))
+    ] == [1] * 3
+
+
+@pytest.mark.parametrize(
+    ("namespace", "name", "link", "names"),
+    [
+        ("sqlserver://host", "db.dbo.t", None, (dataset("db.dbo.t", "mssql"), "db.dbo.t")),
+        ("kafka://host", "orders", None, (dataset("orders", "kafka"),)),
+        ("s3a://bucket", "a/b (1).csv/", None, (dataset("bucket/a/b %281%29.csv", "s3"),)),
+        ("file://", "/tmp/a", None, (dataset("/tmp/a", "file"),)),
+        ("gs://b", "/t", ("arn:aws:glue:x", "table/db/t"), (dataset("db.t", "glue"), dataset("b/t", "gcs"), "db.t")),
+        ("mine", "db.t", None, (dataset("eu.db.t", "trino").replace("PROD", "QA"),)),
+    ],
+)
+def test_datasets_are_named_as_datahub_names_them(namespace, name, link, names):
+    links = [{"namespace": link[0], "name": link[1], "type": "TABLE"}] if link else []
+    given = msgspec.convert(
+        {"namespace": namespace, "name": name, "facets": {"symlinks": {"identifiers": links}}}, Dataset
+    )
+    policy = OpenLineagePolicy(namespaces={"mine": Namespace(platform="trino", instance="eu", environment="qa")})
+    assert dataset_names(given, policy) == names

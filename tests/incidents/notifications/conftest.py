@@ -1,0 +1,3 @@
+from tests.incidents.integrations.pagerduty.conftest import world
+
+__all__ = ["world"]

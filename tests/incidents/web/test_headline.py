@@ -1,0 +1,50 @@
+import re
+
+from approvals.leases import Lease
+from approvals.models import Work
+from approvals.work import steps_of
+from incidents.core.services.incidents import diagnose_again
+from incidents.diagnosis.tasks import DIAGNOSE
+from incidents.models import Incident
+from incidents.recalls.tasks import FOLLOW_RECALL
+from tests.incidents.web.builders import SYSTEM
+
+
+def test_one_sentence_says_what_broke_when_whose_how_far_and_what_next(desk, incident, plan, browser):
+    def sentence(reader):
+        return reader.open(f"/incidents/{incident.pk}/").one(css="lead").text
+
+    viewer, approver = browser("viewer"), browser("catalog-approver")
+    said = r"Failed run in shop.raw.orders since [-\d :]+ UTC, owned by data-platform, has reached 4 assets, "
+    assert re.fullmatch(rf"{said}including 1 dashboard; next, review plan {plan.pk}\.", sentence(approver))
+    assert sentence(viewer).endswith(f"next, have a catalog-approver review plan {plan.pk}.")
+    named = viewer.page.one(id=f"plan-{plan.pk}").one(css="terms").text
+    assert approver.user.username in named and viewer.user.username not in named
+    approver.press("Approve")
+    assert sentence(viewer).endswith(f"wait for plan {plan.pk} to be applied.")
+    desk.work()
+    assert "next, start a recall" in sentence(viewer)
+
+
+def test_the_steps_of_a_diagnosis_and_of_a_recall_show_while_they_run(desk, incident, browser, monkeypatch):
+    reader, seen, report = browser("viewer"), {DIAGNOSE.name: [], FOLLOW_RECALL.name: []}, Lease.report
+
+    def watched(lease, step):
+        report(lease, step)
+        page = reader.open(f"/incidents/{incident.pk}/{'recall/' * (lease.work.task == FOLLOW_RECALL.name)}")
+        assert page.refreshes
+        seen[lease.work.task] = [one.text for one in page.one(id="steps").all("li")]
+
+    monkeypatch.setattr(Lease, "report", watched)
+    diagnose_again(SYSTEM, incident.pk)
+    desk.work()
+    desk.act({"id": incident.pk}, "recall")
+    phases = [re.split(r":| \d", step)[0] for step in seen[DIAGNOSE.name]]
+    assert phases[:3] == ["Finding the asset in DataHub", "Walking upstream", "Reading the signals of"]
+    assert "Walking downstream" in phases and len(phases) == len(set(phases))
+    assert seen[FOLLOW_RECALL.name][-1].startswith("Looking for proof") and Incident.objects.get().state == "diagnosed"
+    assert Work.objects.get(task=DIAGNOSE.name).steps and steps_of(DIAGNOSE.name, incident.pk) == []
+
+    board = reader.open(f"/incidents/{incident.pk}/recall/").one(css="board")
+    theirs = reader.follow(board.all("a")[0])
+    assert "still held" in board.text and len(theirs.one(id="hold-rows").all("h3")) == 1

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.pagerduty.world import World
-
-
-@pytest.fixture
-def world(desk, pagerduty, monkeypatch, tmp_path):
-    return World(desk, pagerduty, monkeypatch, tmp_path)

@@ -1,3 +1,0 @@
-from tests.pagerduty.conftest import world
-
-__all__ = ["world"]
