@@ -1,4 +1,4 @@
-# Settings come from .env; see .env.example and docs/deploy.md.
+# Settings come from .env; see .env.example and docs/guides/deploy.md.
 name: headwater
 
 x-environment: &environment

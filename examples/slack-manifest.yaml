@@ -1,4 +1,4 @@
-# Create an app from this at https://api.slack.com/apps; see docs/slack.md.
+# Create an app from this at https://api.slack.com/apps; see docs/integrations/slack.md.
 # Put your HEADWATER_URL in both addresses. For Socket Mode, delete them and set socket_mode_enabled to true.
 display_information:
   name: Headwater

@@ -1,4 +1,4 @@
-"""The main benchmark: faults planted in dbt projects that really run. docs/evaluation.md has the method.
+"""The main benchmark: faults planted in dbt projects that really run. docs/development/evaluation.md has the method.
 
 A case depends only on its seed and number. `recipes` says what it is about, `cases` builds it (rows from `world`, a
 fault from `faults`, builds by `job`, the truth from `effects`, the catalog from `catalog`), and `runner` diagnoses it.

@@ -1,1 +1,1 @@
-"""Finding why a number is wrong, from the rows and the SQL. See docs/investigation.md."""
+"""Finding why a number is wrong, from the rows and the SQL. See docs/guides/investigation.md."""

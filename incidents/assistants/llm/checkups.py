@@ -21,7 +21,7 @@ def examine(policy: AssistantsPolicy) -> Iterator[Checkup]:
     try:
         ask_for(model, ["word"], "Repeat the word.", {"word": "ready"})
     except NoAnswer as why:
-        status = "Templates stand in until it answers. See docs/assistants.md."
+        status = "Templates stand in until it answers. See docs/integrations/assistants.md."
         yield Checkup(NAME, "down" if isinstance(why, Unreachable) else "problem", str(why), status)
     else:
         yield Checkup(NAME, "ok", f"{model.name} answers, in JSON")

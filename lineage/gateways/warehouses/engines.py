@@ -50,7 +50,7 @@ def engine_for(address: Address, seconds: float) -> Engine:
         # BigQuery has no connection that could go stale, and a ping would be a job.
         return create_engine(url, connect_args=arguments, max_overflow=-1, pool_pre_ping=address.backend != "bigquery")
     except (NoSuchModuleError, ImportError):
-        advice = f"Install Headwater again with its extra, `headwater[{address.backend}]`; see docs/running.md."
+        advice = f"Install Headwater again with its extra, `headwater[{address.backend}]`; see docs/getting-started/running.md."
         raise ProbeFailure(f"The driver for {address.policy.name} is missing. {advice}") from None
 
 

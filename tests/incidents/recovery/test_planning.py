@@ -64,7 +64,9 @@ def test_a_step_keeps_the_digest_that_stored_plans_have(site, definition, releas
 
 
 def test_the_documented_policies_load(site):
-    examples = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/recovery.md").read_text(), re.S)
+    examples = re.findall(
+        r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/guides/recovery.md").read_text(), re.S
+    )
     assert examples
     for example in examples:
         site.path.write_text(example)

@@ -16,7 +16,9 @@ from tests.fixtures.desk import Api
 from tests.incidents.web.browser import Browser
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1"]
-RECIPE = re.search(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/audit.md").read_text(), re.DOTALL)[1]
+RECIPE = re.search(
+    r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/reference/audit.md").read_text(), re.DOTALL
+)[1]
 
 
 @pytest.fixture
