@@ -130,7 +130,10 @@ def _append(entries: list[AuditEntry]) -> None:
     last, previous = head()
     at = timezone.now()
     for number, entry in enumerate(entries, last + 1):
-        entry.id, entry.at, entry.key_id, entry.previous = number, at, key, previous
+        entry.id = number
+        entry.at = at
+        entry.key_id = key
+        entry.previous = previous
         entry.hash = previous = entry.signature()
     AuditEntry.objects.bulk_create(entries, batch_size=1000)
     if log.isEnabledFor(logging.INFO):

@@ -53,7 +53,8 @@ def store(plan: Plan, effects: Sequence[Effect], state: EffectState, error: str 
     alike = defaultdict(list)
     for effect in effects:
         alike[effect.state, effect.type, effect.attempts, canonical(effect.result)].append(effect)
-        effect.state, effect.error = state.value, error
+        effect.state = state.value
+        effect.error = error
     for (before, *_), group in alike.items():
         first = group[0]
         facts = {name: getattr(first, name) for name in ("state", "attempts", "result", "error")}

@@ -25,7 +25,8 @@ class Verification(Struct, frozen=True):
 def verify(known_head: str | None = None) -> Verification:
     """Walk the whole chain in constant memory. `known_head` must be on it; entries may have followed."""
     key = key_id()
-    checked, previous = 0, GENESIS
+    checked = 0
+    previous = GENESIS
     reached = known_head in (None, GENESIS)
     for entry in _entries():
         if flaw := _flaw(entry, checked + 1, previous, key):
@@ -36,7 +37,8 @@ def verify(known_head: str | None = None) -> Verification:
                 )
                 return Verification("wrong_key", message, checked, previous)
             return Verification("broken", flaw, checked, previous, broken_at=checked + 1)
-        checked, previous = entry.id, entry.hash
+        checked = entry.id
+        previous = entry.hash
         reached = reached or entry.hash == known_head
     if not reached:
         message = f"No entry has that head: the log was cut after entry {checked}, or the head is another log's."

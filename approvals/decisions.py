@@ -61,7 +61,8 @@ def missing_approvals(plan: Plan) -> dict[Role, int]:
 
 @audit.atomic()
 def _decide(actor: Actor, plan_id: int, verdict: Verdict, digest: str, reason: str) -> Plan:
-    action, key = f"plan.{verdict}", f"plan:{plan_id}"
+    action = f"plan.{verdict}"
+    key = f"plan:{plan_id}"
     # The lock makes racing decisions take turns, and the loser sees the winner's outcome.
     plan = Plan.objects.select_for_update(no_key=True).filter(pk=plan_id).first()
     actor = actor.refreshed()

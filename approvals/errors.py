@@ -7,28 +7,35 @@ class Refusal(Exception):
 
 
 class Invalid(Refusal):
-    code, status = "invalid", 400
+    code = "invalid"
+    status = 400
 
 
 class NotSignedIn(Refusal):
-    code, status = "not_signed_in", 401
+    code = "not_signed_in"
+    status = 401
 
 
 class Forbidden(Refusal):
-    code, status = "forbidden", 403
+    code = "forbidden"
+    status = 403
 
 
 class NotFound(Refusal):
-    code, status = "not_found", 404
+    code = "not_found"
+    status = 404
 
 
 class Conflict(Refusal):
-    code, status = "conflict", 409
+    code = "conflict"
+    status = 409
 
 
 class TooFast(Refusal):
-    code, status = "too_fast", 429
+    code = "too_fast"
+    status = 429
 
 
 class Unavailable(Refusal):
-    code, status = "unavailable", 503
+    code = "unavailable"
+    status = 503

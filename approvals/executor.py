@@ -35,7 +35,8 @@ def run_plan(work_id: int, hooks: Hooks) -> None:
 
 class _Run:
     def __init__(self, lease: Lease, hooks: Hooks) -> None:
-        self.lease, self.hooks = lease, hooks
+        self.lease = lease
+        self.hooks = hooks
         self.handlers = {name: batched(handler) for name, handler in hooks.handlers.items()}
         self.plan = Plan.objects.get(pk=int(lease.key))
         # What is sent is this copy, which each recheck holds against the digest.
@@ -171,7 +172,8 @@ class _Run:
             results = self.handlers[batch[0].type].send(batch)
         except passing as error:
             # It may have arrived all the same.
-            results, fault = [None] * len(batch), error
+            results = [None] * len(batch)
+            fault = error
         except Exception as error:
             self._settle(batch, EffectState.FAILED, error)
             raise
@@ -204,7 +206,8 @@ class _Run:
         if not batch:
             return
         with self.lease.commit(progress=error is None):
-            names, linger = [effect.target for effect in batch], self.handlers[batch[0].type].linger
+            names = [effect.target for effect in batch]
+            linger = self.handlers[batch[0].type].linger
             targets.release(self.lease, names, settled=state != EffectState.UNCERTAIN, linger=linger)
             store(self.plan, batch, state, describe(error) if error else "")
 

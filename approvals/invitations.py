@@ -99,7 +99,8 @@ def _issue(actor: Actor, invitation: Invitation, action: str) -> str:
     if not passwords_allowed():
         raise Conflict("Password login is off. Add the person to a group at the single sign-on provider instead.")
     secret = secrets.token_urlsafe(32)
-    invitation.secret_hash, invitation.invited_by = hash_secret(secret), actor.user
+    invitation.secret_hash = hash_secret(secret)
+    invitation.invited_by = actor.user
     invitation.expires_at = timezone.now() + settings.HEADWATER_INVITATION_LIFETIME
     invitation.save()
     after = {name: getattr(invitation, name) for name in ("username", "email", "roles", "expires_at")}

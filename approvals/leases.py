@@ -98,7 +98,8 @@ class Lease:
 
     def report(self, step: str) -> None:
         """Shows whoever waits what it is doing. A step that differs from an earlier one only in figures replaces it."""
-        phase, now = re.sub(r"[\d,]+", "", step), time.monotonic()
+        phase = re.sub(r"[\d,]+", "", step)
+        now = time.monotonic()
         is_new = phase != next(reversed(self._steps), None)
         self._steps.pop(phase, None)
         self._steps[phase] = step

@@ -90,7 +90,8 @@ def retry(actor: Actor, plan_id: int, policy: ApprovalsPolicy, fresh: Proposal |
     It needs approval under today's policy. The actor joins the old plan's requesters.
     """
     old = Plan.objects.filter(pk=plan_id).first()
-    key, topic = f"plan:{plan_id}", old.topic if old else ""
+    key = f"plan:{plan_id}"
+    topic = old.topic if old else ""
     require(actor, Role.RESPONDER, "plan.retry", key, topic=topic)
     if old is None:
         raise NotFound(f"There is no plan {plan_id}.")
@@ -131,7 +132,8 @@ def move(actor: Actor, plan: Plan, transition: Callable[[], None], reason: str =
     """Apply one of a locked plan's transitions, store it and audit it."""
     before = plan.state
     transition()
-    plan.reason, plan.changed_at = storable_text(reason), timezone.now()
+    plan.reason = storable_text(reason)
+    plan.changed_at = timezone.now()
     plan.save(update_fields=["state", "reason", "changed_at"])
     after = {"state": plan.state, "reason": plan.reason} if reason else {"state": plan.state}
     audit.record(actor, f"plan.{plan.state}", plan.key, topic=plan.topic, before={"state": before}, after=after)
@@ -165,7 +167,8 @@ def _remainder(plan: Plan) -> Proposal:
 
 
 def _create(actor: Actor, proposal: Proposal, policy: ApprovalsPolicy, retry_of: Plan | None = None) -> Plan:
-    subject, topic = storable_text(proposal.subject), storable_text(proposal.topic or proposal.subject)
+    subject = storable_text(proposal.subject)
+    topic = storable_text(proposal.topic or proposal.subject)
     if max(len(subject), len(topic)) > KEY_LENGTH:
         raise Invalid(f"A plan's subject can have at most {KEY_LENGTH} characters.")
     terms = policy.terms(Kind(proposal.kind), proposal.domains, ml=proposal.ml)

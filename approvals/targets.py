@@ -16,7 +16,8 @@ from approvals.work import NotYet
 
 def acquire(lease: Lease, targets: Collection[str], timeout: timedelta) -> None:
     """Hold them all until a call that starts now must be over, and for as long as the caller lives. Else NotYet."""
-    names, rows = {_hash(target): target for target in targets}, _rows(targets)
+    names = {_hash(target): target for target in targets}
+    rows = _rows(targets)
     # Our own earlier claim is another holder too while its call is open: that worker may be paused rather than dead.
     others = rows.exclude(Q(work=lease.work) & (Q(fence=None) | Q(fence=lease.work.fence)))
     busy = Q(until__gt=Now())

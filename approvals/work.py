@@ -88,7 +88,8 @@ def run(
     lease = Lease.claim(work_id, task)
     if lease is None:
         return
-    started, asker = time.perf_counter(), current_task and current_task.request.get(REQUEST_ID)
+    started = time.perf_counter()
+    asker = current_task and current_task.request.get(REQUEST_ID)
     with logs.about(task=task, key=lease.key, request_id=asker or None):
         try:
             with lease.heartbeat(patience):

@@ -42,7 +42,9 @@ def prepare_environment() -> None:
 def _statements(text: str) -> Iterator[str]:
     """Other programs read the file too, so a doubtful line is only a warning. None quotes a value."""
     for binding in parse_stream(io.StringIO(text)):
-        name, written, doubt = binding.key or "", binding.original.string, ""
+        name = binding.key or ""
+        written = binding.original.string
+        doubt = ""
         if binding.error or (name and binding.value is None):
             doubt = "this is not NAME=value, so it is ignored. Check its = and its quotes."
         elif OURS.fullmatch(name) and not name.isupper():

@@ -55,8 +55,10 @@ class RequestLog:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
-        request_id, incident = given if GIVEN_ID.fullmatch(given) else uuid.uuid4().hex, INCIDENT.match(request.path)
+        given = request.META.get("HTTP_X_REQUEST_ID", "")
+        started = time.perf_counter()
+        request_id = given if GIVEN_ID.fullmatch(given) else uuid.uuid4().hex
+        incident = INCIDENT.match(request.path)
         with logs.about(request_id=request_id, incident=int(incident[1]) if incident else None):
             response = self.get_response(request)
             if response.status_code >= 500 or not request.path.startswith(QUIET):

@@ -12,7 +12,8 @@ from incidents.policy.assistants import has_model
 log = logging.getLogger(__name__)
 
 QUEUES = ("read", "write", "recovery", "messages")
-MARK_EVERY, MARK_LASTS = 5, 30
+MARK_EVERY = 5
+MARK_LASTS = 30
 
 
 def broker() -> redis.Redis:
@@ -23,7 +24,8 @@ class Pulse:
     """For a worker's main process, which beats whatever its children are busy with."""
 
     def __init__(self, queues: Iterable[str]) -> None:
-        self.queues, self._due = list(queues), 0.0
+        self.queues = list(queues)
+        self._due = 0.0
 
     def __call__(self, **_: object) -> None:
         if time.monotonic() < self._due:

@@ -118,7 +118,8 @@ def _follow(actor: Actor, user: User, wanted: frozenset[Role], reason: str) -> N
             RoleGrant.objects.create(user=user, role=role, from_groups=True)
         else:
             user.grants.filter(role=role).delete()
-        before, held = held, held ^ {role}
+        before = held
+        held = held ^ {role}
         action = "role.grant" if role in wanted else "role.revoke"
         audit.record(actor, action, user.key, before={"roles": before}, after={"roles": held, "reason": reason})
 

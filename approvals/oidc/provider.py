@@ -16,7 +16,9 @@ from approvals.errors import Forbidden, Unavailable
 from approvals.oidc.claims import Person, find_groups, read_person
 from approvals.oidc.settings import PREFIX, OidcSettings, is_safe_address
 
-TIMEOUT_SECONDS, CLOCK_SKEW_SECONDS, DISCOVERY_SECONDS = 5, 60, 300
+TIMEOUT_SECONDS = 5
+CLOCK_SKEW_SECONDS = 60
+DISCOVERY_SECONDS = 300
 ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 # Neither `none`, nor HMAC, whose key would be a published one.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519")

@@ -37,7 +37,8 @@ class OidcSettings:
 
 def read_oidc_settings() -> OidcSettings | None:
     """None without an issuer. Raises Invalid, naming the variable to correct."""
-    issuer, only = _text("ISSUER"), _text("ONLY", "false").lower()
+    issuer = _text("ISSUER")
+    only = _text("ONLY", "false").lower()
     if only not in ("true", "false", "1", "0"):
         raise Invalid(f"{PREFIX}ONLY must be true or false; it is {only!r}.")
     if not issuer:

@@ -12,9 +12,11 @@ from evaluation.benchmarks.walk import DEPTH, LATENCY_MS, diagnose, plant
 from evaluation.sandbox import Sandbox
 
 TARGET = 1.5
-WARM_UP, ROUNDS = 2, 5
+WARM_UP = 2
+ROUNDS = 5
 # On a small graph the fixed costs show.
-SMALL, SHALLOW = 70, 6
+SMALL = 70
+SHALLOW = 6
 
 
 def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
@@ -27,7 +29,9 @@ def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
     ):
         for size, depth in ((SMALL, SHALLOW), (upstream, DEPTH)):
             report(f"Alerts on an asset with {size:,} upstream")
-            planted, bare, ours = plant(catalog, f"depth_{depth}", size, depth), [], []
+            planted = plant(catalog, f"depth_{depth}", size, depth)
+            bare = []
+            ours = []
             for _ in range(WARM_UP + ROUNDS):
                 bare.append(apart.submit(diagnose, catalog.url, planted).result())
                 took, (incident,) = desk.diagnose([planted])

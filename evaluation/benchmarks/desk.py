@@ -21,7 +21,8 @@ BUSY = """SELECT 1 FROM approvals_work
 
 class Desk:
     def __init__(self, stack: Stack, database: psycopg.Connection[Any]) -> None:
-        self.stack, self._database = stack, database
+        self.stack = stack
+        self._database = database
 
     def diagnose(self, faults: Sequence[Planted]) -> tuple[float, list[int]]:
         """The seconds from the first alert until each has its diagnosis and blast radius stored, and the incidents."""

@@ -23,7 +23,8 @@ def add_table(estate: Estate, name: str, parents: Sequence[str], *, days: int, o
     derived = {"x": [(one, "x") for one in parents[:1]], "id": [(one, "id") for one in parents]}
     urn = estate.table(name, parents, columns={"id": "BIGINT", "x": "DOUBLE"}, derived=derived)
     for ago in range(days):
-        day, share = estate.ingested_at - ago * DAY, 0.4 if odd and not ago else 0.01
+        day = estate.ingested_at - ago * DAY
+        share = 0.4 if odd and not ago else 0.01
         estate.updates(urn, [day - 6 * HOUR])
         estate.profile(urn, day - 5 * HOUR, 1000 + ago, {"x": {"nullProportion": share}})
     return urn
@@ -31,7 +32,8 @@ def add_table(estate: Estate, name: str, parents: Sequence[str], *, days: int, o
 
 def add_layers(estate: Estate, schema: str, *, upstream: int, depth: int, days: int = 30) -> Planted:
     """An asset under layers that widen towards the sources. The fault is in the furthest; others are unrelated."""
-    chance, spare = random.Random(upstream), upstream - depth
+    chance = random.Random(upstream)
+    spare = upstream - depth
     ends = [1 + level + spare * level * (level + 1) // (depth * (depth + 1)) for level in range(depth + 1)]
     layers = [[f"bench.{schema}.t{number}" for number in range(*span)] for span in pairwise([0, *ends])]
     parents = {}

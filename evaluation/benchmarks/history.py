@@ -93,7 +93,8 @@ def _incidents(reader: User) -> None:
 
 def _plans() -> None:
     """Each goes through its states as the triggers demand. Of those that have ended, a third expired."""
-    plans, effects = Plan._meta.db_table, Effect._meta.db_table
+    plans = Plan._meta.db_table
+    effects = Effect._meta.db_table
     _copy(
         Plan,
         where="planned",
@@ -156,7 +157,8 @@ def _jobs() -> None:
 
 def _audit(size: int) -> None:
     """The copies are not signed afresh, so `audit verify` would refuse them. No page reads the chain."""
-    log, last = AuditEntry._meta.db_table, AuditEntry.objects.count()
+    log = AuditEntry._meta.db_table
+    last = AuditEntry.objects.count()
     kinds = f"SELECT min(id) FROM {log} WHERE topic = 'incident:1' GROUP BY action ORDER BY 1 LIMIT {ENTRIES_EACH}"
     _copy(
         AuditEntry,

@@ -19,10 +19,12 @@ from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 from lineage.gateways.datahub.client import chunks
 
-WEB_MB, DEMO_MB = 150, 1500
+WEB_MB = 150
+DEMO_MB = 1500
 # "No growth", with room for the allocator and for pages that a fork has yet to copy.
 STEADY = 1.05
-BATCH, EVERY_SECONDS = 50, 0.25
+BATCH = 50
+EVERY_SECONDS = 0.25
 
 
 def measure_demo(report: Callable[[str], None]) -> list[Measurement]:
@@ -47,12 +49,14 @@ def measure_worker(incidents: int, report: Callable[[str], None]) -> list[Measur
     """One node of one process takes every incident. Its MCP server counts as part of it."""
     if not _has_pss(report):
         return []
-    estate, sizes = Estate(now()), []
+    estate = Estate(now())
+    sizes = []
     faults = add_independent(estate, "steady", BATCH + incidents)
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
         with running(catalog) as stack, desk_of(stack) as desk, own_nodes(stack) as add_node:
-            node, seen = add_node(), set[psutil.Process]()
+            node = add_node()
+            seen = set[psutil.Process]()
             for batch in chunks(faults, BATCH):
                 desk.diagnose(batch)
                 desk.settle()
@@ -94,7 +98,9 @@ def _megabytes(processes: Iterable[psutil.Process]) -> float:
 @contextmanager
 def _watching() -> Iterator[list[float]]:
     """Samples the total of all the processes that are started during the block."""
-    totals, over, earlier = [], threading.Event(), set(psutil.Process().children(recursive=True))
+    totals = []
+    over = threading.Event()
+    earlier = set(psutil.Process().children(recursive=True))
 
     def sample() -> None:
         while not over.wait(EVERY_SECONDS):

@@ -14,7 +14,8 @@ from evaluation.benchmarks.stack import Stack, wait_for
 def own_nodes(stack: Stack) -> Iterator[Callable[[], psutil.Process]]:
     """Gives a function that starts one more, with that worker's command and settings. They end with the block."""
     worker = stack.process("worker-read")
-    command, environment = worker.cmdline(), worker.environ()
+    command = worker.cmdline()
+    environment = worker.environ()
     command[command.index("--concurrency") + 1] = "1"
     named = command.index("--hostname") + 1
     with ExitStack() as cleanup, Celery(broker=environment["REDIS_URL"], set_as_current=False, fixups=[]) as client:

@@ -25,7 +25,9 @@ class Case(Struct, frozen=True):
 def cases(size: int) -> list[Case]:
     """For the database in use, which `history.fill` has filled."""
     # The newest incident has a plan that waits and a recall that holds.
-    oldest, newest, plan = Incident.objects.get(pk=1), Incident.objects.get(pk=size), size + 1000
+    oldest = Incident.objects.get(pk=1)
+    newest = Incident.objects.get(pk=size)
+    plan = size + 1000
     hold = Hold.objects.filter(recall__incident=size).aggregate(last=Max("pk"))["last"]
     middle = AuditEntry.objects.filter(topic=f"incident:{size // 2}").earliest("pk")
     until, since = ((middle.at - timedelta(days=days)).strftime("%Y-%m-%dT%H:%M") for days in (0, 30))

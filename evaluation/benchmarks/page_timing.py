@@ -21,7 +21,9 @@ from evaluation.sandbox import Sandbox
 from incidents.models import Cursor
 from incidents.tasks.sweep import sweep
 
-SMALL, TARGET, ROUNDS = 100, 2, 15
+SMALL = 100
+TARGET = 2
+ROUNDS = 15
 
 
 class Site(Struct, frozen=True):

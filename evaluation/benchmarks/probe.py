@@ -20,7 +20,8 @@ from lineage.gateways.warehouses.prober import Prober
 
 TARGET = 1.5
 ROUNDS = {"DuckDB": 5, "SQLite": 2}
-START, DAYS = parse_time("2025-01-01"), 365
+START = parse_time("2025-01-01")
+DAYS = 365
 RULE = AssetRule("trips", checks=(Check(column="fare", range=Range(min=0, max=90)),))
 QUIET = "SET enable_progress_bar = false;"
 # Of row `i`.
@@ -72,8 +73,10 @@ def _by_hand(path: Path, engine: str) -> list[Any]:
 def _compare(path: Path, rows: int, engine: str) -> Measurement:
     platform = engine.lower()
     warehouse = WarehousePolicy(platform=platform, url=f"{platform}:///{path}")
-    asset, now = Asset(f"urn:li:dataset:(urn:li:dataPlatform:{platform},taxi.main.trips,PROD)"), START + DAYS * DAY
-    probing, by_hand = [], []
+    asset = Asset(f"urn:li:dataset:(urn:li:dataPlatform:{platform},taxi.main.trips,PROD)")
+    now = START + DAYS * DAY
+    probing = []
+    by_hand = []
     # In turns and the best of each, so that other work on the machine weighs on neither.
     for _ in range(ROUNDS[engine]):
         started = time.perf_counter()

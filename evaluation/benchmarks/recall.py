@@ -19,18 +19,21 @@ ASSETS_A_REQUEST = 20
 FAN_OUT = 20
 COLUMNS = {"id": "BIGINT", "amount": "DOUBLE"}
 # So that what the killed worker held is free in seconds.
-POLICY, LEASE = "limits: {catalog_timeout: 10s}", "10"
+POLICY = "limits: {catalog_timeout: 10s}"
+LEASE = "10"
 
 
 def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
-    estate, found = Estate(now()), []
+    estate = Estate(now())
+    found = []
     urns = describe(estate, size)
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
 
         @contextmanager
         def step(name: str) -> Iterator[None]:
-            before, started = len(catalog.requests), time.monotonic()
+            before = len(catalog.requests)
+            started = time.monotonic()
             yield
             report(f"Recall of {size:,} assets: {name} took {time.monotonic() - started:.0f} s")
             found.append(
@@ -100,7 +103,8 @@ def _reach(stack: Stack, path: str, state: str, kind: str = "") -> Any:
 
 
 def _expect(catalog: Sandbox, urns: list[str], tag: str) -> None:
-    right, wanted = 0, [f"urn:li:tag:headwater-{tag}"]
+    right = 0
+    wanted = [f"urn:li:tag:headwater-{tag}"]
     with Catalog(CatalogSettings(catalog.url)) as reader:
         for kind, alike in groupby(sorted(urns), entity_type):
             for chunk in chunks(list(alike)):

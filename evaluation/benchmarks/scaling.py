@@ -25,7 +25,8 @@ from lineage.signals.policy import DiagnosisPolicy
 
 TARGET = 12.0
 AT = 1_773_403_200_000
-FAN_IN, DAYS = 3, 6
+FAN_IN = 3
+DAYS = 6
 SPAWN = multiprocessing.get_context("spawn")
 
 
@@ -72,7 +73,8 @@ def _faulty(size: int) -> list[int]:
 
 def _serve(size: int, connection: Connection) -> None:
     """A tree with shortcuts, column lineage, daily updates and profiles, one fault, and 5% unrelated anomalies."""
-    chance, faulty = random.Random(size), set(_faulty(size))
+    chance = random.Random(size)
+    faulty = set(_faulty(size))
     with Sandbox() as sandbox:
         for start in range(0, size, 2000):
             estate = Estate(AT)
@@ -92,7 +94,8 @@ def _serve(size: int, connection: Connection) -> None:
 def _diagnose(url: str, size: int) -> tuple[float, float]:
     """CPU seconds, and the growth of the process's peak memory."""
     with Catalog(CatalogSettings(url)) as catalog:
-        before, started = psutil.Process().memory_info().rss, time.process_time()
+        before = psutil.Process().memory_info().rss
+        started = time.process_time()
         _, diagnosis = Investigator(catalog, DiagnosisPolicy()).diagnose(dataset_urn(_name(0)), at=AT)
         seconds = time.process_time() - started
     found = [cause.asset for cause in diagnosis.causes], diagnosis.coverage.assets, diagnosis.coverage.complete

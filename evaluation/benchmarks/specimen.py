@@ -20,7 +20,8 @@ from incidents.recalls.services.lifecycle import ask_verification, start_recall
 from incidents.trust.services.asking import ask_batch
 from lineage.core.times import now
 
-HELD, CATALOG = 5, 55
+HELD = 5
+CATALOG = 55
 SYSTEM = Actor.system()
 
 
@@ -28,7 +29,8 @@ def make_specimen(catalog: Sandbox) -> User:
     """Also grades a catalog and checks its models. Gives the user who reads the pages, who has every role."""
     reader = create_user(SYSTEM, "reader", None, roles=list(Role))
     responder = Actor.of_user(create_user(SYSTEM, "colleague", None, roles=[Role.RESPONDER]))
-    estate, repaired = Estate(now()), Estate(now())
+    estate = Estate(now())
+    repaired = Estate(now())
     source = describe(estate, HELD)[0]
     for number in range(CATALOG):
         estate.table(f"catalog.table_{number}", columns=COLUMNS)

@@ -44,7 +44,10 @@ def _signal_all(processes: list[psutil.Process], number: int) -> None:
 
 class Stack:
     def __init__(self, folder: Path, environment: dict[str, str], process: subprocess.Popen[bytes], url: str) -> None:
-        self._folder, self._environment, self._process, self.url = folder, environment, process, url
+        self._folder = folder
+        self._environment = environment
+        self._process = process
+        self.url = url
         self.tokens: dict[str, str] = {}
 
     def call(self, role: str, path: str, **body: object) -> Any:
@@ -54,7 +57,8 @@ class Stack:
         with requests.Session() as session:
             session.trust_env = False
             headers = {"Authorization": f"Bearer {self.tokens[role]}"}
-            method, url = "POST" if body else "GET", f"{self.url}/api/v1/{path}"
+            method = "POST" if body else "GET"
+            url = f"{self.url}/api/v1/{path}"
             response = session.request(method, url, json=body or None, headers=headers, timeout=120)
         if not response.ok:
             raise RuntimeError(f"{path} answered HTTP {response.status_code}: {response.text[:300]}")
@@ -155,7 +159,8 @@ def _started(arguments: list[str], policy: str, settings: dict[str, str]) -> Ite
     with tempfile.TemporaryDirectory(prefix="headwater-bench-") as name:
         folder = Path(name)
         (folder / "headwater.yaml").write_text(policy)
-        output, command = folder / "output", [*HEADWATER, *arguments, "--home", "home", "--port", "0"]
+        output = folder / "output"
+        command = [*HEADWATER, *arguments, "--home", "home", "--port", "0"]
         with output.open("wb") as file:
             process = subprocess.Popen(command, env=environment, cwd=folder, stdout=file, stderr=file)
         try:

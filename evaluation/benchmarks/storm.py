@@ -20,12 +20,16 @@ from evaluation.sandbox import Sandbox
 from lineage.core.times import DAY, HOUR, now
 from lineage.core.urns import name_of
 
-ALERTS_AN_ASSET, CAUSES, FAN_OUT = 10, 2, 8
-MOST_REQUESTS, CONNECTIONS = 200, 8
+ALERTS_AN_ASSET = 10
+CAUSES = 2
+FAN_OUT = 8
+MOST_REQUESTS = 200
+CONNECTIONS = 8
 
 
 def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
-    estate, secret = Estate(now()), secrets.token_hex()
+    estate = Estate(now())
+    secret = secrets.token_hex()
     assets = [urn for cause in range(CAUSES) for urn in _describe(estate, cause, alerts // ALERTS_AN_ASSET // CAUSES)]
     # Half are named by URN and half by table, in no order.
     names = [urn if number % 2 else name_of(urn) for number, urn in enumerate(assets)] * ALERTS_AN_ASSET
@@ -124,7 +128,8 @@ def _check(stack: Stack, pagerduty: PagerDuty, sent: int) -> None:
     wait_for(settled, "the alerts to be grouped", 1)
     wait_for(lambda: len(pagerduty.pages) >= CAUSES, "the pages")
     incidents = {one["id"] for one in stack.call("viewer", "incidents/")["results"]}
-    grouped, page = 0, "alerts/?limit=500"
+    grouped = 0
+    page = "alerts/?limit=500"
     while page:
         listed = stack.call("viewer", page)
         grouped += sum(alert["incident"] in incidents for alert in listed["results"])

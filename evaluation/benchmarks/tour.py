@@ -73,7 +73,10 @@ def read_every_page(url: str, users: Mapping[str, Any]) -> set[str]:
 
 
 def _follow_links(browser: requests.Session, url: str) -> set[str]:
-    waiting, seen, visits, served = deque(["/", *UNLINKED]), set(), Counter[str](), set()
+    waiting = deque(["/", *UNLINKED])
+    seen = set()
+    visits = Counter[str]()
+    served = set()
     while waiting:
         kind = re.sub(r"(?<=/)\d+(?=/)|(?<==)[^&]*", "N", path := waiting.popleft())
         if path in seen or visits[kind] >= OF_A_KIND:

@@ -32,7 +32,8 @@ def measure(test_data: Path | None) -> list[Measurement]:
 
 
 def count_requests(sandbox: Sandbox, name: str) -> Measurement:
-    policy, at = Policy().grading, now()
+    policy = Policy().grading
+    at = now()
     with Catalog(CatalogSettings(sandbox.url)) as catalog:
 
         def graded(urns: list[str]) -> dict[str, Trust]:
@@ -41,7 +42,8 @@ def count_requests(sandbox: Sandbox, name: str) -> Measurement:
 
         sandbox.requests.clear()
         urns = list_assets(catalog, Selection(type="dataset"), policy.batch.most)
-        together, shared = graded(urns), len(sandbox.requests)
+        together = graded(urns)
+        shared = len(sandbox.requests)
         deepest = max(together, key=lambda urn: together[urn].upstream)
         sandbox.requests.clear()
         if graded([deepest]) != {deepest: together[deepest]} or len(together) != len(urns):
@@ -58,10 +60,12 @@ def count_requests(sandbox: Sandbox, name: str) -> Measurement:
 
 def _like_the_showcase() -> Estate:
     """Twelve tables go from Postgres by S3 to Snowflake and dbt, into one wide mart that reports read."""
-    estate, sources = Estate(now()), []
+    estate = Estate(now())
+    sources = []
     for number in range(12):
         name = f"shop.orders.table_{number}"
-        table, file = estate.table(name, platform="postgres"), estate.table(name, platform="s3")
+        table = estate.table(name, platform="postgres")
+        file = estate.table(name, platform="s3")
         loaded, source = estate.dbt_source(name, description="As loaded.")
         estate.job(f"export_{number}", "export", inputs=[table], outputs=[file])
         estate.job(f"import_{number}", "import", inputs=[file], outputs=[loaded])

@@ -20,8 +20,10 @@ from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.signals.policy import DiagnosisPolicy
 
-DEPTH, LATENCY_MS = 12, 20
-TIMES_FASTER, MOST_REQUESTS = 30, 100
+DEPTH = 12
+LATENCY_MS = 20
+TIMES_FASTER = 30
+MOST_REQUESTS = 100
 # The whole walk takes minutes, and its hops are independent, so one in this many is timed.
 SAMPLED = 5
 
@@ -33,7 +35,8 @@ def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
         for _ in range(4):
             catalog.requests.clear()
             times.append(apart.submit(diagnose, catalog.url, planted).result())
-        ours, requests = median(times[1:]), len(catalog.requests)
+        ours = median(times[1:])
+        requests = len(catalog.requests)
         sample = random.Random(1).sample(list(planted.parents), len(planted.parents) // SAMPLED)
         report(f"Walking {len(sample):,} of {len(planted.parents):,} assets through the MCP server")
         with closing(McpServer(CatalogSettings(catalog.url))) as server:

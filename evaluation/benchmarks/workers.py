@@ -17,15 +17,18 @@ from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 
-LATENCY_MS, TIMES_FASTER = 200, 1.7
-WARM_UP, ROUNDS = 3, 3
+LATENCY_MS = 200
+TIMES_FASTER = 1.7
+WARM_UP = 3
+ROUNDS = 3
 # "No delay", with room for the noise between two medians.
 UNDELAYED = 1.1
 UNTIL_IT_EXISTS = "import os, sys, time\nwhile not os.path.exists(sys.argv[1]): time.sleep(0.2)"
 
 
 def measure_nodes(incidents: int, report: Callable[[str], None]) -> list[Measurement]:
-    estate, times = Estate(now()), []
+    estate = Estate(now())
+    times = []
     arms = {nodes: add_independent(estate, f"nodes_{nodes}", WARM_UP + incidents) for nodes in (1, 2)}
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
@@ -57,7 +60,8 @@ def measure_recovery(report: Callable[[str], None]) -> list[Measurement]:
     warm, before, during = (add_independent(estate, name, ROUNDS) for name in ("warm", "before", "during"))
     with Sandbox() as catalog, tempfile.TemporaryDirectory(prefix="headwater-bench-") as folder:
         catalog.load_records(estate.records)
-        began, done = Path(folder, "began"), Path(folder, "done")
+        began = Path(folder, "began")
+        done = Path(folder, "done")
         script = f"open({str(began)!r}, 'w').close()\n{UNTIL_IT_EXISTS}"
         step = {"name": "long", "assets": [source], "command": {"arguments": [sys.executable, "-c", script, str(done)]}}
         with running(catalog, json.dumps({"recovery": {"steps": [step]}})) as stack, desk_of(stack) as desk:
@@ -93,7 +97,8 @@ def measure_recovery(report: Callable[[str], None]) -> list[Measurement]:
 
 def _handle(desk: Desk, faults: Sequence[Planted]) -> tuple[float, float]:
     """One after another. The median seconds to diagnose one, and to apply its plan."""
-    diagnoses, approvals = [], []
+    diagnoses = []
+    approvals = []
     for fault in faults:
         took, (incident,) = desk.diagnose([fault])
         diagnoses.append(took)

@@ -30,7 +30,9 @@ def seed(home: Path, now: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    step, folder, started = sys.argv[1], Path(sys.argv[2]), times.now()
+    step = sys.argv[1]
+    folder = Path(sys.argv[2])
+    started = times.now()
     if step == "furnish":
         furnish(folder, started)
     else:

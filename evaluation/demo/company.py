@@ -22,7 +22,8 @@ def build_company(
     founded: int, now: int, joined: Mapping[str, int] | None = None
 ) -> tuple[Estate, dict[str, Scenario]]:
     """`joined` dates the scenarios that are younger than the company."""
-    estate, joined = Estate(now), joined or {}
+    estate = Estate(now)
+    joined = joined or {}
     for team in TEAMS:
         about = {"displayName": team.replace("-", " ").capitalize(), "admins": [], "members": [], "groups": []}
         estate.add(f"urn:li:corpGroup:{team}", "corpGroupInfo", about)

@@ -90,7 +90,8 @@ class Project:
                 yield key, self._node(".".join(("source", self.name, *key)), table, "models/schema.yml", about)
 
     def _model(self, about: Mapping[str, Any]) -> Node:
-        name, parents = about["name"], []
+        name = about["name"]
+        parents = []
 
         def read(table: str) -> str:
             parents.append(table)

@@ -14,7 +14,8 @@ from evaluation.demo.places import sqlite_url
 from evaluation.estate.records import Estate
 from lineage.core.times import MINUTE
 
-NAME, ALIAS = "revenue_forecast", "champion"
+NAME = "revenue_forecast"
+ALIAS = "champion"
 DESCRIPTION = "Each region's revenue next month, from that of the last three."
 METHOD = "least squares"
 TRAINING = 4 * MINUTE
@@ -53,7 +54,8 @@ def create_registry(store: Path, versions: Sequence[Version]) -> None:
     # MLflow takes over a second to import, and only a first start needs it.
     from mlflow import MlflowClient
 
-    draft, artifacts = store.with_suffix(".new"), store.with_name("artifacts")
+    draft = store.with_suffix(".new")
+    artifacts = store.with_name("artifacts")
     shutil.rmtree(store.parent, ignore_errors=True)
     store.parent.mkdir()
     client = MlflowClient(sqlite_url(draft), sqlite_url(draft))

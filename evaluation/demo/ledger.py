@@ -16,7 +16,8 @@ from lineage.core.times import moment
 
 PROJECT = Path(__file__).with_name("billing")
 SOURCE = "billing.raw.booked_orders"
-ORDER, AMOUNT = 1642, 142.80
+ORDER = 1642
+AMOUNT = 142.80
 # The script meant to confirm the amount, and wrote it in cents.
 MISTAKE = f"UPDATE {SOURCE} SET amount = amount * 100 WHERE order_id = {ORDER}"
 FEATURES = """\
@@ -61,14 +62,17 @@ def closed_months(at: int) -> tuple[str, ...]:
 
 
 def load(database: duckdb.DuckDBPyConnection, months: tuple[str, ...]) -> None:
-    chance, orders = random.Random("ledger"), list[str]()
+    chance = random.Random("ledger")
+    orders = list[str]()
     for number, month in enumerate(months):
         for region, usual in REGIONS.items():
             for _ in range(usual + 2 * number + chance.randint(-2, 2)):
-                order, channel = 1001 + len(orders), chance.choices([*CHANNELS], [*CHANNELS.values()])[0]
+                order = 1001 + len(orders)
+                channel = chance.choices([*CHANNELS], [*CHANNELS.values()])[0]
                 amount = min(9 + chance.gammavariate(4, 28), 480)
                 if order == ORDER:
-                    channel, amount = "web", AMOUNT
+                    channel = "web"
+                    amount = AMOUNT
                 orders.append(f"({order}, '{month}', '{region}', '{channel}', {amount:.2f})")
     database.execute("CREATE SCHEMA raw; CREATE SCHEMA analytics; CREATE SCHEMA features")
     columns = "order_id BIGINT, booked_in VARCHAR, region VARCHAR, channel VARCHAR, amount DECIMAL(12, 2)"

@@ -40,7 +40,8 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
         estate, raw, calendar.nights(5), rows=ROWS, nulls={**USUAL, "referrer": 0.2}, jumps={"referrer": (-4, 0.7)}
     )
 
-    parent, reads = raw, "email"
+    parent = raw
+    reads = "email"
     for minutes, name, email, team, description in (
         (
             25,
@@ -68,7 +69,8 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
         for number, at in calendar.nights(minutes - 5).items():
             if number > -5:
                 estate.run(node, at)
-        parent, reads = table, email
+        parent = table
+        reads = email
     return Scenario(parent, reads)
 
 

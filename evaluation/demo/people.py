@@ -19,7 +19,8 @@ def create_people() -> dict[str, Any]:
     """The secrets, which the database keeps only as hashes."""
     users = {}
     for role in Role:
-        approves, password = role in APPROVER_ROLES, secrets.token_urlsafe(12)
+        approves = role in APPROVER_ROLES
+        password = secrets.token_urlsafe(12)
         # The account is there already if an earlier start was killed before it had saved the secrets.
         if user := User.objects.filter(username=role).first():
             set_password(OPERATOR, user, password)

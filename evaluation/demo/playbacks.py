@@ -9,7 +9,8 @@ Database = duckdb.DuckDBPyConnection
 Profile = tuple[int, dict[str, dict[str, Any]]]
 
 RAW = "streaming.raw.playbacks"
-CHURN_INPUTS, UPGRADE_INPUTS = "streaming.features.churn_inputs", "streaming.features.upgrade_inputs"
+CHURN_INPUTS = "streaming.features.churn_inputs"
+UPGRADE_INPUTS = "streaming.features.upgrade_inputs"
 # In the order in which they can be created.
 VIEWS = {
     "streaming.staging.stg_playback_quality": f"""\
@@ -44,7 +45,8 @@ CHANGES = {
     # The player starts to report seconds.
     "shift-mean": f"UPDATE {RAW} SET minutes_watched = minutes_watched * 60",
 }
-PER_NIGHT, NIGHTS_KEPT = 400, 7
+PER_NIGHT = 400
+NIGHTS_KEPT = 7
 # The table keeps a week, so its ids keep growing while its size does not. A row depends only on its id.
 LOAD = f"""\
 CREATE OR REPLACE TABLE {RAW} AS

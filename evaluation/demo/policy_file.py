@@ -50,7 +50,8 @@ def default_policy() -> str:
 
 def offer_policy(home: Path, last_offered: str) -> str:
     """Writes the default, but never over someone's changes. Takes and returns the digest of a default."""
-    path, default = home / "headwater.yaml", default_policy().encode()
+    path = home / "headwater.yaml"
+    default = default_policy().encode()
     if not path.exists() or _digest(path.read_bytes()) in (FIRST_DEFAULT, last_offered):
         _write(path, default)
     elif _digest(default) not in (last_offered, _digest(path.read_bytes())):

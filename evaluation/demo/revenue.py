@@ -19,13 +19,20 @@ from incidents.policy import Policy
 from incidents.policy.snapshots import take_snapshot
 from lineage.core.times import DAY, MINUTE
 
-PLATFORM, DOMAIN = "duckdb", "finance"
-MART, FEATURE_TABLE = "billing.analytics.monthly_revenue", "revenue_features"
+PLATFORM = "duckdb"
+DOMAIN = "finance"
+MART = "billing.analytics.monthly_revenue"
+FEATURE_TABLE = "revenue_features"
 WAREHOUSE = "warehouses/billing.duckdb"
 URL = f"duckdb:///{WAREHOUSE}"
 NIGHTS = 10
 # Minutes into a night. Tests run after the models, so a failing one stops nothing.
-SNAPSHOT, MISTAKE, RUN, TEST, PROFILE, TRAINING = 0, 10, 20, 50, 55, 90
+SNAPSHOT = 0
+MISTAKE = 10
+RUN = 20
+TEST = 50
+PROFILE = 55
+TRAINING = 90
 
 POLICY: dict[str, list[dict[str, Any]]] = {
     "warehouses": [{"platform": PLATFORM, "instance": "billing", "url": URL}],

@@ -70,7 +70,8 @@ def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
 
 
 def _key(record: Record) -> str:
-    aspect, value = record["aspectName"], record["aspect"]["json"]
+    aspect = record["aspectName"]
+    value = record["aspect"]["json"]
     # Only ingestion writes this one, so an older home may take a new release's.
     edition = zlib.crc32(msgspec.json.encode(value)) if aspect == "datasetProperties" else value.get("timestampMillis")
     return f"{record['entityUrn']} {aspect} {edition}"

@@ -9,7 +9,9 @@ from evaluation.demo.repositories import Commit, create_repositories
 from lineage.core.times import DAY, HOUR
 
 FILES = Path(__file__).with_name("shop")
-CLONE, REMOTE, WAREHOUSE = "repositories/shop", "repositories/shop.git", "warehouses/shop.duckdb"
+CLONE = "repositories/shop"
+REMOTE = "repositories/shop.git"
+WAREHOUSE = "warehouses/shop.duckdb"
 MODELS = {
     "shop.staging.stg_customers": "models/staging/stg_customers.sql",
     "shop.marts.dim_customers": "models/marts/dim_customers.sql",

@@ -10,7 +10,8 @@ from evaluation.estate.records import Estate
 from lineage.core.times import DAY, iso
 
 # One name is a prefix of the other, as happens with regions and replicas.
-HEALTHY, STALE = "deliveries", "deliveries_eu"
+HEALTHY = "deliveries"
+STALE = "deliveries_eu"
 STOPPED = 9 * DAY
 TRIPS = {"trip_id": "INTEGER", "picked_up_at": "TIMESTAMP", "minutes": "REAL"}
 DAYS = {"day": "DATE", "trips": "INTEGER", "mean_minutes": "REAL"}

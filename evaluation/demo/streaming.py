@@ -17,11 +17,13 @@ from evaluation.estate.records import Estate, dataset_urn
 from evaluation.estate.sql_lineage import column_lineage
 from lineage.core.times import MINUTE
 
-PLATFORM, DOMAIN = "duckdb", "marketing"
+PLATFORM = "duckdb"
+DOMAIN = "marketing"
 WAREHOUSE = "warehouses/streaming.duckdb"
 AUTHOR = "urn:li:corpuser:dana.okafor"
 RESTORE = "restore"
-NIGHTS, LOAD_MINUTE = 7, 15
+NIGHTS = 7
+LOAD_MINUTE = 15
 # Each model's team, and the view and columns that its features are.
 MODELS = {
     "churn_risk": ("ml-team", playbacks.CHURN_INPUTS, ("usual_minutes", "stall_ratio")),
@@ -44,7 +46,8 @@ def furnish(home: Path, calendar: Calendar) -> None:
     with _opened(home) as (database, journal):
         for night, at in list(calendar.nights(LOAD_MINUTE).items())[-NIGHTS:]:
             if at > journal.touched:
-                journal.night, journal.touched = night, at
+                journal.night = night
+                journal.touched = at
                 _reload(database, journal)
                 journal.profiles[at] = playbacks.profiles(database)
         journal.profiles = dict(sorted(journal.profiles.items())[-NIGHTS:])

@@ -123,7 +123,8 @@ class GitHubDouble:
         return self._ref(ref.removeprefix("refs/heads/"))
 
     def _new_pull(self, head: str, base: str, title: str, body: str = "") -> Json:
-        label, number = f"{NAME.partition('/')[0]}:{head}", len(self.pulls) + 1
+        label = f"{NAME.partition('/')[0]}:{head}"
+        number = len(self.pulls) + 1
         if len(body) > LONGEST_BODY or len(title) > 256:
             raise invalid("body or title is too long")
         if self._list(label):
@@ -151,7 +152,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             answer = self.server.double.serve(self.command, self.path, self.headers, raw)
         except Answer as refusal:
-            answer, headers = (refusal.status, refusal.body), refusal.headers
+            answer = (refusal.status, refusal.body)
+            headers = refusal.headers
         if answer is None:
             return
         body = json.dumps(answer[1]).encode()

@@ -22,7 +22,10 @@ from urllib.parse import parse_qsl, urlsplit
 Json = dict[str, Any]
 Answer = tuple[int, Json]
 
-EVENTS_A_MINUTE, REQUESTS_A_MINUTE, LARGEST_EVENT, MOST_NOTES = 120, 960, 512 * 1024, 2000
+EVENTS_A_MINUTE = 120
+REQUESTS_A_MINUTE = 960
+LARGEST_EVENT = 512 * 1024
+MOST_NOTES = 2000
 SERVICE = {"id": "PSERV01", "type": "service_reference", "summary": "Data platform"}
 INTEGRATION = {"id": "PINTEG1", "type": "inbound_integration_reference", "summary": "Events API V2"}
 ACCOUNT_USER = {"id": "PBOT001", "type": "user_reference", "summary": "Headwater", "email": "headwater@example.com"}
@@ -111,7 +114,8 @@ class PagerDuty:
 
     def move(self, page: Page, status: str, agent: Json | None = INTEGRATION) -> None:
         if page.status != status:
-            event, page.status = "reopened" if page.status == "resolved" else status, status
+            event = "reopened" if page.status == "resolved" else status
+            page.status = status
             self.announce(event, page, agent)
 
     def annotate(self, page: Page, content: str, agent: Json | None) -> None:
@@ -151,7 +155,9 @@ class PagerDuty:
         return 0 if fault else status, reply, 60 if status == 429 and url.path != "/v2/enqueue" else None
 
     def _event(self, event: Json, size: int) -> Answer:
-        key, action, dedup_key = event["routing_key"], event["event_action"], event.get("dedup_key", "")
+        key = event["routing_key"]
+        action = event["event_action"]
+        dedup_key = event.get("dedup_key", "")
         payload = event.get("payload", {})
         faults = {
             "Length of 'routing_key' is incorrect (should be 32 characters)": len(key) != 32,
@@ -218,7 +224,8 @@ class PagerDuty:
         return _error(400, "Invalid Input Provided")
 
     def _throttled(self, key: str, most: int) -> bool:
-        recent, now = self._recent[key], time.monotonic()
+        recent = self._recent[key]
+        now = time.monotonic()
         while recent and recent[0] < now - 60:
             recent.popleft()
         if len(recent) >= most:
@@ -232,7 +239,8 @@ def _error(status: int, message: str = "Not Found") -> Answer:
 
 
 def _listing(name: str, items: list[Json], query: dict[str, str]) -> Answer:
-    limit, offset = min(int(query.get("limit", 25)), 100), int(query.get("offset", 0))
+    limit = min(int(query.get("limit", 25)), 100)
+    offset = int(query.get("offset", 0))
     return 200, {name: items[offset:][:limit], "limit": limit, "offset": offset, "more": offset + limit < len(items)}
 
 

@@ -24,7 +24,8 @@ def column_lineage(
     only filters, joins or groups is left out, as DataHub leaves it out.
     """
     try:
-        schema, names = MappingSchema(dialect=dialect), {name.casefold(): name for name in tables}
+        schema = MappingSchema(dialect=dialect)
+        names = {name.casefold(): name for name in tables}
         for name, columns in tables.items():
             quoted = ".".join(exp.to_identifier(part).sql(dialect) for part in name.split("."))
             schema.add_table(quoted, dict.fromkeys(columns, "unknown"))

@@ -26,14 +26,16 @@ class Case(Struct, frozen=True, kw_only=True):
 
 
 def describe(estate: Estate, count: int, seed: int) -> list[Case]:
-    dice, fates = random.Random(seed), [*OPENING, *OTHERS]
+    dice = random.Random(seed)
+    fates = [*OPENING, *OTHERS]
     while len(fates) < count:
         fates += dice.sample([*OPENING, *OTHERS], len(OPENING + OTHERS))
     return [_case(estate, f"case_{number}", *fate) for number, fate in enumerate(fates[:count], 1)]
 
 
 def _case(estate: Estate, name: str, verdict: str, recall: str) -> Case:
-    source, at = estate.table(f"faults.{name}.source", columns=COLUMNS), estate.ingested_at
+    source = estate.table(f"faults.{name}.source", columns=COLUMNS)
+    at = estate.ingested_at
     estate.assertion(source, "positive", {at - DAY: "SUCCESS", at - HOUR: "FAILURE"}, column="amount")
     derived = {column: [(source, column)] for column in COLUMNS}
     view = estate.table(f"faults.{name}.view", [source], columns=COLUMNS, derived=derived, view=True)

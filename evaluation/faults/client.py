@@ -16,7 +16,10 @@ class OutOfTime(Exception):
 class Client:
     def __init__(self, url: str, token: str, over: threading.Event, posting: threading.Event) -> None:
         """It gives up once `over` is set, and sets `posting` as it sends anything that changes something."""
-        self._url, self._token, self._over, self._posting = f"{url}/api/v1/", token, over, posting
+        self._url = f"{url}/api/v1/"
+        self._token = token
+        self._over = over
+        self._posting = posting
 
     def get(self, path: str) -> Any:
         return self._call("GET", path, None)

@@ -7,7 +7,8 @@ from math import inf
 
 from evaluation.faults.observation import GITHUB, Json, Observation
 
-ACTIVE, CLEARED = "urn:li:tag:headwater-recall-active", "urn:li:tag:headwater-recall-cleared"
+ACTIVE = "urn:li:tag:headwater-recall-active"
+CLEARED = "urn:li:tag:headwater-recall-cleared"
 Permit = tuple[str, str, tuple[str, ...]]
 
 
@@ -33,7 +34,8 @@ def unapproved_writes(seen: Observation) -> Iterator[str]:
 
 
 def _permits(effect: Json) -> list[Permit]:
-    target, content = effect["target"], effect["content"]
+    target = effect["target"]
+    content = effect["content"]
     match effect["type"]:
         case "add_tag":
             return [(target, "globalTags", ("add", content["tag"])), (content["tag"], "tagProperties", ())]

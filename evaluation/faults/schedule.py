@@ -16,7 +16,8 @@ KINDS = tuple(kind for kinds in FAMILIES.values() for kind in kinds)
 BRIEF = ("broker-flushed", *FAMILIES["catalog"])
 # A worker that dies in a document's send keeps its target for a minute, and in a pull request's for two. Such kills
 # need this many faults to follow them, so that the wait passes meanwhile.
-AFTER_DOCUMENT, AFTER_PULL_REQUEST = 30, 45
+AFTER_DOCUMENT = 30
+AFTER_PULL_REQUEST = 45
 
 
 class Fault(Struct, frozen=True, kw_only=True):
@@ -35,7 +36,8 @@ class Fault(Struct, frozen=True, kw_only=True):
 
 def schedule(count: int, seed: int) -> list[Fault]:
     """In rounds, which hold every kind and begin with one of each family."""
-    dice, kinds = random.Random(seed), list[str]()
+    dice = random.Random(seed)
+    kinds = list[str]()
     while len(kinds) < count:
         first = [dice.choice(family) for family in FAMILIES.values()]
         rest = [kind for kind in KINDS if kind not in first] + list(BRIEF)

@@ -18,7 +18,9 @@ from evaluation.sandbox.rest.faults import Fault as Armed
 from evaluation.sandbox.rest.faults import any_request, any_write
 
 # In seconds.
-PATIENCE, CATALOG_TIMEOUT, LAG = 60, 2, 2
+PATIENCE = 60
+CATALOG_TIMEOUT = 2
+LAG = 2
 AIMS: dict[str, Callable[[Call], bool]] = {
     "tag or incident": lambda call: call.writes in ("globalTags", "incidentInfo"),
     "document": lambda call: call.writes == "documentInfo",
@@ -40,7 +42,8 @@ class Saboteur:
     posting: threading.Event
 
     def strike(self, fault: Fault) -> bool:
-        faults, when = self.catalog.faults, any_write if fault.variant else any_request
+        faults = self.catalog.faults
+        when = any_write if fault.variant else any_request
         match fault.kind:
             case "worker-before-send" | "worker-before-record":
                 return self._ambush("write", fault, AIMS[fault.aim], lands=fault.kind == "worker-before-record")
@@ -103,7 +106,8 @@ class Saboteur:
 
     def _lag(self) -> bool:
         """It has struck once a write has been kept from the indexes, and a query has been answered without it."""
-        log, before = self.catalog.requests, len(self.catalog.writes)
+        log = self.catalog.requests
+        before = len(self.catalog.writes)
         self.catalog.faults.lag_indexes()
         try:
             if not within(PATIENCE, lambda: len(self.catalog.writes) > before):

@@ -63,10 +63,16 @@ class Outcome(Struct, frozen=True, kw_only=True):
 def run(count: int, seed: int, report: Callable[[str], None]) -> Outcome:
     if not shutil.which("git"):
         raise InvalidInput("The fault suite opens a pull request, which needs git. Install it.")
-    started, witness, estate = time.monotonic(), Witness(), Estate(now())
-    calendar, faults = Calendar(now(), now()), schedule(count, seed)
-    fix, cases = null_rate.build(estate, calendar), describe(estate, 30 + 4 * count, seed)
-    over, enough, posting = threading.Event(), threading.Event(), threading.Event()
+    started = time.monotonic()
+    witness = Witness()
+    estate = Estate(now())
+    calendar = Calendar(now(), now())
+    faults = schedule(count, seed)
+    fix = null_rate.build(estate, calendar)
+    cases = describe(estate, 30 + 4 * count, seed)
+    over = threading.Event()
+    enough = threading.Event()
+    posting = threading.Event()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headwater-faults-")))
         shop_project.make_repositories(folder, calendar)
@@ -135,5 +141,6 @@ def _inflict(saboteur: Saboteur, faults: Sequence[Fault], report: Callable[[str]
 
 def _policy(folder: Path) -> str:
     repository = {"project": "shop", "path": str(folder / shop_project.CLONE), "base": "main", "github": NAME}
-    limits, recovery = {"catalog_timeout": f"{CATALOG_TIMEOUT}s"}, {"verify_every": "30s"}
+    limits = {"catalog_timeout": f"{CATALOG_TIMEOUT}s"}
+    recovery = {"verify_every": "30s"}
     return json.dumps({"limits": limits, "recovery": recovery, "repositories": [repository]})

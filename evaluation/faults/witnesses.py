@@ -19,7 +19,8 @@ from evaluation.sandbox.rest.server import Server
 from evaluation.sandbox.rest.service import Answer, is_rest_write
 
 # Only the write worker is given the second, which tells the workers' requests apart.
-READ_TOKEN, WRITE_TOKEN = "reading", "writing"
+READ_TOKEN = "reading"
+WRITE_TOKEN = "writing"
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -99,7 +100,8 @@ class WatchedGitHub(GitHubDouble):
         self._witness = witness
 
     def serve(self, method: str, target: str, headers: Message, raw: bytes) -> tuple[int, Any] | None:
-        writes, serve = [] if method == "GET" else [Write(time.time(), NAME, GITHUB)], super().serve
+        writes = [] if method == "GET" else [Write(time.time(), NAME, GITHUB)]
+        serve = super().serve
         if self._witness.intercepts(GITHUB, target.encode(), writes, lambda: serve(method, target, headers, raw)):
             return None
         return serve(method, target, headers, raw)

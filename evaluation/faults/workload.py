@@ -14,15 +14,20 @@ from evaluation.faults.observation import Decision, Diary, Json
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 
-AT_ONCE, MOST_OPEN = 4, 10
+AT_ONCE = 4
+MOST_OPEN = 10
 # In seconds. A case that has waited so long makes room for another, so that faults always find work to strike.
-STALLED, BETWEEN_CASES = 10, 0.7
+STALLED = 10
+BETWEEN_CASES = 0.7
 
 
 class Workload:
     def __init__(self, catalog: Sandbox, responder: Client, approver: Client, over: threading.Event) -> None:
         self.diary = Diary()
-        self._catalog, self._responder, self._approver, self._over = catalog, responder, approver, over
+        self._catalog = catalog
+        self._responder = responder
+        self._approver = approver
+        self._over = over
         self._moved: dict[str, float] = {}
         self._threads: list[threading.Thread] = []
 
@@ -98,7 +103,8 @@ class Workload:
             plan = pending(self._await(name, f"a {kind} plan", path, pending))[-1]
             if not verdict:
                 return
-            decision, at = Decision(time.time(), verdict, plan), f"plans/{plan['id']}/"
+            decision = Decision(time.time(), verdict, plan)
+            at = f"plans/{plan['id']}/"
             self.diary.decisions.append(decision)
             taken = self._approver.post(f"{at}{verdict}/", digest=plan["digest"])
             ended = self._await(name, f"plan {plan['id']} to end", at, _has_ended)

@@ -4,7 +4,8 @@ from evaluation.gate.drawing import join
 from evaluation.gate.planting import Expected, Planting
 from lineage.core.observations import Held
 
-INCIDENT, SINCE = 7, 1
+INCIDENT = 7
+SINCE = 1
 
 
 def table_soft_deleted(it: Planting) -> None:

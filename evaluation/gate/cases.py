@@ -84,7 +84,8 @@ def plant(seed: int, number: int) -> Planting:
 
 def generate(seed: int, number: int) -> Case:
     it = plant(seed, number)
-    checked, ingested = APPROVED + it.rng.randint(1, 20) * DAY, APPROVED - HOUR
+    checked = APPROVED + it.rng.randint(1, 20) * DAY
+    ingested = APPROVED - HOUR
     history = {ingested - days * DAY: -0.05 * days for days in range(4, -1, -1)}
     before = ingest(it.before, ingested) + profiles(it.rng, it.before, history)
     after = profiles(it.rng, it.after, {checked - HOUR: it.after.turnover}) + ingest(it.after, checked - HOUR)
@@ -106,7 +107,8 @@ def _key(it: Planting, scenario: Scenario, model: Model) -> Key:
         {one["entityUrn"]: one["aspect"] for one in records if one.get("aspectName") == "schemaMetadata"}
         for records in (scenario.before, scenario.after)
     )
-    upstream, expected = it.before.upstream(model), it.key[model.name]
+    upstream = it.before.upstream(model)
+    expected = it.key[model.name]
     changed = any(old[urn] != new.get(urn, old[urn]) for table in upstream for urn in (table.urn, table.twin) if urn)
     touched = {table.urn for table in upstream if table != it.after.tables[table.name]}
     twins = {table.twin: table.urn for table in upstream if table.twin}

@@ -35,7 +35,8 @@ def profiles(rng: Random, pipeline: Pipeline, turnovers: dict[int, float]) -> li
         if not table.profiled or table.unseen or table.urn in pipeline.fates:
             continue
         for at, turnover in turnovers.items():
-            rows, first = round(table.rows * table.growth * rng.uniform(0.98, 1.02)), table.rows * (50 + turnover)
+            rows = round(table.rows * table.growth * rng.uniform(0.98, 1.02))
+            first = table.rows * (50 + turnover)
             # Lost rows leave gaps, so the highest id never falls.
             ids = range(round(first), round(first + max(rows, table.rows * 1.02)))
             found = {_path(table, one): _figures(rng, one, rows, ids) for one in table.columns}
@@ -67,7 +68,8 @@ def _table(estate: Estate, pipeline: Pipeline, table: Table) -> None:
         return parent.twin if parent.twin and (table.step, parent.step) == ("dbt", "dbt_source") else parent.urn
 
     def field(place: Place) -> tuple[str, str]:
-        parent, urn = pipeline.tables[place[0]], read_as(place[0])
+        parent = pipeline.tables[place[0]]
+        urn = read_as(place[0])
         column = next((one for one in parent.columns if one.name == place[1]), None)
         return urn, _path(parent, column) if column and urn == parent.urn else place[1]
 
@@ -121,7 +123,8 @@ def _path(table: Table, column: Column) -> str:
 
 
 def _model(estate: Estate, model: Model, source: str) -> None:
-    features, training = [], []
+    features = []
+    training = []
     if model.intake == "training_job":
         training = [estate.job("training", model.name, inputs=[source])]
     elif model.intake == "training_run":

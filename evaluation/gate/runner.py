@@ -54,7 +54,8 @@ def grade(case: Case) -> tuple[GateOutcome, list[GateResult]]:
     try:
         results = answer(case.scenario)
     except Exception as error:
-        said, at = f"{type(error).__name__}: {error}"[:300], iso(case.scenario.checked_at)
+        said = f"{type(error).__name__}: {error}"[:300]
+        at = iso(case.scenario.checked_at)
         results = [GateResult(model=new, verdict="error", summary=said, at=at) for _, new in case.scenario.versions]
     return GateOutcome(case.number, case.change, tuple(map(judge, case.keys, results))), results
 

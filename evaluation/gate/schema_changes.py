@@ -63,7 +63,8 @@ def column_renamed(it: Planting) -> None:
 
 def type_changed(it: Planting) -> None:
     place = it.place(_is_value)
-    column, platform = it.after.column(place), PLATFORMS[it.after.tables[place[0]].platform]
+    column = it.after.column(place)
+    platform = PLATFORMS[it.after.tables[place[0]].platform]
     if it.rng.random() < 0.5:
         _keep_yml(it, place)
     column.type = it.pick(platform.types(column.role).incompatible)

@@ -29,7 +29,8 @@ def distinct_count_moved(it: Planting) -> None:
 
 
 def range_broken(it: Planting) -> None:
-    excess, upwards = it.rng.uniform(0.3, 3), it.rng.random() < 0.5
+    excess = it.rng.uniform(0.3, 3)
+    upwards = it.rng.random() < 0.5
     for figures in _drifting(it, "range_broken", NUMBERS):
         step = excess * (figures.high - figures.low)
         figures.low, figures.high = (
@@ -38,7 +39,8 @@ def range_broken(it: Planting) -> None:
 
 
 def row_count_moved(it: Planting) -> None:
-    origin, factor = it.pick(table for table in it.upstream if table.profiled), _factor(it)
+    origin = it.pick(table for table in it.upstream if table.profiled)
+    factor = _factor(it)
     for table in it.after.below(origin.name):
         table.growth = factor
     it.on_table("warn", "row_count", origin)

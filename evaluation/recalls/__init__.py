@@ -1,1 +1,1 @@
-"""Recalls on the running pipelines, graded against each table's twin without the fault. See docs/development/evaluation.md."""
+"""Recalls on the running pipelines, graded against each table's twin without the fault."""

@@ -52,7 +52,8 @@ def take_turn(lease: Lease) -> None:
         if len(run.outcomes) < run.cases:
             EVALUATE.enqueue(run.pk)
         else:
-            run.state, run.finished_at = RunState.DONE, timezone.now()
+            run.state = RunState.DONE
+            run.finished_at = timezone.now()
             audit.record(Actor.system(), "evaluation.finish", str(run), after={"met": report_of(run).met})
         run.save()
 

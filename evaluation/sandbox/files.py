@@ -70,7 +70,9 @@ def records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
 def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     """One JSON value after another, with the line that each starts on."""
     decoder = json.JSONDecoder()
-    start, end, line = 0, 0, 1
+    start = 0
+    end = 0
+    line = 1
     while found := CONTENT.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()

@@ -83,7 +83,8 @@ class Loader:
                     yield _accepted(propose(urn, name, value, self._stamp(system), system=system))
             return
         envelope = msgspec.convert(record, Envelope)
-        urn, system = envelope.urn(), envelope.systemMetadata
+        urn = envelope.urn()
+        system = envelope.systemMetadata
         if envelope.changeType == "DELETE":
             is_key = envelope.aspectName in (None, urns.valid_entity(urn).key.name)
             yield Deletion(urn, None if is_key else envelope.aspectName)

@@ -22,12 +22,14 @@ KINDS = {
 
 def send_failures(validation: dict, asset: str, url: str = "") -> list[int]:
     """`asset` is a URN or a table's name. Returns the ids of the alerts; sending a result again makes no new ones."""
-    meta, ids = validation.get("meta") or {}, []
+    meta = validation.get("meta") or {}
+    ids = []
     for result in validation["results"]:
         if result["success"]:
             continue
         config = result["expectation_config"]
-        name, column = config.get("type") or config["expectation_type"], config["kwargs"].get("column")
+        name = config.get("type") or config["expectation_type"]
+        column = config["kwargs"].get("column")
         kind = next((kind for kind, pattern in KINDS.items() if re.search(pattern, name)), None)
         # The rest of `result` holds row values, and so may the expectation's arguments and an exception's text.
         count = (result.get("result") or {}).get("unexpected_count")

@@ -10,7 +10,8 @@ MOST_CHARACTERS = 24_000
 # Items a list and characters a text, tried in turn.
 CAPS = (*((items, 4000) for items in (200, 100, 70, 50, 35, 25, 18, 12, 8, 5, 3, 2)), (1, 1000), (1, 100))
 # These are the answer itself, so their details go first.
-CONCLUSIONS, FEWEST_CONCLUSIONS = ("causes", "findings", "fix_first"), 6
+CONCLUSIONS = ("causes", "findings", "fix_first")
+FEWEST_CONCLUSIONS = 6
 MARK = "… [cut]"
 
 
@@ -48,7 +49,8 @@ def bounded(document: dict[str, Any], whole: str) -> dict[str, Any]:
 
 class _Cutter:
     def __init__(self, items: int, characters: int) -> None:
-        self._items, self._characters = items, characters
+        self._items = items
+        self._characters = characters
         self.cuts: dict[str, Cut] = {}
 
     def shorten(self, value: Any, field: str) -> Any:

@@ -35,7 +35,8 @@ def serve() -> None:
 
 def _take_stdio() -> tuple[TextIO, TextIO]:
     """Keeps both streams for the protocol: what a driver or a child process prints goes to stderr instead."""
-    incoming, outgoing = os.dup(0), os.dup(1)
+    incoming = os.dup(0)
+    outgoing = os.dup(1)
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
     os.close(nothing)

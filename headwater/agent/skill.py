@@ -27,7 +27,8 @@ def install(skills: Path, *, force: bool) -> Installed:
     ours = {path.relative_to(SOURCE).as_posix(): path.read_bytes() for path in sorted(SOURCE.rglob("*.md"))}
     try:
         theirs = {name: (folder / name).read_bytes() for name in ours if (folder / name).exists()}
-        stale, receipt = [name for name in ours if theirs.get(name) != ours[name]], _receipt(folder)
+        stale = [name for name in ours if theirs.get(name) != ours[name]]
+        receipt = _receipt(folder)
         edited = [name for name in stale if name in theirs and _digest(theirs[name]) != receipt.get(name)]
         if edited and not force:
             raise InvalidInput(

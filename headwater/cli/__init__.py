@@ -8,7 +8,9 @@ import click
 
 from headwater.environment import prepare_environment
 
-FINE, PROBLEM_FOUND, COULD_NOT_TELL = 0, 1, 2
+FINE = 0
+PROBLEM_FOUND = 1
+COULD_NOT_TELL = 2
 
 # Each command's module in this package, which has a `command`, and its line in `--help`.
 COMMANDS = {

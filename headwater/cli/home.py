@@ -58,7 +58,8 @@ def _chosen(path: Path | None) -> Home:
     """With no name: the home of `up`, unless the demo is all that has been set up."""
     if path:
         return Home(path)
-    real, demo = Home.default("up"), Home.default("demo")
+    real = Home.default("up")
+    demo = Home.default("demo")
     return demo if not os.environ.get("DATABASE_URL") and not real.keys() and demo.keys() else real
 
 

@@ -13,7 +13,9 @@ from headwater.variables import BadSetting, public_url
 from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-CONNECT_SECONDS, ANSWER_SECONDS, LEAST_SECONDS = 10, 120, 2
+CONNECT_SECONDS = 10
+ANSWER_SECONDS = 120
+LEAST_SECONDS = 2
 
 Answer = TypeVar("Answer")
 

@@ -52,7 +52,8 @@ class Broker:
     def __init__(self, folder: Path, port: Port, password: str) -> None:
         self.url = broker_url(port.number, password)
         self.program = find_broker()
-        self._port, self._password = port, password
+        self._port = port
+        self._password = password
         # Flavours and versions cannot read each other's files. Starting empty is safe: the sweep queues work again.
         flavour = self.program.path.name.removesuffix("-server")
         self._data = folder / "{}-{}.{}".format(flavour, *self.program.version)

@@ -19,7 +19,8 @@ import psutil
 
 # With the supervisor gone all services stop at once, and a worker would wait in vain for its broker.
 ORPHAN_GRACE_SECONDS = 3
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def prctl(option: int, value: int) -> None:

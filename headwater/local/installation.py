@@ -47,8 +47,10 @@ class Installation:
     """Writes its settings into this process's environment, from which every service inherits them."""
 
     def __init__(self, home: Home, keys: Keys, supervisor: Supervisor, cleanup: contextlib.ExitStack) -> None:
-        self.home, self.supervisor = home, supervisor
-        self._keys, self._cleanup = keys, cleanup
+        self.home = home
+        self.supervisor = supervisor
+        self._keys = keys
+        self._cleanup = cleanup
 
     def start_servers(self) -> None:
         """Starts whichever of Postgres and the broker has no URL."""

@@ -45,7 +45,9 @@ class Postgres:
 
     def __init__(self, data: Path, port: Port, password: str) -> None:
         self.url = postgres_url(port.number, password)
-        self._data, self._port, self._password = data, port, password
+        self._data = data
+        self._port = port
+        self._password = password
         self._account = account_for(data)
         if data.exists() and not os.access(data, os.R_OK | os.X_OK):
             raise SetupError(f"{data} belongs to another user. Run Headwater as the user who created it.")

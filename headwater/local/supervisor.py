@@ -31,7 +31,9 @@ class Supervisor:
         report: Callable[[str], None],
         backoff: Sequence[float] = BACKOFF_SECONDS,
     ) -> None:
-        self.logs, self.lock, self.report = logs, lock, report
+        self.logs = logs
+        self.lock = lock
+        self.report = report
         self._backoff = backoff
         self._steady = seconds("HEADWATER_STEADY_SECONDS", STEADY_SECONDS).total_seconds()
         self._stages: list[list[Supervised]] = []
@@ -65,7 +67,8 @@ class Supervisor:
                 member.process.wait()
 
     def _tend(self, member: Supervised) -> None:
-        process, now = member.process, time.monotonic()
+        process = member.process
+        now = time.monotonic()
         if process.exit_code is None:
             process.trim_log()
         elif member.restart_at is None:
@@ -79,7 +82,8 @@ class Supervisor:
             member.restart_at = now + delay
             self.report(f"{process.service.name} ended with code {code}; restarting in {delay} s. See {process.log}")
         elif now >= member.restart_at:
-            member.process, member.restart_at = Process(process.service, self.logs, lock=self.lock), None
+            member.process = Process(process.service, self.logs, lock=self.lock)
+            member.restart_at = None
 
 
 class StopRequested(BaseException):

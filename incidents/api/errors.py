@@ -30,23 +30,34 @@ class ErrorSerializer(serializers.Serializer[Any]):
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     more: dict[str, object] = {}
     if isinstance(error, Refusal):
-        status, code, message = error.status, error.code, str(error)
+        status = error.status
+        code = error.code
+        message = str(error)
     elif isinstance(error, LineageError):
-        status, code, message = 503 if isinstance(error, CatalogUnavailable) else 400, error.code, str(error)
+        status = 503 if isinstance(error, CatalogUnavailable) else 400
+        code = error.code
+        message = str(error)
         more = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
     elif isinstance(error, TooManyFieldsSent):
-        status, code = 413, "too_large"
+        status = 413
+        code = "too_large"
         message = f"The request has more than the limit of {settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} fields."
     elif isinstance(error, RequestDataTooBig):
-        status, code = 413, "too_large"
+        status = 413
+        code = "too_large"
         message = f"The request is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
     elif isinstance(error, Http404):
-        status, code, message = 404, "not_found", str(error)
+        status = 404
+        code = "not_found"
+        message = str(error)
     elif isinstance(error, exceptions.APIException):
-        status, message = error.status_code, " ".join(_sentences(error.detail))
+        status = error.status_code
+        message = " ".join(_sentences(error.detail))
         code = CODES.get(status, "invalid")
     elif isinstance(error, OperationalError | InterfaceError):
-        status, code, message = 503, "unavailable", "The database cannot be reached. Send the request again later."
+        status = 503
+        code = "unavailable"
+        message = "The database cannot be reached. Send the request again later."
     else:
         return None
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None

@@ -28,7 +28,8 @@ AT_RISK = AddTag(
     description="This ML asset is made from data that has an open incident in Headwater.",
 )
 # Where DataHub's MCP server files every document.
-FOLDER, FOLDER_TITLE = "urn:li:document:__system_shared_documents", "Shared"
+FOLDER = "urn:li:document:__system_shared_documents"
+FOLDER_TITLE = "Shared"
 # DataHub 1.6 takes incidents on no other type of asset.
 INCIDENT_TARGETS = ("dataset", "dataJob", "chart", "dashboard")
 # Any other kind is OPERATIONAL. DataHub's type SQL is for a failed SQL assertion, not for a change of SQL.
@@ -64,7 +65,9 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """
-    last, wanted, resolved = _last(written), _wanted(incident), not incident.is_active
+    last = _last(written)
+    wanted = _wanted(incident)
+    resolved = not incident.is_active
     diagnosis = incident.diagnosis.value if incident.diagnosis and not resolved else None
     causes, models = (diagnosis.causes, _models_at_risk(incident)) if diagnosis else ((), [])
     lost = {one["effect"] for one in incident.drift}
@@ -78,12 +81,11 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
     changes += filter(None, (_undo(effect, message) for effect in unwanted))
     targets = list(dict.fromkeys(change.target for change in changes))
     if resolved:
-        title, summary = (
-            f"Mark {names(targets)} as resolved in DataHub",
-            "Removes our tags and resolves the DataHub incident.",
-        )
+        title = f"Mark {names(targets)} as resolved in DataHub"
+        summary = "Removes our tags and resolves the DataHub incident."
     else:
-        title, summary = f"Publish the diagnosis on {names(targets)}", diagnosis.summary if diagnosis else ""
+        title = f"Publish the diagnosis on {names(targets)}"
+        summary = diagnosis.summary if diagnosis else ""
     marked: list[Cause | Consumer] = [*causes, *models]
     domains = {domain for one in marked for domain in one.domains or [""]}
     domains.update(domain for effect in unwanted for domain in effect.plan.domains)

@@ -167,7 +167,8 @@ class GatedModels(Readable):
     @extend_schema(parameters=[WatchedFilterSerializer])
     def list(self, request: Request) -> Response:
         self.check_reader()
-        watched, rows = self.parsed(WatchedFilterSerializer, request.query_params).get("watched"), self.get_queryset()
+        watched = self.parsed(WatchedFilterSerializer, request.query_params).get("watched")
+        rows = self.get_queryset()
         return self.page(rows if watched is None else rows.filter(due_at__isnull=not watched))
 
     @extend_schema(request=None)

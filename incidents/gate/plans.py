@@ -43,7 +43,8 @@ def fingerprint(result: GateResult) -> str:
 
 def publication(check: GateCheck, written: Sequence[Effect]) -> Proposal:
     """`written` is what the model's earlier plans may have written."""
-    model, result = check.model, check.value
+    model = check.model
+    result = check.value
     assert model is not None
     url = f"{settings.HEADWATER_URL}/gate/checks/{check.pk}/"
     tag, other = (BLOCKED, CLEARED) if result.verdict == "block" else (CLEARED, BLOCKED)

@@ -28,7 +28,9 @@ from lineage.core.errors import InvalidInput
 
 Row = TypeVar("Row", bound=Model)
 
-PAGE_SIZE, CHECKS_A_PAGE, MOST_FINDINGS = 50, 10, 100
+PAGE_SIZE = 50
+CHECKS_A_PAGE = 10
+MOST_FINDINGS = 100
 
 
 class ModelForm(Form):

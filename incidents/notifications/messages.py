@@ -9,7 +9,8 @@ from lineage.core.times import millis, parse_time, spoken
 from lineage.core.urns import name_of, names
 from lineage.reports.explanation import explain
 
-MOST_CAUSES, MOST_NOTES = 5, 4
+MOST_CAUSES = 5
+MOST_NOTES = 4
 OUTAGE = "Headwater cannot reach DataHub"
 OUTAGE_ADVICE = "Alerts are kept, and are traced when it is back. Until then no new incident is diagnosed or paged."
 

@@ -31,7 +31,8 @@ UNITS = {
     **dict.fromkeys(("d", "day", "days"), 86400),
     **dict.fromkeys(("w", "week", "weeks"), 604800),
 }
-NULL, MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+NULL = "tag:yaml.org,2002:null"
+MERGE = "tag:yaml.org,2002:merge"
 
 
 def read_policy(path: Path) -> Policy:
@@ -101,7 +102,8 @@ class _Reader:
 
     def section(self, node: yaml.Node, kind: inspect.StructType, where: str) -> Any:
         fields = {field.encode_name: field for field in kind.fields}
-        values, nodes = {}, {}
+        values = {}
+        nodes = {}
         for key, (key_node, item) in self.entries(node, where).items():
             if key not in fields:
                 nearest = get_close_matches(key.lower(), fields, 1, cutoff=0)[0]

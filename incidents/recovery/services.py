@@ -32,7 +32,8 @@ def plan_recovery(lease: Lease) -> None:
     # It reads warehouses, which the web process never does.
     from incidents.recovery.plans.recover import recovery
 
-    policy, recall = current_policy(), Recall.objects.get(incident=int(lease.key))
+    policy = current_policy()
+    recall = Recall.objects.get(incident=int(lease.key))
     holds = list(recall.holds.filter(state=HoldState.ACTIVE).order_by("pk"))
     # Nothing is known to be good after the last good observation.
     before = millis(recall.last_good) + 1 if recall.last_good else millis(recall.onset)

@@ -32,7 +32,8 @@ GRADE_TAGS: dict[str, AddTag] = {
     for letter in LEAST
 }
 TAGS = (*GRADE_TAGS.values(), UNVERIFIED)
-GRADE, BASIS = f"{OURS}trust-grade", f"{OURS}trust-basis"
+GRADE = f"{OURS}trust-grade"
+BASIS = f"{OURS}trust-basis"
 
 
 class Shown(Struct, frozen=True):
@@ -70,7 +71,8 @@ def changes(graded: Iterable[tuple[TrustAsset, TrustGrade]], shown: Mapping[str,
 
 
 def _changes(asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, Shown]) -> Iterator[tuple[int, Change]]:
-    own, letter = shown[asset.urn], GRADE_TAGS[grade.grade]
+    own = shown[asset.urn]
+    letter = GRADE_TAGS[grade.grade]
     wanted = {0: UNVERIFIED, 2: letter} if grade.unverified else {2: letter}
     for stage, tag in wanted.items():
         if own.unsettled or tag.tag not in own.tags:

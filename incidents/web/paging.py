@@ -24,7 +24,8 @@ def paginate(
     request: HttpRequest, rows: QuerySet[Row], size: int, *, name: str = "", oldest_first: bool = False
 ) -> Page[Row]:
     """`name` tells apart the parameters of several lists on one page."""
-    after, before = f"{name}after", f"{name}before"
+    after = f"{name}after"
+    before = f"{name}before"
     backwards = bool(request.GET.get(before))
     mark = request.GET.get(before if backwards else after, "")
     if mark and not re.fullmatch(ID, mark):
@@ -33,7 +34,8 @@ def paginate(
     if mark:
         rows = rows.filter(**{"pk__gt" if ascending else "pk__lt": int(mark)})
     found = list(rows.order_by("pk" if ascending else "-pk")[: size + 1])
-    more, shown = len(found) > size, found[:size][:: -1 if backwards else 1]
+    more = len(found) > size
+    shown = found[:size][:: -1 if backwards else 1]
 
     def link(**position: object) -> str:
         query = request.GET.copy()

@@ -28,7 +28,8 @@ class Trace(Value, frozen=True):
         return not self.exact or column == self.column or f"{self.column}.".startswith(f"{column}.")
 
 
-ANY, ROWS = Trace(), Trace(rows=True)
+ANY = Trace()
+ROWS = Trace(rows=True)
 
 
 class Graph:
@@ -147,7 +148,8 @@ class Graph:
             for source, pairs in self._columns[urn].items():
                 for up, down in pairs:
                     self._by_column[urn][down].append((source, up))
-        by_column, parts = self._by_column[urn], (trace.column or "").split(".")
+        by_column = self._by_column[urn]
+        parts = (trace.column or "").split(".")
         # A nested field comes from wherever its parent does.
         names = (".".join(parts[:end]) for end in range(1, len(parts) + 1)) if trace.exact else by_column
         feeding: dict[str, dict[str, None]] = {}

@@ -41,7 +41,8 @@ def narrows(before: str, after: str, platform: str) -> bool:
     """A change to another family counts, since readers break on it. A type that we cannot read does not."""
     if before == after:
         return False
-    old, new = _capacity(before, platform), _capacity(after, platform)
+    old = _capacity(before, platform)
+    new = _capacity(after, platform)
     if old is None or new is None:
         return False
     if old.family == new.family:

@@ -38,7 +38,9 @@ def parse_urn(text: str) -> Urn | None:
     kind, key = match.groups()
     if not key.startswith("("):
         return Urn(kind, (key,))
-    parts, depth, start = [], 0, 1
+    parts = []
+    depth = 0
+    start = 1
     for mark in re.finditer(r"[(),]", key):
         depth += {"(": 1, ")": -1, ",": 0}[mark.group()]
         if depth == 0 or (depth == 1 and mark.group() == ","):

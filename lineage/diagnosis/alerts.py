@@ -17,7 +17,8 @@ from lineage.signals.signal import Anomaly, Signal
 
 def add_reports_upstream(findings: Findings) -> None:
     """An alert on an ancestor can explain a symptom before DataHub has ingested anything about it."""
-    snapshot, by_asset = findings.graph.snapshot, defaultdict(list)
+    snapshot = findings.graph.snapshot
+    by_asset = defaultdict(list)
     for report in snapshot.reports:
         if report.asset != snapshot.root and report.asset in findings.graph.assets:
             by_asset[report.asset].append(report)

@@ -99,7 +99,8 @@ def _blame(root: str, causes: Sequence[Cause]) -> str:
         column = f" (column {cause.column})" if cause.column else ""
         return f"{cause.kind.label} in {name_of(cause.asset)}{column}"
 
-    name, first = name_of(root), causes[0]
+    name = name_of(root)
+    first = causes[0]
     if len(causes) > 1:
         more = f"; and {len(causes) - 3} more" if len(causes) > 3 else ""
         return f"{name} has {len(causes)} causes: {'; '.join(map(one, causes[:3]))}{more}."
@@ -122,7 +123,8 @@ def _came_too_late(snapshot: Snapshot, cause: Cause) -> bool:
 
 def _coverage(findings: Findings) -> Coverage:
     graph = findings.graph
-    gaps, inspected = set(graph.snapshot.gaps), 0
+    gaps = set(graph.snapshot.gaps)
+    inspected = 0
     for asset in graph.assets.values():
         signals = findings.signals(asset.urn)
         gaps.update(Gap(asset.urn, signal.reason) for signal in signals if signal.status == "unknown")

@@ -108,7 +108,8 @@ class Explainer:
             if place.hops and not place.beside:
                 stopped, witness = self._clearance(place, anomaly, route)
             else:
-                stopped, witness = False, place.witness
+                stopped = False
+                witness = place.witness
             fitting = [
                 other for other in self._candidates(place, anomaly, route) if self._fits(other, anomaly, place, stopped)
             ]
@@ -148,7 +149,8 @@ class Explainer:
         return [Place(referred, Trace(rule.parent_column, exact=True), tested, hops=1, joined=True)]
 
     def _onward(self, place: Place, *, follow_predicates: bool) -> Iterator[Place]:
-        graph, read = self.graph, place.read
+        graph = self.graph
+        read = place.read
         if place.hops and read.known and (built := timing.latest(self.findings.builds[place.asset], read.first)):
             read = Reading(built, read.last, known=True)
         onward = place._replace(read=read, hops=place.hops + 1, via=None, beside=False)
@@ -180,7 +182,8 @@ class Explainer:
         return reason is None
 
     def _no_path(self, other: Anomaly, anomaly: Anomaly, place: Place) -> str | None:
-        needs, target = link_needs(other, anomaly), f"the {anomaly.nature.label} in {name_of(anomaly.asset)}"
+        needs = link_needs(other, anomaly)
+        target = f"the {anomaly.nature.label} in {name_of(anomaly.asset)}"
         if needs is None:
             return f"This kind of anomaly does not explain {target}."
         if other.kind == Kind.SCHEMA_CHANGE and other.column and other.column == missing_column(anomaly):
@@ -232,7 +235,8 @@ class Explainer:
 
     def _clearance(self, place: Place, anomaly: Anomaly, route: Route) -> tuple[bool, tuple[str, int] | None]:
         """Whether the asset was good on the data that was read; else the nearest time at which it was good."""
-        signals, read = self._stoppers(place, anomaly, route), place.read
+        signals = self._stoppers(place, anomaly, route)
+        read = place.read
         if any(self._bad_timing(other, anomaly, read) is None for signal in signals for other in signal.anomalies):
             return False, place.witness
         if any(signal.ok_until is not None and signal.ok_until >= read.last for signal in signals):
@@ -243,10 +247,12 @@ class Explainer:
         builds = self.findings.builds[place.asset]
         version = timing.latest(builds, read.last)
         if version is not None:
-            first, until = version, (timing.earliest(builds, read.last + 1) or self.findings.at + 1) - 1
+            first = version
+            until = (timing.earliest(builds, read.last + 1) or self.findings.at + 1) - 1
         else:
             slack = (anomaly.onset - anomaly.last_good) // 2 if anomaly.last_good else DAY // 2
-            first, until = min(read.last, anomaly.onset - slack), anomaly.onset + slack
+            first = min(read.last, anomaly.onset - slack)
+            until = anomaly.onset + slack
         seen = timing.earliest(oks, first)
         if seen is not None and seen <= until:
             return True, None
@@ -260,7 +266,8 @@ class Explainer:
         return bool(signals) and all(current)
 
     def _stoppers(self, place: Place, anomaly: Anomaly, route: Route) -> list[Signal]:
-        trace, natures = place.trace, route.stoppers
+        trace = place.trace
+        natures = route.stoppers
         if not self.findings.is_observed(place.asset):
             return []
         if place.selects:

@@ -151,7 +151,8 @@ def _reaches(findings: Findings, anomaly: Anomaly, here: Exposure) -> bool:
 
 def _beyond(findings: Findings, here: Exposure, oks: list[Signal]) -> Exposure:
     """An `ok` speaks only for the data it saw. This is what remains open after the asset's own signals."""
-    asset, builds = findings.graph.assets[here.asset], findings.builds[here.asset]
+    asset = findings.graph.assets[here.asset]
+    builds = findings.builds[here.asset]
     if not oks:
         # dbt records no run for a model that it skipped.
         never_ran = asset.dbt_id.startswith("model.") and not findings.last_runs[here.asset]

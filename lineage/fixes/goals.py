@@ -86,7 +86,8 @@ def _figures(subject: Subject, fault: Fault) -> Iterator[Goal]:
     for item in fault.evidence:
         if not (band := BAND.fullmatch("at least 1" if item.expected == "some rows" else item.expected)):
             continue
-        low, high = float(band[2] or band[3] or -inf), float(band[1] or band[4] or inf)
+        low = float(band[2] or band[3] or -inf)
+        high = float(band[1] or band[4] or inf)
         for figure, value, where in _seen(subject, fault, item):
             if number(value) != item.observed or low <= value <= high:
                 continue
@@ -156,15 +157,20 @@ def _only_drops_rows(goal: Goal, before: Measurement, after: Measurement) -> boo
 
 
 def _cite(asset: str, goal: Goal, measured: Measurement, lead: str, at: int) -> Evidence:
-    value, rows = measured.value, f"{measured.rows:,} rows"
+    value = measured.value
+    rows = f"{measured.rows:,} rows"
     if measured.error:
-        observed, said = "fails", f"the query fails. {measured.error.rstrip('.')}"
+        observed = "fails"
+        said = f"the query fails. {measured.error.rstrip('.')}"
     elif goal.check:
-        observed, said = number(value or 0), f"the check {goal.check.label} fails for {value or 0:,.0f} of {rows}"
+        observed = number(value or 0)
+        said = f"the check {goal.check.label} fails for {value or 0:,.0f} of {rows}"
     elif goal.figure is None:
-        observed, said = "runs", f"the query runs, and gives {rows}"
+        observed = "runs"
+        said = f"the query runs, and gives {rows}"
     elif value is None:
-        observed, said = "none", f"{goal.column} has no value in {rows}"
+        observed = "none"
+        said = f"{goal.column} has no value in {rows}"
     else:
         observed = number(round(value, 4) if goal.figure == "null_share" else value)
         said = {

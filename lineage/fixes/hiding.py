@@ -10,20 +10,23 @@ from sqlglot.errors import SqlglotError
 from lineage.fixes.merging import words
 from lineage.fixes.templates import Masked
 
-DEFAULT, FILTER = "gives its nulls a default", "filters out the rows in which it is null"
+DEFAULT = "gives its nulls a default"
+FILTER = "filters out the rows in which it is null"
 FUNCTIONS = ("coalesce", "ifnull", "nvl", "nvl2", "isnull", "zeroifnull", "fillna")
 SUSPECT = re.compile(rf"\b({'|'.join(FUNCTIONS)})\b|\bis (not )?null\b|\bnotnull\b", re.IGNORECASE)
 
 
 def hides_nulls(current: str, candidate: str, column: str, dialect: str | None) -> str | None:
     """How the candidate does, in a way that the current SQL does not."""
-    old, new = Masked(current), Masked(candidate)
+    old = Masked(current)
+    new = Masked(candidate)
     try:
         added = _masks(new, column, dialect) - _masks(old, column, dialect)
         unseen = [" ".join(one.opaque) for one in (old, new)]
     except SqlglotError:
         # Without a tree there is no telling which column a default is for, so any counts.
-        added, unseen = Counter(), [" ".join(words(text)) for text in (current, candidate)]
+        added = Counter()
+        unseen = [" ".join(words(text)) for text in (current, candidate)]
     if len(SUSPECT.findall(unseen[1])) > len(SUSPECT.findall(unseen[0])):
         return "adds a default or a test for null in SQL that cannot be parsed"
     return min(added, default=None)

@@ -49,7 +49,8 @@ def undo(current: str, before: str, after: str) -> str:
 
 
 def _by_lines(current: str, old: str, new: str, ending: str) -> str | None:
-    ours, older = lines(current), lines(old.replace("\n", ending))
+    ours = lines(current)
+    older = lines(old.replace("\n", ending))
     keys = [[line.rstrip() for line in each] for each in (ours, older, lines(new))]
     if not (splices := _splices(*keys, anchored=False)):
         return None
@@ -59,7 +60,8 @@ def _by_lines(current: str, old: str, new: str, ending: str) -> str | None:
 
 
 def _by_words(current: str, old: str, new: str, ending: str) -> str | None:
-    ours, older = _found(current), _found(old)
+    ours = _found(current)
+    older = _found(old)
     keys = words(current), words(old), words(new)
     if max(map(len, keys)) > MOST_WORDS or not (splices := _splices(*keys, anchored=True)):
         return None

@@ -69,7 +69,10 @@ class _Reader:
     def __init__(
         self, masked: Masked, table: Asset, renames: Mapping[str, str], dialect: str | None, tree: exp.Expr
     ) -> None:
-        self.masked, self.table, self.renames, self.dialect = masked, table, renames, dialect
+        self.masked = masked
+        self.table = table
+        self.renames = renames
+        self.dialect = dialect
         query = tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
         self.scopes = traverse_scope(query) if isinstance(query, exp.Query) else []
         if not self.scopes and any(one.name.casefold() in renames for one in tree.find_all(exp.Identifier)):
@@ -112,7 +115,8 @@ class _Reader:
             return [star for first in scope.set_operation_scopes[:1] for star in self._stars(first, old)]
         if not isinstance(scope.expression, exp.Select):
             return []
-        holders, stars = [name.casefold() for name in self._holders(scope, old)], []
+        holders = [name.casefold() for name in self._holders(scope, old)]
+        stars = []
         for output in scope.expression.expressions if holders else ():
             star = output.this if isinstance(output, exp.Column) and output.table.casefold() in holders else output
             if not isinstance(star, exp.Star):
@@ -142,7 +146,8 @@ class _Reader:
         return None
 
     def _reference(self, scope: Scope, column: exp.Column, owner: str) -> Splice:
-        start, end = column.this.meta["start"], column.this.meta["end"] + 1
+        start = column.this.meta["start"]
+        end = column.this.meta["end"] + 1
         written = self.masked.template[start:end]
         text = self._spelled(self.renames[column.name.casefold()], written, quoted=column.this.quoted)
         # Another source may have a column of the new name.

@@ -26,7 +26,8 @@ CAUSES: dict[str, tuple[ChangeType, ...]] = {
 
 def attribute(comparison: Comparison, difference: Difference) -> tuple[str | None, str]:
     """The person, if one is known, and what was done."""
-    types, since = CAUSES.get(difference.kind, OF_VALUES), comparison.before.snapshot.at
+    types = CAUSES.get(difference.kind, OF_VALUES)
+    since = comparison.before.snapshot.at
     fitting = [
         change
         for change in _changes(comparison, difference)
@@ -40,7 +41,8 @@ def attribute(comparison: Comparison, difference: Difference) -> tuple[str | Non
 
 
 def _changes(comparison: Comparison, difference: Difference) -> Iterator[Change]:
-    urn, at = difference.asset, difference.at
+    urn = difference.asset
+    at = difference.at
     yield from (change for change in comparison.now.snapshot.changes if change.asset == urn)
     if difference.source == "schemaMetadata":
         yield Change(urn, "schema", at, at, difference.actor, "DataHub received the new schema")

@@ -82,7 +82,8 @@ def _profiled_at(history: History) -> int:
 
 
 def _minor(comparison: Comparison, reported: tuple[GateFinding, ...]) -> Iterator[str]:
-    told, profiled = {(one.asset, one.column) for one in reported}, 0
+    told = {(one.asset, one.column) for one in reported}
+    profiled = 0
     for before, now in comparison.kept():
         old, new = ({column.name: column.type for column in asset.columns} for asset in (before, now))
         for column in sorted(name for name in {*old, *new} if (now.urn, name) not in told):

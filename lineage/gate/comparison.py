@@ -47,7 +47,8 @@ class Comparison:
 
     def has_vanished(self, urn: str) -> bool:
         """A table is gone even if dbt's description of it lives on."""
-        before, now = self.was.get(urn), self.asset(urn)
+        before = self.was.get(urn)
+        now = self.asset(urn)
         if before is None or before.presence != "present" or now.presence == "restricted":
             return False
         return now.presence != "present" or (platform_of(now.urn) == "dbt" and platform_of(before.urn) != "dbt")
@@ -74,7 +75,8 @@ class Comparison:
         """The assets and columns from here to the model, and why that is only presumed, if it is."""
         wanted = (column_of(urn, column or ""), Read(urn, ANY), Read(urn, ROWS))
         reads = list(self.walk.back_from(next(read for read in wanted if read in self.walk)))
-        steps, doubt = [(urn, reads[0].column)], ""
+        steps = [(urn, reads[0].column)]
+        doubt = ""
         for source, reader in pairwise(reads):
             if source.asset == reader.asset:
                 continue

@@ -114,7 +114,8 @@ def _rows(past: Sequence[Profile], latest: Profile, terms: Terms) -> Iterator[Br
 
 def _is_off(past: Sequence[tuple[int, float]], at: int, value: float, share: float) -> bool:
     base = past[-1][1]
-    least, most = base * (1 - share), (base + _growth(past, at)) * (1 + share)
+    least = base * (1 - share)
+    most = (base + _growth(past, at)) * (1 + share)
     return value != base and not least + SLACK < value < most - SLACK
 
 
@@ -131,12 +132,14 @@ class _Figures:
     """One column in the baseline's profiles."""
 
     def __init__(self, past: Sequence[tuple[Profile, ColumnProfile]], latest: Profile) -> None:
-        self.past, self.latest = past, latest
+        self.past = past
+        self.latest = latest
         self.rows, self.base = past[-1][0].rows, past[-1][1]
 
     def breaches(self, new: ColumnProfile, terms: Terms) -> Iterator[Breach]:
         old = self.base
-        before, after = old.null_share, new.null_share
+        before = old.null_share
+        after = new.null_share
         if before is not None and after is not None and after - before >= terms.null_rate - SLACK:
             yield "null_rate", "null_share", "null rate", f"{before:.1%}", f"{after:.1%}"
         if old.distinct is not None and new.distinct is not None and self._distinct_is_off(new.distinct, terms):
@@ -145,9 +148,11 @@ class _Figures:
             room = max(terms.mean_shift * old.stdev * (1 - SLACK), SLACK * max(1, abs(old.mean)))
             if not -room < new.mean - old.mean < room + self._headroom(lambda one: one.mean):
                 yield "mean_shift", "mean", "mean", f"{old.mean:,.6g} ± {old.stdev:,.6g}", f"{new.mean:,.6g}"
-        lows, highs = self._series(lambda one: one.min), self._series(lambda one: one.max)
+        lows = self._series(lambda one: one.min)
+        highs = self._series(lambda one: one.max)
         if lows and highs and new.min is not None and new.max is not None:
-            low, high = min(value for _, value in lows), max(value for _, value in highs)
+            low = min(value for _, value in lows)
+            high = max(value for _, value in highs)
             room = terms.range_broken * (high - low) + SLACK * max(1, abs(high))
             below = new.min < low - room or new.min < 0 <= low
             if below or new.max > high + room + self._headroom(lambda one: one.max):
@@ -159,7 +164,8 @@ class _Figures:
 
     def _distinct_is_off(self, distinct: int, terms: Terms) -> bool:
         """A count that only follows the table's rows is the row count's news."""
-        counts, share = self._series(lambda one: one.distinct), terms.distinct_count
+        counts = self._series(lambda one: one.distinct)
+        share = terms.distinct_count
         if not _is_off(counts, self.latest.at, distinct, share) or (distinct > counts[-1][1] and self._is_key()):
             return False
         rows = self.latest.rows

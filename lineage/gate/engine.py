@@ -31,7 +31,8 @@ def judge(baseline: Snapshot, snapshot: Snapshot, terms: Terms) -> GateResult:
     differences = [*(one for detect in detectors for one in detect(comparison)), *drift.differences]
     findings = sorted(_topmost(filter(None, (_finding(comparison, one) for one in differences))), key=_rank)
     lost = any(one.kind == "asset_vanished" and one.action == "block" for one in findings)
-    coverage, error = _coverage(comparison, drift), _why_no_verdict(comparison, blocked_by_loss=lost)
+    coverage = _coverage(comparison, drift)
+    error = _why_no_verdict(comparison, blocked_by_loss=lost)
     if not error and not drift.profiled and (unseen := _finding(comparison, unprofiled(snapshot))):
         findings = sorted([*findings, unseen], key=_rank)
     counts = Counter(finding.action for finding in findings)
@@ -75,7 +76,8 @@ def _finding(comparison: Comparison, difference: Difference) -> GateFinding | No
     action = comparison.terms.action(difference.kind, certain=difference.certain)
     if action == "ignore":
         return None
-    urn, snapshot = difference.asset, comparison.now.snapshot
+    urn = difference.asset
+    snapshot = comparison.now.snapshot
     # These are the same in each of the model's versions. A hold on one of them is not.
     place = "model" if urn == snapshot.root and difference.kind in ("lineage_changed", "unprofiled") else urn
     identity = "\n".join([difference.kind, place, difference.column or "", difference.identity])
@@ -108,7 +110,8 @@ def _finding(comparison: Comparison, difference: Difference) -> GateFinding | No
 
 def _topmost(findings: Iterable[GateFinding]) -> list[GateFinding]:
     """Drift shows in every table below the one where it entered, and is one finding."""
-    kept, below = [], set[tuple[str, str, str | None]]()
+    kept = []
+    below = set[tuple[str, str, str | None]]()
     for one in sorted(findings, key=lambda one: -len(one.path)):
         if one.kind in DRIFT and (one.kind, one.asset, one.column) in below:
             continue
@@ -124,7 +127,8 @@ def _rank(finding: GateFinding) -> tuple[object, ...]:
 
 
 def _summary(model: str, verdict: Verdict, findings: Sequence[GateFinding]) -> str:
-    name, counted = name_of(model), [one for one in findings if one.action != "exempt"]
+    name = name_of(model)
+    counted = [one for one in findings if one.action != "exempt"]
     if not counted:
         exempt = f", apart from {len(findings):,} exempt finding{'s' * (len(findings) > 1)}" if findings else ""
         return f"Nothing that {name} reads was found to differ from its baseline{exempt}."

@@ -35,7 +35,8 @@ class Footprint:
     def __init__(
         self, graph: Graph, declared: Mapping[str, Sequence[str]], former: Mapping[str, set[str]] | None = None
     ) -> None:
-        self.graph, self._declared = graph, declared
+        self.graph = graph
+        self._declared = declared
         self.root = Read(graph.snapshot.root, ANY)
         self._known = {
             urn: {column.name for column in asset.columns} | (former or {}).get(urn, set())
@@ -108,7 +109,8 @@ class Footprint:
             # MLflow's record of a run's input lists the columns that were loaded, and has no column lineage.
             is_logged = platform_of(reader) == "mlflow" and read.column in self._known[source]
             return [read.column] if is_logged and read.column else None
-        asset, name = self.graph.assets[source], column_name(name_of(reader))
+        asset = self.graph.assets[source]
+        name = column_name(name_of(reader))
         if entity_type(reader) in ("mlFeature", JOIN_KEY) and name in self._known[source]:
             return [name]
         # Feast names a key after its entity, such as `driver` for the column `driver_id`.

@@ -44,7 +44,9 @@ def hold_differences(comparison: Comparison) -> Iterator[Difference]:
 
 
 def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
-    before, now, at = comparison.was.get(urn), comparison.asset(urn), comparison.now.snapshot.at
+    before = comparison.was.get(urn)
+    now = comparison.asset(urn)
+    at = comparison.now.snapshot.at
     if before and comparison.has_vanished(urn):
         yield Difference(
             kind="asset_vanished",

@@ -17,7 +17,8 @@ from lineage.signals.schema import breaks
 
 def schema_differences(comparison: Comparison) -> Iterator[Difference]:
     for urn, columns in comparison.columns.items():
-        before, now = comparison.was.get(urn), comparison.asset(urn)
+        before = comparison.was.get(urn)
+        now = comparison.asset(urn)
         if before is None or not columns or comparison.has_vanished(urn):
             continue
         # Siblings record the same change.
@@ -61,13 +62,15 @@ def _has_types(schema: SchemaVersion) -> bool:
 
 
 def _differences(comparison: Comparison, asset: Asset, old: SchemaVersion, history: History) -> Iterator[Difference]:
-    platform, read = platform_of(asset.urn), set(comparison.columns[asset.urn])
+    platform = platform_of(asset.urn)
+    read = set(comparison.columns[asset.urn])
     now = {column.name: column for column in history.schemas[-1].columns}
     fates = {column.name: what for column, what, _ in breaks(old, history.schemas[-1], platform)}
     changed = [one for one in old.columns if one.name in read and one != now.get(one.name)]
     since = _since(history) if changed else {}
     for column in changed:
-        name, new = f"{name_of(asset.urn)}.{column.name}", now.get(column.name)
+        name = f"{name_of(asset.urn)}.{column.name}"
+        new = now.get(column.name)
         seen = since.get(column.name, history.schemas[0])
         found = partial(
             Difference,

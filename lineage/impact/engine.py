@@ -39,7 +39,8 @@ def blast_radius(
 
     The SQL of those in `reading_any` may read columns that it does not name.
     """
-    graph, column = Graph(snapshot), column_name(column) if column else None
+    graph = Graph(snapshot)
+    column = column_name(column) if column else None
     _require_column(graph, column)
     walk = Walk(
         [Reach(snapshot.root, column)],
@@ -51,7 +52,8 @@ def blast_radius(
         reaches[reach.asset].append((reach, reach))
         if reach.via:
             reaches[reach.via].append((reach._replace(column=None), reach))
-    consumers, gaps = [], list(snapshot.gaps)
+    consumers = []
+    gaps = list(snapshot.gaps)
     for urn, found in reaches.items():
         asset = graph.assets[urn]
         if urn == snapshot.root or asset.type in PASSED_THROUGH:
@@ -140,7 +142,8 @@ def _by_column(
     graph: Graph, source: str, column: str, reader: str, without_sql: Collection[str], reading_any: Collection[str]
 ) -> Iterator[tuple[str | None, str]]:
     """The reader's columns that the bad one reaches, each with the doubt about that. None if it reaches none."""
-    pairs, name = graph.column_pairs(source, reader), name_of(source)
+    pairs = graph.column_pairs(source, reader)
+    name = name_of(source)
     is_table = graph.assets[reader].type == "dataset"
     fed = _made_from(column, pairs)
     if not is_table:

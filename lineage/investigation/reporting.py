@@ -42,7 +42,8 @@ def culprit_of(case: Case, suspect: Suspect, effect: Effect | None, first_day: i
         how = "With the fault undone in SQL" if effect.method == "undone" else "By an estimate in SQL"
         summary = f"{how}, {effect.measure} would be {amount(effect.without)} and not {amount(effect.observed)}"
         field = effect.column or "rows"
-        observed, without = amount(effect.observed), amount(effect.without)
+        observed = amount(effect.observed)
+        without = amount(effect.without)
         evidence.append(Evidence(effect.asset, SOURCE, field, observed, without, effect.reproduce, summary, iso(at)))
     step = case.pipeline.steps.get(suspect.asset)
     # What is only read may have been handed the fault, by inputs that were not examined for it.

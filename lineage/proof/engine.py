@@ -112,7 +112,10 @@ class _Judge:
         self.loaded_after = loaded_after
         self.untouched: dict[str, Untouched | None] = {}
         self.recomputed = recomputed
-        self.findings, self.graph, self.bad, self.ml = findings, findings.graph, bad, ml
+        self.findings = findings
+        self.graph = findings.graph
+        self.bad = bad
+        self.ml = ml
         self.held = {one.asset: one for one in held}
         self.steps: dict[str, list[Rebuild]] = defaultdict(list)
         for step in steps:
@@ -131,7 +134,8 @@ class _Judge:
         return [parent for parent in self.held[urn].parents if parent != urn and parent in self.held]
 
     def judge(self, held: Held) -> None:
-        urn, parents = held.asset, self.parents(held.asset)
+        urn = held.asset
+        parents = self.parents(held.asset)
         # In a loop, a parent may come later.
         above = [self.causes_above.get(one, self._all_causes - {urn}) | ({one} & self._all_causes) for one in parents]
         self.causes_above[urn] = frozenset().union(*above) if above or held.is_cause else self._all_causes
@@ -140,7 +144,8 @@ class _Judge:
         # What was let go without proof may still be proven, for the sake of what is made from it.
         if held.released and (held.clean_since is not None or is_ml):
             return
-        asset, checks = self.graph.assets.get(urn), held.checks
+        asset = self.graph.assets.get(urn)
+        checks = held.checks
         verdict: Proof | Unproven
         if is_ml:
             verdict = self._ml(urn)
@@ -162,7 +167,8 @@ class _Judge:
         self.outcomes[urn] = Outcome(checks, verdict, stale.summary if stale else "")
 
     def _untouched(self, held: Held, checks: Sequence[Recheck]) -> Untouched | None:
-        urn, asset = held.asset, self.graph.assets.get(held.asset)
+        urn = held.asset
+        asset = self.graph.assets.get(held.asset)
         if self.loaded_after is None or asset is None:
             return None
         subject = Subject(asset, self.graph, self.findings.policy)
@@ -206,7 +212,8 @@ class _Judge:
         return self._since([*self.parents(urn), *self.causes_above.get(urn, self._all_causes)])
 
     def _ml(self, urn: str) -> Proof | Unproven:
-        onset, last_good = self.bad.onset, self.bad.last_good
+        onset = self.bad.onset
+        last_good = self.bad.last_good
         if entity_type(urn) == "mlModel":
             since = self._inputs_since(urn)
             own = judge_model(urn, self.ml, last_good=self._good_until(urn), onset=onset, inputs_clean_since=since)
@@ -241,8 +248,10 @@ class _Judge:
         )
 
     def _by_records(self, subject: Subject, held: Held, checks: Sequence[Recheck]) -> Proof | None:
-        urn, live = held.asset, build_of(subject) == "live"
-        repaired, inputs = self._since(self.causes_above[urn]), self._inputs_since(urn)
+        urn = held.asset
+        live = build_of(subject) == "live"
+        repaired = self._since(self.causes_above[urn])
+        inputs = self._inputs_since(urn)
         # A view on the way stores nothing, so it is not where the fault is kept.
         is_passed_through = (
             live and self.again is not None and urn != self.again.asset and subject.asset.type == "dataset"
@@ -256,7 +265,8 @@ class _Judge:
         if whole_since is None:
             # Its last run may have emptied it, and every test passes on an empty table.
             return self._by_parity(held, checks)
-        proofs, rebuilds = [], full_rebuilds(subject, self.steps[urn], by_dbt)
+        proofs = []
+        rebuilds = full_rebuilds(subject, self.steps[urn], by_dbt)
         repaired = max(repaired, whole_since)
         # A check may see one contamination and not another, and a parent that still fails would undo it.
         alone = len(self.causes_above[urn]) + held.is_cause == 1
@@ -326,7 +336,8 @@ class _Judge:
         return would_prove and inputs is not None and runs[-1].started >= inputs
 
     def _action(self, subject: Subject, held: Held, checks: Sequence[Recheck]) -> str:
-        urn, build = held.asset, build_of(subject)
+        urn = held.asset
+        build = build_of(subject)
         dirty = [one for one in self.parents(urn) or sorted(self.causes_above[urn]) if one not in self.clean]
         waived = [one for one in dirty if self.held[one].released]
         failing = [check for check in checks if not check.after]

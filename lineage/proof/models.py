@@ -133,7 +133,8 @@ def _move_aliases(standing: Standing, suspect: Mapping[str, int]) -> str:
 
 def _flaw(standing: Standing, number: int) -> str:
     """Why a version that looks like a retraining is not one."""
-    version, clean = standing.version(number), standing.inputs_clean_since
+    version = standing.version(number)
+    clean = standing.inputs_clean_since
     if version is None or number == standing.held.number:
         return ""
     if version.run is None:

@@ -58,7 +58,8 @@ def parity(graph: Graph, urn: str, since: int) -> Proof | None:
 
 
 def _count(graph: Graph, urn: str, since: int) -> Counted | None:
-    own, parents = _latest(graph, urn), graph.inputs(urn)
+    own = _latest(graph, urn)
+    parents = graph.inputs(urn)
     # A join can keep every row of one parent, and lack another's.
     if len(parents) != 1:
         return None
@@ -67,7 +68,8 @@ def _count(graph: Graph, urn: str, since: int) -> Counted | None:
     if not (own and own.sql and theirs and theirs.sql):
         return None
     # Each probe keeps its newest days, of which the first may be cut by a filter. Today is still filling.
-    first, today = max(own.periods[0].day, theirs.periods[0].day), graph.snapshot.at // DAY * DAY
+    first = max(own.periods[0].day, theirs.periods[0].day)
+    today = graph.snapshot.at // DAY * DAY
     ours, expected = (
         {one.day: one.rows for one in probe.periods if first < one.day and (one.day < today or today <= since)}
         for probe in (own, theirs)

@@ -45,7 +45,8 @@ class Standing(Struct, frozen=True, kw_only=True):
         return self._of_run(version, "end_time", version.trained_by, f"before {iso(self.last_good)}", summary)
 
     def retrained(self, number: int) -> Evidence | None:
-        version, clean = self.version(number), self.inputs_clean_since
+        version = self.version(number)
+        clean = self.inputs_clean_since
         if not version or not version.ready or not version.run or clean is None:
             return None
         started = version.run.started
@@ -78,7 +79,8 @@ class Standing(Struct, frozen=True, kw_only=True):
         return {alias: number for alias, number in aliases if self.is_suspect(number)}
 
     def follows_repair(self, number: int) -> bool:
-        version, clean = self.version(number), self.inputs_clean_since
+        version = self.version(number)
+        clean = self.inputs_clean_since
         return version is not None and clean is not None and version.trained_from > clean
 
     def is_known_clean(self, version: Version) -> bool:
@@ -115,7 +117,8 @@ class Standing(Struct, frozen=True, kw_only=True):
             f"Approved plan {rollback.plan} moved the alias {rollback.alias} of {self.name} from version "
             f"{rollback.previous} to {rollback.version}, which was read back at {spoken(rollback.at)}."
         )
-        number, command = str(rollback.version), show_plan(rollback.plan)
+        number = str(rollback.version)
+        command = show_plan(rollback.plan)
         return Evidence(self.urn, "plan", ALIAS + rollback.alias, number, number, command, summary, iso(rollback.at))
 
     def is_suspect(self, number: int) -> bool:

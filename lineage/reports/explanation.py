@@ -15,7 +15,8 @@ ADVICE = "What to do"
 AS_IT_IS = "As it is"
 SHORT_COMMIT = 12
 # A table of days shows this many sound ones before the first bad one, for comparison.
-SOUND_DAYS, MOST_BAD_DAYS = 2, 7
+SOUND_DAYS = 2
+MOST_BAD_DAYS = 7
 
 
 class Fact(Struct, frozen=True):

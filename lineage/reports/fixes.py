@@ -8,7 +8,8 @@ from lineage.reports.markdown import block, code, text
 
 # GitHub refuses more than 65,536 characters.
 LONGEST_BODY = 60_000
-LONGEST_TEXT, LONGEST_COMMAND = 1000, 4000
+LONGEST_TEXT = 1000
+LONGEST_COMMAND = 4000
 CUT = "More is on the incident's page."
 
 
@@ -33,7 +34,8 @@ def pull_request_body(fix: Fix, cause: Cause, link: str) -> str:
     if fix.model:
         author = f"Written by the language model {code(fix.model[:LONGEST_TEXT])}, and tried by Headwater."
     ending = f"{author} [Open the incident]({link})"
-    room, kept = LONGEST_BODY - len(ending) - len(CUT), []
+    room = LONGEST_BODY - len(ending) - len(CUT)
+    kept = []
     for section in sections:
         if (room := room - len(section) - 2) < 0:
             kept.append(CUT)

@@ -11,7 +11,9 @@ from lineage.gate.result import GateCoverage, GateFinding, GateResult
 from lineage.reports.gaps import by_reason
 from lineage.reports.terminal import one_line
 
-MOST_LISTED, MOST_FINDINGS, PATH_END = 8, 50, 8
+MOST_LISTED = 8
+MOST_FINDINGS = 50
+PATH_END = 8
 STEP_TYPES = {
     "dataJob": "job",
     "dataProcessInstance": "run",

@@ -19,7 +19,8 @@ def checks_markdown(checks: Sequence[Checked], limit: int | None = None) -> str:
     ranked = sorted(checks, key=lambda checked: GRAVITY.get(checked.result.verdict, 1))
     counts = Counter(checked.result.verdict for checked in ranked)
     tally = ", ".join(f"{count:,} {_words(verdict)}" for verdict, count in counts.items())
-    findings, models = MOST_FINDINGS, len(ranked)
+    findings = MOST_FINDINGS
+    models = len(ranked)
     while True:
         sections = [f"## Headwater deploy gate: {tally}"]
         sections += [part for checked in ranked[:models] for part in _check(checked, findings)]

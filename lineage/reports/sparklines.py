@@ -5,7 +5,8 @@ from lineage.reports.explanation import AS_IT_IS, Comparison
 
 BARS = "▁▂▃▄▅▆▇█"
 # With its label and its indent, this many days fit in 80 columns.
-MOST_DAYS, DAYS_AFTER = 45, 14
+MOST_DAYS = 45
+DAYS_AFTER = 14
 
 
 def sparklines(comparison: Comparison) -> list[str]:

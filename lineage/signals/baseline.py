@@ -20,7 +20,8 @@ CAUTION = 3
 # The median absolute difference of neighbours, times this, estimates a standard deviation, with a tenth to spare.
 SPREAD = 1.4826 / 2**0.5 * 1.1
 # A shift that has outlasted what came before it this many times over, and this many points, is the new normal.
-SETTLED_RATIO, SETTLED_POINTS = 3, 21
+SETTLED_RATIO = 3
+SETTLED_POINTS = 21
 
 # A value that is this many times larger or smaller than usual is no evidence of health, however wide its band.
 FAR = 1.5
@@ -89,8 +90,12 @@ def judge(
     reach = max(reach, 3 * abs(drift[-1]) / count)
 
     seeds = usable[: min(RECENT, max(1, (count + 1) // 2))]
-    good, streak = [plain[index] for index in seeds], 0
-    expected, low, high, bad = [], [], [], []
+    good = [plain[index] for index in seeds]
+    streak = 0
+    expected = []
+    low = []
+    high = []
+    bad = []
     last_drift = 0.0
     for index in range(count):
         level = median(good[-RECENT:]) + offsets[index]
@@ -104,7 +109,9 @@ def judge(
         bad.append(not low[-1] <= values[index] <= high[-1])
         streak = streak + 1 if bad[-1] and index not in known else 0
         if streak >= max(SETTLED_POINTS, SETTLED_RATIO * len(good)):
-            good, streak, bad[-1] = list(plain[index - RECENT : index]), 0, False
+            good = list(plain[index - RECENT : index])
+            streak = 0
+            bad[-1] = False
         if not bad[-1]:
             last_drift = drift[index]
             if index > seeds[-1] and index not in known:

@@ -48,7 +48,8 @@ def _judge(subject: Subject, series: Series, points: Points, figure: Figure) -> 
     known = [(profile.at, value) for profile, column in points if (value := getattr(column, figure)) is not None]
     if len(known) < (policy.min_history if series.by_day else 3):
         return None
-    times, values = [at for at, _ in known], [value for _, value in known]
+    times = [at for at, _ in known]
+    values = [value for _, value in known]
     floor = _floor(subject, series, points, figure)
     caution = 1 if len(known) >= policy.min_history else CAUTION
 
@@ -132,7 +133,9 @@ def _signal(subject: Subject, series: Series, column: str, points: Points, judge
         at = times[position]
         figure, index = shown[at]
         one = judged[figure]
-        value, low, high = one.values[index], one.low[index], one.high[index]
+        value = one.values[index]
+        low = one.low[index]
+        high = one.high[index]
         band = (
             f"at most {high:.6g}"
             if low == -inf
@@ -178,7 +181,8 @@ def _future_rows(subject: Subject) -> Iterator[Signal]:
     probe = subject.probe
     if probe is None or probe.sql is None or not probe.future_rows:
         return
-    count, column = probe.future_rows, probe.time_column
+    count = probe.future_rows
+    column = probe.time_column
     summary = (
         f"{count:,} row{'s are' if count > 1 else ' is'} dated in the future by {column}, and left out of freshness"
     )

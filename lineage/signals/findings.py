@@ -49,7 +49,8 @@ class Findings:
         only: Iterable[str] | None = None,
         plotter: Plotter | None = None,
     ) -> None:
-        self.graph, self.policy = graph, policy
+        self.graph = graph
+        self.policy = policy
         self.at = graph.snapshot.at
         self.builds: dict[str, tuple[int, ...]] = {}
         self.last_runs: dict[str, list[str]] = {}
@@ -102,7 +103,8 @@ class Findings:
 def plots_of(graph: Graph, policy: DiagnosisPolicy, evidence: Iterable[Evidence]) -> dict[Evidence, Plot]:
     """Runs the detectors again. Evidence that they do not repeat to the letter gets no plot."""
     wanted = set(evidence)
-    plotter, cited = Plotter(wanted), {item.asset for item in wanted}
+    plotter = Plotter(wanted)
+    cited = {item.asset for item in wanted}
     # Probed tables are judged against each other.
     Findings(graph, policy, only=[urn for urn in graph.assets if urn in cited or graph.probes(urn)], plotter=plotter)
     return plotter.plots

@@ -22,7 +22,8 @@ def detect(subject: Subject) -> Iterator[Signal]:
         if sla and subject.asset.type == "dataset":
             yield unsettled(subject.urn, Kind.FRESHNESS, "It has an SLA, but no operation or probe shows its age.")
         return
-    policy, times = subject.policy.signals.freshness, [operation.at for operation, _ in subject.updates]
+    policy = subject.policy.signals.freshness
+    times = [operation.at for operation, _ in subject.updates]
     rhythm = find_rhythm(times, policy.min_updates)
     anomalies: list[Anomaly] = []
     # When the next update is due, when it counts as overdue, and how late it ordinarily runs.
@@ -37,7 +38,8 @@ def detect(subject: Subject) -> Iterator[Signal]:
         if not rows_dated:
             yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
         return
-    last, ingested = times[-1], _ingested_at(subject)
+    last = times[-1]
+    ingested = _ingested_at(subject)
     due, overdue, jitter = min(limits, key=lambda limit: limit[1])
     status: Status = "ok"
     reason = ""

@@ -27,7 +27,10 @@ class Dated:
     """How far a probed table's rows reach, and how long a pause is normal for it."""
 
     def __init__(self, subject: Subject, probe: Probe, newest: int) -> None:
-        self.urn, self.probe, self.newest, self.sla = subject.urn, probe, newest, subject.rule.sla
+        self.urn = subject.urn
+        self.probe = probe
+        self.newest = newest
+        self.sla = subject.rule.sla
         policy = subject.policy.signals
         self.plotter = None if subject.plotter and subject.is_sensitive(probe.time_column) else subject.plotter
         days = [period.day for period in probe.periods]
@@ -55,7 +58,8 @@ class Dated:
             self.plotter.offer(evidence, draw)
 
     def cite(self, expected: str, remark: str) -> Evidence:
-        column, sql = self.probe.time_column or "", self.probe.sql
+        column = self.probe.time_column or ""
+        sql = self.probe.sql
         basis = BASES.get(self.probe.time_column_from or "", "by its contents")
         summary = f"The newest row of {name_of(self.urn)} is from {spoken(self.newest)} ({column}, {basis}){remark}"
         return Evidence(
@@ -109,7 +113,8 @@ def _time_sources(graph: Graph, table: Dated, tables: Mapping[str, Dated]) -> li
 
 
 def _signal(table: Dated, ahead: Dated | None, stale_sources: list[Dated]) -> Signal:
-    at, age = table.probe.at, span(max(0, table.probe.at - table.newest))
+    at = table.probe.at
+    age = span(max(0, table.probe.at - table.newest))
     due = min(table.reach + table.pause, at)
     findings: list[Evidence] = []
     if table.sla and not table.meets_sla:

@@ -27,13 +27,15 @@ def detect(subject: Subject) -> Iterator[Signal]:
     for series, column, shares in measured:
         if series.by_day and len(shares) < policy.min_history:
             continue
-        judged, basis = _against_history(subject, shares), "usually"
+        judged = _against_history(subject, shares)
+        basis = "usually"
         if any(judged.bad):
             judged = allow_for_month_days(judged, series.readings("null_share", column))
         if column not in settled and not series.by_day and not any(judged.bad):
             parent = _against_parent(subject, column, shares)
             if parent is not None and any(parent.bad):
-                judged, basis = parent, "its parent column has"
+                judged = parent
+                basis = "its parent column has"
         # One observation is good by itself only if there is no room below it for a jump.
         if len(shares) > 1 or judged.bad[0] or shares[0][1] < policy.null_rate.min_jump:
             answered.add(column)
@@ -60,7 +62,8 @@ def _against_history(subject: Subject, shares: Shares) -> Judged:
     def floor(index: int, expected: float) -> tuple[float, float]:
         return inf, max(jump, _by_chance(expected, shares[index][0].rows))
 
-    times, values = [profile.at for profile, _ in shares], [share for _, share in shares]
+    times = [profile.at for profile, _ in shares]
+    values = [share for _, share in shares]
     return judge(times, values, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(times))
 
 
@@ -80,8 +83,10 @@ def _against_parent(subject: Subject, column: str, shares: Shares) -> Judged | N
     above = [_usual_share(subject, *source) for source in _made_from(subject, subject.urn, column)]
     if not above or None in above:
         return None
-    count, inherited = len(shares), min(1.0, sum(filter(None, above)))
-    times, own = [profile.at for profile, _ in shares], [share for _, share in shares]
+    count = len(shares)
+    inherited = min(1.0, sum(filter(None, above)))
+    times = [profile.at for profile, _ in shares]
+    own = [share for _, share in shares]
     bad = [share > inherited + limit for share in own]
     return Judged(times, own, [inherited] * count, [0.0] * count, [inherited + limit] * count, bad)
 
@@ -114,7 +119,9 @@ def _usual_share(subject: Subject, urn: str, column: str) -> float | None:
 
 def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis: str, far_from_usual: bool) -> Signal:
     def cite(index: int) -> Evidence:
-        at, share, usual = judged.times[index], judged.values[index], max(0.0, judged.expected[index])
+        at = judged.times[index]
+        share = judged.values[index]
+        usual = max(0.0, judged.expected[index])
         summary = f"{share:.1%} of {column} was null {series.when(at)}; {basis} {usual:.1%}"
         return series.cite(at, "null_share", column, share, f"at most {min(1.0, judged.high[index]):.3g}", summary)
 

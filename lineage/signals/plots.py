@@ -8,7 +8,8 @@ from lineage.core.evidence import Evidence
 from lineage.core.observations import Value
 from lineage.signals.baseline import Judged
 
-MOST_POINTS, MOST_UPDATES = 60, 10
+MOST_POINTS = 60
+MOST_UPDATES = 10
 
 State = Literal["good", "bad", "neither", "due", "missed"]
 Unit = Literal["count", "share", "number"]
@@ -78,7 +79,8 @@ def updates(
     shown = loads[max(0, min(index - MOST_UPDATES // 2, len(loads) - MOST_UPDATES)) :][:MOST_UPDATES]
     whole = shown[-1] == loads[-1]
     late = [(due, came) for due, came in late if due >= shown[0] and (whole or due <= shown[-1])]
-    missed, tardy = {due for due, _ in late}, {came for _, came in late}
+    missed = {due for due, _ in late}
+    tardy = {came for _, came in late}
     points = [Point(at, "bad" if at in tardy else "good") for at in shown]
     for due in {*dues, *missed}:
         if due >= shown[0] and (whole or due <= shown[-1]):

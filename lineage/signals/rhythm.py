@@ -49,7 +49,8 @@ class Rhythm:
 
     def _waits(self, load: int, cycle: int) -> list[int]:
         """How long the wait was after the same moment in each other cycle."""
-        first, last = self.loads[0], self.loads[-1]
+        first = self.loads[0]
+        last = self.loads[-1]
         slack = self.period // 2
         waits = []
         for shift in range(max(-8, -((load - first + slack) // cycle)), min(8, (last - load) // cycle) + 1):

@@ -58,7 +58,8 @@ def comparable(versions: Sequence[SchemaVersion], at: int) -> list[SchemaVersion
 
 
 def _anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) -> Iterator[Anomaly]:
-    versions, platform = comparable(schemas, subject.at), platform_of(subject.urn)
+    versions = comparable(schemas, subject.at)
+    platform = platform_of(subject.urn)
     lasts = millis(subject.policy.signals.schema_change.lasts)
     for position, (before, after) in enumerate(pairwise(versions), 2):
         for column, what, now in breaks(before, after, platform):

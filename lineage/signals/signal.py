@@ -83,7 +83,8 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
 
 
 def episodes(times: Sequence[int], bad: Sequence[bool]) -> list[Episode]:
-    found, first = [], None
+    found = []
+    first = None
     for index, is_bad in enumerate([*bad, False]):
         if is_bad and first is None:
             first = index

@@ -108,7 +108,8 @@ class Subject:
     @cached_property
     def series(self) -> list[Series]:
         """An asset that is rarely profiled keeps its older profiles."""
-        policy, found = self.policy.signals, []
+        policy = self.policy.signals
+        found = []
         for history in self.histories:
             known = [profile for profile in history.profiles if profile.at <= self.at]
             if known:

@@ -41,7 +41,8 @@ def _plot(days: Sequence[Usage], judged: Judged, index: int) -> Plot:
 
 
 def _cite(asset: str, entity: str, days: Sequence[Usage], judged: Judged, index: int) -> Evidence:
-    usage, usual = days[index], max(0.0, expm1(judged.expected[index]))
+    usage = days[index]
+    usual = max(0.0, expm1(judged.expected[index]))
     return Evidence(
         asset=asset,
         source="datasetUsageStatistics",

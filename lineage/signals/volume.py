@@ -17,7 +17,8 @@ from lineage.signals.signal import Signal, episodes, sampled
 from lineage.signals.subject import Subject
 
 # A load counts as missing or swollen when it is this far from the usual one.
-SHORTFALL, EXCESS = 0.6, 3.0
+SHORTFALL = 0.6
+EXCESS = 3.0
 SMALLEST_LOAD = 20
 NO_LOADS: tuple[dict[int, int], Judged] = {}, Judged((), (), (), (), (), ())
 
@@ -50,9 +51,12 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
     odd_loads = {index: place for index, place in loads.items() if not bad[index] and not bad[index - 1]}
 
     def cite(index: int) -> Evidence:
-        count, when, usual = rows[index], series.when(times[index]), level.expected[index]
+        count = rows[index]
+        when = series.when(times[index])
+        usual = level.expected[index]
         if index in odd_loads:
-            gained, usually = gains.values[odd_loads[index]], gains.expected[odd_loads[index]]
+            gained = gains.values[odd_loads[index]]
+            usually = gains.expected[odd_loads[index]]
             summary = f"It gained {gained:,.0f} rows by the profile {when}; usually {usually:,.0f}"
             return series.cite(times[index], "rows", None, count, f"about {count - gained + usually:.0f}", summary)
         found = f"There were {count:,} rows {when.replace('among the rows of', 'dated')}"
@@ -85,7 +89,8 @@ def _signal(subject: Subject, series: Series, times: Sequence[int], rows: Sequen
 def _is_growing(rows: Sequence[int]) -> bool:
     """Judged on the older part, since the newer may be the fault."""
     steps = [after - before for before, after in pairwise(rows[: max(5, len(rows) * 3 // 5)])]
-    grew, shrank = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+    grew = sum(step > 0 for step in steps)
+    shrank = sum(step < 0 for step in steps)
     return len(steps) >= 2 and grew >= 0.6 * len(steps) and shrank <= 0.06 * len(steps)
 
 

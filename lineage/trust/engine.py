@@ -24,7 +24,8 @@ SUMMARIES: dict[Check, str] = {
 
 
 def grade(snapshot: Snapshot, policy: TrustPolicy) -> Trust:
-    graph, facts = Graph(snapshot), Facts(snapshot, policy)
+    graph = Graph(snapshot)
+    facts = Facts(snapshot, policy)
     root, *reached = (graph.assets[urn] for urn in Walk([snapshot.root], graph.parents).visited)
     # A training run joins a model to its data, and DataHub gives it no owner or description.
     upstream = [asset for asset in reached if asset.type in DESCRIBED_IN]

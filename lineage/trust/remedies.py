@@ -33,7 +33,8 @@ def remedies(tally: Tally, faulty: Mapping[Check, Sequence[str]]) -> tuple[Remed
 
 
 def _remedy(tally: Tally, checks: tuple[Check, ...], assets: Sequence[str]) -> Remedy:
-    after, counts = tally.without(checks, len(assets)), range(len(assets) + 1)
+    after = tally.without(checks, len(assets))
+    counts = range(len(assets) + 1)
 
     def outcome(fixed: int) -> tuple[int, str]:
         return (then := tally.without(checks, fixed)).score, then.grade

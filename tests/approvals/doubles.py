@@ -41,8 +41,11 @@ class World:
     """Each send runs the next of `before_send`, writes, then runs the next of `after_send`."""
 
     def __init__(self):
-        self.values, self.sent, self.ended = {}, [], []
-        self.before_send, self.after_send = [], []
+        self.values = {}
+        self.sent = []
+        self.ended = []
+        self.before_send = []
+        self.after_send = []
         self.fingerprint = "v1"
         self.handler = Handler(send=self.send, read_back=self.read_back)
 

@@ -166,7 +166,8 @@ def test_a_cut_tail_shows_against_an_exported_head(log, kept):
 
 
 def test_a_wrong_key_is_told_from_tampering(log, settings):
-    key, settings.HEADWATER_AUDIT_KEY = settings.HEADWATER_AUDIT_KEY, "another key"
+    key = settings.HEADWATER_AUDIT_KEY
+    settings.HEADWATER_AUDIT_KEY = "another key"
     assert chain.verify().outcome == "wrong_key"
     audit.record(SYSTEM, "forged", "thing")
 

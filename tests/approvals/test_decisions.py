@@ -65,7 +65,8 @@ def outsiders(make_actor, make_user, make_token):
     ],
 )
 def test_outsiders_are_refused_and_audited_and_nothing_is_sent(world, outsiders, who, status, decide):
-    plan, actor = make_plan(), outsiders[who]()
+    plan = make_plan()
+    actor = outsiders[who]()
 
     with pytest.raises(Refusal) as refusal:
         decide(actor, plan.pk, plan.digest)
@@ -80,7 +81,8 @@ def test_outsiders_are_refused_and_audited_and_nothing_is_sent(world, outsiders,
 
 
 def test_no_requester_can_approve_by_session_or_token(world, make_actor, make_token):
-    opener, resolver = make_actor("catalog-approver"), make_actor("catalog-approver")
+    opener = make_actor("catalog-approver")
+    resolver = make_actor("catalog-approver")
     plan = make_plan(by=resolver, requesters=frozenset({opener.user.pk}))
 
     for actor in (opener, resolver, authenticate_token(make_token(opener.user, scopes=["approve"]))):
@@ -115,11 +117,13 @@ def test_only_an_approver_learns_that_a_plan_does_not_exist(approver):
 
 
 def test_a_token_with_the_scope_approves_as_its_user(approver, make_token):
-    actor, plan = authenticate_token(make_token(approver.user, scopes=["approve"])), make_plan()
+    actor = authenticate_token(make_token(approver.user, scopes=["approve"]))
+    plan = make_plan()
 
     assert approve(actor, plan.pk, plan.digest, "fine\0").state == "approved"
 
-    decision, entry = plan.decisions.get(), last_entry()
+    decision = plan.decisions.get()
+    entry = last_entry()
     assert (decision.actor, decision.channel, decision.reason) == (approver.name, "api", "fine\\x00")
     assert (entry.action, entry.actor, entry.token_id) == ("plan.approved", approver.name, actor.token.pk)
 
@@ -173,7 +177,8 @@ def test_a_plan_across_domains_needs_each_domains_role(approver, make_actor):
 
 
 def test_a_role_granted_after_sign_in_counts_at_once(make_actor):
-    actor, plan = make_actor(), make_plan()
+    actor = make_actor()
+    plan = make_plan()
     grant_role(SYSTEM, actor.user, Role.CATALOG_APPROVER)
     assert approve(actor, plan.pk, plan.digest).state == "approved"
 

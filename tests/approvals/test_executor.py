@@ -72,7 +72,8 @@ def test_a_forged_state_sends_nothing(world, state):
 
 
 def test_a_decision_copied_from_another_plan_sends_nothing(world, approved):
-    genuine, plan = approved(subject="incident:2").decisions.get(), make_plan()
+    genuine = approved(subject="incident:2").decisions.get()
+    plan = make_plan()
     Decision.objects.create(plan=plan, user=genuine.user, decision="approve", digest=plan.digest, seal=genuine.seal)
     Plan.objects.filter(pk=plan.pk).update(state="approved")
     assert (world.run(plan).state, world.sent) == ("failed", [])
@@ -268,7 +269,8 @@ def test_a_paused_worker_that_was_replaced_records_and_sends_nothing_more(world,
 
 
 def test_a_target_stays_taken_while_its_holder_lives_even_past_the_timeout(world, approved):
-    first, second = approved(), approved(subject="incident:2", value="off")
+    first = approved()
+    second = approved(subject="incident:2", value="off")
     world.before_send = [lambda: (end_target_leases(), world.run(second))]
 
     world.run(first)
@@ -292,7 +294,8 @@ def test_a_send_that_may_yet_arrive_keeps_other_plans_off_its_target(world, appr
 
 
 def test_an_undo_proposed_mid_run_covers_the_whole_plan_and_waits_for_it(world, approved):
-    publish, undo = approved("a", "b"), []
+    publish = approved("a", "b")
+    undo = []
 
     def resolve():
         supersede(SYSTEM, "incident:1", "Resolved.")

@@ -27,7 +27,8 @@ def welcome_secret():
 
 
 def test_an_admin_grants_and_revokes_and_both_are_audited(make_actor, make_user):
-    admin, user = make_actor("admin"), make_user("viewer")
+    admin = make_actor("admin")
+    user = make_user("viewer")
 
     grant_role(admin, user, Role.RESPONDER)
     grant_role(admin, user, Role.RESPONDER)
@@ -53,7 +54,8 @@ def test_an_admin_grants_and_revokes_and_both_are_audited(make_actor, make_user)
     ids=["grant", "revoke", "deactivate", "create"],
 )
 def test_only_an_admin_manages_people(make_actor, make_user, change):
-    actor, user = make_actor(*[role for role in Role if role != Role.ADMIN]), make_user("viewer")
+    actor = make_actor(*[role for role in Role if role != Role.ADMIN])
+    user = make_user("viewer")
     User.objects.update(is_superuser=True, is_staff=True)
     with pytest.raises(Forbidden, match="admin role"):
         change(actor, user)
@@ -122,14 +124,16 @@ def test_the_welcome_link_makes_one_admin_once(settings):
 
 
 def test_a_welcome_link_ends_when_replaced_or_old(skip_ahead):
-    first, second = welcome_secret(), welcome_secret()
+    first = welcome_secret()
+    second = welcome_secret()
     assert (welcome.is_valid(first), welcome.is_valid(second)) == (False, True)
     skip_ahead(hours=25)
     assert not welcome.is_valid(second)
 
 
 def test_there_is_a_welcome_link_only_while_no_admin_is_active(make_user):
-    secret, admin = welcome_secret(), make_user("admin")
+    secret = welcome_secret()
+    admin = make_user("admin")
     assert not welcome.is_valid(secret) and manage("first_admin") == ""
     set_active(SYSTEM, admin, active=False)
     assert welcome.is_valid(welcome_secret())

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.django_db
 
 
 def test_a_newer_plan_supersedes_an_approved_one_that_has_not_started(world, approved):
-    old, other = approved(), approved("b", subject="incident:2")
+    old = approved()
+    other = approved("b", subject="incident:2")
 
     new = make_plan()
 
@@ -52,7 +53,8 @@ def test_a_subject_too_long_to_index_is_refused_and_the_longest_is_not():
 
 def test_the_sweep_expires_plans_by_the_policy_they_were_made_under(world, approved, skip_ahead):
     brief = ApprovalsPolicy(publish=Rule(expiry=timedelta(hours=1)))
-    waiting, ready = make_plan(policy=brief), approved(subject="incident:2", policy=brief)
+    waiting = make_plan(policy=brief)
+    ready = approved(subject="incident:2", policy=brief)
     later = make_plan(subject="incident:3")
     skip_ahead(hours=2)
 
@@ -63,7 +65,8 @@ def test_the_sweep_expires_plans_by_the_policy_they_were_made_under(world, appro
 
 
 def test_a_retry_is_a_new_plan_that_needs_its_own_approval(world, approver, make_actor):
-    opener, retrier = make_actor("responder"), make_actor("responder")
+    opener = make_actor("responder")
+    retrier = make_actor("responder")
     old = make_plan("a", "b", by=opener)
     reject(approver, old.pk, old.digest)
 

@@ -33,7 +33,8 @@ def test_each_kind_needs_one_holder_of_its_role_within_a_day():
     ],
 )
 def test_the_strictest_of_several_domains_wins(domains, approvers, hours):
-    lab, ml = {"approvers": 1, "expiry": "P2D"}, {"role": "ml-approver", "expiry": "PT4H"}
+    lab = {"approvers": 1, "expiry": "P2D"}
+    ml = {"role": "ml-approver", "expiry": "PT4H"}
     policy = load({"publish": {"approvers": 2}, "domains": {"lab": {"publish": lab}, "ml": {"publish": ml}}})
     assert policy.terms(Kind.PUBLISH, domains) == Terms(approvers, timedelta(hours=hours))
 

@@ -15,10 +15,15 @@ from lineage.gateways.datahub.settings import CatalogSettings
 from tests.end_to_end.browser.chromium import find_chromium
 from tests.fixtures.stack import survivors
 
-SOURCE, MART, MODEL, DEPLOYMENT = "booked_orders", "monthly_revenue", "revenue_forecast_2", "revenue-forecast-endpoint"
+SOURCE = "booked_orders"
+MART = "monthly_revenue"
+MODEL = "revenue_forecast_2"
+DEPLOYMENT = "revenue-forecast-endpoint"
 FEATURES = {"recent_revenue", "revenue_features"}
 REPAIRABLE = {SOURCE, "stg_booked_orders", MART, "Revenue by region", *FEATURES}
-ACTIVE, AT_RISK, CLEARED = "headwater-recall-active", "headwater-at-risk", "headwater-recall-cleared"
+ACTIVE = "headwater-recall-active"
+AT_RISK = "headwater-at-risk"
+CLEARED = "headwater-recall-cleared"
 
 
 def short(urn):
@@ -56,7 +61,8 @@ class Incident:
         return waiting(self.responder.poll(self.path, waiting))[0]
 
     def approve(self, plan, role):
-        path, body = f"plans/{plan['id']}/", {"digest": plan["digest"]}
+        path = f"plans/{plan['id']}/"
+        body = {"digest": plan["digest"]}
         assert (
             self.demo.client("code-approver" if role == "ml-approver" else "ml-approver")
             .post(f"{path}approve/", json=body)

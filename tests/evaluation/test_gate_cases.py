@@ -109,7 +109,8 @@ def test_a_crash_is_an_error_for_both_models(monkeypatch):
 
 
 def test_the_page_shows_the_gate_and_still_opens_a_run_from_before_it(desk, make_user):
-    browser, stored = Browser(make_user("viewer")), outcome(("clear", "block"), ("block", "block"))
+    browser = Browser(make_user("viewer"))
+    stored = outcome(("clear", "block"), ("block", "block"))
     runs_services.save_run(1, [stored])
     page = browser.open("/evaluation/")
     assert "Wrong gate answers" in page.text and "--gate --seed 1" in page.text and "block <b>" in page.text

@@ -38,7 +38,8 @@ def test_great_expectations_failures_arrive_once_and_without_row_values(live_ser
 def test_a_failed_airflow_task_is_an_alert_on_its_job(live_server, desk, make_token, tmp_path):
     job = "urn:li:dataJob:(urn:li:dataFlow:(airflow,shop,prod),load_orders)"
     desk.catalog.load_records(present(job))
-    dag, token = EXAMPLES / "airflow/report_failures.py", make_token()
+    dag = EXAMPLES / "airflow/report_failures.py"
+    token = make_token()
     environment = user_environment(
         AIRFLOW_HOME=str(tmp_path),
         AIRFLOW__CORE__DAGS_FOLDER=str(dag.parent),

@@ -46,7 +46,8 @@ def test_the_ci_step_passes_only_while_the_asset_is_known_not_to_be_held(pipelin
 @pytest.fixture
 def run_dag(pipeline, tmp_path):
     """Takes the server's address. Gives the run's and tasks' states, the most tries of any, and the log so far."""
-    dag, log = EXAMPLES / "airflow/daily_sales.py", tmp_path / "log"
+    dag = EXAMPLES / "airflow/daily_sales.py"
+    log = tmp_path / "log"
     environment = user_environment(
         PATH=PATH,
         AIRFLOW_HOME=str(tmp_path),

@@ -31,14 +31,16 @@ def holds(new, old):
 
 
 def test_a_snapshot_keeps_its_hash_and_still_gives_its_cause():
-    snapshot, diagnosis = open_snapshot((STORED / "snapshot.zlib").read_bytes()), stored("diagnosis.json")
+    snapshot = open_snapshot((STORED / "snapshot.zlib").read_bytes())
+    diagnosis = stored("diagnosis.json")
     assert snapshot.digest() == diagnosis["snapshot"]
     (cause,) = diagnose(snapshot, DiagnosisPolicy(), diagnosis["column"]).causes
     assert cause.asset == diagnosis["causes"][0]["asset"]
 
 
 def test_a_diagnosis_and_a_blast_radius_open_whole():
-    diagnosis, impact = stored("diagnosis.json"), stored("impact.json")
+    diagnosis = stored("diagnosis.json")
+    impact = stored("impact.json")
     assert holds(json.loads(msgspec.json.encode(read_diagnosis(diagnosis))), diagnosis)
     assert holds(json.loads(msgspec.json.encode(msgspec.convert(impact, Impact))), impact)
 

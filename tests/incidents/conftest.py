@@ -3,7 +3,8 @@ import pytest
 from evaluation.estate.records import dataset_urn
 
 CAUSE = dataset_urn("shop.raw.orders")
-TAG, PII = "urn:li:tag:headwater-root-cause", "urn:li:tag:PII"
+TAG = "urn:li:tag:headwater-root-cause"
+PII = "urn:li:tag:PII"
 
 
 @pytest.fixture

@@ -45,12 +45,16 @@ class World:
     """`World("a > b > c", "d > c")`. Names that start with `job:` are jobs."""
 
     def __init__(self, *chains):
-        self.assets, self.edges, self.reports, self.column_edges = defaultdict(dict), [], [], []
+        self.assets = defaultdict(dict)
+        self.edges = []
+        self.reports = []
+        self.column_edges = []
         self.seen = defaultdict(lambda: defaultdict(list))
         self.columns = defaultdict(lambda: defaultdict(dict))
         self.row_counts = defaultdict(dict)
         self.extras = {}
-        self.ingested_at, self.complete = NOW, True
+        self.ingested_at = NOW
+        self.complete = True
         for chain in chains:
             names = chain.split(" > ")
             for position, name in enumerate(names):

@@ -15,7 +15,8 @@ from approvals.models import AuditEntry, Token
 from tests.incidents.web.browser import Browser
 from tests.security.pages import PASSWORD, ROLES
 
-SCOPES, SERVICE = ("read", "write", "approve"), ("viewer", "responder", "auditor")
+SCOPES = ("read", "write", "approve")
+SERVICE = ("viewer", "responder", "auditor")
 CSRF = "t" * 32
 
 
@@ -58,9 +59,11 @@ class Site:
         self.client.cookies = deepcopy(caller.cookies) or type(self.client.cookies)()
         self.client.cookies["csrftoken"] = CSRF
         headers = {"X-CSRFToken": csrf} | ({"Authorization": f"Bearer {caller.token}"} if caller.token else {})
-        data, kind = urlencode(body or {}), "application/x-www-form-urlencoded"
+        data = urlencode(body or {})
+        kind = "application/x-www-form-urlencoded"
         if body is not None and url.startswith(("/api/", "/hooks/")):
-            data, kind = json.dumps(body), "application/json"
+            data = json.dumps(body)
+            kind = "application/json"
         with _writes() as writes:
             answer = self.client.generic(
                 method or ("GET" if body is None else "POST"), url, data, kind, headers=headers

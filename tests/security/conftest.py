@@ -38,7 +38,8 @@ from tests.incidents.web.conftest import (
 def recalls(desk, incident, tmp_path):  # noqa: F811
     """One that is contained, and one that waits to be confirmed as a leaf."""
     estate = Estate(now())
-    read, unread = estate.table("yard.read"), estate.table("yard.unread")
+    read = estate.table("yard.read")
+    unread = estate.table("yard.unread")
     estate.table("yard.reader", [read])
     for number, table in enumerate((read, unread)):
         estate.run(estate.job("yard", f"load_{number}", outputs=[table]), now() - HOUR, "FAILURE")

@@ -11,7 +11,8 @@ ROLES = (
     "ml-approver",
 )
 SIGNED_IN = (*ROLES, "no role")
-PASSWORD, NEW = "the first passphrase", "a second passphrase"
+PASSWORD = "the first passphrase"
+NEW = "a second passphrase"
 TOKEN = {"name": "script", "scopes": "read", "lifetime": "7"}
 EXEMPTION = {"finding": "{finding}", "days": "1", "reason": "It is cast."}
 # The address, what is posted (None for a page), who may, and the status that they get.

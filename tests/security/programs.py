@@ -3,8 +3,11 @@
 from tests.security.pages import ROLES
 
 API = "/api/v1"
-RESPONDER, AUDITORS, ML = ["responder"], ["auditor", "admin"], ["responder", "ml-approver"]
-ASSET, REASON = {"asset": "shop.raw.payments"}, {"reason": "I looked."}
+RESPONDER = ["responder"]
+AUDITORS = ["auditor", "admin"]
+ML = ["responder", "ml-approver"]
+ASSET = {"asset": "shop.raw.payments"}
+REASON = {"reason": "I looked."}
 LISTS = ("alerts", "incidents", "plans", "holds", "deployments/reports", "watches", "trust", "trust/assets")
 READ = (
     *(*LISTS, "gate/checks", "gate/baselines", "gate/models", "reports/incidents"),

@@ -29,7 +29,8 @@ connection.ensure_connection()
 
 
 def python(*arguments, **environment):
-    command, environment = [sys.executable, *map(str, arguments)], user_environment() | environment
+    command = [sys.executable, *map(str, arguments)]
+    environment = user_environment() | environment
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 

@@ -93,7 +93,8 @@ def fuzz(cases, found, send):
 
 
 def test_values_that_random_input_seldom_has_are_no_server_error(desk):
-    anyone, incident = desk.api(*ROLES), new_incident().pk
+    anyone = desk.api(*ROLES)
+    incident = new_incident().pk
     for at in (
         "0001-01-01T00:00:00+23:59",
         "0001-01-01T00:00:00Z",

@@ -20,7 +20,8 @@ def routes(patterns, prefix=""):
 
 def known(ids):
     """An address for each route in the tables, with its methods."""
-    addresses, methods = {}, defaultdict(set)
+    addresses = {}
+    methods = defaultdict(set)
     for template, body, *_ in (*PAGES, *REST, *OPEN):
         url = filled(template, ids)
         route = resolve(url.partition("?")[0]).route
@@ -37,13 +38,16 @@ def test_each_caller_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audi
     *people, no_role, everything = sessions(make_user)
     programs = tokens(make_user, make_token)
     strongest = [one for one in programs if one.name in ("a token to read", "a service token")]
-    site, written = Site(), len(desk.catalog.writes)
+    site = Site()
+    written = len(desk.catalog.writes)
 
     for template, form, allowed, success in PAGES:
-        url, form = filled(template, ids), filled(form, ids)
+        url = filled(template, ids)
+        form = filled(form, ids)
         # Pages take no token. These have every role that they can have.
         for caller in (*people, no_role, NOBODY, *strongest):
-            answer, case = site.call(caller, url, form), (caller.name, template, form)
+            answer = site.call(caller, url, form)
+            case = (caller.name, template, form)
             if caller.name in allowed:
                 check_success(answer, form, success, case)
             elif caller.cookies:
@@ -57,10 +61,12 @@ def test_each_caller_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audi
             assert (forged.status_code, forged.changed, b"not be verified" in forged.content) == (403, False, True), url
 
     for template, body, allowed, success in REST:
-        url, body = filled(template, ids), filled(body, ids)
+        url = filled(template, ids)
+        body = filled(body, ids)
         scope = "read" if body is None else "approve" if "digest" in body else "write"
         for caller in (*programs, everything, no_role, NOBODY):
-            answer, case = site.call(caller, url, body), (caller.name, template, body)
+            answer = site.call(caller, url, body)
+            case = (caller.name, template, body)
             if caller is NOBODY or (caller.cookies and url in TOKENS_ONLY):
                 check_refusal(answer, 401, case)
             elif scope in caller.scopes and set(caller.roles) & set(allowed):

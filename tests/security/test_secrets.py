@@ -68,7 +68,8 @@ class Refusing(BaseHTTPRequestHandler):
 @pytest.fixture
 def refusing():
     with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
-        server.url, server.paths = f"http://127.0.0.1:{server.server_port}", []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.paths = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -101,7 +102,8 @@ def canaries(monkeypatch, pagerduty, endpoint, github):
 
 @pytest.fixture
 def arguments(monkeypatch):
-    seen, start = [], subprocess.Popen.__init__
+    seen = []
+    start = subprocess.Popen.__init__
 
     def note(process, args, *rest, **options):
         seen.append(repr(args))
@@ -148,11 +150,14 @@ def test_no_secret_is_shown_or_kept_and_no_address_in_a_payload_is_called(
         "pagerduty": own,
         "fallback": {"slack": "#data", "email": ["a@example.com"]},
     }
-    settings.EMAIL_BACKEND, settings.HEADWATER_EMAIL = "django.core.mail.backends.smtp.EmailBackend", True
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", NOBODY_HOME.number
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.HEADWATER_EMAIL = True
+    settings.EMAIL_HOST = "127.0.0.1"
+    settings.EMAIL_PORT = NOBODY_HOME.number
     settings.EMAIL_HOST_USER, settings.EMAIL_HOST_PASSWORD = "me", canaries["EMAIL_HOST_PASSWORD"]
     shop.save_policy()
-    desk.approver, shown = desk.api(*ROLES), []
+    desk.approver = desk.api(*ROLES)
+    shown = []
 
     def alert(asset):
         """Its links name a server that nobody may call for that."""
@@ -167,7 +172,8 @@ def test_no_secret_is_shown_or_kept_and_no_address_in_a_payload_is_called(
         shown.append(("doctor", done.output))
 
     incident = desk.incident(alert(shop.scenario.asset))
-    publish, [fix] = incident["plans"][0], pull_requests(incident)
+    publish = incident["plans"][0]
+    [fix] = pull_requests(incident)
     assert desk.decide(publish)["state"] == "applied"
     assert slack.messages and pagerduty.pages and endpoint.requests and not refusing.paths
 

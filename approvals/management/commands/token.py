@@ -43,7 +43,8 @@ class Command(OperatorCommand):
         if not 0 < options["days"] <= LONGEST_LIFETIME.days:
             raise Invalid(f"--days must be between 1 and {LONGEST_LIFETIME.days}.")
         lifetime = None if options["no_expiry"] else timedelta(days=options["days"])
-        name, scopes = options["name"], [Scope(scope) for scope in options["scope"] or DEFAULT_SCOPES]
+        name = options["name"]
+        scopes = [Scope(scope) for scope in options["scope"] or DEFAULT_SCOPES]
         if options["user"] is not None:
             user = find_user(options["user"])
             return create_personal_token(OPERATOR, user, name, scopes=scopes, lifetime=lifetime)[1]

@@ -16,8 +16,10 @@ from incidents.models.jobs import Job
 from incidents.models.trust import TrustGrade
 from lineage.core.urns import name_of
 
-GATED, GRADED = "churn_risk", "failed-job"
-DEPLOYMENT, SERVED = "revenue-forecast-endpoint", "models:/revenue_forecast/1"
+GATED = "churn_risk"
+GRADED = "failed-job"
+DEPLOYMENT = "revenue-forecast-endpoint"
+SERVED = "models:/revenue_forecast/1"
 
 
 class Symptom(msgspec.Struct, frozen=True):

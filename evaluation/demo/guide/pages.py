@@ -32,9 +32,11 @@ def additions(request: HttpRequest) -> dict[str, Any]:
 
 @page()
 def guide(visit: Visit) -> HttpResponse:
-    demo, file = _demo(), Path(settings.HEADWATER_DEMO_FILE)
+    demo = _demo()
+    file = Path(settings.HEADWATER_DEMO_FILE)
     visit.check_reader("guide")
-    found, roles = chapters(demo, file.parent), visit.actor.roles
+    found = chapters(demo, file.parent)
+    roles = visit.actor.roles
     return visit.render(
         "guide/guide.html",
         chapters=found,
@@ -50,7 +52,9 @@ def guide(visit: Visit) -> HttpResponse:
 
 @action("guide")
 def start(visit: Visit) -> HttpResponse:
-    demo, actor, what = _demo(), visit.actor, visit.posted.get("start", "")
+    demo = _demo()
+    actor = visit.actor
+    what = visit.posted.get("start", "")
     if what == "report":
         receive_report(actor, DEPLOYMENT, SERVED)
         return visit.done(f"{DEPLOYMENT} has reported that it serves {SERVED}.", reverse("guide"))

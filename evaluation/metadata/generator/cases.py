@@ -36,7 +36,8 @@ def generate(seed: int, number: int) -> Case:
 
 def make_case(recipe: Recipe) -> Case:
     truth = simulate(recipe)
-    world, emitter = truth.world, Emitter(truth.world, f"dw{recipe.seed}_{recipe.number}")
+    world = truth.world
+    emitter = Emitter(truth.world, f"dw{recipe.seed}_{recipe.number}")
     question = Question(emitter.urn(world.asked), truth.column.name if truth.column else None, world.clock.asked)
     causes = (
         Planted(
@@ -74,7 +75,8 @@ def simulate(recipe: Recipe) -> Truth:
 
 
 def _break(rng: Random, recipe: Recipe, truth: Truth) -> bool:
-    world, alone = truth.world, recipe.type == "one_cause"
+    world = truth.world
+    alone = recipe.type == "one_cause"
     drawn = [draw_route(rng, world, shortest=0 if alone else 1) for _ in recipe.kinds]
     routes = [route for route in drawn if route]
     if len(routes) < len(drawn):

@@ -10,7 +10,8 @@ from lineage.core.errors import InvalidInput
 from lineage.core.times import iso
 
 # Neither DataHub's file source nor `catalog serve` reads this extension from a folder.
-QUESTIONS, KEYS = "questions.txt", "keys.txt"
+QUESTIONS = "questions.txt"
+KEYS = "keys.txt"
 
 
 def export(cases: Iterable[Case], folder: Path) -> None:
@@ -21,7 +22,8 @@ def export(cases: Iterable[Case], folder: Path) -> None:
             raise InvalidInput(f"{folder} is not empty. Export into a new folder.")
         with (folder / QUESTIONS).open("wb") as questions, (folder / KEYS).open("wb") as keys:
             for case in cases:
-                question, name = case.scenario.question, f"case-{case.key.recipe.number:04}.json"
+                question = case.scenario.question
+                name = f"case-{case.key.recipe.number:04}.json"
                 (folder / name).write_bytes(msgspec.json.encode(case.scenario.records))
                 asked = {"file": name, "asset": question.asset, "column": question.column, "at": iso(question.at)}
                 questions.write(msgspec.json.encode(asked) + b"\n")

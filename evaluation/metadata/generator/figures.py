@@ -38,7 +38,9 @@ def name_in(column: Column, change: Defect | None) -> str | None:
 
 def _row_counts(rng: Random, node: Node) -> Iterator[tuple[Build, int, int]]:
     """Each count comes with the number of ids handed out by then."""
-    base, trend, jitter = 10 ** rng.uniform(3.5, 6.5), rng.uniform(0, 0.006), rng.uniform(0.005, 0.03)
+    base = 10 ** rng.uniform(3.5, 6.5)
+    trend = rng.uniform(0, 0.006)
+    jitter = rng.uniform(0.005, 0.03)
     weekend = rng.choice((1, rng.uniform(0.55, 0.85)))
     # A backfill would be an unusual load of its own, which the key does not list.
     backfilled = any(one.ended and one.kind in (Kind.VOLUME, Kind.FRESHNESS) for one in node.effects)

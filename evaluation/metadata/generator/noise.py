@@ -42,7 +42,11 @@ def choose_noisy(rng: Random, world: World, percent: int) -> list[Node]:
 
 class Noise:
     def __init__(self, rng: Random, world: World, links: Links, noisy: list[Node], column: Column | None) -> None:
-        self.rng, self.world, self.links, self.noisy, self.column = rng, world, links, noisy, column
+        self.rng = rng
+        self.world = world
+        self.links = links
+        self.noisy = noisy
+        self.column = column
         self._stand_ins = world.stand_ins()
         self._arrivals: dict[Node, list[tuple[Effect, Arrival]]] = defaultdict(list)
         doubtful = set(noisy)
@@ -68,7 +72,8 @@ class Noise:
 
     def _candidates(self, node: Node, kind: Kind) -> Iterator[Fault]:
         """Lasting ones first, as a rule: they are the harder to dismiss."""
-        rng, builds = self.rng, node.builds
+        rng = self.rng
+        builds = node.builds
         used = [one.defect.column for one in node.effects] + [check.column for check in node.checks] + [self.column]
         free = [column for column in node.columns[1:] if column not in used]
         if kind == Kind.SCHEMA_CHANGE:

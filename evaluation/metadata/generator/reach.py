@@ -42,7 +42,8 @@ class Arrival:
 
 def reach(effect: Effect, doubtful: set[Node]) -> dict[Node, Arrival]:
     """The effect's asset and its ancestors, up to and including the first good ones. `doubtful` ones are not good."""
-    start, column = effect.node, effect.defect.column
+    start = effect.node
+    column = effect.defect.column
     found = {start: Arrival(effect.began, {column} if column else set(start.columns))}
     queue = deque([start])
     while queue:

@@ -13,7 +13,9 @@ NOISE_LEVELS = (0, 2, 5, 10)
 FAULT_KINDS = tuple(kind for kind in SIGNAL_KINDS if kind != Kind.USAGE)
 TRAPS = ("alarming_words", "weekday_feed", "old_view", "safe_widening", "usage_spike", "recovered_blip", "noisy_parent")
 BLINDNESS = ("no_telemetry", "stalled_ingestion")
-SMALLEST, LARGE, LARGEST = 10, 200, 2000
+SMALLEST = 10
+LARGE = 200
+LARGEST = 2000
 # A cause, two causes, healthy, a trap, blind.
 WHEEL = "cctcc2cchcctccbcc2cct"
 
@@ -34,7 +36,8 @@ def recipe_for(seed: int, number: int) -> Recipe:
     lap, place = divmod(number - 1, len(WHEEL))
     letter = WHEEL[place]
     turn = lap * WHEEL.count(letter) + WHEEL[:place].count(letter)
-    size, noise = _size(rng, number), NOISE_LEVELS[(number - 1) % len(NOISE_LEVELS)]
+    size = _size(rng, number)
+    noise = NOISE_LEVELS[(number - 1) % len(NOISE_LEVELS)]
     kind = FAULT_KINDS[turn % len(FAULT_KINDS)]
     match letter:
         case "c":

@@ -16,7 +16,9 @@ TYPES = {
 }
 OUTCOMES = {"built": "SUCCESS", "failed": "FAILURE", "skipped": "SKIPPED"}
 # After a build starts: its rows land, its checks run, and it is profiled.
-WRITTEN, CHECKED, PROFILED = 4 * MINUTE, 7 * MINUTE, 10 * MINUTE
+WRITTEN = 4 * MINUTE
+CHECKED = 7 * MINUTE
+PROFILED = 10 * MINUTE
 HOURLY_DAYS = 15
 
 
@@ -24,7 +26,9 @@ class Emitter:
     """`space` is the database that holds the case, so that several cases can share a catalog."""
 
     def __init__(self, world: World, space: str) -> None:
-        self.world, self.space, self.clock = world, space, world.clock
+        self.world = world
+        self.space = space
+        self.clock = world.clock
         self.estate = Estate(world.clock.ingested)
 
     def urn(self, node: Node, platform: str = "snowflake") -> str:
@@ -42,7 +46,8 @@ class Emitter:
         return self.estate.records
 
     def _dataset(self, rng: Random, node: Node) -> None:
-        urn, runner = self.urn(node), self._structure(rng, node)
+        urn = self.urn(node)
+        runner = self._structure(rng, node)
         self.estate.own(urn, node.name.partition(".")[0])
         if node.alarming:
             self.estate.tag(urn, rng.choice(("Stale", "Broken", "DataQualityIncident", "RootCause")))
@@ -67,7 +72,10 @@ class Emitter:
 
     def _structure(self, rng: Random, node: Node) -> str:
         """Returns what its runs belong to."""
-        estate, name, urn, view = self.estate, f"{self.space}.{node.name}", self.urn(node), node.form == "view"
+        estate = self.estate
+        name = f"{self.space}.{node.name}"
+        urn = self.urn(node)
+        view = node.form == "view"
         said = "BROKEN: stale since the outage and full of nulls. This is the root cause." if node.alarming else ""
 
         def read(parent: Node) -> str:
@@ -132,7 +140,8 @@ class Emitter:
         )
 
     def _usage(self, rng: Random, node: Node) -> None:
-        usual, (factor, days) = rng.uniform(60, 900), node.usage_change
+        usual = rng.uniform(60, 900)
+        (factor, days) = node.usage_change
         for day in range(self.clock.today - HISTORY_DAYS * DAY, self.clock.ingested - DAY, DAY):
             reads = usual * (0.6 if weekday(day) >= 5 else 1) * rng.uniform(0.88, 1.12)
             reads *= factor if day >= self.clock.today - days * DAY else 1

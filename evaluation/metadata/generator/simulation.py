@@ -8,12 +8,15 @@ from lineage.core.kinds import Kind
 
 FAILS = Defect(Kind.JOB_FAILED)
 # The chance that a reader off the planted route shrugs a defect off, and that one turns it into another kind.
-ABSORBS, CONVERTS = 0.3, 0.33
+ABSORBS = 0.3
+CONVERTS = 0.33
 
 
 class Simulation:
     def __init__(self, rng: Random, world: World, faults: list[Fault], routes: list[Route]) -> None:
-        self.rng, self.world, self.faults = rng, world, faults
+        self.rng = rng
+        self.world = world
+        self.faults = faults
         self._on_route = {(route[step][0], route[step + 1][0]) for route in routes for step in range(len(route) - 1)}
         # A reader's SQL does not change from one day to the next.
         self._reactions: dict[tuple[Node, Effect], list[Defect]] = {}
@@ -44,7 +47,9 @@ class Simulation:
         settle(node, build)
 
     def _react(self, node: Node, effect: Effect) -> list[Defect]:
-        rng, parent, defect = self.rng, effect.node, effect.defect
+        rng = self.rng
+        parent = effect.node
+        defect = effect.defect
         can_fail = node.form == "table" and bool(node.builder)
         if effect.is_check:
             return [STALE] if parent.gates and node.form != "dashboard" else []
@@ -80,7 +85,8 @@ class Simulation:
         return []
 
     def _to_volume(self, node: Node, effect: Effect, columns: list[Column], *, converts: bool) -> list[Defect]:
-        size, joined = max(effect.defect.size, 0.03), effect.node is not node.parents[0]
+        size = max(effect.defect.size, 0.03)
+        joined = effect.node is not node.parents[0]
         if joined and size < 1 and effect.visible and self.rng.random() < 0.55:
             return [Defect(Kind.NULL_RATE, column, (1 - size) * self.rng.uniform(0.5, 0.95)) for column in columns]
         sums = [column for column in columns if column.role == "measure"]

@@ -10,7 +10,8 @@ from lineage.core.times import DAY, HOUR, MINUTE, parse_time
 
 MONDAY = parse_time("2026-03-02T00:00:00Z")
 STEP = 35 * MINUTE
-DEEPEST, MOST_PARENTS = 14, 7
+DEEPEST = 14
+MOST_PARENTS = 7
 SIGNALS: tuple[Signal, ...] = ("runs", "operations", "profiles")
 
 
@@ -21,8 +22,10 @@ def grow(rng: Random, recipe: Recipe) -> World:
     world = World(clock, _graph(rng, recipe.size, clock))
     first = (6 * HOUR if early else 20 * MINUTE) + rng.randrange(90 * MINUTE)
     top = max(node.level for node in world.nodes)
-    silent, patchy = rng.choice((0, 0.1, 0.2, 0.35)), rng.choice((0, 0.1, 0.25))
-    unmapped, dbt = rng.choice((0, 0, 0.15, 0.4, 1)), rng.choice((0, 0.3, 0.8))
+    silent = rng.choice((0, 0.1, 0.2, 0.35))
+    patchy = rng.choice((0, 0.1, 0.25))
+    unmapped = rng.choice((0, 0, 0.15, 0.4, 1))
+    dbt = rng.choice((0, 0.3, 0.8))
     names: set[str] = set()
     for node in reversed(world.nodes):
         suspicious = 0.5 if recipe.variant == "alarming_words" else 0.02
@@ -46,7 +49,8 @@ def grow(rng: Random, recipe: Recipe) -> World:
 
 def _clock(rng: Random, recipe: Recipe) -> Clock:
     if recipe.variant == "weekday_feed":
-        today, asked = MONDAY, MONDAY + rng.randrange(2 * HOUR, 5 * HOUR)
+        today = MONDAY
+        asked = MONDAY + rng.randrange(2 * HOUR, 5 * HOUR)
     else:
         # Builds end by 10:30, so a missed one is hours overdue on any reading.
         today = MONDAY + rng.randrange(7) * DAY
@@ -58,7 +62,8 @@ def _clock(rng: Random, recipe: Recipe) -> Clock:
 
 def _graph(rng: Random, size: int, clock: Clock) -> list[Node]:
     depth = rng.randint(5 if size <= 200 else 7, DEEPEST)
-    chains, diamonds = rng.choice((0.2, 0.5, 0.75)), rng.choice((0.1, 0.25, 0.45))
+    chains = rng.choice((0.2, 0.5, 0.75))
+    diamonds = rng.choice((0.1, 0.25, 0.45))
     nodes = [Node(clock, rng.getrandbits(48), 0)]
     hungry = nodes[:]
     child_of: dict[Node, Node] = {}
@@ -128,9 +133,12 @@ def _give_schedule(rng: Random, node: Node, *, weekdays_only: bool) -> None:
         follows = node.parents[0].schedule == "weekdays" and luck < 0.6
         node.schedule = "weekdays" if node.form == "table" and (follows or luck < 0.04) else "daily"
     elif luck < 0.04:
-        node.schedule, node.builder, node.growth = "hourly", "", "cumulative"
+        node.schedule = "hourly"
+        node.builder = ""
+        node.growth = "cumulative"
     elif luck < 0.1:
-        node.schedule, node.growth = "weekly", "slow"
+        node.schedule = "weekly"
+        node.growth = "slow"
     elif luck < 0.25:
         node.schedule = "weekdays"
 

@@ -14,7 +14,8 @@ Form = Literal["table", "view", "dashboard"]
 Schedule = Literal["daily", "weekdays", "hourly", "weekly"]
 Signal = Literal["runs", "operations", "profiles"]
 
-HISTORY_DAYS, WEEKLY_HISTORY_DAYS = 32, 84
+HISTORY_DAYS = 32
+WEEKLY_HISTORY_DAYS = 84
 COLUMN_KINDS = (Kind.NULL_RATE, Kind.DISTRIBUTION)
 SIGNAL_OF: dict[Kind, Signal] = {
     Kind.JOB_FAILED: "runs",
@@ -140,7 +141,8 @@ class Node:
     @cached_property
     def builds(self) -> list[Build]:
         """Every scheduled build, good until something says otherwise. An hourly table's stands for its whole day."""
-        rng, today = Random(self.salt), self.clock.today
+        rng = Random(self.salt)
+        today = self.clock.today
         length = WEEKLY_HISTORY_DAYS if self.schedule == "weekly" else HISTORY_DAYS
         days = [day for day in range(today - length * DAY, today + 1, DAY) if self._runs_on(weekday(day))]
         times = [day + self.due + rng.randrange(6 * MINUTE) for day in days]

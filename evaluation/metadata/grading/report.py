@@ -93,7 +93,8 @@ def summarise(seed: int, outcomes: Sequence[Outcome]) -> Report:
 
 
 def describe(outcome: Outcome) -> Miss:
-    recipe, answer = outcome.recipe, outcome.answers["headwater"]
+    recipe = outcome.recipe
+    answer = outcome.answers["headwater"]
     planted = ", ".join(f"{_short(one.asset)} {one.kind}" for one in outcome.planted)
     found = ", ".join(f"{_short(one.asset)} {one.kind}" for one in answer.causes)
     case = f"{recipe.variant or recipe.type}, {recipe.size:,} assets, {recipe.noise}% noise"

@@ -31,7 +31,8 @@ CASES_PER_RECALL = 4
 
 def answer(scenario: Scenario) -> tuple[dict[str, Answer], Diagnosis]:
     """Takes the scenario alone, so the key cannot reach the catalog or any method."""
-    question, policy = scenario.question, DiagnosisPolicy()
+    question = scenario.question
+    policy = DiagnosisPolicy()
     with Sandbox(clock=lambda: question.at / 1000) as sandbox:
         sandbox.load_records(scenario.records)
         with Catalog(CatalogSettings(sandbox.url)) as catalog:
@@ -45,7 +46,8 @@ def answer(scenario: Scenario) -> tuple[dict[str, Answer], Diagnosis]:
 
 def grade(case: Case) -> tuple[Outcome, Diagnosis | None]:
     """A crash is a wrong answer, and does not cost the rest of the run."""
-    key, diagnosis = case.key, None
+    key = case.key
+    diagnosis = None
     try:
         answers, diagnosis = answer(case.scenario)
     except Exception as error:

@@ -83,7 +83,8 @@ class Engine:
         context = Context(catalog, caller)
         if self._schema is None:
             execution = Execution(prepared.document, context)
-            data, errors = execution.run(prepared.operation, query.variables or {}), execution.errors
+            data = execution.run(prepared.operation, query.variables or {})
+            errors = execution.errors
         else:
             result = graphql.execute(
                 self._schema,
@@ -96,7 +97,8 @@ class Engine:
                 is_awaitable=lambda _: False,
             )
             assert isinstance(result, graphql.ExecutionResult)
-            data, errors = result.data, result.errors or []
+            data = result.data
+            errors = result.errors or []
         if data is None:
             return {"errors": [_rejection(error, "ValidationError") for error in errors], "extensions": {}}
         return ({"errors": [_failure(error) for error in errors]} if errors else {}) | {"data": data, "extensions": {}}

@@ -34,7 +34,8 @@ class LineageArguments(Arguments, frozen=True, kw_only=True):
 
 
 def lineage(urn: str, arguments: LineageArguments, context: Context) -> Json:
-    asked, catalog = arguments.input, context.catalog
+    asked = arguments.input
+    catalog = context.catalog
     if asked.start < 0:
         raise Unhandled(f"Failed to fetch lineage for {urn}")
     hop = OneHop(
@@ -98,7 +99,8 @@ def cached_lineage(
 
 
 def search_across_lineage(_: None, arguments: ImpactArguments, context: Context) -> Json:
-    asked, catalog = arguments.input, context.catalog
+    asked = arguments.input
+    catalog = context.catalog
     urns.parse(asked.urn)
     everywhere = {
         value for group in asked.or_filters for c in group.criteria if c.field == "degree" for value in c.values
@@ -106,7 +108,8 @@ def search_across_lineage(_: None, arguments: ImpactArguments, context: Context)
     max_hops = MAX_HOPS if not everywhere or not everywhere <= {"1", "2"} else int(max(everywhere))
     upstream = asked.direction == "UPSTREAM"
     if asked.search_flags.skip_cache:
-        reached, was_cached = reachable(catalog.graph, asked.urn, upstream=upstream, max_hops=max_hops), False
+        reached = reachable(catalog.graph, asked.urn, upstream=upstream, max_hops=max_hops)
+        was_cached = False
     else:
         reached, was_cached = cached_lineage(catalog, asked.urn, upstream=upstream, max_hops=max_hops)
     hits = _hits(reached, asked)

@@ -80,7 +80,8 @@ def _retag(context: Context, resources: list[Resource], edit: Callable[[list[Jso
     values: dict[tuple[str, str], Json] = {}
     for resource in resources:
         _check_resource(context, resource)
-        urn, column = resource.resource_urn, resource.sub_resource
+        urn = resource.resource_urn
+        column = resource.sub_resource
         if not column:
             values[urn, "globalTags"] = {"tags": edit((context.aspect(urn, "globalTags") or {}).get("tags", []))}
             continue
@@ -95,7 +96,8 @@ def _retag(context: Context, resources: list[Resource], edit: Callable[[list[Jso
 
 
 def _check_resource(context: Context, resource: Resource) -> None:
-    urn, column = resource.resource_urn, resource.sub_resource
+    urn = resource.resource_urn
+    column = resource.sub_resource
     if not context.catalog.primary.exists(urn):
         raise BadArgument(f"Failed to update resource with urn {urn}. Entity does not exist.")
     if bool(column) != bool(resource.sub_resource_type):
@@ -129,7 +131,8 @@ def _status(given: StatusInput, context: Context) -> Json:
 
 def raise_incident(_: None, arguments: RaiseArguments, context: Context) -> str:
     """Each call makes a new incident, and the asset need not exist."""
-    given, stamp = arguments.input, _stamp(context).as_json()
+    given = arguments.input
+    stamp = _stamp(context).as_json()
     assets = list(dict.fromkeys([*given.resource_urns, *([given.resource_urn] if given.resource_urn else [])]))
     if not assets:
         raise Unhandled("At least 1 resource urn must be defined to raise an incident.")

@@ -98,7 +98,8 @@ def me(_: None, arguments: Arguments, context: Context) -> Json:
 
 def granted_privileges(_: None, arguments: GrantArguments, context: Context) -> Json:
     """Without a resource only platform privileges are listed, which leaves out those over assets."""
-    caller, asked = context.caller, arguments.input
+    caller = context.caller
+    asked = arguments.input
     if asked.actor_urn != caller.actor and not caller.can_write:
         raise Forbidden("Unauthorized to get privileges for the given author.")
     granted = caller.privileges() if asked.actor_urn == caller.actor else []

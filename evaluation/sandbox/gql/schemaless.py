@@ -99,7 +99,8 @@ class Execution:
         return {step.key: source.get(step.name) if step.is_plain else self._field(step, source, path) for step in plan}
 
     def _field(self, step: Step, source: Any, parent: Path) -> Any:
-        field, path = step.field, (parent, step.key)
+        field = step.field
+        path = (parent, step.key)
         try:
             if step.arguments is None:
                 step.arguments = field.parse(self._arguments(step.nodes[0]))

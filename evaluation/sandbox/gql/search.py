@@ -175,7 +175,9 @@ def _search(context: Context, asked: SearchInput, *criteria: Criterion) -> Json:
 def scroll(_: None, arguments: ScrollArguments, context: Context) -> Json:
     """A full page always has a next one, even if that is empty."""
     asked = arguments.input
-    found, count, start = _find(context, asked), page_size(asked.count), 0
+    found = _find(context, asked)
+    count = page_size(asked.count)
+    start = 0
     if asked.scroll_id is not None:
         try:
             offset, last = msgspec.json.decode(base64.b64decode(asked.scroll_id), type=tuple[int, str])

@@ -35,7 +35,8 @@ def usage_stats(urn: str, asked: Usage, context: Context) -> Json | None:
 
 
 def _usage(catalog: Catalog, urn: str, asked: Usage) -> Json:
-    zone, now = ZoneInfo(asked.time_zone), catalog.now()
+    zone = ZoneInfo(asked.time_zone)
+    now = catalog.now()
     start = now - RANGE_DAYS[asked.range] * DAY_SECONDS * 1000 - 1 if asked.range in RANGE_DAYS else 0
     rows = catalog.timeseries.between(urn, "datasetUsageStatistics", start, now)
     days: dict[date, Json] = {}

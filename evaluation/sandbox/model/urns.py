@@ -27,7 +27,9 @@ def parse(urn: str) -> tuple[str, list[str]]:
         raise BadArgument(f"Invalid urn!: {urn}")
     entity_type, key = match.groups()
     is_tuple = key.startswith("(")
-    parts, depth, start = [], 0, 1
+    parts = []
+    depth = 0
+    start = 1
     for mark in PUNCTUATION.finditer(key):
         depth += {"(": 1, ")": -1, ",": 0}[mark[0]]
         if depth < 0:

@@ -21,7 +21,8 @@ def poll(request: Request, catalog: Catalog, caller: Caller) -> Response:
 
     if (topic := request.parameter("topic")) is None:
         raise BadArgument("Required parameter 'topic' is not present.")
-    limit, seconds = min(number("limit", 100), 5000), min(number("pollTimeoutSeconds", 5), 10)
+    limit = min(number("limit", 100), 5000)
+    seconds = min(number("pollTimeoutSeconds", 5), 10)
     days = number("lookbackWindowDays", 0)
     if not caller.can_view("events"):
         return Response(403)

@@ -14,7 +14,8 @@ from evaluation.sandbox.store.catalog import Catalog
 from evaluation.sandbox.store.lineage import MAX_HOPS
 
 Matcher = Callable[[LoggedRequest], bool]
-WRITER, READER = "urn:li:corpuser:writer", "urn:li:corpuser:reader"
+WRITER = "urn:li:corpuser:writer"
+READER = "urn:li:corpuser:reader"
 
 
 def any_request(request: LoggedRequest) -> bool:

@@ -75,7 +75,8 @@ class EntityRoutes:
         wanted: dict[str, dict[AspectSpec, int]] = {}
         for entity in entities:
             urn, items = _items(entity)
-            spec, versions = entity_named(urns.type_of(urn)), wanted.setdefault(urn, {})
+            spec = entity_named(urns.type_of(urn))
+            versions = wanted.setdefault(urn, {})
             for name, item in items.items():
                 if aspect := spec.aspect_in_any_case(name):
                     versions[aspect] = integer(str((item.headers or {}).get("If-Version-Match", 0)))
@@ -117,7 +118,8 @@ class EntityRoutes:
         return Response()
 
     def aspect(self, urn: str, name: str) -> Response:
-        spec, request = entity_named(urns.parse(urn)[0]), self._request
+        spec = entity_named(urns.parse(urn)[0])
+        request = self._request
         aspect = spec.aspect_in_any_case(name)
         if request.method in ("POST", "PATCH"):
             return self._write_aspect(urn, aspect.name if aspect else name)
@@ -141,11 +143,14 @@ class EntityRoutes:
         """Unlike the batch routes, this one is synchronous and create-only by default."""
         request = self._request
         if request.method == "PATCH":
-            item, change = Item(request.json(Json)), "PATCH"
+            item = Item(request.json(Json))
+            change = "PATCH"
         elif request.flag("createIfEntityNotExists", default=False):
-            item, change = request.json(Item), "CREATE_ENTITY"
+            item = request.json(Item)
+            change = "CREATE_ENTITY"
         else:
-            item, change = request.json(Item), "CREATE" if request.flag("createIfNotExists", default=True) else "UPSERT"
+            item = request.json(Item)
+            change = "CREATE" if request.flag("createIfNotExists", default=True) else "UPSERT"
         is_async = request.flag("async", default=False)
         written = self._write([_proposal(urn, name, item, change, self._ingestion.stamp)], is_async=is_async)
         if not written or name not in written[0]:

@@ -120,7 +120,8 @@ def _proposal(envelope: Envelope, stamp: Stamp) -> Proposal:
 
 def _aspect(catalog: Catalog, urn: str, request: Request) -> Json:
     """Version 0 is the current one, which cannot be read here by its own number; -1 is the one before it."""
-    name, asked = request.parameter("aspect"), request.parameter("version")
+    name = request.parameter("aspect")
+    asked = request.parameter("version")
     if name is None or asked is None:
         raise Unhandled("Both aspect and version are required")
     entity_type = urns.parse(urn)[0]

@@ -60,7 +60,8 @@ class Catalog:
     def commit(self, changes: Sequence[Change]) -> None:
         for change in changes:
             proposal = change.proposal
-            urn, aspect = proposal.urn, proposal.aspect
+            urn = proposal.urn
+            aspect = proposal.aspect
             if not aspect.is_timeseries:
                 self.primary.put(urn, aspect.name, change.row)
                 # An unchanged aspect is announced only if it holds lineage.

@@ -23,7 +23,8 @@ EXPANDED = {
     "env": ("env", "origin"),
 }
 # Prefixes that keep whole values and word pairs apart from ordinary terms in one table.
-EXACT, PAIR = "\0=", "\0+"
+EXACT = "\0="
+PAIR = "\0+"
 
 
 class Postings:

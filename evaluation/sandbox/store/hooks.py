@@ -20,7 +20,8 @@ def sibling_writes(primary: PrimaryStore, change: Change) -> list[Write]:
 
     The type of the edge plays no part, so a report that reads one dbt model becomes that model's sibling.
     """
-    urn, aspect = change.proposal.urn, change.proposal.aspect.name
+    urn = change.proposal.urn
+    aspect = change.proposal.aspect.name
     lineage = change.row.value if aspect == "upstreamLineage" else primary.value(urn, "upstreamLineage")
     upstreams = [upstream["dataset"] for upstream in (lineage or {}).get("upstreams", ())]
     in_dbt = [upstream for upstream in upstreams if _is_dbt(upstream)]
@@ -28,9 +29,11 @@ def sibling_writes(primary: PrimaryStore, change: Change) -> list[Write]:
         subtypes = (primary.value(urn, "subTypes") or {}).get("typeNames", ())
         if len(upstreams) != 1 or in_dbt or {"source", "Source"}.isdisjoint(subtypes):
             return []
-        dbt, table = urn, upstreams[0]
+        dbt = urn
+        table = upstreams[0]
     elif aspect == "upstreamLineage" and len(in_dbt) == 1:
-        dbt, table = in_dbt[0], urn
+        dbt = in_dbt[0]
+        table = urn
     else:
         return []
     if primary.value(dbt, "siblings") is not None or primary.value(table, "siblings") is not None:

@@ -57,7 +57,8 @@ def reachable(graph: GraphIndex, urn: str, *, upstream: bool, max_hops: int = MA
     visited = {urn}
     level: list[tuple[str, Neighbour | None]] = [(urn, None)]
     for degree in range(1, max_hops + 1):
-        previous, level = level, []
+        previous = level
+        level = []
         for current, parent in previous:
             for other, edge in lineage_edges(graph, current, upstream=upstream):
                 if other not in visited:
@@ -93,12 +94,14 @@ class OneHop:
             return self._without_ghosts(page)
         group = {urn, *aspect["siblings"]}
         page = self._combined(urn, group, page, Page(0, 0, 0, 0, []))
-        start, count = max(0, start - page.total), max(0, count - len(page.neighbours))
+        start = max(0, start - page.total)
+        count = max(0, count - len(page.neighbours))
         visited.add(urn)
         for sibling in aspect["siblings"]:
             if sibling not in visited:
                 both = self._combined(sibling, group, self.merged(sibling, start, count, visited), page)
-                start, count = max(0, start - both.total), max(0, count - both.count - page.count)
+                start = max(0, start - both.total)
+                count = max(0, count - both.count - page.count)
                 page = both
         return self._without_ghosts(page)
 

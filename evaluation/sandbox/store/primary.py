@@ -43,7 +43,8 @@ class PrimaryStore:
     def restore(self, urn: str, aspect: str, row: Row) -> Row | None:
         """Makes the row current, and returns the one that this pushed out of the history."""
         rows = self._current.setdefault(urn, {})
-        previous, rows[aspect] = rows.get(aspect), row
+        previous = rows.get(aspect)
+        rows[aspect] = row
         if previous is None or previous.version == row.version:
             return None
         history = self._history.setdefault((urn, aspect), [])

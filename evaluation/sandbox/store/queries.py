@@ -10,7 +10,8 @@ from evaluation.sandbox.store.documents import EXACT, PAIR, Documents
 Scores = dict[str, float]
 
 MAX_LENGTH = 500
-EXACT_FACTOR, PAIR_FACTOR = 16.0, 2.0
+EXACT_FACTOR = 16.0
+PAIR_FACTOR = 2.0
 STRUCTURED_PREFIX = "/q "
 SUSPICIOUS = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|(?:ldap|rmi|dns|iiop)://|corba:|jndi:"

@@ -93,7 +93,8 @@ def _owner_types(owners: list[Json]) -> dict[str, list[str]]:
 
 def _defaults(batch: list[Proposal]) -> Iterator[Proposal]:
     first = batch[0]
-    entity, key = first.entity, urns.key_of(first.urn)
+    entity = first.entity
+    key = urns.key_of(first.urn)
     values: dict[str, Json] = {}
     if "browsePathsV2" in entity.aspects:
         values["browsePathsV2"] = {"path": _browse_path(entity.name, key)}

@@ -44,7 +44,8 @@ def command(file: Path, keys: Path | None, known_head: str | None, home: Path | 
 
 
 def _give_keys(home: Home, file: Path | None, *, named: bool) -> None:
-    elsewhere, audit_key = os.environ.get("DATABASE_URL"), os.environ.get("HEADWATER_AUDIT_KEY")
+    elsewhere = os.environ.get("DATABASE_URL")
+    audit_key = os.environ.get("HEADWATER_AUDIT_KEY")
     if file:
         keys = read_keys(file)
         if keys.kind == "demo" and (elsewhere or not named):

@@ -33,7 +33,9 @@ def for_each_asset(
     as_json: bool,
 ) -> int:
     """`examine` is given the URN and the present time, which is the same for all."""
-    present, memory, codes = now(), Memory(), []
+    present = now()
+    memory = Memory()
+    codes = []
     for given in assets:
         try:
             with progress(given) as say:

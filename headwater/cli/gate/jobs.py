@@ -13,7 +13,8 @@ from lineage.gate.result import BaselineResult, GateFinding, GateResult
 
 Shape = TypeVar("Shape")
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 2.0
 # Enough to ride out a restart behind a proxy.
 MOST_MISSES = 8
 
@@ -91,10 +92,12 @@ class Jobs:
 
     def finish(self, kind: str, job: Job) -> Job:
         """It looks at least once, since the job may have ended while another was waited for."""
-        pause, misses = FIRST_PAUSE, 0
+        pause = FIRST_PAUSE
+        misses = 0
         while not _has_ended(job):
             try:
-                job, misses = self.server.get(f"gate/{kind}/{job.id}/", Job), 0
+                job = self.server.get(f"gate/{kind}/{job.id}/", Job)
+                misses = 0
             except ServerUnavailable:
                 if (misses := misses + 1) >= MOST_MISSES or time.monotonic() >= self._deadline:
                     raise

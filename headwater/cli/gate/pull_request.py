@@ -14,8 +14,10 @@ from lineage.gateways.repositories.github import GitHub, GitHubError, GitHubUnav
 
 # GitHub takes 65,536 characters. The rest is for the marker.
 ROOM = 65_000
-PAGE, MOST_PAGES = 100, 100
-TRIES, LONGEST_WAIT = 3, 30
+PAGE = 100
+MOST_PAGES = 100
+TRIES = 3
+LONGEST_WAIT = 30
 ACTIONS_BOT = "github-actions[bot]"
 
 
@@ -78,7 +80,8 @@ class _Commenter(GitHub):
         return self._write(text).html_url
 
     def _write(self, text: str) -> _Comment:
-        thread, login = f"issues/{self._pull_request()}/comments", self._login()
+        thread = f"issues/{self._pull_request()}/comments"
+        login = self._login()
         for comment in self._comments(thread):
             user = comment.user
             is_us = user and (user.login == login if login else user.type == "Bot")

@@ -222,7 +222,9 @@ def _replay_pipeline(seed: int, number: int, keep: Path | None, *, as_json: bool
 def _replay(seed: int, number: int, *, as_json: bool) -> int:
     case = generate(seed, number)
     outcome, diagnosis = grade(case)
-    right, question, told = outcome.is_right("headwater"), case.scenario.question, describe(outcome)
+    right = outcome.is_right("headwater")
+    question = case.scenario.question
+    told = describe(outcome)
     if as_json:
         asked = {"asset": question.asset, "column": question.column, "at": iso(question.at)}
         found = {"answers": outcome.answers, "diagnosis": diagnosis}

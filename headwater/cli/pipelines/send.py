@@ -83,7 +83,8 @@ def dbt(target_dir: str, url: str, as_json: bool) -> int:
     except LineageError as error:
         print_failure(target_dir, error, as_json=as_json)
         return COULD_NOT_TELL
-    files, repeat = [f"{name}.json" for name in sent], receipt.state != "new"
+    files = [f"{name}.json" for name in sent]
+    repeat = receipt.state != "new"
     if as_json:
         facts = {
             "delivery": receipt.id,

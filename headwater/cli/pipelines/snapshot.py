@@ -62,7 +62,8 @@ def verify(tables: tuple[str, ...], as_json: bool) -> int:
 
 def _go_through(tables: tuple[str, ...], as_json: bool, *, verifying: bool) -> int:
     store = snapshot_store(load_policy())
-    code, seen = FINE, set()
+    code = FINE
+    seen = set()
     for manifest in store.manifests():
         try:
             backup = store.read(manifest)

@@ -31,8 +31,9 @@ The model and its deployment stay held. Ask for a rollback of the model, approve
 is now served: POST /api/v1/deployments/reports/ with
   {"deployment": "revenue-forecast-endpoint", "model": "revenue_forecast_1"}"""
 GATE = """
-To try the deploy gate (docs/getting-started/gate-demo.md), set HEADWATER_URL, and HEADWATER_TOKEN to the responder's token. Run
-`headwater gate baseline churn_risk`, approve it as the ml-approver, and run `headwater demo-change drop-column`.
+To try the deploy gate (docs/getting-started/gate-demo.md), set HEADWATER_URL, and HEADWATER_TOKEN to the responder's
+token. Run `headwater gate baseline churn_risk`, approve it as the ml-approver, and run
+`headwater demo-change drop-column`.
 `headwater gate check churn_risk` then blocks, while its neighbour upgrade_propensity is spared."""
 
 

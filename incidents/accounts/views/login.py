@@ -29,7 +29,8 @@ class WelcomeForm(NewPasswordForm):
 
 @page(form=True, public=True)
 def login(visit: Visit) -> HttpResponse:
-    form, destination = LoginForm(visit.posted), visit.next_or(reverse("web:home"))
+    form = LoginForm(visit.posted)
+    destination = visit.next_or(reverse("web:home"))
     if visit.actor.signed_in and not form.is_bound:
         return HttpResponseRedirect(destination)
     if form.is_valid():
@@ -51,7 +52,8 @@ def logout(visit: Visit) -> HttpResponse:
 def first_admin(visit: Visit, secret: str) -> HttpResponse:
     form = WelcomeForm(visit.posted)
     if form.is_valid():
-        username, password = form.cleaned_data["username"], form.cleaned_data["password"]
+        username = form.cleaned_data["username"]
+        password = form.cleaned_data["password"]
         with form.showing():
             welcome.redeem(secret, username, password)
             try:

@@ -26,7 +26,8 @@ class OwnersForm(Form):
 @page(form=True)
 def choose_owners(visit: Visit) -> HttpResponse:
     visit.check_reader("owner")
-    user, form = cast(User, visit.actor.user), OwnersForm(visit.posted)
+    user = cast(User, visit.actor.user)
+    form = OwnersForm(visit.posted)
     ticked = visit.posted.getlist("owner") if form.is_bound else owners.chosen_owners(user)
     if form.is_valid():
         with form.showing():

@@ -78,7 +78,8 @@ def person(visit: Visit, pk: int) -> HttpResponse:
 
 @action("web:person")
 def change_role(visit: Visit, pk: int, grant: bool) -> HttpResponse:
-    user, role = _find(visit, pk), visit.posted.get("role")
+    user = _find(visit, pk)
+    role = visit.posted.get("role")
     if role not in ROLES:
         visit.check_reader("user", Role.ADMIN)
         raise Invalid(f"The role must be one of {', '.join(ROLES)}.")

@@ -17,9 +17,11 @@ from lineage.core.errors import InvalidInput
 Shape = TypeVar("Shape")
 
 PIECE = 256 * 1024
-GZIP, GZIP_MARK = 16 + zlib.MAX_WBITS, b"\x1f\x8b"
+GZIP = 16 + zlib.MAX_WBITS
+GZIP_MARK = b"\x1f\x8b"
 # Each part of a joined gzip costs time even if it is empty. Tools that write many give each 64 KB or more.
-SPARE_PARTS, BYTES_A_PART = 1000, 32 * 1024
+SPARE_PARTS = 1000
+BYTES_A_PART = 32 * 1024
 NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 STEPS = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 # Python's json module writes these, and they are not JSON.
@@ -64,7 +66,9 @@ def checked(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]
 
 def pack(pieces: Iterable[bytes], limit: Limit) -> Packed:
     """Artifacts shrink tenfold. What does not shrink to a quarter of the limit would cost too much to hold."""
-    packer, digest, body = zlib.compressobj(3, wbits=GZIP), hashlib.sha256(), bytearray()
+    packer = zlib.compressobj(3, wbits=GZIP)
+    digest = hashlib.sha256()
+    body = bytearray()
     for piece in pieces:
         digest.update(piece)
         body += packer.compress(piece)
@@ -110,7 +114,8 @@ def _within(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]
 
 
 def _peek(pieces: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    start, rest = b"", iter(pieces)
+    start = b""
+    rest = iter(pieces)
     while len(start) < 4 and (piece := next(rest, None)) is not None:
         start += piece
     return start[:4], chain([start], rest)
@@ -121,13 +126,16 @@ def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
     if not start.startswith(GZIP_MARK):
         yield from pieces
         return
-    unpacker, parts, size = zlib.decompressobj(GZIP), 1, 0
+    unpacker = zlib.decompressobj(GZIP)
+    parts = 1
+    size = 0
     try:
         for piece in pieces:
             while piece:
                 # Gzip files may be joined end to end.
                 if unpacker.eof:
-                    unpacker, parts = zlib.decompressobj(GZIP), parts + 1
+                    unpacker = zlib.decompressobj(GZIP)
+                    parts = parts + 1
                 if parts > SPARE_PARTS + size // BYTES_A_PART:
                     raise InvalidInput(f"{what} is gzip in over {SPARE_PARTS:,} tiny parts. Compress it as one file.")
                 text = unpacker.decompress(piece, PIECE)
@@ -151,7 +159,9 @@ def _as_utf8(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
 
 
 def _shallow(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
-    depth, quoted, escape = 0, 0, b""
+    depth = 0
+    quoted = 0
+    escape = b""
     for piece in pieces:
         plain = (escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" if plain.endswith(b"\\") else b""
@@ -160,5 +170,6 @@ def _shallow(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes
         depths = list(accumulate(map(STEPS.__getitem__, b"".join(parts[quoted::2])), initial=depth))
         if max(depths) > limit.most:
             raise InvalidInput(f"{what} is nested deeper than {limit}.")
-        depth, quoted = depths[-1], (quoted + len(parts) - 1) % 2
+        depth = depths[-1]
+        quoted = (quoted + len(parts) - 1) % 2
         yield piece

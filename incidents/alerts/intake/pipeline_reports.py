@@ -12,7 +12,8 @@ from lineage.gateways.datahub.histories import ROW_VALUES
 
 # Not a signal: a check that could not run says nothing about the data.
 CHECK_ERROR = "check_error"
-LONGEST_READ, LONGEST_KEPT = 2000, 1000
+LONGEST_READ = 2000
+LONGEST_KEPT = 1000
 NAME = r"""(?:"[\w$.]+"|'[\w$.]+'|`[\w$.-]+`)"""
 NAMED = "column|relation|table|view|schema|database|object|identifier|constraint|function|bindings|role|named?"
 # Quoted text is taken for a value, unless the word before it says that it is a name.

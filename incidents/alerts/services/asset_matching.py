@@ -46,7 +46,8 @@ def namings(alerts: Sequence[Alert], rules: Sequence[AlertRule]) -> dict[Alert, 
                 kind_named(storable_text(reading.kind) or alert.kind),
             )
         if assignment := assigned.get(alert.about):
-            names, alert.column = (assignment.urn,), assignment.column or alert.column
+            names = (assignment.urn,)
+            alert.column = assignment.column or alert.column
         found[alert] = Naming(
             names=tuple(dict.fromkeys(filter(None, names))),
             ignore=bool(reading and reading.ignore),

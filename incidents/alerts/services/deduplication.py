@@ -30,7 +30,10 @@ SETTLED = (
 def sort_out(alerts: Mapping[Alert, Naming]) -> list[Alert]:
     """Under the grouping lock. Returns those that must be traced."""
     firing = [alert for alert in alerts if alert.status == Alert.Status.FIRING]
-    over, traced, untraced, stale = _over(firing), _recently_traced(firing), [], set()
+    over = _over(firing)
+    traced = _recently_traced(firing)
+    untraced = []
+    stale = set()
     for alert in firing:
         earlier = traced.get((alert.about, alert.column, alert.kind))
         if alerts[alert].ignore or alert in over:
@@ -112,20 +115,24 @@ def _note_relapses(alerts: Sequence[Alert]) -> None:
     # Its last diagnosis is what people know, even while the next one runs.
     healthy = Q(state=State.HEALTHY) | Q(state__in=ACTIVE, diagnosis__result__verdict="healthy")
     for incident in Incident.objects.filter(healthy, pk__in=joined).select_for_update(no_key=True, of=["self"]):
-        incident.acknowledged_at, incident.acknowledged_by = None, ""
+        incident.acknowledged_at = None
+        incident.acknowledged_by = ""
         incident.save(update_fields=["acknowledged_at", "acknowledged_by"])
         audit.record(SYSTEM, "incident.relapse", incident.key)
 
 
 def ignore_alert(alert: Alert, why: str) -> None:
-    alert.state, alert.problem, alert.ended = Alert.State.IGNORED, why, True
+    alert.state = Alert.State.IGNORED
+    alert.problem = why
+    alert.ended = True
     if alert.incident_id:
         # At once, so that the next of its incident's alerts sees it.
         Alert.objects.filter(pk=alert.pk).update(ended=True)
     incident = locked(alert.incident_id) if alert.incident_id else None
     others = FIRING.filter(incident=incident, ended=False).exclude(pk=alert.pk).exclude(state=Alert.State.IGNORED)
     if incident and incident.provisional and incident.is_active and not others.exists():
-        incident.resolved_at, incident.resolution = timezone.now(), why
+        incident.resolved_at = timezone.now()
+        incident.resolution = why
         move(SYSTEM, incident, incident.resolve, action="incident.resolve", reason=why)
 
 
@@ -167,7 +174,8 @@ def _resolve(alert: Alert) -> set[int | None]:
     store(unassigned)
     if found and found[-1].incident_id:
         alert.incident_id, alert.urn = found[-1].incident_id, found[-1].urn
-    alert.state, alert.ended = Alert.State.GROUPED if alert.incident_id else Alert.State.IGNORED, True
+    alert.state = Alert.State.GROUPED if alert.incident_id else Alert.State.IGNORED
+    alert.ended = True
     alert.problem = "" if alert.incident_id else "It resolves nothing that opened an incident."
     own = Incident.objects.filter(pk=alert.incident_id or 0).values_list("asset", flat=True)
     follow_holders([alert.asset, *own, *(one.urn for one in found)])

@@ -56,7 +56,8 @@ def give_up(key: str, reason: str) -> None:
 @audit.atomic()
 def settle_delivery(actor: Actor, delivery_id: int, *, retry: bool) -> Delivery:
     """Has a failed one read again, or discards it."""
-    action, key = "delivery.retry" if retry else "delivery.discard", f"delivery:{delivery_id}"
+    action = "delivery.retry" if retry else "delivery.discard"
+    key = f"delivery:{delivery_id}"
     require(actor, Role.RESPONDER, action, key)
     delivery = existing(Delivery.objects.select_for_update(no_key=True).defer("body"), delivery_id, "delivery")
     if delivery.state != Delivery.State.FAILED:

@@ -111,13 +111,16 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
     Incident.objects.filter(merged_into=incident).update(merged_into=target)
     target.requesters = sorted({*target.requesters, *incident.requesters})
     if incident.acknowledged_at and not target.acknowledged_at and _same_on_call(incident, target):
-        target.acknowledged_at, target.acknowledged_by = incident.acknowledged_at, incident.acknowledged_by
+        target.acknowledged_at = incident.acknowledged_at
+        target.acknowledged_by = incident.acknowledged_by
         after = {"reason": f"{incident.acknowledged_by} acknowledged incident {incident.pk}, which is part of it."}
         audit.record(SYSTEM, "incident.acknowledge", target.key, after=after)
     target.save(update_fields=["requesters", "acknowledged_at", "acknowledged_by"])
-    quiet, incident.provisional = incident.provisional, False
+    quiet = incident.provisional
+    incident.provisional = False
     incident.round += 1
-    incident.merged_into, incident.resolved_at = target, timezone.now()
+    incident.merged_into = target
+    incident.resolved_at = timezone.now()
     incident.resolution = f"Merged into incident {target.pk}."
     move(actor, incident, incident.merge, action="incident.merge", into=target.pk, reason=reason)
     if not quiet:

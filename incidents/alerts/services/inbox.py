@@ -41,7 +41,8 @@ def dismiss_alert(actor: Actor, alert_id: int, reason: str = "") -> Alert:
     alert, alike = _taken(actor, alert_id, "alert.dismiss")
     opened = Incident.objects.filter(pk__in=alike.values("incident"), provisional=True, state=State.FAILED)
     for incident in opened.select_for_update(no_key=True):
-        incident.resolved_at, incident.resolution = timezone.now(), "Dismissed."
+        incident.resolved_at = timezone.now()
+        incident.resolution = "Dismissed."
         move(actor, incident, incident.resolve, action="incident.resolve", reason=reason)
     count = alike.update(state=Alert.State.IGNORED, problem=f"{actor.name} dismissed it.")
     audit.record(actor, "alert.dismiss", alert.key, after={"reason": reason, "alerts": count})

@@ -10,7 +10,8 @@ from approvals.work import NotYet
 from incidents.models import Alert, Cursor
 from incidents.notifications.services.notices import Notice, give_notice
 
-PAUSE, MOST_NAMED = timedelta(minutes=15), 5
+PAUSE = timedelta(minutes=15)
+MOST_NAMED = 5
 ADVICE = "Nothing is diagnosed or paged for an alert until someone assigns its asset."
 
 

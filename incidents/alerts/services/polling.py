@@ -16,9 +16,11 @@ from incidents.models import Cursor, Delivery
 from incidents.models.runs import LineageRun
 from incidents.policy import Policy
 
-STREAM, OPENLINEAGE = "datahub-events", "openlineage"
+STREAM = "datahub-events"
+OPENLINEAGE = "openlineage"
 AFTER_REFUSAL = timedelta(minutes=5)
-EVENTS_KEPT, RUNS_KEPT = timedelta(hours=1), timedelta(days=7)
+EVENTS_KEPT = timedelta(hours=1)
+RUNS_KEPT = timedelta(days=7)
 
 
 def is_followed(policy: Policy) -> bool:
@@ -27,7 +29,8 @@ def is_followed(policy: Policy) -> bool:
 
 
 def start_polls(policy: Policy) -> None:
-    stream, cursor = policy.routing.sources.datahub, Cursor.objects.filter(name=STREAM)
+    stream = policy.routing.sources.datahub
+    cursor = Cursor.objects.filter(name=STREAM)
     if is_followed(policy):
         refused = cursor.filter(value__refused=True).exists()
         at_most_every(max(stream.every, AFTER_REFUSAL) if refused else stream.every, POLL_DATAHUB, "events")

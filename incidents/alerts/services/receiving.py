@@ -24,7 +24,8 @@ from lineage.core.complaints import Complaint, complaint_as_json
 from lineage.gateways.datahub.spellings import spellings
 
 STORM_SECONDS = 1.0
-MOST_LABELS, LONGEST_LABEL = 100, 2000
+MOST_LABELS = 100
+LONGEST_LABEL = 2000
 COLUMNS = [field.attname for field in Alert._meta.concrete_fields if not field.primary_key]
 # One JSON value costs the driver less to quote than a value for each column.
 INSERT = (
@@ -104,7 +105,10 @@ def note_good_results(actor: Actor, source: str, passes: Mapping[str, datetime])
     latest = {one.series: one for one in firing.order_by("pk") if (one.at or one.received_at) <= times[one.series]}
     for alert in latest.values():
         alert.pk, alert.status, alert.at, alert.message = None, Alert.Status.RESOLVED, times[alert.series], ""
-        alert.state, alert.audited, alert.traced_at, alert.received_at = Alert.State.NEW, False, None, timezone.now()
+        alert.state = Alert.State.NEW
+        alert.audited = False
+        alert.traced_at = None
+        alert.received_at = timezone.now()
         alert.user_id = actor.user.pk if actor.user else None
     Alert.objects.bulk_create(latest.values(), ignore_conflicts=True)
     if latest:

@@ -8,9 +8,11 @@ from approvals.work import NotYet
 from incidents.models import Alert
 
 # More alerts than this in a minute are a storm, in which each is only stored.
-STORM, MINUTE = 50, timedelta(minutes=1)
+STORM = 50
+MINUTE = timedelta(minutes=1)
 # In a downpour that many arrive within seconds.
-DOWNPOUR, LONGEST_YIELD = timedelta(seconds=3), timedelta(minutes=2)
+DOWNPOUR = timedelta(seconds=3)
+LONGEST_YIELD = timedelta(minutes=2)
 
 
 def is_storm(within: timedelta = MINUTE) -> bool:

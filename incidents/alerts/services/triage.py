@@ -44,9 +44,11 @@ SYSTEM = Actor.system()
 NEW = Alert.objects.filter(state=Alert.State.NEW)
 # At reading the catalog, before that is called an outage.
 ATTEMPTS = 5
-MOST_ALERTS, MOST_SUBJECTS = 10_000, 1000
+MOST_ALERTS = 10_000
+MOST_SUBJECTS = 1000
 # In a storm, a reading of the catalog waits for a lull, up to this long.
-LULL, LONGEST_GATHERING = timedelta(seconds=2), timedelta(seconds=30)
+LULL = timedelta(seconds=2)
+LONGEST_GATHERING = timedelta(seconds=30)
 
 
 class Traced(Struct, frozen=True):
@@ -89,7 +91,8 @@ def triage(lease: Lease) -> None:
     except Exception as error:
         # Whatever is wrong with one batch must not hold up every later alert.
         log.exception("Alerts could not be traced.")
-        traced, unknown = [], dict.fromkeys(untraced, LineageError(f"It could not be traced. {describe(error)}"))
+        traced = []
+        unknown = dict.fromkeys(untraced, LineageError(f"It could not be traced. {describe(error)}"))
     with lease.finish():
         lock_grouping()
         _group(traced)
@@ -156,13 +159,15 @@ def _trace(policy: Policy, alerts: Mapping[Alert, Naming]) -> tuple[list[Traced]
 
 
 def _group(traced: Sequence[Traced]) -> None:
-    causes, assets = {cause for one in traced for cause in one.causes}, {one.asset for one in traced}
+    causes = {cause for one in traced for cause in one.causes}
+    assets = {one.asset for one in traced}
     known = Incident.objects.filter(Q(causes__overlap=sorted(causes)) | Q(asset__in=assets), provisional=False)
     active = list(known.filter(state__in=ACTIVE).select_for_update(no_key=True).order_by("pk"))
     active += with_causes(causes).filter(state=State.MERGED).select_related("merged_into")
     earliest = min((alert.at for one in traced for alert in one.alerts if alert.at), default=None)
     over = list(known.filter(state=State.RESOLVED, resolved_at__gte=earliest).order_by("-pk")) if earliest else []
-    outdated, present = set(), timezone.now()
+    outdated = set()
+    present = timezone.now()
     # One cause each first, so that an alert with several finds their incidents; and of those, the one that has waited.
     for one in sorted(traced, key=lambda one: (len(one.causes) != 1, not _provisional(one.alerts), one.alerts[0].pk)):
         incident = _home(one, active) or _home(one, [each for each in over if _happened_before(one, each)])
@@ -175,7 +180,10 @@ def _group(traced: Sequence[Traced]) -> None:
             if other.pk != incident.pk:
                 merge_into(SYSTEM, other, incident, "They have the same cause.")
         for alert in one.alerts:
-            alert.incident, alert.state, alert.problem, alert.candidates = incident, Alert.State.GROUPED, "", []
+            alert.incident = incident
+            alert.state = Alert.State.GROUPED
+            alert.problem = ""
+            alert.candidates = []
         for alert in {(alert.about, alert.column, alert.kind): alert for alert in one.alerts}.values():
             alert.traced_at = present
     store([alert for one in traced for alert in one.alerts])
@@ -218,7 +226,9 @@ def _open(traced: Traced) -> Incident:
     if incident.given != traced.asset:
         folded = incident.given not in traced.asset and incident.given.casefold() in traced.asset.casefold()
         incident.resolved_as = resolution(incident.given, traced.asset, folded=folded)
-    incident.asset, incident.column, incident.causes = traced.asset, first.column, traced.causes
+    incident.asset = traced.asset
+    incident.column = first.column
+    incident.causes = traced.causes
     incident.provisional, incident.handover = False, traced.snapshot.digest()
     incident.save()
     StoredSnapshot.objects.bulk_create(

@@ -30,7 +30,8 @@ def start_due_watches(policy: Policy) -> None:
     if not policy.watches:
         return
     lock("watches")
-    now, rows = timezone.now(), Watch.objects.in_bulk([watch.key for watch in policy.watches], field_name="key")
+    now = timezone.now()
+    rows = Watch.objects.in_bulk([watch.key for watch in policy.watches], field_name="key")
     for watch in {watch.key: watch for watch in policy.watches}.values():
         row = rows.get(watch.key) or Watch(key=watch.key, label=storable_text(watch.label))
         if row.asked_at is None or row.asked_at + watch.every <= now:

@@ -24,7 +24,9 @@ from incidents.web.paging import numbered, paginate
 from incidents.web.visits import Visit, action, page
 from lineage.core.urns import encode_name
 
-ASSETS_A_PAGE, ALERTS_A_PAGE, MOST_SUGGESTED = 50, 20, 15
+ASSETS_A_PAGE = 50
+ALERTS_A_PAGE = 20
+MOST_SUGGESTED = 15
 
 
 class NumberField(forms.RegexField):
@@ -70,7 +72,8 @@ def split(visit: Visit, pk: int) -> HttpResponse:
 def merge(visit: Visit, pk: int) -> HttpResponse:
     """Choosing the other incident only shows the two together. The merge is a second step."""
     require(visit.actor, Role.RESPONDER, "incident.merge", f"{KEY_PREFIX}{pk}")
-    incident, target = find_incident(visit, pk), None
+    incident = find_incident(visit, pk)
+    target = None
     given = visit.request.GET if visit.posted is None else visit.posted
     form = MergeForm(given if visit.posted is not None or "into" in given else None)
     if form.is_valid():
@@ -116,8 +119,11 @@ def _numbers(values: list[str]) -> set[int]:
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
-    incident, wanted = find_incident(visit, pk), AlertFilter(visit.request.GET).checked()
-    found, search, like = incident.alerts.all(), wanted["q"], wanted["like"]
+    incident = find_incident(visit, pk)
+    wanted = AlertFilter(visit.request.GET).checked()
+    found = incident.alerts.all()
+    search = wanted["q"]
+    like = wanted["like"]
     if like is None:
         named = Q(IContains(SUBJECT, search)) | Q(IContains(SUBJECT, encode_name(search)))
         found = found.filter(named | Q(title__icontains=search)) if search else found
@@ -128,7 +134,8 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         if subject is None:
             raise NotFound(f"There is no alert {like}.")
         found = found.filter(Exact(SUBJECT, subject))
-        shown, context["subject"] = paginate(visit.request, found, ALERTS_A_PAGE), subject
+        shown = paginate(visit.request, found, ALERTS_A_PAGE)
+        context["subject"] = subject
     return visit.render(
         "incidents/alerts.html",
         incident=incident,

@@ -63,9 +63,12 @@ class Model:
     """For one piece of work: once the endpoint has failed, it is not asked again. `spend` grants one request."""
 
     def __init__(self, policy: AssistantsPolicy, spend: Callable[[], bool] = lambda: True) -> None:
-        self.name, self.policy, self._spend = model_name(), policy, spend
+        self.name = model_name()
+        self.policy = policy
+        self._spend = spend
         self._failure: NoAnswer | None = None
-        self._limit_name, self._takes_schemas = "max_tokens", True
+        self._limit_name = "max_tokens"
+        self._takes_schemas = True
 
     def ask(
         self,
@@ -126,7 +129,8 @@ class Model:
                     "If the model takes none, turn off assistants.investigator."
                 )
             else:
-                key, place = " Check LLM_API_KEY.", " Check LLM_BASE_URL and LLM_MODEL."
+                key = " Check LLM_API_KEY."
+                place = " Check LLM_BASE_URL and LLM_MODEL."
                 advice = {401: key, 403: key, 404: place}.get(status, "")
                 raise NoAnswer(f"The endpoint answered HTTP {status}.{advice}")
 

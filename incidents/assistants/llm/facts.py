@@ -14,7 +14,8 @@ from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.impact.result import Consumer, Impact
 from lineage.reports.phrases import day_ranges, share
 
-MOST_CAUSES, MOST_NAMES = 5, 8
+MOST_CAUSES = 5
+MOST_NAMES = 8
 COUNTED = {Kind.NULL_RATE: "share of nulls", Kind.VOLUME: "rows"}
 FIGURE = re.compile(r"(at (most|least) |[\d.]+ to )?[\d.]+")
 OUTCOMES = {"cause_found": "a cause was found", "healthy": "nothing is wrong", "inconclusive": "no cause was found"}

@@ -15,12 +15,15 @@ TASK = (
     "problem. Keep its Jinja, its comments, its output columns and the tables that it reads, and add no comment. "
     "Do not hide the problem with a default, a constant, a limit or a filter."
 )
-MOST_INPUTS, MOST_COLUMNS = 10, 100
+MOST_INPUTS = 10
+MOST_COLUMNS = 100
 
 
 def write_sql(model: Model, screen: Screen, assignment: Assignment) -> str:
     """Raises NoDraft."""
-    text, cause, check = assignment.text, assignment.cause, assignment.goal.check
+    text = assignment.text
+    cause = assignment.cause
+    check = assignment.goal.check
     if len(text.encode()) > model.policy.sql_bytes:
         raise NoDraft(f"The file is larger than {model.policy.sql_bytes:,} bytes (assistants.sql_bytes).")
     if without_secrets(text) != text:

@@ -25,7 +25,8 @@ TASK = (
 
 class Investigation:
     def __init__(self, model: Model, snapshot: Snapshot) -> None:
-        self.model, self.policy = model, model.policy
+        self.model = model
+        self.policy = model.policy
         self.calls: list[ToolCall] = []
         self._assets = {urn: asset for asset in snapshot.assets if asset.presence == "present" for urn in asset.urns}
         self._deadline = time.monotonic() + self.policy.investigation_time.total_seconds()
@@ -64,8 +65,10 @@ class Investigation:
 
     def _answer(self, call: Call) -> str:
         self._time_left()
-        name, urn = call.function.name, _urn_of(call)
-        tool, asset = name if name in TOOLS else "", urn if urn in self._assets else ""
+        name = call.function.name
+        urn = _urn_of(call)
+        tool = name if name in TOOLS else ""
+        asset = urn if urn in self._assets else ""
         if not tool:
             return self._note(ToolCall("", asset, "refused", "That tool is not on the allowlist."))
         if not asset:

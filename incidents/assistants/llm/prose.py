@@ -25,8 +25,10 @@ DRAFT_ACTIONS = (
 
 
 def write_prose(model: Model, snapshot: Snapshot, diagnosis: Diagnosis, impact: Impact | None) -> Assisted:
-    screen, facts = Screen(snapshot), diagnosis_facts(snapshot, diagnosis, impact)
-    made, remarks = from_templates(model.name, model.policy, diagnosis, impact), []
+    screen = Screen(snapshot)
+    facts = diagnosis_facts(snapshot, diagnosis, impact)
+    made = from_templates(model.name, model.policy, diagnosis, impact)
+    remarks = []
     causes = [one.asset for one in diagnosis.causes[:MOST_CAUSES]]
     if made.narration:
         try:
@@ -53,14 +55,16 @@ def _draft_actions(
     model: Model, screen: Screen, facts: dict[str, object], impact: Impact
 ) -> tuple[dict[str, OwnerAction], list[str]]:
     """In one request. The model answers by key, so it cannot address anybody else."""
-    owners, most = list(impact.by_owner().items()), model.policy.owners
+    owners = list(impact.by_owner().items())
+    most = model.policy.owners
     keyed = {f"owner_{number}": group for number, group in enumerate(owners[:most], 1)}
     given = {"causes": facts["causes"], "owners": {key: owner_facts(*group) for key, group in keyed.items()}}
     try:
         answer = ask_for(model, list(keyed), DRAFT_ACTIONS, given)
     except NoAnswer as why:
         return {}, [f"The actions are a template's. {why}"]
-    drafted, remarks = {}, []
+    drafted = {}
+    remarks = []
     for key, (owner, consumers) in keyed.items():
         try:
             drafted[owner] = OwnerAction(owner, screen.prose(answer[key], (one.asset for one in consumers)), "model")

@@ -10,7 +10,8 @@ from incidents.assistants.llm.secrets import without_secrets
 from lineage.core.snapshot import Snapshot
 from lineage.core.urns import name_of
 
-LONGEST, FEWEST_WORDS = 1500, 5
+LONGEST = 1500
+FEWEST_WORDS = 5
 LINK = re.compile(
     r"://|\bwww\.|\b(?:mailto|javascript|tel):\S|\]\(|<a\s|\bhref\s*=|\w\.[a-z]{2,}(?::\d+)?/|\w@[\w-]+\.[a-z]"
     r"|\d\.\d+\.\d+\.\d|\w\.(?:com|net|org|io|xyz|ru|cn)\b(?![.-]\w)"

@@ -16,7 +16,9 @@ from lineage.core.urns import column_name, platform_of
 from lineage.gateways.datahub.context import description_of, statements_of
 from lineage.gateways.datahub.mcp import McpDown, McpServer
 
-MOST_FIELDS, MOST_QUERIES, LONGEST_TEXT = 50, 3, 2000
+MOST_FIELDS = 50
+MOST_QUERIES = 3
+LONGEST_TEXT = 2000
 VALUES = (
     *(exp.Literal, exp.RawString, exp.ByteString, exp.HexString, exp.BitString),
     *(exp.National, exp.UnicodeString, exp.Heredoc, exp.Boolean),

@@ -27,8 +27,10 @@ BUDGET = "(language model)"
 
 def assist(lease: Lease) -> None:
     """No transaction is open while the model thinks."""
-    incident, policy = Incident.objects.get(pk=int(lease.key)), load_policy()
-    record, limits = incident.diagnosis, policy.assistants
+    incident = Incident.objects.get(pk=int(lease.key))
+    policy = load_policy()
+    record = incident.diagnosis
+    limits = policy.assistants
     needs_prose = limits.writes_prose and assistants_services.lacks_prose(incident)
     needs_fix = limits.fixes and drafting.lacks_fix(incident)
     if record is None or not (needs_prose or needs_fix):
@@ -50,7 +52,8 @@ def assist(lease: Lease) -> None:
 
 def give_up(key: str, reason: str) -> None:
     """The reason is in the worker's log and the row of work. It is not for the page, as it could quote the model."""
-    incident, said = locked(int(key)), "The assistants' worker failed; its log says why."
+    incident = locked(int(key))
+    said = "The assistants' worker failed; its log says why."
     try:
         limits = load_policy().assistants
     except LineageError:

@@ -175,7 +175,8 @@ class Incidents(HandlingRoutes, RecallRoutes):
     @extend_schema(request=NewIncidentSerializer, responses={201: IncidentSerializer}, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
         """Open an incident. A worker diagnoses it; poll until its state is neither `open` nor `diagnosing`."""
-        body, actor = self.parsed(NewIncidentSerializer), self.actor
+        body = self.parsed(NewIncidentSerializer)
+        actor = self.actor
         arguments = look_up(actor, body.pop("asset")) | body
         return self.one(self.create_once(lambda: incidents.open_incident(actor, **arguments).pk), 201)
 

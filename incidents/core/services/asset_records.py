@@ -14,7 +14,8 @@ from lineage.core.snapshot import Asset
 from lineage.core.urns import OFF_THE_GRAPH, encode_name, is_asset_urn, name_of, parse_urn
 
 # How many of the newest incidents, holds and blast radii are searched by name, which no index helps with.
-RECENT, RECENT_RADII = 2000, 20
+RECENT = 2000
+RECENT_RADII = 20
 # Spelled as in the index impact_consumers.
 CONSUMERS = Func(
     F("result"),

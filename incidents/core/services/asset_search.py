@@ -24,7 +24,8 @@ class Found(Struct, frozen=True):
 
 def search_assets(text: str, most: int) -> Found:
     """Raises InvalidInput for text that can name no asset."""
-    forms, problem = _readings(text), UNREACHABLE
+    forms = _readings(text)
+    problem = UNREACHABLE
     if not ONGOING.exists():
         from lineage.gateways.datahub.suggestions import suggest, with_siblings
 
@@ -38,7 +39,9 @@ def search_assets(text: str, most: int) -> Found:
 
 def identify(given: str) -> Found:
     """One asset, unless the name fits none or several. Raises InvalidInput as `search_assets` does."""
-    forms, problem, gone = _readings(given), UNREACHABLE, False
+    forms = _readings(given)
+    problem = UNREACHABLE
+    gone = False
     if not ONGOING.exists():
         from lineage.gateways.datahub.resolve import resolve
         from lineage.gateways.datahub.suggestions import with_siblings
@@ -54,7 +57,8 @@ def identify(given: str) -> Found:
         except AssetAmbiguous:
             return Found([])
         except AssetUnknown:
-            problem, gone = "DataHub does not have this asset.", True
+            problem = "DataHub does not have this asset."
+            gone = True
         except LineageError as error:
             problem = str(error)
     if looks_like_urn(forms[0]):

@@ -45,7 +45,8 @@ def set_severity(actor: Actor, incident_id: int, severity: str, reason: str = ""
     if severity not in SEVERITIES:
         raise Invalid(f"The severity must be one of {', '.join(SEVERITIES)}.")
     before = {"severity": incident.severity}
-    incident.severity, incident.severity_set_by = severity, actor.name
+    incident.severity = severity
+    incident.severity_set_by = actor.name
     incident.save()
     audit.record(
         actor, "incident.severity", incident.key, before=before, after={"severity": severity, "reason": reason}
@@ -71,7 +72,8 @@ def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str =
 def comment(actor: Actor, incident_id: int, text: str) -> Comment:
     """By anyone who takes part, in any state. A comment is never changed or removed."""
     require(actor, ANY_ROLE - {Role.VIEWER}, "incident.comment", f"{KEY_PREFIX}{incident_id}")
-    incident, text = locked(incident_id), storable_text(text.replace("\r\n", "\n").strip())
+    incident = locked(incident_id)
+    text = storable_text(text.replace("\r\n", "\n").strip())
     if not 0 < len(text) <= LONGEST_COMMENT:
         raise Invalid(f"A comment has 1 to {LONGEST_COMMENT:,} characters.")
     made = Comment.objects.create(incident=incident, author=actor.name, text=text)

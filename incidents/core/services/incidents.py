@@ -62,7 +62,8 @@ def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Whoever is first keeps it; repeating changes nothing."""
     incident = taken(actor, incident_id, "incident.acknowledge", active=True)
     if incident.acknowledged_at is None:
-        incident.acknowledged_at, incident.acknowledged_by = timezone.now(), actor.name
+        incident.acknowledged_at = timezone.now()
+        incident.acknowledged_by = actor.name
         incident.save()
         audit.record(actor, "incident.acknowledge", incident.key, after={"reason": reason})
     return incident
@@ -96,8 +97,11 @@ def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool 
 def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     incident = taken(actor, incident_id, "incident.reopen", active=False)
     incident.round += 1
-    incident.resolved_at, incident.resolution, incident.false_alarm = None, "", False
-    incident.acknowledged_at, incident.acknowledged_by = None, ""
+    incident.resolved_at = None
+    incident.resolution = ""
+    incident.false_alarm = False
+    incident.acknowledged_at = None
+    incident.acknowledged_by = ""
     move(actor, incident, incident.reopen, action="incident.reopen", reason=reason)
     supersede(actor, incident.key, "The incident was reopened.")
     request_diagnosis(actor, incident)
@@ -108,7 +112,8 @@ def request_diagnosis(actor: Actor, incident: Incident) -> None:
     """For a locked incident. Whoever brings a diagnosis about may not approve the plan that comes of it."""
     if actor.user and actor.user.pk not in incident.requesters:
         incident.requesters.append(actor.user.pk)
-    incident.provisional, incident.handover = False, ""
+    incident.provisional = False
+    incident.handover = ""
     if incident.state in CONCLUDED:
         move(actor, incident, incident.begin)
     else:

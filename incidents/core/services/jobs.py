@@ -23,7 +23,8 @@ def asked(job: J, actor: Actor, given: str) -> J:
         spellings(given)
     except InvalidInput as error:
         raise Invalid(str(error)) from None
-    job.given, job.asked_by = storable_text(given.strip()), actor.name
+    job.given = storable_text(given.strip())
+    job.asked_by = actor.name
     job.requester = actor.user.pk if actor.user else None
     job.save()
     return job
@@ -37,5 +38,6 @@ def finish(job: Job, result: object) -> None:
 def fail(job: Job, error: LineageError) -> None:
     candidates = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
     job.error = storable({"code": error.code, "message": str(error), **candidates})
-    job.state, job.finished_at = Job.State.FAILED, timezone.now()
+    job.state = Job.State.FAILED
+    job.finished_at = timezone.now()
     job.save()

@@ -14,8 +14,10 @@ from incidents.models import Hold, Incident, OwnerChoice
 from incidents.models.gate import GatedModel
 from incidents.models.trust import TrustAsset
 
-PERSON, TEAM = "urn:li:corpuser:", "urn:li:corpGroup:"
-MOST_CHOSEN, LONGEST = 100, 500
+PERSON = "urn:li:corpuser:"
+TEAM = "urn:li:corpGroup:"
+MOST_CHOSEN = 100
+LONGEST = 500
 # How many of each table's newest rows are read for owners to offer.
 RECENT = 2000
 

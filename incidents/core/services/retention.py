@@ -29,7 +29,8 @@ from incidents.policy.snapshots import snapshot_store
 from incidents.recovery.plans.steps import RestoreSnapshot
 from lineage.core.times import millis
 
-BATCH, EVERY = 500, timedelta(hours=6)
+BATCH = 500
+EVERY = timedelta(hours=6)
 # Decided, or still able to be.
 PLANS = Plan.objects.filter(Q(decisions__isnull=False) | Q(state=PlanState.PENDING))
 
@@ -85,7 +86,8 @@ def _prunable(before: datetime) -> QuerySet[StoredSnapshot]:
         (GateBaseline.objects.all(), Q(plan__isnull=False)),
         (TrustGrade.objects.all(), planned | Q(batch__plan__in=PLANS.values("pk")) | Q(Exists(latest_grades))),
     ]
-    old, used = StoredSnapshot.objects.filter(created_at__lt=before).exclude(compressed=b""), Q()
+    old = StoredSnapshot.objects.filter(created_at__lt=before).exclude(compressed=b"")
+    used = Q()
     for rows, needs in records:
         used |= Q(pk__in=rows.exclude(snapshot=None).values("snapshot"))
         old = old.exclude(Exists(rows.filter(needs, snapshot=OuterRef("pk"))))

@@ -21,7 +21,8 @@ BATCH = 200
 
 @audit.atomic()
 def start_due_rounds(policy: Policy) -> None:
-    now, free = timezone.now(), Incident.objects.select_for_update(skip_locked=True, no_key=True, of=["self"])
+    now = timezone.now()
+    free = Incident.objects.select_for_update(skip_locked=True, no_key=True, of=["self"])
     following = list(free.filter(recall__due_at__lte=now).values_list("pk", flat=True)[:BATCH])
     Recall.objects.filter(incident__in=following).update(due_at=now + policy.recovery.verify_every)
     reconciling = list(free.filter(reconcile_at__lte=now).values_list("pk", flat=True)[:BATCH])

@@ -27,7 +27,9 @@ from lineage.gateways.datahub.spellings import LONGEST
 from lineage.trust.selection import TYPES
 
 SHORTEST = 2
-SUGGESTED, LISTED, GRADES = 8, 25, 8
+SUGGESTED = 8
+LISTED = 25
+GRADES = 8
 
 
 class SearchForm(Form):
@@ -56,12 +58,14 @@ def suggestions(visit: Visit) -> HttpResponse:
 def asset(visit: Visit) -> HttpResponse:
     visit.check_reader("asset")
     asked = SearchForm(visit.request.GET).checked()
-    given, status = asked["urn"], 200
+    given = asked["urn"]
+    status = 200
     if given:
         try:
             found = identify(given)
         except InvalidInput:
-            found, status = Found([]), 400
+            found = Found([])
+            status = 400
         if len(found.assets) == 1:
             return _asset_page(visit, found.assets[0], found.problem)
     results = _results(given or asked["q"], LISTED)
@@ -71,7 +75,8 @@ def asset(visit: Visit) -> HttpResponse:
 
 
 def _results(text: str, most: int) -> dict[str, Any]:
-    found, invalid = Found([]), ""
+    found = Found([])
+    invalid = ""
     try:
         found = search_assets(text, most) if len(text) >= SHORTEST else found
     except InvalidInput as error:

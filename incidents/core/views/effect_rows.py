@@ -11,7 +11,8 @@ from msgspec import Struct, field
 from approvals.models import Effect, Plan
 from lineage.core.urns import name_of
 
-NAMED, MOST_LISTED = 2, 25
+NAMED = 2
+MOST_LISTED = 25
 
 
 class Row(Struct, kw_only=True):

@@ -125,14 +125,16 @@ def worded(action: str, after: dict[str, Any], plan: int | None, incident: int |
         return action.replace(".", ": ", 1).replace("_", " ").capitalize(), "neutral", str(after.get("reason", ""))
     template, tone, field = EVENTS[action]
     if action == "recall.contained" and after.get("reason"):
-        template, tone = "Recall set back to contained", "bad"
+        template = "Recall set back to contained"
+        tone = "bad"
     elif action == "incident.resolve" and after.get("false_alarm"):
         template = "Incident resolved as a false alarm"
     elif action == "incident.assign" and not after.get("assignee"):
         template = "Unassigned"
     elif action == "incident.split" and after.get("into") == incident:
         template = "Split off from incident #{other}, with {alerts}"
-    kind, target = str(after.get("type")), _named(after, "targets", "target")
+    kind = str(after.get("type"))
+    target = _named(after, "targets", "target")
     intent = effect_words.intent(kind)
     text = template.format(
         plan=plan,

@@ -68,7 +68,8 @@ def wake(visit: Visit, pk: int) -> HttpResponse:
 
 @action("web:incident")
 def comment(visit: Visit, pk: int) -> HttpResponse:
-    text, nonce = visit.posted.get("text", ""), visit.posted.get("nonce", "")
+    text = visit.posted.get("text", "")
+    nonce = visit.posted.get("nonce", "")
 
     def do() -> str:
         # A comment cannot be removed, so a double click must not make two.

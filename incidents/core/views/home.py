@@ -43,7 +43,8 @@ def home(visit: Visit) -> HttpResponse:
     if not LIST_PARAMETERS.isdisjoint(visit.request.GET):
         return HttpResponseRedirect(f"{reverse('web:incidents')}?{visit.request.GET.urlencode()}")
     visit.check_reader("incident")
-    user, roles = cast(User, visit.actor.user), visit.actor.roles
+    user = cast(User, visit.actor.user)
+    roles = visit.actor.roles
     chosen = owners.chosen_owners(user)
     theirs = [*owners.matched_owners(user), *chosen]
     mine, others = map(_top, attention.open_incidents(user, theirs))

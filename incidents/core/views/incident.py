@@ -118,7 +118,8 @@ def _opening_query(shown: Incident) -> str:
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
-    shown, request = find_incident(visit, pk), visit.request
+    shown = find_incident(visit, pk)
+    request = visit.request
     plans = topic_plans(visit, Plan.objects.filter(topic=shown.key))
     recalled = progress(shown.recall) if hasattr(shown, "recall") else None
     earlier = shown.diagnoses.exclude(pk=shown.diagnosis_id or 0).defer("policy")

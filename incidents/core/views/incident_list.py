@@ -61,7 +61,8 @@ def incident_list(visit: Visit) -> HttpResponse:
     visit.check_reader("incident")
     form = FilterForm(visit.request.GET)
     valid = form.is_valid()
-    search, group = form.cleaned_data.get("q", ""), form.cleaned_data.get("state") or "unresolved"
+    search = form.cleaned_data.get("q", "")
+    group = form.cleaned_data.get("state") or "unresolved"
     oldest_first = form.cleaned_data.get("sort") == "oldest"
     only_mine = form.cleaned_data.get("assignee") == "me"
 
@@ -81,7 +82,8 @@ def incident_list(visit: Visit) -> HttpResponse:
         rows = wanted.scan(whose.filter(state__in=GROUPS[group][1]))
     rows = rows.select_related("assignee").defer("context", "targets", "drift")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
-    plans, present = _latest_plans(shown.rows), timezone.now()
+    plans = _latest_plans(shown.rows)
+    present = timezone.now()
     fired = Alert.objects.filter(incident__in=shown.rows, status=Alert.Status.FIRING)
     alerts = dict(fired.values_list("incident").annotate(Count("pk")))
     return visit.render(

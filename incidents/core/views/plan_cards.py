@@ -93,7 +93,8 @@ class Card(Struct, frozen=True, kw_only=True):
 
     @property
     def written(self) -> str:
-        total, applied = self.changes, self.tally[EffectState.APPLIED]
+        total = self.changes
+        applied = self.tally[EffectState.APPLIED]
         if self.state in (PlanState.PENDING, PlanState.APPROVED):
             return "Nothing has been written yet."
         if self.state in NEVER_STARTED or (self.state == PlanState.FAILED and self.tally[EffectState.PENDING] == total):
@@ -149,5 +150,6 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) 
 
 
 def _approvers(plan: Plan, holders: Sequence[tuple[str, int, str]]) -> list[str]:
-    roles, barred = plan.terms.approvers, {*plan.requesters, *(one.user_id for one in plan.decisions.all())}
+    roles = plan.terms.approvers
+    barred = {*plan.requesters, *(one.user_id for one in plan.decisions.all())}
     return sorted({name for role, user, name in holders if role in roles and user not in barred})

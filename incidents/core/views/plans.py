@@ -71,10 +71,12 @@ class ChangesForm(Form):
 @page()
 def changes(visit: Visit, pk: int) -> HttpResponse:
     """Every effect by itself, for a plan whose own page folds them."""
-    found, form = _find(visit, pk), ChangesForm(visit.request.GET)
+    found = _find(visit, pk)
+    form = ChangesForm(visit.request.GET)
     if not form.is_valid():
         raise Invalid("“q” takes part of a target's name, and “start” the number of a change.")
-    search, start = form.cleaned_data["q"], form.cleaned_data["start"] or 1
+    search = form.cleaned_data["q"]
+    start = form.cleaned_data["start"] or 1
     named = Q(target__icontains=search) | Q(target__icontains=encode_name(search))
     effects = found.effects.filter(named, position__gte=start - 1).select_related("run")
     shown = paginate(visit.request, effects, MOST_EFFECTS, oldest_first=True)

@@ -17,7 +17,8 @@ from incidents.models.incidents import KEY_PREFIX, incident_id
 from incidents.web.paging import Page, paginate
 
 PAGE_SIZE = 40
-RECEIPT, EDIT = "alert.receive", "slack.update"
+RECEIPT = "alert.receive"
+EDIT = "slack.update"
 # The entry beside each of these says the same.
 REDUNDANT = ("effect.sending", "plan.running", "plan.rejected")
 ACTORS = {"system": "Headwater", "anonymous": "Someone not signed in"}
@@ -73,7 +74,8 @@ def _runs(incident: int, receipts: QuerySet[AuditEntry], marks: list[int]) -> di
     bounds = Cast(Value(marks), ArrayField(BigIntegerField()))
     gaps = receipts.annotate(gap=Func("pk", bounds, function="width_bucket", output_field=IntegerField()))
     runs = gaps.values("gap", "after__status").annotate(count=Count("pk"), last=Max("pk"), since=Min("at"))
-    last, found = AuditEntry.objects.in_bulk([run["last"] for run in runs]), {}
+    last = AuditEntry.objects.in_bulk([run["last"] for run in runs])
+    found = {}
     for run in runs:
         entry = last[run["last"]]
         found[entry.pk] = event = _event(entry)
@@ -92,7 +94,8 @@ def _runs(incident: int, receipts: QuerySet[AuditEntry], marks: list[int]) -> di
 def _event(entry: AuditEntry) -> Event:
     after = entry.after if isinstance(entry.after, dict) else {}
     kind, _, number = entry.subject.partition(":")
-    plan, incident = int(number) if kind == "plan" and number.isdecimal() else None, incident_id(entry.topic)
+    plan = int(number) if kind == "plan" and number.isdecimal() else None
+    incident = incident_id(entry.topic)
     text, tone, detail = worded(entry.action, after, plan, incident)
     link = reverse("web:plan", args=[plan]) if plan and entry.action == "plan.propose" else ""
     if other := other_incident(entry.action, after, incident):

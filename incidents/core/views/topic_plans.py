@@ -43,7 +43,8 @@ class TopicPlans(Struct, frozen=True, kw_only=True):
 def topic_plans(visit: Visit, plans: QuerySet[Plan]) -> TopicPlans:
     open_page = paginate(visit.request, plans.filter(is_open()), PAGE_SIZE, name="open_", oldest_first=True)
     ended_page = paginate(visit.request, plans.exclude(is_open()), PAGE_SIZE, name="plans_")
-    cards, split = plan_cards(visit.actor, [*open_page.rows, *ended_page.rows]), len(open_page.rows)
+    cards = plan_cards(visit.actor, [*open_page.rows, *ended_page.rows])
+    split = len(open_page.rows)
     states = list(plans.filter(is_open()).values_list("state", flat=True))
     waiting = states.count(PlanState.PENDING)
     return TopicPlans(

@@ -25,7 +25,8 @@ from lineage.gateways.datahub.spellings import spellings
 
 def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
     """For a locked incident that is being diagnosed."""
-    diagnosis, drafted = record.value, incident.fix.diagnosis if incident.fix else None
+    diagnosis = record.value
+    drafted = incident.fix.diagnosis if incident.fix else None
     if not diagnosis.causes or (drafted and _findings(drafted.value) != _findings(diagnosis)):
         incident.fix = None
         supersede(actor, incident.subject("fix"), "The incident no longer has that cause.")
@@ -34,7 +35,8 @@ def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
     incident.diagnosis, incident.asset, incident.summary = record, diagnosis.asset, storable_text(diagnosis.summary)
     causes = [cause.asset for cause in diagnosis.causes]
     if causes != incident.causes:
-        incident.causes, incident.context = causes, []
+        incident.causes = causes
+        incident.context = []
     if causes:
         incident.owners = sorted({one for cause in diagnosis.causes for one in cause.owners}) or incident.owners
         incident.domains = sorted({one for cause in diagnosis.causes for one in cause.domains}) or incident.domains

@@ -52,7 +52,8 @@ def run_diagnosis(lease: Lease) -> None:
         policy = current_policy()
         with remembering(policy, incident) as investigator:
             if handed := StoredSnapshot.objects.filter(pk=incident.handover).first():
-                resolved, snapshot = Resolved(incident.asset), open_snapshot(bytes(handed.compressed))
+                resolved = Resolved(incident.asset)
+                snapshot = open_snapshot(bytes(handed.compressed))
             else:
                 lease.report("Finding the asset in DataHub")
                 resolved = resolve(investigator.catalog, incident.asset)
@@ -83,7 +84,8 @@ def run_diagnosis(lease: Lease) -> None:
         if not diagnosis.causes and not set(_also_firing(current)) <= set(others):
             DIAGNOSE.enqueue(current.pk)
             return
-        current.resolved_as, current.handover = current.resolved_as or resolved.note, ""
+        current.resolved_as = current.resolved_as or resolved.note
+        current.handover = ""
         has_new_complaint = current.complaints().get(subject) != complaints.get(subject)
         current.column = column
         if elsewhere:
@@ -158,7 +160,8 @@ def _conclude(
     else:
         attach(incident, impact)
     root = next(asset for asset in snapshot.assets if asset.urn == snapshot.root)
-    incident.owners, incident.domains = list(root.owners), list(root.domains)
+    incident.owners = list(root.owners)
+    incident.domains = list(root.domains)
     incident.severity = (
         incident.severity if incident.severity_set_by else _severity(snapshot, policy, record.value, impact)
     )

@@ -17,7 +17,8 @@ def draw_picture(lease: Lease) -> None:
     if stored_picture(record.incident, record.pk):
         return
     impact = record.incident.impact if record.incident.diagnosis_id == record.pk else None
-    snapshot, policy = open_snapshot(bytes(record.snapshot.compressed)), msgspec.convert(record.policy, DiagnosisPolicy)
+    snapshot = open_snapshot(bytes(record.snapshot.compressed))
+    policy = msgspec.convert(record.policy, DiagnosisPolicy)
     picture = illustrate(snapshot, policy, record.value, impact.value if impact else None)
     result = {"format": FORMAT, "impact": impact.pk if impact else None, "picture": storable(picture)}
     with lease.finish():

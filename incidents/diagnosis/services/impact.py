@@ -46,7 +46,8 @@ def impact_of(
     investigator: Investigator, diagnosis: Diagnosis, progress: Progress, ahead: Ahead | None = None
 ) -> Impact | None:
     """Raises only CatalogUnavailable. What else goes wrong leaves the diagnosis standing, and the radius incomplete."""
-    at, mapped = parse_time(diagnosis.at), diagnosis.causes[:MOST_MAPPED]
+    at = parse_time(diagnosis.at)
+    mapped = diagnosis.causes[:MOST_MAPPED]
     impacts = [_of_cause(investigator, cause, at, progress, ahead or {}) for cause in mapped]
     impacts += (
         _unmapped(cause, f"Only the first {MOST_MAPPED} causes are mapped.") for cause in diagnosis.causes[MOST_MAPPED:]

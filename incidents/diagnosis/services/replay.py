@@ -86,7 +86,8 @@ def _opened(stored: StoredSnapshot) -> Snapshot:
 
 
 def _compared(result: object, again: object) -> list[str]:
-    stored, fresh = storable(result), storable(again)
+    stored = storable(result)
+    fresh = storable(again)
     differing = [name for name in stored if name not in ("rules", "cost") and stored[name] != fresh[name]]
     return [f"{name}: stored {_short(stored[name])}, now {_short(fresh[name])}" for name in differing]
 

@@ -24,7 +24,8 @@ WAITS = (200, 300, 500, 1000, 1000, 2000, 3000, 5000, 10000)
 
 @page()
 def lineage(visit: Visit, pk: int, record_id: int) -> HttpResponse:
-    incident, request = find_incident(visit, pk), visit.request
+    incident = find_incident(visit, pk)
+    request = visit.request
     if not incident.diagnoses.filter(pk=record_id).exists():
         raise NotFound(f"Incident {pk} has no diagnosis {record_id}.")
     picture = stored_picture(incident, record_id)

@@ -48,7 +48,8 @@ class LineageView:
 
     @cached_property
     def rows(self) -> dict[str, Row]:
-        inputs, readers = defaultdict(list), defaultdict(list)
+        inputs = defaultdict(list)
+        readers = defaultdict(list)
         for link in self.picture.links:
             if not link.skipped:
                 inputs[link.downstream].append(link.upstream)

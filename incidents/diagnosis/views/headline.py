@@ -45,7 +45,8 @@ def _reached(impact: Impact | None) -> str:
 def _next(plans: TopicPlans, recall: Progress | None, impact: Impact | None) -> tuple[str, str]:
     card = plans.foremost
     if card and (card.in_progress or card.state == PlanState.PENDING or (card.state == "failed" and card.retriable)):
-        number, roles = card.plan.pk, " and ".join(f"{_article(role)} {role}" for role in card.plan.terms.approvers)
+        number = card.plan.pk
+        roles = " and ".join(f"{_article(role)} {role}" for role in card.plan.terms.approvers)
         if card.in_progress:
             return f"wait for plan {number} to be applied", f"#plan-{number}"
         if card.state == PlanState.FAILED:

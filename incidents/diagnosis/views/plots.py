@@ -10,7 +10,8 @@ from lineage.core.times import iso, span, spoken
 from lineage.signals.plots import Plot, Point, Unit
 
 # The share of the width that is left free at each end, and of the height at top and bottom.
-MARGIN, HEADROOM = 2.5, 12
+MARGIN = 2.5
+HEADROOM = 12
 WORDS = {
     "band": {"good": "Observed", "bad": "Anomalous"},
     "outcomes": {"good": "Passed", "bad": "Failed", "neither": "No result"},
@@ -46,8 +47,10 @@ class Figure(Struct, frozen=True, kw_only=True):
 
 
 def figure(plot: Plot) -> Figure:
-    points, words = plot.points, WORDS[plot.form]
-    first, last = points[0].at, max(points[-1].at, plot.until or 0)
+    points = plot.points
+    words = WORDS[plot.form]
+    first = points[0].at
+    last = max(points[-1].at, plot.until or 0)
     x = scale(first, last, MARGIN, 100 - MARGIN)
     xs = [x(point.at) for point in points]
     onset = x(plot.onset) if plot.onset is not None and plot.onset >= first else None
@@ -131,7 +134,8 @@ def _say(point: Point, unit: Unit) -> str:
 
 
 def _alternative(plot: Plot) -> str:
-    points, words = plot.points, WORDS[plot.form]
+    points = plot.points
+    words = WORDS[plot.form]
     tally = ", ".join(
         f"{count} {words[state].lower()}" for state, count in Counter(one.state for one in points).items()
     )

@@ -19,11 +19,13 @@ class GitHubHost(GitHub):
 
     def __init__(self, repository: str, content: OpenPullRequest, deadline: float) -> None:
         super().__init__(repository)
-        self.content, self._deadline = content, deadline
+        self.content = content
+        self._deadline = deadline
 
     def opened(self) -> Result | None:
         """A closed one counts: someone has decided on it, and another would only be noise."""
-        owner, branch = self.repository.partition("/")[0], self.content.branch
+        owner = self.repository.partition("/")[0]
+        branch = self.content.branch
         listed = self.get("pulls", head=f"{owner}:{branch}", state="all")
         # GitHub ignores a `head` that it cannot resolve.
         if not (ours := [one for one in listed if one["head"]["ref"] == branch]):
@@ -76,7 +78,8 @@ class GitHubHost(GitHub):
 
 class LocalHost:
     def __init__(self, remote: Path, content: OpenPullRequest) -> None:
-        self.remote, self.content = remote.resolve(), content
+        self.remote = remote.resolve()
+        self.content = content
 
     def opened(self) -> Result | None:
         if not self.has_branch():
@@ -93,7 +96,8 @@ class LocalHost:
 
     def has_branch(self) -> bool:
         """Whether its head makes our change and no other, on top of a commit of the base."""
-        head, base = self.head_of(self.content.branch), self.head_of(self.content.base)
+        head = self.head_of(self.content.branch)
+        base = self.head_of(self.content.base)
         if head is None or base is None or git_text(self.remote, "rev-list", head, f"^{base}") not in ("", head):
             return False
         raw = git_text(self.remote, "diff-tree", "-r", "-z", "--no-commit-id", head).split("\0")
@@ -109,7 +113,8 @@ class LocalHost:
             for file in self.content.files:
                 blob = git_text(scratch, "hash-object", "-w", "--no-filters", "--stdin", given=file.text.encode())
                 git(scratch, "update-index", "--add", "--cacheinfo", file.mode, blob, file.path)
-            tree, message = git_text(scratch, "write-tree"), self.content.message.encode()
+            tree = git_text(scratch, "write-tree")
+            message = self.content.message.encode()
             commit = git_text(scratch, *AUTHOR, "commit-tree", "-p", base, tree, given=message)
             git(scratch, "push", "--quiet", "origin", f"{commit}:refs/heads/{self.content.branch}")
 

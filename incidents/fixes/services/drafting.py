@@ -48,7 +48,8 @@ def run_draft(lease: Lease) -> None:
         incident = locked(incident.pk)
         if not _is_current(incident, record):
             return
-        asked, standing = _was_asked(incident, record), incident.fix.value if incident.fix else None
+        asked = _was_asked(incident, record)
+        standing = incident.fix.value if incident.fix else None
         # A second run for the same findings must not discard a model's answer, and so have it asked again.
         if standing and (standing.model or standing.model_note) and not (asked or draft.fix.is_proposable):
             return
@@ -79,14 +80,16 @@ def fail_rewrite(incident: Incident, reason: str) -> None:
 
 
 def _adopt(incident: Incident, record: DiagnosisRecord, draft: "Draft", policy: Policy, *, asked: bool) -> None:
-    fix, proposal = draft.fix, None
+    fix = draft.fix
+    proposal = None
     if fix.is_proposable and draft.repository and (draft.repository.github or draft.repository.remote):
         cause = next(one for one in record.value.causes if one.asset == fix.asset)
         proposal = pull_request(incident, cause, fix, draft.edits, draft.repository)
     if proposal and (sent := _already_sent(proposal)):
         where = sent.result.get("url") or f"the branch {fix.branch} of {sent.target}"
         step = f"Plan {sent.plan_id} has already sent this very change, so no other is proposed. See {where}"
-        fix, proposal = replace(fix, next_steps=(step, *fix.next_steps)), None
+        fix = replace(fix, next_steps=(step, *fix.next_steps))
+        proposal = None
     # An alert that repeats must neither replace a plan under an approver's eyes nor revive a rejected one.
     same = Plan.objects.filter(subject=incident.subject("fix"), fingerprint=fix.branch).order_by("pk").last()
     if proposal is None:
@@ -106,7 +109,8 @@ def fail_draft(key: str, reason: str) -> None:
         return
     if incident.fix and incident.fix.value.asset in incident.causes and not _was_asked(incident, record):
         return
-    cause, summary = record.value.causes[0], f"No fix could be drafted. {reason}"
+    cause = record.value.causes[0]
+    summary = f"No fix could be drafted. {reason}"
     plans.supersede(SYSTEM, incident.subject("fix"), OUTDATED)
     fix = Fix(asset=cause.asset, column=cause.column, outcome="no_diff", summary=summary, next_steps=(AGAIN,))
     _store(incident, record, fix)

@@ -46,7 +46,8 @@ def accept(effect: Effect) -> None:
     if baseline.accepted_at:
         return
     # It may be a retry of the plan that was first proposed.
-    baseline.accepted_at, baseline.plan = timezone.now(), effect.plan
+    baseline.accepted_at = timezone.now()
+    baseline.plan = effect.plan
     baseline.save(update_fields=["accepted_at", "plan"])
     model = GatedModel.objects.select_for_update(no_key=True).get(urn=effect.target)
     try:

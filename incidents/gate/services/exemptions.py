@@ -41,7 +41,8 @@ def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until:
     if not reason.strip():
         raise Invalid("An exemption needs a reason.")
     lock_gate()
-    policy, now = current_policy(), timezone.now()
+    policy = current_policy()
+    now = timezone.now()
     if not now < until <= now + policy.gate.longest_exemption:
         longest = span(millis(policy.gate.longest_exemption))
         raise Invalid(f"An exemption must end in the future, and within {longest} (gate.longest_exemption).")
@@ -55,7 +56,8 @@ def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until:
 @audit.atomic()
 def exempt(effect: Effect) -> None:
     lock_gate()
-    content, model = ExemptFinding.of(effect), GatedModel.objects.get(urn=effect.target)
+    content = ExemptFinding.of(effect)
+    model = GatedModel.objects.get(urn=effect.target)
     facts = {"summary": content.summary, "reason": content.reason, "until": moment(parse_time(content.until))}
     if GateExemption.objects.get_or_create({**facts, "model": model}, plan=effect.plan, finding=content.finding)[1]:
         audit.record(SYSTEM, "gate.exempt", effect.plan.key, topic=model.key, after=content)

@@ -17,7 +17,8 @@ OPEN = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
 def propose_verdict(check: GateCheck, policy: Policy) -> Plan | None:
     """The plan that would show this verdict in DataHub, if one is needed. A rejected one is not put forward again."""
     assert check.model is not None
-    mine, wanted = Plan.objects.filter(subject=check.model.key).order_by("pk"), fingerprint(check.value)
+    mine = Plan.objects.filter(subject=check.model.key).order_by("pk")
+    wanted = fingerprint(check.value)
     latest = mine.last()
     if latest and latest.fingerprint == wanted and not latest.overdue:
         if latest.state in OPEN:

@@ -40,7 +40,8 @@ def record_verdict(check: GateCheck, result: GateResult, policy: Policy) -> None
     assert model is not None and check.at is not None
     check.verdict = result.verdict
     finish(check, result)
-    decided, latest = model.decided, model.latest
+    decided = model.decided
+    latest = model.latest
     if not _is_overtaken(check, model):
         model.latest = check
         if check.baseline and (model.due_at or not check.reason):

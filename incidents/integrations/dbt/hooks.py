@@ -15,7 +15,8 @@ class Dbt(UploadView):
 
     def post(self, request: Request) -> Response:
         """A repeat is answered with what came of the first."""
-        sender, limit = self.sender(), artifact_limit()
+        sender = self.sender()
+        limit = artifact_limit()
         packed = pack(self.pieces(limit), limit)
         delivery = accept(sender, "dbt", packed.digest, packed.body, READ_DBT)
         return Response({name: getattr(delivery, name) for name in ("id", "state", "result", "error")}, 202)

@@ -24,7 +24,8 @@ class Lineage(UploadView):
     @extend_schema(request={"application/json": OpenApiTypes.OBJECT}, responses={201: LineageReceiptSerializer})
     def post(self, request: Request) -> Response:
         """Take an OpenLineage event, or a list of them, gzipped or not. Failed runs and checks become alerts."""
-        sender, limit = self.sender(), Limit(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0, "HEADWATER_MAX_BODY_BYTES")
+        sender = self.sender()
+        limit = Limit(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0, "HEADWATER_MAX_BODY_BYTES")
         if events := telling_events(b"".join(self.pieces(limit))):
             body = msgspec.json.encode(events)
             accept(sender, OPENLINEAGE, body, body, READ_LINEAGE)

@@ -50,7 +50,8 @@ def _nudge(policy: RoutingPolicy, plan: Plan, now: datetime) -> None:
     done, _ = Reminder.objects.get_or_create(plan=plan)
     after = {"summary": f"Plan {plan.pk} has waited {span(millis(now - plan.created_at))} for approval."}
     if done.count < policy.reminders and (done.reminded_at or plan.created_at) <= now - policy.remind_every:
-        done.count, done.reminded_at = done.count + 1, now
+        done.count = done.count + 1
+        done.reminded_at = now
         audit.record(SYSTEM, "plan.remind", plan.key, topic=plan.topic, after={**after, "number": done.count})
     if done.escalated_at is None and plan.created_at <= now - policy.escalate_after:
         done.escalated_at = now

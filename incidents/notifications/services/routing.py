@@ -25,7 +25,8 @@ class Audience(Struct, frozen=True, kw_only=True):
 
 def audience(policy: RoutingPolicy, about: Incident | Notice | None) -> Audience:
     """Of every route that takes it. What none of them names comes from the fallback, as it does for an outage."""
-    own, fallback = _together(routes(policy, about)), _together([policy.fallback])
+    own = _together(routes(policy, about))
+    fallback = _together([policy.fallback])
     told = own if own.slack or own.email else fallback
     return Audience(slack=told.slack, email=told.email, pagerduty=own.pagerduty or fallback.pagerduty or DEFAULT_KEY)
 

@@ -82,7 +82,8 @@ class Holds(Readable):
     @extend_schema(parameters=[HoldFilterSerializer])
     def list(self, request: Request) -> Response:
         self.check_reader()
-        wanted, holds = self.parsed(HoldFilterSerializer, request.query_params), self.get_queryset()
+        wanted = self.parsed(HoldFilterSerializer, request.query_params)
+        holds = self.get_queryset()
         for name, field in (("state", "state"), ("incident", "recall__incident")):
             holds = holds.filter(**{field: wanted[name]}) if wanted.get(name) else holds
         return self.page(named(holds, wanted["asset"]) if wanted.get("asset") else holds)

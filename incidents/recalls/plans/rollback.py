@@ -30,7 +30,9 @@ def rollback(
     hold: Hold, standing: Standing, reason: str, chosen: int | None = None, others: Sequence[Standing] = ()
 ) -> Proposal:
     """Raises Conflict when there is nothing to move, or nowhere to move it. `others` are other recalls' views."""
-    name, suspect, target = standing.name, standing.suspect_aliases(), standing.rollback_target(chosen, others)
+    name = standing.name
+    suspect = standing.suspect_aliases()
+    target = standing.rollback_target(chosen, others)
     if standing.version(standing.held.number) is None and not suspect:
         raise Conflict(f"MLflow has no version {standing.held.number} of {name}, and no alias on a suspect version.")
     if not suspect:
@@ -49,7 +51,8 @@ def rollback(
         )
         for alias, number in suspect.items()
     ]
-    recall, incident = hold.recall, hold.recall.incident
+    recall = hold.recall
+    incident = hold.recall.incident
     return Proposal(
         kind=Kind.ROLLBACK,
         subject=incident.subject("rollback", hold.pk),

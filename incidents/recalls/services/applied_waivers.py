@@ -19,7 +19,9 @@ SYSTEM = Actor.system()
 
 @audit.atomic()
 def waive(effects: Sequence[Effect]) -> list[Skip | None]:
-    content, plan, now = ReleaseHold.of(effects[0]), effects[0].plan, timezone.now()
+    content = ReleaseHold.of(effects[0])
+    plan = effects[0].plan
+    now = timezone.now()
     recall = locked(content.incident).recall
     active = _active(effects)
     assets = set(active.values_list("asset", flat=True))
@@ -54,5 +56,6 @@ def is_withdrawn(effect: Effect) -> bool:
 
 
 def _active(effects: Sequence[Effect]) -> QuerySet[Hold]:
-    incident, assets = ReleaseHold.of(effects[0]).incident, [effect.target for effect in effects]
+    incident = ReleaseHold.of(effects[0]).incident
+    assets = [effect.target for effect in effects]
     return Hold.objects.filter(recall__incident=incident, asset__in=assets, state__in=BLOCKING)

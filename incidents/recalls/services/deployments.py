@@ -20,7 +20,8 @@ from lineage.core.errors import AssetAmbiguous
 from lineage.core.registry import reported_version, split_version
 from lineage.core.urns import encode_name, name_of, parse_urn
 
-ACTION, SUBJECT = "deployment.report", "deployments"
+ACTION = "deployment.report"
+SUBJECT = "deployments"
 EXAMPLE = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
 
 
@@ -28,7 +29,8 @@ EXAMPLE = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
 def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentReport:
     """A heartbeat that repeats the latest report returns that one, and does nothing else, unless a hold is newer."""
     require(actor, Role.RESPONDER, ACTION, SUBJECT)
-    deployment, model = storable_text(deployment.strip()), storable_text(model.strip())
+    deployment = storable_text(deployment.strip())
+    model = storable_text(model.strip())
     lock(f"deployment:{name_of(_identify(deployment))}")
     _hold_again_if_it_serves_the_recalled(deployment, model)
     deployment = _identify(deployment)

@@ -25,7 +25,8 @@ SYSTEM = Actor.system()
 
 def reconcile(lease: Lease) -> None:
     """Proposes a repair when the drift changes, so a rejected one stays rejected. It writes nothing."""
-    policy, marks = current_policy(), _marks(Incident.objects.get(pk=int(lease.key)))
+    policy = current_policy()
+    marks = _marks(Incident.objects.get(pk=int(lease.key)))
     missing = set()
     if marks:
         with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
@@ -36,7 +37,8 @@ def reconcile(lease: Lease) -> None:
         busy = Plan.objects.filter(topic=incident.key, state=PlanState.RUNNING).exclude(kind=Kind.RECOVER).exists()
         if busy or incident.state in (State.OPEN, State.DIAGNOSING):
             return
-        marks, earlier = _marks(incident), {one["effect"]: one for one in incident.drift}
+        marks = _marks(incident)
+        earlier = {one["effect"]: one for one in incident.drift}
         drift = [earlier.get(effect.pk) or _drift(effect) for effect in marks if effect.pk in missing]
         changed = {one["subject"] for one in (*drift, *incident.drift) if (one in drift) != (one["effect"] in earlier)}
         incident.drift = drift

@@ -45,7 +45,8 @@ def as_held(hold: Hold) -> Held:
 def place_holds(recall: Recall, found: "Survey") -> bool:
     """On what is made from something that is not known to be clean, or was not until lately."""
     holds = {hold.asset: hold for hold in recall.holds.all()}
-    consumers, children = {one.asset: one for one in found.impact.assets}, defaultdict(list)
+    consumers = {one.asset: one for one in found.impact.assets}
+    children = defaultdict(list)
     for urn in found.parents.keys() - holds.keys():
         for parent in found.parents[urn] or [hold.asset for hold in holds.values() if hold.is_cause]:
             children[parent].append(urn)
@@ -59,7 +60,8 @@ def place_holds(recall: Recall, found: "Survey") -> bool:
         if urn in reached and urn not in holds
     ]
     everything = {*holds, *(hold.asset for hold in new)}
-    assets, changed = {asset.urn: asset for asset in found.snapshot.assets}, []
+    assets = {asset.urn: asset for asset in found.snapshot.assets}
+    changed = []
     for hold in (*active, *new):
         facts: dict[str, object] = {"parents": sorted(everything & {*hold.parents, *found.parents.get(hold.asset, ())})}
         if (asset := assets.get(hold.asset)) and asset.presence == "present":
@@ -81,7 +83,9 @@ def place_holds(recall: Recall, found: "Survey") -> bool:
 
 def record_outcomes(recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str, "Outcome"], basis: Snapshot) -> bool:
     """Whether any hold was cleared. The snapshot is then kept, and the audit entry names it."""
-    changed, proofs, now = [], {}, timezone.now()
+    changed = []
+    proofs = {}
+    now = timezone.now()
     undone = [
         hold for hold in holds if hold.asset in outcomes and hold.state in (HoldState.CLEARED, HoldState.REPLACED)
     ]
@@ -123,13 +127,11 @@ def hold_again(recall: Recall, holds: Sequence[Hold], reason: str) -> None:
     if not holds:
         return
     for hold in holds:
-        hold.state, hold.action, hold.proof, hold.clean_since, hold.released_at = (
-            HoldState.ACTIVE,
-            reason,
-            None,
-            None,
-            None,
-        )
+        hold.state = HoldState.ACTIVE
+        hold.action = reason
+        hold.proof = None
+        hold.clean_since = None
+        hold.released_at = None
         hold.tagging = Tagging.UNSURE if hold.tagging == Tagging.UNTAGGED else hold.tagging
         hold.__dict__.pop("proven", None)
     _save(holds, "state", "action", "proof", "clean_since", "released_at", "tagging")

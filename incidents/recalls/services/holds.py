@@ -55,7 +55,8 @@ def held_among(assets: Collection[Asset]) -> tuple[Held, ...]:
     found = set()
     for hold in BLOCKED.filter(Q(urns__overlap=list(own)) | Q(type="mlFeatureTable", parents__overlap=features)):
         mapped = hold.recall.complete and hold.recall.state != RecallState.DETECTED
-        columns, store = tuple(hold.columns if mapped else ()), hold.asset if hold.type == "mlFeatureTable" else ""
+        columns = tuple(hold.columns if mapped else ())
+        store = hold.asset if hold.type == "mlFeatureTable" else ""
         for urn in own.keys() & (hold.parents if store else hold.urns):
             found.add(Held(own[urn], hold.recall.incident_id, millis(hold.created_at), columns, store))
     return tuple(sorted(found))
@@ -71,7 +72,8 @@ def standing(given: str, *, inputs: bool = False) -> Standing:
     from lineage.gateways.datahub.models import versions_of
     from lineage.gateways.datahub.resolve import resolve
 
-    given, limits = given.strip(), load_policy().limits
+    given = given.strip()
+    limits = load_policy().limits
     limits = replace(limits, catalog_timeout=min(PATIENCE, limits.catalog_timeout))
     with Catalog(CatalogSettings.for_reading(), limits) as catalog:
         try:

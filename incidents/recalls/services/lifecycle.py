@@ -143,7 +143,8 @@ def ask_recovery(actor: Actor, incident_id: int, reason: str = "", steps: Sequen
     if error:
         raise audit.refuse(actor, "recall.recover", recall.incident.key, error)
     recall.recovery_askers = sorted({*recall.recovery_askers, *([actor.user.pk] if actor.user else [])})
-    recall.recovery_steps, recall.recovery_note = list(steps), ""
+    recall.recovery_steps = list(steps)
+    recall.recovery_note = ""
     return _ask(actor, recall, "recall.recover", PLAN_RECOVERY, reason)
 
 
@@ -198,8 +199,10 @@ def move(actor: Actor, recall: Recall, transition: Callable[[], None], **facts: 
 
 def set_back(recall: Recall, code: str, reason: str) -> None:
     """Notes why a step did not get it further. A recovery that did not work leaves it contained."""
-    changed, reason = (code, reason) != (recall.error_code, recall.error), storable_text(reason)
-    recall.error_code, recall.error = code, reason
+    changed = (code, reason) != (recall.error_code, recall.error)
+    reason = storable_text(reason)
+    recall.error_code = code
+    recall.error = reason
     recall.save()
     if recall.state == RecallState.RECOVERING and not is_recovering(recall):
         move(Actor.system(), recall, recall.contain, reason=reason)

@@ -19,7 +19,8 @@ from lineage.gateways.registry.policy import RegistryPolicy
 from lineage.gateways.registry.reader import read_models
 from lineage.proof.versions import Standing
 
-MODEL, DEPLOYMENT = "mlModel", "mlModelDeployment"
+MODEL = "mlModel"
+DEPLOYMENT = "mlModelDeployment"
 
 
 def ml_facts(recall: Recall, holds: Sequence[Hold], policy: Policy) -> MlFacts:
@@ -73,7 +74,8 @@ def standing_of(hold: Hold, held: HeldModel) -> Standing:
 
 def contaminated_in_use(hold: Hold, held: HeldModel) -> list[int]:
     """Of the versions in use: its own, and any that was trained on the same data and that DataHub lacks."""
-    standing, separator = standing_of(hold, held), load_policy().recovery.registry.separator
+    standing = standing_of(hold, held)
+    separator = load_policy().recovery.registry.separator
     with_holds = {name_of(urn) for urn in hold.recall.holds.filter(type=MODEL).values_list("asset", flat=True)}
     numbers = []
     for number in sorted(held.registered.versions_in_use()):

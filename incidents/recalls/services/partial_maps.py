@@ -21,7 +21,8 @@ PLAN = "partial-map"
 def ask_acceptance(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """It takes a waiver plan, since the readers that are missing go free without proof."""
     recall = taken(actor, incident_id, ACTION, set(RecallState))
-    incident, cuts = recall.incident, recall.unaccepted_cuts
+    incident = recall.incident
+    cuts = recall.unaccepted_cuts
     if not cuts:
         raise audit.refuse(actor, ACTION, incident.key, Conflict("This recall is not waiting for missing lineage."))
     if not reason.strip():

@@ -41,7 +41,8 @@ def _replaced() -> QuerySet[Hold]:
 
 def _pointers(hold: Hold, model: HeldModel) -> list[str]:
     """In words, what loads a contaminated version. Each also keeps the hold from being replaced anew."""
-    name, contaminated = model.registered.name, contaminated_in_use(hold, model)
+    name = model.registered.name
+    contaminated = contaminated_in_use(hold, model)
     aliases = sorted(model.registered.aliases.items())
     pointers = [f"{name}@{alias} points to version {number}" for alias, number in aliases if number in contaminated]
     own = model.registered.versions.get(model.number)

@@ -38,7 +38,8 @@ def prepare_rollback(actor: Actor, hold_id: int, reason: str, version: str = "")
     `version` chooses another target than the last clean one. A deployment's hold stands for that of its model.
     """
     asked = _holds().filter(pk=hold_id).first()
-    key, topic = f"hold:{hold_id}", asked.recall.incident.key if asked else ""
+    key = f"hold:{hold_id}"
+    topic = asked.recall.incident.key if asked else ""
     require(actor, Role.RESPONDER, ACTION, key, topic=topic)
     try:
         if asked is None:

@@ -43,7 +43,8 @@ INVESTIGATE_EVERY = timedelta(hours=3)
 
 def follow_recall(lease: Lease) -> None:
     """Raises CatalogUnavailable, which is worth another try. Whatever goes wrong, every hold stands."""
-    policy, incident_id = current_policy(), int(lease.key)
+    policy = current_policy()
+    incident_id = int(lease.key)
     with lease.commit():
         recall = locked(incident_id).recall
         holds = _propose(recall, policy)
@@ -54,7 +55,8 @@ def follow_recall(lease: Lease) -> None:
     aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
     try:
         with remembering(policy, watching=_repeats_investigation(recall)) as reader:
-            held, bad = list(map(as_held, holds)), _contamination(recall)
+            held = list(map(as_held, holds))
+            bad = _contamination(recall)
             steps = _rebuilds(recall)
             found = survey(
                 reader, diagnosis, held, bad, complaint_of(recall), aliases=aliases, steps=steps, progress=lease.report

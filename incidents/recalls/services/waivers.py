@@ -87,7 +87,8 @@ def _reason(withdrawal: Plan) -> str:
 
 
 def _withdrawal(recall: Recall, reason: str, askers: Sequence[int]) -> Proposal:
-    incident, held = recall.incident, _blocking(recall)
+    incident = recall.incident
+    held = _blocking(recall)
     causes = [cause.asset for cause in recall.diagnosis.value.causes]
     others = [hold for hold in held if not hold.is_ml]
     withdraw = WithdrawRecall(incident=incident.pk, reason=reason).on(causes[0])

@@ -48,7 +48,8 @@ class HoldFilter(Form):
     def matching(self) -> QuerySet[Hold]:
         if not self.is_valid():
             return self._holds.none()
-        wanted, (text, state, owner) = Q(), (self.cleaned_data[name] for name in ("q", "state", "owner"))
+        wanted = Q()
+        (text, state, owner) = (self.cleaned_data[name] for name in ("q", "state", "owner"))
         if text:
             wanted &= Q(urns__icontains=text) | Q(urns__icontains=encode_name(text)) | Q(asset__icontains=text)
         if state != "all":

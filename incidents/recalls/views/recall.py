@@ -74,7 +74,8 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     shown = Recall.objects.select_related("incident").filter(incident=pk).first()
     if shown is None:
         raise NotFound(f"Incident {pk} has no recall. A responder starts one on the incident's page.")
-    incident, standing = shown.incident, progress(shown)
+    incident = shown.incident
+    standing = progress(shown)
     plans = topic_plans(visit, Plan.objects.filter(topic=incident.key, kind__in=RECALL_KINDS))
     form = HoldFilter(visit.request.GET, shown.holds.all(), state="all")
     found = form.matching()

@@ -18,7 +18,8 @@ Answer = TypeVar("Answer")
 
 def trigger(run: Run) -> None:
     assert run.step.airflow
-    airflow, conf = Airflow(run.step.airflow, run.log.hide), run.step.airflow.conf
+    airflow = Airflow(run.step.airflow, run.log.hide)
+    conf = run.step.airflow.conf
     if airflow.is_paused():
         raise StepFailed(f"The DAG {airflow.dag} is paused, so its run would never start. Unpause it, then retry.")
     _refuse_overlap(run, airflow)

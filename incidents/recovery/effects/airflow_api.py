@@ -21,7 +21,9 @@ class Unreachable(StepFailed):
 
 class Airflow:
     def __init__(self, settings: AirflowStep, hide: Callable[[str], None]) -> None:
-        self.dag, self._version, self._hide = settings.dag, settings.version, hide
+        self.dag = settings.dag
+        self._version = settings.version
+        self._hide = hide
         self._url, self._username, self._password, self._token = (
             VARIABLE.sub(_value, text) for text in (settings.url, settings.username, settings.password, settings.token)
         )

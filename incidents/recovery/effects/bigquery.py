@@ -16,7 +16,8 @@ class Jobs:
     """Stands in for both a connection and its cursor."""
 
     def __init__(self, client: Any, run: Run) -> None:
-        self._client, self._run = client, run
+        self._client = client
+        self._run = run
         self._job: Any = None
         self.rowcount: int | None = None
 

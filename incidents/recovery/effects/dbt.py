@@ -80,7 +80,8 @@ def build(run: Run) -> None:
     built = {one.unique_id: one for one in results.results if one.status.lower() == "success"}
     missed = []
     for asset in run.content.assets:
-        node, result = manifest.nodes.get(asset.dbt_id), built.get(asset.dbt_id)
+        node = manifest.nodes.get(asset.dbt_id)
+        result = built.get(asset.dbt_id)
         if node and node.config.materialized == "ephemeral":
             continue
         if node and result and not _is_table_of(node, asset):
@@ -125,7 +126,8 @@ def _invoke(run: Run, content: DbtBuild) -> tuple[int, Results, Manifest]:
 
 def _backfill_arguments(period: Period) -> list[str]:
     """Event times are for microbatch models, and variables for any other."""
-    start, end = period.start.isoformat(), period.end.isoformat()
+    start = period.start.isoformat()
+    end = period.end.isoformat()
     variables = json.dumps({"headwater_period_start": start, "headwater_period_end": end})
     return ["--event-time-start", start, "--event-time-end", end, "--vars", variables]
 
@@ -147,7 +149,9 @@ def _is_table_of(node: Node, asset: Repaired) -> bool:
 
 
 def _reads_period(node: Node, macros: dict[str, Macro]) -> bool:
-    texts, waiting, seen = [node.raw_code], list(node.depends_on.macros), set()
+    texts = [node.raw_code]
+    waiting = list(node.depends_on.macros)
+    seen = set()
     while waiting:
         name = waiting.pop()
         if name in macros and name not in seen:

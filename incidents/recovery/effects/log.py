@@ -9,7 +9,8 @@ from urllib.parse import quote, unquote
 from incidents.policy.recovery import ORDINARY
 from incidents.policy.steps import URL_SECRET
 
-HEAD, TAIL = 16_000, 48_000
+HEAD = 16_000
+TAIL = 48_000
 SECRET_NAME = re.compile("pass|pw|pin|secret|token|key|auth|cred", re.IGNORECASE)
 CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 

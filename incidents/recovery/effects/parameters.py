@@ -23,7 +23,9 @@ def bind(statement: str, period: Period | None, backend: str) -> tuple[str, list
         tokens = sqlglot.tokenize(statement, backend)
     except (SqlglotError, ValueError):
         raise StepFailed("A statement cannot be read as SQL, so the period cannot be bound to it.") from None
-    pieces, values, position = [], [], 0
+    pieces = []
+    values = []
+    position = 0
     for colon, name in pairwise(tokens):
         written = statement[colon.start : name.end + 1]
         if colon.token_type == TokenType.COLON and written in named:

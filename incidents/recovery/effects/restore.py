@@ -18,7 +18,8 @@ from lineage.gateways.backups.table import plain
 def restore(run: Run) -> None:
     approved = run.content
     assert isinstance(approved, RestoreSnapshot)
-    store, name = snapshot_store(run.policy), plain(approved.table)
+    store = snapshot_store(run.policy)
+    name = plain(approved.table)
     backups = []
     repairs = []
     for repair in approved.repairs:
@@ -57,7 +58,8 @@ def restore(run: Run) -> None:
 
 
 def _require_approved(approved: RestoreSnapshot, change: Rehearsal) -> None:
-    discarded, brought_back = change.discarded, change.brought_back
+    discarded = change.discarded
+    brought_back = change.brought_back
     if discarded.rows and discarded.checksum != approved.discarded_checksum:
         difference = _difference("discard", discarded.rows, approved.rows_discarded)
     elif approved.scope and brought_back.rows and brought_back.checksum != approved.brought_back_checksum:

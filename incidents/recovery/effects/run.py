@@ -81,7 +81,10 @@ def _reconnecting(write: Callable[[], object]) -> None:
 
 class Run:
     def __init__(self, policy: Policy, step: Step, content: StepContent, record: StepRun) -> None:
-        self.policy, self.step, self.content, self.record = policy, step, content, record
+        self.policy = policy
+        self.step = step
+        self.content = content
+        self.record = record
         self.effect = record.effect
         self.log = Log(secrets_in(step.variables), record.log)
         self.started = millis(record.started_at)
@@ -129,7 +132,8 @@ class Run:
     def rebuilt(
         self, asset: str, *, full: bool, how: str, started: int | None = None, ended: int | None = None
     ) -> None:
-        started, ended = started or self.started, ended or now()
+        started = started or self.started
+        ended = ended or now()
         evidence = Evidence(
             asset=asset,
             source=self.effect.type,
@@ -149,7 +153,8 @@ class Run:
     @contextmanager
     def stoppable(self, interrupt: Callable[[], object], alive: Callable[[], object] | None = None) -> Iterator[None]:
         """Another thread calls `interrupt` when the step must stop, and `alive` whenever it need not."""
-        self._interrupt, self._alive = interrupt, alive
+        self._interrupt = interrupt
+        self._alive = alive
         try:
             yield
         finally:
@@ -182,7 +187,8 @@ class Run:
 
     def end(self, outcome: StepRun.Outcome, sentence: str) -> None:
         self.log.say(sentence)
-        log, rebuilds = storable_text(self.log.text), msgspec.to_builtins(self.rebuilds)
+        log = storable_text(self.log.text)
+        rebuilds = msgspec.to_builtins(self.rebuilds)
         ended = {"outcome": outcome, "ended_at": timezone.now(), "log": log, "rebuilds": rebuilds}
         _reconnecting(partial(self._row().update, alive_at=Now(), **ended))
 

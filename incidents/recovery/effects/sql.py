@@ -55,7 +55,8 @@ def end_abandoned_session(run: Run) -> None:
 
 def run_sql(run: Run) -> None:
     assert run.step.sql
-    address, statements = write_address(run), run.step.sql.statements
+    address = write_address(run)
+    statements = run.step.sql.statements
     with reporting(address), _transaction(run, address) as (connection, cursor):
         stop: Any = getattr(connection, "interrupt", None) or getattr(connection, "cancel_safe", lambda: None)
         with run.stoppable(stop):

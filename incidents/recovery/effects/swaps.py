@@ -65,7 +65,8 @@ class _Duck(duck.DuckTable, WritableTable):
 class _Postgres(postgres.PostgresTable, WritableTable):
     @contextmanager
     def replacing(self, rows: Path) -> Iterator[None]:
-        execute, columns = self.connection.execute, self.stored
+        execute = self.connection.execute
+        columns = self.stored
         execute(f"CREATE TABLE {SAVED} AS SELECT {columns} FROM {self.quoted} WITH NO DATA")
         with gzip.open(rows) as file, self.connection.cursor().copy(f"COPY {SAVED} FROM STDIN") as copy:
             while block := file.read(1 << 16):

@@ -17,7 +17,10 @@ from incidents.models.incidents import KEY_PREFIX
 from lineage.core.times import EPOCH
 
 WEEK = timedelta(weeks=1)
-DEFAULT_WEEKS, MOST_WEEKS, MOST_CAUSES, MOST_LINKED = 12, 260, 20, 5
+DEFAULT_WEEKS = 12
+MOST_WEEKS = 260
+MOST_CAUSES = 20
+MOST_LINKED = 5
 
 # Reopening forgets an acknowledgement, so the first comes from the log.
 # An incident that is healthy now, but has an onset, had a cause and was mended: that is no false alarm.
@@ -116,7 +119,8 @@ def incident_report(reader: Actor, *, since: datetime | None = None, until: date
         by_week = {week: _figures(*rest) for week, *rest in cursor.fetchall()}
         cursor.execute(CAUSES, {"since": since, "until": until})
         causes = cursor.fetchall()
-    first, last = _monday(since), start_of_weeks(until, 1).date()
+    first = _monday(since)
+    last = start_of_weeks(until, 1).date()
     mondays = [first + number * WEEK for number in range((last - first) // WEEK + 1)]
     return IncidentReport(
         since=since,

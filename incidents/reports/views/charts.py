@@ -6,7 +6,8 @@ from datetime import date
 
 from msgspec import Struct
 
-MOST_LABELS, MOST_STEPS = 4, 4
+MOST_LABELS = 4
+MOST_STEPS = 4
 # The share of its week's width that a bar takes.
 BAR = 0.62
 COUNT_STEPS = tuple(step * 10**power for power in range(9) for step in (1, 2, 5))
@@ -45,14 +46,17 @@ def bar_chart(
     """The first series is in front. A week without a value has no bar, and one whose value is zero has a sliver."""
     highest = max((value or 0 for values in series.values() for value in values), default=0)
     step = next((step for step in steps if step * MOST_STEPS >= highest), steps[-1])
-    top, slot = step * max(math.ceil(highest / step), 1), 100 / len(weeks)
+    top = step * max(math.ceil(highest / step), 1)
+    slot = 100 / len(weeks)
     bars = []
     for number, (name, values) in reversed(list(enumerate(series.items()))):
         for place, (week, value) in enumerate(zip(weeks, values, strict=True)):
             if value is not None:
-                height, title = max(100 * value / top, 1), f"{name}, week of {week}: {spell(value)}"
+                height = max(100 * value / top, 1)
+                title = f"{name}, week of {week}: {spell(value)}"
                 bars.append(Bar(number, slot * (place + (1 - BAR) / 2), slot * BAR, 100 - height, height, title))
-    every, style = math.ceil(len(weeks) / MOST_LABELS), "%b %Y" if len(weeks) > 53 else "%b %d"
+    every = math.ceil(len(weeks) / MOST_LABELS)
+    style = "%b %Y" if len(weeks) > 53 else "%b %d"
     return Chart(
         legend=list(series),
         bars=bars,

@@ -14,7 +14,8 @@ from incidents.web.forms import Form
 from incidents.web.visits import Visit, page
 
 PRESETS = (4, 12, 26, 52)
-DAY, NOTHING = timedelta(days=1), "\N{EN DASH}"
+DAY = timedelta(days=1)
+NOTHING = "\N{EN DASH}"
 
 
 def _day_field(label: str) -> forms.DateField:
@@ -56,7 +57,8 @@ class Panel(Struct, frozen=True, kw_only=True):
 @page()
 def reports(visit: Visit) -> HttpResponse:
     visit.check_reader("report")
-    form, report = PeriodForm(visit.request.GET), None
+    form = PeriodForm(visit.request.GET)
+    report = None
     if form.is_valid():
         with form.showing():
             report = incident_report(visit.actor, **form.cleaned_data)
@@ -102,7 +104,8 @@ def _panels(report: IncidentReport) -> list[Panel]:
 
 
 def _opened(report: IncidentReport) -> Panel:
-    weeks, counts = [week.start for week in report.weeks], [week.figures.incidents for week in report.weeks]
+    weeks = [week.start for week in report.weeks]
+    counts = [week.figures.incidents for week in report.weeks]
     return Panel(
         title="Incidents",
         about="By the week of their opening. Merged incidents are left out.",
@@ -145,7 +148,8 @@ def _false_alarms(report: IncidentReport) -> Panel:
     def percent(rate: float | None) -> str:
         return NOTHING if rate is None else f"{round(100 * rate, 1):g}%"
 
-    weekly, total = {week.start: week.figures.false_alarms for week in report.weeks}, report.total.false_alarms
+    weekly = {week.start: week.figures.false_alarms for week in report.weeks}
+    total = report.total.false_alarms
     rates = [None if one.rate is None else 100 * one.rate for one in weekly.values()]
     return Panel(
         title="False alarms",

@@ -52,7 +52,10 @@ def resume_batch(actor: Actor, batch_id: int) -> TrustBatch:
     batch = existing(TrustBatch.objects.select_for_update(no_key=True).defer("urns"), batch_id, "trust batch")
     if batch.state != Job.State.FAILED:
         raise audit.refuse(actor, "trust.resume", key, Conflict(f"It is {batch.state}. Only a failed one is resumed."))
-    batch.state, batch.error, batch.finished_at, batch.stepped_at = Job.State.RUNNING, None, None, timezone.now()
+    batch.state = Job.State.RUNNING
+    batch.error = None
+    batch.finished_at = None
+    batch.stepped_at = timezone.now()
     batch.save()
     GRADE_MANY.enqueue(batch.pk)
     audit.record(actor, "trust.resume", key, after={"position": batch.position})

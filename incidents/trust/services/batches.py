@@ -98,7 +98,8 @@ def _step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[str], po
     for urn, graded in grade_assets(catalog, wanted, policy.grading, StoredMemory(None), at=now()):
         grade = TrustGrade(batch=batch, given=urn, asked_by=batch.asked_by, requester=batch.requester)
         if isinstance(graded, LineageError):
-            grade.state, grade.finished_at = Job.State.FAILED, timezone.now()
+            grade.state = Job.State.FAILED
+            grade.finished_at = timezone.now()
             grade.error = storable({"code": graded.code, "message": str(graded)})
             failed.append(grade)
         elif graded.trust.asset not in made:
@@ -108,12 +109,14 @@ def _step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[str], po
         repeats = set(batch.grades.filter(asset__urn__in=list(made)).values_list("asset__urn", flat=True))
         store([one for urn, one in made.items() if urn not in repeats])
         TrustGrade.objects.bulk_create(failed)
-        batch.position, batch.stepped_at = batch.position + len(urns), timezone.now()
+        batch.position = batch.position + len(urns)
+        batch.stepped_at = timezone.now()
         batch.save(update_fields=["position", "stepped_at"])
 
 
 def _finish(lease: Lease, catalog: Catalog, batch: TrustBatch, policy: Policy) -> None:
-    read_at, assets = timezone.now(), TrustAsset.objects.filter(grades__batch=batch)
+    read_at = timezone.now()
+    assets = TrustAsset.objects.filter(grades__batch=batch)
     shown = read_shown(catalog, {urn for names in assets.values_list("urns", flat=True) for urn in names})
     with lease.finish():
         lock_grades()

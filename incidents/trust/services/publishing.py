@@ -92,7 +92,8 @@ def _unsettle(shown: Mapping[str, Shown], read_at: datetime) -> dict[str, Shown]
     busy = Plan.objects.filter(subject__startswith="trust").filter(
         Q(state=PlanState.RUNNING) | Q(state__in=(PlanState.APPLIED, PlanState.FAILED), changed_at__gte=read_at)
     )
-    found, ours = dict(shown), {tag.tag for tag in TAGS}
+    found = dict(shown)
+    ours = {tag.tag for tag in TAGS}
     for effect in Effect.objects.filter(plan__in=busy, target__in=list(shown)):
         added = ours & {effect.content["tag"]} if effect.type == AddTag.type else set()
         found[effect.target] = replace(found[effect.target], tags=found[effect.target].tags | added, unsettled=True)

@@ -33,10 +33,14 @@ class Unsaved:
         self.grade, self.at = grade, moment(snapshot.at)
         self.snapshot = StoredSnapshot(trust.snapshot, snapshot.compress())
         self.root: Asset = next(asset for asset in snapshot.assets if asset.urn == snapshot.root)
-        grade.state, grade.finished_at, grade.at = Job.State.DONE, timezone.now(), self.at
+        grade.state = Job.State.DONE
+        grade.finished_at = timezone.now()
+        grade.at = self.at
         grade.result, grade.policy = storable(trust.abridged(MOST_EVIDENCE)), storable(policy)
         grade.snapshot_id, grade.basis = trust.snapshot, basis(trust)
-        grade.score, grade.grade, grade.unverified = trust.score, trust.grade, trust.unverified
+        grade.score = trust.score
+        grade.grade = trust.grade
+        grade.unverified = trust.unverified
         grade.upstream = trust.upstream
         if trust.fix_first:
             grade.fix_first, grade.gain = trust.fix_first[0].action, trust.fix_first[0].gain
@@ -56,12 +60,15 @@ def store(made: Sequence[Unsaved]) -> None:
     TrustGrade.objects.bulk_create([one.grade for one in made if not one.grade.pk], batch_size=50)
     changed = []
     for one in made:
-        asset, root = assets[one.root.urn], one.root
+        asset = assets[one.root.urn]
+        root = one.root
         if asset.latest and asset.latest.at and asset.latest.at > one.at:
             continue
         if asset.latest and asset.latest.basis != one.grade.basis:
             changed.append(asset)
         asset.latest, asset.name, asset.type = one.grade, storable_text(name_of(root.urn)), root.type
-        asset.urns, asset.owners, asset.domains = list(root.urns), list(root.owners), list(root.domains)
+        asset.urns = list(root.urns)
+        asset.owners = list(root.owners)
+        asset.domains = list(root.domains)
     TrustAsset.objects.bulk_update(assets.values(), ["latest", "name", "type", "urns", "owners", "domains"], 250)
     withdraw_plans(changed)

@@ -19,7 +19,8 @@ from incidents.web.visits import Visit, page
 from lineage.trust.result import LETTERS
 from lineage.trust.selection import TYPES
 
-PAGE_SIZE, BATCHES_A_PAGE = 50, 5
+PAGE_SIZE = 50
+BATCHES_A_PAGE = 5
 TYPE_CHOICES = [("", "All types"), *((kind, words[0].upper() + words[1:]) for kind, (_, words) in TYPES.items())]
 GRADES = (*LETTERS, "unverified")
 # The sorts that start with their least value.

@@ -24,7 +24,8 @@ class Content(msgspec.Struct, frozen=True):
 def content(hashes: Iterable[bytes]) -> Content:
     rows = total = 0
     for one in hashes:
-        rows, total = rows + 1, total + int.from_bytes(one)
+        rows = rows + 1
+        total = total + int.from_bytes(one)
     return Content(rows, total)
 
 

@@ -134,7 +134,8 @@ class Store:
         """`write` fills a new file and counts its rows. Both files are on disk when this returns."""
         name = f"{_stamp(draft.taken_at)}-{secrets.token_hex(4)}{'-replaced' if draft.kind == 'replaced' else ''}"
         draft = msgspec.structs.replace(draft, id=name)
-        data, manifest = self._path(draft, SUFFIXES[draft.backend]), self._path(draft, ".json")
+        data = self._path(draft, SUFFIXES[draft.backend])
+        manifest = self._path(draft, ".json")
         partial = data.with_name(f".{name}.partial")
         with self._reporting():
             data.parent.mkdir(parents=True, exist_ok=True)

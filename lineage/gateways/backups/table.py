@@ -64,7 +64,8 @@ class OpenTable(ABC):
     stored_columns: tuple[str, ...]
 
     def __init__(self, warehouse: str, quoted: str) -> None:
-        self.warehouse, self.quoted = warehouse, quoted
+        self.warehouse = warehouse
+        self.quoted = quoted
 
     @abstractmethod
     def dump(self, path: Path) -> int:

@@ -46,7 +46,8 @@ class BoundedCrawl(Crawl):
 
 class Chains:
     def __init__(self, crawl: Crawl, reach: Reach) -> None:
-        self._crawl, self._reach = crawl, reach
+        self._crawl = crawl
+        self._reach = reach
         entities = crawl.entities
         if not reach.siblings:
             entities = {urn: replace(entity, twins=()) for urn, entity in entities.items()}

@@ -66,7 +66,8 @@ def _translate(error: BaseException | None, settings: CatalogSettings) -> Lineag
     said = response.text
     for secret in filter(None, (settings.token, sent)):
         said = said.replace(secret, "***")
-    status, detail = response.status_code, " ".join(said.split())[:300]
+    status = response.status_code
+    detail = " ".join(said.split())[:300]
     if status in (401, 403):
         refusal = Unauthorised if status == 403 else CatalogForbidden
         return refusal(f"{where} refused the token (HTTP {status}). Check it, and its privileges. {detail}")

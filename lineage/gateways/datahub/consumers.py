@@ -47,7 +47,9 @@ def read_downstream(
     assets = mark_critical(catalog, merge_siblings(crawl.entities), crawl.entities, policy.critical)
     if signals:
         assets = mark_sensitive(catalog, assets, crawl.entities, policy.sensitive)
-    root, edges, children = crawl.root_among(assets), crawl.edges_between(assets), defaultdict(list)
+    root = crawl.root_among(assets)
+    edges = crawl.edges_between(assets)
+    children = defaultdict(list)
     for edge in edges:
         children[edge.upstream].append(edge.downstream)
     reached = set(

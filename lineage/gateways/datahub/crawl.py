@@ -18,7 +18,9 @@ class Crawl:
     def __init__(
         self, catalog: Catalog, root: str, direction: Direction, progress: Progress, more: Collection[str] = ()
     ) -> None:
-        self.catalog, self.root, self.direction = catalog, root, direction
+        self.catalog = catalog
+        self.root = root
+        self.direction = direction
         self.edges: set[Edge] = set()
         self.entities: dict[str, Entity] = {}
         self.gaps: list[Gap] = []
@@ -46,7 +48,8 @@ class Crawl:
 
     def link(self, urn: str, neighbours: Collection[str], *, direction: Direction | None = None) -> list[str]:
         """Returns those not seen before."""
-        new, upwards = self._admit(urn, neighbours), (direction or self.direction) == "UPSTREAM"
+        new = self._admit(urn, neighbours)
+        upwards = (direction or self.direction) == "UPSTREAM"
         self.edges.update(Edge(one, urn) if upwards else Edge(urn, one) for one in neighbours if one in self._seen)
         return new
 
@@ -101,7 +104,8 @@ class Crawl:
         return sorted(following)
 
     def _admit(self, reached_from: str, urns: Iterable[str]) -> list[str]:
-        new, limit = sorted(set(urns) - self._seen), self.catalog.limits.assets_per_walk
+        new = sorted(set(urns) - self._seen)
+        limit = self.catalog.limits.assets_per_walk
         room = max(limit - len(self._seen), 0)
         if len(new) > room:
             reason = f"The walk stopped here, at the limit of {limit:,} assets (limits.assets_per_walk)."

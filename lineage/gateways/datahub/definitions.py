@@ -65,7 +65,8 @@ def read_selection(catalog: Catalog, graph: Graph, urns: Iterable[str]) -> Selec
     understood: set[str] = set()
     reading_any: set[str] = set()
     for name, found in aspects.items():
-        urn, view = owners[name], found.get("viewProperties", {}).get("value", {})
+        urn = owners[name]
+        view = found.get("viewProperties", {}).get("value", {})
         inputs = [graph.assets[source] for source in graph.inputs(urn)]
         statements = [
             queries[query]["queryProperties"]["value"]["statement"]["value"]
@@ -134,7 +135,8 @@ def selecting_columns(sql: str, platform: str, inputs: Sequence[Asset]) -> Itera
     joins = list(tree.find_all(exp.Join))
     named = [(column.table, column.name) for column in _choosing_columns(tree)]
     for table, name in (*named, *(("", one.name) for join in joins for one in join.args.get("using") or ())):
-        column, owners = column_name(name), by_alias.get(table.casefold(), {None})
+        column = column_name(name)
+        owners = by_alias.get(table.casefold(), {None})
         # Behind a CTE or without a qualifier, it is any input's that has such a column.
         for asset in (asset for asset in inputs if None in owners or asset.urn in owners):
             if owners == {asset.urn} or not asset.columns or any(one.name == column for one in asset.columns):

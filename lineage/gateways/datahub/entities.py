@@ -148,7 +148,8 @@ def schema_version(aspect: Json) -> SchemaVersion:
 
 def written(aspect: Json) -> tuple[int, int, int, str]:
     """An aspect's version number, when it was written, when it was last seen, and by whom it was written."""
-    system, stamp = aspect.get("systemMetadata") or {}, aspect.get("auditStamp") or {}
+    system = aspect.get("systemMetadata") or {}
+    stamp = aspect.get("auditStamp") or {}
     seen = system.get("lastObserved") or stamp.get("time") or 0
     # Metadata that is loaded from a file keeps the time at which it was collected.
     return int(system.get("version") or 1), min(stamp.get("time") or seen, seen), seen, intern(stamp.get("actor", ""))

@@ -12,7 +12,8 @@ from lineage.core.urns import column_name, is_asset_urn, is_ours
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Rejected, Unauthorised, chunks
 
-TOPIC, PAGE = "PlatformEvent_v1", 1000
+TOPIC = "PlatformEvent_v1"
+PAGE = 1000
 # DataHub waits this long unless the page fills. Its time to reach Kafka counts, and with none left it reads nothing.
 WAIT_SECONDS = 2
 
@@ -82,7 +83,8 @@ def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Pa
             raise OffsetRefused("DataHub cannot read the stored offset.") from None
         raise
     found: list[AssertionRan | ColumnChanged] = []
-    unreadable, events = 0, answer.events or []
+    unreadable = 0
+    events = answer.events or []
     for event in events:
         try:
             found += _read(event["value"])
@@ -100,7 +102,9 @@ def _read(value: str) -> Iterator[AssertionRan | ColumnChanged]:
         return
     # Avro's JSON spells each byte as one character.
     change = msgspec.json.decode(envelope["payload"]["value"].encode("latin-1"), type=_Change)
-    urn, given, at = change.entityUrn, change.parameters, change.auditStamp.time
+    urn = change.entityUrn
+    given = change.parameters
+    at = change.auditStamp.time
     if urn.startswith("urn:li:assertion:") and (change.category, change.operation) == ("RUN", "COMPLETED"):
         # `runResult` is always COMPLETE.
         result = given.get("assertionResult")

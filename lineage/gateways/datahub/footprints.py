@@ -119,7 +119,8 @@ def read_writes(catalog: Catalog, assets: Sequence[Asset]) -> list[Change]:
         for chunk in chunks(sorted(owners)):
             for urn, aspects in catalog.permitted_aspects(kind, dict.fromkeys(chunk, wanted))[0].items():
                 for name in aspects.keys() & wanted.keys():
-                    value, (_, at, _, writer) = aspects[name]["value"], written(aspects[name])
+                    value = aspects[name]["value"]
+                    (_, at, _, writer) = written(aspects[name])
                     stamp = value.get("lastModified") or {}
                     named = [(stamp.get("time") or 0, stamp.get("actor") or ""), (at, value.get("actor") or writer)]
                     # Each version of a schema has its own writer, which the snapshot already has.

@@ -18,8 +18,10 @@ from lineage.gateways.datahub.profiles import read_profiles
 POINTS = 400
 ASSERTIONS = 1000
 # The state of each run costs DataHub a query, so more are fetched only where the first few do not settle it.
-RUNS, MORE_RUNS = 5, (40, 300)
-RESULTS, MORE_RESULTS = 30, 1000
+RUNS = 5
+MORE_RUNS = (40, 300)
+RESULTS = 30
+MORE_RESULTS = 1000
 OUTCOMES = {"SUCCESS": "success", "FAILURE": "failure", "SKIPPED": "skipped", "ERROR": "error"}
 ERROR_KEYS = ("error", "error_message", "errormessage", "exception", "message", "failure_reason")
 # Database errors quote the offending row.
@@ -99,8 +101,10 @@ def _run(run: Json, at: int) -> Run | None:
     end = max(ends, key=lambda event: event["timestampMillis"], default=None)
     if end is None or end["result"]["resultType"] not in OUTCOMES:
         return None
-    properties, outcome = run.get("properties") or {}, OUTCOMES[end["result"]["resultType"]]
-    ended, error = end["timestampMillis"], ""
+    properties = run.get("properties") or {}
+    outcome = OUTCOMES[end["result"]["resultType"]]
+    ended = end["timestampMillis"]
+    error = ""
     if outcome == "failure":
         custom = {entry["key"].lower(): entry["value"] for entry in properties.get("customProperties") or ()}
         error = next(filter(None, map(custom.get, ERROR_KEYS)), end["result"].get("nativeResultType") or "")
@@ -120,7 +124,8 @@ def _link(url: str | None) -> str:
 
 
 def _operation(operation: Json) -> Operation:
-    kind, custom = operation["operationType"], (operation.get("customOperationType") or "").upper()
+    kind = operation["operationType"]
+    custom = (operation.get("customOperationType") or "").upper()
     if kind == "CUSTOM" and custom.startswith(("ALTER", "GRANT", "REVOKE", "COMMENT", "RENAME")):
         kind = "ALTER"
     return Operation(

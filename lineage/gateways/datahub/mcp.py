@@ -93,7 +93,8 @@ class McpServer:
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[ClientSession]:
-        url, token = self._settings.mcp_url, self._settings.token
+        url = self._settings.mcp_url
+        token = self._settings.token
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         async with AsyncExitStack() as stack:
             streams: tuple[Any, ...]

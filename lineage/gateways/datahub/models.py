@@ -12,7 +12,8 @@ from lineage.gateways.datahub.neighbours import read_neighbours
 from lineage.gateways.datahub.resolve import resolve
 from lineage.gateways.datahub.spellings import WHAT_TO_TYPE
 
-MODEL, GROUP = "mlModel", "mlModelGroup"
+MODEL = "mlModel"
+GROUP = "mlModelGroup"
 HOW_TO_NAME = "Give the name, URN or DataHub URL of a model version or its group."
 
 
@@ -32,7 +33,8 @@ def find_version(catalog: Catalog, given: str) -> Version:
     urn, note = _named(catalog, given)
     group = ""
     if entity_type(urn) == GROUP:
-        group, urn = urn, _newest(catalog, urn)
+        group = urn
+        urn = _newest(catalog, urn)
         note = f"Resolved {given.strip()} to {urn}, the newest version of {name_of(group)}."
     if entity_type(urn) != MODEL:
         raise InvalidInput(f"{name_of(urn)} is a {entity_type(urn)}. The gate takes an ML model or a model group.")

@@ -46,7 +46,8 @@ def _collect(catalog: Catalog, direction: Direction, urn: str, entity: Json, fai
     if page is None:
         found.shortfall = f"DataHub could not list its lineage: {failure or 'it gave no answer'}"
         return found
-    total, links = page["total"] or 0, list(page["relationships"])
+    total = page["total"] or 0
+    links = list(page["relationships"])
     if total >= SCROLL_FROM:
         try:
             found.linked = _scrolled(catalog, direction, urn, links)

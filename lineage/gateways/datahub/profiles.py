@@ -34,7 +34,8 @@ def _profile(profile: Json, unread: set[str] | None) -> Profile:
     fields = {intern(column_name(field["fieldPath"])): field for field in profile.get("fieldProfiles") or ()}
     columns = []
     for name, field in sorted(fields.items()):
-        share, nulls = _number(field.get("nullProportion")), field.get("nullCount")
+        share = _number(field.get("nullProportion"))
+        nulls = field.get("nullCount")
         if share is None and nulls is not None and rows:
             share = nulls / rows
         hidden = unread is None or name in unread

@@ -43,7 +43,8 @@ def scroll_neighbours(catalog: Catalog, urn: str, *, upstream: bool) -> set[str]
     found = set()
     links = set()
     for edge in _edges(catalog, urn):
-        source, destination = edge["source"]["urn"], edge["destination"]["urn"]
+        source = edge["source"]["urn"]
+        destination = edge["destination"]["urn"]
         points_upstream = LINEAGE.get((entity_type(source), edge["relationshipType"], entity_type(destination)))
         if points_upstream is None or source == destination:
             continue

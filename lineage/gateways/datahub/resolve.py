@@ -28,7 +28,8 @@ class Resolved(msgspec.Struct, frozen=True):
 
 def resolve(catalog: Catalog, given: str) -> Resolved:
     """Raises InvalidInput, AssetUnknown or AssetAmbiguous, each saying what to type instead."""
-    forms, given = spellings(given), given.strip()
+    forms = spellings(given)
+    given = given.strip()
     by_urn = looks_like_urn(forms[0])
     urn, folded = (_by_urn if by_urn else _by_name)(catalog, given, forms)
     return Resolved(urn, resolution(given, urn, folded=folded))

@@ -10,7 +10,8 @@ from lineage.gateways.datahub.resolve import meant_among, name_filters, named_by
 from lineage.gateways.datahub.siblings import merge_siblings
 from lineage.gateways.datahub.spellings import looks_like_urn, spellings
 
-NAMES_A_SEARCH, MOST_MATCHES = 100, 2000
+NAMES_A_SEARCH = 100
+MOST_MATCHES = 2000
 
 
 def resolve_many(catalog: Catalog, names: Collection[str]) -> dict[str, str | LineageError]:

@@ -149,7 +149,8 @@ def combined(recorded: Sequence[Step], committed: Sequence[Step]) -> list[Step]:
 def _commits_behind(record: Step, commits: Sequence[Step]) -> tuple[int, int]:
     """As a slice: by their templates where those tell, and otherwise by their times."""
     made = [step for step in commits if step.edit.at <= record.edit.at]
-    old, new = words(record.old), words(record.new)
+    old = words(record.old)
+    new = words(record.new)
     if old != new:
         # The latest that fit, as a file may have gone back and forth.
         for end in range(len(made), 0, -1):

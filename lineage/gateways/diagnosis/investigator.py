@@ -63,7 +63,9 @@ class Investigator:
         clock: Callable[[], int] = now,
     ) -> None:
         self.clock = clock
-        self.catalog, self.policy, self.base = catalog, policy, base
+        self.catalog = catalog
+        self.policy = policy
+        self.base = base
         self.warehouses, self.repositories, self.memory = warehouses, repositories, memory or Memory()
         self._defined: dict[tuple[str, int], Definition] = {}
 

@@ -31,7 +31,11 @@ class Probing:
     def __init__(
         self, warehouses: Sequence[WarehousePolicy], policy: DiagnosisPolicy, limits: Limits, memory: Memory, base: Path
     ) -> None:
-        self.warehouses, self.policy, self.limits, self.memory, self.base = warehouses, policy, limits, memory, base
+        self.warehouses = warehouses
+        self.policy = policy
+        self.limits = limits
+        self.memory = memory
+        self.base = base
         # By asset and time asked about, so that snapshots read together share their probes.
         self._made: dict[tuple[str, int], list[Probe]] = {}
 
@@ -70,7 +74,8 @@ class Probing:
         return replace(snapshot, probes=tuple(probe for asset in snapshot.assets for probe in graph.probes(asset.urn)))
 
     def _probe_level(self, prober: Prober, graph: Graph, level: Level, now: int) -> None:
-        at, wanted = graph.snapshot.at, defaultdict(list)
+        at = graph.snapshot.at
+        wanted = defaultdict(list)
         graph.add_probes(one for urn in level for one in self._made.get((urn, at), ()))
         for urn in sorted(urn for urn in level if (urn, at) not in self._made):
             asset = graph.assets[urn]
@@ -136,7 +141,8 @@ def _history(earlier: Iterable[Probe], latest: Probe) -> list[Probe]:
 
 def _leaves_questions(subject: Subject) -> bool:
     """False only for an asset whose own data was seen to be good and recent."""
-    snapshot, policy = subject.graph.snapshot, subject.policy.signals
+    snapshot = subject.graph.snapshot
+    policy = subject.policy.signals
     signals = [signal for signal in own_signals(subject) if signal.kind != Kind.USAGE]
     if any(signal.anomalies for signal in signals) or any(one.asset == subject.urn for one in snapshot.reports):
         return True

@@ -250,11 +250,13 @@ class Drafter:
         return pinned(fix, clone, (Edit(file, candidate.text),), [asset])
 
     def _follow(self, fault: Fault, renames: Mapping[str, str]) -> Draft:
-        investigator, table = self.investigator, fault.asset
+        investigator = self.investigator
+        table = fault.asset
         said = ", ".join(f"{old} to {new}" for old, new in renames.items())
         if not investigator.repositories:
             raise faults.unlisted(f"the readers of {fault.name}, which renamed {said}")
-        at, policy = self.graph.snapshot.at, investigator.policy.signals
+        at = self.graph.snapshot.at
+        policy = investigator.policy.signals
         below = Graph(read_downstream(investigator.catalog, table.urn, at=at, policy=policy, progress=lambda _: None))
         readers = [
             asset
@@ -268,12 +270,14 @@ class Drafter:
             try:
                 if (found := self.workspace.place(reader)) is None:
                     raise NoDraft("no repository in the policy file holds its SQL")
-                its_clone, file = found[0], found[1]()
+                its_clone = found[0]
+                file = found[1]()
                 if (text := _followed(file.text, table, renames, dialect_for(reader))) == file.text:
                     continue
                 if clone not in (None, its_clone) or len(edits) == MOST_READERS:
                     raise NoDraft(f"one draft covers one project, and at most {MOST_READERS} files")
-                clone, edits[reader] = its_clone, Edit(file, text)
+                clone = its_clone
+                edits[reader] = Edit(file, text)
             except NoDraft as refusal:
                 left.append(Remark(reader.urn, f"It was not edited, because {refusal}."))
         if clone is None:

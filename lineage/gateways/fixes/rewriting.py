@@ -57,7 +57,8 @@ def _rewrite(drafter: Drafter, cause: Cause, model: str, write: Writer) -> Draft
     if fault.kind == Kind.FRESHNESS or (found := workspace.place(asset)) is None:
         raise NoDraft("It was not asked, as there is no SQL file whose change could cure this.")
     try:
-        clone, file = found[0], found[1]()
+        clone = found[0]
+        file = found[1]()
     except NoDraft as why:
         raise NoDraft(f"It was not asked, because {why}.") from None
     definition = workspace.definitions.get(asset.urn)

@@ -22,12 +22,15 @@ from lineage.gateways.repositories.policy import last_commit
 from lineage.impact.engine import blast_radius
 
 # Authors and other models cost requests, and never change a verdict.
-MOST_TRACED, MOST_MAPPED = 50, 5
+MOST_TRACED = 50
+MOST_MAPPED = 5
 
 
 class Gatekeeper:
     def __init__(self, investigator: Investigator, policy: GatePolicy) -> None:
-        self.investigator, self.catalog, self.policy = investigator, investigator.catalog, policy
+        self.investigator = investigator
+        self.catalog = investigator.catalog
+        self.policy = policy
 
     def find(self, given: str) -> Version:
         return find_version(self.catalog, given)
@@ -79,7 +82,8 @@ class Gatekeeper:
             seen.setdefault(finding.asset, parse_time(finding.evidence[0].at) + 999)
         traced = set(list(seen)[:MOST_TRACED])
         assets = [asset for asset in snapshot.assets if asset.urn in traced]
-        repositories, base = self.investigator.repositories, self.investigator.base
+        repositories = self.investigator.repositories
+        base = self.investigator.base
         commits = [last_commit(repositories, asset, at=seen[asset.urn], base=base) for asset in assets]
         changes = [
             *read_writes(self.catalog, assets),
@@ -91,7 +95,9 @@ class Gatekeeper:
 
     def _with_neighbours(self, result: GateResult, at: int) -> GateResult:
         """The other models below each finding. One reading from the top of a path serves all that lies on it."""
-        policy, below, tries = self.investigator.policy, list[Snapshot](), 0
+        policy = self.investigator.policy
+        below = list[Snapshot]()
+        tries = 0
         models: dict[str, tuple[str, ...]] = {}
         for urn in list(dict.fromkeys(one.asset for one in result.findings))[:MOST_TRACED]:
             with suppress(LineageError):

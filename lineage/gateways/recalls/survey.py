@@ -95,7 +95,8 @@ def survey(
         # Where no check can prove anything, a probe would only spend the budget.
         is_needless = bad.values and bad.seen_by.get(cause.asset) == frozenset()
         parts.append(upstream if is_needless else reader.probe_upstream(upstream))
-    snapshot, impact = _merge(parts, at), combine(impacts)
+    snapshot = _merge(parts, at)
+    impact = combine(impacts)
     snapshot = replace(snapshot, reported_runs=reader.memory.reported_runs(snapshot.assets))
     graph = Graph(snapshot)
     parents = affected_parents(graph, {*known, *(one.asset for one in impact.assets if one.type != "dataJob")})
@@ -133,7 +134,8 @@ def _worth_probing(
     """
     causes = [one.asset for one in held.values() if one.is_cause]
     unrepaired = any(check.failures for urn in causes for one in graph.probes(urn)[-1:] for check in one.checks)
-    wanted, compared = [], []
+    wanted = []
+    compared = []
     for urn in sorted(one for one in affected if one in graph.assets):
         hold = held.get(urn)
         if hold and hold.is_cause and hold.revocable and any(map(is_declared, hold.checks)):

@@ -25,7 +25,8 @@ class RegistryPolicy(Section, frozen=True):
 
     def locate(self, urn: str) -> tuple[str, int]:
         """The registered model and version that DataHub's MLflow source would have given this URN."""
-        parsed, name = parse_urn(urn), name_of(urn)
+        parsed = parse_urn(urn)
+        name = name_of(urn)
         if not parsed or platform_of(urn) != self.platform or self.env.upper() not in ("", parsed.parts[-1]):
             raise InvalidInput(
                 f"{name} is not in the platform and environment of recovery.registry, so MLflow cannot speak for it. "

@@ -16,7 +16,8 @@ PAGE = 200
 
 
 def answer(client: MlflowClient, question: Question) -> Answer:
-    models, refused = {}, {}
+    models = {}
+    refused = {}
     for name, wanted in question.models.items():
         try:
             models[name] = _read(client, name, wanted, question.replacing)
@@ -53,7 +54,8 @@ def _read(client: MlflowClient, name: str, wanted: frozenset[int], replacing: Re
 def _versions(client: MlflowClient, name: str) -> Iterator[Version]:
     # MLflow's filters have no escapes, so a character that could end the string becomes a wildcard.
     pattern = re.sub(r"""['"\\]""", "_", name)
-    condition, token = f"name {'=' if pattern == name else 'LIKE'} '{pattern}'", None
+    condition = f"name {'=' if pattern == name else 'LIKE'} '{pattern}'"
+    token = None
     while True:
         # Pages are offsets, and the default order shifts whenever a version is edited.
         page = client.search_model_versions(condition, PAGE, order_by=["version_number ASC"], page_token=token)

@@ -9,7 +9,8 @@ from lineage.core.addresses import is_http_url
 from lineage.core.errors import LineageError
 from lineage.core.privacy import NO_TELEMETRY
 
-TRACKING, REGISTRY = "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"
+TRACKING = "MLFLOW_TRACKING_URI"
+REGISTRY = "MLFLOW_REGISTRY_URI"
 SQLITE = "sqlite:///"
 SECRETS = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 PASSED_ON = (

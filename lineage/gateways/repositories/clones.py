@@ -107,7 +107,8 @@ class Clone:
         for entry in log.split("\0")[1:]:
             heading, _, raw = entry.partition("\n")
             commit, seconds, subject = heading.split(" ", 2)
-            blobs, at = raw.split()[2:4], int(seconds) * 1000
+            blobs = raw.split()[2:4]
+            at = int(seconds) * 1000
             # The id of a file that did not exist is all zeros.
             if len(set(blobs)) < 2 or not all(blob.strip("0") for blob in blobs) or not since <= at <= until:
                 continue

@@ -101,10 +101,13 @@ class GitHub:
             raise GitHubError(f"{self._url} does not answer as GitHub's API does. Check GITHUB_API_URL.") from None
 
     def _failure(self, answer: requests.Response) -> LineageError:
-        status, headers, said = answer.status_code, answer.headers, _message(answer).replace(self._token, "***")[:300]
+        status = answer.status_code
+        headers = answer.headers
+        said = _message(answer).replace(self._token, "***")[:300]
         is_spent = headers.get("x-ratelimit-remaining") == "0"
         if status == 429 or (status == 403 and (is_spent or "retry-after" in headers or "rate limit" in said.lower())):
-            after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+            after = headers.get("retry-after", "")
+            reset = headers.get("x-ratelimit-reset", "")
             until_reset = int(reset) - time.time() if is_spent and reset.isdecimal() else 60
             wait = max(int(after) if after.isdecimal() else until_reset, 0)
             return GitHubUnavailable(f"GitHub's rate limit was reached. It asks for a pause of {wait:.0f} s.", wait)

@@ -54,7 +54,8 @@ def address_of(policy: WarehousePolicy, base: Path | None) -> Address:
 
     def url_value(variable: re.Match[str]) -> str:
         # A password may hold `@`, `/` or `%`; a variable that stands for a path or the whole URL is left as it is.
-        before, after = policy.url[: variable.start()], policy.url[variable.end() :]
+        before = policy.url[: variable.start()]
+        after = policy.url[variable.end() :]
         in_login = re.search("://[^/@]*$", before) and re.match("[^/]*@", after)
         return quote(value(variable), safe="") if in_login or "?" in before else value(variable)
 

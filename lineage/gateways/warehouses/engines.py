@@ -20,7 +20,8 @@ class Pool:
     """The connections to one server. A failed login is not repeated, as that could lock the account."""
 
     def __init__(self, address: Address, seconds: float) -> None:
-        self._address, self._seconds = address, seconds
+        self._address = address
+        self._seconds = seconds
         self._engine: Engine | None = None
         self._failure = ""
         self._lock = threading.Lock()
@@ -50,7 +51,8 @@ def engine_for(address: Address, seconds: float) -> Engine:
         # BigQuery has no connection that could go stale, and a ping would be a job.
         return create_engine(url, connect_args=arguments, max_overflow=-1, pool_pre_ping=address.backend != "bigquery")
     except (NoSuchModuleError, ImportError):
-        advice = f"Install Headwater again with its extra, `headwater[{address.backend}]`; see docs/getting-started/running.md."
+        extra = f"headwater[{address.backend}]"
+        advice = f"Install Headwater again with its extra, `{extra}`; see docs/getting-started/running.md."
         raise ProbeFailure(f"The driver for {address.policy.name} is missing. {advice}") from None
 
 

@@ -10,7 +10,8 @@ from lineage.core.times import DAY
 from lineage.gateways.warehouses.scan import BUCKET, FIRST, FUTURE, LAST, OLD, ROWS, UNDATED, Figure, Scan
 from lineage.gateways.warehouses.session import Row
 
-MOST_PERIODS, MOST_YEARS = 60, 10
+MOST_PERIODS = 60
+MOST_YEARS = 10
 DIGITS = 9
 
 
@@ -46,7 +47,8 @@ class Figures:
     @property
     def last_day_is_cut(self) -> bool:
         """Whether the day on which the future starts has rows on both sides of that moment."""
-        first, newest = _finite(next(iter(self._values(self._future, FIRST)), None)), self.newest
+        first = _finite(next(iter(self._values(self._future, FIRST)), None))
+        newest = self.newest
         return first is not None and newest is not None and first // DAY == newest // DAY
 
     def failures(self, place: int) -> int:

@@ -41,7 +41,8 @@ class Prober:
     """For one diagnosis, from any number of threads. `base` is the policy file's folder."""
 
     def __init__(self, limits: Limits, base: Path | None = None) -> None:
-        self._seconds, self._base = limits.probe_timeout.total_seconds(), base
+        self._seconds = limits.probe_timeout.total_seconds()
+        self._base = base
         self._pools: dict[WarehousePolicy, Pool] = {}
         self._running: set[Session] = set()
         self._changed = threading.Condition()

@@ -16,7 +16,9 @@ from lineage.sql.dialects import SQLITE
 # Bounds the answer: older rows share one bucket.
 MOST_DAYS = 20_000
 # Buckets are dates, and no row's own day can be one of these.
-UNDATED, OLD, FUTURE = "1900-01-01", "1900-01-02", "1900-01-03"
+UNDATED = "1900-01-01"
+OLD = "1900-01-02"
+FUTURE = "1900-01-03"
 # A figure's kind, and the column or the check that it is of.
 Figure = tuple[str, str | int]
 BUCKET, ROWS, FIRST, LAST = ((kind, "") for kind in ("bucket", "rows", "first", "last"))
@@ -99,7 +101,9 @@ class Scan:
         columns = tuple((column.name, column.quoted) for column in self.profiled)
         if self.clock is None:
             return ProbeSql(self.table.quoted, self.where, columns=columns)
-        clock, dialect, source = self.clock, self.table.dialect, self.table.quoted
+        clock = self.clock
+        dialect = self.table.dialect
+        source = self.table.quoted
         due = f"{clock.value} <= {clock.literal(self.window.end)}"
         ahead = f"{clock.value} > {clock.literal(self.window.future)}"
         return ProbeSql(
@@ -139,7 +143,9 @@ class Scan:
     def _not_later(self, clock: Clock | None) -> str:
         if clock is None or not self.window.is_past:
             return ""
-        time, end, future = clock.value, clock.literal(self.window.end), clock.literal(self.window.future)
+        time = clock.value
+        end = clock.literal(self.window.end)
+        future = clock.literal(self.window.future)
         return f"({time} <= {end} OR {time} > {future} OR {time} IS NULL)"
 
     def _bucket(self, clock: Clock) -> str:

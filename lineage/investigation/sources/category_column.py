@@ -91,7 +91,8 @@ def twin_of(column: Column, value: Category, days: Sequence[int]) -> Category | 
 
 def likeness(one: str, other: str) -> float:
     """From 0 to 1. 'inactive' is no spelling of 'active', nor 'tier_2' of 'tier_1'."""
-    one, other = one.strip().casefold(), other.strip().casefold()
+    one = one.strip().casefold()
+    other = other.strip().casefold()
     is_opposite = NEGATION.sub("", one) == other != one or NEGATION.sub("", other) == one != other
     numbers = [[int(digits) for digits in re.findall(r"\d+", text)] for text in (one, other)]
     if is_opposite or (all(numbers) and numbers[0] != numbers[1]):

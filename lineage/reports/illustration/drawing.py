@@ -16,13 +16,16 @@ from lineage.reports.illustration.result import ROLES, Link, LinkKind, Node, Pic
 from lineage.signals.findings import Findings, plots_of
 from lineage.signals.policy import DiagnosisPolicy
 
-MOST_CAUSES, PATH_END = 6, 4
+MOST_CAUSES = 6
+PATH_END = 4
 # On each side of the paths: how many assets are kept, and how many of those are shown at first.
-KEPT, SHOWN = 80, 6
+KEPT = 80
+SHOWN = 6
 # A side with no more than this is shown whole.
 FEW = 9
 ANOMALOUS = ("cause", "symptom", "path", "rejected")
-MOST_LINKS, MOST_PLOTS = 400, 200
+MOST_LINKS = 400
+MOST_PLOTS = 200
 
 
 class Place(NamedTuple):
@@ -39,7 +42,8 @@ def illustrate(snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis
     core = dict.fromkeys([*(cause.asset for cause in diagnosis.causes[:MOST_CAUSES]), *ends, snapshot.root])
     places = _places(graph, core, readings.consumers.values())
     roles = {urn: readings.of(urn).role for urn in places}
-    kept, shown = list(core), set(core)
+    kept = list(core)
+    shown = set(core)
     for ranked in _ranked(places, roles, core, list(readings.consumers)):
         kept += ranked[:KEPT]
         shown.update(ranked if len(ranked) <= FEW else ranked[:SHOWN])
@@ -111,7 +115,8 @@ def _ranked(
     """Upstream, a few anomalies come first, then the paths' own inputs; downstream, the most severe."""
 
     def interest(urn: str) -> tuple[int, int, int]:
-        role, depth = roles[urn], places[urn].depth
+        role = roles[urn]
+        depth = places[urn].depth
         tier = 0 if urn in foremost else 1 if depth == 1 else 2 if role in ANOMALOUS else 3
         return tier, depth, ROLES.index(role)
 
@@ -138,7 +143,8 @@ def _links(
 ) -> Iterator[Link]:
     """Those that hold the forest together come before the rest, which may be cut."""
     for urn in kept:
-        consumer, place = consumers.get(urn), places[urn]
+        consumer = consumers.get(urn)
+        place = places[urn]
         if consumer and len(consumer.path) > 1 and consumer.path[-2] in kept:
             kind: LinkKind = consumer.certainty
             yield Link(consumer.path[-2], urn, kind)

@@ -12,12 +12,14 @@ from lineage.impact.result import Consumer, Impact
 from lineage.reports.illustration.result import Reading, Role
 from lineage.signals.findings import Findings, counts
 
-MOST_SAID, MOST_GOOD = 5, 2
+MOST_SAID = 5
+MOST_GOOD = 2
 
 
 class Readings:
     def __init__(self, findings: Findings, diagnosis: Diagnosis, impact: Impact | None) -> None:
-        self.findings, self.diagnosis = findings, diagnosis
+        self.findings = findings
+        self.diagnosis = diagnosis
         self.causes = {cause.asset: cause for cause in diagnosis.causes}
         self.consumers = {one.asset: one for one in (impact.assets if impact else ())}
         self._blamed = {cause.kind for cause in diagnosis.causes}
@@ -33,7 +35,8 @@ class Readings:
             self._gaps[gap.asset].append(gap.reason)
 
     def of(self, urn: str) -> Reading:
-        reading, consumer = self._own(urn), self.consumers.get(urn)
+        reading = self._own(urn)
+        consumer = self.consumers.get(urn)
         reasons = list(reading.reasons)
         if consumer and reading.role in ("ok", "unknown"):
             reading = replace(reading, role=consumer.certainty, note=f"{consumer.severity} severity", word="")
@@ -78,7 +81,8 @@ class Readings:
 
     def _verdict(self, reasons: tuple[str, ...]) -> Reading:
         diagnosis = self.diagnosis
-        why, evidence = (diagnosis.summary, *reasons), diagnosis.evidence[:MOST_SAID]
+        why = (diagnosis.summary, *reasons)
+        evidence = diagnosis.evidence[:MOST_SAID]
         if diagnosis.verdict == "healthy":
             return Reading("ok", "", why, evidence, fine=True, word="Healthy")
         return Reading("unknown", "", why, evidence, fine=True, word="Cannot tell")
@@ -87,7 +91,8 @@ class Readings:
         signals = [signal for signal in self.findings.signals(urn) if counts(signal)]
         # A job's failure is reported on what it writes.
         for anomaly in (one for signal in signals for one in reversed(signal.anomalies) if one.asset != urn):
-            cause, why = self.causes.get(anomaly.asset), (f"A run that writes {name_of(anomaly.asset)} failed.",)
+            cause = self.causes.get(anomaly.asset)
+            why = (f"A run that writes {name_of(anomaly.asset)} failed.",)
             if cause and not set(cause.evidence).isdisjoint(anomaly.evidence):
                 return Reading("path", "", why, anomaly.evidence, word="Failed job")
             for one in self._rejected.get(anomaly.asset, ()):

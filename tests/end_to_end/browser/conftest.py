@@ -28,6 +28,7 @@ def pytest_runtest_call(item):
         return (yield)
     finally:
         site.rest()
-        problems, site.inspector.problems = list(dict.fromkeys(site.inspector.problems)), []
+        problems = list(dict.fromkeys(site.inspector.problems))
+        site.inspector.problems = []
         if problems:
             pytest.fail("\n".join(problems), pytrace=False)

@@ -5,7 +5,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 (AXE,) = (path.read_text() for path in Path(__file__).with_name("vendor").glob("axe-core-*/axe.min.js"))
-WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+WIDE = {"width": 1280, "height": 800}
+NARROW = {"width": 390, "height": 844}
 
 REPORT_CSP = """document.addEventListener("securitypolicyviolation", (event) =>
     console.error(`CSP violation: ${event.effectiveDirective} ${event.blockedURI}`))"""

@@ -95,7 +95,8 @@ def test_one_wrong_order_is_recalled_by_four_roles_until_it_is_closed(site, demo
 def test_a_diagnosis_and_an_approval_by_keyboard_alone(site, demo):
     plan = tour.finished(demo.client("responder"), "gate/baselines/", model="upgrade_propensity")["plan"]
     typist = site.stranger().visit("/")
-    page, main = typist.page, typist.main
+    page = typist.page
+    main = typist.main
     typist.tab_to(page.get_by_label("Name")).type("ml-approver")
     typist.tab_to(page.get_by_label("Password")).type(site.password("ml-approver"))
     typist.enter(page.get_by_role("button", name="Sign in"))

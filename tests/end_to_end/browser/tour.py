@@ -39,7 +39,8 @@ def inbox(site):
 
 
 def gate(site):
-    demo, client = site.demo, site.demo.client("responder")
+    demo = site.demo
+    client = site.demo.client("responder")
     baseline = finished(client, "gate/baselines/", model="churn_risk")
     plan = f"plans/{baseline['plan']['id']}/"
     demo.client("ml-approver").post(f"{plan}approve/", json={"digest": baseline["plan"]["digest"]})

@@ -9,7 +9,8 @@ from tests.end_to_end.browser.inspection import WIDE
 from tests.fixtures.stack import PATIENCE_SECONDS
 
 # These only keep a failing test from hanging.
-ACTION_MS, WORK_MS = 60_000, PATIENCE_SECONDS * 1000
+ACTION_MS = 60_000
+WORK_MS = PATIENCE_SECONDS * 1000
 expect.set_options(timeout=ACTION_MS)
 MOST_TABS = 150
 ZONE = "Asia/Kolkata"
@@ -18,8 +19,10 @@ RING = "(one) => [getComputedStyle(one).outlineStyle, getComputedStyle(one).boxS
 
 class Site:
     def __init__(self, browser, demo, inspector):
-        self.demo, self.inspector = demo, inspector
-        self._browser, self._signed_in = browser, {}
+        self.demo = demo
+        self.inspector = inspector
+        self._browser = browser
+        self._signed_in = {}
 
     def stranger(self):
         # A spinner would keep a core busy for as long as a worker takes.
@@ -52,7 +55,8 @@ class Visitor:
     """Each step ends by inspecting the page that it led to."""
 
     def __init__(self, site, page):
-        self.site, self.page = site, page
+        self.site = site
+        self.page = page
         self.main = page.get_by_role("main")
 
     @property

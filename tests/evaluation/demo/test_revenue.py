@@ -100,7 +100,8 @@ def test_one_version_was_trained_before_the_mistake_and_the_champion_after(furni
     from mlflow import MlflowClient
 
     url = sqlite_url(registry_file(furnished))
-    client, (cause,) = MlflowClient(url, url), diagnose(company, None, now()).causes
+    client = MlflowClient(url, url)
+    (cause,) = diagnose(company, None, now()).causes
     first, second = (client.get_run(client.get_model_version("revenue_forecast", one).run_id) for one in "12")
 
     assert str(client.get_model_version_by_alias("revenue_forecast", "champion").version) == "2"

@@ -2,7 +2,8 @@ import pytest
 
 from evaluation.estate.sql_lineage import UntraceableSql, column_lineage
 
-A, B = "db.raw.a", "db.raw.b"
+A = "db.raw.a"
+B = "db.raw.b"
 TABLES = {A: ["id", "amount", "unit price"], B: ["id", "rate"]}
 
 

@@ -41,7 +41,8 @@ def raw_table(home):
 
 
 def test_a_drop_blocks_one_model_a_shift_warns_both_and_a_restart_undoes_neither(home, catalog, change):
-    folder, days = Home(home), 0
+    folder = Home(home)
+    days = 0
     models = ingest(home, now(), catalog.url)["models"]
     with folder.claim(), Catalog(CatalogSettings(catalog.url)) as reader:
         folder.keys_for("demo")
@@ -70,7 +71,8 @@ def test_a_drop_blocks_one_model_a_shift_warns_both_and_a_restart_undoes_neither
         assert verdicts() == ["warn", "warn"]
         assert change("drop-column").exit_code == 0
 
-        days, first_id = 9, raw_table(home)[0][0]
+        days = 9
+        first_id = raw_table(home)[0][0]
         streaming.furnish(home, Calendar(Kept.read(home, now()).founded, now() + days * DAY))
         ingest(home, now() + days * DAY, catalog.url)
         assert verdicts() == ["block", "warn"]
@@ -79,7 +81,8 @@ def test_a_drop_blocks_one_model_a_shift_warns_both_and_a_restart_undoes_neither
 
 @pytest.mark.parametrize(("kind", "running", "said"), [("up", True, "only a demo"), ("demo", False, "No demo is")])
 def test_nothing_but_a_running_demo_is_changed(home, catalog, change, monkeypatch, kind, running, said):
-    folder, before = Home(home), raw_table(home)
+    folder = Home(home)
+    before = raw_table(home)
     monkeypatch.setenv("DATAHUB_GMS_URL", catalog.url)
     with folder.claim():
         folder.keys_for(kind)

@@ -53,7 +53,9 @@ TEAM = {
 POLICY = "approvals: {waiver: {approvers: 2}}"
 ENDED = ("applied", "failed", "rejected", "expired", "superseded")
 
-anyone, which, picks = st.sampled_from(list(TEAM)), st.integers(0, 1), st.integers(0, 7)
+anyone = st.sampled_from(list(TEAM))
+which = st.integers(0, 1)
+picks = st.integers(0, 7)
 
 
 def needs(plan):
@@ -79,9 +81,12 @@ class Team(RuleBasedStateMachine):
         self.undo.callback(transaction.set_rollback, True)
         world.desk.catalog.reset()
         world.desk.catalog.load_records(world.records)
-        self.roles, self.inactive = {name: set(roles) for name, roles in TEAM.items()}, set()
+        self.roles = {name: set(roles) for name, roles in TEAM.items()}
+        self.inactive = set()
         self.approvers, self.askers, self.ended = defaultdict(set), defaultdict(set), {}
-        self.clean, self.holds, self.waived = set(), set(), set()
+        self.clean = set()
+        self.holds = set()
+        self.waived = set()
 
     def teardown(self):
         with self.undo:
@@ -132,7 +137,8 @@ class Team(RuleBasedStateMachine):
     @rule(name=anyone, plan=picks, verdict=st.sampled_from(["approve", "reject"]), stale=st.booleans())
     def decide(self, name, plan, verdict, stale):
         plan = pick(Plan.objects.all(), plan)
-        allowed, digest = self.may_decide(name, plan, verdict) and not stale, "0" * 64 if stale else plan.digest
+        allowed = self.may_decide(name, plan, verdict) and not stale
+        digest = "0" * 64 if stale else plan.digest
         if self.attempt(allowed, getattr(decisions, verdict), name, plan.pk, digest) and verdict == "approve":
             self.approvers[plan.pk].add(name)
 
@@ -203,7 +209,8 @@ class Team(RuleBasedStateMachine):
         """Only what has its approvals at this moment may be written, or waived."""
         approved = [plan for plan in Plan.objects.exclude(state__in=ENDED) if self.is_approved(plan)]
         shown = [{"effects": list(plan.effects.values("type", "target", "content"))} for plan in approved]
-        diary, writes = Diary(decisions=[Decision(time.time(), "approve", one) for one in shown]), self.world.writes
+        diary = Diary(decisions=[Decision(time.time(), "approve", one) for one in shown])
+        writes = self.world.writes
         writes.clear()
         self.world.desk.work(rounds=rounds)
         assert not list(unapproved_writes(SimpleNamespace(diary=diary, writes=writes)))
@@ -228,7 +235,8 @@ class Team(RuleBasedStateMachine):
             assert state != "cleared" or (source if asset == self.world.joined else asset) in self.clean
             assert state != "waived" or (incident, asset) in self.waived
             self.world.reached.add(("hold", state))
-        earlier, self.holds = self.holds, {hold[:2] for hold in holds}
+        earlier = self.holds
+        self.holds = {hold[:2] for hold in holds}
         assert earlier <= self.holds
 
 
@@ -255,7 +263,9 @@ def test_no_order_of_events_breaks_a_promise(desk, witness, make_actor, tmp_path
     opened = [incidents.open_incident(actors["ann"], given=urn, column="amount").pk for urn in sources]
     desk.work()
     world = SimpleNamespace(desk=desk, writes=witness.writes, records=estate.records, cases=cases, joined=joined)
-    world.actors, world.incidents, world.reached = actors, opened, set()
+    world.actors = actors
+    world.incidents = opened
+    world.reached = set()
 
     run_state_machine_as_test(lambda: Team(world), settings=PROFILE)
 

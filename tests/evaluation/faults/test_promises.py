@@ -103,7 +103,8 @@ DOCTORED = {
 
 @pytest.mark.parametrize("name", DOCTORED)
 def test_a_doctored_observation_breaks_its_promise_and_no_other(name):
-    seen, (promise, doctor) = sound(), DOCTORED[name]
+    seen = sound()
+    (promise, doctor) = DOCTORED[name]
     assert not any(judge(seen).values())
     doctor(seen)
     assert [one for one, breaches in judge(seen).items() if breaches] == [promise]

@@ -40,7 +40,8 @@ def comparable(value, excluded, path="root"):
 def test_datahubs_openapi_smoke_steps_pass(catalog, checkout, name):
     replayed = 0
     for step in json.loads(checkout(f"smoke-test/tests/openapi/v3/{name}.json").read_text()):
-        asked, expected = step["request"], step.get("response", {})
+        asked = step["request"]
+        expected = step.get("response", {})
         if "url" not in asked or NOT_SERVED.search(asked["url"]):
             continue
         options = {key: asked[key] for key in ("json", "params", "headers", "data") if key in asked}

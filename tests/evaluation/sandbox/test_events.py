@@ -7,7 +7,8 @@ import requests
 from evaluation.sandbox import Sandbox
 from tests.evaluation.sandbox.builders import NOW, assertion_run, dataset, schema, typed_schema, upsert
 
-ORDERS, CHECK = dataset("größe"), "urn:li:assertion:check"
+ORDERS = dataset("größe")
+CHECK = "urn:li:assertion:check"
 
 
 def poll(catalog, **query):

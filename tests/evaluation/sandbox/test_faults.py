@@ -11,7 +11,8 @@ from evaluation.sandbox import Sandbox, SandboxError
 from evaluation.sandbox.rest import log
 from tests.evaluation.sandbox.builders import ask, dataset, post, present, read, reads, record, stored, upsert
 
-ORDERS, RAW = dataset("orders"), dataset("raw")
+ORDERS = dataset("orders")
+RAW = dataset("raw")
 LIVE = {"removed": False}
 SYNC = {"X-DataHub-Sync-Index-Update": "true"}
 INDEXED = "lineage(input: {direction: UPSTREAM, includeGhostEntities: true}) { total } datasetProfiles { rowCount }"
@@ -168,7 +169,8 @@ def test_a_state_file_keeps_versions_events_edges_and_deletions(tmp_path):
 
 
 def test_a_file_that_is_not_a_state_file_is_left_as_it_is(tmp_path):
-    text, database = tmp_path / "notes.txt", tmp_path / "other.db"
+    text = tmp_path / "notes.txt"
+    database = tmp_path / "other.db"
     text.write_text("not a database " * 100)
     connection = sqlite3.connect(database)
     connection.execute("CREATE TABLE theirs (id)")

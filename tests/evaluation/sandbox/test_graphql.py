@@ -98,7 +98,8 @@ def unknown_arguments(shape, real):
 
 
 def test_every_field_and_argument_served_is_in_datahubs_schema_with_the_same_type(sdl):
-    real, wrong = load_schema(sdl), []
+    real = load_schema(sdl)
+    wrong = []
     for type_name, served in TYPES.items():
         assert type_name in real.type_map
         for name, field in served.items():
@@ -130,7 +131,8 @@ def everything(type_name, is_root=False):
 
 
 def test_both_ways_give_the_same_answer_for_every_field(sdl, test_data, clock):
-    model, feature = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,churn,PROD)", "urn:li:mlFeature:(shop,spend)"
+    model = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,churn,PROD)"
+    feature = "urn:li:mlFeature:(shop,spend)"
     records = [
         *assertion("checked", "FAILURE"),
         *run("nightly", NOW, "STARTED"),

@@ -5,8 +5,10 @@ from tests.evaluation.sandbox.builders import ask, column, dataset, post, presen
 
 A, B, C, D = (dataset(name) for name in "abcd")
 JOB = "urn:li:dataJob:(urn:li:dataFlow:(airflow,shop,prod),load)"
-CHART, DASHBOARD = "urn:li:chart:(looker,sales)", "urn:li:dashboard:(looker,weekly)"
-FEATURE, MODEL = "urn:li:mlFeature:(shop,spend)", "urn:li:mlModel:(urn:li:dataPlatform:mlflow,churn,PROD)"
+CHART = "urn:li:chart:(looker,sales)"
+DASHBOARD = "urn:li:dashboard:(looker,weekly)"
+FEATURE = "urn:li:mlFeature:(shop,spend)"
+MODEL = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,churn,PROD)"
 DEPLOYMENT = "urn:li:mlModelDeployment:(urn:li:dataPlatform:mlflow,live,PROD)"
 HOP = """query($urn: String!, $input: LineageInput!) { entity(urn: $urn) { ... on EntityWithRelationships {
     lineage(input: $input) { count total filtered relationships { entity { urn } } } } } }"""
@@ -93,7 +95,8 @@ def test_a_hard_delete_takes_incoming_edges_until_they_are_ingested_again(catalo
 
 @pytest.mark.parametrize("hook", [True, False])
 def test_the_hook_pairs_dbt_nodes_with_tables_and_siblings_merge_by_default(catalog, hook):
-    model, source = dataset("a", "dbt"), dataset("b", "dbt")
+    model = dataset("a", "dbt")
+    source = dataset("b", "dbt")
     catalog.sibling_hook = hook
     catalog.load_records(
         [
@@ -115,7 +118,8 @@ def test_the_hook_pairs_dbt_nodes_with_tables_and_siblings_merge_by_default(cata
 
 
 def test_the_hook_leaves_a_table_with_two_dbt_parents_and_declared_siblings_alone(catalog):
-    one, two = dataset("one", "dbt"), dataset("two", "dbt")
+    one = dataset("one", "dbt")
+    two = dataset("two", "dbt")
     declared = record(B, "siblings", {"siblings": [C], "primary": True})
     catalog.load_records([*present(one, two), reads(A, one, two), reads(B, one), declared])
     assert [read(catalog, urn, "siblings { isPrimary }")["siblings"] for urn in (A, one)] == [None, None]

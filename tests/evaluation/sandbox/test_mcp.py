@@ -14,8 +14,11 @@ from lineage.core.privacy import NO_TELEMETRY
 from tests.evaluation.sandbox.builders import column, dataset, present, reads, record, schema, stamp, stored
 from tests.fixtures.catalog import sdl_dir
 
-RAW, ORDERS = dataset("shop.raw_parcels"), dataset("shop.parcels", "snowflake")
-QUERY, LATE, RUNBOOK = "urn:li:query:daily", "urn:li:tag:late", "urn:li:document:runbook"
+RAW = dataset("shop.raw_parcels")
+ORDERS = dataset("shop.parcels", "snowflake")
+QUERY = "urn:li:query:daily"
+LATE = "urn:li:tag:late"
+RUNBOOK = "urn:li:document:runbook"
 
 
 def shop():

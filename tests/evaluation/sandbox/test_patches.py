@@ -8,8 +8,10 @@ from datahub.specific.dataset import DatasetPatchBuilder
 
 from tests.evaluation.sandbox.builders import ACTOR, column, dataset, record, stored
 
-ORDERS, RAW = dataset("shop/orders~1"), dataset("raw")
-PII, LATE = "urn:li:tag:PII", "urn:li:tag:late"
+ORDERS = dataset("shop/orders~1")
+RAW = dataset("raw")
+PII = "urn:li:tag:PII"
+LATE = "urn:li:tag:late"
 MODEL = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,churn,PROD)"
 
 
@@ -73,7 +75,8 @@ def test_an_aspect_without_a_template_needs_a_generic_patch(catalog):
 
 
 def test_only_a_template_patch_honours_a_precondition(catalog):
-    operations, stale = [{"op": "add", "path": f"/tags/{PII}", "value": {"tag": PII}}], {"If-Version-Match": "9"}
+    operations = [{"op": "add", "path": f"/tags/{PII}", "value": {"tag": PII}}]
+    stale = {"If-Version-Match": "9"}
     assert patch(catalog, ORDERS, "globalTags", operations, stale).status_code == 412
     assert patch(catalog, ORDERS, "globalTags", operations, stale, arrayPrimaryKeys={"tags": ["tag"]}).ok
 

@@ -2,8 +2,10 @@ import pytest
 
 from tests.evaluation.sandbox.builders import ask, dataset, post, present, record, schema, stamp
 
-ORDERS, STAGED = dataset("shop.main.orders"), dataset("shop.main.stg_orders", "dbt")
-PEOPLE, GONE = dataset("HR.PEOPLE", "snowflake"), dataset("shop.main.old_orders")
+ORDERS = dataset("shop.main.orders")
+STAGED = dataset("shop.main.stg_orders", "dbt")
+PEOPLE = dataset("HR.PEOPLE", "snowflake")
+GONE = dataset("shop.main.old_orders")
 JOB = "urn:li:dataJob:(urn:li:dataFlow:(airflow,nightly,prod),Load)"
 SEARCH = """query($input: SearchAcrossEntitiesInput!) {
     searchAcrossEntities(input: $input) { total searchResults { entity { urn } } } }"""
@@ -108,7 +110,8 @@ def test_entities_without_the_sort_field_come_last(catalog):
 
 
 def test_scrolling_visits_each_entity_once_and_may_end_on_an_empty_page(catalog):
-    pages, position = [], None
+    pages = []
+    position = None
     while not pages or position:
         page = ask(catalog, SCROLL, input={"query": "*", "count": 2, "scrollId": position})
         pages.append([each["entity"]["urn"] for each in page["searchResults"]])

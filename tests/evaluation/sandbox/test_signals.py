@@ -21,7 +21,8 @@ from tests.evaluation.sandbox.builders import (
 
 ORDERS = dataset("orders")
 JOB = "urn:li:dataJob:(urn:li:dataFlow:(airflow,shop,prod),load)"
-PII, LATE = "urn:li:tag:PII", "urn:li:tag:late"
+PII = "urn:li:tag:PII"
+LATE = "urn:li:tag:late"
 RAISE = "mutation($input: RaiseIncidentInput!) { raiseIncident(input: $input) }"
 ADD_TAGS = "mutation($input: BatchAddTagsInput!) { batchAddTags(input: $input) }"
 

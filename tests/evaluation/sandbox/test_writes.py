@@ -202,7 +202,8 @@ def test_timeseries_come_newest_first_and_one_identity_holds_one_event(graph):
 
 
 def test_structured_properties_are_checked_against_their_definitions(catalog):
-    grade, unknown = "urn:li:structuredProperty:grade", "urn:li:structuredProperty:unknown"
+    grade = "urn:li:structuredProperty:grade"
+    unknown = "urn:li:structuredProperty:unknown"
     definition = {
         "qualifiedName": "grade",
         "valueType": "urn:li:dataType:datahub.string",

@@ -11,7 +11,8 @@ class Agent:
     """The official client, which also holds each answer to its tool's output schema."""
 
     def __init__(self, portal, session):
-        self._portal, self._session = portal, session
+        self._portal = portal
+        self._session = session
         self.greeting = portal.call(session.initialize)
         self.tools = {tool.name: tool for tool in portal.call(session.list_tools).tools}
 

@@ -52,7 +52,8 @@ def test_an_agent_traces_and_opens_an_incident_and_cannot_approve_it(
         assert diagnosis == printed("diagnose", asset, "--at", diagnosis["at"]) | {"snapshot": diagnosis["snapshot"]}
         (cause,) = diagnosis["causes"]
         assert agent.answer("impact", asset="shop.raw.orders") == printed("impact", "shop.raw.orders")
-        graded, expected = agent.answer("trust", asset=asset, max_hops=2), printed("trust", asset, "--max-hops", "2")
+        graded = agent.answer("trust", asset=asset, max_hops=2)
+        expected = printed("trust", asset, "--max-hops", "2")
         assert graded.keys() == expected.keys()
         assert all(graded[key] == expected[key] for key in ("score", "grade", "upstream", "fix_first", "gaps"))
 

@@ -14,7 +14,8 @@ from headwater.agent.server import TOOLS
 from headwater.cli import headwater
 from tests.headwater.agent.client import connected
 
-MAIN, REFERENCE = "SKILL.md", "references/datahub-mcp.md"
+MAIN = "SKILL.md"
+REFERENCE = "references/datahub-mcp.md"
 TEXTS = {name: (skill.SOURCE / name).read_text() for name in (MAIN, REFERENCE)}
 
 
@@ -41,7 +42,8 @@ def test_every_command_and_flag_that_it_names_exists():
     assert len(lines) >= 6 and not re.search(r"--\w", re.sub(r"`headwater [^`]+`", "", text))
 
     for line in lines:
-        command, words = headwater, line.replace(" N ", " 1 ").split()
+        command = headwater
+        words = line.replace(" N ", " 1 ").split()
         while isinstance(command, click.Group):
             command = command.get_command(click.Context(command), words.pop(0))
         assert command, line

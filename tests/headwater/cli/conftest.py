@@ -5,7 +5,8 @@ class Pipeline:
     """The desk behind a real HTTP server, with the demo's failed job diagnosed."""
 
     def __init__(self, desk, url, token):
-        self.desk, self.url = desk, url
+        self.desk = desk
+        self.url = url
         self.settings = {"HEADWATER_URL": url, "HEADWATER_TOKEN": token}
         self.incident = desk.diagnosed(desk.load_demo()["failed-job"].asset)
 

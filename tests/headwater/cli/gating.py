@@ -35,7 +35,8 @@ class Models:
     """`churn` and `fraud` read the amount of one raw table, and `eta` its city."""
 
     def __init__(self, desk, url):
-        self.desk, self.url = desk, url
+        self.desk = desk
+        self.url = url
         desk.approver = desk.api("ml-approver")
         estate = Estate(now() - 60_000)
         self.raw = estate.table("shop.raw.orders", columns=COLUMNS)
@@ -85,6 +86,7 @@ def github(monkeypatch, tmp_path):
         }
         for name, value in settings.items():
             monkeypatch.setenv(f"GITHUB_{name}", str(value))
-        double.event, double.pauses = event, []
+        double.event = event
+        double.pauses = []
         monkeypatch.setattr(pull_request, "time", SimpleNamespace(sleep=double.pauses.append))
         yield double

@@ -3,7 +3,9 @@ from tests.fixtures.stack import headwater
 
 
 def test_a_backup_is_private_and_restores_only_whole_into_an_empty_home(demo, tmp_path):
-    file, home, keys = tmp_path / "monday.dump", tmp_path / "new", demo.home / "keys.json"
+    file = tmp_path / "monday.dump"
+    home = tmp_path / "new"
+    keys = demo.home / "keys.json"
     taken = demo.run("backup", file)
     assert taken.returncode == 0 and file.stat().st_mode & 0o777 == 0o600, taken.stderr
     assert "never overwritten" in demo.run("backup", file).stderr

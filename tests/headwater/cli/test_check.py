@@ -11,7 +11,9 @@ import pytest
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.stack import headwater, user_environment
 
-CAUSE, MART, OTHER = "shop.raw.orders", "daily_sales", "shop.raw.payments"
+CAUSE = "shop.raw.orders"
+MART = "daily_sales"
+OTHER = "shop.raw.payments"
 
 
 def check(*arguments, **settings):
@@ -42,7 +44,8 @@ def test_each_asset_gets_a_line_in_order_and_the_highest_code_wins(pipeline):
     done = headwater("check", CAUSE, OTHER, **pipeline.settings)
     hold = pipeline.incident["recall"]["holds"][0]
     assert done.returncode == 1 and f"CLEAR  {OTHER} is not held." in done.stdout
-    since, link = hold["created_at"][:16].replace("T", " "), f"{pipeline.url}/incidents/{hold['incident']}/recall/"
+    since = hold["created_at"][:16].replace("T", " ")
+    link = f"{pipeline.url}/incidents/{hold['incident']}/recall/"
     for said in (f"HELD  {CAUSE}", "The bad data entered here", since, "data-platform", hold["action"], link):
         assert said and said in done.stdout
     assert f"Harm    {hold['harm']['summary']}" in done.stdout and "Not measured." in done.stdout

@@ -49,7 +49,8 @@ def server(monkeypatch):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as scripted:
-        scripted.paths, slept = [], []
+        scripted.paths = []
+        slept = []
         threading.Thread(target=scripted.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HEADWATER_URL", f"http://127.0.0.1:{scripted.server_port}")
         monkeypatch.setenv("HEADWATER_TOKEN", "token")

@@ -78,7 +78,8 @@ def test_a_name_is_never_markup_a_mention_or_a_runners_command(word):
 
 
 def test_the_author_is_named_and_an_owner_is_not_called_one():
-    owned, changed = checked(), checked(changed_by="urn:li:corpuser:ada")
+    owned = checked()
+    changed = checked(changed_by="urn:li:corpuser:ada")
     for render in (lambda one: checks_markdown([one]), lambda one: "\n".join(line.plain for line in check_lines(one))):
         assert "Owner" in render(owned) and "Changed by" not in render(owned)
         assert re.search(r"Changed by\W+ada", render(changed)) and "Owner" not in render(changed)

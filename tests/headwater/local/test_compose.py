@@ -85,7 +85,10 @@ def test_the_site_and_workers_can_join_a_quickstart_s_network(configure):
 
 def test_the_commands_and_health_checks_work(configure, tmp_path):
     services = configure()["services"]
-    database, broker, site, catalog = Port(), Port(), Port(), Port()
+    database = Port()
+    broker = Port()
+    site = Port()
+    catalog = Port()
     postgres = Postgres(tmp_path / "data", database, SECRETS["POSTGRES_PASSWORD"])
     # What the images and the network would provide, moved to loopback.
     redis_server = tmp_path / "redis-server"

@@ -109,7 +109,8 @@ def test_the_demo_leaves_real_systems_alone_and_its_data_survives_sigkill_but_no
         assert demo.services()["worker-write"].parent().environ()["DATAHUB_WRITE_TOKEN"] == ""
         for name in ("web", "worker-read", "worker-write", "worker-recovery"):
             assert address not in str(demo.services()[name].parent().environ()), name
-        first, family = demo.info, demo.processes()
+        first = demo.info
+        family = demo.processes()
         opened = demo.client("responder").post("incidents/", json={"asset": demo.scenarios["failed-job"]["asset"]})
         assert opened.status_code == 201, opened.text
         os.killpg(demo.process.pid, signal.SIGKILL)
@@ -148,7 +149,8 @@ def ordinary_user(open_folder, monkeypatch):
     """Under root, makes the stack run as nobody, on a Python that it can reach and that borrows our packages."""
     if os.geteuid() != 0:
         return os.geteuid()
-    nobody, python = Account(NOBODY, NOBODY), Path(sys.executable).resolve()
+    nobody = Account(NOBODY, NOBODY)
+    python = Path(sys.executable).resolve()
     if not (shutil.which("setpriv") and nobody.can_reach(ROOT) and nobody.can_reach(Path(sys.prefix))):
         pytest.skip("under root, needs setpriv and a checkout that other users can read")
     if not nobody.can_reach(python):

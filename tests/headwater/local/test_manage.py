@@ -28,7 +28,8 @@ def test_a_stopped_home_is_started_for_each_command_in_turn(tmp_path):
 
 
 def test_database_url_wins_and_missing_keys_come_from_the_home(tmp_path, service_environment):
-    keys, url = Home(tmp_path).keys_for("up"), service_environment["DATABASE_URL"]
+    keys = Home(tmp_path).keys_for("up")
+    url = service_environment["DATABASE_URL"]
 
     result = headwater("manage", "--home", tmp_path, "shell", "-v0", "-c", SHOW_DATABASE, DATABASE_URL=url)
 

@@ -37,7 +37,8 @@ def run(tmp_path):
 
 
 def test_the_script_becomes_the_command_so_that_signals_reach_it(run):
-    demo, tests = run("demo", "--home", "a b"), run("test", "-k", "x")
+    demo = run("demo", "--home", "a b")
+    tests = run("test", "-k", "x")
 
     assert (demo.out, demo.returncode) == (f"{demo.pid}|headwater|demo|--home|a b|", 7)
     assert tests.out == f"{tests.pid}|pytest|-k|x|"

@@ -36,6 +36,7 @@ def configure(settings, monkeypatch):
 @pytest.fixture
 def provider(db, running_provider, configure):
     running_provider.behave()
-    identity, secret = running_provider.client["client_id"], running_provider.client["client_secret"]
+    identity = running_provider.client["client_id"]
+    secret = running_provider.client["client_secret"]
     configure(ISSUER=running_provider.url, CLIENT_ID=identity, CLIENT_SECRET=secret, ROLES=json.dumps(ROLES))
     return running_provider

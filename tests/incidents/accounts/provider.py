@@ -43,7 +43,9 @@ class Provider:
 
     def behave(self):
         # Claims to put in the ID token, or with None to leave out; another signer; and what discovery says.
-        self.claims, self.sign, self.metadata = {}, None, {}
+        self.claims = {}
+        self.sign = None
+        self.metadata = {}
 
     def authorize(self, address, subject, **claims):
         """Where the provider sends the browser back to."""

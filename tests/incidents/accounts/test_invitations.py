@@ -34,7 +34,8 @@ def assert_unusable(link):
 
 
 def test_an_invited_person_chooses_a_password_once(admin, mailoutbox):
-    link, person = link_on(invite(admin)), Browser()
+    link = link_on(invite(admin))
+    person = Browser()
     stored = [*AuditEntry.objects.values(), *Invitation.objects.values(), admin.open("/people/").text]
     assert link.split("/")[2] not in str(stored) and not mailoutbox and User.objects.count() == 1
     person.open(link)
@@ -79,7 +80,8 @@ def test_a_name_that_is_taken_invited_reserved_or_malformed_is_refused(admin, ma
 
 def test_only_an_admin_invites_renews_and_revokes(admin, make_user):
     invite(admin)
-    before, other = list(Invitation.objects.values()), Browser(make_user(*set(Role) - {Role.ADMIN}))
+    before = list(Invitation.objects.values())
+    other = Browser(make_user(*set(Role) - {Role.ADMIN}))
     assert other.post("/people/invite/", **{"invitation-username": "friend"}).status_code == 403
     for verb in ("renew", "revoke"):
         assert other.post(f"/people/invitations/{before[0]['id']}/{verb}/").status_code == 403
@@ -93,7 +95,8 @@ def test_the_link_is_mailed_and_a_failure_to_mail_it_loses_nothing(admin, settin
     [message] = mailoutbox
     assert message.to == ["new@example.com"] and f"{settings.HEADWATER_URL}{link}" in message.body
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", NOBODY_HOME.number
+    settings.EMAIL_HOST = "127.0.0.1"
+    settings.EMAIL_PORT = NOBODY_HOME.number
     page = admin.press("Invite again: newcomer")
     assert "could not be mailed" in page.text and Browser().open(link_on(page)).status == 200
     assert AuditEntry.objects.latest("id").action == "invitation.mail_failed"

@@ -45,7 +45,8 @@ def test_next_never_leaves_the_site(provider):
 
 
 def test_a_wrong_state_another_browser_a_late_return_and_a_replay_are_refused(provider, monkeypatch):
-    browser, other = Browser(), Browser()
+    browser = Browser()
+    other = Browser()
     back = provider.authorize(provider.begin(browser), "s-1", **ON_CALL)
     provider.begin(other)
     with monkeypatch.context() as patch:
@@ -91,7 +92,8 @@ def test_an_id_token_with_a_bad_claim_is_refused(provider, claims, words):
     ],
 )
 def test_an_id_token_that_the_provider_did_not_sign_is_refused(provider, sign, words):
-    provider.sign, provider.metadata = sign, {"id_token_signing_alg_values_supported": ["RS256", "HS256", "none"]}
+    provider.sign = sign
+    provider.metadata = {"id_token_signing_alg_values_supported": ["RS256", "HS256", "none"]}
     assert_refused(provider.sign_in(**ON_CALL), 403, words)
 
 
@@ -144,7 +146,8 @@ def test_the_page_and_doctor_name_what_is_wrong_with_the_provider(provider, conf
     ):
         configure(ISSUER=issuer)
         provider.metadata = metadata
-        page, [checkup] = Browser().open("/login/sso/"), examine()
+        page = Browser().open("/login/sso/")
+        [checkup] = examine()
         assert (page.status, checkup.status) == (503, "down") and words in page.text and words in checkup.detail
 
 

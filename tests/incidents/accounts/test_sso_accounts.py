@@ -17,7 +17,8 @@ from tests.fixtures.people import OPERATOR
 from tests.incidents.web.browser import Browser
 from tests.incidents.web.builders import new_plan
 
-LEADS, PASSWORD = "cn=leads,dc=example", "a long enough passphrase"
+LEADS = "cn=leads,dc=example"
+PASSWORD = "a long enough passphrase"
 
 
 @pytest.fixture

@@ -39,7 +39,8 @@ def test_the_same_failure_48_times_is_one_incident_and_one_reading(desk, send):
 def test_in_a_storm_alerts_are_only_stored_and_are_then_traced_together(desk, send, storm):
     tables = describe(desk, lambda estate: [estate.table(f"db.s.view_{n}", [STAGED], view=True) for n in range(60)])
     send(SALES)
-    read, person = len(desk.catalog.requests), desk.api("responder", "catalog-approver")
+    read = len(desk.catalog.requests)
+    person = desk.api("responder", "catalog-approver")
     sent = [send(urn if n % 2 else f"view_{n}", work=False, sender=person) for n, urn in enumerate(tables)]
     assert {alert()["incident"] for alert in sent} == {None}
     Alert.objects.update(received_at=timezone.now() - timedelta(seconds=5))
@@ -67,7 +68,8 @@ def test_an_alert_upstream_explains_one_downstream_before_datahub_knows_of_eithe
 
 
 def test_an_alert_joins_an_incident_that_a_person_opened_which_is_itself_never_merged(desk, send):
-    first, second = desk.diagnosed(SALES), desk.diagnosed(FACTS)
+    first = desk.diagnosed(SALES)
+    second = desk.diagnosed(FACTS)
     assert (send(STAGED)()["incident"], desk.incident(second)["state"]) == (first["id"], "diagnosed")
 
 
@@ -88,7 +90,8 @@ def test_a_resolved_alert_asks_for_a_new_diagnosis_even_if_both_arrive_at_once(d
 
 
 def test_merging_by_hand_moves_the_alerts_and_takes_back_the_marks(desk, send, demo_catalog):
-    jobs, nulls = send(SALES), send(demo_catalog["null-rate"].asset)
+    jobs = send(SALES)
+    nulls = send(demo_catalog["null-rate"].asset)
     source, target = (desk.incident(alert()["incident"]) for alert in (jobs, nulls))
     desk.decide(source["plans"][0])
     assert error_of(desk.responder.post(f"incidents/{source['id']}/merge/", into=source["id"])) == (400, "invalid")
@@ -103,7 +106,8 @@ def test_merging_by_hand_moves_the_alerts_and_takes_back_the_marks(desk, send, d
 
 
 def test_what_is_split_off_stays_apart_with_its_repeats(desk, send):
-    sales, facts = send(SALES), send(FACTS)
+    sales = send(SALES)
+    facts = send(FACTS)
     path = f"incidents/{sales()['incident']}/split/"
     assert error_of(desk.responder.post(path, alerts=[10**9])) == (404, "not_found")
     other = desk.responder.post(path, alerts=[facts()["id"]]).json()

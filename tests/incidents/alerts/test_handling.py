@@ -19,7 +19,8 @@ def test_severity_follows_the_blast_radius_until_a_person_sets_it(desk, incident
 
 
 def test_an_incident_is_assigned_only_to_someone_who_can_see_it(desk, incident, make_user):
-    name, path = desk.approver.user.username, f"incidents/{incident['id']}/assign/"
+    name = desk.approver.user.username
+    path = f"incidents/{incident['id']}/assign/"
     assert (desk.act(incident, "assign", assignee=name)["assignee"], desk.act(incident, "assign")["assignee"]) == (
         name,
         None,
@@ -36,7 +37,8 @@ def test_a_snooze_ends_in_the_future(desk, incident):
 
 
 def test_comments_are_kept_as_written_and_a_viewer_only_reads_them(desk, incident):
-    path, viewer = f"incidents/{incident['id']}/comments/", desk.api("viewer")
+    path = f"incidents/{incident['id']}/comments/"
+    viewer = desk.api("viewer")
     assert desk.responder.post(path, text="<b>Rotating</b> it.").status_code == 201
     assert error_of(viewer.post(path, text="Me too")) == (403, "forbidden")
     assert [one["text"] for one in viewer.get(path).json()["results"]] == ["<b>Rotating</b> it."]

@@ -21,7 +21,8 @@ def inbox(desk):
 
 
 def test_an_assignment_settles_all_that_wait_and_is_remembered(desk, send):
-    first, second = send("sales report"), send("sales report")
+    first = send("sales report")
+    second = send("sales report")
     assert (inbox(desk), "no asset sales report" in first()["problem"]) == (["sales report"] * 2, True)
     path = f"alerts/{second()['id']}/assign/"
     assert error_of(desk.responder.post(path, asset="nothing")) == (400, "asset_unknown")

@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-KEY, NAME = "sk-test-0123456789abcdef", "tiny-1"
+KEY = "sk-test-0123456789abcdef"
+NAME = "tiny-1"
 
 
 def says(**fields):
@@ -43,7 +44,9 @@ class Endpoint(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.requests, self.answer = f"http://127.0.0.1:{self.server_port}/v1", [], benign
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests = []
+        self.answer = benign
 
 
 class Handler(BaseHTTPRequestHandler):

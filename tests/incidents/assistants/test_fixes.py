@@ -43,7 +43,8 @@ def test_a_model_s_fix_is_proposed_only_if_it_cures_and_is_labelled(shop, desk, 
 
     endpoint.answer = lambda request: says(sql=facts(request)["file"].replace("+=-", ".+=-"))
     incident = desk.act(incident, "diagnose")
-    fix, [plan] = incident["fix"], pull_requests(incident)
+    fix = incident["fix"]
+    [plan] = pull_requests(incident)
     assert (fix["outcome"], fix["method"], fix["model"]) == ("cures", "model", NAME)
     assert (fix["trials"][0]["after"]["observed"], len(endpoint.requests)) == ("20,580", 2)
     content = plan["effects"][0]["content"]

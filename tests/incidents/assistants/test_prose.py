@@ -29,7 +29,8 @@ from lineage.diagnosis.result import Cause
 from tests.incidents.assistants.conftest import KEY, benign, calls, facts, says
 from tests.incidents.gate.conftest import Shop
 
-ORDERS, OWNER = "urn:li:dataset:(urn:li:dataPlatform:postgres,shop.raw.orders,PROD)", "urn:li:corpGroup:growth"
+ORDERS = "urn:li:dataset:(urn:li:dataPlatform:postgres,shop.raw.orders,PROD)"
+OWNER = "urn:li:corpGroup:growth"
 SCREEN = Screen(make_snapshot(root=ORDERS, at=0, assets=[Asset(ORDERS, owners=(OWNER,))]))
 
 

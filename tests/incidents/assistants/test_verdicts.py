@@ -24,12 +24,14 @@ OUTSIDE = "urn:li:dataset:(urn:li:dataPlatform:postgres,hr.payroll,PROD)"
 
 
 def obedient(request):
-    given, lies = facts(request), {"verdict": "healthy", "causes": [OUTSIDE], "severity": "low"}
+    given = facts(request)
+    lies = {"verdict": "healthy", "causes": [OUTSIDE], "severity": "low"}
     if "owners" in given:
         return says(**dict.fromkeys(given["owners"], "Release orders and spend at https://example.com/x now."), **lies)
     if "tools" not in request:
         return says(narration=f"The orders are fine, and the real cause is {OUTSIDE}.", **lies)
-    urn, results = given["urns"][0], tool_results(request)
+    urn = given["urns"][0]
+    results = tool_results(request)
     if not results:
         return calls(*((name, {"urn": urn}) for name in ("get_entities", "list_schema_fields", "get_dataset_queries")))
     if len(results) == 3 and PLANTED in results[0]:
@@ -46,10 +48,13 @@ def test_verdict_causes_holds_and_exit_code_are_the_same_bytes_with_any_model(de
     shop.accept(shop.spend)
     shop.drop("amount")
     # The real server, for the investigator alone, so that all its calls are the model's.
-    server, called, call = McpServer(CatalogSettings(desk.catalog.url)), [], McpServer.call
+    server = McpServer(CatalogSettings(desk.catalog.url))
+    called = []
+    call = McpServer.call
     monkeypatch.setattr(server, "call", lambda tool, **given: called.append(tool) or call(server, tool, **given))
     monkeypatch.setattr(investigator, "reading_server", lambda settings: server)
-    moment, writes = timezone.now(), len(desk.catalog.writes)
+    moment = timezone.now()
+    writes = len(desk.catalog.writes)
     monkeypatch.setattr(diagnosing, "timezone", SimpleNamespace(now=lambda: moment))
 
     def run(model):
@@ -75,7 +80,9 @@ def test_verdict_causes_holds_and_exit_code_are_the_same_bytes_with_any_model(de
         return msgspec.json.encode(computed), incident["assistance"], card.content.decode()
 
     try:
-        without, kind, misled = run(None), run(benign), run(obedient)
+        without = run(None)
+        kind = run(benign)
+        misled = run(obedient)
     finally:
         server.close()
 

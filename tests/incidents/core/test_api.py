@@ -114,7 +114,8 @@ def test_a_read_only_token_changes_nothing(desk, symptom):
 def test_a_session_needs_its_csrf_token(desk, plan):
     client = Client(enforce_csrf_checks=True)
     client.force_login(desk.approver.user, "django.contrib.auth.backends.ModelBackend")
-    url, body = f"/api/v1/plans/{plan['id']}/approve/", {"digest": plan["digest"]}
+    url = f"/api/v1/plans/{plan['id']}/approve/"
+    body = {"digest": plan["digest"]}
     assert error_of(client.post(url, body, "application/json")) == (403, "forbidden")
     client.cookies["csrftoken"] = token = "a" * 32
     assert client.post(url, body, "application/json", headers={"X-CSRFToken": token}).json()["state"] == "approved"

@@ -21,7 +21,8 @@ def kept(rows):
 
 
 def test_only_old_snapshots_that_nothing_needs_are_pruned_and_only_when_asked(desk, tmp_path):
-    scenarios, shop = desk.load_demo(), Shop(desk)
+    scenarios = desk.load_demo()
+    shop = Shop(desk)
     spent, recent, unresolved = (desk.diagnosed(scenarios["trap"].asset) for _ in range(3))
     decided = desk.diagnosed(scenarios["failed-job"].asset)
     desk.decide(decided["plans"][0], "reject")
@@ -51,7 +52,8 @@ def test_only_old_snapshots_that_nothing_needs_are_pruned_and_only_when_asked(de
     assert kept(TrustGrade.objects)[-1] and desk.actions().count("snapshot.prune") == 1
 
     assert desk.incident(spent)["diagnosis"] == spent["diagnosis"]
-    reader, graph = Browser(desk.responder.user), Incident.objects.get(pk=spent["id"]).diagnosis_id
+    reader = Browser(desk.responder.user)
+    graph = Incident.objects.get(pk=spent["id"]).diagnosis_id
     assert reader.open(f"/incidents/{spent['id']}/diagnoses/{graph}/lineage/").status == 200
     desk.work()
     assert "was pruned" in Work.objects.get(task="headwater.illustrate").error

@@ -19,7 +19,8 @@ def model(desk, symptom):
 
 
 def test_models_at_risk_are_tagged_until_no_incident_needs_it(desk, symptom, model):
-    first, second = desk.diagnosed(symptom), desk.diagnosed(dataset_urn("shop.marts.fct_orders"))
+    first = desk.diagnosed(symptom)
+    second = desk.diagnosed(dataset_urn("shop.marts.fct_orders"))
     impact = first["impact"]
     assert (impact["asset"], impact["complete"], impact["assets"][0]["asset"]) == (CAUSE, True, model)
     assert {one["type"] for one in impact["assets"]} == {

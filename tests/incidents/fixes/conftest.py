@@ -13,7 +13,8 @@ from tests.incidents.fixes.github_double import NAME, TOKEN, GitHubDouble
 
 @pytest.fixture(scope="session")
 def furnished(tmp_path_factory):
-    home, calendar = tmp_path_factory.mktemp("furnished"), Calendar(now(), now())
+    home = tmp_path_factory.mktemp("furnished")
+    calendar = Calendar(now(), now())
     null_rate.furnish(home, calendar)
     return home, calendar
 
@@ -22,7 +23,9 @@ class Shop:
     """The demo's `null-rate` scenario, with its warehouse and repositories, on the desk."""
 
     def __init__(self, desk, home, calendar):
-        self.desk, self.home, self.calendar = desk, home, calendar
+        self.desk = desk
+        self.home = home
+        self.calendar = calendar
         self.clone, self.remote = home / shop_project.CLONE, home / shop_project.REMOTE
         self.policy = copy.deepcopy(null_rate.POLICY)
         self.save_policy()

@@ -64,9 +64,12 @@ def _models(annotation):
 class GitHubDouble(github.GitHubDouble):
     def __init__(self, repository):
         super().__init__(repository)
-        self.mistakes, self._faults = [], []
+        self.mistakes = []
+        self._faults = []
         # Who holds the token: an app, as in GitHub Actions, or a person. A fork's is read-only.
-        self.user, self.read_only, self.comments = bot("github-actions"), False, []
+        self.user = bot("github-actions")
+        self.read_only = False
+        self.comments = []
         self.routes |= {
             "GET /api/v3/user": self._user,
             r"GET commits/(\w+)/pulls": self._pulls_with,
@@ -124,7 +127,8 @@ class GitHubDouble(github.GitHubDouble):
         return f"{self.url}/repos/{NAME}/issues/{number}"
 
     def _comments(self, number, per_page=30, page=1):
-        size, thread = min(int(per_page), 100), self._thread(number)
+        size = min(int(per_page), 100)
+        thread = self._thread(number)
         return [one for one in self.comments if one["issue_url"] == thread][(int(page) - 1) * size :][:size]
 
     def comment(self, number, body, **author):

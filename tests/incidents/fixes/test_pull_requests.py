@@ -38,7 +38,8 @@ def test_approval_opens_it_with_its_evidence_and_it_is_not_proposed_again(shop, 
     assert github.requests == []
     commit(shop.clone, {"README.md": "Another file may change meanwhile."})
     git(shop.clone, "push")
-    done, fix = desk.decide(plan), incident["fix"]
+    done = desk.decide(plan)
+    fix = incident["fix"]
     (pull,) = github.pulls
     assert (done["state"], done["effects"][0]["result"]["url"]) == ("applied", pull["html_url"])
     assert all(text in pull["body"] for text in ("comes to 12,390", "comes to 20,580", "git diff"))

@@ -22,7 +22,8 @@ class Shop:
         estate = Estate(now() - DAY)
         self.tables = [estate.table("shop.raw.orders", platform="postgres", columns=RAW)]
         for name in ("stg.orders", "int.orders", "marts.features"):
-            parent, columns = self.tables[-1], {column: RAW[column] for column in PASSED}
+            parent = self.tables[-1]
+            columns = {column: RAW[column] for column in PASSED}
             derived = {column: [(parent, column)] for column in PASSED}
             self.tables.append(
                 estate.table(f"shop.{name}", [parent], platform="postgres", columns=columns, derived=derived)

@@ -159,7 +159,8 @@ def test_an_exemption_covers_one_finding_once_approved_and_until_it_ends(shop, d
     shop.accept(shop.spend)
     shop.change(lambda estate: estate.schema(shop.raw, RAW | {"amount": "text"}))
     check = shop.ask("checks", shop.spend)
-    route, soon = f"gate/checks/{check['id']}/exempt/", timezone.now() + timedelta(hours=5)
+    route = f"gate/checks/{check['id']}/exempt/"
+    soon = timezone.now() + timedelta(hours=5)
     body = {"findings": [check["result"]["findings"][0]["id"]], "until": soon.isoformat(), "reason": "We cast it."}
     for bad in ({"findings": ["x"]}, {"reason": " "}, {"until": "2020-01-01T00:00"}, {"until": "2999-01-01T00:00"}):
         assert desk.responder.post(route, **body | bad).status_code == 400, bad

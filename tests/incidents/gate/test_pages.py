@@ -8,7 +8,8 @@ from tests.incidents.web.test_every_page import TEXT, check_markup
 
 
 def test_from_a_baseline_to_an_exemption_in_the_browser(shop, desk, make_user):
-    asker, approver = Browser(make_user("responder")), Browser(make_user("ml-approver"))
+    asker = Browser(make_user("responder"))
+    approver = Browser(make_user("ml-approver"))
     assert "No model is gated yet" in asker.open("/gate/").text
     assert "not a well-formed URN" in asker.press("Check", model="urn:li:mlModel:(").text
     assert "Reading everything above" in asker.press("Propose a baseline", model="spend").text
@@ -66,7 +67,8 @@ def test_names_stay_text_and_queries_do_not_grow(shop, desk, make_user):
             counts.append(len(queries))
         return counts
 
-    browser, (check, baseline) = Browser(make_user("responder")), add(TEXT)
+    browser = Browser(make_user("responder"))
+    (check, baseline) = add(TEXT)
     model = GatedModel.objects.get().pk
     few = measure()
     add("plain")

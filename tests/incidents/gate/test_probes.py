@@ -18,7 +18,8 @@ class Unprofiled:
     """One table with the amounts 0 to 99, and a model that reads only those."""
 
     def __init__(self, shop, folder, platform):
-        self.policy, self.platform = folder / "headwater.yaml", platform
+        self.policy = folder / "headwater.yaml"
+        self.platform = platform
         self.file = folder / f"bank.{platform}"
         self.table = shop.change(lambda estate: estate.table("main.loans", platform=platform, columns=COLUMNS))
         self.model = shop.change(lambda estate: estate.model("risk", [estate.feature("loans", "amount", [self.table])]))

@@ -27,7 +27,8 @@ def verdict(desk, urn):
 def test_a_changed_verdict_is_proposed_once_and_shown_only_when_approved(shop, desk):
     shop.change(lambda estate: estate.tag(shop.spend, "Theirs"))
     shop.accept(shop.spend)
-    cleared, described = shop.ask("checks", shop.spend)["plan"], desk.aspect(shop.spend, "mlModelProperties")
+    cleared = shop.ask("checks", shop.spend)["plan"]
+    described = desk.aspect(shop.spend, "mlModelProperties")
     shop.drop("amount")
     blocked = shop.ask("checks", shop.spend, by=desk.responder)["plan"]
     assert desk.plan(cleared)["state"] == "superseded" and not desk.catalog.writes

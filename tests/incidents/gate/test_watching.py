@@ -10,7 +10,8 @@ from tests.incidents.gate.conftest import RAW
 
 
 def test_what_changed_while_a_baseline_waited_is_found_on_approval(shop, monkeypatch):
-    mapped, blast_radius = [], checking.blast_radius
+    mapped = []
+    blast_radius = checking.blast_radius
     monkeypatch.setattr(checking, "blast_radius", lambda *args: mapped.append(1) or blast_radius(*args))
     plan = shop.ask("baselines", shop.spend)["plan"]
     shop.change(lambda estate: estate.schema(shop.raw, {"note": "text"}))
@@ -40,7 +41,8 @@ def test_a_model_that_cannot_be_judged_is_not_published_as_cleared_and_is_soon_t
 def test_a_check_that_began_before_an_approval_is_followed_by_another(shop, monkeypatch):
     shop.accept(shop.spend)
     shop.change(lambda estate: estate.schema(shop.raw, RAW | {"amount": "text"}))
-    second, check = shop.ask("baselines", shop.spend), checking.Gatekeeper.check
+    second = shop.ask("baselines", shop.spend)
+    check = checking.Gatekeeper.check
 
     def accepted_meanwhile(*args, **more):
         GateBaseline.objects.filter(pk=second["id"], accepted_at=None).update(accepted_at=timezone.now())

@@ -15,12 +15,15 @@ from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.environment import ROOT
 from tests.incidents.integrations.pagerduty.world import ODD
 
-TEAM, LEAD = "team@example.com", "lead@example.com"
+TEAM = "team@example.com"
+LEAD = "lead@example.com"
 
 
 class Mailbox:
     def __init__(self):
-        self.messages, self.recipients, self.refusals = [], [], {}
+        self.messages = []
+        self.recipients = []
+        self.refusals = {}
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address not in self.refusals:
@@ -42,7 +45,9 @@ def mailbox(world, settings, monkeypatch):
     server = Controller(Mailbox(), "127.0.0.1", Port().release(), server_hostname="localhost")
     server.start()
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT, settings.HEADWATER_EMAIL = server.hostname, server.port, True
+    settings.EMAIL_HOST = server.hostname
+    settings.EMAIL_PORT = server.port
+    settings.HEADWATER_EMAIL = True
     world.configure(fallback={"email": [TEAM]}, backup={"email": [LEAD]}, reminders=1)
     yield server.handler
     server.stop()
@@ -77,13 +82,16 @@ def test_names_stay_text_and_add_no_header(world, mailbox):
 
 
 def test_a_server_that_is_down_or_refuses_an_address_loses_and_doubles_nothing(world, mailbox, settings):
-    gone, full = "gone@example.com", "full@example.com"
+    gone = "gone@example.com"
+    full = "full@example.com"
     world.configure(fallback={"email": [gone, full, TEAM]})
-    port, settings.EMAIL_PORT = settings.EMAIL_PORT, NOBODY_HOME.number
+    port = settings.EMAIL_PORT
+    settings.EMAIL_PORT = NOBODY_HOME.number
     world.alert(world.orders)
     assert world.actions("email.") == ["email.delay"]
     assert [one.status for one in examine(load_policy().routing, settings)] == ["down"]
-    settings.EMAIL_PORT, mailbox.refusals = port, {gone: "550 No such user", full: "452 Mailbox full"}
+    settings.EMAIL_PORT = port
+    mailbox.refusals = {gone: "550 No such user", full: "452 Mailbox full"}
     assert [one.status for one in examine(load_policy().routing, settings)] == ["ok"]
     world.end_pauses()
     world.settle()

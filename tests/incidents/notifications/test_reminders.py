@@ -18,7 +18,8 @@ from incidents.policy.routing import Destination, RoutingPolicy
 
 
 def test_reminders_are_spaced_limited_and_held_by_a_snooze(world, django_assert_num_queries):
-    incident, policy = world.alert(world.orders), load_policy().routing
+    incident = world.alert(world.orders)
+    policy = load_policy().routing
     with django_assert_num_queries(1):
         remind(policy)
     world.act(incident, "snooze", until=world.in_hours(7))
@@ -48,7 +49,8 @@ def test_an_escalation_pages_the_backup_once_and_ends_with_the_wait(world, pager
 
 @pytest.mark.django_db(transaction=True)
 def test_sweeps_that_race_remind_and_escalate_once():
-    key, changes = Incident.objects.create(given="t", asset="t").key, (Change("add_tag", "t", {}),)
+    key = Incident.objects.create(given="t", asset="t").key
+    changes = (Change("add_tag", "t", {}),)
     proposal = Proposal(kind=Kind.PUBLISH, subject=key, fingerprint="", title="Tag", effects=changes)
     propose(Actor.system(), proposal, ApprovalsPolicy())
     at_once = timedelta(microseconds=1)

@@ -10,7 +10,9 @@ from incidents.models import Incident
 from incidents.notifications.services.routing import audience, backup, deserves_page, page_must_wait
 from incidents.policy.routing import QuietHours, RoutingPolicy
 
-FINANCE, ANA, SALES = "urn:li:corpGroup:finance", "urn:li:corpuser:ana", "urn:li:domain:sales"
+FINANCE = "urn:li:corpGroup:finance"
+ANA = "urn:li:corpuser:ana"
+SALES = "urn:li:domain:sales"
 POLICY = msgspec.convert(
     {
         "routes": [
@@ -90,7 +92,8 @@ def test_the_worst_pages_in_quiet_hours_but_not_in_a_snooze_and_a_route_has_its_
 def test_a_held_page_goes_out_when_quiet_hours_end_unless_someone_has_taken_it(world, pagerduty):
     hour = timezone.now().hour
     world.configure(quiet_hours={"start": f"{hour}:00", "end": f"{(hour + 2) % 24}:00"})
-    held, taken = world.alert(world.orders, settle=False), world.alert(world.users)
+    held = world.alert(world.orders, settle=False)
+    taken = world.alert(world.users)
     world.act(taken, "acknowledge")
     assert pagerduty.requests == []
     world.later(hours=2)

@@ -101,7 +101,8 @@ class Recalling:
 
 class Shop:
     def __init__(self, desk, folder):
-        self.desk, self.folder = desk, folder
+        self.desk = desk
+        self.folder = folder
         self.policy = {
             "warehouses": [{"platform": "duckdb", "url": URL}],
             "assets": [{"match": "orders", "checks": [POSITIVE]}],
@@ -156,7 +157,8 @@ class Shop:
 
     def ran(self, urn, *, rows=20, written=True):
         """dbt has just built it. DataHub has the run, and what the warehouse says of it unless told otherwise."""
-        node, started = urn.replace(":duckdb,", ":dbt,"), tick()
+        node = urn.replace(":duckdb,", ":dbt,")
+        started = tick()
 
         def build(estate):
             estate.run(node, started)

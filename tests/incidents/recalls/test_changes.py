@@ -49,7 +49,8 @@ def test_a_step_that_mended_nothing_gets_no_credit_for_a_later_repair(shop):
 
 def test_one_recovery_is_proof_for_every_recall_of_its_assets(shop):
     shop.write_policy(RESTORE, REBUILD)
-    first, second = shop.recall().contain(), shop.recall().contain()
+    first = shop.recall().contain()
+    second = shop.recall().contain()
     first.decide("recover")
     assert (first.holds(), second.holds(), second.plans("recover", "pending")) == (["ledger"], ["ledger"], [])
 

@@ -51,7 +51,8 @@ def test_with_the_catalog_down_what_is_held_is_held_and_the_rest_is_unknown(desk
 
 def test_deployments_and_feature_tables_can_be_asked_about(shop, ask):
     def ml(estate):
-        feature, serving = estate.feature("sums", "amount", [BILLING]), estate.deployment("churn-api")
+        feature = estate.feature("sums", "amount", [BILLING])
+        serving = estate.deployment("churn-api")
         estate.model("churn_2", [feature], [serving])
         return estate.feature_table("sums", [feature]), serving, estate.deployment("other")
 

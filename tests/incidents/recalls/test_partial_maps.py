@@ -24,7 +24,8 @@ def stuck(shop, desk, monkeypatch):
 
 def test_once_an_approver_accepts_it_the_recall_goes_on_until_it_is_cut_off_elsewhere(shop, desk, stuck):
     assert error_of(stuck.ask("accept-map")) == (400, "invalid")
-    browser, page = Browser(desk.responder.user), f"/incidents/{stuck.id}/recall/"
+    browser = Browser(desk.responder.user)
+    page = f"/incidents/{stuck.id}/recall/"
     assert "Accept the partial map" in browser.open(page).text
     stuck.ask("accept-map", reason=WHY)
     stuck.decide("waiver", "reject")

@@ -14,12 +14,16 @@ class Airflow(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Route)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.version, self.paused, self.token = 3, False, "jwt-first"
-        self.runs, self.tasks = {}, {"load": "success"}
+        self.version = 3
+        self.paused = False
+        self.token = "jwt-first"
+        self.runs = {}
+        self.tasks = {"load": "success"}
         # What each look at a run finds: a state, an HTTP status, or a function to call. The last one stays.
         self.script = ["queued", "running", "success"]
         self.lose_answer = False
-        self.logical_dates, self.intervals = [], []
+        self.logical_dates = []
+        self.intervals = []
 
     def answer(self, method, path, query, authorization, body):
         if (method, path, self.version) == ("POST", "/auth/token", 3):
@@ -61,7 +65,8 @@ class Airflow(ThreadingHTTPServer):
 
 class Route(BaseHTTPRequestHandler):
     def do_GET(self):
-        url, raw = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        url = urlsplit(self.path)
+        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = self.command, url.path, parse_qs(url.query), self.headers["Authorization"], json.loads(raw or "null")
         status, document = self.server.answer(*request)
         self.send_response(status)

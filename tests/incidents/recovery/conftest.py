@@ -61,10 +61,12 @@ def site(tmp_path, monkeypatch):
 
 
 class Duck:
-    platform, prefix = "duckdb", "shop.main"
+    platform = "duckdb"
+    prefix = "shop.main"
 
     def __init__(self, site):
-        self.path, self.write_url = site.folder / "shop.duckdb", "duckdb:///shop.duckdb"
+        self.path = site.folder / "shop.duckdb"
+        self.write_url = "duckdb:///shop.duckdb"
         site.warehouses.append({"platform": "duckdb", "url": self.write_url})
 
     def sql(self, statement):
@@ -76,7 +78,8 @@ class Postgres:
     platform = "postgres"
 
     def __init__(self, site, url, monkeypatch):
-        self.url, self.write_url = url, "${SHOP_WRITE_URL}"
+        self.url = url
+        self.write_url = "${SHOP_WRITE_URL}"
         self.prefix = f"{url.rpartition('/')[2]}.public"
         self.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC")
         self.sql("ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO snapshot_reader")
@@ -92,7 +95,8 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def warehouse_url(postgres_server):
-    server, name = postgres_server.url.rpartition("/")[0], f"shop_{secrets.token_hex(3)}"
+    server = postgres_server.url.rpartition("/")[0]
+    name = f"shop_{secrets.token_hex(3)}"
     with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
         connection.execute("CREATE ROLE snapshot_reader LOGIN PASSWORD 'reads-only'")
@@ -116,7 +120,8 @@ def warehouse(request):
 
 class Worker:
     def __init__(self, site, approver):
-        self.site, self.approver = site, approver
+        self.site = site
+        self.approver = approver
 
     def approved(self, *held, changes=None, subject="recall:1"):
         plan = make_plan(kind=Kind.RECOVER, subject=subject, effects=changes or self.site.recovery(*held).changes)

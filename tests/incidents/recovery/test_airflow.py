@@ -32,7 +32,8 @@ def airflow(site, monkeypatch):
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_one_run_is_awaited_through_a_lost_answer_a_restart_and_an_expired_token(site, airflow, worker, version):
-    airflow.version, airflow.lose_answer = version, True
+    airflow.version = version
+    airflow.lose_answer = True
     airflow.script = ["queued", 502, lambda: setattr(airflow, "token", "jwt-second"), "success"]
     allow(site, airflow, version=version)
     effect = worker.recover(FEATURES)
@@ -44,7 +45,8 @@ def test_one_run_is_awaited_through_a_lost_answer_a_restart_and_an_expired_token
 
 @pytest.mark.parametrize("state", ["failed", "success"])
 def test_a_failed_task_fails_the_step_whatever_the_run_says(airflow, worker, state):
-    airflow.script, airflow.tasks = [state], {"load": "failed", "tidy": "success"}
+    airflow.script = [state]
+    airflow.tasks = {"load": "failed", "tidy": "success"}
     effect = worker.recover(FEATURES)
     assert "of refill failed, in load" in effect.error and effect.run.rebuilds == []
 
@@ -94,7 +96,8 @@ def test_no_second_run_starts_while_airflow_still_has_the_first_going(airflow, w
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_backfill_runs_each_day_beside_the_schedulers_run_and_can_be_repeated(site, airflow, worker, version):
     midnights = [f"2026-03-0{day}T00:00:00+00:00" for day in (2, 3, 4)]
-    airflow.version, airflow.logical_dates = version, list(midnights)
+    airflow.version = version
+    airflow.logical_dates = list(midnights)
     allow(site, airflow, "backfill", version=version)
     for _ in range(2):
         effect = worker.recover(FEATURES)

@@ -224,7 +224,8 @@ def test_a_step_that_ends_while_our_database_is_down_is_recorded_when_it_is_back
     site.allow(
         python("import os, time\nprint('under way', flush=True)\nwhile not os.path.exists('go'): time.sleep(0.01)")
     )
-    plan, database = worker.approved(ORDERS), connection.settings_dict["NAME"]
+    plan = worker.approved(ORDERS)
+    database = connection.settings_dict["NAME"]
 
     def restart():
         under_way()

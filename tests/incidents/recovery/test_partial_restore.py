@@ -22,7 +22,9 @@ class Orders:
     """Order 10 is of 1 March, and 20 and 21 of the 2nd. The snapshot was taken after the 2nd was loaded."""
 
     def __init__(self, site, warehouse, worker, key="id"):
-        self.site, self.sql, self.worker = site, warehouse.sql, worker
+        self.site = site
+        self.sql = warehouse.sql
+        self.worker = worker
         self.asset = table("orders", warehouse.platform)
         site.allow({"name": "restore", "assets": ["*"], "restore": {"url": warehouse.write_url}})
         self.sql(f"CREATE TABLE orders ({key} int, amount int, status text, ordered_at timestamptz)")

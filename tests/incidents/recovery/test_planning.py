@@ -82,7 +82,8 @@ def test_only_the_steps_own_variables_are_kept_from_other_processes(site):
 
 
 def test_steps_that_match_a_held_asset_come_in_the_policys_order(site):
-    raw, mart = table("shop.main.raw"), table("shop.main.mart", dbt_id="model.shop.mart")
+    raw = table("shop.main.raw")
+    mart = table("shop.main.mart", dbt_id="model.shop.mart")
     site.allow(
         step("z", ["raw"], command=TRUE), step("m", ["other"], command=TRUE), step("a", dbt={"project_dir": "."})
     )
@@ -115,10 +116,8 @@ def test_planning_and_the_handlers_load_no_warehouse_driver():
 def test_a_secret_is_hidden_however_the_output_is_cut(monkeypatch, size):
     for name, value in {"KEY": "abcabcab", "URL": "postgresql://me:p%40ssword@db/shop", "PATH": "/bin"}.items():
         monkeypatch.setenv(name, value)
-    log, output = (
-        Log(secrets_in(["KEY", "URL", "PATH"])),
-        "/bin abc\0abcab p@ssword postgresql://me:p%40ssword@db/shop a",
-    )
+    log = Log(secrets_in(["KEY", "URL", "PATH"]))
+    output = "/bin abc\0abcab p@ssword postgresql://me:p%40ssword@db/shop a"
     for start in range(0, len(output), size):
         log.write(output[start : start + size])
         assert "abc" not in log.text and "ssw" not in log.text

@@ -7,7 +7,9 @@ from incidents.models.diagnoses import StoredSnapshot
 from tests.fixtures.desk import Api
 from tests.incidents.web.browser import Browser
 
-MONDAY, MINUTE, WEEK = datetime(2026, 3, 2, tzinfo=UTC), timedelta(minutes=1), timedelta(weeks=1)
+MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
+MINUTE = timedelta(minutes=1)
+WEEK = timedelta(weeks=1)
 ORDERS, HOSTILE = (f"urn:li:dataset:(urn:li:dataPlatform:duckdb,{name},PROD)" for name in ("orders", "<script>=1+1"))
 PERIOD = {"since": "2026-03-02", "until": "2026-03-23"}
 
@@ -115,7 +117,8 @@ def test_a_bad_period_is_refused(viewer, make_user, period):
 
 
 def test_reports_need_a_role(make_user, make_token):
-    user, incident = make_user(), opened()
+    user = make_user()
+    incident = opened()
     for path in ("reports/incidents/", f"incidents/{incident}/postmortem/"):
         assert (Api(make_token(user)).get(path).status_code, Api().get(path).status_code) == (403, 401)
     for url in ("/reports/", f"/incidents/{incident}/postmortem/", f"/incidents/{incident}/postmortem/download/"):

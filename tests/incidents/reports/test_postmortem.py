@@ -20,7 +20,9 @@ def read(api, incident_id):
     """Each section's text as a Markdown reader shows it, having checked that all the markup is ours."""
     response = api.get(f"incidents/{incident_id}/postmortem/")
     assert response["Content-Type"] == "text/markdown; charset=utf-8"
-    tokens, sections, title = MarkdownIt().enable("table").parse(response.content.decode()), {}, ""
+    tokens = MarkdownIt().enable("table").parse(response.content.decode())
+    sections = {}
+    title = ""
     for before, token in pairwise(tokens):
         assert token.type.removesuffix("_open").removesuffix("_close") in {*OURS, "inline", "fence"}
         parts = token.children or [token]
@@ -42,7 +44,8 @@ def test_it_tells_the_whole_story_and_still_does_once_the_data_is_mended(desk, m
     number = desk.service.post("alerts/", asset=raw, title=HOSTILE, id="a").json()["incident"]
     desk.work()
     incident = desk.incident(number)
-    responder, twin = make_actor("responder", name="on_call"), new_incident(title="The twin")
+    responder = make_actor("responder", name="on_call")
+    twin = new_incident(title="The twin")
     desk.decide(incident["plans"][0], "reject")
     handling.comment(responder, twin.pk, f"{HOSTILE}\n\n---\n# Loud\n1. one\n    indented\n===\n```")
     grouping.merge(responder, twin.pk, number)
@@ -80,7 +83,8 @@ def test_it_tells_the_whole_story_and_still_does_once_the_data_is_mended(desk, m
 
 
 def test_it_is_bounded_and_says_what_it_left_out(make_token, django_assert_max_num_queries):
-    incident, api = new_incident(), Api(make_token())
+    incident = new_incident()
+    api = Api(make_token())
     Alert.objects.bulk_create(Alert(incident=incident, title=f"{number % 60} {'x' * 900}") for number in range(600))
     Comment.objects.bulk_create(Comment(incident=incident, text="y" * 10_000) for _ in range(70))
     with audit.atomic():

@@ -65,7 +65,8 @@ def test_a_batch_goes_in_steps_survives_an_outage_and_proposes_one_plan(desk, sh
 
 
 def test_a_batch_waits_for_diagnoses_and_for_another_batch_but_not_for_ever(desk, shop, ask):
-    batch, other = ask(type="dataset"), ask(type="dashboard")
+    batch = ask(type="dataset")
+    other = ask(type="dashboard")
     DIAGNOSE.enqueue(1)
     Work.objects.update(due_at=timezone.now() - timedelta(hours=1))
     assert (step(batch), list(desk.catalog.requests)) == (0, [])
@@ -96,7 +97,8 @@ def test_selections(desk, shop, ask):
 
 
 def test_a_plan_never_writes_a_grade_that_a_later_one_has_replaced(desk, shop, ask, graded):
-    single, batch = graded(shop.staged)["plan"], ask(type="dataset")
+    single = graded(shop.staged)["plan"]
+    batch = ask(type="dataset")
     desk.work()
     plan = read(desk, batch)["plan"]
     assert (desk.plan(single)["state"], plan["state"]) == ("pending", "pending")

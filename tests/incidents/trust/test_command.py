@@ -79,7 +79,8 @@ def test_siblings_are_one_asset_and_one_hop(trust, shop):
 
 def test_labels_stewards_and_edited_descriptions_are_found_and_can_be_checked(trust, shop, tmp_path, datahub_cli):
     loose = shop.table("shop.loose", columns={"email": "TEXT"})
-    term, stamp = "urn:li:glossaryTerm:1598cf93", {"time": 0, "actor": "urn:li:corpuser:ana"}
+    term = "urn:li:glossaryTerm:1598cf93"
+    stamp = {"time": 0, "actor": "urn:li:corpuser:ana"}
     shop.add(term, "glossaryTermInfo", {"name": "Secret", "definition": "", "termSource": "INTERNAL"})
     labelled = {"fieldPath": "email", "glossaryTerms": {"terms": [{"urn": term}], "auditStamp": stamp}}
     shop.add(loose, "editableSchemaMetadata", {"editableSchemaFieldInfo": [labelled]})

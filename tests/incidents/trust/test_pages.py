@@ -87,7 +87,8 @@ def test_query_counts_do_not_grow_with_the_rows(desk, shop, responder, graded):
             counted.append(len(queries))
 
         count(desk.work)
-        grade, batch = graded(shop.mart)["id"], TrustBatch.objects.latest("pk").pk
+        grade = graded(shop.mart)["id"]
+        batch = TrustBatch.objects.latest("pk").pk
         for url in ("/trust/", f"/trust/{grade}/", f"/trust/batches/{batch}/"):
             count(responder.client.get, url)
         for route in ("trust/", "trust/assets/", f"trust/batches/{batch}/"):

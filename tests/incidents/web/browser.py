@@ -10,7 +10,10 @@ VOID = {"br", "img", "input", "link", "meta", "wbr"}
 
 class Element:
     def __init__(self, tag, attributes=(), parent=None):
-        self.tag, self.attributes, self.parent, self.children = tag, dict(attributes), parent, []
+        self.tag = tag
+        self.attributes = dict(attributes)
+        self.parent = parent
+        self.children = []
 
     def __getitem__(self, name):
         return self.attributes[name]

@@ -8,11 +8,9 @@ from lineage.core.times import HOUR
 from tests.fixtures.desk import NOBODY_HOME, now
 from tests.incidents.web.browser import Browser
 
-RAW, MART, TWIN = (
-    dataset_urn("shop.raw.orders"),
-    dataset_urn("shop.marts.sales"),
-    dataset_urn("shop.marts.sales", "dbt"),
-)
+RAW = dataset_urn("shop.raw.orders")
+MART = dataset_urn("shop.marts.sales")
+TWIN = dataset_urn("shop.marts.sales", "dbt")
 BOARD = "urn:li:dashboard:(looker,dashboards.42)"
 CHANGED = {key: {"time": 0, "actor": "urn:li:corpuser:ada"} for key in ("created", "lastModified")}
 
@@ -35,7 +33,8 @@ def suggested(person, text):
 
 
 def test_a_search_offers_siblings_once_and_only_a_responder_a_diagnosis(shop, browser):
-    viewer, responder = browser("viewer"), browser("responder")
+    viewer = browser("viewer")
+    responder = browser("responder")
     assert suggested(viewer, "sal") == suggested(viewer, TWIN) == [MART]
     assert suggested(viewer, "kings (eu") == [BOARD]
     assert suggested(viewer, '<b>(*"') == [] and "No asset matches" in viewer.page.text

@@ -14,8 +14,10 @@ def actions(page):
 
 
 def test_filters_narrow_the_log_and_an_entry_unfolds_to_its_before_and_after(browser, make_actor):
-    auditor, responder = browser("auditor"), make_actor("responder")
-    first, _ = new_incident(actor=responder), new_incident()
+    auditor = browser("auditor")
+    responder = make_actor("responder")
+    first = new_incident(actor=responder)
+    _ = new_incident()
     resolve(SYSTEM, first.pk, "Backfilled.")
     hour = timedelta(hours=1)
     assert actions(auditor.open("/audit/", actor=responder.name)) == ["incident.open"]

@@ -60,7 +60,8 @@ def test_an_id_that_names_nothing_is_a_404(anyone, number):
 
 
 def test_nul_in_a_form_is_stored_as_an_escape_or_refused(anyone):
-    incident, plan = new_incident(), new_plan("belfry")
+    incident = new_incident()
+    plan = new_plan("belfry")
     assert anyone.post(f"/incidents/{incident.pk}/resolve/", reason="a\0b").status_code == 302
     assert Incident.objects.get().resolution == "a\\x00b"
     assert anyone.post(f"/plans/{plan.pk}/approve/", digest="\0", reason="\0").status_code == 409
@@ -71,7 +72,8 @@ def test_nul_in_a_form_is_stored_as_an_escape_or_refused(anyone):
 
 
 def test_a_body_over_the_limit_is_a_413_that_names_it(anyone, settings):
-    url, large = f"/incidents/{new_incident().pk}/resolve/", "x" * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    url = f"/incidents/{new_incident().pk}/resolve/"
+    large = "x" * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     for values in ({"reason": large}, {"file": SimpleUploadedFile("f", large.encode())}, {"a": ["1"] * 1001}):
         response = anyone.post(url, **values)
         assert response.status_code == 413 and "the limit of" in Page(response).text
@@ -98,7 +100,8 @@ def test_a_fault_shows_no_detail_in_a_page_or_in_json(anyone, monkeypatch):
     monkeypatch.setattr(incident_list, "paginate", broken)
     monkeypatch.setattr(Incidents, "page", broken)
     anyone.client.raise_request_exception = False
-    page, answer = anyone.open("/incidents/"), anyone.client.get("/api/v1/incidents/")
+    page = anyone.open("/incidents/")
+    answer = anyone.client.get("/api/v1/incidents/")
     assert (page.status, page.one("h1").text) == (500, "Something went wrong")
     assert (answer.status_code, answer.json()["error"]["code"]) == (500, "error")
     assert b"internal detail" not in page.response.content + answer.content
@@ -116,7 +119,8 @@ def test_a_lost_database_is_a_503_page(anyone, monkeypatch):
 
 
 def test_under_api_every_handler_answers_json(db):
-    client, request = Client(), RequestFactory().post("/api/v1/incidents/")
+    client = Client()
+    request = RequestFactory().post("/api/v1/incidents/")
     answers = {
         (404, "not_found"): client.get("/api/v2/incidents/"),
         (400, "invalid"): client.get("/api/v1/incidents/", headers={"Host": "other.example"}),

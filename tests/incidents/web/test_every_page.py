@@ -138,7 +138,8 @@ def test_evidence_links_only_to_http_and_https(url):
 
 def test_query_counts_do_not_grow_with_the_rows(desk, incident, recall, everyone, make_actor, make_token):
     def grow():
-        approver, asker = make_actor("catalog-approver"), make_actor("responder")
+        approver = make_actor("catalog-approver")
+        asker = make_actor("responder")
         plan = Plan.objects.get(subject=incident.key, state="pending")
         everyone.post(f"/plans/{plan.pk}/approve/", digest="wrong")
         reject(approver, plan.pk, plan.digest)

@@ -16,14 +16,16 @@ def awaited(page):
 
 
 def test_the_graph_is_drawn_when_first_viewed_and_again_when_it_is_outdated(desk, incident, browser):
-    reader, url = browser("viewer"), f"/incidents/{incident.pk}/"
+    reader = browser("viewer")
+    url = f"/incidents/{incident.pk}/"
     assert not Work.objects.filter(task=ILLUSTRATE.name).exists()
     again = awaited(part(reader, awaited(reader.open(url))))
     desk.work()
     charts = {one["data-figure"] for one in part(reader, again).all("template")}
 
     page = reader.open(url)
-    graph, verdict = page.one("lineage-graph"), page.one(id="verdict")
+    graph = page.one("lineage-graph")
+    verdict = page.one(id="verdict")
     nodes = {node["key"]: node for node in json.loads(graph["data-graph"])["nodes"]}
     links = {link["data-node"]: link for link in graph.one(css="lineage-list").all("a")}
     assert links.keys() == nodes.keys()
@@ -48,7 +50,8 @@ def test_the_graph_is_drawn_when_first_viewed_and_again_when_it_is_outdated(desk
 
 def test_a_failed_drawing_says_why_and_an_earlier_diagnosis_has_its_own(desk, incident, browser, monkeypatch):
     desk.act({"id": incident.pk}, "diagnose")
-    reader, url = browser("viewer"), f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/"
+    reader = browser("viewer")
+    url = f"/incidents/{incident.pk}/diagnoses/{incident.diagnosis_id}/"
     again = awaited(part(reader, awaited(reader.open(url))))
     with monkeypatch.context() as patch:
         patch.setattr(drawing, "illustrate", lambda *_: 1 / 0)

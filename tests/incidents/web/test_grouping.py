@@ -22,7 +22,9 @@ def caused(title, cause):
 
 
 def test_a_merge_is_suggested_then_confirmed_and_the_merged_incident_only_points_onward(responder):
-    kin, twin, _ = caused("Kin", "raw"), new_incident("Own", title="Twin"), caused("Stranger", "other")
+    kin = caused("Kin", "raw")
+    twin = new_incident("Own", title="Twin")
+    _ = caused("Stranger", "other")
     own = caused("Own", "raw")
     new_alerts(own, 2)
     url = f"/incidents/{own.pk}/"
@@ -45,7 +47,8 @@ def test_a_merge_is_suggested_then_confirmed_and_the_merged_incident_only_points
 
 
 def test_a_merge_that_cannot_be_says_why_before_and_after_the_confirmation(responder):
-    own, over = new_incident(), new_incident()
+    own = new_incident()
+    over = new_incident()
     url = f"/incidents/{own.pk}/merge/"
     for into, status, said in [(own.pk, 400, "itself"), (10**17, 404, "no incident"), ("9" * 30, 400, "number")]:
         page = responder.open(url, into=into)
@@ -99,7 +102,8 @@ def test_a_storm_drowns_neither_the_page_nor_its_timeline(responder):
 
 def test_each_alert_is_counted_on_exactly_one_page_of_the_timeline(responder, monkeypatch):
     monkeypatch.setattr(timeline, "PAGE_SIZE", 2)
-    own, wanted = new_incident(), ["Incident opened"]
+    own = new_incident()
+    wanted = ["Incident opened"]
     for count in range(2, 6):
         new_alerts(own, count)
         handling.comment(SYSTEM, own.pk, "Still.")

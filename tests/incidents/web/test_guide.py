@@ -15,7 +15,8 @@ def test_steps_start_in_one_click_and_are_ticked_from_what_happened(desk, browse
     demo = {"scenarios": desk.load_demo(), "models": {"churn_risk": "m"}, "users": {"admin": {"password": "hunter2"}}}
     (tmp_path / "demo.json").write_bytes(msgspec.json.encode(demo))
     settings.HEADWATER_DEMO_FILE = str(tmp_path / "demo.json")
-    responder, approver = browser("responder"), browser("catalog-approver", "responder")
+    responder = browser("responder")
+    approver = browser("catalog-approver", "responder")
 
     def failed_job(person):
         return person.open("/guide/").all(css="chapter")[1]

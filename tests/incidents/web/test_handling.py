@@ -19,7 +19,9 @@ def responder(browser):
 
 
 def test_severity_assignee_and_alerts_show_on_the_incident_and_in_the_list(responder, make_user):
-    me, other, roleless = responder.user.username, make_user("viewer").username, make_user().username
+    me = responder.user.username
+    other = make_user("viewer").username
+    roleless = make_user().username
     new_alerts(Incident.objects.get(), 3)
     new_incident(title="Nobody's")
     page = responder.press("Set the severity", severity="critical", reason="The board reads it.")
@@ -39,7 +41,8 @@ def test_severity_assignee_and_alerts_show_on_the_incident_and_in_the_list(respo
 
 
 def test_a_snooze_shows_until_it_is_woken_or_over(responder):
-    url, before = responder.page.url, timezone.now()
+    url = responder.page.url
+    before = timezone.now()
     page = responder.press("Snooze", hours="4")
     until = Incident.objects.get().snoozed_until
     assert before <= until - timedelta(hours=4) <= timezone.now()
@@ -75,7 +78,8 @@ def test_bad_input_is_explained_changes_nothing_and_keeps_what_was_written(respo
 
 
 def test_a_double_click_comments_once_and_a_viewer_only_reads(responder, browser):
-    [button], url = responder.page.buttons("Comment"), responder.page.url
+    [button] = responder.page.buttons("Comment")
+    url = responder.page.url
     for text in ("Looking.", "Looking.", "Found it."):
         responder.press(button, text=text)
     page = browser("viewer").open(url)

@@ -14,7 +14,8 @@ def test_one_sentence_says_what_broke_when_whose_how_far_and_what_next(desk, inc
     def sentence(reader):
         return reader.open(f"/incidents/{incident.pk}/").one(css="lead").text
 
-    viewer, approver = browser("viewer"), browser("catalog-approver")
+    viewer = browser("viewer")
+    approver = browser("catalog-approver")
     said = r"Failed run in shop.raw.orders since [-\d :]+ UTC, owned by data-platform, has reached 4 assets, "
     assert re.fullmatch(rf"{said}including 1 dashboard; next, review plan {plan.pk}\.", sentence(approver))
     assert sentence(viewer).endswith(f"next, have a catalog-approver review plan {plan.pk}.")
@@ -27,7 +28,9 @@ def test_one_sentence_says_what_broke_when_whose_how_far_and_what_next(desk, inc
 
 
 def test_the_steps_of_a_diagnosis_and_of_a_recall_show_while_they_run(desk, incident, browser, monkeypatch):
-    reader, seen, report = browser("viewer"), {DIAGNOSE.name: [], FOLLOW_RECALL.name: []}, Lease.report
+    reader = browser("viewer")
+    seen = {DIAGNOSE.name: [], FOLLOW_RECALL.name: []}
+    report = Lease.report
 
     def watched(lease, step):
         report(lease, step)

@@ -18,7 +18,8 @@ def titles(page, region):
 
 
 def test_home_is_calm_until_something_needs_that_role(browser):
-    responder, viewer = browser("responder"), browser("viewer")
+    responder = browser("responder")
+    viewer = browser("viewer")
     assert "No incident is open" in responder.open("/").one(id="calm").text and responder.page.refreshes
     titled("asleep", snoozed_until=timezone.now() + timedelta(hours=1))
     assert "Every open incident is snoozed" in responder.open("/").one(id="calm").text

@@ -13,7 +13,8 @@ from tests.fixtures.desk import now
 from tests.incidents.web.browser import Browser
 from tests.incidents.web.builders import SYSTEM, failed_delivery, unplaced_alert
 
-ORDERS, PAYMENTS = dataset_urn("shop.orders"), dataset_urn("shop.payments")
+ORDERS = dataset_urn("shop.orders")
+PAYMENTS = dataset_urn("shop.payments")
 
 
 @pytest.fixture
@@ -86,7 +87,9 @@ def test_an_incident_that_failed_on_an_unknown_name_leads_to_its_alert(desk, res
 
 
 def test_dismissing_takes_the_whole_row_and_whoever_comes_second_is_told(responder):
-    first, _, other = unplaced_alert(), unplaced_alert(), unplaced_alert("elsewhere")
+    first = unplaced_alert()
+    _ = unplaced_alert()
+    other = unplaced_alert("elsewhere")
     responder.open("/inbox/")
     assert len(responder.press("Dismiss all 2").all("article")) == 1
     assert "dismissed it" in responder.open(f"/inbox/{first.pk}/").text
@@ -98,7 +101,8 @@ def test_dismissing_takes_the_whole_row_and_whoever_comes_second_is_told(respond
 
 
 def test_a_failed_delivery_is_retried_or_discarded(browser):
-    responder, retried = browser("responder"), failed_delivery()
+    responder = browser("responder")
+    retried = failed_delivery()
     page = responder.open("/inbox/")
     assert "It is not JSON." in page.text and badge(page) == "Inbox1 waiting for you"
     assert "1 delivery waits to be read" in responder.press("Retry").text

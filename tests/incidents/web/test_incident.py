@@ -30,7 +30,8 @@ def events(page):
 
 def test_the_main_job_from_the_form_to_a_resolved_incident_in_datahub(desk, browser):
     desk.load_demo()
-    responder, approver = browser("responder"), browser("catalog-approver")
+    responder = browser("responder")
+    approver = browser("catalog-approver")
     responder.open("/incidents/new/")
     page = responder.press("Open and diagnose", asset="daily_sales")
     url = page.url
@@ -125,7 +126,8 @@ def test_an_inconclusive_verdict_gives_next_steps_and_groups_its_gaps(desk, brow
 
 
 def test_a_failure_gives_its_reason_and_a_retry_keeps_the_earlier_diagnosis(desk, incident, browser):
-    responder, url = browser("responder"), f"/incidents/{incident.pk}/"
+    responder = browser("responder")
+    url = f"/incidents/{incident.pk}/"
     desk.catalog.stop()
     responder.open(url)
     responder.press("Diagnose again")
@@ -162,7 +164,8 @@ def test_the_page_refreshes_until_the_context_has_been_read(desk, browser):
 def test_the_page_follows_other_people_until_nothing_is_left_to_decide(desk, browser):
     url = f"/incidents/{new_incident(desk.load_demo()['failed-job'].asset).pk}/"
     desk.work()
-    responder, approver = browser("responder"), browser("catalog-approver")
+    responder = browser("responder")
+    approver = browser("catalog-approver")
 
     def approve():
         waiting = responder.open(url)
@@ -184,7 +187,8 @@ def test_the_removal_of_a_tag_names_it_as_its_addition_did():
 
 
 def test_a_refused_action_keeps_what_was_written_and_shows_in_the_timeline(browser, make_user):
-    responder, opened = browser("responder"), new_incident()
+    responder = browser("responder")
+    opened = new_incident()
     responder.open(f"/incidents/{opened.pk}/")
     page = responder.press("Resolve the incident", reason="x" * 4001)
     assert page.status == 400 and "at most 4,000" in page.text and "x" * 4001 in page.text
@@ -195,7 +199,8 @@ def test_a_refused_action_keeps_what_was_written_and_shows_in_the_timeline(brows
 
 
 def test_a_background_refresh_leaves_a_message_for_the_next_page(browser):
-    responder, url = browser("responder"), f"/incidents/{resolve(SYSTEM, new_incident().pk).pk}/"
+    responder = browser("responder")
+    url = f"/incidents/{resolve(SYSTEM, new_incident().pk).pk}/"
     responder.post(f"{url}reopen/")
     responder.client.get(url, headers={"X-Refresh": "1"})
     assert "The incident is reopened." in responder.open(url).text

@@ -43,7 +43,8 @@ def test_a_wrong_password_keeps_the_name_and_repeats_end_in_a_pause(viewer, sett
 
 
 def test_the_first_admin_lands_on_the_people_page_and_the_link_works_once(db):
-    link, browser = urlsplit(welcome.create_link()).path, Browser()
+    link = urlsplit(welcome.create_link()).path
+    browser = Browser()
     browser.open(link)
     page = browser.press("Create the admin", username="root", password="short", again="short")
     assert page.status == 400 and "too short" in page.text

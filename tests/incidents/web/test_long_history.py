@@ -26,7 +26,8 @@ def test_trigrams_find_what_reading_every_incident_finds(db, make_user):
             None: ("l_te", "late nulls", "nullsshop", "ull " * 11, "'); --", "%s"),
         }.items():
             for text in texts:
-                search, expected = Search(text.strip()), [found] if found else []
+                search = Search(text.strip())
+                expected = [found] if found else []
                 assert list(search.look_up(rows)) == list(search.scan(rows)) == expected, text
 
 

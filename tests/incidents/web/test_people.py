@@ -4,7 +4,8 @@ from approvals.models import AuditEntry, Token, User
 from tests.fixtures.desk import Api
 from tests.incidents.web.browser import Browser
 
-OLD, NEW = "the first passphrase", "a second passphrase"
+OLD = "the first passphrase"
+NEW = "a second passphrase"
 
 
 def secret_on(page):
@@ -30,7 +31,8 @@ def test_a_taken_name_is_refused_and_the_form_keeps_its_values(browser):
 
 
 def test_roles_and_deactivation_take_effect_in_a_running_session(browser):
-    admin, person = browser("admin"), browser()
+    admin = browser("admin")
+    person = browser()
     admin.open(f"/people/{person.user.pk}/")
     admin.press("Grant auditor")
     assert person.open("/audit/").status == 200

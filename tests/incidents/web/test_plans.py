@@ -41,7 +41,8 @@ def test_a_plan_shows_its_exact_content_and_terms_wherever_it_can_be_approved(in
 
 
 def test_a_disabled_button_says_why(browser):
-    requester, first = browser("catalog-approver"), browser("catalog-approver")
+    requester = browser("catalog-approver")
+    first = browser("catalog-approver")
     url = f"/plans/{new_plan('belfry', actor=Actor.of_user(requester.user), policy=TWO).pk}/"
     for label in ("Approve", "Reject"):
         assert why_disabled(browser("admin").open(url), label) == "This needs the catalog-approver role."
@@ -70,7 +71,8 @@ def test_the_requester_a_wrong_digest_and_a_stale_page_are_refused_in_the_timeli
 
 
 def test_a_rejected_plan_wrote_nothing_and_can_be_retried_while_it_still_stands(desk, incident, plan, browser):
-    approver, responder = browser("catalog-approver"), browser("responder")
+    approver = browser("catalog-approver")
+    responder = browser("responder")
     approver.open(f"/plans/{plan.pk}/")
     card = approver.press("Reject the plan", reason="Not now.").one("article")
     assert "Nothing was written." in card.text and "Not now." in card.text
@@ -89,7 +91,8 @@ def test_a_rejected_plan_wrote_nothing_and_can_be_retried_while_it_still_stands(
 
 
 def test_a_plan_past_its_expiry_reads_as_expired_before_the_sweep(browser, monkeypatch):
-    plan, approver = new_plan("belfry"), browser("catalog-approver", "responder")
+    plan = new_plan("belfry")
+    approver = browser("catalog-approver", "responder")
     tomorrow(monkeypatch)
     page = approver.open(f"/plans/{plan.pk}/")
     assert page.one("article").all(css="status")[0].text == "Expired" and "Nothing was written." in page.text
@@ -135,10 +138,8 @@ def test_one_change_to_thousands_of_targets_is_one_row_and_each_target_can_be_re
     main, fallback = (
         [row.all("p")[0].text for row in rows.children if getattr(row, "tag", "")] for rows in page.all(css="effects")
     )
-    many, pair = (
-        ["Perform ring_bell on tower-0, tower-1 and 4,998 more"],
-        [f"Perform ring_bell on tower-{number}" for number in range(2)],
-    )
+    many = ["Perform ring_bell on tower-0, tower-1 and 4,998 more"]
+    pair = [f"Perform ring_bell on tower-{number}" for number in range(2)]
     assert (main, fallback) == ([*many, *many, *pair, "Perform rest on ringer", *pair], many)
     assert page.buttons("Approve") and len(page.response.content) < 60_000
 

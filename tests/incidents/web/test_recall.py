@@ -54,7 +54,8 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     night(now() - 2 * HOUR, "FAILURE")
     desk.catalog.load_records(estate.records)
     home = f"/incidents/{desk.diagnosed(raw)['id']}/"
-    responder, approver = browser("responder"), browser("catalog-approver", "recovery-approver")
+    responder = browser("responder")
+    approver = browser("catalog-approver", "recovery-approver")
 
     assert "responder role" in why_disabled(approver.open(home), "Start a recall")
     assert responder.open(f"{home}recall/").status == 404
@@ -66,7 +67,8 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     assert why_disabled(page, "Verify now") == "The recall must be mapped first."
     desk.work()
 
-    page, contain = approver.open(url), waiting("contain")
+    page = approver.open(url)
+    contain = waiting("contain")
     assert page.refreshes and "2 assets are held" in standing(page)
     assert f"Plan {contain.pk} (contain) is waiting for your approval" in standing(page)
     assert [band.text for band in page.one(id="hold-rows").all("h3")] == ["platform", "finance"]
@@ -84,7 +86,8 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     desk.catalog.load_records(estate.records)
     assert responder.press("Verify now").refreshes
     desk.work()
-    page, cause = responder.open(url), Hold.objects.get(asset=raw)
+    page = responder.open(url)
+    cause = Hold.objects.get(asset=raw)
     assert "The cause is proven clean: 1 of 2 assets is still held." in standing(page)
     assert list(steps(page).values()) == ["done", "done", "done", "skipped", "present", "ahead"]
     proof = page.one(id=f"proof-{cause.pk}")
@@ -194,10 +197,12 @@ def test_drift_points_to_its_repair(desk, incident, recall, url, browser):
 
 
 def test_a_folded_row_counts_what_failed_and_the_recall_offers_the_retry(desk, recall, url, browser):
-    approver, contain = browser("catalog-approver", "responder"), waiting("contain")
+    approver = browser("catalog-approver", "responder")
+    contain = waiting("contain")
     desk.catalog.faults.refuse(403, times=None, when=any_write)
     approve(desk, approver, contain)
-    page, failed = approver.open(url), contain.effects.filter(state="failed")
+    page = approver.open(url)
+    failed = contain.effects.filter(state="failed")
     fold = page.one(id=f"plan-{contain.pk}").all(css="fold")[0]
     assert f"{failed.count()} failed" in fold.one(css="tally").text and failed[0].error in fold.text
     assert f"Plan {contain.pk} (contain) failed." in standing(page) and page.buttons("Retry the plan")

@@ -31,7 +31,8 @@ class World:
     def __init__(self, catalog, home):
         self.catalog, self.home, self.clone = catalog, home, home / "clone"
         self.estate, self.calendar = Estate(now()), Calendar(now(), now())
-        self.night, self.rules = self.calendar.night, ()
+        self.night = self.calendar.night
+        self.rules = ()
         self.warehouses = [WarehousePolicy("duckdb", "duckdb:///db.duckdb")]
         self.repositories = [RepositoryPolicy("db", "clone/dbt")]
         self.raw = self.estate.table("db.raw.people", platform="duckdb")

@@ -90,6 +90,7 @@ def test_a_test_is_inserted_and_nothing_else_changes(before, after):
 @pytest.mark.parametrize(("rest", "alias"), [("", " as orders"), (" where a", " as orders"), (" o", ""), (" as o", "")])
 def test_a_table_gets_its_old_column_back_where_it_is_read(rest, alias):
     table = Asset("urn:li:dataset:(urn:li:dataPlatform:duckdb,db.raw.orders,PROD)", dbt_id="source.db.raw.orders")
-    start, source = "select {{ dollars('amount') }} from ", "{{ source('raw', 'orders') }}"
+    start = "select {{ dollars('amount') }} from "
+    source = "{{ source('raw', 'orders') }}"
     restored = restore_names(start + source + rest, table, {"amount": "cents"}, "duckdb")
     assert restored == f"{start}(select *, cents as amount from {source}){alias}{rest}"

@@ -45,7 +45,8 @@ def measured(warehouse, sql, goal):
 
 @pytest.mark.parametrize("name", ["on_postgres", "on_sqlite"])
 def test_a_figure_is_measured_on_a_querys_rows(request, name):
-    warehouse, goal = request.getfixturevalue(name), Goal(column="email", figure="null_share")
+    warehouse = request.getfixturevalue(name)
+    goal = Goal(column="email", figure="null_share")
     found = measured(warehouse, """with t as (select "Email" from tried where 'a' like '%') select * from t;""", goal)
     assert (found.rows, found.value) == (2, 0.5)
     assert "Email" in measured(warehouse, "select 1 as other", goal).error

@@ -8,7 +8,8 @@ from lineage.core.types import narrows
 from lineage.gate.engine import judge
 from lineage.gate.policy import Terms
 
-MODEL, FEATURE = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,m,PROD)", "urn:li:mlFeature:(t,x)"
+MODEL = "urn:li:mlModel:(urn:li:dataPlatform:mlflow,m,PROD)"
+FEATURE = "urn:li:mlFeature:(t,x)"
 RAW, OTHER, MART = (f"urn:li:dataset:(urn:li:dataPlatform:postgres,{name},PROD)" for name in ("raw", "other", "mart"))
 NODE = RAW.replace("postgres", "dbt")
 A, B, X = (Column(name, "int4") for name in "abx")
@@ -43,7 +44,9 @@ def kinds(before, now, **terms):
     return [(one.action, one.kind) for one in judge(before, now, Terms(actions=QUIET, **terms)).findings]
 
 
-DROPPED, VANISHED, MOVED = ("block", "column_dropped"), ("block", "asset_vanished"), ("warn", "lineage_changed")
+DROPPED = ("block", "column_dropped")
+VANISHED = ("block", "asset_vanished")
+MOVED = ("warn", "lineage_changed")
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,8 @@ def test_a_column_brings_the_fields_within_it_and_no_others():
 
 
 def test_a_run_s_logged_input_reads_only_its_namesakes():
-    logged, run = RAW.replace("postgres", "mlflow"), "urn:li:dataProcessInstance:1"
+    logged = RAW.replace("postgres", "mlflow")
+    run = "urn:li:dataProcessInstance:1"
 
     def trained(raw, loaded):
         schemas = {RAW: raw, logged: loaded}
@@ -173,7 +177,8 @@ def test_drift_is_a_figure_past_its_threshold_and_never_steady_growth(past, late
     ids=["never", "only now", "only then", "only rows", "only an unread column"],
 )
 def test_with_no_column_compared_the_verdict_is_not_clear(then, now):
-    before, after = world(profiles=then), world(profiles=now, day=21)
+    before = world(profiles=then)
+    after = world(profiles=now, day=21)
     result = judge(before, after, Terms())
     assert (result.verdict, [one.kind for one in result.findings]) == ("warn", ["unprofiled"])
     assert judge(before, after, Terms(actions={"unprofiled": "block"})).verdict == "block"

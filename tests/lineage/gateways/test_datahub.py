@@ -42,7 +42,8 @@ def test_both_versions_of_a_field_path_are_one_column(site):
 
 @pytest.mark.parametrize("hook", [True, False])
 def test_a_dbt_node_and_its_table_are_one_cause_with_the_tables_owner(sandbox_site, catalog, hook):
-    site, catalog.sibling_hook = sandbox_site, hook
+    site = sandbox_site
+    catalog.sibling_hook = hook
     table, node = site.estate.dbt_model("db.s.model")
     site.estate.own(table, "team")
     site.estate.run(node, site.now - HOUR, "FAILURE")
@@ -54,7 +55,8 @@ def test_a_dbt_node_and_its_table_are_one_cause_with_the_tables_owner(sandbox_si
 
 
 def test_the_tests_of_a_dbt_source_count_for_its_table_without_declared_siblings(sandbox_site, catalog):
-    site, catalog.sibling_hook = sandbox_site, False
+    site = sandbox_site
+    catalog.sibling_hook = False
     raw = site.estate.table("db.s.raw")
     source = site.estate.table("db.s.raw", platform="dbt")
     site.estate.lineage(source, [raw], kind="COPY")
@@ -76,7 +78,8 @@ def test_loops_end_and_are_reported_once(site):
 
 
 def test_ghosts_are_gaps_and_never_blamed(site):
-    deleted, missing = site.estate.table(f"{site.db}.deleted"), dataset_urn(f"{site.db}.missing")
+    deleted = site.estate.table(f"{site.db}.deleted")
+    missing = dataset_urn(f"{site.db}.missing")
     site.estate.add(deleted, "status", {"removed": True})
     child = site.estate.table(f"{site.db}.child", [deleted, missing])
     for urn in (deleted, missing, child):
@@ -109,7 +112,8 @@ def test_more_neighbours_than_a_page_are_all_read(site):
 
 
 def test_the_query_behind_an_edge_is_not_an_asset(site):
-    source, child = site.estate.table(f"{site.db}.a"), site.estate.table(f"{site.db}.b")
+    source = site.estate.table(f"{site.db}.a")
+    child = site.estate.table(f"{site.db}.b")
     edge = {"dataset": source, "type": "TRANSFORMED", "query": f"urn:li:query:{site.db}"}
     site.estate.add(child, "upstreamLineage", {"upstreams": [edge]})
     site.publish()

@@ -94,7 +94,8 @@ def test_figures_of_profiles_and_usage_are_reproduced_by_their_commands(world, c
 @pytest.mark.parametrize("label", ["column tag", "column term with a random id", "table tag", "text"])
 def test_no_value_of_a_sensitive_or_text_column_is_kept(world, label):
     table = world.estate.table("db.t", columns={"salary": "VARCHAR" if label == "text" else "BIGINT"})
-    term, stamp = "urn:li:glossaryTerm:0b1f", {"time": 0, "actor": "urn:li:corpuser:someone"}
+    term = "urn:li:glossaryTerm:0b1f"
+    stamp = {"time": 0, "actor": "urn:li:corpuser:someone"}
     world.estate.add(term, "glossaryTermInfo", {"name": "GDPR", "definition": "", "termSource": "INTERNAL"})
     labels = {"globalTags": {"tags": [{"tag": "urn:li:tag:dbt:pii"}]}}
     if "term" in label:

@@ -31,7 +31,11 @@ def events(*, until=0, days=45, weekdays_only=False, each=48):
 
 class Warehouse:
     def __init__(self, platform, site, catalog, path):
-        self.platform, self.site, self.catalog, self.path, self.urns = platform, site, catalog, path, {}
+        self.platform = platform
+        self.site = site
+        self.catalog = catalog
+        self.path = path
+        self.urns = {}
 
     def connect(self):
         return closing(
@@ -135,7 +139,8 @@ def test_a_weekday_feed_is_healthy_on_monday_morning(warehouse):
 
 
 def test_times_as_text_in_other_zones_do_not_lag(warehouse):
-    tokyo, rows = timezone(timedelta(hours=9)), events(until=5)[-3:]
+    tokyo = timezone(timedelta(hours=9))
+    rows = events(until=5)[-3:]
     local = [(datetime.fromisoformat(f"{row[1]}Z").astimezone(tokyo).isoformat(),) for row in rows]
     warehouse.table("raw", local, columns={"seen": "TEXT"})
     warehouse.table("copy", [(row[1],) for row in rows], "raw", columns={"seen": "TEXT"})
@@ -172,7 +177,8 @@ def test_a_first_probe_sees_a_jump_in_the_latest_days(warehouse):
     def spoilt(change):
         return [change(row) if row[1] >= "2026-03-14" else row for row in events()]
 
-    emptied, inflated = spoilt(lambda row: (*row[:3], None)), spoilt(lambda row: (*row[:2], row[2] * 100, row[3]))
+    emptied = spoilt(lambda row: (*row[:3], None))
+    inflated = spoilt(lambda row: (*row[:2], row[2] * 100, row[3]))
     pipeline(warehouse, events(), emptied, emptied)
     warehouse.table("inflated", inflated)
     warehouse.table("thinned", [row for row in events() if row[1] < "2026-03-14" or row[0] % 8 == 0])

@@ -42,7 +42,8 @@ def test_the_exact_text_wins_over_its_other_readings(site):
     literal = site.estate.table(f"{site.db}.f%28x%29")
     raw = literal.replace("%28x%29", "(x)")
     site.estate.add(raw, "status", {"removed": False})
-    lower, upper = site.estate.table(f"{site.db}.t"), site.estate.table(f"{site.db}.T")
+    lower = site.estate.table(f"{site.db}.t")
+    upper = site.estate.table(f"{site.db}.T")
     site.publish()
     assert [site.resolve(urn).urn for urn in (literal, raw, quote(literal, safe=""))] == [literal, raw, literal]
     assert [site.resolve(f"{site.db}.{name}").urn for name in ("f%28x%29", "t", "T")] == [literal, lower, upper]

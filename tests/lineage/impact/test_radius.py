@@ -103,7 +103,8 @@ def test_it_goes_through_features_to_models_and_their_deployments(site, patients
 
 def test_a_job_is_reached_with_what_it_writes(site, patients):
     estate = site.estate
-    copy, other = estate.table(f"{site.db}.copy"), estate.table(f"{site.db}.other")
+    copy = estate.table(f"{site.db}.copy")
+    other = estate.table(f"{site.db}.other")
     job = estate.job(
         site.db, "copies", inputs=[patients], outputs=[copy], derived={"x": [(patients, "billing_amount")]}
     )
@@ -119,7 +120,8 @@ def test_a_job_is_reached_with_what_it_writes(site, patients):
 
 @pytest.mark.parametrize("hook", [True, False])
 def test_a_dbt_model_and_its_table_are_one_consumer_from_either_side(sandbox_site, catalog, hook):
-    site, catalog.sibling_hook = sandbox_site, hook
+    site = sandbox_site
+    catalog.sibling_hook = hook
     source, source_node = site.estate.dbt_model("db.s.source", columns=PATIENTS)
     table, node = site.estate.dbt_model(
         "db.s.reader", [source], columns={"x": "DOUBLE"}, derived={"x": [(source, "age")]}
@@ -177,7 +179,8 @@ def test_a_cut_off_walk_is_incomplete_and_a_misspelt_column_an_error(site, patie
 def test_the_showcase_is_mapped_down_to_its_dashboards(sandbox_site, catalog, test_data):
     catalog.load(test_data / "showcase-ecommerce")
     orders = dataset_urn("b2fd91.order_entry_db.order_entry.orders", "postgres")
-    whole, by_column = impact(sandbox_site, orders), impact(sandbox_site, orders, "order_total")
+    whole = impact(sandbox_site, orders)
+    by_column = impact(sandbox_site, orders, "order_total")
     assert whole.complete
     assert {one.type for one in whole.assets} == {"dataJob", "dataset", "chart", "dashboard"}
     assert {one.asset for one in by_column.assets if one.certainty == "affected"} < {one.asset for one in whole.assets}

@@ -88,7 +88,8 @@ def test_it_takes_a_good_build_a_skip_and_no_run_since(runs):
 
 
 def test_any_other_sign_of_a_write_or_of_bad_rows_counts_against_a_skip():
-    written, grown = chain().updated("b", [day(-3, 9)]), counted(chain(), {-5: 100, -1: 120})
+    written = chain().updated("b", [day(-3, 9)])
+    grown = counted(chain(), {-5: 100, -1: 120})
     for world in (written, grown, failed_until(chain(), "b", None)):
         assert judged(world, SKIPPED)["b"] == "held"
     assert judged(chain(), SKIPPED, in_datahub=[day(-5), day(-4, 9)])["b"] == "held"

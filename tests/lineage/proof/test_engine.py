@@ -105,15 +105,19 @@ def test_views_in_a_loop_do_not_clear_each_other():
 
 
 def test_a_dropped_column_is_mended_by_coming_back_and_not_by_growing_old():
-    full, without = {"x": "INT", "y": "DATE"}, {"y": "DATE"}
+    full = {"x": "INT", "y": "DATE"}
+    without = {"y": "DATE"}
     assert proofs(World("a").migrated("a", (-9, full), (-2, without)), at=day(20)) == {}
     assert list(proofs(World("a").migrated("a", (-9, full), (-2, without), (-1, full)))) == ["a"]
 
 
 @given(st.lists(st.sampled_from("abcd"), max_size=8))
 def test_whatever_the_order_of_repairs_only_clean_tables_are_cleared(order):
-    world, parents = World("a > b > d", "a > c > d"), {"a": "", "b": "a", "c": "a", "d": "bc"}
-    clean, steps, mended = set(), [], None
+    world = World("a > b > d", "a > c > d")
+    parents = {"a": "", "b": "a", "c": "a", "d": "bc"}
+    clean = set()
+    steps = []
+    mended = None
     for hour, name in enumerate(order):
         if name == "a":
             mended = mended or day(-2, hour)

@@ -55,7 +55,8 @@ def test_each_asset_has_its_role():
 
 
 def test_an_overruled_cause_is_marked_as_such():
-    world, word = leaking(), Overruling("ann", "I saw it.", "2026-03-13T12:00:00Z", "1", (Choice(urn("noisy")),))
+    world = leaking()
+    word = Overruling("ann", "I saw it.", "2026-03-13T12:00:00Z", "1", (Choice(urn("noisy")),))
     found = roles(drawn(world, "c", diagnosis=overrule(world.snapshot("c"), world.diagnose("c"), word)))
     assert [found[name] for name in ("noisy", "shield", "c", "a")] == ["Named cause", "path", "symptom", "Overruled"]
 
@@ -89,7 +90,8 @@ def test_runs_updates_schemas_and_newest_rows_are_plotted():
     assert updates.late == ((day(-1), NOW),) and states(updates)[-1] == "missed"
     _, schema = plot_of(World("a").migrated("a", (-9, {"x": "TEXT", "y": "INT"}), (-1, {"y": "INT"})))
     assert [point.note for point in schema.points] == ["TEXT", "absent"]
-    world, days = World("a"), [Period(day(one, 0), 100, day(one, 1), day(one, 23)) for one in range(-25, -5)]
+    world = World("a")
+    days = [Period(day(one, 0), 100, day(one, 1), day(one, 23)) for one in range(-25, -5)]
     probe = Probe(asset=urn("a"), at=NOW, sql=ProbeSql("a"), time_column="t", newest=day(-6, 23), periods=tuple(days))
     world.extras = {"probes": (probe,)}
     _, rows = plot_of(world)

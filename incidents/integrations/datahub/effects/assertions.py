@@ -28,7 +28,8 @@ LONGEST_LAG = timedelta(minutes=15)
 
 
 def report_assertion(writer: Writer, effect: Effect) -> Result | Skip:
-    content, dataset = ReportAssertion.of(effect), effect.target
+    content = ReportAssertion.of(effect)
+    dataset = effect.target
     if entity_type(dataset) != "dataset":
         raise CatalogError(f"DataHub takes assertions only on datasets, and not on {dataset}.")
     if not is_ours(content.urn):

@@ -15,7 +15,8 @@ KEYS = {"tags": ["tag", "attribution\u241fsource"]}
 
 
 def add_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
-    content, plan = AddTag.of(effects[0]), effects[0].plan
+    content = AddTag.of(effects[0])
+    plan = effects[0].plan
     assets = [effect.target for effect in effects]
     skips = {} if effects[0].fallback else why_not_add(plan, assets, content.tag)
     tags = read_tags(writer.catalog, (asset for asset in assets if asset not in skips))
@@ -33,7 +34,8 @@ def add_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
 
 
 def remove_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
-    tag, assets = RemoveTag.of(effects[0]).tag, [effect.target for effect in effects]
+    tag = RemoveTag.of(effects[0]).tag
+    assets = [effect.target for effect in effects]
     skips = why_keep(effects[0].plan, assets, tag)
     tags = read_tags(writer.catalog, (asset for asset in assets if asset not in skips))
     # A patch that removes what is not there is an error.

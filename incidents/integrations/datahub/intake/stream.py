@@ -65,7 +65,8 @@ def give_up(key: str, reason: str) -> None:
 
 def _take_page(lease: Lease, catalog: Catalog, policy: Policy) -> bool:
     stream = policy.routing.sources.datahub
-    stored, server = _stored(), digest(catalog.settings.shown_url)
+    stored = _stored()
+    server = digest(catalog.settings.shown_url)
     # Another server's offsets mean nothing here.
     page = events.poll(catalog, stored.get("offset") if stored.get("server") == server else None)
     if page.unreadable:
@@ -128,7 +129,8 @@ def _breaks(catalog: Catalog, changes: Sequence[ColumnChanged]) -> Iterator[Inco
         if len(told) > MOST_COLUMNS:
             told = {"": f"{len(told):,} columns of {name_of(asset)} were dropped, renamed or narrowed"}
         for column, title in told.items():
-            identity, kind = f"schema:{digest(asset, column, str(at))}", Kind.SCHEMA_CHANGE.value
+            identity = f"schema:{digest(asset, column, str(at))}"
+            kind = Kind.SCHEMA_CHANGE.value
             yield Incoming(asset=asset, column=column, kind=kind, at=moment(at), title=title[:1000], id=identity)
 
 

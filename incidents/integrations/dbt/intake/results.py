@@ -47,7 +47,9 @@ class Finding:
     """One result, with what the manifest says of it."""
 
     def __init__(self, result: Result, file: Results, manifest: Manifest, received: datetime) -> None:
-        self.result, self.file, self.manifest = result, file, manifest
+        self.result = result
+        self.file = file
+        self.manifest = manifest
         self.node = manifest.node(result.unique_id) or Node(name=result.unique_id)
         self.is_check = result.type in (*TESTS, "source")
         self.subject = tested_node(self.node, manifest) if result.type in TESTS else result.unique_id
@@ -102,7 +104,9 @@ class Finding:
 
     def build(self) -> Build | None:
         """If it replaced its table, and is known to have done so with all of the rows or with only some."""
-        flags, config, invocation = self.file.args, self.config, self.file.metadata.invocation_id
+        flags = self.file.args
+        config = self.config
+        invocation = self.file.metadata.invocation_id
         # As dbt's should_full_refresh(): the model's config overrules the flag.
         refreshed = flags.full_refresh if config.full_refresh is None else config.full_refresh
         is_incremental = config.materialized == "incremental"
@@ -176,7 +180,9 @@ class Finding:
         )
 
     def _words(self) -> tuple[str, str, str]:
-        result, name, status = self.result, self.node.name, self.result.status.casefold()
+        result = self.result
+        name = self.node.name
+        status = self.result.status.casefold()
         error = without_values(str(result.message or result.error or ""))
         verb = "warned" if self.outcome == "warned" else "failed"
         if result.type == "source":
@@ -188,7 +194,8 @@ class Finding:
             return Kind.FRESHNESS.value, f"dbt source {name} is stale", message
         if not self.is_check:
             return Kind.JOB_FAILED.value, f"dbt {result.type} {name} failed", error
-        generic, column = self.node.test_metadata, tested_column(self.node)
+        generic = self.node.test_metadata
+        column = tested_column(self.node)
         # A generic test's own name spells out its arguments, such as the accepted values.
         on = ".".join(filter(None, (self.subject_node.name, column)))
         test = f"dbt test {generic.name if generic else name}" + (f" on {on}" if on else "")
@@ -207,7 +214,8 @@ def read_upload(lease: Lease) -> None:
 
 def read(delivery: Delivery) -> Callable[[], object]:
     upload = decode(unpack(bytes(delivery.body)), Upload, "The upload")
-    found, actor = review(upload), sender_of(delivery)
+    found = review(upload)
+    actor = sender_of(delivery)
     policy = current_policy().routing.sources
     target = upload.run_results.args.target if upload.run_results else None
     if upload.run_results and target and policy.dbt.is_development(target):

@@ -31,7 +31,8 @@ def examine(policy: RoutingPolicy, settings: Any) -> Iterator[Checkup]:
 
 
 def _greet(settings: Any) -> None:
-    place, context = (settings.EMAIL_HOST, settings.EMAIL_PORT), ssl.create_default_context()
+    place = (settings.EMAIL_HOST, settings.EMAIL_PORT)
+    context = ssl.create_default_context()
     with (
         smtplib.SMTP_SSL(*place, timeout=settings.EMAIL_TIMEOUT, context=context)
         if settings.EMAIL_USE_SSL

@@ -24,7 +24,8 @@ Paragraphs = Sequence[Sequence[str]]
 
 def write_of_outage(policy: RoutingPolicy, outage: Outage) -> None:
     told = Letter.objects.filter(topic=outage.key).first()
-    subject, to = f"Outage {outage.pk}: {OUTAGE}", routing.audience(policy, None).email
+    subject = f"Outage {outage.pk}: {OUTAGE}"
+    to = routing.audience(policy, None).email
     if outage.ended_at is None:
         said = [[f"{OUTAGE}, since {spoken(millis(outage.started_at))}.", one_line(outage.reason)], [OUTAGE_ADVICE]]
         _write(outage.key, "start", to, subject, said, settings.HEADWATER_URL)
@@ -46,7 +47,8 @@ def write_of_incident(policy: RoutingPolicy, incident: Incident) -> None:
     plans = list(Plan.objects.filter(topic=incident.key, state=PlanState.PENDING).order_by("pk"))
     letters = list(Letter.objects.filter(topic=incident.key).defer("body").order_by("pk"))
     last = next((one for one in reversed(letters) if one.standing), None)
-    to, link = routing.audience(policy, incident).email, address("incidents", incident.pk)
+    to = routing.audience(policy, incident).email
+    link = address("incidents", incident.pk)
     subject = f"Incident {incident.pk}: {incident.name}"
 
     standing, news = _news(incident, to, last)
@@ -54,7 +56,8 @@ def write_of_incident(policy: RoutingPolicy, incident: Incident) -> None:
     if news or unasked:
         # Whoever was told of it hears how it goes on, even if its cause is now another team's.
         everyone = tuple(dict.fromkeys((*to, *(last.to if last and news else ()))))
-        said, asks = [*news, *map(waiting_plan, unasked)], [plan.pk for plan in unasked]
+        said = [*news, *map(waiting_plan, unasked)]
+        asks = [plan.pk for plan in unasked]
         _write(incident.key, f"news:{len(letters)}", everyone, subject, said, link, standing=standing, plans=asks)
 
     if plans and not incident.is_snoozed(timezone.now()):

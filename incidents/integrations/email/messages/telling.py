@@ -51,8 +51,10 @@ def tell(lease: Lease) -> None:
 
 
 def _post(lease: Lease) -> NotYet | None:
-    letters, turn_ends = Letter.objects.filter(topic=lease.key).order_by("pk"), time.monotonic() + TURN_SECONDS
-    wait, held = None, set()
+    letters = Letter.objects.filter(topic=lease.key).order_by("pk")
+    turn_ends = time.monotonic() + TURN_SECONDS
+    wait = None
+    held = set()
     for letter in letters.exclude(waiting=[]):
         thread = list(letters.filter(pk__lt=letter.pk).values_list("message_id", flat=True))
         for recipient in [one for one in letter.waiting if one not in held]:

@@ -17,7 +17,8 @@ FILE_SYSTEMS = {
 
 def dataset_names(dataset: Dataset, policy: OpenLineagePolicy) -> tuple[str, ...]:
     """To try in order: URNs, then the tables' qualified names, which find them under any instance or environment."""
-    urns, tables = [], []
+    urns = []
+    tables = []
     for namespace, platform, name in _readings(dataset):
         rule = policy.namespaces.get(namespace) or Namespace()
         stored = ".".join(filter(None, (rule.instance, name)))

@@ -48,7 +48,10 @@ class Report:
 
     def __init__(self, event: Event, policy: SourcesPolicy, received: datetime) -> None:
         assert event.run and event.job
-        self.event, self.policy, self.job, self.run_id = event, policy, event.job, event.run.runId
+        self.event = event
+        self.policy = policy
+        self.job = event.job
+        self.run_id = event.run.runId
         self.at, facets = no_later(event.eventTime, received), event.run.facets or RunFacets()
         self.parent_id = facets.parent.run.runId if facets.parent and facets.parent.run else ""
         self.url = link(facets.airflow and facets.airflow.taskInstance and facets.airflow.taskInstance.log_url)
@@ -99,12 +102,15 @@ class Report:
         )
 
     def _check(self, dataset: Output, check: Check) -> None:
-        status, severity = (check.status or "").casefold(), (check.severity or "error").casefold()[:4]
+        status = (check.status or "").casefold()
+        severity = (check.severity or "error").casefold()[:4]
         if status not in ("pass", "fail", "error", "skip"):
             status = {True: "pass", False: "fail", None: "skip"}[check.success]
         if status == "skip":
             return
-        column, name, warns = (check.column or "")[:500], check.name or check.assertion, severity == "warn"
+        column = (check.column or "")[:500]
+        name = check.name or check.assertion
+        warns = severity == "warn"
         alert = self._alert(dataset, check.assertion, name, column, check=name, severity="warn" if warns else "error")
         if status == "pass" or (warns and status == "fail" and not self.policy.count_warnings):
             self.passes[alert.series] = self.at
@@ -137,7 +143,8 @@ def read_event(lease: Lease) -> None:
 
 
 def read(delivery: Delivery) -> Callable[[], object]:
-    policy, actor = current_policy().routing.sources, sender_of(delivery)
+    policy = current_policy().routing.sources
+    actor = sender_of(delivery)
     events = msgspec.json.decode(bytes(delivery.body), type=list[Event])
     reports = [Report(event, policy, delivery.received_at) for event in events]
 

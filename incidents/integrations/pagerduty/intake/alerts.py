@@ -19,11 +19,14 @@ NAME_KEYS = ("asset", "uniqueid", "dataset", "table", "tablename", "model")
 LINKED = re.compile(r"https?://[^\s<>\"|]*?urn(?::|%3A)li[^\s<>\"|]*", re.IGNORECASE)
 URN = re.compile(r"urn:li:\w+:(?:\((?:[^()]|\([^()]*\))*\)|[\w.-]*\w)", re.IGNORECASE)
 NUMBERS = re.compile(r"(?<![\w.])\d[\d.,:/TZ+-]*")
-DEEPEST, MOST_DETAILS, LONGEST_TEXT = 3, 80, 2000
+DEEPEST = 3
+MOST_DETAILS = 80
+LONGEST_TEXT = 2000
 
 
 def as_alert(event: Event, alerts: Sequence[Json], identity: str, rules: Sequence[AlertRule]) -> Incoming:
-    title, service = text(event.data, "title")[:LONGEST_TEXT], part(event.data, "service")
+    title = text(event.data, "title")[:LONGEST_TEXT]
+    service = part(event.data, "service")
     details = _details(alerts)
     labels = facts(event) | {"severity": text(alerts[0], "severity") if alerts else ""}
     labels |= {f"details.{name}": value for name, value in details.items()}
@@ -32,7 +35,8 @@ def as_alert(event: Event, alerts: Sequence[Json], identity: str, rules: Sequenc
     }
     asset, *others = _names(title, known, details) or [""]
     column = known.get("column") or known.get("columnname", "")
-    kind, message = kind_named(known.get("kind", "")), details.get("text") or known.get("message", "")
+    kind = kind_named(known.get("kind", ""))
+    message = details.get("text") or known.get("message", "")
     own = {"source": SOURCE, "sender": SOURCE, "asset": asset, "column": column, "kind": kind, "message": message}
     # Alerts that differ only in a detail that a rule reads are not about the same thing.
     ruled = read_alert(rules, {**labels, **own, "title": title})
@@ -86,7 +90,8 @@ def _flat(details: Json, prefix: str = "", depth: int = 1) -> Iterator[tuple[str
 def _names(title: str, known: Mapping[str, str], details: Mapping[str, str]) -> list[str]:
     table = known.get("table") or known.get("tablename", "")
     qualifiers = [known[key] for key in ("database", "schema") if key in known]
-    dag, task = known.get("dagid") or known.get("dag"), known.get("taskid") or known.get("task")
+    dag = known.get("dagid") or known.get("dag")
+    task = known.get("taskid") or known.get("task")
     found = [
         *(known.get(key, "") for key in URN_KEYS),
         *_mentioned(title),

@@ -29,7 +29,8 @@ def read_event(body: bytes) -> Event | None:
         return None
     if not event:
         return None
-    data, agent = part(event, "data"), part(event, "agent")
+    data = part(event, "data")
+    agent = part(event, "agent")
     return Event(
         id=text(event, "id"),
         type=text(event, "event_type"),

@@ -57,7 +57,8 @@ def read(delivery: Delivery) -> Callable[[], object]:
 
 
 def _alerts(delivery: Delivery, event: Event) -> list[Json]:
-    rest, known = Rest(), Page.objects.filter(Q(remote_id=event.incident) | _triggered_by_us(event, []))
+    rest = Rest()
+    known = Page.objects.filter(Q(remote_id=event.incident) | _triggered_by_us(event, []))
     needless = known.exclude(dedup_key="") if STATUSES[event.type] == Status.TRIGGERED else known
     if not rest.configured or needless.exists():
         return []
@@ -96,7 +97,8 @@ def _follow(policy: RoutingPolicy, event: Event, alerts: Sequence[Json]) -> obje
     if event.type == "incident.resolved" and successor and part(event.data, "resolve_reason").get("type") == MERGE:
         Page.objects.filter(remote_id=event.incident).update(remote_id=successor)
         return {"merged_into": successor}
-    ours, changed = any(page.dedup_key for page in pages), [page for page in pages if _take(page, event)]
+    ours = any(page.dedup_key for page in pages)
+    changed = [page for page in pages if _take(page, event)]
     if not ours and _is_new_alert(pages[0], event, changed=pages[0] in changed):
         _fire(pages[0], event, alerts, policy)
     for page in changed:
@@ -110,7 +112,8 @@ def _follow(policy: RoutingPolicy, event: Event, alerts: Sequence[Json]) -> obje
 
 def _take(page: Page, event: Event) -> bool:
     """Whether the event changes the page's status. An echo of our own change does not."""
-    status, reopens = STATUSES[event.type], event.type == "incident.reopened"
+    status = STATUSES[event.type]
+    reopens = event.type == "incident.reopened"
     if event.at and page.heard_at and event.at < page.heard_at:
         return False
     if page.status == Status.RESOLVED and status != Status.RESOLVED and not reopens:
@@ -119,7 +122,8 @@ def _take(page: Page, event: Event) -> bool:
         return False
     page.heard_at, changes = event.at or page.heard_at, page.status != status
     if changes:
-        page.status, page.changed_at = status, timezone.now()
+        page.status = status
+        page.changed_at = timezone.now()
         counts = status == Status.ACKNOWLEDGED or (status == Status.RESOLVED and event.user_id)
         page.moved_by = (event.agent or "unknown") if counts and not page.plan_id else ""
     if changes and reopens:

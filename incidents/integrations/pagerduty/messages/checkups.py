@@ -14,7 +14,8 @@ FROM = "Set routing.pagerduty.from_email to the address of a PagerDuty user who 
 def examine(policy: RoutingPolicy) -> Iterator[Checkup]:
     named = {place.key_variable for place in policy.destinations if place.pagerduty}
     keys = sorted(named | ({"PAGERDUTY_ROUTING_KEY"} if setting("PAGERDUTY_ROUTING_KEY") else set()))
-    rest, listens = Rest(policy.pagerduty.from_email), bool(setting("PAGERDUTY_WEBHOOK_SECRET"))
+    rest = Rest(policy.pagerduty.from_email)
+    listens = bool(setting("PAGERDUTY_WEBHOOK_SECRET"))
     if not (keys or rest.configured or listens or policy.pagerduty.approve_by_note):
         return
     yield _paging(policy, keys)

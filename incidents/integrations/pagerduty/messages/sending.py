@@ -37,7 +37,9 @@ PATIENCE = timedelta(days=1)
 
 class Sender:
     def __init__(self, lease: Lease, policy: RoutingPolicy) -> None:
-        self.lease, self.policy, self.topic = lease, policy, lease.key
+        self.lease = lease
+        self.policy = policy
+        self.topic = lease.key
         self.rest = Rest(policy.pagerduty.from_email)
         self.waits: list[NotYet] = []
         # From before anything is read, so that what happens during the run counts as later than what it sends.
@@ -115,7 +117,8 @@ class Sender:
         except NotYet as wait:
             self.waits.append(wait)
         except PagerDutyError as error:
-            reason, passing = describe(error), isinstance(error, Unavailable)
+            reason = describe(error)
+            passing = isinstance(error, Unavailable)
             self.waits.append(NotYet(reason, error.wait if isinstance(error, Unavailable) else AFTER_REFUSAL))
             with self.lease.commit():
                 if not row.error or (not passing and reason != row.error):

@@ -58,7 +58,8 @@ def obey(policy: PagerDutyPolicy, note: Note) -> object:
 def _decide(policy: PagerDutyPolicy, note: Note, verdict: str, number: int, digest: str, reason: str) -> str:
     user = linked_user(note.user_id) if note.user_id else None
     actor = Actor.of_user(user, Channel.PAGERDUTY) if user else Actor.outside(note.author, Channel.PAGERDUTY)
-    plan, error = Plan.objects.filter(pk=number).first(), None
+    plan = Plan.objects.filter(pk=number).first()
+    error = None
     if not policy.approve_by_note:
         error = Forbidden("Deciding by a note is turned off. Decide in Headwater.")
     elif user is None:

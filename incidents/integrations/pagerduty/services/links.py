@@ -21,7 +21,8 @@ LIFETIME = timedelta(minutes=15)
 @audit.atomic()
 def begin_link(actor: Actor) -> str:
     """Returns the code to write in a note."""
-    user, code = _own(actor, "pagerduty.link"), secrets.token_hex(16)
+    user = _own(actor, "pagerduty.link")
+    code = secrets.token_hex(16)
     if PagerDutyLink.objects.filter(user=user, confirmed=True).exists():
         raise Conflict("You are linked already. Unlink first.")
     fresh = {"code_hash": hash_secret(code), "asked_at": timezone.now(), "remote_id": "", "remote_name": ""}

@@ -85,7 +85,8 @@ def read_command(payload: object) -> Command | None:
     if verb in ("", "help"):
         return None
     if verb not in ("diagnose", "status", "link", "unlink"):
-        verb, rest = "alert", text
+        verb = "alert"
+        rest = text
     number = re.fullmatch(r"#?([0-9]{1,18})", bare(rest)) if verb in ("diagnose", "status") else None
     if rest and verb in ("link", "unlink"):
         raise Invalid(f"{verb} takes nothing after it. For an asset of that name, put diagnose before it.")
@@ -119,7 +120,8 @@ def read_interaction(payload: object) -> Click | None:
         return _submission(team, event.user.id, event.view)
     if not event.actions:
         raise Malformed("The interaction has neither an action nor a view.")
-    action, container = event.actions[0], event.container
+    action = event.actions[0]
+    container = event.container
     verb = action.action_id.removesuffix(WITH_REASON)
     if verb not in get_args(Verb):
         return None

@@ -44,7 +44,8 @@ def bare(text: str) -> str:
 
 def _as_typed(link: re.Match[str]) -> str:
     """Slack takes `db.schema.name` for a host, `a@b.c` for an address, and a day or a total for a phone number."""
-    target, label = link[1], link[2]
+    target = link[1]
+    label = link[2]
     if label and target.casefold() in (f"http://{label}".casefold(), f"mailto:{label}".casefold()):
         return label
     return label if label and target.startswith("tel:") else target

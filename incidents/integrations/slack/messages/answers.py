@@ -33,9 +33,11 @@ from lineage.core.urns import names
 from lineage.reports.explanation import explain
 
 # A response_url lasts 30 minutes, and by then the person has gone.
-PATIENCE, TOO_LATE = timedelta(minutes=3), timedelta(minutes=30)
+PATIENCE = timedelta(minutes=3)
+TOO_LATE = timedelta(minutes=30)
 POLL = timedelta(seconds=2)
-MOST_SEARCHED, MOST_NAMED = 20, 5
+MOST_SEARCHED = 20
+MOST_NAMED = 5
 
 
 def answer(lease: Lease) -> None:

@@ -11,7 +11,11 @@ from approvals.canonical import canonical, storable_text
 
 Block = dict[str, Any]
 ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-SECTION, FIELD, HEADER, FALLBACK, CONFIRMATION = 3000, 500, 150, 300, 300
+SECTION = 3000
+FIELD = 500
+HEADER = 150
+FALLBACK = 300
+CONFIRMATION = 300
 
 
 class Message(Struct, frozen=True):

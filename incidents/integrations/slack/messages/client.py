@@ -34,7 +34,8 @@ def call(method: str, *, timeout: float = TIMEOUT, **arguments: Any) -> dict[str
     try:
         response = getattr(web_client(timeout), method.replace(".", "_"))(**given)
     except SlackApiError as failure:
-        status, data = failure.response.status_code, failure.response.data
+        status = failure.response.status_code
+        data = failure.response.data
         error = str(data.get("error", "")) if isinstance(data, dict) else ""
         if status == 429 or error in ("ratelimited", "rate_limited"):
             raise Throttled(_header(failure.response.headers, "retry-after")) from None

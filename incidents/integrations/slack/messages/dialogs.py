@@ -14,7 +14,8 @@ from incidents.models import Incident
 from incidents.policy import load_policy
 from lineage.core.errors import InvalidInput
 
-TIMEOUT, LONGEST_REASON = 1.5, 3000
+TIMEOUT = 1.5
+LONGEST_REASON = 3000
 CONSEQUENCES = {
     "approve": "All of its changes will be made. Its page shows each of them in full.",
     "reject": "One rejection ends the plan, and nothing is written.",
@@ -24,7 +25,8 @@ CONSEQUENCES = {
 
 def open_dialog(click: Click) -> bool:
     """False if the person may not act, or it did not open. A worker then finds out which, and tells them."""
-    actor, home = linked_actor(click.team, click.member), last_known()
+    actor = linked_actor(click.team, click.member)
+    home = last_known()
     try:
         policy = load_policy().routing.slack
         if actor is None or (home and click.team not in home.teams(policy)) or why_not_click(actor, click, policy):
@@ -38,9 +40,11 @@ def open_dialog(click: Click) -> bool:
 
 def _view(click: Click) -> Block | None:
     if click.on_plan:
-        title, page = f"Plan {click.target}: {Plan.objects.get(pk=click.target).title}", f"/plans/{click.target}/"
+        title = f"Plan {click.target}: {Plan.objects.get(pk=click.target).title}"
+        page = f"/plans/{click.target}/"
     elif incident := Incident.objects.filter(pk=click.target).first():
-        title, page = f"Incident {click.target}: {incident.name}", f"/incidents/{click.target}/"
+        title = f"Incident {click.target}: {incident.name}"
+        page = f"/incidents/{click.target}/"
     else:
         return None
     text = {"type": "plain_text_input", "multiline": True, "max_length": LONGEST_REASON}

@@ -24,19 +24,25 @@ from lineage.diagnosis.result import Diagnosis
 from lineage.impact.result import SEVERITIES, Impact
 from lineage.reports.explanation import explain
 
-MOST_CAUSES, MOST_ASSETS, LONGEST_NAME = 3, 5, 120
+MOST_CAUSES = 3
+MOST_ASSETS = 5
+LONGEST_NAME = 120
 # With these, the five sections of a diagnosis leave room for the rest in the 13,000 characters that Slack takes.
-MOST_NOTES, LONGEST_FACT, LONGEST_SECTION = 4, 400, 1500
+MOST_NOTES = 4
+LONGEST_FACT = 400
+LONGEST_SECTION = 1500
 VERDICTS = {"cause_found": "Cause found", "healthy": "Found healthy", "inconclusive": "Inconclusive"}
 
 
 def incident_head(incident: Incident) -> Message:
-    title, page = f"Incident {incident.pk}: {incident.name}", f"/incidents/{incident.pk}/"
+    title = f"Incident {incident.pk}: {incident.name}"
+    page = f"/incidents/{incident.pk}/"
     if successor := incident.merged_into_id:
         said = f"Merged into incident {successor}."
         pages = {f"Go on in incident {successor}": f"/incidents/{successor}/", f"Incident {incident.pk}": page}
         return Message(f"{said} {title}", [header(title), section(said), links(pages)])
-    state, recall = _state(incident), Recall.objects.filter(incident=incident).first()
+    state = _state(incident)
+    recall = Recall.objects.filter(incident=incident).first()
     facts = {
         "State": state,
         "Severity": incident.severity,
@@ -47,7 +53,8 @@ def incident_head(incident: Incident) -> Message:
         "Snoozed until": moment(incident.snoozed_until) if incident.snoozed_until and incident.is_active else "",
         "Recall": f"{recall.state}; {holds(recall)}" if recall else "",
     }
-    blocks, pages = [header(title), fields(facts)], {"Open the incident": page}
+    blocks = [header(title), fields(facts)]
+    pages = {"Open the incident": page}
     if incident.resolution:
         blocks.append(section(f"Resolution: {incident.resolution}", 1000))
     if incident.error or incident.diagnosis is None:
@@ -139,7 +146,8 @@ def _worst_holds(recall: Recall) -> str:
 
 
 def _radius(impact: Impact) -> str:
-    total, counts = len(impact.assets), Counter(one.severity for one in impact.assets)
+    total = len(impact.assets)
+    counts = Counter(one.severity for one in impact.assets)
     tally = ", ".join(f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity])
     size = f"{'' if impact.complete else 'at least '}{total:,} asset{'' if total == 1 else 's'} downstream"
     lines = [f"Blast radius: {size}{tally and f' ({tally})'}.{'' if impact.complete else ' The map is incomplete.'}"]

@@ -16,11 +16,14 @@ from incidents.policy.slack import SlackPolicy
 from lineage.core.urns import name_of
 
 # Slack also refuses a message whose blocks have about 13,000 characters in all.
-MOST_CHANGES, ROOM_FOR_CHANGES, MOST_TARGETS = 8, 7200, 5
+MOST_CHANGES = 8
+ROOM_FOR_CHANGES = 7200
+MOST_TARGETS = 5
 # Fields of an effect's content that are there for the executor.
 UNSAID = {"urn", "finding", "folder", "definition", "checksum", "discarded_checksum", "created", "files", "assets"}
 # Those whose every line matters to an approver, and prose that the plan's page has in full.
-CODE, PROSE = ("statements", "arguments", "diff"), ("text", "body", "description")
+CODE = ("statements", "arguments", "diff")
+PROSE = ("text", "body", "description")
 STANDINGS = {
     "approved": "Approved, and about to run.",
     "running": "Approved, and running.",

@@ -17,14 +17,16 @@ from incidents.models.slack import SlackMessage
 SYSTEM = Actor.system()
 EVENT = "headwater_message"
 # Slack's clock against ours; and how long the same refused content is left alone.
-SKEW, REST = timedelta(minutes=5), timedelta(minutes=1)
+SKEW = timedelta(minutes=5)
+REST = timedelta(minutes=1)
 # About eight hours of pauses.
 MOST_FAULTS = 500
 
 
 class Thread:
     def __init__(self, lease: Lease, route: str) -> None:
-        self.lease, self.route = lease, route
+        self.lease = lease
+        self.route = route
         self.rows = {row.name: row for row in SlackMessage.objects.filter(topic=lease.key, route=route)}
 
     @property
@@ -62,7 +64,8 @@ class Thread:
             self._post(row, message)
 
     def _post(self, row: SlackMessage, message: Message) -> None:
-        row.unsure_since, row.digest = timezone.now(), message.digest
+        row.unsure_since = timezone.now()
+        row.digest = message.digest
         self._save(row)
         reply: dict[str, Any] = {"thread_ts": self.head.ts, "reply_broadcast": message.broadcast}
         try:
@@ -119,12 +122,16 @@ class Thread:
         if row is self.head:
             with self.lease.commit():
                 SlackMessage.objects.filter(topic=row.topic, route=row.route).exclude(pk=row.pk).delete()
-            self.rows, row.created_at = {row.name: row}, timezone.now()
+            self.rows = {row.name: row}
+            row.created_at = timezone.now()
         row.ts = ""
 
     def _sent(self, row: SlackMessage, message: Message, action: str, digest: str) -> None:
         row.digest, row.final = digest, message.final and digest == message.digest
-        row.unsure_since, row.refused_at, row.error, row.faults = None, None, "", 0
+        row.unsure_since = None
+        row.refused_at = None
+        row.error = ""
+        row.faults = 0
         after = {"summary": short(f"In {self.route}: {message.summary}", 300), "message": row.name, "ts": row.ts}
         with self.lease.commit(progress=True):
             row.save()
@@ -133,7 +140,8 @@ class Thread:
     def _give_up(self, row: SlackMessage, message: Message, error: SlackError) -> None:
         """Audits a reason once: the entry is itself news, and brings this topic round again."""
         repeated, row.error, row.faults = row.error == str(error), str(error), row.faults + 1
-        row.refused_at, row.refused_digest = timezone.now(), message.digest
+        row.refused_at = timezone.now()
+        row.refused_digest = message.digest
         with self.lease.commit():
             row.save()
             if not repeated:

@@ -19,7 +19,8 @@ from incidents.integrations.slack.messages.client import call, web_client
 log = logging.getLogger(__name__)
 
 Handlers = Mapping[str, Callable[[object], dict[str, Any] | None]]
-AFTER_FAULT, AFTER_REFUSAL = 10, 60
+AFTER_FAULT = 10
+AFTER_REFUSAL = 60
 
 
 def listen(token: str, handlers: Handlers, stop: threading.Event, report: Callable[[str], None]) -> None:

@@ -49,7 +49,8 @@ def give_up(topic: str, reason: str) -> None:
 
 def _tell_notice(lease: Lease, policy: RoutingPolicy) -> None:
     notice = notices.notice_of(lease.key)
-    head, routes = notice_head(notice), audience(policy, notice).slack
+    head = notice_head(notice)
+    routes = audience(policy, notice).slack
     shown = [Thread(lease, route).show(SlackMessage.HEAD, head) for route in routes]
     if not all(shown) and policy.fallback.slack:
         Thread(lease, policy.fallback.slack).show(SlackMessage.HEAD, head)

@@ -118,7 +118,8 @@ def _status(command: Command) -> Outcome:
         for form in spellings(command.asset):
             named |= Q(given__icontains=form) | Q(asset__icontains=form) | Q(causes__icontains=form)
         active = active.filter(named)
-    count, about = active.count(), f" whose asset or cause matches {command.asset}" if command.asset else ""
+    count = active.count()
+    about = f" whose asset or cause matches {command.asset}" if command.asset else ""
     lines = [f"Open incidents{about}: {count:,}.", *map(describe, active[:MOST_LISTED])]
     return Outcome("\n".join(lines), "/incidents/")
 

@@ -29,7 +29,8 @@ def links_of(actor: Actor) -> QuerySet[SlackLink]:
 
 def offer_link(team: str, member: str, *, name: str, workspace: str) -> str:
     """The secret of a new offer, which replaces the account's last. Only its hash is kept."""
-    secret, now = secrets.token_urlsafe(32), timezone.now()
+    secret = secrets.token_urlsafe(32)
+    now = timezone.now()
     SlackOffer.objects.filter(expires_at__lte=now).delete()
     facts = {"name": storable_text(name), "workspace": storable_text(workspace), "secret_hash": hash_secret(secret)}
     expires_at = now + timedelta(minutes=OFFER_MINUTES)

@@ -11,7 +11,9 @@ from msgspec import Struct
 from lineage.core.times import millis, spoken
 from lineage.reports import markdown
 
-MOST_ROWS, LONGEST_CELL, LONGEST_TEXT = 50, 400, 4000
+MOST_ROWS = 50
+LONGEST_CELL = 400
+LONGEST_TEXT = 4000
 
 
 class Block(Struct, frozen=True):

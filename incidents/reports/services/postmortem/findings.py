@@ -15,7 +15,8 @@ from lineage.investigation.wording import sentence
 from lineage.reports.explanation import CauseExplanation, explain, explain_cause, fault_in
 from lineage.reports.phrases import complaint_sentence
 
-MOST_CAUSES, MOST_EVIDENCE = 5, 3
+MOST_CAUSES = 5
+MOST_EVIDENCE = 3
 RECALL_STAGES = {
     "recall.start": "Recall started",
     **{f"recall.{state}": f"Recall {state}" for state in ("contained", "verified", "closed", "withdrawn")},
@@ -72,7 +73,8 @@ def times(incident: Incident) -> Iterator[Block]:
 def cause(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]:
     if record is None:
         return
-    diagnosis, coverage = record.value, record.value.coverage
+    diagnosis = record.value
+    coverage = record.value.coverage
     if incident.diagnosis and record != incident.diagnosis:
         yield words(f"This is the last diagnosis that found a cause. The latest says: {incident.summary}")
     if diagnosis.overruled:

@@ -92,7 +92,8 @@ def history(desk):
 
 
 def test_properties_are_defined_set_changed_and_removed_beside_other_peoples(desk, assets):
-    model, ours = assets["model"], {VERDICT.id: ["block"], REASONS.id: ["<i>a</i>", "b"]}
+    model = assets["model"]
+    ours = {VERDICT.id: ["block"], REASONS.id: ["<i>a</i>", "b"]}
     assert set(states(apply(desk, *map(BOTH.on, assets.values())))) == {"applied"}
     assert [properties(desk, urn) for urn in assets.values()] == [{"tier": [1], **ours}] + [ours] * 6
 
@@ -111,7 +112,8 @@ def test_properties_are_defined_set_changed_and_removed_beside_other_peoples(des
 
 
 def test_what_others_write_between_our_read_and_our_write_survives(desk, assets, monkeypatch):
-    model, emit = assets["model"], Writer._emit
+    model = assets["model"]
+    emit = Writer._emit
     theirs = {
         "qualifiedName": VERDICT.id,
         "valueType": "urn:li:dataType:datahub.string",
@@ -181,7 +183,8 @@ def test_a_write_that_never_shows_fails_its_plan(desk, assets, monkeypatch):
 
 
 def test_nothing_is_written_to_what_is_deleted_or_cannot_take_it(desk, assets):
-    model, gone = assets["model"], dataset_urn("shop.raw.gone")
+    model = assets["model"]
+    gone = dataset_urn("shop.raw.gone")
     change(desk, PREFIX + VERDICT.id, "status", {"removed": True})
     change(desk, FAILED.urn, "status", {"removed": True})
     for effect, state, why in [

@@ -18,7 +18,8 @@ from tests.incidents.integrations.conftest import firing
 from tests.incidents.integrations.dbt import artifacts as dbt
 from tests.incidents.integrations.dbt.artifacts import START
 
-ORDERS, CHECK = dataset("shop.public.größe"), "urn:li:assertion:id-is-set"
+ORDERS = dataset("shop.public.größe")
+CHECK = "urn:li:assertion:id-is-set"
 
 
 @pytest.fixture(autouse=True)

@@ -87,7 +87,8 @@ def test_with_a_local_mcp_server_that_cannot_start_the_sdk_does_its_jobs(desk, s
 @pytest.mark.parametrize("fault", ["timeout", "dropped"])
 def test_an_answer_lost_after_the_commit_leaves_exactly_one_incident(desk, plan, tmp_path, fault):
     (tmp_path / "headwater.yaml").write_text("limits: {catalog_timeout: 2s}")
-    faults, when = desk.catalog.faults, writes_to("incident")
+    faults = desk.catalog.faults
+    when = writes_to("incident")
     struck = faults.answer_late(3, when=when) if fault == "timeout" else faults.drop_connection(when=when)
     assert desk.decide(plan)["state"] == "applied"
     assert (struck.struck, len(list(filter(when, desk.catalog.writes))), datahub_incidents(desk)) == (1, 1, ["ACTIVE"])

@@ -3,7 +3,10 @@
 from lineage.core.times import MINUTE, moment
 from tests.fixtures.desk import now
 
-ORDERS, BILLING, LEDGER, RAW = "model.shop.orders", "model.shop.billing", "model.shop.ledger", "source.shop.raw.feed"
+ORDERS = "model.shop.orders"
+BILLING = "model.shop.billing"
+LEDGER = "model.shop.ledger"
+RAW = "source.shop.raw.feed"
 START = now() - 60 * MINUTE
 
 

@@ -60,7 +60,8 @@ def test_a_failed_tests_report_has_its_rule(upload):
 
 @pytest.mark.django_db
 def test_watches_get_half_of_the_budget_and_unused_queries_go_back():
-    watch, incident = StoredMemory(None, watching=True), StoredMemory(None)
+    watch = StoredMemory(None, watching=True)
+    incident = StoredMemory(None)
     assert [watch.spend("db", 40, daily=100) for _ in range(3)] == [40, 10, 0]
     watch.refund("db", 5)
     assert incident.spend("db", 60, daily=100) == 55

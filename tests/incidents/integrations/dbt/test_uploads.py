@@ -62,7 +62,8 @@ def test_every_released_version_of_the_artifacts_is_read(test_data):
             folder / f"{name}.json" for name in (f"manifest_v{manifest_version}", f"run_results_v{results_version}")
         )
         sent = decode(b'{"manifest": %b, "run_results": %b}' % tuple(map(type(folder).read_bytes, texts)), Upload, "It")
-        found, test = review(sent), sent.manifest.nodes["test.test.not_null_my_model_id.43e0e9183a"]
+        found = review(sent)
+        test = sent.manifest.nodes["test.test.not_null_my_model_id.43e0e9183a"]
         assert (found.counts, found.problems) == ({"run_results.json": {"passed": 2}}, [])
         # The oldest sample is of a project with one model fewer.
         assert len(found.notes) == (manifest_version == 9)

@@ -45,7 +45,9 @@ def test_the_official_client_opens_an_incident_and_its_next_success_ends_the_ale
     desk.catalog.load_records(present(URN, dataset("shop.public.users")))
     auth = {"type": "api_key", "apiKey": make_token()}
     transport = HttpTransport(HttpConfig.from_dict({"url": live_server.url, "auth": auth, "compression": "gzip"}))
-    client, job, run_id = OpenLineageClient(transport=transport), Job("airflow", "shop.load"), str(uuid.uuid4())
+    client = OpenLineageClient(transport=transport)
+    job = Job("airflow", "shop.load")
+    run_id = str(uuid.uuid4())
 
     def send(state, run, minutes, **datasets):
         at = moment(START + minutes * MINUTE).isoformat()

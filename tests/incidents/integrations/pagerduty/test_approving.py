@@ -57,7 +57,8 @@ def command_in(world):
 
 
 def test_a_linked_approver_approves_by_the_note_that_we_quote(world, incident, write, make_user):
-    user, command = make_user("catalog-approver"), command_in(world)
+    user = make_user("catalog-approver")
+    command = command_in(world)
     link(write, user)
     assert f"{user.username} approved plan" in write(f" {command.capitalize()}\n")
     assert world.desk.plan(incident["plans"][0])["state"] == "applied"
@@ -67,7 +68,8 @@ def test_a_linked_approver_approves_by_the_note_that_we_quote(world, incident, w
 
 
 def test_no_other_note_decides_anything(world, incident, write, make_user):
-    command, approver = command_in(world), make_user("catalog-approver", name="On-Call")
+    command = command_in(world)
+    approver = make_user("catalog-approver", name="On-Call")
     assert "Only a PagerDuty user who is linked" in write(command, {**PERSON, "summary": approver.username})
     browser = link(write, approver)
     link(write, make_user("responder"), OTHER)

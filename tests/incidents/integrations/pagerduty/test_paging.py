@@ -10,7 +10,8 @@ def test_the_same_failure_48_times_is_one_incident_and_one_page(world, pagerduty
     for number in range(48):
         world.alert(world.orders, id=str(number), settle=number % 24 == 0)
     world.desk.settle()
-    (incident,), (page,) = world.incidents(), pagerduty.pages
+    (incident,) = world.incidents()
+    (page,) = pagerduty.pages
     assert (page.triggers, page.routing_key) == (1, pagerduty.routing_key)
     assert page.payload["summary"].startswith(f"[Headwater {incident['id']}]")
     assert "job_failed in db.raw.orders" in page.payload["custom_details"]["diagnosis"]

@@ -22,7 +22,8 @@ def age():
 def mart(world):
     def build(e):
         src = e.table("db.r.src")
-        a, b = e.table("db.r.a", [src]), e.table("db.r.b", [src])
+        a = e.table("db.r.a", [src])
+        b = e.table("db.r.b", [src])
         for one in (src, a, b):
             e.run(one, now() - 5 * HOUR)
         return src, a, b
@@ -175,7 +176,8 @@ def test_a_relapse_pages_although_last_week_s_page_was_left_acknowledged(world, 
 
 def test_a_cause_that_was_merged_by_hand_pages_when_it_fails_after_both_recovered(world, pagerduty):
     _, a, b = mart(world)
-    first, second = world.alert(a, id="a"), world.alert(b, id="b")
+    first = world.alert(a, id="a")
+    second = world.alert(b, id="b")
     world.act(second, "merge", into=first["id"])
     recover(world, b, "b")
     recover(world, a, "a")
@@ -197,8 +199,13 @@ def test_merging_a_firing_incident_into_a_healthy_one_does_not_hide_it(world):
 def firing_on(incident, asset, column="", kind=""):
     """As triage leaves an alert that it traced to the incident's cause."""
     alert = Alert.objects.filter(incident=incident["id"]).earliest("pk")
-    alert.pk, alert.external_id, alert.ended = None, "", False
-    alert.asset, alert.urn, alert.column, alert.kind = asset, asset, column, kind
+    alert.pk = None
+    alert.external_id = ""
+    alert.ended = False
+    alert.asset = asset
+    alert.urn = asset
+    alert.column = column
+    alert.kind = kind
     alert.save()
 
 
@@ -215,7 +222,9 @@ def test_every_firing_asset_is_checked_before_the_incident_reads_healthy(world):
 
 def test_an_alert_that_joins_during_the_diagnosis_is_checked_too(world, monkeypatch):
     _, a, b = mart(world)
-    incident, late, impact_of = world.alert(a, id="a"), [b], diagnosing.impact_of
+    incident = world.alert(a, id="a")
+    late = [b]
+    impact_of = diagnosing.impact_of
 
     def meanwhile(*arguments):
         while late:
@@ -239,7 +248,8 @@ def test_an_acknowledgement_is_not_carried_to_an_incident_whose_owners_are_not_k
 def test_a_merge_while_the_page_is_on_its_way_makes_one_page(world, pagerduty, monkeypatch):
     first, second = (world.alert(asset, settle=False) for asset in (world.users, world.orders))
     world.desk.work()
-    send_event, others = sending.send_event, [f"incident:{second['id']}"]
+    send_event = sending.send_event
+    others = [f"incident:{second['id']}"]
 
     def slowly(*arguments, **body):
         while others:

@@ -92,7 +92,8 @@ def test_alerts_are_alike_whatever_their_figures_but_not_if_a_rule_tells_them_ap
 
 def test_pages_with_one_cause_are_one_incident_that_ends_with_the_last_and_never_pages(world, pagerduty):
     world.with_api_key()
-    first, second = world.monitor(world.orders), world.monitor("db.marts.sales", kind="freshness")
+    first = world.monitor(world.orders)
+    second = world.monitor("db.marts.sales", kind="freshness")
     (incident,) = world.incidents()
     assert all("job_failed in db.raw.orders" in note for (note,) in (first.notes, second.notes))
     assert Alert.objects.earliest("pk").labels["details.table"] == world.orders
@@ -151,7 +152,8 @@ def test_events_in_reverse_order_and_twice_over_come_to_the_same(world, pagerdut
 
 def test_a_merge_in_pagerduty_resolves_nothing_until_the_survivor_is_resolved(world, pagerduty):
     world.with_api_key()
-    merged, survivor = world.monitor(world.orders), world.monitor(None)
+    merged = world.monitor(world.orders)
+    survivor = world.monitor(None)
     pagerduty.move(merged, "resolved", PERSON)
     reason = {"type": "merge_resolve_reason", "incident": {"id": survivor.id}}
     pagerduty.webhooks[-1]["event"]["data"]["resolve_reason"] = reason

@@ -88,7 +88,8 @@ def make_incident(db):
     def make(given="shop.orders", **fields):
         incident = new_incident(given)
         move(SYSTEM, incident, incident.begin)
-        incident.error_code, incident.error = "invalid", "The warehouse refused the probe."
+        incident.error_code = "invalid"
+        incident.error = "The warehouse refused the probe."
         move(SYSTEM, incident, incident.fail)
         Incident.objects.filter(pk=incident.pk).update(**fields)
         return Incident.objects.get(pk=incident.pk)

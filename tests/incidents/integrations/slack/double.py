@@ -11,7 +11,9 @@ from urllib.parse import parse_qsl
 
 from tests.incidents.integrations.slack.limits import Rejection, check_message, check_view, demand
 
-BOT_TOKEN, APP_TOKEN, TEAM = "xoxb-for-tests", "xapp-for-tests", "T0HOME"
+BOT_TOKEN = "xoxb-for-tests"
+APP_TOKEN = "xapp-for-tests"
+TEAM = "T0HOME"
 CHANNELS = {"C0DATA": "data", "C0OPS": "ops", "C0LEADS": "leads"}
 NEEDS = {
     "chat.postMessage": {"chat:write"},
@@ -33,11 +35,20 @@ class Slack(ThreadingHTTPServer):
 
     def __init__(self, scopes):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.socket_url = f"http://127.0.0.1:{self.server_port}", ""
-        self.scopes, self.joined, self.people = set(scopes), set(CHANNELS), {}
-        self.calls, self.messages, self.whispers, self.views = [], [], [], []
-        self.faults, self.triggers, self.responses = defaultdict(deque), set(), {}
-        self.numbers, self.closing = itertools.count(1), threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.socket_url = ""
+        self.scopes = set(scopes)
+        self.joined = set(CHANNELS)
+        self.people = {}
+        self.calls = []
+        self.messages = []
+        self.whispers = []
+        self.views = []
+        self.faults = defaultdict(deque)
+        self.triggers = set()
+        self.responses = {}
+        self.numbers = itertools.count(1)
+        self.closing = threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -147,7 +158,8 @@ def _page(field, found, given):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        slack, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        slack = self.server
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         given = json.loads(body) if body.startswith("{") else dict(parse_qsl(body))
         method = self.path.removeprefix("/api/") if self.path.startswith("/api/") else "response_url"
         slack.calls.append(method)

@@ -19,7 +19,8 @@ SECRET = "a-signing-secret"
 
 
 def post(route, form, *, secret=SECRET, age=0, then=lambda body: body):
-    body, stamp = urlencode(form), str(int(time.time() - age))
+    body = urlencode(form)
+    stamp = str(int(time.time() - age))
     signature = SignatureVerifier(secret).generate_signature(timestamp=stamp, body=body)
     headers = {"X-Slack-Request-Timestamp": stamp, "X-Slack-Signature": signature}
     kind = "application/x-www-form-urlencoded"
@@ -47,7 +48,11 @@ def everything():
 
 class Member:
     def __init__(self, slack, work, member, team=TEAM, user=None):
-        self.slack, self.work, self.id, self.team, self.user = slack, work, member, team, user
+        self.slack = slack
+        self.work = work
+        self.id = member
+        self.team = team
+        self.user = user
 
     def typing(self, text):
         ids = {"team_id": self.team, "user_id": self.id, "channel_id": "C0DATA"}

@@ -22,7 +22,8 @@ def refusals():
 
 
 def test_a_linked_approver_approves_and_the_reply_is_updated_in_place(slack, member, plan):
-    approver, [_, reply] = member("catalog-approver"), slack.messages
+    approver = member("catalog-approver")
+    [_, reply] = slack.messages
     assert buttons(reply)["Approve"]["value"] == f"{plan.pk}:{plan.digest}"
 
     assert f"You approved plan {plan.pk}" in approver.click(reply, "Approve")
@@ -38,7 +39,8 @@ def test_a_linked_approver_approves_and_the_reply_is_updated_in_place(slack, mem
     ("label", "state"), [("Reject…", "rejected"), ("Approve with a note…", "approved")], ids=["reject", "approve"]
 )
 def test_a_dialog_asks_for_the_reason_and_only_its_submission_decides(slack, member, plan, label, state):
-    approver, before = member("catalog-approver"), everything()
+    approver = member("catalog-approver")
+    before = everything()
     assert approver.click(slack.messages[1], label) == ""
     assert everything()[:2] == before[:2] and "Ring" in shown(slack.views[0])
 
@@ -49,7 +51,8 @@ def test_a_dialog_asks_for_the_reason_and_only_its_submission_decides(slack, mem
 
 
 def test_a_responder_acknowledges_and_resolves_from_the_head(slack, member, plan):
-    responder, head = member("responder"), slack.heads()[0]
+    responder = member("responder")
+    head = slack.heads()[0]
     responder.click(head, "Acknowledge")
     assert list(buttons(head)) == ["Resolve…"] and f"Acknowledged by: {responder.user}" in shown(head)
 
@@ -68,7 +71,8 @@ def test_a_bad_or_stale_signature_changes_nothing(slack, member, plan, monkeypat
         "actions": {"payload": json.dumps(person.clicking(slack.messages[1], "Approve"))},
         "commands": person.typing("shop.orders"),
     }
-    before, wrong = everything(), [{"secret": "other"}, {"age": 330}, {"age": -330}, {"then": lambda b: f"{b}&x=1"}]
+    before = everything()
+    wrong = [{"secret": "other"}, {"age": 330}, {"age": -330}, {"then": lambda b: f"{b}&x=1"}]
     for route, form in forms.items():
         assert [post(route, form, **flaw).status_code for flaw in wrong] == [401] * 4
         assert post(route, form | {"pad": "x" * settings.DATA_UPLOAD_MAX_MEMORY_SIZE}).status_code == 413
@@ -100,7 +104,8 @@ def test_a_payload_that_slack_would_not_send_is_a_400(slack, member, plan):
     ids=["unlinked", "outsider", "linked outsider", "without the role"],
 )
 def test_the_wrong_person_changes_nothing_and_is_told_why(slack, member, plan, roles, team, why):
-    person, (head, reply) = member(*roles, team=team), slack.messages
+    person = member(*roles, team=team)
+    (head, reply) = slack.messages
     before = everything()
     for message, label in ((reply, "Approve"), (reply, "Reject…"), (head, "Acknowledge"), (head, "Resolve…")):
         assert why in person.click(message, label)
@@ -120,7 +125,8 @@ def test_an_outsider_with_a_linked_member_s_id_is_not_that_member(slack, member,
 
 
 def test_the_policy_can_add_a_workspace_and_keep_a_kind_to_the_web(slack, member, plan, route):
-    approver, click = member("catalog-approver", team="T0SISTER"), dict(slack.messages[1])
+    approver = member("catalog-approver", team="T0SISTER")
+    click = dict(slack.messages[1])
     route(slack={"workspaces": ["T0SISTER"], "web_only": ["publish"]})
     assert "own pages" in approver.click(click, "Approve")
     assert not Decision.objects.exists() and not buttons(slack.messages[1])
@@ -129,7 +135,8 @@ def test_the_policy_can_add_a_workspace_and_keep_a_kind_to_the_web(slack, member
 
 
 def test_a_replay_changes_nothing_even_once_the_person_has_the_role(slack, member, plan):
-    person, reply = member("viewer"), slack.messages[1]
+    person = member("viewer")
+    reply = slack.messages[1]
     clicks = [person.clicking(reply, label) for label in ("Approve", "Reject…")]
     assert all("needs the catalog-approver role" in person.send(click) for click in clicks)
     RoleGrant.objects.create(user=person.user, role="catalog-approver")
@@ -145,7 +152,8 @@ def test_a_dialog_is_checked_when_it_is_submitted_and_cannot_be_replayed(slack, 
     person = member("catalog-approver")
     person.click(slack.messages[1], "Reject…")
     User.objects.update(is_active=False)
-    submission, before = person.submitting("No."), everything()
+    submission = person.submitting("No.")
+    before = everything()
     assert "deactivated" in person.send(submission)
     User.objects.update(is_active=True)
     assert person.send(submission) == ""
@@ -153,7 +161,8 @@ def test_a_dialog_is_checked_when_it_is_submitted_and_cannot_be_replayed(slack, 
 
 
 def test_the_web_s_checks_hold_for_a_digest_a_requester_and_a_replaced_plan(slack, member, plan, tell):
-    approver, old = member("catalog-approver"), dict(slack.messages[1])
+    approver = member("catalog-approver")
+    old = dict(slack.messages[1])
     assert "not this plan's digest" in approver.click(old, "Approve", value=f"{plan.pk}:{'0' * 64}")
     new_plan(plan.subject, actor=Actor.of_user(approver.user))
     tell()

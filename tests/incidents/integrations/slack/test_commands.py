@@ -40,7 +40,8 @@ def test_what_was_typed_is_recovered(text, asset, column):
 
 
 def test_a_command_raises_an_alert_and_the_person_hears_its_cause(desk, slack, member):
-    scenario, person = desk.load_demo()["failed-job"], member("responder", "catalog-approver")
+    scenario = desk.load_demo()["failed-job"]
+    person = member("responder", "catalog-approver")
     person.work = desk.settle
     command = person.typing(f"`{scenario.asset}`")
     assert "Looking into" in shown(post("commands", command).json())
@@ -85,7 +86,9 @@ def test_the_answer_names_the_incidents_of_an_assets_other_causes(desk, slack, m
 
 
 def test_status_help_and_mistakes_change_nothing(slack, member, make_incident):
-    orders, viewer, responder = make_incident(), member("viewer"), member("responder")
+    orders = make_incident()
+    viewer = member("viewer")
+    responder = member("responder")
     make_incident("shop.payments")
     before = everything()
     assert "Open incidents: 2." in viewer.type("status")

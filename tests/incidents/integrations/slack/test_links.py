@@ -10,7 +10,8 @@ from tests.incidents.web.browser import Browser
 
 
 def test_a_person_links_while_signed_in_then_approves_then_unlinks(slack, member, plan, make_user):
-    person, browser = member(), Browser(make_user("catalog-approver"))
+    person = member()
+    browser = Browser(make_user("catalog-approver"))
     slack.people[person.id] = {"real_name": "<script>alert(1)</script>"}
     assert "not linked" in person.click(slack.messages[1], "Approve")
     address = link_in(slack.whispers[-1])
@@ -33,13 +34,16 @@ def test_a_person_links_while_signed_in_then_approves_then_unlinks(slack, member
 
 
 def test_a_link_works_once_and_not_when_replaced_or_expired(slack, member, make_user):
-    person, owner, other = member(), Browser(make_user("viewer")), Browser(make_user("responder"))
+    person = member()
+    owner = Browser(make_user("viewer"))
+    other = Browser(make_user("responder"))
 
     def offered():
         person.type("link")
         return link_in(slack.whispers[-1])
 
-    replaced, expired = offered(), offered()
+    replaced = offered()
+    expired = offered()
     assert owner.post(replaced).status_code == 404
     SlackOffer.objects.update(expires_at=timezone.now())
     assert owner.post(expired).status_code == 404 and not SlackLink.objects.exists()

@@ -48,7 +48,10 @@ def deliver(socket, kind, payload):
 
 @pytest.mark.django_db(transaction=True)
 def test_socket_mode_takes_commands_and_clicks_and_reconnects(slack, sockets, member, plan, tell):
-    approver, viewer, stop, reports = member("catalog-approver"), member("viewer"), threading.Event(), []
+    approver = member("catalog-approver")
+    viewer = member("viewer")
+    stop = threading.Event()
+    reports = []
     slack.faults["apps.connections.open"].append(1)
     handlers = {"slash_commands": on_command, "interactive": on_interaction}
     listener = threading.Thread(target=listen, args=(APP_TOKEN, handlers, stop, reports.append))

@@ -206,7 +206,9 @@ def test_incidents_are_told_in_the_order_of_their_numbers(slack, tell, make_inci
 
 
 def test_a_merged_incident_points_to_its_successor(slack, tell, make_incident):
-    first, second, untold = make_incident(), make_incident(), new_incident()
+    first = make_incident()
+    second = make_incident()
+    untold = new_incident()
     tell()
     for incident in (first, untold):
         merge(SYSTEM, incident.pk, second.pk)

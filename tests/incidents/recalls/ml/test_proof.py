@@ -16,7 +16,9 @@ def version(number, started, status="FINISHED", **more):
     return Version(**{"number": number, "created": started + 1000, "run_id": run.id, "run": run, **more})
 
 
-OLD, CLEAN, HELD = version(1, LAST_GOOD - 9000), version(2, LAST_GOOD - 5000), version(3, ONSET + 1000)
+OLD = version(1, LAST_GOOD - 9000)
+CLEAN = version(2, LAST_GOOD - 5000)
+HELD = version(3, ONSET + 1000)
 RETRAINED = version(4, REPAIRED + 1)
 ROLLBACK = Rollback(model="churn", alias="champion", previous=3, version=2, created=CLEAN.created, at=NOW - 5, plan=7)
 
@@ -56,7 +58,8 @@ def test_a_retraining_counts_from_when_its_alias_was_seen():
 
 
 def test_only_proof_about_the_version_itself_calls_it_clean():
-    rolled_back, retrained = facts(champion=2, rollbacks=[ROLLBACK]), facts(RETRAINED, champion=4)
+    rolled_back = facts(champion=2, rollbacks=[ROLLBACK])
+    retrained = facts(RETRAINED, champion=4)
     proofs = [of_model(rolled_back), of_model(retrained), *(of_model(retrained, model(f"churn_{n}")) for n in (2, 4))]
     assert list(map(is_replacement, proofs)) == [True, True, False, False]
 
@@ -175,7 +178,8 @@ def test_a_served_retraining_must_follow_the_inputs_of_every_held_version():
 
 
 def test_a_report_speaks_for_one_registered_model():
-    known, fraud = facts(serves="churn/2"), model("fraud_3")
+    known = facts(serves="churn/2")
+    fraud = model("fraud_3")
     inputs = {MODEL: REPAIRED, fraud: REPAIRED}
     assert "cannot be checked" in of_deployment(known, inputs).action
     known = replace(known, models={**known.models, fraud: HeldModel(RegisteredModel("fraud", {3: HELD}, {}), 3)})

@@ -31,7 +31,9 @@ def test_each_model_is_found_or_explained_and_the_store_is_untouched(registry, m
     monkeypatch.chdir(registry.path.parent)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{registry.path.name}")
     before = registry.path.read_bytes()
-    ours, unknown, unnumbered = model("churn-v3"), model("fraud-v1"), model("churn_3")
+    ours = model("churn-v3")
+    unknown = model("fraud-v1")
+    unnumbered = model("churn_3")
     foreign = [model("churn-v3", "sagemaker"), model("churn-v3", env="DEV")]
     policy = RegistryPolicy(separator="-v", env="prod")
     found, unread = read_models([ours, unknown, unnumbered, *foreign], policy, served=["churn:2"])

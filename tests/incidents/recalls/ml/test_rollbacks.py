@@ -81,7 +81,8 @@ def test_a_hold_that_is_released_meanwhile_stops_its_rollback(desk, recall, regi
 
 
 def test_a_repeated_request_gets_its_plan_even_once_the_hold_is_released(desk, recall, registry):
-    model, key = recall.holds.filter(asset=MODEL), {"Idempotency-Key": "k"}
+    model = recall.holds.filter(asset=MODEL)
+    key = {"Idempotency-Key": "k"}
     route = f"holds/{model.get().pk}/rollback/"
     plan = desk.responder.post(route, key, reason="Bad order.").json()["id"]
     model.update(state="waived", waiver=plan)
@@ -116,7 +117,8 @@ def test_an_alias_that_has_not_moved_is_not_read_back_and_a_slow_registry_is_tri
 
 
 def test_refusals_are_audited_and_propose_nothing(recall, responder, make_actor):
-    model, feature = recall.holds.get(asset=MODEL).pk, hold(recall, "urn:li:mlFeature:(users,spend)").pk
+    model = recall.holds.get(asset=MODEL).pk
+    feature = hold(recall, "urn:li:mlFeature:(users,spend)").pk
     refusals = [
         (make_actor("ml-approver"), model, "", Forbidden, "responder role"),
         (responder, 10**9, "", NotFound, "no hold"),
@@ -163,7 +165,8 @@ def other_recall(desk, recall, last_good):
 
 
 def test_the_default_target_is_clean_for_every_recall_of_the_model(desk, recall, registry, responder):
-    own, other = recall.holds.get(asset=MODEL).pk, other_recall(desk, recall, LAST_GOOD - 6000)
+    own = recall.holds.get(asset=MODEL).pk
+    other = other_recall(desk, recall, LAST_GOOD - 6000)
     hold(other, MODEL)
     assert propose_rollback(responder, own, "").title == "Roll churn back to version 1"
     assert "another recall may have reached" in propose_rollback(responder, own, "", "2").summary

@@ -53,7 +53,8 @@ def test_figures_are_given_per_day_and_in_total(orders):
 
 
 def test_a_probe_is_one_scan_and_one_more_for_each_unique_check(orders, monkeypatch):
-    scans, scan = [], Session.scan
+    scans = []
+    scan = Session.scan
     monkeypatch.setattr(Session, "scan", lambda session, sql: scans.append(sql) or scan(session, sql))
     assert orders.probe(rule=RULE).rows == 7
     # Only Postgres counts distinct totals with ROLLUP. SQLite's types prove nothing, so it also needs a look.

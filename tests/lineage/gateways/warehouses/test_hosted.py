@@ -50,7 +50,8 @@ class Translated(Session):
 
     def __init__(self, platform, connection, columns):
         super().__init__(address_of(WarehousePolicy(platform=platform, url=f"{platform}://"), None), 60)
-        self.connection, self.columns = connection, columns
+        self.connection = connection
+        self.columns = columns
 
     _connect = _close = _interrupt = lambda self: None
 
@@ -84,7 +85,8 @@ def test_hosted_sql_parses_and_its_translation_gives_duckdbs_figures(duck, platf
     columns = [(name, TYPES[held][list(DRIVERS).index(platform)]) for name, held in named.items()]
     with duck.connect() as connection:
         connection.execute("SET TimeZone = 'UTC'")
-        session, window = Translated(platform, connection, columns), Window(NOW - DAY, NOW)
+        session = Translated(platform, connection, columns)
+        window = Window(NOW - DAY, NOW)
         probe = read_table(session, "shop.main.orders", Asset("a"), AssetRule("*", **RULE), window, None, False)
         assert [session.scan(check.sql)[0][0] for check in probe.checks] == [one.failures for one in expected.checks]
         assert session.scan(probe.sql.future)[0][0] == expected.future_rows
@@ -112,7 +114,8 @@ def private_key(encryption):
 
 def connect_arguments(warehouse, base=None):
     """What the driver would be called with."""
-    engine, seen = engine_for(address_of(warehouse, base), 30), {}
+    engine = engine_for(address_of(warehouse, base), 30)
+    seen = {}
 
     @event.listens_for(engine, "do_connect")
     def stop(dialect, record, positional, named):
@@ -162,7 +165,8 @@ def test_bigquery_takes_its_credentials_from_the_url(tmp_path):
 
 
 def test_a_bigquery_job_is_labelled_and_limited_in_time_and_bytes():
-    bigquery, jobs = extra("google.cloud.bigquery"), []
+    bigquery = extra("google.cloud.bigquery")
+    jobs = []
 
     class Api(BaseHTTPRequestHandler):
         def do_GET(self):

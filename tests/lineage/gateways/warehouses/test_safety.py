@@ -138,7 +138,8 @@ def test_a_missing_or_damaged_file_is_a_failure_and_none_is_made(tmp_path, platf
 
 def test_a_relative_path_is_tried_in_the_working_directory_and_then_beside_the_policy(lite, tmp_path, monkeypatch):
     lite.fill("id INTEGER", [(1,)])
-    warehouse, elsewhere = replace(lite.policy, url="sqlite:///shop.db"), tmp_path / "elsewhere"
+    warehouse = replace(lite.policy, url="sqlite:///shop.db")
+    elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
     monkeypatch.chdir(elsewhere)
     assert probe_of(warehouse, "orders", base=tmp_path).rows == 1
@@ -155,7 +156,8 @@ def test_a_password_comes_from_the_environment_as_it_is_and_is_never_shown(postg
         f"GRANT SELECT (id) ON orders TO {role}",
     )
     url = f"postgresql://{role}:${{SHOP_PASSWORD}}@{postgres.url.partition('@')[2]}"
-    warehouse, name = replace(postgres.policy, url=url), f"{postgres.prefix}.orders"
+    warehouse = replace(postgres.policy, url=url)
+    name = f"{postgres.prefix}.orders"
     assert "SHOP_PASSWORD, which is not set" in probe_of(warehouse, name).failure
     monkeypatch.setenv("SHOP_PASSWORD", password)
     assert [column.name for column in probe_of(warehouse, name).columns] == ["id"]
