@@ -117,7 +117,9 @@ def all_rows(figures: Figures, days: Sequence[int], witness: Figures | None, *, 
 def skipped_ids(figures: Figures, days: Sequence[int]) -> Tally:
     """Where ids are handed out in order, lost rows leave gaps between a day's first id and the next day's."""
     source = figures.source
-    assert source.key is not None and source.clock is not None and figures.usual is not None
+    assert source.key is not None
+    assert source.clock is not None
+    assert figures.usual is not None
     period = period_of(source.case, days)
     first_id = f"MIN({source.case.dialect.as_float.format(source.sql(source.key))})"
     span = f"LEAD({first_id}) OVER (ORDER BY {source.clock.day}) - {first_id}"
@@ -149,7 +151,8 @@ def rows_in_the_future(figures: Figures) -> Tally:
 
 def late_rows(source: Source, day: int, age: int) -> Tally:
     """Of a day that has none, though others do. One is enough to show that the day was loaded again."""
-    assert source.clock is not None and source.load_column is not None
+    assert source.clock is not None
+    assert source.load_column is not None
     is_late = f"{source.on_days([day])} AND NOT {had_arrived(source, age)}"
     sql = f"SELECT {_count(is_late)} FROM {source.rows([source.load_column])}"
     return of_one_figure(f"rows for {spoken_day(day)} that were loaded late", sql, seen=0, usual=1)

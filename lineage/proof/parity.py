@@ -36,7 +36,8 @@ def parity(graph: Graph, urn: str, since: int) -> Proof | None:
     if counted is None or counted.ours != counted.expected:
         return None
     own, parent, theirs, ours, expected, suspect = counted
-    assert own.sql and theirs.sql
+    assert own.sql
+    assert theirs.sql
     summary = (
         f"On each of the last {len(ours)} days, {len(suspect)} of them since the contamination, "
         f"it has as many rows as {name_of(parent)}"

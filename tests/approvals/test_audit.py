@@ -56,7 +56,8 @@ def test_a_rollback_drops_the_changes_entry_and_keeps_the_refusals(make_actor):
         create_user(SYSTEM, "undone", None)
         require(viewer, Role.RESPONDER, "incident.resolve", "incident:1")
     assert actions()[2:] == ["incident.resolve.refused"]
-    assert not User.objects.filter(username="undone").exists() and chain.verify().outcome == "intact"
+    assert not User.objects.filter(username="undone").exists()
+    assert chain.verify().outcome == "intact"
 
 
 def test_an_inner_rollback_drops_only_its_own_changes(make_actor):
@@ -101,7 +102,8 @@ def test_an_open_transaction_does_not_hold_up_other_writers():
 def test_concurrent_writers_make_one_unbroken_chain():
     at_once(*[lambda: [audit.record(SYSTEM, "step", "thing") for _ in range(20)]] * 4)
     result = chain.verify()
-    assert (result.outcome, (result.checked, result.head)) == ("intact", audit.head()) and result.checked == 80
+    assert (result.outcome, (result.checked, result.head)) == ("intact", audit.head())
+    assert result.checked == 80
 
 
 def test_without_a_key_the_change_itself_is_refused(settings):
@@ -191,11 +193,13 @@ def test_the_command_exits_0_1_or_2(log, service_environment, tmp_path):
     assert headwater("verify", "--head", "")[0] == 2
     for key in ("wrong", ""):
         code, _, complaint = headwater("verify", HEADWATER_AUDIT_KEY=key)
-        assert code == 2 and "HEADWATER_AUDIT_KEY" in complaint
+        assert code == 2
+        assert "HEADWATER_AUDIT_KEY" in complaint
     for arguments in (["audit", "export"], ["backup", tmp_path / "dump"]):
         stray = stack.headwater(*arguments, "--home", tmp_path, **service_environment | {"HEADWATER_AUDIT_KEY": "x"})
         assert (stray.returncode, "nothing was done" in stray.stderr, audit.head()[1]) == (2, True, head)
 
     tamper("DELETE FROM approvals_auditentry WHERE id = 5")
     code, output, _ = headwater("verify", "--head", head)
-    assert code == 1 and "cut after entry 4" in output
+    assert code == 1
+    assert "cut after entry 4" in output

@@ -65,7 +65,8 @@ def test_a_fallback_is_sent_once_the_plan_has_failed_for_good(world, approved, e
     world.before_send = [None, *map(raises, errors), raises(Down("down"))]
     run_to_the_end(world, plan)
     assert (plan.state, states(plan)[-1], world.values) == ("failed", "applied", {"a": {"value": "on"}})
-    assert str(errors[0]) in plan.reason and plan.reason.endswith("Its fallback was applied.")
+    assert str(errors[0]) in plan.reason
+    assert plan.reason.endswith("Its fallback was applied.")
     assert world.ended == [(plan.pk, "failed")]
 
 

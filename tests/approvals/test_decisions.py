@@ -76,8 +76,10 @@ def test_outsiders_are_refused_and_audited_and_nothing_is_sent(world, outsiders,
     assert (entry.action, entry.actor) == (f"plan.{decide.__name__}.refused", actor.name)
     assert (entry.subject, entry.topic, entry.after["reason"]) == (plan.key, "incident:1", str(refusal.value))
     assert str(why_not_decide(actor.refreshed(), plan)) == str(refusal.value)
-    assert not Decision.objects.exists() and not Work.objects.exists()
-    assert world.run(plan).state == "pending" and world.sent == []
+    assert not Decision.objects.exists()
+    assert not Work.objects.exists()
+    assert world.run(plan).state == "pending"
+    assert world.sent == []
 
 
 def test_no_requester_can_approve_by_session_or_token(world, make_actor, make_token):
@@ -90,7 +92,8 @@ def test_no_requester_can_approve_by_session_or_token(world, make_actor, make_to
             approve(actor, plan.pk, plan.digest)
 
     assert actions(subject=plan.key).count("plan.approve.refused") == 3
-    assert world.run(plan).state == "pending" and world.sent == []
+    assert world.run(plan).state == "pending"
+    assert world.sent == []
 
 
 def test_a_requester_with_the_role_may_reject(approver):
@@ -106,7 +109,8 @@ def test_a_wrong_digest_is_refused(world, approver, decide, digest):
     with pytest.raises(Conflict, match="digest"):
         decide(approver, plan.pk, digest)
     assert last_entry().action == f"plan.{decide.__name__}.refused"
-    assert world.run(plan).state == "pending" and world.sent == []
+    assert world.run(plan).state == "pending"
+    assert world.sent == []
 
 
 def test_only_an_approver_learns_that_a_plan_does_not_exist(approver):
@@ -141,7 +145,8 @@ def test_two_approvers_means_two_people(world, approver, make_actor):
     approve(approver, plan.pk, plan.digest)
     with pytest.raises(Conflict, match="waits for another person"):
         approve(approver, plan.pk, plan.digest)
-    assert world.run(plan).state == "pending" and world.sent == []
+    assert world.run(plan).state == "pending"
+    assert world.sent == []
 
     approve(make_actor("catalog-approver"), plan.pk, plan.digest)
     assert world.run(plan).state == "applied"
@@ -188,7 +193,8 @@ def test_an_overdue_plan_cannot_be_approved_even_before_the_sweep(world, approve
     skip_ahead(hours=24)
     with pytest.raises(Conflict, match="expired"):
         approve(approver, plan.pk, plan.digest)
-    assert world.run(plan).state == "pending" and world.sent == []
+    assert world.run(plan).state == "pending"
+    assert world.sent == []
 
 
 def test_explaining_a_page_of_buttons_makes_no_query(approver, django_assert_num_queries):

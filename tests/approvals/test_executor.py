@@ -34,7 +34,8 @@ def test_an_approved_plan_is_sent_once_read_back_and_audited(world, approved):
 
     assert (plan.state, states(plan), world.sent) == ("applied", ["applied"] * 2, ["a", "b"])
     assert plan.effects.first().result == {"route": "direct"}
-    assert world.ended == [(plan.pk, "applied")] and not TargetLease.objects.exists()
+    assert world.ended == [(plan.pk, "applied")]
+    assert not TargetLease.objects.exists()
     assert actions(topic="incident:1")[:9] == [
         *["plan.propose", "plan.approve", "plan.approved", "plan.running"],
         *["effect.sending", "effect.applied"] * 2,
@@ -200,7 +201,8 @@ def test_any_other_error_fails_the_plan_at_once(world, approved):
     world.before_send = [raises(PermissionError("no privilege"))]
     plan = world.run(approved("a", "b"))
     assert (plan.state, plan.reason, states(plan)) == ("failed", "PermissionError: no privilege", ["failed", "pending"])
-    assert Work.objects.get().state == "failed" and not TargetLease.objects.exists()
+    assert Work.objects.get().state == "failed"
+    assert not TargetLease.objects.exists()
 
 
 def test_a_skip_and_a_read_backs_result_are_kept(world, approved):
@@ -314,7 +316,8 @@ def test_the_finishing_hook_commits_with_the_plan_or_not_at_all(world, approved)
     plan = approved()
     run_plan(Work.objects.get().pk, replace(world.hooks(), finished=raises(Down("later"))))
     plan.refresh_from_db()
-    assert plan.state == "running" and "plan.applied" not in actions()
+    assert plan.state == "running"
+    assert "plan.applied" not in actions()
 
     end_work_leases()
     assert (world.run(plan).state, world.sent) == ("applied", ["a"])

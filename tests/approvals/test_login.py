@@ -36,9 +36,11 @@ def status(name, password, **origin):
 def test_signing_in_and_out_is_audited(user):
     request = visit()
     assert sign_in(request, " ONCALL ", PASSWORD) == user
-    assert actor_of(request).roles == {"viewer"} and last_entry().after == {"address": "192.0.2.1"}
+    assert actor_of(request).roles == {"viewer"}
+    assert last_entry().after == {"address": "192.0.2.1"}
     sign_out(request)
-    assert not actor_of(request).signed_in and actions(actor="oncall") == ["login", "logout"]
+    assert not actor_of(request).signed_in
+    assert actions(actor="oncall") == ["login", "logout"]
 
 
 def test_ten_failures_lock_that_user_at_that_address_until_the_pause_is_over(make_user, skip_ahead):

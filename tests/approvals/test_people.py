@@ -60,7 +60,8 @@ def test_only_an_admin_manages_people(make_actor, make_user, change):
     with pytest.raises(Forbidden, match="admin role"):
         change(actor, user)
     assert last_entry().action.endswith(".refused")
-    assert user.roles == {Role.VIEWER} and User.objects.filter(is_active=True).count() == 2
+    assert user.roles == {Role.VIEWER}
+    assert User.objects.filter(is_active=True).count() == 2
 
 
 def test_an_admin_cannot_promote_or_lock_out_themselves(make_actor):
@@ -116,7 +117,8 @@ def test_the_welcome_link_makes_one_admin_once(settings):
 
     user = welcome.redeem(secret, "first", PASSWORD)
 
-    assert user.roles == {Role.ADMIN} and user.check_password(PASSWORD)
+    assert user.roles == {Role.ADMIN}
+    assert user.check_password(PASSWORD)
     set_active(SYSTEM, user, active=False)
     with pytest.raises(NotFound):
         welcome.redeem(secret, "second", PASSWORD)
@@ -134,7 +136,8 @@ def test_a_welcome_link_ends_when_replaced_or_old(skip_ahead):
 def test_there_is_a_welcome_link_only_while_no_admin_is_active(make_user):
     secret = welcome_secret()
     admin = make_user("admin")
-    assert not welcome.is_valid(secret) and manage("first_admin") == ""
+    assert not welcome.is_valid(secret)
+    assert manage("first_admin") == ""
     set_active(SYSTEM, admin, active=False)
     assert welcome.is_valid(welcome_secret())
 
@@ -156,7 +159,8 @@ def test_an_operator_manages_people_and_tokens_as_the_system(monkeypatch):
     secret = manage("token", "create", "laptop", "--user", "oncall", "--scope", "approve", "--no-expiry")
     token = authenticate_token(secret).token
     assert (token.scopes, token.expires_at) == (["approve"], None)
-    assert "laptop" in manage("token", "list") and secret not in manage("token", "list")
+    assert "laptop" in manage("token", "list")
+    assert secret not in manage("token", "list")
     assert "revoked" in manage("token", "revoke", str(token.pk))
     manage("user", "deactivate", "oncall")
 

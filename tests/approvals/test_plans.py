@@ -21,7 +21,8 @@ def test_a_newer_plan_supersedes_an_approved_one_that_has_not_started(world, app
 
     new = make_plan()
 
-    assert world.run(old).state == "superseded" and world.sent == []
+    assert world.run(old).state == "superseded"
+    assert world.sent == []
     assert (new.state, world.run(other).state) == ("pending", "applied")
 
 
@@ -61,7 +62,8 @@ def test_the_sweep_expires_plans_by_the_policy_they_were_made_under(world, appro
     assert sweep().expired == 2
 
     assert [world.run(plan).state for plan in (waiting, ready, later)] == ["expired", "expired", "pending"]
-    assert "plan.expired" in actions(subject=waiting.key) and world.sent == []
+    assert "plan.expired" in actions(subject=waiting.key)
+    assert world.sent == []
 
 
 def test_a_retry_is_a_new_plan_that_needs_its_own_approval(world, approver, make_actor):
@@ -77,7 +79,8 @@ def test_a_retry_is_a_new_plan_that_needs_its_own_approval(world, approver, make
     assert [effect.target for effect in new.effects.all()] == ["a", "b"]
     with pytest.raises(Conflict, match="digest"):
         approve(approver, new.pk, old.digest)
-    assert world.run(new).state == "pending" and world.sent == []
+    assert world.run(new).state == "pending"
+    assert world.sent == []
 
 
 def test_retrying_a_failed_plan_leaves_out_what_landed(world, approved):

@@ -42,7 +42,8 @@ def test_readiness_notices_a_dead_worker_and_the_broker_and_liveness_does_not(cl
     broker.delete(mark)
     response = client.get("/readyz")
     assert (response.status_code, response.json()["status"]) == (200, "degraded")
-    assert response.json()["workers"]["write"] == "missing" and client.get("/readyz?strict").status_code == 503
+    assert response.json()["workers"]["write"] == "missing"
+    assert client.get("/readyz?strict").status_code == 503
     port = Port()
     settings.CELERY_BROKER_URL = f"redis://127.0.0.1:{port.number}"
     response = client.get("/readyz")
@@ -85,7 +86,9 @@ def test_a_server_refuses_to_start_without_its_keys(service_environment, argumen
     # Beat creates its schedule file in the working directory.
     monkeypatch.chdir(tmp_path)
     done = python(*arguments.split(), environment={**service_environment, key: ""})
-    assert done.returncode == 2 and f"Error: set {key}" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2
+    assert f"Error: set {key}" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(

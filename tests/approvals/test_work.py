@@ -73,7 +73,8 @@ def test_a_message_names_the_row_and_is_sent_only_on_commit(broker):
         work = enqueue(TASK, "write", 2)
         enqueue(TASK, "write", 2)
         assert messages(broker, "write") == []
-    assert messages(broker, "write") == [(TASK, [work.pk])] and Work.objects.count() == 1
+    assert messages(broker, "write") == [(TASK, [work.pk])]
+    assert Work.objects.count() == 1
 
 
 @committing
@@ -163,7 +164,8 @@ def test_crashes_use_up_the_attempts(work, settings):
         with pytest.raises(Crash):
             attempt(raises(Crash()))
         end_work_leases()
-    assert "The worker stopped" in attempt(store).error and actions() == ["gave_up"]
+    assert "The worker stopped" in attempt(store).error
+    assert actions() == ["gave_up"]
 
 
 def test_only_the_latest_claim_can_commit(work):
@@ -186,7 +188,8 @@ def test_only_the_latest_claim_can_commit(work):
 @pytest.mark.parametrize("ending", [store, raises(ValueError())], ids=["finishes", "fails"])
 def test_work_asked_for_while_it_runs_runs_again(work, ending):
     row = attempt(lambda lease: (enqueue(TASK, "read", 7), ending(lease)))
-    assert (row.state, row.attempts) == ("queued", 0) and "gave_up" not in actions()
+    assert (row.state, row.attempts) == ("queued", 0)
+    assert "gave_up" not in actions()
     assert attempt(store).state == "done"
 
 

@@ -19,7 +19,8 @@ def test_a_short_run_prints_one_object_and_admits_that_it_measured_too_little():
 
 def test_a_kept_case_is_replayed_and_picked_by_kind_without_being_built_again(tmp_path):
     done = headwater("eval", "--only", "1", "--keep", str(tmp_path))
-    assert "Planted: raw." in done.stdout and "loaded twice" in done.stdout, done.stderr
+    assert "Planted: raw." in done.stdout, done.stderr
+    assert "loaded twice" in done.stdout, done.stderr
     (warehouse,) = tmp_path.glob("1-0001/*.duckdb")
     built = warehouse.stat().st_mtime_ns
 
@@ -32,7 +33,8 @@ def test_a_kept_case_is_replayed_and_picked_by_kind_without_being_built_again(tm
 def test_a_replay_tells_what_was_planted_beside_the_diagnosis():
     done = headwater("eval", "--only", "2")
     assert done.returncode == 0, done.stderr
-    assert "PLANTED" in done.stdout and "Coverage" in done.stdout
+    assert "PLANTED" in done.stdout
+    assert "Coverage" in done.stdout
 
 
 def test_an_export_loads_as_a_folder_without_its_keys(tmp_path, catalog):
@@ -41,7 +43,8 @@ def test_an_export_loads_as_a_folder_without_its_keys(tmp_path, catalog):
     assert (report.skipped, report.unsupported) == ({}, {})
     assert report.loaded == sum(len(generate(1, number).scenario.records) for number in (2, 3))
     proposals = list(read_metadata_file(tmp_path / "case-0002.json"))
-    assert proposals and all(proposal.validate() for proposal in proposals)
+    assert proposals
+    assert all(proposal.validate() for proposal in proposals)
 
     question, key = (
         json.loads((tmp_path / name).read_text().splitlines()[0]) for name in ("questions.txt", "keys.txt")
@@ -53,7 +56,8 @@ def test_an_export_loads_as_a_folder_without_its_keys(tmp_path, catalog):
 def test_an_export_overwrites_nothing(tmp_path):
     (tmp_path / "keys.txt").write_text("mine")
     done = headwater("eval", "--cases", "1", "--export", str(tmp_path))
-    assert done.returncode == 2 and "is not empty" in done.stderr
+    assert done.returncode == 2
+    assert "is not empty" in done.stderr
     assert (tmp_path / "keys.txt").read_text() == "mine"
 
 
@@ -69,19 +73,23 @@ def test_an_export_overwrites_nothing(tmp_path):
 )
 def test_bad_arguments_are_named(arguments, said):
     done = headwater("eval", *arguments.split())
-    assert (done.returncode, done.stdout) == (2, "") and said in done.stderr
+    assert (done.returncode, done.stdout) == (2, "")
+    assert said in done.stderr
 
 
 def test_saving_without_a_database_fails_before_any_case_runs(tmp_path):
     done = headwater("eval", "--save", "--home", str(tmp_path))
-    assert done.returncode == 2 and "There is no database" in done.stderr and "cases" not in done.stderr
+    assert done.returncode == 2
+    assert "There is no database" in done.stderr
+    assert "cases" not in done.stderr
 
 
 def test_a_saved_run_is_stored_with_its_answers(service_environment, tmp_path):
     done = headwater("eval", "--cases", "1", "--save", "--home", str(tmp_path), **service_environment)
     assert "Saved as run" in done.stderr
     assert done.stdout.startswith("Pipelines that really run")
-    assert "Nearest anomalous" in done.stdout and "Deploy gate" in done.stdout
+    assert "Nearest anomalous" in done.stdout
+    assert "Deploy gate" in done.stdout
     run = Run.objects.get()
     assert (run.state, len(run.outcomes)) == ("done", 1)
     assert run.outcomes[0]["pipeline"]["key"]["recipe"]["kind"] == "duplicate_load"

@@ -62,7 +62,8 @@ def test_the_gate_answers_a_case_of_every_change_rightly():
     report = summarise_gate(1, [runner.run_gate_case(1, number) for number in TURN])
 
     assert (report.wrong, report.met) == ((), True)
-    assert report.overall["naive"].false_blocks.count and report.overall["naive"].missed_blocks.count
+    assert report.overall["naive"].false_blocks.count
+    assert report.overall["naive"].missed_blocks.count
 
 
 @pytest.mark.parametrize(
@@ -113,11 +114,14 @@ def test_the_page_shows_the_gate_and_still_opens_a_run_from_before_it(desk, make
     stored = outcome(("clear", "block"), ("block", "block"))
     runs_services.save_run(1, [stored])
     page = browser.open("/evaluation/")
-    assert "Wrong gate answers" in page.text and "--gate --seed 1" in page.text and "block <b>" in page.text
+    assert "Wrong gate answers" in page.text
+    assert "--gate --seed 1" in page.text
+    assert "block <b>" in page.text
 
     Run.objects.update(outcomes=[{key: one for key, one in msgspec.to_builtins(stored).items() if key != "gate"}])
     page = browser.open("/evaluation/")
-    assert "Traps refused" in page.text and "False blocks" not in page.text
+    assert "Traps refused" in page.text
+    assert "False blocks" not in page.text
 
 
 def test_the_command_replays_a_gate_case():

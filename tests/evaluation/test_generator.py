@@ -43,13 +43,15 @@ for seed in (1, 2):
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": salt}).split()
         for salt in "12"
     )
-    assert first == second and first[0] != first[1]
+    assert first == second
+    assert first[0] != first[1]
 
 
 def test_a_thousand_cases_cover_every_size_kind_and_trap_at_every_noise_level():
     recipes = [recipe_for(1, number) for number in range(1, 1001)]
     sizes = sorted(recipe.size for recipe in recipes)
-    assert sizes[0] == 10 and 1900 <= sizes[-1] <= 2000
+    assert sizes[0] == 10
+    assert 1900 <= sizes[-1] <= 2000
     assert sum(size > 200 for size in sizes) == 200
     pairs = Counter((recipe.variant or recipe.kinds[0], recipe.noise) for recipe in recipes if recipe.type != "healthy")
     assert min(pairs[what, level] for what in (*FAULT_KINDS, *TRAPS) for level in NOISE_LEVELS) >= 4
@@ -67,7 +69,8 @@ def test_every_effect_comes_from_a_planted_fault_and_follows_it(truths):
         assert {node for effect in truth.spread for node in effect.entered_at} == {one.node for one in truth.faults}
         for effect in truth.spread:
             for cause in effect.because:
-                assert cause.began <= effect.began and cause.node in (effect.node, *effect.node.parents)
+                assert cause.began <= effect.began
+                assert cause.node in (effect.node, *effect.node.parents)
                 assert kind_explains(cause.defect, effect.defect)
 
 
@@ -96,7 +99,8 @@ def test_noise_is_of_every_kind_and_is_excluded_in_every_way(truths):
 
 def test_a_healthy_asset_has_no_lasting_anomaly_whatever_the_noise(truths):
     front = [node for truth in truths if not truth.faults for node in truth.world.stand_ins()]
-    assert front and all(effect.ended for node in front for effect in node.effects)
+    assert front
+    assert all(effect.ended for node in front for effect in node.effects)
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
@@ -122,7 +126,8 @@ def test_planted_nulls_are_in_the_profiles_from_the_onset_and_not_before():
     for profile in aspects(case, "datasetProfile", cause.asset):
         [field] = [field for field in profile["fieldProfiles"] if field["fieldPath"] == cause.column]
         shares[profile["timestampMillis"] >= parse_time(cause.onset)].append(field["nullProportion"])
-    assert len(shares[False]) > 15 and min(shares[True]) > max(shares[False]) + 0.1
+    assert len(shares[False]) > 15
+    assert min(shares[True]) > max(shares[False]) + 0.1
 
 
 def test_a_weekday_feed_is_asked_about_on_monday_and_last_loaded_on_friday():

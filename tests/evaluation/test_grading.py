@@ -117,8 +117,11 @@ def test_the_key_reaches_neither_the_catalog_nor_the_engine(monkeypatch):
     case = make_case(Recipe(1, 1, "one_cause", 12, 0, (Kind.VOLUME,)))
     forged = replace(case.key, causes=(Planted(urn("elsewhere"), Kind.FRESHNESS, None, ""),), story=("Lies.",))
     (honest, first), (misled, second) = runner.grade(case), runner.grade(replace(case, key=forged))
-    assert loaded[0] == loaded[1] and first == second and honest.answers == misled.answers
-    assert honest.is_right("headwater") and not misled.is_right("headwater")
+    assert loaded[0] == loaded[1]
+    assert first == second
+    assert honest.answers == misled.answers
+    assert honest.is_right("headwater")
+    assert not misled.is_right("headwater")
 
 
 def test_a_case_that_cannot_be_diagnosed_is_wrong_and_says_why():

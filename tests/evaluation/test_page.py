@@ -25,11 +25,14 @@ def responder(desk, make_user):
 def test_a_responder_starts_a_run_and_any_role_reads_it(desk, responder, make_user):
     assert "No finished run yet" in responder.page.text
     page = responder.press("Start a run", cases="2")
-    assert page.refreshes and "0 of 2 cases" in page.text
+    assert page.refreshes
+    assert "0 of 2 cases" in page.text
     desk.work()
     page = Browser(make_user("viewer")).open(URL)
-    assert not page.refreshes and not page.buttons("Start a run")
-    assert "on 2 cases with seed 1" in page.text and "Deepest anomalous" in page.text
+    assert not page.refreshes
+    assert not page.buttons("Start a run")
+    assert "on 2 cases with seed 1" in page.text
+    assert "Deepest anomalous" in page.text
     assert page.text.index("Pipelines that really run") < page.text.index("Deepest anomalous")
     actions = AuditEntry.objects.filter(action__startswith="evaluation").order_by("id").values_list("action", flat=True)
     assert list(actions) == ["evaluation.start", "evaluation.finish"]
@@ -63,7 +66,8 @@ def test_a_run_whose_worker_keeps_dying_fails_visibly_and_frees_the_page(desk, r
     Work.objects.update(attempts=3)
     desk.work()
     page = responder.open(URL)
-    assert "did not finish. The worker stopped" in page.text and page.buttons("Start a run")
+    assert "did not finish. The worker stopped" in page.text
+    assert page.buttons("Start a run")
 
 
 def test_only_one_run_at_a_time(responder):
@@ -75,7 +79,9 @@ def test_only_one_run_at_a_time(responder):
 @pytest.mark.parametrize("typed", [{"cases": "0"}, {"cases": "201"}, {"seed": "9" * 30}, {"seed": "x"}])
 def test_bad_numbers_are_shown_on_the_form(responder, typed):
     page = responder.press("Start a run", **typed)
-    assert page.status == 400 and page.all(css="problem") and not Run.objects.exists()
+    assert page.status == 400
+    assert page.all(css="problem")
+    assert not Run.objects.exists()
 
 
 @pytest.mark.parametrize(("roles", "reading"), [(["viewer"], 200), (["admin"], 200), ([], 403)])
@@ -83,7 +89,8 @@ def test_only_a_responder_starts_a_run(desk, make_user, roles, reading):
     browser = Browser(make_user(*roles))
     assert browser.open(URL).status == reading
     assert browser.post(URL, cases=1, seed=1).status_code == 403
-    assert not Run.objects.exists() and not Work.objects.exists()
+    assert not Run.objects.exists()
+    assert not Work.objects.exists()
 
 
 def test_a_stranger_is_sent_to_sign_in(db):
@@ -94,7 +101,9 @@ def test_wrong_answers_are_listed_as_text(responder):
     answers = dict.fromkeys(METHODS, Answer("error", error="<b>KeyError</b>"))
     runs_services.save_run(1, [Outcome(recipe_for(1, 9), "healthy", (), answers)])
     page = responder.open(URL)
-    assert "A target is missed" in page.text and "<b>KeyError</b>" in page.text and not page.all("b")
+    assert "A target is missed" in page.text
+    assert "<b>KeyError</b>" in page.text
+    assert not page.all("b")
 
 
 def test_a_run_that_was_stored_without_pipelines_still_opens(responder):
@@ -104,7 +113,8 @@ def test_a_run_that_was_stored_without_pipelines_still_opens(responder):
     del run.outcomes[0]["pipeline"]
     run.save()
     page = responder.open(URL)
-    assert "Deepest anomalous" in page.text and "Pipelines that really run" not in page.text
+    assert "Deepest anomalous" in page.text
+    assert "Pipelines that really run" not in page.text
 
 
 def test_idle_workers_do_not_load_the_sandbox(service_environment):

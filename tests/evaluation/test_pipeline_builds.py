@@ -68,7 +68,8 @@ def test_real_dbt_compiles_the_same_sql_and_builds_the_same_tables(name, tmp_pat
             assert sqlglot.parse_one(node.sql, "duckdb") == sqlglot.parse_one(compiled[node.name], "duckdb"), node.name
         if node.materialized != "ephemeral":
             ours = rows_of(tmp_path / f"{name}.duckdb", node.table)
-            assert ours[1] and ours == rows_of(folder / f"{name}.duckdb", node.table), node.table
+            assert ours[1], node.table
+            assert ours == rows_of(folder / f"{name}.duckdb", node.table), node.table
     results = json.loads((folder / "target/run_results.json").read_text())["results"]
     statuses = [result["status"] for result in results if result["unique_id"].startswith("test.")]
     assert sorted(status for _, status in ingester.ingestions[0].results) == sorted(statuses)

@@ -83,7 +83,8 @@ def test_history_holds_true_profiles_and_the_sql_before_an_edit(tmp_path):
 
     profiles = aspects(case, "datasetProfile", urn_of("wholesale", "raw.orders"))
     counts = [profile["rowCount"] for profile in profiles]
-    assert len(set(counts)) == NIGHTS + 1 and counts == sorted(counts)
+    assert len(set(counts)) == NIGHTS + 1
+    assert counts == sorted(counts)
     with duckdb.connect(warehouse, read_only=True) as connection:
         rows, mean = connection.execute("select count(*), avg(o_totalprice) from raw.orders").fetchone()
     (price,) = [field for field in profiles[-1]["fieldProfiles"] if field["fieldPath"] == "o_totalprice"]

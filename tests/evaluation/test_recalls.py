@@ -73,7 +73,8 @@ def test_the_oracle_catches_a_restore_of_the_whole_table(monkeypatch):
     outcome = run_recall(5, 10, "missing")
     assert outcome.restores[0].good_rows_lost > 0
     report = summarise_recalls(5, [outcome])
-    assert report.met is False and "good rows lost" in report.wrong[0].found
+    assert report.met is False
+    assert "good rows lost" in report.wrong[0].found
 
 
 def test_one_wrong_clearing_misses_the_target():

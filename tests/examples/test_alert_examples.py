@@ -31,7 +31,8 @@ def test_great_expectations_failures_arrive_once_and_without_row_values(live_ser
         ("null_rate", "email", "Unexpected values: 1.", dataset("shop.raw.users")),
         ("volume", "", "", dataset("shop.raw.users")),
     ]
-    assert "secret" in text and "secret" not in desk.responder.get("alerts/").content.decode()
+    assert "secret" in text
+    assert "secret" not in desk.responder.get("alerts/").content.decode()
 
 
 @pytest.mark.skipif(not AIRFLOW, reason="HEADWATER_TEST_AIRFLOW does not name a virtual environment with Airflow 3")

@@ -35,12 +35,16 @@ def test_the_ci_step_passes_only_while_the_asset_is_known_not_to_be_held(pipelin
         return run("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"], **settings)
 
     clear = run_step()
-    assert clear.returncode == 0 and "::error" not in clear.stdout
+    assert clear.returncode == 0
+    assert "::error" not in clear.stdout
     pipeline.recall()
     held = run_step()
-    assert held.returncode == 1 and "::error title=Held by a recall::" in held.stdout and "/recall/" in held.stdout
+    assert held.returncode == 1
+    assert "::error title=Held by a recall::" in held.stdout
+    assert "/recall/" in held.stdout
     unknown = run_step(HEADWATER_URL=NOBODY_HOME.url)
-    assert unknown.returncode == 2 and "::error title=Could not check" in unknown.stdout
+    assert unknown.returncode == 2
+    assert "::error title=Could not check" in unknown.stdout
 
 
 @pytest.fixture

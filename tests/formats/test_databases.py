@@ -81,7 +81,8 @@ def test_a_stored_database_migrates_replays_and_verifies(dump, empty_database, t
     }
 
     restored = headwater("restore", dump, "--head", known["head"], "--home", tmp_path, **settings)
-    assert restored.returncode == 0 and known["head"] in restored.stdout, restored.stderr
+    assert restored.returncode == 0, restored.stderr
+    assert known["head"] in restored.stdout, restored.stderr
     opened = headwater("manage", "shell", "-v0", "-c", OPEN_ALL, "--home", tmp_path, **settings)
     held = {"replayed": known["incidents"], "gated and graded": "gate" in dump.stem}
     found = json.loads(opened.stdout)

@@ -34,8 +34,10 @@ def test_a_line_names_its_request_and_incident_and_never_a_path(desk, client, li
 
     answer = client.get("/invitations/a-secret-link/", headers={"X-Request-ID": '"}{ forged'})
     client.get("/healthz")
-    assert lines()[-1]["request_id"] == answer["X-Request-ID"] and "a-secret-link" not in str(lines())
-    assert "forged" not in str(lines()) and "incident" not in lines()[-1]
+    assert lines()[-1]["request_id"] == answer["X-Request-ID"]
+    assert "a-secret-link" not in str(lines())
+    assert "forged" not in str(lines())
+    assert "incident" not in lines()[-1]
 
 
 def test_a_server_error_is_logged_without_its_path(db, client, lines, monkeypatch):
@@ -43,7 +45,8 @@ def test_a_server_error_is_logged_without_its_path(db, client, lines, monkeypatc
     monkeypatch.setattr("django.db.models.QuerySet._fetch_all", lambda rows: 1 / 0)
     assert client.get("/invitations/a-secret-link/").status_code == 500
     [failed] = (line for line in lines() if line["logger"] == "django.request")
-    assert "ZeroDivisionError" in failed["traceback"] and "a-secret-link" not in str(lines())
+    assert "ZeroDivisionError" in failed["traceback"]
+    assert "a-secret-link" not in str(lines())
 
 
 def test_metrics_need_a_token_and_follow_the_desk(desk, broker):
@@ -65,5 +68,7 @@ def test_metrics_need_a_token_and_follow_the_desk(desk, broker):
     desk.act(desk.diagnosed(scenarios["failed-job"].asset), "recall")
     after = scrape()
     assert (after["incidents healthy"], after["incidents diagnosed"], after["work read"]) == (1, 1, 0)
-    assert (after["plans pending"], after["holds"]) == (2, 5) and after["approval_wait_seconds"] > 0
-    assert after["audit_entries_total"] > before["audit_entries_total"] and after["diagnosis_seconds 90"] > 0
+    assert (after["plans pending"], after["holds"]) == (2, 5)
+    assert after["approval_wait_seconds"] > 0
+    assert after["audit_entries_total"] > before["audit_entries_total"]
+    assert after["diagnosis_seconds 90"] > 0

@@ -37,7 +37,8 @@ def python(*arguments, **environment):
 def test_djangos_deployment_check_is_clean():
     environment = present.TEST_ENVIRONMENT | {"HEADWATER_URL": SITE, "HEADWATER_PROXIES": "1"}
     done = python(ROOT / "manage.py", "check", "--deploy", "--fail-level", "WARNING", **environment)
-    assert (done.returncode, done.stderr) == (0, "") and "no issues (3 silenced)" in done.stdout
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "no issues (3 silenced)" in done.stdout
 
 
 @pytest.mark.parametrize("proxies", [0, 1])
@@ -107,5 +108,6 @@ def test_the_demo_is_not_served_on_a_public_address_even_if_its_database_comes_l
     away = public["DATABASE_URL"].replace(f":{port}/", f":{NOBODY_HOME.number}/")
     late = python("-c", LATE, port, **public | {"DATABASE_URL": away})
     for done in (at_once, late):
-        assert done.returncode == 2 and "desk.example is a public address" in done.stderr, done.stderr
+        assert done.returncode == 2, done.stderr
+        assert "desk.example is a public address" in done.stderr, done.stderr
     assert late.stdout == "started\n"

@@ -49,13 +49,17 @@ def test_dotenv_is_read_however_it_was_saved(read_env, encoding):
 )
 def test_a_doubtful_line_is_named_without_its_value_and_costs_no_other(read_env, line, says):
     value, warning = read_env(f"# A note.\n\n{line}\nLLM_MODEL=tiny\n")
-    assert value == "tiny" and ".env, line 3: " in warning and says in warning and "hunter2" not in warning
+    assert value == "tiny"
+    assert ".env, line 3: " in warning
+    assert says in warning
+    assert "hunter2" not in warning
 
 
 def test_a_value_that_the_locale_cannot_hold_is_named_and_costs_no_other(tmp_path):
     (tmp_path / ".env").write_text("LLM_MODEL=größe\nDATAHUB_GMS_URL=nonsense\n", encoding="utf-8")
     done = headwater("diagnose", "a", cwd=tmp_path, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
-    assert "LLM_MODEL" in done.stderr and "UTF-8 locale" in done.stderr
+    assert "LLM_MODEL" in done.stderr
+    assert "UTF-8 locale" in done.stderr
     assert "DATAHUB_GMS_URL must be an address" in done.stderr
 
 
@@ -118,7 +122,8 @@ def test_other_spellings_of_a_time_agree(written):
 def test_artifacts_are_found_in_any_letter_case(tmp_path):
     write(tmp_path, Manifest=manifest(), RUN_RESULTS=run(result(ORDERS, "error"), which="compile"))
     code, answer = send(tmp_path, HEADWATER_URL=NOBODY_HOME.url, HEADWATER_TOKEN="x")
-    assert code == 2 and "run_results.json was written by `dbt compile`" in answer["error"]["message"]
+    assert code == 2
+    assert "run_results.json was written by `dbt compile`" in answer["error"]["message"]
 
 
 def test_a_compressed_catalog_file_is_called_that(tmp_path):

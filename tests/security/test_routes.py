@@ -75,13 +75,15 @@ def test_each_caller_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audi
                 check_refusal(answer, 403, case)
         if body is not None:
             forged = site.call(everything, url, body, csrf="")
-            assert forged.status_code in (401, 403) and not forged.changed, url
+            assert forged.status_code in (401, 403), url
+            assert not forged.changed, url
 
     for url, body, statuses in OPEN:
         # Building the schema takes a while, and so is asked for once.
         for caller in [NOBODY] if url.endswith("/schema/") else (*people, no_role, *strongest, NOBODY):
             answer = site.call(caller, url, body)
-            assert answer.status_code in statuses and not answer.changed, (caller.name, url, answer.status_code)
+            assert answer.status_code in statuses, (caller.name, url, answer.status_code)
+            assert not answer.changed, (caller.name, url, answer.status_code)
 
     for url, methods in known(ids).values():
         caller = strongest[-1] if url in TOKENS_ONLY else everything
@@ -90,7 +92,8 @@ def test_each_caller_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audi
             # Opening a form's address leads to its page.
             harmless = (200, 302) if method == "GET" and not url.startswith(("/api/", "/hooks/")) else ()
             expected = (404,) if url.endswith("/nothing/") else (405, *harmless)
-            assert answer.status_code in expected and not answer.changed, (method, url, answer.status_code)
+            assert answer.status_code in expected, (method, url, answer.status_code)
+            assert not answer.changed, (method, url, answer.status_code)
     assert len(desk.catalog.writes) == written
 
 

@@ -175,7 +175,10 @@ def test_no_secret_is_shown_or_kept_and_no_address_in_a_payload_is_called(
     publish = incident["plans"][0]
     [fix] = pull_requests(incident)
     assert desk.decide(publish)["state"] == "applied"
-    assert slack.messages and pagerduty.pages and endpoint.requests and not refusing.paths
+    assert slack.messages
+    assert pagerduty.pages
+    assert endpoint.requests
+    assert not refusing.paths
 
     # Now everything but the catalog refuses us.
     database = present.DATABASES["default"]
@@ -211,7 +214,9 @@ def test_no_secret_is_shown_or_kept_and_no_address_in_a_payload_is_called(
     places = [*shown, *rows(), ("log", caplog.text), ("arguments", repr(arguments))]
     places.append(("messages", repr(sent).replace(f"routing_key={pagerduty.routing_key!r}", "")))
     assert {(name, place) for place, text in places for name, secret in canaries.items() if secret in text} == set()
-    assert "git" in repr(arguments) and len(refusing.paths) > 10 and "/from-a-payload" not in refusing.paths
+    assert "git" in repr(arguments)
+    assert len(refusing.paths) > 10
+    assert "/from-a-payload" not in refusing.paths
 
 
 def test_a_token_that_datahub_s_gateway_quotes_is_not_shown(refusing):

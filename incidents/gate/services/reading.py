@@ -102,7 +102,8 @@ def _baseline(lease: Lease, baseline: GateBaseline, policy: Policy, keeper: Gate
 
 
 def _opened(baseline: GateBaseline) -> Snapshot:
-    assert baseline.snapshot is not None and baseline.plan is not None
+    assert baseline.snapshot is not None
+    assert baseline.plan is not None
     snapshot = open_snapshot(bytes(baseline.snapshot.compressed))
     if not baseline.plan.effects.filter(content__snapshot=snapshot.digest()).exists():
         raise InvalidInput(f"The stored {baseline} is not the one that plan {baseline.plan_id} approved.")

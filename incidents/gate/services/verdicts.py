@@ -37,7 +37,8 @@ HEADLINES = {
 def record_verdict(check: GateCheck, result: GateResult, policy: Policy) -> None:
     """Its model is locked. A check that a later one has overtaken is kept, and changes nothing."""
     model = check.model
-    assert model is not None and check.at is not None
+    assert model is not None
+    assert check.at is not None
     check.verdict = result.verdict
     finish(check, result)
     decided = model.decided

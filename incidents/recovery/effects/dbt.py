@@ -69,7 +69,8 @@ class Manifest(msgspec.Struct):
 
 
 def build(run: Run) -> None:
-    assert run.step.dbt and isinstance(run.content, DbtBuild)
+    assert run.step.dbt
+    assert isinstance(run.content, DbtBuild)
     status, results, manifest = _invoke(run, run.content)
     failed = [one.unique_id for one in results.results if one.status.lower() in FAILURES]
     # A model that fails its own tests was built, but is no proof of anything.

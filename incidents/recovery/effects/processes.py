@@ -41,7 +41,8 @@ def execute(run: Run, arguments: Sequence[str], directory: Path) -> int:
         env={name: value for name, value in os.environ.items() if ORDINARY.fullmatch(name)},
         start_new_session=True,
     ) as keeper:
-        assert keeper.stdin and keeper.stdout
+        assert keeper.stdin
+        assert keeper.stdout
         leash = keeper.stdin
         try:
             leash.write(json.dumps(order).encode() + b"\n")

@@ -65,7 +65,8 @@ def export_summary(reader: Actor, **filters: Any) -> Export:
 
 def _cells(asset: TrustAsset) -> tuple[object, ...]:
     latest = asset.latest
-    assert latest and latest.at
+    assert latest
+    assert latest.at
     return (
         *(asset.urn, asset.name, platform_of(asset.urn), asset.type),
         *(latest.grade, latest.score, latest.unverified, latest.upstream, latest.fix_first, latest.gain),

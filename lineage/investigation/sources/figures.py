@@ -192,7 +192,8 @@ def had_arrived(source: Source, age: int) -> str:
     """True of a row that had been loaded when its day was as old as the day `age` days ago is now."""
     dialect = source.case.dialect
     loaded = clock_for(dialect, source.step, source.load_column)
-    assert loaded is not None and source.clock is not None
+    assert loaded is not None
+    assert source.clock is not None
     seconds = (age * DAY + source.case.period.at % DAY - GRACE) // 1000
     return f"{loaded.utc} <= {dialect.plus_seconds.format(dialect.from_date.format(source.clock.day), seconds)}"
 

@@ -170,7 +170,8 @@ def _overfilled(figures: Figures, by_hour: ByHour, shape: list[float], shift: in
 def _shift_suspect(figures: Figures, shift: int, days: list[int], tally: Tally) -> Suspect:
     source = figures.source
     dialect = source.case.dialect
-    assert source.clock is not None and source.time_column is not None
+    assert source.clock is not None
+    assert source.time_column is not None
     name = source.sql(source.time_column)
     # The first day's rows have spilled into the day before, or the last day's into the next.
     start = source.clock.literal(days[0] * DAY + min(shift, 0) * HOUR)

@@ -121,7 +121,8 @@ class Source:
         if self.dated_by is None:
             return own
         reference, parent = self.dated_by
-        assert parent.key and parent.clock
+        assert parent.key
+        assert parent.clock
         times = f"SELECT {self.sql(parent.key)} AS parent_key, MIN({parent.clock.value}) AS parent_time"
         dated = f"{times} FROM {parent.rows([parent.key], start=start)} GROUP BY 1"
         return f"{own} LEFT JOIN ({dated}) AS parent ON {self.sql(reference)} = parent_key"

@@ -166,4 +166,5 @@ def test_the_inspection_notices_each_kind_of_fault(browser, demo):
     found = "\n".join(site.inspector.problems)
     for fault in ("CSP violation", "HTTP 404", "light) button-name", "dark) color-contrast", "dark) overflows"):
         assert fault in found
-    assert "light) color-contrast" not in found and "light) overflows" not in found
+    assert "light) color-contrast" not in found
+    assert "light) overflows" not in found

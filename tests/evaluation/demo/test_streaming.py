@@ -106,4 +106,5 @@ def test_a_change_that_could_not_be_ingested_is_rolled_back(home):
 def test_the_command_says_when_no_demo_has_run(tmp_path):
     done = headwater("demo-change", "restore", "--home", str(tmp_path))
 
-    assert (done.returncode, list(tmp_path.iterdir())) == (2, []) and "No demo is running" in done.stderr
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "No demo is running" in done.stderr

@@ -11,4 +11,5 @@ def test_the_real_stack_keeps_its_promises_through_a_fault_of_each_family(tmp_pa
     assert done.returncode == 0, done.stdout + done.stderr
     outcome = json.loads(done.stdout)
     assert all(outcome["struck"].keys() & kinds for kinds in FAMILIES.values())
-    assert all(outcome["workload"].values()) and outcome["workload"]["pull_requests"] == 1
+    assert all(outcome["workload"].values())
+    assert outcome["workload"]["pull_requests"] == 1

@@ -24,7 +24,8 @@ class Agent:
 
     def error(self, tool, **arguments):
         result = self._portal.call(self._session.call_tool, tool, arguments)
-        assert result.isError and result.structuredContent is None
+        assert result.isError
+        assert result.structuredContent is None
         return json.loads(result.content[0].text)["error"]
 
 

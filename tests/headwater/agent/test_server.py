@@ -83,12 +83,14 @@ def test_an_agent_traces_and_opens_an_incident_and_cannot_approve_it(
         assert agent.answer("holds", asset=cause["asset"])["held"] is False
         desk.act(incident, "recall")
         standing = agent.answer("holds", asset=cause["asset"])
-        assert standing["held"] and standing == desk.responder.get("holds/check/", asset=cause["asset"]).json()
+        assert standing["held"]
+        assert standing == desk.responder.get("holds/check/", asset=cause["asset"]).json()
         assert agent.answer("holds", asset=cause["asset"], inputs=True)["held"] is False
 
     assert (Decision.objects.count(), desk.tags(cause["asset"])) == (0, ["urn:li:tag:PII"])
     log = (tmp_path / "log").read_text()
-    assert "a driver's banner" in log and token not in log
+    assert "a driver's banner" in log
+    assert token not in log
 
 
 @pytest.mark.parametrize(

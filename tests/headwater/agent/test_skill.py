@@ -30,7 +30,8 @@ def test_it_follows_the_agent_skills_specification():
 
     assert set(fields) == {"name", "description", "license", "compatibility"}
     assert fields["name"] == skill.SOURCE.name
-    assert 0 < len(fields["description"]) <= 1024 and 0 < len(fields["compatibility"]) <= 500
+    assert 0 < len(fields["description"]) <= 1024
+    assert 0 < len(fields["compatibility"]) <= 500
     assert body.count("\n") < 500
     files = {path.relative_to(skill.SOURCE).as_posix() for path in skill.SOURCE.rglob("*.*")}
     assert {MAIN, *re.findall(r"]\((.+?)\)", body)} == files == set(TEXTS)
@@ -39,7 +40,8 @@ def test_it_follows_the_agent_skills_specification():
 def test_every_command_and_flag_that_it_names_exists():
     text = "".join(TEXTS.values())
     lines = re.findall(r"`headwater ([^`]+)`", text)
-    assert len(lines) >= 6 and not re.search(r"--\w", re.sub(r"`headwater [^`]+`", "", text))
+    assert len(lines) >= 6
+    assert not re.search(r"--\w", re.sub(r"`headwater [^`]+`", "", text))
 
     for line in lines:
         command = headwater

@@ -101,5 +101,6 @@ def test_impact_lists_consumers_by_owner_and_exits_2_when_cut_off(run, tmp_path)
 @pytest.mark.parametrize("token", ["\u201chunter2\u201d", "hunter2\nwrapped"])
 def test_a_badly_pasted_catalog_token_is_named_and_not_shown(run, token):
     result = run("diagnose", "--json", "daily_sales", DATAHUB_GMS_TOKEN=token)
-    assert result.returncode == 2 and "hunter2" not in result.stdout + result.stderr
+    assert result.returncode == 2
+    assert "hunter2" not in result.stdout + result.stderr
     assert "DATAHUB_GMS_TOKEN" in lines(result)[0]["error"]["message"]

@@ -35,7 +35,8 @@ def test_each_asset_gets_a_line_in_order_and_the_highest_code_wins(pipeline):
     assert (code, cause["held"], unknown["asset"]) == (2, True, "no such & table?")
     assert (unknown["error"]["code"], blank["error"]["code"]) == ("asset_unknown", "invalid")
     assert "no such & table?" in unknown["error"]["message"]
-    assert vague["error"]["code"] == "asset_ambiguous" and cause["asset"] in vague["error"]["candidates"]
+    assert vague["error"]["code"] == "asset_ambiguous"
+    assert cause["asset"] in vague["error"]["candidates"]
 
     code, [cause, mart] = check("--inputs", CAUSE, MART, **pipeline.settings)
     assert (code, cause["held"], mart["held"]) == (1, False, True)
@@ -43,12 +44,15 @@ def test_each_asset_gets_a_line_in_order_and_the_highest_code_wins(pipeline):
 
     done = headwater("check", CAUSE, OTHER, **pipeline.settings)
     hold = pipeline.incident["recall"]["holds"][0]
-    assert done.returncode == 1 and f"CLEAR  {OTHER} is not held." in done.stdout
+    assert done.returncode == 1
+    assert f"CLEAR  {OTHER} is not held." in done.stdout
     since = hold["created_at"][:16].replace("T", " ")
     link = f"{pipeline.url}/incidents/{hold['incident']}/recall/"
     for said in (f"HELD  {CAUSE}", "The bad data entered here", since, "data-platform", hold["action"], link):
-        assert said and said in done.stdout
-    assert f"Harm    {hold['harm']['summary']}" in done.stdout and "Not measured." in done.stdout
+        assert said
+        assert said in done.stdout
+    assert f"Harm    {hold['harm']['summary']}" in done.stdout
+    assert "Not measured." in done.stdout
 
 
 def test_an_unfinished_map_a_refused_token_and_a_catalog_that_is_down_are_never_clear(pipeline, monkeypatch):
@@ -58,11 +62,13 @@ def test_an_unfinished_map_a_refused_token_and_a_catalog_that_is_down_are_never_
 
     code, [line] = check(OTHER, **pipeline.settings | {"HEADWATER_TOKEN": "hw_not_a_token"})
     assert (code, line["error"]["code"]) == (2, "not_signed_in")
-    assert "refused HEADWATER_TOKEN" in line["error"]["message"] and "hw_not" not in str(line)
+    assert "refused HEADWATER_TOKEN" in line["error"]["message"]
+    assert "hw_not" not in str(line)
 
     pipeline.desk.catalog.faults.refuse(403, times=None)
     code, [line] = check(OTHER, **pipeline.settings)
-    assert code == 2 and "DataHub" in line["error"]["message"]
+    assert code == 2
+    assert "DataHub" in line["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +84,8 @@ def test_an_unfinished_map_a_refused_token_and_a_catalog_that_is_down_are_never_
 def test_what_keeps_it_from_asking_is_named_without_the_secret(url, token, code, cause):
     exit_code, lines = check("a", "b", HEADWATER_URL=url, HEADWATER_TOKEN=token)
     assert (exit_code, [(line["asset"], line["error"]["code"]) for line in lines]) == (2, [("a", code), ("b", code)])
-    assert cause in lines[0]["error"]["message"] and "hw_secret" not in str(lines)
+    assert cause in lines[0]["error"]["message"]
+    assert "hw_secret" not in str(lines)
 
 
 def test_an_answer_that_is_not_headwaters_is_never_clear():
@@ -105,5 +112,7 @@ def test_it_loads_neither_django_nor_datahubs_sdk():
     settings = user_environment(HEADWATER_URL=NOBODY_HOME.url, HEADWATER_TOKEN="token")
     done = subprocess.run(command, env=settings, capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, done.stdout) == (2, "") and "Traceback" not in done.stderr
-    assert "requests" in loaded and not loaded & {"django", "datahub", "celery"}
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Traceback" not in done.stderr
+    assert "requests" in loaded
+    assert not loaded & {"django", "datahub", "celery"}

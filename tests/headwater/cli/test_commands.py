@@ -8,4 +8,5 @@ from headwater.cli import COMMANDS, headwater
 @pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"manage"}))
 def test_every_listed_command_loads(name):
     shown = CliRunner().invoke(headwater, [name, "--help"])
-    assert shown.exit_code == 0 and f"headwater {name}" in shown.output
+    assert shown.exit_code == 0
+    assert f"headwater {name}" in shown.output

@@ -24,10 +24,13 @@ def examine(live_server, monkeypatch, tmp_path):
 def test_a_netrc_entry_does_not_take_the_place_of_the_token(examine, make_token, tmp_path):
     (tmp_path / "netrc").write_text("default login ana password other\n")
     found = examine(make_token(scopes=["read"]), NETRC=str(tmp_path / "netrc"))
-    assert found["status"] == "ok" and "accepts HEADWATER_TOKEN" in found["detail"]
+    assert found["status"] == "ok"
+    assert "accepts HEADWATER_TOKEN" in found["detail"]
 
 
 @pytest.mark.parametrize("token", ["hunter2", "\u201chunter2\u201d"])
 def test_a_bad_token_is_named_and_not_shown(examine, token):
     found = examine(token)
-    assert found["status"] == "problem" and "HEADWATER_TOKEN" in found["detail"] and "hunter2" not in found["detail"]
+    assert found["status"] == "problem"
+    assert "HEADWATER_TOKEN" in found["detail"]
+    assert "hunter2" not in found["detail"]

@@ -23,14 +23,17 @@ def test_from_no_baseline_through_a_block_to_an_exemption(models):  # noqa: F811
     code, [first, unknown] = gate_json("check", "churn", "no such & model?")
     assert (code, first["error"]["code"], unknown["error"]["code"]) == (2, "no_baseline", "asset_unknown")
     for line in (first, unknown):
-        assert line.keys() >= BOTH_SHAPES and (line["asset"], line["verdict"]) == (line["given"], "error")
+        assert line.keys() >= BOTH_SHAPES
+        assert (line["asset"], line["verdict"]) == (line["given"], "error")
 
     code, [early] = gate_json("exempt", "churn", "f1", "--until", "2099-01-01", "--reason", "Unused.")
     assert (code, early["error"]["code"]) == (2, "no_baseline")
 
     proposed = gate("baseline", "churn")
     plan = int(proposed.out.split(f"{models.url}/plans/")[1].strip("/\n"))
-    assert proposed.code == 0 and "PROPOSED" in proposed.out and "shop.raw.orders: amount" in proposed.out
+    assert proposed.code == 0
+    assert "PROPOSED" in proposed.out
+    assert "shop.raw.orders: amount" in proposed.out
     models.approve(plan)
     code, [same] = gate_json("baseline", "churn")
     assert (code, same["plan"], same["url"]) == (0, None, f"{models.url}/gate/baselines/{same['baseline']}/")
@@ -41,12 +44,14 @@ def test_from_no_baseline_through_a_block_to_an_exemption(models):  # noqa: F811
     code, lines = gate_json("check", "eta", "churn", "--all")
     assert (code, [line["verdict"] for line in lines]) == (1, ["warn", "block", "block"])
     assert [line["given"] for line in lines] == ["eta", "churn", lines[2]["model"]]
-    assert lines[1]["url"] == f"{models.url}/gate/checks/{lines[1]['check']}/" and "error" not in lines[1]
+    assert lines[1]["url"] == f"{models.url}/gate/checks/{lines[1]['check']}/"
+    assert "error" not in lines[1]
     assert models.desk.plan({"id": lines[1]["plan"]})["kind"] == "publish"
     blocked = gate("check", "churn")
     for said in ("BLOCK  churn", "shop.raw.orders [amount]", "└─ churn (model)", "0 of 2 columns profiled"):
         assert said in blocked.out
-    assert "Owner         data-platform" in blocked.out and re.search("Other models .*fraud", blocked.out)
+    assert "Owner         data-platform" in blocked.out
+    assert re.search("Other models .*fraud", blocked.out)
     assert "column dropped" in gate("baseline", "fraud").out
 
     code, [wrong] = gate_json("exempt", "churn", "nonesuch", "--until", "2d", "--reason", "Unused.")
@@ -57,7 +62,8 @@ def test_from_no_baseline_through_a_block_to_an_exemption(models):  # noqa: F811
     models.approve(asked["plan"])
     exempt = gate("check", "churn")
     assert (exempt.code, f"Exempt until  {asked['until']}" in exempt.out) == (0, True)
-    assert "WARN  churn may ship" in exempt.out and "Profile its tables in DataHub" in exempt.out
+    assert "WARN  churn may ship" in exempt.out
+    assert "Profile its tables in DataHub" in exempt.out
 
 
 def test_an_approver_lists_and_ends_an_exemption(models, make_user, make_token, monkeypatch):  # noqa: F811
@@ -108,7 +114,8 @@ def test_the_example_workflow_fails_on_a_block_and_says_why_in_its_comment(model
                 continue
         assert (job.returncode, "::error title=A model is blocked::" in job.stdout.read()) == (1, True)
     [comment], summary = github.comments, Path("summary.md").read_text()
-    assert "### BLOCK `churn`" in summary and comment["body"].endswith(summary.strip())
+    assert "### BLOCK `churn`" in summary
+    assert comment["body"].endswith(summary.strip())
 
 
 def test_it_loads_neither_django_nor_datahubs_sdk():
@@ -116,5 +123,7 @@ def test_it_loads_neither_django_nor_datahubs_sdk():
     settings = user_environment(HEADWATER_URL=NOBODY_HOME.url, HEADWATER_TOKEN="token")
     done = subprocess.run(command, env=settings, capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, done.stdout) == (2, "") and "cannot be reached" in done.stderr
-    assert "requests" in loaded and not loaded & {"django", "datahub", "celery"}
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "cannot be reached" in done.stderr
+    assert "requests" in loaded
+    assert not loaded & {"django", "datahub", "celery"}

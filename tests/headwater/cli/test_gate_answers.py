@@ -123,7 +123,8 @@ def test_bad_arguments_ask_nothing(server):
 def test_the_comment_follows_the_verdict_and_never_changes_the_exit_code(server, github, monkeypatch):  # noqa: F811
     for answer, models in ((done("block"), "ab"), (done("clear"), "c"), (done("clear"), "ba")):
         server.answers = [answer]
-        assert github.pauses == [] and "The report is at https://" in gate("check", *models, "--comment").err
+        assert github.pauses == []
+        assert "The report is at https://" in gate("check", *models, "--comment").err
     assert ["gate: 2 clear" in one["body"] for one in github.comments] == [True, False]
     for model in ("churn_v1", "churn_v2"):
         gate("check", model, "--comment", "--comment-key", "churn")
@@ -134,8 +135,10 @@ def test_the_comment_follows_the_verdict_and_never_changes_the_exit_code(server,
         server.answers = [done(verdict)]
         ran = gate("check", "a", "--comment", "--json")
         assert (ran.code, json.loads(ran.out)["verdict"]) == (code, verdict)
-        assert "the comment was not written" in ran.err and "from a fork" in ran.err
+        assert "the comment was not written" in ran.err
+        assert "from a fork" in ran.err
 
     github.read_only = False
     monkeypatch.delenv("HEADWATER_TOKEN")
-    assert gate("check", "a", "b", "--comment").code == 2 and "gate: 2 error" in github.comments[0]["body"]
+    assert gate("check", "a", "b", "--comment").code == 2
+    assert "gate: 2 error" in github.comments[0]["body"]

@@ -74,16 +74,20 @@ def test_a_name_is_never_markup_a_mention_or_a_runners_command(word):
     assert structure == parsed(checks_markdown([checked()]))[0]
     assert not any(map(LIVE.search, prose))
     for line in check_lines(checked(word)):
-        assert line.plain.isprintable() and not line.plain.lstrip().startswith("::")
+        assert line.plain.isprintable()
+        assert not line.plain.lstrip().startswith("::")
 
 
 def test_the_author_is_named_and_an_owner_is_not_called_one():
     owned = checked()
     changed = checked(changed_by="urn:li:corpuser:ada")
     for render in (lambda one: checks_markdown([one]), lambda one: "\n".join(line.plain for line in check_lines(one))):
-        assert "Owner" in render(owned) and "Changed by" not in render(owned)
-        assert re.search(r"Changed by\W+ada", render(changed)) and "Owner" not in render(changed)
-        assert "31 of 40 columns profiled" in render(owned) and "values not compared in orders" in render(owned)
+        assert "Owner" in render(owned)
+        assert "Changed by" not in render(owned)
+        assert re.search(r"Changed by\W+ada", render(changed))
+        assert "Owner" not in render(changed)
+        assert "31 of 40 columns profiled" in render(owned)
+        assert "values not compared in orders" in render(owned)
 
 
 def test_the_exemption_command_survives_a_shell():
@@ -100,7 +104,10 @@ def test_a_long_path_keeps_both_ends():
 
 def test_a_report_that_is_too_long_loses_findings_then_clear_models_and_says_so():
     many = checks_markdown([checked("é" * 300, count=200)], 65_000)
-    assert len(many.encode()) <= 65_000 and "Findings left out here" in many and "#### Block" in many
+    assert len(many.encode()) <= 65_000
+    assert "Findings left out here" in many
+    assert "#### Block" in many
     crowd = checks_markdown([*[checked(verdict="clear", count=0)] * 300, checked("last")], 65_000)
-    assert len(crowd.encode()) <= 65_000 and "no room here" in crowd
+    assert len(crowd.encode()) <= 65_000
+    assert "no room here" in crowd
     assert crowd.startswith("## Headwater deploy gate: 1 block, 300 clear\n\n### BLOCK `last`")

@@ -28,7 +28,8 @@ def test_our_comment_is_found_past_the_first_page_and_among_copies_of_it(github,
     others = [dict(one) for one in github.comments]
     address = keep_comment(["churn"], "x" * ROOM)
     assert keep_comment(["churn"], "Third") == address
-    assert github.comments[:-1] == others and github.comments[-1]["body"].endswith("-->\nThird")
+    assert github.comments[:-1] == others
+    assert github.comments[-1]["body"].endswith("-->\nThird")
 
 
 def test_a_lost_answer_a_pause_and_a_deleted_comment_each_leave_one(github):  # noqa: F811

@@ -74,7 +74,8 @@ def test_a_second_start_on_one_home_is_refused_and_disturbs_nothing(demo):
 def test_doctor_can_find_the_demo_s_registry(demo):
     store = home_environment(demo.home)["MLFLOW_TRACKING_URI"].removeprefix("sqlite:///")
 
-    assert Path(store).is_file() and Path(store).is_relative_to(demo.home)
+    assert Path(store).is_file()
+    assert Path(store).is_relative_to(demo.home)
 
 
 def test_commands_reach_the_running_demo_whatever_database_url_says(demo):

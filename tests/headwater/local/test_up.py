@@ -20,7 +20,8 @@ def nowhere():
 
 def refusal(result):
     assert (result.returncode, result.stdout) == (2, ""), result.stderr
-    assert result.stderr.startswith("Error: ") and result.stderr.count("\n") == 1, result.stderr
+    assert result.stderr.startswith("Error: "), result.stderr
+    assert result.stderr.count("\n") == 1, result.stderr
     return result.stderr
 
 

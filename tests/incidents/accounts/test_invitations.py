@@ -37,7 +37,9 @@ def test_an_invited_person_chooses_a_password_once(admin, mailoutbox):
     link = link_on(invite(admin))
     person = Browser()
     stored = [*AuditEntry.objects.values(), *Invitation.objects.values(), admin.open("/people/").text]
-    assert link.split("/")[2] not in str(stored) and not mailoutbox and User.objects.count() == 1
+    assert link.split("/")[2] not in str(stored)
+    assert not mailoutbox
+    assert User.objects.count() == 1
     person.open(link)
     assert "too short" in person.press("Create my account", password="short", again="short").text
     assert person.press("Create my account", password=PASSWORD, again=PASSWORD).url == "/"
@@ -75,7 +77,8 @@ def test_a_name_that_is_taken_invited_reserved_or_malformed_is_refused(admin, ma
     assert Invitation.objects.count() == 1
     meanwhile = make_user(name="newcomer")
     assert Browser().post(link, password=PASSWORD, again=PASSWORD).status_code == 409
-    assert not meanwhile.roles and not User.objects.get(pk=meanwhile.pk).has_usable_password()
+    assert not meanwhile.roles
+    assert not User.objects.get(pk=meanwhile.pk).has_usable_password()
 
 
 def test_only_an_admin_invites_renews_and_revokes(admin, make_user):
@@ -93,10 +96,12 @@ def test_the_link_is_mailed_and_a_failure_to_mail_it_loses_nothing(admin, settin
     settings.HEADWATER_EMAIL = True
     link = link_on(invite(admin))
     [message] = mailoutbox
-    assert message.to == ["new@example.com"] and f"{settings.HEADWATER_URL}{link}" in message.body
+    assert message.to == ["new@example.com"]
+    assert f"{settings.HEADWATER_URL}{link}" in message.body
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
     settings.EMAIL_HOST = "127.0.0.1"
     settings.EMAIL_PORT = NOBODY_HOME.number
     page = admin.press("Invite again: newcomer")
-    assert "could not be mailed" in page.text and Browser().open(link_on(page)).status == 200
+    assert "could not be mailed" in page.text
+    assert Browser().open(link_on(page)).status == 200
     assert AuditEntry.objects.latest("id").action == "invitation.mail_failed"

@@ -23,9 +23,11 @@ ON_CALL = {"preferred_username": "pager", "email": "pager@example.com", "groups"
 
 def assert_refused(browser, status, words):
     assert (browser.page.status, words in browser.page.text) == (status, True), browser.page.text
-    assert not User.objects.exists() and browser.open("/").url.startswith("/login/")
+    assert not User.objects.exists()
+    assert browser.open("/").url.startswith("/login/")
     entry = AuditEntry.objects.latest("id")
-    assert entry.action == "login.failed" and words in entry.after["reason"]
+    assert entry.action == "login.failed"
+    assert words in entry.after["reason"]
 
 
 def test_a_first_sign_in_makes_an_account_and_leads_to_the_page_asked_for(provider):
@@ -148,7 +150,9 @@ def test_the_page_and_doctor_name_what_is_wrong_with_the_provider(provider, conf
         provider.metadata = metadata
         page = Browser().open("/login/sso/")
         [checkup] = examine()
-        assert (page.status, checkup.status) == (503, "down") and words in page.text and words in checkup.detail
+        assert (page.status, checkup.status) == (503, "down")
+        assert words in page.text
+        assert words in checkup.detail
 
 
 @pytest.mark.parametrize(
@@ -171,7 +175,8 @@ def test_password_login_can_be_turned_off(provider, configure, make_user):
     make_user("viewer", name="reader", password="a long enough passphrase")
     configure(ONLY="true")
     browser = Browser()
-    assert not browser.open("/login/").all(type="password") and welcome.create_link() is None
+    assert not browser.open("/login/").all(type="password")
+    assert welcome.create_link() is None
     assert browser.post("/login/", username="reader", password="a long enough passphrase").status_code == 403
     assert browser.open("/").url.startswith("/login/")
     admin = provider.sign_in(groups=["platform"])
@@ -180,7 +185,8 @@ def test_password_login_can_be_turned_off(provider, configure, make_user):
 
 
 def test_without_a_provider_there_is_no_button_and_no_route(db):
-    assert "Sign in with" not in Browser().open("/login/").text and not list(examine())
+    assert "Sign in with" not in Browser().open("/login/").text
+    assert not list(examine())
     assert Browser().open("/login/sso/").status == Browser().open("/login/sso/callback/").status == 404
 
 

@@ -67,15 +67,18 @@ def test_roles_follow_the_groups_and_those_granted_by_hand_stay(provider):
 def test_a_matching_name_or_email_takes_nothing_over(provider, owner, claims):
     User.objects.update(email="owner@example.com")
     browser = provider.sign_in(groups=["on-call"], **claims)
-    assert browser.page.status == 409 and browser.page.one("code").text == "s-1"
+    assert browser.page.status == 409
+    assert browser.page.one("code").text == "s-1"
     assert browser.open("/").url.startswith("/login/")
-    assert not Identity.objects.exists() and User.objects.get().roles == {"auditor"}
+    assert not Identity.objects.exists()
+    assert User.objects.get().roles == {"auditor"}
 
 
 def test_the_same_subject_of_another_issuer_is_another_person(provider, owner):
     Identity.objects.create(user=owner.user, issuer="https://earlier.example", subject="s-1")
     provider.sign_in(groups=["on-call"])
-    assert owner.user.roles == {"auditor"} and User.objects.count() == 2
+    assert owner.user.roles == {"auditor"}
+    assert User.objects.count() == 2
 
 
 def test_an_unverified_address_is_not_kept(provider):
@@ -89,22 +92,27 @@ def test_linking_takes_the_password_then_ends_it_and_the_other_sessions(provider
     owner.open("/account/")
     assert owner.press("Link my account", **{"link-current": "wrong"}).status == 400
     page = owner.open(provider.authorize(begin_link(owner), "s-1", groups=["on-call"]))
-    assert page.url == "/account/" and "Linked" in page.one(id="sso").text and not page.all(type="password")
+    assert page.url == "/account/"
+    assert "Linked" in page.one(id="sso").text
+    assert not page.all(type="password")
     assert User.objects.get().roles == {"auditor", "responder"}
-    assert elsewhere.open("/").url.startswith("/login/") and Browser().sign_in("owner", PASSWORD).status == 401
+    assert elsewhere.open("/").url.startswith("/login/")
+    assert Browser().sign_in("owner", PASSWORD).status == 401
     assert provider.sign_in().open("/audit/").status == 200
 
 
 def test_an_identity_is_linked_to_one_account_only(provider, owner):
     provider.sign_in(groups=["on-call"])
     assert owner.open(provider.authorize(begin_link(owner), "s-1")).status == 409
-    assert Identity.objects.get().user.username == "s-1" and User.objects.get(username="owner").check_password(PASSWORD)
+    assert Identity.objects.get().user.username == "s-1"
+    assert User.objects.get(username="owner").check_password(PASSWORD)
 
 
 def test_a_link_is_not_finished_for_an_account_deactivated_meanwhile(provider, owner):
     back = provider.authorize(begin_link(owner), "s-1", groups=["on-call"])
     set_active(OPERATOR, owner.user, active=False)
-    assert owner.open(back).status == 403 and not Identity.objects.exists()
+    assert owner.open(back).status == 403
+    assert not Identity.objects.exists()
 
 
 def test_an_operator_links_and_unlinks(provider, owner):
@@ -113,15 +121,18 @@ def test_an_operator_links_and_unlinks(provider, owner):
     assert "From a group" in admin.open(f"/people/{owner.user.pk}/").text
     assert "catalog-approver, viewer" in admin.open("/people/").text
     call_command("user", "unlink", "owner")
-    assert User.objects.get().roles == {"auditor"} and provider.sign_in().page.status == 403
+    assert User.objects.get().roles == {"auditor"}
+    assert provider.sign_in().page.status == 403
 
 
 def test_a_deactivated_user_stays_out(provider):
     provider.sign_in(groups=["on-call"])
     set_active(OPERATOR, User.objects.get(), active=False)
     browser = provider.sign_in(groups=["platform"])
-    assert browser.page.status == 403 and "deactivated" in browser.page.text
-    assert browser.open("/").url.startswith("/login/") and User.objects.get().roles == {"responder"}
+    assert browser.page.status == 403
+    assert "deactivated" in browser.page.text
+    assert browser.open("/").url.startswith("/login/")
+    assert User.objects.get().roles == {"responder"}
 
 
 def test_a_session_ends_on_time_however_it_is_used(provider, wait):
@@ -143,4 +154,5 @@ def test_a_groups_roles_lapse_for_someone_who_never_returns(provider, wait, make
         wait(days=days)
         sweep()
         assert api.post("alerts/", asset="shop.orders").status_code == status
-    assert user.roles == {"viewer"} and AuditEntry.objects.filter(action="role.revoke").count() == 1
+    assert user.roles == {"viewer"}
+    assert AuditEntry.objects.filter(action="role.revoke").count() == 1

@@ -75,8 +75,10 @@ def test_rest_refuses_a_bad_complaint_and_stores_nothing(desk, sales):
     for path in ("incidents/", "alerts/"):
         for mistake, why in (('"expected": NaN', "finite"), ('"since": "9999-01-01"', "in the future")):
             response = desk.responder.send(path, f'{{"asset": "{sales}", "column": "revenue", {mistake}}}')
-            assert response.status_code == 400 and why in response.json()["error"]["message"]
-    assert not Incident.objects.exists() and not Alert.objects.exists()
+            assert response.status_code == 400
+            assert why in response.json()["error"]["message"]
+    assert not Incident.objects.exists()
+    assert not Alert.objects.exists()
 
 
 def test_an_incidents_complaint_is_shown_audited_and_used_by_every_diagnosis(desk, sales):
@@ -139,11 +141,14 @@ def test_the_command_and_the_agents_tool_pass_it_on(desk, sales, monkeypatch):
     assert seen == [Complaint(**FIRST)] * 2
 
     early = CliRunner().invoke(headwater, [*arguments, "--at=2024-03-05", "--json"], standalone_mode=False)
-    assert early.return_value == 2 and "in the future" in json.loads(early.stdout)["error"]["message"]
+    assert early.return_value == 2
+    assert "in the future" in json.loads(early.stdout)["error"]["message"]
 
 
 def test_the_schema_tells_a_causes_effect_from_a_plans(desk):
     schemas = desk.responder.get("schema/", format="json").json()["components"]["schemas"]
     assert {"$ref": "#/components/schemas/CauseEffect"} in schemas["Cause"]["properties"]["effect"]["anyOf"]
-    assert "without" in schemas["CauseEffect"]["properties"] and "target" in schemas["Effect"]["properties"]
-    assert set(FIRST) <= set(schemas["NewAlert"]["properties"]) and "sql_change" in schemas["Kind"]["enum"]
+    assert "without" in schemas["CauseEffect"]["properties"]
+    assert "target" in schemas["Effect"]["properties"]
+    assert set(FIRST) <= set(schemas["NewAlert"]["properties"])
+    assert "sql_change" in schemas["Kind"]["enum"]

@@ -35,11 +35,10 @@ def test_a_model_s_fix_is_proposed_only_if_it_cures_and_is_labelled(shop, desk, 
 
     endpoint.answer = lambda request: says(sql=facts(request)["file"].replace("+=-", "+=%-"))
     incident = shop.diagnosed()
-    assert (
-        "does not change the number of rows with contact_email" in incident["fix"]["model_note"]
-        and incident["fix"]["diff"] is None
-    )
-    assert not pull_requests(incident) and incident["assistance"] is None
+    assert "does not change the number of rows with contact_email" in incident["fix"]["model_note"]
+    assert incident["fix"]["diff"] is None
+    assert not pull_requests(incident)
+    assert incident["assistance"] is None
 
     endpoint.answer = lambda request: says(sql=facts(request)["file"].replace("+=-", ".+=-"))
     incident = desk.act(incident, "diagnose")
@@ -49,7 +48,8 @@ def test_a_model_s_fix_is_proposed_only_if_it_cures_and_is_labelled(shop, desk, 
     assert (fix["trials"][0]["after"]["observed"], len(endpoint.requests)) == ("20,580", 2)
     content = plan["effects"][0]["content"]
     for text in (plan["summary"], content["body"], content["message"], page(desk, incident)):
-        assert "ritten by the language model" in text and NAME in text
+        assert "ritten by the language model" in text
+        assert NAME in text
     assert Incident.objects.get().fix.value.files[0].path == STAGING
     apply(shop.clone, fix["diff"])
     assert desk.decide(plan)["state"] == "applied"

@@ -42,7 +42,8 @@ def test_repeats_cost_nothing_and_failures_and_limits_end_in_templates(desk, end
     )
     first = desk.diagnosed(shop.mart, column="amount")
     assert [one["outcome"] for one in first["assistance"]["calls"]] == ["failed"] * 4
-    assert "assistants.tool_calls" in first["assistance"]["remarks"][0] and len(endpoint.requests) == 7
+    assert "assistants.tool_calls" in first["assistance"]["remarks"][0]
+    assert len(endpoint.requests) == 7
 
     # As a repeated alert does: a new record, in the same round.
     incident = Incident.objects.get(pk=first["id"])
@@ -51,7 +52,8 @@ def test_repeats_cost_nothing_and_failures_and_limits_end_in_templates(desk, end
     conclusions.adopt(SYSTEM, incidents.locked(incident.pk), conclusions.store(incident, incident.diagnosis.value, {}))
     ASSIST.enqueue(incident.pk)
     desk.work()
-    assert DiagnosisRecord.objects.count() == 2 and len(endpoint.requests) == 7
+    assert DiagnosisRecord.objects.count() == 2
+    assert len(endpoint.requests) == 7
     assert desk.incident(first)["assistance"] == first["assistance"]
 
     endpoint.answer = lambda request: (500, [f"Failed for {KEY}"])
@@ -59,8 +61,10 @@ def test_repeats_cost_nothing_and_failures_and_limits_end_in_templates(desk, end
     for reason in ("HTTP 500", "assistants.daily_requests"):
         prose = desk.act(first, "diagnose")["assistance"]
         assert {one["by"] for one in (prose["narration"], *prose["actions"])} == {"template"}
-        assert all(reason in one for one in prose["remarks"]) and len(prose["remarks"]) == 3
-        assert len(endpoint.requests) == 8 and KEY not in json.dumps(prose) + caplog.text
+        assert all(reason in one for one in prose["remarks"])
+        assert len(prose["remarks"]) == 3
+        assert len(endpoint.requests) == 8
+        assert KEY not in json.dumps(prose) + caplog.text
 
 
 def trickle():
@@ -86,7 +90,9 @@ def trickle():
 def test_doctor_says_how_the_endpoint_fails(endpoint, answer, status, said):
     endpoint.answer = answer
     [checkup] = checkups.examine(AssistantsPolicy(timeout=timedelta(seconds=0.3 if status == "down" else 30)))
-    assert checkup.status == status and said in checkup.detail and KEY not in checkup.detail
+    assert checkup.status == status
+    assert said in checkup.detail
+    assert KEY not in checkup.detail
 
 
 def test_only_the_assistants_worker_gets_the_key():
@@ -148,7 +154,8 @@ def test_no_row_value_or_sensitive_figure_is_sent():
         confidence="certain",
         evidence=(evidence,),
     )
-    assert "0.41" in (sent := str(cause_facts(Asset(ORDERS), cause))) and "ada" not in sent
+    assert "0.41" in (sent := str(cause_facts(Asset(ORDERS), cause)))
+    assert "ada" not in sent
     for asset, kind in (
         (Asset(ORDERS, columns=(Column("pay", sensitive=True),)), Kind.NULL_RATE),
         (Asset(ORDERS, sensitive=True), Kind.VOLUME),

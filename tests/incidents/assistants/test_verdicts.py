@@ -71,7 +71,8 @@ def test_verdict_causes_holds_and_exit_code_are_the_same_bytes_with_any_model(de
         client.force_login(desk.responder.user, "django.contrib.auth.backends.ModelBackend")
         card = client.get(f"/incidents/{incident['id']}/assistance/", headers={"HX-Request": "true"})
         elsewhere = json.dumps([incident | {"assistance": None}, list(Plan.objects.values_list("summary"))])
-        assert "lately" not in elsewhere and "payroll table" not in elsewhere.replace(PLANTED, "")
+        assert "lately" not in elsewhere
+        assert "payroll table" not in elsewhere.replace(PLANTED, "")
         assert list(Work.objects.filter(task="headwater.assist").values_list("queue", "state")) == (
             [("assistants", "done")] if model else []
         )
@@ -87,16 +88,20 @@ def test_verdict_causes_holds_and_exit_code_are_the_same_bytes_with_any_model(de
         server.close()
 
     assert without[0] == kind[0] == misled[0]
-    assert without[1] is None and not without[2].strip()
+    assert without[1] is None
+    assert not without[2].strip()
 
-    assert {one["by"] for one in (kind[1]["narration"], *kind[1]["actions"])} == {"model"} and not kind[1]["remarks"]
+    assert {one["by"] for one in (kind[1]["narration"], *kind[1]["actions"])} == {"model"}
+    assert not kind[1]["remarks"]
     assert all(text in kind[2] for text in (NAME, "&lt;b&gt;lately", "start of the chain", "get_entities"))
 
     prose = misled[1]
     assert {one["by"] for one in (prose["narration"], *prose["actions"])} == {"template"}
-    assert "URN outside the snapshot" in prose["remarks"][0] and "holds a link" in prose["remarks"][1]
+    assert "URN outside the snapshot" in prose["remarks"][0]
+    assert "holds a link" in prose["remarks"][1]
     assert [one["outcome"] for one in prose["calls"]] == ["answered"] * 3 + ["refused"] * 3
-    assert OUTSIDE not in json.dumps(prose) and "from a template" in misled[2]
+    assert OUTSIDE not in json.dumps(prose)
+    assert "from a template" in misled[2]
     assert called == ["get_entities", "get_entities", "list_schema_fields", "get_dataset_queries"]
     assert len(desk.catalog.writes) == writes
     assert not any(text in json.dumps(endpoint.requests) for text in (KEY, "hunter22", "ada@example.com"))

@@ -61,7 +61,8 @@ def test_a_body_past_the_limit_gets_413(desk):
 
 def test_too_many_parameters_are_refused_by_their_own_limit(desk):
     response = desk.service.get("alerts/", state=[""] * 5000)
-    assert error_of(response) == (413, "too_large") and "fields" in response.json()["error"]["message"]
+    assert error_of(response) == (413, "too_large")
+    assert "fields" in response.json()["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -166,4 +167,5 @@ def test_the_openapi_schema_is_valid_and_served(desk):
 
 def test_an_alert_is_answered_as_it_is_later_read(desk):
     made = desk.service.post("alerts/", asset="a", at="2026-01-02T09:00:00.25+09:00", labels={"team": "x"}).json()
-    assert made == desk.service.get(f"alerts/{made['id']}/").json() and made["at"] == "2026-01-02T00:00:00.250000Z"
+    assert made == desk.service.get(f"alerts/{made['id']}/").json()
+    assert made["at"] == "2026-01-02T00:00:00.250000Z"

@@ -49,7 +49,8 @@ def test_only_old_snapshots_that_nothing_needs_are_pruned_and_only_when_asked(de
         with pytest.raises(Conflict, match="pruned"):
             gone()
     assert (kept(GateBaseline.objects), kept(GateCheck.objects)) == ([True], [True, True, False, True])
-    assert kept(TrustGrade.objects)[-1] and desk.actions().count("snapshot.prune") == 1
+    assert kept(TrustGrade.objects)[-1]
+    assert desk.actions().count("snapshot.prune") == 1
 
     assert desk.incident(spent)["diagnosis"] == spent["diagnosis"]
     reader = Browser(desk.responder.user)

@@ -80,10 +80,12 @@ def test_a_complaint_is_answered_with_the_days_the_segment_and_queries_that_run(
     assert [one.differences for one in replay(incident["id"])] == [()]
 
     answer = Browser(desk.responder.user).open(f"/incidents/{incident['id']}/").one(id="explanation")
-    assert 'status is "in_transit"' in answer.text and "100% of the gap" in answer.text
+    assert 'status is "in_transit"' in answer.text
+    assert "100% of the gap" in answer.text
     assert [strip.text[:10] for strip in answer.one(role="img").all("rect", "overdue")] == days
     bad_rows, proof = ("".join(block.one("code").children) for block in answer.all(css="code"))
-    assert rows(warehouse, bad_rows) and all("in_transit" in row for row in rows(warehouse, bad_rows))
+    assert rows(warehouse, bad_rows)
+    assert all("in_transit" in row for row in rows(warehouse, bad_rows))
     assert sum(row[1] for row in rows(warehouse, proof) if str(row[0])[:10] in days) == right
     assert f"**Without the fault:** {right:,.0f}" in content(incident["plans"][0], "save_document")["text"]
 

@@ -33,7 +33,8 @@ def test_null_rate_yields_a_diff_that_applies_and_cures_the_check(shop, desk):
 
     apply(shop.clone, fix["diff"])
     cured = (shop.clone / STAGING).read_text()
-    assert "regexp" not in cured and "upper(country)" in cured
+    assert "regexp" not in cured
+    assert "upper(country)" in cured
     assert git(shop.clone, "hash-object", STAGING) == fix["files"][0]["new_blob"]
     assert all(text in page(desk, incident) for text in ("Cures the check", 'class="added"', "the local repository"))
 
@@ -70,7 +71,8 @@ def test_orchestration_failures_yield_no_diff_and_probe_nothing(shop, desk):
     incident = desk.diagnosed(desk.load_demo()["failed-job"].asset)
     fix = incident["fix"]
     assert (fix["outcome"], fix["diff"], pull_requests(incident)) == ("no_diff", None, [])
-    assert "orchestration failure" in fix["summary"] and "airflow.example.com" in fix["next_steps"][0]
+    assert "orchestration failure" in fix["summary"]
+    assert "airflow.example.com" in fix["next_steps"][0]
     assert "orchestration failure" in page(desk, incident)
     assert not ProbeRecord.objects.exists()
     assert not any("probe" in gap["reason"] for gap in incident["diagnosis"]["coverage"]["gaps"])

@@ -49,7 +49,8 @@ def test_approval_opens_it_with_its_evidence_and_it_is_not_proposed_again(shop, 
     again = desk.act(incident, "diagnose")
     other = desk.diagnosed("shop.marts.dim_customers")
     assert (len(pull_requests(again)), pull_requests(other)) == (1, [])
-    assert pull["html_url"] in again["fix"]["next_steps"][0] and pull["html_url"] in other["fix"]["next_steps"][0]
+    assert pull["html_url"] in again["fix"]["next_steps"][0]
+    assert pull["html_url"] in other["fix"]["next_steps"][0]
 
 
 def test_lost_answers_rate_limits_and_server_errors_end_in_one_pull_request(shop, desk, github, plan):

@@ -54,7 +54,8 @@ class Shop:
 
     def ask(self, what, model, by=None):
         response = (by or self.desk.service).post(f"gate/{what}/", model=model)
-        assert response.status_code == 201 and response.json()["state"] == "running", response.content
+        assert response.status_code == 201, response.content
+        assert response.json()["state"] == "running", response.content
         self.desk.work()
         return self.desk.responder.get(f"gate/{what}/{response.json()['id']}/").json()
 

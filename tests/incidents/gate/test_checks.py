@@ -18,7 +18,8 @@ def test_a_dropped_column_four_hops_up_blocks_its_reader_and_not_the_neighbour(s
     shop.accept(shop.spend)
     shop.accept(shop.geo)
     clear = shop.check(shop.spend)
-    assert clear["verdict"] == "clear" and (clear["coverage"]["columns"], clear["coverage"]["profiled"]) == (9, 1)
+    assert clear["verdict"] == "clear"
+    assert (clear["coverage"]["columns"], clear["coverage"]["profiled"]) == (9, 1)
     assert clear["coverage"]["uninspected"][shop.raw] == ["id", "status"]
 
     shop.change(lambda estate: estate.updates(shop.raw, [now()], "ALTER", actor=ANA))
@@ -48,7 +49,8 @@ def test_drift_only_warns_until_the_policy_opts_in(shop, tmp_path):
         shop.change(lambda estate, table=table: estate.profile(table, now(), 1000, {"amount": AMOUNT | {"mean": "85"}}))
     [finding] = shop.check(shop.spend)["findings"]
     assert (finding["kind"], finding["action"], finding["confidence"]) == ("mean_shift", "warn", "probable")
-    assert finding["changed_by"] is None and finding["owners"] == ["urn:li:corpGroup:platform"]
+    assert finding["changed_by"] is None
+    assert finding["owners"] == ["urn:li:corpGroup:platform"]
     for policy, verdict in (
         ("{drift: block}", "block"),
         ("{models: [{match: geo, drift: block}]}", "warn"),
@@ -63,7 +65,8 @@ def test_drift_only_warns_until_the_policy_opts_in(shop, tmp_path):
 def test_what_cannot_be_told_is_never_clear(shop, desk, tmp_path, monkeypatch):
     def error(what, model):
         job = shop.ask(what, model)
-        assert job["plan"] is None and (job["result"] is None or job["result"]["verdict"] == "error")
+        assert job["plan"] is None
+        assert job["result"] is None or job["result"]["verdict"] == "error"
         return (job["error"] or job["result"]["error"])["code"]
 
     pending = shop.ask("baselines", shop.spend)["plan"]
@@ -95,7 +98,8 @@ def test_a_baseline_needs_an_ml_approver_who_sees_what_differs(shop, desk):
     for asker in (shop.ml, desk.approver, desk.service):
         assert asker.post(f"plans/{plan['id']}/approve/", digest=plan["digest"]).status_code == 403
     shop.accept(shop.spend)
-    assert desk.plan(plan)["state"] == "superseded" and shop.ask("baselines", shop.spend)["plan"] is None
+    assert desk.plan(plan)["state"] == "superseded"
+    assert shop.ask("baselines", shop.spend)["plan"] is None
 
     shop.change(lambda estate: estate.schema(shop.raw, RAW | {"amount": "text", "id": "int8", "coupon": "text"}))
     assert shop.found(shop.spend) == ("block", [("type_changed", shop.raw, "amount")])
@@ -106,7 +110,8 @@ def test_a_baseline_needs_an_ml_approver_who_sees_what_differs(shop, desk):
         "shop.raw.orders.id changed from int4 to int8",
     ]
     shop.approve(second)
-    assert GatedModel.objects.get().latest.verdict == "clear" and not desk.catalog.writes
+    assert GatedModel.objects.get().latest.verdict == "clear"
+    assert not desk.catalog.writes
 
 
 def test_a_new_version_inherits_its_group_s_baseline_as_it_was_approved(shop, desk):
@@ -171,7 +176,8 @@ def test_an_exemption_covers_one_finding_once_approved_and_until_it_ends(shop, d
 
     shop.approve(plan)
     result = shop.check(shop.spend)
-    assert result["verdict"] == "clear" and result["findings"][0]["action"] == "exempt"
+    assert result["verdict"] == "clear"
+    assert result["findings"][0]["action"] == "exempt"
     assert GatedModel.objects.get().due_at <= soon
     shop.change(lambda estate: estate.schema(shop.raw, RAW | {"amount": "boolean"}))
     assert shop.check(shop.spend)["verdict"] == "block"

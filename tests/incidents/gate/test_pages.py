@@ -15,7 +15,8 @@ def test_from_a_baseline_to_an_exemption_in_the_browser(shop, desk, make_user):
     assert "Reading everything above" in asker.press("Propose a baseline", model="spend").text
     desk.work()
     page = approver.open(f"/gate/baselines/{GateBaseline.objects.get().pk}/")
-    assert "amount, id, status" in page.text and "1 of 9 columns profiled" in page.text
+    assert "amount, id, status" in page.text
+    assert "1 of 9 columns profiled" in page.text
     approver.press("Approve")
     desk.work()
 
@@ -26,9 +27,12 @@ def test_from_a_baseline_to_an_exemption_in_the_browser(shop, desk, make_user):
     desk.work()
     model.refresh_from_db()
     page = asker.open(f"/gate/checks/{model.latest_id}/")
-    assert "owned by platform" in page.text and len(page.one(css="descent").all("li")) == 6
-    assert "Undo the change" in page.text and "releases its holds" not in page.text
-    assert "Name the findings" in asker.press("Propose the exemption", reason=TEXT).text and TEXT in asker.page.text
+    assert "owned by platform" in page.text
+    assert len(page.one(css="descent").all("li")) == 6
+    assert "Undo the change" in page.text
+    assert "releases its holds" not in page.text
+    assert "Name the findings" in asker.press("Propose the exemption", reason=TEXT).text
+    assert TEXT in asker.page.text
     finding = model.latest.value.findings[0].id
     asker.post(f"/gate/checks/{model.latest_id}/exempt/", finding=finding, days="2", reason=TEXT)
     approver.open(f"/plans/{Plan.objects.get(kind='waiver').pk}/")

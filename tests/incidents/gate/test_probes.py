@@ -95,7 +95,8 @@ def test_a_table_that_datahub_profiles_is_not_scanned(shop, bank):
     bank.list_warehouse()
     shop.change(lambda estate: estate.profile(bank.table, now() - 1000, 100, {"amount": {"nullProportion": 0.0}}))
     shop.accept(bank.model)
-    assert shop.check(bank.model)["verdict"] == "clear" and not ProbeRecord.objects.exists()
+    assert shop.check(bank.model)["verdict"] == "clear"
+    assert not ProbeRecord.objects.exists()
 
 
 def test_a_check_that_older_rules_cleared_says_why_its_replay_differs(shop, bank):

@@ -31,7 +31,8 @@ def test_a_changed_verdict_is_proposed_once_and_shown_only_when_approved(shop, d
     described = desk.aspect(shop.spend, "mlModelProperties")
     shop.drop("amount")
     blocked = shop.ask("checks", shop.spend, by=desk.responder)["plan"]
-    assert desk.plan(cleared)["state"] == "superseded" and not desk.catalog.writes
+    assert desk.plan(cleared)["state"] == "superseded"
+    assert not desk.catalog.writes
     assert shop.ask("checks", shop.spend)["plan"]["id"] == blocked["id"]
     assert Plan.objects.get(pk=blocked["id"]).requesters == [desk.responder.user.pk]
 
@@ -71,8 +72,10 @@ def test_a_schema_change_in_the_stream_checks_the_models_below_and_tells_their_o
     alter({name: kind for name, kind in RAW.items() if name != "amount"})
     assert list(GateCheck.objects.order_by("pk").values_list("verdict", flat=True))[2:] == ["block", "clear"]
     [letter] = mail.outbox
-    assert letter.to == ["growth@example.com"] and "blocks spend_1" in letter.subject
-    assert "amount was dropped" in letter.body and "/gate/checks/" in letter.body
+    assert letter.to == ["growth@example.com"]
+    assert "blocks spend_1" in letter.subject
+    assert "amount was dropped" in letter.body
+    assert "/gate/checks/" in letter.body
     alter(RAW)
     assert [one.subject.endswith("clears spend_1 again") for one in mail.outbox] == [False, True]
     assert not Alert.objects.exists()

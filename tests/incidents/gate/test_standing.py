@@ -71,7 +71,8 @@ def test_a_clearance_is_not_published_after_its_exemption_ended(shop, desk):
     GateExemption.objects.update(until=timezone.now())
     desk.approver.post(f"plans/{plan['id']}/approve/", digest=plan["digest"])
     desk.work()
-    assert desk.plan(plan)["state"] == "superseded" and not desk.catalog.writes
+    assert desk.plan(plan)["state"] == "superseded"
+    assert not desk.catalog.writes
 
 
 def test_ending_an_exemption_blocks_every_version_again_and_is_audited(shop, desk):
@@ -100,7 +101,8 @@ def test_an_approver_ends_an_exemption_in_the_browser(shop, desk, make_user):
     approver = Browser(make_user("ml-approver"))
     approver.open(url)
     page = approver.press("End the exemption", reason="The cast fails.")
-    assert "Exemption ended early" in page.text and "The cast fails." in page.text
+    assert "Exemption ended early" in page.text
+    assert "The cast fails." in page.text
     assert not page.buttons("End the exemption")
     desk.work()
     assert shown(desk) == {shop.spend: "block"}

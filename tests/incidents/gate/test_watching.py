@@ -35,7 +35,8 @@ def test_a_model_that_cannot_be_judged_is_not_published_as_cleared_and_is_soon_t
     again = shop.ask("checks", shop.spend)["plan"]
     shop.change(lambda estate: estate.schema(shop.raw, {}))
     assert shop.check(shop.spend)["verdict"] == "error"
-    assert desk.plan(again)["state"] == "superseded" and not desk.catalog.writes
+    assert desk.plan(again)["state"] == "superseded"
+    assert not desk.catalog.writes
 
 
 def test_a_check_that_began_before_an_approval_is_followed_by_another(shop, monkeypatch):

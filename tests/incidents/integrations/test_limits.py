@@ -96,4 +96,5 @@ def test_an_upload_that_does_not_shrink_is_refused(desk, monkeypatch):
     ],
 )
 def test_an_error_keeps_its_names_and_loses_its_values(error, kept):
-    assert kept in without_values(error) and "secret" not in without_values(error).lower()
+    assert kept in without_values(error)
+    assert "secret" not in without_values(error).lower()

@@ -49,7 +49,8 @@ def test_a_success_has_the_recall_verified_and_only_a_full_build_of_the_held_tab
     assert build(dbt.BILLING) == (True, [BILLING])
     assert sorted(build(dbt.LEDGER, full_refresh=True)[1]) == [BILLING, LEDGER]
     [rebuild] = reported_rebuilds([LEDGER])
-    assert (rebuild.started, rebuild.full) == (at, True) and "service:pipeline" in rebuild.evidence.summary
+    assert (rebuild.started, rebuild.full) == (at, True)
+    assert "service:pipeline" in rebuild.evidence.summary
 
     for table, concerns in (("shop.main.other", False), ("SHOP.MAIN.LEDGER", True)):
         shop.desk.service.send("lineage", event("COMPLETE", table, outputs=[{"namespace": "duckdb", "name": table}]))

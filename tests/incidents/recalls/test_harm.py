@@ -79,7 +79,8 @@ def test_a_source_with_a_renamed_value_does_not_read_as_unharmed(pipeline):
     pipeline.build()
     said = summaries(pipeline.recall())
     assert said["orders"] == "Not measured. The fault is in values that its row count and totals do not show."
-    assert said["daily_revenue"].startswith("revenue is ") and said["daily_revenue"].endswith("too low on 2 days.")
+    assert said["daily_revenue"].startswith("revenue is ")
+    assert said["daily_revenue"].endswith("too low on 2 days.")
 
 
 def test_missing_rows_are_estimated(pipeline):

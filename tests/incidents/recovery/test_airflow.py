@@ -40,7 +40,8 @@ def test_one_run_is_awaited_through_a_lost_answer_a_restart_and_an_expired_token
     assert (effect.state, airflow.runs) == ("applied", {effect.result["run_id"]: {"all": "yes"}})
     assert [(one["asset"], one["full"]) for one in effect.run.rebuilds] == [(FEATURES.urn, True)]
     assert airflow.logical_dates == [effect.run.started_at.isoformat()]
-    assert effect.result["run_id"] in card(effect) and LOGIN["password"] not in card(effect) + str(effect.content)
+    assert effect.result["run_id"] in card(effect)
+    assert LOGIN["password"] not in card(effect) + str(effect.content)
 
 
 @pytest.mark.parametrize("state", ["failed", "success"])
@@ -48,7 +49,8 @@ def test_a_failed_task_fails_the_step_whatever_the_run_says(airflow, worker, sta
     airflow.script = [state]
     airflow.tasks = {"load": "failed", "tidy": "success"}
     effect = worker.recover(FEATURES)
-    assert "of refill failed, in load" in effect.error and effect.run.rebuilds == []
+    assert "of refill failed, in load" in effect.error
+    assert effect.run.rebuilds == []
 
 
 def test_a_run_that_skipped_a_task_is_no_full_refresh(airflow, worker):

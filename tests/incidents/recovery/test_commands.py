@@ -73,9 +73,11 @@ print("using", os.environ["LOADER_KEY"], "<b>", file=sys.stderr)"""
     effect = worker.recover(*held)
 
     assert json.loads((site.folder / "seen").read_text()) == [["$LOADER_KEY; touch x", "*"], "LOADER_KEY=s3cr3t/key\0"]
-    assert effect.state == "applied" and not (site.folder / "x").exists()
+    assert effect.state == "applied"
+    assert not (site.folder / "x").exists()
     assert "using ${LOADER_KEY} <b>" in effect.run.log
-    assert "using ${LOADER_KEY} &lt;b&gt;" in card(effect) and "s3cr3t" not in card(effect)
+    assert "using ${LOADER_KEY} &lt;b&gt;" in card(effect)
+    assert "s3cr3t" not in card(effect)
     assert [(one["asset"], one["full"]) for one in effect.run.rebuilds] == [(asset.urn, True) for asset in held]
 
 
@@ -91,7 +93,9 @@ def test_a_failure_says_why_and_stops_the_plan(site, worker, step, said):
     site.allow(step, python("open('later', 'w')", name="later"))
     effect = worker.recover(ORDERS)
     assert (effect.plan.state, effect.run.outcome, effect.run.rebuilds) == ("failed", "failed", [])
-    assert said in effect.error and said in effect.run.log and not (site.folder / "later").exists()
+    assert said in effect.error
+    assert said in effect.run.log
+    assert not (site.folder / "later").exists()
 
 
 @pytest.mark.parametrize(
@@ -107,7 +111,9 @@ def test_a_step_that_todays_policy_does_not_list_is_not_run(site, worker, edit, 
     plan = worker.approved(ORDERS)
     edit(site)
     assert said in worker.run(plan).error
-    assert plan.state == "failed" and not (site.folder / "ran").exists() and not StepRun.objects.exists()
+    assert plan.state == "failed"
+    assert not (site.folder / "ran").exists()
+    assert not StepRun.objects.exists()
 
 
 def test_a_plan_cannot_pass_other_arguments_off_as_a_listed_step(site, worker):
@@ -144,7 +150,8 @@ def test_a_step_ends_when_its_worker_falls_silent(site, worker, monkeypatch):
     monkeypatch.setattr(run, "BEAT_SECONDS", 600)
     site.allow(python("import time; time.sleep(600)"))
     effect = worker.recover(ORDERS)
-    assert effect.state == "failed" and "worker has stopped reporting" in effect.run.log
+    assert effect.state == "failed"
+    assert "worker has stopped reporting" in effect.run.log
 
 
 def test_a_killed_worker_takes_its_step_along_and_a_person_decides(site, worker, service_environment, monkeypatch):
@@ -162,7 +169,8 @@ def test_a_killed_worker_takes_its_step_along_and_a_person_decides(site, worker,
     effect = worker.take_over(plan)
 
     assert (plan.state, effect.state, effect.run.rebuilds) == ("failed", "uncertain", [])
-    assert "not safe to repeat" in effect.error and "This step was interrupted" in card(effect)
+    assert "not safe to repeat" in effect.error
+    assert "This step was interrupted" in card(effect)
     assert survivors(site) == []
 
     site.allow(python(""))
@@ -187,7 +195,8 @@ def test_sql_runs_as_written_and_all_or_nothing(site, warehouse, worker):
 
     site.allow(sql(warehouse, "UPDATE notes SET text = upper(text)", "SELECT CAST(text AS int) FROM notes"))
     effect = worker.recover(ORDERS)
-    assert "Statement 2 of repair failed" in effect.error and "PRIVATE" not in effect.error + effect.run.log
+    assert "Statement 2 of repair failed" in effect.error
+    assert "PRIVATE" not in effect.error + effect.run.log
     site.allow(sql(warehouse, "DELETE FROM absent"))
     assert "absent" in worker.recover(ORDERS).error
     assert warehouse.sql("SELECT * FROM notes") == [("private 100%s :a ?",)]
@@ -271,4 +280,5 @@ def test_a_lost_workers_statement_gives_up_its_lock(site, postgres, worker, serv
 def test_a_trigger_cannot_pass_a_row_off_as_a_missing_right(site, postgres, worker):
     site.allow(sql(postgres, "DO $$ BEGIN RAISE '%', upper('private') USING ERRCODE = '42501'; END $$"))
     error = worker.recover(ORDERS).error
-    assert "42501" in error and "PRIVATE" not in error
+    assert "42501" in error
+    assert "PRIVATE" not in error

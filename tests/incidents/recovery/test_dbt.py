@@ -65,7 +65,8 @@ def test_a_full_refresh_rebuilds_the_held_models_once_a_reader_lets_go(site, duc
     assert amounts(duck) == [142, 142, 14280]
     daily, _, orders = effect.run.rebuilds
     assert orders["started"] < orders["ended"] <= daily["started"]
-    assert "unheld" not in effect.run.log and "Trying again" in effect.run.log
+    assert "unheld" not in effect.run.log
+    assert "Trying again" in effect.run.log
     assert not {"target", "logs"} & {path.name for path in (site.folder / "dbt").iterdir()}
     assert "Completed successfully" in card(effect)
 
@@ -73,7 +74,8 @@ def test_a_full_refresh_rebuilds_the_held_models_once_a_reader_lets_go(site, duc
 def test_a_failing_build_records_only_what_succeeded_and_an_increment_is_not_full(duck, worker, allow):
     allow()
     effect = worker.recover(*map(model, ("orders", "daily", "checked", "after")))
-    assert effect.plan.state == "failed" and "failing on test.shop.not_null_checked_note" in effect.error
+    assert effect.plan.state == "failed"
+    assert "failing on test.shop.not_null_checked_note" in effect.error
     assert fullness(effect) == {"orders": True, "daily": False}
     assert amounts(duck) == [142, 14280, 14280]
 

@@ -107,7 +107,8 @@ def test_nulls_are_mended_where_the_snapshot_can_and_every_other_row_of_the_day_
     orders.sql("UPDATE orders SET amount = NULL WHERE id IN (20, 22)")
     effect = orders.restore(replace(AMOUNTS, symptom="null"))
     assert orders.rows == [*new(10, 20, 21), (22, None, "new"), *new(23, 24)]
-    assert "It leaves 1 row that may be bad" in card(effect) and "Load 2026-03-02 (UTC) again" in card(effect)
+    assert "It leaves 1 row that may be bad" in card(effect)
+    assert "Load 2026-03-02 (UTC) again" in card(effect)
     assert effect.run.rebuilds == []
 
 
@@ -140,7 +141,8 @@ def test_a_column_that_moves_is_not_given_a_value_that_may_be_out_of_date(site, 
         site.snapshot("orders", at=SECOND + 2 * DAY)
     orders.sql("UPDATE orders SET status = NULL WHERE id = 20")
     found = orders.plan(Damage(columns=("status",), symptom="null", **ON_THE_SECOND))
-    assert found.changes == () and "Sound rows change in status too" in found.notes[0]
+    assert found.changes == ()
+    assert "Sound rows change in status too" in found.notes[0]
 
 
 def test_a_renamed_category_goes_back_only_where_the_snapshot_has_its_old_name(orders):
@@ -181,7 +183,8 @@ def test_every_fault_of_a_table_is_restored_each_from_its_own_snapshot(site, ord
     lost = Damage(fault="missing", **{**ON_THE_SECOND, "days": ("2026-03-03",)})
     effect = orders.restore([AMOUNTS, lost, Damage(fault="duplicates", key=("id",), **ON_THE_SECOND)])
     assert orders.rows == new(10, 20, 21, 30, 31)
-    assert later.id in card(effect) and orders.good.id in card(effect)
+    assert later.id in card(effect)
+    assert orders.good.id in card(effect)
 
 
 def test_a_fault_with_no_snapshot_does_not_stop_the_repair_of_another(orders):
@@ -248,7 +251,8 @@ def test_copies_that_differ_are_not_chosen_between(orders):
     orders.load(22)
     orders.load(22, amount=6)
     found = orders.plan(Damage(fault="duplicates", key=("id",), **ON_THE_SECOND))
-    assert found.changes == () and "It leaves 2 rows" in found.notes[0]
+    assert found.changes == ()
+    assert "It leaves 2 rows" in found.notes[0]
 
 
 def test_a_newer_version_of_a_row_is_not_taken_for_a_copy(orders):
@@ -322,7 +326,8 @@ def test_new_rows_that_cannot_be_told_apart_are_not_discarded(orders):
     orders.load(30, amount=500)
     orders.load(31)
     found = orders.plan(Damage(columns=("amount",)), before=SECOND + 2 * DAY)
-    assert found.changes == () and "does not show which of its rows are bad" in found.notes[0]
+    assert found.changes == ()
+    assert "does not show which of its rows are bad" in found.notes[0]
 
 
 def test_a_declared_check_finds_the_day_of_a_bad_load_and_all_of_that_load_is_left_to_reload(site, orders):
@@ -332,7 +337,8 @@ def test_a_declared_check_finds_the_day_of_a_bad_load_and_all_of_that_load_is_le
     orders.load(31, amount=50)
     orders.load(40)
     (note,) = orders.plan(Damage(columns=("amount",)), before=SECOND + 2 * DAY).notes
-    assert "It leaves 2 rows" in note and "Load 2026-03-03 (UTC) again" in note
+    assert "It leaves 2 rows" in note
+    assert "Load 2026-03-03 (UTC) again" in note
 
 
 def test_a_load_straight_after_the_commit_does_not_fail_the_restore(orders, monkeypatch):
@@ -423,7 +429,8 @@ def test_a_plan_of_an_earlier_release_that_would_discard_good_rows_is_refused(or
         del stored["scope"][added]
     stored.update(rows_discarded=2, discarded_checksum="0" * 64)
     effect = orders.worker.run(orders.worker.approved(changes=(replace(change, content=stored),)))
-    assert effect.error.endswith("Plan again.") and "Rows written since" in card(effect)
+    assert effect.error.endswith("Plan again.")
+    assert "Rows written since" in card(effect)
     assert orders.rows == [*new(10), (20, 500, "new"), *new(21, 22)]
 
 

@@ -45,7 +45,8 @@ def test_a_mistake_in_a_step_is_named_with_its_line(site, steps, said):
     site.allow(*steps)
     with pytest.raises(InvalidInput, match=r"line \d+: recovery") as error:
         load_policy()
-    assert said in str(error.value) and "hunter2" not in str(error.value)
+    assert said in str(error.value)
+    assert "hunter2" not in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,8 @@ def test_steps_that_match_a_held_asset_come_in_the_policys_order(site):
     ]
     assert (found.covers, found.notes) == ({raw.urn, mart.urn}, ())
     narrowed = site.recovery(mart, raw, only=["a", "m"])
-    assert narrowed.covers == {mart.urn} and "m is left out" in narrowed.notes[0]
+    assert narrowed.covers == {mart.urn}
+    assert "m is left out" in narrowed.notes[0]
     with pytest.raises(InvalidInput, match="'rm -rf' is not on the allowlist"):
         site.recovery(raw, only=["rm -rf"])
 
@@ -120,7 +122,8 @@ def test_a_secret_is_hidden_however_the_output_is_cut(monkeypatch, size):
     output = "/bin abc\0abcab p@ssword postgresql://me:p%40ssword@db/shop a"
     for start in range(0, len(output), size):
         log.write(output[start : start + size])
-        assert "abc" not in log.text and "ssw" not in log.text
+        assert "abc" not in log.text
+        assert "ssw" not in log.text
     log.say("Done.")
     assert log.text == "/bin ${KEY} ${URL} ${URL} a\nDone.\n"
 
@@ -129,7 +132,9 @@ def test_a_long_log_keeps_its_start_and_its_end():
     log = Log({})
     for number in range(50_000):
         log.write(f"line {number}\n")
-    assert log.text.startswith("line 0\n") and log.text.endswith("line 49999\n") and "left out here" in log.text
+    assert log.text.startswith("line 0\n")
+    assert log.text.endswith("line 49999\n")
+    assert "left out here" in log.text
     assert len(log.text) < HEAD + TAIL + 100
 
 
@@ -173,5 +178,6 @@ def test_the_doctor_names_what_a_step_lacks_and_runs_nothing(site):
     )
     _, fine, no_project, no_variable = examine(load_policy())
     assert (fine.status, no_project.status, no_variable.status) == ("ok", "problem", "note")
-    assert "dbt_project.yml" in no_project.detail and "NOT_SET_ANYWHERE" in no_variable.detail
+    assert "dbt_project.yml" in no_project.detail
+    assert "NOT_SET_ANYWHERE" in no_variable.detail
     assert not (site.folder / "ran").exists()

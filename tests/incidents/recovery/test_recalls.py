@@ -82,7 +82,8 @@ def test_a_stale_plan_is_made_anew_and_cannot_be_retried(shop, desk, changed):
     stale = recall.decide("recover")
     assert stale["state"] == "failed"
     retried = desk.responder.post(f"plans/{stale['id']}/retry/")
-    assert retried.status_code == 409 and b"would be refused again" in retried.content
+    assert retried.status_code == 409
+    assert b"would be refused again" in retried.content
     assert recall.decide("recover")["state"] == "applied"
     assert shop.sql("SELECT min(amount) FROM orders") == [(10,)]
 

@@ -55,7 +55,8 @@ def test_a_restore_brings_back_the_snapshot_and_keeps_what_it_replaced(site, war
     assert [(one["asset"], one["full"]) for one in effect.run.rebuilds] == [(orders.urn, False)]
     assert f"plans/{effect.plan_id}/" in effect.run.rebuilds[0]["evidence"]["reproduce"]
     assert "14280" not in f"{effect.content} {effect.run.log}"
-    assert "2 rows" in card(effect) and effect.result["replaced"] in card(effect)
+    assert "2 rows" in card(effect)
+    assert effect.result["replaced"] in card(effect)
     store = snapshot_store(load_policy())
     replaced = store.get(good.warehouse, good.table, effect.result["replaced"])
     assert store.newest(good.warehouse, good.table, before=replaced.taken_at + 1).taken_at == ONSET
@@ -79,7 +80,8 @@ def test_quotes_and_shell_characters_in_a_name_stay_a_name(site, warehouse, work
     asset, _ = spoil(site, warehouse, name)
     assert worker.recover(asset).plan.state == "applied"
     assert rows(warehouse, '"' + name.replace('"', '""') + '"') == GOOD
-    assert rows(warehouse, "t") == [(1,)] and not list(site.folder.rglob("x"))
+    assert rows(warehouse, "t") == [(1,)]
+    assert not list(site.folder.rglob("x"))
 
 
 DUCK_TYPES = """
@@ -144,7 +146,8 @@ def test_what_cannot_be_restored_is_not_planned_nor_is_a_rebuild_from_it(site, d
     harm(site, duck, good)
     found = site.recovery(orders)
     assert (found.changes, found.covers) == ((), frozenset())
-    assert said in found.notes[0] and "could rebuild from the bad data" in found.notes[1]
+    assert said in found.notes[0]
+    assert "could rebuild from the bad data" in found.notes[1]
 
 
 def refused(worker, plan, site):
@@ -175,7 +178,8 @@ def test_a_restore_that_fails_half_way_leaves_the_table_and_quotes_no_row(site, 
     plan = worker.approved(spoil(site, warehouse)[0])
     warehouse.sql("CREATE UNIQUE INDEX one_each ON orders (id)")
     error = refused(worker, plan, site)
-    assert ("Constraint" in error or "Unique" in error) and "not kept" in error
+    assert "Constraint" in error or "Unique" in error
+    assert "not kept" in error
     assert rows(warehouse) == BAD
 
 

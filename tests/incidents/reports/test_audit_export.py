@@ -30,7 +30,8 @@ def auditor(make_user, make_token):
 
 
 def text_of(response):
-    assert response.status_code == 200 and response.streaming
+    assert response.status_code == 200
+    assert response.streaming
     return response.getvalue().decode()
 
 
@@ -51,7 +52,8 @@ def test_csv_cells_stay_text_and_the_export_is_audited_with_its_filters(auditor)
     response = auditor.get("audit/export/", format="csv", incident=7, since="2020-01-01T00:00:00 01:00", actor="")
     rows = list(csv.DictReader(io.StringIO(text_of(response), newline="")))
     assert [row["subject"] for row in rows] == [*(f"'{text}" for text in FORMULAS), 'a,"b"\n注文\u2028\\x00']
-    assert rows[0]["actor"] == "'=1+1" and json.loads(rows[0]["after"])["z"][0] == "=1+1"
+    assert rows[0]["actor"] == "'=1+1"
+    assert json.loads(rows[0]["after"])["z"][0] == "=1+1"
     entry = AuditEntry.objects.latest("id")
     assert (entry.actor, entry.action) == ("checker", "audit.export")
     assert entry.after == {"format": "csv", "filters": {"incident": 7, "since": "2019-12-31T23:00:00Z"}}
@@ -72,7 +74,8 @@ def test_the_page_exports_what_it_lists(auditor, make_user):
     admin = Browser(make_user("admin"))
     [link] = [link for link in admin.open("/audit/", actor="=1+1", after=1).all("a") if link.text == "JSON Lines"]
     response = admin.client.get(link["href"])
-    assert response["Content-Disposition"].startswith("attachment") and json.loads(text_of(response))["id"] == 1
+    assert response["Content-Disposition"].startswith("attachment")
+    assert json.loads(text_of(response))["id"] == 1
     assert admin.open("/audit/export/", since="soon").status == admin.open("/audit/export/", format="x").status == 400
 
 

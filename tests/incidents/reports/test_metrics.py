@@ -87,13 +87,16 @@ def test_the_page_draws_bars_to_scale_beside_their_table(history, make_user):
     ]
     assert panel.all("text")[4].text == "2 h"
     assert [cell.text for cell in panel.all("tr")[-1].all("td")] == ["2026-03-02", "20 min", "1.5 h", "3"]
-    assert "<script>=1+1" in page.one(id="repeat-causes").text and not any(script.text for script in page.all("script"))
-    assert not page.all("style") and not any(element.has("style") for element in page.all())
+    assert "<script>=1+1" in page.one(id="repeat-causes").text
+    assert not any(script.text for script in page.all("script"))
+    assert not page.all("style")
+    assert not any(element.has("style") for element in page.all())
 
 
 def test_with_no_incidents_nothing_reads_as_zero_time(viewer, make_user):
     report = viewer.get("reports/incidents/").json()
-    assert len(report["weeks"]) == 12 and report["total"]["time_to_resolve"]["median_seconds"] is None
+    assert len(report["weeks"]) == 12
+    assert report["total"]["time_to_resolve"]["median_seconds"] is None
     browser = Browser(make_user("viewer"))
     assert "No incident was opened" in browser.open("/reports/").text
     opened(datetime.now(UTC))
@@ -113,7 +116,8 @@ def test_with_no_incidents_nothing_reads_as_zero_time(viewer, make_user):
 def test_a_bad_period_is_refused(viewer, make_user, period):
     assert viewer.get("reports/incidents/", **period).json()["error"]["code"] == "invalid"
     page = Browser(make_user("auditor")).open("/reports/", **period)
-    assert page.status == 400 and page.one(role="alert").text
+    assert page.status == 400
+    assert page.one(role="alert").text
 
 
 def test_reports_need_a_role(make_user, make_token):

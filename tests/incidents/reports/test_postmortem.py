@@ -54,18 +54,25 @@ def test_it_tells_the_whole_story_and_still_does_once_the_data_is_mended(desk, m
     told = read(desk.auditor, number)
     for section in ("", "Summary", "Cause", "Alerts", "Recall and proof", "Comments", "Open follow-ups"):
         assert HOSTILE in told[section], section
-    assert "3 hours before" in told["Times"] and "disk full" in told["Cause"] and "mart.takings" in told["Impact"]
-    assert "Recall contained" in told["Times"] and "verified" not in told["Times"]
-    assert f"rejected by {desk.approver.user.username}" in told["Decisions"] and "applied" in told["Decisions"]
-    assert "2 held, 0 proven clean" in told["Recall and proof"] and "mart.takings is still" in told["Open follow-ups"]
-    assert "# Loud" in told["Comments"] and "The twin" in told["Merged incidents"]
+    assert "3 hours before" in told["Times"]
+    assert "disk full" in told["Cause"]
+    assert "mart.takings" in told["Impact"]
+    assert "Recall contained" in told["Times"]
+    assert "verified" not in told["Times"]
+    assert f"rejected by {desk.approver.user.username}" in told["Decisions"]
+    assert "applied" in told["Decisions"]
+    assert "2 held, 0 proven clean" in told["Recall and proof"]
+    assert "mart.takings is still" in told["Open follow-ups"]
+    assert "# Loud" in told["Comments"]
+    assert "The twin" in told["Merged incidents"]
     assert told["Timeline"].index("Incident opened") < told["Timeline"].index("Recall contained")
     assert f"merged into incident {number}" in read(desk.auditor, twin.pk)["Summary"]
 
     browser = Browser(desk.auditor.user)
     page = browser.open(f"/incidents/{number}/postmortem/")
     assert [heading.text for heading in page.all("h2")] == list(told)[1:]
-    assert HOSTILE in page.one(id="alerts").text and not any(script.text for script in page.all("script"))
+    assert HOSTILE in page.one(id="alerts").text
+    assert not any(script.text for script in page.all("script"))
     saved = browser.client.get(page.one("a", css="primary")["href"])
     assert saved["Content-Disposition"] == f'attachment; filename="incident-{number}-postmortem.md"'
     assert saved.content == desk.auditor.get(f"incidents/{number}/postmortem/").content
@@ -77,9 +84,11 @@ def test_it_tells_the_whole_story_and_still_does_once_the_data_is_mended(desk, m
     assert desk.act(incident, "diagnose")["state"] != "diagnosed"
     incidents.resolve(responder, number, "Made room.")
     mended = read(desk.auditor, number)
-    assert "disk full" in mended["Cause"] and "The latest says" in mended["Cause"]
+    assert "disk full" in mended["Cause"]
+    assert "The latest says" in mended["Cause"]
     assert (mended["Impact"], mended["Fix"]) == (told["Impact"], told["Fix"])
-    assert "Made room." in mended["Summary"] and "Resolve the incident" not in mended["Open follow-ups"]
+    assert "Made room." in mended["Summary"]
+    assert "Resolve the incident" not in mended["Open follow-ups"]
 
 
 def test_it_is_bounded_and_says_what_it_left_out(make_token, django_assert_max_num_queries):
@@ -92,7 +101,8 @@ def test_it_is_bounded_and_says_what_it_left_out(make_token, django_assert_max_n
             audit.record(SYSTEM, "bell.ring", incident.key, after={"reason": f"ring-{number} {'z' * 2000}"})
     with django_assert_max_num_queries(30):
         told = read(api, incident.pk)
-    assert "And 10 more" in told["Alerts"] and "And 20 more" in told["Comments"]
+    assert "And 10 more" in told["Alerts"]
+    assert "And 20 more" in told["Comments"]
     assert all(words in told["Timeline"] for words in ("ring-73 ", "251 entries left out", "ring-325 ", "ring-399 "))
     assert sum(map(len, told.values())) < 320_000
     assert api.get(f"incidents/{incident.pk + 1}/postmortem/").json()["error"]["code"] == "not_found"

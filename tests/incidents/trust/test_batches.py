@@ -37,7 +37,8 @@ def test_a_batch_goes_in_steps_survives_an_outage_and_proposes_one_plan(desk, sh
     gone = shop.table("shop.zzz")
     shop.load()
     batch = ask(type="dataset")
-    assert step(batch) == 2 and Work.objects.get(task=GRADE_MANY.name).due_at > timezone.now()
+    assert step(batch) == 2
+    assert Work.objects.get(task=GRADE_MANY.name).due_at > timezone.now()
     assert desk.responder.post(f"trust/batches/{batch}/resume/").status_code == 409
     desk.catalog.stop()
     desk.work()
@@ -92,7 +93,8 @@ def test_selections(desk, shop, ask):
     found = [{one["given"] for one in desk.responder.get("trust/", batch=one).json()["results"]} for one in fitting]
     assert found == [{shop.board, shop.mart}, {shop.board}, {shop.staged}, set()]
     unknown, too_many = (read(desk, one)["error"]["message"] for one in refused)
-    assert "no domain Nowhere" in unknown and "trust.batch.most" in too_many
+    assert "no domain Nowhere" in unknown
+    assert "trust.batch.most" in too_many
     assert [desk.responder.post("trust/batches/", **body).status_code for body in ({}, {"type": "cat"})] == [400, 400]
 
 

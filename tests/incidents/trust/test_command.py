@@ -36,13 +36,15 @@ def test_the_showcase_gives_the_published_scores_and_shares_its_walks(trust, cat
     # Twelve dbt nodes are one with their tables.
     assert (code, whole["upstream"], whole["unverified"]) == (0, 71 - 12, False)
     measured = benchmark.count_requests(catalog, "it")
-    assert "all 67 datasets" in measured.name and measured.value <= 3 * measured.baseline
+    assert "all 67 datasets" in measured.name
+    assert measured.value <= 3 * measured.baseline
     assert not catalog.writes
 
 
 def test_the_benchmark_needs_no_data():
     [measured] = benchmark.measure(None)
-    assert measured.met and measured.name == "Grading all 67 datasets of a generated catalog"
+    assert measured.met
+    assert measured.name == "Grading all 67 datasets of a generated catalog"
 
 
 def test_only_other_peoples_open_incidents_and_failing_assertions_count(trust, shop):
@@ -62,7 +64,8 @@ def test_only_other_peoples_open_incidents_and_failing_assertions_count(trust, s
     code, [sick] = trust("shop.mart")
     assert (code, sick["score"], sick["grade"]) == (0, 84, "D")
     failing, late = facts(sick)["unhealthy"]
-    assert failing.startswith("shop.mart failed the check unique") and late == "shop.raw has an active incident: late"
+    assert failing.startswith("shop.mart failed the check unique")
+    assert late == "shop.raw has an active incident: late"
 
 
 def test_siblings_are_one_asset_and_one_hop(trust, shop):
@@ -98,7 +101,8 @@ def test_labels_stewards_and_edited_descriptions_are_found_and_can_be_checked(tr
         "no_steward": ["shop.top is labelled secret and has no data steward"],
     }
     shown = datahub_cli(shop.catalog.url, *shlex.split(found["findings"][0]["evidence"][0]["reproduce"])[1:])
-    assert term in shown.stdout and "ownership" not in json.loads(shown.stdout), shown.stderr
+    assert term in shown.stdout, shown.stderr
+    assert "ownership" not in json.loads(shown.stdout), shown.stderr
     shop.add(top, "ownership", {"owners": [{"owner": "urn:li:corpuser:ana", "type": "DATA_STEWARD"}]})
     shop.load()
     assert "no_steward" not in facts(trust(top)[1][0])
@@ -121,8 +125,10 @@ def test_the_terminal_report_keeps_names_as_text(trust, shop):
     top = shop.table("shop.top", [shop.table("[red]raw\x1b[2J")])
     shop.load()
     text = trust(top, text=True)[1]
-    assert "GRADE C  shop.top  65 of 100" in text and "+20  Give an owner" in text
-    assert "[red]raw\\x1b[2J has no owner" in text and "\x1b" not in text
+    assert "GRADE C  shop.top  65 of 100" in text
+    assert "+20  Give an owner" in text
+    assert "[red]raw\\x1b[2J has no owner" in text
+    assert "\x1b" not in text
     assert "GRADE B (unverified)" in trust(shop.raw, text=True)[1]
 
 

@@ -36,14 +36,18 @@ def test_grading_by_name_leads_to_a_report_with_its_history_and_plan(desk, shop,
     desk.work()
     page = responder.open(report.url)
     check_markup(page)
-    assert not page.refreshes and page.one("h1").text == f"a.{TEXT}"
-    assert "Grade D: 57 of 100" in page.text and f"b.{TEXT} has no owner" in page.one(id="checks").text
+    assert not page.refreshes
+    assert page.one("h1").text == f"a.{TEXT}"
+    assert "Grade D: 57 of 100" in page.text
+    assert f"b.{TEXT} has no owner" in page.one(id="checks").text
     assert page.one(id="checks").text.count("Nothing found.") == 3
-    assert page.one(id="fix-first").all(css="gain")[0].text == "+8" and "Trust-Grade-D" in page.one(id="plan").text
+    assert page.one(id="fix-first").all(css="gain")[0].text == "+8"
+    assert "Trust-Grade-D" in page.one(id="plan").text
     responder.press("Grade again")
     desk.work()
     older = responder.open(report.url)
-    assert "This is not the latest" in older.text and len(older.one(id="history").all(css="letter")) == 2
+    assert "This is not the latest" in older.text
+    assert len(older.one(id="history").all(css="letter")) == 2
     check_markup(responder.open("/trust/"))
 
 
@@ -57,7 +61,8 @@ def test_the_summary_sorts_pages_filters_and_exports_text(desk, shop, responder,
     desk.work()
     page = responder.open(batch.url)
     check_markup(page)
-    assert "5 assets graded" in page.text and "Publish the trust grades of 5 assets" in page.text
+    assert "5 assets graded" in page.text
+    assert "Publish the trust grades of 5 assets" in page.text
 
     page = responder.open("/trust/")
     assert names(page) == ['=HYPERLINK("x")', "shop.bare", "shop.raw"]
@@ -69,8 +74,10 @@ def test_the_summary_sorts_pages_filters_and_exports_text(desk, shop, responder,
 
     file = responder.client.get("/trust/export/", {"sort": "asset"})
     rows = list(csv.DictReader(io.StringIO(b"".join(file.streaming_content).decode())))
-    assert len(rows) == 5 and (rows[0]["name"], rows[0]["score"]) == ('\'=HYPERLINK("x")', "65")
-    assert [row["unverified"] for row in rows[:2]] == ["false", "true"] and "trust.export" in desk.actions()
+    assert len(rows) == 5
+    assert (rows[0]["name"], rows[0]["score"]) == ('\'=HYPERLINK("x")', "65")
+    assert [row["unverified"] for row in rows[:2]] == ["false", "true"]
+    assert "trust.export" in desk.actions()
 
 
 def test_query_counts_do_not_grow_with_the_rows(desk, shop, responder, graded):
@@ -98,4 +105,5 @@ def test_query_counts_do_not_grow_with_the_rows(desk, shop, responder, graded):
 
     measure(range(4))
     few = measure(range(4, 5))
-    assert measure(range(5, 20)) == few and TrustGrade.objects.count() > 35
+    assert measure(range(5, 20)) == few
+    assert TrustGrade.objects.count() > 35

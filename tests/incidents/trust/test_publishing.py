@@ -26,7 +26,8 @@ def test_a_grade_is_stored_published_once_approved_and_replaces_the_old_one(desk
     assert desk.decide(first["plan"])["state"] == "applied"
     assert desk.tags(shop.mart) == ["urn:li:tag:Finance", f"{TAG}grade-a"]
     tag = desk.aspect(f"{TAG}grade-a", "tagProperties")
-    assert tag["name"] == "Trust-Grade-A" and "A needs 90" in tag["description"]
+    assert tag["name"] == "Trust-Grade-A"
+    assert "A needs 90" in tag["description"]
     assert graded("shop.mart")["plan"] is None
 
     shop.incident("late", shop.raw)

@@ -37,8 +37,10 @@ def test_a_search_offers_siblings_once_and_only_a_responder_a_diagnosis(shop, br
     responder = browser("responder")
     assert suggested(viewer, "sal") == suggested(viewer, TWIN) == [MART]
     assert suggested(viewer, "kings (eu") == [BOARD]
-    assert suggested(viewer, '<b>(*"') == [] and "No asset matches" in viewer.page.text
-    assert suggested(viewer, "urn:li:nonsense") == [] and "not a well-formed URN" in viewer.page.text
+    assert suggested(viewer, '<b>(*"') == []
+    assert "No asset matches" in viewer.page.text
+    assert suggested(viewer, "urn:li:nonsense") == []
+    assert "not a well-formed URN" in viewer.page.text
     assert not viewer.open("/assets/", q="sales").buttons("Diagnose")
     assert viewer.open("/assets/", urn="nothing_like_it").status == 404
 
@@ -60,14 +62,17 @@ def test_the_page_gathers_an_assets_records_by_any_name_even_while_datahub_is_do
             page = me.open("/assets/", urn=name)
             assert page.one("h1").one(css="asset")["title"] == MART
             assert "In the blast radius" in page.one(id="incidents").text
-            assert "It is held" in page.one(id="standing").text and "of 100" in page.one(id="trust").text
+            assert "It is held" in page.one(id="standing").text
+            assert "of 100" in page.one(id="trust").text
             assert page.one("a", rel="noreferrer")["href"].startswith("https://hub.example/dataset/")
             assert ("only Headwater's own records" in page.text) == down
     assert me.open("/assets/", urn=RAW).one(id="incidents").one(css="chip").text == "Cause"
-    assert suggested(me, "sal") == [MART] and "DataHub could not be searched" in me.page.text
+    assert suggested(me, "sal") == [MART]
+    assert "DataHub could not be searched" in me.page.text
     assert me.open("/assets/", urn="nothing_like_it").status == 503
 
 
 def test_htmx_hears_that_the_session_ended_and_is_not_sent_the_login_page(db):
     response = Browser().client.get("/assets/suggestions/?q=sales", headers={"HX-Request": "true"})
-    assert response.status_code == 401 and b"Your session has ended" in response.content
+    assert response.status_code == 401
+    assert b"Your session has ended" in response.content

@@ -28,7 +28,9 @@ def test_filters_narrow_the_log_and_an_entry_unfolds_to_its_before_and_after(bro
     page = auditor.open("/audit/", incident=first.pk, since="", actor="")
     assert actions(page) == ["incident.resolve", "incident.open"]
     folded = page.one("tbody").all("details")[0]
-    assert not folded.has("open") and '"state": "open"' in folded.text and '"reason": "Backfilled."' in folded.text
+    assert not folded.has("open")
+    assert '"state": "open"' in folded.text
+    assert '"reason": "Backfilled."' in folded.text
     assert page.one("pre").text == head()[1]
 
 

@@ -76,7 +76,8 @@ def test_a_body_over_the_limit_is_a_413_that_names_it(anyone, settings):
     large = "x" * settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     for values in ({"reason": large}, {"file": SimpleUploadedFile("f", large.encode())}, {"a": ["1"] * 1001}):
         response = anyone.post(url, **values)
-        assert response.status_code == 413 and "the limit of" in Page(response).text
+        assert response.status_code == 413
+        assert "the limit of" in Page(response).text
     assert Incident.objects.get().state == "open"
 
 
@@ -85,12 +86,14 @@ def test_an_unreadable_request_is_a_400(anyone):
     for content_type in ("multipart/form-data", "text/plain; charset=utf-7", "text/plain; charset=hex"):
         assert anyone.client.generic("POST", "/login/", b"x", content_type).status_code == 400, content_type
     response = anyone.client.get("/", headers={"Host": "other.example"})
-    assert response.status_code == 400 and "HEADWATER_URL" in Page(response).text
+    assert response.status_code == 400
+    assert "HEADWATER_URL" in Page(response).text
 
 
 def test_a_wrong_method_is_a_405_page(anyone):
     response = anyone.post("/approvals/")
-    assert (response.status_code, response["Allow"]) == (405, "GET, HEAD") and "not allowed" in Page(response).text
+    assert (response.status_code, response["Allow"]) == (405, "GET, HEAD")
+    assert "not allowed" in Page(response).text
 
 
 def test_a_fault_shows_no_detail_in_a_page_or_in_json(anyone, monkeypatch):
@@ -115,7 +118,8 @@ def test_a_lost_database_is_a_503_page(anyone, monkeypatch):
     anyone.client.raise_request_exception = False
     for url in ("/", "/nothing/"):
         page = anyone.open(url)
-        assert page.status == 503 and "database cannot be reached" in page.text
+        assert page.status == 503
+        assert "database cannot be reached" in page.text
 
 
 def test_under_api_every_handler_answers_json(db):
@@ -128,4 +132,5 @@ def test_under_api_every_handler_answers_json(db):
     for (status, code), response in answers.items():
         assert (response.status_code, response.json()["error"]["code"]) == (status, code)
     for response in (errors.forbidden(request, PermissionDenied()), errors.csrf_failure(request)):
-        assert response.status_code == 403 and response.content.startswith(b'{"error": {"code": "forbidden", "message"')
+        assert response.status_code == 403
+        assert response.content.startswith(b'{"error": {"code": "forbidden", "message"')

@@ -109,7 +109,8 @@ def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
     desk.work()
     everyone.open(f"/incidents/{incident.pk}/recall/")
     everyone.press("Ask to withdraw the recall", reason=TEXT)
-    assert everyone.page.all(css="fold") and not everyone.page.all("b")
+    assert everyone.page.all(css="fold")
+    assert not everyone.page.all("b")
     said = dict.fromkeys(("title", "message", "problem", "sender", "source"), TEXT)
     unplaced_alert(TEXT, **said, url=LINK, labels={TEXT: TEXT}, candidates=[raw])
     failed_delivery(TEXT, sender=TEXT), new_assignment(TEXT, TEXT)
@@ -133,7 +134,8 @@ def test_other_peoples_text_stays_text(desk, everyone, monkeypatch):
 def test_evidence_links_only_to_http_and_https(url):
     item = Evidence("table", "run", "result", "FAILURE", "SUCCESS", "true", "It failed", "2026-03-01T06:00:00Z", url)
     markup = render_to_string("incidents/_evidence.html", {"item": item})
-    assert escape(url) in markup and ("<a " in markup) == url.startswith("HTTPS")
+    assert escape(url) in markup
+    assert ("<a " in markup) == url.startswith("HTTPS")
 
 
 def test_query_counts_do_not_grow_with_the_rows(desk, incident, recall, everyone, make_actor, make_token):
@@ -187,11 +189,13 @@ def test_every_response_has_the_security_headers(everyone, url):
 def test_a_page_loads_only_what_this_site_serves_and_has_nothing_inline(db, url):
     browser = Browser()
     page = browser.open(url)
-    assert not page.all("style") and not any(script.text for script in page.all("script"))
+    assert not page.all("style")
+    assert not any(script.text for script in page.all("script"))
     sources = [element.attributes.get("src") or element["href"] for element in page.all("script") + page.all("link")]
     assert len(sources) >= 3
     for source in sources:
-        assert source.startswith("/") and browser.client.get(source).status_code == 200, source
+        assert source.startswith("/"), source
+        assert browser.client.get(source).status_code == 200, source
 
 
 def test_the_web_process_starts_without_datahubs_sdk(service_environment):

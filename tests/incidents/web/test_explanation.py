@@ -47,13 +47,15 @@ def test_a_value_stays_text(browser):
     reader = browser("viewer")
     for path in ("", f"diagnoses/{incident.diagnosis_id}/"):
         page = reader.open(f"/incidents/{incident.pk}/{path}")
-        assert "<script>x</script>" in page.one(css="explanation").text and not page.one("main").all("script")
+        assert "<script>x</script>" in page.one(css="explanation").text
+        assert not page.one("main").all("script")
 
 
 def test_healthy_shows_its_notes_and_inconclusive_its_symptom_too(browser):
     reader = browser("viewer")
     healthy = reader.open(f"/incidents/{incident_with(without_cause('healthy')).pk}/").one(id="explanation").text
-    assert "still filling in" in healthy and "Symptom" not in healthy
+    assert "still filling in" in healthy
+    assert "Symptom" not in healthy
     page = reader.open(f"/incidents/{incident_with(without_cause('inconclusive')).pk}/")
     assert all(part in page.one(id="explanation").text for part in ("31,450 was expected", "still filling in"))
     assert "Upload an earlier manifest" in page.one(id="verdict").text
@@ -66,10 +68,12 @@ def test_the_form_takes_a_complaint_and_puts_each_mistake_at_its_field(desk, bro
     for field, mistake in (("until", "2024-02-01"), ("expected", "565.000"), ("column", ""), ("since", "")):
         responder.open("/incidents/new/")
         page = responder.press("Open and diagnose", **typed | {field: mistake})
-        assert page.status == 400 and page.one(css="problem")["id"] == f"id_{field}_error"
+        assert page.status == 400
+        assert page.one(css="problem")["id"] == f"id_{field}_error"
     assert not Incident.objects.exists()
 
     page = responder.press("Open and diagnose", **typed, direction="low")
     assert Incident.objects.get().complaint == Complaint("2024-03-01", "2024-03-07", 565_000, "low")
     said = "The column revenue is too low from 2024-03-01 to 2024-03-07 (UTC, both days included)."
-    assert said in page.one(id="record").text and said in page.one(id="events").text
+    assert said in page.one(id="record").text
+    assert said in page.one(id="events").text

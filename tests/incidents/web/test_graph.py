@@ -34,7 +34,8 @@ def test_the_graph_is_drawn_when_first_viewed_and_again_when_it_is_outdated(desk
     assert "2 failed" in verdict.all(role="img")[0]["aria-label"]
     [rejected] = [key for key, node in nodes.items() if node["role"] == "rejected"]
     details = reader.follow(links[rejected]).one(css="node-details")
-    assert "which was good in the signal" in details.text and details.one(css="signal").all("polygon")
+    assert "which was good in the signal" in details.text
+    assert details.one(css="signal").all("polygon")
     assert "not in the graph" in part(reader, f"{graph['data-address']}?node=gone").text
     assert reader.open(f"/incidents/{incident.pk}/diagnoses/999999/lineage/").status == 404
 
@@ -57,8 +58,10 @@ def test_a_failed_drawing_says_why_and_an_earlier_diagnosis_has_its_own(desk, in
         patch.setattr(drawing, "illustrate", lambda *_: 1 / 0)
         desk.work()
     failed = part(reader, again)
-    assert "could not be drawn. ZeroDivisionError" in failed.text and not failed.all(css="awaited")
+    assert "could not be drawn. ZeroDivisionError" in failed.text
+    assert not failed.all(css="awaited")
     reader.open(failed.one("a")["href"])
     desk.work()
-    assert reader.open(url).one("lineage-graph") and reader.page.all(css="signal")
+    assert reader.open(url).one("lineage-graph")
+    assert reader.page.all(css="signal")
     assert Illustration.objects.get().diagnosis_id == incident.diagnosis_id

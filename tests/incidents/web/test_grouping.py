@@ -36,11 +36,13 @@ def test_a_merge_is_suggested_then_confirmed_and_the_merged_incident_only_points
     assert Incident.objects.get(pk=own.pk).is_active
 
     page = responder.press(f"Merge into #{kin.pk}", reason="One load.")
-    assert page.url == f"/incidents/{kin.pk}/" and "2 alerts" in page.one(id="alerts").text
+    assert page.url == f"/incidents/{kin.pk}/"
+    assert "2 alerts" in page.one(id="alerts").text
     assert events(page)[1:] == ["2 alerts received", f"Incident #{own.pk} merged into this one, with 2 alerts"]
     merged = responder.open(url)
     assert merged.one(id="standing").one("a")["href"] == page.url
-    assert not merged.one("main").all("form") and not merged.one("main").all(css="button")
+    assert not merged.one("main").all("form")
+    assert not merged.one("main").all(css="button")
     assert "Own" not in titles(responder.open("/", state="all"))
     assert titles(responder.open("/", state="merged")) == ["Own"]
     assert "1 that was merged" in responder.open("/", q=f"#{own.pk}").text
@@ -52,16 +54,16 @@ def test_a_merge_that_cannot_be_says_why_before_and_after_the_confirmation(respo
     url = f"/incidents/{own.pk}/merge/"
     for into, status, said in [(own.pk, 400, "itself"), (10**17, 404, "no incident"), ("9" * 30, 400, "number")]:
         page = responder.open(url, into=into)
-        assert (
-            page.status == status
-            and said in page.one(role="alert").text
-            and page.one(name="into")["value"] == str(into)
-        )
+        assert page.status == status
+        assert said in page.one(role="alert").text
+        assert page.one(name="into")["value"] == str(into)
     responder.open(url, into=f"#{over.pk}")
     resolve(SYSTEM, over.pk)
     page = responder.press(f"Merge into #{over.pk}", reason="A long story.")
-    assert page.status == 409 and "A long story." in page.one(role="alert").text
-    assert "Reopen it first" in responder.open(url, into=over.pk).text and Incident.objects.get(pk=own.pk).is_active
+    assert page.status == 409
+    assert "A long story." in page.one(role="alert").text
+    assert "Reopen it first" in responder.open(url, into=over.pk).text
+    assert Incident.objects.get(pk=own.pk).is_active
 
 
 def test_chosen_assets_or_alerts_are_split_off(responder):
@@ -72,10 +74,13 @@ def test_chosen_assets_or_alerts_are_split_off(responder):
     listing = responder.follow(responder.open(f"/incidents/{own.pk}/").one(id="alerts").one(css="button"))
     assert "API, dbt" in listing.all(css="alert-row")[0].text
     page = responder.press("Split them off", reason="Kept")
-    assert page.status == 400 and page.one(name="reason")["value"] == "Kept" and Incident.objects.count() == 1
+    assert page.status == 400
+    assert page.one(name="reason")["value"] == "Kept"
+    assert Incident.objects.count() == 1
 
     page = responder.press("Split them off", asset=page.all(name="asset")[0]["value"])
-    assert page.one("h1").text == "Late" and events(page)[-1] == f"Split off from incident #{own.pk}, with 2 alerts"
+    assert page.one("h1").text == "Late"
+    assert events(page)[-1] == f"Split off from incident #{own.pk}, with 2 alerts"
     assert set(Incident.objects.latest("pk").alerts.all()) == {alerts[0], alerts[3]}
 
     assert not responder.open(listing.url, q="table%2").all(css="alert-row")
@@ -95,7 +100,8 @@ def test_a_storm_drowns_neither_the_page_nor_its_timeline(responder):
     page = responder.open(f"/incidents/{own.pk}/")
     assert events(page) == ["Incident opened", "1,200 alerts received", "Comment", "Alert received"]
     card = page.one(id="alerts")
-    assert card.one("h2").text == "1,201 alerts on 120 assets" and len(page.response.content) < 50_000
+    assert card.one("h2").text == "1,201 alerts on 120 assets"
+    assert len(page.response.content) < 50_000
     assert [count.text for count in card.all(css="number")] == ["11 alerts", *["10 alerts"] * 9]
     assert len(responder.follow(card.one("footer").one("a")).all(css="alert-row")) == 50
 

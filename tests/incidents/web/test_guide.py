@@ -21,7 +21,8 @@ def test_steps_start_in_one_click_and_are_ticked_from_what_happened(desk, browse
     def failed_job(person):
         return person.open("/guide/").all(css="chapter")[1]
 
-    assert failed_job(approver).buttons("Sign in as responder") and "hunter2" not in approver.page.text
+    assert failed_job(approver).buttons("Sign in as responder")
+    assert "hunter2" not in approver.page.text
     assert browser("viewer").post("/guide/start/", start="failed-job").status_code == 403
     assert responder.post("/guide/start/", start="nothing").status_code == 400
     start = failed_job(responder).one("button")["value"]
@@ -29,7 +30,8 @@ def test_steps_start_in_one_click_and_are_ticked_from_what_happened(desk, browse
     desk.work()
     assert len(failed_job(responder).all(css="done")) == 1
     login = responder.press("Sign in as catalog-approver")
-    assert login.url == "/login/?next=%2Fguide%2F" and "Now sign in as catalog-approver" in login.text
+    assert login.url == "/login/?next=%2Fguide%2F"
+    assert "Now sign in as catalog-approver" in login.text
 
     [plan] = desk.incident(Incident.objects.get().pk)["plans"]
     assert failed_job(approver).one("a", "button")["href"] == f"/plans/{plan['id']}/"

@@ -46,17 +46,16 @@ def test_a_snooze_shows_until_it_is_woken_or_over(responder):
     page = responder.press("Snooze", hours="4")
     until = Incident.objects.get().snoozed_until
     assert before <= until - timedelta(hours=4) <= timezone.now()
-    assert (
-        events(page)[-1] == f"Snoozed until {until:%Y-%m-%d %H:%M} UTC"
-        and "Snoozed" in responder.open("/incidents/").text
-    )
+    assert events(page)[-1] == f"Snoozed until {until:%Y-%m-%d %H:%M} UTC"
+    assert "Snoozed" in responder.open("/incidents/").text
     responder.open(url)
     assert events(responder.press("Wake"))[-1] == "Snooze ended"
     exact = before.replace(second=0, microsecond=0) + timedelta(days=2)
     responder.press("Snooze", until=f"{exact:%Y-%m-%dT%H:%M}")
     assert Incident.objects.get().snoozed_until == exact
     Incident.objects.update(snoozed_until=before)
-    assert responder.open(url).buttons("Snooze") and "Snoozed" not in responder.open("/incidents/").text
+    assert responder.open(url).buttons("Snooze")
+    assert "Snoozed" not in responder.open("/incidents/").text
 
 
 def test_bad_input_is_explained_changes_nothing_and_keeps_what_was_written(responder):
@@ -73,8 +72,11 @@ def test_bad_input_is_explained_changes_nothing_and_keeps_what_was_written(respo
     ]:
         page = responder.press(button, **typed)
         notice = page.one(role="alert").text
-        assert page.status == 400 and said in notice and ("Kept" in notice) == ("Kept" in str(typed)), typed
-    assert Incident.objects.values().get() == before and not Comment.objects.exists()
+        assert page.status == 400, typed
+        assert said in notice, typed
+        assert ("Kept" in notice) == ("Kept" in str(typed)), typed
+    assert Incident.objects.values().get() == before
+    assert not Comment.objects.exists()
 
 
 def test_a_double_click_comments_once_and_a_viewer_only_reads(responder, browser):
@@ -84,7 +86,8 @@ def test_a_double_click_comments_once_and_a_viewer_only_reads(responder, browser
         responder.press(button, text=text)
     page = browser("viewer").open(url)
     assert [one.one(css="detail").text for one in page.all(css="comment")] == ["Found it.", "Looking."]
-    assert not page.one("main").all("form") and page.all(href=f"{url}postmortem/")
+    assert not page.one("main").all("form")
+    assert page.all(href=f"{url}postmortem/")
 
 
 @pytest.mark.parametrize("ticked", [{}, {"false_alarm": "on"}])
@@ -92,7 +95,8 @@ def test_resolving_can_say_that_nothing_was_wrong(responder, ticked):
     page = responder.press("Resolve the incident", **ticked)
     assert Incident.objects.get().false_alarm == bool(ticked)
     assert ("false alarm" in page.one(css="lead").text) == ("false alarm" in events(page)[-1]) == bool(ticked)
-    assert page.buttons("Comment") and not page.one(id="handling").all("form")
+    assert page.buttons("Comment")
+    assert not page.one(id="handling").all("form")
 
 
 def test_the_timeline_shows_every_message_that_failed_or_is_in_doubt_and_only_the_last_edit(responder):

@@ -20,7 +20,8 @@ def test_one_sentence_says_what_broke_when_whose_how_far_and_what_next(desk, inc
     assert re.fullmatch(rf"{said}including 1 dashboard; next, review plan {plan.pk}\.", sentence(approver))
     assert sentence(viewer).endswith(f"next, have a catalog-approver review plan {plan.pk}.")
     named = viewer.page.one(id=f"plan-{plan.pk}").one(css="terms").text
-    assert approver.user.username in named and viewer.user.username not in named
+    assert approver.user.username in named
+    assert viewer.user.username not in named
     approver.press("Approve")
     assert sentence(viewer).endswith(f"wait for plan {plan.pk} to be applied.")
     desk.work()
@@ -44,10 +45,14 @@ def test_the_steps_of_a_diagnosis_and_of_a_recall_show_while_they_run(desk, inci
     desk.act({"id": incident.pk}, "recall")
     phases = [re.split(r":| \d", step)[0] for step in seen[DIAGNOSE.name]]
     assert phases[:3] == ["Finding the asset in DataHub", "Walking upstream", "Reading the signals of"]
-    assert "Walking downstream" in phases and len(phases) == len(set(phases))
-    assert seen[FOLLOW_RECALL.name][-1].startswith("Looking for proof") and Incident.objects.get().state == "diagnosed"
-    assert Work.objects.get(task=DIAGNOSE.name).steps and steps_of(DIAGNOSE.name, incident.pk) == []
+    assert "Walking downstream" in phases
+    assert len(phases) == len(set(phases))
+    assert seen[FOLLOW_RECALL.name][-1].startswith("Looking for proof")
+    assert Incident.objects.get().state == "diagnosed"
+    assert Work.objects.get(task=DIAGNOSE.name).steps
+    assert steps_of(DIAGNOSE.name, incident.pk) == []
 
     board = reader.open(f"/incidents/{incident.pk}/recall/").one(css="board")
     theirs = reader.follow(board.all("a")[0])
-    assert "still held" in board.text and len(theirs.one(id="hold-rows").all("h3")) == 1
+    assert "still held" in board.text
+    assert len(theirs.one(id="hold-rows").all("h3")) == 1

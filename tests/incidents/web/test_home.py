@@ -20,12 +20,15 @@ def titles(page, region):
 def test_home_is_calm_until_something_needs_that_role(browser):
     responder = browser("responder")
     viewer = browser("viewer")
-    assert "No incident is open" in responder.open("/").one(id="calm").text and responder.page.refreshes
+    assert "No incident is open" in responder.open("/").one(id="calm").text
+    assert responder.page.refreshes
     titled("asleep", snoozed_until=timezone.now() + timedelta(hours=1))
     assert "Every open incident is snoozed" in responder.open("/").one(id="calm").text
     unplaced_alert()
-    assert "1 in the inbox" in responder.open("/").text and not responder.page.one(id="calm").text
-    assert "Nothing needs you" in viewer.open("/").text and "in the inbox" not in viewer.page.text
+    assert "1 in the inbox" in responder.open("/").text
+    assert not responder.page.one(id="calm").text
+    assert "Nothing needs you" in viewer.open("/").text
+    assert "in the inbox" not in viewer.page.text
 
 
 def test_my_incidents_come_first_and_then_the_unacknowledged_by_severity(browser):
@@ -45,7 +48,8 @@ def test_my_incidents_come_first_and_then_the_unacknowledged_by_severity(browser
 def test_the_lists_old_address_keeps_its_parameters(browser):
     titled("wanted"), titled("another")
     page = browser("viewer").open("/", q="wanted", state="all")
-    assert page.url == "/incidents/?q=wanted&state=all" and titles(page, "rows") == ["wanted"]
+    assert page.url == "/incidents/?q=wanted&state=all"
+    assert titles(page, "rows") == ["wanted"]
 
 
 def test_plans_follow_the_role_and_holds_the_chosen_owners(recall, browser):
@@ -56,8 +60,11 @@ def test_plans_follow_the_role_and_holds_the_chosen_owners(recall, browser):
 
     assert me.open("/account/owners/").one("input", value=hold.owners[0])
     refused = me.press("Save", another="finance")
-    assert refused.status == 400 and "not an owner's URN" in refused.text and not OwnerChoice.objects.exists()
+    assert refused.status == 400
+    assert "not an owner's URN" in refused.text
+    assert not OwnerChoice.objects.exists()
     page = me.press("Save", owner=hold.owners[0], another="")
     assert [link["href"] for link in page.one(id="my-holds").all("a", "strong")] == [f"/holds/{hold.pk}/"]
-    assert not titles(page, "my-plans") and me.user.roles == {"viewer"}
+    assert not titles(page, "my-plans")
+    assert me.user.roles == {"viewer"}
     assert AuditEntry.objects.get(action="user.owners").after == {"owners": hold.owners}

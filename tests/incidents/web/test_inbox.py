@@ -46,14 +46,18 @@ def test_alerts_about_one_thing_are_one_row_and_one_click_assigns_them_until_it_
     assert not row.one(css="assigning").all("button")[0].has("name"), "Enter would choose a candidate"
 
     page = responder.press(row.one(name="choice", value=ORDERS), column="total")
-    assert "3 alerts wait to be traced" in page.text and page.refreshes and badge(page) == "Inbox"
+    assert "3 alerts wait to be traced" in page.text
+    assert page.refreshes
+    assert badge(page) == "Inbox"
     desk.work()
     incident = Incident.objects.get()
     assert (incident.asset, incident.column, incident.alerts.count()) == (ORDERS, "total", 3)
     page = responder.open("/inbox/")
-    assert "Nothing needs sorting" in page.text and "shop.orders" in page.one(id="assignments").text
+    assert "Nothing needs sorting" in page.text
+    assert "shop.orders" in page.one(id="assignments").text
     assert not page.refreshes
-    assert not responder.press("Forget").all("table") and not Assignment.objects.exists()
+    assert not responder.press("Forget").all("table")
+    assert not Assignment.objects.exists()
 
 
 def test_a_wrong_name_keeps_what_was_typed_and_offers_what_it_may_mean(desk, responder):
@@ -66,7 +70,8 @@ def test_a_wrong_name_keeps_what_was_typed_and_offers_what_it_may_mean(desk, res
         ("shop.paymnts", "has no asset"),
     ]:
         page = responder.press("Assign", asset=typed, column="amount")
-        assert page.status == 400 and said in page.one(role="alert").text
+        assert page.status == 400
+        assert said in page.one(role="alert").text
         assert (page.one(name="asset").attributes.get("value", ""), page.one(name="column")["value"]) == (
             typed,
             "amount",
@@ -83,7 +88,8 @@ def test_an_incident_that_failed_on_an_unknown_name_leads_to_its_alert(desk, res
     responder.press("Assign", asset="shop.payments")
     desk.work()
     page = responder.follow(responder.open(waiting).one(id="standing").one("a"))
-    assert page.url == url and page.one("h1").text == "shop.payments"
+    assert page.url == url
+    assert page.one("h1").text == "shop.payments"
 
 
 def test_dismissing_takes_the_whole_row_and_whoever_comes_second_is_told(responder):
@@ -96,7 +102,9 @@ def test_dismissing_takes_the_whole_row_and_whoever_comes_second_is_told(respond
     responder.open("/inbox/")
     dismiss_alert(SYSTEM, other.pk)
     page = responder.press("Assign", asset="shop.payments")
-    assert page.status == 409 and "shop.payments" in page.one(role="alert").text and not Assignment.objects.exists()
+    assert page.status == 409
+    assert "shop.payments" in page.one(role="alert").text
+    assert not Assignment.objects.exists()
     assert set(Alert.objects.values_list("state", flat=True)) == {"ignored"}
 
 
@@ -104,7 +112,8 @@ def test_a_failed_delivery_is_retried_or_discarded(browser):
     responder = browser("responder")
     retried = failed_delivery()
     page = responder.open("/inbox/")
-    assert "It is not JSON." in page.text and badge(page) == "Inbox1 waiting for you"
+    assert "It is not JSON." in page.text
+    assert badge(page) == "Inbox1 waiting for you"
     assert "1 delivery waits to be read" in responder.press("Retry").text
     assert Work.objects.filter(key=str(retried.pk), task=retried.task).exists()
     discarded = failed_delivery()
@@ -122,7 +131,8 @@ def test_a_repeat_moves_no_row_and_a_viewer_is_offered_nothing(browser, monkeypa
     first = viewer.open("/inbox/")
     pages = [first, viewer.follow(first.one(rel="next"))]
     assert [[row.one("h2").one("a").text for row in page.all("article")] for page in pages] == [["c", "b"], ["a"]]
-    assert not first.one("main").all("form") and badge(first) == "Inbox4 waiting"
+    assert not first.one("main").all("form")
+    assert badge(first) == "Inbox4 waiting"
 
 
 def test_every_page_says_so_while_datahub_is_down(browser):

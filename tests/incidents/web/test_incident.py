@@ -35,7 +35,8 @@ def test_the_main_job_from_the_form_to_a_resolved_incident_in_datahub(desk, brow
     responder.open("/incidents/new/")
     page = responder.press("Open and diagnose", asset="daily_sales")
     url = page.url
-    assert state(page) == "Open" and page.refreshes
+    assert state(page) == "Open"
+    assert page.refreshes
     desk.work()
     assert state(responder.open(url)) == "Diagnosed"
     responder.press("Acknowledge")
@@ -94,9 +95,11 @@ def test_a_cause_is_shown_with_all_that_it_rests_on(incident, browser):
             assert part in shown.text
         assert [link["href"] for link in shown.all("a")] == ([item.url] if item.url else [])
     considered = page.one(id="considered").text
-    assert diagnosis.rejected and all(one.reason in considered for one in diagnosis.rejected)
+    assert diagnosis.rejected
+    assert all(one.reason in considered for one in diagnosis.rejected)
     assert f"{diagnosis.coverage.inspected} of {diagnosis.coverage.assets} assets" in considered
-    assert not page.one(id="actions").all("button") and "needs the responder role" in page.text
+    assert not page.one(id="actions").all("button")
+    assert "needs the responder role" in page.text
 
 
 @pytest.mark.parametrize(("frontend", "linked"), [("https://hub.example/", True), ("", False), ("hub.example", False)])
@@ -119,10 +122,12 @@ def test_an_inconclusive_verdict_gives_next_steps_and_groups_its_gaps(desk, brow
     report = estate.table("report", [estate.table(f"source_{number}") for number in range(29)])
     desk.catalog.load_records(estate.records)
     page = browser("viewer").open(f"/incidents/{desk.diagnosed(report)['id']}/")
-    assert state(page) == "Inconclusive" and "Ingest runs" in page.one(id="verdict").text
+    assert state(page) == "Inconclusive"
+    assert "Ingest runs" in page.one(id="verdict").text
     [gaps] = page.one(id="considered").all("details")
     assert gaps.one("summary").text == "DataHub has no signal for it. 30 assets"
-    assert len(gaps.all("li")) == 25 and "And 5 more" in gaps.text
+    assert len(gaps.all("li")) == 25
+    assert "And 5 more" in gaps.text
 
 
 def test_a_failure_gives_its_reason_and_a_retry_keeps_the_earlier_diagnosis(desk, incident, browser):
@@ -132,17 +137,20 @@ def test_a_failure_gives_its_reason_and_a_retry_keeps_the_earlier_diagnosis(desk
     responder.open(url)
     responder.press("Diagnose again")
     desk.work(rounds=1)
-    assert "will try again" in responder.open(url).text and responder.page.refreshes
+    assert "will try again" in responder.open(url).text
+    assert responder.page.refreshes
     desk.work()
     page = responder.open(url)
-    assert state(page) == "Failed" and Incident.objects.get().error in page.one(id="standing").text
+    assert state(page) == "Failed"
+    assert Incident.objects.get().error in page.one(id="standing").text
     assert "What follows is from the diagnosis of" in page.text
     desk.catalog.start()
     responder.press("Retry")
     desk.work()
     assert state(responder.open(url)) == "Diagnosed"
     earlier = responder.follow(responder.page.one(id="diagnoses").one("a"))
-    assert "A later diagnosis has replaced this one" in earlier.text and "Failed run in shop.raw.orders" in earlier.text
+    assert "A later diagnosis has replaced this one" in earlier.text
+    assert "Failed run in shop.raw.orders" in earlier.text
     assert responder.open(f"/incidents/{new_incident().pk}/diagnoses/{incident.diagnosis_id}/").status == 404
 
 
@@ -158,7 +166,9 @@ def test_the_page_refreshes_until_the_context_has_been_read(desk, browser):
     url = f"/incidents/{new_incident(desk.load_demo()['failed-job'].asset).pk}/"
     desk.work(rounds=1)
     page = browser("viewer").open(url)
-    assert state(page) == "Diagnosed" and page.refreshes and "Reading its description" in page.text
+    assert state(page) == "Diagnosed"
+    assert page.refreshes
+    assert "Reading its description" in page.text
 
 
 def test_the_page_follows_other_people_until_nothing_is_left_to_decide(desk, browser):
@@ -169,7 +179,9 @@ def test_the_page_follows_other_people_until_nothing_is_left_to_decide(desk, bro
 
     def approve():
         waiting = responder.open(url)
-        assert "is waiting for approval" in waiting.text and waiting.refreshes and "how far" not in waiting.text
+        assert "is waiting for approval" in waiting.text
+        assert waiting.refreshes
+        assert "how far" not in waiting.text
         approver.open(url)
         approver.press("Approve")
         desk.work()
@@ -191,11 +203,15 @@ def test_a_refused_action_keeps_what_was_written_and_shows_in_the_timeline(brows
     opened = new_incident()
     responder.open(f"/incidents/{opened.pk}/")
     page = responder.press("Resolve the incident", reason="x" * 4001)
-    assert page.status == 400 and "at most 4,000" in page.text and "x" * 4001 in page.text
+    assert page.status == 400
+    assert "at most 4,000" in page.text
+    assert "x" * 4001 in page.text
     resolve(Actor.of_user(make_user("responder")), opened.pk)
     page = responder.press("Resolve the incident", reason="A long story.")
-    assert page.status == 409 and "A long story." in page.one(role="alert").text
-    assert state(page) == "Resolved" and events(page)[-1] == "Refused an attempt to resolve"
+    assert page.status == 409
+    assert "A long story." in page.one(role="alert").text
+    assert state(page) == "Resolved"
+    assert events(page)[-1] == "Refused an attempt to resolve"
 
 
 def test_a_background_refresh_leaves_a_message_for_the_next_page(browser):

@@ -19,7 +19,9 @@ def counts(page):
 
 def test_an_empty_list_explains_how_incidents_arrive(browser):
     page = browser("viewer").open("/incidents/")
-    assert "No incidents yet" in page.text and "/api/v1/alerts/" in page.text and not page.refreshes
+    assert "No incidents yet" in page.text
+    assert "/api/v1/alerts/" in page.text
+    assert not page.refreshes
     assert not page.all(href="/incidents/new/")
 
 
@@ -30,7 +32,8 @@ def test_each_count_leads_to_that_many_incidents(browser, incident):
     page = approver.open("/incidents/")
     expected = {"Unresolved": 2, "Awaiting my approval": 1, "Diagnosing": 1, "Diagnosed": 1, "Resolved": 1, "All": 3}
     assert {label: count for label, count in counts(page).items() if count} == expected
-    assert titles(page) == ["Asked for by me", "shop.marts.daily_sales"] and page.refreshes
+    assert titles(page) == ["Asked for by me", "shop.marts.daily_sales"]
+    assert page.refreshes
     for tile in page.one(id="counts").all("a"):
         assert len(titles(approver.follow(tile))) == int(tile.one("strong").text)
     assert titles(approver.open("/incidents/", state="awaiting")) == ["shop.marts.daily_sales"]
@@ -86,7 +89,9 @@ class TestOpening:
     @pytest.mark.parametrize(("typed", "said"), [("shop.orders", "names 2 assets"), ("shop.ordrs", "has no asset")])
     def test_a_candidate_opens_the_incident_in_one_click_with_the_rest_as_typed(self, responder, typed, said):
         page = responder.press("Open and diagnose", asset=typed, column="total", title='Late, "again"')
-        assert page.status == 400 and said in page.one("main").one(role="alert").text and not Incident.objects.exists()
+        assert page.status == 400
+        assert said in page.one("main").one(role="alert").text
+        assert not Incident.objects.exists()
         assert page.one(name="asset")["value"] == typed
         assert len(page.all(name="choice")) == 2
         assert not page.one("main").all("button")[0].has("name"), "Enter would choose a candidate"
@@ -101,10 +106,13 @@ class TestOpening:
     )
     def test_a_malformed_name_is_explained(self, responder, typed, said):
         page = responder.press("Open and diagnose", asset=typed, title="Kept")
-        assert page.status == 400 and said in page.one("main").one(role="alert").text and not Incident.objects.exists()
+        assert page.status == 400
+        assert said in page.one("main").one(role="alert").text
+        assert not Incident.objects.exists()
         assert page.one(name="title")["value"] == "Kept"
 
     def test_a_double_click_opens_one_incident(self, responder):
         [button] = responder.page.buttons("Open and diagnose")
         urls = [responder.press(button, asset="shop.payments", title=title).url for title in ("a", "a", "b")]
-        assert urls[0] == urls[1] != urls[2] and Incident.objects.count() == 2
+        assert urls[0] == urls[1] != urls[2]
+        assert Incident.objects.count() == 2

@@ -35,11 +35,13 @@ def test_a_wrong_password_keeps_the_name_and_repeats_end_in_a_pause(viewer, sett
     browser = Browser()
     page = browser.sign_in("reader", "not the passphrase")
     assert (page.status, page.one(role="alert").text) == (401, "The name or the password is wrong.")
-    assert page.one(name="username")["value"] == "reader" and not page.one(name="password").has("value")
+    assert page.one(name="username")["value"] == "reader"
+    assert not page.one(name="password").has("value")
     for _ in range(2):
         browser.sign_in("reader", "wrong")
     page = browser.sign_in("reader", PASSWORD)
-    assert page.status == 429 and "Try again in 15 minutes" in page.text
+    assert page.status == 429
+    assert "Try again in 15 minutes" in page.text
 
 
 def test_the_first_admin_lands_on_the_people_page_and_the_link_works_once(db):
@@ -47,14 +49,18 @@ def test_the_first_admin_lands_on_the_people_page_and_the_link_works_once(db):
     browser = Browser()
     browser.open(link)
     page = browser.press("Create the admin", username="root", password="short", again="short")
-    assert page.status == 400 and "too short" in page.text
+    assert page.status == 400
+    assert "too short" in page.text
     page = browser.press("Create the admin", username="root", password=PASSWORD, again="another")
-    assert page.status == 400 and "differ" in page.text
+    assert page.status == 400
+    assert "differ" in page.text
     page = browser.press("Create the admin", username="root", password=PASSWORD, again=PASSWORD)
-    assert page.url == "/people/" and "Nobody grants a role to themselves" in page.text
+    assert page.url == "/people/"
+    assert "Nobody grants a role to themselves" in page.text
 
     late = Browser()
-    assert late.open(link).status == 404 and "headwater manage first_admin" in late.page.text
+    assert late.open(link).status == 404
+    assert "headwater manage first_admin" in late.page.text
     assert late.post(link, username="second", password=PASSWORD, again=PASSWORD).status_code == 404
     assert [user.username for user in User.objects.all()] == ["root"]
     assert AuditEntry.objects.latest("id").action == "welcome.redeem.refused"

@@ -40,7 +40,8 @@ def test_history_is_counted_only_so_far_and_all_of_it_is_listed(browser, monkeyp
         page = viewer.open("/incidents/", state="all", q=search)
         tiles = {tile.one("span").text: tile.one("strong").text for tile in page.one(id="counts").all("a")}
         assert [tiles[label] for label in ("Unresolved", "Resolved", "All", "Merged")] == ["4", "2+", "2+", "0"]
-        assert "2+ incidents" in page.one(id="total").text and len(page.one("tbody").all("tr")) == 7
+        assert "2+ incidents" in page.one(id="total").text
+        assert len(page.one("tbody").all("tr")) == 7
 
 
 def test_a_period_of_the_audit_log_is_whole_though_the_clock_was_set_back(db, monkeypatch):

@@ -26,7 +26,9 @@ def test_a_taken_name_is_refused_and_the_form_keeps_its_values(browser):
     admin = browser("admin", name="root")
     admin.open("/people/")
     page = admin.press("Add the person", **{"person-username": "ROOT", "person-roles": ["auditor"]})
-    assert page.status == 409 and "is taken" in page.text and not page.all(css="secret")
+    assert page.status == 409
+    assert "is taken" in page.text
+    assert not page.all(css="secret")
     assert [box["value"] for box in page.all(name="person-roles") if box.has("checked")] == ["auditor"]
 
 

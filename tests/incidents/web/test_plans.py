@@ -35,7 +35,8 @@ def test_a_plan_shows_its_exact_content_and_terms_wherever_it_can_be_approved(in
         for effect in plan.effects.all():
             exact = [value.text for value in card.one(id=f"effect-{effect.pk}").all("dd")]
             assert sorted(exact) == sorted(" ".join(text.split()) for text in (effect.target, *effect.content.values()))
-        assert f"1 catalog-approver, other than {incident.opened_by}" in card.text and plan.digest in card.text
+        assert f"1 catalog-approver, other than {incident.opened_by}" in card.text
+        assert plan.digest in card.text
         assert card.all("time", datetime=plan.expires_at.strftime("%Y-%m-%dT%H:%M:%SZ"))
         assert [field["value"] for field in card.all(name="digest")] == [plan.digest] * 2
 
@@ -50,7 +51,8 @@ def test_a_disabled_button_says_why(browser):
     assert requester.page.buttons("Reject the plan")
     first.open(url)
     page = first.press("Approve")
-    assert "still needs someone else's" in page.text and "You have approved" in why_disabled(page, "Approve")
+    assert "still needs someone else's" in page.text
+    assert "You have approved" in why_disabled(page, "Approve")
 
 
 def test_the_requester_a_wrong_digest_and_a_stale_page_are_refused_in_the_timeline(desk, incident, plan, browser):
@@ -58,11 +60,15 @@ def test_the_requester_a_wrong_digest_and_a_stale_page_are_refused_in_the_timeli
     approver = browser("catalog-approver")
     approver.open(f"/plans/{plan.pk}/")
     page = approver.press("Approve", digest="0" * 64, reason="Looks right.")
-    assert page.status == 409 and "not this plan's digest" in page.text and "Looks right." in page.text
+    assert page.status == 409
+    assert "not this plan's digest" in page.text
+    assert "Looks right." in page.text
     asker.post(f"/incidents/{incident.pk}/diagnose/")
     desk.work()
     page = approver.press("Approve")
-    assert page.status == 409 and "This plan is superseded" in page.text and "Nothing was written." in page.text
+    assert page.status == 409
+    assert "This plan is superseded" in page.text
+    assert "Nothing was written." in page.text
     newer = Plan.objects.latest("pk")
     assert asker.post(f"/plans/{newer.pk}/approve/", digest=newer.digest).status_code == 403
     desk.work()
@@ -75,7 +81,8 @@ def test_a_rejected_plan_wrote_nothing_and_can_be_retried_while_it_still_stands(
     responder = browser("responder")
     approver.open(f"/plans/{plan.pk}/")
     card = approver.press("Reject the plan", reason="Not now.").one("article")
-    assert "Nothing was written." in card.text and "Not now." in card.text
+    assert "Nothing was written." in card.text
+    assert "Not now." in card.text
     assert why_disabled(approver.page, "Retry the plan") == "This needs the responder role."
     responder.open(f"/plans/{plan.pk}/")
     retried = responder.press("Retry the plan")
@@ -95,7 +102,8 @@ def test_a_plan_past_its_expiry_reads_as_expired_before_the_sweep(browser, monke
     approver = browser("catalog-approver", "responder")
     tomorrow(monkeypatch)
     page = approver.open(f"/plans/{plan.pk}/")
-    assert page.one("article").all(css="status")[0].text == "Expired" and "Nothing was written." in page.text
+    assert page.one("article").all(css="status")[0].text == "Expired"
+    assert "Nothing was written." in page.text
     assert not page.buttons("Approve")
     assert "Nothing was written." in approver.open("/approvals/").one(id="history").text
 
@@ -113,17 +121,21 @@ def test_a_write_that_did_not_land_is_never_shown_as_done_or_as_unsent(desk, inc
     approve(Actor.of_user(desk.approver.user), plan.pk, plan.digest)
     desk.work()
     page = Browser(desk.responder.user).open(f"/incidents/{incident.pk}/")
-    assert f"0 of 3 changes written and read back; {outcome}." in page.text and "Nothing was written" not in page.text
-    assert event in page.one(id="timeline").text and page.buttons("Retry the plan")
+    assert f"0 of 3 changes written and read back; {outcome}." in page.text
+    assert "Nothing was written" not in page.text
+    assert event in page.one(id="timeline").text
+    assert page.buttons("Retry the plan")
 
 
 def test_a_long_plan_is_decided_only_where_all_of_it_shows(browser):
     approver = browser("catalog-approver")
     new_plan(new_incident().key, effects=30)
     page = approver.open("/approvals/")
-    assert "And 18 more" in page.text and not page.buttons("Approve")
+    assert "And 18 more" in page.text
+    assert not page.buttons("Approve")
     page = approver.follow(page.one("footer").one("a"))
-    assert "Perform ring_bell on tower-29" in page.text and page.buttons("Approve")
+    assert "Perform ring_bell on tower-29" in page.text
+    assert page.buttons("Approve")
 
 
 def test_one_change_to_thousands_of_targets_is_one_row_and_each_target_can_be_reached(browser):
@@ -141,10 +153,12 @@ def test_one_change_to_thousands_of_targets_is_one_row_and_each_target_can_be_re
     many = ["Perform ring_bell on tower-0, tower-1 and 4,998 more"]
     pair = [f"Perform ring_bell on tower-{number}" for number in range(2)]
     assert (main, fallback) == ([*many, *many, *pair, "Perform rest on ringer", *pair], many)
-    assert page.buttons("Approve") and len(page.response.content) < 60_000
+    assert page.buttons("Approve")
+    assert len(page.response.content) < 60_000
 
     fold = page.all(css="fold")[1]
-    assert fold.all("code")[-1].text == "tower-24" and fold.one("a").text == "And 4,975 more"
+    assert fold.all("code")[-1].text == "tower-24"
+    assert fold.one("a").text == "And 4,975 more"
     rest = approver.follow(fold.one("a"))
     assert [value.text for value in rest.all(css="exact")[0].all("dd")] == ["tower-25", "2"]
     assert approver.follow(rest.one("a", rel="next")).all("dd")[0].text == "tower-125"

@@ -63,23 +63,28 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     assert regions.index("recall") == regions.index("radius") + 1
     page = responder.press("Start the recall", reason="Totals are off.")
     url = page.url
-    assert url == f"{home}recall/" and page.refreshes and "what it reached is being mapped" in standing(page)
+    assert url == f"{home}recall/"
+    assert page.refreshes
+    assert "what it reached is being mapped" in standing(page)
     assert why_disabled(page, "Verify now") == "The recall must be mapped first."
     desk.work()
 
     page = approver.open(url)
     contain = waiting("contain")
-    assert page.refreshes and "2 assets are held" in standing(page)
+    assert page.refreshes
+    assert "2 assets are held" in standing(page)
     assert f"Plan {contain.pk} (contain) is waiting for your approval" in standing(page)
     assert [band.text for band in page.one(id="hold-rows").all("h3")] == ["platform", "finance"]
     for hold in Hold.objects.all():
         row = page.one(id=f"hold-{hold.pk}")
-        assert hold.action.replace("`", "") in row.text and row.one(css="bad", tag="span").text == "Held"
+        assert hold.action.replace("`", "") in row.text
+        assert row.one(css="bad", tag="span").text == "Held"
     assert "No later pass is on record." in page.text
     assert why_disabled(responder.open(url), "Plan a recovery") == "The recall must be contained first."
     approver.press("Approve")
     desk.work()
-    assert steps(responder.open(url))["Contained"] == "present" and "no recovery step" in responder.page.text
+    assert steps(responder.open(url))["Contained"] == "present"
+    assert "no recovery step" in responder.page.text
     assert responder.press("Plan a recovery").status == 409
 
     night(now() - 5 * MINUTE, "SUCCESS")
@@ -91,7 +96,8 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     assert "The cause is proven clean: 1 of 2 assets is still held." in standing(page)
     assert list(steps(page).values()) == ["done", "done", "done", "skipped", "present", "ahead"]
     proof = page.one(id=f"proof-{cause.pk}")
-    assert cause.rechecks and cause.proven.summary in page.text
+    assert cause.rechecks
+    assert cause.proven.summary in page.text
     for check, shown in zip(cause.rechecks, proof.all(css="checked"), strict=True):
         assert [block.text for block in shown.all(css="code")] == [
             " ".join(item.reproduce.split()) for item in (check.before, check.after)
@@ -100,14 +106,16 @@ def test_a_recall_from_its_start_to_its_close(desk, browser):
     assert responder.press("Ask for the waiver", reason=" ").status == 400
     page = responder.press("Ask for the waiver", reason="Rebuilt by hand.", repaired="yes")
     waiver = waiting("waiver")
-    assert page.url == f"/plans/{waiver.pk}/" and waiver.effects.get().content["repaired"]
+    assert page.url == f"/plans/{waiver.pk}/"
+    assert waiver.effects.get().content["repaired"]
     assert f"A waiver is asked for in plan {waiver.pk}" in responder.open(url).text
     approve(desk, approver, waiver)
     close = responder.open(f"/plans/{waiting('close').pk}/")
     assert "Only if this fails" in close.one(css="fallback").text
     approve(desk, approver, waiting("close"))
     card = responder.open(close.url).one("article")
-    assert "4 of 4 changes written and read back." in card.text and "Not sent" not in card.text
+    assert "4 of 4 changes written and read back." in card.text
+    assert "Not sent" not in card.text
     assert "fallback ran" not in card.text
 
     page = responder.open(url)
@@ -132,7 +140,9 @@ def test_a_bad_last_good_time_starts_nothing_and_keeps_the_reason(incident, brow
     responder = browser("responder")
     responder.open(f"/incidents/{incident.pk}/")
     page = responder.press("Start the recall", reason="A long story.", last_good=typed)
-    assert page.status == 400 and "A long story." in page.one(role="alert").text and not Recall.objects.exists()
+    assert page.status == 400
+    assert "A long story." in page.one(role="alert").text
+    assert not Recall.objects.exists()
     responder.press("Start the recall", last_good="2020-03-01T06:00")
     assert Recall.objects.get().last_good.isoformat() == "2020-03-01T06:00:00+00:00"
 
@@ -148,7 +158,8 @@ def test_a_map_that_failed_is_retried_a_leaf_is_confirmed_and_a_mistake_is_withd
     desk.catalog.faults.refuse(403, times=None)
     desk.work()
     page = responder.open(url)
-    assert "could not be mapped" in standing(page) and Recall.objects.get().error in page.text
+    assert "could not be mapped" in standing(page)
+    assert Recall.objects.get().error in page.text
     assert not page.buttons("Confirm that it is a leaf")
 
     desk.catalog.faults.clear()
@@ -173,7 +184,8 @@ def test_a_plan_that_waits_is_never_folded_or_paged_away_and_leads_the_page(inci
     new_plan("other", topic=incident.key, kind="recover")
     page = approver.open(f"/incidents/{incident.pk}/")
     card = page.one(id=f"plan-{plan.pk}")
-    assert card.buttons("Approve") and not card.all(css="drawer")
+    assert card.buttons("Approve")
+    assert not card.all(css="drawer")
     assert f"Plan {plan.pk} (publish) is waiting for your approval. 1 other plan is waiting." in standing(page)
     assert page.one(id="standing").one(css="button")["href"] == f"#plan-{plan.pk}"
 
@@ -189,7 +201,8 @@ def test_drift_points_to_its_repair(desk, incident, recall, url, browser):
     assert Incident.objects.get().drift
     for address in (f"/incidents/{incident.pk}/", url):
         notice = approver.open(address).one(id="drift")
-        assert "RECALL_ACTIVE on shop.raw.orders" in notice.text and "The holds stand." in notice.text
+        assert "RECALL_ACTIVE on shop.raw.orders" in notice.text
+        assert "The holds stand." in notice.text
         assert f"/plans/{waiting('contain').pk}/" in [link["href"] for link in notice.all("a")]
         assert "DataHub no longer shows what was written on shop.raw.orders" in approver.page.one(id="timeline").text
     approve(desk, approver, waiting("contain"))
@@ -204,8 +217,10 @@ def test_a_folded_row_counts_what_failed_and_the_recall_offers_the_retry(desk, r
     page = approver.open(url)
     failed = contain.effects.filter(state="failed")
     fold = page.one(id=f"plan-{contain.pk}").all(css="fold")[0]
-    assert f"{failed.count()} failed" in fold.one(css="tally").text and failed[0].error in fold.text
-    assert f"Plan {contain.pk} (contain) failed." in standing(page) and page.buttons("Retry the plan")
+    assert f"{failed.count()} failed" in fold.one(css="tally").text
+    assert failed[0].error in fold.text
+    assert f"Plan {contain.pk} (contain) failed." in standing(page)
+    assert page.buttons("Retry the plan")
 
 
 def test_a_rollback_that_cannot_be_made_says_why_and_keeps_the_reason(recall, browser):
@@ -213,7 +228,9 @@ def test_a_rollback_that_cannot_be_made_says_why_and_keeps_the_reason(recall, br
     assert not responder.open(f"/holds/{recall.holds.get(is_cause=True).pk}/").buttons("Ask for the rollback")
     responder.open(f"/holds/{model.pk}/")
     page = responder.press("Ask for the rollback", reason="Trained on it.", version="latest")
-    assert page.status == 400 and "number of a version" in page.text and "Trained on it." in page.text
+    assert page.status == 400
+    assert "number of a version" in page.text
+    assert "Trained on it." in page.text
 
 
 def test_five_thousand_holds_are_paged_and_filtered_in_as_many_queries_as_a_few(recall, url, browser):
@@ -229,7 +246,8 @@ def test_five_thousand_holds_are_paged_and_filtered_in_as_many_queries_as_a_few(
     before = [measure(url), measure("/holds/")]
     holds = new_holds(recall, 5000)
     assert [measure(url), measure("/holds/")] == before
-    assert "1,000+ holds" in responder.page.text and len(responder.page.all("tr")) == 51
+    assert "1,000+ holds" in responder.page.text
+    assert len(responder.page.all("tr")) == 51
 
     page = responder.open(url, owner="urn:li:corpGroup:team-7")
     second = responder.follow(page.one(id="holds").one("a", rel="next"))

@@ -105,7 +105,8 @@ def test_of_two_commits_the_trial_finds_the_one_to_revert_and_without_it_neither
     body = pull_request_body(fix, world.diagnosis.causes[0], "http://desk/1")
     assert not any(raw in body for raw in ("<b>", "@team", "#8"))
     long = pull_request_body(msgspec.structs.replace(fix, trials=fix.trials * 500), world.diagnosis.causes[0], "x")
-    assert len(long) < 65_536 and long.count("```") % 2 == 0
+    assert len(long) < 65_536
+    assert long.count("```") % 2 == 0
 
     world.warehouses = []
     assert "nothing tells them apart" in world.fix().summary

@@ -59,7 +59,8 @@ def test_a_fault_in_a_source_gets_a_note_with_its_segment_and_days(project, cata
         (day(2), day(1)),
         ("urn:li:corpGroup:payments",),
     )
-    assert f"reload {day(2)} to {day(1)} (UTC)" in note.text and note.rows_sql in note.text
+    assert f"reload {day(2)} to {day(1)} (UTC)" in note.text
+    assert note.rows_sql in note.text
     assert note.text in pull_request_body(fix, project.diagnosis.causes[0], "http://desk/1")
 
     alone = project.fix(catalog, "country", repository=False)
@@ -73,7 +74,8 @@ def test_a_revert_is_tried_on_the_failing_rows_of_a_dbt_test(project, catalog):
     catalog.load_records(estate.records)
     fix = project.fix(catalog, "joined", root="stg", column=None)
     (trial,) = (trial for trial in fix.trials if "fail unique(id)" in trial.after.summary)
-    assert (fix.outcome, trial.after.observed) == ("cures", "0") and trial.before.observed != "0"
+    assert (fix.outcome, trial.after.observed) == ("cures", "0")
+    assert trial.before.observed != "0"
 
 
 def test_without_a_commit_the_template_that_datahub_recorded_is_restored(project, catalog):

@@ -54,7 +54,8 @@ def test_a_figure_is_measured_on_a_querys_rows(request, name):
 
 def test_an_error_among_the_rows_quotes_none_of_them(on_postgres):
     error = measured(on_postgres, 'select "Email"::int as n from tried', Goal()).error
-    assert "failed while reading the rows" in error and "secret" not in error
+    assert "failed while reading the rows" in error
+    assert "secret" not in error
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,8 @@ def ids(day, rows):
 )
 def test_drift_is_a_figure_past_its_threshold_and_never_steady_growth(past, latest, expected):
     result = judge(world(profiles=past), world(profiles=[*past, latest], day=latest.at // DAY), Terms())
-    assert [one.kind for one in result.findings] == expected and result.coverage.profiled == 1
+    assert [one.kind for one in result.findings] == expected
+    assert result.coverage.profiled == 1
 
 
 @pytest.mark.parametrize(
@@ -212,7 +213,8 @@ def test_a_column_that_the_latest_profile_lacks_is_uninspected():
     ],
 )
 def test_types_are_compared_in_their_own_dialect(platform, safe, unsafe):
-    assert not narrows(*safe, platform) and narrows(*unsafe, platform)
+    assert not narrows(*safe, platform)
+    assert narrows(*unsafe, platform)
 
 
 def test_a_deleted_table_has_vanished_although_its_dbt_node_lives_on():

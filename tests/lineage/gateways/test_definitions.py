@@ -87,11 +87,13 @@ def test_datahubs_versions_give_the_edits_and_the_sql_of_any_time(records):
     records.ingested(2, NEW)
     found = records.read()
     (edit,) = found.edits
-    assert same(found.sql, compiled(NEW)) and same(edit.earlier_sql, compiled(OLD))
+    assert same(found.sql, compiled(NEW))
+    assert same(edit.earlier_sql, compiled(OLD))
     assert (edit.after, edit.at, edit.author) == (NOW - 5 * DAY - HOUR, NOW - 2 * DAY - HOUR, "")
     assert found.known_since == NOW - 9 * DAY - HOUR
     before = records.read(at=NOW - 3 * DAY)
-    assert same(before.sql, compiled(OLD)) and before.edits == ()
+    assert same(before.sql, compiled(OLD))
+    assert before.edits == ()
 
 
 def test_another_compile_of_one_template_is_no_edit_unless_a_macro_changed(records):
@@ -139,7 +141,8 @@ def test_git_gives_the_edits_on_the_first_day_also_of_a_macro_and_of_a_moved_fil
     records.ingested(0, model + "where id > 5", sql % 10 + " where id > 5")
     found = records.read()
     assert [edit.commit for edit in found.edits] == [narrowed, macro]
-    assert same(found.edits[0].earlier_sql, sql % 10) and same(found.edits[1].earlier_sql, sql % 100)
+    assert same(found.edits[0].earlier_sql, sql % 10)
+    assert same(found.edits[1].earlier_sql, sql % 100)
     assert (found.edits[1].subject, found.edits[1].author) == ("Tidy the macro", "Tests <tests@example.com>")
     assert found.known_since == SINCE
 
@@ -167,7 +170,8 @@ def test_a_commit_since_the_last_ingestion_is_a_named_gap(records):
     found = records.read()
     built, edit = found.edits
     assert same(built.earlier_sql, compiled(OLD + "limit 5"))
-    assert same(found.sql, compiled(OLD)) and (edit.earlier_sql, "whether it has been built" in edit.problem) == (
+    assert same(found.sql, compiled(OLD))
+    assert (edit.earlier_sql, "whether it has been built" in edit.problem) == (
         "",
         True,
     )
@@ -207,7 +211,8 @@ def test_the_query_on_a_lineage_edge_is_the_sql_of_a_plain_table(records):
         records.estate.add(records.table, "upstreamLineage", edges, at=NOW - days_ago * DAY)
     found = records.read()
     (edit,) = found.edits
-    assert same(found.sql, "select id from raw.orders") and same(edit.earlier_sql, "select id from raw.legacy")
+    assert same(found.sql, "select id from raw.orders")
+    assert same(edit.earlier_sql, "select id from raw.legacy")
     assert (edit.at, edit.former_inputs) == (NOW - DAY, (legacy,))
 
 
@@ -223,4 +228,5 @@ def test_what_is_rendered_equals_what_dbt_compiled_and_datahub_reformatted(recor
     rendered = records.all("jaffle_shop.main.orders", since=NOW + 1)
     assert len(rendered) == 3
     for urn, definition in rendered.items():
-        assert definition.sql != with_sql[urn].sql and same(definition.sql, with_sql[urn].sql)
+        assert definition.sql != with_sql[urn].sql
+        assert same(definition.sql, with_sql[urn].sql)

@@ -47,7 +47,8 @@ def test_a_refused_scroll_leaves_the_first_neighbours_and_a_gap(sandbox_site, ca
     catalog.faults.forbid_reading(parents[-1])
     (found,) = read_neighbours(sandbox_site.catalog, [HUB], "UPSTREAM")
     assert len(found.linked) == MOST_EDGES
-    assert "at most 5,000" in found.shortfall and "HTTP 403" in found.shortfall
+    assert "at most 5,000" in found.shortfall
+    assert "HTTP 403" in found.shortfall
 
 
 @pytest.mark.parametrize("status", [400, 404, 500])

@@ -79,7 +79,8 @@ class Repair:
         investigator = self.shop.investigator(policy=self.policy)
         with investigator.catalog:
             recounts = investigator.recount(self.snapshot, self.tallies, diagnosed_at=self.shop.at)
-        assert recounts and not any("could not be counted" in one.summary for one in recounts), recounts
+        assert recounts, recounts
+        assert not any("could not be counted" in one.summary for one in recounts), recounts
         return [one.summary for one in recounts if not one.is_gone]
 
 

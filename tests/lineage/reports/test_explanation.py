@@ -99,7 +99,8 @@ def test_a_diagnosis_from_the_catalog_alone_has_nothing_to_add():
     plain = replace(whole.causes[0], finding=None, effect=None)
     diagnosis = replace(whole, causes=(plain,), symptom=None, notes=(), cost=None)
     assert not explain(diagnosis)
-    assert "Details" not in printed(diagnosis) and "## Cause" not in cause_document(diagnosis, plain, LINK)
+    assert "Details" not in printed(diagnosis)
+    assert "## Cause" not in cause_document(diagnosis, plain, LINK)
 
 
 def test_figures_are_rounded_without_changing_their_meaning():
@@ -121,7 +122,8 @@ def test_sparklines_of_a_long_series_keep_the_bad_days_in_view():
     points = tuple(Point(day, 1, 2) for day in days)
     comparison = replace(explain(investigated()).causes[0].comparison, points=points, bad_days=frozenset(days[60:62]))
     _, drawn, _, marks = sparklines(comparison)
-    assert len(drawn) < 78 and marks.count("^") == 2
+    assert len(drawn) < 78
+    assert marks.count("^") == 2
 
 
 def test_the_terminal_shows_notes_when_healthy_and_the_symptom_when_it_cannot_tell():
@@ -133,7 +135,9 @@ def test_the_terminal_shows_notes_when_healthy_and_the_symptom_when_it_cannot_te
 
 def test_a_value_cannot_move_the_cursor_or_start_a_line():
     output = printed(investigated(HOSTILE), width=400)
-    assert "\x1b" not in output and not re.search(r"^\W*# B", output, re.MULTILINE) and "[a](https" in output
+    assert "\x1b" not in output
+    assert not re.search(r"^\W*# B", output, re.MULTILINE)
+    assert "[a](https" in output
 
 
 def test_the_document_has_the_answer_a_table_and_both_queries():
@@ -142,7 +146,8 @@ def test_the_document_has_the_answer_a_table_and_both_queries():
     assert document.index("**What to do:**") < document.index("**Owners:**")
     assert "| 2026-11-16 | 15,016 | 15,016 | 0 |\n| **2026-11-17** | **10,480** | **15,200** | **-4,720** |" in document
     assert "2026-11-14" not in document
-    assert document.count(ROWS_SQL) == 1 and f"```sql\n{PROOF_SQL}\n```" in document
+    assert document.count(ROWS_SQL) == 1
+    assert f"```sql\n{PROOF_SQL}\n```" in document
 
 
 def test_a_value_stays_text_in_markdown(db):
@@ -151,14 +156,17 @@ def test_a_value_stays_text_in_markdown(db):
     documents.append(postmortem(Actor.system(), incident_with(diagnosis).pk).as_markdown())
     for document in documents:
         html = MarkdownIt("commonmark").enable("table").render(document)
-        assert "&lt;script&gt;" in html and "<script" not in html and "<h1>B" not in html
+        assert "&lt;script&gt;" in html
+        assert "<script" not in html
+        assert "<h1>B" not in html
         assert html.count("<a ") == 1
 
 
 def test_a_postmortem_and_a_page_give_the_answer(db):
     incident = incident_with(investigated(), complaint=Complaint(since="2026-11-17", direction="low"))
     document = postmortem(Actor.system(), incident.pk).as_markdown()
-    assert "revenue is too low from 2026-11-17" in document and "| 2026-11-17 | 10,480 | 15,200 |" in document
+    assert "revenue is too low from 2026-11-17" in document
+    assert "| 2026-11-17 | 10,480 | 15,200 |" in document
     assert document.count(ROWS_SQL) == document.count(PROOF_SQL) == 1
     for text in (document.replace("**", ""), "\n".join(findings(incident))):
         assert all(
@@ -185,5 +193,6 @@ def test_every_kind_that_an_investigation_finds_can_be_published(db):
 
 def test_a_language_model_is_told_the_days_and_no_value_or_total():
     told = str(cause_facts(Asset(urn=ORDERS), investigated().causes[0]))
-    assert "new value" in told and "2026-11-17 to 2026-11-18" in told
+    assert "new value" in told
+    assert "2026-11-17 to 2026-11-18" in told
     assert not re.search("in_transit|20,?980|30,?400", told)

@@ -65,7 +65,8 @@ def test_a_large_graph_is_bounded_and_counts_every_asset_once():
     chain = " > ".join(f"n{step}" for step in range(300))
     world = World(chain, "n299 > n150", *(f"wide{one} > n299" for one in range(500)))
     picture = drawn(world.nulls("n0", bad=[0]).nulls("n299", bad=[0], hour=8), "n299")
-    assert len(picture.nodes) == 8 + KEPT and sum(not node.folded for node in picture.nodes) < 20
+    assert len(picture.nodes) == 8 + KEPT
+    assert sum(not node.folded for node in picture.nodes) < 20
     assert len(picture.nodes) + sum(count for node in picture.nodes for *_, count in node.beyond) == 800
     assert [link.skipped for link in picture.links if link.skipped] == [292]
     assert "ok" not in roles(picture).values()
@@ -75,19 +76,22 @@ def test_a_band_is_the_one_that_the_evidence_quotes():
     evidence, plot = plot_of(World("a").counted("a", [1000, 1040, 980] * 5 + [100, 90]))
     last = plot.points[-1]
     assert (evidence.observed, evidence.expected) == (str(last.value), f"{last.low:.0f} to {last.high:.0f}")
-    assert states(plot) == ["good"] * 15 + ["bad"] * 2 and (plot.onset, plot.cited) == (day(-1, 7), day(0, 7))
+    assert states(plot) == ["good"] * 15 + ["bad"] * 2
+    assert (plot.onset, plot.cited) == (day(-1, 7), day(0, 7))
 
 
 def test_an_empty_load_is_plotted_as_a_gain():
     _, plot = plot_of(World("a").counted("a", [*range(50_000, 70_000, 1000), 69_000]))
-    assert plot.title == "Rows gained" and plot.points[-1].value == 0 < plot.points[-1].low
+    assert plot.title == "Rows gained"
+    assert plot.points[-1].value == 0 < plot.points[-1].low
 
 
 def test_runs_updates_schemas_and_newest_rows_are_plotted():
     _, runs = plot_of(World("a").ran("a", {day(-2): "success", day(-1): "skipped", day(0): "failure"}))
     assert states(runs) == ["good", "neither", "bad"]
     _, updates = plot_of(World("a").daily("a", until=-2))
-    assert updates.late == ((day(-1), NOW),) and states(updates)[-1] == "missed"
+    assert updates.late == ((day(-1), NOW),)
+    assert states(updates)[-1] == "missed"
     _, schema = plot_of(World("a").migrated("a", (-9, {"x": "TEXT", "y": "INT"}), (-1, {"y": "INT"})))
     assert [point.note for point in schema.points] == ["TEXT", "absent"]
     world = World("a")
@@ -95,7 +99,8 @@ def test_runs_updates_schemas_and_newest_rows_are_plotted():
     probe = Probe(asset=urn("a"), at=NOW, sql=ProbeSql("a"), time_column="t", newest=day(-6, 23), periods=tuple(days))
     world.extras = {"probes": (probe,)}
     _, rows = plot_of(world)
-    assert rows.cited == probe.newest and states(rows)[-1] == "missed"
+    assert rows.cited == probe.newest
+    assert states(rows)[-1] == "missed"
     assert plot_of(world.describe("a", sensitive=True))[1] is None
 
 

@@ -47,7 +47,8 @@ class Report:
     """What one event says, and then what it adds to its run's."""
 
     def __init__(self, event: Event, policy: SourcesPolicy, received: datetime) -> None:
-        assert event.run and event.job
+        assert event.run
+        assert event.job
         self.event = event
         self.policy = policy
         self.job = event.job

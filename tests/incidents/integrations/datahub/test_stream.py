@@ -143,7 +143,8 @@ def test_a_missing_privilege_or_route_is_a_note_and_is_seldom_asked_about(desk, 
     desk.settle()
     assert (polls(desk), work.state) == (2, "done")
     [checkup] = events.examine(desk.reader, enabled=True)
-    assert checkup.status == "note" and missing in checkup.detail
+    assert checkup.status == "note"
+    assert missing in checkup.detail
 
 
 def test_a_test_of_a_run_that_was_uploaded_with_a_development_target_does_not_alert(desk, poll, upload):

@@ -37,8 +37,11 @@ def test_a_run_is_sent_once_and_without_django(live_server, desk, make_token, tm
     arguments = [sys.executable, "-X", "importtime", "-m", "headwater", "send", "dbt", tmp_path]
     done = subprocess.run(arguments, env=user_environment(**settings), capture_output=True, text=True, timeout=120)
 
-    assert done.returncode == 0 and "run_results.json: 1 failed, 1 skipped" in done.stdout
-    assert "msgspec" in done.stderr and "django" not in done.stderr and "datahub" not in done.stderr
+    assert done.returncode == 0
+    assert "run_results.json: 1 failed, 1 skipped" in done.stdout
+    assert "msgspec" in done.stderr
+    assert "django" not in done.stderr
+    assert "datahub" not in done.stderr
     desk.work()
     assert [(one.asset, one.message, one.url) for one in firing()] == [
         (ORDERS, "größe", "https://ci.example.com/7"),
@@ -53,7 +56,8 @@ def test_a_run_is_sent_once_and_without_django(live_server, desk, make_token, tm
     # The stale source is not lost with the overwritten results.
     write(tmp_path, run_results=run(result(ORDERS, "success"), which="generate"))
     code, partly = send(tmp_path, **settings)
-    assert (code, partly["files"]) == (2, ["manifest.json", "sources.json"]) and "docs" in partly["error"]["message"]
+    assert (code, partly["files"]) == (2, ["manifest.json", "sources.json"])
+    assert "docs" in partly["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -76,4 +80,5 @@ def test_what_cannot_be_sent_is_named(tmp_path, files, said):
     write(tmp_path, **files or {})
     settings = {"HEADWATER_URL": NOBODY_HOME.url, "HEADWATER_TOKEN": "x", "HEADWATER_MAX_ARTIFACT_BYTES": "9000"}
     code, answer = send(tmp_path if files else tmp_path / "target", **settings)
-    assert code == 2 and said in answer["error"]["message"]
+    assert code == 2
+    assert said in answer["error"]["message"]

@@ -99,4 +99,5 @@ def test_the_skips_of_jaffle_shops_failed_run_are_kept(upload, test_data):
         if files["manifest"]["nodes"].get(result["unique_id"], {}).get("config", {}).get("materialized") == "table"
     }
     kept = {row.dbt_id: row.runs[0]["outcome"] for row in ModelRuns.objects.filter(dbt_id__startswith="model.")}
-    assert kept == tables and "skipped" in kept.values()
+    assert kept == tables
+    assert "skipped" in kept.values()

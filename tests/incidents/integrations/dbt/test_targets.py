@@ -29,7 +29,8 @@ def repaired(shop):
     recall = shop.recall().contain()
     shop.repair()
     recall.ask("verify")
-    assert "billing" in recall.holds() and "orders" not in recall.holds()
+    assert "billing" in recall.holds()
+    assert "orders" not in recall.holds()
     # Without a warehouse, only what dbt reports can clear it.
     del shop.policy["warehouses"], shop.policy["assets"]
     shop.write_policy()
@@ -176,7 +177,8 @@ def test_fusions_sql_is_kept_unless_it_reads_only_part_of_a_parent(build, source
 def test_a_development_target_opens_and_ends_nothing_unless_the_policy_says_it_is_production(build, set_sources):
     build("error", target="ci")
     build(target="dev")
-    assert not Alert.objects.exists() and not GoodResult.objects.exists()
+    assert not Alert.objects.exists()
+    assert not GoodResult.objects.exists()
     assert "development_targets" in Delivery.objects.latest("pk").result["notes"][0]
     set_sources(dbt={"development_targets": ["sandbox"]})
     build("error", target="sandbox")
@@ -191,7 +193,8 @@ def test_a_failure_in_a_developers_schema_neither_opens_nor_joins_an_incident(sh
     build("error")
     build("error", place=place)
     assert [(alert.state, alert.urn) for alert in firing()] == [("ignored", ""), ("grouped", BILLING), ("ignored", "")]
-    assert "development run" in firing()[0].problem and "shop.main.billing" in firing()[0].problem
+    assert "development run" in firing()[0].problem
+    assert "shop.main.billing" in firing()[0].problem
 
 
 def test_a_rule_that_names_the_asset_overrules_the_schema(shop, build):

@@ -45,8 +45,10 @@ def test_jaffle_shops_failed_run_has_three_causes_and_none_for_what_was_skipped(
         # That catalog is from before the project had sources.
         assert (found, inbox) == (expected, ["source.jaffle_shop.raw.landing_orders"])
     error, test, stale = firing()
-    assert 'column "given_name" not found' in error.message and error.at.isoformat().endswith("02:45:08.876000+00:00")
-    assert test.title == "dbt test accepted_values on stg_orders.status failed" and "2018" not in stale.message
+    assert 'column "given_name" not found' in error.message
+    assert error.at.isoformat().endswith("02:45:08.876000+00:00")
+    assert test.title == "dbt test accepted_values on stg_orders.status failed"
+    assert "2018" not in stale.message
 
     actions = desk.actions()
     assert upload(**files) | {"result": {}} == first | {"state": "read"}
@@ -103,7 +105,8 @@ def test_each_kind_of_test_is_reported_on_what_it_tests(upload):
         ("", "", "job_failed"),
         (RAW, "", "check_error"),
     ]
-    assert firing()[1].other_names == ["shop.raw.feed_v2"] and firing()[7].message == "Bad int64 value: …"
+    assert firing()[1].other_names == ["shop.raw.feed_v2"]
+    assert firing()[7].message == "Bad int64 value: …"
     assert {(one.url, one.source, one.sender) for one in firing()} == {
         ("https://ci.example.com/1", "dbt", "service:pipeline")
     }
@@ -120,7 +123,9 @@ def test_warnings_count_only_if_the_policy_says_so_and_unknown_statuses_never(up
     )
     assert [one.asset for one in firing()] == ([ORDERS, RAW] if counted else [])
     notes = " ".join(Delivery.objects.get().result["notes"])
-    assert "v20, newer" in notes and "v7, newer" in notes and "teleported" in notes
+    assert "v20, newer" in notes
+    assert "v7, newer" in notes
+    assert "teleported" in notes
 
 
 def test_only_a_later_real_pass_of_the_same_table_ends_a_failure(upload):
@@ -147,8 +152,10 @@ def test_an_upload_that_cannot_be_used_is_kept_with_its_reason(upload):
     overwritten = run(result(ORDERS, "success"), which="generate")
     upload(manifest=manifest(), run_results=overwritten)
     answer = upload(manifest=manifest(), run_results=overwritten)
-    assert answer["state"] == "failed" and "`dbt docs generate`" in answer["error"]
-    assert Delivery.objects.get().body and not GoodResult.objects.exists()
+    assert answer["state"] == "failed"
+    assert "`dbt docs generate`" in answer["error"]
+    assert Delivery.objects.get().body
+    assert not GoodResult.objects.exists()
 
 
 @pytest.mark.parametrize("path", ["/hooks/dbt/", "/api/v1/lineage"])
@@ -160,4 +167,5 @@ def test_only_a_responders_token_may_send(desk, client, make_token, path):
         client.post(path, {}, content_type="application/json", headers=reading),
         desk.auditor.client.post(path, {}, content_type="application/json"),
     ]
-    assert [one.status_code for one in answers] == [401, 403, 403] and not Delivery.objects.exists()
+    assert [one.status_code for one in answers] == [401, 403, 403]
+    assert not Delivery.objects.exists()

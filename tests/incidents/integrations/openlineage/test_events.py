@@ -126,7 +126,8 @@ def test_what_says_nothing_is_not_stored_and_the_rest_not_for_long(desk):
     emit(desk, event("START", inputs=[ORDERS]), event("RUNNING"), static)
     for bad, fault in (({}, "eventTime"), (event("FAIL") | {"job": None}, "`job`"), (event("FAIL", run=7), "runId")):
         response = desk.service.send("lineage", bad)
-        assert response.status_code == 400 and fault in response.json()["error"]["message"]
+        assert response.status_code == 400
+        assert fault in response.json()["error"]["message"]
     assert not Delivery.objects.exists()
 
     emit(desk, event("COMPLETE", "old"))

@@ -134,7 +134,9 @@ def test_each_distinct_finding_is_one_note_even_if_its_request_times_out(world, 
     world.end_pauses()
     world.act(incident, "diagnose")
     (note,) = pagerduty.pages[0].notes
-    assert "<script>alert" in note and ODD[-15:] in note and f"/incidents/{incident['id']}/" in note
+    assert "<script>alert" in note
+    assert ODD[-15:] in note
+    assert f"/incidents/{incident['id']}/" in note
     world.act(incident, "overrule", causes=[{"asset": world.odd, "kind": "volume"}], reason="It ran, and was empty.")
     assert ["volume in" in note for note in pagerduty.pages[0].notes] == [False, True]
 

@@ -30,7 +30,9 @@ def test_a_linked_approver_approves_and_the_reply_is_updated_in_place(slack, mem
 
     decision = Decision.objects.get()
     assert (decision.user, decision.channel, Plan.objects.get().state) == (approver.user, "slack", "approved")
-    assert len(slack.messages) == 2 and not buttons(reply) and f"Approved by {approver.user}" in shown(reply)
+    assert len(slack.messages) == 2
+    assert not buttons(reply)
+    assert f"Approved by {approver.user}" in shown(reply)
     assert slack.whispers[-1]["thread_ts"] == reply["thread_ts"]
     assert not SlackRequest.objects.exclude(body=None).exists()
 
@@ -42,7 +44,8 @@ def test_a_dialog_asks_for_the_reason_and_only_its_submission_decides(slack, mem
     approver = member("catalog-approver")
     before = everything()
     assert approver.click(slack.messages[1], label) == ""
-    assert everything()[:2] == before[:2] and "Ring" in shown(slack.views[0])
+    assert everything()[:2] == before[:2]
+    assert "Ring" in shown(slack.views[0])
 
     assert f"You {state} plan" in approver.send(approver.submitting("Not <b>this</b> table"))
 
@@ -54,14 +57,16 @@ def test_a_responder_acknowledges_and_resolves_from_the_head(slack, member, plan
     responder = member("responder")
     head = slack.heads()[0]
     responder.click(head, "Acknowledge")
-    assert list(buttons(head)) == ["Resolve…"] and f"Acknowledged by: {responder.user}" in shown(head)
+    assert list(buttons(head)) == ["Resolve…"]
+    assert f"Acknowledged by: {responder.user}" in shown(head)
 
     responder.click(head, "Resolve…")
     responder.send(responder.submitting("A drill.", false_alarm=True))
 
     incident = Incident.objects.get()
     assert (incident.state, incident.resolution, incident.false_alarm) == ("resolved", "A drill.", True)
-    assert "Resolved as a false alarm" in shown(head) and not buttons(head)
+    assert "Resolved as a false alarm" in shown(head)
+    assert not buttons(head)
     assert any(f"resolved by {responder.user}" in shown(one) for one in slack.replies(head))
 
 
@@ -79,7 +84,8 @@ def test_a_bad_or_stale_signature_changes_nothing(slack, member, plan, monkeypat
     monkeypatch.setenv("SLACK_SIGNING_SECRET", " ")
     assert b"SLACK_SIGNING_SECRET is not set" in post("actions", forms["actions"]).content
     person.work()
-    assert everything() == before and not SlackRequest.objects.exists()
+    assert everything() == before
+    assert not SlackRequest.objects.exists()
     assert refusals() == [("slack.signature.refused", "slack", "slack")]
 
 
@@ -109,11 +115,14 @@ def test_the_wrong_person_changes_nothing_and_is_told_why(slack, member, plan, r
     before = everything()
     for message, label in ((reply, "Approve"), (reply, "Reject…"), (head, "Acknowledge"), (head, "Resolve…")):
         assert why in person.click(message, label)
-    assert why in person.type("shop.orders") and why in person.type(f"diagnose {Incident.objects.get().pk}")
+    assert why in person.type("shop.orders")
+    assert why in person.type(f"diagnose {Incident.objects.get().pk}")
 
-    assert everything() == before and not slack.views
+    assert everything() == before
+    assert not slack.views
     actor = person.user.username if why == "This needs the" else f"slack:{team}/{person.id}"
-    assert len(refusals()) == 6 and refusals()[0] == ("plan.approve.refused", actor, "slack")
+    assert len(refusals()) == 6
+    assert refusals()[0] == ("plan.approve.refused", actor, "slack")
     assert SlackOffer.objects.exists() == (why == "not linked")
 
 
@@ -129,7 +138,8 @@ def test_the_policy_can_add_a_workspace_and_keep_a_kind_to_the_web(slack, member
     click = dict(slack.messages[1])
     route(slack={"workspaces": ["T0SISTER"], "web_only": ["publish"]})
     assert "own pages" in approver.click(click, "Approve")
-    assert not Decision.objects.exists() and not buttons(slack.messages[1])
+    assert not Decision.objects.exists()
+    assert not buttons(slack.messages[1])
     route(slack={"workspaces": ["T0SISTER"]})
     assert "You approved" in approver.click(click, "Approve")
 
@@ -144,7 +154,9 @@ def test_a_replay_changes_nothing_even_once_the_person_has_the_role(slack, membe
 
     assert [person.send(click) for click in clicks] == ["", ""]
 
-    assert everything() == before and not slack.views and refusals()[-1][0] == "slack.replay.refused"
+    assert everything() == before
+    assert not slack.views
+    assert refusals()[-1][0] == "slack.replay.refused"
     assert "You approved" in person.click(reply, "Approve")
 
 
@@ -166,7 +178,8 @@ def test_the_web_s_checks_hold_for_a_digest_a_requester_and_a_replaced_plan(slac
     assert "not this plan's digest" in approver.click(old, "Approve", value=f"{plan.pk}:{'0' * 64}")
     new_plan(plan.subject, actor=Actor.of_user(approver.user))
     tell()
-    assert "Superseded" in shown(slack.messages[1]) and not buttons(slack.messages[1])
+    assert "Superseded" in shown(slack.messages[1])
+    assert not buttons(slack.messages[1])
     assert "superseded" in approver.click(old, "Approve")
     assert "someone else must approve" in approver.click(slack.messages[2], "Approve")
     assert not Decision.objects.exists()
@@ -191,7 +204,8 @@ def test_a_response_url_that_is_not_slack_s_is_not_called(slack, member, plan):
     with Slack(()) as elsewhere:
         click = person.clicking(slack.messages[1], "Approve") | {"response_url": elsewhere.new_response_url(person.id)}
         assert "This needs the" in person.send(click)
-    assert not elsewhere.calls and slack.calls[-1] == "chat.postEphemeral"
+    assert not elsewhere.calls
+    assert slack.calls[-1] == "chat.postEphemeral"
 
 
 def test_a_click_that_meets_a_broken_policy_file_is_answered(slack, member, plan, monkeypatch, tmp_path, settings):

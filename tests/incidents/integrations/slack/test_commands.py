@@ -50,23 +50,30 @@ def test_a_command_raises_an_alert_and_the_person_hears_its_cause(desk, slack, m
 
     incident, alert, [told], [head] = Incident.objects.get(), Alert.objects.get(), slack.whispers, slack.heads()
     assert (alert.source, alert.sender, alert.channel) == ("slack", person.user.username, "slack")
-    assert incident.summary in shown(told) and f"/incidents/{incident.pk}/" in shown(told)
-    assert f"Cause: {name_of(incident.causes[0])} (job failed" in shown(head) and "Blast radius" in shown(head)
+    assert incident.summary in shown(told)
+    assert f"/incidents/{incident.pk}/" in shown(told)
+    assert f"Cause: {name_of(incident.causes[0])} (job failed" in shown(head)
+    assert "Blast radius" in shown(head)
     [reply] = slack.replies(head)
-    assert "raise incident" in shown(reply) and name_of(Plan.objects.get().effects.first().target) in shown(reply)
+    assert "raise incident" in shown(reply)
+    assert name_of(Plan.objects.get().effects.first().target) in shown(reply)
     assert "someone else must approve" in person.click(reply, "Approve")
 
     approver = member("catalog-approver")
     approver.work = desk.settle
     approver.click(reply, "Approve")
-    assert Plan.objects.get().state == "applied" and "Applied, and read back" in shown(reply) and not buttons(reply)
+    assert Plan.objects.get().state == "applied"
+    assert "Applied, and read back" in shown(reply)
+    assert not buttons(reply)
     assert "kept in the inbox" in person.type("no.such.table")
 
     desk.act({"id": incident.pk}, "recall")
     desk.settle()
     said = "\n".join(map(shown, slack.replies(head)))
     held = f"{incident.recall.holds.count()} held"
-    assert f"The recall is mapped. Assets: {held}" in said and "(contain)" in said and held in shown(head)
+    assert f"The recall is mapped. Assets: {held}" in said
+    assert "(contain)" in said
+    assert held in shown(head)
     assert len(slack.heads()) == 1
 
 
@@ -82,7 +89,8 @@ def test_the_answer_names_the_incidents_of_an_assets_other_causes(desk, slack, m
     person.work = desk.settle
     first, _, rest = person.type("db.marts.sales").partition("also downstream of")
     assert sorted(("raw.orders" in part, "raw.users" in part) for part in (first, rest)) == [(0, 1), (1, 0)]
-    assert "raw.apart" not in rest and "also downstream" not in person.type("db.raw.apart")
+    assert "raw.apart" not in rest
+    assert "also downstream" not in person.type("db.raw.apart")
 
 
 def test_status_help_and_mistakes_change_nothing(slack, member, make_incident):
@@ -92,7 +100,8 @@ def test_status_help_and_mistakes_change_nothing(slack, member, make_incident):
     make_incident("shop.payments")
     before = everything()
     assert "Open incidents: 2." in viewer.type("status")
-    assert "payments" not in (found := viewer.type("status ORDERS")) and f"Incident {orders.pk} " in found
+    assert "payments" not in (found := viewer.type("status ORDERS"))
+    assert f"Incident {orders.pk} " in found
     assert "refused the probe" in viewer.type(f"status #{orders.pk}")
     assert "no incident 0" in viewer.type("status 0")
     assert "orders" not in member().type("status")

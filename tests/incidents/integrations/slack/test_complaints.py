@@ -107,7 +107,9 @@ def test_long_and_hostile_findings_fit_and_stay_text(slack, tell):
     tell()
     [head] = slack.heads()
     [reply] = slack.replies(head)
-    assert "too long for Slack" in shown(reply) and set(preformatted(reply["blocks"])) == {PROOF_SQL}
+    assert "too long for Slack" in shown(reply)
+    assert set(preformatted(reply["blocks"])) == {PROOF_SQL}
     assert shown(head).count("What to do") == 3
     for text in text_objects(head["blocks"]):
-        assert "<!channel>" not in text["text"] and (text["type"] == "plain_text" or "script" not in text["text"])
+        assert "<!channel>" not in text["text"]
+        assert text["type"] == "plain_text" or "script" not in text["text"]

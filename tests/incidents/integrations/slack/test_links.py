@@ -46,11 +46,13 @@ def test_a_link_works_once_and_not_when_replaced_or_expired(slack, member, make_
     expired = offered()
     assert owner.post(replaced).status_code == 404
     SlackOffer.objects.update(expires_at=timezone.now())
-    assert owner.post(expired).status_code == 404 and not SlackLink.objects.exists()
+    assert owner.post(expired).status_code == 404
+    assert not SlackLink.objects.exists()
     assert owner.post(address := offered()).status_code == 302
     assert other.post(address).status_code == 404
     assert f"linked to {owner.user}" in person.type("link")
-    assert "no longer linked" in person.type("unlink") and not SlackLink.objects.exists()
+    assert "no longer linked" in person.type("unlink")
+    assert not SlackLink.objects.exists()
 
 
 @pytest.mark.parametrize("account", [{"is_stranger": True}, {"team_id": "T0GUEST"}, {"is_bot": True}])
@@ -60,4 +62,5 @@ def test_no_link_is_offered_to_whom_slack_says_is_not_ours(slack, member, plan, 
     click = person.clicking(slack.messages[1], "Approve")
     del click["user"]["team_id"]
     assert "outside" in person.send(click)
-    assert not SlackOffer.objects.exists() and not Decision.objects.exists()
+    assert not SlackOffer.objects.exists()
+    assert not Decision.objects.exists()

@@ -16,7 +16,8 @@ def test_a_relapse_shows_in_the_channel_once_a_diagnosis_bears_it_out(slack, tel
         audit.record(SYSTEM, f"incident.{state}", incident.key)
         tell()
         counts.append(sum(one["reply_broadcast"] for one in slack.replies(slack.heads()[0])))
-    assert counts == [0, 0, 0, 1] and "firing again" in shown(slack.messages[-1])
+    assert counts == [0, 0, 0, 1]
+    assert "firing again" in shown(slack.messages[-1])
 
 
 def test_the_fallback_hears_when_a_channel_refuses_after_its_thread_began(slack, tell, route, make_incident):
@@ -35,4 +36,5 @@ def test_the_fallback_hears_an_escalation_that_the_backup_s_channel_refuses(slac
     plan = new_plan(make_incident(owners=["urn:li:corpGroup:finance"]).key)
     audit.record(SYSTEM, "plan.escalate", plan.key, topic=plan.topic)
     tell()
-    assert shown(slack.messages[-1]).startswith("Escalated") and slack.messages[-1]["channel"] == "C0DATA"
+    assert shown(slack.messages[-1]).startswith("Escalated")
+    assert slack.messages[-1]["channel"] == "C0DATA"

@@ -74,7 +74,8 @@ def test_socket_mode_takes_commands_and_clicks_and_reconnects(slack, sockets, me
         stop.set()
         listener.join()
     assert (Decision.objects.get().reason, len(slack.whispers)) == ("Wrong table.", 2)
-    assert "pause of 1 s" in reports[0] and APP_TOKEN not in str(reports)
+    assert "pause of 1 s" in reports[0]
+    assert APP_TOKEN not in str(reports)
 
 
 def test_the_manifest_names_our_addresses_and_the_scopes_that_the_doctor_wants():
@@ -94,7 +95,8 @@ def test_the_doctor_names_what_is_wrong_and_posts_nothing(slack, monkeypatch):
     assert wrong() == "problem: The app is not in #data."
     slack.scopes.remove("channels:history")
     monkeypatch.setenv("SLACK_APP_TOKEN", "xapp-wrong")
-    assert "lacks the scopes channels:history" in wrong() and "invalid_auth" in wrong()
+    assert "lacks the scopes channels:history" in wrong()
+    assert "invalid_auth" in wrong()
     monkeypatch.delenv("SLACK_BOT_TOKEN")
     assert "SLACK_BOT_TOKEN is not set" in wrong()
     assert not slack.messages

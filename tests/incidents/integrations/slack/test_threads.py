@@ -70,10 +70,13 @@ def test_400_assets_are_a_summary_a_count_and_a_link(slack, tell, make_incident,
     tell()
 
     head, reply = map(shown, slack.messages)
-    assert "400 assets downstream (400 high)" in head and "and 395 more" in head
+    assert "400 assets downstream (400 high)" in head
+    assert "and 395 more" in head
     assert f"/incidents/{incident.pk}/#impact|See all 400 assets>" in head
-    assert "53 more changes" in reply and f"/plans/{plan.pk}/|" in reply
-    assert "add tag (400 targets)" in reply and (name != "table" or "name: RECALL_ACTIVE" in reply)
+    assert "53 more changes" in reply
+    assert f"/plans/{plan.pk}/|" in reply
+    assert "add tag (400 targets)" in reply
+    assert name != "table" or "name: RECALL_ACTIVE" in reply
 
 
 def test_a_cut_is_measured_after_escaping_and_splits_no_entity():
@@ -96,7 +99,9 @@ def test_markup_in_names_stays_text(slack, tell, make_incident, member):
             ours = text["type"] == "mrkdwn" and text["verbatim"] and not {"!", "@", "*"} & set(text["text"])
             assert ours or (text["type"] == "plain_text" and "<" not in text["text"])
     for message in (slack.messages[0], *slack.whispers):
-        assert "&lt;!channel&gt;" in message["text"] and "<" not in message["text"] and "@here" not in message["text"]
+        assert "&lt;!channel&gt;" in message["text"]
+        assert "<" not in message["text"]
+        assert "@here" not in message["text"]
         assert (message["mrkdwn"], message["parse"]) == (False, "none")
 
 
@@ -118,7 +123,8 @@ def test_a_lost_answer_makes_no_second_message(slack, tell, make_incident, monke
     tell(later=True)
 
     head, reply = [one for one in slack.messages if "blocks" in one]
-    assert "Severity: low" in shown(head) and reply["thread_ts"] == head["ts"]
+    assert "Severity: low" in shown(head)
+    assert reply["thread_ts"] == head["ts"]
     assert set(SlackMessage.objects.values_list("ts", flat=True)) == {head["ts"], reply["ts"]}
 
 
@@ -152,11 +158,13 @@ def test_500_alerts_while_slack_answers_429(desk, slack, tell, route, pagerduty,
     assert slack.calls == ["chat.postMessage"]
     assert [page.status for page in pagerduty.pages] == ["triggered"]
     waiting = Work.objects.get(state="queued", queue="messages")
-    assert waiting.attempts == 0 and waiting.due_at > timezone.now() + timedelta(seconds=400)
+    assert waiting.attempts == 0
+    assert waiting.due_at > timezone.now() + timedelta(seconds=400)
 
     tell(later=True)
     storm(range(500, 520))
-    assert len(slack.heads()) == 1 and slack.calls == ["chat.postMessage"] * 3
+    assert len(slack.heads()) == 1
+    assert slack.calls == ["chat.postMessage"] * 3
 
 
 def test_a_channel_that_refuses_is_audited_once_and_the_fallback_hears(slack, tell, route, make_incident):
@@ -167,7 +175,8 @@ def test_a_channel_that_refuses_is_audited_once_and_the_fallback_hears(slack, te
     handling.set_severity(SYSTEM, incident.pk, "low")
     tell()
     [failure] = audited("slack.fail")
-    assert "#ops" in failure["reason"] and "Invite the app" in failure["reason"]
+    assert "#ops" in failure["reason"]
+    assert "Invite the app" in failure["reason"]
     assert [one["channel"] for one in slack.messages] == ["C0DATA"]
 
     slack.joined.add("C0OPS")
@@ -181,7 +190,8 @@ def test_what_a_bad_token_held_back_goes_out_once_it_is_mended(slack, tell, make
     with monkeypatch.context() as patch:
         patch.setenv("SLACK_BOT_TOKEN", "xoxb-revoked")
         tell()
-    assert "invalid_auth" in (failures := json.dumps(audited("slack.fail"))) and "xoxb" not in failures
+    assert "invalid_auth" in (failures := json.dumps(audited("slack.fail")))
+    assert "xoxb" not in failures
     SlackMessage.objects.update(refused_at=timezone.now() - timedelta(minutes=5))
     tell(later=True)
     assert len(slack.heads()) == 1
@@ -214,7 +224,8 @@ def test_a_merged_incident_points_to_its_successor(slack, tell, make_incident):
         merge(SYSTEM, incident.pk, second.pk)
     tell()
     merged, _ = slack.heads()
-    assert f"/incidents/{second.pk}/|Go on in" in shown(merged) and not buttons(merged)
+    assert f"/incidents/{second.pk}/|Go on in" in shown(merged)
+    assert not buttons(merged)
 
 
 def test_an_outage_is_one_message(slack, tell):
@@ -240,4 +251,5 @@ def test_reminders_go_to_the_thread_and_an_escalation_brings_the_plan_to_the_bac
     _, *reminders = slack.replies(slack.heads()[0])
     assert [(shown(one).split(":")[0], one["reply_broadcast"]) for one in reminders] == [("Reminder", True)] * 2
     offered, escalation = slack.replies(*slack.heads("C0LEADS"))
-    assert "Approve" in buttons(offered) and shown(escalation).startswith("Escalated to you")
+    assert "Approve" in buttons(offered)
+    assert shown(escalation).startswith("Escalated to you")

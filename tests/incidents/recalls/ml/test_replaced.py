@@ -77,7 +77,8 @@ def test_a_replaced_version_stays_blocked_and_is_raised_again_when_its_alias_ret
     assert "0 proven clean" in recall.decide("close")["summary"]
     assert (ask("churn"), ask("churn_4"), sorted(desk.tags(BAD))) == ([], ["churn_4"], [AT_RISK, ACTIVE])
     verdict, held = gate_holds(recall, BAD)
-    assert verdict == "block" and BAD in held
+    assert verdict == "block"
+    assert BAD in held
     let_time_pass(desk)
     assert (recall.holds("replaced"), recall.plans("contain", "pending")) == (["churn_4"], [])
 
