@@ -23,5 +23,5 @@ pytest_plugins = [
 def pytest_collection_modifyitems(items):
     """For `--dist loadgroup`: one process starts the demo, and each file's tests share their fixtures."""
     for item in items:
-        file = f"{item.path.parent.name}.{item.path.stem}"
+        file = item.module.__name__
         item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else file))

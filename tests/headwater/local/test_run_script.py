@@ -41,7 +41,23 @@ def test_the_script_becomes_the_command_so_that_signals_reach_it(run):
     tests = run("test", "-k", "x")
 
     assert (demo.out, demo.returncode) == (f"{demo.pid}|headwater|demo|--home|a b|", 7)
-    assert tests.out == f"{tests.pid}|pytest|-k|x|"
+    assert tests.out.startswith(f"{tests.pid}|pytest|")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "passed_on"),
+    [
+        ([], "--numprocesses|auto|--dist|loadgroup|-m|not slow|"),
+        (["-k", "x"], "--numprocesses|auto|--dist|loadgroup|-m|not slow|-k|x|"),
+        (["--all", "-q"], "--numprocesses|auto|--dist|loadgroup|-q|"),
+        (["tests/gate"], "tests/gate|"),
+        (["--all", "tests/gate::test_one"], "tests/gate::test_one|"),
+    ],
+)
+def test_slow_tests_run_when_all_are_asked_for_or_their_path_is_named(run, tmp_path, arguments, passed_on):
+    (tmp_path / "tests/gate").mkdir(parents=True)
+    tests = run("test", *arguments)
+    assert tests.out == f"{tests.pid}|pytest|{passed_on}"
 
 
 def test_it_installs_again_only_when_the_dependencies_change(run, tmp_path):
