@@ -13,7 +13,7 @@ class Contamination(msgspec.Struct, frozen=True, kw_only=True):
     # Whether values may be wrong, and whether rows may be missing. Both can be true.
     values: bool
     rows: bool
-    # For a cause that most checks cannot see: the kinds of check that can. No other proves it, or what is below it.
+    # For a cause that most checks cannot see: the kinds of check that can. Only those can clear it, or its readers.
     seen_by: dict[str, frozenset[Kind]] = {}
 
     @property
@@ -29,15 +29,15 @@ class SecondLook(msgspec.Struct, frozen=True, kw_only=True):
     path: tuple[str, ...]
     # What it finds there now, if the fault is still there.
     found: str = ""
-    # What its own rows show to be left of the fault, or to have been spoilt by the repair.
+    # What its rows show is left of the fault, or was damaged by the repair.
     left: str = ""
-    # It now has rows too many or too few, whatever the fault was, and so every reader is reached.
+    # It now has too many or too few rows. That affects every reader, whatever the first fault was.
     spoils_rows: bool = False
     # Why not finding it proves nothing, as a sentence. Empty if the asset was examined for it.
     obstacle: str = ""
     # Why the incident's symptom is not known to be over, as a sentence. Empty if it is.
     symptom: str = ""
-    # What its own rows were seen to be, if it is gone.
+    # If the fault is gone: the measurements of its rows that show it.
     evidence: tuple[Evidence, ...] = ()
 
     @property
@@ -62,12 +62,12 @@ class Reinvestigation(msgspec.Struct, frozen=True, kw_only=True):
 class Held(msgspec.Struct, frozen=True, kw_only=True):
     asset: str
     is_cause: bool = False
-    # Those that carry the bad data; empty when any may.
+    # The columns that carry the bad data. Empty if any column may.
     columns: tuple[str, ...] = ()
     parents: tuple[str, ...] = ()
     checks: tuple[Recheck, ...] = ()
     released: bool = False
-    # Of a released one; None if it was let go without anyone vouching for it.
+    # Set for a released asset, unless it was released without anyone vouching for it.
     clean_since: int | None = None
     # It was cleared by proof that the contamination's return would undo.
     revocable: bool = False

@@ -12,47 +12,93 @@ from lineage.proof.result import Rebuild
 from lineage.signals.subject import Subject
 
 # Views have no rows to lose, and a snapshot only ever gains some.
-REPLACEABLE = ("table", "incremental", "seed")
+CAN_LOSE_ROWS = ("table", "incremental", "seed")
 # A table that has shrunk before is compared with the least of this many counts.
 COUNTS_COMPARED = 7
 
 
 class DbtRuns(NamedTuple):
-    # Those that are shown to have written the table from all of its input. Oldest first.
+    # The runs that are shown to have written the table from all of its input. Oldest first.
     builds: list[Rebuild]
-    # From when no run may have left it short of rows. None if the latest may have.
-    whole_since: int | None
+    # Since when no run can have left the table short of rows. None if the latest run may have.
+    complete_since: int | None
 
 
-def dbt_runs(subject: Subject, steps: Sequence[Rebuild], *, good_until: int, last_bad: int, is_full: bool) -> DbtRuns:
-    """`is_full` says that each run replaces the table. A run that a check failed after cannot have emptied it."""
-    reported = subject.graph.reported_runs(subject.urn)
+def judge_dbt_runs(
+    subject: Subject, steps: Sequence[Rebuild], *, good_until: int, last_bad: int, is_full: bool
+) -> DbtRuns:
+    """`is_full` says that each run replaces the table. `last_bad` is when a test last failed on its rows."""
+    uploads = subject.graph.reported_runs(subject.urn)
     runs = recorded_runs(subject)
     builds = []
-    doubts = [run.ended for run in reported if run.outcome == "partial"]
-    refills = [run.started for run in reported if run.outcome == "built" and run.catches_up]
-    refills += [step.started for step in steps if not step.partial]
-    for place, run in enumerate(runs):
-        upload = next((one for one in reported if _overlap(one, run) and one.outcome in ("built", "partial")), None)
-        if upload or any(_overlap(step, run) for step in steps):
-            if upload and upload.catches_up:
-                builds.append(_recorded(subject, run, is_full, f"as the artifacts that {upload.sender} sent show"))
+    # When runs that may have left it short of rows ended, and when runs that would have refilled it started.
+    short_runs = []
+    refills = []
+    for index, run in enumerate(runs):
+        upload = _find_upload_of(run, uploads)
+        if upload and upload.catches_up:
+            backing = f"as the artifacts that {upload.sender} sent show"
+            builds.append(_rebuild_from_catalog(subject, run, is_full, backing))
+        if upload or any(_overlaps(step, run) for step in steps):
             continue
-        previous = runs[place - 1].ended if place else good_until
-        following = runs[place + 1].started if place + 1 < len(runs) else LATEST
-        rows = _rows_after(subject, run, following, is_full)
-        expected = _rows_expected(subject, run, good_until)
-        if subject.rule.build == "full" and not subject.asset.dbt_fusion and rows != 0:
-            builds.append(_recorded(subject, run, is_full, "as the policy says of its runs"))
-        elif not rows or rows < (expected or 0):
-            doubts += [run.ended] if subject.asset.materialization in REPLACEABLE else []
-            continue
-        elif expected is not None and _is_written(subject, run, previous, rows):
-            builds.append(_recorded(subject, run, is_full, f"and left {rows:,} rows where there had been {expected:,}"))
-        refills.append(run.started)
-    doubt = max((at for at in doubts if at > max(good_until, last_bad)), default=None)
-    whole_since = 0 if doubt is None else min((at for at in refills if at > doubt), default=None)
-    return DbtRuns(builds, whole_since)
+        judged = _judge_by_row_counts(subject, runs, index, good_until=good_until, is_full=is_full)
+        if judged.backing:
+            builds.append(_rebuild_from_catalog(subject, run, is_full, judged.backing))
+        if not judged.may_be_short:
+            refills.append(run.started)
+        elif subject.asset.materialization in CAN_LOSE_ROWS:
+            short_runs.append(run.ended)
+    short_runs += _ends_of_partial_runs(uploads)
+    refills += _starts_of_refills(uploads, steps)
+    # If a test failed after a run, the table had rows to fail on, so that run did not empty it.
+    return DbtRuns(builds, _complete_since(short_runs, refills, ignore_until=max(good_until, last_bad)))
+
+
+class _JudgedRun(NamedTuple):
+    may_be_short: bool
+    # What shows that the run wrote the table, as the end of a sentence. Empty if nothing does.
+    backing: str = ""
+
+
+def _judge_by_row_counts(
+    subject: Subject, runs: Sequence[Run], index: int, *, good_until: int, is_full: bool
+) -> _JudgedRun:
+    """For a run that only DataHub knows of."""
+    run = runs[index]
+    previous_ended = runs[index - 1].ended if index else good_until
+    next_started = runs[index + 1].started if index + 1 < len(runs) else LATEST
+    rows = _rows_after(subject, run, next_started, is_full)
+    expected = _rows_expected(subject, run, good_until)
+    if subject.rule.build == "full" and not subject.asset.dbt_fusion and rows != 0:
+        return _JudgedRun(may_be_short=False, backing="as the policy says of its runs")
+    if not rows or rows < (expected or 0):
+        return _JudgedRun(may_be_short=True)
+    if expected is not None and _wrote_table(subject, run, previous_ended, rows):
+        return _JudgedRun(may_be_short=False, backing=f"and left {rows:,} rows where there had been {expected:,}")
+    return _JudgedRun(may_be_short=False)
+
+
+def _find_upload_of(run: Run, uploads: Sequence[ReportedRun]) -> ReportedRun | None:
+    for upload in uploads:
+        if _overlaps(upload, run) and upload.outcome in ("built", "partial"):
+            return upload
+    return None
+
+
+def _ends_of_partial_runs(uploads: Sequence[ReportedRun]) -> list[int]:
+    return [run.ended for run in uploads if run.outcome == "partial"]
+
+
+def _starts_of_refills(uploads: Sequence[ReportedRun], steps: Sequence[Rebuild]) -> list[int]:
+    starts = [run.started for run in uploads if run.outcome == "built" and run.catches_up]
+    return starts + [step.started for step in steps if not step.partial]
+
+
+def _complete_since(short_runs: Sequence[int], refills: Sequence[int], *, ignore_until: int) -> int | None:
+    last_short_run = max((at for at in short_runs if at > ignore_until), default=None)
+    if last_short_run is None:
+        return 0
+    return min((at for at in refills if at > last_short_run), default=None)
 
 
 def recorded_runs(subject: Subject) -> list[Run]:
@@ -63,48 +109,54 @@ def recorded_runs(subject: Subject) -> list[Run]:
 
 
 def uploaded_runs(subject: Subject) -> list[Rebuild]:
-    """Those that took in every row that the table lacked. Oldest first."""
+    """The uploaded runs that added every row that the table lacked. Oldest first."""
     runs = subject.graph.reported_runs(subject.urn)
-    return [_uploaded(subject, run) for run in runs if run.catches_up]
+    return [_rebuild_from_upload(subject, run) for run in runs if run.catches_up]
 
 
-def _overlap(one: ReportedRun | Rebuild, run: Run) -> bool:
-    return one.started <= run.ended and run.started <= one.ended
+def cite_success(urn: str, run: Run, summary: str) -> Evidence:
+    cited = ("dataProcessInstanceRunEvent", "result.type", "SUCCESS", "SUCCESS", show_run(run.urn))
+    return Evidence(urn, *cited, summary, iso(run.ended), run.url or None)
 
 
-def _rows_after(subject: Subject, run: Run, following: int, is_full: bool) -> int | None:
-    counts = [rows for at, rows in subject.row_counts if run.ended <= at < following]
+def _overlaps(write: ReportedRun | Rebuild, run: Run) -> bool:
+    return write.started <= run.ended and run.started <= write.ended
+
+
+def _rows_after(subject: Subject, run: Run, next_started: int, is_full: bool) -> int | None:
+    counts = [rows for at, rows in subject.row_counts if run.ended <= at < next_started]
     if is_full and not counts:
-        written = [one.rows for one, _ in subject.updates if one.rows and run.started <= one.at <= run.ended]
+        written = [
+            update.rows for update, _ in subject.updates if update.rows and run.started <= update.at <= run.ended
+        ]
         return max(written, default=None)
     return min(counts, default=None)
 
 
 def _rows_expected(subject: Subject, run: Run, good_until: int) -> int | None:
-    """As many as before the contamination, which may itself have doubled or lost some; else as before the run."""
+    """The row count before the contamination, which may have doubled or lost rows. Failing that, before the run."""
     good = [rows for at, rows in subject.row_counts if at <= good_until][-COUNTS_COMPARED:]
     if good:
         return good[-1] if good == sorted(good) else min(good)
     return next((rows for at, rows in reversed(subject.row_counts) if at < run.started), None)
 
 
-def _is_written(subject: Subject, run: Run, previous: int, rows: int) -> bool:
-    """By the warehouse's own record, or by a count that has changed. A run to another target leaves neither."""
-    operations = [one for one, entity in subject.updates if platform_of(entity) != "dbt"]
+def _wrote_table(subject: Subject, run: Run, previous_ended: int, rows: int) -> bool:
+    """Shown by the warehouse's own record, or by a changed row count. A run against another target leaves neither."""
+    operations = [update for update, entity in subject.updates if platform_of(entity) != "dbt"]
     if any(run.started <= operation.at <= run.ended for operation in operations):
         return True
-    before = [count for at, count in subject.row_counts if previous < at < run.started]
+    before = [count for at, count in subject.row_counts if previous_ended < at < run.started]
     return bool(before) and before[-1] != rows
 
 
-def _recorded(subject: Subject, run: Run, is_full: bool, backing: str) -> Rebuild:
+def _rebuild_from_catalog(subject: Subject, run: Run, is_full: bool, backing: str) -> Rebuild:
     summary = f"dbt began to build {name_of(subject.urn)} at {spoken(run.started)}, {backing}"
-    cited = ("dataProcessInstanceRunEvent", "result.type", "SUCCESS", "SUCCESS", show_run(run.urn))
-    evidence = Evidence(subject.urn, *cited, summary, iso(run.ended), run.url or None)
+    evidence = cite_success(subject.urn, run, summary)
     return Rebuild(asset=subject.urn, started=run.started, ended=run.ended, full=is_full, evidence=evidence)
 
 
-def _uploaded(subject: Subject, run: ReportedRun) -> Rebuild:
+def _rebuild_from_upload(subject: Subject, run: ReportedRun) -> Rebuild:
     dbt_id = subject.asset.dbt_id
     summary = (
         f"dbt began to run {dbt_id} at {spoken(run.started)}, in the invocation {run.invocation} that {run.sender} sent"

@@ -1,77 +1,117 @@
 """The checks that failed on the contamination, and how they stand now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_schema
 from lineage.core.times import DAY, iso, millis, parse_time, spoken
-from lineage.proof import reinvestigation
-from lineage.proof.case import Contamination, Held
+from lineage.proof.case import Contamination, Held, Reinvestigation, SecondLook
 from lineage.proof.result import Recheck
 from lineage.signals.findings import Findings
 from lineage.signals.signal import Anomaly, Signal
 from lineage.signals.subject import Subject
 
-ON_VALUES = (Kind.NULL_RATE, Kind.DISTRIBUTION)
+# The key under which a repeated investigation counts as one more check.
+INVESTIGATION_KEY = "investigation"
+VALUE_KINDS = (Kind.NULL_RATE, Kind.DISTRIBUTION)
 # These say when a table was written, and nothing of what it holds.
-ON_TIMING = (Kind.FRESHNESS, Kind.JOB_FAILED)
+TIMING_KINDS = (Kind.FRESHNESS, Kind.JOB_FAILED)
 
 
-def rechecks(
+def recheck_signals(
     findings: Findings, subject: Subject, held: Held, bad: Contamination, seen_by: frozenset[Kind] | None = None
 ) -> tuple[Recheck, ...]:
-    """Those that were seen to fail earlier are remembered, since the catalog's history moves on.
+    """Includes the checks that were seen to fail earlier, since the catalog's history moves on.
 
     With `seen_by`, a check of any other kind can still fail, but its pass is not conclusive.
     """
-    earlier = {check.key: check for check in held.checks if check.key != reinvestigation.KEY}
-    found: dict[str, Recheck] = {}
+    earlier = {check.key: check for check in held.checks if check.key != INVESTIGATION_KEY}
+    current: dict[str, Recheck] = {}
     for signal in findings.signals(held.asset):
-        anomalies = [one for one in signal.anomalies if _concerns(one, held, bad)]
-        if signal.kind == Kind.SCHEMA_CHANGE:
-            checks = list(_schema_checks(subject, anomalies))
-        else:
-            check = _recheck(subject, signal, anomalies, earlier.get(_key(signal)), bad)
-            checks = [check] if check else []
-        if seen_by is not None and (signal.kind != Kind.ASSERTION_FAILED or signal.nature not in seen_by):
-            checks = [replace(check, conclusive=False) for check in checks]
-        for check in checks:
-            # Siblings can each have one. Both must pass.
-            if check.key not in found or found[check.key].after:
-                found[check.key] = check
+        for check in _checks_of(subject, signal, held, earlier.get(_key_of(signal)), bad):
+            if not _can_see_fault(signal, seen_by):
+                check = replace(check, conclusive=False)
+            # A table and its dbt node can each have the check. Both must pass.
+            if check.key not in current or current[check.key].after:
+                current[check.key] = check
     unseen = {key: replace(check, after=None, passed_at=None, conclusive=False) for key, check in earlier.items()}
-    return tuple(check for _, check in sorted((unseen | found).items()))
+    return tuple(check for _, check in sorted((unseen | current).items()))
+
+
+def recheck_investigation(urn: str, earlier: Sequence[Recheck], again: Reinvestigation | None) -> tuple[Recheck, ...]:
+    """The investigation as a check, which passes once it no longer finds the fault. Empty if it never blamed `urn`."""
+    if again is None or urn not in again.causes:
+        return ()
+    look = again.causes[urn]
+    previous = next((check for check in earlier if check.key == INVESTIGATION_KEY), None)
+    if look.fails:
+        return (Recheck(key=INVESTIGATION_KEY, before=look.before, last_bad=again.at),)
+    last_bad = previous.last_bad if previous else again.first_at
+    check = Recheck(key=INVESTIGATION_KEY, before=look.before, last_bad=last_bad)
+    if look.obstacle:
+        return (check,)
+    passed_at = previous.passed_at if previous and previous.passed_at else again.at
+    return (replace(check, after=_cite_second_look(look, again.at), passed_at=passed_at, conclusive=True),)
+
+
+def _cite_second_look(look: SecondLook, at: int) -> Evidence:
+    summary = f"The same investigation examined it again at {spoken(at)}, and no longer finds the fault"
+    cited = replace(look.before, observed="not found", expected="not found", summary=summary, at=iso(at))
+    if not look.evidence:
+        return cited
+    measurements = " ".join(f"{item.summary}." for item in look.evidence)
+    return replace(cited, reproduce=look.evidence[0].reproduce, summary=f"{summary}. {measurements}".rstrip("."))
 
 
 def is_declared(check: Recheck) -> bool:
-    """We run these ourselves, so there is no excuse for an old result."""
+    """Whether Headwater runs the check itself. Its result is always current, so a failure cannot be an old one."""
     return check.key.startswith(Kind.ASSERTION_FAILED) and check.before.source == "probe"
 
 
-def is_of_figures(check: Recheck) -> bool:
-    return check.key.startswith((*ON_VALUES, Kind.VOLUME))
+def has_failing_declared_check(checks: Sequence[Recheck]) -> bool:
+    return any(is_declared(check) and not check.after for check in checks)
+
+
+def is_on_metric(check: Recheck) -> bool:
+    return check.key.startswith((*VALUE_KINDS, Kind.VOLUME))
 
 
 def is_statistical(check: Recheck) -> bool:
-    """A figure of the whole table. It fades as good rows are added, so a pass alone proves nothing."""
-    return is_of_figures(check) and not check.key.endswith("by day")
+    """Whether it is on a metric of the whole table. Good rows dilute the bad ones, so a pass alone proves nothing."""
+    return is_on_metric(check) and not check.key.endswith("by day")
 
 
-def _key(signal: Signal) -> str:
+def _can_see_fault(signal: Signal, seen_by: frozenset[Kind] | None) -> bool:
+    return seen_by is None or (signal.kind == Kind.ASSERTION_FAILED and signal.nature in seen_by)
+
+
+def _checks_of(
+    subject: Subject, signal: Signal, held: Held, earlier: Recheck | None, bad: Contamination
+) -> list[Recheck]:
+    anomalies = [anomaly for anomaly in signal.anomalies if _is_relevant(anomaly, held, bad)]
+    if signal.kind == Kind.SCHEMA_CHANGE:
+        return list(_schema_checks(subject, anomalies))
+    if earlier is None and not (anomalies and _failed_as_written(subject, signal)):
+        return []
+    return [_recheck(subject, signal, anomalies, earlier, bad)]
+
+
+def _key_of(signal: Signal) -> str:
     cited = signal.evidence or (signal.anomalies[0].evidence[0] if signal.anomalies else None)
     which = signal.check or signal.job or (cited.source if cited else "")
     return " ".join(filter(None, (signal.kind, signal.column, which, "by day" if signal.by_day else "")))
 
 
-def _concerns(anomaly: Anomaly, held: Held, bad: Contamination) -> bool:
+def _is_relevant(anomaly: Anomaly, held: Held, bad: Contamination) -> bool:
     """What was wrong before the contamination, or in another column, neither proves nor blocks anything."""
     if bad.last_good is None:
         in_time = anomaly.ended is None or anomaly.ended > bad.onset
     else:
         in_time = anomaly.onset > bad.last_good
-    if anomaly.nature in ON_TIMING:
+    if anomaly.nature in TIMING_KINDS:
         # A hold stops pipelines, which must not then count against their tables.
         return in_time and bad.rows and (held.is_cause or anomaly.of_rows)
     on_column = not held.columns or anomaly.confined_to in (None, *held.columns)
@@ -80,52 +120,71 @@ def _concerns(anomaly: Anomaly, held: Held, bad: Contamination) -> bool:
 
 def _recheck(
     subject: Subject, signal: Signal, anomalies: list[Anomaly], earlier: Recheck | None, bad: Contamination
-) -> Recheck | None:
-    if earlier is None and not (anomalies and _failed_as_written(subject, signal)):
-        return None
-    before = earlier.before if earlier else anomalies[0].evidence[0]
-    # A bad day that is still in the table is bad now, however good the latest day is.
-    failures = [subject.at if signal.by_day else one.last_bad for one in anomalies]
-    last_bad = max([*failures, *([earlier.last_bad] if earlier else [])])
-    check = Recheck(key=_key(signal), before=before, last_bad=last_bad)
+) -> Recheck:
+    check = _failed_check(subject, signal, anomalies, earlier)
     seen_at = signal.ok_until or signal.seen_at or 0
-    if signal.status != "ok" or (signal.by_day and anomalies) or seen_at < last_bad:
+    if signal.status != "ok" or (signal.by_day and anomalies) or seen_at < check.last_bad:
         return check
-    passes = [*signal.oks, seen_at, *([earlier.passed_at] if earlier and earlier.passed_at else [])]
+    passes = [*signal.oks, seen_at]
+    if earlier and earlier.passed_at:
+        passes.append(earlier.passed_at)
     return replace(
         check,
         after=signal.evidence,
-        passed_at=min(at for at in passes if at >= last_bad),
+        passed_at=_first_pass_since(passes, check.last_bad),
         conclusive=_is_conclusive(subject, signal, check, bad),
     )
 
 
+def _failed_check(subject: Subject, signal: Signal, anomalies: list[Anomaly], earlier: Recheck | None) -> Recheck:
+    # A bad day that is still in the table is bad now, however good the latest day is.
+    failures = [subject.at if signal.by_day else anomaly.last_bad for anomaly in anomalies]
+    if earlier:
+        return Recheck(key=_key_of(signal), before=earlier.before, last_bad=max([*failures, earlier.last_bad]))
+    return Recheck(key=_key_of(signal), before=anomalies[0].evidence[0], last_bad=max(failures))
+
+
+def _first_pass_since(passes: Sequence[int], last_bad: int) -> int:
+    return min(at for at in passes if at >= last_bad)
+
+
 def _failed_as_written(subject: Subject, signal: Signal) -> bool:
-    """A declared check keeps its name when someone loosens it, and then never failed."""
+    """A declared check keeps its name when someone loosens its SQL, but the looser SQL has never failed."""
     if signal.kind != Kind.ASSERTION_FAILED or signal.check.startswith("urn:"):
         return True
-    return any(one.failures and one.sql == signal.check for probe in subject.probes for one in probe.checks)
+    results = [result for probe in subject.probes for result in probe.checks]
+    return any(result.failures and result.sql == signal.check for result in results)
 
 
 def _is_conclusive(subject: Subject, signal: Signal, check: Recheck, bad: Contamination) -> bool:
-    probe = subject.probe
-    if probe and probe.rows == 0 and not subject.rule.may_be_empty:
-        return False
-    # Tests pass on an empty table, and dbt Fusion does not say whether it built one.
-    if subject.asset.dbt_fusion and probe is None:
+    """Whether the check's pass covers all the rows that were bad."""
+    if _may_have_been_emptied(subject):
         return False
     if signal.by_day:
         # Only while the day that was bad is still among those measured.
         day = parse_time(check.before.at) // DAY
-        return signal.nature in ON_VALUES and any(at // DAY == day for at in signal.oks)
+        return signal.nature in VALUE_KINDS and any(at // DAY == day for at in signal.oks)
     if signal.kind != Kind.ASSERTION_FAILED:
         return False
-    # The bad rows can age out of a partition filter.
-    narrowed = is_declared(check) and probe and subject.rule.partition_filter
-    if narrowed and probe and not (probe.periods and probe.periods[0].first <= bad.since):
+    if is_declared(check) and _may_have_aged_out(subject, bad):
         return False
-    on_values = signal.nature in (*ON_VALUES, Kind.DUPLICATES, Kind.JOIN_MISMATCH)
+    on_values = signal.nature in (*VALUE_KINDS, Kind.DUPLICATES, Kind.JOIN_MISMATCH)
     return signal.nature == Kind.ASSERTION_FAILED or (bad.values and on_values)
+
+
+def _may_have_been_emptied(subject: Subject) -> bool:
+    """Tests pass on an empty table, and dbt Fusion does not say whether it built one."""
+    if subject.probe is None:
+        return subject.asset.dbt_fusion
+    return subject.probe.rows == 0 and not subject.rule.may_be_empty
+
+
+def _may_have_aged_out(subject: Subject, bad: Contamination) -> bool:
+    """Whether a partition filter may by now keep the bad rows out of the probe."""
+    probe = subject.probe
+    if not probe or not subject.rule.partition_filter:
+        return False
+    return not probe.periods or probe.periods[0].first > bad.since
 
 
 def _schema_checks(subject: Subject, anomalies: list[Anomaly]) -> Iterator[Recheck]:

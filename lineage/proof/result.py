@@ -31,7 +31,7 @@ class Recheck(msgspec.Struct, frozen=True, kw_only=True):
     # Its latest result, once that is a pass; and when it first passed.
     after: Evidence | None = None
     passed_at: int | None = None
-    # Whether a pass speaks for all the rows. A timestamp, a run or one day's figures do not.
+    # Whether a pass covers all the rows. A timestamp, a run or one day's metrics do not.
     conclusive: bool = False
 
 
@@ -44,7 +44,7 @@ class Rebuild(msgspec.Struct, frozen=True, kw_only=True):
     # Every row was made anew from the asset's parents as they then were. A restore is no such rebuild.
     full: bool
     evidence: Evidence
-    # If a check passes afterwards, this write is what mended it: it is a restore, or the check was run straight away.
+    # If a check passes afterwards, this write was the repair: it is a restore, or the check was run straight away.
     decisive: bool = False
     # It replaced the asset with only some of its rows, as `dbt build --empty` does, and so undid earlier rebuilds.
     partial: bool = False

@@ -42,7 +42,7 @@ class Standing(Struct, frozen=True, kw_only=True):
             f"The run that trained version {number} of {self.name} ended at {spoken(version.trained_by)}, "
             f"and the data was still good at {spoken(self.last_good)}."
         )
-        return self._of_run(version, "end_time", version.trained_by, f"before {iso(self.last_good)}", summary)
+        return self._cite_run(version, "end_time", version.trained_by, f"before {iso(self.last_good)}", summary)
 
     def retrained(self, number: int) -> Evidence | None:
         version = self.version(number)
@@ -56,25 +56,23 @@ class Standing(Struct, frozen=True, kw_only=True):
             f"The finished run that trained version {number} of {self.name} started at {spoken(started)}, "
             f"after its inputs became clean at {spoken(clean)}."
         )
-        return self._of_run(version, "start_time", started, f"after {iso(clean)}", summary)
+        return self._cite_run(version, "start_time", started, f"after {iso(clean)}", summary)
 
     def rollbacks_to(self, number: int) -> list[Rollback]:
-        """Those that still vouch for it: a later rollback away from a version takes that back."""
+        """The rollbacks that still vouch for a version. A later rollback away from it cancels the earlier ones."""
         version = self.version(number)
-        standing: list[Rollback] = []
+        vouching: list[Rollback] = []
         for rollback in self.rollbacks:
-            if rollback.model == self.name and rollback.previous == number:
-                standing = []
-            elif version and (rollback.model, rollback.version, rollback.created) == (
-                self.name,
-                number,
-                version.created,
-            ):
-                standing.append(rollback)
-        return standing
+            if rollback.model != self.name:
+                continue
+            if rollback.previous == number:
+                vouching = []
+            elif version and rollback.version == number and rollback.created == version.created:
+                vouching.append(rollback)
+        return vouching
 
     def suspect_aliases(self) -> dict[str, int]:
-        """Also those on versions that DataHub has not heard of, which were trained on the same data."""
+        """Includes aliases of versions that DataHub has not heard of, which were trained on the same data."""
         aliases = sorted(self.held.registered.aliases.items())
         return {alias: number for alias, number in aliases if self.is_suspect(number)}
 
@@ -89,7 +87,7 @@ class Standing(Struct, frozen=True, kw_only=True):
         return self.retrained(version.number) is not None
 
     def rollback_target(self, chosen: int | None = None, others: Sequence["Standing"] = ()) -> Version | None:
-        """The last that was trained, which a higher number does not imply: an old run can be registered again.
+        """The version that was trained last. It may not have the highest number: an old run can be registered again.
 
         `others` are the model's versions as other recalls hold them. Unless it is chosen, the target is one that
         every recall knows to be clean.
@@ -108,7 +106,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     def of_alias(self, alias: str, at: int) -> Evidence:
         number = self.held.registered.aliases[alias]
         summary = f"The alias {alias} of {self.name} points to version {number}."
-        command = _ask("get_model_version_by_alias", self.name, alias)
+        command = _mlflow_command("get_model_version_by_alias", self.name, alias)
         expected = f"a clean version, not {self.held.number}"
         return Evidence(self.urn, SOURCE, ALIAS + alias, str(number), expected, command, summary, iso(at))
 
@@ -130,12 +128,12 @@ class Standing(Struct, frozen=True, kw_only=True):
         earlier = version.is_earlier(self.held.number, last_good=self.last_good, onset=self.onset)
         return not earlier and not self.rollbacks_to(number)
 
-    def _of_run(self, version: Version, field: str, at: int, expected: str, summary: str) -> Evidence:
-        command = _ask("get_run", version.run_id)
+    def _cite_run(self, version: Version, field: str, at: int, expected: str, summary: str) -> Evidence:
+        command = _mlflow_command("get_run", version.run_id)
         return Evidence(self.urn, SOURCE, f"run {field}", iso(at), expected, command, summary, iso(at))
 
 
-def _ask(method: str, *arguments: str) -> str:
-    """MLflow's own client, which reads a server and a database alike."""
+def _mlflow_command(method: str, *arguments: str) -> str:
+    """Uses MLflow's own client, which reads a server and a database alike."""
     code = f"import sys, mlflow; print(mlflow.MlflowClient().{method}(*sys.argv[1:]))"
     return shlex.join(["python", "-c", code, *arguments])
