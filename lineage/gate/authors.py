@@ -9,9 +9,9 @@ from lineage.core.times import spoken
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
 
-OF_COLUMNS: tuple[ChangeType, ...] = ("commit", "operation", "schema")
-OF_VALUES: tuple[ChangeType, ...] = ("commit", "definition", "operation")
-# What can have brought about each kind of finding, the most telling first.
+COLUMN_CAUSES: tuple[ChangeType, ...] = ("commit", "operation", "schema")
+VALUE_CAUSES: tuple[ChangeType, ...] = ("commit", "definition", "operation")
+# The types of change that can cause each kind of finding, the most likely first.
 CAUSES: dict[str, tuple[ChangeType, ...]] = {
     "hold": (),
     "unprofiled": (),
@@ -20,24 +20,25 @@ CAUSES: dict[str, tuple[ChangeType, ...]] = {
     "asset_deprecated": ("deprecation",),
     "owner_lost": ("ownership",),
     "lineage_changed": ("commit", "definition", "lineage"),
-    **dict.fromkeys(("column_dropped", "type_changed", "nullability_relaxed"), OF_COLUMNS),
+    **dict.fromkeys(("column_dropped", "type_changed", "nullability_relaxed"), COLUMN_CAUSES),
 }
 
 
-def attribute(comparison: Comparison, difference: Difference) -> tuple[str | None, str]:
+def find_author(comparison: Comparison, difference: Difference) -> tuple[str | None, str]:
     """The person, if one is known, and what was done."""
-    types = CAUSES.get(difference.kind, OF_VALUES)
-    since = comparison.before.snapshot.at
-    fitting = [
-        change
-        for change in _changes(comparison, difference)
-        if change.type in types and since - DEPLOYED_WITHIN * (change.type == "commit") < change.at <= difference.at
-    ]
-    fitting.sort(key=lambda change: (types.index(change.type), -change.at, change.actor))
-    for change in fitting:
+    types = CAUSES.get(difference.kind, VALUE_CAUSES)
+    baseline_at = comparison.before.snapshot.at
+    candidates = []
+    for change in _changes(comparison, difference):
+        # A commit from shortly before the baseline may have been deployed after it.
+        earliest = baseline_at - DEPLOYED_WITHIN if change.type == "commit" else baseline_at
+        if change.type in types and earliest < change.at <= difference.at:
+            candidates.append(change)
+    candidates.sort(key=lambda change: (types.index(change.type), -change.at, change.actor))
+    for change in candidates:
         if change.type == "commit" or is_person(change.actor, comparison.terms.ingestion_accounts):
             return change.actor, f"{change.summary}, at {spoken(change.at)}"
-    return None, f"{fitting[0].summary}, at {spoken(fitting[0].at)}" if fitting else ""
+    return None, f"{candidates[0].summary}, at {spoken(candidates[0].at)}" if candidates else ""
 
 
 def _changes(comparison: Comparison, difference: Difference) -> Iterator[Change]:
@@ -49,5 +50,7 @@ def _changes(comparison: Comparison, difference: Difference) -> Iterator[Change]
     is_of_values = difference.source in ("datasetProfile", "probe")
     statements = ("UPDATE", "DELETE") if is_of_values else ("ALTER", "CREATE", "DROP")
     for history in comparison.now.histories(comparison.asset(urn)):
-        for one in (operation for operation in history.operations if operation.type in statements):
-            yield Change(urn, "operation", one.at, one.at, one.actor, f"{one.type} was run on it")
+        for operation in history.operations:
+            if operation.type in statements:
+                summary = f"{operation.type} was run on it"
+                yield Change(urn, "operation", operation.at, operation.at, operation.actor, summary)

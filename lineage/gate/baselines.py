@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from lineage.core.errors import LineageError
 from lineage.core.graph import Graph
 from lineage.core.observations import History
-from lineage.core.snapshot import Snapshot
+from lineage.core.snapshot import Asset, Snapshot
 from lineage.core.urns import entity_type, name_of
 from lineage.gate.comparison import Comparison
 from lineage.gate.engine import judge
@@ -25,10 +25,16 @@ class NoBaseline(LineageError):
 
 
 def as_baseline(snapshot: Snapshot) -> Snapshot:
-    """Its state alone, without its past."""
+    """The snapshot's present state and recent profiles, without the rest of its history."""
     histories = (
-        replace(one, ingested_at=None, operations=(), profiles=one.profiles[-PROFILES_KEPT:], schemas=one.schemas[-1:])
-        for one in snapshot.histories
+        replace(
+            history,
+            ingested_at=None,
+            operations=(),
+            profiles=history.profiles[-PROFILES_KEPT:],
+            schemas=history.schemas[-1:],
+        )
+        for history in snapshot.histories
     )
     graph = Graph(snapshot)
     probes = [probe for asset in snapshot.assets for probe in graph.probes(asset.urn)[-PROFILES_KEPT:]]
@@ -43,60 +49,76 @@ def describe(snapshot: Snapshot, previous: Snapshot | None, terms: Terms) -> Bas
     alone = judge(baseline, baseline, terms)
     if alone.error:
         raise NoBaseline(alone.error)
-    since = judge(previous, replace(snapshot, holds=(), exemptions=()), terms) if previous else None
-    differences = since.findings if since else ()
     columns = Comparison(baseline, baseline, terms).columns
     tables = sorted(urn for urn in columns if entity_type(urn) == "dataset")
     counts = (
         f"{alone.coverage.columns:,} columns of {len(tables):,} tables, {alone.coverage.profiled:,} of them profiled"
     )
-    change = f"It differs from the last baseline in {len(differences):,} way{'s' * (len(differences) != 1)}"
-    return BaselineResult(
+    reads = f"{name_of(snapshot.root)} reads {counts}."
+    first = BaselineResult(
         model=snapshot.root,
-        summary=f"{name_of(snapshot.root)} reads {counts}. "
-        + (f"{change} that a check would report." if previous else "This is its first baseline."),
+        summary=f"{reads} This is its first baseline.",
         at=alone.at,
         reads=tuple(TableRead(urn, tuple(sorted(columns[urn]))) for urn in tables),
         coverage=alone.coverage,
-        differences=differences,
-        minor=tuple(_minor(Comparison(previous, snapshot, terms), differences)) if previous else (),
-        baseline_of=since.baseline_of if since else None,
-        baseline_at=since.baseline_at if since else None,
         snapshot=baseline.digest(),
+    )
+    if previous is None:
+        return first
+    check = judge(previous, replace(snapshot, holds=(), exemptions=()), terms)
+    ways = f"{len(check.findings):,} way{'s' * (len(check.findings) != 1)}"
+    return replace(
+        first,
+        summary=f"{reads} It differs from the last baseline in {ways} that a check would report.",
+        differences=check.findings,
+        minor=tuple(_minor_differences(Comparison(previous, snapshot, terms), check.findings)),
+        baseline_of=check.baseline_of,
+        baseline_at=check.baseline_at,
     )
 
 
-def is_same_state(one: Snapshot, other: Snapshot) -> bool:
-    """Of two baselines. Ingesting a schema or probing a table again dates it anew, and changes nothing."""
+def is_same_state(first: Snapshot, second: Snapshot) -> bool:
+    """Compares two baselines, ignoring when each schema was ingested and each table probed."""
+    return _undated_state(first) == _undated_state(second)
 
-    def state(snapshot: Snapshot) -> object:
-        facts = [(one.urn, one.profiles, [schema.columns for schema in one.schemas]) for one in snapshot.histories]
-        last_probes = {probe.asset: (probe.rows, probe.columns) for probe in snapshot.probes}
-        return replace(snapshot, at=0, histories=(), probes=(), gaps=()), facts, last_probes
 
-    return state(one) == state(other)
+def _undated_state(snapshot: Snapshot) -> object:
+    histories = []
+    for history in snapshot.histories:
+        histories.append((history.urn, history.profiles, [schema.columns for schema in history.schemas]))
+    last_probes = {probe.asset: (probe.rows, probe.columns) for probe in snapshot.probes}
+    return replace(snapshot, at=0, histories=(), probes=(), gaps=()), histories, last_probes
 
 
 def _profiled_at(history: History) -> int:
     return history.profiles[-1].at if history.profiles else 0
 
 
-def _minor(comparison: Comparison, reported: tuple[GateFinding, ...]) -> Iterator[str]:
-    told = {(one.asset, one.column) for one in reported}
+def _minor_differences(comparison: Comparison, findings: tuple[GateFinding, ...]) -> Iterator[str]:
+    """The differences that a check would not report."""
+    reported = {(finding.asset, finding.column) for finding in findings}
     profiled = 0
     for before, now in comparison.kept():
-        old, new = ({column.name: column.type for column in asset.columns} for asset in (before, now))
-        for column in sorted(name for name in {*old, *new} if (now.urn, name) not in told):
-            name = f"{name_of(now.urn)}.{column}"
-            if column not in old:
-                yield f"{name} was added"
-            elif column not in new:
-                yield f"{name}, which the model does not read, was dropped"
-            elif old[column] != new[column]:
-                yield f"{name} changed from {old[column]} to {new[column]}"
+        yield from _column_changes(before, now, reported)
         if now.owners and before.owners != now.owners:
             yield f"{name_of(now.urn)} has other owners"
         is_newer = any(_profiled_at(new) > _profiled_at(old) for old, new in comparison.histories(before, now))
-        profiled += is_newer or bool(comparison.now.probes(now.urn))
+        if is_newer or comparison.now.probes(now.urn):
+            profiled += 1
     if profiled:
         yield f"Drift will be measured from newer profiles of {profiled:,} table{'s' * (profiled > 1)}"
+
+
+def _column_changes(before: Asset, now: Asset, reported: set[tuple[str, str | None]]) -> Iterator[str]:
+    old_types = {column.name: column.type for column in before.columns}
+    new_types = {column.name: column.type for column in now.columns}
+    for column in sorted({*old_types, *new_types}):
+        if (now.urn, column) in reported:
+            continue
+        name = f"{name_of(now.urn)}.{column}"
+        if column not in old_types:
+            yield f"{name} was added"
+        elif column not in new_types:
+            yield f"{name}, which the model does not read, was dropped"
+        elif old_types[column] != new_types[column]:
+            yield f"{name} changed from {old_types[column]} to {new_types[column]}"

@@ -1,4 +1,4 @@
-"""A model's footprint now, laid over its baseline's. All of it goes by today's URNs."""
+"""A model's footprint now, compared with its baseline's. Assets are identified by today's URNs throughout."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,18 +20,17 @@ class Comparison:
     """
 
     def __init__(self, baseline: Snapshot, snapshot: Snapshot, terms: Terms) -> None:
-        self.terms, self.before, self.now = terms, Graph(baseline), Graph(snapshot)
-        today = {name: asset.urn for asset in snapshot.assets for name in asset.urns}
-        self._today = {
-            asset.urn: next((today[name] for name in asset.urns if name in today), asset.urn)
-            for asset in baseline.assets
-        } | {baseline.root: snapshot.root}
+        self.terms = terms
+        self.before = Graph(baseline)
+        self.now = Graph(snapshot)
+        self._today = _todays_urns(baseline, snapshot)
+        # Each asset as the baseline has it.
         self.was = {urn: self.before.assets[old] for old, urn in self._today.items()}
         self.old = Footprint(self.before, terms.reads)
-        former = {urn: {column.name for column in asset.columns} for urn, asset in self.was.items()}
-        self.new = Footprint(self.now, terms.reads, former)
+        former_columns = {urn: {column.name for column in asset.columns} for urn, asset in self.was.items()}
+        self.new = Footprint(self.now, terms.reads, former_columns)
         self.walk = Walk([self.new.root], self._step)
-        # By asset, in the order of the walk.
+        # The columns that the model reads of each asset, in the order of the walk.
         self.columns: dict[str, list[str]] = defaultdict(list)
         for read in self.walk.visited:
             self.columns[read.asset].extend([read.column] if read.column else [])
@@ -40,7 +39,7 @@ class Comparison:
         return self._today[old]
 
     def was_read(self, read: Read) -> bool:
-        return read.asset in self.was and Read(self.was[read.asset].urn, read.trace) in self.old.walk
+        return read.asset in self.was and self._in_baseline(read) in self.old.walk
 
     def asset(self, urn: str) -> Asset:
         return self.now.assets.get(urn) or Asset(urn, presence="missing")
@@ -56,47 +55,56 @@ class Comparison:
     def kept(self) -> Iterator[tuple[Asset, Asset]]:
         """The assets that were read then and still are, as they were and as they are."""
         for urn in self.columns:
-            lasts = self.asset(urn).presence == "present" and not self.has_vanished(urn)
-            if lasts and self.was_read(Read(urn, ROWS)) and self.was[urn].presence == "present":
+            if self._is_present(urn) and self.was_read(Read(urn, ROWS)) and self.was[urn].presence == "present":
                 yield self.was[urn], self.now.assets[urn]
 
     def histories(self, before: Asset, now: Asset) -> Iterator[tuple[History, History]]:
-        """Of each entity of an asset, the warehouse's first."""
+        """The history then and now of each entity of an asset: the warehouse's table first, then its dbt node."""
         earlier = {history.urn: history for history in self.before.histories(before)}
-        return ((earlier[one.urn], one) for one in self.now.histories(now) if one.urn in earlier)
+        return ((earlier[history.urn], history) for history in self.now.histories(now) if history.urn in earlier)
 
     def sources(self, read: Read) -> tuple[list[Read], list[Read]]:
         """Where it came from then, and where it comes from now."""
-        then = self.old.step(Read(self.was[read.asset].urn, read.trace)) if self.was_read(read) else ()
+        then = self.old.step(self._in_baseline(read)) if self.was_read(read) else ()
         now = self.new.step(read) if read.asset in self.now.assets else ()
-        return [Read(self.renamed(one.asset), one.trace) for one in then], list(now)
+        return [Read(self.renamed(source.asset), source.trace) for source in then], list(now)
 
     def route(self, urn: str, column: str | None) -> tuple[list[tuple[str, str | None]], str]:
         """The assets and columns from here to the model, and why that is only presumed, if it is."""
-        wanted = (column_of(urn, column or ""), Read(urn, ANY), Read(urn, ROWS))
-        reads = list(self.walk.back_from(next(read for read in wanted if read in self.walk)))
+        reads = list(self.walk.back_from(self._most_exact_read(urn, column)))
         steps = [(urn, reads[0].column)]
         doubt = ""
         for source, reader in pairwise(reads):
             if source.asset == reader.asset:
                 continue
-            if column and source.trace == ANY and entity_type(source.asset) == "dataset":
-                doubt = doubt or f"Nothing says which columns of {name_of(source.asset)} {name_of(reader.asset)} reads."
-            job = self.new.inputs(reader.asset).get(source.asset)
-            steps += [*([(job, None)] if job else []), (reader.asset, reader.column)]
+            if column and not doubt and source.trace == ANY and entity_type(source.asset) == "dataset":
+                doubt = f"Nothing says which columns of {name_of(source.asset)} {name_of(reader.asset)} reads."
+            if job := self.new.inputs(reader.asset).get(source.asset):
+                steps.append((job, None))
+            steps.append((reader.asset, reader.column))
         return steps, doubt
 
+    def _most_exact_read(self, urn: str, column: str | None) -> Read:
+        candidates = (column_of(urn, column or ""), Read(urn, ANY), Read(urn, ROWS))
+        return next(read for read in candidates if read in self.walk)
+
+    def _is_present(self, urn: str) -> bool:
+        return self.asset(urn).presence == "present" and not self.has_vanished(urn)
+
     def _step(self, read: Read) -> Iterator[Read]:
+        """Today's sources of a read, and those of the baseline that were lost without a replacement."""
         then, now = self.sources(read)
         yield from now
         if read == self.new.root:
             yield from self._deleted_under_its_run()
-        still = set(now)
-        if lost := [one for one in then if one not in still]:
-            replaced = any(self._replaces(one, read, then) for one in now)
-            for one in lost:
-                if one.asset == read.asset or not (replaced or self._was_let_go(one, read)):
-                    yield one
+        current = set(now)
+        lost = [source for source in then if source not in current]
+        if not lost:
+            return
+        is_replaced = any(self._replaces(source, read, then) for source in now)
+        for source in lost:
+            if source.asset == read.asset or not (is_replaced or self._was_unlinked_on_purpose(source, read)):
+                yield source
 
     def _deleted_under_its_run(self) -> list[Read]:
         """A new version's run takes the old one's place, but a deleted table is unlinked from the new run too."""
@@ -104,24 +112,37 @@ class Comparison:
         today = self.new.tables_read(self.new.root.asset)
         return [Read(urn, ROWS) for urn in sorted(then - today) if today <= then and self.has_vanished(urn)]
 
-    def _replaces(self, source: Read, reader: Read, then: list[Read]) -> bool:
+    def _replaces(self, source: Read, reader: Read, old_sources: list[Read]) -> bool:
+        """Whether one of today's sources takes the place of those that the reader has lost."""
         if source.asset == reader.asset:
             return False
-        if source in then:
-            # A namesake was only presumed to feed it, until lineage came to say so.
-            was = (Read(self.was[one.asset].urn, one.trace) for one in (source, reader))
-            return self.new.is_traced(source, reader) and not self.old.is_traced(*was)
-        if self.new.is_traced(source, reader):
+        is_traced = self.new.is_traced(source, reader)
+        if source in old_sources:
+            # A column of the same name was only presumed to feed it, until lineage came to say so.
+            return is_traced and not self.old.is_traced(self._in_baseline(source), self._in_baseline(reader))
+        if is_traced:
             return True
         # A table whose columns are not traced can stand in only for another such table.
-        is_new = all(self.renamed(one) != source.asset for one in self.old.inputs(self.was[reader.asset].urn))
-        return is_new and not any(one.column and one.asset != reader.asset and reader.column for one in then)
+        old_inputs = {self.renamed(urn) for urn in self.old.inputs(self.was[reader.asset].urn)}
+        had_column_sources = any(old.column and old.asset != reader.asset for old in old_sources)
+        return source.asset not in old_inputs and not (reader.column and had_column_sources)
 
-    def _was_let_go(self, source: Read, reader: Read) -> bool:
-        """No longer linked, on purpose. Deleting a table can unlink it too, and so can losing a column."""
+    def _in_baseline(self, read: Read) -> Read:
+        return Read(self.was[read.asset].urn, read.trace)
+
+    def _was_unlinked_on_purpose(self, source: Read, reader: Read) -> bool:
+        """Whether the link was removed on purpose. Deleting a table can unlink it too, and so can losing a column."""
         if reader.column is not None or source.asset in self.new.inputs(reader.asset):
             return False
-        # Where columns were taken from it, each of those decides.
-        took = self.before.column_pairs(self.was[source.asset].urn, self.was[reader.asset].urn)
-        is_there = self.asset(source.asset).presence == "present" and not self.has_vanished(source.asset)
-        return is_there or bool(took and source.trace.rows)
+        # If the reader took columns from it, the reads of those columns decide, and this read of its rows does not.
+        column_pairs = self.before.column_pairs(self.was[source.asset].urn, self.was[reader.asset].urn)
+        return self._is_present(source.asset) or bool(column_pairs and source.trace.rows)
+
+
+def _todays_urns(baseline: Snapshot, snapshot: Snapshot) -> dict[str, str]:
+    """For each URN of the baseline, the one that the asset has now. The model may be a newer version."""
+    by_alias = {alias: asset.urn for asset in snapshot.assets for alias in asset.urns}
+    today = {}
+    for asset in baseline.assets:
+        today[asset.urn] = next((by_alias[alias] for alias in asset.urns if alias in by_alias), asset.urn)
+    return today | {baseline.root: snapshot.root}

@@ -20,7 +20,7 @@ class Difference(msgspec.Struct, frozen=True, kw_only=True):
     # When DataHub first showed it, or else when it was looked at; and who wrote it there, if that is known.
     at: int
     actor: str = ""
-    # Sets it apart from another of its kind in the same place, which an exemption of this one must not cover.
+    # Tells apart two differences of one kind in one place, so that exempting one does not exempt the other.
     identity: str = ""
     incident: int | None = None
 

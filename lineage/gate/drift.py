@@ -1,8 +1,10 @@
 """Profiles now against those of the baseline. What a table has always done, such as growing, is no drift."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from lineage.core.observations import ColumnProfile, History, Profile
 from lineage.core.probes import Probe
@@ -16,13 +18,21 @@ from lineage.gate.footprint import column_of
 from lineage.gate.policy import Terms
 from lineage.gate.result import FindingKind
 
-# Fewer rise by chance too often.
-TREND_POINTS = 5
+# A shorter series rises by chance too often.
+MIN_POINTS_FOR_TREND = 5
 # Floats put 0.15 - 0.05 just under 0.1.
-SLACK = 1e-9
-KEY = re.compile(r"(^|[_.])(id|key|sk|pk)$")
+TOLERANCE = 1e-9
+KEY_NAME = re.compile(r"(^|[_.])(id|key|sk|pk)$")
 
-Breach = tuple[FindingKind, Figure, str, str, str]
+
+class Breach(NamedTuple):
+    """A metric that is beyond its threshold."""
+
+    kind: FindingKind
+    figure: Figure
+    label: str
+    expected: str
+    observed: str
 
 
 class Drift:
@@ -43,43 +53,16 @@ class Drift:
                 self._compare(comparison, now.urn, old, new, None)
 
     def _compare(self, comparison: Comparison, urn: str, old: History, new: History, probe: Probe | None) -> None:
-        def reproduce(column: str | None, at: int, figure: Figure) -> str:
-            if probe and probe.sql:
-                return select_figure(probe.sql, figure, column, None)
-            return show_figure(new.urn, at, figure)
-
-        def note(column: str | None, latest: Profile, breaches: Iterator[Breach]) -> None:
-            name = name_of(urn) + (f".{column}" if column else "")
-            self.differences += (
-                Difference(
-                    kind=kind,
-                    asset=urn,
-                    column=column,
-                    certain=False,
-                    summary=f"The {what} of {name} went from {expected} to {observed}",
-                    source="probe" if probe else "datasetProfile",
-                    observed=observed,
-                    expected=expected,
-                    reproduce=reproduce(column, latest.at, figure),
-                    at=latest.at,
-                )
-                for kind, figure, what, expected, observed in breaches
-            )
-
-        if (latest := new.profiles[-1]).at < comparison.now.snapshot.at - WEEK:
+        latest = new.profiles[-1]
+        if latest.at < comparison.now.snapshot.at - WEEK:
             self.gaps.append(Gap(urn, f"Its latest profile is from {spoken(latest.at)}, so later drift is unknown."))
-        note(None, latest, _rows(old.profiles, latest, comparison.terms))
-        # Some recipes profile columns less often than they count rows.
-        past, recent = ([one for one in history.profiles if one.columns] for history in (old, new))
-        if not (past and recent):
-            return
-        series = [(one, {column.name: column for column in one.columns}) for one in past]
-        read = {name for name in comparison.columns[urn] if comparison.was_read(column_of(urn, name))}
-        for column in (one for one in recent[-1].columns if one.name in read and one.name in series[-1][1]):
-            figures = _Figures([(one, found[column.name]) for one, found in series if column.name in found], recent[-1])
-            if _comparable(figures.base, column):
-                self.profiled.add((urn, column.name))
-                note(column.name, recent[-1], figures.breaches(column, comparison.terms))
+        for breach in _row_count_breaches(old.profiles, latest, comparison.terms):
+            self.differences.append(_difference(breach, urn, None, latest.at, entity=new.urn, probe=probe))
+        for baseline, column in _comparable_columns(comparison, urn, old, new):
+            self.profiled.add((urn, column.name))
+            at = baseline.latest.at
+            for breach in baseline.breaches(column, comparison.terms):
+                self.differences.append(_difference(breach, urn, column.name, at, entity=new.urn, probe=probe))
 
 
 def unprofiled(snapshot: Snapshot) -> Difference:
@@ -96,75 +79,151 @@ def unprofiled(snapshot: Snapshot) -> Difference:
     )
 
 
+def _difference(
+    breach: Breach, urn: str, column: str | None, at: int, *, entity: str, probe: Probe | None
+) -> Difference:
+    """`entity` is the table or dbt node whose profile shows the breach, unless a probe does."""
+    name = name_of(urn) + (f".{column}" if column else "")
+    if probe and probe.sql:
+        reproduce = select_figure(probe.sql, breach.figure, column, None)
+    else:
+        reproduce = show_figure(entity, at, breach.figure)
+    return Difference(
+        kind=breach.kind,
+        asset=urn,
+        column=column,
+        certain=False,
+        summary=f"The {breach.label} of {name} went from {breach.expected} to {breach.observed}",
+        source="probe" if probe else "datasetProfile",
+        observed=breach.observed,
+        expected=breach.expected,
+        reproduce=reproduce,
+        at=at,
+    )
+
+
+def _comparable_columns(
+    comparison: Comparison, urn: str, old: History, new: History
+) -> Iterator[tuple["_ColumnBaseline", ColumnProfile]]:
+    """The columns that the model read then and reads now, and that have a metric on both sides."""
+    past = _profiles_with_columns(old)
+    recent = _profiles_with_columns(new)
+    if not past or not recent:
+        return
+    series: dict[str, list[tuple[Profile, ColumnProfile]]] = defaultdict(list)
+    for profile in past:
+        for name, column in _columns_by_name(profile).items():
+            series[name].append((profile, column))
+    in_baseline = _columns_by_name(past[-1])
+    read = {name for name in comparison.columns[urn] if comparison.was_read(column_of(urn, name))}
+    for column in recent[-1].columns:
+        is_on_both_sides = column.name in read and column.name in in_baseline
+        if is_on_both_sides and _have_a_common_metric(in_baseline[column.name], column):
+            yield _ColumnBaseline(series[column.name], recent[-1]), column
+
+
+def _profiles_with_columns(history: History) -> list[Profile]:
+    """Some recipes profile columns less often than they count rows."""
+    return [profile for profile in history.profiles if profile.columns]
+
+
+def _columns_by_name(profile: Profile) -> dict[str, ColumnProfile]:
+    return {column.name: column for column in profile.columns}
+
+
 def _as_history(probes: Sequence[Probe]) -> History:
     profiles = [Profile(probe.at, probe.rows, probe.columns) for probe in probes]
     return History(probes[-1].asset, profiles=tuple(profiles))
 
 
-def _comparable(old: ColumnProfile, new: ColumnProfile) -> bool:
+def _have_a_common_metric(old: ColumnProfile, new: ColumnProfile) -> bool:
     figures = ("null_share", "distinct", "mean", "min", "max")
     return any(getattr(old, name) is not None and getattr(new, name) is not None for name in figures)
 
 
-def _rows(past: Sequence[Profile], latest: Profile, terms: Terms) -> Iterator[Breach]:
-    counted = [(one.at, one.rows) for one in past if one.rows is not None]
+def _row_count_breaches(past: Sequence[Profile], latest: Profile, terms: Terms) -> Iterator[Breach]:
+    counted = [(profile.at, profile.rows) for profile in past if profile.rows is not None]
     if counted and latest.rows is not None and _is_off(counted, latest.at, latest.rows, terms.row_count):
-        yield "row_count", "rows", "row count", f"{counted[-1][1]:,}", f"{latest.rows:,}"
+        yield Breach("row_count", "rows", "row count", f"{counted[-1][1]:,}", f"{latest.rows:,}")
 
 
 def _is_off(past: Sequence[tuple[int, float]], at: int, value: float, share: float) -> bool:
     base = past[-1][1]
     least = base * (1 - share)
     most = (base + _growth(past, at)) * (1 + share)
-    return value != base and not least + SLACK < value < most - SLACK
+    return value != base and not least + TOLERANCE < value < most - TOLERANCE
 
 
 def _growth(past: Sequence[tuple[int, float]], at: int) -> float:
     """How much a figure that has only ever risen will have risen since, at that pace."""
     rises = [after - before for (_, before), (_, after) in pairwise(past)]
-    if len(past) < TREND_POINTS or min(rises) < 0 or sum(rise > 0 for rise in rises) * 2 < len(rises):
+    if len(past) < MIN_POINTS_FOR_TREND or min(rises) < 0 or sum(rise > 0 for rise in rises) * 2 < len(rises):
         return 0
-    (start, first), (end, last) = past[0], past[-1]
+    start, first = past[0]
+    end, last = past[-1]
     return max(0, (last - first) / (end - start) * (at - end))
 
 
-class _Figures:
+class _ColumnBaseline:
     """One column in the baseline's profiles."""
 
     def __init__(self, past: Sequence[tuple[Profile, ColumnProfile]], latest: Profile) -> None:
         self.past = past
         self.latest = latest
-        self.rows, self.base = past[-1][0].rows, past[-1][1]
+        profile, self.base = past[-1]
+        self.rows = profile.rows
 
     def breaches(self, new: ColumnProfile, terms: Terms) -> Iterator[Breach]:
-        old = self.base
-        before = old.null_share
+        for check in (self._null_rate, self._distinct_count, self._mean, self._range):
+            if breach := check(new, terms):
+                yield breach
+
+    def _null_rate(self, new: ColumnProfile, terms: Terms) -> Breach | None:
+        before = self.base.null_share
         after = new.null_share
-        if before is not None and after is not None and after - before >= terms.null_rate - SLACK:
-            yield "null_rate", "null_share", "null rate", f"{before:.1%}", f"{after:.1%}"
+        if before is not None and after is not None and after - before >= terms.null_rate - TOLERANCE:
+            return Breach("null_rate", "null_share", "null rate", f"{before:.1%}", f"{after:.1%}")
+        return None
+
+    def _distinct_count(self, new: ColumnProfile, terms: Terms) -> Breach | None:
+        old = self.base
         if old.distinct is not None and new.distinct is not None and self._distinct_is_off(new.distinct, terms):
-            yield "distinct_count", "distinct", "distinct count", f"{old.distinct:,}", f"{new.distinct:,}"
-        if old.mean is not None and new.mean is not None and old.stdev is not None:
-            room = max(terms.mean_shift * old.stdev * (1 - SLACK), SLACK * max(1, abs(old.mean)))
-            if not -room < new.mean - old.mean < room + self._headroom(lambda one: one.mean):
-                yield "mean_shift", "mean", "mean", f"{old.mean:,.6g} ± {old.stdev:,.6g}", f"{new.mean:,.6g}"
-        lows = self._series(lambda one: one.min)
-        highs = self._series(lambda one: one.max)
-        if lows and highs and new.min is not None and new.max is not None:
-            low = min(value for _, value in lows)
-            high = max(value for _, value in highs)
-            room = terms.range_broken * (high - low) + SLACK * max(1, abs(high))
-            below = new.min < low - room or new.min < 0 <= low
-            if below or new.max > high + room + self._headroom(lambda one: one.max):
-                ranges = f"[{low:,.6g}, {high:,.6g}]", f"[{new.min:,.6g}, {new.max:,.6g}]"
-                yield "range_broken", "min" if below else "max", "range", *ranges
+            return Breach("distinct_count", "distinct", "distinct count", f"{old.distinct:,}", f"{new.distinct:,}")
+        return None
+
+    def _mean(self, new: ColumnProfile, terms: Terms) -> Breach | None:
+        old = self.base
+        if old.mean is None or new.mean is None or old.stdev is None:
+            return None
+        margin = max(terms.mean_shift * old.stdev * (1 - TOLERANCE), TOLERANCE * max(1, abs(old.mean)))
+        if -margin < new.mean - old.mean < margin + self._headroom(lambda column: column.mean):
+            return None
+        return Breach("mean_shift", "mean", "mean", f"{old.mean:,.6g} ± {old.stdev:,.6g}", f"{new.mean:,.6g}")
+
+    def _range(self, new: ColumnProfile, terms: Terms) -> Breach | None:
+        lows = [value for _, value in self._series(lambda column: column.min)]
+        highs = [value for _, value in self._series(lambda column: column.max)]
+        if not lows or not highs or new.min is None or new.max is None:
+            return None
+        return self._range_breach(min(lows), max(highs), new.min, new.max, terms)
+
+    def _range_breach(self, low: float, high: float, new_low: float, new_high: float, terms: Terms) -> Breach | None:
+        margin = terms.range_broken * (high - low) + TOLERANCE * max(1, abs(high))
+        is_below = new_low < low - margin or new_low < 0 <= low
+        is_above = new_high > high + margin + self._headroom(lambda column: column.max)
+        if not is_below and not is_above:
+            return None
+        expected = f"[{low:,.6g}, {high:,.6g}]"
+        observed = f"[{new_low:,.6g}, {new_high:,.6g}]"
+        return Breach("range_broken", "min" if is_below else "max", "range", expected, observed)
 
     def _series(self, figure: Callable[[ColumnProfile], float | None]) -> list[tuple[int, float]]:
-        return [(one.at, value) for one, column in self.past if (value := figure(column)) is not None]
+        points = [(profile.at, figure(column)) for profile, column in self.past]
+        return [(at, value) for at, value in points if value is not None]
 
     def _distinct_is_off(self, distinct: int, terms: Terms) -> bool:
-        """A count that only follows the table's rows is the row count's news."""
-        counts = self._series(lambda one: one.distinct)
+        """A distinct count that only follows the table's row count is left to the check of the row count."""
+        counts = self._series(lambda column: column.distinct)
         share = terms.distinct_count
         if not _is_off(counts, self.latest.at, distinct, share) or (distinct > counts[-1][1] and self._is_key()):
             return False
@@ -178,8 +237,12 @@ class _Figures:
     def _is_key(self) -> bool:
         """Named as one; or whole numbers, nearly all different, and close together."""
         old = self.base
-        if KEY.search(old.name):
+        if KEY_NAME.search(old.name):
             return True
         if old.min is None or old.max is None or not (old.min.is_integer() and old.max.is_integer()):
             return False
-        return bool(self.rows and old.distinct and old.distinct >= 0.9 * self.rows >= 0.3 * (old.max - old.min))
+        if not self.rows or not old.distinct:
+            return False
+        is_nearly_unique = old.distinct >= 0.9 * self.rows
+        is_dense = 0.9 * self.rows >= 0.3 * (old.max - old.min)
+        return is_nearly_unique and is_dense

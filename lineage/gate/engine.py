@@ -1,15 +1,14 @@
 """The verdict on a model, from two snapshots and its terms."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from lineage.core.graph import ANY
-from lineage.core.snapshot import Gap, Snapshot
+from lineage.core.snapshot import Asset, Gap, Snapshot
 from lineage.core.times import iso
 from lineage.core.urns import entity_type, name_of, names
-from lineage.gate.authors import attribute
+from lineage.gate.authors import find_author
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
 from lineage.gate.drift import Drift, unprofiled
@@ -27,16 +26,19 @@ def judge(baseline: Snapshot, snapshot: Snapshot, terms: Terms) -> GateResult:
     """What was found is listed even when the verdict is `error`."""
     comparison = Comparison(baseline, snapshot, terms)
     drift = Drift(comparison)
-    detectors = governance_differences, schema_differences, lineage_differences
-    differences = [*(one for detect in detectors for one in detect(comparison)), *drift.differences]
-    findings = sorted(_topmost(filter(None, (_finding(comparison, one) for one in differences))), key=_rank)
-    lost = any(one.kind == "asset_vanished" and one.action == "block" for one in findings)
+    differences = [
+        *governance_differences(comparison),
+        *schema_differences(comparison),
+        *lineage_differences(comparison),
+        *drift.differences,
+    ]
+    findings = sorted(_without_repeated_drift(_findings(comparison, differences)), key=_rank)
+    lost = any(finding.kind == "asset_vanished" and finding.action == "block" for finding in findings)
     coverage = _coverage(comparison, drift)
     error = _why_no_verdict(comparison, blocked_by_loss=lost)
-    if not error and not drift.profiled and (unseen := _finding(comparison, unprofiled(snapshot))):
-        findings = sorted([*findings, unseen], key=_rank)
-    counts = Counter(finding.action for finding in findings)
-    verdict: Verdict = "error" if error else "block" if counts["block"] else "warn" if counts["warn"] else "clear"
+    if not error and not drift.profiled:
+        findings = sorted(findings + _findings(comparison, [unprofiled(snapshot)]), key=_rank)
+    verdict: Verdict = "error" if error else _verdict_of(findings)
     return GateResult(
         model=snapshot.root,
         verdict=verdict,
@@ -55,8 +57,7 @@ def judge(baseline: Snapshot, snapshot: Snapshot, terms: Terms) -> GateResult:
 def without_baseline(snapshot: Snapshot, terms: Terms) -> GateResult:
     """There is nothing to compare with, but holds need no baseline and are listed."""
     comparison = Comparison(snapshot, snapshot, terms)
-    holds = [_finding(comparison, difference) for difference in hold_differences(comparison)]
-    findings = sorted(filter(None, holds), key=_rank)
+    findings = sorted(_findings(comparison, hold_differences(comparison)), key=_rank)
     name = name_of(snapshot.root)
     message = f"{name} has no approved baseline, nor has its group. Propose one with `headwater gate baseline`."
     if any(finding.action == "block" for finding in findings):
@@ -72,24 +73,34 @@ def without_baseline(snapshot: Snapshot, terms: Terms) -> GateResult:
     )
 
 
+def _verdict_of(findings: Sequence[GateFinding]) -> Verdict:
+    actions = {finding.action for finding in findings}
+    if "block" in actions:
+        return "block"
+    return "warn" if "warn" in actions else "clear"
+
+
+def _findings(comparison: Comparison, differences: Iterable[Difference]) -> list[GateFinding]:
+    """One for each difference that the policy does not ignore."""
+    findings = [_finding(comparison, difference) for difference in differences]
+    return [finding for finding in findings if finding]
+
+
 def _finding(comparison: Comparison, difference: Difference) -> GateFinding | None:
     action = comparison.terms.action(difference.kind, certain=difference.certain)
     if action == "ignore":
         return None
     urn = difference.asset
-    snapshot = comparison.now.snapshot
-    # These are the same in each of the model's versions. A hold on one of them is not.
-    place = "model" if urn == snapshot.root and difference.kind in ("lineage_changed", "unprofiled") else urn
-    identity = "\n".join([difference.kind, place, difference.column or "", difference.identity])
-    key = hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:12]
-    until = max((one.until for one in snapshot.exemptions if one.finding == key and one.until > snapshot.at), default=0)
+    finding_id = _finding_id(difference, model=comparison.now.snapshot.root)
+    until = _exempt_until(comparison.now.snapshot, finding_id)
     steps, doubt = comparison.route(urn, difference.column)
-    author, change = attribute(comparison, difference)
+    author, change = find_author(comparison, difference)
     before = comparison.was.get(urn)
-    # If its dbt node lives on, the asset now goes by that one's URN.
-    steps[0] = before.urn if before and difference.kind == "asset_vanished" else urn, steps[0][1]
+    if before and difference.kind == "asset_vanished":
+        # If its dbt node lives on, the asset now has that node's URN. The finding names the table that is gone.
+        steps[0] = (before.urn, steps[0][1])
     return GateFinding(
-        id=key,
+        id=finding_id,
         kind=difference.kind,
         action="exempt" if until else action,
         asset=steps[0][0],
@@ -101,22 +112,45 @@ def _finding(comparison: Comparison, difference: Difference) -> GateFinding | No
         doubt=doubt,
         changed_by=author,
         change=change,
-        owners=comparison.asset(urn).owners or (before.owners if before and comparison.has_vanished(urn) else ()),
+        owners=_owners_of(comparison, urn),
         evidence=(difference.evidence,),
         exempt_until=iso(until) if until else None,
         incident=difference.incident,
     )
 
 
-def _topmost(findings: Iterable[GateFinding]) -> list[GateFinding]:
-    """Drift shows in every table below the one where it entered, and is one finding."""
+def _finding_id(difference: Difference, *, model: str) -> str:
+    # These two kinds keep their id in each version of the model. A hold on one version does not.
+    is_of_every_version = difference.asset == model and difference.kind in ("lineage_changed", "unprofiled")
+    place = "model" if is_of_every_version else difference.asset
+    identity = "\n".join([difference.kind, place, difference.column or "", difference.identity])
+    return hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def _exempt_until(snapshot: Snapshot, finding_id: str) -> int:
+    """0 if no exemption is in force."""
+    ends = [exemption.until for exemption in snapshot.exemptions if exemption.finding == finding_id]
+    return max((until for until in ends if until > snapshot.at), default=0)
+
+
+def _owners_of(comparison: Comparison, urn: str) -> tuple[str, ...]:
+    """An asset that has vanished keeps the owners that it had in the baseline."""
+    if owners := comparison.asset(urn).owners:
+        return owners
+    return comparison.was[urn].owners if comparison.has_vanished(urn) else ()
+
+
+def _without_repeated_drift(findings: Iterable[GateFinding]) -> list[GateFinding]:
+    """Drift shows in every table downstream of where it entered. Only the finding farthest upstream is kept."""
     kept = []
-    below = set[tuple[str, str, str | None]]()
-    for one in sorted(findings, key=lambda one: -len(one.path)):
-        if one.kind in DRIFT and (one.kind, one.asset, one.column) in below:
+    downstream = set[tuple[str, str, str | None]]()
+    for finding in sorted(findings, key=lambda finding: -len(finding.path)):
+        if finding.kind in DRIFT and (finding.kind, finding.asset, finding.column) in downstream:
             continue
-        kept.append(one)
-        below.update((one.kind, *step) for step in zip(one.path[1:], one.path_columns[1:], strict=True))
+        kept.append(finding)
+        downstream.update(
+            (finding.kind, *step) for step in zip(finding.path[1:], finding.path_columns[1:], strict=True)
+        )
     return kept
 
 
@@ -128,7 +162,7 @@ def _rank(finding: GateFinding) -> tuple[object, ...]:
 
 def _summary(model: str, verdict: Verdict, findings: Sequence[GateFinding]) -> str:
     name = name_of(model)
-    counted = [one for one in findings if one.action != "exempt"]
+    counted = [finding for finding in findings if finding.action != "exempt"]
     if not counted:
         exempt = f", apart from {len(findings):,} exempt finding{'s' * (len(findings) > 1)}" if findings else ""
         return f"Nothing that {name} reads was found to differ from its baseline{exempt}."
@@ -142,8 +176,9 @@ def _why_no_verdict(comparison: Comparison, *, blocked_by_loss: bool) -> GateErr
     if not snapshot.complete:
         where = "".join(f" {name_of(gap.asset)}: {gap.reason}" for gap in snapshot.gaps[:3])
         return GateError("walk_incomplete", f"The walk above {name} was cut off.{where}")
-    tables = (comparison.asset(one.asset) for one in comparison.new.walk.visited)
-    if not any(one.type == "dataset" and one.presence == "present" for one in tables) and not blocked_by_loss:
+    assets = (comparison.asset(read.asset) for read in comparison.new.walk.visited)
+    reads_a_table = any(asset.type == "dataset" and asset.presence == "present" for asset in assets)
+    if not reads_a_table and not blocked_by_loss:
         advice = "Link it to its features, training job or training run in DataHub."
         return GateError("empty_footprint", f"DataHub shows no table that {name} is made from. {advice}")
     if unreadable := unreadable_schemas(comparison):
@@ -162,31 +197,45 @@ def _coverage(comparison: Comparison, drift: Drift) -> GateCoverage:
         assets=sum(entity_type(urn) != RUN for urn in comparison.columns) - 1,
         complete=comparison.now.snapshot.complete,
         uninspected={urn: columns for urn, columns in unread.items() if columns},
-        gaps=tuple(sorted({*comparison.now.snapshot.gaps, *drift.gaps, *_gaps(comparison)})),
+        gaps=tuple(sorted({*comparison.now.snapshot.gaps, *drift.gaps, *_lineage_gaps(comparison)})),
     )
 
 
-def _gaps(comparison: Comparison) -> Iterator[Gap]:
+def _lineage_gaps(comparison: Comparison) -> Iterator[Gap]:
     for urn, columns in comparison.columns.items():
         asset = comparison.asset(urn)
-        listed = {one.name for side in (asset, comparison.was.get(urn, asset)) for one in side.columns}
-        if asset.columns and (absent := sorted(set(columns) - listed)):
+        before = comparison.was.get(urn, asset)
+        listed = {column.name for column in (*asset.columns, *before.columns)}
+        absent = sorted(set(columns) - listed)
+        if asset.columns and absent:
             yield Gap(urn, f"The model is said to read columns that it does not have: {', '.join(absent[:10])}.")
-        if asset.presence in ("missing", "deleted"):
-            if not comparison.has_vanished(urn):
-                yield Gap(urn, "It is linked, but is not in DataHub.")
-        elif asset.type == "dataset" and not asset.columns and (columns or Read(urn, ANY) in comparison.walk):
-            yield Gap(urn, "DataHub has no schema of it, so a change to its columns cannot be seen.")
-        elif asset.type == "dataset" and comparison.new.inputs(urn):
-            loose = [name for name in columns if all(one.asset == urn for one in _sources(comparison, urn, name))]
-            if loose:
-                yield Gap(urn, f"No lineage says where these columns come from: {', '.join(sorted(loose)[:10])}.")
-        elif asset.type == "mlFeature" and all(entity_type(one) == JOIN_KEY for one in comparison.new.inputs(urn)):
-            yield Gap(urn, "DataHub names no source of this feature.")
-        elif asset.type == JOIN_KEY and not comparison.new.inputs(urn):
-            yield Gap(urn, "DataHub names no source of this join key.")
+        if reason := _why_untraceable(comparison, asset):
+            yield Gap(urn, reason)
 
 
-def _sources(comparison: Comparison, urn: str, column: str) -> list[Read]:
+def _why_untraceable(comparison: Comparison, asset: Asset) -> str | None:
+    if asset.presence in ("missing", "deleted"):
+        return None if comparison.has_vanished(asset.urn) else "It is linked, but is not in DataHub."
+    if asset.type == "dataset":
+        return _why_table_is_untraceable(comparison, asset)
+    if asset.type == "mlFeature" and all(entity_type(urn) == JOIN_KEY for urn in comparison.new.inputs(asset.urn)):
+        return "DataHub names no source of this feature."
+    if asset.type == JOIN_KEY and not comparison.new.inputs(asset.urn):
+        return "DataHub names no source of this join key."
+    return None
+
+
+def _why_table_is_untraceable(comparison: Comparison, table: Asset) -> str | None:
+    urn = table.urn
+    columns = comparison.columns[urn]
+    if not table.columns and (columns or Read(urn, ANY) in comparison.walk):
+        return "DataHub has no schema of it, so a change to its columns cannot be seen."
+    if not comparison.new.inputs(urn):
+        return None
+    untraced = sorted(name for name in columns if not _has_upstream_source(comparison, urn, name))
+    return f"No lineage says where these columns come from: {', '.join(untraced[:10])}." if untraced else None
+
+
+def _has_upstream_source(comparison: Comparison, urn: str, column: str) -> bool:
     then, now = comparison.sources(column_of(urn, column))
-    return [*then, *now]
+    return any(source.asset != urn for source in (*then, *now))

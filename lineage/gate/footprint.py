@@ -38,7 +38,7 @@ class Footprint:
         self.graph = graph
         self._declared = declared
         self.root = Read(graph.snapshot.root, ANY)
-        self._known = {
+        self._column_names = {
             urn: {column.name for column in asset.columns} | (former or {}).get(urn, set())
             for urn, asset in graph.assets.items()
         }
@@ -70,20 +70,20 @@ class Footprint:
         yield Read(read.asset, ROWS)
 
     def inputs(self, urn: str) -> dict[str, str | None]:
-        """A table's past runs say no more than its lineage does, and say it without columns."""
+        """A table's past runs are left out if it has other lineage: they add nothing to it, and name no columns."""
         if urn not in self._inputs:
-            found = self.graph.inputs(urn)
-            lasting = {source: job for source, job in found.items() if entity_type(source) != RUN}
-            self._inputs[urn] = lasting if lasting and entity_type(urn) == "dataset" else found
+            inputs = self.graph.inputs(urn)
+            without_runs = {source: job for source, job in inputs.items() if entity_type(source) != RUN}
+            self._inputs[urn] = without_runs if without_runs and entity_type(urn) == "dataset" else inputs
         return self._inputs[urn]
 
     def tables_read(self, urn: str) -> set[str]:
-        """Its inputs, with each run's in place of the run: every version of a model has a run of its own."""
-        walk = Walk(self.inputs(urn), lambda one: self.inputs(one) if entity_type(one) == RUN else ())
-        return {one for one in walk.visited if entity_type(one) != RUN}
+        """Its inputs, with each run replaced by the run's inputs. Every version of a model has a run of its own."""
+        walk = Walk(self.inputs(urn), lambda source: self.inputs(source) if entity_type(source) == RUN else ())
+        return {source for source in walk.visited if entity_type(source) != RUN}
 
     def is_traced(self, source: Read, reader: Read) -> bool:
-        """Whether lineage says so, rather than a shared name."""
+        """Whether column lineage links the two, rather than only a shared name."""
         if reader.trace.rows or reader.column is None:
             return source.column is not None
         return (source.column, reader.column) in self.graph.column_pairs(source.asset, reader.asset)
@@ -95,27 +95,30 @@ class Footprint:
                 continue
             if trace.exact:
                 yield Read(source, trace)
-            elif (columns := self._taken(read, source)) is None:
+            elif (columns := self._columns_taken(read, source)) is None:
                 yield Read(source, ANY)
             else:
                 yield from (column_of(source, column) for column in columns)
 
-    def _taken(self, read: Read, source: str) -> Sequence[str] | None:
+    def _columns_taken(self, read: Read, source: str) -> Sequence[str] | None:
         """DataHub links features and training to whole tables. None if nothing says which of their columns."""
         reader = read.asset
         if entity_type(source) != "dataset":
             return None
         if entity_type(reader) == "dataset":
             # MLflow's record of a run's input lists the columns that were loaded, and has no column lineage.
-            is_logged = platform_of(reader) == "mlflow" and read.column in self._known[source]
+            is_logged = platform_of(reader) == "mlflow" and read.column in self._column_names[source]
             return [read.column] if is_logged and read.column else None
-        asset = self.graph.assets[source]
         name = column_name(name_of(reader))
-        if entity_type(reader) in ("mlFeature", JOIN_KEY) and name in self._known[source]:
+        if entity_type(reader) in ("mlFeature", JOIN_KEY) and name in self._column_names[source]:
             return [name]
         # Feast names a key after its entity, such as `driver` for the column `driver_id`.
-        if entity_type(reader) == JOIN_KEY and f"{name}_id" in self._known[source]:
+        if entity_type(reader) == JOIN_KEY and f"{name}_id" in self._column_names[source]:
             return [f"{name}_id"]
+        return self._declared_columns(source)
+
+    def _declared_columns(self, source: str) -> list[str] | None:
+        asset = self.graph.assets[source]
         declared = (columns for table, columns in self._declared.items() if AssetRule(table).matches(asset))
         listed = next(declared, None)
         return None if listed is None else [column_name(column) for column in listed]

@@ -1,6 +1,6 @@
 """Holds, and assets that vanished, were deprecated, lost their owner or became sensitive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lineage.core.graph import ANY, Trace
 from lineage.core.reproduce import show_aspects, show_holds
@@ -15,16 +15,15 @@ def governance_differences(comparison: Comparison) -> Iterator[Difference]:
     yield from hold_differences(comparison)
     for urn in comparison.columns:
         if entity_type(urn) != RUN:
-            yield from _standing(comparison, urn)
-            yield from _sensitive(comparison, comparison.asset(urn))
+            yield from _status_differences(comparison, urn)
+            yield from _sensitivity_differences(comparison, comparison.asset(urn))
 
 
 def hold_differences(comparison: Comparison) -> Iterator[Difference]:
     for hold in comparison.now.snapshot.holds:
         if hold.asset not in comparison.columns:
             continue
-        traces = [Trace(column, exact=True) for column in comparison.columns[hold.asset]]
-        reaching = [one.column for one in traces if any(map(one.covers, hold.columns))]
+        reaching = [column for column in comparison.columns[hold.asset] if _is_held(column, hold.columns)]
         if hold.columns and not reaching and Read(hold.asset, ANY) not in comparison.walk:
             continue
         subject = f"{name_of(hold.store)}, which stores {name_of(hold.asset)}," if hold.store else name_of(hold.asset)
@@ -43,7 +42,12 @@ def hold_differences(comparison: Comparison) -> Iterator[Difference]:
         )
 
 
-def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
+def _is_held(column: str, held_columns: Sequence[str]) -> bool:
+    trace = Trace(column, exact=True)
+    return any(trace.covers(held) for held in held_columns)
+
+
+def _status_differences(comparison: Comparison, urn: str) -> Iterator[Difference]:
     before = comparison.was.get(urn)
     now = comparison.asset(urn)
     at = comparison.now.snapshot.at
@@ -59,8 +63,10 @@ def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
             at=at,
         )
         return
-    # One that was deprecated when its baseline was approved is known to be.
-    if now.deprecated and not (before and before.deprecated and before.urn in now.urns):
+    # A new version of the model is another entity, which never had the old one's owners or deprecation.
+    same_before = before if before and before.urn in now.urns else Asset(urn)
+    # If it was deprecated when its baseline was approved, that has been accepted.
+    if now.deprecated and not same_before.deprecated:
         yield Difference(
             kind="asset_deprecated",
             asset=urn,
@@ -71,35 +77,29 @@ def _standing(comparison: Comparison, urn: str) -> Iterator[Difference]:
             reproduce=" ; ".join(show_aspects(name, "deprecation") for name in now.urns),
             at=at,
         )
-    # A new version of the model never had the old one's owners.
-    if before and before.owners and not now.owners and now.presence == "present" and before.urn in now.urns:
+    if same_before.owners and not now.owners and now.presence == "present":
         yield Difference(
             kind="owner_lost",
             asset=urn,
-            summary=f"{name_of(urn)} no longer has an owner; it had {names(before.owners)}",
+            summary=f"{name_of(urn)} no longer has an owner; it had {names(same_before.owners)}",
             source="ownership",
             observed="none",
-            expected=", ".join(before.owners),
+            expected=", ".join(same_before.owners),
             reproduce=show_aspects(urn, "ownership"),
             at=at,
         )
 
 
-def _sensitive(comparison: Comparison, now: Asset) -> Iterator[Difference]:
+def _sensitivity_differences(comparison: Comparison, now: Asset) -> Iterator[Difference]:
     before = comparison.was.get(now.urn) or Asset(now.urn)
-    then = {column.name for column in before.columns if column.sensitive or before.sensitive}
-    marked = {column.name for column in now.columns if column.sensitive or now.sensitive}
-    new: list[str | None] = [
-        name
-        for name in comparison.columns[now.urn]
-        if name in marked and not (name in then and comparison.was_read(column_of(now.urn, name)))
-    ]
+    columns: Sequence[str | None] = _newly_sensitive_columns(comparison, before, now)
     if now.sensitive:
-        # The label is the table's, and says nothing of which column.
-        whole = Read(now.urn, ANY)
-        was_known = before.sensitive and (comparison.was_read(whole) or not new)
-        new = [None] if (new or whole in comparison.walk) and not was_known else []
-    for column in new:
+        # The label is on the table, so there is one finding, which names no column.
+        all_columns = Read(now.urn, ANY)
+        is_read = bool(columns) or all_columns in comparison.walk
+        was_accepted = before.sensitive and (comparison.was_read(all_columns) or not columns)
+        columns = [None] if is_read and not was_accepted else []
+    for column in columns:
         yield Difference(
             kind="sensitive_column",
             asset=now.urn,
@@ -111,3 +111,14 @@ def _sensitive(comparison: Comparison, now: Asset) -> Iterator[Difference]:
             reproduce=show_aspects(now.urn, "globalTags", "glossaryTerms", "editableSchemaMetadata", "schemaMetadata"),
             at=comparison.now.snapshot.at,
         )
+
+
+def _newly_sensitive_columns(comparison: Comparison, before: Asset, now: Asset) -> list[str]:
+    """The sensitive columns that the model reads, except those that it already read as such in the baseline."""
+    accepted = {name for name in _sensitive_columns(before) if comparison.was_read(column_of(now.urn, name))}
+    new = _sensitive_columns(now) - accepted
+    return [name for name in comparison.columns[now.urn] if name in new]
+
+
+def _sensitive_columns(asset: Asset) -> set[str]:
+    return {column.name for column in asset.columns if column.sensitive or asset.sensitive}

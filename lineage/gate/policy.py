@@ -78,7 +78,11 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     ingestion_accounts: tuple[str, ...] = ()
 
     def action(self, kind: FindingKind, *, certain: bool) -> Action:
-        return self.actions.get(kind) or (("block" if kind in BLOCKING else "warn") if certain else self.drift)
+        if kind in self.actions:
+            return self.actions[kind]
+        if not certain:
+            return self.drift
+        return "block" if kind in BLOCKING else "warn"
 
 
 class GatePolicy(Strictness, frozen=True):
@@ -95,16 +99,22 @@ class GatePolicy(Strictness, frozen=True):
 
     def terms(self, model: str, groups: Sequence[str] = (), ingestion_accounts: tuple[str, ...] = ()) -> Terms:
         rules = [rule for rule in self.models if AssetRule(rule.match).matches(Asset(model, tuple(groups)))]
-        terms = Terms(ingestion_accounts=ingestion_accounts)
+        reads = {table: columns for rule in rules for table, columns in rule.reads.items()}
+        terms = Terms(reads=reads, ingestion_accounts=ingestion_accounts)
         for rule in (self, *rules):
-            actions = {kind: action for kind, action in msgspec.structs.asdict(rule.findings).items() if action}
-            thresholds = {kind: size for kind, size in msgspec.structs.asdict(rule.thresholds).items() if size}
-            # A model's word on all drift outranks the organisation's on one kind of it.
-            kept = {kind: one for kind, one in terms.actions.items() if not rule.drift or kind not in DRIFT}
-            terms = msgspec.structs.replace(
-                terms, actions=kept | actions, drift=rule.drift or terms.drift, **thresholds
-            )
-        return msgspec.structs.replace(terms, reads={table: one for rule in rules for table, one in rule.reads.items()})
+            terms = _override(terms, rule)
+        return terms
 
 
+# The kinds of finding that are drift.
 DRIFT = Thresholds.__struct_fields__
+
+
+def _override(terms: Terms, rule: Strictness) -> Terms:
+    actions = {kind: action for kind, action in msgspec.structs.asdict(rule.findings).items() if action}
+    thresholds = {kind: size for kind, size in msgspec.structs.asdict(rule.thresholds).items() if size}
+    inherited = terms.actions
+    if rule.drift:
+        # A model's action for all drift outranks the organisation's action for one kind of drift.
+        inherited = {kind: action for kind, action in inherited.items() if kind not in DRIFT}
+    return msgspec.structs.replace(terms, actions=inherited | actions, drift=rule.drift or terms.drift, **thresholds)

@@ -1,6 +1,6 @@
 """Columns that a model reads, and that were dropped, changed type or may now be null."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -18,24 +18,35 @@ from lineage.signals.schema import breaks
 def schema_differences(comparison: Comparison) -> Iterator[Difference]:
     for urn, columns in comparison.columns.items():
         before = comparison.was.get(urn)
-        now = comparison.asset(urn)
         if before is None or not columns or comparison.has_vanished(urn):
             continue
-        # Siblings record the same change.
-        found: dict[tuple[str | None, bool], Difference] = {}
-        pairs = comparable(comparison, before, now)
-        table_seen = max((new.schemas[-1].seen_until for _, new in pairs if new.urn == urn), default=0)
-        for old, new in pairs:
-            for one in _differences(comparison, now, old, new):
-                # dbt's word stands only until the table itself has been looked at again.
-                if new.urn == urn or one.at > table_seen:
-                    found.setdefault((one.column, one.kind == "nullability_relaxed"), one)
-        dropped = {one.column for one in found.values() if one.kind == "column_dropped"}
-        yield from (one for one in found.values() if (one.column or "").rpartition(".")[0] not in dropped)
+        differences = _differences_of_asset(comparison, before, comparison.asset(urn))
+        yield from _without_fields_of_dropped_columns(differences)
 
 
-def comparable(comparison: Comparison, before: Asset, now: Asset) -> list[tuple[SchemaVersion, History]]:
-    """Each entity by itself: dbt can go on listing a column that its table has lost.
+def _differences_of_asset(comparison: Comparison, before: Asset, now: Asset) -> list[Difference]:
+    """A table and its dbt node record the same change, which is reported once."""
+    differences: dict[tuple[str | None, bool], Difference] = {}
+    pairs = _comparable_schemas(comparison, before, now)
+    table_seen_at = max((history.schemas[-1].seen_until for _, history in pairs if history.urn == now.urn), default=0)
+    for old_schema, history in pairs:
+        for difference in _differences(comparison, now, old_schema, history):
+            # What dbt reports counts only until the table itself has been ingested again.
+            if history.urn == now.urn or difference.at > table_seen_at:
+                differences.setdefault((difference.column, difference.kind == "nullability_relaxed"), difference)
+    return list(differences.values())
+
+
+def _without_fields_of_dropped_columns(differences: list[Difference]) -> Iterator[Difference]:
+    dropped = {difference.column for difference in differences if difference.kind == "column_dropped"}
+    for difference in differences:
+        outer_column = (difference.column or "").rpartition(".")[0]
+        if outer_column not in dropped:
+            yield difference
+
+
+def _comparable_schemas(comparison: Comparison, before: Asset, now: Asset) -> list[tuple[SchemaVersion, History]]:
+    """A table and its dbt node are compared separately: dbt can go on listing a column that its table has lost.
 
     Without its catalog file dbt lists only the documented columns, and no types. That counts only if it is all we have.
     """
@@ -44,8 +55,9 @@ def comparable(comparison: Comparison, before: Asset, now: Asset) -> list[tuple[
         for old, new in comparison.histories(before, now)
         if old.schemas and new.schemas and new.schemas[-1].columns
     ]
-    typed = [(old, new) for old, new in pairs if _has_types(old) and _has_types(new.schemas[-1])]
-    return typed or ([] if any(column.type for column in before.columns) else pairs)
+    if typed := [(old, new) for old, new in pairs if _has_types(old) and _has_types(new.schemas[-1])]:
+        return typed
+    return [] if any(column.type for column in before.columns) else pairs
 
 
 def unreadable_schemas(comparison: Comparison) -> list[str]:
@@ -53,7 +65,7 @@ def unreadable_schemas(comparison: Comparison) -> list[str]:
     return [
         now.urn
         for before, now in comparison.kept()
-        if before.columns and comparison.columns[now.urn] and not comparable(comparison, before, now)
+        if before.columns and comparison.columns[now.urn] and not _comparable_schemas(comparison, before, now)
     ]
 
 
@@ -65,42 +77,47 @@ def _differences(comparison: Comparison, asset: Asset, old: SchemaVersion, histo
     platform = platform_of(asset.urn)
     read = set(comparison.columns[asset.urn])
     now = {column.name: column for column in history.schemas[-1].columns}
-    fates = {column.name: what for column, what, _ in breaks(old, history.schemas[-1], platform)}
-    changed = [one for one in old.columns if one.name in read and one != now.get(one.name)]
-    since = _since(history) if changed else {}
+    what_happened = {column.name: what for column, what, _ in breaks(old, history.schemas[-1], platform)}
+    changed = [column for column in old.columns if column.name in read and column != now.get(column.name)]
+    changed_in = _changed_in(history) if changed else {}
     for column in changed:
         name = f"{name_of(asset.urn)}.{column.name}"
-        new = now.get(column.name)
-        seen = since.get(column.name, history.schemas[0])
-        found = partial(
+        version = changed_in.get(column.name, history.schemas[0])
+        difference = partial(
             Difference,
             asset=asset.urn,
             column=column.name,
             source="schemaMetadata",
             reproduce=show_schema(history.urn, 0),
-            at=seen.at,
-            actor=seen.actor,
+            at=version.at,
+            actor=version.actor,
         )
-        if new is None:
-            summary = f"{name} {fates[column.name]}"
-            yield found(kind="column_dropped", summary=summary, observed="absent", expected=column.type or "present")
-            continue
-        # A column that the model has only now come to read owes nothing to its old form.
-        if not comparison.was_read(column_of(asset.urn, column.name)):
-            continue
-        if (certain := narrows(column.type, new.type, platform)) or _may_differ(column, new, platform):
-            doubt = "" if certain else ", and Headwater cannot tell whether that is safe"
-            yield found(
-                kind="type_changed",
-                certain=certain,
-                summary=f"{name} changed from {column.type} to {new.type}{doubt}",
-                observed=new.type,
-                expected=column.type,
-                identity=new.type.casefold(),
-            )
-        if new.nullable and not column.nullable:
-            summary = f"{name} may now be null"
-            yield found(kind="nullability_relaxed", summary=summary, observed="nullable", expected="not null")
+        # A column that the model has only now begun to read need not be as it was, so long as it is there.
+        if column.name not in now:
+            summary = f"{name} {what_happened[column.name]}"
+            expected = column.type or "present"
+            yield difference(kind="column_dropped", summary=summary, observed="absent", expected=expected)
+        elif comparison.was_read(column_of(asset.urn, column.name)):
+            yield from _type_differences(name, column, now[column.name], platform, difference)
+
+
+def _type_differences(
+    name: str, old: Column, new: Column, platform: str, difference: Callable[..., Difference]
+) -> Iterator[Difference]:
+    is_narrower = narrows(old.type, new.type, platform)
+    if is_narrower or _may_differ(old, new, platform):
+        doubt = "" if is_narrower else ", and Headwater cannot tell whether that is safe"
+        yield difference(
+            kind="type_changed",
+            certain=is_narrower,
+            summary=f"{name} changed from {old.type} to {new.type}{doubt}",
+            observed=new.type,
+            expected=old.type,
+            identity=new.type.casefold(),
+        )
+    if new.nullable and not old.nullable:
+        summary = f"{name} may now be null"
+        yield difference(kind="nullability_relaxed", summary=summary, observed="nullable", expected="not null")
 
 
 def _may_differ(old: Column, new: Column, platform: str) -> bool:
@@ -109,7 +126,7 @@ def _may_differ(old: Column, new: Column, platform: str) -> bool:
     return not (is_readable(old.type, platform) and is_readable(new.type, platform))
 
 
-def _since(history: History) -> dict[str, SchemaVersion]:
+def _changed_in(history: History) -> dict[str, SchemaVersion]:
     """For each column that has changed, the version from which it has been as it is now."""
     return {
         column.name: after
