@@ -7,17 +7,17 @@ from statistics import median
 from lineage.investigation.days import Series, date_of, month_start
 from lineage.investigation.sources.figures import Figures, read_figures
 
-LONGEST_MONTHLY_RUN = 4
+MAX_MONTHLY_RUN_DAYS = 4
 MONTHS_BACK = 3
 
 
 class Calendar:
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
-        self._longer: Figures | None = None
+        self._earlier_months: Figures | None = None
 
     def holiday(self, days: Sequence[int]) -> str:
-        """Its name, if each of the days is a holiday or next to one."""
+        """The holiday's name, if each of the days is a holiday or next to one."""
         holidays = self._figures.source.case.holidays
         names = [holidays[day] for day in days if day in holidays]
         is_near = all(any(day + step in holidays for step in (-1, 0, 1)) for day in days)
@@ -25,20 +25,32 @@ class Calendar:
 
     def is_monthly(self, days: Sequence[int], series_of: Callable[[Figures], Series]) -> bool:
         """Whether most earlier months moved the same way on the same days, counted from either end of the month."""
-        if len(days) > LONGEST_MONTHLY_RUN:
+        if len(days) > MAX_MONTHLY_RUN_DAYS:
             return False
         start = month_start(days[0] - 31 * MONTHS_BACK) - 7
-        if self._longer is None:
-            self._longer = read_figures(self._figures.source, start=month_start(self._figures.days.start - 93) - 7)
-        series = series_of(self._longer) if self._longer else {}
-        first = min((day for day in series if day >= start), default=days[0])
-        now = _move(series, days)
-        for from_end in (False, True):
-            months = [[_months_before(day, back, from_end) for day in days] for back in range(1, MONTHS_BACK + 1)]
-            alike = [_is_alike(series, earlier, now) for earlier in months if now and earlier[0] >= first]
-            if alike and sum(alike) > len(alike) / 2:
-                return True
+        figures = self._read_earlier_months()
+        series = series_of(figures) if figures else {}
+        first_day = min((day for day in series if day >= start), default=days[0])
+        return any(_recurs(series, days, first_day, from_end=from_end) for from_end in (False, True))
+
+    def _read_earlier_months(self) -> Figures | None:
+        if self._earlier_months is None:
+            start = month_start(self._figures.days.start - 93) - 7
+            self._earlier_months = read_figures(self._figures.source, start=start)
+        return self._earlier_months
+
+
+def _recurs(series: Series, days: Sequence[int], first_day: int, *, from_end: bool) -> bool:
+    """Whether more than half of the months since `first_day` have a move like that of these days."""
+    move = _move(series, days)
+    if not move:
         return False
+    alike = []
+    for months in range(1, MONTHS_BACK + 1):
+        earlier_days = [_months_before(day, months, from_end) for day in days]
+        if earlier_days[0] >= first_day:
+            alike.append(_is_alike(series, earlier_days, move))
+    return sum(alike) > len(alike) / 2
 
 
 def _is_alike(series: Series, days: Sequence[int], move: float) -> bool:
@@ -48,7 +60,7 @@ def _is_alike(series: Series, days: Sequence[int], move: float) -> bool:
 
 
 def _move(series: Series, days: Sequence[int]) -> float:
-    """As a logarithm, against the same weekdays nearby."""
+    """How far the days are from the same weekdays nearby, as the logarithm of a ratio."""
     usual = 0.0
     for day in days:
         nearby = [series[day + step] for step in (-21, -14, -7, 7, 14, 21) if day + step in series]
@@ -60,9 +72,9 @@ def _move(series: Series, days: Sequence[int]) -> float:
 
 def _months_before(day: int, months: int, from_end: bool) -> int:
     start = month_start(day)
-    following = month_start(start + 32)
-    to_end = following - day
+    next_start = month_start(start + 32)
+    to_end = next_start - day
     for _ in range(months):
-        following = start
+        next_start = start
         start = month_start(start - 1)
-    return following - to_end if from_end else min(start + date_of(day).day - 1, following - 1)
+    return next_start - to_end if from_end else min(start + date_of(day).day - 1, next_start - 1)

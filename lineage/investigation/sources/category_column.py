@@ -21,7 +21,7 @@ FIRST_STATES = re.compile(
     r"in_progress|requested|initiated|ordered|received|issued|sent|running|started|waiting|trial(ing)?"
 )
 NEGATION = re.compile(r"^(un|in|im|dis|de|not|non|no|re|pre)[-_ ]?")
-LEAST_NEW_SHARE = 0.02
+MIN_NEW_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Column:
     def share(self, value: Category, days: Sequence[int]) -> float:
         return sum(value.rows.get(day, 0) for day in days) / max(sum(self.totals.get(day, 0) for day in days), 1)
 
+    def has_any_of(self, values: Sequence[Category]) -> str:
+        """A condition on the rows with these values."""
+        return f"{self.figures.source.sql(self.name)} IN ({', '.join(value.sql for value in values)})"
+
     def lasting_test(self, values: Sequence[Category], first_bad_day: int) -> str:
         """A condition on the rows with these values that still picks them once the bad days are reloaded."""
         source = self.figures.source
@@ -54,8 +58,13 @@ class Column:
         return f"{name} IN ({', '.join(wanted)})"
 
     def loss(self, value: Category, days: Sequence[int]) -> float:
-        """The share of these days' rows that it would usually have, and lacks."""
+        """How far the value's share of the rows on these days is below its share on the other days."""
         return self.share(value, [day for day in self.totals if day not in days]) - self.share(value, days)
+
+
+def rows_by_day(values: Sequence[Category], days: Sequence[int]) -> Series:
+    """The rows that have any of these values."""
+    return {day: sum(value.rows.get(day, 0) for value in values) for day in days}
 
 
 def models_comparing(source: Source, column: str, values: Iterable[str | None]) -> tuple[str, ...]:
@@ -66,38 +75,39 @@ def models_comparing(source: Source, column: str, values: Iterable[str | None]) 
 
 
 def is_passing_state(column: Column, value: Category, days: Sequence[int]) -> bool:
-    """Young rows have it, and lose it as they age."""
+    """Whether new rows have the value and lose it as they age, as with the status 'pending'."""
     if max(value.rows) < max(column.totals) - 1:
         return False
     # Too few rows have it for it to be named, and all of them are of today.
     if value.name is None and min(value.rows) >= column.figures.source.case.period.today:
         return bool(STATE_COLUMN.search(column.name))
     if value.name is not None and FIRST_STATES.fullmatch(value.name.lower().replace(" ", "_")):
-        return bool(STATE_COLUMN.search(column.name)) and twin_of(column, value, days) is None
-    own = jumps(value.rows, column.totals, least=LEAST_NEW_SHARE, since=0)
+        return bool(STATE_COLUMN.search(column.name)) and find_old_spelling(column, value, days) is None
+    own = jumps(value.rows, column.totals, least=MIN_NEW_SHARE, since=0)
     return bool(own) and own[-1].is_ramp
 
 
-def twin_of(column: Column, value: Category, days: Sequence[int]) -> Category | None:
+def find_old_spelling(column: Column, value: Category, days: Sequence[int]) -> Category | None:
     """An older value that is spelt much the same, and that lost rows."""
     if value.name is None:
         return None
-    older = [
-        other for other in column.values if other.name and min(other.rows) < days[0] and column.loss(other, days) > 0
-    ]
-    alike = [other for other in older if likeness(value.name, other.name or "") >= 0.8]
-    return max(alike, key=lambda other: likeness(value.name or "", other.name or ""), default=None)
+    likenesses = {}
+    for other in column.values:
+        if other.name and min(other.rows) < days[0] and column.loss(other, days) > 0:
+            likenesses[other] = likeness(value.name, other.name)
+    alike = [other for other in likenesses if likenesses[other] >= 0.8]
+    return max(alike, key=lambda other: likenesses[other], default=None)
 
 
-def likeness(one: str, other: str) -> float:
+def likeness(first: str, second: str) -> float:
     """From 0 to 1. 'inactive' is no spelling of 'active', nor 'tier_2' of 'tier_1'."""
-    one = one.strip().casefold()
-    other = other.strip().casefold()
-    is_opposite = NEGATION.sub("", one) == other != one or NEGATION.sub("", other) == one != other
-    numbers = [[int(digits) for digits in re.findall(r"\d+", text)] for text in (one, other)]
+    first = first.strip().casefold()
+    second = second.strip().casefold()
+    is_opposite = NEGATION.sub("", first) == second != first or NEGATION.sub("", second) == first != second
+    numbers = [[int(digits) for digits in re.findall(r"\d+", text)] for text in (first, second)]
     if is_opposite or (all(numbers) and numbers[0] != numbers[1]):
         return 0.0
-    return SequenceMatcher(None, one, other).ratio()
+    return SequenceMatcher(None, first, second).ratio()
 
 
 def is_respelling(new: str, old: str, *, is_gone: bool) -> bool:
@@ -105,7 +115,7 @@ def is_respelling(new: str, old: str, *, is_gone: bool) -> bool:
 
     While the old value is still in use, 'paid_late' is more likely a kind of its own.
     """
-    short, long = sorted((re.sub("[-_ ]", "", one.casefold()) for one in (new, old)), key=len)
+    short, long = sorted((re.sub("[-_ ]", "", text.casefold()) for text in (new, old)), key=len)
     ending = long.removeprefix(short)
     is_longer = len(short) >= 3 and ending != long and (is_gone or ending in ("", "s", "d", "ed"))
     return likeness(new, old) >= (0.85 if is_gone else 0.95) or (is_longer and likeness(new, old) > 0)

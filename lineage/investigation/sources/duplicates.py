@@ -14,24 +14,26 @@ from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding, Tally
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import jumps, merged
+from lineage.investigation.statistics import Jump, jumps, merged
 from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, percent, rows_counted, short_name
 from lineage.sql.names import LOAD_RANK, UPDATE_RANK, VERSION_END, names_table, time_rank
 
-MOST_COMPARED = 24
-LEAST_JUMP = 0.02
+MAX_COLUMNS_COMPARED = 24
+MIN_JUMP = 0.02
 # A feed that delivers at least once may always repeat a few percent of its rows.
 LARGE_SHARE = 0.08
 # A key that has more rows than this was never meant to be unique.
-MOST_COPIES = 3
+MAX_COPIES = 3
 # Nor was a column in which this share of the rows are repeats.
-NO_KEY = 0.9
+MAX_REPEATED_SHARE = 0.9
 
 
 @dataclass
 class Repeats:
+    """The rows that are the same in these columns."""
+
     columns: Sequence[str]
     # The rows beyond the first of each group, on the day of its newest.
     extra: Series = field(default_factory=dict)
@@ -41,33 +43,44 @@ class Repeats:
     def total(self) -> float:
         return sum(self.extra.values())
 
+    def on_days(self, days: Sequence[int]) -> float:
+        return sum(self.extra.get(day, 0) for day in days)
+
 
 def duplicates(figures: Figures) -> Iterator[Suspect]:
     source = figures.source
-    by_key = Repeats(["dbt_scd_id"] if source.is_snapshot else [source.key] if source.key else source.unique_by)
-    by_content = Repeats([] if source.is_snapshot else _content(source))
-    if not _count(
-        source, [one for one in (by_key, by_content) if one.columns and one.columns[0] in source.step.columns]
-    ):
+    by_key = Repeats(_key_columns(source))
+    by_content = Repeats([] if source.is_snapshot else _content_columns(source))
+    if not _count_repeats(source, [by_key, by_content]):
         return
-    # Such as the name of the connector, which every join of a packaged project compares.
-    if by_key.total > NO_KEY * sum(figures.rows.values()):
+    # Such a column is no key. It may be the name of the connector, which every join of a packaged project compares.
+    if by_key.total > MAX_REPEATED_SHARE * sum(figures.rows.values()):
         by_key.extra = {}
-    since = source.case.period.judged
-    for repeats in (by_key, by_content):
-        jump = merged(jumps(repeats.extra, figures.rows, least=LEAST_JUMP, since=since))
-        if (
-            jump
-            and jump.usual < (0.1 if repeats is by_key else 0.5)
-            # Rows that are alike by chance in all of history are counted on the newest day.
-            and jump.share <= 1
-            and not _is_crowded(figures, jump.days, jump.usual)
-        ):
-            strength = Strength.PLAIN if jump.usual < 0.05 else Strength.LIKELY
-            yield _suspect(figures, repeats, jump.days, jump.extra_rows, strength)
-            if not source.is_looked_up or sum(repeats.extra.get(day, 0) for day in jump.days) > 0.8 * repeats.total:
-                return
-    yield from _throughout(figures, by_key, by_content)
+    for repeats, max_usual_share in ((by_key, 0.1), (by_content, 0.5)):
+        jump = _find_jump(figures, repeats, max_usual_share)
+        if jump is None:
+            continue
+        strength = Strength.PLAIN if jump.usual < 0.05 else Strength.LIKELY
+        yield _suspect(figures, repeats, jump.days, jump.extra_rows, strength)
+        # In a table that is looked up, the repeats of other days do harm too.
+        if not source.is_looked_up or repeats.on_days(jump.days) > 0.8 * repeats.total:
+            return
+    if suspect := _find_standing_duplicates(figures, by_key, by_content):
+        yield suspect
+
+
+def _key_columns(source: Source) -> Sequence[str]:
+    if source.is_snapshot:
+        return ["dbt_scd_id"]
+    return [source.key] if source.key else source.unique_by
+
+
+def _find_jump(figures: Figures, repeats: Repeats, max_usual_share: float) -> Jump | None:
+    jump = merged(jumps(repeats.extra, figures.rows, least=MIN_JUMP, since=figures.source.case.period.judged))
+    # Rows that are alike by chance in all of history are counted on the newest day, whose share can then exceed 1.
+    if jump and jump.usual < max_usual_share and jump.share <= 1 and not _is_crowded(figures, jump.days, jump.usual):
+        return jump
+    return None
 
 
 def _is_crowded(figures: Figures, days: Sequence[int], usual: float) -> bool:
@@ -75,34 +88,46 @@ def _is_crowded(figures: Figures, days: Sequence[int], usual: float) -> bool:
     return usual > 0.02 and figures.usual is not None and not 1.15 < figures.usual.ratio(days, figures.rows) < 2.4
 
 
-def _throughout(figures: Figures, by_key: Repeats, by_content: Repeats) -> Iterator[Suspect]:
-    """With no sound days to compare with, it takes a sign that the rows are meant to be unique."""
+def _find_standing_duplicates(figures: Figures, by_key: Repeats, by_content: Repeats) -> Suspect | None:
+    """Duplicates in all of history. With no sound days to compare with, it takes a sign that rows should be unique."""
     source = figures.source
     rows = max(sum(figures.rows.values()), 1)
     if by_key.total:
-        # Rows that are alike in one or two other columns may be so by chance.
-        are_copies = by_content.total >= by_key.total / 2 and (len(by_content.columns) > 2 or by_key.most_copies == 2)
-        are_copies = are_copies and len(by_content.columns) > 1
-        is_large = by_key.total / rows >= LARGE_SHARE
-        is_key_known = source.is_dimension or (is_large and source.key == "id")
-        has_versions = bool(by_key.columns) and VERSION_END.search(by_key.columns[-1]) is not None
-        if are_copies and not has_versions and (source.is_dimension or is_large):
-            strength = Strength.PLAIN
-        elif source.is_snapshot or has_versions or (is_key_known and _is_meant_to_be_unique(source, by_key)):
-            strength = Strength.LIKELY
-        else:
-            strength = Strength.STANDING
-        if are_copies or by_key.most_copies <= MOST_COPIES:
-            yield _suspect(figures, by_key, [], by_key.total, strength)
-    elif by_content.total and not source.key:
-        has_times = any(
-            form_of(Use(source.step, column)) in ("plain_time", "zoned_time") for column in by_content.columns
-        )
-        is_doubled = by_content.total / rows >= (LARGE_SHARE if has_times else 0.495)
-        is_lookup = source.clock is None and bool(source.join_keys) and by_content.most_copies == 2
-        yield _suspect(
-            figures, by_content, [], by_content.total, Strength.LIKELY if is_doubled or is_lookup else Strength.STANDING
-        )
+        are_copies = _are_whole_copies(by_key, by_content)
+        if not are_copies and by_key.most_copies > MAX_COPIES:
+            return None
+        strength = _strength_by_key(source, by_key, are_copies=are_copies, is_many=by_key.total / rows >= LARGE_SHARE)
+        return _suspect(figures, by_key, [], by_key.total, strength)
+    if by_content.total and not source.key:
+        return _suspect(figures, by_content, [], by_content.total, _strength_by_content(source, by_content, rows))
+    return None
+
+
+def _are_whole_copies(by_key: Repeats, by_content: Repeats) -> bool:
+    """Whether the rows that repeat a key mostly repeat the other columns too."""
+    # Rows that are alike in one or two other columns may be so by chance.
+    compared = len(by_content.columns)
+    is_beyond_chance = compared > 2 or (compared == 2 and by_key.most_copies == 2)
+    return is_beyond_chance and by_content.total >= by_key.total / 2
+
+
+def _strength_by_key(source: Source, by_key: Repeats, *, are_copies: bool, is_many: bool) -> Strength:
+    if by_key.columns and VERSION_END.search(by_key.columns[-1]):
+        return Strength.LIKELY
+    if are_copies and (source.is_dimension or is_many):
+        return Strength.PLAIN
+    if source.is_snapshot:
+        return Strength.LIKELY
+    is_key_known = source.is_dimension or (is_many and source.key == "id")
+    return Strength.LIKELY if is_key_known and _is_meant_to_be_unique(source, by_key) else Strength.STANDING
+
+
+def _strength_by_content(source: Source, by_content: Repeats, rows: float) -> Strength:
+    forms = [form_of(Use(source.step, column)) for column in by_content.columns]
+    has_times = "plain_time" in forms or "zoned_time" in forms
+    is_doubled = by_content.total / rows >= (LARGE_SHARE if has_times else 0.495)
+    is_lookup = source.clock is None and bool(source.join_keys) and by_content.most_copies == 2
+    return Strength.LIKELY if is_doubled or is_lookup else Strength.STANDING
 
 
 def _is_meant_to_be_unique(source: Source, by_key: Repeats) -> bool:
@@ -111,11 +136,11 @@ def _is_meant_to_be_unique(source: Source, by_key: Repeats) -> bool:
     is_named = names_table(by_key.columns[0], short_name(source.asset).casefold())
     looks_like_a_dimension = by_key.most_copies == 2 and len(source.step.columns) > 3
     is_by_key_alone = not has_versions or not any(form_of(Use(source.step, column)) for column in source.columns)
-    return by_key.most_copies <= MOST_COPIES and (is_named or looks_like_a_dimension) and is_by_key_alone
+    return by_key.most_copies <= MAX_COPIES and (is_named or looks_like_a_dimension) and is_by_key_alone
 
 
-def _content(source: Source) -> list[str]:
-    """What a second load of a row would leave the same."""
+def _content_columns(source: Source) -> list[str]:
+    """The columns that a second load of a row would leave the same."""
 
     def is_content(column: str) -> bool:
         is_update_time = time_rank(column) == UPDATE_RANK and form_of(Use(source.step, column)) is not None
@@ -127,32 +152,38 @@ def _content(source: Source) -> list[str]:
         *map(source.step.real_column, source.columns),
         *source.step.real_columns,
     ]
-    columns = [column for column in dict.fromkeys(first) if is_content(column)][:MOST_COMPARED]
+    columns = [column for column in dict.fromkeys(first) if is_content(column)][:MAX_COLUMNS_COMPARED]
     # In a list of codes and their groups, only the whole row can be a copy.
     return [source.key, *columns] if source.key and len(columns) == 1 and source.clock is None else columns
 
 
-def _count(source: Source, wanted: Sequence[Repeats]) -> bool:
-    case = source.case
-    parts = []
-    for place, repeats in enumerate(wanted):
-        by = ", ".join(map(source.sql, repeats.columns))
-        if len(repeats.columns) == 1 and source.is_large:
-            by = case.dialect.spillable.format(by)
-        day = f"MAX({case.period.bucket(source.clock)})" if source.clock else "MAX(1)"
-        # An old row of a dimension is still looked up.
-        rows = source.rows(repeats.columns, whole=source.is_dimension and place == 0)
-        filled = f" WHERE {by} IS NOT NULL" if len(repeats.columns) == 1 else ""
-        groups = f"SELECT {day} AS on_day, COUNT(*) AS copies FROM {rows}{filled} GROUP BY {by} HAVING COUNT(*) > 1"
-        parts.append(
-            f"SELECT {place}, on_day, SUM(copies - 1), MAX(copies) FROM ({groups}) AS repeated GROUP BY on_day"
-        )
-    answer = case.asker.ask(source.asset, "duplicates", " UNION ALL ".join(parts)) if parts else None
-    for which, bucket, extra, copies in answer.rows if answer else ():
-        repeats = wanted[int(number(which))]
+def _count_repeats(source: Source, candidates: Sequence[Repeats]) -> bool:
+    """Fills them in, with one query. False if nothing could be counted."""
+    wanted = [repeats for repeats in candidates if repeats.columns and repeats.columns[0] in source.step.columns]
+    if not wanted:
+        return False
+    sql = " UNION ALL ".join(_repeats_query(source, repeats.columns, index) for index, repeats in enumerate(wanted))
+    answer = source.case.asker.ask(source.asset, "duplicates", sql)
+    if answer is None:
+        return False
+    for index, bucket, extra, copies in answer.rows:
+        repeats = wanted[int(number(index))]
         repeats.extra[bucket_of(bucket) if source.clock else UNDATED] = number(extra)
         repeats.most_copies = max(repeats.most_copies, number(copies))
-    return answer is not None
+    return True
+
+
+def _repeats_query(source: Source, columns: Sequence[str], index: int) -> str:
+    case = source.case
+    by = ", ".join(map(source.sql, columns))
+    if len(columns) == 1 and source.is_large:
+        by = case.dialect.spillable.format(by)
+    day = f"MAX({case.period.bucket(source.clock)})" if source.clock else "MAX(1)"
+    # An old row of a dimension is still looked up.
+    rows = source.rows(columns, whole=source.is_dimension and index == 0)
+    filled = f" WHERE {by} IS NOT NULL" if len(columns) == 1 else ""
+    groups = f"SELECT {day} AS on_day, COUNT(*) AS copies FROM {rows}{filled} GROUP BY {by} HAVING COUNT(*) > 1"
+    return f"SELECT {index}, on_day, SUM(copies - 1), MAX(copies) FROM ({groups}) AS repeated GROUP BY on_day"
 
 
 def _tally(figures: Figures, repeats: Repeats, days: Sequence[int]) -> Tally:
@@ -179,9 +210,7 @@ def _suspect(figures: Figures, repeats: Repeats, days: Sequence[int], extra: flo
     source = figures.source
     rows = sum(figures.rows.get(day, 0) for day in days) if days else sum(figures.rows.values())
     is_by_key = list(repeats.columns) in ([source.key], list(source.unique_by), ["dbt_scd_id"])
-    what = f"repeat the {listed(repeats.columns)} of another row" if is_by_key else "are copies of another row"
-    if not is_by_key and source.key:
-        what += f", under a new {source.key}"
+    what = _describe_repeats(source, repeats, is_by_key=is_by_key)
     when = f" for {spoken_days(days)}" if days else ""
     by = ", ".join(map(source.sql, repeats.columns))
     only = source.on_days(days) if days and not is_by_key else ""
@@ -212,3 +241,9 @@ def _suspect(figures: Figures, repeats: Repeats, days: Sequence[int], extra: flo
             Variant(deduplicating(source.case.dialect, source.step, repeats.columns, order, only)), is_exact=True
         ),
     )
+
+
+def _describe_repeats(source: Source, repeats: Repeats, *, is_by_key: bool) -> str:
+    if is_by_key:
+        return f"repeat the {listed(repeats.columns)} of another row"
+    return "are copies of another row" + (f", under a new {source.key}" if source.key else "")

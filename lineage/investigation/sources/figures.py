@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from math import log
 from statistics import median
 
 from lineage.core.times import DAY, HOUR
@@ -20,10 +21,10 @@ from lineage.investigation.statistics import Usual, quantile, usual_before_any_s
 Name = tuple[str, str]
 ROWS = ("rows", "")
 # Postgres takes 1,664 values in a SELECT.
-MOST_FIGURES = 1200
+MAX_FIGURES_PER_QUERY = 1200
 # Rows may still arrive for this many days.
 LONGEST_DELAY = 8
-FEWEST_A_DAY = 10
+MIN_ROWS_PER_DAY = 10
 # A load may be this late on any day.
 GRACE = 2 * HOUR
 # Without load times, last night's load is taken to have run by this time of day.
@@ -34,9 +35,9 @@ LOADED_BY = 6 * HOUR
 class Figures:
     source: Source
     values: dict[Name, Series]
-    # Those of the source that dates its rows.
+    # The figures of the source that dates its rows, if another does.
     parent: "Figures | None" = None
-    # Whether its rows without a day could be put on days by another clock.
+    # Strays are rows without a day. This says whether a load time or an id could put them on days.
     are_strays_placed: bool = False
 
     def of(self, kind: str, column: str = "") -> Series:
@@ -57,15 +58,17 @@ class Figures:
 
     @cached_property
     def usual(self) -> Usual | None:
-        """Of its rows, once they have all arrived."""
+        """Its usual rows by day, once they have all arrived."""
         newest = max(self.rows, default=0)
         settled = {day: self.rows.get(day, 0.0) for day in self.days if day <= newest and self.arrived(day) > 0.9}
         return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + AHEAD + 1))
 
     @property
     def is_thin_dimension(self) -> bool:
-        """It gains too few rows a day for their mix to mean anything. Its faults show in the joins to it."""
-        return self.source.is_dimension and median([self.rows.get(day, 0) for day in self.days] or [0]) < FEWEST_A_DAY
+        """A dimension that gains too few rows a day for their mix to mean anything. Its faults show in joins to it."""
+        return (
+            self.source.is_dimension and median([self.rows.get(day, 0) for day in self.days] or [0]) < MIN_ROWS_PER_DAY
+        )
 
     def strays_on(self, days: Sequence[int]) -> float:
         """How many of its rows without a day may be of these days."""
@@ -75,7 +78,7 @@ class Figures:
 
     @property
     def has_ordered_ids(self) -> bool:
-        """They are handed out one after another, so each day has most of those between its first and its last."""
+        """Whether its ids are sequential, so that each day has most of the ids between its first and its last."""
         spans = self.of("span")
         densities = [self.rows[day] / spans[day] for day in real_days(spans) if spans[day] and self.rows[day] > 1]
         return len(densities) >= 7 and median(densities) >= 0.5
@@ -92,32 +95,46 @@ class Figures:
 
     @cached_property
     def arrivals(self) -> list[float]:
-        """By age in days. Empty without load times, or where each load writes them anew for all rows."""
+        """The share of a day's rows that has usually been loaded, by the day's age.
+
+        Empty without load times, or where each load writes them anew for all rows.
+        """
         today = self.source.case.period.today
         days = [day for day in real_days(self.rows) if today - 28 <= day < today - LONGEST_DELAY // 2]
         if not days or ("arrived", "0") not in self.values:
             # Lines come with their order.
             return self.parent.arrivals if self.parent else []
-        shares = [[self.of("arrived", str(age))[day] / self.rows[day] for day in days] for age in range(LONGEST_DELAY)]
+        shares = [self._shares_arrived(age, days) for age in range(LONGEST_DELAY)]
         if median(shares[-1]) < 0.5:
             return []
         arrivals = [quantile(of_age, 0.35) for of_age in shares]
-        # A feed that restates its last days dates each row by its last load, so the newest day seems to be early.
-        size = median(self.rows[day] for day in days)
-        newest = max(day for day in real_days(self.rows) if self.rows[day] >= size / 2)
-        early = [self.of("arrived", str(age))[newest] / size - share for age, share in enumerate(arrivals)]
-        return [] if sum(by > 0.5 for by in early) >= 2 or (early[2] > 0.5 > arrivals[2]) else arrivals
+        return [] if self._restates_recent_days(arrivals, days) else arrivals
+
+    def _shares_arrived(self, age: int, days: Sequence[int]) -> list[float]:
+        return [self.of("arrived", str(age))[day] / self.rows[day] for day in days]
+
+    def _restates_recent_days(self, arrivals: Sequence[float], days: Sequence[int]) -> bool:
+        """A feed that reloads its last days stamps each row with its last load, so the newest day seems early."""
+        typical_rows = median(self.rows[day] for day in days)
+        newest = max(day for day in real_days(self.rows) if self.rows[day] >= typical_rows / 2)
+        leads = [self.of("arrived", str(age))[newest] / typical_rows - share for age, share in enumerate(arrivals)]
+        return sum(lead > 0.5 for lead in leads) >= 2 or leads[2] > 0.5 > arrivals[2]
+
+
+def log_ratio(ratio: float) -> float:
+    """The logarithm of a ratio, which stays finite for a day with no rows."""
+    return log(max(ratio, 0.01))
 
 
 def read_figures(source: Source, *, start: int | None = None) -> Figures | None:
     case = source.case
-    figures = dict(_figures(source))
+    expressions = dict(_aggregates(source))
     day = case.period.bucket(source.clock, start) if source.clock else "NULL"
     columns = [*source.columns, *time_columns(source.step), *filter(None, [source.key])]
     values: dict[Name, Series] = defaultdict(dict)
-    names = iter(figures)
-    while batch := list(islice(names, MOST_FIGURES)):
-        aggregates = ", ".join(figures[name] for name in batch)
+    names = iter(expressions)
+    while batch := list(islice(names, MAX_FIGURES_PER_QUERY)):
+        aggregates = ", ".join(expressions[name] for name in batch)
         rows = source.rows(columns, start=start)
         sql = f"SELECT {day}, {aggregates} FROM {rows}" + (" GROUP BY 1" if source.clock else "")
         answer = case.asker.ask(source.asset, "rows by day" if start is None else "rows of earlier months", sql)
@@ -129,7 +146,7 @@ def read_figures(source: Source, *, start: int | None = None) -> Figures | None:
     return Figures(source, dict(values))
 
 
-def _figures(source: Source) -> Iterator[tuple[Name, str]]:
+def _aggregates(source: Source) -> Iterator[tuple[Name, str]]:
     yield ROWS, "COUNT(*)"
     for column in dict.fromkeys([*source.columns, *time_columns(source.step)]):
         yield ("nulls", column), _count(f"{source.sql(column)} IS NULL")
@@ -138,23 +155,16 @@ def _figures(source: Source) -> Iterator[tuple[Name, str]]:
         return
     for column in source.columns:
         if source.is_amount(column):
-            yield from _of_amount(source, column)
+            yield from _amount_aggregates(source, column)
         elif column in source.join_keys:
-            yield from _of_key(source, column)
+            yield from _key_aggregates(source, column)
         if source.holds(column) == "text":
             yield ("blanks", column), _count(f"{source.sql(column)} = ''")
-    if (
-        source.key
-        and (stored := source.step.stored(source.key))
-        and stored.whole
-        and not source.is_sensitive(source.key)
-    ):
-        key = source.case.dialect.as_float.format(source.sql(source.key))
-        yield ("span", ""), f"MAX({key}) - MIN({key}) + 1"
-    yield from _of_arrivals(source)
+    yield from _id_aggregates(source)
+    yield from _arrival_aggregates(source)
 
 
-def _of_amount(source: Source, column: str) -> Iterator[tuple[Name, str]]:
+def _amount_aggregates(source: Source, column: str) -> Iterator[tuple[Name, str]]:
     name = source.sql(column)
     value = source.case.dialect.as_float.format(name)
     size = f"NULLIF(ABS({value}), 0)"
@@ -169,7 +179,7 @@ def _of_amount(source: Source, column: str) -> Iterator[tuple[Name, str]]:
     yield ("bottom", column), f"FLOOR(LN(MIN({size})) * 2) / 2"
 
 
-def _of_key(source: Source, column: str) -> Iterator[tuple[Name, str]]:
+def _key_aggregates(source: Source, column: str) -> Iterator[tuple[Name, str]]:
     name = source.sql(column)
     if source.holds(column) == "text":
         yield ("length", column), source.case.dialect.mean.format(f"LENGTH({name})")
@@ -182,7 +192,17 @@ def _of_key(source: Source, column: str) -> Iterator[tuple[Name, str]]:
         yield ("length", column), f"FLOOR(AVG(LN(ABS({value}) + 1)) * 20) / 20"
 
 
-def _of_arrivals(source: Source) -> Iterator[tuple[Name, str]]:
+def _id_aggregates(source: Source) -> Iterator[tuple[Name, str]]:
+    """The span from a day's first id to its last, for a key of whole numbers."""
+    if not source.key:
+        return
+    stored = source.step.stored(source.key)
+    if stored and stored.whole and not source.is_sensitive(source.key):
+        key = source.case.dialect.as_float.format(source.sql(source.key))
+        yield ("span", ""), f"MAX({key}) - MIN({key}) + 1"
+
+
+def _arrival_aggregates(source: Source) -> Iterator[tuple[Name, str]]:
     if source.load_column and source.clock:
         for age in range(LONGEST_DELAY):
             yield ("arrived", str(age)), _count(had_arrived(source, age))

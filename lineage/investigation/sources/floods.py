@@ -18,23 +18,27 @@ from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import percent, rows_counted
 from lineage.sql.names import is_key_name
 
-MOST_COLUMNS = 5
-LEAST_SHARE = 0.1
+MAX_COLUMNS = 5
+MIN_FLOOD_SHARE = 0.1
 
 
-def flood(move: Move) -> Suspect | None:
+def find_flood(move: Move) -> Suspect | None:
     """For days with too many rows."""
     figures = move.figures
-    found = []
-    for column, commonest in _commonest(figures.source).items():
-        outbreaks = jumps(commonest, figures.rows, least=LEAST_SHARE, since=figures.source.case.period.judged)
-        jump = merged([one for one in outbreaks if set(one.days) & set(move.days)])
+    floods = []
+    for column, commonest in _read_commonest_keys(figures.source).items():
+        outbreaks = jumps(commonest, figures.rows, least=MIN_FLOOD_SHARE, since=figures.source.case.period.judged)
+        jump = merged([outbreak for outbreak in outbreaks if set(outbreak.days) & set(move.days)])
         if jump and jump.share >= 4 * jump.usual and jump.extra_rows >= (move.seen - move.expected) / 2:
-            found.append((jump.usual, column, jump))
-    return _suspect(figures, *min(found)[1:]) if found else None
+            floods.append((jump.usual, column, jump))
+    if not floods:
+        return None
+    # The column whose commonest value is usually rarest says most.
+    _, column, jump = min(floods)
+    return _suspect(figures, column, jump)
 
 
-def _commonest(source: Source) -> dict[str, Series]:
+def _read_commonest_keys(source: Source) -> dict[str, Series]:
     """For each column that refers to something, by day, the rows of its commonest value."""
     assert source.clock is not None
 
@@ -43,7 +47,7 @@ def _commonest(source: Source) -> dict[str, Series]:
         is_plain = source.holds(column) != "boolean" and not form_of(Use(source.step, column))
         return is_key and is_plain and column != source.key and not column.startswith("_")
 
-    columns = list(filter(is_reference, source.step.real_columns))[:MOST_COLUMNS]
+    columns = list(filter(is_reference, source.step.real_columns))[:MAX_COLUMNS]
     parts = []
     for place, column in enumerate(columns):
         name = source.sql(column)
@@ -52,10 +56,10 @@ def _commonest(source: Source) -> dict[str, Series]:
         by_value += f" WHERE {name} IS NOT NULL GROUP BY 1, 2"
         parts.append(f"SELECT {place}, on_day, MAX(n) FROM ({by_value}) AS by_value GROUP BY on_day")
     answer = source.case.asker.ask(source.asset, "commonest keys", " UNION ALL ".join(parts)) if parts else None
-    found: dict[str, Series] = {}
+    commonest: dict[str, Series] = {}
     for which, bucket, rows in answer.rows if answer else ():
-        found.setdefault(columns[int(number(which))], {})[bucket_of(bucket)] = number(rows)
-    return found
+        commonest.setdefault(columns[int(number(which))], {})[bucket_of(bucket)] = number(rows)
+    return commonest
 
 
 def _suspect(figures: Figures, column: str, jump: Jump) -> Suspect:

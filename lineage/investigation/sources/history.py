@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from math import log, log10
+from math import log
 
 from lineage.core.asset_rules import rule_for
 from lineage.core.kinds import Kind
@@ -15,13 +15,14 @@ from lineage.investigation.origins import origins
 from lineage.investigation.patches import changing, filling, some_rows
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding, Tally
+from lineage.investigation.sources.amounts import power_of_ten
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
 from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import amount, compared, percent, rows_counted
 
-LEAST_SHRINKING = 0.02
+MIN_SHRINKING = 0.02
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Shift:
     onset: int
 
 
-def profiles_of(source: Source) -> list[Profile]:
+def _recent_profiles(source: Source) -> list[Profile]:
     case = source.case
     graph = case.graph
     recorded = [history.profiles for history in graph.histories(graph.assets[source.asset])]
@@ -42,66 +43,82 @@ def profiles_of(source: Source) -> list[Profile]:
     longest: Sequence[Profile] = max([*recorded, probed], key=len)
     recent = [profile for profile in longest if case.period.judged * DAY <= profile.at <= graph.snapshot.at]
     # Otherwise the repair of a known incident would be the change.
-    incidents = graph.known_incidents(source.asset)
-    spoilt = [one for one in recent if any(known.since <= one.at <= known.until for known in incidents)]
-    return [profile for profile in recent if profile not in spoilt]
+    return [profile for profile in recent if not _is_during_incident(source, profile.at)]
+
+
+def _is_during_incident(source: Source, at: int) -> bool:
+    return any(incident.since <= at <= incident.until for incident in source.case.graph.known_incidents(source.asset))
 
 
 def shrinking(figures: Figures) -> Shift | None:
-    """A table that only ever grew has lost rows."""
-    counts = [(profile.at, float(profile.rows)) for profile in profiles_of(figures.source) if profile.rows is not None]
-    if counts and not figures.source.is_large:
-        counts.append((figures.source.case.period.at, sum(figures.rows.values())))
-    drops = [(was, came) for was, came in pairwise(counts) if came[1] < was[1] * (1 - LEAST_SHRINKING / 4)]
-    if len(drops) != 1 or drops[0][1][1] > drops[0][0][1] * (1 - LEAST_SHRINKING):
+    """A table that only ever grew has lost rows, once."""
+    counts = _row_counts(figures)
+    drops = [
+        Shift(before, after, last_good, onset)
+        for (last_good, before), (onset, after) in pairwise(counts)
+        if after < before * (1 - MIN_SHRINKING / 4)
+    ]
+    if len(drops) != 1:
         return None
-    (last_good, before), (onset, after) = drops[0]
-    is_repaired = any(
-        later[1] - earlier[1] > 0.8 * (before - after) for earlier, later in pairwise(counts) if earlier[0] >= onset
-    )
-    return None if is_repaired and figures.source.clock is None else Shift(before, after, last_good, onset)
+    [drop] = drops
+    if drop.now > drop.before * (1 - MIN_SHRINKING):
+        return None
+    later_rises = [after - before for (at, before), (_, after) in pairwise(counts) if at >= drop.onset]
+    is_repaired = any(rise > 0.8 * (drop.before - drop.now) for rise in later_rises)
+    return None if is_repaired and figures.source.clock is None else drop
+
+
+def _row_counts(figures: Figures) -> list[tuple[int, float]]:
+    """By time, oldest first. The last is our own count, if the table was read whole."""
+    source = figures.source
+    counts = [(profile.at, float(profile.rows)) for profile in _recent_profiles(source) if profile.rows is not None]
+    if counts and not source.is_large:
+        counts.append((source.case.period.at, sum(figures.rows.values())))
+    return counts
 
 
 def changes_of_all_rows(figures: Figures, found: Sequence[Suspect]) -> Iterator[Suspect]:
     """`found` is what its own days showed, which a figure of the whole table only repeats."""
     source = figures.source
     by_day = [suspect for suspect in found if suspect.days]
+    skipped = {source.time_column, *(suspect.column for suspect in by_day)}
     for column in source.columns:
-        if not any(suspect.column == column for suspect in by_day) and column != source.time_column:
-            yield from _nulls(figures, column)
-            yield from _mean(figures, column)
+        if column not in skipped:
+            yield from _null_rate_shift(figures, column)
+            yield from _mean_shift(figures, column)
     shift = shrinking(figures)
-    if (
-        shift
-        and not by_day
-        and not source.is_dimension
-        and not figures.rows.get(FUTURE)
-        and shift.now < 0.95 * shift.before
-    ):
+    if shift is None or by_day or source.is_dimension or figures.rows.get(FUTURE):
+        return
+    if shift.now < 0.95 * shift.before:
         yield _lost_rows(source, shift)
 
 
-def _series(source: Source, column: str) -> list[tuple[int, ColumnProfile]]:
-    return [(profile.at, one) for profile in profiles_of(source) for one in profile.columns if one.name == column]
+def _column_profiles(source: Source, column: str) -> list[tuple[int, ColumnProfile]]:
+    return [
+        (profile.at, stats) for profile in _recent_profiles(source) for stats in profile.columns if stats.name == column
+    ]
 
 
-def _shift(points: list[tuple[int, float]], size: Callable[[float, float], float]) -> Shift | None:
-    steps = [size(was[1], came[1]) for was, came in pairwise(points)]
+def _find_shift(points: list[tuple[int, float]], size: Callable[[float, float], float]) -> Shift | None:
+    """The largest step in a series of times and values, if it dwarfs all others and has not been undone."""
+    times = [at for at, _ in points]
+    values = [value for _, value in points]
+    steps = [size(before, after) for before, after in pairwise(values)]
     if not steps:
         return None
-    place = max(range(len(steps)), key=lambda index: steps[index])
-    is_alone = all(step < steps[place] / 4 for index, step in enumerate(steps) if index != place)
-    if not is_alone or size(points[place][1], points[-1][1]) < steps[place] / 2:
+    largest = steps.index(max(steps))
+    is_alone = all(step < steps[largest] / 4 for index, step in enumerate(steps) if index != largest)
+    if not is_alone or size(values[largest], values[-1]) < steps[largest] / 2:
         return None
-    return Shift(points[place][1], points[-1][1], points[place][0], points[place + 1][0])
+    return Shift(before=values[largest], now=values[-1], last_good=times[largest], onset=times[largest + 1])
 
 
-def _nulls(figures: Figures, column: str) -> Iterator[Suspect]:
+def _null_rate_shift(figures: Figures, column: str) -> Iterator[Suspect]:
     source = figures.source
-    points = [(at, one.null_share) for at, one in _series(source, column) if one.null_share is not None]
+    points = [(at, stats.null_share) for at, stats in _column_profiles(source, column) if stats.null_share is not None]
     if points and not source.is_large and (rows := sum(figures.rows.values())):
         points.append((source.case.period.at, sum(figures.of("nulls", column).values()) / rows))
-    shift = _shift(points, lambda was, came: abs(came - was))
+    shift = _find_shift(points, lambda before, after: abs(after - before))
     if shift is None or shift.now - shift.before < source.case.policy.signals.null_rate.min_jump:
         return
     test = f"{source.sql(column)} IS NULL"
@@ -114,35 +131,43 @@ def _nulls(figures: Figures, column: str) -> Iterator[Suspect]:
     yield replace(suspect, undo=Undo(Variant(patch)) if shift.now < 1 else None)
 
 
-def _mean(figures: Figures, column: str) -> Iterator[Suspect]:
+def _mean_shift(figures: Figures, column: str) -> Iterator[Suspect]:
     source = figures.source
-    points = [(at, one.mean) for at, one in _series(source, column) if one.mean is not None]
+    points = [(at, stats.mean) for at, stats in _column_profiles(source, column) if stats.mean is not None]
     filled = sum(figures.rows.values()) - sum(figures.of("nulls", column).values())
     if not points or not filled or not source.is_amount(column):
         return
     if not source.is_large:
         points.append((source.case.period.at, sum(figures.of("sum", column).values()) / filled))
-    shift = _shift(points, lambda was, came: abs(came - was) / max(abs(was), abs(came), 1e-9))
-    least = source.case.policy.signals.distribution.min_shift
-    if (
-        shift is None
-        or not shift.before
-        or (shift.now / shift.before > 0 and abs(log(shift.now / shift.before)) < 0.8 * least)
-    ):
-        return
+    shift = _find_shift(points, lambda before, after: abs(after - before) / max(abs(before), abs(after), 1e-9))
+    if shift and _is_large_enough(source, shift):
+        yield _mean_suspect(source, column, shift)
+
+
+def _is_large_enough(source: Source, shift: Shift) -> bool:
+    if not shift.before:
+        return False
+    ratio = shift.now / shift.before
+    is_small = ratio > 0 and abs(log(ratio)) < 0.8 * source.case.policy.signals.distribution.min_shift
+    return not is_small
+
+
+def _mean_suspect(source: Source, column: str, shift: Shift) -> Suspect:
     name = source.sql(column)
     repaired = f"{shift.before:.6g}"
     is_unit = False
     if shift.now:
         factor = shift.before / shift.now
-        is_unit = factor > 0 and round(log10(factor)) != 0 and abs(log10(factor) - round(log10(factor))) < 0.03
-        repaired = f"{name} * {10.0 ** round(log10(factor)) if is_unit else factor:.6f}"
+        if factor > 0 and (power := power_of_ten(factor, tolerance=0.03)):
+            is_unit = True
+            factor = 10.0**power
+        repaired = f"{name} * {factor:.6f}"
     patch = changing(source.case.dialect, source.step, needs=(), values={column: repaired})
     summary = f"{column} in {source.name} averages {amount(shift.now)}; it was {amount(shift.before)}"
     query = f"SELECT AVG({name}) FROM {source.for_people()}"
     tally = _tally_of_mean(source, column, shift.now, shift.before)
     suspect = _suspect(source, shift, Kind.DISTRIBUTION, column, summary, query, tally)
-    yield replace(
+    return replace(
         suspect, undo=Undo(Variant(patch), is_exact=is_unit), strength=Strength.PLAIN if is_unit else Strength.LIKELY
     )
 
@@ -209,7 +234,9 @@ def _suspect(
 def in_other_units(figures: Figures, factor: float) -> Iterator[Suspect]:
     """A table without days or profiles shows nothing, but the rows that a model kept from before do."""
     source = figures.source
-    for column in source.columns if source.clock is None or source.is_dimension else ():
+    if source.clock is not None and not source.is_dimension:
+        return
+    for column in source.columns:
         if not source.is_amount(column):
             continue
         name = source.sql(column)

@@ -5,12 +5,14 @@ Such a table is rewritten in place, so no day shows the change.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
+from lineage.core.inquiry import Cell
 from lineage.investigation.asking import number
 from lineage.investigation.measures import clock_for
 from lineage.investigation.origins import time_columns
 from lineage.investigation.period import since
-from lineage.investigation.sources.categories import FEWEST_ROWS_NAMED, LONGEST_NAME, MOST_NAMED
+from lineage.investigation.sources.categories import MAX_NAME_LENGTH, MAX_VALUES_NAMED, MIN_ROWS_NAMED
 from lineage.investigation.sources.category_column import is_respelling
 from lineage.investigation.sources.new_values import unexpected_spelling
 from lineage.investigation.sources.source import Source
@@ -19,7 +21,7 @@ from lineage.investigation.suspects import Strength, Suspect
 from lineage.investigation.symptom import RECENT_DAYS
 from lineage.sql.names import LOAD_RANK, UPDATE_RANK, time_rank
 
-LEAST_SHARE = 0.02
+MIN_SHARE = 0.02
 YES_AND_NO = (("y", "yes", "true"), ("n", "no", "false"))
 
 
@@ -36,42 +38,87 @@ class Value:
     rewritten: float
 
 
+@dataclass(frozen=True)
+class LookupColumn:
+    source: Source
+    name: str
+    # The commonest come first.
+    values: list[Value]
+    # What the SQL compares the column with.
+    literals: list[str]
+
+    @property
+    def rows(self) -> float:
+        return sum(value.rows for value in self.values)
+
+    @property
+    def present_literals(self) -> list[str]:
+        return [value.literal for value in self.values if value.literal is not None]
+
+    @property
+    def absent_literals(self) -> list[str]:
+        return [literal for literal in self.literals if literal not in self.present_literals]
+
+    @property
+    def unknown_values(self) -> list[Value]:
+        """Those that the SQL does not name, unless they are rare."""
+        return [value for value in self.values if value.literal is None and value.rows >= MIN_SHARE * self.rows]
+
+
 def lookup_values(source: Source) -> Iterator[Suspect]:
     if source.clock is not None and not source.is_dimension and not source.is_snapshot:
         return
-    literals = source.case.read_set.literals
-    named = {column: sorted(literals.get(Use(source.step, column), ())) for column in source.columns}
-    named = {
-        column: names
-        for column, names in named.items()
-        if names and source.holds(column) == "text" and not any("%" in name for name in names)
-    }
-    for column, values in _read(source, named).items():
-        if suspect := _judge(source, column, values, named[column]):
+    literals = _literals_by_column(source)
+    for name, values in _read_values(source, literals).items():
+        column = LookupColumn(source, name, values, literals[name])
+        if suspect := _find_respelling(column) or _find_newly_written_value(column) or _guess_stand_in(column):
             yield suspect
 
 
-def _judge(source: Source, column: str, values: list[Value], literals: list[str]) -> Suspect | None:
-    total = sum(value.rows for value in values)
-    known = [value for value in values if value.literal is not None]
-    absent = [literal for literal in literals if all(value.literal != literal for value in known)]
-    unknown = [value for value in values if value.literal is None and value.rows >= LEAST_SHARE * total]
-    for value in unknown:
-        alike = [one for one in literals if value.name and is_respelling(value.name, one, is_gone=one in absent)]
-        if value.name and (old := next(iter(alike), value.twin)):
-            return unexpected_spelling(source, column, value.name, old, Strength.LIKELY)
+def _literals_by_column(source: Source) -> dict[str, list[str]]:
+    """The values that the SQL compares each text column with, unless it uses a LIKE pattern."""
+    by_column = {}
+    for column in source.columns:
+        literals = sorted(source.case.read_set.literals.get(Use(source.step, column), ()))
+        if literals and source.holds(column) == "text" and not any("%" in literal for literal in literals):
+            by_column[column] = literals
+    return by_column
+
+
+def _find_respelling(column: LookupColumn) -> Suspect | None:
+    absent = column.absent_literals
+    for value in column.unknown_values:
+        if value.name:
+            alike = [old for old in column.literals if is_respelling(value.name, old, is_gone=old in absent)]
+            old = alike[0] if alike else value.twin
+            if old:
+                return unexpected_spelling(column.source, column.name, value.name, old, Strength.LIKELY)
         if value.twin:
-            return _unnamed(source, column, value.twin)
-    # It is in none of the rows that were left alone, and in many of those that were not.
-    untouched = total - sum(value.rewritten for value in values)
-    new = [value for value in unknown if value.rewritten == value.rows and untouched * value.rows / total >= 8]
-    if new and new[0].name:
-        old = (absent or [known[0].literal or ""])[0]
-        return unexpected_spelling(source, column, new[0].name, old, Strength.LIKELY if absent else Strength.ODD)
-    # Such as 'pro_annual' beside 'pro'. Only a complaint, or the rows that a model kept, can bear these out.
-    kinds = [(one.name, old) for one in unknown for old in literals if one.name and one.name.startswith(old)]
-    guesses = [*kinds, *((one.name, old) for one in unknown for old in absent if one.name)]
-    return unexpected_spelling(source, column, *guesses[0], Strength.STANDING) if guesses else None
+            return _unnamed(column.source, column.name, value.twin)
+    return None
+
+
+def _find_newly_written_value(column: LookupColumn) -> Suspect | None:
+    """A value that is in many of the rows that were written lately, and in none of the others."""
+    untouched_rows = column.rows - sum(value.rewritten for value in column.values)
+    only_in_rewritten = [value for value in column.unknown_values if value.rewritten == value.rows]
+    new = [value for value in only_in_rewritten if untouched_rows * value.rows / column.rows >= 8]
+    if not new or not new[0].name:
+        return None
+    if absent := column.absent_literals:
+        return unexpected_spelling(column.source, column.name, new[0].name, absent[0], Strength.LIKELY)
+    return unexpected_spelling(column.source, column.name, new[0].name, column.present_literals[0], Strength.ODD)
+
+
+def _guess_stand_in(column: LookupColumn) -> Suspect | None:
+    """Such as 'pro_annual' beside 'pro'. Only a complaint, or the rows that a model kept, can confirm a guess."""
+    names = [value.name for value in column.unknown_values if value.name]
+    guesses = [(name, old) for name, old in product(names, column.literals) if name.startswith(old)]
+    guesses += product(names, column.absent_literals)
+    if not guesses:
+        return None
+    name, old = guesses[0]
+    return unexpected_spelling(column.source, column.name, name, old, Strength.STANDING)
 
 
 def _unnamed(source: Source, column: str, old: str) -> Suspect:
@@ -86,30 +133,45 @@ def _is_twin(source: Source, value: str, literal: str) -> str:
     return f"LOWER(TRIM({value})) IN ({', '.join(map(source.case.dialect.text, spellings))})"
 
 
-def _read(source: Source, named: dict[str, list[str]]) -> dict[str, list[Value]]:
-    """The commonest come first."""
+def _read_values(source: Source, literals: dict[str, list[str]]) -> dict[str, list[Value]]:
+    """By column, the commonest first."""
+    columns = [column for column in literals if not source.is_sensitive(column)]
+    if not columns:
+        return {}
+    parts = [_values_query(source, column, literals[column], index) for index, column in enumerate(columns)]
+    answer = source.case.asker.ask(source.asset, "values that the SQL names", " UNION ALL ".join(parts))
+    by_column: dict[str, list[Value]] = {}
+    for index, seen, literal_index, twin_index, rows, rewritten in answer.rows if answer else ():
+        column = columns[int(number(index))]
+        value = Value(
+            name=None if seen is None else str(seen),
+            literal=_literal_at(literals[column], literal_index),
+            twin=_literal_at(literals[column], twin_index),
+            rows=number(rows),
+            rewritten=number(rewritten),
+        )
+        by_column.setdefault(column, []).append(value)
+    for values in by_column.values():
+        values.sort(key=lambda value: (-value.rows, value.name or ""))
+    return by_column
+
+
+def _literal_at(literals: list[str], index: Cell) -> str | None:
+    return None if index is None else literals[int(number(index))]
+
+
+def _values_query(source: Source, column: str, literals: list[str], index: int) -> str:
     case = source.case
-    written = [column for column in time_columns(source.step) if time_rank(column) in (UPDATE_RANK, LOAD_RANK)][:1]
-    clock = clock_for(case.dialect, source.step, next(iter(written), None))
+    written_at = [time for time in time_columns(source.step) if time_rank(time) in (UPDATE_RANK, LOAD_RANK)][:1]
+    clock = clock_for(case.dialect, source.step, next(iter(written_at), None))
     rewritten = f"COUNT(CASE WHEN {since(clock, case.period.today - RECENT_DAYS)} THEN 1 END)" if clock else "0"
-    columns = [column for column in named if not source.is_sensitive(column)]
-    parts = []
-    for place, column in enumerate(columns):
-        name = source.sql(column)
-        rows = source.rows([column, *written], whole=True)
-        counts = f"SELECT {name} AS seen, COUNT(*) AS n, {rewritten} AS rewritten, COUNT(*) OVER () AS kinds"
-        counts += f" FROM {rows} WHERE {name} IS NOT NULL GROUP BY {name}"
-        is_common = f"n >= {FEWEST_ROWS_NAMED} AND LENGTH(seen) <= {LONGEST_NAME}"
-        shown = f"CASE WHEN {is_common} THEN seen END" if case.policy.signals.investigation.name_values else "NULL"
-        places = " ".join(f"WHEN {case.dialect.text(one)} THEN {at}" for at, one in enumerate(named[column]))
-        twins = " ".join(f"WHEN {_is_twin(source, 'seen', one)} THEN {at}" for at, one in enumerate(named[column]))
-        values = f"{place}, {shown}, CASE seen {places} END, CASE {twins} END, n, rewritten"
-        parts.append(f"SELECT {values} FROM ({counts}) AS counts WHERE kinds <= {MOST_NAMED}")
-    answer = case.asker.ask(source.asset, "values that the SQL names", " UNION ALL ".join(parts)) if parts else None
-    found: dict[str, list[Value]] = {}
-    for which, seen, at, twin_at, count, recent in answer.rows if answer else ():
-        column = columns[int(number(which))]
-        literal, twin = (None if one is None else named[column][int(number(one))] for one in (at, twin_at))
-        value = Value(None if seen is None else str(seen), literal, twin, number(count), number(recent))
-        found.setdefault(column, []).append(value)
-    return {column: sorted(values, key=lambda one: (-one.rows, one.name or "")) for column, values in found.items()}
+    name = source.sql(column)
+    rows = source.rows([column, *written_at], whole=True)
+    counts = f"SELECT {name} AS seen, COUNT(*) AS n, {rewritten} AS rewritten, COUNT(*) OVER () AS kinds"
+    counts += f" FROM {rows} WHERE {name} IS NOT NULL GROUP BY {name}"
+    is_common = f"n >= {MIN_ROWS_NAMED} AND LENGTH(seen) <= {MAX_NAME_LENGTH}"
+    shown = f"CASE WHEN {is_common} THEN seen END" if case.policy.signals.investigation.name_values else "NULL"
+    exact = " ".join(f"WHEN {case.dialect.text(literal)} THEN {at}" for at, literal in enumerate(literals))
+    twins = " ".join(f"WHEN {_is_twin(source, 'seen', literal)} THEN {at}" for at, literal in enumerate(literals))
+    values = f"{index}, {shown}, CASE seen {exact} END, CASE {twins} END, n, rewritten"
+    return f"SELECT {values} FROM ({counts}) AS counts WHERE kinds <= {MAX_VALUES_NAMED}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import sqrt
+from typing import NamedTuple
 
 from lineage.core.kinds import Kind
 from lineage.investigation import tallies
@@ -11,95 +12,125 @@ from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.categories import Category
 from lineage.investigation.sources.category_column import (
-    LEAST_NEW_SHARE,
+    MIN_NEW_SHARE,
     STATE_COLUMN,
     Column,
+    find_old_spelling,
     is_passing_state,
     likeness,
     models_comparing,
+    rows_by_day,
     spoken_values,
-    twin_of,
 )
 from lineage.investigation.sources.source import Source
 from lineage.investigation.statistics import Jump, jumps, merged
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, percent, rows_counted, short_name
 
-MOST_ROWS = 0.6
+# SQL that names the values of at least this share of the rows is meant to know every value.
+MIN_SHARE_NAMED_IN_SQL = 0.6
 
 
-def new_values(column: Column) -> tuple[list[Category], Jump] | None:
-    """Pooled, since one reformatting makes many rare values."""
-    case = column.figures.source.case
+class NewValues(NamedTuple):
+    values: list[Category]
+    # The rise in the share of the rows that have any of them.
+    jump: Jump
+
+
+def find_new_values(column: Column) -> NewValues | None:
+    """New values are counted together, since one reformatting makes many rare values."""
+    judged_from = column.figures.source.case.period.judged
     days = real_days(column.totals)
-    settled = max(days[0] + 7, case.period.judged)
-    new = [value for value in column.values if min(value.rows) >= settled]
+    new = [value for value in column.values if min(value.rows) >= max(days[0] + 7, judged_from)]
     # A rare value is often first seen late. A new one is frequent from its first day.
-    new = [value for value in new if _would_have_shown(column, value, 1 if len(new) > 8 else 4)]
-    hits = {day: sum(value.rows.get(day, 0) for value in new) for day in days}
-    jump = merged(jumps(hits, column.totals, least=LEAST_NEW_SHARE, since=case.period.judged)) if new else None
+    margin = 1 if len(new) > 8 else 4
+    new = [value for value in new if _would_have_shown_earlier(column, value, margin)]
+    if not new:
+        return None
+    jump = merged(jumps(rows_by_day(new, days), column.totals, least=MIN_NEW_SHARE, since=judged_from))
     if jump is None:
         return None
-    return [value for value in new if column.share(value, jump.days) > 0], jump
+    return NewValues([value for value in new if column.share(value, jump.days) > 0], jump)
 
 
-def _would_have_shown(column: Column, value: Category, times: float) -> bool:
+def _would_have_shown_earlier(column: Column, value: Category, margin: float) -> bool:
     since_first = [day for day in column.totals if min(value.rows) <= day <= max(value.rows)]
     rows_before = sum(rows for day, rows in column.totals.items() if day < min(value.rows))
-    return column.share(value, since_first) * rows_before >= 3 * times
+    return column.share(value, since_first) * rows_before >= 3 * margin
 
 
-def replacement(column: Column, new: list[Category], jump: Jump) -> Suspect | None:
+def judge_new_values(column: Column, new: NewValues) -> Suspect | None:
+    """A suspect, if the SQL does not expect some of them. The others are noted."""
+    unexpected = _note_expected_values(column, new)
+    old = [value for value in column.values if value not in unexpected]
+    if not unexpected or not old:
+        return None
+    days = _days_with(unexpected, new)
+    replaced = {value: _find_predecessor(column, value, old, days) for value in unexpected}
+    share = sum(column.share(value, days) for value in unexpected)
+    if share < MIN_NEW_SHARE:
+        return None
+    if _took_the_place(column, replaced, days):
+        return _new_value_suspect(column, replaced, days, share, took_place=True)
     source = column.figures.source
-    passing = [value for value in new if is_passing_state(column, value, jump.days)]
-    known = [value for value in new if value.name in column.literals and value not in passing]
-    unknown = [value for value in new if value not in passing and value not in known]
-    if passing or (known and STATE_COLUMN.search(column.name)):
-        states = listed([value.spoken for value in passing + known])
-        source.case.note(f"The newest rows of {source.name} still have the {column.name} {states}.", jump.days)
-    elif known:
-        source.case.note(_handled(column, known), jump.days, is_mild=True)
-    if not unknown:
-        return None
-    days = [day for day in jump.days if any(day in value.rows for value in unknown)]
-    if len(unknown) < len(new):
-        days = [day for day in days if day >= min(min(value.rows) for value in unknown)]
-    old = [value for value in column.values if value not in unknown]
-    if not old:
-        return None
-    replaced = {value: _predecessor(column, value, old, days) for value in unknown}
-    share = sum(column.share(value, days) for value in unknown)
-    if share < LEAST_NEW_SHARE:
-        return None
-    took_place = _took_the_place(column, replaced, days)
-    if column.name in source.join_keys and not column.literals and not took_place:
+    if column.name in source.join_keys and not column.literals:
         # The table that is looked up may simply lack it, which the join will show.
         return None
-    named_share = sum(column.share(value, list(column.totals)) for value in old if value.name in column.literals)
-    # Which values a LIKE pattern takes in shows only when the SQL is run.
-    has_pattern = any("%" in literal for literal in column.literals)
-    if not took_place and column.literals and not has_pattern and named_share < MOST_ROWS:
-        # The SQL picks out a few values, so it was never meant to know them all.
-        source.case.note(_handled(column, unknown), days, is_mild=True)
+    if _sql_picks_out_few_values(column, old):
+        source.case.note(_describe_as_handled(column, unexpected), days, is_mild=True)
         return None
-    return _renamed(column, replaced, days, share, took_place)
+    return _new_value_suspect(column, replaced, days, share, took_place=False)
 
 
-def _predecessor(column: Column, value: Category, old: Sequence[Category], days: Sequence[int]) -> Category:
+def _note_expected_values(column: Column, new: NewValues) -> list[Category]:
+    """Notes the states that new rows pass through, and the values that the SQL names. Returns the rest."""
+    passing = []
+    named_in_sql = []
+    unexpected = []
+    for value in new.values:
+        if is_passing_state(column, value, new.jump.days):
+            passing.append(value)
+        elif value.name in column.literals:
+            named_in_sql.append(value)
+        else:
+            unexpected.append(value)
+    source = column.figures.source
+    if passing or (named_in_sql and STATE_COLUMN.search(column.name)):
+        states = listed([value.spoken for value in passing + named_in_sql])
+        source.case.note(f"The newest rows of {source.name} still have the {column.name} {states}.", new.jump.days)
+    elif named_in_sql:
+        source.case.note(_describe_as_handled(column, named_in_sql), new.jump.days, is_mild=True)
+    return unexpected
+
+
+def _days_with(values: Sequence[Category], new: NewValues) -> list[int]:
+    return [day for day in new.jump.days if any(day in value.rows for value in values)]
+
+
+def _sql_picks_out_few_values(column: Column, old: Sequence[Category]) -> bool:
+    """If so, it was never meant to know them all."""
+    # Which values a LIKE pattern takes in shows only when the SQL is run.
+    if not column.literals or any("%" in literal for literal in column.literals):
+        return False
+    named_share = sum(column.share(value, list(column.totals)) for value in old if value.name in column.literals)
+    return named_share < MIN_SHARE_NAMED_IN_SQL
+
+
+def _find_predecessor(column: Column, value: Category, old: Sequence[Category], days: Sequence[int]) -> Category:
     """The value that lost as many rows as this one gained; else the one that lost most."""
-    if twin := twin_of(column, value, days):
-        return twin
+    if old_spelling := find_old_spelling(column, value, days):
+        return old_spelling
     # A state that the SQL names, and that young rows pass through, may have no old rows to have lost.
     gained = column.share(value, days)
-    emptied = [one for one in old if column.loss(one, days) > 4 * column.share(one, days)]
-    if fitting := [one for one in emptied if 0.6 < column.loss(one, days) / gained < 1.6]:
-        return min(fitting, key=lambda one: abs(column.loss(one, days) - gained))
-    return max(old, key=lambda one: column.loss(one, days))
+    emptied = [other for other in old if column.loss(other, days) > 4 * column.share(other, days)]
+    if fitting := [other for other in emptied if 0.6 < column.loss(other, days) / gained < 1.6]:
+        return min(fitting, key=lambda other: abs(column.loss(other, days) - gained))
+    return max(old, key=lambda other: column.loss(other, days))
 
 
 def _took_the_place(column: Column, replaced: dict[Category, Category], days: Sequence[int]) -> bool:
     """A new kind of business thins all the old values alike. A new spelling empties its own."""
-    if any(twin_of(column, value, days) for value in replaced):
+    if any(find_old_spelling(column, value, days) for value in replaced):
         return True
     share = sum(column.share(value, days) for value in replaced)
     lost = sum(column.loss(old, days) for old in set(replaced.values()))
@@ -109,37 +140,30 @@ def _took_the_place(column: Column, replaced: dict[Category, Category], days: Se
     return share > 0.9 or (lost >= 0.7 * share and lost - share * usual >= 3 * noise)
 
 
-def _handled(column: Column, new: Sequence[Category]) -> str:
+def _describe_as_handled(column: Column, new: Sequence[Category]) -> str:
     since = spoken_day(min(min(value.rows) for value in new))
     table = column.figures.source.name
     return f"{table} has a new {column.name} since {since} ({spoken_values(new)}), which the SQL handles."
 
 
-def _renamed(
+def _new_value_suspect(
     column: Column, replaced: dict[Category, Category], days: list[int], share: float, took_place: bool
 ) -> Suspect:
     source = column.figures.source
-    name = source.sql(column.name)
     new = list(replaced)
-    rows = sum(value.rows.get(day, 0) for value in new for day in days)
-    cases = " ".join(f"WHEN {name} = {value.sql} THEN {old.sql}" for value, old in replaced.items())
-    patch = changing(source.case.dialect, source.step, needs=(), values={column.name: f"CASE {cases} ELSE {name} END"})
-    is_new = f"{name} IN ({', '.join(value.sql for value in new)})"
-    named = {value.name: old.name for value, old in replaced.items() if value.name is not None and old.name is not None}
+    seen = rows_by_day(new, days)
+    rows = sum(seen.values())
+    is_new = column.has_any_of(new)
+    named = _named_replacements(replaced)
     olds = listed([f"'{old}'" for old in dict.fromkeys(named.values())]) or "the old value"
     summary = f"Since {spoken_day(days[0])}, {rows_counted(rows)} of {source.name} have "
-    if len(named) == len(new):
-        summary += f"the new {column.name} {spoken_values(new)}"
-    else:
-        summary += f"a new {column.name}" + (f", such as {spoken_values(new)}," if named else "")
+    summary += _describe_new_values(column, new, named_count=len(named))
     if took_place and named:
         summary += f" in place of {olds}"
-    commonest = max(new, key=lambda value: column.share(value, days))
     defeats = models_comparing(source, column.name, (old.name for old in replaced.values()))
-    models = listed([short_name(urn) for urn in defeats])
+    models = listed(list(map(short_name, defeats)))
     summary += f", which the SQL of {models} does not expect." if models else ", which the SQL does not expect."
     what = f"rows with the new {column.name}"
-    seen = {day: sum(value.rows.get(day, 0) for value in new) for day in days}
     return Suspect(
         asset=source.asset,
         kind=Kind.NEW_VALUE,
@@ -148,7 +172,7 @@ def _renamed(
         finding=Finding(
             summary=summary,
             days=tuple(map(iso_day, days)),
-            segment={column.name: commonest.name} if commonest.name and len(named) == len(new) else {},
+            segment=_commonest_segment(column, new, days) if len(named) == len(new) else {},
             rows=round(rows),
             rows_sql=source.select_rows(is_new),
             advice=f"If the new {column.name} is here to stay, have {models or 'the models that read it'} treat "
@@ -163,14 +187,37 @@ def _renamed(
         expected="none",
         reproduce=source.count_by_day(days[0], is_new, needs=[column.name]),
         strength=Strength.PLAIN if took_place else Strength.LIKELY,
-        undo=Undo(Variant(patch), is_exact=took_place),
+        undo=Undo(_with_old_values(column, replaced), is_exact=took_place),
         # An ELSE with another rate moves the number a little. Dropping the rows moves it by their share.
         least_effect=0.0 if took_place else 0.4 * share,
-        if_harmless=_handled(column, new),
+        if_harmless=_describe_as_handled(column, new),
     )
 
 
-def respelling(column: Column) -> Suspect | None:
+def _named_replacements(replaced: dict[Category, Category]) -> dict[str, str]:
+    return {new.name: old.name for new, old in replaced.items() if new.name is not None and old.name is not None}
+
+
+def _describe_new_values(column: Column, new: Sequence[Category], *, named_count: int) -> str:
+    if named_count == len(new):
+        return f"the new {column.name} {spoken_values(new)}"
+    return f"a new {column.name}" + (f", such as {spoken_values(new)}," if named_count else "")
+
+
+def _commonest_segment(column: Column, new: Sequence[Category], days: Sequence[int]) -> dict[str, str]:
+    commonest = max(new, key=lambda value: column.share(value, days))
+    return {column.name: commonest.name} if commonest.name else {}
+
+
+def _with_old_values(column: Column, replaced: dict[Category, Category]) -> Variant:
+    source = column.figures.source
+    name = source.sql(column.name)
+    cases = " ".join(f"WHEN {name} = {new.sql} THEN {old.sql}" for new, old in replaced.items())
+    values = {column.name: f"CASE {cases} ELSE {name} END"}
+    return Variant(changing(source.case.dialect, source.step, needs=(), values=values))
+
+
+def find_respelling(column: Column) -> Suspect | None:
     """When all of history is loaded again, no day shows the change. The SQL still names the old spelling."""
     source = column.figures.source
     absent = sorted(column.literals - {value.name for value in column.values})

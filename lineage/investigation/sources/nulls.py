@@ -1,6 +1,6 @@
 """Columns that are suddenly null or blank, as opposed to those that are filled in later."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lineage.core.kinds import Kind
 from lineage.investigation import tallies
@@ -22,32 +22,33 @@ def nulls(figures: Figures) -> Iterator[Suspect]:
     for column in source.columns:
         if column == source.time_column:
             continue
-        found = [suspect for kind in ("nulls", "blanks") if (suspect := _by_day(figures, column, kind))]
-        yield from found
-        if not found and (source.clock is None or source.is_looked_up):
-            yield from _throughout(figures, column)
+        rises = [_find_rise(figures, column, kind) for kind in ("nulls", "blanks")]
+        yield from filter(None, rises)
+        if not any(rises) and (source.clock is None or source.is_looked_up):
+            yield from _find_standing_nulls(figures, column)
 
 
 def _jumps(figures: Figures, column: str, kind: str) -> list[Jump]:
     case = figures.source.case
     least = case.policy.signals.null_rate.min_jump
     hits = figures.of(kind, column)
-    found = jumps(hits, figures.rows, least=least, since=case.period.judged)
+    large = jumps(hits, figures.rows, least=least, since=case.period.judged)
     # In a column that was always filled, even a few percent are new.
-    fewer = jumps(hits, figures.rows, least=least / 4, since=case.period.judged)
-    return found or [jump for jump in fewer if jump.usual < 0.001]
+    small = jumps(hits, figures.rows, least=least / 4, since=case.period.judged)
+    return large or [jump for jump in small if jump.usual < 0.001]
 
 
-def _by_day(figures: Figures, column: str, kind: str) -> Suspect | None:
+def _find_rise(figures: Figures, column: str, kind: str) -> Suspect | None:
     source = figures.source
-    found = _jumps(figures, column, kind)
-    if found and _is_filled_later(figures, column, found[-1]):
-        later = found.pop()
+    rises = _jumps(figures, column, kind)
+    if rises and _is_filled_later(figures, column, rises[-1]):
+        later = rises.pop()
         source.case.note(f"{column} in {source.name} is filled in later, so the newest rows lack it.", later.days)
-    jump = merged(found)
+    jump = merged(rises)
     if jump is None:
         return None
-    state, value = ("null", "NULL") if kind == "nulls" else ("blank", "''")
+    state = "null" if kind == "nulls" else "blank"
+    value = "NULL" if kind == "nulls" else "''"
     test = f"{source.sql(column)} IS NULL" if kind == "nulls" else f"{source.sql(column)} = ''"
     what = f"rows in which {column} is {state}"
     counted = [tallies.bad_rows(figures, what, test, figures.of(kind, column), jump.days, [column])]
@@ -79,24 +80,34 @@ def _by_day(figures: Figures, column: str, kind: str) -> Suspect | None:
 
 def _is_filled_later(figures: Figures, column: str, jump: Jump) -> bool:
     """Its nulls grow towards the newest day; or it is a later time of the row, or is null when such a time is."""
-    # Rows that are dated ahead or not yet, as by a day of delivery, would lack it most of all.
-    youngest = sum(figures.rows.get(bucket, 0) for bucket in (FUTURE, UNDATED))
-    lacking = sum(figures.of("nulls", column).get(bucket, 0) for bucket in (FUTURE, UNDATED))
-    is_dated_later = time_rank(figures.source.time_column or "") == 2
-    if not jump.is_current or (is_dated_later and lacking < 0.2 * youngest - FEWEST_ROWS):
+    if not jump.is_current or _is_filled_in_youngest_rows(figures, column):
         return False
-    later_times = [one for one in time_columns(figures.source.step) if time_rank(one) != LOAD_RANK]
+    later_times = [time for time in time_columns(figures.source.step) if time_rank(time) != LOAD_RANK]
     if jump.is_ramp or column in later_times:
         return True
-    own = sum(figures.of("nulls", column).get(day, 0) for day in jump.days)
+    null_rows = _nulls_on(figures, column, jump.days)
     for time in later_times:
-        theirs = sum(figures.of("nulls", time).get(day, 0) for day in jump.days)
-        if theirs and abs(own - theirs) <= 0.15 * own and _jumps(figures, time, "nulls"):
+        null_times = _nulls_on(figures, time, jump.days)
+        if null_times and abs(null_rows - null_times) <= 0.15 * null_rows and _jumps(figures, time, "nulls"):
             return True
     return False
 
 
-def _throughout(figures: Figures, column: str) -> Iterator[Suspect]:
+def _is_filled_in_youngest_rows(figures: Figures, column: str) -> bool:
+    """In a table dated by a later event, such as delivery, the youngest rows are dated ahead or not yet.
+
+    They would lack a column that is filled in later most of all.
+    """
+    is_dated_later = time_rank(figures.source.time_column or "") == 2
+    youngest_rows = sum(figures.rows.get(bucket, 0) for bucket in (FUTURE, UNDATED))
+    return is_dated_later and _nulls_on(figures, column, (FUTURE, UNDATED)) < 0.2 * youngest_rows - FEWEST_ROWS
+
+
+def _nulls_on(figures: Figures, column: str, days: Sequence[int]) -> float:
+    return sum(figures.of("nulls", column).get(day, 0) for day in days)
+
+
+def _find_standing_nulls(figures: Figures, column: str) -> Iterator[Suspect]:
     source = figures.source
     count = sum(figures.of("nulls", column).values())
     rows = sum(figures.rows.values())

@@ -1,4 +1,4 @@
-"""Estimating a loss: the same thing is done to sound days, some whole weeks earlier."""
+"""Estimates the effect of a loss. Missing rows cannot be put back, so the loss is repeated on earlier, sound days."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
 from lineage.investigation.suspects import Undo
 
-MOST_LOST = 0.95
+MAX_LOST_SHARE = 0.95
 
 
 def repeat_on_sound_days(
@@ -33,7 +33,7 @@ def repeat_on_sound_days(
     picked = " AND ".join(filter(None, (source.on_days(sound), where, some_rows(source.case.dialect, share))))
     arrived = {day: figures.arrived(day) for day in days if 0 < figures.arrived(day) < 0.9}
     return Undo(
-        _spoiling(source, picked, needs, values),
+        _variant_with_fault(source, picked, needs, values),
         repeated_earlier=shift,
         weights={**arrived, **(weights or {})},
         otherwise=_repeat_on_what_is_left(figures, days, share_of_all if where else share, values),
@@ -46,13 +46,15 @@ def _repeat_on_what_is_left(
     """A number without days may read only the newest day of a table, as a stock level does."""
     source = figures.source
     is_newest = max(real_days(figures.rows), default=None) in days
-    if source.case.number.time_column or not is_newest or lost is None or lost > MOST_LOST:
+    if source.case.number.time_column or not is_newest or lost is None or lost > MAX_LOST_SHARE:
         return None
     picked = f"{source.on_days(days)} AND {some_rows(source.case.dialect, 0.5)}"
-    return Undo(_spoiling(source, picked, (), values), repeated_earlier=0, weights={UNDATED: 2 * lost / (1 - lost)})
+    return Undo(
+        _variant_with_fault(source, picked, (), values), repeated_earlier=0, weights={UNDATED: 2 * lost / (1 - lost)}
+    )
 
 
-def _spoiling(source: Source, picked: str, needs: Sequence[str], values: Mapping[str, str] | None) -> Variant:
+def _variant_with_fault(source: Source, picked: str, needs: Sequence[str], values: Mapping[str, str] | None) -> Variant:
     changed = {
         column: f"CASE WHEN {picked} THEN {value} ELSE {source.sql(column)} END"
         for column, value in (values or {}).items()
@@ -69,7 +71,7 @@ def _spoiling(source: Source, picked: str, needs: Sequence[str], values: Mapping
 
 
 def _weeks_back(figures: Figures, days: Sequence[int]) -> int:
-    """The nearest that gives the most bad days a sound one with about its usual rows."""
+    """How many days to go back: the fewest whole weeks that give the most bad days a sound day with its usual rows."""
 
     def sound_days(shift: int) -> int:
         earlier = [day - shift for day in days if day - shift not in days and day - shift in figures.days]

@@ -1,8 +1,10 @@
-"""A table that is only read: how its rows are dated, and which of its columns matter."""
+"""A source table: how its rows are dated, which of its columns matter, and SQL that reads it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from sqlglot import exp
 
@@ -18,7 +20,7 @@ from lineage.investigation.wording import short_name, table_name
 from lineage.sql.clocks import Clock
 from lineage.sql.names import LOAD_RANK, UPDATE_RANK, VERSION_END, identifier, is_key_name, time_rank, words_of
 
-# Below this many rows, reading all of a table costs less than the care that a window needs.
+# A table with fewer rows than this is read whole. A larger one is read only for the days that are judged.
 LARGE = 200_000
 
 
@@ -26,14 +28,14 @@ LARGE = 200_000
 class Source:
     case: Case
     step: Step
-    # Those in the read set.
+    # Its columns that are in the read set.
     columns: list[str]
     time_column: str | None
     key: str | None
-    # Those that a join compares.
+    # Its columns that a join compares.
     join_keys: set[str]
     is_looked_up: bool
-    # The number's own days come from its time column.
+    # The days of the number under investigation come from its time column.
     dates_the_number: bool
     # Without times of its own: its column that refers to a dated source, and that source.
     dated_by: "tuple[str, Source] | None" = None
@@ -56,12 +58,12 @@ class Source:
 
     @property
     def is_dimension(self) -> bool:
-        """Its days are those on which its rows began, and not those on which they are used."""
+        """A dimension's rows are dated by when they were created, and not by when they are used."""
         return self.is_looked_up and not self.dates_the_number
 
     @property
     def is_dated_later(self) -> bool:
-        """By a time that a row gets some days after it was made, such as that of its payment, or never."""
+        """Whether it is dated by a time that a row gets only days after it was created, or never, such as `paid_at`."""
         times = time_columns(self.step)
         return self.time_column in times[1:] and time_rank(times[0]) < UPDATE_RANK
 
@@ -71,7 +73,7 @@ class Source:
 
     @cached_property
     def clock(self) -> Clock | None:
-        """For the rows that `rows` gives."""
+        """Reads the time of the rows that `rows` gives."""
         if self.dated_by and (parent := self.dated_by[1].clock):
             return parent.on("parent_time")
         return self.parsed_by_sql or clock_for(self.case.dialect, self.step, self.time_column)
@@ -83,13 +85,18 @@ class Source:
 
     @property
     def order(self) -> list[str]:
-        """Puts its rows in the same order each time."""
+        """The columns that put its rows in the same order each time."""
         return [column for column in (self.time_column, self.key) if column] or self.step.columns[:3]
 
     @property
     def day_needs(self) -> list[str]:
         """The columns that `on_days` uses."""
         return [self.dated_by[0]] if self.dated_by else list(filter(None, [self.time_column]))
+
+    @property
+    def has_hours(self) -> bool:
+        """Whether its rows have a time of day, and not only a date."""
+        return self.clock is not None and self.clock.form not in ("date", "yyyymmdd")
 
     def sql(self, column: str) -> str:
         return self.case.dialect.name_of(column)
@@ -99,7 +106,7 @@ class Source:
         return stored.holds if stored else "other"
 
     def is_comparable(self, column: str) -> bool:
-        """Of the other types, a key's can be grouped by, as a UUID can. JSON cannot."""
+        """Whether the column can be grouped by. Of unknown types, only a key's can: a UUID can, and JSON cannot."""
         return self.holds(column) != "other" or is_key_name(column) or column in self.join_keys
 
     def is_sensitive(self, column: str) -> bool:
@@ -128,7 +135,7 @@ class Source:
         return f"{own} LEFT JOIN ({dated}) AS parent ON {self.sql(reference)} = parent_key"
 
     def on_days(self, days: Sequence[int]) -> str:
-        """A condition on its own columns."""
+        """A condition that picks the rows of these days, using only the table's own columns."""
         if self.dated_by is None:
             assert self.clock is not None
             return on_days(self.clock, days)
@@ -138,7 +145,7 @@ class Source:
         return f"{self.sql(reference)} IN ({keys})"
 
     def for_people(self) -> str:
-        """The table, in a form whose columns answer to our names."""
+        """The table, for a query that a person will run. It is a subquery only if its columns need renaming."""
         dialect = self.case.dialect
         fold = str.upper if dialect.name == "snowflake" else str.lower
         stored = filter(None, map(self.step.stored, self.step.columns))
@@ -151,7 +158,7 @@ class Source:
         return f"SELECT *\nFROM {self.for_people()}\nWHERE " + "\n  AND ".join(filter(None, conditions))
 
     def count_by_day(self, first_day: int, *conditions: str, value: str = "COUNT(*)", needs: Iterable[str] = ()) -> str:
-        """From a week before, to show what is usual."""
+        """A query for a person to run. It starts a week before `first_day`, to show what is usual."""
         assert self.clock is not None
         source = self.rows(needs) if self.dated_by else self.for_people()
         where = " AND ".join(filter(None, (since(self.clock, first_day - 7), *conditions)))
@@ -159,7 +166,7 @@ class Source:
 
 
 def is_large(step: Step) -> bool:
-    """A view, or a table whose size the warehouse does not say, may be."""
+    """A view, or a table whose size the warehouse does not report, counts as large."""
     return step.table is not None and (step.table.rows is None or step.table.rows >= LARGE)
 
 
@@ -173,85 +180,124 @@ def window_of(case: Case, step: Step, column: str | None, start: int) -> str:
 
 
 def sources_of(case: Case, joins: Sequence[Join]) -> list[Source]:
-    steps = case.read_set.sources
+    """The sources of the read set, with what the joins between them show of their keys and dates."""
     sides = [pair for join in joins for pair in ((join.left, join.right), (join.right, join.left))]
-    # A table that is joined to itself on all its columns, to drop copies, has no more keys for that.
-    join_keys = {origin for side, other in sides for origin in side.origins if not _is_own_amount(origin, other)}
-    looked_up = {
-        origin.step for side, other in sides if is_looked_up(side, other, case.read_set) for origin in side.origins
-    }
+    join_keys = _join_keys(sides)
+    looked_up = _looked_up_steps(case, sides)
     sources = {}
-    for step in steps:
-        keys = {origin.column for origin in join_keys if origin.step is step}
-        sources[step] = source_of(case, step, case.read_set.columns[step], keys, is_looked_up=step in looked_up)
+    for step in case.read_set.sources:
+        columns = case.read_set.columns[step]
+        sources[step] = source_of(case, step, columns, join_keys[step], is_looked_up=step in looked_up)
     for source in sources.values():
-        _note_composite_key(source, [side for side, _ in sides])
+        _detect_composite_key(source, [side for side, _ in sides])
     for side, other in sides:
-        for child in side.origins if len(side.keys) == 1 else ():
-            for parent in other.origins:
-                _take_as_key(sources[parent.step], parent.column, sources[child.step])
-                _date_by_parent(sources[child.step], child.column, sources[parent.step], parent.column)
+        if len(side.keys) != 1:
+            continue
+        for child, parent in product(side.origins, other.origins):
+            _infer_parent_key(sources[parent.step], parent.column, sources[child.step])
+            _date_by_parent(sources[child.step], child.column, sources[parent.step], parent.column)
     return list(sources.values())
 
 
-def _is_own_amount(origin: Use, other: Side) -> bool:
-    return len(other.keys) > 2 and origin in other.origins and is_amount(*origin)
+def _join_keys(sides: Sequence[tuple[Side, Side]]) -> dict[Step, set[str]]:
+    keys = defaultdict(set)
+    for side, other in sides:
+        for origin in side.origins:
+            # A table may be joined to itself on all its columns, to deduplicate it. That makes no amount a key.
+            is_own_amount = len(other.keys) > 2 and origin in other.origins and is_amount(*origin)
+            if not is_own_amount:
+                keys[origin.step].add(origin.column)
+    return keys
+
+
+def _looked_up_steps(case: Case, sides: Sequence[tuple[Side, Side]]) -> set[Step]:
+    looked_up = [side for side, other in sides if is_looked_up(side, other, case.read_set)]
+    return {origin.step for side in looked_up for origin in side.origins}
 
 
 def source_of(case: Case, step: Step, columns: list[str], join_keys: set[str], *, is_looked_up: bool) -> Source:
     number = case.number
-    dating = origins(Use(number.step, number.time_column)) if number.time_column else []
-    times = time_columns(step)
-    feeding = [origin.column for origin in dating if origin.step is step and origin.column in times]
-    declared = column_name(rule_for(case.policy.assets, case.graph.assets[step.asset]).time_column)
-    # A date in the future, such as a due date, says nothing of when the row came.
-    past = [column for column in times if time_rank(column) <= LOAD_RANK]
-    # Rows that lack a later time, such as that of delivery, are not missing.
-    feeding = [column for column in feeding if past and time_rank(column) <= max(time_rank(past[0]), 1)]
-    chosen = [*([declared] if declared in times else ()), *feeding, *past]
-    if step.asset in case.pipeline.snapshots:
-        chosen = [column for column in times if column == "dbt_valid_from"]
-    key = None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set)
-    dates_the_number = any(origin.step is step for origin in dating)
-    source = Source(case, step, columns, next(iter(chosen), None), key, join_keys, is_looked_up, dates_the_number)
-    ends = [column for column in times if VERSION_END.search(column)]
-    if key and ends and is_looked_up:
-        # A table of versions has one open version for each key.
-        source.key = None
-        source.unique_by = [key, ends[0]]
-    is_only_load_time = source.time_column is not None and time_rank(source.time_column) == LOAD_RANK
-    if (
-        (source.time_column is None or is_only_load_time)
-        and not source.is_snapshot
-        and (parsed := _parsed_time(case, step))
-    ):
+    number_times = origins(Use(number.step, number.time_column)) if number.time_column else []
+    dating_columns = [origin.column for origin in number_times if origin.step is step]
+    source = Source(
+        case,
+        step,
+        columns,
+        time_column=_choose_time_column(case, step, dating_columns),
+        key=None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set),
+        join_keys=join_keys,
+        is_looked_up=is_looked_up,
+        dates_the_number=bool(dating_columns),
+    )
+    _detect_versions(source)
+    lacks_event_time = source.time_column is None or time_rank(source.time_column) == LOAD_RANK
+    if lacks_event_time and not source.is_snapshot and (parsed := _find_parsed_time(case, step)):
         source.time_column, source.parsed_by_sql = parsed
     return source
 
 
-def _parsed_time(case: Case, source: Step) -> tuple[str, Clock] | None:
-    """A column of the source that a model of the read set turns into a time, and how."""
+def _choose_time_column(case: Case, step: Step, dating_columns: Sequence[str]) -> str | None:
+    """The one that the policy declares; else one that dates the number; else the likeliest by its name."""
+    times = time_columns(step)
+    if step.asset in case.pipeline.snapshots:
+        return "dbt_valid_from" if "dbt_valid_from" in times else None
+    declared = column_name(rule_for(case.policy.assets, case.graph.assets[step.asset]).time_column)
+    if declared in times:
+        return declared
+    # A date in the future, such as a due date, says nothing of when the row came.
+    past_times = [column for column in times if time_rank(column) <= LOAD_RANK]
+    if not past_times:
+        return None
+    # A later time, such as that of delivery, will not do: rows that lack it are not missing.
+    latest_rank = max(time_rank(past_times[0]), 1)
+    for column in dating_columns:
+        if column in times and time_rank(column) <= latest_rank:
+            return column
+    return past_times[0]
+
+
+def _detect_versions(source: Source) -> None:
+    """A table that keeps versions of its rows is unique by its key together with the end of the version."""
+    ends = [column for column in time_columns(source.step) if VERSION_END.search(column)]
+    if source.key and ends and source.is_looked_up:
+        source.unique_by = [source.key, ends[0]]
+        source.key = None
+
+
+def _find_parsed_time(case: Case, source: Step) -> tuple[str, Clock] | None:
+    """A column of the source that a model of the read set turns into a time, and how it does that."""
     for step, columns in case.read_set.columns.items():
-        for column in columns if len(step.branches) == 1 else ():
-            form = form_of(Use(step, column))
-            [expression] = step.expressions(column)
-            uses = set(step.uses_in(expression))
-            if form is None or len(uses) != 1 or expression.find(exp.AggFunc, exp.Window, exp.Query):
-                continue
-            copies = made_from(uses.pop())
-            is_copied = all(isinstance(one, exp.Column) for use in copies for one in use.step.expressions(use.column))
-            origin = copies[-1]
-            if origin.step is source and is_copied and form_of(origin) is None:
-                parsed = expression.copy()
-                for used in parsed.find_all(exp.Column):
-                    used.set("table", None)
-                    used.set("this", identifier(origin.column))
-                return origin.column, Clock(case.dialect, form, f"({case.dialect.sql(parsed)})")
+        if len(step.branches) != 1:
+            continue
+        for column in columns:
+            if parsed := _time_parsed_from(case, source, Use(step, column)):
+                return parsed
     return None
 
 
-def _note_composite_key(source: Source, sides: Sequence[Side]) -> None:
-    """A first column that is only ever joined together with another is a part of the key."""
+def _time_parsed_from(case: Case, source: Step, time: Use) -> tuple[str, Clock] | None:
+    form = form_of(time)
+    [expression] = time.step.expressions(time.column)
+    uses = set(time.step.uses_in(expression))
+    if form is None or len(uses) != 1 or expression.find(exp.AggFunc, exp.Window, exp.Query):
+        return None
+    chain = made_from(uses.pop())
+    origin = chain[-1]
+    if origin.step is not source or not all(map(_is_plain_copy, chain)) or form_of(origin) is not None:
+        return None
+    parsed = expression.copy()
+    for used in parsed.find_all(exp.Column):
+        used.set("table", None)
+        used.set("this", identifier(origin.column))
+    return origin.column, Clock(case.dialect, form, f"({case.dialect.sql(parsed)})")
+
+
+def _is_plain_copy(use: Use) -> bool:
+    return all(isinstance(expression, exp.Column) for expression in use.step.expressions(use.column))
+
+
+def _detect_composite_key(source: Source, sides: Sequence[Side]) -> None:
+    """If the supposed key is only ever joined together with another column, it is one part of a composite key."""
     joined = [[origin.column for origin in side.whole_key if origin.step is source.step] for side in sides]
     with_key = [columns for columns in joined if source.key in columns]
     if with_key and all(len(set(columns)) > 1 for columns in with_key):
@@ -259,30 +305,46 @@ def _note_composite_key(source: Source, sides: Sequence[Side]) -> None:
         source.key = None
 
 
-def _take_as_key(parent: Source, column: str, child: Source) -> None:
-    """Whatever the names, a table without times that has more rows than the dated one which it joins has its lines."""
-    sizes = [one.step.table.rows if one.step.table else None for one in (parent, child)]
-    is_larger = sizes[0] is not None and sizes[1] is not None and sizes[1] >= sizes[0] > 0
+def _infer_parent_key(parent: Source, column: str, child: Source) -> None:
+    """If an undated table joins a dated one that has no more rows, it holds that one's lines, whatever the names."""
+    parent_rows = _row_count(parent)
+    child_rows = _row_count(child)
+    if parent_rows is None or child_rows is None or not child_rows >= parent_rows > 0:
+        return
     is_keyless = parent.key is None and not parent.unique_by and not parent.is_snapshot
-    if is_keyless and parent.time_column and is_larger and child.time_column is None and not child.is_looked_up:
+    if is_keyless and parent.time_column and child.time_column is None and not child.is_looked_up:
         parent.key = column
 
 
+def _row_count(source: Source) -> int | None:
+    return source.step.table.rows if source.step.table else None
+
+
 def _date_by_parent(child: Source, reference: str, parent: Source, key: str) -> None:
-    """Order lines without a time of their making are as old as their order. A dimension is not as old as its users."""
-    if child.is_looked_up or child.is_snapshot or parent.time_column is None or key != parent.key or parent.dated_by:
+    """Order lines without a creation time take their order's. A dimension never takes that of the rows that use it."""
+    if child.is_looked_up or child.is_snapshot or not _can_date_others(parent, key):
         return
-    has_later_time = time_rank(child.time_column or "") >= 2 and parent.dates_the_number and not child.dates_the_number
-    # For a table of refunds, `refunded_at` is the time of making.
-    is_own_event = any(
-        len(word) > 3 and word[:4] in short_name(child.asset) for word in words_of(child.time_column or "").split()
-    )
-    has_later_time = has_later_time and not is_own_event
-    # Last night's load holds yesterday's lines.
-    is_load_time = time_rank(child.time_column or "") == LOAD_RANK
-    if child.time_column and not (has_later_time and (not is_load_time or time_rank(parent.time_column) < LOAD_RANK)):
+    if child.time_column and not _is_parents_time_better(child, parent):
         return
-    is_better = child.dated_by is None or (parent.dates_the_number and not child.dated_by[1].dates_the_number)
-    if is_better and child.holds(reference) == parent.holds(key):
+    is_best_parent = child.dated_by is None or (parent.dates_the_number and not child.dated_by[1].dates_the_number)
+    if is_best_parent and child.holds(reference) == parent.holds(key):
         child.dated_by = (reference, parent)
         child.time_column = None
+
+
+def _can_date_others(parent: Source, key: str) -> bool:
+    return parent.time_column is not None and key == parent.key and not parent.dated_by
+
+
+def _is_parents_time_better(child: Source, parent: Source) -> bool:
+    """Whether the child's own time comes after its creation, and the parent's is the one that dates the number."""
+    assert child.time_column is not None
+    assert parent.time_column is not None
+    rank = time_rank(child.time_column)
+    if rank < 2 or not parent.dates_the_number or child.dates_the_number:
+        return False
+    # In a table of refunds, `refunded_at` is the creation time.
+    if any(len(word) > 3 and word[:4] in short_name(child.asset) for word in words_of(child.time_column).split()):
+        return False
+    # Last night's load holds yesterday's lines, so a load time is replaced, unless the parent has nothing better.
+    return rank != LOAD_RANK or time_rank(parent.time_column) < LOAD_RANK

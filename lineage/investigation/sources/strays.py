@@ -1,4 +1,7 @@
-"""Rows without a day, because their time is null or their parent is missing. Another clock says when they came."""
+"""Strays: rows without a day, because their time is null or their parent is missing.
+
+Their load times, or the ids next to theirs, say on which days they belong.
+"""
 
 from dataclasses import replace
 from statistics import median
@@ -18,11 +21,7 @@ USUAL_DELAYS = (0, 1, 2)
 def with_strays(figures: Figures) -> Figures:
     """Adds the figures `strays` and, of those, `orphans`: the ones whose key could well be a parent's."""
     source = figures.source
-    if source.clock is None or source.is_snapshot or figures.usual is None:
-        return figures
-    # The scan of a large table is limited by its times, so it has not met those that are null.
-    is_unseen = source.is_large and source.dated_by is None
-    if not is_unseen and (source.is_large or figures.rows.get(UNDATED, 0) < FEWEST_ROWS):
+    if not _may_have_strays(figures):
         return figures
     by_load = bool(figures.arrivals) and source.load_column is not None
     if not by_load and (source.is_large or not figures.has_ordered_ids):
@@ -30,11 +29,24 @@ def with_strays(figures: Figures) -> Figures:
     answer = source.case.asker.ask(source.asset, "rows without a day", _query(source, by_load))
     if answer is None:
         return figures
-    strays = {bucket_of(day): number(rows) for day, rows, _ in answer.rows}
-    orphans = {bucket_of(day): number(rows) for day, _, rows in answer.rows}
-    delay = _delay(figures, strays) if by_load else 0
-    placed = {("strays", ""): _earlier(strays, delay), ("orphans", ""): _earlier(orphans, delay)}
+    strays = {}
+    orphans = {}
+    for day, stray_rows, orphan_rows in answer.rows:
+        strays[bucket_of(day)] = number(stray_rows)
+        orphans[bucket_of(day)] = number(orphan_rows)
+    delay = _likeliest_delay(figures, strays) if by_load else 0
+    placed = {("strays", ""): _shift_earlier(strays, delay), ("orphans", ""): _shift_earlier(orphans, delay)}
     return replace(figures, values={**figures.values, **placed}, are_strays_placed=True)
+
+
+def _may_have_strays(figures: Figures) -> bool:
+    source = figures.source
+    if source.clock is None or source.is_snapshot or figures.usual is None:
+        return False
+    if source.is_large:
+        # The scan of a large table is limited by its times, so it has not met those that are null.
+        return source.dated_by is None
+    return figures.rows.get(UNDATED, 0) >= FEWEST_ROWS
 
 
 def _query(source: Source, by_load: bool) -> str:
@@ -73,8 +85,8 @@ def _is_orphan(source: Source) -> str:
     return f"CASE WHEN parent_key IS NULL AND {' AND '.join(tests)} THEN 1 ELSE 0 END"
 
 
-def _delay(figures: Figures, strays: Series) -> int:
-    """The one that puts them on the days which lack the most rows."""
+def _likeliest_delay(figures: Figures, strays: Series) -> int:
+    """The delay from event to load that puts the strays on the days which lack the most rows."""
     usual = figures.usual
     assert usual is not None
     size = median(usual.expected.values())
@@ -89,5 +101,5 @@ def _delay(figures: Figures, strays: Series) -> int:
     return max(USUAL_DELAYS, key=fit)
 
 
-def _earlier(series: Series, days: int) -> Series:
+def _shift_earlier(series: Series, days: int) -> Series:
     return {day - days: series[day] for day in real_days(series)}

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import inf, log
+from math import inf
 from statistics import median
 
 from lineage.investigation.days import Series, real_days
-from lineage.investigation.sources.figures import Figures
+from lineage.investigation.sources.figures import Figures, log_ratio
 from lineage.investigation.statistics import Usual, is_regular, usual_of
 
 # Another source shares a move if it moved the same way by at least this part of it.
-LEAST_PART = 0.45
-LEAST_PART_OF_A_RISE = 0.3
+MIN_SHARED_PART = 0.45
+MIN_SHARED_PART_OF_RISE = 0.3
 # Fewer rows a day than this are too noisy to measure demand by.
-FEWEST_ROWS = 25
+MIN_ROWS_PER_DAY = 25
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,19 @@ class Gauge:
     is_of_rows: bool
 
     def moved(self, days: Sequence[int]) -> float:
-        """As a logarithm."""
-        return log(max(self.usual.ratio(days, self.values), 0.01))
+        """How far the days are from the usual, as the logarithm of a ratio."""
+        return log_ratio(self.usual.ratio(days, self.values))
+
+    def shares_move(self, days: Sequence[int], size: float) -> bool:
+        """Whether it moved the same way on these days. `size` is the logarithm of the other's move."""
+        seen = [day for day in days if day in self.values]
+        if len(seen) < len(days) / 2:
+            return False
+        surprise = abs(self.usual.surprise(seen, self.values))
+        min_part = MIN_SHARED_PART_OF_RISE if size > 0 and surprise >= 3 else MIN_SHARED_PART
+        # A source has many amounts, so one of them moves a little by chance more often than its rows do.
+        min_surprise = 1.5 if self.is_of_rows else 3
+        return self.moved(seen) / size >= min_part and surprise >= min_surprise
 
 
 class Witnesses:
@@ -38,27 +49,27 @@ class Witnesses:
         self, figures: Figures | None, days: Sequence[int], ratio: float, *, missed_rows: float = 0
     ) -> list[str]:
         """The names of the sources, loaded apart from this one, that moved the same way."""
-        size = log(max(ratio, 0.01))
+        size = log_ratio(ratio)
         names = []
         for gauge in self.gauges:
-            seen = [day for day in days if day in gauge.values]
-            if gauge.figures is figures or len(seen) < len(days) / 2:
+            other = gauge.figures
+            if other is figures or not gauge.shares_move(days, size):
                 continue
-            surprise = abs(gauge.usual.surprise(seen, gauge.values))
-            # A source has many amounts, so one of them moves a little by chance more often than its rows do.
-            least = LEAST_PART_OF_A_RISE if size > 0 and surprise >= 3 else LEAST_PART
-            if gauge.moved(seen) / size < least or surprise < (1.5 if gauge.is_of_rows else 3):
+            # Lines that are dated by their order lose their day when the order is lost. That is no second witness.
+            is_child = figures is not None and _is_dated_by(other, figures)
+            if figures and is_child and has_orphans_of_missing_rows(figures, other, days, missed_rows):
                 continue
-            is_dependent = figures is not None and _is_dated_by(gauge.figures, figures)
-            if not (figures and is_dependent and left_over(figures, gauge.figures, days, missed_rows)):
-                names.append(gauge.figures.source.name)
+            names.append(other.source.name)
         return list(dict.fromkeys(names))
 
     def demand(self, figures: Figures) -> Series:
         """By day, how busy the other sources were, with 1 for as usual."""
-        gauges = self._of_demand(figures)
+        gauges = self._demand_gauges(figures)
         days = {day for gauge in gauges for day in gauge.values}
-        return {day: median(one.usual.ratio([day], one.values) for one in gauges if day in one.values) for day in days}
+        demand = {}
+        for day in days:
+            demand[day] = median(gauge.usual.ratio([day], gauge.values) for gauge in gauges if day in gauge.values)
+        return demand
 
     def closest(self, figures: Figures, bad_days: Sequence[int]) -> Figures | None:
         """The source whose rows rise and fall most like this one's on its sound days."""
@@ -70,23 +81,23 @@ class Witnesses:
             days = [day for day in own.values if day in other.values and day not in bad_days]
             return median([abs(own.moved([day]) - other.moved([day])) for day in days] or [inf])
 
-        closest = min(self._of_demand(figures), key=scatter, default=None)
+        closest = min(self._demand_gauges(figures), key=scatter, default=None)
         return closest.figures if closest else None
 
-    def _of_demand(self, figures: Figures) -> list[Gauge]:
+    def _demand_gauges(self, figures: Figures) -> list[Gauge]:
         gauges = [
             gauge
             for gauge in self.gauges
             if gauge.is_of_rows
             and gauge.figures is not figures
             and not _is_dated_by(gauge.figures, figures)
-            and median(gauge.values.values()) >= FEWEST_ROWS
+            and median(gauge.values.values()) >= MIN_ROWS_PER_DAY
         ]
         parents = [gauge for gauge in self.gauges if gauge.is_of_rows and _is_dated_by(figures, gauge.figures)]
         return parents or gauges
 
 
-def left_over(parent: Figures, child: Figures, days: Sequence[int], missed_rows: float) -> bool:
+def has_orphans_of_missing_rows(parent: Figures, child: Figures, days: Sequence[int], missed_rows: float) -> bool:
     """Whether an undated child has about as many rows without a parent as the missing parents would have had."""
     parents = sum(parent.rows[day] for day in real_days(parent.rows))
     per_parent = sum(child.rows[day] for day in real_days(child.rows)) / max(parents, 1)
@@ -105,6 +116,10 @@ def _gauges(figures: Figures) -> Iterator[Gauge]:
     rows = {day: figures.rows.get(day, 0) / figures.arrived(day) for day in days}
     if rows and not is_regular(list(rows.values())):
         yield Gauge(figures, rows, figures.usual, is_of_rows=True)
+    yield from _amount_gauges(figures, days)
+
+
+def _amount_gauges(figures: Figures, days: list[int]) -> Iterator[Gauge]:
     for column in figures.source.columns:
         sums = figures.of("sum", column)
         values = {day: sums[day] / figures.arrived(day) for day in days if sums.get(day, 0) > 0}
