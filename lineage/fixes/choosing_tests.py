@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from typing import NamedTuple
 
 from lineage.core.graph import Graph
 from lineage.core.inquiry import Cell, StoredColumn
@@ -22,12 +23,19 @@ from lineage.sql.names import is_key_name, needs_quotes, time_rank
 Ask = Callable[[str, Sequence[Subject]], Sequence[Sequence[Cell]]]
 
 # A category value may leave the warehouse only within these.
-MOST_VALUES = 50
-FEWEST_ROWS = 10
-MOST_KEYS = 4
+MAX_VALUES = 50
+MIN_ROWS_PER_VALUE = 10
+MAX_KEYS = 4
 # The days that show what is usual, and the fewest that an offered test looks back.
 JUDGED_DAYS = 35
-FEWEST_DAYS = 7
+MIN_LOOKBACK_DAYS = 7
+
+
+class Counts(NamedTuple):
+    rows: float
+    # By column: the values that are not null, and the distinct ones.
+    filled: dict[str, float]
+    distinct: dict[str, float]
 
 
 class Chooser:
@@ -52,33 +60,39 @@ class Chooser:
         return next((test for test in self._candidates(subject) if test), None)
 
     def _candidates(self, subject: Subject) -> Iterator[DataTest | None]:
+        """The best first. Each is tried against the warehouse only if those before it do not fit."""
         kind = self.fault.kind
-        column = self._name(subject.asset, self.fault.column)
         if kind == Kind.SQL_CHANGE and subject.asset.urn in self.repaired:
-            yield from self._of_an_edit(subject)
+            yield from self._candidates_for_edit(subject)
         if self.finding.key:
             yield self._unique(subject)
         if self.finding.relationship:
             yield self._relationships()
-        if kind == Kind.NULL_RATE and column:
-            yield self._if_confined(data_tests.not_null(subject, column))
-            nulls = f"avg(case when {column} is null then 1.0 else 0.0 end)"
-            yield self._daily(subject, nulls, f"{column}_nulls", f"share of nulls in {column}", is_share=True)
-        if kind == Kind.NEW_VALUE and column and self.finding.replaces and self._holds(subject.asset) == "text":
-            yield self._accepted_values(subject, column)
-        if kind == Kind.DISTRIBUTION and column and self._is_open_number(subject.asset):
-            figure = self.dialect.mean.format(self._only_segment(column))
-            yield self._daily(subject, figure, f"{column}_average", f"average of {column}{self._segment_words()}")
+        if column := self._sql_name(subject.asset, self.fault.column):
+            yield from self._candidates_for_column(subject, column)
         if kind in (Kind.FRESHNESS, Kind.MISSING_ROWS, Kind.VOLUME, Kind.NOT_REBUILT):
             yield self._fresh(subject)
             yield self._every_day(subject)
         if kind in (Kind.FRESHNESS, Kind.MISSING_ROWS, Kind.VOLUME, Kind.DUPLICATES):
             figure = f"count({self._only_segment('1')})"
-            yield self._daily(subject, figure, "daily_rows", f"number of rows{self._segment_words()}")
+            yield self._daily_bound(subject, figure, "daily_rows", f"number of rows{self._segment_words()}")
+
+    def _candidates_for_column(self, subject: Subject, column: str) -> Iterator[DataTest | None]:
+        kind = self.fault.kind
+        if kind == Kind.NULL_RATE:
+            yield self._if_failing_only_since_fault(data_tests.not_null(subject, column))
+            nulls = f"avg(case when {column} is null then 1.0 else 0.0 end)"
+            yield self._daily_bound(subject, nulls, f"{column}_nulls", f"share of nulls in {column}", is_share=True)
+        if kind == Kind.NEW_VALUE and self.finding.replaces and self._holds(subject.asset) == "text":
+            yield self._accepted_values(subject, column)
+        if kind == Kind.DISTRIBUTION and self._is_shareable_number(subject.asset):
+            figure = self.dialect.mean.format(self._only_segment(column))
+            words = f"average of {column}{self._segment_words()}"
+            yield self._daily_bound(subject, figure, f"{column}_average", words)
 
     def _unique(self, subject: Subject) -> DataTest | None:
-        key = [name for column in self.finding.key if (name := self._name(subject.asset, column))]
-        if len(key) < len(self.finding.key):
+        key = [self._sql_name(subject.asset, column) for column in self.finding.key]
+        if not all(key):
             return None
         earlier_days = self._on_earlier_days(subject)
         if earlier_days and self._fails(data_tests.unique(subject, key, earlier_days)):
@@ -91,29 +105,31 @@ class Chooser:
             return None
         child = subject_of(self.graph.assets[child_urn])
         parent = subject_of(self.graph.assets[parent_urn])
-        column = child and self._name(child.asset, child_column)
-        key = parent and self._name(parent.asset, parent_column)
+        column = child and self._sql_name(child.asset, child_column)
+        key = parent and self._sql_name(parent.asset, parent_column)
         if not (child and parent and column and key):
             return None
         test = data_tests.relationships(child, column, parent, key)
+        if child_urn == self.fault.asset.urn:
+            return self._if_failing_only_since_fault(test, parent)
         # The days of a parent's fault are not those of the rows that it orphans.
-        return self._if_confined(test, parent) if child_urn == self.fault.asset.urn else self._if_failing(test, parent)
+        return self._if_failing(test, parent)
 
     def _accepted_values(self, subject: Subject, column: str) -> DataTest | None:
-        """The finding names values, so this column's may be named. Once the fix handles a new one, it is known."""
-        common = f"case when count(*) >= {FEWEST_ROWS} then {column} end"
+        """The finding names values, so this column's may be named. A new value is accepted once the fix handles it."""
+        common = f"case when count(*) >= {MIN_ROWS_PER_VALUE} then {column} end"
         counted = f"select {common} as known from {subject.relation} as tested where {column} is not null"
-        rows = self.ask(f"{counted} group by {column} limit {MOST_VALUES + 1}", [subject])
+        rows = self.ask(f"{counted} group by {column} limit {MAX_VALUES + 1}", [subject])
         values = sorted(str(value) for (value,) in rows if value is not None)
-        if len(values) < len(rows) or len(rows) > MOST_VALUES or not all(map(PLAIN_VALUE.fullmatch, values)):
+        if len(values) < len(rows) or len(rows) > MAX_VALUES or not all(map(PLAIN_VALUE.fullmatch, values)):
             return None
-        known = values if self.repaired else [value for value in values if value not in self.finding.replaces]
+        accepted = values if self.repaired else [value for value in values if value not in self.finding.replaces]
         # A value that the new one has wholly replaced may come back.
-        known = sorted({*known, *filter(PLAIN_VALUE.fullmatch, self.finding.replaces.values())})
-        return data_tests.accepted_values(subject, column, known) if known else None
+        accepted = sorted({*accepted, *filter(PLAIN_VALUE.fullmatch, self.finding.replaces.values())})
+        return data_tests.accepted_values(subject, column, accepted) if accepted else None
 
     def _fresh(self, subject: Subject) -> DataTest | None:
-        day = self._day(subject)
+        day = self._day_expression(subject)
         if not day or not self.finding.days:
             return None
         # The newest day that should be there shows the usual delay.
@@ -121,64 +137,86 @@ class Chooser:
         return self._if_failing(test)
 
     def _every_day(self, subject: Subject) -> DataTest | None:
-        day = self._day(subject)
+        day = self._day_expression(subject)
         if not day or not self.finding.days:
             return None
         gaps = self.ask(data_tests.has_every_day(subject, day, JUDGED_DAYS).sql, [subject])
         ends = [date.fromisoformat(str(row[0])[:10]).toordinal() - 1 for row in gaps]
         if not gaps or any(date.fromordinal(end).isoformat() not in self.finding.days for end in ends):
             return None
-        return data_tests.has_every_day(subject, day, self._recent())
+        return data_tests.has_every_day(subject, day, self._lookback_days())
 
-    def _daily(
+    def _daily_bound(
         self, subject: Subject, figure: str, name: str, words: str, *, is_share: bool = False
     ) -> DataTest | None:
-        day = self._day(subject)
+        day = self._day_expression(subject)
         if not day or not self.finding.days:
             return None
-        sound: list[float] = []
-        faulty: list[float] = []
-        for row_day, value, usual in self.ask(data_tests.daily_figures(subject, day, figure, JUDGED_DAYS), [subject]):
-            if value is not None and (is_share or usual):
-                seen = faulty if str(row_day)[:10] in self.finding.days else sound
-                seen.append(float(value) if is_share else float(value) / float(usual or 1))
-        bound = bound_between(sound, faulty)
+        rows = self.ask(data_tests.daily_figures(subject, day, figure, JUDGED_DAYS), [subject])
+        bound = self._bound_between_days(rows, is_share=is_share)
         if bound is None:
             return None
         sign, limit = bound
         side = "at most" if sign == ">" else "at least"
         demand = f"each day's {words} is {side} {limit:g}" + ("" if is_share else " times the usual")
         failing = f"figure {sign} {limit:g}" + ("" if is_share else " * usual")
-        figures = data_tests.daily_figures(subject, day, figure, self._recent())
+        figures = data_tests.daily_figures(subject, day, figure, self._lookback_days())
         return data_tests.within_bound(subject, figures, name, demand, failing)
 
-    def _of_an_edit(self, subject: Subject) -> Iterator[DataTest | None]:
-        """What holds for the repaired SQL, and not for the table as it is."""
-        table = self.tables.get(subject.asset.urn)
-        wanted = [column.name for column in (table.columns if table else ()) if is_key_name(column.name)]
-        names = (self._name(subject.asset, column) for column in (*wanted[:MOST_KEYS], self.fault.column))
-        columns = list(dict.fromkeys(filter(None, names)))
-        counts = ", ".join(["count(*)", *(f"count({name}), count(distinct {name})" for name in columns)])
-        inputs = [one for urn in self.graph.inputs(subject.asset.urn) if (one := subject_of(self.graph.assets[urn]))]
-        now = self._numbers(f"select {counts} from {subject.relation} as tested", [subject])
-        fixed = self._numbers(f"select {counts} from (\n{self.repaired[subject.asset.urn]}\n) as tested", inputs)
-        for place, column in enumerate(columns):
-            filled = 1 + 2 * place
-            if now[filled] > now[filled + 1] and fixed[filled] == fixed[filled + 1]:
-                yield data_tests.unique(subject, [column])
-            if now[filled] < now[0] and fixed[filled] == fixed[0]:
-                yield data_tests.not_null(subject, column)
-        stored = [one for one in inputs if one.asset.urn in self.tables]
-        if stored and now[0] != fixed[0]:
-            counted = ", ".join(f"(select count(*) from {one.relation} as tested)" for one in stored)
-            sizes = self._numbers(f"select {counted}", stored)
-            size, source = min(zip(sizes, stored, strict=True), key=lambda pair: abs(pair[0] - fixed[0]))
-            # A summary has far fewer rows than its input, and their ratio drifts.
-            is_alike = size and 0.5 <= fixed[0] / size <= 2
-            if is_alike and (bound := bound_between([fixed[0] / size], [now[0] / size])):
-                yield data_tests.keeps_rows(subject, source, *bound)
+    def _bound_between_days(self, rows: Sequence[Sequence[Cell]], *, is_share: bool) -> tuple[str, float] | None:
+        """A share is bounded as it is, and any other figure as a multiple of the usual."""
+        sound: list[float] = []
+        faulty: list[float] = []
+        for day, value, usual in rows:
+            if value is not None and (is_share or usual):
+                figures = faulty if str(day)[:10] in self.finding.days else sound
+                figures.append(float(value) if is_share else float(value) / float(usual or 1))
+        return bound_between(sound, faulty)
 
-    def _if_confined(self, test: DataTest, *others: Subject) -> DataTest | None:
+    def _candidates_for_edit(self, subject: Subject) -> Iterator[DataTest | None]:
+        """Tests that pass on the repaired SQL, and fail on the table as it is."""
+        columns = self._columns_worth_testing(subject.asset)
+        parents = (subject_of(self.graph.assets[urn]) for urn in self.graph.inputs(subject.asset.urn))
+        inputs = list(filter(None, parents))
+        now = self._count_columns(subject.relation, columns, [subject])
+        fixed = self._count_columns(f"(\n{self.repaired[subject.asset.urn]}\n)", columns, inputs)
+        for column in columns:
+            if now.filled[column] > now.distinct[column] and fixed.filled[column] == fixed.distinct[column]:
+                yield data_tests.unique(subject, [column])
+            if now.filled[column] < now.rows and fixed.filled[column] == fixed.rows:
+                yield data_tests.not_null(subject, column)
+        if now.rows != fixed.rows:
+            yield self._keeps_rows(subject, inputs, rows_now=now.rows, rows_fixed=fixed.rows)
+
+    def _columns_worth_testing(self, asset: Asset) -> list[str]:
+        keys = [column.name for column in self._columns(asset) if is_key_name(column.name)]
+        names = (self._sql_name(asset, column) for column in (*keys[:MAX_KEYS], self.fault.column))
+        return list(dict.fromkeys(filter(None, names)))
+
+    def _count_columns(self, relation: str, columns: Sequence[str], subjects: Sequence[Subject]) -> Counts:
+        counts = ", ".join(["count(*)", *(f"count({name}), count(distinct {name})" for name in columns)])
+        rows, *pairs = self._numbers(f"select {counts} from {relation} as tested", subjects)
+        filled = dict(zip(columns, pairs[::2], strict=True))
+        distinct = dict(zip(columns, pairs[1::2], strict=True))
+        return Counts(rows, filled, distinct)
+
+    def _keeps_rows(
+        self, subject: Subject, inputs: Sequence[Subject], *, rows_now: float, rows_fixed: float
+    ) -> DataTest | None:
+        """Compares its row count with that of the input which is nearest to it in size."""
+        stored = [parent for parent in inputs if parent.asset.urn in self.tables]
+        if not stored:
+            return None
+        counts = ", ".join(f"(select count(*) from {parent.relation} as tested)" for parent in stored)
+        sizes = self._numbers(f"select {counts}", stored)
+        size, nearest = min(zip(sizes, stored, strict=True), key=lambda pair: abs(pair[0] - rows_fixed))
+        # A summary has far fewer rows than its input, and their ratio drifts.
+        if not size or not 0.5 <= rows_fixed / size <= 2:
+            return None
+        bound = bound_between([rows_fixed / size], [rows_now / size])
+        return data_tests.keeps_rows(subject, nearest, *bound) if bound else None
+
+    def _if_failing_only_since_fault(self, test: DataTest, *others: Subject) -> DataTest | None:
         """A test that also fails on earlier days would still fail after the repair."""
         earlier_days = self._on_earlier_days(test.subject)
         if earlier_days and self._count(f"{test.sql} and {earlier_days}", [test.subject, *others]):
@@ -198,17 +236,16 @@ class Chooser:
         return [float(cell or 0) for cell in self.ask(sql, subjects)[0]]
 
     def _on_earlier_days(self, subject: Subject) -> str:
-        day = self._day(subject)
+        day = self._day_expression(subject)
         if not day or not self.finding.days:
             return ""
         first = self.dialect.date_literal.format(self.finding.days[0])
         return f"{day} < {first}"
 
-    def _day(self, subject: Subject) -> str:
+    def _day_expression(self, subject: Subject) -> str:
         """A row's UTC day, by the column that the finding's own query uses if it names one."""
-        table = self.tables.get(subject.asset.urn)
         named = set(re.findall(r"\w+", self.finding.rows_sql.casefold().partition("where")[2]))
-        times = [column for column in (table.columns if table else ()) if column.form and _spelled(column)]
+        times = [column for column in self._columns(subject.asset) if column.form and _spelled(column)]
         best = min(times, key=lambda column: (column.name not in named, time_rank(column.name)), default=None)
         if best is None or best.form is None:
             return ""
@@ -219,12 +256,12 @@ class Chooser:
     def _age(self, day: str) -> int:
         return (moment(self.graph.snapshot.at).date() - date.fromisoformat(day)).days
 
-    def _recent(self) -> int:
-        return max(FEWEST_DAYS, self._age(self.finding.days[0]) + FEWEST_DAYS)
+    def _lookback_days(self) -> int:
+        return max(MIN_LOOKBACK_DAYS, self._age(self.finding.days[0]) + MIN_LOOKBACK_DAYS)
 
     def _segment(self) -> dict[str, str]:
         asset = self.fault.asset
-        named = {self._name(asset, column): value for column, value in self.finding.segment.items()}
+        named = {self._sql_name(asset, column): value for column, value in self.finding.segment.items()}
         return named if all(named) and all(map(PLAIN_VALUE.fullmatch, named.values())) else {}
 
     def _only_segment(self, value: str) -> str:
@@ -234,8 +271,9 @@ class Chooser:
     def _segment_words(self) -> str:
         return "".join(f" where {column} is {value}" for column, value in self._segment().items())
 
-    def _is_open_number(self, asset: Asset) -> bool:
-        is_sensitive = asset.sensitive or any(one.sensitive for one in asset.columns if one.name == self.fault.column)
+    def _is_shareable_number(self, asset: Asset) -> bool:
+        columns = [column for column in asset.columns if column.name == self.fault.column]
+        is_sensitive = asset.sensitive or any(column.sensitive for column in columns)
         return self._holds(asset) == "number" and not is_sensitive
 
     def _holds(self, asset: Asset) -> str:
@@ -243,10 +281,13 @@ class Chooser:
         return column.holds if column else ""
 
     def _column(self, asset: Asset, name: str | None) -> StoredColumn | None:
-        table = self.tables.get(asset.urn)
-        return next((column for column in (table.columns if table else ()) if column.name == name), None)
+        return next((column for column in self._columns(asset) if column.name == name), None)
 
-    def _name(self, asset: Asset, name: str | None) -> str:
+    def _columns(self, asset: Asset) -> Sequence[StoredColumn]:
+        table = self.tables.get(asset.urn)
+        return table.columns if table else ()
+
+    def _sql_name(self, asset: Asset, name: str | None) -> str:
         """As it is written in SQL. Empty if the table has no such column, or its name is not safe in code."""
         column = self._column(asset, name)
         return _spelled(column) if column else ""

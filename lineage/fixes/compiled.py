@@ -17,9 +17,10 @@ from lineage.fixes.templates import TAG
 def parsed(sql: str, dialect: str | None) -> exp.Expr | None:
     """Of `CREATE ... AS SELECT` and `INSERT ... SELECT`, only the SELECT. None unless it is one statement."""
     try:
-        statements = [one for one in sqlglot.parse(sql, dialect=dialect) if one and not isinstance(one, exp.Semicolon)]
+        trees = sqlglot.parse(sql, dialect=dialect)
     except (SqlglotError, RecursionError):
         return None
+    statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     if len(statements) != 1:
         return None
     tree = statements[0]
@@ -59,9 +60,10 @@ def carry(sql: str, source: str, target: str, dialect: str | None) -> str | None
 
     None if the change is in the Jinja itself, or in a part that `sql` does not have.
     """
-    for ours, wanted, known in _layouts(sql, source, target, dialect):
+    for current, before, after in _layouts(sql, source, target, dialect):
         with suppress(NoDraft):
-            changed = undo(ours, wanted, known)
+            # To make a change is to undo its reverse.
+            changed = undo(current, before, after)
             if not STAND_IN.search(changed) and not TAG.search(changed) and parsed(changed, dialect):
                 return changed
     return None

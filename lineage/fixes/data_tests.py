@@ -66,7 +66,9 @@ def subject_of(asset: Asset) -> Subject | None:
 
 def unique(subject: Subject, key: Sequence[str], where: str = "") -> DataTest:
     listed = ", ".join(key)
-    conditions = [*([f"{key[0]} is not null"] if len(key) == 1 else []), *([where] if where else [])]
+    conditions = [f"{key[0]} is not null"] if len(key) == 1 else []
+    if where:
+        conditions.append(where)
     counted = f"select {listed}, count(*) as copies\n{_from(subject, conditions)}"
     return DataTest(
         subject=subject,
@@ -79,20 +81,22 @@ def unique(subject: Subject, key: Sequence[str], where: str = "") -> DataTest:
 
 
 def not_null(subject: Subject, column: str) -> DataTest:
-    return _of_rows(subject, "not_null", column, f"{column} is never null", f"{column} is null", {})
+    return _row_test(subject, "not_null", column, f"{column} is never null", f"{column} is null", {})
 
 
 def accepted_values(subject: Subject, column: str, values: Sequence[str]) -> DataTest:
     """The values must be plain: see `values.require_plain`."""
     listed = ", ".join(f"'{value}'" for value in values)
     demand = f"{column} has only the {len(values)} known values"
-    return _of_rows(subject, "accepted_values", column, demand, f"{column} not in ({listed})", {"values": list(values)})
+    return _row_test(
+        subject, "accepted_values", column, demand, f"{column} not in ({listed})", {"values": list(values)}
+    )
 
 
 def relationships(child: Subject, column: str, parent: Subject, key: str) -> DataTest:
     demand = f"every {column} is in {parent.name}.{key}"
     arguments = {"to": parent.call, "field": key}
-    return _of_rows(child, "relationships", column, demand, is_orphan(column, parent, key), arguments)
+    return _row_test(child, "relationships", column, demand, is_orphan(column, parent, key), arguments)
 
 
 def is_orphan(column: str, parent: Subject, key: str) -> str:
@@ -175,7 +179,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _of_rows(
+def _row_test(
     subject: Subject, kind: TestType, column: str, demand: str, failing: str, arguments: Mapping[str, object]
 ) -> DataTest:
     sql = f"select {column}\n{_from(subject, [failing])}"

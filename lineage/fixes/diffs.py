@@ -43,8 +43,10 @@ class Edit(msgspec.Struct, frozen=True):
             header = (
                 f"diff --git {old} {new}\nnew file mode {self.file.mode}\nindex {'0' * len(self.blob)}..{self.blob}\n"
             )
-            return header + "".join(_ended(unified_diff([], lines(self.text), "/dev/null", new + end)))
-        return header + "".join(_ended(unified_diff(lines(self.file.text), lines(self.text), old + end, new + end)))
+            return header + "".join(_with_final_newlines(unified_diff([], lines(self.text), "/dev/null", new + end)))
+        return header + "".join(
+            _with_final_newlines(unified_diff(lines(self.file.text), lines(self.text), old + end, new + end))
+        )
 
 
 def lines(text: str) -> list[str]:
@@ -57,13 +59,13 @@ def line_ending(text: str) -> str:
     return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
 
 
-def _ended(diff: Iterator[str]) -> Iterator[str]:
+def _with_final_newlines(diff: Iterator[str]) -> Iterator[str]:
     for line in diff:
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 
 def _quoted(path: str) -> str:
-    escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda found: f"\\{ord(found[0]):03o}", path)
+    escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda match: f"\\{ord(match[0]):03o}", path)
     return path if escaped == path else f'"{escaped}"'
 
 

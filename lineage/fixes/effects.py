@@ -1,4 +1,4 @@
-"""Whether a draft takes the symptom away: what it does to the number, beside what the fault was shown to do."""
+"""Whether a draft removes the symptom: its effect on the number, compared with the fault's measured effect."""
 
 from collections.abc import Mapping
 
@@ -32,20 +32,16 @@ def judge_effect(asset: str, effect: Effect | None, tried: Tried, *, current_sql
 
 def _by_number(asset: str, effect: Effect, tried: Tried, current_sql: str, at: int) -> Trial:
     """Changes are compared, not levels: a stored table may differ from its SQL for reasons of its own."""
-    days = effect.days or sorted({*tried.before, *tried.after})
-    moved = {day: tried.after.get(day, 0.0) - tried.before.get(day, 0.0) for day in days}
-    wanted = {point.day: point.without - point.observed for point in effect.series if point.day in moved}
-    if not any(wanted.values()):
-        moved = {"": sum(moved.values())}
-        wanted = {"": effect.without - effect.observed}
-    size = sum(map(abs, wanted.values()))
-    left = sum(abs(change - moved[day]) for day, change in wanted.items())
-    verdict: Verdict = "cures" if size and left <= TOLERANCE[effect.method] * size else "not_cured"
+    moved, wanted = _changes_by_day(effect, tried)
+    effect_size = sum(map(abs, wanted.values()))
+    remaining = sum(abs(change - moved[day]) for day, change in wanted.items())
+    verdict: Verdict = "cures" if effect_size and remaining <= TOLERANCE[effect.method] * effect_size else "not_cured"
     note = ""
     if not any(moved.values()):
         note = f"The draft does not change {effect.measure}."
-    elif verdict == "not_cured" and size:
-        note = f"With the draft, {effect.measure} is still off by {percent(left / size)} of the fault's effect."
+    elif verdict == "not_cured" and effect_size:
+        share = percent(remaining / effect_size)
+        note = f"With the draft, {effect.measure} is still off by {share} of the fault's effect."
     # The effect's figure may be an average, so the draft's is told as the same share of the way.
     way = _share_of_the_way(moved, wanted)
     after = effect.observed + way * (effect.without - effect.observed)
@@ -57,6 +53,16 @@ def _by_number(asset: str, effect: Effect, tried: Tried, current_sql: str, at: i
         after=_cite(asset, tried.measure, tried.sql, "With the draft", after, expected, at),
         note=note,
     )
+
+
+def _changes_by_day(effect: Effect, tried: Tried) -> tuple[dict[str, float], dict[str, float]]:
+    """How far the draft moves the number, and how far a cure would. Only totals, if the effect has no daily values."""
+    days = effect.days or sorted({*tried.before, *tried.after})
+    moved = {day: tried.after.get(day, 0.0) - tried.before.get(day, 0.0) for day in days}
+    wanted = {point.day: point.without - point.observed for point in effect.series if point.day in moved}
+    if any(wanted.values()):
+        return moved, wanted
+    return {"": sum(moved.values())}, {"": effect.without - effect.observed}
 
 
 def _share_of_the_way(moved: Mapping[str, float], wanted: Mapping[str, float]) -> float:

@@ -6,10 +6,11 @@ from itertools import pairwise
 import msgspec
 
 from lineage.core.coincidence import window_start
-from lineage.core.definitions import Definition
+from lineage.core.definitions import Definition, Edit
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
+from lineage.core.observations import SchemaVersion
 from lineage.core.snapshot import Asset
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of
@@ -89,12 +90,9 @@ def require_former_column(graph: Graph, fault: Fault, definitions: Iterable[Defi
     """A misspelt name in a reader's edit looks like a rename, and following it would keep the mistake."""
     if graph.had_column(fault.asset.urn, fault.column):
         return
-    readers = [one for one in definitions if fault.column in words(one.sql)]
-    firsts = [
-        next((edit for edit in reader.edits if edit.earlier_sql and fault.column not in words(edit.earlier_sql)), None)
-        for reader in readers
-    ]
-    if firsts and all(firsts) and (edit := firsts[0]):
+    readers = [definition for definition in definitions if fault.column in words(definition.sql)]
+    edits = [_edit_that_introduced(fault.column, reader) for reader in readers]
+    if edits and all(edits) and (edit := edits[0]):
         change = f"commit {edit.commit[:7]}" if edit.commit else f"the change seen at {spoken(edit.at)}"
         raise NoDraft(
             f"There is no diff. The name {fault.column} first appears in {change} to {name_of(readers[0].asset)}, and "
@@ -103,27 +101,50 @@ def require_former_column(graph: Graph, fault: Fault, definitions: Iterable[Defi
         )
 
 
-def renames(graph: Graph, fault: Fault) -> dict[str, str]:
+def _edit_that_introduced(name: str | None, definition: Definition) -> Edit | None:
+    for edit in definition.edits:
+        if edit.earlier_sql and name not in words(edit.earlier_sql):
+            return edit
+    return None
+
+
+def infer_renames(graph: Graph, fault: Fault) -> dict[str, str]:
     """The new name of each column that was renamed along with the fault's. Empty if that one was not renamed.
 
     DataHub records no renames. We infer one where a single column of a type left and a single one of that type came.
     """
-    for history in graph.histories(fault.asset) if fault.kind == Kind.SCHEMA_CHANGE else ():
+    if fault.kind != Kind.SCHEMA_CHANGE:
+        return {}
+    for history in graph.histories(fault.asset):
         for before, after in pairwise(comparable(history.schemas, graph.snapshot.at)):
-            old, new = ({column.name: column.type for column in one.columns} for one in (before, after))
-            gone = [name for name in old if name not in new]
-            if iso(after.at) != iso(fault.onset) or fault.column not in gone:
-                continue
-            heirs = {name: [one for one in new if one not in old and new[one] == old[name]] for name in gone}
-            rivals = {name: [one for one in gone if old[one] == old[name]] for name in gone}
-            certain = {name: heirs[name][0] for name in gone if len(heirs[name]) == len(rivals[name]) == 1}
-            if fault.column in certain:
-                return certain
-            if heirs[fault.column]:
-                raise NoDraft(
-                    f"The rename in {fault.name} is ambiguous, so there is no diff: {', '.join(rivals[fault.column])} "
-                    f"left and {', '.join(heirs[fault.column])} came, all of one type.",
-                    f"Ask its owners what became of {fault.column}, and have its readers select that under the old "
-                    "name.",
-                )
+            if iso(after.at) == iso(fault.onset) and (renames := _renames_between(fault, before, after)):
+                return renames
     return {}
+
+
+def _renames_between(fault: Fault, before: SchemaVersion, after: SchemaVersion) -> dict[str, str]:
+    """Raises NoDraft if the fault's column may have become any of several."""
+    added = _columns_only_in(after, before)
+    renames = {}
+    for column_type, old_names in _columns_only_in(before, after).items():
+        new_names = added.get(column_type, [])
+        if len(old_names) == len(new_names) == 1:
+            renames[old_names[0]] = new_names[0]
+        elif new_names and fault.column in old_names:
+            raise NoDraft(
+                f"The rename in {fault.name} is ambiguous, so there is no diff: {', '.join(old_names)} "
+                f"left and {', '.join(new_names)} came, all of one type.",
+                f"Ask its owners what became of {fault.column}, and have its readers select that under the old name.",
+            )
+    return renames if fault.column in renames else {}
+
+
+def _columns_only_in(schema: SchemaVersion, other: SchemaVersion) -> dict[str, list[str]]:
+    """Their names, by type."""
+    types = {column.name: column.type for column in schema.columns}
+    other_names = {column.name for column in other.columns}
+    by_type: dict[str, list[str]] = {}
+    for name, column_type in types.items():
+        if name not in other_names:
+            by_type.setdefault(column_type, []).append(name)
+    return by_type

@@ -13,30 +13,35 @@ from lineage.fixes.templates import Masked
 DEFAULT = "gives its nulls a default"
 FILTER = "filters out the rows in which it is null"
 FUNCTIONS = ("coalesce", "ifnull", "nvl", "nvl2", "isnull", "zeroifnull", "fillna")
-SUSPECT = re.compile(rf"\b({'|'.join(FUNCTIONS)})\b|\bis (not )?null\b|\bnotnull\b", re.IGNORECASE)
+NULL_HANDLING = re.compile(rf"\b({'|'.join(FUNCTIONS)})\b|\bis (not )?null\b|\bnotnull\b", re.IGNORECASE)
 
 
 def hides_nulls(current: str, candidate: str, column: str, dialect: str | None) -> str | None:
-    """How the candidate does, in a way that the current SQL does not."""
+    """How the candidate hides the column's nulls, in a way that the current SQL does not. None if it does not."""
     old = Masked(current)
     new = Masked(candidate)
     try:
-        added = _masks(new, column, dialect) - _masks(old, column, dialect)
-        unseen = [" ".join(one.opaque) for one in (old, new)]
+        added = _count_null_handling(new, column, dialect) - _count_null_handling(old, column, dialect)
+        old_unparsed = old.opaque
+        new_unparsed = new.opaque
     except SqlglotError:
         # Without a tree there is no telling which column a default is for, so any counts.
         added = Counter()
-        unseen = [" ".join(words(text)) for text in (current, candidate)]
-    if len(SUSPECT.findall(unseen[1])) > len(SUSPECT.findall(unseen[0])):
+        old_unparsed = words(current)
+        new_unparsed = words(candidate)
+    if len(NULL_HANDLING.findall(" ".join(new_unparsed))) > len(NULL_HANDLING.findall(" ".join(old_unparsed))):
         return "adds a default or a test for null in SQL that cannot be parsed"
     return min(added, default=None)
 
 
-def _masks(masked: Masked, column: str, dialect: str | None) -> Counter[str]:
-    return Counter(mask for tree in masked.trees(dialect) for mask in _in_tree(tree, _feeding(tree, column)))
+def _count_null_handling(masked: Masked, column: str, dialect: str | None) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for tree in masked.trees(dialect):
+        counts.update(_null_handling_in(tree, _upstream_names(tree, column)))
+    return counts
 
 
-def _feeding(tree: exp.Expr, column: str) -> set[str]:
+def _upstream_names(tree: exp.Expr, column: str) -> set[str]:
     """The column's name, and those of all that it is made from."""
     made_from = [(alias.alias.casefold(), _names(alias)) for alias in tree.find_all(exp.Alias)]
     names = {column.casefold().rpartition(".")[2]}
@@ -49,23 +54,37 @@ def _names(node: exp.Expr) -> set[str]:
     return {column.name.casefold() for column in node.find_all(exp.Column)}
 
 
-def _in_tree(tree: exp.Expr, names: set[str]) -> Iterator[str]:
-    for node in tree.walk():
-        is_test = isinstance(node, exp.Is | exp.NullSafeEQ | exp.NullSafeNEQ) and isinstance(node.expression, exp.Null)
-        is_default = isinstance(node, exp.Coalesce | exp.Nvl2) or (
-            isinstance(node, exp.Anonymous) and node.name.casefold() in FUNCTIONS
-        )
-        # `ELSE 'unknown'` catches the nulls without naming them.
-        fallback = node.args.get("default") if isinstance(node, exp.Case) else None
-        fallback = node.args.get("false") if isinstance(node, exp.If) else fallback
-        fallback = node.expressions[-1] if isinstance(node, exp.DecodeCase) else fallback
-        has_constant = fallback is not None and not fallback.find(exp.Column, exp.Null)
-        has_null_arm = isinstance(node, exp.DecodeCase) and any(isinstance(one, exp.Null) for one in node.expressions)
-        if not (is_test or is_default or has_constant or has_null_arm):
-            continue
+def _null_handling_in(tree: exp.Expr, names: set[str]) -> Iterator[str]:
+    """DEFAULT or FILTER, for each place that handles the nulls of one of these columns."""
+    for node in filter(_handles_nulls, tree.walk()):
         place = node.find_ancestor(exp.Alias, exp.Where, exp.Having, exp.Qualify, exp.Join, exp.Select)
         if isinstance(place, exp.Alias):
             if place.alias.casefold() in names:
                 yield DEFAULT
         elif _names(node) & names:
             yield DEFAULT if isinstance(place, exp.Select) else FILTER
+
+
+def _handles_nulls(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Is | exp.NullSafeEQ | exp.NullSafeNEQ):
+        return isinstance(node.expression, exp.Null)
+    if isinstance(node, exp.Coalesce | exp.Nvl2):
+        return True
+    if isinstance(node, exp.Anonymous):
+        return node.name.casefold() in FUNCTIONS
+    if isinstance(node, exp.DecodeCase) and any(isinstance(argument, exp.Null) for argument in node.expressions):
+        return True
+    # `ELSE 'unknown'` catches the nulls without naming them.
+    fallback = _else_branch(node)
+    return fallback is not None and not fallback.find(exp.Column, exp.Null)
+
+
+def _else_branch(node: exp.Expr) -> exp.Expr | None:
+    branch: exp.Expr | None = None
+    if isinstance(node, exp.Case):
+        branch = node.args.get("default")
+    elif isinstance(node, exp.If):
+        branch = node.args.get("false")
+    elif isinstance(node, exp.DecodeCase):
+        branch = node.expressions[-1]
+    return branch

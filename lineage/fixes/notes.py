@@ -8,30 +8,35 @@ from lineage.fixes.result import OwnerNote
 from lineage.investigation.days import day_named, iso_day, runs_of
 
 # The rows are as they were meant to be, so loading them again would change nothing.
-MAYBE_MEANT = (Kind.NEW_VALUE, Kind.SCHEMA_CHANGE)
+MAY_BE_INTENDED = (Kind.NEW_VALUE, Kind.SCHEMA_CHANGE)
 
 
 def owner_note(fault: Fault, asked: str) -> OwnerNote:
     finding = fault.finding
-    days = finding.days if finding and fault.kind not in MAYBE_MEANT else ()
+    days = finding.days if finding and fault.kind not in MAY_BE_INTENDED else ()
     segment = finding.segment if finding else {}
     rows_sql = finding.rows_sql if finding else ""
     reaches = "" if asked in fault.asset.urns else f", and it reaches {name_of(asked)}"
-    lines = [f"There is a problem in {fault.name}{reaches}.", ""]
-    if finding or fault.evidence:
-        lines.append(f"What is wrong: {_sentence(finding.summary if finding else fault.evidence[0].summary)}")
-    if segment:
-        lines.append(f"Where: {', '.join(f'{column} = {value}' for column, value in segment.items())}")
-    if fault.effect:
-        lines.append(f"What it does: {_sentence(fault.effect.summary)}")
-    lines += ["", _request(fault, days)]
+    lines = [f"There is a problem in {fault.name}{reaches}.", "", *_facts(fault), "", _request(fault, days)]
     if rows_sql:
         lines += ["", "This query shows it:", "", rows_sql]
     return OwnerNote(owners=fault.asset.owners, text="\n".join(lines), days=days, segment=segment, rows_sql=rows_sql)
 
 
+def _facts(fault: Fault) -> list[str]:
+    finding = fault.finding
+    lines = []
+    if finding or fault.evidence:
+        lines.append(f"What is wrong: {_sentence(finding.summary if finding else fault.evidence[0].summary)}")
+    if finding and finding.segment:
+        lines.append(f"Where: {', '.join(f'{column} = {value}' for column, value in finding.segment.items())}")
+    if fault.effect:
+        lines.append(f"What it does: {_sentence(fault.effect.summary)}")
+    return lines
+
+
 def _request(fault: Fault, days: tuple[str, ...]) -> str:
-    if fault.kind in MAYBE_MEANT:
+    if fault.kind in MAY_BE_INTENDED:
         return "Please confirm that this change is meant to stay, and tell us of the next one before it is made."
     if days:
         which = f"{_ranges(days)} (UTC)"

@@ -39,45 +39,46 @@ def declaration(document: Any, dbt_id: str) -> Route | None:
     """Where the document declares this model, seed, snapshot or source table."""
     kind, _, *names = dbt_id.split(".")
     if kind != "source":
-        return _named(document, (SECTIONS[kind],), names[0])
-    source = _named(document, ("sources",), names[0])
-    return source and _named(document, (*source, "tables"), ".".join(names[1:]))
+        return _find_named(document, (SECTIONS[kind],), names[0])
+    source = _find_named(document, ("sources",), names[0])
+    return source and _find_named(document, (*source, "tables"), ".".join(names[1:]))
 
 
 def tests_of(document: Any, entry: Route, column: str) -> dict[str, Route]:
     """The generic tests of a column, by name."""
-    found = {}
-    holder = _named(document, (*entry, "columns"), column)
-    for key in TEST_KEYS if holder else ():
-        route = (*(holder or ()), key)
-        for position, test in enumerate(_list_at(document, route)):
+    column_route = _find_named(document, (*entry, "columns"), column)
+    if column_route is None:
+        return {}
+    tests = {}
+    for key in TEST_KEYS:
+        for position, test in enumerate(_list_at(document, (*column_route, key))):
             name = (test.get("test_name") or next(iter(test), "")) if isinstance(test, dict) else test
-            found[str(name)] = (*route, position)
-    return found
+            tests[str(name)] = (*column_route, key, position)
+    return tests
 
 
 def add_test(text: str, entry: Route, column: str, test: object, key: str) -> str:
     """`key` is for a column that has no tests yet. Raises NoDraft if the file's form does not allow it."""
     document = load(text)
-    holder = _named(document, (*entry, "columns"), column)
-    if holder is None and "columns" in _at(document, entry):
+    column_route = _find_named(document, (*entry, "columns"), column)
+    if column_route is None and "columns" in _value_at(document, entry):
         return _append(text, (*entry, "columns"), [{"name": column, key: [test]}])
-    if holder is None:
+    if column_route is None:
         return _append(text, entry, {"columns": [{"name": column, key: [test]}]})
     # dbt refuses a column that has both spellings.
-    if used := next((name for name in TEST_KEYS if name in _at(document, holder)), None):
-        return _append(text, (*holder, used), [test])
-    return _append(text, holder, {key: [test]})
+    if used := next((name for name in TEST_KEYS if name in _value_at(document, column_route)), None):
+        return _append(text, (*column_route, used), [test])
+    return _append(text, column_route, {key: [test]})
 
 
 def extend_lists(text: str, within: Route, replaces: Mapping[str, str], wanted: Callable[[Route], bool]) -> str:
     """Adds each new value to the wanted lists under `within` that have its old one. Raises NoDraft."""
     for new, old in replaces.items():
         document = load(text)
-        for route in filter(wanted, _lists(_at(document, within), within)):
-            values = _at(document, route)
+        for route in filter(wanted, _lists(_value_at(document, within), within)):
+            values = _value_at(document, route)
             spelled = next(filter(None, (spelled_like(str(value), new, old) for value in values)), None)
-            if spelled and spelled not in map(str, _at(load(text), route)):
+            if spelled and spelled not in map(str, _value_at(load(text), route)):
                 is_number = spelled.isdecimal() and all(isinstance(value, int) for value in values)
                 text = _append(text, route, [int(spelled) if is_number else spelled])
     return text
@@ -86,7 +87,7 @@ def extend_lists(text: str, within: Route, replaces: Mapping[str, str], wanted: 
 def _append(text: str, route: Route, addition: list[Any] | dict[str, Any]) -> str:
     """Adds to the list or mapping there, and checks that nothing else has changed."""
     expected = load(text)
-    target = _at(expected, route)
+    target = _value_at(expected, route)
     if isinstance(target, list) and isinstance(addition, list):
         target.extend(addition)
     elif isinstance(target, dict) and isinstance(addition, dict):
@@ -116,7 +117,7 @@ def _inserted(text: str, node: yaml.CollectionNode, addition: object) -> str:
 
 
 def _end(node: yaml.Node) -> int:
-    """Of its last value. A block's own end is after the comments that follow it."""
+    """Where its last value ends. A block's own end is after the comments that follow it."""
     while isinstance(node, yaml.CollectionNode) and not node.flow_style:
         node = _last_child(node)
     return int(node.end_mark.index)
@@ -132,11 +133,11 @@ def _node_at(node: Any, route: Route) -> yaml.CollectionNode:
         node = node.value[step] if isinstance(step, int) else {key.value: child for key, child in node.value}.get(step)
         if not isinstance(node, yaml.CollectionNode):
             raise NoDraft("that part of its YAML is merged in from another")
-    found: yaml.CollectionNode = node
-    return found
+    collection: yaml.CollectionNode = node
+    return collection
 
 
-def _at(document: Any, route: Route) -> Any:
+def _value_at(document: Any, route: Route) -> Any:
     for step in route:
         if isinstance(document, dict):
             document = document.get(step)
@@ -146,11 +147,11 @@ def _at(document: Any, route: Route) -> Any:
 
 
 def _list_at(document: Any, route: Route) -> Sequence[Any]:
-    found = _at(document, route)
-    return found if isinstance(found, list) else ()
+    value = _value_at(document, route)
+    return value if isinstance(value, list) else ()
 
 
-def _named(document: Any, route: Route, name: str) -> Route | None:
+def _find_named(document: Any, route: Route, name: str) -> Route | None:
     for position, entry in enumerate(_list_at(document, route)):
         if isinstance(entry, dict) and re.sub('["`]', "", str(entry.get("name"))).casefold() == name.casefold():
             return (*route, position)
@@ -160,9 +161,11 @@ def _named(document: Any, route: Route, name: str) -> Route | None:
 def _lists(value: Any, route: Route) -> Iterator[Route]:
     if isinstance(value, list):
         yield route
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for step, child in children:
-        yield from _lists(child, (*route, step))
+        for position, child in enumerate(value):
+            yield from _lists(child, (*route, position))
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from _lists(child, (*route, key))
 
 
 def _unshared(value: Any) -> Any:

@@ -9,7 +9,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
-from lineage.fixes.merging import WORD
+from lineage.fixes.merging import WORD, Splice, apply_splices
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import Masked
 
@@ -20,7 +20,6 @@ AFTER_A_TABLE = (
     *("where", "group", "having", "qualify", "window", "order", "limit", "union", "except", "intersect", "on"),
     *("using", "join", "inner", "left", "right", "full", "cross", "natural"),
 )
-Splice = tuple[int, int, str]
 
 
 def follow(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
@@ -30,14 +29,14 @@ def follow(template: str, table: Asset, renames: Mapping[str, str], dialect: str
         if any(re.search(rf"(?<!\w){re.escape(old)}(?!\w)", jinja, re.IGNORECASE) for jinja in masked.opaque):
             raise NoDraft(f"it names {old} inside Jinja, where only dbt can tell whose column that is")
     try:
-        splices = {one for tree in masked.trees(dialect) for one in _Reader(masked, table, renames, dialect, tree)}
+        splices: set[Splice] = set()
+        for tree in masked.trees(dialect):
+            splices.update(_Reader(masked, table, renames, dialect, tree).splices())
     except SqlglotError:
         raise NoDraft("its SQL cannot be parsed without running dbt") from None
-    if len({start for start, _, _ in splices}) < len(splices):
+    if len({splice.start for splice in splices}) < len(splices):
         raise NoDraft("the branches of its Jinja need different edits in one place")
-    for start, end, text in sorted(splices, reverse=True):
-        template = template[:start] + text + template[end:]
-    return template
+    return apply_splices(template, splices)
 
 
 def restore_names(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
@@ -49,14 +48,18 @@ def restore_names(template: str, table: Asset, renames: Mapping[str, str], diale
     pairs = ", ".join(f"{_name(new, dialect)} as {_name(old, dialect)}" for old, new in renames.items())
     for place in range(len(tokens) - 1, 0, -1):
         token = tokens[place]
-        relations = list(Masked(token[0]).relations.values())
-        if not (relations and relations[0].names(table) and tokens[place - 1][0].casefold() in ("from", "join")):
+        if not _refers_to(token[0], table) or tokens[place - 1][0].casefold() not in ("from", "join"):
             continue
         following = tokens[place + 1][0].casefold() if place + 1 < len(tokens) else ")"
         has_alias = re.fullmatch(r'\w+|".*"|`.*`', following) and following not in AFTER_A_TABLE
         alias = "" if has_alias else f" as {_name(name_of(table.urn).rpartition('.')[2].casefold(), dialect)}"
         template = f"{template[: token.start()]}(select *, {pairs} from {token[0]}){alias}{template[token.end() :]}"
     return template
+
+
+def _refers_to(token: str, table: Asset) -> bool:
+    relations = list(Masked(token).relations.values())
+    return bool(relations) and relations[0].names(table)
 
 
 def _name(name: str, dialect: str | None) -> str:
@@ -66,6 +69,8 @@ def _name(name: str, dialect: str | None) -> str:
 
 
 class _Reader:
+    """One statement that may read the table whose columns were renamed."""
+
     def __init__(
         self, masked: Masked, table: Asset, renames: Mapping[str, str], dialect: str | None, tree: exp.Expr
     ) -> None:
@@ -75,21 +80,28 @@ class _Reader:
         self.dialect = dialect
         query = tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
         self.scopes = traverse_scope(query) if isinstance(query, exp.Query) else []
-        if not self.scopes and any(one.name.casefold() in renames for one in tree.find_all(exp.Identifier)):
+        if not self.scopes and any(
+            identifier.name.casefold() in renames for identifier in tree.find_all(exp.Identifier)
+        ):
             raise NoDraft("it uses the column in a statement that is not a query")
 
-    def __iter__(self) -> Iterator[Splice]:
+    def splices(self) -> Iterator[Splice]:
         for scope in self.scopes:
             for column in scope.find_all(exp.Column):
-                if (old := column.name.casefold()) in self.renames and (owner := self._owner(scope, column, old)):
-                    yield self._reference(scope, column, owner)
-            for join in scope.expression.args.get("joins") or ():
-                shared = {one.name.casefold() for one in join.args.get("using") or ()}
-                for old in self.renames if join.method == "NATURAL" else shared & self.renames.keys():
-                    if self._holders(scope, old):
-                        raise NoDraft(f"it joins by column name, and a join on {old} would have to be rewritten")
+                old = column.name.casefold()
+                if old in self.renames and (source := self._source_of(scope, column, old)):
+                    yield self._rename_reference(scope, column, source)
+            self._refuse_joins_by_name(scope)
         if self.scopes:
-            yield from self._final_stars(self.scopes[-1])
+            yield from self._rename_in_final_stars(self.scopes[-1])
+
+    def _refuse_joins_by_name(self, scope: Scope) -> None:
+        for join in scope.expression.args.get("joins") or ():
+            using = {identifier.name.casefold() for identifier in join.args.get("using") or ()}
+            joined_on = self.renames.keys() if join.method == "NATURAL" else using & self.renames.keys()
+            for old in joined_on:
+                if self._sources_with(scope, old):
+                    raise NoDraft(f"it joins by column name, and a join on {old} would have to be rewritten")
 
     def _is_table(self, table: exp.Table) -> bool:
         if relation := self.masked.relations.get(table.name):
@@ -100,59 +112,49 @@ class _Reader:
             del parts[0]
         return any(f".{name_of(urn).casefold()}".endswith(f".{'.'.join(parts)}") for urn in self.table.urns)
 
-    def _holders(self, scope: Scope, old: str) -> list[str]:
+    def _sources_with(self, scope: Scope, old: str) -> list[str]:
         """The sources that had the column, and now have it under its new name."""
         return [
             name
             for name, (_, source) in scope.selected_sources.items()
-            if (self._is_table(source) if isinstance(source, exp.Table) else self._stars(source, old))
+            if (self._is_table(source) if isinstance(source, exp.Table) else self._stars_passing(source, old))
         ]
 
-    def _stars(self, scope: Scope, old: str) -> list[exp.Star]:
+    def _stars_passing(self, scope: Scope, old: str) -> list[exp.Star]:
         """The `*`s through which the column passes into a query's output."""
         if isinstance(scope.expression, exp.SetOperation):
             # The first branch names the columns.
-            return [star for first in scope.set_operation_scopes[:1] for star in self._stars(first, old)]
+            branches = scope.set_operation_scopes
+            return self._stars_passing(branches[0], old) if branches else []
         if not isinstance(scope.expression, exp.Select):
             return []
-        holders = [name.casefold() for name in self._holders(scope, old)]
-        stars = []
-        for output in scope.expression.expressions if holders else ():
-            star = output.this if isinstance(output, exp.Column) and output.table.casefold() in holders else output
-            if not isinstance(star, exp.Star):
-                continue
-            if any(one.alias.casefold() == old for one in star.args.get("replace") or ()):
-                raise NoDraft(f"it replaces {old} inside a *")
-            renamed = (one.this for one in star.args.get("rename") or ())
-            if old not in {one.name.casefold() for one in (*(star.args.get("except_") or ()), *renamed)}:
-                stars.append(star)
-        return stars
+        sources = [name.casefold() for name in self._sources_with(scope, old)]
+        if not sources:
+            return []
+        return [star for star in _stars_over(scope.expression, sources) if _passes_on(star, old)]
 
-    def _owner(self, scope: Scope, column: exp.Column, old: str) -> str | None:
+    def _source_of(self, scope: Scope, column: exp.Column, old: str) -> str | None:
         """The query ran before the rename, so a bare name that the table had can have been no other source's."""
-        clause = column.find_ancestor(exp.Order, exp.Window, exp.Func, exp.Query)
-        outputs = scope.expression.named_selects if isinstance(scope.expression, exp.Query) else ()
-        is_ordering = isinstance(clause, exp.Order) and clause.parent is scope.expression
-        if is_ordering and not column.table and old in map(str.casefold, outputs):
+        if _is_output_in_order_by(scope, column):
             return None
         outer: Scope | None = scope
         while outer is not None:
-            holders = {name.casefold(): name for name in self._holders(outer, old)}
+            sources = {name.casefold(): name for name in self._sources_with(outer, old)}
             if not column.table and outer.selected_sources:
-                return next(iter(holders.values()), None)
+                return next(iter(sources.values()), None)
             if column.table.casefold() in map(str.casefold, outer.selected_sources):
-                return holders.get(column.table.casefold())
+                return sources.get(column.table.casefold())
             outer = outer.parent
         return None
 
-    def _reference(self, scope: Scope, column: exp.Column, owner: str) -> Splice:
+    def _rename_reference(self, scope: Scope, column: exp.Column, source: str) -> Splice:
         start = column.this.meta["start"]
         end = column.this.meta["end"] + 1
         written = self.masked.template[start:end]
         text = self._spelled(self.renames[column.name.casefold()], written, quoted=column.this.quoted)
         # Another source may have a column of the new name.
-        if not column.table and len(scope.selected_sources) > 1 and owner not in self.masked.relations:
-            text = f"{owner}.{text}" if re.fullmatch(r"[A-Za-z_]\w*", owner) else text
+        if not column.table and len(scope.selected_sources) > 1 and source not in self.masked.relations:
+            text = f"{source}.{text}" if re.fullmatch(r"[A-Za-z_]\w*", source) else text
         output: exp.Expr = column
         while isinstance(output.parent, exp.Cast | exp.Paren):
             output = output.parent
@@ -160,12 +162,15 @@ class _Reader:
             if output is not column:
                 raise NoDraft(f"it selects an expression of {written} without naming it, so its name would change")
             text += f" {self._keyword('as')} {written}"
-        return start, end, text
+        return Splice(start, end, text)
 
-    def _final_stars(self, scope: Scope) -> Iterator[Splice]:
-        passing = {old: self._stars(scope, old) for old in self.renames}
-        for star in {id(star): star for stars in passing.values() for star in stars}.values():
-            names = [old for old, stars in passing.items() if any(one is star for one in stars)]
+    def _rename_in_final_stars(self, scope: Scope) -> Iterator[Splice]:
+        # By identity, since all plain stars are equal.
+        passed: dict[int, tuple[exp.Star, list[str]]] = {}
+        for old in self.renames:
+            for star in self._stars_passing(scope, old):
+                passed.setdefault(id(star), (star, []))[1].append(old)
+        for star, names in passed.values():
             if self.dialect not in RENAMING_STARS or any(star.args.values()):
                 raise NoDraft(f"it passes {names[0]} on through a *, so its columns must be listed to keep that name")
             pairs = (
@@ -173,7 +178,7 @@ class _Reader:
                 for old in names
             )
             end = star.meta["end"] + 1
-            yield end, end, f" {self._keyword('rename')} ({', '.join(pairs)})"
+            yield Splice(end, end, f" {self._keyword('rename')} ({', '.join(pairs)})")
 
     def _spelled(self, name: str, like: str, *, quoted: bool = False) -> str:
         """The catalog's names are in lower case, so the file's own spelling of the old one is the guide."""
@@ -188,3 +193,29 @@ class _Reader:
 
     def _keyword(self, word: str) -> str:
         return word.upper() if "SELECT" in self.masked.template else word
+
+
+def _stars_over(select: exp.Select, sources: list[str]) -> Iterator[exp.Star]:
+    """Each bare `*`, and each `source.*` of these sources."""
+    for output in select.expressions:
+        is_qualified = isinstance(output, exp.Column) and output.table.casefold() in sources
+        star = output.this if is_qualified else output
+        if isinstance(star, exp.Star):
+            yield star
+
+
+def _passes_on(star: exp.Star, column: str) -> bool:
+    """False if the star excludes or renames the column. Raises NoDraft if it replaces it."""
+    if any(replaced.alias.casefold() == column for replaced in star.args.get("replace") or ()):
+        raise NoDraft(f"it replaces {column} inside a *")
+    excluded = star.args.get("except_") or ()
+    renamed = [alias.this for alias in star.args.get("rename") or ()]
+    return column not in {name.name.casefold() for name in (*excluded, *renamed)}
+
+
+def _is_output_in_order_by(scope: Scope, column: exp.Column) -> bool:
+    """A bare name in ORDER BY means the query's own output column, which keeps its name."""
+    clause = column.find_ancestor(exp.Order, exp.Window, exp.Func, exp.Query)
+    outputs = scope.expression.named_selects if isinstance(scope.expression, exp.Query) else ()
+    is_ordering = isinstance(clause, exp.Order) and clause.parent is scope.expression
+    return is_ordering and not column.table and column.name.casefold() in map(str.casefold, outputs)

@@ -11,7 +11,7 @@ from jinja2 import StrictUndefined, TemplateError
 
 from lineage.fixes.diffs import BOM
 from lineage.fixes.merging import words
-from lineage.fixes.sandbox import LARGEST_VALUE, Sandbox
+from lineage.fixes.sandbox import MAX_CHARACTERS, Sandbox
 from lineage.fixes.templates import TAG, Relation, Unrenderable
 
 MACRO = re.compile(r"\{#.*?#\}|\{%[-+]?\s*macro\s+(\w+)\s*\(.*?\{%[-+]?\s*endmacro\s*[-+]?%\}", re.S)
@@ -29,16 +29,16 @@ class Project(msgspec.Struct, frozen=True):
     macros: Mapping[str, str] = {}
 
     def macros_behind(self, template: str) -> dict[str, str]:
-        """Those that the template names, and those that they name in turn."""
-        found: dict[str, str] = {}
+        """The macros that the template names, and those that they name in turn."""
+        macros: dict[str, str] = {}
         waiting = [template]
         while waiting:
             named = set(re.findall(r"\w+", " ".join(tag[0] for tag in TAG.finditer(waiting.pop()))))
             for name, source in self.macros.items():
-                if name not in found and (name in named or name.partition("__")[2] in named):
-                    found[name] = source
+                if name not in macros and (name in named or name.partition("__")[2] in named):
+                    macros[name] = source
                     waiting.append(source)
-        return found
+        return macros
 
     def used_by(self, template: str) -> tuple[dict[str, list[str]], dict[str, object]]:
         """The words of the macros, and the values of the variables, that the template can reach."""
@@ -49,7 +49,7 @@ class Project(msgspec.Struct, frozen=True):
 
 
 def macros_in(text: str) -> dict[str, str]:
-    """Each as it is written, comments and all. One that is commented out is none."""
+    """The source of each macro, by name, comments and all. A macro that is commented out is left out."""
     return {macro[1]: macro[0] for macro in MACRO.finditer(text) if macro[1]}
 
 
@@ -69,7 +69,7 @@ def render_partly(
 ) -> str:
     """What only dbt knows, such as a package's macro, becomes a name that stands for that very call."""
     try:
-        return _Rendering(table, this, project, adapter).of(template.removeprefix(BOM))
+        return _Rendering(table, this, project, adapter).render(template.removeprefix(BOM))
     except (*FAILURES, SyntaxError, _Returned) as error:
         raise Unrenderable(f"its Jinja cannot be rendered without dbt ({str(error)[:200]})") from None
 
@@ -119,7 +119,7 @@ class _Rendering:
             "ref": self._ref,
             "source": lambda source, name: table(Relation(True, source, name)),
             "config": lambda *settings, **named: "",
-            "log": lambda *said, **named: "",
+            "log": lambda *messages, **named: "",
             "var": self._var,
             "return": _return,
             "is_incremental": lambda: False,
@@ -129,14 +129,14 @@ class _Rendering:
             "target": {"type": adapter} if adapter else {},
         }
 
-    def of(self, template: str) -> str:
+    def render(self, template: str) -> str:
         pieces = []
         length = 0
         for piece in self.sandbox.load(template, self.names).generate():
             pieces.append(piece)
             length += len(piece)
-            if length > LARGEST_VALUE:
-                raise Unrenderable(f"it renders to more than {LARGEST_VALUE:,} characters")
+            if length > MAX_CHARACTERS:
+                raise Unrenderable(f"it renders to more than {MAX_CHARACTERS:,} characters")
         return "".join(pieces)
 
     def _macro(self, name: str) -> Callable[..., object]:
@@ -153,8 +153,8 @@ class _Rendering:
 
     def _dispatch(self, macro_name: str, macro_namespace: str = "") -> object:
         for prefix in (self.adapter, PARENT_ADAPTERS.get(self.adapter), "default"):
-            if found := self.macros.get(f"{prefix}__{macro_name}"):
-                return found
+            if macro := self.macros.get(f"{prefix}__{macro_name}"):
+                return macro
         return _Unknown(name=macro_name)
 
     def _ref(self, *names: str, **version: object) -> str:

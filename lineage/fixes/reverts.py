@@ -41,31 +41,34 @@ class Candidate(msgspec.Struct, frozen=True):
 
 def coinciding(fault: Fault, revisions: Iterable[Revision]) -> list[Revision]:
     """The likeliest first. A new comment or layout is no change."""
-    fitting = [
-        one
-        for one in revisions
-        if one.after <= fault.onset + 999
-        and one.at + DEPLOYED_WITHIN * (one.source == "commit") > fault.since
-        and words(one.old) != words(one.new)
-    ]
-    return sorted(fitting, key=lambda one: (*_rank(fault, one), -one.at))
+    changes = [revision for revision in revisions if _coincides(fault, revision)]
+    return sorted(changes, key=lambda revision: (*_rank(fault, revision), -revision.at))
+
+
+def _coincides(fault: Fault, revision: Revision) -> bool:
+    # A commit takes effect only when it is deployed.
+    deployed_by = revision.at + DEPLOYED_WITHIN if revision.source == "commit" else revision.at
+    is_in_time = revision.after <= fault.onset + 999 and deployed_by > fault.since
+    return is_in_time and words(revision.old) != words(revision.new)
 
 
 def candidates(fault: Fault, current: str, revisions: Iterable[Revision], dialect: str | None) -> list[Candidate]:
     """At least one, the likeliest first; or NoDraft, with the reason for the likeliest change."""
-    found: dict[tuple[str, ...], Candidate] = {}
+    by_words: dict[tuple[str, ...], Candidate] = {}
     refusals: list[tuple[Revision, NoDraft]] = []
     for revision in coinciding(fault, revisions):
         try:
-            text = _without(fault, current, revision, dialect)
+            text = _undo_revision(fault, current, revision, dialect)
         except NoDraft as why:
-            refusals.append((revision, _refusal(fault, revision, why)))
+            refusals.append((revision, _explain_refusal(fault, revision, why)))
             continue
-        same = found.get(key := tuple(words(text)), Candidate(text, ()))
-        found[key] = Candidate(same.text, (*same.revisions, revision))
-    if not found:
+        # A commit and the catalog may record the same change.
+        key = tuple(words(text))
+        same = by_words.get(key, Candidate(text, ()))
+        by_words[key] = Candidate(same.text, (*same.revisions, revision))
+    if not by_words:
         raise refusals[0][1] if refusals else unchanged(fault)
-    first, *others = found.values()
+    first, *others = by_words.values()
     return [replace(first, doubt=_doubt(fault, first, others, refusals)), *others]
 
 
@@ -78,9 +81,9 @@ def _doubt(
     # The job has succeeded since that commit.
     if fault.kind == Kind.JOB_FAILED and first.revisions[0].at <= fault.since:
         return unchanged(fault)
-    if not (tied := [one for one in others if _rank(fault, one.revisions[0]) == rank]):
+    if not (tied := [candidate for candidate in others if _rank(fault, candidate.revisions[0]) == rank]):
         return None
-    labels = "; ".join(one.revisions[0].label for one in (first, *tied)[:5])
+    labels = "; ".join(candidate.revisions[0].label for candidate in (first, *tied)[:5])
     return NoDraft(
         f"Several changes to {fault.name} coincide with the fault, and without a trial in the warehouse nothing "
         f"tells them apart, so there is no diff: {labels}.",
@@ -89,11 +92,16 @@ def _doubt(
     )
 
 
-def _refusal(fault: Fault, revision: Revision, why: NoDraft) -> NoDraft:
-    steps = why.steps or ("Undo that change by hand, keeping the other edits.",)
-    if isinstance(why, AlreadyUndone):
-        steps = (f"If it has been repaired, deploy that and rebuild {fault.name}.",)
+def _explain_refusal(fault: Fault, revision: Revision, why: NoDraft) -> NoDraft:
+    steps = steps_after_refusal(why, fault.name)
     return NoDraft(f"The fault coincides with {revision.label}, but there is no diff: {why}.", *steps)
+
+
+def steps_after_refusal(why: NoDraft, table: str) -> tuple[str, ...]:
+    """What a person can do about a change that could not be undone."""
+    if isinstance(why, AlreadyUndone):
+        return (f"If it has been repaired, deploy that and rebuild {table}.",)
+    return why.steps or ("Undo that change by hand, keeping the other edits.",)
 
 
 def _rank(fault: Fault, revision: Revision) -> tuple[bool, bool, int]:
@@ -106,12 +114,12 @@ def undo_recorded(current: str, old: str, new: str) -> str:
     """For a change that the catalog recorded, perhaps as compiled SQL. Raises NoDraft."""
     text = undo(current, old, new)
     is_compiled = TAG.search(current) and not TAG.search(old + new)
-    if is_compiled and _sources(text) - _sources(current):
+    if is_compiled and _tables_named(text) - _tables_named(current):
         raise NoDraft("it changed which tables are read, and the warehouse's names do not belong in a dbt model")
     return text
 
 
-def _without(fault: Fault, current: str, revision: Revision, dialect: str | None) -> str:
+def _undo_revision(fault: Fault, current: str, revision: Revision, dialect: str | None) -> str:
     text = (undo if revision.source == "commit" else undo_recorded)(current, revision.old, revision.new)
     if fault.column and (how := hides_nulls(current, text, fault.column, dialect)):
         raise NoDraft(
@@ -121,11 +129,11 @@ def _without(fault: Fault, current: str, revision: Revision, dialect: str | None
     return text
 
 
-def _sources(sql: str) -> set[str]:
+def _tables_named(sql: str) -> set[str]:
     """The qualified names that follow FROM or JOIN."""
-    said = words(sql)
+    tokens = words(sql)
     return {
-        "".join(said[at + 1 : at + 6])
-        for at, word in enumerate(said)
-        if word in ("from", "join") and said[at + 2 : at + 3] == ["."]
+        "".join(tokens[at + 1 : at + 6])
+        for at, word in enumerate(tokens)
+        if word in ("from", "join") and tokens[at + 2 : at + 3] == ["."]
     }

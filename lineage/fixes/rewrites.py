@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from jinja2 import Environment, TemplateError
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.scope import traverse_scope
 
 from lineage.fixes.diffs import BOM, line_ending
 from lineage.fixes.goals import Goal
@@ -14,6 +13,7 @@ from lineage.fixes.hiding import hides_nulls
 from lineage.fixes.merging import WORD, words
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import Masked
+from lineage.sql.guard import cte_references
 
 # Each can bring a figure within its bounds, or turn a null into text, and repair nothing.
 COSMETIC = (
@@ -37,7 +37,20 @@ def accepted(current: str, written: str, goal: Goal, dialect: str | None) -> str
 
 
 def _objections(current: str, text: str, goal: Goal, dialect: str | None) -> Iterator[str]:
-    if not all(one.isprintable() or one in "\r\n\t" for one in set(text) - set(current)):
+    """Each completes "Its SQL". Only the first may be taken, since later ones rely on the earlier checks."""
+    yield from _objections_to_text(current, text, goal, dialect)
+    old = _statements(current, dialect)
+    new = _statements(text, dialect)
+    if list(map(_statement_around_select, old)) != list(map(_statement_around_select, new)):
+        yield "is not the same single SELECT"
+    for before, after in zip(old, new, strict=True):
+        if _comments(text, after) - _comments(current, before):
+            yield "adds a comment, and a model's prose stays out of plans"
+        yield from _objections_to_query(before, after, goal)
+
+
+def _objections_to_text(current: str, text: str, goal: Goal, dialect: str | None) -> Iterator[str]:
+    if not all(character.isprintable() or character in "\r\n\t" for character in set(text) - set(current)):
         yield "holds characters that a reviewer would not see"
     if not words(text) or words(text) == words(current):
         yield "is empty, or changes nothing"
@@ -45,24 +58,23 @@ def _objections(current: str, text: str, goal: Goal, dialect: str | None) -> Ite
         yield "changes the Jinja, or SQL inside a Jinja block, which a trial cannot vouch for"
     if goal.column and (how := hides_nulls(current, text, goal.column, dialect)):
         yield f"would hide the nulls in {goal.column} and not cure them, as it {how}"
-    old, new = (
-        [tree for tree in Masked(one).trees(dialect) if not isinstance(tree, exp.Semicolon)] for one in (current, text)
-    )
-    if len(old) != len(new) or any(_frame(one) != _frame(other) for one, other in zip(old, new, strict=True)):
-        yield "is not the same single SELECT"
-    for before, after in zip(old, new, strict=True):
-        if _comments(text, after) - _comments(current, before):
-            yield "adds a comment, and a model's prose stays out of plans"
-        if _sources(after) - _sources(before):
-            yield "reads something that the file does not"
-        if [name for name in _outputs(after) if name in _outputs(before) or name not in goal.columns] != _outputs(
-            before
-        ):
-            yield "changes the output columns"
-        if _cosmetics(after) - _cosmetics(before):
-            yield "adds a constant, a limit, a clamp or the like, which can hide the symptom"
-        if goal.column and not _made_from(before, goal.column) & _made_from(after, goal.column):
-            yield f"makes {goal.column} from other columns"
+
+
+def _objections_to_query(before: exp.Expr, after: exp.Expr, goal: Goal) -> Iterator[str]:
+    if _sources(after) - _sources(before):
+        yield "reads something that the file does not"
+    # It may bring back the columns that the goal asks for, and no others.
+    restored = set(goal.columns) - set(_outputs(before))
+    if [name for name in _outputs(after) if name not in restored] != _outputs(before):
+        yield "changes the output columns"
+    if _cosmetics(after) - _cosmetics(before):
+        yield "adds a constant, a limit, a clamp or the like, which can hide the symptom"
+    if goal.column and not _made_from(before, goal.column) & _made_from(after, goal.column):
+        yield f"makes {goal.column} from other columns"
+
+
+def _statements(template: str, dialect: str | None) -> list[exp.Expr]:
+    return [tree for tree in Masked(template).trees(dialect) if not isinstance(tree, exp.Semicolon)]
 
 
 def _jinja(template: str) -> list[str]:
@@ -80,7 +92,7 @@ def _query(tree: exp.Expr) -> exp.Expr | None:
     return tree.expression if isinstance(tree, exp.Create | exp.Insert) else tree
 
 
-def _frame(tree: exp.Expr) -> object:
+def _statement_around_select(tree: exp.Expr) -> object:
     """All of a statement but its SELECT. A trial would leave out the `INSERT INTO`, and a pull request would not."""
     if isinstance(tree, exp.Query):
         return bool(tree.find(exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock))
@@ -93,13 +105,16 @@ def _comments(text: str, tree: exp.Expr) -> set[str]:
 
 
 def _sources(tree: exp.Expr) -> set[str]:
-    """Tables, files and table functions. A name is a CTE's only where that CTE is in scope."""
+    """The tables, files and table functions that it reads."""
     query = _query(tree)
-    scopes = traverse_scope(query) if isinstance(query, exp.Query) else []
-    ctes = {id(one) for scope in scopes for one in scope.tables if not one.db and one.name in scope.cte_sources}
-    tables = (one for one in tree.find_all(exp.Table) if id(one) not in ctes)
-    named = {repr([part.sql() for part in map(one.args.get, ("catalog", "db", "this")) if part]) for one in tables}
-    return named | {one.sql() for one in tree.find_all(exp.Func) if one.key.startswith("read")}
+    ctes = cte_references(query) if isinstance(query, exp.Query) else set()
+    tables = {_full_name(table) for table in tree.find_all(exp.Table) if id(table) not in ctes}
+    return tables | {call.sql() for call in tree.find_all(exp.Func) if call.key.startswith("read")}
+
+
+def _full_name(table: exp.Table) -> str:
+    parts = [table.args.get(key) for key in ("catalog", "db", "this")]
+    return repr([part.sql() for part in parts if part])
 
 
 def _outputs(tree: exp.Expr) -> list[str]:
@@ -108,18 +123,21 @@ def _outputs(tree: exp.Expr) -> list[str]:
 
 
 def _cosmetics(tree: exp.Expr) -> Counter[str]:
-    constants = (one for one in tree.find_all(exp.Alias) if not one.find(exp.Column, exp.Star))
+    counts: Counter[str] = Counter()
+    for node in tree.find_all(*COSMETIC):
+        counts[node.sql() if isinstance(node, exp.Limit | exp.Fetch) else node.key] += 1
+    for alias in tree.find_all(exp.Alias):
+        if not alias.find(exp.Column, exp.Star):
+            counts[alias.alias.casefold()] += 1
     # A constant in one branch is a clamp by another name.
-    branches = (one.args.get(key) for one in tree.find_all(exp.If, exp.Case) for key in ("true", "false", "default"))
-    return Counter(
-        [
-            *(one.sql() if isinstance(one, exp.Limit | exp.Fetch) else one.key for one in tree.find_all(*COSMETIC)),
-            *(one.alias.casefold() for one in constants),
-            *("branch" for one in branches if one and not one.find(exp.Column, exp.Null)),
-        ]
-    )
+    for conditional in tree.find_all(exp.If, exp.Case):
+        for key in ("true", "false", "default"):
+            branch = conditional.args.get(key)
+            if branch and not branch.find(exp.Column, exp.Null):
+                counts["branch"] += 1
+    return counts
 
 
 def _made_from(tree: exp.Expr, column: str) -> set[str]:
-    aliases = [one for one in tree.find_all(exp.Alias) if one.alias.casefold() == column]
-    return {one.name.casefold() for alias in aliases for one in alias.find_all(exp.Column)} or {column}
+    aliases = [alias for alias in tree.find_all(exp.Alias) if alias.alias.casefold() == column]
+    return {used.name.casefold() for alias in aliases for used in alias.find_all(exp.Column)} or {column}

@@ -9,10 +9,10 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
-LARGEST_VALUE = 1_000_000
-# Of loop turns, calls and thousands of characters handled.
-MOST_STEPS = 200_000
-LARGEST_NUMBER = 10**18
+MAX_CHARACTERS = 1_000_000
+# A step is a turn of a loop, a call, or a thousand characters handled.
+MAX_STEPS = 200_000
+MAX_NUMBER = 10**18
 # None of these takes a width or a count, with which a short template could ask for any amount of memory.
 FILTERS = (
     *("abs", "capitalize", "count", "d", "default", "dictsort", "first", "float", "int", "items", "join", "last"),
@@ -98,7 +98,7 @@ class Sandbox(SandboxedEnvironment):
             self._step(1)
             if isinstance(item, str):
                 size += len(item)
-            elif isinstance(item, int) and abs(item) > LARGEST_NUMBER:
+            elif isinstance(item, int) and abs(item) > MAX_NUMBER:
                 raise TooCostly("a number is too large")
             elif isinstance(item, Namespace):
                 waiting.append(item._Namespace__attrs)
@@ -112,13 +112,13 @@ class Sandbox(SandboxedEnvironment):
 
     def _step(self, steps: float) -> None:
         self._steps += steps
-        if self._steps > MOST_STEPS:
+        if self._steps > MAX_STEPS:
             raise TooCostly("it takes too many steps")
 
 
 def _require_size(size: int) -> None:
-    if size > LARGEST_VALUE:
-        raise TooCostly(f"it makes more than {LARGEST_VALUE:,} characters")
+    if size > MAX_CHARACTERS:
+        raise TooCostly(f"it makes more than {MAX_CHARACTERS:,} characters")
 
 
 class _Metering(NodeTransformer):

@@ -32,6 +32,7 @@ class Relation(msgspec.Struct, frozen=True):
     name: str
 
     def names(self, asset: Asset) -> bool:
+        """Whether it refers to this asset. An asset that dbt does not know is matched by its table's name."""
         kind, _, rest = asset.dbt_id.partition(".")
         project, _, name = rest.partition(".")
         if self.is_source:
@@ -60,8 +61,9 @@ class Masked:
         self._tags = list(TAG.finditer(template))
         for number, tag in enumerate(self._tags):
             if call := CALL.fullmatch(tag["value"] or ""):
-                group, name = (call[2], call[3]) if call[3] else ("", call[2])
-                self.relations[self._mask(number)] = Relation(call[1] == "source", group, name)
+                function, first, second = call.groups()
+                group = first if second else ""
+                self.relations[self._mask(number)] = Relation(function == "source", group, name=second or first)
             elif not CONFIG.match(tag["value"] or ""):
                 self.opaque.append(tag["value"] or tag["rest"] or "")
 

@@ -48,7 +48,7 @@ class Clock:
         return replace(self, value=value)
 
     def literal(self, at: int) -> str:
-        """For `value <= …` and `value > …`."""
+        """A time as a literal that `value` can be compared with."""
         if self.form == "date":
             return self.dialect.date_literal.format(moment(at).date())
         text = moment(at).replace(tzinfo=None).isoformat(" ", "milliseconds").removesuffix(".000")
@@ -90,7 +90,7 @@ def _iso(dialect: Dialect, column: str) -> str:
 def _sqlite_iso(column: str) -> str:
     """Left alone, julianday would take `now`, any number and 30 February, but no offset without a colon."""
     text = f"trim({column})"
-    mended = (
+    with_standard_offset = (
         f"CASE WHEN {text} GLOB '*:*[+-]{TWO_DIGITS}' THEN {text} || ':00' "
         f"WHEN {text} GLOB '*:*[+-]{TWO_DIGITS * 2}' THEN substr({text}, 1, length({text}) - 2) || ':' "
         f"|| substr({text}, -2) ELSE replace({text}, 'UTC', '') END"
@@ -98,7 +98,7 @@ def _sqlite_iso(column: str) -> str:
     # Asking the calendar takes time, so it is spared for most of the days that every month has.
     is_date = f"{column} GLOB '????-??-[0-2][0-8]*' OR {_sqlite_is_date(f'substr({text}, 1, 10)')}"
     return (
-        f"CASE WHEN {is_date} THEN coalesce(julianday({column}), julianday({mended})) "
+        f"CASE WHEN {is_date} THEN coalesce(julianday({column}), julianday({with_standard_offset})) "
         f"WHEN {text} GLOB '{TWO_DIGITS * 2}-{TWO_DIGITS}' THEN julianday({text} || '-01') END"
     )
 

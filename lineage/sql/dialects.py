@@ -1,4 +1,4 @@
-"""What differs between warehouses' SQL. Time functions are spelled out, as translations lean on the session's zone."""
+"""What differs between warehouses' SQL. Time functions are spelled out: sqlglot's depend on the session's time zone."""
 
 from dataclasses import dataclass, replace
 

@@ -2,14 +2,15 @@
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.optimizer.scope import traverse_scope
 
 from lineage.sql.functions import ROW_FUNCTIONS, VALUE_FUNCTIONS
 
-LONGEST_SQL = 200_000
+MAX_SQL_LENGTH = 200_000
 WRITES = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.NextValueFor, exp.Set, exp.Pragma)
 # What a FROM may hold besides a table: these make rows from their arguments, and read nothing.
 ROW_MAKERS = (exp.GenerateSeries, exp.Unnest, exp.Explode, exp.GenerateDateArray, exp.Values)
-# There `(x).f` means `f(x)` if x has no field f.
+# In these dialects, `(x).f` means `f(x)` if x has no field f.
 CALL_BY_DOT = ("postgres", "redshift")
 # sqlglot knows these, but they read files, call other services or tell of the session.
 OUTSIDE_PREFIXES = ("Read", "AI", "ML", "Predict", "Vector", "GenerateEmbedding", "GenerateText", "ToFile", "Session")
@@ -35,12 +36,22 @@ def safe_select(sql: str, dialect: str) -> exp.Query:
     return query
 
 
+def cte_references(query: exp.Query) -> set[int]:
+    """The `id` of each table node that names a CTE, which it does only where that is in scope. Raises SqlglotError."""
+    references = set()
+    for scope in traverse_scope(query):
+        for table in scope.tables:
+            if not table.db and table.name in scope.cte_sources:
+                references.add(id(table))
+    return references
+
+
 def makes_rows(node: exp.Expr) -> bool:
     return isinstance(node, ROW_MAKERS) or (isinstance(node, exp.Anonymous) and node.name.lower() in ROW_FUNCTIONS)
 
 
 def _reads_a_function(node: exp.Expr) -> bool:
-    """In FROM, a name may mean another function than in a value, and one with a schema is anybody's own."""
+    """In FROM, a name may mean another function than in a value, and one with a schema is user-defined."""
     if isinstance(node, exp.Table) and not isinstance(node.this, exp.Identifier):
         return not makes_rows(node.this) or bool(node.args.get("db") or node.args.get("catalog"))
     if isinstance(node, exp.Lateral):
@@ -49,14 +60,7 @@ def _reads_a_function(node: exp.Expr) -> bool:
 
 
 def _single_select(sql: str, dialect: str) -> exp.Query:
-    if len(sql) > LONGEST_SQL:
-        raise UnsafeSql(f"its SQL is longer than {LONGEST_SQL:,} characters")
-    try:
-        parsed = sqlglot.parse(sql, dialect=dialect)
-    # On wrong arguments, sqlglot lets errors of any type through.
-    except Exception:
-        raise UnsafeSql("its SQL cannot be parsed") from None
-    statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
+    statements = _parse(sql, dialect)
     query = statements[0] if len(statements) == 1 else None
     # A list of columns would name the output differently from the SELECT.
     if isinstance(query, exp.Create | exp.Insert) and isinstance(query.this, exp.Table) and not query.ctes:
@@ -64,6 +68,17 @@ def _single_select(sql: str, dialect: str) -> exp.Query:
     if not isinstance(query, exp.Query):
         raise UnsafeSql("its SQL is not a single SELECT")
     return query
+
+
+def _parse(sql: str, dialect: str) -> list[exp.Expr]:
+    if len(sql) > MAX_SQL_LENGTH:
+        raise UnsafeSql(f"its SQL is longer than {MAX_SQL_LENGTH:,} characters")
+    try:
+        parsed = sqlglot.parse(sql, dialect=dialect)
+    # On wrong arguments, sqlglot lets errors of any type through.
+    except Exception:
+        raise UnsafeSql("its SQL cannot be parsed") from None
+    return [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
 
 
 def _unknown_call(node: exp.Expr) -> str:

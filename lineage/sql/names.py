@@ -49,6 +49,7 @@ def words_of(name: str) -> str:
 
 
 def time_rank(name: str) -> int:
+    """How well a time column dates its rows, by its name: from 0, the event's own time, to 5, a time in the future."""
     words = words_of(name)
     return next((rank for rank, pattern in RANKS if pattern.search(words)), 1)
 
@@ -59,13 +60,13 @@ def is_key_name(name: str) -> bool:
 
 def names_table(column: str, table: str) -> bool:
     """Whether a key is called after this table, as `id` and `order_id` are after `raw_orders`."""
-    thing = re.sub(r"^[a-z]_|_?(id|key|sk|pk|uuid|guid|code|cd|no|nbr|number|ref)$", "", column).strip("_")
-    if not thing:
+    entity = re.sub(r"^[a-z]_|_?(id|key|sk|pk|uuid|guid|code|cd|no|nbr|number|ref)$", "", column).strip("_")
+    if not entity:
         return True
     table = HEADER_SUFFIX.sub("", LAYER_PREFIX.sub("", table))
-    plurals = (thing, f"{thing}s", f"{thing}es", f"{thing[:-1]}ies")
+    plurals = (entity, f"{entity}s", f"{entity}es", f"{entity[:-1]}ies")
     # The `r` of `rid` is not what `meters` is called after.
-    return any(table.endswith(plural) if len(thing) > 2 else table.rpartition("_")[2] == plural for plural in plurals)
+    return any(table.endswith(plural) if len(entity) > 2 else table.rpartition("_")[2] == plural for plural in plurals)
 
 
 def needs_quotes(name: str) -> bool:
@@ -79,5 +80,5 @@ def identifier(name: str) -> exp.Identifier:
 
 def is_calendar_part(name: str) -> bool:
     """Such as `day_of_month` and `order_year`, but not `revenue_per_day`."""
-    found = CALENDAR_PART.search(name)
-    return found is not None and not RATE.search(name[: found.start() + 1])
+    part = CALENDAR_PART.search(name)
+    return part is not None and not RATE.search(name[: part.start() + 1])

@@ -17,7 +17,7 @@ MACRO = re.compile(
 COLUMN = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]|([\w$]+)')
 # With one of these, a test covers only some rows, or tolerates some failures.
 NARROWING = ("where", "row_condition", "from_condition", "to_condition", "group_by", "group_by_columns", "at_least")
-LONGEST_ARGUMENT = 20_000
+MAX_ARGUMENT_LENGTH = 20_000
 
 
 def rule_of(test: str, arguments: Mapping[str, object], *, exact: bool = True) -> Rule | None:
@@ -25,17 +25,23 @@ def rule_of(test: str, arguments: Mapping[str, object], *, exact: bool = True) -
 
     `test` is the name of its macro, or, if not `exact`, a name that starts with that.
     """
-    found = MACRO.fullmatch(test.casefold()) if exact else MACRO.match(test.casefold())
-    if found is None or any(_value(arguments.get(name)) for name in NARROWING):
+    match = MACRO.fullmatch(test.casefold()) if exact else MACRO.match(test.casefold())
+    if match is None or any(_value(arguments.get(name)) for name in NARROWING):
         return None
-    macro = found[1]
+    macro = match[1]
     if macro in ("unique_combination_of_columns", "expect_compound_columns_to_be_unique"):
-        listed = _value(arguments.get("combination_of_columns") or arguments.get("column_list"))
-        columns = tuple(_column(name) for name in listed) if isinstance(listed, list | tuple) else ()
-        return Rule("unique", columns) if columns and all(columns) else None
+        return _unique_combination(arguments)
     column = _column(arguments.get("column_name"))
-    if not column:
-        return None
+    return _rule_on_column(macro, column, arguments) if column else None
+
+
+def _unique_combination(arguments: Mapping[str, object]) -> Rule | None:
+    listed = _value(arguments.get("combination_of_columns") or arguments.get("column_list"))
+    columns = tuple(_column(name) for name in listed) if isinstance(listed, list | tuple) else ()
+    return Rule("unique", columns) if columns and all(columns) else None
+
+
+def _rule_on_column(macro: str, column: str, arguments: Mapping[str, object]) -> Rule | None:
     if macro.endswith("unique"):
         return Rule("unique", (column,))
     if macro.endswith("null"):
@@ -50,7 +56,7 @@ def rule_of(test: str, arguments: Mapping[str, object], *, exact: bool = True) -
 
 def named_in(argument: object) -> tuple[str, ...]:
     """The call in a `to` or `model` argument, such as ("ref", "orders") or ("source", "raw", "orders")."""
-    call = re.search(r"\b(ref|source)\s*\(([^()]*)\)", str(argument)[:LONGEST_ARGUMENT])
+    call = re.search(r"\b(ref|source)\s*\(([^()]*)\)", str(argument)[:MAX_ARGUMENT_LENGTH])
     names = re.findall(r"""(?:^|,)\s*['"]([^'"]+)['"]""", call[2]) if call else []
     return (call[1], *names) if call and names else ()
 
@@ -82,13 +88,13 @@ def _range(column: str, arguments: Mapping[str, object]) -> Rule | None:
 
 def _column(given: object) -> str:
     """Empty for an expression, such as `a || '-' || b`."""
-    found = COLUMN.fullmatch(given.strip()) if isinstance(given, str) else None
-    return "".join(found.groups("")).casefold() if found else ""
+    match = COLUMN.fullmatch(given.strip()) if isinstance(given, str) else None
+    return "".join(match.groups("")).casefold() if match else ""
 
 
 def _value(given: object) -> object:
     """DataHub holds each argument as Python prints it."""
-    if not isinstance(given, str) or len(given) > LONGEST_ARGUMENT:
+    if not isinstance(given, str) or len(given) > MAX_ARGUMENT_LENGTH:
         return given
     if given in ("true", "false"):
         return given == "true"

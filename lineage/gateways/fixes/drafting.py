@@ -21,13 +21,12 @@ from lineage.fixes.effects import FAILING_ROWS, judge_effect
 from lineage.fixes.faults import AGAIN, Fault
 from lineage.fixes.goals import Goal, goal_of
 from lineage.fixes.notes import owner_note
-from lineage.fixes.renames import follow, restore_names
 from lineage.fixes.result import ChangedFile, Fix, Method, NoDraft, Remark, Trial, overall
-from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.definitions.compiling import dialect_for
 from lineage.gateways.definitions.revisions import read_revisions
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.fixes import offered_tests, repairs
+from lineage.gateways.fixes.readers import edit_readers
 from lineage.gateways.fixes.repairs import Repair
 from lineage.gateways.fixes.workspace import Changes, FileTrials, Workspace
 from lineage.gateways.repositories.clones import Clone
@@ -37,9 +36,8 @@ from lineage.investigation.failed_tests import failed_tests
 from lineage.investigation.wording import short_name
 from lineage.signals.subject import Subject
 
-MOST_CAUSES = 5
-MOST_CANDIDATES = 4
-MOST_READERS = 20
+MAX_CAUSES = 5
+MAX_CANDIDATES = 4
 # Of the drafts for several causes, the one with the earliest of these is shown.
 PREFERRED = ("cures", "untried", "test_only", "not_cured", "no_diff")
 TO_APPLY = "Apply the diff with `git apply`. For a pull request, give the repository a `github`."
@@ -57,12 +55,12 @@ def draft_fix(investigator: Investigator, snapshot: Snapshot, diagnosis: Diagnos
     """For the first cause that has a repair to propose. Raises only what the catalog does."""
     drafter = Drafter(investigator, Graph(snapshot))
     drafts = []
-    for cause in diagnosis.causes[:MOST_CAUSES]:
+    for cause in diagnosis.causes[:MAX_CAUSES]:
         drafts.append(drafter.draft(cause))
         if drafts[-1].fix.outcome in ("cures", "untried"):
             break
     best = min(drafts, key=lambda draft: PREFERRED.index(draft.fix.outcome))
-    reasons = {one.fix.asset: one.fix.summary for one in drafts}
+    reasons = {draft.fix.asset: draft.fix.summary for draft in drafts}
     others = [
         Remark(cause.asset, reasons.get(cause.asset, "It is another cause, and needs a fix of its own."))
         for cause in diagnosis.causes
@@ -94,7 +92,7 @@ class Drafter:
         try:
             draft = self._repair(cause)
         except NoDraft as refusal:
-            draft = self._test_alone(cause, _no_diff(cause, str(refusal), refusal.steps))
+            draft = self._offer_test_only(cause, _no_diff(cause, str(refusal), refusal.steps))
         except GitFailure as failure:
             summary = f"There is no diff, because a repository could not be read: {failure}"
             steps = ("Run `headwater doctor`, and repair the clone or its entry in the policy file.", AGAIN)
@@ -105,7 +103,7 @@ class Drafter:
         return replace(draft, fix=replace(draft.fix, owner_note=note))
 
     def _is_source(self, cause: Cause) -> bool:
-        """Nothing that the catalog knows of builds it."""
+        """Whether nothing that the catalog knows of builds it."""
         asset = self.graph.assets[cause.asset]
         has_sql = asset.dbt_id.startswith("model.") or file_of(self.investigator.repositories, asset)
         return asset.type == "dataset" and not has_sql and not self.graph.inputs(asset.urn)
@@ -114,12 +112,10 @@ class Drafter:
         """Raises NoDraft."""
         fault = self.fault(cause)
         finding = cause.finding
-        if finding and finding.edit is not None:
-            return self._by_effect(cause, [repairs.revert(self.workspace, cause, finding.edit)])
-        if finding and cause.kind == Kind.NEW_VALUE:
-            return self._by_effect(cause, repairs.extensions(self.workspace, cause, finding))
-        if renames := self._renames(cause, fault):
-            return self._follow(fault, renames)
+        if candidates := repairs.find_repairs(self.workspace, cause):
+            return self._best_by_trial(cause, candidates)
+        if renames := self._find_renames(cause, fault):
+            return self._follow_renames(fault, renames)
         definition = self.workspace.definitions.get(cause.asset)
         # Where its SQL was not on record, the investigation has ruled no edit out.
         if finding and (self._is_source(cause) or (definition and definition.sql)):
@@ -128,24 +124,19 @@ class Drafter:
             raise faults.stale(fault)
         return self._revert(fault)
 
-    def _renames(self, cause: Cause, fault: Fault) -> dict[str, str]:
+    def _find_renames(self, cause: Cause, fault: Fault) -> dict[str, str]:
         if not (cause.finding and cause.finding.renamed_to and cause.column):
-            return faults.renames(self.graph, fault)
+            return faults.infer_renames(self.graph, fault)
         faults.require_former_column(self.graph, fault, self.workspace.definitions.values())
         others = {}
         with suppress(NoDraft):
-            others = faults.renames(self.graph, fault)
+            others = faults.infer_renames(self.graph, fault)
         return others | {cause.column: cause.finding.renamed_to}
 
-    def _by_effect(self, cause: Cause, candidates: Sequence[Repair]) -> Draft:
-        """The first that takes the symptom away; failing that, the likeliest."""
-        tried = []
-        for candidate in candidates:
-            tried.append((candidate, self._try(cause, candidate)))
-            if tried[-1][1].verdict != "not_cured":
-                break
-        repair, trial = tried[-1] if tried[-1][1].verdict == "cures" else tried[0]
-        fix = _fix(
+    def _best_by_trial(self, cause: Cause, candidates: Sequence[Repair]) -> Draft:
+        """A draft of the first repair that removes the symptom; failing that, of the likeliest."""
+        repair, trial = self._first_cure(cause, candidates)
+        fix = _make_fix(
             self.fault(cause),
             repair.method,
             title=repair.title,
@@ -161,7 +152,19 @@ class Drafter:
                 )
             if test := offered_tests.choose_test(self.workspace, self.fault(cause), repair.sql):
                 fix = _with_test(fix, test, repair.changes, self.workspace)
-        return pinned(fix, repair.changes.clone, repair.changes.edits, repair.built)
+        return finish_draft(fix, repair.changes.clone, repair.changes.edits, repair.built)
+
+    def _first_cure(self, cause: Cause, candidates: Sequence[Repair]) -> tuple[Repair, Trial]:
+        """Failing a cure, the first candidate. The next one is tried only after a trial that showed no cure."""
+        tried = []
+        for repair in candidates:
+            trial = self._try(cause, repair)
+            if trial.verdict == "cures":
+                return repair, trial
+            tried.append((repair, trial))
+            if trial.verdict != "not_cured":
+                break
+        return tried[0]
 
     def _try(self, cause: Cause, repair: Repair) -> Trial:
         is_of_a_list = cause.effect and cause.effect.measure.startswith(f"{FAILING_ROWS}accepted_values")
@@ -189,7 +192,7 @@ class Drafter:
         on_test = self._try(replace(cause, effect=None), repair)
         return [on_test] if on_test.verdict == "cures" else []
 
-    def _test_alone(self, cause: Cause, fix: Fix) -> Draft:
+    def _offer_test_only(self, cause: Cause, fix: Fix) -> Draft:
         """Where no code can be repaired, the test that would have caught the fault may be the whole change."""
         test = offered_tests.choose_test(self.workspace, self.fault(cause), {})
         if test is None:
@@ -210,17 +213,18 @@ class Drafter:
             title=f"Test {test.subject.name}: {test.demand}",
             summary=f"{fix.summary} The draft only adds the test that would have caught it.",
         )
-        return pinned(alone, clone, edits, ())
+        return finish_draft(alone, clone, edits, ())
 
     def _revert(self, fault: Fault) -> Draft:
         asset = fault.asset
-        if (found := self.workspace.place(asset)) is None:
+        sql_file = self.workspace.sql_file(asset)
+        if sql_file is None:
             if fault.kind == Kind.JOB_FAILED and not fault.code_changed:
                 raise faults.unchanged(fault)
             raise faults.unlisted(f"the SQL of {fault.name}")
-        clone, read = found
+        clone = sql_file.clone
         try:
-            file = read()
+            file = sql_file.read()
             since = fault.since - DEPLOYED_WITHIN
             revisions = list(clone.revisions(asset.urn, file, since=since, until=fault.onset + 999))
         except NoDraft as refusal:
@@ -229,16 +233,11 @@ class Drafter:
         candidates = reverts.candidates(fault, file.text, revisions, dialect_for(asset))
         goal = goal_of(Subject(asset, self.graph, self.investigator.policy), fault)
         trials = FileTrials(self.workspace, asset, clone, file.text)
-        tried: list[tuple[reverts.Candidate, Trial]] = []
-        for candidate in candidates[:MOST_CANDIDATES]:
-            tried.append((candidate, trials.trial(goal, candidate.text)))
-            if tried[-1][1].verdict in ("cures", "not_reproduced"):
-                break
-        candidate, trial = tried[-1] if tried[-1][1].verdict in ("cures", "not_reproduced") else tried[0]
+        candidate, trial = _first_conclusive(trials, goal, candidates[:MAX_CANDIDATES])
         if trial.verdict == "untried" and candidate.doubt:
             raise candidate.doubt
         label = candidate.revisions[0].label
-        fix = _fix(
+        fix = _make_fix(
             fault,
             "revert",
             title=f"Revert the change that broke {short_name(asset.urn)}{f'.{fault.column}' if fault.column else ''}",
@@ -247,71 +246,47 @@ class Drafter:
             evidence=[revision.evidence for revision in candidate.revisions],
             trials=(trial,),
         )
-        return pinned(fix, clone, (Edit(file, candidate.text),), [asset])
+        return finish_draft(fix, clone, (Edit(file, candidate.text),), [asset])
 
-    def _follow(self, fault: Fault, renames: Mapping[str, str]) -> Draft:
-        investigator = self.investigator
-        table = fault.asset
-        said = ", ".join(f"{old} to {new}" for old, new in renames.items())
-        if not investigator.repositories:
-            raise faults.unlisted(f"the readers of {fault.name}, which renamed {said}")
-        at = self.graph.snapshot.at
-        policy = investigator.policy.signals
-        below = Graph(read_downstream(investigator.catalog, table.urn, at=at, policy=policy, progress=lambda _: None))
-        readers = [
-            asset
-            for urn, asset in below.assets.items()
-            if asset.type == "dataset" and asset.presence == "present" and below.snapshot.root in below.inputs(urn)
-        ]
-        left = [] if below.snapshot.complete else [Remark(table.urn, "Not all of its readers could be listed.")]
-        edits: dict[Asset, Edit] = {}
-        clone: Clone | None = None
-        for reader in readers:
-            try:
-                if (found := self.workspace.place(reader)) is None:
-                    raise NoDraft("no repository in the policy file holds its SQL")
-                its_clone = found[0]
-                file = found[1]()
-                if (text := _followed(file.text, table, renames, dialect_for(reader))) == file.text:
-                    continue
-                if clone not in (None, its_clone) or len(edits) == MOST_READERS:
-                    raise NoDraft(f"one draft covers one project, and at most {MOST_READERS} files")
-                clone = its_clone
-                edits[reader] = Edit(file, text)
-            except NoDraft as refusal:
-                left.append(Remark(reader.urn, f"It was not edited, because {refusal}."))
+    def _follow_renames(self, fault: Fault, renames: Mapping[str, str]) -> Draft:
+        renamed = ", ".join(f"{old} to {new}" for old, new in renames.items())
+        if not self.investigator.repositories:
+            raise faults.unlisted(f"the readers of {fault.name}, which renamed {renamed}")
+        clone, edits, left_out = edit_readers(self.workspace, fault.asset, renames)
         if clone is None:
-            why = " ".join(f"{name_of(one.asset)}: {one.reason}" for one in left[:5])
+            why = " ".join(f"{name_of(remark.asset)}: {remark.reason}" for remark in left_out[:5])
             raise NoDraft(
-                f"{fault.name} renamed {said}, but there is no diff. {why or 'No reader names the old column now.'}",
+                f"{fault.name} renamed {renamed}, but there is no diff. {why or 'No reader names the old column now.'}",
                 "Where a reader still uses the old name, have it select the new column under that name. Rebuild them.",
             )
-        trials = tuple(
-            FileTrials(self.workspace, reader, clone, edit.file.text).trial(
-                Goal(columns=tuple(one.name for one in reader.columns if one.name in renames)), edit.text
-            )
-            for reader, edit in edits.items()
-        )
-        fix = _fix(
+        trials = []
+        for reader, edit in edits.items():
+            goal = Goal(columns=tuple(column.name for column in reader.columns if column.name in renames))
+            trials.append(FileTrials(self.workspace, reader, clone, edit.file.text).trial(goal, edit.text))
+        fix = _make_fix(
             fault,
             "follow_rename",
-            title=f"Follow the rename of {short_name(table.urn)}.{fault.column} to {renames[fault.column or '']}",
-            summary=f"{fault.name} renamed {said}, to judge by its columns. The draft has its readers select "
+            title=f"Follow the rename of {short_name(fault.asset.urn)}.{fault.column} to {renames[fault.column or '']}",
+            summary=f"{fault.name} renamed {renamed}, to judge by its columns. The draft has its readers select "
             "the new name under the old one, so that their own columns stay as they are.",
             evidence=fault.evidence[:1],
-            trials=trials,
+            trials=tuple(trials),
         )
-        return pinned(replace(fix, left_out=tuple(left)), clone, tuple(dict.fromkeys(edits.values())), list(edits))
+        fix = replace(fix, left_out=tuple(left_out))
+        return finish_draft(fix, clone, tuple(dict.fromkeys(edits.values())), list(edits))
 
 
-def _followed(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
-    try:
-        return follow(template, table, renames, dialect)
-    except NoDraft:
-        restored = restore_names(template, table, renames, dialect)
-        if restored == template:
-            raise
-    return restored
+def _first_conclusive(
+    trials: FileTrials, goal: Goal | None, candidates: Sequence[reverts.Candidate]
+) -> tuple[reverts.Candidate, Trial]:
+    """The first whose trial shows a cure, or shows that there is nothing to cure. Failing that, the likeliest."""
+    tried = []
+    for candidate in candidates:
+        trial = trials.trial(goal, candidate.text)
+        if trial.verdict in ("cures", "not_reproduced"):
+            return candidate, trial
+        tried.append((candidate, trial))
+    return tried[0]
 
 
 def _no_diff(cause: Cause, summary: str, steps: tuple[str, ...]) -> Fix:
@@ -319,14 +294,14 @@ def _no_diff(cause: Cause, summary: str, steps: tuple[str, ...]) -> Fix:
 
 
 def _with_test(fix: Fix, test: DataTest, changes: Changes | None, workspace: Workspace) -> Fix:
-    """It joins the changes if it belongs to their project. A test that the project already has is not offered."""
+    """Adds the test to the changes if it belongs to their project. One that the project already has is not offered."""
     if changes is None or workspace.clone_of_project(test.subject.asset) is not changes.clone:
         return replace(fix, test=offered_tests.offered(test))
     path = offered_tests.write_test(changes, test)
     return replace(fix, test=offered_tests.offered(test, path)) if path else fix
 
 
-def _fix(
+def _make_fix(
     fault: Fault,
     method: Method,
     *,
@@ -354,14 +329,9 @@ def _fix(
     )
 
 
-def pinned(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Asset]) -> Draft:
-    names = ", ".join(short_name(asset.urn) for asset in built)
-    how = ", with a full refresh" if any(asset.materialization == "incremental" for asset in built) else ""
-    steps = [f"Once the change is merged, rebuild {names} and everything downstream{how}."]
-    if not fix.is_proposable:
-        steps = ["The change may be only part of the fault. Look at its inputs, and at the other changes of that time."]
-    elif fix.outcome == "test_only":
-        steps = [*fix.next_steps, "Merge the test once the data is right: until then it fails, and stops `dbt build`."]
+def finish_draft(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Asset]) -> Draft:
+    """Adds the diff, the commit that it applies to, and the next steps. `built` are the models to rebuild."""
+    steps = _next_steps(fix, built)
     if fix.is_proposable and not (clone.policy.github or clone.policy.remote):
         steps.insert(len(steps) - 1, TO_APPLY)
     placed = replace(
@@ -375,3 +345,13 @@ def pinned(fix: Fix, clone: Clone, edits: tuple[Edit, ...], built: Sequence[Asse
         branch=branch_name(name_of(fix.asset).rpartition(".")[2], clone.branch, edits),
     )
     return Draft(placed, edits, clone.policy)
+
+
+def _next_steps(fix: Fix, built: Sequence[Asset]) -> list[str]:
+    if not fix.is_proposable:
+        return ["The change may be only part of the fault. Look at its inputs, and at the other changes of that time."]
+    if fix.outcome == "test_only":
+        return [*fix.next_steps, "Merge the test once the data is right: until then it fails, and stops `dbt build`."]
+    names = ", ".join(short_name(asset.urn) for asset in built)
+    how = ", with a full refresh" if any(asset.materialization == "incremental" for asset in built) else ""
+    return [f"Once the change is merged, rebuild {names} and everything downstream{how}."]

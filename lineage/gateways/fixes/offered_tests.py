@@ -48,7 +48,7 @@ def offered(test: DataTest, path: str = "") -> OfferedTest:
 
 
 def write_test(changes: Changes, test: DataTest) -> str:
-    """The file that it went into. Empty if the project has that test already."""
+    """Returns the path of the file that it went into. Empty if the project has that test already."""
     project = _ProjectFiles(changes)
     if test.type != "singular":
         with suppress(NoDraft):

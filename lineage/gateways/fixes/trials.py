@@ -6,7 +6,6 @@ from decimal import Decimal
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.scope import traverse_scope
 
 from lineage.core.asset_rules import rule_for
 from lineage.core.inquiry import Cell
@@ -25,11 +24,11 @@ from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, find_table
 from lineage.gateways.warehouses.trials import measure
-from lineage.sql.guard import UnsafeSql, safe_select
+from lineage.sql.guard import UnsafeSql, cte_references, safe_select
 
 
 class Bench:
-    """For one asset and goal. `inputs` are the only tables that its SQL may read."""
+    """Runs trials for one asset and goal. `inputs` are the only tables that its SQL may read."""
 
     def __init__(self, investigator: Investigator, asset: Asset, inputs: Sequence[Asset]) -> None:
         self.investigator = investigator
@@ -48,19 +47,16 @@ class Bench:
         return judge(self.asset.urn, goal or Goal(), before, after, at=now())
 
     def rows(self, sql: str) -> list[list[Cell]]:
-        """Of one of our own aggregate queries. Raises Unrenderable or ProbeFailure."""
+        """The result of one of our own aggregate queries. Raises Unrenderable or ProbeFailure."""
         warehouse, _ = self._warehouse()
         self._spend(warehouse, 1)
         with self._prober() as prober, prober.session(warehouse) as session:
-            query = self._confined(session, warehouse, sql, partitioned=True)
+            query = self._confine_to_inputs(session, warehouse, sql, partitioned=True)
             return [[_cell(value) for value in row] for row in session.scan(session.dialect.sql(query))]
 
     def _measure(self, goal: Goal | None, compiled: Callable[[], tuple[str, str]]) -> list[Measurement]:
         warehouse, urn = self._warehouse()
-        if goal is None:
-            raise Unrenderable("the check that failed is not one that Headwater can run on a query")
-        if self.rule.partition_filter and goal.figure in ("rows", "distinct") and not goal.where:
-            raise Unrenderable("its partition_filter leaves out rows that the failing count may include")
+        goal = self._require_measurable(goal)
         texts = compiled()
         with self._prober() as prober:
             with prober.session(warehouse) as session:
@@ -68,7 +64,7 @@ class Bench:
                 # A model whose build failed may have no table.
                 with suppress(ProbeFailure):
                     table = find_table(session, warehouse.local_name(urn) or "")
-                queries = [self._confined(session, warehouse, sql) for sql in texts]
+                queries = [self._confine_to_inputs(session, warehouse, sql) for sql in texts]
             keys = [table.dialect.sql(query) for query in queries]
             wanted = {key: query for key, query in zip(keys, queries, strict=True) if key not in self._measured}
             self._spend(warehouse, len(wanted))
@@ -77,13 +73,20 @@ class Bench:
                     self._measured[key] = measure(session, table, query, goal, self.rule.partition_filter)
         return [self._measured[key] for key in keys]
 
+    def _require_measurable(self, goal: Goal | None) -> Goal:
+        if goal is None:
+            raise Unrenderable("the check that failed is not one that Headwater can run on a query")
+        if self.rule.partition_filter and goal.figure in ("rows", "distinct") and not goal.where:
+            raise Unrenderable("its partition_filter leaves out rows that the failing count may include")
+        return goal
+
     def _warehouse(self) -> tuple[WarehousePolicy, str]:
-        found = warehouse_for(self.investigator.warehouses, self.asset)
-        if found is None:
+        location = warehouse_for(self.investigator.warehouses, self.asset)
+        if location is None:
             raise Unrenderable(f"no warehouse in the policy file holds {name_of(self.asset.urn)}")
         if self.rule.probe is False:
             raise Unrenderable("the policy file keeps probes away from it")
-        return found
+        return location
 
     def _prober(self) -> Prober:
         return Prober(self.investigator.catalog.limits, base=self.investigator.base)
@@ -95,10 +98,10 @@ class Bench:
             memory.refund(warehouse.name, granted)
             raise Unrenderable(f"today's budget of {warehouse.daily_probes:,} probes of {warehouse.name} is spent")
 
-    def _confined(
+    def _confine_to_inputs(
         self, session: Session, warehouse: WarehousePolicy, sql: str, *, partitioned: bool = False
     ) -> exp.Query:
-        """With each table under the warehouse's own name for one of the inputs."""
+        """The query, with each table replaced by the warehouse's own name for one of the inputs."""
         try:
             query = safe_select(sql, session.dialect.name)
             tables = _tables(query)
@@ -112,10 +115,10 @@ class Bench:
                 raise Unrenderable(f"the policy file keeps probes away from {name_of(asset.urn)}, which it reads")
             if name is None:
                 raise Unrenderable(f"{name_of(asset.urn)} is not in {warehouse.name}")
-            found = find_table(session, name)
-            source: exp.Expr = exp.to_table(found.quoted, dialect=session.dialect.name)
+            stored = find_table(session, name)
+            source: exp.Expr = exp.to_table(stored.quoted, dialect=session.dialect.name)
             if partitioned and rule.partition_filter:
-                rows = f"SELECT * FROM {found.quoted} WHERE {condition(found, rule.partition_filter)}"
+                rows = f"SELECT * FROM {stored.quoted} WHERE {condition(stored, rule.partition_filter)}"
                 source = exp.Subquery(this=exp.maybe_parse(rows, dialect=session.dialect.name))
             source.set("alias", table.args.get("alias") or exp.TableAlias(this=table.this))
             source.set("joins", table.args.get("joins"))
@@ -132,12 +135,11 @@ class Bench:
 
 
 def _tables(query: exp.Query) -> list[exp.Table]:
-    """A name is a CTE's only where that CTE is in scope."""
+    """The named tables that it reads, without its CTEs."""
     try:
-        scopes = traverse_scope(query)
+        ctes = cte_references(query)
     except SqlglotError:
         raise UnsafeSql("its SQL has a form that Headwater cannot follow") from None
-    ctes = {id(table) for scope in scopes for table in scope.tables if not table.db and table.name in scope.cte_sources}
     named = (table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier))
     return [table for table in named if id(table) not in ctes]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.graph import Graph
@@ -43,6 +43,14 @@ class Changes:
         return tuple(Edit(self.clone.file(path), text) for path, text in self.texts.items())
 
 
+class SqlFile(NamedTuple):
+    """Where an asset's SQL should be."""
+
+    clone: Clone
+    # Raises NoDraft if the file is not there, or cannot be read.
+    read: Callable[[], File]
+
+
 class Workspace:
     """For one diagnosis. Its methods raise GitFailure if a repository cannot be read."""
 
@@ -51,7 +59,7 @@ class Workspace:
         self.graph = graph
         self.since = graph.snapshot.at - millis(investigator.policy.signals.history)
         inquiry = graph.snapshot.inquiry
-        self.definitions = {one.asset: one for one in inquiry.definitions} if inquiry else {}
+        self.definitions = {definition.asset: definition for definition in inquiry.definitions} if inquiry else {}
         self._clones: dict[tuple[str, str], Clone] = {}
         self._histories: dict[Clone, ProjectHistory] = {}
 
@@ -62,18 +70,19 @@ class Workspace:
         return self._clones[key]
 
     def clone_of_project(self, asset: Asset) -> Clone | None:
-        """That of the dbt project which declares the asset, be it a model or a source."""
+        """The clone of the dbt project that declares the asset, be it a model or a source."""
         project = asset.dbt_id.partition(".")[2].partition(".")[0]
-        listed = [one for one in self.investigator.repositories if one.project == project]
+        listed = [repository for repository in self.investigator.repositories if repository.project == project]
         return self.clone(listed[0]) if listed else None
 
-    def place(self, asset: Asset) -> tuple[Clone, Callable[[], File]] | None:
-        """The clone that should hold the asset's SQL, and how to read it."""
-        found = file_of(self.investigator.repositories, asset, by_name=True)
-        if found is None:
+    def sql_file(self, asset: Asset) -> SqlFile | None:
+        """None if no repository in the policy file holds the asset's SQL."""
+        listed = file_of(self.investigator.repositories, asset, by_name=True)
+        if listed is None:
             return None
-        clone = self.clone(found[0])
-        return clone, partial(clone.read, found[1], anywhere=asset.dbt_id.startswith("model."))
+        repository, path = listed
+        clone = self.clone(repository)
+        return SqlFile(clone, partial(clone.read, path, anywhere=asset.dbt_id.startswith("model.")))
 
     def history(self, clone: Clone) -> ProjectHistory:
         if clone not in self._histories:
@@ -98,19 +107,21 @@ class Workspace:
 
     def compiled(self, changes: Changes) -> dict[str, str]:
         """By URN, the new SQL of each investigated model that the changes reach. Raises Unrenderable."""
-        history = self.history(changes.clone)
-        changed = history.project_with(changes.texts)
-        found = {}
+        clone = changes.clone
+        history = self.history(clone)
+        new_project = history.project_with(changes.texts)
+        compiled = {}
         for urn, definition in self.definitions.items():
             asset = self.graph.assets.get(urn)
-            path = self._path(asset, changes.clone) if asset and definition.sql else None
-            if asset is None or path is None or (path not in changes.texts and changed == history.project):
+            path = self._path(asset, clone) if asset and definition.sql else None
+            if asset is None or path is None or (path not in changes.texts and new_project == history.project):
                 continue
-            known = (changes.clone.text(changes.clone.blobs[path], path), history.project)
-            wanted = (changes.text(path), changed)
-            if known[0] != wanted[0] or known[1].used_by(known[0]) != changed.used_by(known[0]):
-                found[urn] = self.compiler.compile_like(asset, definition.sql, known, wanted)
-        return found
+            old_text = clone.text(clone.blobs[path], path)
+            new_text = changes.text(path)
+            if old_text != new_text or history.project.used_by(old_text) != new_project.used_by(old_text):
+                old = (old_text, history.project)
+                compiled[urn] = self.compiler.compile_like(asset, definition.sql, old, (new_text, new_project))
+        return compiled
 
     def bench(self, asset: Asset, inputs: Sequence[Asset]) -> "Bench":
         # SQLAlchemy and the drivers are heavy, and most causes get no draft to try.
@@ -119,11 +130,14 @@ class Workspace:
         return Bench(self.investigator, asset, inputs)
 
     def _path(self, asset: Asset, clone: Clone) -> str | None:
-        found = file_of(self.investigator.repositories, asset, by_name=True)
-        if found is None or found[0] != clone.policy:
+        listed = file_of(self.investigator.repositories, asset, by_name=True)
+        if listed is None:
+            return None
+        repository, path = listed
+        if repository != clone.policy:
             return None
         try:
-            return clone.locate(found[1], anywhere=asset.dbt_id.startswith("model."))
+            return clone.locate(path, anywhere=asset.dbt_id.startswith("model."))
         except NoDraft:
             return None
 
@@ -137,13 +151,13 @@ class FileTrials:
         self.current = (current, workspace.history(clone).project)
         self.compiler = workspace.compiler if asset.urn in workspace.graph.assets else workspace.compiler_for(asset)
         # It grows by the tables that each text refers to.
-        self._readable = [*self.compiler.past_inputs(asset), *self._above()]
+        self._readable = [*self.compiler.past_inputs(asset), *self._inputs_through_ephemerals()]
         self._bench = workspace.bench(asset, self._readable)
 
     def trial(self, goal: Goal | None, text: str) -> Trial:
         return self._bench.trial(goal, partial(self._compiled, text))
 
-    def _above(self) -> list[Asset]:
+    def _inputs_through_ephemerals(self) -> list[Asset]:
         """Its inputs, and those of the ephemeral models among them, whose SQL becomes part of its own."""
         graph = self.workspace.graph
 
