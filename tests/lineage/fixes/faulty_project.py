@@ -100,7 +100,8 @@ class FaultyProject:
     def copy(self, home):
         shutil.copytree(self.home, home, dirs_exist_ok=True)
         other = copy.copy(self)
-        other.home, other.clone = home, home / "clone"
+        other.home = home
+        other.clone = home / "clone"
         return other
 
     def sql(self, sql):
@@ -121,7 +122,8 @@ class FaultyProject:
         results.unlink(missing_ok=True)
         done = subprocess.run(command, cwd=self.clone, env=os.environ | NO_TELEMETRY | settings, capture_output=True)
         assert results.exists(), done.stdout.decode()
-        return {one["unique_id"].split(".")[2]: one["status"] for one in json.loads(results.read_text())["results"]}
+        runs = json.loads(results.read_text())["results"]
+        return {run["unique_id"].split(".")[2]: run["status"] for run in runs}
 
     def fix(self, catalog, name, *, root="daily", column="revenue", complaint=None, repository=True):
         settings = {

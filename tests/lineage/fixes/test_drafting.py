@@ -29,8 +29,11 @@ class World:
     """db.raw.people feeds the model db.main.users, whose project is in a subfolder of its repository."""
 
     def __init__(self, catalog, home):
-        self.catalog, self.home, self.clone = catalog, home, home / "clone"
-        self.estate, self.calendar = Estate(now()), Calendar(now(), now())
+        self.catalog = catalog
+        self.home = home
+        self.clone = home / "clone"
+        self.estate = Estate(now())
+        self.calendar = Calendar(now(), now())
         self.night = self.calendar.night
         self.rules = ()
         self.warehouses = [WarehousePolicy("duckdb", "duckdb:///db.duckdb")]
@@ -100,7 +103,8 @@ def test_of_two_commits_the_trial_finds_the_one_to_revert_and_without_it_neither
         return text + "order by email\n"
 
     fix = world.nulls_jump().history(GOOD, BAD, also(BAD)).fix()
-    assert (fix.outcome, world.applied(fix)) == ("cures", also(GOOD))
+    assert fix.outcome == "cures"
+    assert world.applied(fix) == also(GOOD)
 
     body = pull_request_body(fix, world.diagnosis.causes[0], "http://desk/1")
     assert not any(raw in body for raw in ("<b>", "@team", "#8"))
@@ -121,13 +125,16 @@ def test_a_merge_counts_from_when_it_landed_and_a_moved_file_is_followed(world):
     git(world.clone, "mv", "dbt/models", "dbt/moved")
     commit(world.clone, {}, at=world.night + 2 * HOUR)
     fix = world.fix()
-    assert ("Merge topic" in fix.summary, world.applied(fix, "dbt/moved/users.sql")) == (True, GOOD)
+    assert "Merge topic" in fix.summary
+    assert world.applied(fix, "dbt/moved/users.sql") == GOOD
 
 
 def test_view_history_is_enough_where_git_has_none(world):
     world.warehouses = []
     fix = world.nulls_jump().history(BAD).view_changed(GOOD, BAD).fix()
-    assert (fix.outcome, fix.evidence[0].source, world.applied(fix)) == ("untried", "viewProperties", GOOD)
+    assert fix.outcome == "untried"
+    assert fix.evidence[0].source == "viewProperties"
+    assert world.applied(fix) == GOOD
     assert fix.trials[0].note.startswith("Not tried, because no warehouse")
 
 
@@ -146,7 +153,8 @@ def test_query_history_reverts_a_plain_sql_file(world):
         return "create table users as\n" + model.replace("{{ source('raw', 'people') }}", "raw.people;")
 
     fix = world.nulls_jump().history(script(BAD)).fix(column="email")
-    assert (fix.outcome, world.applied(fix)) == ("cures", script(GOOD))
+    assert fix.outcome == "cures"
+    assert world.applied(fix) == script(GOOD)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +173,8 @@ def test_query_history_reverts_a_plain_sql_file(world):
 )
 def test_what_a_draft_is_worth_is_said(world, versions, outcome, said):
     fix = world.nulls_jump().history(*versions).fix()
-    assert (fix.outcome, fix.method == "add_test") == (outcome, outcome == "test_only")
+    assert fix.outcome == outcome
+    assert (fix.method == "add_test") == (outcome == "test_only")
     assert said in (fix.trials[0].note if fix.trials else fix.summary)
 
 
@@ -182,9 +191,13 @@ def test_a_declared_check_is_run_before_and_after(world):
     world.rules = (AssetRule("users", checks=(Check(column="id", range=Range(max=999)),)),)
     world.run("UPDATE users SET id = id * 100")
     (trial,) = world.history(GOOD, GOOD.replace("id,", "id * 100 as id,")).fix().trials
-    assert (trial.verdict, trial.before.observed, trial.after.observed) == ("cures", "990", "0")
+    assert trial.verdict == "cures"
+    assert trial.before.observed == "990"
+    assert trial.after.observed == "0"
     (trial,) = world.fix(investigated=True).trials
-    assert (trial.verdict, trial.before.observed, trial.after.observed) == ("cures", "990", "0")
+    assert trial.verdict == "cures"
+    assert trial.before.observed == "990"
+    assert trial.after.observed == "0"
 
 
 def test_a_failed_build_gets_a_diff_only_if_its_sql_is_what_fails(world):
@@ -196,7 +209,9 @@ def test_a_failed_build_gets_a_diff_only_if_its_sql_is_what_fails(world):
     assert "passes the check" in world.fix().summary
     commit(world.clone, {FILE: harmless.replace("email", "emial")}, at=world.night - HOUR)
     fix = world.fix()
-    assert (fix.outcome, fix.trials[0].before.observed, world.applied(fix)) == ("cures", "fails", harmless)
+    assert fix.outcome == "cures"
+    assert fix.trials[0].before.observed == "fails"
+    assert world.applied(fix) == harmless
     assert "as emial" not in (world.fix(investigated=True).diff or "")
 
 
@@ -205,13 +220,15 @@ def test_a_bystander_is_not_reverted_when_the_likelier_change_cannot_be(world):
     world.nulls_jump().history(GOOD, BAD, BAD + "where id >= 0\n")
     commit(world.clone, {FILE: BAD.replace("> 1", "> 2") + "where id >= 0\n"})
     fix = world.fix()
-    assert (fix.diff, "could lose another edit" in fix.summary) == (None, True)
+    assert fix.diff is None
+    assert "could lose another edit" in fix.summary
 
 
 def test_stale_data_gets_no_diff_even_after_a_commit(world):
     load_nightly(world.estate, world.table, world.calendar.nights(25, until=-1), rows=1000)
     fix = world.history(GOOD, BAD).fix()
-    assert (fix.diff, "is stale" in fix.summary) == (None, True)
+    assert fix.diff is None
+    assert "is stale" in fix.summary
 
 
 def test_what_is_missing_is_named(world):
@@ -242,16 +259,20 @@ def test_each_reader_follows_a_renamed_column(world):
     for name in (*readers, "elsewhere"):
         world.model(name)
     fix = world.fix()
-    assert (fix.method, fix.outcome, len(fix.files)) == ("follow_rename", "cures", 2)
+    assert fix.method == "follow_rename"
+    assert fix.outcome == "cures"
+    assert len(fix.files) == 2
     assert [(trial.before.observed, trial.after.observed) for trial in fix.trials] == [("fails", "runs")] * 2
     assert world.applied(fix) == GOOD.replace("email", "address as email")
     assert "lower(address) as email" in (world.clone / "dbt/models/leads.sql").read_text()
-    assert ["no file dbt/models/elsewhere.sql" in one.reason for one in fix.left_out] == [True]
+    assert ["no file dbt/models/elsewhere.sql" in remark.reason for remark in fix.left_out] == [True]
 
 
 def test_an_ambiguous_rename_is_not_followed(world):
     fix = renamed(world, {"id": "BIGINT", "address": "VARCHAR", "phone": "VARCHAR"}).fix()
-    assert (fix.diff, "ambiguous" in fix.summary, "address, phone came" in fix.summary) == (None, True, True)
+    assert fix.diff is None
+    assert "ambiguous" in fix.summary
+    assert "address, phone came" in fix.summary
 
 
 @pytest.mark.parametrize(

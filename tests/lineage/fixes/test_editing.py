@@ -58,7 +58,8 @@ def test_git_applies_the_diff(tmp_path, name, text):
     commit(clone := tmp_path / "clone", {name: text})
     edit = Edit(File(name, git(clone, "rev-parse", f"HEAD:{name}"), "100644", text), text.replace("old", "new"))
     apply(clone, edit.diff)
-    assert ((clone / name).read_bytes().decode(), git(clone, "hash-object", name)) == (edit.text, edit.blob)
+    assert (clone / name).read_bytes().decode() == edit.text
+    assert git(clone, "hash-object", name) == edit.blob
 
 
 # «» marks the references to the renamed column, and ‹› those that are also output columns.

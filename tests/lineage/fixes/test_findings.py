@@ -54,17 +54,17 @@ def project(built, catalog, tmp_path):
 def test_a_fault_in_a_source_gets_a_note_with_its_segment_and_days(project, catalog):
     fix = project.fix(catalog, "country")
     note = fix.owner_note
-    assert (note.segment, note.days, note.owners) == (
-        {"country": "de"},
-        (day(2), day(1)),
-        ("urn:li:corpGroup:payments",),
-    )
+    assert note.segment == {"country": "de"}
+    assert note.days == (day(2), day(1))
+    assert note.owners == ("urn:li:corpGroup:payments",)
     assert f"reload {day(2)} to {day(1)} (UTC)" in note.text
     assert note.rows_sql in note.text
     assert note.text in pull_request_body(fix, project.diagnosis.causes[0], "http://desk/1")
 
     alone = project.fix(catalog, "country", repository=False)
-    assert (alone.outcome, alone.test.path, alone.test.code) == ("no_diff", "", fix.test.code)
+    assert alone.outcome == "no_diff"
+    assert alone.test.path == ""
+    assert alone.test.code == fix.test.code
 
 
 def test_a_revert_is_tried_on_the_failing_rows_of_a_dbt_test(project, catalog):
@@ -74,7 +74,8 @@ def test_a_revert_is_tried_on_the_failing_rows_of_a_dbt_test(project, catalog):
     catalog.load_records(estate.records)
     fix = project.fix(catalog, "joined", root="stg", column=None)
     (trial,) = (trial for trial in fix.trials if "fail unique(id)" in trial.after.summary)
-    assert (fix.outcome, trial.after.observed) == ("cures", "0")
+    assert fix.outcome == "cures"
+    assert trial.after.observed == "0"
     assert trial.before.observed != "0"
 
 
@@ -84,16 +85,19 @@ def test_without_a_commit_the_template_that_datahub_recorded_is_restored(project
     git(project.clone, "checkout", "--orphan", "squashed")
     commit(project.clone, {}, at=now() - 90 * DAY)
     node = project.nodes["model.db.stg_joined"]
-    (today,) = (one for one in project.records if (one["entityUrn"], one["aspectName"]) == (node, "viewProperties"))
+    (today,) = (
+        record for record in project.records if (record["entityUrn"], record["aspectName"]) == (node, "viewProperties")
+    )
     estate = Estate(now())
     before = {"materialized": True, "viewLanguage": "SQL", "viewLogic": sound}
     estate.add(node, "viewProperties", before, at=now() - 2 * DAY)
     estate.add(node, "viewProperties", today["aspect"]["json"])
     catalog.reset()
-    catalog.load_records([*(one for one in project.records if one is not today), *estate.records])
+    catalog.load_records([*(record for record in project.records if record is not today), *estate.records])
     fix = project.fix(catalog, "joined", complaint=Complaint(direction="high"))
     apply(project.clone, fix.diff)
-    assert (fix.outcome, (project.clone / file).read_text()) == ("cures", sound)
+    assert fix.outcome == "cures"
+    assert (project.clone / file).read_text() == sound
 
 
 def test_a_list_in_a_variable_is_extended_with_the_test_that_repeats_it(project, catalog):
@@ -131,7 +135,8 @@ def test_a_test_in_a_new_file_can_be_the_whole_pull_request(project, desk, monke
         (plan,) = pull_requests(incident)
         assert desk.decide(plan)["state"] == "applied"
     fix = incident["fix"]
-    assert (fix["outcome"], fix["owner_note"]["days"]) == ("test_only", [day(2), day(1)])
+    assert fix["outcome"] == "test_only"
+    assert fix["owner_note"]["days"] == [day(2), day(1)]
     assert git(remote, "show", f"{fix['branch']}:{fix['test']['path']}") + "\n" == fix["test"]["code"]
     page = render_to_string("incidents/_fix.html", {"incident": Incident.objects.get(pk=incident["id"])})
     assert all(escape(text) in page for text in (fix["owner_note"]["text"], fix["test"]["summary"], "payments"))

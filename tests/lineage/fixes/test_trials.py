@@ -48,7 +48,8 @@ def test_a_figure_is_measured_on_a_querys_rows(request, name):
     warehouse = request.getfixturevalue(name)
     goal = Goal(column="email", figure="null_share")
     found = measured(warehouse, """with t as (select "Email" from tried where 'a' like '%') select * from t;""", goal)
-    assert (found.rows, found.value) == (2, 0.5)
+    assert found.rows == 2
+    assert found.value == 0.5
     assert "Email" in measured(warehouse, "select 1 as other", goal).error
 
 

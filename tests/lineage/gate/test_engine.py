@@ -41,7 +41,7 @@ def world(*, raw=(A, B), other=(X,), fed=((RAW, "a"),), edges=CHAIN, profiles=()
 
 
 def kinds(before, now, **terms):
-    return [(one.action, one.kind) for one in judge(before, now, Terms(actions=QUIET, **terms)).findings]
+    return [(finding.action, finding.kind) for finding in judge(before, now, Terms(actions=QUIET, **terms)).findings]
 
 
 DROPPED = ("block", "column_dropped")
@@ -96,7 +96,8 @@ def test_dbt_neither_hides_a_drop_nor_invents_one():
 
 def test_without_column_lineage_any_column_may_reach_the_model():
     [finding] = judge(world(fed=()), world(fed=(), raw=(A,)), Terms(actions=QUIET)).findings
-    assert (finding.action, finding.doubt) == ("block", "Nothing says which columns of raw mart reads.")
+    assert finding.action == "block"
+    assert finding.doubt == "Nothing says which columns of raw mart reads."
 
 
 def test_the_policy_can_say_which_columns_training_reads():
@@ -121,9 +122,11 @@ def test_a_run_s_logged_input_reads_only_its_namesakes():
         return make_snapshot(
             root=MODEL,
             at=DAY,
-            assets=[Asset(MODEL), Asset(run), *(Asset(urn, columns=one) for urn, one in schemas.items())],
+            assets=[Asset(MODEL), Asset(run), *(Asset(urn, columns=columns) for urn, columns in schemas.items())],
             edges=[Edge(RAW, logged), Edge(logged, run), Edge(run, MODEL)],
-            histories=[History(urn, schemas=(SchemaVersion(0, 0, 0, "", one),)) for urn, one in schemas.items()],
+            histories=[
+                History(urn, schemas=(SchemaVersion(0, 0, 0, "", columns),)) for urn, columns in schemas.items()
+            ],
         )
 
     assert kinds(trained((A, B), (A,)), trained((A,), (A,))) == []
@@ -162,7 +165,7 @@ def ids(day, rows):
 )
 def test_drift_is_a_figure_past_its_threshold_and_never_steady_growth(past, latest, expected):
     result = judge(world(profiles=past), world(profiles=[*past, latest], day=latest.at // DAY), Terms())
-    assert [one.kind for one in result.findings] == expected
+    assert [finding.kind for finding in result.findings] == expected
     assert result.coverage.profiled == 1
 
 
@@ -181,18 +184,17 @@ def test_with_no_column_compared_the_verdict_is_not_clear(then, now):
     before = world(profiles=then)
     after = world(profiles=now, day=21)
     result = judge(before, after, Terms())
-    assert (result.verdict, [one.kind for one in result.findings]) == ("warn", ["unprofiled"])
+    assert result.verdict == "warn"
+    assert [finding.kind for finding in result.findings] == ["unprofiled"]
     assert judge(before, after, Terms(actions={"unprofiled": "block"})).verdict == "block"
 
 
 def test_a_column_that_the_latest_profile_lacks_is_uninspected():
     latest = Profile(21 * DAY, 1000, (ColumnProfile("b", 0.0),))
     coverage = judge(world(profiles=[profile(19)]), world(profiles=[profile(19), latest]), Terms()).coverage
-    assert (coverage.columns, coverage.profiled, coverage.uninspected) == (
-        3,
-        0,
-        {MART: ("x",), OTHER: ("x",), RAW: ("a",)},
-    )
+    assert coverage.columns == 3
+    assert coverage.profiled == 0
+    assert coverage.uninspected == {MART: ("x",), OTHER: ("x",), RAW: ("a",)}
 
 
 @pytest.mark.parametrize(
@@ -220,9 +222,11 @@ def test_types_are_compared_in_their_own_dialect(platform, safe, unsafe):
 def test_a_deleted_table_has_vanished_although_its_dbt_node_lives_on():
     before = world(edges=((RAW, MODEL), (OTHER, MODEL)), fed=(), node=(A, B))
     now = world(edges=((OTHER, MODEL),), fed=(), node=(A, B))
-    orphaned = tuple(replace(one, urn=NODE, aliases=(RAW,)) if one.urn == RAW else one for one in now.assets)
+    orphaned = tuple(replace(asset, urn=NODE, aliases=(RAW,)) if asset.urn == RAW else asset for asset in now.assets)
     [finding] = judge(before, replace(now, assets=orphaned), Terms(actions=QUIET)).findings
-    assert (finding.action, finding.kind, finding.asset) == ("block", "asset_vanished", RAW)
+    assert finding.action == "block"
+    assert finding.kind == "asset_vanished"
+    assert finding.asset == RAW
 
 
 @pytest.mark.parametrize(("inputs", "expected"), [((), [VANISHED]), ((OTHER,), [MOVED])])

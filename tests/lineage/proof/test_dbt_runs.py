@@ -62,10 +62,13 @@ def judged(world, runs=(), *, in_datahub=(), trained=None, **given):
         held.append(Held(asset=MODEL, parents=(urn("c"),)))
         snapshot = replace(snapshot, assets=(*snapshot.assets, Asset(MODEL)))
     outcomes = verify(snapshot, DiagnosisPolicy(), held, BAD, loaded_after=BAD.last_good, **given)
-    return {
-        name_of(name): "clean" if isinstance(one.verdict, Proof) else "stale" if one.stale else "held"
-        for name, one in outcomes.items()
-    }
+    return {name_of(name): state_of(outcome) for name, outcome in outcomes.items()}
+
+
+def state_of(outcome):
+    if isinstance(outcome.verdict, Proof):
+        return "clean"
+    return "stale" if outcome.stale else "held"
 
 
 def test_a_skipped_model_and_what_is_made_only_from_it_are_stale():

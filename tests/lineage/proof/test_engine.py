@@ -39,7 +39,7 @@ def proofs(world, *steps, causes="a", at=NOW):
         for name in world.assets
     ]
     outcomes = verify(world.snapshot("a", at), DiagnosisPolicy(), held, BAD, steps)
-    return {name_of(name): one.verdict for name, one in outcomes.items() if isinstance(one.verdict, Proof)}
+    return {name_of(name): outcome.verdict for name, outcome in outcomes.items() if isinstance(outcome.verdict, Proof)}
 
 
 def test_a_rebuild_of_the_cause_proves_nothing_while_its_check_has_not_passed():
