@@ -12,7 +12,8 @@ from approvals.roles import Role
 from evaluation.benchmarks.recall import COLUMNS, describe
 from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
-from incidents.alerts.services.receiving import Incoming, receive_alert
+from incidents.alerts.services.receiving import receive_alert
+from incidents.alerts.source import Incoming
 from incidents.core.services.incidents import acknowledge, resolve
 from incidents.gate.services.asking import ask_check
 from incidents.models import Incident, RecallState

@@ -22,3 +22,9 @@ RUN_WATCH = declare(
     passing=(CatalogUnavailable,),
     attempts=3,
 )
+READ_WEBHOOK = declare(
+    "headwater.read_webhook",
+    queue="read",
+    function="incidents.alerts.intake.webhooks.read_webhook",
+    give_up="incidents.alerts.services.deliveries.give_up",
+)

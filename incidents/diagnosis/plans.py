@@ -7,8 +7,14 @@ from django.conf import settings
 from approvals.canonical import digest
 from approvals.models import Effect, EffectState
 from approvals.plans import Change, Proposal
-from approvals.policy import Kind as PlanKind
-from incidents.core.plans import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from approvals.policy import Kind as ApprovalKind
+from incidents.integrations.datahub.plans.contents import (
+    AddTag,
+    RaiseIncident,
+    RemoveTag,
+    ResolveIncident,
+    SaveDocument,
+)
 from incidents.models import BLOCKING, Hold, Incident
 from lineage.core.kinds import Kind
 from lineage.core.urns import OURS, entity_type, names
@@ -90,7 +96,7 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
     domains = {domain for one in marked for domain in one.domains or [""]}
     domains.update(domain for effect in unwanted for domain in effect.plan.domains)
     return Proposal(
-        kind=PlanKind.PUBLISH,
+        kind=ApprovalKind.PUBLISH,
         subject=incident.key,
         fingerprint=fingerprint(incident),
         title=title,

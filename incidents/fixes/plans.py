@@ -7,7 +7,7 @@ from django.conf import settings
 
 from approvals.plans import Proposal
 from approvals.policy import Kind
-from incidents.core.plans import Content
+from incidents.core.plans import Content, Wording
 from incidents.models import Incident
 from lineage.diagnosis.result import Cause
 from lineage.fixes.diffs import Edit
@@ -40,6 +40,9 @@ class OpenPullRequest(Content, frozen=True, kw_only=True):
     """The target is `owner/repo` on GitHub; or, if `local`, the path of a repository that only gets the branch."""
 
     type = "open_pull_request"
+    wording = Wording(planned="Propose a change to", done="Proposed a change to", detail="title")
+    handler = "incidents.fixes.effects.pull_requests.open_pull_request_handler"
+
     title: str
     body: str
     base: str

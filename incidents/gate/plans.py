@@ -9,15 +9,8 @@ from approvals.canonical import digest
 from approvals.models import Effect
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind
-from incidents.core.plans import (
-    AcceptBaseline,
-    AddTag,
-    ExemptFinding,
-    Property,
-    RemoveTag,
-    ReportAssertion,
-    SetProperties,
-)
+from incidents.core.plans import Content, Wording
+from incidents.integrations.datahub.plans.contents import AddTag, Property, RemoveTag, ReportAssertion, SetProperties
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
 from lineage.core.times import iso, spoken
 from lineage.core.urns import OURS, entity_type, name_of
@@ -34,6 +27,29 @@ CLEARED = AddTag(
     description="Headwater's deploy gate found nothing that blocks this model. Its properties say when.",
 )
 MOST_NAMED = 10
+
+
+class AcceptBaseline(Content, frozen=True, kw_only=True):
+    type = "accept_baseline"
+    wording = Wording(planned="Accept the upstream state of", done="Accepted the upstream state of")
+    handler = "incidents.gate.effects.accept_baseline_handler"
+
+    baseline: int
+    snapshot: str
+    # By table, the columns that reach the model.
+    reads: dict[str, tuple[str, ...]]
+    differences: tuple[str, ...]
+
+
+class ExemptFinding(Content, frozen=True, kw_only=True):
+    type = "exempt_finding"
+    wording = Wording(planned="Exempt a finding for", done="Exempted a finding for", detail="summary")
+    handler = "incidents.gate.effects.exempt_finding_handler"
+
+    finding: str
+    summary: str
+    until: str
+    reason: str
 
 
 def fingerprint(result: GateResult) -> str:

@@ -12,8 +12,8 @@ from approvals.models import EffectState, Plan, PlanState
 from approvals.models.plans import UNSTARTED
 from approvals.policy import Kind
 from incidents.core.services.incidents import locked
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.core.services.subjects import Subject
 from incidents.models import Hold, HoldState, Incident, Recall, RecallState
 from incidents.recalls.plans.tagging import proposal
 from incidents.recalls.services.lifecycle import NO_STEPS, follow_holders, is_recovering, last_good_of, move, set_back
@@ -130,4 +130,12 @@ def _finished(incident: Incident, plan: Plan) -> None:
             PLAN_RECOVERY.enqueue(incident.pk)
 
 
-SUBJECT = Subject(objection=_objection, started=_started, finished=_finished)
+RECOVER = PlanKind(
+    kind=Kind.RECOVER,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=_objection,
+    started=_started,
+    finished=_finished,
+    part_of_recall=True,
+)

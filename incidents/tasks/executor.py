@@ -6,7 +6,7 @@ from approvals.decisions import RUN_PLAN
 
 @shared_task(name=RUN_PLAN)
 def run_plan(work_id: int) -> None:
-    from incidents.core.effects import hooks
+    from incidents.core.effects.execution import hooks
 
     with hooks() as handed:
         executor.run_plan(work_id, handed)

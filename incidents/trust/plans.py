@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from approvals.canonical import canonical
 from approvals.plans import Change
-from incidents.core.plans import AddTag, Property, RemoveTag, SetProperties
+from incidents.integrations.datahub.plans.contents import AddTag, Property, RemoveTag, SetProperties
 from incidents.models.trust import TrustAsset, TrustGrade
 from lineage.core.urns import OURS
 from lineage.trust.result import Trust, counted

@@ -19,6 +19,7 @@ from incidents.core.views import effect_words
 from incidents.diagnosis.views import findings
 from incidents.diagnosis.views.comparison_chart import comparison_chart
 from incidents.models import HoldState
+from incidents.registry import ALERT_SOURCES
 from lineage.core.errors import InvalidInput
 from lineage.core.times import MINUTE, millis, span
 from lineage.core.urns import entity_type, is_asset_urn, name_of, names, page_url, parse_urn, platform_of
@@ -46,16 +47,22 @@ TONES = {
     "bad": ("failed", "rejected", "critical", "held", "block"),
     "cause": ("diagnosed", "cause_found", "high"),
 }
+SOURCE_LABELS = {source.name: source.label for source in ALERT_SOURCES}
 TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
 
 register.filter("name", name_of)
 register.filter("names", names)
 register.filter("complaint_sentence", complaint_sentence)
 register.filter("comparison_chart", comparison_chart)
-register.filter("source", effect_words.source)
 register.filter("proof_of", findings.proof_of)
 for phrase in (effect_words.intent, effect_words.gist, effect_words.route, effect_words.outcome):
     register.filter(phrase.__name__, phrase)
+
+
+@register.filter("source")
+def source_label(name: str) -> str:
+    """Where an alert or a delivery came from."""
+    return SOURCE_LABELS.get(name, name.replace("_", " ").capitalize())
 
 
 @register.simple_tag

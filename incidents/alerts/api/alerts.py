@@ -7,7 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from incidents.alerts.services.inbox import assign_alert, dismiss_alert
-from incidents.alerts.services.receiving import MOST_LABELS, Incoming, receive_alert
+from incidents.alerts.services.receiving import MOST_LABELS, receive_alert
+from incidents.alerts.source import Incoming
 from incidents.api.base import IDEMPOTENCY_KEY, Readable, ReasonSerializer, optional
 from incidents.core.services.lookup import look_up
 from incidents.diagnosis.api import ComplaintSerializer, WithComplaintSerializer

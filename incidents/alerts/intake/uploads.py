@@ -12,6 +12,7 @@ from approvals.actors import Actor
 from approvals.authentication import BearerAuthentication, actor_of
 from approvals.errors import Invalid
 from approvals.roles import Role
+from incidents.alerts.events import ALERT_RECEIVE
 from incidents.alerts.intake.large_json import PIECE, Limit, TooLarge, checked
 
 
@@ -21,7 +22,7 @@ class UploadView(APIView):
     def sender(self) -> Actor:
         actor = actor_of(self.request)
         if why_not(actor, Role.RESPONDER):
-            require(actor, Role.RESPONDER, "alert.receive", "alerts")
+            require(actor, Role.RESPONDER, ALERT_RECEIVE, "alerts")
         return actor
 
     def pieces(self, limit: Limit) -> Iterator[bytes]:

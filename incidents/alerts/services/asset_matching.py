@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from approvals.canonical import digest, storable_text
+from incidents.integrations.dbt.source import DBT
 from incidents.models import Alert, Assignment
 from incidents.policy.alert_rules import AlertRule, read_alert
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
@@ -36,7 +37,7 @@ def namings(alerts: Sequence[Alert], rules: Sequence[AlertRule]) -> dict[Alert, 
     found = {}
     for alert, reading in readings.items():
         names = (alert.asset, *alert.other_names)
-        relation = alert.other_names[0] if alert.source == "dbt" and alert.other_names else ""
+        relation = alert.other_names[0] if alert.source == DBT.name and alert.other_names else ""
         if alert.about not in assigned:
             alert.about = ruled.get(alert, alert.about)
         if reading:

@@ -9,9 +9,12 @@ from django.utils import timezone
 from approvals import audit
 from approvals.actors import Actor, Channel
 from approvals.models import Token, User
+from incidents.alerts.events import INCIDENT_RELAPSE
 from incidents.alerts.services.asset_matching import Naming
 from incidents.alerts.services.receiving import record_receipt
+from incidents.core.events import INCIDENT_RESOLVE
 from incidents.core.services.incidents import locked, move, request_diagnosis
+from incidents.integrations.dbt.source import DBT
 from incidents.models import Alert, Assignment, GoodResult, Incident, State
 from incidents.models.incidents import ACTIVE, CONCLUDED
 from incidents.recalls.services.lifecycle import follow_holders
@@ -88,7 +91,7 @@ def _needs_own_trace(alert: Alert, earlier: Alert) -> bool:
     if alert.incident and alert.incident.provisional:
         return True
     # The same dbt id on another table may be a development run.
-    if alert.source == "dbt" and alert.other_names != earlier.other_names:
+    if alert.source == DBT.name and alert.other_names != earlier.other_names:
         return True
     # A person who split an incident off has said where its alerts belong.
     if earlier.incident and earlier.incident.kept_apart:
@@ -118,7 +121,7 @@ def _note_relapses(alerts: Sequence[Alert]) -> None:
         incident.acknowledged_at = None
         incident.acknowledged_by = ""
         incident.save(update_fields=["acknowledged_at", "acknowledged_by"])
-        audit.record(SYSTEM, "incident.relapse", incident.key)
+        audit.record(SYSTEM, INCIDENT_RELAPSE, incident.key)
 
 
 def ignore_alert(alert: Alert, why: str) -> None:
@@ -133,7 +136,7 @@ def ignore_alert(alert: Alert, why: str) -> None:
     if incident and incident.provisional and incident.is_active and not others.exists():
         incident.resolved_at = timezone.now()
         incident.resolution = why
-        move(SYSTEM, incident, incident.resolve, action="incident.resolve", reason=why)
+        move(SYSTEM, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=why)
 
 
 def _over(firing: Sequence[Alert]) -> set[Alert]:

@@ -12,6 +12,7 @@ from approvals.leases import Lease
 from approvals.roles import Role
 from approvals.rows import existing
 from approvals.tasks import Task
+from incidents.alerts.events import DELIVERY_DISCARD, DELIVERY_FAIL, DELIVERY_RETRY
 from incidents.models import Delivery
 
 # Reads a delivery outside any transaction, and returns what to do with it: a function that is called in the transaction
@@ -50,13 +51,13 @@ def read_delivery(lease: Lease, read: Reader) -> None:
 def give_up(key: str, reason: str) -> None:
     """One that cannot be read is kept, and shown in the inbox."""
     Delivery.objects.filter(pk=int(key)).update(state=Delivery.State.FAILED, error=reason)
-    audit.record(Actor.system(), "delivery.fail", f"delivery:{key}", after={"reason": reason})
+    audit.record(Actor.system(), DELIVERY_FAIL, f"delivery:{key}", after={"reason": reason})
 
 
 @audit.atomic()
 def settle_delivery(actor: Actor, delivery_id: int, *, retry: bool) -> Delivery:
     """Has a failed one read again, or discards it."""
-    action = "delivery.retry" if retry else "delivery.discard"
+    action = DELIVERY_RETRY if retry else DELIVERY_DISCARD
     key = f"delivery:{delivery_id}"
     require(actor, Role.RESPONDER, action, key)
     delivery = existing(Delivery.objects.select_for_update(no_key=True).defer("body"), delivery_id, "delivery")

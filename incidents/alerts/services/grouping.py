@@ -10,7 +10,9 @@ from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.locks import lock
 from approvals.plans import supersede
+from incidents.alerts.events import INCIDENT_ABSORB, INCIDENT_MERGE, INCIDENT_SPLIT
 from incidents.alerts.services.evidence import STANDING
+from incidents.core.events import INCIDENT_ACKNOWLEDGE
 from incidents.core.services.incidents import locked, move, open_incident, request_diagnosis, taken
 from incidents.diagnosis.services.publishing import propose_publication
 from incidents.models import Alert, Incident, State
@@ -89,7 +91,7 @@ def revisit_downstream(incident: Incident) -> None:
 @audit.atomic()
 def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incident:
     lock_grouping()
-    incident = taken(actor, incident_id, "incident.merge", active=True)
+    incident = taken(actor, incident_id, INCIDENT_MERGE, active=True)
     target = locked(into)
     if into == incident_id:
         raise Invalid("An incident cannot be merged into itself.")
@@ -98,7 +100,7 @@ def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incide
             f"Merge into incident {target.merged_into_id} instead." if target.merged_into_id else "Reopen it first."
         )
         error = Conflict(f"Incident {into} is {target.state}. {advice}")
-        raise audit.refuse(actor, "incident.merge", incident.key, error)
+        raise audit.refuse(actor, INCIDENT_MERGE, incident.key, error)
     merge_into(actor, incident, target, reason)
     if target.state == State.HEALTHY and STANDING.filter(incident=target).exists():
         request_diagnosis(actor, target)
@@ -114,7 +116,7 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
         target.acknowledged_at = incident.acknowledged_at
         target.acknowledged_by = incident.acknowledged_by
         after = {"reason": f"{incident.acknowledged_by} acknowledged incident {incident.pk}, which is part of it."}
-        audit.record(SYSTEM, "incident.acknowledge", target.key, after=after)
+        audit.record(SYSTEM, INCIDENT_ACKNOWLEDGE, target.key, after=after)
     target.save(update_fields=["requesters", "acknowledged_at", "acknowledged_by"])
     quiet = incident.provisional
     incident.provisional = False
@@ -122,11 +124,9 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
     incident.merged_into = target
     incident.resolved_at = timezone.now()
     incident.resolution = f"Merged into incident {target.pk}."
-    move(actor, incident, incident.merge, action="incident.merge", into=target.pk, reason=reason)
+    move(actor, incident, incident.merge, action=INCIDENT_MERGE, into=target.pk, reason=reason)
     if not quiet:
-        audit.record(
-            actor, "incident.absorb", target.key, after={"from": incident.pk, "alerts": moved, "reason": reason}
-        )
+        audit.record(actor, INCIDENT_ABSORB, target.key, after={"from": incident.pk, "alerts": moved, "reason": reason})
         supersede(actor, incident.subject("fix"), "The incident was merged.")
         propose_publication(actor, incident)
 
@@ -147,7 +147,7 @@ def _same_on_call(incident: Incident, target: Incident) -> bool:
 def split(actor: Actor, incident_id: int, alert_ids: Collection[int], reason: str = "") -> Incident:
     """Moves these alerts to a new incident, which is never merged back by itself. Their repeats follow them."""
     lock_grouping()
-    incident = taken(actor, incident_id, "incident.split", active=True)
+    incident = taken(actor, incident_id, INCIDENT_SPLIT, active=True)
     alerts = list(incident.alerts.filter(pk__in=alert_ids).order_by("pk"))
     if missing := sorted(set(alert_ids) - {alert.pk for alert in alerts}):
         raise NotFound(f"Incident {incident_id} has no alert {missing[0]}.")
@@ -155,9 +155,7 @@ def split(actor: Actor, incident_id: int, alert_ids: Collection[int], reason: st
         raise Invalid("Choose the alerts to split off.")
     first = alerts[0]
     if any(alert.state == Alert.State.NEW for alert in alerts):
-        raise audit.refuse(
-            actor, "incident.split", incident.key, Conflict("An alert is still being traced. Try again.")
-        )
+        raise audit.refuse(actor, INCIDENT_SPLIT, incident.key, Conflict("An alert is still being traced. Try again."))
     named = first.urn or incident.asset
     other = open_incident(actor, given=named, asset=named, column=first.column, title=first.title, automatic=True)
     other.kept_apart, other.requesters = True, sorted({*other.requesters, *incident.requesters})
@@ -168,5 +166,5 @@ def split(actor: Actor, incident_id: int, alert_ids: Collection[int], reason: st
     incident.alerts.filter(pk__in=alert_ids).update(incident=other)
     after = {"from": incident.pk, "into": other.pk, "alerts": other.alerts.count(), "reason": reason}
     for one in (incident, other):
-        audit.record(actor, "incident.split", one.key, after=after)
+        audit.record(actor, INCIDENT_SPLIT, one.key, after=after)
     return other

@@ -10,8 +10,10 @@ from approvals.canonical import storable_text
 from approvals.errors import Conflict
 from approvals.roles import Role
 from approvals.rows import existing
+from incidents.alerts.events import ALERT_ASSIGN, ALERT_DISMISS, ASSIGNMENT_FORGET
 from incidents.alerts.services.grouping import lock_grouping
 from incidents.alerts.tasks import TRIAGE
+from incidents.core.events import INCIDENT_RESOLVE
 from incidents.core.services.incidents import move
 from incidents.models import Alert, Assignment, Incident, State
 
@@ -21,7 +23,7 @@ INBOX = Alert.objects.filter(state=Alert.State.INBOX)
 @audit.atomic()
 def assign_alert(actor: Actor, alert_id: int, asset: str, column: str = "") -> Alert:
     """`asset` is a URN, or a name that triage will resolve. All that wait about the same thing go with it."""
-    alert, alike = _taken(actor, alert_id, "alert.assign")
+    alert, alike = _taken(actor, alert_id, ALERT_ASSIGN)
     facts = {
         "urn": asset,
         "column": storable_text(column.strip()),
@@ -30,7 +32,7 @@ def assign_alert(actor: Actor, alert_id: int, asset: str, column: str = "") -> A
     }
     Assignment.objects.update_or_create({**facts, "label": alert.asset or alert.title}, about=alert.about)
     count = alike.update(state=Alert.State.NEW, problem="", candidates=[], traced_at=None)
-    audit.record(actor, "alert.assign", alert.key, after={"asset": asset, "column": column, "alerts": count})
+    audit.record(actor, ALERT_ASSIGN, alert.key, after={"asset": asset, "column": column, "alerts": count})
     TRIAGE.enqueue("alerts")
     return alert
 
@@ -38,23 +40,23 @@ def assign_alert(actor: Actor, alert_id: int, asset: str, column: str = "") -> A
 @audit.atomic()
 def dismiss_alert(actor: Actor, alert_id: int, reason: str = "") -> Alert:
     """Those that wait now. To ignore later ones too, write a rule."""
-    alert, alike = _taken(actor, alert_id, "alert.dismiss")
+    alert, alike = _taken(actor, alert_id, ALERT_DISMISS)
     opened = Incident.objects.filter(pk__in=alike.values("incident"), provisional=True, state=State.FAILED)
     for incident in opened.select_for_update(no_key=True):
         incident.resolved_at = timezone.now()
         incident.resolution = "Dismissed."
-        move(actor, incident, incident.resolve, action="incident.resolve", reason=reason)
+        move(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason)
     count = alike.update(state=Alert.State.IGNORED, problem=f"{actor.name} dismissed it.")
-    audit.record(actor, "alert.dismiss", alert.key, after={"reason": reason, "alerts": count})
+    audit.record(actor, ALERT_DISMISS, alert.key, after={"reason": reason, "alerts": count})
     return alert
 
 
 @audit.atomic()
 def forget_assignment(actor: Actor, assignment_id: int) -> None:
     key = f"assignment:{assignment_id}"
-    require(actor, Role.RESPONDER, "assignment.forget", key)
+    require(actor, Role.RESPONDER, ASSIGNMENT_FORGET, key)
     assignment = existing(Assignment.objects.all(), assignment_id, "assignment")
-    audit.record(actor, "assignment.forget", key, before={"label": assignment.label, "asset": assignment.urn})
+    audit.record(actor, ASSIGNMENT_FORGET, key, before={"label": assignment.label, "asset": assignment.urn})
     assignment.delete()
 
 

@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from approvals.leases import Lease
 from approvals.work import NotYet
+from incidents.alerts.events import INBOX_NOTICE
+from incidents.integrations.slack.source import SLACK
 from incidents.models import Alert, Cursor
 from incidents.notifications.services.notices import Notice, give_notice
 
@@ -19,7 +21,7 @@ def announce(lease: Lease) -> None:
     cursor = Cursor.objects.filter(name="inbox").first()
     if cursor and (wait := cursor.changed_at + PAUSE - timezone.now()) > timedelta(0):
         raise NotYet("The last notice is too recent.", wait)
-    groups = Alert.objects.filter(state=Alert.State.INBOX).exclude(source="slack").values("about")
+    groups = Alert.objects.filter(state=Alert.State.INBOX).exclude(source=SLACK.name).values("about")
     # Whoever typed one in Slack was answered there. One with an incident was told of as that incident's failure.
     untold = groups.annotate(first=Min("pk"), incidents=Count("incident")).filter(incidents=0)
     waiting = sorted(untold.values_list("first", flat=True))
@@ -35,4 +37,4 @@ def announce(lease: Lease) -> None:
     )
     with lease.finish():
         Cursor.objects.update_or_create({"value": {"told": waiting}}, name="inbox")
-        give_notice("inbox.notice", f"alert:{new[0]}", notice)
+        give_notice(INBOX_NOTICE, f"alert:{new[0]}", notice)

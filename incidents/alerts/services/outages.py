@@ -8,6 +8,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.locks import lock
+from incidents.alerts.events import OUTAGE_END, OUTAGE_START
 from incidents.alerts.tasks import TRIAGE
 from incidents.core.services.incidents import request_diagnosis
 from incidents.models import Alert, Incident, Outage, State
@@ -24,7 +25,7 @@ def begin_outage(reason: str) -> None:
     lock("outage")
     if not ONGOING.exists():
         outage = Outage.objects.create(reason=reason)
-        audit.record(SYSTEM, "outage.start", outage.key, after={"reason": reason})
+        audit.record(SYSTEM, OUTAGE_START, outage.key, after={"reason": reason})
 
 
 def watch_outage(lease: Lease) -> None:
@@ -47,5 +48,5 @@ def watch_outage(lease: Lease) -> None:
         retrying = Incident.objects.filter(state__in=WAITING, created_at__lt=timezone.now() - timedelta(seconds=30))
         for outage in () if stuck.exists() or retrying.exists() else ONGOING.all():
             ONGOING.update(ended_at=timezone.now())
-            audit.record(SYSTEM, "outage.end", outage.key)
+            audit.record(SYSTEM, OUTAGE_END, outage.key)
         TRIAGE.enqueue("alerts")

@@ -11,13 +11,13 @@ from approvals.models import Work, WorkState
 from incidents.core.services.schedules import at_most_every
 from incidents.gate.services.standing import WATCHED
 from incidents.integrations.datahub.tasks import POLL_DATAHUB
+from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.integrations.openlineage.tasks import FORGET_RUNS, READ_LINEAGE
 from incidents.models import Cursor, Delivery
 from incidents.models.runs import LineageRun
 from incidents.policy import Policy
 
 STREAM = "datahub-events"
-OPENLINEAGE = "openlineage"
 AFTER_REFUSAL = timedelta(minutes=5)
 EVENTS_KEPT = timedelta(hours=1)
 RUNS_KEPT = timedelta(days=7)
@@ -37,14 +37,16 @@ def start_polls(policy: Policy) -> None:
     elif cursor.exists():
         # Turned on again, it starts from then.
         cursor.delete()
-    if Delivery.objects.filter(source=OPENLINEAGE).exists() or LineageRun.objects.exists():
-        at_most_every(EVENTS_KEPT, FORGET_RUNS, OPENLINEAGE)
+    if Delivery.objects.filter(source=OPENLINEAGE.name).exists() or LineageRun.objects.exists():
+        at_most_every(EVENTS_KEPT, FORGET_RUNS, OPENLINEAGE.name)
 
 
 def forget_runs(lease: Lease) -> None:
     """Every task of every pipeline sends events. One that comes again after this finds its alerts there already."""
     now = timezone.now()
-    read = Delivery.objects.filter(source=OPENLINEAGE, state=Delivery.State.READ, received_at__lt=now - EVENTS_KEPT)
+    read = Delivery.objects.filter(
+        source=OPENLINEAGE.name, state=Delivery.State.READ, received_at__lt=now - EVENTS_KEPT
+    )
     with lease.finish():
         keys = read.values(text=Cast("pk", CharField()))
         Work.objects.filter(task=READ_LINEAGE.name, state__in=(WorkState.DONE, WorkState.FAILED), key__in=keys).delete()

@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db import connection
 from django.db.models import Q
 from django.utils import timezone
-from msgspec import Struct, json
+from msgspec import json
 
 from approvals import audit
 from approvals.access import require, why_not
@@ -15,12 +15,14 @@ from approvals.actors import Actor
 from approvals.canonical import digest, storable, storable_text
 from approvals.locks import lock
 from approvals.roles import Role
+from incidents.alerts.events import ALERT_RECEIVE
 from incidents.alerts.services.storms import is_storm
+from incidents.alerts.source import API, Incoming
 from incidents.alerts.tasks import TRIAGE
 from incidents.core.services.incidents import open_incident
 from incidents.models import Alert, GoodResult, Incident
 from incidents.models.incidents import ACTIVE
-from lineage.core.complaints import Complaint, complaint_as_json
+from lineage.core.complaints import complaint_as_json
 from lineage.gateways.datahub.spellings import spellings
 
 STORM_SECONDS = 1.0
@@ -32,26 +34,6 @@ INSERT = (
     "INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_record(NULL::{table}, %s) "
     "ON CONFLICT DO NOTHING RETURNING id"
 ).format(table=Alert._meta.db_table, columns=", ".join(f'"{name}"' for name in COLUMNS))
-
-
-class Incoming(Struct, frozen=True, kw_only=True):
-    # Empty if the source does not say; the policy's rules or a person then do.
-    asset: str = ""
-    other_names: tuple[str, ...] = ()
-    column: str = ""
-    kind: str = ""
-    at: datetime | None = None
-    title: str = ""
-    message: str = ""
-    url: str = ""
-    id: str = ""
-    status: str = Alert.Status.FIRING
-    labels: Mapping[str, str] = {}
-    complaint: Complaint | None = None
-    # What a person's assignment is remembered by. Default: the asset as named, else the title.
-    about: str = ""
-    # Names the monitor, such as a dbt test, if its passes are given to `note_good_results`.
-    series: str = ""
 
 
 class _Weather:
@@ -67,9 +49,9 @@ def receive_alert(actor: Actor, incoming: Incoming) -> Alert:
     """
     # The actor was authenticated in this very request.
     if why_not(actor, Role.RESPONDER):
-        require(actor, Role.RESPONDER, "alert.receive", "alerts")
+        require(actor, Role.RESPONDER, ALERT_RECEIVE, "alerts")
     spellings(incoming.asset)
-    alert = _row(actor, incoming, "api")
+    alert = _row(actor, incoming, API.name)
     if time.monotonic() < _Weather.storm_until:
         return _insert(alert)
     with audit.atomic():
@@ -120,7 +102,7 @@ def record_receipt(alert: Alert, actor: Actor) -> None:
     after |= {"source": alert.source, "received_at": alert.received_at}
     if alert.complaint_json is not None:
         after["complaint"] = alert.complaint_json
-    audit.record(actor, "alert.receive", alert.key, topic=alert.incident.key if alert.incident else "", after=after)
+    audit.record(actor, ALERT_RECEIVE, alert.key, topic=alert.incident.key if alert.incident else "", after=after)
 
 
 def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:

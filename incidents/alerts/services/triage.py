@@ -14,6 +14,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import DATABASE_FAULTS, NotYet, describe
+from incidents.alerts.events import ALERT_INBOX
 from incidents.alerts.services.asset_matching import Naming, namings, resolve_all
 from incidents.alerts.services.deduplication import TRUSTED, diagnose_again, ignore_alert, sort_out, store
 from incidents.alerts.services.evidence import as_reports
@@ -252,6 +253,6 @@ def _keep_in_inbox(unknown: Mapping[Alert, LineageError]) -> None:
             fail_diagnosis(str(incident.pk), str(error), error.code)
     store(list(unknown))
     for alert in {alert.about: alert for alert in unknown}.values():
-        audit.record(SYSTEM, "alert.inbox", alert.key, after={"reason": alert.problem})
+        audit.record(SYSTEM, ALERT_INBOX, alert.key, after={"reason": alert.problem})
     if unknown:
         ANNOUNCE_INBOX.enqueue("inbox")

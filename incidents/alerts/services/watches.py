@@ -9,6 +9,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import storable_text
 from approvals.locks import lock
+from incidents.alerts.events import WATCH_CHANGE, WATCH_REPORT
 from incidents.alerts.tasks import RUN_WATCH
 from incidents.core.services.incidents import open_incident, request_diagnosis
 from incidents.models import Incident, Watch
@@ -62,7 +63,7 @@ def record_failure(key: str, reason: str) -> None:
 def _conclude(row: Watch, outcome: str, summary: str) -> None:
     if outcome != row.outcome:
         after = {"watch": row.label, "outcome": outcome, "summary": summary}
-        audit.record(SYSTEM, "watch.change", f"watch:{row.pk}", before={"outcome": row.outcome}, after=after)
+        audit.record(SYSTEM, WATCH_CHANGE, f"watch:{row.pk}", before={"outcome": row.outcome}, after=after)
     row.ran_at, row.outcome, row.summary = timezone.now(), outcome, storable_text(summary)
     row.save(update_fields=["ran_at", "outcome", "summary", "causes"])
 
@@ -78,4 +79,4 @@ def _report(watch: WatchPolicy, cause: Cause) -> None:
     else:
         title = fault_in(cause)
         incident = open_incident(SYSTEM, given=symptom, column=watch.column, title=title, automatic=True)
-    audit.record(SYSTEM, "watch.report", incident.key, after={"watch": watch.label, "cause": cause.asset})
+    audit.record(SYSTEM, WATCH_REPORT, incident.key, after={"watch": watch.label, "cause": cause.asset})

@@ -13,6 +13,7 @@ from approvals.access import require, why_not
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.roles import Role
 from approvals.rows import existing
+from incidents.alerts.events import INCIDENT_MERGE
 from incidents.alerts.services import grouping
 from incidents.alerts.views.folds import SUBJECT, by_asset, folds, totals
 from incidents.core.views.incident import find_incident
@@ -71,7 +72,7 @@ def split(visit: Visit, pk: int) -> HttpResponse:
 @page(form=True)
 def merge(visit: Visit, pk: int) -> HttpResponse:
     """Choosing the other incident only shows the two together. The merge is a second step."""
-    require(visit.actor, Role.RESPONDER, "incident.merge", f"{KEY_PREFIX}{pk}")
+    require(visit.actor, Role.RESPONDER, INCIDENT_MERGE, f"{KEY_PREFIX}{pk}")
     incident = find_incident(visit, pk)
     target = None
     given = visit.request.GET if visit.posted is None else visit.posted

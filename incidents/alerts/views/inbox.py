@@ -13,6 +13,7 @@ from approvals.access import require, why_not
 from approvals.errors import Conflict, Invalid
 from approvals.roles import Role
 from approvals.rows import existing
+from incidents.alerts.events import ALERT_ASSIGN
 from incidents.alerts.services.deliveries import settle_delivery
 from incidents.alerts.services.inbox import INBOX, assign_alert, dismiss_alert, forget_assignment
 from incidents.core.services.lookup import look_up
@@ -77,7 +78,7 @@ def alert(visit: Visit, pk: int) -> HttpResponse:
 
 @action("web:alert")
 def assign(visit: Visit, pk: int) -> HttpResponse:
-    require(visit.actor, Role.RESPONDER, "alert.assign", f"alert:{pk}")
+    require(visit.actor, Role.RESPONDER, ALERT_ASSIGN, f"alert:{pk}")
     posted = visit.posted.copy()
     posted["asset"] = posted.get("choice") or posted.get("asset", "")
     form = AssignForm(posted)

@@ -11,6 +11,7 @@ from approvals.canonical import storable_text
 from approvals.errors import Invalid, NotFound
 from approvals.people import find_user
 from approvals.roles import ANY_ROLE, Role
+from incidents.core.events import INCIDENT_ASSIGN, INCIDENT_COMMENT, INCIDENT_SEVERITY, INCIDENT_SNOOZE, INCIDENT_WAKE
 from incidents.core.services.incidents import locked, taken
 from incidents.models import Comment, Incident
 from incidents.models.incidents import KEY_PREFIX
@@ -23,7 +24,7 @@ LONGEST_COMMENT = 10_000
 @audit.atomic()
 def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
     """To a user by name; to nobody if it is empty."""
-    incident = taken(actor, incident_id, "incident.assign", active=True)
+    incident = taken(actor, incident_id, INCIDENT_ASSIGN, active=True)
     try:
         user = find_user(assignee) if assignee.strip() else None
     except NotFound as error:
@@ -34,36 +35,34 @@ def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
     if before != after:
         incident.assignee = user
         incident.save()
-        audit.record(actor, "incident.assign", incident.key, before=before, after=after)
+        audit.record(actor, INCIDENT_ASSIGN, incident.key, before=before, after=after)
     return incident
 
 
 @audit.atomic()
 def set_severity(actor: Actor, incident_id: int, severity: str, reason: str = "") -> Incident:
     """A person's word stands, whatever later diagnoses find."""
-    incident = taken(actor, incident_id, "incident.severity", active=True)
+    incident = taken(actor, incident_id, INCIDENT_SEVERITY, active=True)
     if severity not in SEVERITIES:
         raise Invalid(f"The severity must be one of {', '.join(SEVERITIES)}.")
     before = {"severity": incident.severity}
     incident.severity = severity
     incident.severity_set_by = actor.name
     incident.save()
-    audit.record(
-        actor, "incident.severity", incident.key, before=before, after={"severity": severity, "reason": reason}
-    )
+    audit.record(actor, INCIDENT_SEVERITY, incident.key, before=before, after={"severity": severity, "reason": reason})
     return incident
 
 
 @audit.atomic()
 def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str = "") -> Incident:
     """No page, reminder or escalation goes out before then. With no time, it wakes the incident."""
-    incident = taken(actor, incident_id, "incident.snooze", active=True)
+    incident = taken(actor, incident_id, INCIDENT_SNOOZE, active=True)
     if until and not timezone.now() < until <= timezone.now() + LONGEST_SNOOZE:
         raise Invalid(f"A snooze ends in the future, within {LONGEST_SNOOZE.days} days.")
     incident.snoozed_until = until
     incident.save()
     audit.record(
-        actor, "incident.snooze" if until else "incident.wake", incident.key, after={"until": until, "reason": reason}
+        actor, INCIDENT_SNOOZE if until else INCIDENT_WAKE, incident.key, after={"until": until, "reason": reason}
     )
     return incident
 
@@ -71,11 +70,11 @@ def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str =
 @audit.atomic()
 def comment(actor: Actor, incident_id: int, text: str) -> Comment:
     """By anyone who takes part, in any state. A comment is never changed or removed."""
-    require(actor, ANY_ROLE - {Role.VIEWER}, "incident.comment", f"{KEY_PREFIX}{incident_id}")
+    require(actor, ANY_ROLE - {Role.VIEWER}, INCIDENT_COMMENT, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     text = storable_text(text.replace("\r\n", "\n").strip())
     if not 0 < len(text) <= LONGEST_COMMENT:
         raise Invalid(f"A comment has 1 to {LONGEST_COMMENT:,} characters.")
     made = Comment.objects.create(incident=incident, author=actor.name, text=text)
-    audit.record(actor, "incident.comment", incident.key, after={"text": text, "comment": made.pk})
+    audit.record(actor, INCIDENT_COMMENT, incident.key, after={"text": text, "comment": made.pk})
     return made

@@ -12,6 +12,13 @@ from approvals.errors import Conflict
 from approvals.plans import supersede
 from approvals.roles import Role
 from approvals.rows import existing
+from incidents.core.events import (
+    INCIDENT_ACKNOWLEDGE,
+    INCIDENT_DIAGNOSE,
+    INCIDENT_OPEN,
+    INCIDENT_REOPEN,
+    INCIDENT_RESOLVE,
+)
 from incidents.diagnosis.services.publishing import propose_publication
 from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models import Incident, State
@@ -34,7 +41,7 @@ def open_incident(
     provisional: bool = False,
 ) -> Incident:
     """`asset` and `note` are what `given` resolved to, if the catalog could be asked. Otherwise the worker asks."""
-    require(actor, Role.RESPONDER, "incident.open", "incidents")
+    require(actor, Role.RESPONDER, INCIDENT_OPEN, "incidents")
     spellings(given)
     incident = Incident.objects.create(
         given=given.strip(),
@@ -51,7 +58,7 @@ def open_incident(
     after = {"state": incident.state, "asset": incident.asset, "column": incident.column, "title": incident.title}
     if complaint is not None:
         after["complaint"] = incident.complaint_json
-    audit.record(actor, "incident.open", incident.key, after=after)
+    audit.record(actor, INCIDENT_OPEN, incident.key, after=after)
     if not provisional:
         DIAGNOSE.enqueue(incident.pk)
     return incident
@@ -60,22 +67,22 @@ def open_incident(
 @audit.atomic()
 def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Whoever is first keeps it; repeating changes nothing."""
-    incident = taken(actor, incident_id, "incident.acknowledge", active=True)
+    incident = taken(actor, incident_id, INCIDENT_ACKNOWLEDGE, active=True)
     if incident.acknowledged_at is None:
         incident.acknowledged_at = timezone.now()
         incident.acknowledged_by = actor.name
         incident.save()
-        audit.record(actor, "incident.acknowledge", incident.key, after={"reason": reason})
+        audit.record(actor, INCIDENT_ACKNOWLEDGE, incident.key, after={"reason": reason})
     return incident
 
 
 @audit.atomic()
 def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    incident = taken(actor, incident_id, "incident.diagnose", active=True)
+    incident = taken(actor, incident_id, INCIDENT_DIAGNOSE, active=True)
     incident.round += 1
     for subject in (incident.key, incident.subject("fix")):
         supersede(actor, subject, "A new diagnosis was asked for.")
-    audit.record(actor, "incident.diagnose", incident.key, after={"reason": reason})
+    audit.record(actor, INCIDENT_DIAGNOSE, incident.key, after={"reason": reason})
     request_diagnosis(actor, incident)
     return incident
 
@@ -83,11 +90,11 @@ def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident
 @audit.atomic()
 def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool = False) -> Incident:
     """Proposes the plan that undoes what the incident's plans wrote, if they wrote anything."""
-    incident = taken(actor, incident_id, "incident.resolve", active=True)
+    incident = taken(actor, incident_id, INCIDENT_RESOLVE, active=True)
     incident.round += 1
     incident.resolved_at, incident.resolution = timezone.now(), storable_text(reason.strip())
     incident.false_alarm = false_alarm
-    move(actor, incident, incident.resolve, action="incident.resolve", reason=reason, false_alarm=false_alarm)
+    move(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason, false_alarm=false_alarm)
     supersede(actor, incident.subject("fix"), "The incident was resolved.")
     propose_publication(actor, incident)
     return incident
@@ -95,14 +102,14 @@ def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool 
 
 @audit.atomic()
 def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    incident = taken(actor, incident_id, "incident.reopen", active=False)
+    incident = taken(actor, incident_id, INCIDENT_REOPEN, active=False)
     incident.round += 1
     incident.resolved_at = None
     incident.resolution = ""
     incident.false_alarm = False
     incident.acknowledged_at = None
     incident.acknowledged_by = ""
-    move(actor, incident, incident.reopen, action="incident.reopen", reason=reason)
+    move(actor, incident, incident.reopen, action=INCIDENT_REOPEN, reason=reason)
     supersede(actor, incident.key, "The incident was reopened.")
     request_diagnosis(actor, incident)
     return incident

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.roles import Role
+from incidents.core.events import INCIDENT_OPEN
 from incidents.policy import load_policy
 from lineage.core.errors import CatalogError, CatalogUnavailable, InvalidInput
 from lineage.gateways.datahub.settings import CatalogSettings
@@ -34,7 +35,7 @@ def look_up(actor: Actor, given: str) -> dict[str, str]:
 
     When DataHub cannot be asked, the incident opens all the same: the worker asks again, and shows why if it fails.
     """
-    require(actor, Role.RESPONDER, "incident.open", "incidents")
+    require(actor, Role.RESPONDER, INCIDENT_OPEN, "incidents")
     spellings(given)
     from lineage.gateways.datahub.resolve import resolve
 

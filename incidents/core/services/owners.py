@@ -10,6 +10,7 @@ from approvals.errors import Forbidden, Invalid
 from approvals.locks import lock
 from approvals.models import User
 from approvals.roles import ANY_ROLE
+from incidents.core.events import USER_OWNERS
 from incidents.models import Hold, Incident, OwnerChoice
 from incidents.models.gate import GatedModel
 from incidents.models.trust import TrustAsset
@@ -41,9 +42,9 @@ def seen_owners() -> set[str]:
 @audit.atomic()
 def choose_owners(actor: Actor, owners: Collection[str]) -> None:
     """Replaces the actor's own choice."""
-    require(actor, ANY_ROLE, "user.owners", "users")
+    require(actor, ANY_ROLE, USER_OWNERS, "users")
     if actor.user is None:
-        raise audit.refuse(actor, "user.owners", "users", Forbidden("Only a person answers for owners."))
+        raise audit.refuse(actor, USER_OWNERS, "users", Forbidden("Only a person answers for owners."))
     chosen = sorted({storable_text(owner.strip()) for owner in owners})
     if len(chosen) > MOST_CHOSEN:
         raise Invalid(f"Choose at most {MOST_CHOSEN} owners; these are {len(chosen):,}.")
@@ -53,7 +54,7 @@ def choose_owners(actor: Actor, owners: Collection[str]) -> None:
     lock(f"owners:{actor.user.pk}")
     if (before := chosen_owners(actor.user)) != chosen:
         OwnerChoice.objects.update_or_create({"owners": chosen}, user=actor.user)
-        audit.record(actor, "user.owners", actor.user.key, before={"owners": before}, after={"owners": chosen})
+        audit.record(actor, USER_OWNERS, actor.user.key, before={"owners": before}, after={"owners": chosen})
 
 
 def _is_owner(urn: str) -> bool:

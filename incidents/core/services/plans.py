@@ -1,6 +1,5 @@
 """Plans of every kind: whether they still stand, what their start and end mean, and retrying them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import Model
@@ -12,37 +11,13 @@ from approvals.errors import Conflict
 from approvals.models import Plan
 from approvals.policy import Kind
 from approvals.roles import Role
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.core.services.subjects import Subject
-from incidents.diagnosis.services import publishing
-from incidents.fixes.services import standing
-from incidents.gate.services import baselines, exemptions
-from incidents.gate.services.publishing import SUBJECT as VERDICT
-from incidents.models import Incident
-from incidents.models.gate import GatedModel
-from incidents.models.trust import TrustAsset, TrustBatch
-from incidents.recalls.services import rollbacks, tagging, waivers
-from incidents.recovery import services as recovery_services
-from incidents.trust.services import publishing as grades
+from incidents.registry import PLAN_KINDS
 
-# A subject is `owner:id`, perhaps with `/more`. For each owner: its table, and its kinds of plan.
-OWNERS: dict[str, tuple[type[Model], Mapping[str, Subject[Any]]]] = {
-    "gate": (GatedModel, {Kind.PUBLISH: VERDICT, Kind.BASELINE: baselines.SUBJECT, Kind.WAIVER: exemptions.SUBJECT}),
-    "incident": (
-        Incident,
-        {
-            Kind.PUBLISH: publishing.SUBJECT,
-            Kind.CONTAIN: tagging.CONTAIN,
-            Kind.CLOSE: tagging.CLOSE,
-            Kind.RECOVER: recovery_services.SUBJECT,
-            Kind.WAIVER: waivers.SUBJECT,
-            Kind.ROLLBACK: rollbacks.SUBJECT,
-            Kind.PULL_REQUEST: standing.SUBJECT,
-        },
-    ),
-    "trust": (TrustAsset, {Kind.PUBLISH: grades.SUBJECT}),
-    "trust-batch": (TrustBatch, {Kind.PUBLISH: grades.BATCH_SUBJECT}),
-}
+KINDS = {(declared.subject_prefix, declared.kind.value): declared for declared in PLAN_KINDS}
+RECALL_KINDS = [declared.kind for declared in PLAN_KINDS if declared.part_of_recall]
+OWNER_TABLES: dict[str, type[Model]] = {declared.subject_prefix: declared.owner_table for declared in PLAN_KINDS}
 
 
 @audit.atomic()
@@ -55,7 +30,7 @@ def retry_plan(actor: Actor, plan_id: int) -> Plan:
     if old and owner and (old.state in plans.RETRIABLE or old.overdue):
         if why := objection(old):
             raise audit.refuse(actor, "plan.retry", old.key, Conflict(why), topic=old.topic)
-        fresh = _subject(old).again(actor, owner, old)
+        fresh = _kind_of(old).again(actor, owner, old)
     return plans.retry(actor, plan_id, current_policy().approvals, fresh)
 
 
@@ -74,31 +49,39 @@ def lock_subject(plan: Plan) -> Model | None:
 
 
 def has_owner(plan: Plan) -> bool:
-    return plan.subject.partition(":")[0] in OWNERS
+    return _subject_prefix(plan) in OWNER_TABLES
 
 
 def objection(plan: Plan) -> str | None:
     owner = _owner(plan)
-    return _subject(plan).objection(owner, plan) if owner else "What it is about does not exist."
+    return _kind_of(plan).objection(owner, plan) if owner else "What it is about does not exist."
 
 
 def started(plan: Plan) -> None:
     if owner := _owner(plan):
-        _subject(plan).started(owner, plan)
+        _kind_of(plan).started(owner, plan)
 
 
 def finished(plan: Plan) -> None:
     if owner := _owner(plan):
-        _subject(plan).finished(owner, plan)
+        _kind_of(plan).finished(owner, plan)
 
 
-def _subject(plan: Plan) -> Subject[Any]:
-    return OWNERS[plan.subject.partition(":")[0]][1][plan.kind]
+def find_kind(plan: Plan) -> PlanKind[Any] | None:
+    return KINDS.get((_subject_prefix(plan), plan.kind))
+
+
+def _kind_of(plan: Plan) -> PlanKind[Any]:
+    return KINDS[_subject_prefix(plan), plan.kind]
+
+
+def _subject_prefix(plan: Plan) -> str:
+    return plan.subject.partition(":")[0]
 
 
 def _owner(plan: Plan, *, lock: bool = False) -> Model | None:
     name, _, number = plan.subject.partition("/")[0].partition(":")
-    if name not in OWNERS or not number.isdecimal():
+    if name not in OWNER_TABLES or not number.isdecimal():
         return None
-    rows = OWNERS[name][0]._default_manager.filter(pk=number)
+    rows = OWNER_TABLES[name]._default_manager.filter(pk=number)
     return (rows.select_for_update(no_key=True) if lock else rows).first()

@@ -6,6 +6,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import canonical, storable
 from approvals.models import AuditEntry
+from incidents.core.events import POLICY_CHANGE
 from incidents.policy import Policy, load_policy
 
 SUBJECT = "policy"
@@ -22,7 +23,7 @@ def current_policy() -> Policy:
     shown["approvals"] = _without_defaults(sections["approvals"])
     before = AuditEntry.objects.filter(topic=SUBJECT).order_by("-id").values_list("after", flat=True).first()
     if before != shown:
-        audit.record(Actor.system(), "policy.change", SUBJECT, before=before, after=shown)
+        audit.record(Actor.system(), POLICY_CHANGE, SUBJECT, before=before, after=shown)
     return policy
 
 

@@ -16,6 +16,7 @@ from approvals.leases import Lease
 from approvals.models import Effect, Plan, PlanState
 from approvals.models.plans import UNSTARTED
 from approvals.policy import Kind
+from incidents.core.events import SNAPSHOT_PRUNE
 from incidents.core.services.policy import current_policy
 from incidents.core.services.schedules import at_most_every
 from incidents.core.tasks import PRUNE_SNAPSHOTS
@@ -56,7 +57,7 @@ def _prune_table_snapshots(lease: Lease, policy: Policy, before: datetime) -> No
     deleted = snapshot_store(policy).prune(before=millis(min(before, suspect_since or before)), keep=planned)
     if deleted:
         with lease.commit(progress=True):
-            audit.record(Actor.system(), "snapshot.prune", "snapshots", after={"table_snapshots": deleted})
+            audit.record(Actor.system(), SNAPSHOT_PRUNE, "snapshots", after={"table_snapshots": deleted})
 
 
 def _prune_catalog_snapshots(lease: Lease, kept: timedelta | None) -> None:
@@ -66,7 +67,7 @@ def _prune_catalog_snapshots(lease: Lease, kept: timedelta | None) -> None:
             if not digests:
                 return
             StoredSnapshot.objects.filter(pk__in=digests).update(compressed=b"")
-            audit.record(Actor.system(), "snapshot.prune", "snapshots", after={"digests": digests})
+            audit.record(Actor.system(), SNAPSHOT_PRUNE, "snapshots", after={"digests": digests})
 
 
 def _prunable(before: datetime) -> QuerySet[StoredSnapshot]:

@@ -1,38 +1,20 @@
-"""Effects and their results, in words. A type that is not listed here is still shown, by its name."""
+"""Effects and their results, in words. A type that is not declared is still shown, by its name."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from incidents.core.plans import AddTag, RaiseIncident, RemoveTag, ResolveIncident, SaveDocument
+from incidents.core.plans import Wording
 from incidents.diagnosis import plans as diagnosis_plans
 from incidents.gate import plans as gate_plans
+from incidents.integrations.datahub.plans.contents import (
+    RemoveTag,
+)
 from incidents.recalls.plans import tagging
+from incidents.registry import EFFECTS
 from incidents.trust import plans as trust_plans
 
-# What it will do and what it did, each followed by the target; and the field of its content that names it.
-EFFECTS = {
-    AddTag.type: ("Add a tag to", "Added the tag to", "name"),
-    RemoveTag.type: ("Remove a tag from", "Removed the tag from", "tag"),
-    RaiseIncident.type: ("Raise a DataHub incident on", "Raised a DataHub incident on", "title"),
-    ResolveIncident.type: ("Resolve the DataHub incident on", "Resolved the DataHub incident on", "message"),
-    SaveDocument.type: ("Save a document about", "Saved a document about", "title"),
-    # By name, so that wording an effect does not import what performs it.
-    "restore_snapshot": ("Restore a snapshot of", "Restored a snapshot of", "step"),
-    "dbt_build": ("Run dbt build for", "Ran dbt build for", "step"),
-    "airflow_run": ("Run an Airflow DAG for", "Ran an Airflow DAG for", "step"),
-    "run_command": ("Run a command for", "Ran a command for", "step"),
-    "run_sql": ("Run SQL for", "Ran SQL for", "step"),
-    "open_pull_request": ("Propose a change to", "Proposed a change to", "title"),
-    "move_alias": ("Roll back", "Rolled back", ""),
-    "set_properties": ("Set structured properties on", "Set structured properties on", ""),
-    "report_assertion": ("Report an assertion's result on", "Reported an assertion's result on", "description"),
-    "accept_baseline": ("Accept the upstream state of", "Accepted the upstream state of", ""),
-    "exempt_finding": ("Exempt a finding for", "Exempted a finding for", "summary"),
-    "release_hold": ("Release, without proof,", "Released, without proof,", "reason"),
-    "accept_partial_map": ("Accept a partial map below", "Accepted a partial map below", "reason"),
-    "withdraw_recall": ("Withdraw the recall of", "Withdrew the recall of", "reason"),
-}
+WORDINGS = {content.type: content.wording for content in EFFECTS}
 TAGS = (
     diagnosis_plans.TAG,
     diagnosis_plans.AT_RISK,
@@ -44,26 +26,29 @@ TAGS = (
 )
 TAG_NAMES = {tag.tag: tag.name for tag in TAGS}
 
-SOURCES = {"api": "API", "dbt": "dbt", "pagerduty": "PagerDuty", "openlineage": "OpenLineage", "datahub": "DataHub"}
+
+def intent(effect_type: str) -> str:
+    """What the effect will do. The name of its target follows."""
+    return _wording(effect_type).planned
 
 
-def source(name: str) -> str:
-    """Where an alert or a delivery came from."""
-    return SOURCES.get(name, name.replace("_", " ").capitalize())
+def past_tense(effect_type: str) -> str:
+    return _wording(effect_type).done
 
 
-def intent(kind: str) -> str:
-    return EFFECTS[kind][0] if kind in EFFECTS else f"Perform {kind} on"
-
-
-def deed(kind: str) -> str:
-    return EFFECTS[kind][1] if kind in EFFECTS else f"Performed {kind} on"
-
-
-def gist(kind: str, content: Any) -> str:
-    if kind == RemoveTag.type:
+def gist(effect_type: str, content: Any) -> str:
+    """The part of its content that tells one effect of this type from another."""
+    if effect_type == RemoveTag.type:
+        # Its content has only the tag's URN.
         return TAG_NAMES.get(content["tag"], str(content["tag"]))
-    return str(content.get(EFFECTS[kind][2], "")) if kind in EFFECTS else ""
+    field = _wording(effect_type).detail
+    return str(content.get(field, "")) if field else ""
+
+
+def _wording(effect_type: str) -> Wording:
+    if effect_type in WORDINGS:
+        return WORDINGS[effect_type]
+    return Wording(planned=f"Perform {effect_type} on", done=f"Performed {effect_type} on")
 
 
 def route(via: str, note: str = "") -> str:

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from approvals.access import require
 from approvals.roles import Role
+from incidents.core.events import INCIDENT_OPEN
 from incidents.core.services.idempotency import once
 from incidents.core.services.incidents import open_incident
 from incidents.core.services.lookup import look_up
@@ -53,7 +54,7 @@ class IncidentForm(Form):
 
 @page(form=True)
 def new_incident(visit: Visit) -> HttpResponse:
-    require(visit.actor, Role.RESPONDER, "incident.open", "incidents")
+    require(visit.actor, Role.RESPONDER, INCIDENT_OPEN, "incidents")
     posted = visit.posted and visit.posted.copy()
     if posted and posted.get("choice"):
         posted["asset"] = posted["choice"]

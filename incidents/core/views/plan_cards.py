@@ -14,14 +14,12 @@ from approvals.errors import Refusal
 from approvals.models import Effect, EffectState, Plan, PlanState, RoleGrant, User, Verdict
 from approvals.models.plans import UNSTARTED
 from approvals.plans import RETRIABLE
-from approvals.policy import Kind
 from approvals.roles import Role
-from incidents.core.services.plans import has_owner, objection
+from incidents.core.services.plans import find_kind, has_owner, objection
 from incidents.core.views.effect_rows import Row, effect_rows
 from incidents.models.incidents import incident_id
 
 MOST_ROWS = 12
-RECALL_KINDS = (Kind.CONTAIN, Kind.RECOVER, Kind.CLOSE, Kind.WAIVER, Kind.ROLLBACK)
 NEVER_STARTED = (PlanState.REJECTED, PlanState.EXPIRED, PlanState.SUPERSEDED)
 
 
@@ -48,7 +46,13 @@ class Card(Struct, frozen=True, kw_only=True):
 
     @property
     def of_recall(self) -> bool:
-        return self.incident is not None and self.plan.kind in RECALL_KINDS
+        kind = find_kind(self.plan)
+        return kind is not None and kind.part_of_recall
+
+    @property
+    def prompts_retry(self) -> bool:
+        kind = find_kind(self.plan)
+        return self.retriable and (kind is None or kind.prompts_retry)
 
     @property
     def hidden_effects(self) -> int:

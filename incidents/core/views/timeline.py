@@ -11,16 +11,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from approvals.models import AuditEntry
-from incidents.core.views.event_words import counted, other_incident, worded
+from incidents.alerts.events import ALERT_RECEIVE
+from incidents.core.events import INCIDENT_COMMENT, PLAN_PROPOSE
+from incidents.core.views.event_words import counted, describe_entry, other_incident
+from incidents.integrations.slack.events import SLACK_UPDATE
 from incidents.models import Incident
 from incidents.models.incidents import KEY_PREFIX, incident_id
+from incidents.registry import EVENTS
 from incidents.web.paging import Page, paginate
 
 PAGE_SIZE = 40
-RECEIPT = "alert.receive"
-EDIT = "slack.update"
-# The entry beside each of these says the same.
-REDUNDANT = ("effect.sending", "plan.running", "plan.rejected")
+HIDDEN = [action for action, event in EVENTS.items() if not event.on_timeline]
 ACTORS = {"system": "Headwater", "anonymous": "Someone not signed in"}
 CHANNELS = {"api": "the API", "cli": "the command line", "slack": "Slack", "pagerduty": "PagerDuty"}
 
@@ -46,10 +47,10 @@ class Timeline(Struct, frozen=True):
 def timeline(request: HttpRequest, topic: str, *only: Q) -> Timeline:
     """Newest first. Alerts take up none of a page's rows."""
     wanted = AuditEntry.objects.filter(*only)
-    entries = wanted.filter(topic=topic).exclude(action__in=(*REDUNDANT, RECEIPT))
+    entries = wanted.filter(topic=topic).exclude(action__in=(*HIDDEN, ALERT_RECEIVE))
     # Slack's message is edited after almost every entry, and only the last edit still shows there.
-    edits = entries.filter(action=EDIT)
-    entries = entries.exclude(action=EDIT, pk__lt=Subquery(edits.order_by("-pk").values("pk")[:1]))
+    edits = entries.filter(action=SLACK_UPDATE)
+    entries = entries.exclude(action=SLACK_UPDATE, pk__lt=Subquery(edits.order_by("-pk").values("pk")[:1]))
     page = paginate(request, entries, PAGE_SIZE, name="events_")
     events = {entry.pk: _event(entry) for entry in page.rows}
     if page.rows and (incident := incident_id(topic)):
@@ -63,7 +64,7 @@ def _receipts(
     """Those that came after this page's oldest entry and before any of a newer page."""
     # An alert is logged under the incident that it had on arrival, which may since have been merged into this one.
     merged = Incident.objects.filter(merged_into=incident).values_list("pk", flat=True)
-    receipts = wanted.filter(action=RECEIPT, topic__in=[f"{KEY_PREFIX}{pk}" for pk in (incident, *merged)])
+    receipts = wanted.filter(action=ALERT_RECEIVE, topic__in=[f"{KEY_PREFIX}{pk}" for pk in (incident, *merged)])
     if page.previous and (newer := entries.filter(pk__gt=page.rows[0].pk).order_by("pk").first()):
         receipts = receipts.filter(pk__lt=newer.pk)
     return receipts.filter(pk__gt=page.rows[-1].pk) if page.next else receipts
@@ -96,8 +97,8 @@ def _event(entry: AuditEntry) -> Event:
     kind, _, number = entry.subject.partition(":")
     plan = int(number) if kind == "plan" and number.isdecimal() else None
     incident = incident_id(entry.topic)
-    text, tone, detail = worded(entry.action, after, plan, incident)
-    link = reverse("web:plan", args=[plan]) if plan and entry.action == "plan.propose" else ""
+    text, tone, detail = describe_entry(entry.action, after, plan, incident)
+    link = reverse("web:plan", args=[plan]) if plan and entry.action == PLAN_PROPOSE else ""
     if other := other_incident(entry.action, after, incident):
         link = reverse("web:incident", args=[other])
     return Event(
@@ -108,5 +109,5 @@ def _event(entry: AuditEntry) -> Event:
         detail=detail,
         tone=tone,
         link=link,
-        comment=entry.action == "incident.comment",
+        comment=entry.action == INCIDENT_COMMENT,
     )

@@ -4,7 +4,6 @@ from django.db.models import QuerySet
 from msgspec import Struct
 
 from approvals.models import Plan, PlanState
-from approvals.policy import Kind
 from incidents.core.views.plan_cards import Card, is_open, plan_cards
 from incidents.web.paging import Page, paginate
 from incidents.web.visits import Visit
@@ -24,7 +23,7 @@ class TopicPlans(Struct, frozen=True, kw_only=True):
     @property
     def unfinished(self) -> list[Card]:
         """Those that can be retried. A refused waiver or rollback needs no more than a new request."""
-        return [card for card in self.ended if card.retriable and card.plan.kind not in (Kind.WAIVER, Kind.ROLLBACK)]
+        return [card for card in self.ended if card.prompts_retry]
 
     @property
     def foremost(self) -> Card | None:

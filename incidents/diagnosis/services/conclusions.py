@@ -12,6 +12,7 @@ from approvals.errors import Conflict, Invalid
 from approvals.plans import supersede
 from incidents.assistants.services import follow_diagnosis
 from incidents.core.services.incidents import move, taken
+from incidents.diagnosis.events import INCIDENT_OVERRULE
 from incidents.diagnosis.services.publishing import propose_publication
 from incidents.diagnosis.tasks import MAP_IMPACT, READ_CONTEXT
 from incidents.fixes.tasks import DRAFT_FIX
@@ -76,10 +77,10 @@ def store(
 @audit.atomic()
 def overrule(actor: Actor, incident_id: int, choices: Sequence[Choice], reason: str) -> Incident:
     """Each choice's asset may be any name of one in the diagnosis's snapshot. Both versions are kept."""
-    incident = taken(actor, incident_id, "incident.overrule", active=True)
+    incident = taken(actor, incident_id, INCIDENT_OVERRULE, active=True)
     if incident.diagnosis is None or incident.state not in (State.DIAGNOSED, State.HEALTHY, State.INCONCLUSIVE):
         error = Conflict(f"This incident is {incident.state}. Only a finished diagnosis can be overruled.")
-        raise audit.refuse(actor, "incident.overrule", incident.key, error)
+        raise audit.refuse(actor, INCIDENT_OVERRULE, incident.key, error)
     if not choices or not reason.strip():
         raise Invalid("Name the cause, and give your reason.")
     computed = incident.diagnosis.overrules or incident.diagnosis
@@ -92,9 +93,7 @@ def overrule(actor: Actor, incident_id: int, choices: Sequence[Choice], reason: 
     incident.round += 1
     incident.requesters = sorted({*incident.requesters, *([actor.user.pk] if actor.user else [])})
     before = {"causes": incident.causes}
-    audit.record(
-        actor, "incident.overrule", incident.key, before=before, after={"causes": causes, "reason": word.reason}
-    )
+    audit.record(actor, INCIDENT_OVERRULE, incident.key, before=before, after={"causes": causes, "reason": word.reason})
     incident.impact = None
     MAP_IMPACT.enqueue(incident.pk)
     incident.begin()

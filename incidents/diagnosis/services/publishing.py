@@ -7,10 +7,11 @@ from approvals.actors import Actor
 from approvals.errors import Conflict
 from approvals.models import Effect, EffectState, Plan, PlanState
 from approvals.plans import Proposal
-from incidents.core.plans import RemoveTag
+from approvals.policy import Kind
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.core.services.subjects import Subject
 from incidents.diagnosis.plans import fingerprint, publication
+from incidents.integrations.datahub.plans.contents import RemoveTag
 from incidents.models import Incident
 from incidents.models.incidents import WAITING
 
@@ -57,4 +58,11 @@ def _finished(incident: Incident, plan: Plan) -> None:
     incident.save(update_fields=["drift", "reconcile_at"])
 
 
-SUBJECT = Subject(objection=_objection, again=_again, finished=_finished)
+PUBLISH_DIAGNOSIS = PlanKind(
+    kind=Kind.PUBLISH,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=_objection,
+    again=_again,
+    finished=_finished,
+)

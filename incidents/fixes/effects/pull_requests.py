@@ -10,6 +10,7 @@ from approvals.errors import Conflict
 from approvals.handlers import Handler, Result
 from approvals.models import Effect
 from approvals.work import PassingFault
+from incidents.core.effects.context import SendContext
 from incidents.fixes.effects.hosts import GitHubHost, LocalHost
 from incidents.fixes.plans import OpenPullRequest
 from incidents.policy import policy_folder
@@ -20,13 +21,12 @@ TIMEOUT = timedelta(minutes=2)
 LONGEST_PAUSE = 60
 
 
-def handlers() -> dict[str, Handler]:
+def open_pull_request_handler(context: SendContext) -> Handler:
     sender = _Sender()
     patience = TIMEOUT + timedelta(seconds=LONGEST_PAUSE)
-    handler = Handler(
+    return Handler(
         send=sender.send, read_back=sender.read_back, timeout=TIMEOUT, patience=patience, linger=timedelta(seconds=15)
     )
-    return {OpenPullRequest.type: handler}
 
 
 class _Sender:

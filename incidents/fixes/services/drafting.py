@@ -17,6 +17,7 @@ from incidents.assistants import services as assistants_services
 from incidents.core.services.incidents import locked
 from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services.memory import remembering
+from incidents.fixes.events import INCIDENT_DRAFT_FIX
 from incidents.fixes.plans import pull_request
 from incidents.models import DiagnosisRecord, FixRecord, Incident
 from incidents.policy import Policy
@@ -139,4 +140,4 @@ def _store(incident: Incident, record: DiagnosisRecord, fix: Fix) -> None:
     incident.save(update_fields=["fix"])
     facts = {name: getattr(fix, name) for name in ("asset", "outcome", "summary", "branch")}
     facts |= {name: said for name in ("model", "model_note") if (said := getattr(fix, name))}
-    audit.record(SYSTEM, "incident.draft_fix", incident.key, after=facts)
+    audit.record(SYSTEM, INCIDENT_DRAFT_FIX, incident.key, after=facts)

@@ -1,7 +1,8 @@
 """Whether a plan to open a pull request still stands. The web process imports this, so drafting is elsewhere."""
 
 from approvals.models import Plan
-from incidents.core.services.subjects import Subject
+from approvals.policy import Kind
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.models import Incident
 
 
@@ -15,4 +16,9 @@ def objection(incident: Incident, plan: Plan) -> str | None:
     return None
 
 
-SUBJECT = Subject(objection=objection)
+PULL_REQUEST = PlanKind(
+    kind=Kind.PULL_REQUEST,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=objection,
+)

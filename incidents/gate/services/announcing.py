@@ -1,6 +1,7 @@
 """Telling a model's owners that a baseline or an exemption waits for approval."""
 
 from approvals.models import Plan
+from incidents.gate.events import GATE_NOTICE
 from incidents.models.gate import GatedModel
 from incidents.notifications.services.notices import Notice, give_notice
 
@@ -15,4 +16,4 @@ def announce(plan: Plan, model: GatedModel) -> None:
         owners=tuple(model.owners),
         domains=tuple(model.domains),
     )
-    give_notice("gate.notice", plan.key, notice)
+    give_notice(GATE_NOTICE, plan.key, notice)

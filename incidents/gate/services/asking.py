@@ -7,6 +7,7 @@ from approvals.plans import supersede
 from approvals.roles import Role
 from approvals.rows import existing
 from incidents.core.services.jobs import asked
+from incidents.gate.events import GATE_BASELINE, GATE_CHECK, GATE_RETIRE
 from incidents.gate.services.standing import lock_gate
 from incidents.gate.tasks import CHECK_GATE, TAKE_BASELINE
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
@@ -16,31 +17,31 @@ ASKERS = (Role.RESPONDER, Role.ML_APPROVER)
 
 @audit.atomic()
 def ask_check(actor: Actor, model: str) -> GateCheck:
-    require(actor, ASKERS, "gate.check", "gate")
+    require(actor, ASKERS, GATE_CHECK, "gate")
     check = asked(GateCheck(), actor, model)
     CHECK_GATE.enqueue(check.pk)
-    audit.record(actor, "gate.check", f"check:{check.pk}", topic="gate", after={"model": check.given})
+    audit.record(actor, GATE_CHECK, f"check:{check.pk}", topic="gate", after={"model": check.given})
     return check
 
 
 @audit.atomic()
 def ask_baseline(actor: Actor, model: str) -> GateBaseline:
-    require(actor, ASKERS, "gate.baseline", "gate")
+    require(actor, ASKERS, GATE_BASELINE, "gate")
     baseline = asked(GateBaseline(), actor, model)
     TAKE_BASELINE.enqueue(baseline.pk)
-    audit.record(actor, "gate.baseline", f"baseline:{baseline.pk}", topic="gate", after={"model": baseline.given})
+    audit.record(actor, GATE_BASELINE, f"baseline:{baseline.pk}", topic="gate", after={"model": baseline.given})
     return baseline
 
 
 @audit.atomic()
 def retire(actor: Actor, model_id: int) -> GatedModel:
     """It is no longer checked unasked, nor by `--all`, until someone checks it by name. Its baseline stays."""
-    require(actor, Role.ML_APPROVER, "gate.retire", f"gate:{model_id}")
+    require(actor, Role.ML_APPROVER, GATE_RETIRE, f"gate:{model_id}")
     lock_gate()
     model = existing(GatedModel.objects.select_for_update(no_key=True), model_id, "model")
     if model.due_at:
         model.due_at = None
         model.save(update_fields=["due_at"])
         supersede(actor, model.key, "The model was retired.")
-        audit.record(actor, "gate.retire", model.key, after={"model": model.urn})
+        audit.record(actor, GATE_RETIRE, model.key, after={"model": model.urn})
     return model

@@ -5,10 +5,11 @@ from django.utils import timezone
 from approvals import audit, plans
 from approvals.actors import Actor
 from approvals.models import Effect, Plan
-from incidents.core.plans import AcceptBaseline
+from approvals.policy import Kind
 from incidents.core.services.jobs import fail, finish
-from incidents.core.services.subjects import Subject
-from incidents.gate.plans import acceptance
+from incidents.core.services.plan_kinds import PlanKind
+from incidents.gate.events import GATE_ACCEPT
+from incidents.gate.plans import AcceptBaseline, acceptance
 from incidents.gate.services.announcing import announce
 from incidents.gate.services.following import recheck
 from incidents.gate.services.standing import baseline_for, lock_gate, relatives
@@ -59,7 +60,7 @@ def accept(effect: Effect) -> None:
     # What changed while the plan waited was seen by nobody, since the model may not have been watched.
     recheck(relatives(model.urn, model.groups), "a baseline was accepted")
     after = {"model": model.urn, "snapshot": content.snapshot, "plan": effect.plan_id}
-    audit.record(SYSTEM, "gate.accept", f"baseline:{baseline.pk}", topic=model.key, after=after)
+    audit.record(SYSTEM, GATE_ACCEPT, f"baseline:{baseline.pk}", topic=model.key, after=after)
 
 
 def is_accepted(effect: Effect) -> bool:
@@ -75,4 +76,9 @@ def _objection(model: GatedModel, plan: Plan) -> str | None:
     return "Another baseline was accepted since this one was taken. Propose a new one."
 
 
-SUBJECT = Subject(objection=_objection)
+ACCEPT_BASELINE = PlanKind(
+    kind=Kind.BASELINE,
+    subject_prefix="gate",
+    owner_table=GatedModel,
+    objection=_objection,
+)

@@ -10,12 +10,13 @@ from approvals.access import require
 from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid
 from approvals.models import Effect, Plan
+from approvals.policy import Kind
 from approvals.roles import Role
 from approvals.rows import existing
-from incidents.core.plans import ExemptFinding
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.core.services.subjects import Subject
-from incidents.gate.plans import exemption
+from incidents.gate.events import GATE_END_EXEMPTION, GATE_EXEMPT
+from incidents.gate.plans import ExemptFinding, exemption
 from incidents.gate.services.announcing import announce
 from incidents.gate.services.asking import ASKERS
 from incidents.gate.services.following import recheck
@@ -28,10 +29,10 @@ SYSTEM = Actor.system()
 
 @audit.atomic()
 def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until: datetime, reason: str) -> Plan:
-    require(actor, ASKERS, "gate.exempt", f"check:{check_id}", topic="gate")
+    require(actor, ASKERS, GATE_EXEMPT, f"check:{check_id}", topic="gate")
     check = existing(GateCheck.objects.all(), check_id, "gate check")
     if check.model is None or check.result is None:
-        raise audit.refuse(actor, "gate.exempt", f"check:{check_id}", Conflict(f"This check is {check.state}."))
+        raise audit.refuse(actor, GATE_EXEMPT, f"check:{check_id}", Conflict(f"This check is {check.state}."))
     found = {finding.id: finding for finding in check.value.findings}
     if not findings:
         raise Invalid("Name the findings to exempt.")
@@ -60,7 +61,7 @@ def exempt(effect: Effect) -> None:
     model = GatedModel.objects.get(urn=effect.target)
     facts = {"summary": content.summary, "reason": content.reason, "until": moment(parse_time(content.until))}
     if GateExemption.objects.get_or_create({**facts, "model": model}, plan=effect.plan, finding=content.finding)[1]:
-        audit.record(SYSTEM, "gate.exempt", effect.plan.key, topic=model.key, after=content)
+        audit.record(SYSTEM, GATE_EXEMPT, effect.plan.key, topic=model.key, after=content)
 
 
 @audit.atomic()
@@ -70,7 +71,7 @@ def end_exemption(actor: Actor, exemption_id: int, reason: str) -> GateExemption
     This only makes the gate stricter, and needs no plan.
     """
     subject = f"exemption:{exemption_id}"
-    require(actor, Role.ML_APPROVER, "gate.end_exemption", subject, topic="gate")
+    require(actor, Role.ML_APPROVER, GATE_END_EXEMPTION, subject, topic="gate")
     if not reason.strip():
         raise Invalid("Ending an exemption needs a reason.")
     lock_gate()
@@ -78,14 +79,14 @@ def end_exemption(actor: Actor, exemption_id: int, reason: str) -> GateExemption
     model = named.model
     now = timezone.now()
     if named.until <= now:
-        raise audit.refuse(actor, "gate.end_exemption", subject, Conflict("This exemption has already ended."))
+        raise audit.refuse(actor, GATE_END_EXEMPTION, subject, Conflict("This exemption has already ended."))
     for ending in exemptions_for(model.urn, model.groups).filter(finding=named.finding).select_related("model"):
         before = {"until": iso(millis(ending.until))}
         ending.until = now
         ending.save(update_fields=["until"])
         after = {"finding": ending.finding, "summary": ending.summary, "plan": ending.plan_id, "reason": reason.strip()}
         audit.record(
-            actor, "gate.end_exemption", f"exemption:{ending.pk}", topic=ending.model.key, before=before, after=after
+            actor, GATE_END_EXEMPTION, f"exemption:{ending.pk}", topic=ending.model.key, before=before, after=after
         )
     # The sweep checks the unwatched versions, a few at a time.
     recheck(relatives(model.urn, model.groups), "an exemption was ended")
@@ -106,4 +107,11 @@ def _finished(model: GatedModel, plan: Plan) -> None:
         recheck(relatives(model.urn, model.groups), "an exemption was approved")
 
 
-SUBJECT = Subject(objection=_objection, finished=_finished)
+EXEMPT_FINDINGS = PlanKind(
+    kind=Kind.WAIVER,
+    subject_prefix="gate",
+    owner_table=GatedModel,
+    objection=_objection,
+    finished=_finished,
+    prompts_retry=False,
+)

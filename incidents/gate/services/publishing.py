@@ -4,7 +4,8 @@ from approvals import plans
 from approvals.actors import Actor
 from approvals.models import Plan, PlanState
 from approvals.plans import Proposal
-from incidents.core.services.subjects import Subject
+from approvals.policy import Kind
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.gate.plans import fingerprint, publication
 from incidents.gate.services.standing import stale_models
 from incidents.models.gate import GateCheck, GatedModel
@@ -55,4 +56,10 @@ def _again(actor: Actor, model: GatedModel, plan: Plan) -> Proposal:
     return publication(model.decided, plans.possibly_written(model.key))
 
 
-SUBJECT = Subject(objection=_objection, again=_again)
+PUBLISH_VERDICT = PlanKind(
+    kind=Kind.PUBLISH,
+    subject_prefix="gate",
+    owner_table=GatedModel,
+    objection=_objection,
+    again=_again,
+)

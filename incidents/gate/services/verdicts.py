@@ -8,6 +8,7 @@ from django.utils import timezone
 from approvals import audit
 from approvals.actors import Actor
 from incidents.core.services.jobs import fail, finish
+from incidents.gate.events import GATE_NOTICE, GATE_VERDICT
 from incidents.gate.plans import fingerprint
 from incidents.gate.services.publishing import propose_verdict, withdraw_clearance
 from incidents.gate.services.standing import exemptions_for, lock_gate, relatives
@@ -58,7 +59,7 @@ def record_verdict(check: GateCheck, result: GateResult, policy: Policy) -> None
             _tell_owners(check, model)
     after = {"verdict": result.verdict, "summary": result.summary, "snapshot": result.snapshot, "reason": check.reason}
     before = {"verdict": latest.verdict} if latest else None
-    audit.record(SYSTEM, "gate.verdict", f"check:{check.pk}", topic=model.key, before=before, after=after)
+    audit.record(SYSTEM, GATE_VERDICT, f"check:{check.pk}", topic=model.key, before=before, after=after)
 
 
 def record_failure(check: GateCheck, error: LineageError, urn: str | None = None) -> None:
@@ -79,7 +80,7 @@ def record_failure(check: GateCheck, error: LineageError, urn: str | None = None
         model.save()
         withdraw_clearance(model)
     after = {"verdict": "error", "summary": str(error), "reason": check.reason}
-    audit.record(SYSTEM, "gate.verdict", f"check:{check.pk}", topic=model.key if model else "gate", after=after)
+    audit.record(SYSTEM, GATE_VERDICT, f"check:{check.pk}", topic=model.key if model else "gate", after=after)
 
 
 def _version_meant(given: str) -> str | None:
@@ -148,7 +149,7 @@ def _tell_owners(check: GateCheck, model: GatedModel) -> None:
         owners=tuple(model.owners),
         domains=tuple(model.domains),
     )
-    give_notice("gate.notice", f"check:{check.pk}", notice)
+    give_notice(GATE_NOTICE, f"check:{check.pk}", notice)
 
 
 def _line(finding: GateFinding) -> str:

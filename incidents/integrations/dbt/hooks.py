@@ -7,6 +7,7 @@ from rest_framework.response import Response
 from incidents.alerts.intake.large_json import artifact_limit, pack
 from incidents.alerts.intake.uploads import UploadView
 from incidents.alerts.services.deliveries import accept
+from incidents.integrations.dbt.source import DBT
 from incidents.integrations.dbt.tasks import READ_DBT
 
 
@@ -18,7 +19,7 @@ class Dbt(UploadView):
         sender = self.sender()
         limit = artifact_limit()
         packed = pack(self.pieces(limit), limit)
-        delivery = accept(sender, "dbt", packed.digest, packed.body, READ_DBT)
+        delivery = accept(sender, DBT.name, packed.digest, packed.body, READ_DBT)
         return Response({name: getattr(delivery, name) for name in ("id", "state", "result", "error")}, 202)
 
 

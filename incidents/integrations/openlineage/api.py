@@ -11,8 +11,8 @@ from rest_framework.response import Response
 from incidents.alerts.intake.large_json import Limit
 from incidents.alerts.intake.uploads import UploadView
 from incidents.alerts.services.deliveries import accept
-from incidents.alerts.services.polling import OPENLINEAGE
 from incidents.integrations.openlineage.intake.events import telling_events
+from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.integrations.openlineage.tasks import READ_LINEAGE
 
 
@@ -28,5 +28,5 @@ class Lineage(UploadView):
         limit = Limit(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0, "HEADWATER_MAX_BODY_BYTES")
         if events := telling_events(b"".join(self.pieces(limit))):
             body = msgspec.json.encode(events)
-            accept(sender, OPENLINEAGE, body, body, READ_LINEAGE)
+            accept(sender, OPENLINEAGE.name, body, body, READ_LINEAGE)
         return Response({"stored": len(events)}, 201)

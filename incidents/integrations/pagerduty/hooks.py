@@ -12,7 +12,7 @@ from approvals.actors import Actor, Channel
 from incidents.alerts.services.deliveries import accept
 from incidents.hooks.refusals import audit_bad_signature
 from incidents.integrations.pagerduty.intake.events import read_event
-from incidents.integrations.pagerduty.services.pages import SOURCE
+from incidents.integrations.pagerduty.source import PAGERDUTY
 from incidents.integrations.pagerduty.tasks import READ_PAGERDUTY
 
 
@@ -27,7 +27,7 @@ def webhook(request: HttpRequest) -> JsonResponse:
     event = read_event(request.body)
     # The id is signed, unlike the X-Webhook-Id header.
     key = event.id if event and event.id else request.body
-    delivery = accept(Actor.outside("", Channel.PAGERDUTY), SOURCE, key, request.body, READ_PAGERDUTY)
+    delivery = accept(Actor.outside("", Channel.PAGERDUTY), PAGERDUTY.name, key, request.body, READ_PAGERDUTY)
     return JsonResponse({"delivery": delivery.pk}, status=202)
 
 

@@ -13,6 +13,7 @@ from approvals.models import Plan, PlanState
 from incidents.models import Incident
 from incidents.models.incidents import KEY_PREFIX, incident_id
 from incidents.models.mail import Reminder
+from incidents.notifications.events import PLAN_ESCALATE, PLAN_REMIND
 from incidents.notifications.services.routing import Audience, backup
 from incidents.policy.routing import RoutingPolicy
 from lineage.core.times import millis, span
@@ -52,10 +53,10 @@ def _nudge(policy: RoutingPolicy, plan: Plan, now: datetime) -> None:
     if done.count < policy.reminders and (done.reminded_at or plan.created_at) <= now - policy.remind_every:
         done.count = done.count + 1
         done.reminded_at = now
-        audit.record(SYSTEM, "plan.remind", plan.key, topic=plan.topic, after={**after, "number": done.count})
+        audit.record(SYSTEM, PLAN_REMIND, plan.key, topic=plan.topic, after={**after, "number": done.count})
     if done.escalated_at is None and plan.created_at <= now - policy.escalate_after:
         done.escalated_at = now
         incident = Incident.objects.filter(pk=incident_id(plan.topic) or 0).first()
         if incident and backup(policy, incident) != Audience():
-            audit.record(SYSTEM, "plan.escalate", plan.key, topic=plan.topic, after=after)
+            audit.record(SYSTEM, PLAN_ESCALATE, plan.key, topic=plan.topic, after=after)
     done.save()

@@ -6,6 +6,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from approvals.models import AuditEntry
+from incidents.alerts.events import INCIDENT_RELAPSE
+from incidents.core.events import INCIDENT_REOPEN
 from incidents.models import Incident, State
 from incidents.notifications.services.notices import Notice
 from incidents.policy.routing import Destination, Route, RoutingPolicy
@@ -64,7 +66,7 @@ def deserves_page(policy: RoutingPolicy, incident: Incident) -> bool:
 
 
 def reopened_at(incident: Incident, *, or_relapsed: bool = False) -> datetime | None:
-    actions = ["incident.reopen", *(["incident.relapse"] if or_relapsed else [])]
+    actions = [INCIDENT_REOPEN, *([INCIDENT_RELAPSE] if or_relapsed else [])]
     entries = AuditEntry.objects.filter(topic=incident.key, action__in=actions)
     return entries.order_by("-id").values_list("at", flat=True).first()
 

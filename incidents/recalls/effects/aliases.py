@@ -9,10 +9,8 @@ from django.utils import timezone
 from approvals.handlers import Handler, Result
 from approvals.models import Effect
 from approvals.work import PassingFault
-from incidents.policy import load_policy
+from incidents.core.effects.context import SendContext
 from incidents.recalls.plans.rollback import MoveAlias
-from lineage.core.errors import InvalidInput
-from lineage.gateways.registry.policy import RegistryPolicy
 from lineage.gateways.registry.process import call
 from lineage.gateways.registry.reader import READING, Answer, Question
 from lineage.gateways.registry.settings import RegistryError, RegistryUnavailable
@@ -21,14 +19,9 @@ T = TypeVar("T")
 WRITER = "incidents.recalls.effects.alias_writer"
 
 
-def handlers() -> dict[str, Handler]:
-    try:
-        limit = load_policy().recovery.registry.timeout
-    except InvalidInput:
-        # A mistake in today's policy file does not hold up a plan that was approved.
-        limit = RegistryPolicy().timeout
-    handler = Handler(send=partial(_send, limit), read_back=partial(_read_back, limit), timeout=2 * limit, linger=limit)
-    return {MoveAlias.type: handler}
+def move_alias_handler(context: SendContext) -> Handler:
+    limit = context.policy.recovery.registry.timeout
+    return Handler(send=partial(_send, limit), read_back=partial(_read_back, limit), timeout=2 * limit, linger=limit)
 
 
 def _send(limit: timedelta, effect: Effect) -> Result | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from approvals.plans import Change
-from incidents.core.plans import SaveDocument
 from incidents.diagnosis.plans import FOLDER, FOLDER_TITLE
+from incidents.integrations.datahub.plans.contents import SaveDocument
 from incidents.models import Hold, HoldState, Recall, RecallState
 from lineage.core.times import millis, spoken
 from lineage.core.urns import OURS, name_of, names

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from approvals.errors import Conflict
 from approvals.plans import Proposal
 from approvals.policy import Kind
-from incidents.core.plans import Content
+from incidents.core.plans import Content, Wording
 from incidents.models import Hold
 from lineage.core.registry import Version
 from lineage.core.times import iso, spoken
@@ -15,6 +15,9 @@ from lineage.proof.versions import Standing
 
 class MoveAlias(Content, frozen=True, kw_only=True):
     type = "move_alias"
+    wording = Wording(planned="Roll back", done="Rolled back")
+    handler = "incidents.recalls.effects.aliases.move_alias_handler"
+
     model: str
     alias: str
     # Where the alias was at planning. MLflow has no compare-and-set, so this is checked just before the write.

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from approvals.canonical import digest
 from approvals.plans import Change, Proposal
 from approvals.policy import Kind
-from incidents.core.plans import AddTag, Content, RemoveTag, SaveDocument
+from incidents.core.plans import Content
 from incidents.diagnosis.plans import AT_RISK
+from incidents.integrations.datahub.plans.contents import AddTag, RemoveTag, SaveDocument
 from incidents.models import Hold, HoldState, Recall, RecallState, Tagging
 from incidents.recalls.plans.document import recall_document
 from lineage.core.urns import OURS, names

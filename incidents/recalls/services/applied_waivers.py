@@ -9,9 +9,10 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.handlers import Skip
 from approvals.models import Effect
-from incidents.core.plans import ReleaseHold, WithdrawRecall
 from incidents.core.services.incidents import locked
 from incidents.models import BLOCKING, Hold, HoldState, Recall, RecallState, Tagging
+from incidents.recalls.events import HOLD_WAIVE
+from incidents.recalls.plans.waivers import ReleaseHold, WithdrawRecall
 from incidents.recalls.services.lifecycle import move
 
 SYSTEM = Actor.system()
@@ -34,7 +35,7 @@ def waive(effects: Sequence[Effect]) -> list[Skip | None]:
         recall.revision += 1
         recall.save()
         after = {"assets": sorted(assets), "reason": content.reason, "repaired": content.repaired, "plan": plan.pk}
-        audit.record(SYSTEM, "hold.waive", plan.topic, after=after)
+        audit.record(SYSTEM, HOLD_WAIVE, plan.topic, after=after)
     return [None if effect.target in assets else Skip("It was no longer held.") for effect in effects]
 
 

@@ -12,6 +12,7 @@ from approvals.actors import Actor
 from approvals.canonical import digest, storable_text
 from incidents.models import Hold, HoldState
 from incidents.models.runs import ReportedBuild
+from incidents.recalls.events import BUILD_REPORT
 from incidents.recalls.services.lifecycle import follow_holders
 from incidents.recalls.services.relations import endings, is_on_other_platform, is_table
 from lineage.core.evidence import Evidence
@@ -76,7 +77,7 @@ def record_builds(actor: Actor, builds: Sequence[Build], url: str) -> int:
     if new:
         # Holds can be released on the sender's word, so the log says whose it was.
         after = {"assets": sorted(row.asset for row in new), "invocation": new[0].invocation}
-        audit.record(actor, "build.report", "builds", after=after)
+        audit.record(actor, BUILD_REPORT, "builds", after=after)
     return sum(row.materialized != PARTIAL for row in rows.values())
 
 

@@ -13,6 +13,7 @@ from incidents.core.services.incidents import locked
 from incidents.models import DeploymentReport, Hold, HoldState, RecallState
 from incidents.models.incidents import KEY_PREFIX
 from incidents.policy import load_policy
+from incidents.recalls.events import DEPLOYMENT_REPORT
 from incidents.recalls.services.hold_changes import hold_again
 from incidents.recalls.services.ml_facts import DEPLOYMENT, MODEL
 from incidents.recalls.tasks import FOLLOW_RECALL
@@ -20,7 +21,6 @@ from lineage.core.errors import AssetAmbiguous
 from lineage.core.registry import reported_version, split_version
 from lineage.core.urns import encode_name, name_of, parse_urn
 
-ACTION = "deployment.report"
 SUBJECT = "deployments"
 EXAMPLE = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
 
@@ -28,7 +28,7 @@ EXAMPLE = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
 @audit.atomic()
 def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentReport:
     """A heartbeat that repeats the latest report returns that one, and does nothing else, unless a hold is newer."""
-    require(actor, Role.RESPONDER, ACTION, SUBJECT)
+    require(actor, Role.RESPONDER, DEPLOYMENT_REPORT, SUBJECT)
     deployment = storable_text(deployment.strip())
     model = storable_text(model.strip())
     lock(f"deployment:{name_of(_identify(deployment))}")
@@ -43,7 +43,7 @@ def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentRepor
     incidents = sorted({hold.recall.incident_id for hold in holds})
     for topic in [f"{KEY_PREFIX}{incident}" for incident in incidents] or [SUBJECT]:
         after = {"deployment": deployment, "model": model}
-        audit.record(actor, ACTION, f"report:{report.pk}", topic=topic, after=after)
+        audit.record(actor, DEPLOYMENT_REPORT, f"report:{report.pk}", topic=topic, after=after)
     for incident in incidents:
         FOLLOW_RECALL.enqueue(incident)
     return report

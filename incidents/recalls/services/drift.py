@@ -7,13 +7,14 @@ from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.models import Effect, EffectState, Plan, PlanState
 from approvals.policy import Kind
-from incidents.core.plans import AddTag, SaveDocument
 from incidents.core.services.incidents import locked
 from incidents.core.services.policy import current_policy
 from incidents.diagnosis.plans import standing
 from incidents.diagnosis.services.publishing import history, propose_publication
-from incidents.integrations.datahub.plans import lost
+from incidents.integrations.datahub.plans.contents import AddTag, SaveDocument
+from incidents.integrations.datahub.plans.read_back import lost
 from incidents.models import BLOCKING, Incident, RecallState, State
+from incidents.recalls.events import DRIFT_FOUND, DRIFT_GONE
 from incidents.recalls.plans.tagging import CLEARED_TAG
 from incidents.recalls.services.tagging import propose_tagging
 from lineage.core.times import iso, millis
@@ -46,7 +47,7 @@ def reconcile(lease: Lease) -> None:
         incident.save(update_fields=["drift", "reconcile_at"])
         if changed:
             after = {"assets": list(dict.fromkeys(one["target"] for one in drift))}
-            audit.record(SYSTEM, "drift.found" if drift else "drift.gone", incident.key, after=after)
+            audit.record(SYSTEM, DRIFT_FOUND if drift else DRIFT_GONE, incident.key, after=after)
         if incident.key in changed and incident.is_active:
             propose_publication(SYSTEM, incident)
         if changed - {incident.key}:

@@ -14,6 +14,7 @@ from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services.memory import remembering
 from incidents.models import Hold, HoldState, Recall, RecallState
 from incidents.policy import Policy
+from incidents.recalls.events import HOLD_MEASURE
 from incidents.recalls.services.lifecycle import complaint_of, is_recovering
 from incidents.recalls.services.tagging import WAIT_FOR_FIGURES, propose_tagging
 from incidents.recalls.tasks import FOLLOW_RECALL, MEASURE_HARM
@@ -48,7 +49,7 @@ def measure_harm(lease: Lease) -> None:
         recall = locked(recall.incident_id).recall
         _store(waiting, harms)
         if found := [urn for urn, harm in measured.items() if harm.state != "unmeasured"]:
-            audit.record(Actor.system(), "hold.measure", recall.incident.key, after={"assets": found})
+            audit.record(Actor.system(), HOLD_MEASURE, recall.incident.key, after={"assets": found})
         _propose_containment(recall, policy)
 
 

@@ -11,6 +11,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import storable, storable_text
 from incidents.models import Hold, HoldState, Recall, RecallState, StoredSnapshot, Tagging
+from incidents.recalls.events import HOLD_CLEAR, HOLD_PLACE, HOLD_REPLACE, HOLD_RESTORE
 from incidents.recalls.services.lifecycle import move
 from lineage.core.snapshot import Snapshot
 from lineage.core.times import millis, moment
@@ -77,7 +78,7 @@ def place_holds(recall: Recall, found: "Survey") -> bool:
         Hold.objects.bulk_create(new, batch_size=1000)
         recall.revision += 1
         recall.save()
-        audit.record(SYSTEM, "hold.place", recall.incident.key, after={"assets": [hold.asset for hold in new]})
+        audit.record(SYSTEM, HOLD_PLACE, recall.incident.key, after={"assets": [hold.asset for hold in new]})
     return bool(new)
 
 
@@ -113,7 +114,7 @@ def record_outcomes(recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str
         digest = basis.digest()
         StoredSnapshot.objects.bulk_create([StoredSnapshot(digest, basis.compress())], ignore_conflicts=True)
         recall.revision += 1
-        for state, action in ((HoldState.CLEARED, "hold.clear"), (HoldState.REPLACED, "hold.replace")):
+        for state, action in ((HoldState.CLEARED, HOLD_CLEAR), (HoldState.REPLACED, HOLD_REPLACE)):
             if its := {
                 hold.asset: proofs[hold.asset] for hold in changed if hold.asset in proofs and hold.state == state
             }:
@@ -139,7 +140,7 @@ def hold_again(recall: Recall, holds: Sequence[Hold], reason: str) -> None:
     recall.due_at = recall.due_at or timezone.now()
     recall.save()
     after = {"assets": [hold.asset for hold in holds], "reason": reason}
-    audit.record(SYSTEM, "hold.restore", recall.incident.key, after=after)
+    audit.record(SYSTEM, HOLD_RESTORE, recall.incident.key, after=after)
     if recall.state in (RecallState.VERIFIED, RecallState.CLOSED) and any(hold.is_cause for hold in holds):
         move(SYSTEM, recall, recall.contain, reason=reason)
 

@@ -18,6 +18,7 @@ from incidents.core.services.incidents import locked
 from incidents.models import DiagnosisRecord, Hold, HoldState, Incident, Recall, RecallState, State
 from incidents.models.incidents import KEY_PREFIX
 from incidents.policy import load_policy
+from incidents.recalls.events import RECALL_CONFIRM_LEAF, RECALL_RECOVER, RECALL_STALL, RECALL_START, RECALL_VERIFY
 from incidents.recalls.tasks import FOLLOW_RECALL, WATCH_ALIASES
 from incidents.recovery.tasks import PLAN_RECOVERY
 from lineage.core.complaints import Complaint
@@ -35,15 +36,15 @@ RECOVERING = "A recovery is under way. Wait for it to end."
 @audit.atomic()
 def start_recall(actor: Actor, incident_id: int, reason: str = "", last_good: datetime | None = None) -> Incident:
     """Holds the causes at once. Asked again while the map is unfinished, it tries the map again."""
-    require(actor, Role.RESPONDER, "recall.start", f"{KEY_PREFIX}{incident_id}")
+    require(actor, Role.RESPONDER, RECALL_START, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     recall = Recall.objects.filter(incident=incident).first()
     if why := why_not_start(incident, recall):
-        raise audit.refuse(actor, "recall.start", incident.key, Conflict(why))
+        raise audit.refuse(actor, RECALL_START, incident.key, Conflict(why))
     if recall is None and incident.diagnosis:
         recall = _open(actor, incident, incident.diagnosis, last_good)
     after = {"state": RecallState.DETECTED, "assets": incident.causes, "reason": reason, "last_good": last_good}
-    audit.record(actor, "recall.start", incident.key, after=after)
+    audit.record(actor, RECALL_START, incident.key, after=after)
     FOLLOW_RECALL.enqueue(incident.pk)
     return incident
 
@@ -108,27 +109,27 @@ def _open(actor: Actor, incident: Incident, record: DiagnosisRecord, told: datet
 @audit.atomic()
 def confirm_leaf(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """DataHub shows nothing downstream, and a person says that this is so rather than lineage being missing."""
-    recall = taken(actor, incident_id, "recall.confirm_leaf", [RecallState.DETECTED])
+    recall = taken(actor, incident_id, RECALL_CONFIRM_LEAF, [RecallState.DETECTED])
     if recall.error_code != NO_CONSUMERS:
         error = Conflict("Only a source that was mapped and found to have no consumers can be confirmed as a leaf.")
-        raise audit.refuse(actor, "recall.confirm_leaf", recall.incident.key, error)
+        raise audit.refuse(actor, RECALL_CONFIRM_LEAF, recall.incident.key, error)
     recall.leaf_confirmed_by = actor.name
-    return _ask(actor, recall, "recall.confirm_leaf", FOLLOW_RECALL, reason)
+    return _ask(actor, recall, RECALL_CONFIRM_LEAF, FOLLOW_RECALL, reason)
 
 
 @audit.atomic()
 def ask_verification(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    recall = taken(actor, incident_id, "recall.verify", set(RecallState) - {RecallState.DETECTED})
+    recall = taken(actor, incident_id, RECALL_VERIFY, set(RecallState) - {RecallState.DETECTED})
     if recall.holds.filter(state=HoldState.REPLACED).exists():
         WATCH_ALIASES.enqueue("aliases")
-    return _ask(actor, recall, "recall.verify", FOLLOW_RECALL, reason)
+    return _ask(actor, recall, RECALL_VERIFY, FOLLOW_RECALL, reason)
 
 
 @audit.atomic()
 def ask_recovery(actor: Actor, incident_id: int, reason: str = "", steps: Sequence[str] = ()) -> Incident:
     """A worker proposes the plan, from the policy's steps for what is still held; or only from those named."""
     states = (RecallState.CONTAINED, RecallState.VERIFIED, RecallState.CLOSED)
-    recall = taken(actor, incident_id, "recall.recover", states)
+    recall = taken(actor, incident_id, RECALL_RECOVER, states)
     allowed = [step for step in load_policy().recovery.steps if not steps or step.name in steps]
     held = recall.holds.filter(state=HoldState.ACTIVE)
     error: Invalid | Conflict | None = None
@@ -141,11 +142,11 @@ def ask_recovery(actor: Actor, incident_id: int, reason: str = "", steps: Sequen
     elif not any(step.matches(hold.as_asset) for hold in held for step in allowed):
         error = Conflict(NO_STEPS)
     if error:
-        raise audit.refuse(actor, "recall.recover", recall.incident.key, error)
+        raise audit.refuse(actor, RECALL_RECOVER, recall.incident.key, error)
     recall.recovery_askers = sorted({*recall.recovery_askers, *([actor.user.pk] if actor.user else [])})
     recall.recovery_steps = list(steps)
     recall.recovery_note = ""
-    return _ask(actor, recall, "recall.recover", PLAN_RECOVERY, reason)
+    return _ask(actor, recall, RECALL_RECOVER, PLAN_RECOVERY, reason)
 
 
 def complaint_of(recall: Recall) -> Complaint | None:
@@ -207,4 +208,4 @@ def set_back(recall: Recall, code: str, reason: str) -> None:
     if recall.state == RecallState.RECOVERING and not is_recovering(recall):
         move(Actor.system(), recall, recall.contain, reason=reason)
     elif changed:
-        audit.record(Actor.system(), "recall.stall", recall.incident.key, after={"code": code, "reason": reason})
+        audit.record(Actor.system(), RECALL_STALL, recall.incident.key, after={"code": code, "reason": reason})

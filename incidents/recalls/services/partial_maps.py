@@ -5,26 +5,28 @@ from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid
 from approvals.models import Effect, Plan
 from approvals.policy import Kind
-from incidents.core.plans import AcceptPartialMap
 from incidents.core.services.incidents import locked
 from incidents.core.services.policy import current_policy
 from incidents.models import Incident, Recall, RecallState
+from incidents.recalls.events import RECALL_ACCEPT_MAP, RECALL_MAP_ACCEPTED
 from incidents.recalls.plans.tagging import proposal
+from incidents.recalls.plans.waivers import AcceptPartialMap
 from incidents.recalls.services.lifecycle import taken
 from lineage.core.urns import names
 
-ACTION = "recall.accept_map"
 PLAN = "partial-map"
 
 
 @audit.atomic()
 def ask_acceptance(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """It takes a waiver plan, since the readers that are missing go free without proof."""
-    recall = taken(actor, incident_id, ACTION, set(RecallState))
+    recall = taken(actor, incident_id, RECALL_ACCEPT_MAP, set(RecallState))
     incident = recall.incident
     cuts = recall.unaccepted_cuts
     if not cuts:
-        raise audit.refuse(actor, ACTION, incident.key, Conflict("This recall is not waiting for missing lineage."))
+        raise audit.refuse(
+            actor, RECALL_ACCEPT_MAP, incident.key, Conflict("This recall is not waiting for missing lineage.")
+        )
     if not reason.strip():
         raise Invalid("Accepting a partial map needs a reason.")
     accept = AcceptPartialMap(incident=incident.pk, reason=reason.strip(), cut_at=tuple(cuts))
@@ -40,7 +42,7 @@ def ask_acceptance(actor: Actor, incident_id: int, reason: str = "") -> Incident
         ),
         effects=(accept.on(recall.diagnosis.value.causes[0].asset),),
     )
-    audit.record(actor, ACTION, incident.key, after={"reason": reason, "assets": cuts})
+    audit.record(actor, RECALL_ACCEPT_MAP, incident.key, after={"reason": reason, "assets": cuts})
     plans.propose(actor, wanted, current_policy().approvals)
     return incident
 
@@ -61,7 +63,7 @@ def accept(effect: Effect) -> None:
     recall.accepted_cuts = sorted({*recall.accepted_cuts, *content.cut_at})
     recall.save()
     after = {"assets": list(content.cut_at), "reason": content.reason, "plan": effect.plan_id}
-    audit.record(Actor.system(), "recall.map_accepted", recall.incident.key, after=after)
+    audit.record(Actor.system(), RECALL_MAP_ACCEPTED, recall.incident.key, after=after)
 
 
 def is_accepted(effect: Effect) -> bool:

@@ -10,12 +10,14 @@ from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid, NotFound, Refusal
 from approvals.models import Plan
 from approvals.plans import Proposal, propose
+from approvals.policy import Kind
 from approvals.roles import Role
 from incidents.core.services.incidents import locked
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.core.services.subjects import Subject
 from incidents.models import Hold, HoldState, Incident
 from incidents.policy import load_policy
+from incidents.recalls.events import HOLD_ROLLBACK
 from incidents.recalls.plans.rollback import MoveAlias, rollback
 from incidents.recalls.services.ml_facts import DEPLOYMENT, MODEL, blocked_versions, standing_of
 from incidents.recalls.tasks import FOLLOW_RECALL
@@ -24,8 +26,6 @@ from lineage.core.registry import HeldModel, version_number
 from lineage.core.times import millis
 from lineage.core.urns import name_of, names
 from lineage.gateways.registry.reader import Replacing, read_models
-
-ACTION = "hold.rollback"
 
 
 def propose_rollback(actor: Actor, hold_id: int, reason: str, version: str = "") -> Plan:
@@ -40,7 +40,7 @@ def prepare_rollback(actor: Actor, hold_id: int, reason: str, version: str = "")
     asked = _holds().filter(pk=hold_id).first()
     key = f"hold:{hold_id}"
     topic = asked.recall.incident.key if asked else ""
-    require(actor, Role.RESPONDER, ACTION, key, topic=topic)
+    require(actor, Role.RESPONDER, HOLD_ROLLBACK, key, topic=topic)
     try:
         if asked is None:
             raise NotFound(f"There is no hold {hold_id}.")
@@ -50,19 +50,21 @@ def prepare_rollback(actor: Actor, hold_id: int, reason: str, version: str = "")
         hold = _model_of(asked)
         held = _read(hold, chosen)
     except Refusal as error:
-        raise audit.refuse(actor, ACTION, key, error, topic=topic) from None
+        raise audit.refuse(actor, HOLD_ROLLBACK, key, error, topic=topic) from None
 
     @audit.atomic()
     def finish() -> Plan:
-        require(actor, Role.RESPONDER, ACTION, key, topic=topic)
+        require(actor, Role.RESPONDER, HOLD_ROLLBACK, key, topic=topic)
         locked(hold.recall.incident_id)
         try:
             proposal = _proposal(_holds().get(pk=hold.pk), held, reason.strip(), chosen)
         except Refusal as error:
-            raise audit.refuse(actor, ACTION, key, error, topic=topic) from None
+            raise audit.refuse(actor, HOLD_ROLLBACK, key, error, topic=topic) from None
         plan = propose(actor, proposal, current_policy().approvals)
         assert plan, "A rollback always has an effect."
-        audit.record(actor, ACTION, key, topic=topic, after={"asset": hold.asset, "plan": plan.pk, "reason": reason})
+        audit.record(
+            actor, HOLD_ROLLBACK, key, topic=topic, after={"asset": hold.asset, "plan": plan.pk, "reason": reason}
+        )
         return plan
 
     return finish
@@ -139,4 +141,12 @@ def _finished(incident: Incident, plan: Plan) -> None:
     FOLLOW_RECALL.enqueue(incident.pk)
 
 
-SUBJECT = Subject(objection=_objection, finished=_finished)
+ROLLBACK = PlanKind(
+    kind=Kind.ROLLBACK,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=_objection,
+    finished=_finished,
+    part_of_recall=True,
+    prompts_retry=False,
+)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from approvals.models import Plan
 from approvals.policy import Kind
-from incidents.core.plans import AddTag
 from incidents.diagnosis.plans import AT_RISK
 from incidents.diagnosis.services.publishing import history
+from incidents.integrations.datahub.plans.contents import AddTag
 from incidents.models import BLOCKING, Hold, Incident
 from incidents.models.incidents import ACTIVE, incident_id
 from incidents.recalls.plans.tagging import ACTIVE_TAG, CLEARED_TAG

@@ -12,8 +12,8 @@ from approvals.models import Plan, PlanState
 from approvals.models.plans import UNSTARTED
 from approvals.plans import Proposal
 from approvals.policy import Kind
-from incidents.core.plans import SaveDocument
-from incidents.core.services.subjects import Subject
+from incidents.core.services.plan_kinds import PlanKind
+from incidents.integrations.datahub.plans.contents import SaveDocument
 from incidents.models import Hold, HoldState, Incident, Recall, RecallState, Tagging
 from incidents.models.recalls import SOURCES
 from incidents.policy import Policy
@@ -135,5 +135,22 @@ def _written(incident: Incident) -> None:
     incident.save(update_fields=["drift", "reconcile_at"])
 
 
-CONTAIN = Subject(objection=_objection, again=_again, started=_contain_started, finished=_contain_finished)
-CLOSE = Subject(objection=_objection, again=_again, finished=_close_finished)
+CONTAIN = PlanKind(
+    kind=Kind.CONTAIN,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=_objection,
+    again=_again,
+    started=_contain_started,
+    finished=_contain_finished,
+    part_of_recall=True,
+)
+CLOSE = PlanKind(
+    kind=Kind.CLOSE,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=_objection,
+    again=_again,
+    finished=_close_finished,
+    part_of_recall=True,
+)

@@ -11,13 +11,14 @@ from approvals.models.plans import UNSTARTED
 from approvals.plans import Proposal
 from approvals.policy import Kind
 from approvals.roles import Role
-from incidents.core.plans import ReleaseHold, WithdrawRecall
 from incidents.core.services.incidents import locked
+from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.core.services.subjects import Subject
 from incidents.models import BLOCKING, Hold, Incident, Recall, RecallState
 from incidents.policy import Policy
+from incidents.recalls.events import HOLD_WAIVE, RECALL_WITHDRAW
 from incidents.recalls.plans.tagging import proposal
+from incidents.recalls.plans.waivers import ReleaseHold, WithdrawRecall
 from incidents.recalls.services import partial_maps
 from incidents.recalls.services.lifecycle import taken
 from incidents.recalls.tasks import FOLLOW_RECALL
@@ -29,7 +30,7 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
     """With `repaired`, the asker vouches that the asset is clean, so that what is made from it can be proven."""
     hold = Hold.objects.select_related("recall__incident").filter(pk=hold_id).first()
     topic = hold.recall.incident.key if hold else ""
-    require(actor, Role.RESPONDER, "hold.waive", f"hold:{hold_id}", topic=topic)
+    require(actor, Role.RESPONDER, HOLD_WAIVE, f"hold:{hold_id}", topic=topic)
     if hold is None:
         raise NotFound(f"There is no hold {hold_id}.")
     if not reason.strip():
@@ -37,7 +38,7 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
     incident = locked(hold.recall.incident_id)
     hold.refresh_from_db()
     if not hold.blocks:
-        raise audit.refuse(actor, "hold.waive", hold.key, Conflict(f"This hold is {hold.state}."), topic=topic)
+        raise audit.refuse(actor, HOLD_WAIVE, hold.key, Conflict(f"This hold is {hold.state}."), topic=topic)
     meaning = (
         "It is taken as repaired, so what is made from it from now on can be proven clean."
         if repaired
@@ -61,12 +62,12 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
 @audit.atomic()
 def ask_withdrawal(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Only an ML approver may let ML assets go, so they get a plan of their own once the recall is withdrawn."""
-    recall = taken(actor, incident_id, "recall.withdraw", set(RecallState) - {RecallState.WITHDRAWN})
+    recall = taken(actor, incident_id, RECALL_WITHDRAW, set(RecallState) - {RecallState.WITHDRAWN})
     if not _blocking(recall):
-        raise audit.refuse(actor, "recall.withdraw", recall.incident.key, Conflict("This recall holds nothing."))
+        raise audit.refuse(actor, RECALL_WITHDRAW, recall.incident.key, Conflict("This recall holds nothing."))
     if not reason.strip():
         raise Invalid("Withdrawing a recall needs a reason.")
-    audit.record(actor, "recall.withdraw", recall.incident.key, after={"reason": reason})
+    audit.record(actor, RECALL_WITHDRAW, recall.incident.key, after={"reason": reason})
     plans.propose(actor, _withdrawal(recall, reason.strip(), ()), current_policy().approvals)
     return recall.incident
 
@@ -147,4 +148,12 @@ def _finished(incident: Incident, plan: Plan) -> None:
     FOLLOW_RECALL.enqueue(incident.pk)
 
 
-SUBJECT = Subject(objection=_objection, finished=_finished)
+WAIVER = PlanKind(
+    kind=Kind.WAIVER,
+    subject_prefix="incident",
+    owner_table=Incident,
+    objection=_objection,
+    finished=_finished,
+    part_of_recall=True,
+    prompts_retry=False,
+)

@@ -15,7 +15,8 @@ from approvals.errors import Conflict, Invalid, NotFound
 from approvals.models import Plan
 from approvals.roles import Role
 from approvals.work import steps_of
-from incidents.core.views.plan_cards import RECALL_KINDS
+from incidents.core.events import EFFECT_APPLIED, EFFECT_SKIPPED
+from incidents.core.services.plans import RECALL_KINDS
 from incidents.core.views.timeline import timeline
 from incidents.core.views.topic_plans import topic_plans
 from incidents.models import WORST_FIRST, Hold, Incident, Recall
@@ -32,7 +33,7 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
 
 PAGE_SIZE = 50
-SETTLED = ("effect.applied", "effect.skipped")
+SETTLED = (EFFECT_APPLIED, EFFECT_SKIPPED)
 ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
     "accept-map": (ask_acceptance, "Accepting the partial map is proposed. Someone else must approve it."),
     "confirm-leaf": (lifecycle.confirm_leaf, "The cause is confirmed as a leaf."),

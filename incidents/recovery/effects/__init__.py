@@ -6,41 +6,46 @@ from functools import partial
 
 from approvals.handlers import Handler, Result
 from approvals.models import Effect
+from incidents.core.effects.context import SendContext
 from incidents.models.steps import StepRun
-from incidents.policy import Policy, load_policy
 from incidents.recovery.effects import airflow, dbt, processes
 from incidents.recovery.effects.allowlist import allowed
 from incidents.recovery.effects.run import DEAD_AFTER, NotAllowed, Run
 from incidents.recovery.plans.steps import AirflowRun, DbtBuild, RestoreSnapshot, RunCommand, RunSql, StepContent
-from lineage.core.errors import InvalidInput
 
 
-def handlers() -> dict[str, Handler]:
-    try:
-        policy = load_policy()
-    except InvalidInput:
-        # `send` reports it, on the plan.
-        policy = Policy()
+def restore_snapshot_handler(context: SendContext) -> Handler:
+    return _step_handler(context, RestoreSnapshot, _restore)
+
+
+def dbt_build_handler(context: SendContext) -> Handler:
+    return _step_handler(context, DbtBuild, dbt.build)
+
+
+def airflow_run_handler(context: SendContext) -> Handler:
+    return _step_handler(context, AirflowRun, airflow.trigger)
+
+
+def run_command_handler(context: SendContext) -> Handler:
+    return _step_handler(context, RunCommand, processes.run_command)
+
+
+def run_sql_handler(context: SendContext) -> Handler:
+    return _step_handler(context, RunSql, _run_sql)
+
+
+def _step_handler(context: SendContext, kind: type[StepContent], adapter: Callable[[Run], None]) -> Handler:
+    policy = context.policy
     longest = max((step.timeout or policy.limits.step_timeout for step in policy.recovery.steps), default=timedelta(0))
-    adapters: dict[type[StepContent], Callable[[Run], None]] = {
-        RestoreSnapshot: _restore,
-        DbtBuild: dbt.build,
-        AirflowRun: airflow.trigger,
-        RunCommand: processes.run_command,
-        RunSql: _run_sql,
-    }
-    return {
-        kind.type: Handler(
-            send=partial(_send, kind, adapter),
-            read_back=partial(_read_back, kind),
-            timeout=DEAD_AFTER,
-            linger=DEAD_AFTER,
-            # Reading a restore back may take as long again.
-            patience=2 * longest,
-            repeatable=False,
-        )
-        for kind, adapter in adapters.items()
-    }
+    return Handler(
+        send=partial(_send, kind, adapter),
+        read_back=partial(_read_back, kind),
+        timeout=DEAD_AFTER,
+        linger=DEAD_AFTER,
+        # Reading a restore back may take as long again.
+        patience=2 * longest,
+        repeatable=False,
+    )
 
 
 def _send(kind: type[StepContent], adapter: Callable[[Run], None], effect: Effect) -> Result:

@@ -1,4 +1,4 @@
-"""The content of each type of recovery effect. These are stored in plans: add fields only with a default."""
+"""The types of effect in a `recover` plan, one for each kind of step."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from incidents.core.plans import Content
+from incidents.core.plans import Content, Wording
 from incidents.policy import Policy
 from incidents.policy.steps import Step
 from incidents.recovery.plans.periods import Period
@@ -50,6 +50,9 @@ class FurtherRepair(msgspec.Struct, frozen=True, kw_only=True):
 
 class RestoreSnapshot(StepContent, frozen=True, kw_only=True):
     type = "restore_snapshot"
+    wording = Wording(planned="Restore a snapshot of", done="Restored a snapshot of", detail="step")
+    handler = "incidents.recovery.effects.restore_snapshot_handler"
+
     url: str
     warehouse: str
     table: str
@@ -76,6 +79,9 @@ class RestoreSnapshot(StepContent, frozen=True, kw_only=True):
 
 class DbtBuild(StepContent, frozen=True, kw_only=True):
     type = "dbt_build"
+    wording = Wording(planned="Run dbt build for", done="Ran dbt build for", detail="step")
+    handler = "incidents.recovery.effects.dbt_build_handler"
+
     # Empty for the dbt that is installed with Headwater.
     executable: str
     project_dir: str
@@ -88,6 +94,9 @@ class DbtBuild(StepContent, frozen=True, kw_only=True):
 
 class AirflowRun(StepContent, frozen=True, kw_only=True):
     type = "airflow_run"
+    wording = Wording(planned="Run an Airflow DAG for", done="Ran an Airflow DAG for", detail="step")
+    handler = "incidents.recovery.effects.airflow_run_handler"
+
     url: str
     dag: str
     conf: dict[str, str]
@@ -96,6 +105,9 @@ class AirflowRun(StepContent, frozen=True, kw_only=True):
 
 class RunCommand(StepContent, frozen=True, kw_only=True):
     type = "run_command"
+    wording = Wording(planned="Run a command for", done="Ran a command for", detail="step")
+    handler = "incidents.recovery.effects.run_command_handler"
+
     arguments: tuple[str, ...]
     directory: str
     env: tuple[str, ...]
@@ -104,6 +116,9 @@ class RunCommand(StepContent, frozen=True, kw_only=True):
 
 class RunSql(StepContent, frozen=True, kw_only=True):
     type = "run_sql"
+    wording = Wording(planned="Run SQL for", done="Ran SQL for", detail="step")
+    handler = "incidents.recovery.effects.run_sql_handler"
+
     url: str
     statements: tuple[str, ...]
     full_refresh: bool

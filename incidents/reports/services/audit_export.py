@@ -13,6 +13,7 @@ from approvals.actors import Actor
 from approvals.errors import Invalid
 from approvals.models import AuditEntry
 from approvals.roles import Scope
+from incidents.reports.events import AUDIT_EXPORT
 from incidents.reports.services.audit_log import AUDIT_ROLES, search_audit_log
 from incidents.reports.services.exports import FORMATS, Export, csv_chunks
 
@@ -26,12 +27,12 @@ PAGE = 200
 
 def export_audit_log(reader: Actor, format: str, **filters: Any) -> Export:
     """Oldest first, up to the entry that records this export. `filters` are those of `search_audit_log`."""
-    require(reader, AUDIT_ROLES, "audit.export", "audit", scope=Scope.READ)
+    require(reader, AUDIT_ROLES, AUDIT_EXPORT, "audit", scope=Scope.READ)
     if format not in FORMATS:
         raise Invalid(f"The format must be {' or '.join(FORMATS)}.")
     entries = search_audit_log(reader, **filters)
     used = {name: value for name, value in filters.items() if value}
-    audit.record(reader, "audit.export", "audit", after={"format": format, "filters": used})
+    audit.record(reader, AUDIT_EXPORT, "audit", after={"format": format, "filters": used})
     last = audit.head()[0]
     pages = _pages(entries.filter(id__lte=last))
     chunks = csv_chunks(FIELDS, pages) if format == "csv" else _jsonl(pages)

@@ -12,22 +12,23 @@ from approvals.rows import existing
 from incidents.core.services.jobs import asked
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustBatch, TrustGrade
+from incidents.trust.events import TRUST_ASK, TRUST_ASK_MANY, TRUST_RESUME
 from incidents.trust.tasks import GRADE_MANY, GRADE_TRUST
 from lineage.trust.selection import TYPES, Selection
 
 
 @audit.atomic()
 def ask_grade(actor: Actor, asset: str) -> TrustGrade:
-    require(actor, Role.RESPONDER, "trust.ask", "trust")
+    require(actor, Role.RESPONDER, TRUST_ASK, "trust")
     grade = asked(TrustGrade(), actor, asset)
     GRADE_TRUST.enqueue(grade.pk)
-    audit.record(actor, "trust.ask", grade.key, after={"asset": grade.given})
+    audit.record(actor, TRUST_ASK, grade.key, after={"asset": grade.given})
     return grade
 
 
 @audit.atomic()
 def ask_batch(actor: Actor, *, type: str = "", domain: str = "", query: str = "") -> TrustBatch:
-    require(actor, Role.RESPONDER, "trust.ask_many", "trust")
+    require(actor, Role.RESPONDER, TRUST_ASK_MANY, "trust")
     selection = Selection(type=type, domain=storable_text(domain.strip()), query=storable_text(query.strip()))
     if type and type not in TYPES:
         raise Invalid(f"The type must be one of {', '.join(TYPES)}.")
@@ -40,7 +41,7 @@ def ask_batch(actor: Actor, *, type: str = "", domain: str = "", query: str = ""
         requester=actor.user.pk if actor.user else None,
     )
     GRADE_MANY.enqueue(batch.pk)
-    audit.record(actor, "trust.ask_many", batch.key, after=batch.selection)
+    audit.record(actor, TRUST_ASK_MANY, batch.key, after=batch.selection)
     return batch
 
 
@@ -48,15 +49,15 @@ def ask_batch(actor: Actor, *, type: str = "", domain: str = "", query: str = ""
 def resume_batch(actor: Actor, batch_id: int) -> TrustBatch:
     """A failed one goes on from its last step."""
     key = f"trust-batch:{batch_id}"
-    require(actor, Role.RESPONDER, "trust.resume", key)
+    require(actor, Role.RESPONDER, TRUST_RESUME, key)
     batch = existing(TrustBatch.objects.select_for_update(no_key=True).defer("urns"), batch_id, "trust batch")
     if batch.state != Job.State.FAILED:
-        raise audit.refuse(actor, "trust.resume", key, Conflict(f"It is {batch.state}. Only a failed one is resumed."))
+        raise audit.refuse(actor, TRUST_RESUME, key, Conflict(f"It is {batch.state}. Only a failed one is resumed."))
     batch.state = Job.State.RUNNING
     batch.error = None
     batch.finished_at = None
     batch.stepped_at = timezone.now()
     batch.save()
     GRADE_MANY.enqueue(batch.pk)
-    audit.record(actor, "trust.resume", key, after={"position": batch.position})
+    audit.record(actor, TRUST_RESUME, key, after={"position": batch.position})
     return batch

@@ -22,6 +22,7 @@ from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustAsset, TrustBatch, TrustGrade
 from incidents.policy import Policy
+from incidents.trust.events import TRUST_FAIL, TRUST_GRADE_MANY
 from incidents.trust.services.publishing import propose_batch
 from incidents.trust.services.records import Unsaved, lock_grades, store
 from incidents.trust.services.showing import read_shown
@@ -69,7 +70,7 @@ def run_batch(lease: Lease) -> None:
 def fail_batch(key: str, error: LineageError | str) -> None:
     batch = TrustBatch.objects.defer("urns").get(pk=int(key))
     jobs.fail(batch, LineageError(error) if isinstance(error, str) else error)
-    audit.record(Actor.system(), "trust.fail", batch.key, after={"position": batch.position, "reason": str(error)})
+    audit.record(Actor.system(), TRUST_FAIL, batch.key, after={"position": batch.position, "reason": str(error)})
 
 
 def _take_turn(lease: Lease, batch: TrustBatch) -> None:
@@ -128,7 +129,7 @@ def _finish(lease: Lease, catalog: Catalog, batch: TrustBatch, policy: Policy) -
             "unverified": batch.grades.filter(unverified=True).count(),
             "grades": {letter: counts.get(letter, 0) for letter in LETTERS},
         }
-        audit.record(Actor.system(), "trust.grade_many", batch.key, after=result)
+        audit.record(Actor.system(), TRUST_GRADE_MANY, batch.key, after=result)
         batch.plan = propose_batch(batch, shown, read_at, policy.approvals)
         # The executor reads this row before each effect.
         batch.urns = []

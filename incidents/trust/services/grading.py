@@ -9,6 +9,7 @@ from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services.memory import StoredMemory
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustGrade
+from incidents.trust.events import TRUST_FAIL, TRUST_GRADE
 from incidents.trust.services.publishing import propose_grade
 from incidents.trust.services.records import Unsaved, lock_grades, store
 from incidents.trust.services.showing import read_shown
@@ -45,7 +46,7 @@ def run_grade(lease: Lease) -> None:
         store([made])
         assert grade.asset
         facts = {name: getattr(graded.trust, name) for name in ("asset", "score", "grade", "unverified", "snapshot")}
-        audit.record(Actor.system(), "trust.grade", grade.key, topic=grade.asset.key, after=facts)
+        audit.record(Actor.system(), TRUST_GRADE, grade.key, topic=grade.asset.key, after=facts)
         grade.plan = propose_grade(grade.asset, grade, shown, policy.approvals)
         grade.save(update_fields=["plan"])
 
@@ -53,4 +54,4 @@ def run_grade(lease: Lease) -> None:
 def fail_grade(key: str, error: LineageError | str) -> None:
     grade = TrustGrade.objects.get(pk=int(key))
     jobs.fail(grade, LineageError(error) if isinstance(error, str) else error)
-    audit.record(Actor.system(), "trust.fail", grade.key, after={"asset": grade.given, "reason": str(error)})
+    audit.record(Actor.system(), TRUST_FAIL, grade.key, after={"asset": grade.given, "reason": str(error)})

@@ -13,8 +13,8 @@ from approvals.models import Effect, Plan, PlanState
 from approvals.models.plans import UNSTARTED
 from approvals.plans import Proposal
 from approvals.policy import ApprovalsPolicy, Kind
-from incidents.core.plans import AddTag
-from incidents.core.services.subjects import Subject
+from incidents.core.services.plan_kinds import PlanKind
+from incidents.integrations.datahub.plans.contents import AddTag
 from incidents.models.trust import TrustAsset, TrustBatch, TrustGrade
 from incidents.trust.plans import TAGS, Shown, changes, fingerprint
 from lineage.trust.result import counted
@@ -109,5 +109,15 @@ def _batch_objection(batch: TrustBatch, plan: Plan) -> str | None:
     return batch.outdated or None
 
 
-SUBJECT = Subject(objection=_objection)
-BATCH_SUBJECT = Subject(objection=_batch_objection)
+PUBLISH_GRADE = PlanKind(
+    kind=Kind.PUBLISH,
+    subject_prefix="trust",
+    owner_table=TrustAsset,
+    objection=_objection,
+)
+PUBLISH_BATCH = PlanKind(
+    kind=Kind.PUBLISH,
+    subject_prefix="trust-batch",
+    owner_table=TrustBatch,
+    objection=_batch_objection,
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from incidents.integrations.datahub.plans import property_urn
+from incidents.integrations.datahub.plans.read_back import property_urn
 from incidents.trust.plans import BASIS, GRADE, TAGS, Shown
 from lineage.core.urns import entity_type
 from lineage.gateways.datahub.client import Catalog, Json, chunks

@@ -15,6 +15,7 @@ from approvals.actors import Actor
 from approvals.roles import ANY_ROLE, Scope
 from incidents.models.trust import TrustAsset
 from incidents.reports.services.exports import FORMATS, Export, csv_chunks
+from incidents.trust.events import TRUST_EXPORT
 from lineage.core.urns import platform_of
 
 SORTS = {
@@ -49,9 +50,9 @@ def summary(
 
 
 def export_summary(reader: Actor, **filters: Any) -> Export:
-    require(reader, ANY_ROLE, "trust.export", "trust", scope=Scope.READ)
+    require(reader, ANY_ROLE, TRUST_EXPORT, "trust", scope=Scope.READ)
     used = {name: value for name, value in filters.items() if value}
-    audit.record(reader, "trust.export", "trust", after={"filters": used})
+    audit.record(reader, TRUST_EXPORT, "trust", after={"filters": used})
     # The order is fixed now, so that a batch that is running neither repeats a row nor drops one.
     ids = iter(list(summary(**filters).values_list("pk", flat=True)))
 

@@ -17,6 +17,7 @@ from incidents.core.views.candidates import explained
 from incidents.core.views.plan_cards import plan_cards
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustBatch, TrustGrade
+from incidents.trust.events import TRUST_ASK, TRUST_ASK_MANY
 from incidents.trust.services.asking import ask_batch, ask_grade, resume_batch
 from incidents.trust.views import summary
 from incidents.trust.views.summary import AskingForm, BatchForm, GradeForm, render_summary
@@ -28,7 +29,7 @@ ROWS_A_PAGE = 10
 
 @action("web:trust")
 def grade_one(visit: Visit) -> HttpResponse:
-    require(visit.actor, Role.RESPONDER, "trust.ask", "trust")
+    require(visit.actor, Role.RESPONDER, TRUST_ASK, "trust")
     posted = visit.posted.copy()
     if posted.get("choice"):
         posted["asset"] = posted["choice"]
@@ -38,7 +39,7 @@ def grade_one(visit: Visit) -> HttpResponse:
 
 @action("web:trust")
 def grade_many(visit: Visit) -> HttpResponse:
-    require(visit.actor, Role.RESPONDER, "trust.ask_many", "trust")
+    require(visit.actor, Role.RESPONDER, TRUST_ASK_MANY, "trust")
     form = BatchForm(visit.posted, auto_id="many_%s")
     return _ask(visit, form, ask_batch, "web:trust_batch") or render_summary(visit, many=form)
 

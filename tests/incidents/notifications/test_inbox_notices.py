@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from approvals.actors import Actor, Channel
-from incidents.alerts.services.receiving import Incoming, receive_alerts
+from incidents.alerts.services.receiving import receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.models import Cursor
 from tests.incidents.integrations.slack.conftest import (
     route,  # noqa: F401

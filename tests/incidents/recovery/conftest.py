@@ -13,9 +13,11 @@ from approvals.executor import run_plan
 from approvals.handlers import Hooks
 from approvals.models import Work
 from approvals.policy import Kind
+from incidents.core.effects.context import SendContext
+from incidents.core.effects.execution import build_handlers
 from incidents.policy import load_policy
 from incidents.policy.snapshots import take_snapshot
-from incidents.recovery.effects import handlers, run
+from incidents.recovery.effects import run
 from incidents.recovery.plans.periods import Period
 from incidents.recovery.plans.recover import recovery
 from lineage.core.snapshot import Asset
@@ -130,7 +132,7 @@ class Worker:
     def run(self, plan):
         """Gives the plan's first effect."""
         work = Work.objects.get(task=RUN_PLAN, key=plan.pk)
-        run_plan(work.pk, Hooks(handlers=handlers(), objection=lambda plan: None))
+        run_plan(work.pk, Hooks(handlers=build_handlers(SendContext()), objection=lambda plan: None))
         plan.refresh_from_db()
         return plan.effects.first()
 

@@ -15,8 +15,9 @@ from django.utils import timezone
 
 from approvals.decisions import RUN_PLAN
 from approvals.models import Effect, Work
+from incidents.core.effects.context import SendContext
 from incidents.models.steps import StepRun
-from incidents.recovery.effects import handlers, processes, run
+from incidents.recovery.effects import processes, run, run_command_handler
 from tests.approvals.doubles import at_once
 from tests.incidents.recovery.conftest import card, table
 
@@ -34,8 +35,9 @@ WORKER = """
 import django, sys; django.setup()
 from approvals.executor import run_plan
 from approvals.handlers import Hooks
-from incidents.recovery.effects import handlers
-run_plan(int(sys.argv[1]), Hooks(handlers=handlers(), objection=lambda plan: None))"""
+from incidents.core.effects.context import SendContext
+from incidents.core.effects.execution import build_handlers
+run_plan(int(sys.argv[1]), Hooks(handlers=build_handlers(SendContext()), objection=lambda plan: None))"""
 
 
 def python(code, *arguments, env=(), **fields):
@@ -127,7 +129,7 @@ def test_a_plan_cannot_pass_other_arguments_off_as_a_listed_step(site, worker):
 def test_the_time_limit_ends_the_step_even_if_it_then_exits_well(site, worker):
     site.allow(python("import signal, os; signal.signal(2, lambda *_: os._exit(0))" + LINGER, timeout="10m"))
     plan = worker.approved(ORDERS)
-    assert handlers()["run_command"].patience >= timedelta(minutes=10)
+    assert run_command_handler(SendContext()).patience >= timedelta(minutes=10)
 
     with pytest.MonkeyPatch.context() as patch:
         later = type("Clock", (), {"monotonic": lambda: time.monotonic() + 601})

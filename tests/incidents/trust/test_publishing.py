@@ -3,7 +3,7 @@
 import msgspec
 
 from approvals.models import Plan, Work
-from incidents.integrations.datahub.plans import read_properties
+from incidents.integrations.datahub.plans.read_back import read_properties
 from incidents.models.trust import TrustGrade
 from lineage.core.snapshot import open_snapshot
 from lineage.core.times import HOUR

@@ -14,7 +14,8 @@ from approvals.actors import Actor
 from approvals.decisions import reject
 from approvals.models import Plan
 from evaluation.estate.records import Estate
-from incidents.alerts.services.receiving import Incoming, receive_alert
+from incidents.alerts.services.receiving import receive_alert
+from incidents.alerts.source import Incoming
 from incidents.core.services import handling
 from incidents.core.services.incidents import diagnose_again
 from incidents.models import Alert, Incident

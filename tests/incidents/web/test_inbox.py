@@ -6,7 +6,8 @@ from approvals.models import Work
 from evaluation.estate.records import Estate, dataset_urn
 from incidents.alerts.services.inbox import dismiss_alert
 from incidents.alerts.services.outages import begin_outage
-from incidents.alerts.services.receiving import Incoming, receive_alerts
+from incidents.alerts.services.receiving import receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.alerts.views import inbox
 from incidents.models import Alert, Assignment, Delivery, Incident, Outage
 from tests.fixtures.desk import now

@@ -8,13 +8,15 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from approvals.handlers import Result, Skip
+from approvals.handlers import Handler, Result, Skip
 from approvals.models import Effect
 from approvals.work import NotYet
-from incidents.core.plans import ReportAssertion
+from incidents.core.effects.context import SendContext
+from incidents.integrations.datahub.effects.handlers import datahub_handler
 from incidents.integrations.datahub.effects.incidents import stamp
 from incidents.integrations.datahub.effects.writer import ABSENT, Writer
-from incidents.integrations.datahub.plans import assertion_reported, stored
+from incidents.integrations.datahub.plans.contents import ReportAssertion
+from incidents.integrations.datahub.plans.read_back import assertion_reported, stored
 from lineage.core.errors import CatalogError
 from lineage.core.times import parse_time
 from lineage.core.urns import entity_type, is_ours
@@ -25,6 +27,10 @@ PLATFORM = "urn:li:dataPlatform:headwater"
 # DataHub's Quality tab groups assertions under this.
 CATEGORY = "Headwater"
 LONGEST_LAG = timedelta(minutes=15)
+
+
+def report_assertion_handler(context: SendContext) -> Handler:
+    return datahub_handler(context, report_assertion, read_back)
 
 
 def report_assertion(writer: Writer, effect: Effect) -> Result | Skip:

@@ -2,11 +2,14 @@
 
 from functools import cache
 
-from approvals.handlers import Result
+from approvals.handlers import Handler, Result
 from approvals.models import Effect
-from incidents.core.plans import SaveDocument
+from incidents.core.effects.context import SendContext
+from incidents.integrations.datahub.effects.handlers import datahub_handler
 from incidents.integrations.datahub.effects.incidents import stamp
 from incidents.integrations.datahub.effects.writer import ABSENT, Writer
+from incidents.integrations.datahub.plans.contents import SaveDocument
+from incidents.integrations.datahub.plans.read_back import document_saved
 from lineage.gateways.datahub.client import Json
 from lineage.gateways.datahub.mcp import TIMEOUT, McpDown, McpServer
 from lineage.gateways.datahub.settings import CatalogSettings
@@ -21,6 +24,10 @@ def writing_server(settings: CatalogSettings, folder_title: str) -> McpServer:
     # Unless told otherwise, the server refuses a URN that it did not choose, and a retry would save a second document.
     flags = {"TOOLS_IS_MUTATION_ENABLED": "true", "SAVE_DOCUMENT_RESTRICT_UPDATES": "false"}
     return McpServer(settings, {**flags, "SAVE_DOCUMENT_PARENT_TITLE": folder_title})
+
+
+def save_document_handler(context: SendContext) -> Handler:
+    return datahub_handler(context, save_document, document_saved, extra_time=MCP_TIME)
 
 
 def save_document(writer: Writer, effect: Effect) -> Result:

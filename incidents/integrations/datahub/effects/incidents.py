@@ -2,14 +2,25 @@
 
 from django.utils import timezone
 
-from approvals.handlers import Skip
+from approvals.handlers import Handler, Skip
 from approvals.models import Effect
-from incidents.core.plans import RaiseIncident, ResolveIncident
+from incidents.core.effects.context import SendContext
+from incidents.integrations.datahub.effects.handlers import datahub_handler
 from incidents.integrations.datahub.effects.writer import Writer
+from incidents.integrations.datahub.plans.contents import RaiseIncident, ResolveIncident
+from incidents.integrations.datahub.plans.read_back import incident_raised, incident_resolved
 from lineage.core.times import millis, parse_time
 from lineage.gateways.datahub.client import Json
 
 ACTOR = "urn:li:corpuser:headwater"
+
+
+def raise_incident_handler(context: SendContext) -> Handler:
+    return datahub_handler(context, raise_incident, incident_raised)
+
+
+def resolve_incident_handler(context: SendContext) -> Handler:
+    return datahub_handler(context, resolve_incident, incident_resolved)
 
 
 def raise_incident(writer: Writer, effect: Effect) -> None:

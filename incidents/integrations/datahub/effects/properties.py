@@ -1,10 +1,13 @@
 """Structured properties, by PATCH, so that other people's survive. No other aspect of the asset is touched."""
 
+from approvals.handlers import Handler
 from approvals.models import Effect
-from incidents.core.plans import Property, SetProperties
+from incidents.core.effects.context import SendContext
+from incidents.integrations.datahub.effects.handlers import datahub_handler
 from incidents.integrations.datahub.effects.incidents import stamp
 from incidents.integrations.datahub.effects.writer import ABSENT, Writer, pointer
-from incidents.integrations.datahub.plans import property_urn, read_properties, stored
+from incidents.integrations.datahub.plans.contents import Property, SetProperties
+from incidents.integrations.datahub.plans.read_back import properties_set, property_urn, read_properties, stored
 from lineage.core.errors import CatalogError
 from lineage.core.urns import entity_type
 from lineage.gateways.datahub.client import Json
@@ -16,6 +19,10 @@ TARGETS = (
 )
 # As DataHub 1.6's own builder keys them. A patch that names its keys means the same to 1.5.
 KEYS = {"properties": ["propertyUrn", "attribution\u241fsource"]}
+
+
+def set_properties_handler(context: SendContext) -> Handler:
+    return datahub_handler(context, set_properties, properties_set)
 
 
 def set_properties(writer: Writer, effect: Effect) -> None:

@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 
-from approvals.handlers import Skip
+from approvals.handlers import BatchHandler, Skip
 from approvals.models import Effect
 from approvals.policy import Kind
-from incidents.core.plans import AddTag, RemoveTag
+from incidents.core.effects.context import SendContext
+from incidents.integrations.datahub.effects.handlers import datahub_batch_handler
 from incidents.integrations.datahub.effects.writer import ABSENT, Writer, pointer
-from incidents.integrations.datahub.plans import read_tags
+from incidents.integrations.datahub.plans.contents import AddTag, RemoveTag
+from incidents.integrations.datahub.plans.read_back import read_tags, tags_added, tags_removed
 from incidents.recalls.services.tag_claims import why_keep, why_not_add
 
 # Keyed by tag alone, DataHub would merge the entries of a tag that several sources have attached.
 KEYS = {"tags": ["tag", "attribution\u241fsource"]}
+
+
+def add_tag_handler(context: SendContext) -> BatchHandler:
+    return datahub_batch_handler(context, add_tags, tags_added)
+
+
+def remove_tag_handler(context: SendContext) -> BatchHandler:
+    return datahub_batch_handler(context, remove_tags, tags_removed)
 
 
 def add_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:

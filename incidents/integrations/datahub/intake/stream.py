@@ -15,10 +15,13 @@ from approvals.leases import Lease
 from approvals.work import describe
 from incidents.alerts.intake.pipeline_reports import link, no_later
 from incidents.alerts.services.polling import STREAM, is_followed
-from incidents.alerts.services.receiving import Incoming, note_good_results, receive_alerts
+from incidents.alerts.services.receiving import note_good_results, receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
 from incidents.gate.services.following import follow_schemas
+from incidents.integrations.datahub.events import STREAM_RESUME, STREAM_STALL
 from incidents.integrations.datahub.intake.development import development_runs
+from incidents.integrations.datahub.source import DATAHUB
 from incidents.models import Cursor
 from incidents.policy import Policy
 from incidents.recalls.services.lifecycle import follow_holders
@@ -37,8 +40,7 @@ from lineage.signals.schema import breaks, comparable
 
 log = logging.getLogger(__name__)
 
-SOURCE = "datahub"
-SENDER = replace(Actor.system(), name=SOURCE)
+SENDER = replace(Actor.system(), name=DATAHUB.name)
 # Then other work has its turn.
 MOST_PAGES = 20
 # A change of more columns than this is one alert about the table.
@@ -78,8 +80,10 @@ def _take_page(lease: Lease, catalog: Catalog, policy: Policy) -> bool:
     alerts = [*_failures(catalog, runs), *_breaks(catalog, changes)]
     passed = sorted((run for run in runs if run.passed), key=lambda run: run.at)
     with lease.commit(progress=True):
-        receive_alerts(SENDER, SOURCE, alerts)
-        note_good_results(SENDER, SOURCE, {_series(run): no_later(moment(run.at), timezone.now()) for run in passed})
+        receive_alerts(SENDER, DATAHUB.name, alerts)
+        note_good_results(
+            SENDER, DATAHUB.name, {_series(run): no_later(moment(run.at), timezone.now()) for run in passed}
+        )
         follow_holders({run.asset for run in page.runs if run.passed})
         follow_schemas(page.reshaped, policy)
         _note("", refused=False, server=server, offset=page.offset)
@@ -95,7 +99,7 @@ def _note(error: str, **facts: object) -> None:
     before = _stored()
     Cursor.objects.update_or_create(name=STREAM, defaults={"value": {**before, **facts, "error": error}})
     if bool(error) != bool(before.get("error")):
-        audit.record(SENDER, "stream.stall" if error else "stream.resume", "stream", after={"reason": error})
+        audit.record(SENDER, STREAM_STALL if error else STREAM_RESUME, "stream", after={"reason": error})
 
 
 def _series(run: AssertionRan) -> str:

@@ -20,13 +20,15 @@ from incidents.alerts.intake.pipeline_reports import (
 )
 from incidents.alerts.services.deliveries import read_delivery
 from incidents.alerts.services.evidence import keep_rules
-from incidents.alerts.services.receiving import Incoming, note_good_results, receive_alerts
+from incidents.alerts.services.receiving import note_good_results, receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services import sql_records
 from incidents.integrations.datahub.intake.development import DEVELOPMENT_RUN
 from incidents.integrations.dbt.intake.artifacts import Config, Manifest, Node, Result, Results, Upload
 from incidents.integrations.dbt.intake.data_tests import tested_column, tested_node, tested_rule
 from incidents.integrations.dbt.intake.validation import outcome, review
+from incidents.integrations.dbt.source import DBT
 from incidents.models import Delivery
 from incidents.recalls.services.builds import Build, follow_named, record_builds
 from incidents.recalls.services.model_runs import Relation, keep_runs
@@ -35,7 +37,6 @@ from lineage.core.observations import ReportedRun
 from lineage.core.times import millis
 from lineage.gateways.definitions.versions import SqlVersion, why_unusable
 
-SOURCE = "dbt"
 TESTS = ("test", "unit_test")
 STORED = ("table", "incremental", "seed")
 RAN = ("passed", "failed")
@@ -243,11 +244,11 @@ def read(delivery: Delivery) -> Callable[[], object]:
     compiled = [version for one in findings if (version := one.sql())]
 
     def act() -> object:
-        keep_rules(SOURCE, rules)
+        keep_rules(DBT.name, rules)
         sql_records.keep(compiled, tables={one.subject: one.table for one in findings if one.result.type == "model"})
         keep_runs(runs)
-        receive_alerts(actor, SOURCE, alerts)
-        note_good_results(actor, SOURCE, {one.series: one.at for one in passed})
+        receive_alerts(actor, DBT.name, alerts)
+        note_good_results(actor, DBT.name, {one.series: one.at for one in passed})
         rebuilt = record_builds(actor, builds, url)
         # A skip may show that a held table is only stale.
         skipped = [one for one in findings if one.outcome == "skipped" and not one.is_check]

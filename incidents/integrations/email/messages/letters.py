@@ -13,6 +13,7 @@ from approvals.models import AuditEntry, Plan, PlanState
 from incidents.models import Incident, Outage
 from incidents.models.incidents import WAITING
 from incidents.models.mail import Letter
+from incidents.notifications.events import PLAN_ESCALATE, PLAN_REMIND
 from incidents.notifications.messages import OUTAGE, OUTAGE_ADVICE, address, finding, findings, one_line, waiting_plan
 from incidents.notifications.services import routing
 from incidents.notifications.services.notices import notice_of
@@ -61,14 +62,14 @@ def write_of_incident(policy: RoutingPolicy, incident: Incident) -> None:
         _write(incident.key, f"news:{len(letters)}", everyone, subject, said, link, standing=standing, plans=asks)
 
     if plans and not incident.is_snoozed(timezone.now()):
-        entries = AuditEntry.objects.filter(topic=incident.key, action__in=("plan.remind", "plan.escalate"))
+        entries = AuditEntry.objects.filter(topic=incident.key, action__in=(PLAN_REMIND, PLAN_ESCALATE))
         latest = {(entry.subject, entry.action): entry for entry in entries.order_by("id")}
         for plan in plans:
             waited = f"Plan {plan.pk} has waited {span(millis(timezone.now() - plan.created_at))} for approval."
-            if entry := latest.get((plan.key, "plan.remind")):
+            if entry := latest.get((plan.key, PLAN_REMIND)):
                 said = [[f"Reminder: {waited}"], waiting_plan(plan)]
                 _write(incident.key, f"remind:{entry.id}", to, subject, said, link)
-            if entry := latest.get((plan.key, "plan.escalate")):
+            if entry := latest.get((plan.key, PLAN_ESCALATE)):
                 said = [[f"Escalated to you as the backup: {waited}"], waiting_plan(plan), findings(incident)]
                 _write(
                     incident.key, f"escalate:{entry.id}", routing.backup(policy, incident).email, subject, said, link

@@ -12,6 +12,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import NotYet, describe
+from incidents.integrations.email.events import EMAIL_DELAY, EMAIL_FAIL, EMAIL_SEND
 from incidents.integrations.email.messages.letters import write_of_incident, write_of_notice, write_of_outage
 from incidents.models import Incident, Outage, outages
 from incidents.models.mail import Letter
@@ -70,7 +71,7 @@ def _post(lease: Lease) -> NotYet | None:
                     held.add(recipient)
             else:
                 resume(SERVER)
-                _settle(lease, letter, recipient, "email.send", summary=letter.body.partition("\n")[0])
+                _settle(lease, letter, recipient, EMAIL_SEND, summary=letter.body.partition("\n")[0])
     return wait
 
 
@@ -97,11 +98,11 @@ def _after_fault(lease: Lease, letter: Letter, recipient: str, error: Exception)
         code = error.smtp_code if isinstance(error, smtplib.SMTPDataError) else None
     reason = f"Could not mail {recipient}. {describe(error)}"
     if isinstance(error, ValueError) or (code or 0) >= 500 or timezone.now() - letter.created_at > PATIENCE:
-        _settle(lease, letter, recipient, "email.fail", reason=reason)
+        _settle(lease, letter, recipient, EMAIL_FAIL, reason=reason)
         return None
     with lease.commit():
         if not letter.error:
-            audit.record(SYSTEM, "email.delay", f"letter:{letter.pk}", topic=letter.topic, after={"reason": reason})
+            audit.record(SYSTEM, EMAIL_DELAY, f"letter:{letter.pk}", topic=letter.topic, after={"reason": reason})
         letter.error = reason
         letter.save(update_fields=["error"])
     # A full mailbox says nothing about the server.
@@ -116,4 +117,4 @@ def _settle(lease: Lease, letter: Letter, recipient: str, action: str, **after: 
 
 
 def give_up(topic: str, reason: str) -> None:
-    record_failure("email.fail", topic, reason)
+    record_failure(EMAIL_FAIL, topic, reason)

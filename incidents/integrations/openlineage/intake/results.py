@@ -17,11 +17,12 @@ from incidents.alerts.intake.pipeline_reports import (
     without_values,
 )
 from incidents.alerts.services.deliveries import read_delivery
-from incidents.alerts.services.polling import OPENLINEAGE
-from incidents.alerts.services.receiving import Incoming, note_good_results, receive_alerts
+from incidents.alerts.services.receiving import note_good_results, receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
 from incidents.integrations.openlineage.intake.events import FAILURES, Check, Dataset, Event, RunFacets
 from incidents.integrations.openlineage.intake.names import dataset_names
+from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.models import Alert, Delivery
 from incidents.models.runs import LineageRun
 from incidents.policy.sources import SourcesPolicy
@@ -157,9 +158,9 @@ def read(delivery: Delivery) -> Callable[[], object]:
         for run in runs.values():
             run.save()
         alerts = [alert for one in reports for alert in one.alerts]
-        receive_alerts(actor, OPENLINEAGE, alerts)
+        receive_alerts(actor, OPENLINEAGE.name, alerts)
         passes = sorted((at, series) for one in reports for series, at in one.passes.items())
-        note_good_results(actor, OPENLINEAGE, {series: at for at, series in passes})
+        note_good_results(actor, OPENLINEAGE.name, {series: at for at, series in passes})
         follow_named({name for one in reports for name in one.proven})
         return {"alerts": len(alerts)}
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from incidents.alerts.services.receiving import Incoming
+from incidents.alerts.source import Incoming
 from incidents.integrations.pagerduty.intake.events import Event, Json, part, text
-from incidents.integrations.pagerduty.services.pages import SOURCE
+from incidents.integrations.pagerduty.source import PAGERDUTY
 from incidents.policy.alert_rules import AlertRule, read_alert
 from lineage.core.errors import InvalidInput
 from lineage.core.kinds import kind_named
@@ -37,7 +37,14 @@ def as_alert(event: Event, alerts: Sequence[Json], identity: str, rules: Sequenc
     column = known.get("column") or known.get("columnname", "")
     kind = kind_named(known.get("kind", ""))
     message = details.get("text") or known.get("message", "")
-    own = {"source": SOURCE, "sender": SOURCE, "asset": asset, "column": column, "kind": kind, "message": message}
+    own = {
+        "source": PAGERDUTY.name,
+        "sender": PAGERDUTY.name,
+        "asset": asset,
+        "column": column,
+        "kind": kind,
+        "message": message,
+    }
     # Alerts that differ only in a detail that a rule reads are not about the same thing.
     ruled = read_alert(rules, {**labels, **own, "title": title})
     return Incoming(

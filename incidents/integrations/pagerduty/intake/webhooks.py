@@ -14,14 +14,17 @@ from approvals.models import Work
 from approvals.work import PassingFault
 from incidents.alerts.services.deduplication import diagnose_again
 from incidents.alerts.services.deliveries import read_delivery
-from incidents.alerts.services.receiving import Incoming, receive_alerts
+from incidents.alerts.services.receiving import receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.core.services.incidents import reopen
 from incidents.core.services.policy import current_policy
+from incidents.integrations.pagerduty.events import PAGERDUTY_FAIL, PAGERDUTY_HEAR
 from incidents.integrations.pagerduty.intake.alerts import as_alert, facts
 from incidents.integrations.pagerduty.intake.events import Event, Json, part, read_event, text
 from incidents.integrations.pagerduty.services.client import Refused, Rest, Unavailable
 from incidents.integrations.pagerduty.services.commands import Note, obey
-from incidents.integrations.pagerduty.services.pages import REST, SOURCE, follow_pages, incident_of, lock_pages, paced
+from incidents.integrations.pagerduty.services.pages import REST, follow_pages, incident_of, lock_pages, paced
+from incidents.integrations.pagerduty.source import PAGERDUTY
 from incidents.models import Alert, Delivery
 from incidents.models.pagerduty import DEDUP_PREFIX, Page
 from incidents.policy.routing import RoutingPolicy
@@ -70,7 +73,7 @@ def _alerts(delivery: Delivery, event: Event) -> list[Json]:
         if isinstance(error, Unavailable) and attempts < min(TRIES_FOR_DETAILS, settings.HEADWATER_RETRY_ATTEMPTS):
             raise PassingFault(str(error)) from None
         reason = f"Incident {event.incident} was read without its custom details. {error}"
-        audit.record(Actor.system(), "pagerduty.fail", f"delivery:{delivery.pk}", after={"reason": reason})
+        audit.record(Actor.system(), PAGERDUTY_FAIL, f"delivery:{delivery.pk}", after={"reason": reason})
         return []
 
 
@@ -142,7 +145,7 @@ def _is_new_alert(page: Page, event: Event, *, changed: bool) -> bool:
 def _fire(page: Page, event: Event, alerts: Sequence[Json], policy: RoutingPolicy) -> None:
     identity = f"{event.incident}/{page.alert_id}" if page.alert_id else event.incident
     sender = Actor.outside("", Channel.PAGERDUTY)
-    receive_alerts(sender, SOURCE, [as_alert(event, alerts, identity, policy.rules)])
+    receive_alerts(sender, PAGERDUTY.name, [as_alert(event, alerts, identity, policy.rules)])
     page.alert = Alert.objects.get(sender=sender.name, external_id=identity, status=Alert.Status.FIRING)
     page.firing = True
     page.save()
@@ -154,7 +157,7 @@ def _end(page: Page, event: Event) -> None:
     ending = Incoming(
         asset=fired.asset, title=fired.title, url=fired.url, at=event.at, id=fired.external_id, status="resolved"
     )
-    receive_alerts(Actor.outside("", Channel.PAGERDUTY), SOURCE, [ending])
+    receive_alerts(Actor.outside("", Channel.PAGERDUTY), PAGERDUTY.name, [ending])
     Page.objects.filter(pk=page.pk).update(firing=False)
 
 
@@ -164,7 +167,7 @@ def _pass_on(page: Page, event: Event) -> None:
         return
     actor = Actor.outside(event.agent, Channel.PAGERDUTY)
     summary = f"PagerDuty's incident {event.incident} was {event.type.removeprefix('incident.')}."
-    audit.record(actor, "pagerduty.hear", page.key, topic=incident.key, after={"summary": summary})
+    audit.record(actor, PAGERDUTY_HEAR, page.key, topic=incident.key, after={"summary": summary})
     if page.plan_id:
         return
     if page.dedup_key and event.type == "incident.reopened" and not incident.is_active:

@@ -12,6 +12,15 @@ from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import NotYet, describe
 from incidents.core.services.incidents import locked
+from incidents.integrations.pagerduty.events import (
+    PAGERDUTY_ACKNOWLEDGE,
+    PAGERDUTY_DELAY,
+    PAGERDUTY_FAIL,
+    PAGERDUTY_NOTE,
+    PAGERDUTY_PAGE,
+    PAGERDUTY_REOPEN,
+    PAGERDUTY_RESOLVE,
+)
 from incidents.integrations.pagerduty.messages.events import Trigger
 from incidents.integrations.pagerduty.services.client import (
     UNREACHABLE,
@@ -30,6 +39,11 @@ from incidents.policy.routing import RoutingPolicy
 SYSTEM = Actor.system()
 Status = Page.Status
 VERBS: dict[str, str] = {Status.TRIGGERED: "trigger", Status.ACKNOWLEDGED: "acknowledge", Status.RESOLVED: "resolve"}
+STATUS_EVENTS: dict[str, str] = {
+    Status.TRIGGERED: PAGERDUTY_REOPEN,
+    Status.ACKNOWLEDGED: PAGERDUTY_ACKNOWLEDGE,
+    Status.RESOLVED: PAGERDUTY_RESOLVE,
+}
 AFTER_REFUSAL = timedelta(minutes=5)
 # For notes and changes of status. A page is tried for as long as it is wanted.
 PATIENCE = timedelta(days=1)
@@ -62,7 +76,7 @@ class Sender:
             page.title = title
             page.save()
         if self._attempt(page, "page", lambda: self._event(page, "trigger", **body)):
-            self._moved(page, Status.TRIGGERED, "pagerduty.page", title)
+            self._moved(page, Status.TRIGGERED, PAGERDUTY_PAGE, title)
 
     def move(self, page: Page, status: str) -> None:
         def by_rest() -> None:
@@ -73,7 +87,7 @@ class Sender:
             return
         verb = "reopen" if status == Status.TRIGGERED else VERBS[status]
         if self._attempt(page, verb, (lambda: self._event(page, verb)) if page.key_variable else by_rest):
-            self._moved(page, status, f"pagerduty.{verb}", page.title)
+            self._moved(page, status, STATUS_EVENTS[status], page.title)
         elif verb != "reopen" and self._abandoned(page, verb):
             Page.objects.filter(pk=page.pk).update(status=status, changed_at=self.now, error="", failing_since=None)
 
@@ -85,7 +99,7 @@ class Sender:
             if self._attempt(note, "note", partial(self._add, page, note)):
                 with self.lease.commit():
                     page.notes.filter(pk=note.pk).update(done=True, error="")
-                    self._record("pagerduty.note", page.key, summary=note.content.partition("\n")[0])
+                    self._record(PAGERDUTY_NOTE, page.key, summary=note.content.partition("\n")[0])
             elif self._abandoned(note, "note"):
                 page.notes.filter(pk=note.pk).update(done=True)
             else:
@@ -122,7 +136,7 @@ class Sender:
             self.waits.append(NotYet(reason, error.wait if isinstance(error, Unavailable) else AFTER_REFUSAL))
             with self.lease.commit():
                 if not row.error or (not passing and reason != row.error):
-                    self._record("pagerduty.delay", _subject(row), reason=f"Could not {_deed(what)} yet. {reason}")
+                    self._record(PAGERDUTY_DELAY, _subject(row), reason=f"Could not {_deed(what)} yet. {reason}")
                 row.error, row.failing_since = reason, row.failing_since or self.now
                 row.save(update_fields=["error", "failing_since"])
         else:
@@ -133,7 +147,7 @@ class Sender:
         if row.failing_since is None or self.now - row.failing_since < PATIENCE:
             return False
         with self.lease.commit():
-            self._record("pagerduty.fail", _subject(row), reason=f"Could not {_deed(what)} for a day. {row.error}")
+            self._record(PAGERDUTY_FAIL, _subject(row), reason=f"Could not {_deed(what)} for a day. {row.error}")
         return True
 
     def _moved(self, page: Page, status: str, action: str, summary: str) -> None:

@@ -9,6 +9,7 @@ from approvals.models import AuditEntry, Plan, PlanState, Work, WorkState
 from approvals.signing import sign
 from approvals.work import NotYet
 from incidents.alerts.services.grouping import automatic_below
+from incidents.integrations.pagerduty.events import PAGERDUTY_FAIL
 from incidents.integrations.pagerduty.messages import events
 from incidents.integrations.pagerduty.messages.notes import note_finding, note_plan
 from incidents.integrations.pagerduty.messages.sending import Sender
@@ -17,6 +18,7 @@ from incidents.integrations.pagerduty.tasks import TELL_PAGERDUTY
 from incidents.models import Incident, Outage, State, outages, pagerduty
 from incidents.models.incidents import WAITING
 from incidents.models.pagerduty import DEDUP_PREFIX, Page
+from incidents.notifications.events import PLAN_ESCALATE
 from incidents.notifications.services import routing
 from incidents.notifications.services.pauses import look_again, record_failure
 from incidents.policy import load_policy
@@ -146,7 +148,7 @@ def _escalate(sender: Sender, incident: Incident) -> None:
     waiting = {plan.pk: plan for plan in Plan.objects.filter(topic=incident.key, state=PlanState.PENDING)}
     pages = Page.objects.filter(topic=incident.key, plan__isnull=False)
     if waiting and (variable := routing.backup(sender.policy, incident).pagerduty):
-        entries = AuditEntry.objects.filter(topic=incident.key, action="plan.escalate")
+        entries = AuditEntry.objects.filter(topic=incident.key, action=PLAN_ESCALATE)
         escalated = set(entries.values_list("subject", flat=True))
         paged = set(pages.exclude(status=Status.UNSENT).values_list("plan", flat=True))
         for plan in waiting.values():
@@ -174,4 +176,4 @@ def _key_variable(sender: Sender, incident: Incident | None) -> str:
 
 
 def give_up(topic: str, reason: str) -> None:
-    record_failure("pagerduty.fail", topic, reason)
+    record_failure(PAGERDUTY_FAIL, topic, reason)

@@ -13,6 +13,7 @@ from approvals.locks import lock
 from approvals.models import User
 from approvals.roles import ANY_ROLE
 from approvals.signing import hash_secret
+from incidents.integrations.pagerduty.events import PAGERDUTY_LINK, PAGERDUTY_UNLINK
 from incidents.models.pagerduty import PagerDutyLink
 
 LIFETIME = timedelta(minutes=15)
@@ -21,7 +22,7 @@ LIFETIME = timedelta(minutes=15)
 @audit.atomic()
 def begin_link(actor: Actor) -> str:
     """Returns the code to write in a note."""
-    user = _own(actor, "pagerduty.link")
+    user = _own(actor, PAGERDUTY_LINK)
     code = secrets.token_hex(16)
     if PagerDutyLink.objects.filter(user=user, confirmed=True).exists():
         raise Conflict("You are linked already. Unlink first.")
@@ -38,24 +39,24 @@ def claim_link(code: str, remote_id: str, remote_name: str) -> bool:
 
 @audit.atomic()
 def confirm_link(actor: Actor, remote_id: str) -> None:
-    user = _own(actor, "pagerduty.link")
+    user = _own(actor, PAGERDUTY_LINK)
     link = PagerDutyLink.objects.filter(user=user, remote_id=remote_id, confirmed=False).exclude(remote_id="").first()
     if link is None:
-        raise audit.refuse(actor, "pagerduty.link", user.key, Conflict("No note from that user has your code."))
+        raise audit.refuse(actor, PAGERDUTY_LINK, user.key, Conflict("No note from that user has your code."))
     if linked_user(remote_id):
         error = Conflict("That PagerDuty user is linked to another account, which must unlink first.")
-        raise audit.refuse(actor, "pagerduty.link", user.key, error)
+        raise audit.refuse(actor, PAGERDUTY_LINK, user.key, error)
     link.confirmed = True
     link.save()
-    audit.record(actor, "pagerduty.link", user.key, after={"id": remote_id, "name": link.remote_name})
+    audit.record(actor, PAGERDUTY_LINK, user.key, after={"id": remote_id, "name": link.remote_name})
 
 
 @audit.atomic()
 def unlink(actor: Actor) -> None:
-    user = _own(actor, "pagerduty.unlink")
+    user = _own(actor, PAGERDUTY_UNLINK)
     for link in PagerDutyLink.objects.filter(user=user):
         if link.confirmed:
-            audit.record(actor, "pagerduty.unlink", user.key, before={"id": link.remote_id, "name": link.remote_name})
+            audit.record(actor, PAGERDUTY_UNLINK, user.key, before={"id": link.remote_id, "name": link.remote_name})
         link.delete()
 
 

@@ -10,12 +10,12 @@ from approvals.canonical import storable_text
 from approvals.locks import lock
 from incidents.core.services.incidents import acknowledge, locked, resolve
 from incidents.integrations.pagerduty.services.client import Unavailable
+from incidents.integrations.pagerduty.source import PAGERDUTY
 from incidents.models import Incident
 from incidents.models.incidents import KEY_PREFIX, incident_id
 from incidents.models.pagerduty import Page, PageNote
 from incidents.notifications.services.pauses import pause, paused, resume
 
-SOURCE = "pagerduty"
 REST = "pagerduty"
 # Every note of ours begins so, and so is never a command.
 SIGNATURE = "Headwater: "
@@ -30,7 +30,7 @@ def lock_pages() -> None:
 def pages_of(incident: Incident) -> QuerySet[Page]:
     """Its own, its alerts', and those of the incidents merged into it. Escalations are apart."""
     topics = [f"{KEY_PREFIX}{pk}" for pk in (incident.pk, *incident.merged.values_list("pk", flat=True))]
-    alerts = incident.alerts.filter(source=SOURCE).values("pk")
+    alerts = incident.alerts.filter(source=PAGERDUTY.name).values("pk")
     return Page.objects.filter(Q(topic__in=topics, plan=None) | Q(alert__in=alerts)).order_by("pk")
 
 

@@ -14,6 +14,7 @@ from approvals.leases import Lease
 from approvals.work import NotYet, is_last
 from incidents.alerts.services.outages import ONGOING
 from incidents.integrations.slack.errors import Refused, Throttled
+from incidents.integrations.slack.events import SLACK_FAIL, SLACK_LINK
 from incidents.integrations.slack.messages.blocks import Message, links, section, short
 from incidents.integrations.slack.messages.client import call, respond
 from incidents.integrations.slack.messages.heads import LONGEST_FACT, MOST_NOTES
@@ -65,7 +66,7 @@ def give_up(key: str, reason: str) -> None:
     row = SlackRequest.objects.get(pk=int(key))
     if row.body is not None:
         what = "A request was not carried out" if row.outcome is None else "An answer was not sent"
-        audit.record(SYSTEM, "slack.fail", "slack", after={"reason": f"{what}: {reason}", "for": stored(row).member})
+        audit.record(SYSTEM, SLACK_FAIL, "slack", after={"reason": f"{what}: {reason}", "for": stored(row).member})
         close(row.pk)
 
 
@@ -147,7 +148,7 @@ def _offer(request: Request, outcome: Outcome, policy: SlackPolicy) -> dict[str,
         return private(Outcome(f"{outcome.text} No link can be offered. {error}"))
     home = workspace()
     if person.get("team_id") not in home.teams(policy) or any(map(person.get, ("is_stranger", "is_bot", "deleted"))):
-        audit.refuse(request.stranger, "slack.link", "slack", Forbidden(actions.OUTSIDER))
+        audit.refuse(request.stranger, SLACK_LINK, "slack", Forbidden(actions.OUTSIDER))
         return private(Outcome(f"Nothing was changed. {actions.OUTSIDER}"))
     name = f"{person.get('real_name', '')} (@{person.get('name', request.member)})".strip()
     where = home.name if request.team in home.ids else request.team

@@ -9,6 +9,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from incidents.integrations.slack.errors import BAD_TOKEN, Refused, SlackError, Throttled, Unanswered
+from incidents.integrations.slack.events import SLACK_FAIL, SLACK_POST, SLACK_UPDATE
 from incidents.integrations.slack.messages.blocks import Message, short
 from incidents.integrations.slack.messages.client import call, joined_channels, listed
 from incidents.integrations.slack.messages.pauses import step_aside
@@ -57,7 +58,7 @@ class Thread:
 
     def _send(self, row: SlackMessage, message: Message) -> None:
         if row.unsure_since and not row.ts and self._find(row):
-            self._sent(row, message, "slack.post", row.digest)
+            self._sent(row, message, SLACK_POST, row.digest)
         if row.ts and row.digest != message.digest:
             self._update(row, message)
         if not row.ts:
@@ -83,7 +84,7 @@ class Thread:
             self._save(row)
             raise
         row.channel, row.ts = answer["channel"], answer["ts"]
-        self._sent(row, message, "slack.post", message.digest)
+        self._sent(row, message, SLACK_POST, message.digest)
 
     def _update(self, row: SlackMessage, message: Message) -> None:
         row.digest = ""
@@ -95,7 +96,7 @@ class Thread:
                 raise
             self._forget(row)
         else:
-            self._sent(row, message, "slack.update", message.digest)
+            self._sent(row, message, SLACK_UPDATE, message.digest)
 
     def _find(self, row: SlackMessage) -> bool:
         assert row.unsure_since is not None
@@ -146,7 +147,7 @@ class Thread:
             row.save()
             if not repeated:
                 after = {"reason": f"Nothing was sent to {self.route}. {error}", "message": row.name}
-                audit.record(SYSTEM, "slack.fail", row.topic, after=after)
+                audit.record(SYSTEM, SLACK_FAIL, row.topic, after=after)
 
     def _save(self, row: SlackMessage) -> None:
         with self.lease.commit():

@@ -8,6 +8,7 @@ from django.utils import timezone
 from approvals import audit
 from approvals.leases import Lease
 from approvals.models import AuditEntry, Plan, PlanState
+from incidents.integrations.slack.events import SLACK_FAIL
 from incidents.integrations.slack.messages import notes
 from incidents.integrations.slack.messages.blocks import Message
 from incidents.integrations.slack.messages.heads import incident_head, notice_head, outage_head
@@ -18,6 +19,7 @@ from incidents.integrations.slack.messages.sending import SYSTEM, Thread
 from incidents.models import Incident, Outage, outages
 from incidents.models.incidents import incident_id
 from incidents.models.slack import SlackMessage
+from incidents.notifications.events import PLAN_ESCALATE, PLAN_REMIND
 from incidents.notifications.services import notices
 from incidents.notifications.services.routing import audience, backup, is_news
 from incidents.policy import load_policy
@@ -44,7 +46,7 @@ def tell(lease: Lease) -> None:
 
 def give_up(topic: str, reason: str) -> None:
     # Under another topic, or the entry would ask for this work again.
-    audit.record(SYSTEM, "slack.fail", topic, topic="slack", after={"reason": reason})
+    audit.record(SYSTEM, SLACK_FAIL, topic, topic="slack", after={"reason": reason})
 
 
 def _tell_notice(lease: Lease, policy: RoutingPolicy) -> None:
@@ -68,7 +70,7 @@ def _tell_incident(lease: Lease, incident: Incident, policy: RoutingPolicy) -> N
     waiting = list(pending.filter(expires_at__gt=timezone.now()))
     worth_a_thread = waiting or (is_news(incident) and _is_recent(incident.resolved_at))
     routed = list(audience(policy, incident).slack if worth_a_thread else ())
-    reminders, escalations = (list(notes.nudges(action, waiting)) for action in ("plan.remind", "plan.escalate"))
+    reminders, escalations = (list(notes.nudges(action, waiting)) for action in (PLAN_REMIND, PLAN_ESCALATE))
     backups = list(backup(policy, incident).slack if escalations else ())
     routes = list(dict.fromkeys([*routed, *backups, *_begun(lease)]))
     if not routes:

@@ -10,10 +10,13 @@ from approvals.actors import Actor
 from approvals.errors import Forbidden, NotFound, Refusal
 from approvals.models import Plan, PlanState, Verdict
 from approvals.roles import ANY_ROLE, Role, Scope
-from incidents.alerts.services.receiving import Incoming, receive_alerts
+from incidents.alerts.events import ALERT_RECEIVE
+from incidents.alerts.services.receiving import receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.core.services import incidents
 from incidents.integrations.slack.services.links import linked_actor, unlink
 from incidents.integrations.slack.services.requests import Click, Command, Outcome
+from incidents.integrations.slack.source import SLACK
 from incidents.models import Alert, Incident
 from incidents.models.incidents import ACTIVE
 from incidents.models.slack import SlackRequest
@@ -91,7 +94,7 @@ def _command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
     if command.incident is not None:
         incidents.diagnose_again(actor, command.incident)
         return Outcome(f"Incident {command.incident} is being diagnosed again.", f"/incidents/{command.incident}/")
-    require(actor, Role.RESPONDER, "alert.receive", "alerts")
+    require(actor, Role.RESPONDER, ALERT_RECEIVE, "alerts")
     spellings(command.asset)
     alert = Incoming(
         asset=command.asset,
@@ -100,7 +103,7 @@ def _command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
         id=command.key,
         message=f"Raised in Slack: {command.words}" if command.words else "Raised in Slack.",
     )
-    receive_alerts(actor, "slack", [alert])
+    receive_alerts(actor, SLACK.name, [alert])
     row.alert = Alert.objects.get(sender=actor.name, external_id=command.key, status=Alert.Status.FIRING)
     return Outcome()
 

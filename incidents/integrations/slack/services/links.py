@@ -12,6 +12,7 @@ from approvals.canonical import storable_text
 from approvals.errors import Conflict, Forbidden, NotFound
 from approvals.models import User
 from approvals.signing import hash_secret
+from incidents.integrations.slack.events import SLACK_LINK, SLACK_UNLINK
 from incidents.models.slack import SlackLink, SlackOffer
 
 OFFER_MINUTES = 15
@@ -49,14 +50,14 @@ def confirm_link(actor: Actor, secret: str) -> SlackLink:
     user = _person(actor)
     offer = _offers(secret).select_for_update().first()
     if offer is None:
-        raise audit.refuse(actor, "slack.link", user.key, NotFound(NO_OFFER))
+        raise audit.refuse(actor, SLACK_LINK, user.key, NotFound(NO_OFFER))
     facts = {"user": user, "name": offer.name, "workspace": offer.workspace}
     link, created = SlackLink.objects.get_or_create(facts, team=offer.team, member=offer.member)
     if not created:
         error = Conflict("That Slack account is linked already. Type /headwater unlink in Slack first.")
-        raise audit.refuse(actor, "slack.link", user.key, error)
+        raise audit.refuse(actor, SLACK_LINK, user.key, error)
     offer.delete()
-    audit.record(actor, "slack.link", user.key, after=_facts(link))
+    audit.record(actor, SLACK_LINK, user.key, after=_facts(link))
     return link
 
 
@@ -67,7 +68,7 @@ def unlink(actor: Actor, team: str, member: str) -> SlackLink:
     if link is None:
         raise NotFound("That Slack account is not linked to you.")
     link.delete()
-    audit.record(actor, "slack.unlink", _person(actor).key, before=_facts(link))
+    audit.record(actor, SLACK_UNLINK, _person(actor).key, before=_facts(link))
     return link
 
 

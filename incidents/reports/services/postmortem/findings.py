@@ -7,6 +7,7 @@ from django.db.models import Min
 
 from approvals.models import AuditEntry
 from incidents.models import DiagnosisRecord, Incident
+from incidents.recalls.events import RECALL_START
 from incidents.reports.services.postmortem.document import LONGEST_TEXT, Block, facts, more, table, words
 from lineage.core.evidence import Evidence
 from lineage.core.times import millis, moment, parse_time, span
@@ -18,7 +19,7 @@ from lineage.reports.phrases import complaint_sentence
 MOST_CAUSES = 5
 MOST_EVIDENCE = 3
 RECALL_STAGES = {
-    "recall.start": "Recall started",
+    RECALL_START: "Recall started",
     **{f"recall.{state}": f"Recall {state}" for state in ("contained", "verified", "closed", "withdrawn")},
 }
 

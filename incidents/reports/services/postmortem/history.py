@@ -8,14 +8,24 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce, Left
 
 from approvals.models import AuditEntry
+from incidents.alerts.events import ALERT_RECEIVE
+from incidents.core.events import (
+    EFFECT_APPLIED,
+    EFFECT_SENDING,
+    EFFECT_SKIPPED,
+    PLAN_APPROVED,
+    PLAN_REJECTED,
+    PLAN_RUNNING,
+)
+from incidents.diagnosis.events import INCIDENT_DIAGNOSING
 from incidents.models import Incident
 from incidents.reports.services.postmortem.document import LONGEST_CELL, Block, table
 
 EACH_END = 75
 # Alerts and effects come in thousands, and would crowd out the rest. The others repeat the entry beside them.
 LEFT_OUT = (
-    *("alert.receive", "effect.sending", "effect.applied", "effect.skipped"),
-    *("incident.diagnosing", "plan.running", "plan.approved", "plan.rejected"),
+    *(ALERT_RECEIVE, EFFECT_SENDING, EFFECT_APPLIED, EFFECT_SKIPPED),
+    *(INCIDENT_DIAGNOSING, PLAN_RUNNING, PLAN_APPROVED, PLAN_REJECTED),
 )
 DETAILS = ("reason", "summary", "title", "error", "assignee", "severity", "watch")
 # An action that is not listed is named as it is in the audit log.

@@ -10,9 +10,9 @@ from approvals.actors import Actor
 from approvals.plans import Proposal, propose
 from approvals.policy import ApprovalsPolicy, Kind
 from evaluation.estate.records import Estate, dataset_urn
-from incidents.core.plans import Property, ReportAssertion, SetProperties
 from incidents.integrations.datahub.effects import assertions
 from incidents.integrations.datahub.effects.writer import Writer
+from incidents.integrations.datahub.plans.contents import Property, ReportAssertion, SetProperties
 from tests.evaluation.sandbox.builders import upsert
 from tests.fixtures.desk import now
 from tests.incidents.integrations.datahub.test_write_back import change, states, writes_to

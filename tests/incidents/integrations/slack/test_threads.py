@@ -14,7 +14,8 @@ from approvals.plans import Change
 from evaluation.estate.records import dataset_urn
 from incidents.alerts.services.grouping import merge
 from incidents.alerts.services.outages import begin_outage
-from incidents.alerts.services.receiving import Incoming, receive_alerts
+from incidents.alerts.services.receiving import receive_alerts
+from incidents.alerts.source import Incoming
 from incidents.core.services import handling
 from incidents.integrations.slack.messages import client
 from incidents.integrations.slack.messages.blocks import fit

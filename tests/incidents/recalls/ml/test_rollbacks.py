@@ -10,9 +10,10 @@ from approvals.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.models import AuditEntry, Effect, Plan, Work
 from approvals.work import PassingFault
 from evaluation.estate.records import Estate
+from incidents.core.effects.context import SendContext
 from incidents.models import Incident, Recall
 from incidents.policy import Policy
-from incidents.recalls.effects.aliases import handlers
+from incidents.recalls.effects.aliases import move_alias_handler
 from incidents.recalls.plans.rollback import MoveAlias, rollback
 from incidents.recalls.services.ml_facts import ml_facts
 from incidents.recalls.services.rollbacks import prepare_rollback, propose_rollback
@@ -108,12 +109,12 @@ def test_an_alias_that_has_not_moved_is_not_read_back_and_a_slow_registry_is_tri
     created = registry.client.get_model_version("churn", "2").creation_timestamp
     move = MoveAlias(model="churn", alias="champion", previous=3, version=2, created=created, run="", trained_by="")
     effect = Effect(content=msgspec.to_builtins(move))
-    assert handlers()["move_alias"].read_back(effect) is False
+    assert move_alias_handler(SendContext()).read_back(effect) is False
     policy = registry.path.with_name("policy.yaml")
     policy.write_text("recovery: {registry: {timeout: 0.01s}}")
     monkeypatch.setenv("HEADWATER_CONFIG", str(policy))
     with pytest.raises(PassingFault, match="did not answer"):
-        handlers()["move_alias"].send(effect)
+        move_alias_handler(SendContext()).send(effect)
 
 
 def test_refusals_are_audited_and_propose_nothing(recall, responder, make_actor):

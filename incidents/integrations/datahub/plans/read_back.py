@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from approvals.models import Effect
-from incidents.core.plans import (
+from incidents.integrations.datahub.plans.contents import (
     AddTag,
     RaiseIncident,
     RemoveTag,

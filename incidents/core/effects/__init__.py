@@ -1,0 +1,1 @@
+"""What the executor needs in order to run a plan of any kind."""

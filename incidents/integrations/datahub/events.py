@@ -1,0 +1,6 @@
+"""The events of DataHub's event stream."""
+
+from incidents.events import declare
+
+STREAM_STALL = declare("stream.stall", "Could not read DataHub's events", tone="bad", detail="reason")
+STREAM_RESUME = declare("stream.resume", "Reading DataHub's events again", tone="good")

@@ -1,0 +1,3 @@
+from incidents.alerts.source import AlertSource
+
+DATAHUB = AlertSource(name="datahub", label="DataHub")

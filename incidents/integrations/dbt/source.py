@@ -1,0 +1,3 @@
+from incidents.alerts.source import AlertSource
+
+DBT = AlertSource(name="dbt", label="dbt")

@@ -1,0 +1,3 @@
+from incidents.alerts.source import AlertSource
+
+OPENLINEAGE = AlertSource(name="openlineage", label="OpenLineage")

@@ -1,0 +1,3 @@
+from incidents.alerts.source import AlertSource
+
+PAGERDUTY = AlertSource(name="pagerduty", label="PagerDuty")

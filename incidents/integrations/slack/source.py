@@ -1,0 +1,3 @@
+from incidents.alerts.source import AlertSource
+
+SLACK = AlertSource(name="slack", label="Slack")
