@@ -1,58 +1,49 @@
-"""The kinds of signal. The order is the one in which a fault tends to show, and breaks ties."""
+"""The kinds of fault. The line of a signal registers it: `lineage/signals/<value>.py` declares the rest."""
 
 from enum import StrEnum
+from typing import Self
 
 
 class Kind(StrEnum):
-    SCHEMA_CHANGE = "schema_change"
-    JOB_FAILED = "job_failed"
-    FRESHNESS = "freshness"
-    VOLUME = "volume"
-    NULL_RATE = "null_rate"
-    DISTRIBUTION = "distribution"
-    ASSERTION_FAILED = "assertion_failed"
-    USAGE = "usage"
-    # Only an investigation of the rows and the SQL finds these.
-    DUPLICATES = "duplicates"
-    MISSING_ROWS = "missing_rows"
-    NEW_VALUE = "new_value"
-    JOIN_MISMATCH = "join_mismatch"
-    TIME_SHIFT = "time_shift"
-    SQL_CHANGE = "sql_change"
-    NOT_REBUILT = "not_rebuilt"
+    """Each has its stored value and its name in a sentence. They are in the order in which a fault tends to show."""
+
+    label: str
+
+    def __new__(cls, value: str, label: str = "") -> Self:
+        kind = str.__new__(cls, value)
+        kind._value_ = value
+        kind.label = label
+        return kind
+
+    SCHEMA_CHANGE = "schema_change", "schema change"
+    JOB_FAILED = "job_failed", "failed run"
+    FRESHNESS = "freshness", "stale data"
+    VOLUME = "volume", "unusual row count"
+    NULL_RATE = "null_rate", "jump in nulls"
+    DISTRIBUTION = "distribution", "shift in values"
+    ASSERTION_FAILED = "assertion_failed", "failed check"
+    USAGE = "usage", "change in usage"
+    # Signals go above USAGE. Only an investigation of the rows and the SQL finds the kinds below.
+    DUPLICATES = "duplicates", "duplicate rows"
+    MISSING_ROWS = "missing_rows", "missing rows"
+    NEW_VALUE = "new_value", "new value"
+    JOIN_MISMATCH = "join_mismatch", "unmatched keys"
+    TIME_SHIFT = "time_shift", "shift in times"
+    SQL_CHANGE = "sql_change", "change of SQL"
+    NOT_REBUILT = "not_rebuilt", "missed rebuild"
 
     @property
     def rank(self) -> int:
+        """Breaks ties. On one asset, an anomaly can explain only those of a later kind."""
         return RANKS[self]
-
-    @property
-    def label(self) -> str:
-        return LABELS[self]
 
 
 RANKS = {kind: rank for rank, kind in enumerate(Kind)}
 # The kinds that the catalog's records and probes can show.
-SIGNAL_KINDS = tuple(kind for kind in Kind if RANKS[kind] <= RANKS[Kind.USAGE])
-LABELS = {
-    Kind.SCHEMA_CHANGE: "schema change",
-    Kind.JOB_FAILED: "failed run",
-    Kind.FRESHNESS: "stale data",
-    Kind.VOLUME: "unusual row count",
-    Kind.NULL_RATE: "jump in nulls",
-    Kind.DISTRIBUTION: "shift in values",
-    Kind.ASSERTION_FAILED: "failed check",
-    Kind.USAGE: "change in usage",
-    Kind.DUPLICATES: "duplicate rows",
-    Kind.MISSING_ROWS: "missing rows",
-    Kind.NEW_VALUE: "new value",
-    Kind.JOIN_MISMATCH: "unmatched keys",
-    Kind.TIME_SHIFT: "shift in times",
-    Kind.SQL_CHANGE: "change of SQL",
-    Kind.NOT_REBUILT: "missed rebuild",
-}
+SIGNAL_KINDS = tuple(kind for kind in Kind if kind.rank <= Kind.USAGE.rank)
 
 
 def kind_named(text: str) -> str:
-    """A signal's name however it is spelt; any other text stays as it is."""
-    known = text.lower().replace("-", "_").replace(" ", "_")
-    return known if known in RANKS else text
+    """A kind's stored value, however it is spelt. Any other text stays as it is."""
+    normalized = text.lower().replace("-", "_").replace(" ", "_")
+    return normalized if normalized in RANKS else text

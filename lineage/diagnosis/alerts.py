@@ -2,17 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.core.observations import Report, Rule
+from lineage.core.observations import AssertionRun, Report, Rule
 from lineage.core.reproduce import show_alert
 from lineage.core.times import HOUR, iso, spoken
 from lineage.diagnosis import timing
-from lineage.diagnosis.kinds import LATE, VALUE_SIGNALS
-from lineage.signals.assertions import expected_of, is_about_another_table, nature_of
 from lineage.signals.findings import Findings
+from lineage.signals.registry import CAUSE_KINDS, COLUMN_KINDS, SIGNALS, TIMING_KINDS
+from lineage.signals.rules import expected_of, is_about_another_table, nature_of
 from lineage.signals.signal import Anomaly, Signal
+
+
+class Fault(NamedTuple):
+    """What an alert says is wrong."""
+
+    kind: Kind
+    column: str | None
+    rule: Rule | None
 
 
 def add_reports_upstream(findings: Findings) -> None:
@@ -24,16 +33,16 @@ def add_reports_upstream(findings: Findings) -> None:
             by_asset[report.asset].append(report)
     for urn, reports in by_asset.items():
         explained = any(anomaly.ended is None for anomaly in findings.anomalies(urn))
-        for one in list(_anomalies(findings, urn, reports, None, explained)):
+        for anomaly in list(_anomalies(findings, urn, reports, None, explained)):
             findings.add(
                 Signal(
                     asset=urn,
-                    kind=one.kind,
-                    nature=one.nature,
-                    column=one.column,
+                    kind=anomaly.kind,
+                    nature=anomaly.nature,
+                    column=anomaly.column,
                     status="anomalous",
-                    anomalies=(one,),
-                    of_rows=one.of_rows,
+                    anomalies=(anomaly,),
+                    of_rows=anomaly.of_rows,
                 )
             )
 
@@ -43,12 +52,12 @@ def reported_anomalies(findings: Findings, column: str | None, *, explained: boo
     snapshot = findings.graph.snapshot
     own = [report for report in snapshot.reports if report.asset == snapshot.root]
     anomalies = list(_anomalies(findings, snapshot.root, own, column, explained))
-    orphans = [anomaly for report in own for anomaly in _orphans_behind(findings, report)]
-    return [*anomalies, *dict.fromkeys(orphans)]
+    unmatched_keys = [anomaly for report in own for anomaly in _unmatched_keys_behind(findings, report)]
+    return [*anomalies, *dict.fromkeys(unmatched_keys)]
 
 
 def unanswered_reports(findings: Findings, good: Sequence[Signal]) -> Iterator[Report]:
-    """Of an asset without symptoms, the alerts that nothing shows to be over. `good` are the signals that speak for it.
+    """Of an asset without symptoms, the alerts that nothing shows to be over. `good` are its good signals.
 
     One that names a kind of fault is a symptom until that signal is good again, so it is not among these. A failed
     check is the exception, as the check that passed since may be another.
@@ -61,7 +70,7 @@ def unanswered_reports(findings: Findings, good: Sequence[Signal]) -> Iterator[R
             continue
         if is_about_another_table(report.rule, findings.graph.assets[report.asset]):
             yield report
-        elif report.kind in (None, Kind.USAGE, Kind.ASSERTION_FAILED) or time_of(report) > snapshot.at:
+        elif report.kind not in CAUSE_KINDS or report.kind == Kind.ASSERTION_FAILED or time_of(report) > snapshot.at:
             alerted = min(time_of(report), snapshot.at)
             if not any(_answers(findings, signal, report, alerted) for signal in good):
                 yield report
@@ -74,7 +83,7 @@ def _answers(findings: Findings, signal: Signal, report: Report, alerted: int) -
     if any(anomaly.onset <= alerted <= (anomaly.ended or alerted) for anomaly in signal.anomalies):
         return True
     # A run that succeeded on time says nothing of what it wrote.
-    if signal.nature in LATE:
+    if signal.nature in TIMING_KINDS:
         return False
     seen_at = signal.seen_at or 0
     written = timing.latest(findings.builds[signal.asset], seen_at)
@@ -83,74 +92,95 @@ def _answers(findings: Findings, signal: Signal, report: Report, alerted: int) -
 
 
 def _anomalies(
-    findings: Findings, urn: str, told: list[Report], column: str | None, explained: bool
+    findings: Findings, urn: str, reports: list[Report], column: str | None, explained: bool
 ) -> Iterator[Anomaly]:
-    snapshot = findings.graph.snapshot
-    groups: dict[tuple[Kind, str | None, Rule | None], list[Report]] = {}
-    for report in sorted(told, key=time_of):
-        if report.kind is None or report.kind == Kind.USAGE or time_of(report) > snapshot.at:
+    """One for each fault that was reported, unless the catalog already shows it or has seen it end."""
+    for fault, its_reports in _group_by_fault(findings, urn, reports, column).items():
+        if explained and fault.kind == Kind.ASSERTION_FAILED:
             continue
-        if is_about_another_table(report.rule, findings.graph.assets[urn]) or _orphans_behind(findings, report):
+        signals = [signal for signal in findings.signals(urn) if _is_about(signal, fault)]
+        if all(signal.status != "anomalous" for signal in signals):
+            yield from _still_open(urn, fault, its_reports, signals)
+
+
+def _group_by_fault(
+    findings: Findings, urn: str, reports: list[Report], column: str | None
+) -> dict[Fault, list[Report]]:
+    """Oldest first. Alerts that name no fault of this asset are left out."""
+    groups: dict[Fault, list[Report]] = defaultdict(list)
+    for report in sorted(reports, key=time_of):
+        if report.kind is None or report.kind not in CAUSE_KINDS or time_of(report) > findings.at:
             continue
-        groups.setdefault((report.kind, _column_of(report, column), report.rule), []).append(report)
-    for (kind, on, rule), reports in groups.items():
-        signals = [signal for signal in findings.signals(urn) if _is_about(signal, kind, on, rule)]
-        if any(signal.status == "anomalous" for signal in signals) or (explained and kind == Kind.ASSERTION_FAILED):
+        if is_about_another_table(report.rule, findings.graph.assets[urn]) or _unmatched_keys_behind(findings, report):
             continue
-        last_good = max((at for signal in signals for at in signal.oks), default=None)
-        if standing := [report for report in reports if last_good is None or time_of(report) >= last_good]:
-            yield Anomaly(
-                asset=urn,
-                kind=kind,
-                nature=nature_of(rule, kind),
-                column=on,
-                onset=time_of(standing[0]),
-                last_good=last_good,
-                last_bad=time_of(standing[-1]),
-                evidence=(_cite(standing[-1], kind, on),),
-                of_rows=kind == Kind.FRESHNESS,
-                reported=True,
-                rule=rule,
-            )
+        groups[Fault(report.kind, _column_of(report, column), report.rule)].append(report)
+    return groups
+
+
+def _still_open(urn: str, fault: Fault, reports: list[Report], signals: Sequence[Signal]) -> Iterator[Anomaly]:
+    """The anomaly of those reports that came after the fault's signals were last good, if any did."""
+    last_good = max((at for signal in signals for at in signal.oks), default=None)
+    open_reports = [report for report in reports if last_good is None or time_of(report) >= last_good]
+    if open_reports:
+        yield Anomaly(
+            asset=urn,
+            kind=fault.kind,
+            nature=nature_of(fault.rule, fault.kind),
+            column=fault.column,
+            onset=time_of(open_reports[0]),
+            last_good=last_good,
+            last_bad=time_of(open_reports[-1]),
+            evidence=(_cite(open_reports[-1], fault.kind, fault.column),),
+            of_rows=fault.kind == Kind.FRESHNESS,
+            reported=True,
+            rule=fault.rule,
+        )
 
 
 def _column_of(report: Report, asked: str | None) -> str | None:
     if report.rule:
         return report.rule.columns[0] if len(report.rule.columns) == 1 else None
-    on_column = report.kind in (*VALUE_SIGNALS, Kind.ASSERTION_FAILED, Kind.SCHEMA_CHANGE)
-    return (report.column or asked) if on_column else None
+    is_about_a_column = report.kind in SIGNALS and report.kind in COLUMN_KINDS
+    return (report.column or asked) if is_about_a_column else None
 
 
 def _tests_that_refer(findings: Findings, report: Report) -> Iterator[Signal]:
     """Other tables' `relationships` tests that the alert may be about, since DataHub files them on its asset too."""
-    if report.kind != Kind.ASSERTION_FAILED:
-        return
     asset = findings.graph.assets[report.asset]
-    if report.rule and not is_about_another_table(report.rule, asset):
-        return
-    own_failures = (one for one in findings.anomalies(report.asset) if one.kind == Kind.ASSERTION_FAILED)
-    if report.rule is None and any(failure.ended is None for failure in own_failures):
-        return
-    for history in findings.graph.histories(asset):
-        for assertion in history.assertions:
-            rule = assertion.rule
-            if rule is None or not is_about_another_table(rule, asset):
-                continue
-            child = findings.asset_named(rule.child)
-            if child is None or report.column not in (None, assertion.column, rule.parent_column, *rule.columns):
-                continue
+    assertions = [assertion for history in findings.graph.histories(asset) for assertion in history.assertions]
+    for assertion in assertions:
+        rule = assertion.rule
+        if rule is None or not is_about_another_table(rule, asset):
+            continue
+        child = findings.asset_named(rule.child)
+        if child and report.column in (None, assertion.column, rule.parent_column, *rule.columns):
             yield from (signal for signal in findings.signals(child) if signal.rule == rule)
 
 
-def _orphans_behind(findings: Findings, report: Report) -> list[Anomaly]:
-    return [one for signal in _tests_that_refer(findings, report) for one in signal.anomalies if one.ended is None]
+def _may_be_about_another_table(findings: Findings, report: Report) -> bool:
+    """An alert that does not say which test failed may be, if none of the asset's own tests is failing."""
+    if report.kind != Kind.ASSERTION_FAILED:
+        return False
+    if report.rule:
+        return is_about_another_table(report.rule, findings.graph.assets[report.asset])
+    anomalies = findings.anomalies(report.asset)
+    return not any(anomaly.kind == Kind.ASSERTION_FAILED and anomaly.ended is None for anomaly in anomalies)
+
+
+def _unmatched_keys_behind(findings: Findings, report: Report) -> list[Anomaly]:
+    if not _may_be_about_another_table(findings, report):
+        return []
+    tests = _tests_that_refer(findings, report)
+    return [anomaly for test in tests for anomaly in test.anomalies if anomaly.ended is None]
 
 
 def _passed_since(findings: Findings, report: Report) -> bool:
-    histories = findings.graph.histories(findings.graph.assets[report.asset])
-    runs = (
-        run for history in histories for one in history.assertions if _same(one.rule, report.rule) for run in one.runs
-    )
+    """Whether the test that the alert names has passed since."""
+    runs: list[AssertionRun] = []
+    for history in findings.graph.histories(findings.graph.assets[report.asset]):
+        for assertion in history.assertions:
+            if _is_same_test(assertion.rule, report.rule):
+                runs += assertion.runs
     return any(run.outcome == "success" and time_of(report) < run.at <= findings.at for run in runs)
 
 
@@ -159,16 +189,16 @@ def time_of(report: Report) -> int:
     return min(report.at or report.received_at, report.received_at)
 
 
-def _is_about(signal: Signal, kind: Kind, column: str | None, rule: Rule | None) -> bool:
+def _is_about(signal: Signal, fault: Fault) -> bool:
     """Another test that passes on the same column says nothing of the one that failed."""
-    if rule and signal.rule:
-        return _same(signal.rule, rule)
-    return kind in (signal.kind, signal.nature) and column in (None, signal.column)
+    if fault.rule and signal.rule:
+        return _is_same_test(signal.rule, fault.rule)
+    return fault.kind in (signal.kind, signal.nature) and fault.column in (None, signal.column)
 
 
-def _same(one: Rule | None, other: Rule | None) -> bool:
+def _is_same_test(rule: Rule | None, other: Rule | None) -> bool:
     """Tables go by several URNs, so only the test and its columns are compared."""
-    return one is not None and other is not None and (one.type, one.columns) == (other.type, other.columns)
+    return rule is not None and other is not None and (rule.type, rule.columns) == (other.type, other.columns)
 
 
 def _cite(report: Report, kind: Kind, column: str | None) -> Evidence:

@@ -7,7 +7,7 @@ from lineage.core.kinds import Kind
 from lineage.core.times import iso
 from lineage.core.walk import Walk, components, without_loops
 from lineage.diagnosis import timing
-from lineage.diagnosis.changes import coinciding
+from lineage.diagnosis.changes import find_coinciding_change
 from lineage.diagnosis.confidence import is_certain
 from lineage.diagnosis.links import Explainer, Link
 from lineage.diagnosis.result import Cause
@@ -28,12 +28,11 @@ class Chain:
         self.origin_of: dict[Anomaly, Anomaly] = {}
         self.origins: list[Anomaly] = []
         for group in components(self.links, self._explanations):
-            above = [
-                self.origin_of[up] for member in group for up in self._explanations(member) if up in self.origin_of
-            ]
+            explanations = [upstream for member in group for upstream in self._explanations(member)]
+            upstream_origins = [self.origin_of[upstream] for upstream in explanations if upstream in self.origin_of]
             # Anomalies that explain each other around a loop entered it at the earliest.
-            origin = min(above or group, key=self._seniority)
-            if not above:
+            origin = min(upstream_origins or group, key=self._earliest_first)
+            if not upstream_origins:
                 self.origins.append(origin)
             self.origin_of.update(dict.fromkeys(group, origin))
 
@@ -44,27 +43,30 @@ class Chain:
     def _explanations(self, anomaly: Anomaly) -> list[Anomaly]:
         return [link.upstream for link in self.links[anomaly]]
 
-    def _seniority(self, anomaly: Anomaly) -> tuple[object, ...]:
+    def _earliest_first(self, anomaly: Anomaly) -> tuple[object, ...]:
         begun = timing.surely_begun(self.findings, anomaly)
         return begun, anomaly.onset, anomaly.asset, anomaly.kind.rank, anomaly.column or ""
 
     def causes(self) -> list[Cause]:
         """One for each asset: those that account for more of the anomalies first, then the certain, then the older."""
         by_asset: dict[str, list[Anomaly]] = defaultdict(list)
-        for origin in sorted(self.origins, key=_precedence):
+        for origin in sorted(self.origins, key=_most_telling_first):
             by_asset[origin.asset].append(origin)
-        following: dict[str, list[Anomaly]] = defaultdict(list)
+        consequences: dict[str, list[Anomaly]] = defaultdict(list)
         for anomaly, origin in self.origin_of.items():
-            following[origin.asset].append(anomaly)
-        causes = [self._cause(origins, following[asset]) for asset, origins in by_asset.items()]
+            consequences[origin.asset].append(anomaly)
+        causes = [self._cause(origins, consequences[asset]) for asset, origins in by_asset.items()]
         return sorted(
-            causes, key=lambda cause: (-len(following[cause.asset]), cause.confidence, cause.onset, cause.asset)
+            causes, key=lambda cause: (-len(consequences[cause.asset]), cause.confidence, cause.onset, cause.asset)
         )
 
-    def _cause(self, origins: list[Anomaly], following: list[Anomaly]) -> Cause:
+    def _cause(self, origins: list[Anomaly], consequences: list[Anomaly]) -> Cause:
         first = origins[0]
         asset = self.findings.graph.assets[first.asset]
-        shown = [*origins, *sorted((other for other in following if other.asset == first.asset), key=_precedence)]
+        shown = [
+            *origins,
+            *sorted((other for other in consequences if other.asset == first.asset), key=_most_telling_first),
+        ]
         return Cause(
             asset=asset.urn,
             aliases=asset.aliases,
@@ -77,7 +79,7 @@ class Chain:
             owners=asset.owners or (self.findings.graph.assets[first.job].owners if first.job else ()),
             domains=asset.domains,
             evidence=tuple(dict.fromkeys(item for anomaly in shown for item in anomaly.evidence)),
-            change=coinciding(self.findings.graph, first, self.findings.policy.signals),
+            change=find_coinciding_change(self.findings.graph, first, self.findings.policy.signals),
         )
 
     def _path(self, origin: Anomaly) -> tuple[str, ...]:
@@ -89,6 +91,7 @@ class Chain:
         return without_loops(path)
 
 
-def _precedence(anomaly: Anomaly) -> tuple[object, ...]:
-    measured_first = anomaly.kind == Kind.ASSERTION_FAILED
-    return anomaly.reported, anomaly.nature.rank, measured_first, anomaly.onset, anomaly.column or ""
+def _most_telling_first(anomaly: Anomaly) -> tuple[object, ...]:
+    """Measured before reported, then by kind; of one kind, a statistic before a failed test."""
+    is_a_test = anomaly.kind == Kind.ASSERTION_FAILED
+    return anomaly.reported, anomaly.nature.rank, is_a_test, anomaly.onset, anomaly.column or ""

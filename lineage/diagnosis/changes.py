@@ -16,34 +16,48 @@ from lineage.signals.schema import breaks, comparable
 from lineage.signals.signal import Anomaly
 
 # The most telling first.
-TYPES = ("definition", "schema", "commit", "operation")
+CHANGE_TYPES = ("definition", "schema", "commit", "operation")
 RECENT = 14 * DAY
 
 
-def coinciding(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coinciding | None:
-    # dbt's file for a source only describes it, so no commit of that file changed the table.
-    is_source = graph.assets[anomaly.asset].dbt_id.startswith("source.")
-    read = [
-        change
-        for change in graph.snapshot.changes
-        if change.asset == anomaly.asset and not (is_source and change.type == "commit")
-    ]
-    since = window_start(anomaly.onset, anomaly.last_good)
-    fitting = [
-        change
-        for change in (*read, *_recorded(graph, anomaly.asset))
-        if change.after <= anomaly.onset and change.at + DEPLOYED_WITHIN * (change.type == "commit") > since
-    ]
-    if not fitting:
+def find_coinciding_change(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coinciding | None:
+    listed = _listed_changes(graph, anomaly.asset)
+    changes = [*listed, *_changes_in_history(graph, anomaly.asset)]
+    candidates = [change for change in changes if _coincides(change, anomaly)]
+    if not candidates:
         return None
-    change = min(fitting, key=lambda one: (TYPES.index(one.type), abs(one.at - anomaly.onset), one.summary))
-    commit = max((one for one in read if one.type == "commit"), key=lambda one: one.at, default=None)
-    if commit and _falls_between(commit, anomaly):
-        summary = change.summary if change is commit else f"{change.summary}. {commit.summary}"
-        return Coinciding(change.type, iso(change.at), summary, commit.actor)
+
+    def relevance(change: Change) -> tuple[int, int, str]:
+        return CHANGE_TYPES.index(change.type), abs(change.at - anomaly.onset), change.summary
+
+    best = min(candidates, key=relevance)
+    commits = [change for change in listed if change.type == "commit"]
+    last_commit = max(commits, key=lambda commit: commit.at, default=None)
+    if last_commit and _falls_between(last_commit, anomaly):
+        summary = best.summary if best is last_commit else f"{best.summary}. {last_commit.summary}"
+        return Coinciding(best.type, iso(best.at), summary, last_commit.actor)
+    return Coinciding(best.type, iso(best.at), best.summary, _author(best, anomaly, policy))
+
+
+def _listed_changes(graph: Graph, urn: str) -> list[Change]:
+    changes = [change for change in graph.snapshot.changes if change.asset == urn]
+    if graph.assets[urn].dbt_id.startswith("source."):
+        # dbt's file for a source only describes it, so no commit of that file changed the table.
+        return [change for change in changes if change.type != "commit"]
+    return changes
+
+
+def _coincides(change: Change, anomaly: Anomaly) -> bool:
+    in_effect_by = change.at + DEPLOYED_WITHIN if change.type == "commit" else change.at
+    return change.after <= anomaly.onset and in_effect_by > window_start(anomaly.onset, anomaly.last_good)
+
+
+def _author(change: Change, anomaly: Anomaly, policy: SignalPolicy) -> str | None:
+    """A person is named only if the change is the fault itself, or came between the last good time and the onset."""
     is_the_fault = change.type == "schema" and anomaly.kind == Kind.SCHEMA_CHANGE and change.at == anomaly.onset
-    named = (is_the_fault or _falls_between(change, anomaly)) and is_person(change.actor, policy.ingestion_accounts)
-    return Coinciding(change.type, iso(change.at), change.summary, change.actor if named else None)
+    if (is_the_fault or _falls_between(change, anomaly)) and is_person(change.actor, policy.ingestion_accounts):
+        return change.actor
+    return None
 
 
 def _falls_between(change: Change, anomaly: Anomaly) -> bool:
@@ -55,12 +69,12 @@ def recent_changes(graph: Graph, urns: Iterable[str]) -> list[Change]:
     """The newest first."""
     wanted = set(urns)
     changes = [change for change in graph.snapshot.changes if change.asset in wanted]
-    changes += (change for urn in wanted for change in _recorded(graph, urn))
+    changes += (change for urn in wanted for change in _changes_in_history(graph, urn))
     recent = [change for change in changes if graph.snapshot.at - RECENT <= change.at <= graph.snapshot.at]
     return sorted(recent, key=lambda change: (-change.at, change.asset, change.summary))
 
 
-def _recorded(graph: Graph, urn: str) -> Iterator[Change]:
+def _changes_in_history(graph: Graph, urn: str) -> Iterator[Change]:
     """Those that the asset's own history shows."""
     at = graph.snapshot.at
     for history in graph.histories(graph.assets[urn]):

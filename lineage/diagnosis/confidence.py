@@ -3,8 +3,8 @@
 from lineage.core.graph import ANY, Trace
 from lineage.core.kinds import Kind
 from lineage.diagnosis import timing
-from lineage.diagnosis.kinds import VALUE_SIGNALS
-from lineage.signals.findings import Findings, counts
+from lineage.signals.findings import Findings, is_informative
+from lineage.signals.registry import COLUMN_KINDS
 from lineage.signals.signal import Anomaly, Signal
 
 
@@ -23,17 +23,20 @@ def is_certain(findings: Findings, origin: Anomaly) -> bool:
 def _was_examined(findings: Findings, urn: str, trace: Trace, origin: Anomaly) -> bool:
     if findings.was_skipped(urn):
         return False
-    good = [
-        signal for signal in findings.signals(urn) if signal.status == "ok" and _is_current(findings, signal, origin)
-    ]
+    good = _current_good_signals(findings, urn, origin)
     if origin.kind == Kind.ASSERTION_FAILED:
         return any(_is_same_test(signal, trace, origin) for signal in good)
     if origin.kind == Kind.JOB_FAILED:
         # A run can fail on its input's schema as well as on its rows.
-        return any(map(counts, good)) and _schema_was_seen(findings, urn, origin)
+        return any(map(is_informative, good)) and _schema_was_seen(findings, urn, origin)
     if origin.kind == Kind.SCHEMA_CHANGE:
         return any(signal.kind == Kind.SCHEMA_CHANGE for signal in good) and _schema_was_seen(findings, urn, origin)
     return any(_measures_same(signal, trace, origin) for signal in good)
+
+
+def _current_good_signals(findings: Findings, urn: str, origin: Anomaly) -> list[Signal]:
+    signals = findings.signals(urn)
+    return [signal for signal in signals if signal.status == "ok" and _is_current(findings, signal, origin)]
 
 
 def _is_current(findings: Findings, signal: Signal, origin: Anomaly) -> bool:
@@ -60,17 +63,17 @@ def _is_same_test(signal: Signal, trace: Trace, origin: Anomaly) -> bool:
     if signal.rule is None or origin.rule is None:
         return True
     # A looser test passes on the very rows that fail this one.
-    return (signal.rule.values, signal.rule.min, signal.rule.max) == (
-        origin.rule.values,
-        origin.rule.min,
-        origin.rule.max,
-    )
+    passed = signal.rule
+    failed = origin.rule
+    return (passed.values, passed.min, passed.max) == (failed.values, failed.min, failed.max)
 
 
 def _measures_same(signal: Signal, trace: Trace, origin: Anomaly) -> bool:
     if origin.nature == Kind.FRESHNESS:
         return signal.nature == Kind.FRESHNESS and (signal.of_rows or not origin.of_rows)
-    if origin.nature not in VALUE_SIGNALS or trace.rows:
+    if origin.kind not in COLUMN_KINDS:
+        return signal.kind == origin.kind
+    if trace.rows:
         return signal.kind == Kind.VOLUME
     if signal.column != trace.column:
         return False

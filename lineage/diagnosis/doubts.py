@@ -1,4 +1,4 @@
-"""Why finding no cause may prove nothing, and what would settle it. Silence is not safety."""
+"""Why an asset in which no cause was found may still not be healthy, and what would settle it."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -16,8 +16,10 @@ from lineage.diagnosis.symptoms import Symptoms
 from lineage.signals.findings import Findings
 from lineage.signals.signal import Signal, Unsettled
 
-MOST_LISTED = 5
-CONNECT = "Connect its warehouse under `warehouses` in the policy file, so that its rows and SQL are investigated."
+MAX_LISTED = 5
+CONNECT_WAREHOUSE = (
+    "Connect its warehouse under `warehouses` in the policy file, so that its rows and SQL are investigated."
+)
 
 
 class Doubt(NamedTuple):
@@ -29,17 +31,17 @@ class Doubt(NamedTuple):
 def no_such_column(findings: Findings, column: str | None) -> Doubt | None:
     """A misspelt column has no anomalies, and must not pass for a healthy one."""
     root = findings.graph.snapshot.root
-    known = {one.name for one in findings.graph.assets[root].columns}
-    if column is None or not known or findings.graph.had_column(root, column):
+    columns = {listed.name for listed in findings.graph.assets[root].columns}
+    if column is None or not columns or findings.graph.had_column(root, column):
         return None
     if any(signal.column == column for signal in findings.signals(root)):
         return None
-    near = get_close_matches(column, sorted(known), 1)
-    step = f"Did you mean {near[0]}?" if near else "Ask without a column."
+    similar = get_close_matches(column, sorted(columns), 1)
+    step = f"Did you mean {similar[0]}?" if similar else "Ask without a column."
     return Doubt(f"DataHub lists no column {column} for it", (step,))
 
 
-class Scrutiny:
+class HealthCheck:
     """What stands between an asset that has no symptom and the verdict `healthy`."""
 
     def __init__(self, findings: Findings, symptoms: Symptoms, column: str | None) -> None:
@@ -57,14 +59,14 @@ class Scrutiny:
         return find_suspects(self.findings, self.upstream)
 
     def doubt(self) -> Doubt | None:
-        """The weightiest reason, with what would settle every one, the leading suspects and the recent changes."""
+        """The first reason. Its steps cover every reason, the leading suspects and the recent changes."""
         doubts = list(self._doubts())
         if not doubts:
             return None
         steps = [step for doubt in doubts for step in doubt.steps]
-        steps += map(_look_at, self.suspects[:MOST_LISTED])
+        steps += map(_look_at, self.suspects[:MAX_LISTED])
         assets = dict.fromkeys(place.asset for place in self.upstream)
-        for change in recent_changes(self.findings.graph, assets)[:MOST_LISTED]:
+        for change in recent_changes(self.findings.graph, assets)[:MAX_LISTED]:
             steps.append(
                 f"Review a recent change of {name_of(change.asset)}, at {spoken(change.at)}: {change.summary}."
             )
@@ -72,18 +74,18 @@ class Scrutiny:
 
     def reservations(self) -> list[str]:
         """What a reader of `healthy` would still want to know, as sentences."""
-        said = []
-        odd = list(dict.fromkeys(suspect.anomaly.asset for suspect in self.suspects if suspect.is_read))
-        if odd:
-            said.append(f"An anomaly in {names(odd)} has not shown in it.")
+        sentences = []
+        anomalous = list(dict.fromkeys(suspect.anomaly.asset for suspect in self.suspects if suspect.is_read))
+        if anomalous:
+            sentences.append(f"An anomaly in {names(anomalous)} has not shown in it.")
         if self.snapshot.inquiry is None and self.snapshot.probes:
-            said.append("Its SQL was not investigated.")
+            sentences.append("Its SQL was not investigated.")
         elif self.snapshot.inquiry is None:
-            said.append("Its rows and SQL were not investigated.")
+            sentences.append("Its rows and SQL were not investigated.")
         if self.column is None and (unseen := self._unseen_columns()):
-            more = f" and {len(unseen) - MOST_LISTED:,} more" if len(unseen) > MOST_LISTED else ""
-            said.append(f"Nothing measures or tests these columns: {', '.join(unseen[:MOST_LISTED])}{more}.")
-        return said
+            more = f" and {len(unseen) - MAX_LISTED:,} more" if len(unseen) > MAX_LISTED else ""
+            sentences.append(f"Nothing measures or tests these columns: {', '.join(unseen[:MAX_LISTED])}{more}.")
+        return sentences
 
     def doubts_that_rows_cannot_settle(self) -> Iterator[Doubt]:
         if not self.snapshot.complete:
@@ -103,31 +105,35 @@ class Scrutiny:
         for suspect in self.suspects:
             if suspect.is_hidden:
                 fault = f"{suspect.anomaly.kind.label} in {name_of(suspect.anomaly.asset)}"
-                yield Doubt(f"its own signals would not show whether the {fault} has reached it", self._investigate())
+                yield Doubt(
+                    f"its own signals would not show whether the {fault} has reached it", self._suggest_warehouse()
+                )
                 break
         if self.snapshot.complaint is not None:
-            yield Doubt("nothing on record explains the complaint, or shows that it is over", self._investigate())
+            yield Doubt("nothing on record explains the complaint, or shows that it is over", self._suggest_warehouse())
         for report in unanswered_reports(self.findings, self.symptoms.good):
             why = f"nothing on record explains the alert from {spoken(time_of(report))}, or shows that it is over"
             step = "After its next build, run its checks or DataHub's ingestion, then diagnose again."
-            yield Doubt(why, (step, *self._investigate()))
+            yield Doubt(why, (step, *self._suggest_warehouse()))
         if self.symptoms.good and self.column and not any(map(self._examines_column, self.symptoms.good)):
             step = f"Profile or test {self.column}, then diagnose again."
-            yield Doubt(f"nothing measures or tests its column {self.column}", (step, *self._investigate()))
+            yield Doubt(f"nothing measures or tests its column {self.column}", (step, *self._suggest_warehouse()))
 
     def _unsettled(self, how: Unsettled) -> Iterator[Doubt]:
-        """Of the assets that speak for it, and of those that it was thought worth probing."""
+        """The signals that could not be judged, of the witnesses and of the assets that were probed."""
         graph = self.findings.graph
-        found: dict[tuple[str, str], Signal] = {}
+        unsettled: dict[tuple[str, str], Signal] = {}
         for place in self._places():
             if place.asset in self.symptoms.witnesses or graph.probes(place.asset):
                 for signal in self.findings.signals(place.asset):
                     if signal.unsettled == how and place.trace.covers(signal.column):
-                        found[signal.asset, signal.reason] = signal
-        for asset, reason in list(found)[:MOST_LISTED]:
+                        unsettled[signal.asset, signal.reason] = signal
+        for asset, reason in list(unsettled)[:MAX_LISTED]:
             where = "" if asset == self.snapshot.root else f"in {name_of(asset)}, "
             why = f"{where}{reason[0].lower()}{reason[1:]}".rstrip(".")
-            yield Doubt(why, (f"Settle this for {name_of(asset)}, then diagnose again: {reason}", *self._investigate()))
+            yield Doubt(
+                why, (f"Settle this for {name_of(asset)}, then diagnose again: {reason}", *self._suggest_warehouse())
+            )
 
     def _places(self) -> Sequence[Upstream]:
         """A survey's witnesses include jobs and what they write, which no column leads to."""
@@ -144,11 +150,11 @@ class Scrutiny:
         )
         return Doubt(why, steps)
 
-    def _investigate(self) -> tuple[str, ...]:
-        return () if self.snapshot.inquiry or self.snapshot.probes else (CONNECT,)
+    def _suggest_warehouse(self) -> tuple[str, ...]:
+        return () if self.snapshot.inquiry or self.snapshot.probes else (CONNECT_WAREHOUSE,)
 
     def _examines_column(self, signal: Signal) -> bool:
-        """An ancestor's test covers one way of being wrong, at one step of many. Its profile covers most."""
+        """An ancestor's test catches only one kind of fault, so it does not count. An ancestor's profile does."""
         return signal.column is not None and (
             signal.asset == self.snapshot.root or signal.kind != Kind.ASSERTION_FAILED
         )

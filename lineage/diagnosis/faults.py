@@ -2,26 +2,15 @@
 
 from collections.abc import Sequence
 
-from lineage.core.kinds import SIGNAL_KINDS, Kind
+from lineage.core.kinds import Kind
 from lineage.core.times import parse_time
-from lineage.diagnosis.kinds import VALUE_SIGNALS
 from lineage.diagnosis.result import Cause
-from lineage.signals.assertions import EXPECTED
+from lineage.diagnosis.routes import VALUE_SIGNALS
+from lineage.signals.registry import COLUMN_KINDS, PROOF_KINDS
+from lineage.signals.rules import EXPECTED
 
-# Rows are doubled, missing, late or moved to another day, whichever column gave that away. An edit can do anything.
-OF_WHOLE_ROWS = frozenset(
-    {
-        Kind.JOB_FAILED,
-        Kind.FRESHNESS,
-        Kind.VOLUME,
-        Kind.DUPLICATES,
-        Kind.MISSING_ROWS,
-        Kind.JOIN_MISMATCH,
-        Kind.TIME_SHIFT,
-        Kind.SQL_CHANGE,
-        Kind.NOT_REBUILT,
-    }
-)
+# Rows are duplicated, missing, late or moved to another day, whichever column showed it.
+OF_WHOLE_ROWS = frozenset(Kind) - COLUMN_KINDS
 
 
 def faults_of(cause: Cause) -> set[Kind]:
@@ -41,8 +30,8 @@ def checks_that_see(cause: Cause) -> frozenset[Kind] | None:
     sources = [item.source for item in cause.evidence if item.source != "responder"]
     if was_investigated(cause) and sources[0] == "investigation":
         return frozenset({cause.kind} if _has_failed_a_test(cause) else ())
-    # No statistic of a table shows these, and of tests only those of the same keys.
-    hidden = faults_of(cause) - set(SIGNAL_KINDS)
+    # No statistic of a table is known to show these, and of tests only those of the same kind.
+    hidden = faults_of(cause) - PROOF_KINDS
     return frozenset(hidden) if hidden else None
 
 
@@ -51,9 +40,10 @@ def _has_failed_a_test(cause: Cause) -> bool:
     own = [item for item in cause.evidence if item.asset == cause.asset and item.source != "investigation"]
     if cause.kind in EXPECTED:
         return any(item.expected == EXPECTED[cause.kind] for item in own)
-    on_its_column = (item for item in own if item.field == cause.column and item.expected not in EXPECTED.values())
+    if cause.kind not in VALUE_SIGNALS:
+        return False
     # What a test expects is a success, or no failing rows. A statistic expects a range.
-    return cause.kind in VALUE_SIGNALS and any(item.expected in ("SUCCESS", "0") for item in on_its_column)
+    return any(item.field == cause.column and item.expected in ("SUCCESS", "0") for item in own)
 
 
 def was_investigated(cause: Cause) -> bool:
@@ -63,10 +53,10 @@ def was_investigated(cause: Cause) -> bool:
 
 def loaded_after(causes: Sequence[Cause], last_good: int | None) -> int | None:
     """A time before the bad rows were loaded, if one is known. `last_good` is the causes' own, or a person's."""
-    own = [parse_time(cause.last_good) for cause in causes if cause.last_good]
-    is_told = len(own) < len(causes) or last_good != min(own)
+    own_times = [parse_time(cause.last_good) for cause in causes if cause.last_good]
+    is_from_a_person = len(own_times) < len(causes) or last_good != min(own_times)
     # Rows can be loaded before their event time, as when it is a due date or was shifted.
-    return last_good if is_told or not any(map(_is_dated_by_rows, causes)) else None
+    return last_good if is_from_a_person or not any(map(_is_dated_by_rows, causes)) else None
 
 
 def _is_dated_by_rows(cause: Cause) -> bool:

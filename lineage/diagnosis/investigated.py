@@ -12,49 +12,52 @@ from lineage.core.urns import name_of
 from lineage.core.walk import Walk
 from lineage.diagnosis.alerts import time_of, unanswered_reports
 from lineage.diagnosis.changes import recent_changes
-from lineage.diagnosis.doubts import Scrutiny
+from lineage.diagnosis.doubts import HealthCheck
 from lineage.diagnosis.result import RULES, Cause, Coverage, Diagnosis
-from lineage.diagnosis.weighing import ON_RECORD, Scales
+from lineage.diagnosis.weighing import CombinedCauses
 from lineage.investigation.asking import from_record
 from lineage.investigation.closing import CLOSE_GAPS
 from lineage.investigation.engine import investigate
 from lineage.investigation.outcome import Doubt, Outcome
 from lineage.investigation.result import Cost, Symptom
 from lineage.investigation.wording import sentence, table_name
+from lineage.signals.registry import RECORDED_KINDS
 
-MOST_LISTED = 5
-MOST_TOLD = 2
-MUCH_UNEXPLAINED = 0.25
+MAX_LISTED = 5
+MAX_CAUSES_DESCRIBED = 2
+MIN_UNEXPLAINED_SHARE = 0.25
 
 
-def with_investigation(recorded: Diagnosis, scrutiny: Scrutiny, *, is_survey: bool) -> Diagnosis:
+def with_investigation(recorded: Diagnosis, health_check: HealthCheck, *, is_survey: bool) -> Diagnosis:
     """`recorded` is the verdict of the catalog's records and the probes alone."""
-    findings = scrutiny.findings
+    findings = health_check.findings
     inquiry = findings.graph.snapshot.inquiry
     if inquiry is None or inquiry.column != recorded.column:
         return recorded
     ask = from_record(inquiry.answers, is_of_these_rules=inquiry.rules == RULES)
     outcomes = investigate(findings.graph, findings.policy, inquiry, findings.builds, ask)
-    scales = Scales(recorded, findings, outcomes, is_survey=is_survey)
-    return Verdict(recorded, scrutiny, outcomes, scales).diagnosis(inquiry)
+    combined = CombinedCauses(recorded, findings, outcomes, is_survey=is_survey)
+    return InvestigatedVerdict(recorded, health_check, outcomes, combined).diagnosis(inquiry)
 
 
-class Verdict:
-    def __init__(self, recorded: Diagnosis, scrutiny: Scrutiny, outcomes: Sequence[Outcome], scales: Scales) -> None:
+class InvestigatedVerdict:
+    def __init__(
+        self, recorded: Diagnosis, health_check: HealthCheck, outcomes: Sequence[Outcome], combined: CombinedCauses
+    ) -> None:
         self.recorded = recorded
-        self.scrutiny = scrutiny
-        self.findings = scrutiny.findings
-        self.graph = scrutiny.findings.graph
+        self.health_check = health_check
+        self.findings = health_check.findings
+        self.graph = health_check.findings.graph
         self.outcomes = outcomes
-        self.scales = scales
+        self.combined = combined
         self.name = name_of(recorded.asset)
 
     def diagnosis(self, inquiry: Inquiry) -> Diagnosis:
         scanned = [answer.bytes for answer in inquiry.answers if answer.bytes is not None]
         diagnosis = replace(
             self.recorded,
-            causes=self.scales.causes,
-            rejected=self.scales.rejected,
+            causes=self.combined.causes,
+            rejected=self.combined.rejected,
             evidence=(),
             evidence_at=None,
             next_steps=(),
@@ -64,7 +67,7 @@ class Verdict:
             cost=Cost(queries=inquiry.queries, bytes=sum(scanned) if scanned else None),
         )
         if diagnosis.causes:
-            return replace(diagnosis, verdict="cause_found", summary=self._blame(diagnosis.causes))
+            return replace(diagnosis, verdict="cause_found", summary=self._describe_causes(diagnosis.causes))
         if doubts := list(self._doubts()):
             steps = [*(step for doubt in doubts for step in doubt.steps), *self._recent_changes()]
             summary = f"Cannot tell whether {self.name} is healthy: {doubts[0].why}."
@@ -73,13 +76,13 @@ class Verdict:
 
     @property
     def _symptom(self) -> Symptom | None:
-        """Of a dashboard's tables, that of the one in which a cause was found comes first."""
+        """A dashboard has one for each of its tables. A table in which a cause was found is preferred."""
         outcomes = sorted(self.outcomes, key=lambda outcome: not outcome.causes)
         return next((outcome.symptom for outcome in outcomes if outcome.symptom), None)
 
     def _coverage(self) -> Coverage:
         coverage = self.recorded.coverage
-        examined = self.scales.examined
+        examined = self.combined.examined
         unsettled = {
             Gap(urn, signal.reason) for urn in examined for signal in self.findings.signals(urn) if signal.unsettled
         }
@@ -89,43 +92,41 @@ class Verdict:
         inspected = sum(urn in examined or self.findings.is_observed(urn) for urn in self.graph.assets)
         return replace(coverage, inspected=inspected, gaps=tuple(sorted(gaps)))
 
-    def _blame(self, causes: Sequence[Cause]) -> str:
+    def _describe_causes(self, causes: Sequence[Cause]) -> str:
         is_as_recorded = [cause.asset for cause in causes] == [cause.asset for cause in self.recorded.causes]
         if is_as_recorded and not any(cause.finding or cause.effect for cause in causes):
             return self.recorded.summary
-        said = [f"There are {len(causes)} causes."] if len(causes) > 1 else []
-        for cause in causes[:MOST_TOLD]:
-            if cause.effect:
-                said.append(sentence(cause.effect.summary))
-            if cause.finding is None or cause.kind == Kind.JOB_FAILED:
-                said.append(f"The cause is the {cause.kind.label} in {table_name(cause.asset)}.")
-            else:
-                said.append(cause.finding.summary)
+        sentences = [f"There are {len(causes)} causes."] if len(causes) > 1 else []
+        for cause in causes[:MAX_CAUSES_DESCRIBED]:
+            sentences += _describe_cause(cause)
+        return " ".join([*sentences, *self._describe_unexplained()])
+
+    def _describe_unexplained(self) -> list[str]:
         unexplained = self._symptom.unexplained if self._symptom and self.graph.snapshot.complaint else None
-        if unexplained and unexplained >= MUCH_UNEXPLAINED:
-            said.append(f"That leaves {unexplained:.0%} of the gap that was complained of unexplained.")
-        return " ".join(said)
+        if unexplained and unexplained >= MIN_UNEXPLAINED_SHARE:
+            return [f"That leaves {unexplained:.0%} of the gap that was complained of unexplained."]
+        return []
 
     @property
-    def _is_followed_throughout(self) -> bool:
+    def _is_fully_examined(self) -> bool:
         """A model's SQL may be unknown, and a dashboard may read more tables than were examined."""
         if any(outcome.asset not in outcome.examined or outcome.unfollowed for outcome in self.outcomes):
             return False
         subjects = {outcome.asset for outcome in self.outcomes}
         walk = Walk([self.recorded.asset], lambda urn: () if urn in subjects else self.graph.inputs(urn))
         others = [self.graph.assets[urn] for urn in walk.visited if urn not in subjects]
-        return all(self.graph.inputs(one.urn) and one.type != "dataset" for one in others)
+        return all(self.graph.inputs(asset.urn) and asset.type != "dataset" for asset in others)
 
     def _doubts(self) -> Iterator[Doubt]:
         for outcome in self.outcomes:
             yield from outcome.doubts
-        if not self._is_followed_throughout and self.recorded.verdict == "inconclusive":
+        if not self._is_fully_examined and self.recorded.verdict == "inconclusive":
             yield Doubt(self.recorded.summary.partition(": ")[2].rstrip("."), self.recorded.next_steps)
             return
-        if not self._is_followed_throughout and self.recorded.verdict == "cause_found":
+        if not self._is_fully_examined and self.recorded.verdict == "cause_found":
             why = "its signals moved, and only a part of what it reads could be examined"
             yield Doubt(why, (CLOSE_GAPS,))
-        for doubt in self.scrutiny.doubts_that_rows_cannot_settle():
+        for doubt in self.health_check.doubts_that_rows_cannot_settle():
             yield Doubt(doubt.why, doubt.steps)
         yield from self._own_failures()
         yield from self._open_alerts()
@@ -134,7 +135,7 @@ class Verdict:
         column = self.recorded.column
         for anomaly in self.findings.anomalies(self.recorded.asset):
             is_asked = column is None or anomaly.column in (None, column)
-            if anomaly.kind in ON_RECORD and anomaly.ended is None and is_asked:
+            if anomaly.kind in RECORDED_KINDS and anomaly.ended is None and is_asked:
                 why = f"nothing in its rows or SQL explains its {anomaly.kind.label}"
                 yield Doubt(why, (f"Look at this: {anomaly.evidence[0].summary}.",))
 
@@ -143,9 +144,9 @@ class Verdict:
         if any(outcome.is_explained for outcome in self.outcomes):
             return
         built = max((at for outcome in self.outcomes for at in self.findings.builds[outcome.asset]), default=0)
-        reports = list(unanswered_reports(self.findings, self.scrutiny.symptoms.good))
+        reports = list(unanswered_reports(self.findings, self.health_check.symptoms.good))
         if self.recorded.causes:
-            # Their cause by the records was overruled, so nothing answers them now.
+            # The rows ruled out the cause that explained these alerts, so they are open again.
             reports = list(self.graph.snapshot.reports)
         for report in reports:
             if report.asset == self.recorded.asset and time_of(report) >= built:
@@ -155,23 +156,36 @@ class Verdict:
 
     def _recent_changes(self) -> Iterator[str]:
         read = dict.fromkeys(urn for outcome in self.outcomes for urn in outcome.read)
-        for change in recent_changes(self.graph, read)[:MOST_LISTED]:
+        for change in recent_changes(self.graph, read)[:MAX_LISTED]:
             yield f"Review a recent change of {name_of(change.asset)}, at {spoken(change.at)}: {change.summary}."
 
     def _healthy(self, diagnosis: Diagnosis) -> Diagnosis:
         recorded = self.recorded
         reservations = dict.fromkeys(text for outcome in self.outcomes for text in outcome.reservations)
-        if not self._is_followed_throughout:
+        if not self._is_fully_examined:
             summary = " ".join([recorded.summary, *reservations])
             cited = replace(diagnosis, evidence=recorded.evidence, evidence_at=recorded.evidence_at)
             return replace(cited, verdict="healthy", summary=summary)
-        tables = len(self.scales.examined)
+        evidence = tuple(item for outcome in self.outcomes for item in outcome.evidence)
+        summary = " ".join([*self._describe_health(), *reservations])
+        return replace(diagnosis, verdict="healthy", summary=summary, evidence=evidence, evidence_at=diagnosis.at)
+
+    def _describe_health(self) -> list[str]:
+        recorded = self.recorded
+        tables = len(self.combined.examined)
         what = f"The column {recorded.column} of {self.name}" if recorded.column else self.name
         where = f"the rows and SQL of {tables} tables" if tables > 1 else "its rows"
-        said = [f"{what} looks healthy: no fault in {where} affects it."]
-        if diagnosis.symptom:
-            said.append(diagnosis.symptom.summary)
-        said += [f"The likely reason: {outcome.reason}" for outcome in self.outcomes if outcome.reason][:1]
-        evidence = tuple(item for outcome in self.outcomes for item in outcome.evidence)
-        summary = " ".join([*said, *reservations])
-        return replace(diagnosis, verdict="healthy", summary=summary, evidence=evidence, evidence_at=diagnosis.at)
+        sentences = [f"{what} looks healthy: no fault in {where} affects it."]
+        if self._symptom:
+            sentences.append(self._symptom.summary)
+        reasons = [outcome.reason for outcome in self.outcomes if outcome.reason]
+        if reasons:
+            sentences.append(f"The likely reason: {reasons[0]}")
+        return sentences
+
+
+def _describe_cause(cause: Cause) -> list[str]:
+    effect = [sentence(cause.effect.summary)] if cause.effect else []
+    if cause.finding is None or cause.kind == Kind.JOB_FAILED:
+        return [*effect, f"The cause is the {cause.kind.label} in {table_name(cause.asset)}."]
+    return [*effect, cause.finding.summary]

@@ -1,7 +1,7 @@
 """What explains one anomaly: a walk upstream from it, as far as its fault could have come."""
 
-from collections.abc import Callable, Iterator
-from itertools import filterfalse
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import msgspec
@@ -12,13 +12,22 @@ from lineage.core.times import DAY, spoken
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk, without_loops
 from lineage.diagnosis import timing
-from lineage.diagnosis.kinds import ROW_SIGNALS, VALUE_SIGNALS, Route, is_same_kind, link_needs, routes, stops_builds
 from lineage.diagnosis.missing_columns import missing_column
+from lineage.diagnosis.routes import (
+    ROW_SIGNALS,
+    VALUE_SIGNALS,
+    Route,
+    is_same_kind,
+    link_needs,
+    routes_from,
+    stops_builds,
+)
 from lineage.diagnosis.timing import Reading
 from lineage.signals.findings import Findings
+from lineage.signals.registry import CAUSE_KINDS
 from lineage.signals.signal import Anomaly, Signal
 
-# An upstream anomaly that did no harm for this many days is part of the landscape.
+# An upstream anomaly that did no harm for this many days is not blamed.
 HARMLESS_DAYS = 10
 
 
@@ -33,25 +42,45 @@ class Link(msgspec.Struct, frozen=True):
     on_column: bool = False
 
 
+class Witness(NamedTuple):
+    """An asset on the way that was seen to be good, though not on the very data that was read."""
+
+    asset: str
+    # When the data that was seen was written.
+    at: int
+
+
 class Place(NamedTuple):
+    """An asset that the walk upstream has reached, with what it learnt on the way."""
+
     asset: str
     trace: Trace
+    # When its data was read.
     read: Reading
+    # The job between it and the asset before it in the walk.
     via: str | None = None
     hops: int = 0
+    # An asset on the way has several inputs.
     joined: bool = False
     # The traced column filters or joins rows on the way down.
     selects: bool = False
-    # An asset on the way that was seen to be good, though not on the very data that was read, and that data's time.
-    witness: tuple[str, int] | None = None
-    # A job reached from what it writes: its inputs are reached from there too, column by column.
-    beside: bool = False
-    # An asset on the way was good in every column that was profiled, so only a namesake is still a lead.
+    witness: Witness | None = None
+    # It is a job, reached from a dataset that it writes. The job's inputs are reached from that dataset.
+    is_writing_job: bool = False
+    # An asset on the way was good in every profiled column, so only a column of the same name can be at fault.
     strict: bool = False
 
 
 def place_key(place: Place) -> tuple[object, ...]:
-    return place.asset, place.trace, place.joined, place.selects, place.witness is None, place.beside, place.strict
+    return (
+        place.asset,
+        place.trace,
+        place.joined,
+        place.selects,
+        place.witness is None,
+        place.is_writing_job,
+        place.strict,
+    )
 
 
 class Explainer:
@@ -64,76 +93,75 @@ class Explainer:
         self.stops: dict[str, None] = {}
 
     def explain(self, anomaly: Anomaly) -> list[Link]:
-        links = [*self._on_the_same_asset(anomaly)]
+        """The best explanations of an anomaly, one link for each. None means that the fault entered here."""
+        links = list(self._links_on_same_asset(anomaly))
         # Routes to its own kind come first, and usually make the longer ones needless.
-        for route in sorted(routes(anomaly), key=lambda route: anomaly.nature not in route.candidates):
-            links.extend(self._upstream(anomaly, route))
+        for route in sorted(routes_from(anomaly), key=lambda route: anomaly.nature not in route.candidates):
+            links.extend(self._links_upstream(anomaly, route))
             if anomaly.nature == Kind.JOB_FAILED and any(link.same_kind and not link.tolerated for link in links):
                 break
+        best = self._keep_best(anomaly, links)
+        # Of several links to one anomaly, the first is kept, in the position of the last.
+        by_upstream = {link.upstream: link for link in reversed(best)}
+        return list(reversed(by_upstream.values()))
+
+    def _keep_best(self, anomaly: Anomaly, links: list[Link]) -> list[Link]:
+        """Each preference in turn drops the links that fail it, unless all of them do."""
         preferences: dict[str, Callable[[Link], bool]] = {
             "it was fine for days after this began": lambda link: not link.tolerated,
             "an anomaly of the same kind explains it": lambda link: link.same_kind,
             "an anomaly of its own explains it": lambda link: link.upstream.asset == anomaly.asset,
             "an anomaly on the column itself explains it": lambda link: link.on_column,
         }
-        best = links
-        for why, preferred in preferences.items():
-            if any(map(preferred, best)):
-                for link in filterfalse(preferred, best):
+        for why, is_preferred in preferences.items():
+            if any(map(is_preferred, links)):
+                for link in filterfalse(is_preferred, links):
                     self._refuse(link.upstream, f"It could have affected {name_of(anomaly.asset)}, but {why}.")
-                best = list(filter(preferred, best))
-        return list({link.upstream: link for link in reversed(best)}.values())[::-1]
+                links = list(filter(is_preferred, links))
+        return links
 
     def _refuse(self, candidate: Anomaly, reason: str) -> None:
         self.refusals.setdefault(candidate, reason)
 
-    def _on_the_same_asset(self, anomaly: Anomaly) -> Iterator[Link]:
+    def _links_on_same_asset(self, anomaly: Anomaly) -> Iterator[Link]:
         """One fault often shows twice on an asset: its job fails, and so it is stale."""
         read = timing.reading(self.findings, anomaly)
         for other in self.findings.anomalies(anomaly.asset):
-            vague = anomaly.nature == Kind.ASSERTION_FAILED and other.kind != Kind.USAGE
-            if (
-                other.nature.rank < anomaly.nature.rank
-                and (vague or link_needs(other, anomaly) == "path")
-                and (None in (other.column, anomaly.column) or other.column == anomaly.column)
-                and (anomaly.nature != Kind.JOIN_MISMATCH or other.column == anomaly.column)
-                and self._bad_timing(other, anomaly, read) is None
-            ):
+            if _can_explain_on_same_asset(other, anomaly) and self._bad_timing(other, anomaly, read) is None:
                 yield Link(other, (anomaly.asset,), tolerated=timing.days_unharmed(self.findings, other, anomaly) > 2)
 
-    def _upstream(self, anomaly: Anomaly, route: Route) -> Iterator[Link]:
-        found: list[tuple[Place, Anomaly]] = []
+    def _links_upstream(self, anomaly: Anomaly, route: Route) -> Iterator[Link]:
+        explanations: list[tuple[Place, Anomaly]] = []
 
-        def step(place: Place) -> Iterator[Place]:
-            if place.hops and not place.beside:
-                stopped, witness = self._clearance(place, anomaly, route)
-            else:
-                stopped = False
-                witness = place.witness
-            fitting = [
-                other for other in self._candidates(place, anomaly, route) if self._fits(other, anomaly, place, stopped)
-            ]
-            found.extend((place, other) for other in fitting)
+        def visit(place: Place) -> Iterator[Place]:
+            is_cleared = False
+            witness = place.witness
+            if place.hops and not place.is_writing_job:
+                is_cleared, witness = self._clearance(place, anomaly, route)
+            candidates = self._candidates(place, anomaly, route)
+            fitting = [other for other in candidates if self._fits(other, anomaly, place, is_cleared)]
+            explanations.extend((place, other) for other in fitting)
             if any(is_same_kind(other, anomaly) for other in fitting):
+                # The search goes on from that anomaly, when it is explained in its turn.
                 return
-            if stopped:
+            if is_cleared:
                 self.stops[place.asset] = None
                 return
-            strict = place.strict or (place.hops > 0 and self._good_in_other_columns(place, anomaly, route))
+            strict = place.strict or self._good_in_other_columns(place, anomaly, route)
             yield from self._onward(
                 place._replace(witness=witness, strict=strict), follow_predicates=anomaly.column is None
             )
 
-        walk = Walk(self._starts(anomaly, route), step, place_key)
-        for place, other in found:
-            steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
+        walk = Walk(self._starts(anomaly, route), visit, place_key)
+        for place, other in explanations:
+            way_down = (urn for step in walk.back_from(place) for urn in (step.asset, step.via) if urn)
+            has_same_name = other.column is not None and other.column == place.trace.column
             yield Link(
                 other,
-                without_loops((other.asset, *steps, anomaly.asset)),
+                without_loops((other.asset, *way_down, anomaly.asset)),
                 same_kind=is_same_kind(other, anomaly),
                 tolerated=timing.days_unharmed(self.findings, other, anomaly) > 1 + place.hops,
-                on_column=anomaly.column is not None
-                and (place.trace.exact or (other.column is not None and other.column == place.trace.column)),
+                on_column=anomaly.column is not None and (place.trace.exact or has_same_name),
             )
 
     def _starts(self, anomaly: Anomaly, route: Route) -> list[Place]:
@@ -149,143 +177,199 @@ class Explainer:
         return [Place(referred, Trace(rule.parent_column, exact=True), tested, hops=1, joined=True)]
 
     def _onward(self, place: Place, *, follow_predicates: bool) -> Iterator[Place]:
+        """The places one step further upstream."""
         graph = self.graph
-        read = place.read
-        if place.hops and read.known and (built := timing.latest(self.findings.builds[place.asset], read.first)):
-            read = Reading(built, read.last, known=True)
-        onward = place._replace(read=read, hops=place.hops + 1, via=None, beside=False)
-        for parent in graph.parents(place.asset):
-            if graph.is_job(parent):
-                yield onward._replace(asset=parent, trace=ROWS, beside=not graph.is_job(place.asset))
-        if not place.beside:
-            joined = place.joined or len(graph.inputs(place.asset)) > 1
-            followed = Trace(place.trace.column, exact=True) if place.strict and place.trace.column else place.trace
-            for source, job, trace in graph.sources(place.asset, followed):
-                yield onward._replace(asset=source, via=job, trace=trace, joined=joined)
-            for source, job in graph.inputs(place.asset).items() if follow_predicates else ():
+        onward = place._replace(
+            read=self._when_inputs_were_read(place), hops=place.hops + 1, via=None, is_writing_job=False
+        )
+        for parent in filter(graph.is_job, graph.parents(place.asset)):
+            yield onward._replace(asset=parent, trace=ROWS, is_writing_job=not graph.is_job(place.asset))
+        if place.is_writing_job:
+            return
+        inputs = graph.inputs(place.asset)
+        joined = place.joined or len(inputs) > 1
+        followed = Trace(place.trace.column, exact=True) if place.strict and place.trace.column else place.trace
+        for source, job, trace in graph.sources(place.asset, followed):
+            yield onward._replace(asset=source, via=job, trace=trace, joined=joined)
+        if follow_predicates:
+            for source, job in inputs.items():
                 for column in graph.predicates(source, place.asset):
                     yield onward._replace(asset=source, via=job, trace=Trace(column, exact=True), selects=True)
 
+    def _when_inputs_were_read(self, place: Place) -> Reading:
+        """An asset read its inputs when it was built, which was before it was read itself."""
+        read = place.read
+        if place.hops and read.known and (built := timing.latest(self.findings.builds[place.asset], read.first)):
+            return Reading(built, read.last, known=True)
+        return read
+
     def _candidates(self, place: Place, anomaly: Anomaly, route: Route) -> Iterator[Anomaly]:
-        for other in self.findings.anomalies(place.asset) if place.hops else ():
-            same_run = other.job is not None and other.job == anomaly.job
-            # A job's failure that is reported on what it writes was met there.
-            met = same_run or other.asset == anomaly.asset or (place.beside and other.asset != place.asset)
-            if other.nature in route.candidates and not met:
+        if not place.hops:
+            return
+        for other in self.findings.anomalies(place.asset):
+            is_same_job = other.job is not None and other.job == anomaly.job
+            # A job's failure is reported on the dataset that it writes, and is considered there.
+            is_reported_elsewhere = place.is_writing_job and other.asset != place.asset
+            if is_same_job or is_reported_elsewhere or other.asset == anomaly.asset:
+                continue
+            if other.nature in route.candidates:
                 yield other
 
-    def _fits(self, other: Anomaly, anomaly: Anomaly, place: Place, stopped: bool) -> bool:
-        reason = self._no_path(other, anomaly, place) or self._bad_timing(other, anomaly, place.read)
-        reason = reason or self._did_no_harm(other, anomaly, place, stopped)
+    def _fits(self, other: Anomaly, anomaly: Anomaly, place: Place, is_cleared: bool) -> bool:
+        reason = _no_path(other, anomaly, place) or self._bad_timing(other, anomaly, place.read)
+        reason = reason or self._did_no_harm(other, anomaly, place, is_cleared)
         if reason:
             self._refuse(other, reason)
         return reason is None
 
-    def _no_path(self, other: Anomaly, anomaly: Anomaly, place: Place) -> str | None:
-        needs = link_needs(other, anomaly)
-        target = f"the {anomaly.nature.label} in {name_of(anomaly.asset)}"
-        if needs is None:
-            return f"This kind of anomaly does not explain {target}."
-        if other.kind == Kind.SCHEMA_CHANGE and other.column and other.column == missing_column(anomaly):
-            return None
-        # Unmatched keys cost a join its rows, whichever columns are read from them.
-        column = None if needs == "join" and other.nature == Kind.JOIN_MISMATCH else other.confined_to
-        if not place.trace.covers(column) and not stops_builds(other, anomaly):
-            return f"No column lineage leads from {other.column} to {target}."
-        if place.strict and not place.trace.exact and column not in (None, place.trace.column):
-            return f"Only a table path leads from {other.column} to {target}, past an asset whose columns were good."
-        if needs == "join" and not place.joined:
-            return f"It could explain {target} only through a join, and none lies between."
-        if needs == "predicate" and not place.selects:
-            return f"It could explain {target} only if {other.column} filtered or joined its rows."
-        return None
-
     def _bad_timing(self, other: Anomaly, anomaly: Anomaly, read: Reading) -> str | None:
+        """Why `other` came too late, or ended too early, to explain the anomaly. None if it did neither."""
         name = name_of(anomaly.asset)
         if other.last_good is not None and other.last_good >= anomaly.onset:
             return f"It was still good at {spoken(other.last_good)}, when {name} had already gone wrong."
         if other.ended is not None and timing.had_ended(self.findings, other, read):
             return f"It was over by {spoken(other.ended)}, and {name} was built or due after the repair."
-        if (
-            read.known
-            and other.read_at is None
-            and other.last_good
-            and anomaly.last_good
-            and other.asset != anomaly.asset
-        ):
-            builds = self.findings.builds[other.asset]
-            version = timing.latest(builds, read.last)
-            rebuilt = timing.between(builds, other.last_good, other.onset)
-            # Loads of one batch are not always recorded in the order in which they ran.
-            same_batch = version and rebuilt and rebuilt[0] - read.last < read.last - version
-            if version and rebuilt and not same_batch and anomaly.last_good < version <= other.last_good:
-                return f"It began with a later build; the data that {name} read was good."
+        if other.asset != anomaly.asset and self._began_with_later_build(other, anomaly, read):
+            return f"It began with a later build; the data that {name} read was good."
         return None
 
-    def _did_no_harm(self, other: Anomaly, anomaly: Anomaly, place: Place, stopped: bool) -> str | None:
+    def _began_with_later_build(self, other: Anomaly, anomaly: Anomaly, read: Reading) -> bool:
+        if not read.known or other.read_at is not None or not other.last_good or not anomaly.last_good:
+            return False
+        builds = self.findings.builds[other.asset]
+        build_read = timing.latest(builds, read.last)
+        bad_builds = timing.between(builds, other.last_good, other.onset)
+        if not build_read or not bad_builds:
+            return False
+        # Loads of one batch are not always recorded in the order in which they ran.
+        is_same_batch = bad_builds[0] - read.last < read.last - build_read
+        return not is_same_batch and anomaly.last_good < build_read <= other.last_good
+
+    def _did_no_harm(self, other: Anomaly, anomaly: Anomaly, place: Place, is_cleared: bool) -> str | None:
         if place.witness is not None:
             witness, at = place.witness
-            later = at >= place.read.last and (timing.surely_ended(self.findings, other) or at + 1) > at
-            if later or timing.was_in_effect(self.findings, other, at):
+            ended = timing.surely_ended(self.findings, other)
+            was_good_later = at >= place.read.last and (not ended or ended > at)
+            if was_good_later or timing.was_in_effect(self.findings, other, at):
                 return f"{name_of(witness)}, which lies between, was good while this lasted."
         days = timing.days_unharmed(self.findings, other, anomaly)
-        if days > (1 + place.hops if stopped else HARMLESS_DAYS):
+        if days > (1 + place.hops if is_cleared else HARMLESS_DAYS):
             return f"{name_of(anomaly.asset)} stayed good for {days:.0f} days after this began."
         return None
 
-    def _clearance(self, place: Place, anomaly: Anomaly, route: Route) -> tuple[bool, tuple[str, int] | None]:
-        """Whether the asset was good on the data that was read; else the nearest time at which it was good."""
+    def _clearance(self, place: Place, anomaly: Anomaly, route: Route) -> tuple[bool, Witness | None]:
+        """Whether the asset was good on the data that was read. If not, the best witness that the walk has by now."""
         signals = self._stoppers(place, anomaly, route)
-        read = place.read
-        if any(self._bad_timing(other, anomaly, read) is None for signal in signals for other in signal.anomalies):
+        anomalies = chain.from_iterable(signal.anomalies for signal in signals)
+        if any(self._bad_timing(other, anomaly, place.read) is None for other in anomalies):
             return False, place.witness
-        if any(signal.ok_until is not None and signal.ok_until >= read.last for signal in signals):
+        if _were_good_throughout(signals, place.read.last):
             return True, None
-        oks = sorted(at for signal in signals if signal.ok_until is None for at in signal.oks)
-        if not oks:
+        good_times = _sampled_good_times(signals)
+        if not good_times:
             return False, place.witness
+        since, until = self._lifetime_of_data_read(place, anomaly)
+        seen_good = timing.earliest(good_times, since)
+        if seen_good is not None and seen_good <= until:
+            return True, None
+        witness = Witness(place.asset, timing.data_time(self.findings, place.asset, seen_good or good_times[-1]))
+        return False, place.witness if place.witness and place.witness.at >= witness.at else witness
+
+    def _lifetime_of_data_read(self, place: Place, anomaly: Anomaly) -> tuple[int, int]:
+        """From when to when an observation of the asset would have seen the data that was read from it."""
         builds = self.findings.builds[place.asset]
-        version = timing.latest(builds, read.last)
-        if version is not None:
-            first = version
-            until = (timing.earliest(builds, read.last + 1) or self.findings.at + 1) - 1
-        else:
-            slack = (anomaly.onset - anomaly.last_good) // 2 if anomaly.last_good else DAY // 2
-            first = min(read.last, anomaly.onset - slack)
-            until = anomaly.onset + slack
-        seen = timing.earliest(oks, first)
-        if seen is not None and seen <= until:
-            return True, None
-        at = timing.data_time(self.findings, place.asset, seen or oks[-1])
-        return False, max(filter(None, (place.witness, (place.asset, at))), key=lambda witness: witness[1])
+        build_read = timing.latest(builds, place.read.last)
+        if build_read is not None:
+            next_build = timing.earliest(builds, place.read.last + 1)
+            return build_read, next_build - 1 if next_build else self.findings.at
+        # With no build on record, it is the time around the onset.
+        slack = (anomaly.onset - anomaly.last_good) // 2 if anomaly.last_good else DAY // 2
+        return min(place.read.last, anomaly.onset - slack), anomaly.onset + slack
 
     def _good_in_other_columns(self, place: Place, anomaly: Anomaly, route: Route) -> bool:
+        if not place.hops:
+            return False
         natures = route.stoppers & VALUE_SIGNALS
         signals = [signal for signal in self.findings.signals(place.asset) if signal.nature in natures]
         current = (signal.status == "ok" and (signal.seen_at or 0) > (anomaly.last_good or 0) for signal in signals)
         return bool(signals) and all(current)
 
     def _stoppers(self, place: Place, anomaly: Anomaly, route: Route) -> list[Signal]:
-        trace = place.trace
-        natures = route.stoppers
+        """The asset's signals in which the fault would have shown, had it passed through."""
         if not self.findings.is_observed(place.asset):
             return []
-        if place.selects:
-            natures = VALUE_SIGNALS
-        if trace.rows and natures <= VALUE_SIGNALS:
-            natures = ROW_SIGNALS
-        signals = [
-            signal
-            for signal in self.findings.signals(place.asset)
-            if signal.nature in natures and _speaks_for(signal, anomaly, trace)
-        ]
-        named = any(column.name == trace.column for column in self.graph.assets[place.asset].columns)
-        if named and natures <= VALUE_SIGNALS and not any(signal.column == trace.column for signal in signals):
+        natures = _stopping_kinds(place, route)
+        signals = [signal for signal in self.findings.signals(place.asset) if signal.nature in natures]
+        signals = [signal for signal in signals if _would_show(signal, anomaly, place.trace)]
+        if natures <= VALUE_SIGNALS and self._is_column_unmeasured(place, signals):
             return []
         return signals
 
+    def _is_column_unmeasured(self, place: Place, signals: Sequence[Signal]) -> bool:
+        """Whether the asset has the traced column, and the signals are all about others."""
+        has_column = any(column.name == place.trace.column for column in self.graph.assets[place.asset].columns)
+        return has_column and not any(signal.column == place.trace.column for signal in signals)
 
-def _speaks_for(signal: Signal, symptom: Anomaly, trace: Trace) -> bool:
+
+def _can_explain_on_same_asset(other: Anomaly, anomaly: Anomaly) -> bool:
+    if other.nature.rank >= anomaly.nature.rank:
+        return False
+    # A check that does not say what it tests can fail for any reason.
+    fails_for_anything = anomaly.nature == Kind.ASSERTION_FAILED and other.kind in CAUSE_KINDS
+    if not fails_for_anything and link_needs(other, anomaly) != "path":
+        return False
+    if other.column == anomaly.column:
+        return True
+    return anomaly.nature != Kind.JOIN_MISMATCH and None in (other.column, anomaly.column)
+
+
+def _no_path(other: Anomaly, anomaly: Anomaly, place: Place) -> str | None:
+    """Why the lineage between them cannot carry `other` to the anomaly. None if it can."""
+    needs = link_needs(other, anomaly)
+    target = f"the {anomaly.nature.label} in {name_of(anomaly.asset)}"
+    if needs is None:
+        return f"This kind of anomaly does not explain {target}."
+    if _is_the_missing_column(other, anomaly):
+        return None
+    # Unmatched keys cost a join its rows, whichever columns are read from them.
+    loses_rows = needs == "join" and other.nature == Kind.JOIN_MISMATCH
+    if not loses_rows and (reason := _no_column_path(other, anomaly, place, target)):
+        return reason
+    if needs == "join" and not place.joined:
+        return f"It could explain {target} only through a join, and none lies between."
+    if needs == "predicate" and not place.selects:
+        return f"It could explain {target} only if {other.column} filtered or joined its rows."
+    return None
+
+
+def _is_the_missing_column(change: Anomaly, failure: Anomaly) -> bool:
+    return change.kind == Kind.SCHEMA_CHANGE and bool(change.column) and change.column == missing_column(failure)
+
+
+def _no_column_path(other: Anomaly, anomaly: Anomaly, place: Place, target: str) -> str | None:
+    column = other.confined_to
+    if not place.trace.covers(column) and not stops_builds(other, anomaly):
+        return f"No column lineage leads from {other.column} to {target}."
+    if place.strict and not place.trace.exact and column not in (None, place.trace.column):
+        return f"Only a table path leads from {other.column} to {target}, past an asset whose columns were good."
+    return None
+
+
+def _stopping_kinds(place: Place, route: Route) -> frozenset[Kind]:
+    kinds = VALUE_SIGNALS if place.selects else route.stoppers
+    # Where no column leads to the symptom, only the asset's rows can have mattered.
+    return ROW_SIGNALS if place.trace.rows and kinds <= VALUE_SIGNALS else kinds
+
+
+def _were_good_throughout(signals: Sequence[Signal], until: int) -> bool:
+    return any(signal.ok_until is not None and signal.ok_until >= until for signal in signals)
+
+
+def _sampled_good_times(signals: Sequence[Signal]) -> list[int]:
+    return sorted(at for signal in signals if signal.ok_until is None for at in signal.oks)
+
+
+def _would_show(signal: Signal, symptom: Anomaly, trace: Trace) -> bool:
     if signal.nature == Kind.DUPLICATES and (trace.rows or symptom.column is None):
         return True
     if not trace.covers(signal.column):

@@ -1,4 +1,4 @@
-"""A run that fails for want of a column shows a change of schema, often before DataHub has ingested it."""
+"""A run that fails on a missing column shows a change of schema, often before DataHub has ingested it."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from lineage.signals.signal import Anomaly, Signal
 
 NAME = r"""([\w$."'`]+)"""
 # As Postgres and Redshift, DuckDB, Snowflake, BigQuery and SQLite word it.
-ERRORS = tuple(
+MISSING_COLUMN_ERRORS = tuple(
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         f"column {NAME} does not exist",
@@ -29,9 +29,9 @@ def missing_column(failure: Anomaly) -> str | None:
     """The column that a failed run could not find, if its error says."""
     if failure.kind != Kind.JOB_FAILED:
         return None
-    for pattern in ERRORS:
-        if found := pattern.search(failure.evidence[0].summary):
-            qualified = re.sub("[\"'`]", "", found[1]).rstrip(".")
+    for pattern in MISSING_COLUMN_ERRORS:
+        if match := pattern.search(failure.evidence[0].summary):
+            qualified = re.sub("[\"'`]", "", match[1]).rstrip(".")
             return column_name(qualified.rpartition(".")[2])
     return None
 
@@ -45,7 +45,7 @@ def add_missing_columns(findings: Findings, anomalies: Iterable[Anomaly]) -> Non
             urn for urn in findings.graph.inputs(failure.asset) if _may_have_lost(findings, urn, column, failure)
         ]
         # With several, the error does not say which.
-        if len(sources) == 1 and not _is_known(findings, sources[0], column):
+        if len(sources) == 1 and not _is_change_known(findings, sources[0], column):
             findings.add(_signal(sources[0], column, failure))
 
 
@@ -55,14 +55,14 @@ def _may_have_lost(findings: Findings, urn: str, column: str, failure: Anomaly) 
     asset = graph.assets[urn]
     if not graph.had_column(urn, column):
         return False
-    if all(one.name != column for one in asset.columns):
+    if all(other.name != column for other in asset.columns):
         return True
     seen_at = max((history.ingested_at or 0 for history in graph.histories(asset)), default=0)
     return 0 < seen_at < failure.onset
 
 
-def _is_known(findings: Findings, urn: str, column: str) -> bool:
-    changes = (one for one in findings.anomalies(urn) if one.kind == Kind.SCHEMA_CHANGE)
+def _is_change_known(findings: Findings, urn: str, column: str) -> bool:
+    changes = (anomaly for anomaly in findings.anomalies(urn) if anomaly.kind == Kind.SCHEMA_CHANGE)
     return any(change.column == column and change.ended is None for change in changes)
 
 

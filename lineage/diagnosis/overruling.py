@@ -1,6 +1,6 @@
-"""A responder's word in place of a computed cause. It is marked as theirs, and cites what they said."""
+"""Replacing a computed cause with one that a responder names. It is marked as theirs, and cites their reason."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -13,23 +13,27 @@ from lineage.core.snapshot import Asset, Snapshot
 from lineage.core.urns import column_name, name_of, names
 from lineage.core.walk import Walk
 from lineage.diagnosis.result import Cause, Choice, Diagnosis, Overruling, Rejected
+from lineage.signals.registry import CAUSE_KINDS
 
 DISPLACED = "It was the computed cause, and {} overruled that."
 
 
 def choose(snapshot: Snapshot, spellings: Sequence[str]) -> str:
-    """The asset of the snapshot that goes by one of these names."""
-    for fold in (str, str.casefold):
-        wanted = {fold(spelling) for spelling in spellings}
-        found = [asset for asset in snapshot.assets if any(fold(name) in wanted for name in _names(asset))]
-        if len(found) > 1:
-            urns = [asset.urn for asset in found]
-            raise AssetAmbiguous(f"{spellings[0]} names several assets. Type one of: {', '.join(urns[:10])}", urns)
-        if found and found[0].presence != "present":
-            raise InvalidInput(f"{spellings[0]} is not in DataHub, so it cannot be named as a cause.")
-        if found:
-            return found[0].urn
-    raise AssetUnknown(f"{spellings[0]} is not {name_of(snapshot.root)}, nor upstream of it in this diagnosis.")
+    """The asset of the snapshot that goes by one of these names. An exact match comes before one in another case."""
+    matches = _assets_named(snapshot, spellings, str) or _assets_named(snapshot, spellings, str.casefold)
+    if not matches:
+        raise AssetUnknown(f"{spellings[0]} is not {name_of(snapshot.root)}, nor upstream of it in this diagnosis.")
+    if len(matches) > 1:
+        urns = [asset.urn for asset in matches]
+        raise AssetAmbiguous(f"{spellings[0]} names several assets. Type one of: {', '.join(urns[:10])}", urns)
+    if matches[0].presence != "present":
+        raise InvalidInput(f"{spellings[0]} is not in DataHub, so it cannot be named as a cause.")
+    return matches[0].urn
+
+
+def _assets_named(snapshot: Snapshot, spellings: Sequence[str], fold: Callable[[str], str]) -> list[Asset]:
+    wanted = {fold(spelling) for spelling in spellings}
+    return [asset for asset in snapshot.assets if not wanted.isdisjoint(map(fold, _names(asset)))]
 
 
 def _names(asset: Asset) -> list[str]:
@@ -41,16 +45,10 @@ def overrule(snapshot: Snapshot, computed: Diagnosis, overruling: Overruling) ->
     graph = Graph(snapshot)
     walk = Walk([snapshot.root], graph.parents)
     chosen = {choice.asset: choice for choice in overruling.causes}
-    causes = [
-        _cause(
-            graph.assets[urn],
-            tuple(walk.back_from(urn)) if urn in walk else (urn, snapshot.root),
-            choice,
-            computed,
-            overruling,
-        )
-        for urn, choice in chosen.items()
-    ]
+    causes = []
+    for urn, choice in chosen.items():
+        path = tuple(walk.back_from(urn)) if urn in walk else (urn, snapshot.root)
+        causes.append(_named_cause(graph.assets[urn], path, choice, computed, overruling))
     displaced = [
         Rejected(
             asset=cause.asset,
@@ -69,7 +67,7 @@ def overrule(snapshot: Snapshot, computed: Diagnosis, overruling: Overruling) ->
         verdict="cause_found",
         summary=f"{overruling.by} traced the problem in {name_of(snapshot.root)} to {names(list(chosen))}.",
         causes=tuple(causes),
-        rejected=(*displaced, *(one for one in computed.rejected if one.asset not in chosen)),
+        rejected=(*displaced, *(rejected for rejected in computed.rejected if rejected.asset not in chosen)),
         evidence=(),
         evidence_at=None,
         next_steps=(),
@@ -78,28 +76,62 @@ def overrule(snapshot: Snapshot, computed: Diagnosis, overruling: Overruling) ->
 
 
 def displaced_in(diagnosis: Diagnosis) -> set[str]:
-    """The computed causes that a responder's took the place of."""
-    word = diagnosis.overruled
-    return {one.asset for one in diagnosis.rejected if word and one.reason == DISPLACED.format(word.by)}
+    """The assets of the computed causes that a responder replaced."""
+    if diagnosis.overruled is None:
+        return set()
+    reason = DISPLACED.format(diagnosis.overruled.by)
+    return {rejected.asset for rejected in diagnosis.rejected if rejected.reason == reason}
 
 
-def _cause(asset: Asset, path: tuple[str, ...], choice: Choice, computed: Diagnosis, overruling: Overruling) -> Cause:
+def _named_cause(
+    asset: Asset, path: tuple[str, ...], choice: Choice, computed: Diagnosis, overruling: Overruling
+) -> Cause:
     column = column_name(choice.column) if choice.column else None
-    known: list[Cause | Rejected] = [*computed.causes, *computed.rejected]
-    seen = [
-        one
-        for one in known
-        if one.asset == asset.urn
-        and one.kind != Kind.USAGE
-        and choice.kind in (None, one.kind)
-        and column in (None, one.column)
-    ]
-    kind = choice.kind or (seen[0].kind if seen else None)
-    if kind is None or kind == Kind.USAGE:
-        kinds = ", ".join(kind for kind in Kind if kind != Kind.USAGE)
-        raise InvalidInput(f"No anomaly was found in {name_of(asset.urn)}, so say what kind of fault it has: {kinds}.")
-    word = Evidence(
+    seen = _matching_anomaly(computed, asset.urn, choice.kind, column)
+    statement = _cite_responder(asset.urn, column, computed, overruling)
+    # Naming a computed cause again keeps its finding, by which a recall can later tell that it is gone.
+    if isinstance(seen, Cause) and seen.finding:
+        return msgspec.structs.replace(seen, confidence="probable", evidence=(statement, *seen.evidence))
+    cause = Cause(
         asset=asset.urn,
+        aliases=asset.aliases,
+        column=column,
+        kind=seen.kind if seen else _require_kind(choice),
+        onset=min((cause.onset for cause in computed.causes), default=computed.at),
+        last_good=None,
+        confidence="probable",
+        path=path,
+        owners=asset.owners,
+        domains=asset.domains,
+        evidence=(statement,),
+    )
+    if seen is None:
+        return cause
+    return msgspec.structs.replace(cause, column=seen.column, onset=seen.onset, evidence=(statement, *seen.evidence))
+
+
+def _matching_anomaly(computed: Diagnosis, urn: str, kind: Kind | None, column: str | None) -> Cause | Rejected | None:
+    """The first that the diagnosis lists for the asset, of that kind and column if they are given."""
+    listed: list[Cause | Rejected] = [*computed.causes, *computed.rejected]
+    for anomaly in listed:
+        fits = kind in (None, anomaly.kind) and column in (None, anomaly.column)
+        if anomaly.asset == urn and anomaly.kind in CAUSE_KINDS and fits:
+            return anomaly
+    return None
+
+
+def _require_kind(choice: Choice) -> Kind:
+    if choice.kind is None or choice.kind not in CAUSE_KINDS:
+        kinds = ", ".join(CAUSE_KINDS)
+        raise InvalidInput(
+            f"No anomaly was found in {name_of(choice.asset)}, so say what kind of fault it has: {kinds}."
+        )
+    return choice.kind
+
+
+def _cite_responder(urn: str, column: str | None, computed: Diagnosis, overruling: Overruling) -> Evidence:
+    return Evidence(
+        asset=urn,
         source="responder",
         field=column or "cause",
         observed=overruling.reason,
@@ -107,20 +139,4 @@ def _cause(asset: Asset, path: tuple[str, ...], choice: Choice, computed: Diagno
         reproduce=show_incident(overruling.incident),
         summary=f"{overruling.by} named it as the cause",
         at=overruling.at,
-    )
-    # Naming a computed cause again keeps what was found of it, by which a recall can later tell that it is gone.
-    if seen and isinstance(seen[0], Cause) and seen[0].finding:
-        return msgspec.structs.replace(seen[0], confidence="probable", evidence=(word, *seen[0].evidence))
-    return Cause(
-        asset=asset.urn,
-        aliases=asset.aliases,
-        column=column or (seen[0].column if seen else None),
-        kind=kind,
-        onset=seen[0].onset if seen else min((cause.onset for cause in computed.causes), default=computed.at),
-        last_good=None,
-        confidence="probable",
-        path=path,
-        owners=asset.owners,
-        domains=asset.domains,
-        evidence=(word, *(item for one in seen[:1] for item in one.evidence)),
     )

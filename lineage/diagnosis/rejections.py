@@ -1,20 +1,21 @@
 """Why each anomaly that is not a cause was passed over."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from itertools import islice
 
-from lineage.core.kinds import Kind
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk
 from lineage.diagnosis.causes import Chain
 from lineage.diagnosis.result import Rejected
+from lineage.signals.registry import CAUSE_KINDS
 from lineage.signals.signal import Anomaly
 
 
 def rejections(chain: Chain) -> list[Rejected]:
     """Those that the problem passed through come first."""
     findings = chain.findings
-    shield_of = _shields(chain)
+    barriers = _healthy_barriers(chain)
     reported = [
         anomaly for anomaly in chain.links if anomaly.reported and anomaly.asset == findings.graph.snapshot.root
     ]
@@ -30,19 +31,23 @@ def rejections(chain: Chain) -> list[Rejected]:
                 kind=anomaly.kind,
                 column=anomaly.column,
                 onset=iso(anomaly.onset),
-                reason=_reason(chain, anomaly, shield_of),
+                reason=_reason(chain, anomaly, barriers),
                 on_path=origin is not None,
                 evidence=anomaly.evidence[:1],
             )
         )
-    return sorted(rejected, key=lambda one: (not one.on_path, one.asset, one.kind.rank, one.column or "", one.onset))
+    return sorted(rejected, key=_listing_order)
 
 
-def _reason(chain: Chain, anomaly: Anomaly, shield_of: Callable[[str], str | None]) -> str:
+def _listing_order(rejected: Rejected) -> tuple[object, ...]:
+    return not rejected.on_path, rejected.asset, rejected.kind.rank, rejected.column or "", rejected.onset
+
+
+def _reason(chain: Chain, anomaly: Anomaly, barriers: Mapping[str, str]) -> str:
     if origin := chain.origin_of.get(anomaly):
         return f"It is a consequence of the {origin.kind.label} in {name_of(origin.asset)}."
-    if anomaly.kind == Kind.USAGE:
-        return "Usage is context, never a cause."
+    if anomaly.kind not in CAUSE_KINDS:
+        return f"{anomaly.kind.replace('_', ' ').capitalize()} is context, never a cause."
     if refusal := chain.explainer.refusals.get(anomaly):
         return refusal
     if anomaly.ended is not None:
@@ -52,14 +57,18 @@ def _reason(chain: Chain, anomaly: Anomaly, shield_of: Callable[[str], str | Non
         return "It is not on the column that was asked about."
     if not chain.links:
         return f"Nothing shows that it has reached {name_of(root)}."
-    if shield := shield_of(anomaly.asset):
-        return f"It lies upstream of {name_of(shield)}, which was good in the signal that went wrong."
+    if barrier := barriers.get(anomaly.asset):
+        return f"It lies upstream of {name_of(barrier)}, which was good in the signal that went wrong."
     return "It explains no symptom: the problem is accounted for before the walk gets there."
 
 
-def _shields(chain: Chain) -> Callable[[str], str | None]:
-    """For an asset, the healthy one at which the walk towards it stopped."""
-    graph = chain.findings.graph
-    starts = [(stop, stop) for stop in chain.explainer.stops]
-    walk = Walk(starts, lambda at: ((parent, at[1]) for parent in graph.parents(at[0])), key=lambda at: at[0])
-    return {asset: shield for asset, shield in walk.visited if asset != shield}.get
+def _healthy_barriers(chain: Chain) -> dict[str, str]:
+    """For each asset that the search did not reach, the healthy asset below it at which the search stopped."""
+    stops = chain.explainer.stops
+    walk = Walk(stops, chain.findings.graph.parents)
+    barriers: dict[str, str] = {}
+    for urn in walk.visited:
+        if urn not in stops:
+            _, child = islice(walk.back_from(urn), 2)
+            barriers[urn] = barriers.get(child, child)
+    return barriers

@@ -11,10 +11,11 @@ from lineage.core.times import DAY
 from lineage.core.walk import Walk
 from lineage.diagnosis.links import HARMLESS_DAYS
 from lineage.signals.findings import Findings
+from lineage.signals.registry import CAUSE_KINDS
 from lineage.signals.signal import Anomaly
 
 # A table is taken for a roll-up if it has this many times fewer rows than an ancestor, and is small or grows slowly.
-ROLLED_UP = 10
+ROLL_UP_RATIO = 10
 FEW_ROWS = 1000
 FEW_NEW_ROWS = 100
 
@@ -49,16 +50,16 @@ def upstream_of(findings: Findings, trace: Trace) -> list[Upstream]:
 def find_suspects(findings: Findings, upstream: list[Upstream]) -> list[Suspect]:
     """The likeliest first. A column outside the lineage may still filter or join, so its anomalies come last."""
     own_counts = _row_counts(findings, findings.graph.snapshot.root)
-    found: dict[Anomaly, Suspect] = {}
+    suspects: dict[Anomaly, Suspect] = {}
     for place in upstream:
         for anomaly in findings.anomalies(place.asset):
-            if anomaly.ended is not None or anomaly.kind == Kind.USAGE:
+            if anomaly.ended is not None or anomaly.kind not in CAUSE_KINDS:
                 continue
             is_read = place.trace.covers(anomaly.confined_to)
             suspect = Suspect(anomaly, is_read, is_read and _is_hidden(findings, anomaly, place, own_counts))
-            if anomaly not in found or _rank(suspect) < _rank(found[anomaly]):
-                found[anomaly] = suspect
-    return sorted(found.values(), key=_rank)
+            if anomaly not in suspects or _rank(suspect) < _rank(suspects[anomaly]):
+                suspects[anomaly] = suspect
+    return sorted(suspects.values(), key=_rank)
 
 
 def _rank(suspect: Suspect) -> tuple[bool, ...]:
@@ -76,7 +77,7 @@ def _is_hidden(findings: Findings, anomaly: Anomaly, place: Upstream, own_counts
 
 def _is_roll_up(own_counts: list[int], ancestor_counts: list[int]) -> bool:
     """A table of totals keeps its rows, and much the same mean, whatever happens to the rows that it sums."""
-    if not own_counts or not ancestor_counts or own_counts[-1] * ROLLED_UP > max(ancestor_counts):
+    if not own_counts or not ancestor_counts or own_counts[-1] * ROLL_UP_RATIO > max(ancestor_counts):
         return False
     gains = [after - before for before, after in pairwise(own_counts)]
     grows_slowly = bool(gains) and min(gains) >= 0 and 0 < median(gains) < FEW_NEW_ROWS

@@ -1,24 +1,16 @@
-"""What there is to explain: the asset's own anomalies, or those of the ancestors that stand in for it."""
+"""What there is to explain: the asset's own anomalies, or else those of its ancestors that could have reached it."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-from statistics import median_low
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from lineage.core.graph import ANY, ROWS, Trace
-from lineage.core.kinds import Kind
-from lineage.core.times import HOUR
 from lineage.core.walk import Walk, without_loops
-from lineage.diagnosis import timing
 from lineage.diagnosis.alerts import reported_anomalies
-from lineage.diagnosis.kinds import LATE
-from lineage.signals.findings import Findings, counts
-from lineage.signals.rhythm import find_rhythm
+from lineage.diagnosis.exposure import Exposure, could_reach, exposure_to_inputs
+from lineage.signals.findings import Findings, is_informative
+from lineage.signals.registry import CAUSE_KINDS
 from lineage.signals.signal import Anomaly, Signal
-
-LONG_AGO = -1
 
 
 class Symptoms(msgspec.Struct, frozen=True):
@@ -32,166 +24,104 @@ class Symptoms(msgspec.Struct, frozen=True):
     witnesses: frozenset[str] = frozenset()
 
 
-class Exposure(NamedTuple):
-    """The ways in which a fault at `asset` could have reached the asset asked about without being seen on the way."""
-
-    asset: str
-    trace: Trace
-    via: str | None = None
-    # Nothing between was observed.
-    direct: bool = True
-    # Bad rows would have gone unnoticed, if they were there at `built` (or are now) and not yet at `checked`.
-    to_bad_data: bool = True
-    built: int | None = None
-    checked: int | None = None
-    to_late_data: bool = True
-    # Nothing between has dated rows, and a table is rebuilt on time from old rows as well as from new.
-    to_stale_rows: bool = False
-    # Its reader was written on time and nothing more is known, which a failed load here would not have changed.
-    to_failed_load: bool = False
-    # A failure after this time would have kept the assets between from being built.
-    skipped_after: int | None = None
-    can_skip: bool = True
-    beside: bool = False
-
-
 def find_symptoms(findings: Findings, column: str | None) -> Symptoms:
-    root = findings.graph.snapshot.root
+    snapshot = findings.graph.snapshot
     trace = ANY if column is None else Trace(column, exact=True)
-    own = [one for one in findings.anomalies(root) if _is_current(one) and trace.covers(one.confined_to)]
-    if column is not None:
-        own = [anomaly for anomaly in own if anomaly.column is not None] or own
-    symptoms = Symptoms({anomaly: without_loops((anomaly.asset, root)) for anomaly in own}, [])
-    if not own:
-        symptoms = _stand_ins(findings, Exposure(root, trace, to_stale_rows=bool(findings.graph.snapshot.probes)))
+    if own := _own_anomalies(findings, trace):
+        symptoms = Symptoms({anomaly: without_loops((anomaly.asset, snapshot.root)) for anomaly in own}, [])
+    else:
+        start = Exposure(snapshot.root, trace, to_stale_rows=bool(snapshot.probes))
+        symptoms = _AncestorSearch(findings).run(start)
     for anomaly in reported_anomalies(findings, column, explained=bool(symptoms.anomalies)):
-        symptoms.anomalies[anomaly] = without_loops((anomaly.asset, root))
+        symptoms.anomalies[anomaly] = without_loops((anomaly.asset, snapshot.root))
     return symptoms
 
 
 def every_symptom(findings: Findings) -> Symptoms:
     """Every anomaly that is still going on, anywhere in the graph."""
+    assets = findings.graph.assets
     current = filter(_is_current, findings.all_anomalies())
-    good = [one for urn in findings.graph.assets for one in findings.signals(urn) if one.status == "ok" and counts(one)]
-    return Symptoms(
-        {anomaly: (anomaly.asset,) for anomaly in current}, good, witnesses=frozenset(findings.graph.assets)
-    )
+    good = [signal for urn in assets for signal in findings.signals(urn) if _is_good(signal)]
+    return Symptoms({anomaly: (anomaly.asset,) for anomaly in current}, good, witnesses=frozenset(assets))
+
+
+def _own_anomalies(findings: Findings, trace: Trace) -> list[Anomaly]:
+    """If a column was asked about and has anomalies, those of the whole table are left out."""
+    current = filter(_is_current, findings.anomalies(findings.graph.snapshot.root))
+    relevant = [anomaly for anomaly in current if trace.covers(anomaly.confined_to)]
+    on_a_column = [anomaly for anomaly in relevant if anomaly.column is not None]
+    return on_a_column if trace.exact and on_a_column else relevant
 
 
 def _is_current(anomaly: Anomaly) -> bool:
-    return anomaly.ended is None and anomaly.kind != Kind.USAGE
+    return anomaly.ended is None and anomaly.kind in CAUSE_KINDS
 
 
-def _stand_ins(findings: Findings, start: Exposure) -> Symptoms:
-    graph = findings.graph
-    found: list[tuple[Exposure, Anomaly]] = []
-    good: list[Signal] = []
-    dues: list[int] = []
-    witnesses: set[str] = set()
+def _is_good(signal: Signal) -> bool:
+    return signal.status == "ok" and is_informative(signal)
 
-    def step(here: Exposure) -> Iterator[Exposure]:
-        there = (one for one in findings.anomalies(here.asset) if not here.beside or one.asset == here.asset)
-        if here.asset != start.asset and (reaching := [one for one in there if _reaches(findings, one, here)]):
-            found.extend((here, anomaly) for anomaly in reaching)
+
+class _AncestorSearch:
+    """Walks upstream from an asset that shows no anomaly, for as long as a fault could have come unnoticed."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+        self.graph = findings.graph
+        self.reaching: list[tuple[Exposure, Anomaly]] = []
+        self.good: list[Signal] = []
+        self.witnesses: set[str] = set()
+        self.unseen_due_times: list[int] = []
+
+    def run(self, start: Exposure) -> Symptoms:
+        walk = Walk([start], self._visit, Exposure.key)
+        paths: dict[Anomaly, tuple[str, ...]] = {}
+        for exposure, anomaly in self.reaching:
+            way_down = (urn for step in walk.back_from(exposure) for urn in (step.asset, step.via) if urn)
+            paths.setdefault(anomaly, without_loops((anomaly.asset, *way_down)))
+        # An asset can be visited more than once.
+        good = list({id(signal): signal for signal in self.good}.values())
+        return Symptoms(paths, good, min(self.unseen_due_times, default=None), frozenset(self.witnesses))
+
+    def _visit(self, exposure: Exposure) -> Iterator[Exposure]:
+        if anomalies := self._reaching_anomalies(exposure):
+            self.reaching += [(exposure, anomaly) for anomaly in anomalies]
             return
-        if not here.beside:
-            oks = _good_signals(findings, here)
-            if here.direct:
-                good.extend(oks)
-                witnesses.add(here.asset)
-                seen = max((signal.seen_at or 0 for signal in oks), default=0)
-                missed = (signal.ok_until for signal in findings.signals(here.asset) if signal.status == "unknown")
-                dues.extend(due for due in missed if due and due > seen)
-            here = _beyond(findings, here, oks)
-        exposed = here.to_bad_data or here.to_late_data or here.to_stale_rows or here.to_failed_load
-        if exposed or here.skipped_after is not None:
-            for parent in graph.parents(here.asset):
-                if graph.is_job(parent):
-                    yield here._replace(asset=parent, trace=ROWS, via=None, beside=not graph.is_job(here.asset))
-            for source, job, trace in () if here.beside else graph.sources(here.asset, here.trace):
-                yield here._replace(asset=source, trace=trace, via=job)
+        if not exposure.is_writing_job:
+            good = self._good_signals(exposure)
+            if exposure.is_nearest_observed:
+                self._add_witness(exposure.asset, good)
+            exposure = exposure_to_inputs(self.findings, exposure, good)
+        if exposure.is_open:
+            yield from self._parents(exposure)
 
-    def key(at: Exposure) -> tuple[object, ...]:
-        exposures = at.to_bad_data, at.to_late_data, at.to_stale_rows, at.skipped_after is None
-        return at.asset, at.trace, at.direct, exposures, at.beside
+    def _reaching_anomalies(self, exposure: Exposure) -> list[Anomaly]:
+        if exposure.asset == self.graph.snapshot.root:
+            return []
+        anomalies = list(self.findings.anomalies(exposure.asset))
+        if exposure.is_writing_job:
+            # Its failed runs are reported on the datasets that it writes, and are judged there.
+            anomalies = [anomaly for anomaly in anomalies if anomaly.asset == exposure.asset]
+        return [anomaly for anomaly in anomalies if could_reach(self.findings, anomaly, exposure)]
 
-    walk = Walk([start], step, key)
-    anomalies: dict[Anomaly, tuple[str, ...]] = {}
-    for place, anomaly in found:
-        steps = (urn for at in walk.back_from(place) for urn in (at.asset, at.via) if urn)
-        anomalies.setdefault(anomaly, without_loops((anomaly.asset, *steps)))
-    distinct = list({id(signal): signal for signal in good}.values())
-    return Symptoms(anomalies, distinct, min(dues, default=None), frozenset(witnesses))
+    def _good_signals(self, exposure: Exposure) -> list[Signal]:
+        if self.findings.was_skipped(exposure.asset):
+            return []
+        signals = self.findings.signals(exposure.asset)
+        return [signal for signal in signals if _is_good(signal) and exposure.trace.covers(signal.column)]
 
+    def _add_witness(self, urn: str, good: Sequence[Signal]) -> None:
+        self.good += good
+        self.witnesses.add(urn)
+        last_seen = max((signal.seen_at or 0 for signal in good), default=0)
+        for signal in self.findings.signals(urn):
+            # Freshness is `unknown`, and good only until its due time, when the catalog is behind.
+            if signal.status == "unknown" and signal.ok_until and signal.ok_until > last_seen:
+                self.unseen_due_times.append(signal.ok_until)
 
-def _good_signals(findings: Findings, here: Exposure) -> list[Signal]:
-    if findings.was_skipped(here.asset):
-        return []
-    signals = findings.signals(here.asset)
-    return [
-        signal for signal in signals if signal.status == "ok" and counts(signal) and here.trace.covers(signal.column)
-    ]
-
-
-def _reaches(findings: Findings, anomaly: Anomaly, here: Exposure) -> bool:
-    stops_builds = anomaly.kind in (Kind.JOB_FAILED, Kind.ASSERTION_FAILED) and anomaly.ended is None
-    if stops_builds and here.skipped_after is not None and anomaly.onset > here.skipped_after:
-        return True
-    if anomaly.kind == Kind.USAGE or not here.trace.covers(anomaly.confined_to):
-        return False
-    if here.to_stale_rows and anomaly.of_rows and anomaly.kind == Kind.FRESHNESS:
-        return anomaly.ended is None
-    late = here.to_late_data or (here.to_failed_load and anomaly.kind == Kind.JOB_FAILED)
-    if not (late if anomaly.nature in LATE else here.to_bad_data):
-        return False
-    if here.checked is not None and timing.was_in_effect(findings, anomaly, here.checked):
-        return False
-    return anomaly.ended is None if here.built is None else timing.was_in_effect(findings, anomaly, here.built)
-
-
-def _beyond(findings: Findings, here: Exposure, oks: list[Signal]) -> Exposure:
-    """An `ok` speaks only for the data it saw. This is what remains open after the asset's own signals."""
-    asset = findings.graph.assets[here.asset]
-    builds = findings.builds[here.asset]
-    if not oks:
-        # dbt records no run for a model that it skipped.
-        never_ran = asset.dbt_id.startswith("model.") and not findings.last_runs[here.asset]
-        if here.can_skip and (never_ran or findings.was_skipped(here.asset)):
-            return here._replace(skipped_after=max(here.skipped_after or LONG_AGO, *builds[-1:], LONG_AGO))
-        return here
-    on_time = any(signal.nature == Kind.FRESHNESS for signal in oks)
-    of_data = [signal for signal in oks if signal.nature not in LATE]
-    if here.trace.exact and here.asset == findings.graph.snapshot.root:
-        of_data = [signal for signal in of_data if signal.column is not None]
-    seen = max((signal.oks[-1] for signal in of_data), default=None)
-    built = timing.latest(builds, here.built or findings.at)
-    unseen = seen is None or asset.is_view or (built is not None and built > seen)
-    checked = None if seen is None else timing.data_time(findings, here.asset, seen)
-    skipped_after = _skipped_after(findings, here, oks) if here.can_skip else None
-    return here._replace(
-        direct=False,
-        to_bad_data=here.to_bad_data and unseen,
-        to_late_data=here.to_late_data and unseen and not on_time,
-        to_stale_rows=here.to_stale_rows and not any(one.of_rows and one.kind == Kind.FRESHNESS for one in oks),
-        to_failed_load=here.to_late_data and seen is None and not any(signal.of_rows for signal in oks),
-        built=built or here.built,
-        checked=max(filter(None, (checked, here.checked)), default=None),
-        skipped_after=skipped_after,
-        can_skip=skipped_after is not None,
-    )
-
-
-def _skipped_after(findings: Findings, here: Exposure, oks: list[Signal]) -> int | None:
-    """The asset's last build, if another may have been expected by now."""
-    runs = (at for signal in oks if signal.kind == Kind.JOB_FAILED for at in signal.oks)
-    builds = findings.builds[here.asset] or sorted(runs)
-    if not builds:
-        return None
-    gaps = [after - before for before, after in pairwise(builds) if after - before > HOUR]
-    if rhythm := find_rhythm(builds, 3):
-        expected = rhythm.dues[-1] - rhythm.jitter <= findings.at
-    elif len(gaps) >= 2:
-        expected = builds[-1] + median_low(gaps) <= findings.at
-    else:
-        expected = bool(findings.graph.assets[here.asset].dbt_id)
-    return max(builds[-1], here.skipped_after or LONG_AGO) if expected else None
+    def _parents(self, exposure: Exposure) -> Iterator[Exposure]:
+        is_dataset = not self.graph.is_job(exposure.asset)
+        for job in filter(self.graph.is_job, self.graph.parents(exposure.asset)):
+            yield exposure._replace(asset=job, trace=ROWS, via=None, is_writing_job=is_dataset)
+        if not exposure.is_writing_job:
+            for source, via, trace in self.graph.sources(exposure.asset, exposure.trace):
+                yield exposure._replace(asset=source, trace=trace, via=via)

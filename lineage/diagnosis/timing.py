@@ -62,7 +62,9 @@ def had_ended(findings: Findings, anomaly: Anomaly, read: Reading) -> bool:
     ended = surely_ended(findings, anomaly)
     if ended is None:
         return False
-    return ended <= read.first if read.known else ended <= read.last and anomaly.last_bad <= read.first
+    if read.known:
+        return ended <= read.first
+    return ended <= read.last and anomaly.last_bad <= read.first
 
 
 def was_in_effect(findings: Findings, anomaly: Anomaly, at: int) -> bool:
@@ -84,5 +86,8 @@ def days_unharmed(findings: Findings, upstream: Anomaly, downstream: Anomaly) ->
     if until is None or until <= upstream.onset:
         return 0.0
     signals = [signal for signal in findings.signals(downstream.asset) if downstream in signal.anomalies]
-    seen = [data_time(findings, downstream.asset, at) for signal in signals for at in signal.oks if at <= until]
-    return min((until - upstream.onset) / DAY, len({at for at in seen if at > upstream.onset}))
+    good_builds = set()
+    for signal in signals:
+        good_builds |= {data_time(findings, downstream.asset, at) for at in signal.oks if at <= until}
+    builds_since_onset = sum(built > upstream.onset for built in good_builds)
+    return min((until - upstream.onset) / DAY, builds_since_onset)

@@ -18,14 +18,13 @@ from lineage.investigation.outcome import Culprit, Outcome
 from lineage.investigation.reporting import SOURCE
 from lineage.investigation.suspects import LATENESS
 from lineage.signals.findings import Findings
+from lineage.signals.registry import RECORDED_KINDS, STATISTICAL_KINDS
 
-STATISTICS = (Kind.VOLUME, Kind.NULL_RATE, Kind.DISTRIBUTION)
-ON_RECORD = (Kind.ASSERTION_FAILED, Kind.JOB_FAILED, Kind.SCHEMA_CHANGE)
 CHANGES_OF_CODE = (Kind.SCHEMA_CHANGE, Kind.SQL_CHANGE)
 NO_EFFECT = "Its rows were examined, and nothing wrong in them moves the number."
 
 
-class Scales:
+class CombinedCauses:
     """In a survey, every anomaly upstream counts, whether or not it has reached the root."""
 
     def __init__(
@@ -38,18 +37,18 @@ class Scales:
         self.is_survey = is_survey
         self.examined = {urn for outcome in outcomes for urn in outcome.examined}
         self.traced = {urn: culprit for outcome in outcomes for urn, culprit in outcome.traced.items()}
-        self.found: dict[str, Cause] = {}
+        self.investigated: dict[str, Cause] = {}
         self._rejected: list[Rejected] = []
         for outcome in outcomes:
             for culprit in outcome.causes:
-                self.found.setdefault(culprit.asset, self._cause(culprit))
+                self.investigated.setdefault(culprit.asset, self._cause_from(culprit))
             for cleared in outcome.cleared:
-                self._reject(self._cause(cleared.culprit), cleared.reason, on_path=cleared.on_path)
-        self._causes = dict(self.found)
+                self._reject(self._cause_from(cleared.culprit), cleared.reason, on_path=cleared.on_path)
+        self._causes = dict(self.investigated)
         for cause in recorded.causes:
-            self._weigh(self._by_its_record(cause))
-        for urn in self.found:
-            self._give_way_to_its_origin(self._causes[urn])
+            self._add_recorded(self._prefer_recorded_failure(cause))
+        for urn in self.investigated:
+            self._reject_if_consequence(self._causes[urn])
 
     @property
     def causes(self) -> tuple[Cause, ...]:
@@ -58,19 +57,22 @@ class Scales:
     @property
     def rejected(self) -> tuple[Rejected, ...]:
         """Those that the problem passed through come first."""
-        latest = {(one.asset, one.kind, one.column): one for one in (*self._recorded_rejections(), *self._rejected)}
-        kept = [one for one in latest.values() if one.asset not in self._causes or not one.on_path]
-        return tuple(sorted(kept, key=lambda one: not one.on_path))
+        latest = {
+            (rejected.asset, rejected.kind, rejected.column): rejected
+            for rejected in (*self._recorded_rejections(), *self._rejected)
+        }
+        kept = [rejected for rejected in latest.values() if rejected.asset not in self._causes or not rejected.on_path]
+        return tuple(sorted(kept, key=lambda rejected: not rejected.on_path))
 
-    def _weigh(self, cause: Cause) -> None:
-        """Finds the place of a cause that the catalog's records gave."""
+    def _add_recorded(self, cause: Cause) -> None:
+        """Merges, rejects or keeps a cause that the catalog's records gave."""
         if cause.asset in self._causes:
-            self._causes[cause.asset] = self._together(cause, self._causes[cause.asset])
-        elif origin := self._found_upstream(cause):
+            self._causes[cause.asset] = self._merge(cause, self._causes[cause.asset])
+        elif origin := self._investigated_origin(cause):
             self._reject(cause, _consequence_of(origin), on_path=True)
-            if cause.kind in ON_RECORD:
+            if cause.kind in RECORDED_KINDS:
                 # The failure that raised the alarm belongs with the evidence, wherever its fault entered.
-                self._cite(origin.asset, cause)
+                self._add_evidence(origin.asset, cause)
         elif reason := self._why_harmless(cause):
             self._reject(cause, reason, on_path=False)
         elif (
@@ -83,15 +85,15 @@ class Scales:
             self._causes[cause.asset] = cause
 
     def _blame_where_the_test_leads(self, cause: Cause) -> None:
-        last = self._cause(self.traced[cause.asset])
+        last = self._cause_from(self.traced[cause.asset])
         if last.asset == cause.asset:
-            self._causes[cause.asset] = self._together(cause, last)
+            self._causes[cause.asset] = self._merge(cause, last)
             return
         self._causes.setdefault(last.asset, last)
-        self._cite(last.asset, cause)
+        self._add_evidence(last.asset, cause)
         self._reject(cause, _consequence_of(last), on_path=True)
 
-    def _cite(self, urn: str, failure: Cause) -> None:
+    def _add_evidence(self, urn: str, failure: Cause) -> None:
         cause = self._causes[urn]
         self._causes[urn] = replace(cause, evidence=(*cause.evidence, *failure.evidence[:1]))
 
@@ -108,11 +110,11 @@ class Scales:
             )
         )
 
-    def _above(self, urn: str) -> list[str]:
+    def _with_ancestors(self, urn: str) -> list[str]:
         """The asset itself, and then its ancestors."""
         return Walk([urn], self.graph.parents).visited
 
-    def _cause(self, culprit: Culprit) -> Cause:
+    def _cause_from(self, culprit: Culprit) -> Cause:
         asset = self.graph.assets[culprit.asset]
         root = self.graph.snapshot.root
         walk = Walk([root], self.graph.parents)
@@ -137,39 +139,43 @@ class Scales:
             effect=culprit.effect,
         )
 
-    def _by_its_record(self, cause: Cause) -> Cause:
-        """An asset has one entry, in which a statistic may stand before a failure. The rows overrule only the first."""
+    def _prefer_recorded_failure(self, cause: Cause) -> Cause:
+        """A failure on record replaces a statistic of the same asset, since the rows cannot overrule a failure."""
         if cause.asset not in self.examined or not self._is_statistic(cause):
             return cause
         for anomaly in self.findings.anomalies(cause.asset):
-            if anomaly.kind in ON_RECORD and anomaly.ended is None and anomaly.evidence[0] in cause.evidence:
+            if anomaly.kind in RECORDED_KINDS and anomaly.ended is None and anomaly.evidence[0] in cause.evidence:
                 last_good = None if anomaly.last_good is None else iso(anomaly.last_good)
                 dated = replace(cause, onset=iso(anomaly.onset), last_good=last_good)
                 evidence = tuple(dict.fromkeys((*anomaly.evidence, *cause.evidence)))
                 return replace(dated, kind=anomaly.kind, column=anomaly.column, evidence=evidence)
         return cause
 
-    def _together(self, recorded: Cause, found: Cause) -> Cause:
+    def _merge(self, recorded: Cause, investigated: Cause) -> Cause:
         """Both name one asset. A failure on record says what happened, and the rows say what it did."""
-        is_declared = recorded.kind == Kind.ASSERTION_FAILED and recorded.evidence[0].source == "probe"
-        is_failed_load = recorded.kind == Kind.JOB_FAILED and found.kind in LATENESS
-        is_same_change = recorded.kind == found.kind == Kind.SCHEMA_CHANGE
-        is_unfollowed = recorded.asset not in self.examined and found.kind != Kind.SQL_CHANGE
-        if is_declared or is_failed_load or is_same_change or is_unfollowed:
-            evidence = tuple(dict.fromkeys((*recorded.evidence, *found.evidence)))
-            merged = replace(recorded, evidence=evidence, finding=found.finding, effect=found.effect)
-            return replace(merged, confidence="certain") if found.confidence == "certain" else merged
-        evidence = tuple(dict.fromkeys((*found.evidence, *recorded.evidence)))
-        dated = recorded if found.last_good is None and recorded.last_good and not found.change else found
-        return replace(found, evidence=evidence, onset=dated.onset, last_good=dated.last_good)
+        if self._is_record_more_exact(recorded, investigated):
+            evidence = tuple(dict.fromkeys((*recorded.evidence, *investigated.evidence)))
+            merged = replace(recorded, evidence=evidence, finding=investigated.finding, effect=investigated.effect)
+            return replace(merged, confidence="certain") if investigated.confidence == "certain" else merged
+        evidence = tuple(dict.fromkeys((*investigated.evidence, *recorded.evidence)))
+        is_undated = investigated.last_good is None and not investigated.change
+        dated = recorded if is_undated and recorded.last_good else investigated
+        return replace(investigated, evidence=evidence, onset=dated.onset, last_good=dated.last_good)
 
-    def _found_upstream(self, cause: Cause) -> Cause | None:
+    def _is_record_more_exact(self, recorded: Cause, investigated: Cause) -> bool:
+        is_declared_check = recorded.kind == Kind.ASSERTION_FAILED and recorded.evidence[0].source == "probe"
+        is_failed_load = recorded.kind == Kind.JOB_FAILED and investigated.kind in LATENESS
+        is_same_change = recorded.kind == investigated.kind == Kind.SCHEMA_CHANGE
+        is_unexamined = recorded.asset not in self.examined and investigated.kind != Kind.SQL_CHANGE
+        return is_declared_check or is_failed_load or is_same_change or is_unexamined
+
+    def _investigated_origin(self, cause: Cause) -> Cause | None:
         """The finding that a recorded cause is only the consequence of."""
-        places = self._above(cause.asset)
+        places = self._with_ancestors(cause.asset)
         if cause.kind == Kind.ASSERTION_FAILED and cause.asset in self.traced:
             # A test of a relationship fails for a fault in either table.
             places.append(self.traced[cause.asset].asset)
-        origins = [self.found[urn] for urn in places if urn in self.found]
+        origins = [self.investigated[urn] for urn in places if urn in self.investigated]
         if cause.kind in (Kind.JOB_FAILED, Kind.SCHEMA_CHANGE):
             origins = [origin for origin in origins if origin.kind in CHANGES_OF_CODE]
         return next(iter(origins), None)
@@ -181,14 +187,18 @@ class Scales:
         if self._is_statistic(cause):
             return "" if self.is_survey and not self._is_read(cause) else NO_EFFECT
         is_upstream_test = cause.kind == Kind.ASSERTION_FAILED and cause.asset != self.recorded.asset
-        if self.is_survey or self.recorded.column is None or not is_upstream_test:
-            return ""
-        if any(one.kind == Kind.NOT_REBUILT and self._blocks(cause, one) for one in self.found.values()):
-            return ""
-        is_measured = cause.asset in self.traced or not self._is_read(cause)
-        if not is_measured or self._has_a_test_without_rule(cause.asset):
-            return ""
-        return "The rows that fail it do not move the number."
+        is_about_one_number = not self.is_survey and self.recorded.column is not None
+        if is_about_one_number and is_upstream_test and self._is_harmless_test(cause):
+            return "The rows that fail it do not move the number."
+        return ""
+
+    def _is_harmless_test(self, failure: Cause) -> bool:
+        """It stopped no build, and its failing rows were measured or are in a column that the number does not read."""
+        stale = [cause for cause in self.investigated.values() if cause.kind == Kind.NOT_REBUILT]
+        if any(self._blocks(failure, model) for model in stale):
+            return False
+        is_measured = failure.asset in self.traced or not self._is_read(failure)
+        return is_measured and not self._has_a_test_without_rule(failure.asset)
 
     def _has_a_test_without_rule(self, urn: str) -> bool:
         """One that fails, may concern the number, and cannot be repeated."""
@@ -202,20 +212,20 @@ class Scales:
 
     def _is_statistic(self, cause: Cause) -> bool:
         if cause.kind != Kind.FRESHNESS:
-            return cause.kind in STATISTICS
+            return cause.kind in STATISTICAL_KINDS
         has_sla = rule_for(self.findings.policy.assets, self.graph.assets[cause.asset]).sla is not None
         return not has_sla and cause.evidence[0].source in ("probe", "alert")
 
-    def _give_way_to_its_origin(self, cause: Cause) -> None:
+    def _reject_if_consequence(self, cause: Cause) -> None:
         """A finding may be the consequence of a cause further up, which then takes over its effect."""
         # Its SQL was not followed, or it is a source with inputs of its own.
         is_leaf = not any(source in self.examined for source in self.graph.inputs(cause.asset))
-        for urn in self._above(cause.asset)[1:]:
+        for urn in self._with_ancestors(cause.asset)[1:]:
             origin = self._causes.get(urn)
             if origin is None:
                 continue
             is_skipped = cause.kind == Kind.NOT_REBUILT and self._blocks(origin, cause)
-            if is_skipped or (is_leaf and urn not in self.found):
+            if is_skipped or (is_leaf and urn not in self.investigated):
                 del self._causes[cause.asset]
                 self._reject(cause, _consequence_of(origin), on_path=True)
                 proof = () if origin.effect else cause.evidence[1:2]
@@ -226,14 +236,17 @@ class Scales:
     def _blocks(self, failure: Cause, stale: Cause) -> bool:
         """Whether a failed run or test kept the stale model from being built: nothing below it has been since."""
         records = [item for item in failure.evidence if item.source not in (SOURCE, "datasetProfile", "operation")]
-        if not records or failure.asset not in self._above(stale.asset):
+        if not records or failure.asset not in self._with_ancestors(stale.asset):
             return False
         if failure.kind in (Kind.JOB_FAILED, Kind.SCHEMA_CHANGE):
             return True
         failed_at = max(parse_time(item.at) for item in records)
-        tested = [item.asset for item in records if item.asset in self.graph.assets]
-        below = Walk([child for urn in tested for child in self.graph.children(urn)], self.graph.children).visited
-        return all(built < failed_at - HOUR for urn in below for built in self.findings.builds[urn][-1:])
+        return not self._was_built_below([item.asset for item in records], since=failed_at - HOUR)
+
+    def _was_built_below(self, urns: Sequence[str], *, since: int) -> bool:
+        children = [child for urn in urns for child in self.graph.children(urn)]
+        descendants = Walk(children, self.graph.children).visited
+        return any(built >= since for urn in descendants for built in self.findings.builds[urn])
 
     def _recorded_rejections(self) -> Iterator[Rejected]:
         """Reasons that name the catalog's cause no longer hold if the rows named another."""

@@ -14,22 +14,26 @@ import msgspec
 
 from lineage.core.times import DAY, HOUR, weekday
 
-RECENT = 5
+# The level is the median of this many of the latest good points.
+RECENT_POINTS = 5
 # With less history than the policy asks for, only a change this many times larger counts.
 CAUTION = 3
 # The median absolute difference of neighbours, times this, estimates a standard deviation, with a tenth to spare.
-SPREAD = 1.4826 / 2**0.5 * 1.1
+MEDIAN_TO_STDEV = 1.4826 / 2**0.5 * 1.1
 # A shift that has outlasted what came before it this many times over, and this many points, is the new normal.
 SETTLED_RATIO = 3
 SETTLED_POINTS = 21
 
 # A value that is this many times larger or smaller than usual is no evidence of health, however wide its band.
-FAR = 1.5
+FAR_RATIO = 1.5
 
+# From a point's index and its expected value, to the least change downwards and upwards that counts.
 Floor = Callable[[int, float], tuple[float, float]]
 
 
 class Judged(msgspec.Struct, frozen=True, gc=False):
+    """A series, with the band from `low` to `high` that each value should have been in."""
+
     times: Sequence[int]
     values: Sequence[float]
     expected: Sequence[float]
@@ -39,8 +43,11 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
 
     def out_of_logs(self, values: Sequence[float]) -> "Judged":
         """For `values` that were judged by their log1p."""
-        expected, low, high = ([expm1(min(one, 50)) for one in part] for part in (self.expected, self.low, self.high))
-        return Judged(self.times, values, expected, low, high, self.bad)
+
+        def undo_logs(logs: Sequence[float]) -> list[float]:
+            return [expm1(min(value, 50)) for value in logs]
+
+        return Judged(self.times, values, undo_logs(self.expected), undo_logs(self.low), undo_logs(self.high), self.bad)
 
     def ends_far_from_usual(self, below: float, above: float) -> bool:
         """Whether the newest value passed only because the band is wide. Changes within these two never count."""
@@ -48,7 +55,7 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
         usual = self.expected[-1]
         if self.bad[-1] or usual - below <= value <= usual + above:
             return False
-        return abs(value - usual) > (1 - 1 / FAR) * max(abs(value), abs(usual))
+        return abs(value - usual) > (1 - 1 / FAR_RATIO) * max(abs(value), abs(usual))
 
     def calm_until(self, first_bad: int) -> int | None:
         """The last point before the values began to lean the way in which they then left the band."""
@@ -59,6 +66,16 @@ class Judged(msgspec.Struct, frozen=True, gc=False):
         return self.times[index] if index >= 0 else None
 
 
+class Pattern(msgspec.Struct, frozen=True, gc=False):
+    """A series taken apart: each value is the sum of its `levels`, `drift` and `offsets`."""
+
+    levels: Sequence[float]
+    # What the trend has added since the first point.
+    drift: Sequence[float]
+    # What its weekday or hour adds.
+    offsets: Sequence[float]
+
+
 def judge(
     times: Sequence[int],
     values: Sequence[float],
@@ -66,61 +83,85 @@ def judge(
     floor: Floor,
     spreads: float,
     trend: bool,
-    known: Container[int] = (),
+    in_incidents: Container[int] = (),
 ) -> Judged:
-    """`floor` gives the least change downwards and upwards that counts, from a position and its expected value.
-
-    `known` are the positions that fall in known incidents. They are judged, but never join the baseline.
-    """
+    """The points at the indexes `in_incidents` are judged, but never join the baseline."""
     count = len(values)
     middle = median(values)
     below, above = floor(count - 1, middle)
-    if middle - below / 2 <= min(values) and max(values) <= middle + above / 2:
+    is_flat = middle - below / 2 <= min(values) and max(values) <= middle + above / 2
+    if is_flat:
         return Judged(
             times, values, [middle] * count, [middle - below] * count, [middle + above] * count, [False] * count
         )
+    pattern = _find_pattern(times, values, trend=trend, min_change=min(below, above))
+    usable = [index for index in range(count) if index not in in_incidents] or range(count)
+    noise = spreads * _spread([pattern.levels[index] for index in usable]) if len(usable) > 3 else 0.0
+    # Growth is uneven, so the band is at least three average steps of the trend wide.
+    noise = max(noise, 3 * abs(pattern.drift[-1]) / count)
 
+    def widened_floor(index: int, expected: float) -> tuple[float, float]:
+        below, above = floor(index, expected)
+        return max(below, noise), max(above, noise)
+
+    seeds = usable[: min(RECENT_POINTS, max(1, (count + 1) // 2))]
+    return _judge_in_order(times, values, pattern, widened_floor, seeds, in_incidents)
+
+
+def _find_pattern(times: Sequence[int], values: Sequence[float], *, trend: bool, min_change: float) -> Pattern:
     slope = _slope(times, values) if trend else 0.0
     drift = [slope * (at - times[0]) for at in times]
-    offsets = _calendar(times, [value - moved for value, moved in zip(values, drift, strict=True)], min(below, above))
-    plain = [value - moved - offset for value, moved, offset in zip(values, drift, offsets, strict=True)]
-    usable = [index for index in range(count) if index not in known] or range(count)
-    reach = spreads * _spread([plain[index] for index in usable]) if len(usable) > 3 else 0.0
-    # Growth comes in fits and starts.
-    reach = max(reach, 3 * abs(drift[-1]) / count)
+    detrended = [value - moved for value, moved in zip(values, drift, strict=True)]
+    offsets = _calendar_offsets(times, detrended, min_change)
+    levels = [value - offset for value, offset in zip(detrended, offsets, strict=True)]
+    return Pattern(levels, drift, offsets)
 
-    seeds = usable[: min(RECENT, max(1, (count + 1) // 2))]
-    good = [plain[index] for index in seeds]
-    streak = 0
+
+def _judge_in_order(
+    times: Sequence[int],
+    values: Sequence[float],
+    pattern: Pattern,
+    floor: Floor,
+    seeds: Sequence[int],
+    in_incidents: Container[int],
+) -> Judged:
+    """The baseline starts as the points at `seeds`, and each later good point joins it."""
+    baseline = [pattern.levels[index] for index in seeds]
+    has_few_weeks = times[-1] - times[0] < 20 * DAY
+    bad_streak = 0
+    last_good_drift = 0.0
     expected = []
     low = []
     high = []
     bad = []
-    last_drift = 0.0
-    for index in range(count):
-        level = median(good[-RECENT:]) + offsets[index]
-        centre = level + drift[index]
+    for index, value in enumerate(values):
+        level = median(baseline[-RECENT_POINTS:]) + pattern.offsets[index]
+        centre = level + pattern.drift[index]
+        # A pause in growth is no fault of this kind.
+        plausible = [centre, level + last_good_drift]
+        if has_few_weeks:
+            # The calendar's offset may be chance.
+            plausible.append(centre - pattern.offsets[index])
         below, above = floor(index, centre)
-        # Growth may pause without being a fault of this kind; a slot of the calendar seen rarely may be ordinary.
-        plausible = (centre, level + last_drift, centre - offsets[index] * _is_tentative(times))
         expected.append(centre)
-        low.append(min(plausible) - max(below, reach))
-        high.append(max(plausible) + max(above, reach))
-        bad.append(not low[-1] <= values[index] <= high[-1])
-        streak = streak + 1 if bad[-1] and index not in known else 0
-        if streak >= max(SETTLED_POINTS, SETTLED_RATIO * len(good)):
-            good = list(plain[index - RECENT : index])
-            streak = 0
-            bad[-1] = False
-        if not bad[-1]:
-            last_drift = drift[index]
-            if index > seeds[-1] and index not in known:
-                good.append(plain[index])
+        low.append(min(plausible) - below)
+        high.append(max(plausible) + above)
+        is_bad = not low[-1] <= value <= high[-1]
+        bad_streak = bad_streak + 1 if is_bad and index not in in_incidents else 0
+        if bad_streak >= max(SETTLED_POINTS, SETTLED_RATIO * len(baseline)):
+            baseline = list(pattern.levels[index - RECENT_POINTS : index])
+            bad_streak = 0
+            is_bad = False
+        bad.append(is_bad)
+        if not is_bad:
+            last_good_drift = pattern.drift[index]
+            if index > seeds[-1] and index not in in_incidents:
+                baseline.append(pattern.levels[index])
     return Judged(times, values, expected, low, high, bad)
 
 
 def gains_between(readings: Sequence[tuple[int, float]]) -> list[tuple[int, float]]:
-    """What a figure gained by each time. A reading taken again the same day saw no load; one after a pause, several."""
+    """What a figure gained by each time. Gaps of unusual length are left out, as they span no load or several."""
     if len(readings) < 2:
         return []
     step = median(after[0] - before[0] for before, after in pairwise(readings))
@@ -133,7 +174,7 @@ def gains_between(readings: Sequence[tuple[int, float]]) -> list[tuple[int, floa
 
 def _spread(values: Sequence[float]) -> float:
     """From neighbours' differences, which a lasting shift changes only once."""
-    return SPREAD * median(abs(after - before) for before, after in pairwise(values))
+    return MEDIAN_TO_STDEV * median(abs(after - before) for before, after in pairwise(values))
 
 
 def _slope(times: Sequence[int], values: Sequence[float]) -> float:
@@ -149,11 +190,7 @@ def _slope(times: Sequence[int], values: Sequence[float]) -> float:
     return best
 
 
-def _is_tentative(times: Sequence[int]) -> bool:
-    return times[-1] - times[0] < 20 * DAY
-
-
-def _calendar(times: Sequence[int], values: Sequence[float], floor: float) -> list[float]:
+def _calendar_offsets(times: Sequence[int], values: Sequence[float], min_change: float) -> list[float]:
     """What each weekday (or hour, for a series sampled through the day) adds to the level around it."""
     count = len(values)
     if count < 8:
@@ -161,20 +198,27 @@ def _calendar(times: Sequence[int], values: Sequence[float], floor: float) -> li
     step = median(after - before for before, after in pairwise(times))
     if step >= 3 * DAY:
         return [0.0] * count
-    hourly = step < DAY // 2
-    slots = [(weekday(at) > 4, at % DAY // HOUR) if hourly else weekday(at) for at in times]
+    is_hourly = step < DAY // 2
+    slots = [(weekday(at) > 4, at % DAY // HOUR) if is_hourly else weekday(at) for at in times]
     width = min(count, int(7 * DAY / max(step, HOUR)) | 1)
     departures = defaultdict(list)
     for index, slot in enumerate(slots):
         start = min(max(0, index - width // 2), count - width)
         departures[slot].append(values[index] - median(values[start : start + width]))
-    offsets = {}
-    for slot, seen in departures.items():
-        # The newest sample may be the fault under investigation, so it has a vote only among three or more.
-        offset = median(seen) if len(seen) > 2 else seen[0] if len(seen) == 2 else 0.0
-        agreeing = sum(abs(other - offset) <= abs(offset) / 2 for other in seen)
-        # Nor does it make a pattern of an earlier outage: most of the weeks before must lean that way by themselves.
-        leaning = sum(other * offset > offset**2 / 4 for other in seen[:-1])
-        if abs(offset) > floor / 3 and (len(seen) == 2 or agreeing >= 0.6 * len(seen)) and 2 * leaning > len(seen) - 1:
-            offsets[slot] = offset
-    return [offsets.get(slot, 0.0) for slot in slots]
+    offsets = {slot: _regular_offset(samples, min_change) for slot, samples in departures.items()}
+    return [offsets[slot] for slot in slots]
+
+
+def _regular_offset(departures: Sequence[float], min_change: float) -> float:
+    """How far one weekday or hour regularly departs from the level around it. Zero if it does not."""
+    count = len(departures)
+    if count < 2:
+        return 0.0
+    # The newest sample may be the fault under investigation, so it has a vote only among three or more.
+    offset = median(departures) if count > 2 else departures[0]
+    agreeing = sum(abs(departure - offset) <= abs(offset) / 2 for departure in departures)
+    is_consistent = count == 2 or agreeing >= 0.6 * count
+    # The fault and one earlier outage must not make a pattern: most earlier weeks must lean that way by themselves.
+    leaning = sum(departure * offset > offset**2 / 4 for departure in departures[:-1])
+    is_established = 2 * leaning > count - 1
+    return offset if abs(offset) > min_change / 3 and is_consistent and is_established else 0.0

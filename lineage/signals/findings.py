@@ -7,37 +7,25 @@ from functools import cached_property
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
-from lineage.signals import (
-    assertions,
-    checks,
-    distribution,
-    freshness,
-    newest_rows,
-    null_rate,
-    runs,
-    schema,
-    totals,
-    usage,
-    volume,
-)
+from lineage.signals import newest_rows
 from lineage.signals.plots import Plot, Plotter
 from lineage.signals.policy import DiagnosisPolicy
+from lineage.signals.registry import DECLARATIONS, DETECTORS
 from lineage.signals.signal import Anomaly, Signal
 from lineage.signals.subject import Subject
-
-DETECTORS = (runs, assertions, checks, freshness, volume, null_rate, distribution, totals, schema, usage)
 
 
 def own_signals(subject: Subject) -> list[Signal]:
     """All but the freshness of its rows, which is judged against its ancestors'."""
-    return [signal for detector in DETECTORS for signal in detector.detect(subject)]
+    return [signal for detect in DETECTORS for signal in detect(subject)]
 
 
-def counts(signal: Signal) -> bool:
-    """Whether a signal makes its asset observed. Usage and an unchanged schema say nothing about the data."""
-    if signal.kind == Kind.SCHEMA_CHANGE:
-        return signal.status == "anomalous"
-    return signal.status != "unknown" and signal.kind != Kind.USAGE
+def is_informative(signal: Signal) -> bool:
+    """Whether it says anything about the asset's data. Usage and an unchanged schema do not."""
+    declaration = DECLARATIONS[signal.kind]
+    if signal.status == "ok":
+        return declaration.ok_shows_health
+    return signal.status == "anomalous" and declaration.can_be_cause
 
 
 class Findings:
@@ -55,8 +43,9 @@ class Findings:
         self.builds: dict[str, tuple[int, ...]] = {}
         self.last_runs: dict[str, list[str]] = {}
         self._signals: dict[str, list[Signal]] = defaultdict(list)
-        tables = {}
-        for asset in graph.assets.values() if only is None else (graph.assets[urn] for urn in only):
+        dated_tables = {}
+        for urn in graph.assets if only is None else only:
+            asset = graph.assets[urn]
             subject = Subject(asset, graph, policy, plotter)
             self.builds[asset.urn] = subject.builds
             self.last_runs[asset.urn] = [runs[-1].outcome for runs in subject.runs.values()]
@@ -65,8 +54,8 @@ class Findings:
                 if signal.job and signal.job != asset.urn:
                     self._signals[signal.job].append(signal)
             if table := newest_rows.dated(subject):
-                tables[asset.urn] = table
-        for signal in list(newest_rows.detect_all(graph, tables, self._is_late)):
+                dated_tables[asset.urn] = table
+        for signal in list(newest_rows.detect_all(graph, dated_tables, self._is_late)):
             self._signals[signal.asset].append(signal)
 
     def add(self, signal: Signal) -> None:
@@ -94,14 +83,14 @@ class Findings:
         return (anomaly for urn in self.graph.assets for anomaly in self.anomalies(urn) if anomaly.asset == urn)
 
     def is_observed(self, urn: str) -> bool:
-        return any(counts(signal) for signal in self.signals(urn))
+        return any(is_informative(signal) for signal in self.signals(urn))
 
     def was_skipped(self, urn: str) -> bool:
         return "skipped" in self.last_runs[urn]
 
 
 def plots_of(graph: Graph, policy: DiagnosisPolicy, evidence: Iterable[Evidence]) -> dict[Evidence, Plot]:
-    """Runs the detectors again. Evidence that they do not repeat to the letter gets no plot."""
+    """Runs the detectors again. Evidence that they do not repeat exactly gets no plot."""
     wanted = set(evidence)
     plotter = Plotter(wanted)
     cited = {item.asset for item in wanted}

@@ -1,58 +1,58 @@
 """`freshness` from operations: an update is overdue by the table's SLA or its own rhythm."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_operations
 from lineage.core.times import iso, millis, span, spoken
 from lineage.core.urns import name_of
+from lineage.signals.declaration import Declaration
 from lineage.signals.plots import Plotter, updates
-from lineage.signals.rhythm import find_rhythm
+from lineage.signals.rhythm import Rhythm, find_rhythm
 from lineage.signals.signal import Anomaly, Signal, Status, unknown, unsettled
 from lineage.signals.subject import Subject
 
 
+class Deadline(NamedTuple):
+    """For the next update."""
+
+    due: int
+    # After this it is an anomaly.
+    overdue: int
+    # How late it ordinarily runs.
+    jitter: int = 0
+
+
 def detect(subject: Subject) -> Iterator[Signal]:
-    # An SLA is about the data, so where the rows were dated it is theirs to meet.
-    rows_dated = subject.probe is not None and subject.probe.newest is not None
-    sla = millis(subject.rule.sla) if subject.rule.sla and not rows_dated else None
+    # An SLA is about the data. Where a probe has dated the rows, `newest_rows` checks it against those.
+    are_rows_dated = subject.probe is not None and subject.probe.newest is not None
+    sla = None if are_rows_dated else millis(subject.rule.sla or timedelta())
     if subject.asset.is_view or not subject.updates:
         if sla and subject.asset.type == "dataset":
             yield unsettled(subject.urn, Kind.FRESHNESS, "It has an SLA, but no operation or probe shows its age.")
-        return
-    policy = subject.policy.signals.freshness
+    elif signal := _judge_updates(subject, sla):
+        yield signal
+    elif not are_rows_dated:
+        yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
+
+
+def _judge_updates(subject: Subject, sla: int | None) -> Signal | None:
+    """None if neither an SLA nor a rhythm says when the next update is due."""
     times = [operation.at for operation, _ in subject.updates]
-    rhythm = find_rhythm(times, policy.min_updates)
-    anomalies: list[Anomaly] = []
-    # When the next update is due, when it counts as overdue, and how late it ordinarily runs.
-    limits = [(times[-1] + sla, times[-1] + sla, 0)] if sla else []
-    if rhythm:
-        grace = max(millis(policy.min_grace), int(policy.grace * rhythm.period), 2 * rhythm.jitter)
-        limits.append((rhythm.dues[-1], rhythm.dues[-1] + grace, rhythm.jitter))
-        for load, due, following in zip(rhythm.loads, rhythm.dues, rhythm.loads[1:], strict=False):
-            if following > due + grace and following >= subject.since:
-                anomalies.append(_late(subject, load, due, following))
-    if not limits:
-        if not rows_dated:
-            yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
-        return
     last = times[-1]
-    ingested = _ingested_at(subject)
-    due, overdue, jitter = min(limits, key=lambda limit: limit[1])
-    status: Status = "ok"
-    reason = ""
-    if subject.at > overdue:
-        if ingested > due + jitter:
-            status = "anomalous"
-            anomalies.append(_late(subject, last, due, None))
-        else:
-            status = "unknown"
-            reason = (
-                f"The catalog is behind: an update was due at {spoken(due)}, "
-                f"but DataHub last ingested it at {spoken(ingested)}."
-            )
+    rhythm = find_rhythm(times, subject.policy.signals.freshness.min_updates)
+    deadline = _next_deadline(subject, last, sla, rhythm)
+    if deadline is None:
+        return None
+    due = deadline.due
+    anomalies = _past_delays(subject, rhythm) if rhythm else []
+    status, reason = _status_by(subject, deadline)
+    if status == "anomalous":
+        anomalies.append(_late_update(subject, last, due, None))
     signal = Signal(
         asset=subject.urn,
         kind=Kind.FRESHNESS,
@@ -66,8 +66,49 @@ def detect(subject: Subject) -> Iterator[Signal]:
         reason=reason,
     )
     if subject.plotter:
-        _plot(subject.plotter, signal, [*(rhythm.dues[:-1] if rhythm else ()), due], subject.at)
-    yield signal
+        past_dues = rhythm.dues[:-1] if rhythm else []
+        _plot(subject.plotter, signal, [*past_dues, due], subject.at)
+    return signal
+
+
+def _next_deadline(subject: Subject, last_update: int, sla: int | None, rhythm: Rhythm | None) -> Deadline | None:
+    """The stricter of the SLA's and the rhythm's."""
+    deadlines = []
+    if sla:
+        deadlines.append(Deadline(due=last_update + sla, overdue=last_update + sla))
+    if rhythm:
+        due = rhythm.dues[-1]
+        deadlines.append(Deadline(due=due, overdue=due + _grace(subject, rhythm), jitter=rhythm.jitter))
+    return min(deadlines, key=lambda deadline: deadline.overdue, default=None)
+
+
+def _grace(subject: Subject, rhythm: Rhythm) -> int:
+    policy = subject.policy.signals.freshness
+    return max(millis(policy.min_grace), int(policy.grace * rhythm.period), 2 * rhythm.jitter)
+
+
+def _past_delays(subject: Subject, rhythm: Rhythm) -> list[Anomaly]:
+    """The updates that came, but too late."""
+    grace = _grace(subject, rhythm)
+    delays = []
+    for load, due, next_load in zip(rhythm.loads, rhythm.dues, rhythm.loads[1:], strict=False):
+        if next_load > due + grace and next_load >= subject.since:
+            delays.append(_late_update(subject, load, due, next_load))
+    return delays
+
+
+def _status_by(subject: Subject, deadline: Deadline) -> tuple[Status, str]:
+    """With the reason, if it is `unknown`. An update is missing only if DataHub looked after it fell due."""
+    if subject.at <= deadline.overdue:
+        return "ok", ""
+    ingested = _ingested_at(subject)
+    if ingested > deadline.due + deadline.jitter:
+        return "anomalous", ""
+    reason = (
+        f"The catalog is behind: an update was due at {spoken(deadline.due)}, "
+        f"but DataHub last ingested it at {spoken(ingested)}."
+    )
+    return "unknown", reason
 
 
 def _plot(plotter: Plotter, signal: Signal, dues: Sequence[int], now: int) -> None:
@@ -86,7 +127,7 @@ def _ingested_at(subject: Subject) -> int:
     return max(history.ingested_at or 0, *reports, *(profile.at for profile in history.profiles))
 
 
-def _late(subject: Subject, last: int, due: int, arrived: int | None) -> Anomaly:
+def _late_update(subject: Subject, last: int, due: int, arrived: int | None) -> Anomaly:
     lateness = f"came {span(arrived - due)} late" if arrived else f"is {span(subject.at - due)} overdue"
     return Anomaly(
         asset=subject.urn,
@@ -112,3 +153,14 @@ def _cite(subject: Subject, last: int, due: int, remark: str) -> Evidence:
         summary=f"{name_of(subject.urn)} was updated at {spoken(last)}; {remark}",
         at=iso(last),
     )
+
+
+# `newest_rows` detects it too, but needs every probed table at once, so `Findings` calls that itself.
+DECLARATION = Declaration(
+    detectors=(detect,),
+    concerns="timing",
+    explains={Kind.VOLUME: "path", Kind.NULL_RATE: "join"},
+    basis="other",
+    ok_shows_health=True,
+    is_used_in_proof=True,
+)

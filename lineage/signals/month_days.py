@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from lineage.core.times import DAY, moment
 from lineage.signals.baseline import Judged
 
-FEWEST_MONTHS = 2
-MOST_MONTHS = 3
+MIN_MONTHS = 2
+MAX_MONTHS = 3
 # A day is compared with the days around it, this far to either side.
-AROUND = 5 * DAY
+NEIGHBOURING_DAYS = 5 * DAY
 # This month's departure may be this many times larger or smaller than those of the months before.
 TOLERANCE = 1.6
 
@@ -49,28 +49,35 @@ def allow_for_month_days(judged: Judged, readings: Sequence[Reading]) -> Judged:
 
 def monthly_factors(at: int, readings: Sequence[Reading]) -> list[float]:
     """How many times the usual value this day of the month has had, for each way of counting days that shows one."""
-    today = moment(at).date()
-    earlier = [(when, value) for when, value in readings if _month(moment(when).date()) < _month(today)]
-    found = []
-    for place_of in PLACES:
-        place = place_of(today)
-        if place is None:
-            continue
-        # By month. Of several readings on one day, the nearest in time of day counts.
-        same_day: dict[int, Reading] = {}
-        for when, value in sorted(earlier, key=lambda reading: -abs(reading[0] % DAY - at % DAY)):
-            day = moment(when).date()
-            if place_of(day) == place:
-                same_day[_month(day)] = (when, value)
-        factors = [_factor(same_day[month], readings) for month in sorted(same_day)[-MOST_MONTHS:]]
-        if len(factors) >= FEWEST_MONTHS and (min(factors) > 1.15 or max(factors) < 0.85):
-            found.append(median(factors))
-    return found
+    this_month = _month(moment(at).date())
+    earlier = [(when, value) for when, value in readings if _month(moment(when).date()) < this_month]
+    regular_factors = []
+    for number_of in DAY_NUMBERINGS:
+        same_days = _same_day_each_month(at, earlier, number_of)
+        factors = [_factor(reading, readings) for reading in same_days[-MAX_MONTHS:]]
+        if len(factors) >= MIN_MONTHS and (min(factors) > 1.15 or max(factors) < 0.85):
+            regular_factors.append(median(factors))
+    return regular_factors
+
+
+def _same_day_each_month(
+    at: int, readings: Sequence[Reading], number_of: Callable[[date], int | None]
+) -> list[Reading]:
+    """Oldest first. Of several readings on one day, the nearest in time of day counts."""
+    number = number_of(moment(at).date())
+    if number is None:
+        return []
+    by_month: dict[int, Reading] = {}
+    for when, value in sorted(readings, key=lambda reading: -abs(reading[0] % DAY - at % DAY)):
+        day = moment(when).date()
+        if number_of(day) == number:
+            by_month[_month(day)] = (when, value)
+    return [by_month[month] for month in sorted(by_month)]
 
 
 def _factor(reading: Reading, readings: Sequence[Reading]) -> float:
     at, value = reading
-    around = [other for when, other in readings if DAY // 2 < abs(when - at) <= AROUND]
+    around = [other for when, other in readings if DAY // 2 < abs(when - at) <= NEIGHBOURING_DAYS]
     usual = median(around) if around else 0
     return value / usual if usual > 0 else 1.0
 
@@ -91,7 +98,7 @@ def _workdays(day: date, first: int, last: int) -> int | None:
 
 
 # Days are counted from the start or the end of the month, with or without weekends.
-PLACES: tuple[Callable[[date], int | None], ...] = (
+DAY_NUMBERINGS: tuple[Callable[[date], int | None], ...] = (
     lambda day: day.day,
     lambda day: _last_day(day) - day.day,
     lambda day: _workdays(day, 1, day.day),

@@ -9,6 +9,7 @@ from lineage.core.graph import Trace
 from lineage.core.kinds import Kind
 from lineage.core.observations import Profile
 from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.declaration import Declaration
 from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
 from lineage.signals.series import Series
@@ -16,43 +17,65 @@ from lineage.signals.signal import Signal, sampled, unknown
 from lineage.signals.subject import Subject
 
 Shares = list[tuple[Profile, float]]
-MOST_COPIES = 20
+# How many plain copies of a column are followed upstream.
+MAX_COPIES = 20
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
-    policy = subject.policy.signals
-    measured = [(series, column, shares) for series in subject.series for column, shares in _shares(series).items()]
-    settled = {column for series, column, shares in measured if len(shares) >= policy.min_history and not series.by_day}
-    answered = set()
-    for series, column, shares in measured:
-        if series.by_day and len(shares) < policy.min_history:
-            continue
-        judged = _against_history(subject, shares)
-        basis = "usually"
-        if any(judged.bad):
-            judged = allow_for_month_days(judged, series.readings("null_share", column))
-        if column not in settled and not series.by_day and not any(judged.bad):
-            parent = _against_parent(subject, column, shares)
-            if parent is not None and any(parent.bad):
-                judged = parent
-                basis = "its parent column has"
-        # One observation is good by itself only if there is no room below it for a jump.
-        if len(shares) > 1 or judged.bad[0] or shares[0][1] < policy.null_rate.min_jump:
-            answered.add(column)
-            newest_rows = shares[-1][0].rows
-            least = max(policy.null_rate.min_jump, _by_chance(judged.expected[-1], newest_rows))
-            yield _signal(subject, series, column, judged, basis, judged.ends_far_from_usual(inf, least))
-    if lacking := sorted({column for _, column, _ in measured} - answered):
-        reason = f"The null rate of {', '.join(lacking[:5])} was measured once, with nothing to compare it with."
+    with_history = _columns_with_history(subject)
+    measured = set()
+    judged = set()
+    for series in subject.series:
+        for column, shares in _shares_by_column(series).items():
+            measured.add(column)
+            if signal := _judge_column(subject, series, column, shares, has_history=column in with_history):
+                judged.add(column)
+                yield signal
+    if unjudged := sorted(measured - judged):
+        reason = f"The null rate of {', '.join(unjudged[:5])} was measured once, with nothing to compare it with."
         yield unknown(subject.urn, Kind.NULL_RATE, reason)
 
 
-def _shares(series: Series) -> dict[str, Shares]:
-    found = {
-        column: [(profile, figures.null_share) for profile, figures in points if figures.null_share is not None]
-        for column, points in series.columns().items()
-    }
-    return {column: shares for column, shares in found.items() if shares}
+def _columns_with_history(subject: Subject) -> set[str]:
+    """Those that were measured over the whole table often enough for a baseline."""
+    columns = set()
+    for series in subject.series:
+        if series.by_day:
+            continue
+        for column, shares in _shares_by_column(series).items():
+            if len(shares) >= subject.policy.signals.min_history:
+                columns.add(column)
+    return columns
+
+
+def _judge_column(subject: Subject, series: Series, column: str, shares: Shares, *, has_history: bool) -> Signal | None:
+    """Against its own history; a column with too little of that is compared with its parent column too."""
+    policy = subject.policy.signals
+    if series.by_day and len(shares) < policy.min_history:
+        return None
+    judged = _against_history(subject, shares)
+    basis = "usually"
+    if any(judged.bad):
+        judged = allow_for_month_days(judged, series.readings("null_share", column))
+    may_use_parent = not (has_history or series.by_day or any(judged.bad))
+    if may_use_parent and (by_parent := _against_parent(subject, column, shares)):
+        judged = by_parent
+        basis = "its parent column has"
+    newest_profile, newest_share = shares[-1]
+    # A single observation is good only if it is so low that it cannot be the result of a jump.
+    if len(shares) == 1 and not (judged.bad[0] or newest_share < policy.null_rate.min_jump):
+        return None
+    min_jump = max(policy.null_rate.min_jump, _jump_by_chance(judged.expected[-1], newest_profile.rows))
+    return _signal(subject, series, column, judged, basis, judged.ends_far_from_usual(inf, min_jump))
+
+
+def _shares_by_column(series: Series) -> dict[str, Shares]:
+    by_column = {}
+    for column, points in series.columns().items():
+        shares = [(profile, figures.null_share) for profile, figures in points if figures.null_share is not None]
+        if shares:
+            by_column[column] = shares
+    return by_column
 
 
 def _against_history(subject: Subject, shares: Shares) -> Judged:
@@ -60,14 +83,21 @@ def _against_history(subject: Subject, shares: Shares) -> Judged:
     jump = policy.null_rate.min_jump * (1 if len(shares) >= policy.min_history else CAUTION)
 
     def floor(index: int, expected: float) -> tuple[float, float]:
-        return inf, max(jump, _by_chance(expected, shares[index][0].rows))
+        return inf, max(jump, _jump_by_chance(expected, shares[index][0].rows))
 
     times = [profile.at for profile, _ in shares]
     values = [share for _, share in shares]
-    return judge(times, values, floor=floor, spreads=policy.spreads, trend=False, known=subject.known(times))
+    return judge(
+        times,
+        values,
+        floor=floor,
+        spreads=policy.spreads,
+        trend=False,
+        in_incidents=subject.indexes_in_incidents(times),
+    )
 
 
-def _by_chance(usual_share: float, rows: int | None) -> float:
+def _jump_by_chance(usual_share: float, rows: int | None) -> float:
     """Among few rows, a few nulls move the share a long way."""
     if not rows or rows < 0:
         return 0.0
@@ -76,22 +106,24 @@ def _by_chance(usual_share: float, rows: int | None) -> float:
 
 
 def _against_parent(subject: Subject, column: str, shares: Shares) -> Judged | None:
-    """None unless every column that it is made from was measured."""
+    """None unless every column that it is made from was measured, and it has had far more nulls than they have."""
     limit = CAUTION * subject.policy.signals.null_rate.min_jump
     if all(share <= limit for _, share in shares):
         return None
-    above = [_usual_share(subject, *source) for source in _made_from(subject, subject.urn, column)]
-    if not above or None in above:
+    source_shares = [_usual_share(subject, *source) for source in _source_columns(subject, subject.urn, column)]
+    if not source_shares or None in source_shares:
         return None
     count = len(shares)
-    inherited = min(1.0, sum(filter(None, above)))
+    inherited = min(1.0, sum(filter(None, source_shares)))
     times = [profile.at for profile, _ in shares]
     own = [share for _, share in shares]
     bad = [share > inherited + limit for share in own]
+    if not any(bad):
+        return None
     return Judged(times, own, [inherited] * count, [0.0] * count, [inherited + limit] * count, bad)
 
 
-def _made_from(subject: Subject, urn: str, column: str) -> list[tuple[str, str]]:
+def _source_columns(subject: Subject, urn: str, column: str) -> list[tuple[str, str]]:
     graph = subject.graph
     return [
         (source, trace.column)
@@ -101,17 +133,19 @@ def _made_from(subject: Subject, urn: str, column: str) -> list[tuple[str, str]]
 
 
 def _usual_share(subject: Subject, urn: str, column: str) -> float | None:
-    """By its history; else the lowest up the line of plain copies, since agreeing with a bad parent is not health."""
+    """By its history. Without one, the lowest among its plain copies upstream, as the nearest may be bad too."""
     seen: list[float] = []
-    for _ in range(MOST_COPIES):
+    for _ in range(MAX_COPIES):
         parent = Subject(subject.graph.assets[urn], subject.graph, subject.policy)
-        shares = [
-            share for series in parent.series if not series.by_day for _, share in _shares(series).get(column, ())
-        ]
+        shares = []
+        for series in parent.series:
+            if not series.by_day:
+                shares += [share for _, share in _shares_by_column(series).get(column, ())]
         if len(shares) >= subject.policy.signals.min_history:
             return median(shares)
         seen += shares
-        if len(sources := _made_from(subject, urn, column)) != 1:
+        sources = _source_columns(subject, urn, column)
+        if len(sources) != 1:
             break
         urn, column = sources[0]
     return min(seen, default=None)
@@ -140,3 +174,13 @@ def _signal(subject: Subject, series: Series, column: str, judged: Judged, basis
         on_record=series.on_record,
         far_from_usual=far_from_usual,
     )
+
+
+DECLARATION = Declaration(
+    detectors=(detect,),
+    concerns="column",
+    explains={Kind.DISTRIBUTION: "path", Kind.JOB_FAILED: "path", Kind.VOLUME: "predicate"},
+    basis="statistic",
+    ok_shows_health=True,
+    is_used_in_proof=True,
+)

@@ -1,5 +1,6 @@
-"""What a detector saw and expected, kept for a chart. A diagnosis asks for none, and so pays for none."""
+"""What a detector saw and expected, kept for a chart. Plots are built only when a chart asks for them."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Sequence
 from math import isfinite
 from typing import Literal
@@ -8,8 +9,8 @@ from lineage.core.evidence import Evidence
 from lineage.core.observations import Value
 from lineage.signals.baseline import Judged
 
-MOST_POINTS = 60
-MOST_UPDATES = 10
+MAX_POINTS = 60
+MAX_UPDATES = 10
 
 State = Literal["good", "bad", "neither", "due", "missed"]
 Unit = Literal["count", "share", "number"]
@@ -60,39 +61,46 @@ def band(title: str, unit: Unit, judged: Judged, index: int) -> Plot:
             judged.times, judged.values, judged.low, judged.high, judged.bad, strict=True
         )
     ]
-    return Plot("band", title, _around(points, index), points[index].at, _onset(points, index), unit)
+    return Plot("band", title, _points_around(points, index), points[index].at, _onset(points, index), unit)
 
 
 def outcomes(title: str, results: Iterable[tuple[int, str]], cited: int) -> Plot:
     """Each result is a time with `success`, `failure`, or a word for why it was neither."""
     states: dict[str, State] = {"success": "good", "failure": "bad"}
     points = [Point(at, states.get(word, "neither"), note="" if word in states else word) for at, word in results]
-    index = max(place for place, point in enumerate(points) if point.at == cited and point.state != "neither")
-    return Plot("outcomes", title, _around(points, index), cited, _onset(points, index))
+    index = max(position for position, point in enumerate(points) if point.at == cited and point.state != "neither")
+    return Plot("outcomes", title, _points_around(points, index), cited, _onset(points, index))
 
 
 def updates(
     title: str, loads: Sequence[int], dues: Iterable[int], late: Sequence[tuple[int, int]], cited: int, now: int
 ) -> Plot:
-    """`cited` is the update after which the next was awaited."""
-    index = sum(at < cited for at in loads)
-    shown = loads[max(0, min(index - MOST_UPDATES // 2, len(loads) - MOST_UPDATES)) :][:MOST_UPDATES]
-    whole = shown[-1] == loads[-1]
-    late = [(due, came) for due, came in late if due >= shown[0] and (whole or due <= shown[-1])]
-    missed = {due for due, _ in late}
-    tardy = {came for _, came in late}
-    points = [Point(at, "bad" if at in tardy else "good") for at in shown]
-    for due in {*dues, *missed}:
-        if due >= shown[0] and (whole or due <= shown[-1]):
-            points.append(Point(due, "missed" if due in missed else "due"))
-    points.sort(key=lambda point: (point.at, point.state))
-    following = next((at for at in loads if at > cited), now)
-    onset = min((due for due in missed if cited <= due <= following), default=None)
-    return Plot("updates", title, tuple(points), cited, onset, until=now if whole else None, late=tuple(late))
+    """`cited` is the update after which the next was awaited. `late` pairs each missed due time with the arrival."""
+    cited_index = bisect_left(loads, cited)
+    start = max(0, min(cited_index - MAX_UPDATES // 2, len(loads) - MAX_UPDATES))
+    shown = loads[start : start + MAX_UPDATES]
+    shows_newest = shown[-1] == loads[-1]
+
+    def is_in_view(at: int) -> bool:
+        return at >= shown[0] and (shows_newest or at <= shown[-1])
+
+    late = [(due, arrived) for due, arrived in late if is_in_view(due)]
+    points = _update_points(shown, filter(is_in_view, dues), late)
+    next_load = next((at for at in loads if at > cited), now)
+    onset = min((due for due, _ in late if cited <= due <= next_load), default=None)
+    return Plot("updates", title, points, cited, onset, until=now if shows_newest else None, late=tuple(late))
+
+
+def _update_points(loads: Sequence[int], dues: Iterable[int], late: Sequence[tuple[int, int]]) -> tuple[Point, ...]:
+    missed_dues = {due for due, _ in late}
+    late_loads = {arrived for _, arrived in late}
+    points = [Point(at, "bad" if at in late_loads else "good") for at in loads]
+    points += [Point(due, "missed" if due in missed_dues else "due") for due in {*dues, *missed_dues}]
+    return tuple(sorted(points, key=lambda point: (point.at, point.state)))
 
 
 def versions(title: str, points: Sequence[Point], index: int, now: int) -> Plot:
-    return Plot("schema", title, _around(points, index), points[index].at, points[index].at, until=now)
+    return Plot("schema", title, _points_around(points, index), points[index].at, points[index].at, until=now)
 
 
 def _edge(edge: float, limit: float | None, within: Callable[[float, float], float]) -> float | None:
@@ -101,10 +109,10 @@ def _edge(edge: float, limit: float | None, within: Callable[[float, float], flo
     return edge if limit is None else within(edge, limit)
 
 
-def _around(points: Sequence[Point], index: int) -> tuple[Point, ...]:
+def _points_around(points: Sequence[Point], index: int) -> tuple[Point, ...]:
     """The newest, unless that would leave out the cited one or what led up to it."""
-    start = max(0, min(index - MOST_POINTS // 3, len(points) - MOST_POINTS))
-    return tuple(points[start : start + MOST_POINTS])
+    start = max(0, min(index - MAX_POINTS // 3, len(points) - MAX_POINTS))
+    return tuple(points[start : start + MAX_POINTS])
 
 
 def _onset(points: Sequence[Point], index: int) -> int | None:

@@ -12,12 +12,14 @@ from statistics import median_high, median_low
 from lineage.core.times import DAY, HOUR, MINUTE, WEEK, weekday
 
 # Statements this close together are one load.
-BURST = 15 * MINUTE
+LOAD_WINDOW = 15 * MINUTE
 # A rhythm must predict this share of its own gaps to within a quarter.
-REGULAR = 0.7
+MIN_FIT = 0.7
 
 
 class Rhythm:
+    """With `steady`, each load is due that long after the one before, whatever the day or hour."""
+
     def __init__(self, loads: Sequence[int], *, steady: int | None = None) -> None:
         self.loads = loads
         self._gaps = [after - before for before, after in pairwise(loads)]
@@ -31,21 +33,26 @@ class Rhythm:
         self.jitter = sorted(near)[int(len(near) * 0.9)] if near and steady is None else 0
 
     def _due(self, load: int) -> int:
+        """When the load after this one is due."""
         if self._steady is not None:
             return load + self._steady
-        waits = []
-        if self.period < 6 * DAY:
-            waits = self._waits(load, WEEK) or self._waits(load, DAY)
-        wait = max(median_high(waits), self.period) if len(waits) > 2 else min(waits, default=self.period)
-        if self.period >= 27 * DAY:
-            wait = max(wait, 31 * DAY) if self.period <= 31 * DAY else wait
-        due = load + max(wait, self.period if len(waits) <= 2 else 0)
+        due = load + self._usual_wait(load)
         if self.loads[-1] - self.loads[0] < WEEK - DAY and self.period <= DAY + HOUR:
-            # Too short a history to know its weekends.
-            seen = {weekday(other) for other in self.loads}
-            while weekday(due) > 4 and weekday(due) not in seen:
+            # The history is too short to tell whether it loads at weekends.
+            load_weekdays = {weekday(other) for other in self.loads}
+            while weekday(due) > 4 and weekday(due) not in load_weekdays:
                 due += DAY
         return due
+
+    def _usual_wait(self, load: int) -> int:
+        is_monthly = 27 * DAY <= self.period <= 31 * DAY
+        if is_monthly:
+            return 31 * DAY
+        if self.period >= 6 * DAY:
+            return self.period
+        waits = self._waits(load, WEEK) or self._waits(load, DAY)
+        wait = median_high(waits) if len(waits) > 2 else min(waits, default=self.period)
+        return max(wait, self.period)
 
     def _waits(self, load: int, cycle: int) -> list[int]:
         """How long the wait was after the same moment in each other cycle."""
@@ -63,24 +70,24 @@ class Rhythm:
 
 def find_rhythm(times: Sequence[int], min_updates: int) -> Rhythm | None:
     """None when the updates are too few or too irregular for lateness to mean anything."""
-    loads = _loads(times)
+    loads = _group_into_loads(times)
     if len(loads) < min_updates or loads[-1] - loads[0] < DAY // 2:
         return None
     rhythm = Rhythm(loads)
-    if rhythm.fit >= REGULAR:
+    if rhythm.fit >= MIN_FIT:
         return rhythm
-    # A table written at random moments all day has no beat, but it has a longest silence.
+    # A table written at random moments all day has no schedule, but it has a longest pause.
     longest = max(after - before for before, after in pairwise(loads))
     if len(loads) >= 20 and rhythm.period < DAY // 2 and longest < 4 * DAY:
         return Rhythm(loads, steady=max(2 * longest, DAY))
     return None
 
 
-def _loads(times: Sequence[int]) -> list[int]:
+def _group_into_loads(times: Sequence[int]) -> list[int]:
     loads: list[int] = []
     began = 0
     for at in times:
-        if loads and at - began < BURST:
+        if loads and at - began < LOAD_WINDOW:
             loads[-1] = at
         else:
             loads.append(at)

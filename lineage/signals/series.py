@@ -26,11 +26,13 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
 
     def columns(self) -> dict[str, list[tuple[Profile, ColumnProfile]]]:
         """An empty table says nothing about its columns."""
-        found = defaultdict(list)
+        points = defaultdict(list)
         for profile in self.profiles:
-            for column in profile.columns if profile.rows != 0 else ():
-                found[column.name].append((profile, column))
-        return found
+            if profile.rows == 0:
+                continue
+            for column in profile.columns:
+                points[column.name].append((profile, column))
+        return points
 
     def readings(self, figure: Figure, column: str | None = None) -> list[tuple[int, float]]:
         """One figure with its times, as far back as it is known."""

@@ -18,7 +18,7 @@ class Anomaly(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
 
     asset: str
     kind: Kind
-    # What it counts as: for a failed check, the kind that the check tests.
+    # The kind that it counts as. That is `kind`, except that a failed check counts as the kind that it tests.
     nature: Kind
     column: str | None = None
     onset: int
@@ -33,6 +33,7 @@ class Anomaly(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
     job: str | None = None
     # Freshness that is about the rows, which a table can lack although it is rebuilt on time.
     of_rows: bool = False
+    # It comes from an alert or an error message, and was not measured.
     reported: bool = False
     # Of a failed check: what it demands, and the name that the same check has on other tables.
     rule: Rule | None = None
@@ -83,7 +84,9 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
 
 
 def episodes(times: Sequence[int], bad: Sequence[bool]) -> list[Episode]:
-    found = []
+    if not any(bad):
+        return []
+    streaks = []
     first = None
     for index, is_bad in enumerate([*bad, False]):
         if is_bad and first is None:
@@ -91,9 +94,9 @@ def episodes(times: Sequence[int], bad: Sequence[bool]) -> list[Episode]:
         elif not is_bad and first is not None:
             last_good = times[first - 1] if first else None
             ended = times[index] if index < len(times) else None
-            found.append(Episode(first, index - 1, times[first], last_good, times[index - 1], ended))
+            streaks.append(Episode(first, index - 1, times[first], last_good, times[index - 1], ended))
             first = None
-    return found
+    return streaks
 
 
 def sampled(
@@ -116,19 +119,13 @@ def sampled(
     test: str = "",
     far_from_usual: bool = False,
 ) -> Signal:
-    """The signal of a series of observations, each good or bad. `cite` gives the evidence at a position.
+    """The signal of one or more observations, oldest first, each good or bad. `cite` gives the evidence at an index.
 
-    `checked_at` is a later time at which the last of them still held. Unless they are `on_record` somewhere, only the
-    latest can be checked again, so an anomaly's first is not cited. If the last is `far_from_usual` without
-    being bad, it is not good either.
+    `checked_at`: a later time at which the last observation still held.
+    `on_record`: earlier observations can be looked up again, so an anomaly cites its first as well as its last.
+    `far_from_usual`: the last observation is not bad, but too unusual to count as good.
     """
     nature = nature or kind
-    oks = [at for at, is_bad in zip(times, bad, strict=True) if not is_bad]
-    far_from_usual = far_from_usual and not bad[-1]
-    if far_from_usual:
-        oks.pop()
-    elif checked_at and checked_at > times[-1] and not bad[-1]:
-        oks.append(checked_at)
     anomalies = tuple(
         Anomaly(
             asset=asset,
@@ -139,9 +136,7 @@ def sampled(
             last_good=episode.last_good,
             last_bad=episode.last_bad,
             ended=episode.ended,
-            evidence=tuple(
-                cite(index) for index in dict.fromkeys((episode.last, episode.first if on_record else episode.last))
-            ),
+            evidence=_cite_episode(episode, cite, on_record=on_record),
             read_at=read_times[episode.first] if read_times else None,
             calm_until=calm_until(episode.first),
             job=job,
@@ -149,7 +144,7 @@ def sampled(
             rule=rule,
             test=test,
         )
-        for episode in (episodes(times, bad) if any(bad) else ())
+        for episode in episodes(times, bad)
     )
     signal = Signal(
         asset=asset,
@@ -157,7 +152,7 @@ def sampled(
         nature=nature,
         column=column,
         status="anomalous" if bad[-1] else "ok",
-        oks=tuple(oks),
+        oks=_good_times(times, bad, checked_at, far_from_usual=far_from_usual),
         seen_at=checked_at or times[-1],
         anomalies=anomalies,
         evidence=None if bad[-1] else cite(len(times) - 1),
@@ -172,6 +167,25 @@ def sampled(
         reason = f"{signal.evidence.summary}. Its history is too short or too uneven to tell whether that is a fault."
         return msgspec.structs.replace(signal, status="unknown", evidence=None, reason=reason, unsettled="moved")
     return signal
+
+
+def _cite_episode(episode: Episode, cite: Callable[[int], Evidence], *, on_record: bool) -> tuple[Evidence, ...]:
+    if on_record and episode.first != episode.last:
+        return cite(episode.last), cite(episode.first)
+    return (cite(episode.last),)
+
+
+def _good_times(
+    times: Sequence[int], bad: Sequence[bool], checked_at: int | None, *, far_from_usual: bool
+) -> tuple[int, ...]:
+    good_times = tuple(at for at, is_bad in zip(times, bad, strict=True) if not is_bad)
+    if bad[-1]:
+        return good_times
+    if far_from_usual:
+        return good_times[:-1]
+    if checked_at and checked_at > times[-1]:
+        return (*good_times, checked_at)
+    return good_times
 
 
 def unknown(asset: str, kind: Kind, reason: str) -> Signal:

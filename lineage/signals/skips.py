@@ -42,10 +42,10 @@ class Write(NamedTuple):
 def of_cause(subject: Subject, last_good: int) -> Untouched:
     """A table that dbt builds stays as it was last tested until its next run. Its children are built in between."""
     reported = [run for run in subject.graph.reported_runs(subject.urn) if run.outcome != "skipped"]
-    later = [write for write in _writes(subject) if write.ended > last_good]
-    is_covered = any(run.ended <= last_good for run in reported) and _records_reach(subject, last_good)
-    if is_covered and later and any(run.started == later[0].started for run in reported):
-        return Untouched(since=last_good, until=max(last_good, later[0].started - 1))
+    next_write = _first_write_after(_writes(subject), last_good)
+    is_covered = any(run.ended <= last_good for run in reported) and _has_records_since(subject, last_good)
+    if is_covered and next_write and any(run.started == next_write.started for run in reported):
+        return Untouched(since=last_good, until=max(last_good, next_write.started - 1))
     return Untouched(since=last_good, until=last_good)
 
 
@@ -57,47 +57,69 @@ def of_reader(
     steps: Iterable[Write] = (),
 ) -> Untouched | None:
     """`parents` are its affected ones, and `steps` our own writes of it. None if nothing is known."""
-    known = [parent for parent in parents if parent]
-    if not known or len(known) < len(parents):
+    untouched_parents = [parent for parent in parents if parent]
+    if not untouched_parents or len(untouched_parents) < len(parents):
         return None
-    inherited = Untouched(
-        since=max(parent.since for parent in known),
-        until=min(parent.until for parent in known),
-        is_stale=all(parent.is_stale for parent in known),
-        skip=known[0].skip if all(parent.skip for parent in known) else "",
-    )
-    own = _skipped(subject, inherited, inputs_clean, steps)
+    inherited = _combine(untouched_parents)
+    own = _untouched_by_skip(subject, inherited, inputs_clean, steps)
     if own is None:
         return inherited
     # Whatever it has read since from stale parents had no bad rows.
     return replace(own, is_stale=own.is_stale or inherited.is_stale)
 
 
-def _skipped(subject: Subject, inputs: Untouched, inputs_clean: int | None, steps: Iterable[Write]) -> Untouched | None:
-    """It takes a build from inputs that were still good, a skip since, and no sign of a write between the two."""
+def _combine(parents: Sequence[Untouched]) -> Untouched:
+    """What holds for all of them."""
+    return Untouched(
+        since=max(parent.since for parent in parents),
+        until=min(parent.until for parent in parents),
+        is_stale=all(parent.is_stale for parent in parents),
+        skip=parents[0].skip if all(parent.skip for parent in parents) else "",
+    )
+
+
+def _untouched_by_skip(
+    subject: Subject, inputs: Untouched, inputs_clean: int | None, steps: Iterable[Write]
+) -> Untouched | None:
+    """None unless it was built from inputs that were still good, then skipped, and not written between the two."""
     if subject.asset.materialization not in BUILT_BY_DBT:
         return None
     writes = sorted([*_writes(subject), *steps])
     built = max((write.ended for write in writes if write.ended <= inputs.until), default=None)
-    if built is None or not _records_reach(subject, inputs.until):
+    if built is None or not _has_records_since(subject, inputs.until):
         return None
-    first = next((write for write in writes if write.ended > inputs.until), None)
-    skips = [at for at in _skips(subject) if at > max(built, inputs.since) and (first is None or at < first.started)]
-    if not skips:
+    next_write = _first_write_after(writes, inputs.until)
+    skipped = _last_skip(subject, after=max(built, inputs.since), before=next_write)
+    if skipped is None:
         return None
-    skipped = max(skips)
-    until = max(inputs.until, first.started - 1 if first and first.is_timed else skipped)
-    counted_until = until if first else subject.at
-    if len({rows for at, rows in subject.row_counts if built < at <= counted_until}) > 1:
+    until = max(inputs.until, skipped)
+    is_stale = next_write is None
+    if next_write and next_write.is_timed:
+        until = max(inputs.until, next_write.started - 1)
+        # A write that began after its inputs were clean brought no bad rows either.
+        is_stale = inputs_clean is not None and next_write.started >= inputs_clean
+    if _has_row_count_changed(subject, after=built, until=until if next_write else subject.at):
         return None
-    is_caught_up = first is not None and first.is_timed and inputs_clean is not None and first.started >= inputs_clean
     return Untouched(
         since=inputs.since,
         until=until,
-        is_stale=first is None or is_caught_up,
+        is_stale=is_stale,
         skip=f"dbt skipped {name_of(subject.urn)} at {spoken(skipped)}, after building it at {spoken(built)}.",
-        is_unbuilt=first is None,
+        is_unbuilt=next_write is None,
     )
+
+
+def _first_write_after(writes: Sequence[Write], at: int) -> Write | None:
+    return next((write for write in writes if write.ended > at), None)
+
+
+def _last_skip(subject: Subject, *, after: int, before: Write | None) -> int | None:
+    return max((at for at in _skips(subject) if at > after and (before is None or at < before.started)), default=None)
+
+
+def _has_row_count_changed(subject: Subject, *, after: int, until: int) -> bool:
+    """That shows a write which nothing recorded."""
+    return len({rows for at, rows in subject.row_counts if after < at <= until}) > 1
 
 
 def _writes(subject: Subject) -> list[Write]:
@@ -115,7 +137,7 @@ def _skips(subject: Subject) -> list[int]:
     return reported + [run.ended for run in subject.runs.get(None, ()) if run.outcome == "skipped"]
 
 
-def _records_reach(subject: Subject, since: int) -> bool:
+def _has_records_since(subject: Subject, since: int) -> bool:
     """Only the latest runs are read and kept, so a list that starts later may have lost a write."""
     reported = subject.graph.reported_runs(subject.urn)
     if len(reported) >= MOST_REPORTED and reported[0].ended > since:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import chain
 
 from lineage.core.asset_rules import AssetRule, rule_for
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
-from lineage.core.observations import Operation, Profile, Run
+from lineage.core.observations import History, Operation, Profile, Run
 from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset
 from lineage.core.times import DAY, millis
@@ -34,42 +35,46 @@ class Subject:
 
     @cached_property
     def runs(self) -> dict[str | None, list[Run]]:
-        """The runs that write this asset, by job; None is its own, as a dbt model's are.
+        """The runs that write this asset, by job and oldest first. Under None are its own, as a dbt model's are."""
+        by_job: dict[str | None, list[Run]] = {job: self._runs_of(job) for job in self._writing_jobs()}
+        if not self.graph.is_job(self.urn):
+            job_runs = {run.urn for run in chain.from_iterable(by_job.values())}
+            own_runs = {run.urn: run for run in self._runs_of(self.urn) if run.urn not in job_runs}
+            by_job[None] = list(own_runs.values())
+        ended_by_job = {job: self._ended_in_order(runs) for job, runs in by_job.items()}
+        return {job: runs for job, runs in ended_by_job.items() if runs}
 
-        A job keeps its runs only when it writes no dataset that we know of.
-        """
+    def _writing_jobs(self) -> list[str]:
+        """A job's runs are reported on the datasets that it writes. It keeps them only if we know of none."""
         graph = self.graph
         if graph.is_job(self.urn):
-            jobs = [] if any(self._is_written(child) for child in graph.children(self.urn)) else [self.urn]
-        else:
-            jobs = [parent for parent in graph.parents(self.urn) if graph.is_job(parent) and self._is_written(self.urn)]
-        found: dict[str | None, list[Run]] = {
-            job: [run for history in graph.histories(graph.assets[job]) for run in history.runs] for job in jobs
-        }
-        if not graph.is_job(self.urn):
-            taken = {run.urn for runs in found.values() for run in runs}
-            own = {run.urn: run for history in self.histories for run in history.runs if run.urn not in taken}
-            found[None] = list(own.values())
-        ordered = {
-            job: sorted((run for run in runs if run.ended <= self.at), key=lambda run: (run.ended, run.urn))
-            for job, runs in found.items()
-        }
-        return {job: runs for job, runs in ordered.items() if runs}
+            writes_a_dataset = any(self._is_present_dataset(child) for child in graph.children(self.urn))
+            return [] if writes_a_dataset else [self.urn]
+        return [
+            parent for parent in graph.parents(self.urn) if graph.is_job(parent) and self._is_present_dataset(self.urn)
+        ]
 
-    def _is_written(self, urn: str) -> bool:
+    def _runs_of(self, urn: str) -> list[Run]:
+        histories = self.histories if urn == self.urn else self.graph.histories(self.graph.assets[urn])
+        return [run for history in histories for run in history.runs]
+
+    def _ended_in_order(self, runs: Sequence[Run]) -> list[Run]:
+        return sorted((run for run in runs if run.ended <= self.at), key=lambda run: (run.ended, run.urn))
+
+    def _is_present_dataset(self, urn: str) -> bool:
         asset = self.graph.assets[urn]
         return asset.type == "dataset" and asset.presence == "present"
 
     @cached_property
     def updates(self) -> list[tuple[Operation, str]]:
         """The operations that changed rows, each with the entity that holds it."""
-        found = [
+        updates = [
             (operation, history.urn)
             for history in self.histories
             for operation in history.operations
             if operation.at <= self.at and operation.type not in NOT_UPDATES
         ]
-        return sorted(found, key=lambda pair: pair[0].at)
+        return sorted(updates, key=lambda pair: pair[0].at)
 
     @cached_property
     def builds(self) -> tuple[int, ...]:
@@ -85,8 +90,8 @@ class Subject:
 
     @cached_property
     def probes(self) -> list[Probe]:
-        """Those that worked, oldest first; none if the latest did not, as the earlier ones are then old news."""
-        return [] if self.probe_failure else [one for one in self.graph.probes(self.urn) if not one.failure]
+        """Those that worked, oldest first; none if the latest did not, as the earlier ones may be out of date."""
+        return [] if self.probe_failure else [probe for probe in self.graph.probes(self.urn) if not probe.failure]
 
     @property
     def probe(self) -> Probe | None:
@@ -100,28 +105,30 @@ class Subject:
     @cached_property
     def row_counts(self) -> list[tuple[int, int]]:
         """When the table itself was counted, and its rows. dbt's own counts may be of another target's table."""
-        profiles = [one for history in self.histories if platform_of(history.urn) != "dbt" for one in history.profiles]
+        histories = [history for history in self.histories if platform_of(history.urn) != "dbt"]
+        profiles = [profile for history in histories for profile in history.profiles]
         counts = [(profile.at, profile.rows) for profile in profiles if profile.at <= self.at]
         counts += [(probe.at, probe.rows) for probe in self.probes]
         return sorted((at, rows) for at, rows in counts if rows is not None)
 
     @cached_property
     def series(self) -> list[Series]:
-        """An asset that is rarely profiled keeps its older profiles."""
-        policy = self.policy.signals
-        found = []
-        for history in self.histories:
-            known = [profile for profile in history.profiles if profile.at <= self.at]
-            if known:
-                recent = max(sum(profile.at >= self.since for profile in known), 2 * policy.min_history)
-                older = [profile for profile in known[:-recent] if profile.at >= self.at - EARLIER_MONTHS]
-                found.append(Series(asset=self.urn, profiles=known[-recent:], older=older, entity=history.urn))
-        if probe := self.probe:
-            profiles = [Profile(one.at, one.rows, one.columns) for one in self.probes]
-            found.append(Series(asset=self.urn, profiles=profiles, probe=probe))
-            if probe.periods and probe.periods[-1].day >= self.since:
-                found.append(Series(asset=self.urn, profiles=all_days(probe), probe=probe, by_day=True))
-        return found
+        """Its profiles in the catalog, its successive probes, and the days that its latest probe counted."""
+        all_series = [self._catalog_series(history) for history in self.histories]
+        all_series = [series for series in all_series if series.profiles]
+        if latest := self.probe:
+            profiles = [Profile(probe.at, probe.rows, probe.columns) for probe in self.probes]
+            all_series.append(Series(asset=self.urn, profiles=profiles, probe=latest))
+            if latest.periods and latest.periods[-1].day >= self.since:
+                all_series.append(Series(asset=self.urn, profiles=all_days(latest), probe=latest, by_day=True))
+        return all_series
+
+    def _catalog_series(self, history: History) -> Series:
+        profiles = [profile for profile in history.profiles if profile.at <= self.at]
+        # An asset that is rarely profiled keeps profiles from before the window, to have enough.
+        recent = max(sum(profile.at >= self.since for profile in profiles), 2 * self.policy.signals.min_history)
+        older = [profile for profile in profiles[:-recent] if profile.at >= self.at - EARLIER_MONTHS]
+        return Series(asset=self.urn, profiles=profiles[-recent:], older=older, entity=history.urn)
 
     def plotted(self, cite: Callable[[int], Evidence], draw: Callable[[int], Plot | None]) -> Callable[[int], Evidence]:
         """`cite`, which also offers each position's plot if charts are being drawn."""
@@ -129,16 +136,19 @@ class Subject:
         if plotter is None:
             return cite
 
-        def both(index: int) -> Evidence:
-            plotter.offer(evidence := cite(index), partial(draw, index))
+        def cite_and_plot(index: int) -> Evidence:
+            evidence = cite(index)
+            plotter.offer(evidence, partial(draw, index))
             return evidence
 
-        return both
+        return cite_and_plot
 
     def is_sensitive(self, column: str | None) -> bool:
-        return self.asset.sensitive or any(one.sensitive and one.name == column for one in self.asset.columns)
+        return self.asset.sensitive or any(other.sensitive and other.name == column for other in self.asset.columns)
 
-    def known(self, times: Sequence[int]) -> set[int]:
-        """The positions of the times that fall in a known incident."""
-        incidents = self.graph.known_incidents(self.urn)
-        return {index for one in incidents for index, at in enumerate(times) if one.since <= at <= one.until}
+    def indexes_in_incidents(self, times: Sequence[int]) -> set[int]:
+        """The indexes of the times that fall in a known incident."""
+        indexes = set()
+        for incident in self.graph.known_incidents(self.urn):
+            indexes |= {index for index, at in enumerate(times) if incident.since <= at <= incident.until}
+        return indexes

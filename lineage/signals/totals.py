@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from statistics import fmean, median, stdev
+from typing import NamedTuple
 
 from lineage.core.kinds import Kind
 from lineage.core.times import DAY, spoken
@@ -18,28 +19,39 @@ from lineage.signals.signal import Signal, unsettled
 from lineage.signals.subject import Subject
 
 # The newest gains are judged together, one to this many of them, since a fault may have lasted some days.
-MOST_RECENT = 7
+MAX_RECENT_GAINS = 7
 # The gains before them must cover a week, so that they include the quiet days.
-FEWEST_EARLIER = 7
+MIN_EARLIER_GAINS = 7
 # A move counts if it is this share of the usual gain, this many standard errors, and well past any earlier stretch.
-LEAST_SHARE = 0.25
+MIN_SHARE = 0.25
 STANDARD_ERRORS = 3.0
 BELOW_LOWEST = 0.85
 ABOVE_HIGHEST = 1.25
 # Fewer rows than this, more or less, can be chance.
-FEWEST_ROWS = 10
+MIN_ROWS = 10
+
+
+class Stretch(NamedTuple):
+    """The newest few gains of a total."""
+
+    since: int
+    times: Sequence[int]
+    mean: float
+    # The gains before them, outside known incidents.
+    earlier: Sequence[float]
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
     for series in subject.series:
         counts = [profile.rows for profile in series.profiles if profile.rows is not None]
-        older = counts[: FEWEST_EARLIER + 1]
-        if series.by_day or len(counts) <= len(older) or older != sorted(set(older)):
+        older = counts[: MIN_EARLIER_GAINS + 1]
+        keeps_growing = older == sorted(set(older))
+        if series.by_day or len(counts) <= len(older) or not keeps_growing:
             continue
-        if moved := _movement(subject, series, series.readings("rows"), counts=True):
+        if moved := _describe_movement(subject, series, series.readings("rows"), is_row_count=True):
             yield unsettled(subject.urn, Kind.VOLUME, f"Its row count {moved}", how="moved")
         for column, totals in _totals(series).items():
-            if moved := _movement(subject, series, totals, counts=False):
+            if moved := _describe_movement(subject, series, totals, is_row_count=False):
                 yield unsettled(subject.urn, Kind.DISTRIBUTION, f"The total of {column} {moved}", column, how="moved")
 
 
@@ -54,39 +66,55 @@ def _totals(series: Series) -> dict[str, list[Reading]]:
     return totals
 
 
-def _movement(subject: Subject, series: Series, totals: Sequence[Reading], *, counts: bool) -> str | None:
+def _describe_movement(
+    subject: Subject, series: Series, totals: Sequence[Reading], *, is_row_count: bool
+) -> str | None:
     """The rest of a sentence that says how the newest gains differ from the earlier ones."""
-    every_gain = gains_between(totals)
-    gains = [gain for gain in every_gain if gain[0] > series.profiles[0].at]
+    all_gains = gains_between(totals)
+    gains = [(at, gain) for at, gain in all_gains if at > series.profiles[0].at]
     if not gains or gains[-1][0] != series.profiles[-1].at:
         return None
-    in_incident = subject.known([at for at, _ in gains])
-    for count in range(1, min(MOST_RECENT, len(gains) - FEWEST_EARLIER) + 1):
-        earlier = [value for place, (_, value) in enumerate(gains[:-count]) if place not in in_incident]
-        recent = fmean(value for _, value in gains[-count:])
-        covers_a_week = gains[-count - 1][0] - gains[0][0] >= (FEWEST_EARLIER - 1) * DAY
-        if len(earlier) < FEWEST_EARLIER or not covers_a_week or not _departs(recent, count, earlier):
+    for stretch in _unusual_stretches(subject, gains):
+        count = len(stretch.times)
+        usual = median(stretch.earlier)
+        is_chance = is_row_count and stretch.mean >= 0 and abs(stretch.mean - usual) * count < MIN_ROWS
+        if is_chance:
             continue
-        usual = median(earlier)
-        if counts and recent >= 0 and abs(recent - usual) * count < FEWEST_ROWS:
-            continue
-        if _catches_up(earlier, recent * count, count):
+        gained = stretch.mean * count
+        if _is_catching_up(stretch.earlier, gained, count):
             return None
-        if any(monthly_factors(at, every_gain) for at, _ in gains[-count:]):
-            continue
-        since = spoken(gains[-count - 1][0])
-        return f"has changed by {recent * count:+,.0f} since {since}, where about {usual * count:+,.0f} is usual."
+        if not _is_monthly(stretch, all_gains):
+            since = spoken(stretch.since)
+            return f"has changed by {gained:+,.0f} since {since}, where about {usual * count:+,.0f} is usual."
     return None
 
 
-def _catches_up(earlier: Sequence[float], gained: float, count: int) -> bool:
+def _unusual_stretches(subject: Subject, gains: Sequence[Reading]) -> Iterator[Stretch]:
+    """The newest gain, then the newest two, and so on, where they differ from the gains before them."""
+    times = [at for at, _ in gains]
+    values = [gain for _, gain in gains]
+    in_incidents = subject.indexes_in_incidents(times)
+    for count in range(1, min(MAX_RECENT_GAINS, len(gains) - MIN_EARLIER_GAINS) + 1):
+        earlier = [gain for index, gain in enumerate(values[:-count]) if index not in in_incidents]
+        mean = fmean(values[-count:])
+        since = times[-count - 1]
+        covers_a_week = since - times[0] >= (MIN_EARLIER_GAINS - 1) * DAY
+        if len(earlier) >= MIN_EARLIER_GAINS and covers_a_week and _is_unusual(mean, count, earlier):
+            yield Stretch(since, times[-count:], mean, earlier)
+
+
+def _is_monthly(stretch: Stretch, all_gains: Sequence[Reading]) -> bool:
+    return any(monthly_factors(at, all_gains) for at in stretch.times)
+
+
+def _is_catching_up(earlier: Sequence[float], gained: float, count: int) -> bool:
     """Whether a large gain only makes up for the loads that were missed just before it."""
     usual = median(earlier)
     missed = list(takewhile(lambda gain: gain < usual / 2, reversed(earlier)))
     return bool(missed) and abs(gained + sum(missed) - usual * (count + len(missed))) <= usual / 2
 
 
-def _departs(recent: float, count: int, earlier: Sequence[float]) -> bool:
+def _is_unusual(recent: float, count: int, earlier: Sequence[float]) -> bool:
     usual = median(earlier)
     # Otherwise the table is rewritten rather than added to, and its gains mean nothing.
     if usual <= 0 or min(earlier) < 0 or len(earlier) < count + 2:
@@ -100,4 +128,4 @@ def _departs(recent: float, count: int, earlier: Sequence[float]) -> bool:
     # Of so few gains, the median deviation alone is often too small by chance.
     spread = max(1.4826 * median(abs(value - usual) for value in earlier), stdev(earlier))
     standard_error = spread * (1 / count + 1 / len(earlier)) ** 0.5
-    return bool(abs(recent - usual) > max(LEAST_SHARE * usual, STANDARD_ERRORS * standard_error))
+    return bool(abs(recent - usual) > max(MIN_SHARE * usual, STANDARD_ERRORS * standard_error))

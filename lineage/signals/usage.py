@@ -10,30 +10,34 @@ from lineage.core.observations import Usage
 from lineage.core.reproduce import show_usage
 from lineage.core.times import DAY, iso
 from lineage.signals.baseline import Judged, judge
+from lineage.signals.declaration import Declaration
 from lineage.signals.plots import Plot, band
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
 
 # Among fewer reads a day than this, one person's afternoon is a spike.
-QUIET = 5
+MIN_QUERIES_PER_DAY = 5
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
     policy = subject.policy.signals
-    step = log(policy.usage.min_factor)
+    min_log_change = log(policy.usage.min_factor)
+
+    def floor(index: int, usual: float) -> tuple[float, float]:
+        if expm1(usual) >= MIN_QUERIES_PER_DAY:
+            return min_log_change, min_log_change
+        # On a table that is seldom read, no drop counts, and a spike must be larger.
+        return 9.0, min_log_change + log(MIN_QUERIES_PER_DAY)
+
     for history in subject.histories:
         days = [usage for usage in history.usage if usage.day + DAY <= subject.at]
-        if len(days) >= policy.min_history:
-            times = [usage.day for usage in days]
-            judged = judge(
-                times,
-                [log1p(max(usage.queries, 0)) for usage in days],
-                floor=lambda _, usual: (step, step) if expm1(usual) >= QUIET else (9.0, step + log(QUIET)),
-                spreads=policy.spreads,
-                trend=True,
-            )
-            cite = subject.plotted(partial(_cite, subject.urn, history.urn, days, judged), partial(_plot, days, judged))
-            yield sampled(asset=subject.urn, kind=Kind.USAGE, times=times, bad=judged.bad, cite=cite)
+        if len(days) < policy.min_history:
+            continue
+        times = [usage.day for usage in days]
+        log_queries = [log1p(max(usage.queries, 0)) for usage in days]
+        judged = judge(times, log_queries, floor=floor, spreads=policy.spreads, trend=True)
+        cite = subject.plotted(partial(_cite, subject.urn, history.urn, days, judged), partial(_plot, days, judged))
+        yield sampled(asset=subject.urn, kind=Kind.USAGE, times=times, bad=judged.bad, cite=cite)
 
 
 def _plot(days: Sequence[Usage], judged: Judged, index: int) -> Plot:
@@ -53,3 +57,6 @@ def _cite(asset: str, entity: str, days: Sequence[Usage], judged: Judged, index:
         summary=f"It was queried {usage.queries:,} times on {iso(usage.day)[:10]}; usually about {usual:,.0f}",
         at=iso(usage.day),
     )
+
+
+DECLARATION = Declaration(detectors=(detect,), concerns="rows", can_be_cause=False, basis="other")

@@ -16,8 +16,9 @@ from incidents.web.visits import Visit, page
 from lineage.core.errors import LineageError
 from lineage.core.kinds import Kind
 from lineage.diagnosis.result import Choice
+from lineage.signals.registry import CAUSE_KINDS
 
-KINDS = [("", "As Headwater saw it"), *((kind.value, capfirst(kind.label)) for kind in Kind if kind != Kind.USAGE)]
+KINDS = [("", "As Headwater saw it"), *((kind.value, capfirst(kind.label)) for kind in CAUSE_KINDS)]
 
 
 class OverruleForm(Form):

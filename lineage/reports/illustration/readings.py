@@ -10,7 +10,7 @@ from lineage.diagnosis.overruling import displaced_in
 from lineage.diagnosis.result import Cause, Diagnosis, Rejected
 from lineage.impact.result import Consumer, Impact
 from lineage.reports.illustration.result import Reading, Role
-from lineage.signals.findings import Findings, counts
+from lineage.signals.findings import Findings, is_informative
 
 MOST_SAID = 5
 MOST_GOOD = 2
@@ -88,7 +88,7 @@ class Readings:
         return Reading("unknown", "", why, evidence, fine=True, word="Cannot tell")
 
     def _by_signals(self, urn: str) -> Reading:
-        signals = [signal for signal in self.findings.signals(urn) if counts(signal)]
+        signals = [signal for signal in self.findings.signals(urn) if is_informative(signal)]
         # A job's failure is reported on what it writes.
         for anomaly in (one for signal in signals for one in reversed(signal.anomalies) if one.asset != urn):
             cause = self.causes.get(anomaly.asset)

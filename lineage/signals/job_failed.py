@@ -9,27 +9,28 @@ from lineage.core.observations import Run
 from lineage.core.reproduce import show_run
 from lineage.core.times import iso, spoken
 from lineage.core.urns import name_of
+from lineage.signals.declaration import Declaration
 from lineage.signals.plots import Plot, outcomes
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
 
 
 def detect(subject: Subject) -> Iterator[Signal]:
-    for job, known in subject.runs.items():
-        if runs := [run for run in known if run.outcome != "skipped"]:
+    for job, all_runs in subject.runs.items():
+        if runs := [run for run in all_runs if run.outcome != "skipped"]:
             yield sampled(
                 asset=subject.urn,
                 kind=Kind.JOB_FAILED,
                 times=[run.ended for run in runs],
                 bad=[run.outcome == "failure" for run in runs],
-                cite=subject.plotted(partial(_cite, subject.urn, job, runs), partial(_plot, known, runs)),
+                cite=subject.plotted(partial(_cite, subject.urn, job, runs), partial(_plot, all_runs, runs)),
                 job=job,
                 read_times=[run.started for run in runs],
             )
 
 
-def _plot(known: Sequence[Run], runs: Sequence[Run], index: int) -> Plot:
-    return outcomes("Runs", ((run.ended, run.outcome) for run in known), runs[index].ended)
+def _plot(all_runs: Sequence[Run], runs: Sequence[Run], index: int) -> Plot:
+    return outcomes("Runs", ((run.ended, run.outcome) for run in all_runs), runs[index].ended)
 
 
 def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evidence:
@@ -47,3 +48,13 @@ def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evide
         at=iso(run.ended),
         url=run.url or None,
     )
+
+
+DECLARATION = Declaration(
+    detectors=(detect,),
+    concerns="timing",
+    explains={Kind.FRESHNESS: "path", Kind.VOLUME: "path"},
+    basis="record",
+    ok_shows_health=True,
+    is_used_in_proof=True,
+)
