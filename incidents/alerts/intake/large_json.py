@@ -1,4 +1,4 @@
-"""Large JSON, a piece at a time, so that no limit is found out by running out of memory. It needs no Django."""
+"""Reads large JSON a piece at a time, so that a limit is enforced before memory runs out. It needs no Django."""
 
 import codecs
 import hashlib
@@ -18,14 +18,15 @@ Shape = TypeVar("Shape")
 
 PIECE = 256 * 1024
 GZIP = 16 + zlib.MAX_WBITS
-GZIP_MARK = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 # Each part of a joined gzip costs time even if it is empty. Tools that write many give each 64 KB or more.
 SPARE_PARTS = 1000
-BYTES_A_PART = 32 * 1024
+MIN_BYTES_PER_PART = 32 * 1024
 NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-STEPS = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
-# Python's json module writes these, and they are not JSON.
+# By byte value: 1 for an opening bracket, -1 for a closing one.
+DEPTH_CHANGES = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 NOT_A_NUMBER = re.compile(rb"(?<=[:\[,\s])(?:NaN|-?Infinity)(?=\s*[,\]}])")
+# Group 1 is what may stay: an escaped backslash, or a whole surrogate pair.
 SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
@@ -48,10 +49,10 @@ class Packed(NamedTuple):
 
 
 def artifact_limit() -> Limit:
-    return _limit("HEADWATER_MAX_ARTIFACT_BYTES", 200 * 1024 * 1024)
+    return _read_limit("HEADWATER_MAX_ARTIFACT_BYTES", 200 * 1024 * 1024)
 
 
-def _limit(setting: str, default: int) -> Limit:
+def _read_limit(setting: str, default: int) -> Limit:
     text = os.environ.get(setting, "").strip() or str(default)
     if not text.isdecimal() or int(text) < 1:
         raise InvalidInput(f"{setting} must be a whole number, at least 1; it is {text!r}.")
@@ -60,12 +61,13 @@ def _limit(setting: str, default: int) -> Limit:
 
 def checked(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
     """As UTF-8, whether or not it came gzipped. Raises as soon as it is too large or too deeply nested."""
-    unpacked = _within(_unzipped(_within(pieces, what, limit), what), what, limit)
-    return _shallow(_as_utf8(unpacked, what), what, _limit("HEADWATER_MAX_JSON_DEPTH", 100))
+    received = _limit_size(pieces, what, limit)
+    unpacked = _limit_size(_unzipped(received, what), what, limit)
+    return _limit_depth(_as_utf8(unpacked, what), what, _read_limit("HEADWATER_MAX_JSON_DEPTH", 100))
 
 
 def pack(pieces: Iterable[bytes], limit: Limit) -> Packed:
-    """Artifacts shrink tenfold. What does not shrink to a quarter of the limit would cost too much to hold."""
+    """Gzips for storage. Artifacts shrink tenfold, so a body above a quarter of the limit is refused."""
     packer = zlib.compressobj(3, wbits=GZIP)
     digest = hashlib.sha256()
     body = bytearray()
@@ -79,7 +81,7 @@ def pack(pieces: Iterable[bytes], limit: Limit) -> Packed:
 
 
 def unpack(body: bytes) -> bytearray:
-    """What `pack` made of checked pieces. All at once, zlib would hold it twice."""
+    """Reverses `pack`, in pieces: unpacking all at once would hold the text in memory twice."""
     text = bytearray()
     for piece in _unzipped((body[at : at + PIECE] for at in range(0, len(body), PIECE)), "The upload"):
         text += piece
@@ -89,13 +91,7 @@ def unpack(body: bytes) -> bytearray:
 def decode(text: bytes | bytearray, shape: type[Shape], what: str) -> Shape:
     """Only what `shape` names is kept."""
     try:
-        try:
-            return msgspec.json.decode(text, type=shape, strict=False)
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:
-            text = SURROGATES.sub(lambda match: match[1] or b"?", NOT_A_NUMBER.sub(b"null", text))
-            return msgspec.json.decode(text, type=shape, strict=False)
+        return _parse(text, shape)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{what} is not as expected: {error}.") from None
     except (msgspec.DecodeError, RecursionError) as error:
@@ -104,7 +100,19 @@ def decode(text: bytes | bytearray, shape: type[Shape], what: str) -> Shape:
         raise InvalidInput(message) from None
 
 
-def _within(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+def _parse(text: bytes | bytearray, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.json.decode(text, type=shape, strict=False)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # Python's json module, which dbt uses, writes NaN and lone surrogates. Neither is JSON.
+        repaired = NOT_A_NUMBER.sub(b"null", text)
+        repaired = SURROGATES.sub(lambda match: match[1] or b"?", repaired)
+        return msgspec.json.decode(repaired, type=shape, strict=False)
+
+
+def _limit_size(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
     size = 0
     for piece in pieces:
         size += len(piece)
@@ -114,6 +122,7 @@ def _within(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]
 
 
 def _peek(pieces: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Returns the first four bytes, and all the pieces again."""
     start = b""
     rest = iter(pieces)
     while len(start) < 4 and (piece := next(rest, None)) is not None:
@@ -123,7 +132,7 @@ def _peek(pieces: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
     start, pieces = _peek(pieces)
-    if not start.startswith(GZIP_MARK):
+    if not start.startswith(GZIP_MAGIC):
         yield from pieces
         return
     unpacker = zlib.decompressobj(GZIP)
@@ -135,8 +144,8 @@ def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
                 # Gzip files may be joined end to end.
                 if unpacker.eof:
                     unpacker = zlib.decompressobj(GZIP)
-                    parts = parts + 1
-                if parts > SPARE_PARTS + size // BYTES_A_PART:
+                    parts += 1
+                if parts > SPARE_PARTS + size // MIN_BYTES_PER_PART:
                     raise InvalidInput(f"{what} is gzip in over {SPARE_PARTS:,} tiny parts. Compress it as one file.")
                 text = unpacker.decompress(piece, PIECE)
                 size += len(text)
@@ -150,26 +159,31 @@ def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
 
 def _as_utf8(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
     start, pieces = _peek(pieces)
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
     try:
-        yield from (decoder.decode(piece).encode() for piece in pieces)
-        yield decoder.decode(b"", final=True).encode()
+        for text in codecs.iterdecode(pieces, json.detect_encoding(start)):
+            yield text.encode()
     except UnicodeError:
         raise InvalidInput(f"{what} is not UTF-8 or UTF-16 text.") from None
 
 
-def _shallow(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+def _limit_depth(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+    """Counts brackets outside strings. It uses bytes methods only, since a loop over each byte would be too slow."""
     depth = 0
-    quoted = 0
-    escape = b""
+    in_string = False
+    # A backslash at the end of one piece escapes the first byte of the next.
+    open_escape = b""
     for piece in pieces:
-        plain = (escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
-        escape = b"\\" if plain.endswith(b"\\") else b""
+        unescaped = (open_escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        open_escape = b"\\" if unescaped.endswith(b"\\") else b""
+        quotes_and_brackets = unescaped.translate(None, NOT_STRUCTURE).replace(b'""', b"")
         # Every other part is inside a string.
-        parts = plain.translate(None, NOT_STRUCTURE).replace(b'""', b"").split(b'"')
-        depths = list(accumulate(map(STEPS.__getitem__, b"".join(parts[quoted::2])), initial=depth))
+        parts = quotes_and_brackets.split(b'"')
+        brackets = b"".join(parts[1::2] if in_string else parts[0::2])
+        depths = list(accumulate(map(DEPTH_CHANGES.__getitem__, brackets), initial=depth))
         if max(depths) > limit.most:
             raise InvalidInput(f"{what} is nested deeper than {limit}.")
         depth = depths[-1]
-        quoted = (quoted + len(parts) - 1) % 2
+        quote_count = len(parts) - 1
+        if quote_count % 2:
+            in_string = not in_string
         yield piece
