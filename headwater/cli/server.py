@@ -7,21 +7,21 @@ import time
 from typing import Any, TypeVar
 
 import msgspec
-import requests
 
 from headwater.variables import BadSetting, public_url
 from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
+from outbound import transport
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-CONNECT_SECONDS = 10
-ANSWER_SECONDS = 120
-LEAST_SECONDS = 2
+TIMEOUT_SECONDS = 120
+# Even a request that starts at the deadline gets this long.
+MIN_TIMEOUT_SECONDS = 2
 
 Answer = TypeVar("Answer")
 
 
 class Refused(LineageError):
-    """With the server's own code."""
+    """The server refused the request. `code` is the server's error code."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -60,7 +60,6 @@ class Server:
         self._token = os.environ.get("HEADWATER_TOKEN", "").strip()
         if not self._token:
             raise Refused("not_signed_in", f"HEADWATER_TOKEN is not set. Create a token at {self.url}/account/.")
-        # The HTTP library's own complaint would quote it.
         if not re.fullmatch("[!-~]+", self._token):
             raise InvalidInput("HEADWATER_TOKEN has a space or another character that no token has.")
 
@@ -78,24 +77,26 @@ class Server:
     def _call(
         self, method: str, path: str, shape: type[Answer], query: dict[str, Any], body: object, key: str = ""
     ) -> Answer:
-        headers = {"Accept": "application/json", "Content-Type": "application/json"}
-        left = max(self._deadline - time.monotonic(), LEAST_SECONDS)
+        headers = {**self._headers(), "Accept": "application/json"}
+        if key:
+            headers["Idempotency-Key"] = key
+        seconds_left = max(self._deadline - time.monotonic(), MIN_TIMEOUT_SECONDS)
         try:
-            response = requests.request(
+            response = transport.request(
                 method,
                 f"{self.url}/api/v1/{path}",
                 params=query,
                 data=None if body is None else msgspec.json.encode(body),
-                auth=self._sign,
-                headers=headers | ({"Idempotency-Key": key} if key else {}),
-                timeout=(min(CONNECT_SECONDS, left), min(ANSWER_SECONDS, left)),
-                allow_redirects=False,
+                headers=headers,
+                timeout=min(TIMEOUT_SECONDS, seconds_left),
             )
         except UnicodeError:
             raise InvalidInput("An argument is not valid UTF-8.") from None
-        except requests.RequestException as error:
+        except transport.RequestFailed as error:
+            if error.reason is transport.Reason.INVALID_REQUEST:
+                raise InvalidInput("An argument is not valid UTF-8, or HEADWATER_URL is not an address.") from None
             raise ServerUnavailable(
-                f"Headwater at {self.url} {trouble(error)}. Check that it runs, and that HEADWATER_URL is its address."
+                f"Headwater at {self.url} {error}. Check that it runs, and that HEADWATER_URL is its address."
             ) from None
         if response.status_code == 414:
             raise InvalidInput("An argument is too long for the server.")
@@ -110,20 +111,10 @@ class Server:
                 "Check HEADWATER_URL, and any proxy in front of the server."
             ) from None
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        """As a plain header, it would lose to an entry in ~/.netrc."""
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
+    def _headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
 
     def _refusal(self, status: int, error: Problem) -> LineageError:
         if status in (401, 403):
             return Refused(error.code, f"{self.url} refused HEADWATER_TOKEN. {error.message}")
         return error.exception()
-
-
-def trouble(error: requests.RequestException) -> str:
-    if isinstance(error, requests.exceptions.SSLError):
-        return "failed the TLS handshake (for a private authority, set REQUESTS_CA_BUNDLE)"
-    if isinstance(error, requests.exceptions.ProxyError):
-        return "cannot be reached through the proxy"
-    return "did not answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"

@@ -4,25 +4,23 @@ import functools
 import os
 import socket
 
-import requests
 from celery import Celery
 
 from headwater.local.installation import Installation, credentials
 from headwater.local.ports import LOOPBACK, Port
 from headwater.local.process import Service
 from headwater.workers import needed
+from outbound import transport
 
 CELERY = ("celery", "--app", "headwater.celery")
 
 
 def answers(url: str) -> bool:
     """For our own servers on loopback, which no proxy could reach."""
-    with requests.Session() as session:
-        session.trust_env = False
-        try:
-            return session.get(url, timeout=5, allow_redirects=False).status_code == 200
-        except requests.RequestException:
-            return False
+    try:
+        return transport.request("GET", url, timeout=5, use_environment=False).status_code == 200
+    except transport.RequestFailed:
+        return False
 
 
 def start_application(installation: Installation, port: Port, *, processes: int, sends_messages: bool = True) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 import msgspec
-import requests
 
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.admin import sso_checkups
@@ -34,8 +33,9 @@ from lineage.gateways.registry import health as registry
 from lineage.gateways.repositories import health
 from lineage.gateways.warehouses.prober import Prober
 from lineage.reports.terminal import printable
+from outbound import transport
 
-LOOKS = {
+EXIT_CODES_AND_COLOURS = {
     "ok": (FINE, "green"),
     "note": (FINE, "yellow"),
     "problem": (PROBLEM_FOUND, "red"),
@@ -56,7 +56,7 @@ def command(only_catalog: bool, home: Path | None, as_json: bool) -> int:
         os.environ.update(home_environment(home))
     code = FINE
     for checkup in _checkups(only_catalog):
-        exit_code, colour = LOOKS[checkup.status]
+        exit_code, colour = EXIT_CODES_AND_COLOURS[checkup.status]
         code = max(code, exit_code)
         if as_json:
             print_json(msgspec.to_builtins(checkup))
@@ -76,8 +76,8 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
     except LineageError as error:
         yield Checkup("policy file", "problem", str(error))
     if not only_catalog:
-        yield _service("database", "DATABASE_URL", check_database)
-        yield _service("broker", "REDIS_URL", check_broker)
+        yield _examine_service("database", "DATABASE_URL", check_database)
+        yield _examine_service("broker", "REDIS_URL", check_broker)
         with Prober(policy.limits, base=policy_folder() if policy.warehouses else None) as prober:
             yield from map(prober.examine, policy.warehouses)
         yield from health.examine(policy.repositories, policy_folder() if policy.repositories else Path())
@@ -89,7 +89,9 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
         yield from sso_checkups.examine()
         yield from assistants.examine(policy.assistants)
         if os.environ.get("HEADWATER_URL"):
-            yield _server(os.environ["HEADWATER_URL"].rstrip("/"), os.environ.get("HEADWATER_TOKEN", "").strip())
+            yield _examine_server(
+                os.environ["HEADWATER_URL"].rstrip("/"), os.environ.get("HEADWATER_TOKEN", "").strip()
+            )
     try:
         with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
             write_token = os.environ.get("DATAHUB_WRITE_TOKEN", "").strip()
@@ -102,7 +104,7 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
         yield Checkup("DataHub", "down", str(error))
 
 
-def _service(name: str, variable: str, check: Callable[[str], None]) -> Checkup:
+def _examine_service(name: str, variable: str, check: Callable[[str], None]) -> Checkup:
     if not os.environ.get(variable):
         return Checkup(name, "note", f"{variable} is not set, so `headwater up` will start one")
     try:
@@ -112,19 +114,30 @@ def _service(name: str, variable: str, check: Callable[[str], None]) -> Checkup:
     return Checkup(name, "ok", "answers")
 
 
-def _server(url: str, token: str) -> Checkup:
+def _examine_server(url: str, token: str) -> Checkup:
     try:
-        if not (ready := requests.get(f"{url}/readyz", timeout=10)).ok:
-            return Checkup("server", "problem", f"{url} is not ready: HTTP {ready.status_code} {ready.text[:200]}")
-        if ready.json().get("sweep") == "stalled":
-            advice = "Check the policy file, that beat runs, and the log of the worker for `messages`."
-            return Checkup("server", "problem", f"{url} has completed no sweep lately, so nobody is notified.", advice)
-        if missing := [queue for queue, state in ready.json().get("workers", {}).items() if state == "missing"]:
-            return Checkup("server", "problem", f"{url} has no worker for {', '.join(missing)}.", "Start one.")
+        readiness = transport.request("GET", f"{url}/readyz", timeout=10, follow_redirects=True)
+        if problem := _readiness_problem(url, readiness):
+            return problem
         if token:
             Server(deadline=time.monotonic() + 10).get("plans/", dict, limit=1)
     except LineageError as error:
         return Checkup("server", "down" if isinstance(error, ServerUnavailable) else "problem", str(error))
-    except requests.RequestException:
-        return Checkup("server", "down", f"{url} cannot be reached.", "Start it, or correct HEADWATER_URL.")
+    except transport.RequestFailed as error:
+        return Checkup("server", "down", f"{url} {error}.", "Start it, or correct HEADWATER_URL.")
+    except ValueError:
+        return Checkup("server", "down", f"{url} does not answer as Headwater does.", "Correct HEADWATER_URL.")
     return Checkup("server", "ok", f"{url} is ready" + (", and accepts HEADWATER_TOKEN" if token else ""))
+
+
+def _readiness_problem(url: str, response: transport.Response) -> Checkup | None:
+    if not response.ok:
+        return Checkup("server", "problem", f"{url} is not ready: HTTP {response.status_code} {response.text[:200]}")
+    readiness = response.json()
+    if readiness.get("sweep") == "stalled":
+        advice = "Check the policy file, that beat runs, and the log of the worker for `messages`."
+        return Checkup("server", "problem", f"{url} has completed no sweep lately, so nobody is notified.", advice)
+    missing = [queue for queue, state in readiness.get("workers", {}).items() if state == "missing"]
+    if missing:
+        return Checkup("server", "problem", f"{url} has no worker for {', '.join(missing)}.", "Start one.")
+    return None

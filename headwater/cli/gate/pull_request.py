@@ -53,8 +53,7 @@ def keep_comment(key: Sequence[str], text: str) -> str:
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository, re.ASCII):
         raise GitHubError("GITHUB_REPOSITORY does not name a repository, as it does in GitHub Actions.")
     try:
-        with _Commenter(repository, key) as github:
-            return github.keep(text)
+        return _Commenter(repository, key).keep(text)
     except NoToken:
         raise NoToken("GITHUB_TOKEN is not set. Pass `${{ github.token }}` to the step under `env`.") from None
     except msgspec.ValidationError:

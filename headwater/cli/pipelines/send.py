@@ -7,17 +7,19 @@ from typing import Any
 
 import click
 import msgspec
-import requests
 
 from headwater.cli import COULD_NOT_TELL, FINE
 from headwater.cli.output import json_option, print_failure, print_json
-from headwater.cli.server import ANSWER_SECONDS, CONNECT_SECONDS, Failure, Refused, Server, ServerUnavailable, trouble
+from headwater.cli.server import TIMEOUT_SECONDS, Failure, Refused, Server, ServerUnavailable
 from incidents.alerts.intake.large_json import PIECE, TooLarge, artifact_limit, checked, decode, pack
 from incidents.integrations.dbt.intake.artifacts import Manifest, Results, Upload
 from incidents.integrations.dbt.intake.validation import Review, review
 from lineage.core.errors import InvalidInput, LineageError
 from lineage.reports.terminal import printable
+from outbound import transport
 
+# A large upload gets more time, as if the network were this slow.
+MIN_BYTES_PER_SECOND = 50_000
 SHAPES: dict[str, Any] = {"manifest": Manifest, "run_results": Results, "sources": Results}
 
 
@@ -30,17 +32,16 @@ class Receipt(msgspec.Struct):
 class Hooks(Server):
     def upload(self, path: str, body: bytes) -> Receipt:
         try:
-            response = requests.post(
+            response = transport.request(
+                "POST",
                 f"{self.url}/hooks/{path}",
-                body,
-                auth=self._sign,
-                headers={"Content-Type": "application/json", "Content-Encoding": "gzip"},
-                timeout=(CONNECT_SECONDS, ANSWER_SECONDS),
-                allow_redirects=False,
+                data=body,
+                headers={**self._headers(), "Content-Encoding": "gzip"},
+                timeout=TIMEOUT_SECONDS + len(body) / MIN_BYTES_PER_SECOND,
             )
-        except requests.RequestException as error:
+        except transport.RequestFailed as error:
             raise ServerUnavailable(
-                f"Headwater at {self.url} {trouble(error)}. Check HEADWATER_URL; sending again is harmless."
+                f"Headwater at {self.url} {error}. Check HEADWATER_URL; sending again is harmless."
             ) from None
         try:
             if response.status_code == 202:

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import click
-import requests
 
 from headwater.cli.home import home_option, report
 from headwater.local.application import start_application
@@ -18,6 +17,7 @@ from headwater.local.postgres import check_database
 from headwater.local.supervisor import until_signalled
 from incidents.policy import load_policy
 from lineage.core.addresses import is_http_url
+from outbound import transport
 
 port_option = click.option(
     "--port",
@@ -77,6 +77,6 @@ def _catalog_url() -> str:
 
 def _warn_if_unreachable(catalog: str) -> None:
     try:
-        requests.get(f"{catalog}/config", timeout=5)
-    except requests.RequestException:
+        transport.request("GET", f"{catalog}/config", timeout=5)
+    except transport.RequestFailed:
         report("Warning: DataHub does not answer at DATAHUB_GMS_URL. Diagnoses will fail until it does.")

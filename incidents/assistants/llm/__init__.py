@@ -1,0 +1,1 @@
+"""Asking a language model, and screening its answers. Only workers load this."""

@@ -1,19 +1,23 @@
-"""An OpenAI-compatible endpoint. We use one route, for which the official client would cost a worker 48 MB."""
+"""An OpenAI-compatible endpoint. It is only ever the one at LLM_BASE_URL."""
 
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-import anyio
-import httpx
 import msgspec
 
 from incidents.assistants.llm.secrets import without_secrets
 from incidents.policy.assistants import AssistantsPolicy
 from incidents.policy.environment import setting
+from outbound import transport
 
-LARGEST_RESPONSE = 1_000_000
+MAX_RESPONSE_BYTES = 1_000_000
+ADVICE_BY_STATUS = {
+    401: " Check LLM_API_KEY.",
+    403: " Check LLM_API_KEY.",
+    404: " Check LLM_BASE_URL and LLM_MODEL.",
+}
 Message = dict[str, Any]
 
 
@@ -82,92 +86,114 @@ class Model:
         """Raises NoAnswer."""
         if self._failure:
             raise self._failure
-        body: dict[str, Any] = {"model": self.name, "messages": messages}
+        body: dict[str, Any] = {"model": self.name, "messages": msgspec.to_builtins(messages)}
         if tools:
             body |= {"tools": tools, "tool_choice": "auto" if may_call else "none"}
         try:
             content = self._complete(body, schema, min(seconds, self.policy.timeout.total_seconds()))
         except NoAnswer as failure:
-            self._failure = None if isinstance(failure, ToolsRefused) else failure
+            if not isinstance(failure, ToolsRefused):
+                self._failure = failure
             raise
-        try:
-            choice = msgspec.json.decode(content, type=_Completion).choices[0]
-        except (ValueError, msgspec.DecodeError, IndexError, RecursionError):
-            raise NoAnswer("The endpoint's answer is not a chat completion.") from None
-        if choice.finish_reason in ("length", "content_filter"):
-            why = "assistants.answer_tokens" if choice.finish_reason == "length" else "the endpoint's content filter"
-            raise NoAnswer(f"The answer was cut short by {why}.")
-        return choice.message
+        return _read_reply(content)
 
     def _complete(self, body: dict[str, Any], schema: dict[str, Any] | None, seconds: float) -> bytes:
-        """Endpoints differ in two options. Each is given up at most once."""
-        (url, headers), deadline = self._address(), time.monotonic() + seconds
+        """Endpoints differ in two options. If one is refused, the request is repeated without it, in the same time."""
+        _check_settings()
+        # Before the clock starts, since the import takes a second.
+        from incidents.assistants.llm.openai_client import complete
+
+        deadline = time.monotonic() + seconds
         while True:
             if not self._spend():
                 raise NoAnswer(
                     f"Today's {self.policy.daily_requests:,} requests (assistants.daily_requests) are spent."
                 )
-            options: dict[str, Any] = {self._limit_name: self.policy.answer_tokens}
-            if schema and self._takes_schemas:
-                form = {"name": "answer", "strict": True, "schema": schema}
-                options["response_format"] = {"type": "json_schema", "json_schema": form}
+            parameters = body | self._options(schema)
             try:
-                status, content = anyio.run(_post, url, headers, body | options, deadline - time.monotonic())
-            except TimeoutError:
-                raise Unreachable(f"The model did not answer within {seconds:.3g} s.") from None
-            except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-                raise Unreachable(f"LLM_BASE_URL could not be reached ({type(error).__name__}).") from None
+                status, content = complete(
+                    setting("LLM_BASE_URL"),
+                    setting("LLM_API_KEY"),
+                    parameters,
+                    timeout=deadline - time.monotonic(),
+                    max_bytes=MAX_RESPONSE_BYTES,
+                )
+            except transport.RequestFailed as error:
+                raise _no_answer_for(error.reason, seconds) from None
             if status == 200:
                 return content
-            if status in (400, 422) and "max_tokens" in options and b"max_completion_tokens" in content:
-                self._limit_name = "max_completion_tokens"
-            elif status in (400, 422) and "response_format" in options:
-                self._takes_schemas = False
-            elif status in (400, 422) and "tools" in body:
-                raise ToolsRefused(
-                    f"The endpoint refused a request with tools (HTTP {status}). "
-                    "If the model takes none, turn off assistants.investigator."
-                )
-            else:
-                key = " Check LLM_API_KEY."
-                place = " Check LLM_BASE_URL and LLM_MODEL."
-                advice = {401: key, 403: key, 404: place}.get(status, "")
-                raise NoAnswer(f"The endpoint answered HTTP {status}.{advice}")
+            if status not in (400, 422) or not self._drop_refused_option(parameters, content):
+                raise _refusal_for(status, parameters)
 
-    def _address(self) -> tuple[str, dict[str, str]]:
-        base, key = (setting(name) for name in ("LLM_BASE_URL", "LLM_API_KEY"))
-        try:
-            url = urlsplit(base)
-            is_plain = url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.netloc
-        except ValueError:
-            is_plain = False
-        if not is_plain:
-            raise NoAnswer("LLM_BASE_URL must look like https://llm.example.com/v1, with no login in it.")
-        if not self.name:
-            raise NoAnswer("LLM_MODEL is not set.")
-        if not (key.isascii() and key.isprintable()):
-            raise NoAnswer("LLM_API_KEY has a character that an HTTP header cannot hold.")
-        headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
-        return url._replace(path=f"{url.path.rstrip('/')}/chat/completions").geturl(), headers
+    def _options(self, schema: dict[str, Any] | None) -> dict[str, Any]:
+        options: dict[str, Any] = {self._limit_name: self.policy.answer_tokens}
+        if schema and self._takes_schemas:
+            json_schema = {"name": "answer", "strict": True, "schema": schema}
+            options["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+        return options
+
+    def _drop_refused_option(self, parameters: dict[str, Any], error_body: bytes) -> bool:
+        """Returns False if the request had no option left to drop."""
+        if "max_tokens" in parameters and b"max_completion_tokens" in error_body:
+            self._limit_name = "max_completion_tokens"
+            return True
+        if "response_format" in parameters:
+            self._takes_schemas = False
+            return True
+        return False
 
 
-async def _post(url: str, headers: dict[str, str], body: dict[str, Any], seconds: float) -> tuple[int, bytes]:
-    """Under one deadline: a timeout for each read would let a trickle go on for ever. It follows no redirect."""
-    content = bytearray()
-    with anyio.fail_after(seconds):
-        async with (
-            httpx.AsyncClient(headers=headers, timeout=None) as client,
-            client.stream("POST", url, content=msgspec.json.encode(body)) as response,
-        ):
-            async for piece in response.aiter_bytes():
-                content += piece
-                if len(content) > LARGEST_RESPONSE:
-                    raise NoAnswer(f"The endpoint's answer is larger than {LARGEST_RESPONSE:,} bytes.")
-    return response.status_code, bytes(content)
+def _check_settings() -> None:
+    if not _is_plain_url(setting("LLM_BASE_URL")):
+        raise NoAnswer("LLM_BASE_URL must look like https://llm.example.com/v1, with no login in it.")
+    if not model_name():
+        raise NoAnswer("LLM_MODEL is not set.")
+    key = setting("LLM_API_KEY")
+    if not (key.isascii() and key.isprintable()):
+        raise NoAnswer("LLM_API_KEY has a character that an HTTP header cannot hold.")
+
+
+def _is_plain_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and "@" not in url.netloc
+    except ValueError:
+        return False
+
+
+def _no_answer_for(reason: transport.Reason, seconds: float) -> NoAnswer:
+    if reason is transport.Reason.TOO_LARGE:
+        return NoAnswer(f"The endpoint's answer is larger than {MAX_RESPONSE_BYTES:,} bytes.")
+    if reason is transport.Reason.TIMEOUT:
+        return Unreachable(f"The model did not answer within {seconds:.3g} s.")
+    if reason is transport.Reason.TLS:
+        return Unreachable("LLM_BASE_URL failed the TLS handshake (for a private authority, set SSL_CERT_FILE).")
+    return Unreachable(f"LLM_BASE_URL {reason}.")
+
+
+def _refusal_for(status: int, parameters: dict[str, Any]) -> NoAnswer:
+    if status in (400, 422) and "tools" in parameters:
+        return ToolsRefused(
+            f"The endpoint refused a request with tools (HTTP {status}). "
+            "If the model takes none, turn off assistants.investigator."
+        )
+    return NoAnswer(f"The endpoint answered HTTP {status}.{ADVICE_BY_STATUS.get(status, '')}")
+
+
+def _read_reply(content: bytes) -> Reply:
+    try:
+        choice = msgspec.json.decode(content, type=_Completion).choices[0]
+    except (ValueError, msgspec.DecodeError, IndexError, RecursionError):
+        raise NoAnswer("The endpoint's answer is not a chat completion.") from None
+    if choice.finish_reason == "length":
+        raise NoAnswer("The answer was cut short by assistants.answer_tokens.")
+    if choice.finish_reason == "content_filter":
+        raise NoAnswer("The answer was cut short by the endpoint's content filter.")
+    return choice.message
 
 
 def as_data(facts: object) -> str:
-    """Everything from outside reaches a model through this, as JSON, so that no text can close its own quotes."""
+    """Encodes outside text for a model, without secrets. As JSON, the text cannot pass for part of the prompt."""
     return msgspec.json.encode(_cleaned(msgspec.to_builtins(facts))).decode()
 
 

@@ -70,8 +70,7 @@ class GitHubHost(GitHub):
                 raise
 
     def _post(self, route: str, **body: object) -> Any:
-        # Connecting and reading each have the time limit.
-        if time.monotonic() + 2 * SECONDS > self._deadline:
+        if time.monotonic() + SECONDS > self._deadline:
             raise GitHubUnavailable("GitHub answered too slowly for the pull request to be opened in one attempt.")
         return self._call("POST", route, json=body)
 

@@ -72,8 +72,7 @@ class _Sender:
         if self._throttled:
             raise self._throttled
         try:
-            with GitHubHost(target, content, time.monotonic() + TIMEOUT.total_seconds()) as host:
-                yield host
+            yield GitHubHost(target, content, time.monotonic() + TIMEOUT.total_seconds())
         except GitHubUnavailable as error:
             fault = PassingFault(str(error))
             if error.wait:

@@ -1,13 +1,11 @@
 """Running a program for a step, and the `command` step, which is no more than that."""
 
 import codecs
-import json
 import os
 import select
 import shlex
 import signal
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +13,9 @@ from pathlib import Path
 from incidents.policy.programs import folder, program
 from incidents.policy.recovery import ORDINARY
 from incidents.recovery.effects.run import SILENCE_SECONDS, Run, StepFailed
+from outbound import watchdog
 
-KEEPER = Path(__file__).with_name("keeper.py")
+GRACE_SECONDS = 3
 
 
 def run_command(run: Run) -> None:
@@ -29,46 +28,69 @@ def run_command(run: Run) -> None:
 
 def execute(run: Run, arguments: Sequence[str], directory: Path) -> int:
     """Its exit status. Its output goes to the log, and nothing that it started outlives this call."""
-    order = {"arguments": arguments, "folder": str(directory), "env": _environment(run), "silence": SILENCE_SECONDS}
+    job = watchdog.Job(
+        arguments=arguments,
+        directory=str(directory),
+        environment=_environment(run),
+        # On this signal dbt cancels its queries, which would otherwise run on in the warehouse.
+        stop_signal=signal.SIGINT,
+        grace_seconds=GRACE_SECONDS,
+        max_silence_seconds=SILENCE_SECONDS,
+        shares_group=True,
+        must_finish=True,
+    )
     run.log.say(f"$ {shlex.join(arguments)}")
     run.check()
     with subprocess.Popen(
-        [sys.executable, "-P", KEEPER],
+        watchdog.COMMAND,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         # So that the program cannot read the worker's other secrets from its parent.
         env={name: value for name, value in os.environ.items() if ORDINARY.fullmatch(name)},
         start_new_session=True,
-    ) as keeper:
-        assert keeper.stdin
-        assert keeper.stdout
-        leash = keeper.stdin
+    ) as process:
+        assert process.stdin
+        assert process.stdout
+        pipe = process.stdin
         try:
-            leash.write(json.dumps(order).encode() + b"\n")
-            leash.flush()
-            with run.stoppable(leash.close, alive=lambda: os.write(leash.fileno(), b".")):
-                _capture(run, keeper, keeper.stdout.fileno())
+            pipe.write(job.encode())
+            pipe.flush()
+            with run.stoppable(pipe.close, alive=lambda: os.write(pipe.fileno(), b".")):
+                _copy_to_log(run, process, process.stdout.fileno())
         finally:
             with suppress(OSError):
-                leash.close()
+                pipe.close()
             with suppress(subprocess.TimeoutExpired):
-                keeper.wait(10)
-            # Matters only if the keeper was itself killed.
+                process.wait(10)
+            # Matters only if the watchdog was itself killed.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(keeper.pid, signal.SIGKILL)
-    if keeper.returncode and run.stop:
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode and run.stop:
         raise run.stop
-    return keeper.returncode
+    return process.returncode
 
 
-def _capture(run: Run, keeper: subprocess.Popen[bytes], output: int) -> None:
+def _copy_to_log(run: Run, process: subprocess.Popen[bytes], output: int) -> None:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    while keeper.poll() is None or (keeper.returncode >= 0 and select.select([output], [], [], 0)[0]):
-        if select.select([output], [], [], 0.2)[0]:
+    while _may_have_output(process, output):
+        if _is_readable(output, wait_seconds=0.2):
             if not (chunk := os.read(output, 65536)):
                 return
             run.log.write(decoder.decode(chunk))
+
+
+def _may_have_output(process: subprocess.Popen[bytes], output: int) -> bool:
+    if process.poll() is None:
+        return True
+    # If the watchdog was killed, the program may still be writing, and must not be waited for.
+    was_killed = process.returncode < 0
+    return not was_killed and _is_readable(output, wait_seconds=0)
+
+
+def _is_readable(descriptor: int, *, wait_seconds: float) -> bool:
+    readable, _, _ = select.select([descriptor], [], [], wait_seconds)
+    return bool(readable)
 
 
 def _environment(run: Run) -> dict[str, str]:

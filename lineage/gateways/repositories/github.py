@@ -1,14 +1,13 @@
-"""GitHub's REST API for one repository, with its ways to fail turned into our few. It has no method that writes."""
+"""GitHub's REST API for one repository, with its failures turned into our errors. It has no method that writes."""
 
 import os
 import re
 import time
-from typing import Any, Self
+from typing import Any
 from urllib.parse import quote
 
-import requests
-
 from lineage.core.errors import LineageError
+from outbound import transport
 
 SECONDS = 15
 # Every supported GitHub Enterprise Server has this one.
@@ -52,15 +51,6 @@ class GitHub:
             raise GitHubError("GITHUB_TOKEN holds a line break or another character that no token has.")
         if not re.fullmatch(r"https?://[^/?#@]+(/.*)?", self._url):
             raise GitHubError("GITHUB_API_URL must look like https://HOST/api/v3, with no login in it.")
-        self._session = requests.Session()
-        # A plain header would lose to an entry in ~/.netrc.
-        self._session.auth = self._sign
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._session.close()
 
     def get(self, route: str, **query: str) -> Any:
         """A route is under the repository's, unless it starts with a slash."""
@@ -76,55 +66,72 @@ class GitHub:
             return None
 
     def head_of(self, branch: str) -> str | None:
-        found = self.find(f"git/ref/heads/{branch}")
-        return str(found["object"]["sha"]) if found else None
+        ref = self.find(f"git/ref/heads/{branch}")
+        return str(ref["object"]["sha"]) if ref else None
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
-
-    def _call(self, method: str, route: str, **request: Any) -> Any:
-        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": API_VERSION}
+    def _call(self, method: str, route: str, *, params: dict[str, str] | None = None, json: object = None) -> Any:
+        headers = {
+            "Authorization": f"Bearer {self._token}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": API_VERSION,
+        }
         url = self._url + ("" if route.startswith("/") else f"/repos/{self.repository}/") + quote(route)
         try:
-            # Followed, a redirect would turn a POST into a GET, and lead to a repository that nobody approved.
-            answer = self._session.request(
-                method, url, headers=headers, timeout=SECONDS, allow_redirects=False, **request
-            )
-        except requests.RequestException as error:
-            raise GitHubUnavailable(f"GitHub at {self._url} did not answer ({type(error).__name__}).") from None
-        if answer.status_code >= 300:
-            raise self._failure(answer)
+            response = transport.request(method, url, headers=headers, params=params, json=json, timeout=SECONDS)
+        except transport.RequestFailed as error:
+            error_type = GitHubUnavailable if error.retry_may_help else GitHubError
+            raise error_type(f"GitHub at {self._url} {error}.") from None
+        # A redirect is a failure too: it would lead to a repository that nobody approved.
+        if response.status_code >= 300:
+            raise self._error_for(response)
         try:
-            return answer.json()
+            return response.json()
         except ValueError:
             raise GitHubError(f"{self._url} does not answer as GitHub's API does. Check GITHUB_API_URL.") from None
 
-    def _failure(self, answer: requests.Response) -> LineageError:
-        status = answer.status_code
-        headers = answer.headers
-        said = _message(answer).replace(self._token, "***")[:300]
-        is_spent = headers.get("x-ratelimit-remaining") == "0"
-        if status == 429 or (status == 403 and (is_spent or "retry-after" in headers or "rate limit" in said.lower())):
-            after = headers.get("retry-after", "")
-            reset = headers.get("x-ratelimit-reset", "")
-            until_reset = int(reset) - time.time() if is_spent and reset.isdecimal() else 60
-            wait = max(int(after) if after.isdecimal() else until_reset, 0)
+    def _error_for(self, response: transport.Response) -> LineageError:
+        status = response.status_code
+        message = _error_message(response).replace(self._token, "***")[:300]
+        if _is_rate_limited(response, message):
+            wait = _seconds_to_wait(response)
             return GitHubUnavailable(f"GitHub's rate limit was reached. It asks for a pause of {wait:.0f} s.", wait)
         if status == 408 or status >= 500:
-            return GitHubUnavailable(f"GitHub answered HTTP {status}. {said}")
+            return GitHubUnavailable(f"GitHub answered HTTP {status}. {message}")
         advice = ""
         if status in (401, 403, 404):
             advice = f" {self.needs}"
         elif status < 400:
             advice = " It may have been renamed: put its new name in the policy file."
-        return GitHubError(f"GitHub answered HTTP {status} for {self.repository}: {said.rstrip('.')}.{advice}", status)
+        summary = f"GitHub answered HTTP {status} for {self.repository}: {message.rstrip('.')}."
+        return GitHubError(summary + advice, status)
 
 
-def _message(answer: requests.Response) -> str:
+def _is_rate_limited(response: transport.Response, message: str) -> bool:
+    if response.status_code != 403:
+        return response.status_code == 429
+    return _is_quota_spent(response) or "retry-after" in response.headers or "rate limit" in message.lower()
+
+
+def _is_quota_spent(response: transport.Response) -> bool:
+    return response.headers.get("x-ratelimit-remaining") == "0"
+
+
+def _seconds_to_wait(response: transport.Response) -> float:
+    retry_after = response.headers.get("retry-after", "")
+    if retry_after.isdecimal():
+        return int(retry_after)
+    reset_at = response.headers.get("x-ratelimit-reset", "")
+    if _is_quota_spent(response) and reset_at.isdecimal():
+        return max(int(reset_at) - time.time(), 0)
+    return 60
+
+
+def _error_message(response: transport.Response) -> str:
     try:
-        body = answer.json()
-        details = [one.get("message", "") if isinstance(one, dict) else one for one in body.get("errors") or ()]
-        return ". ".join(map(str, filter(None, (body.get("message"), *details))))
+        body = response.json()
+        parts = [body.get("message")]
+        for detail in body.get("errors") or ():
+            parts.append(detail.get("message") if isinstance(detail, dict) else detail)
     except (ValueError, AttributeError, TypeError):
-        return answer.reason or ""
+        return response.reason or ""
+    return ". ".join(str(part) for part in parts if part)

@@ -21,8 +21,7 @@ def _examine(repository: RepositoryPolicy, base: Path) -> Checkup:
     try:
         clone = Clone(repository, base)
         if repository.github:
-            with GitHub(repository.github) as github:
-                head = github.head_of(clone.branch)
+            head = GitHub(repository.github).head_of(clone.branch)
         elif repository.remote:
             head = head_of(base / Path(repository.remote).expanduser(), f"refs/heads/{clone.branch}")
         else:
@@ -33,10 +32,14 @@ def _examine(repository: RepositoryPolicy, base: Path) -> Checkup:
         return Checkup(name, "down", str(error))
     except LineageError as error:
         return Checkup(name, "problem", str(error), "Check its entry under `repositories` in the policy file.")
+    return _compare_heads(name, repository, clone, head)
+
+
+def _compare_heads(name: str, repository: RepositoryPolicy, clone: Clone, head: str | None) -> Checkup:
     where = repository.github or repository.remote
     if head is None:
-        unseen = ", or GITHUB_TOKEN may not see it" if repository.github else ""
-        return Checkup(name, "problem", f"{where} has no branch {clone.branch}{unseen}.", "Check its `base`.")
+        token_hint = ", or GITHUB_TOKEN may not see it" if repository.github else ""
+        return Checkup(name, "problem", f"{where} has no branch {clone.branch}{token_hint}.", "Check its `base`.")
     if head != clone.commit:
         return Checkup(name, "note", f"The clone's {clone.branch} is not that of {where}.", "Run `git fetch` in it.")
     return Checkup(name, "ok", f"The clone is level with {clone.branch} of {where}.")

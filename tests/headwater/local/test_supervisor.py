@@ -26,11 +26,11 @@ time.sleep(600)
 """
 OWNER = """
 import pathlib, sys, time
-from tests.local.test_supervisor import STUBBORN, Process, script
+from tests.headwater.local.test_supervisor import STUBBORN, Process, script
 running = Process(script(pathlib.Path(sys.argv[1]), STUBBORN), pathlib.Path(sys.argv[1]))
 time.sleep(600)
 """
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a guard adopt orphans")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a watchdog adopt orphans")
 
 
 def script(folder, code, name="script", **options):
@@ -66,7 +66,7 @@ def test_a_stubborn_service_and_its_strays_end_when_their_owner_is_killed(tmp_pa
 
 
 @linux_only
-def test_a_service_ends_when_its_guard_is_killed(tmp_path):
+def test_a_service_ends_when_its_watchdog_is_killed(tmp_path):
     code = "import os, time; print(os.getpid(), flush=True); time.sleep(600)"
     running = Process(script(tmp_path, code), tmp_path)
     service = psutil.Process(int(wait_for(running.log.read_text)))
@@ -117,7 +117,7 @@ def test_the_output_of_a_command_stays_out_of_its_log(tmp_path, supervisor):
 
 
 def test_a_long_log_is_set_aside(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "LOG_BYTES", 10)
+    monkeypatch.setattr(process, "MAX_LOG_BYTES", 10)
     running = Process(script(tmp_path, "print('x' * 20)"), tmp_path)
     running.wait()
 

@@ -28,7 +28,7 @@ def configure(settings, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(f"HEADWATER_OIDC_{name}", value)
         settings.HEADWATER_OIDC = read_oidc_settings()
-        client._discovered.cache_clear()
+        client._cached_discovery.cache_clear()
 
     return configure
 

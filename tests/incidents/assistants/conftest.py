@@ -46,6 +46,8 @@ class Endpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
+        self.paths_and_headers = []
+        self.authorization = f"Bearer {KEY}"
         self.answer = benign
 
 
@@ -53,7 +55,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        if (self.path, self.headers["Authorization"]) != ("/v1/chat/completions", f"Bearer {KEY}"):
+        self.server.paths_and_headers.append((self.path, dict(self.headers)))
+        route = self.path.partition("?")[0]
+        if (route, self.headers["Authorization"]) != ("/v1/chat/completions", self.server.authorization):
             answer = 401, [f"Incorrect key: {self.headers['Authorization']}"]
         elif isinstance(answer := self.server.answer(request), dict):
             choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": None, **answer}}

@@ -8,12 +8,11 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
-import requests
-
 from incidents.policy.environment import setting
+from outbound import transport
 
-SECONDS = (3, 5)
-LONGEST_WAIT = 300
+TIMEOUT_SECONDS = 8
+MAX_WAIT_SECONDS = 300
 UNREACHABLE = "PagerDuty cannot be reached"
 ACCEPT = "application/vnd.pagerduty+json;version=2"
 
@@ -52,7 +51,8 @@ def send_event(key_variable: str, action: str, dedup_key: str, **trigger: object
 
 class Rest:
     def __init__(self, from_email: str = "") -> None:
-        self._key, self._from = setting("PAGERDUTY_API_KEY"), from_email.strip()
+        self._key = setting("PAGERDUTY_API_KEY")
+        self._from = from_email.strip()
         self._url = (setting("PAGERDUTY_API_URL") or "https://api.pagerduty.com").rstrip("/")
 
     @property
@@ -65,14 +65,16 @@ class Rest:
 
     def incident_of(self, dedup_key: str) -> str:
         """Empty until PagerDuty has processed the event."""
-        found = self.listed("/incidents", "incidents", incident_key=dedup_key, date_range="all")
-        return str(found[-1].get("id", ""))[:64] if found else ""
+        incidents = self.listed("/incidents", "incidents", incident_key=dedup_key, date_range="all")
+        return str(incidents[-1].get("id", ""))[:64] if incidents else ""
 
     def set_status(self, incident: str, status: str) -> None:
-        # Acknowledging a resolved incident would reopen it, and its webhook may still be on its way.
-        now = self.call("GET", _path(incident)).get("incident")
-        current = now.get("status") if isinstance(now, dict) else None
-        if current != status and (current == "resolved") == (status == "triggered"):
+        remote = self.call("GET", _path(incident)).get("incident")
+        current = remote.get("status") if isinstance(remote, dict) else None
+        # Only a resolved incident can be reopened, and reopening is all that we do to one: acknowledging it would
+        # reopen it too, and the webhook that says it was resolved may still be on its way.
+        is_allowed = current == "resolved" if status == "triggered" else current != "resolved"
+        if is_allowed and current != status:
             self.call("PUT", _path(incident), json={"incident": {"type": "incident_reference", "status": status}})
 
     def notes(self, incident: str) -> list[str]:
@@ -82,14 +84,15 @@ class Rest:
         self.call("POST", f"{_path(incident)}/notes", json={"note": {"content": content}})
 
     def listed(self, route: str, name: str, **query: str) -> list[dict[str, Any]]:
-        found = self.call("GET", route, params=query).get(name)
-        return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
+        items = self.call("GET", route, params=query).get(name)
+        return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
     def call(self, method: str, route: str, **options: Any) -> dict[str, Any]:
         if not re.fullmatch(r"[!-~]+", self._key):
             raise Refused("PAGERDUTY_API_KEY is not set, or has characters that no key has.")
         headers = {"Authorization": f"Token token={self._key}", "Accept": ACCEPT}
-        headers |= {"From": self._from} if self._from else {}
+        if self._from:
+            headers["From"] = self._from
         return _request(method, self._url + route, self._key, headers=headers, **options)
 
 
@@ -99,32 +102,40 @@ def _path(incident: str) -> str:
 
 def _request(method: str, url: str, secret: str, **options: Any) -> dict[str, Any]:
     try:
-        # Any `auth` keeps ~/.netrc out.
-        answer = requests.request(method, url, timeout=SECONDS, allow_redirects=False, auth=lambda it: it, **options)
-    except ValueError:
+        response = transport.request(method, url, timeout=TIMEOUT_SECONDS, **options)
+    except transport.RequestFailed as error:
+        if error.retry_may_help:
+            detail = "" if error.reason is transport.Reason.UNREACHABLE else f": it {error}"
+            raise Unavailable(f"{UNREACHABLE}{detail}.") from None
         raise Refused("PAGERDUTY_API_URL and PAGERDUTY_EVENTS_URL must look like https://api.pagerduty.com.") from None
-    except requests.RequestException as error:
-        raise Unavailable(f"{UNREACHABLE} ({type(error).__name__}).") from None
-    status = answer.status_code
+    status = response.status_code
     if status in (408, 429) or status >= 500:
-        reset = answer.headers.get("ratelimit-reset", "") if status == 429 else ""
-        wait = timedelta(seconds=min(int(reset), LONGEST_WAIT)) if re.fullmatch(r"[0-9]{1,9}", reset) else None
-        raise Unavailable(f"PagerDuty answered HTTP {status}.", wait)
+        raise Unavailable(f"PagerDuty answered HTTP {status}.", _requested_wait(response))
     try:
-        document = answer.json()
+        document = response.json()
     except ValueError:
         document = None
     if status >= 300:
-        reason = _reason(document, answer.text).replace(secret, "…")[:300]
+        reason = _reason(document, response.text).replace(secret, "…")[:300]
         raise Refused(f"PagerDuty answered HTTP {status}. {reason}".strip(), status)
     if not isinstance(document, dict):
         raise Refused("That is not PagerDuty's API. Check PAGERDUTY_API_URL and PAGERDUTY_EVENTS_URL.")
     return document
 
 
+def _requested_wait(response: transport.Response) -> timedelta | None:
+    seconds = response.headers.get("ratelimit-reset", "")
+    if response.status_code != 429 or not re.fullmatch(r"[0-9]{1,9}", seconds):
+        return None
+    return timedelta(seconds=min(int(seconds), MAX_WAIT_SECONDS))
+
+
 def _reason(document: object, text: str) -> str:
     error = document.get("error", document) if isinstance(document, dict) else None
     if not isinstance(error, dict):
-        return "" if "<" in text else text
-    details = error.get("errors")
-    return ": ".join(map(str, [error.get("message", ""), *(details if isinstance(details, list) else ())]))
+        is_html = "<" in text
+        return "" if is_html else text
+    parts = [error.get("message", "")]
+    if isinstance(error.get("errors"), list):
+        parts += error["errors"]
+    return ": ".join(map(str, parts))

@@ -7,15 +7,17 @@ from urllib.parse import urlsplit
 
 from incidents.integrations.slack.errors import Refused, Throttled, Unanswered
 from incidents.policy.environment import setting
+from outbound import transport
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
+    from slack_sdk.web import SlackResponse
 
 TIMEOUT = 5
-MOST_PAGES = 10
+MAX_PAGES = 10
 RESPONSE_HOSTS = ("https://hooks.slack.com/", "https://hooks.slack-gov.com/")
 # Slack's own faults. It warns that some part of the call may have succeeded.
-PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
+TRANSIENT_ERRORS = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 
 
 def web_client(timeout: float = TIMEOUT) -> "WebClient":
@@ -30,27 +32,32 @@ def call(method: str, *, timeout: float = TIMEOUT, **arguments: Any) -> dict[str
     """The answer, with the token's scopes under `scopes` if Slack names them."""
     from slack_sdk.errors import SlackApiError, SlackClientError
 
-    given = {name: value for name, value in arguments.items() if value is not None}
+    parameters = {name: value for name, value in arguments.items() if value is not None}
     try:
-        response = getattr(web_client(timeout), method.replace(".", "_"))(**given)
+        response = getattr(web_client(timeout), method.replace(".", "_"))(**parameters)
     except SlackApiError as failure:
-        status = failure.response.status_code
-        data = failure.response.data
-        error = str(data.get("error", "")) if isinstance(data, dict) else ""
-        if status == 429 or error in ("ratelimited", "rate_limited"):
-            raise Throttled(_header(failure.response.headers, "retry-after")) from None
-        if status >= 500 or error in PASSING or not error.isidentifier():
-            raise Unanswered(f"Slack failed: {error if error.isidentifier() else f'HTTP {status}'}.") from None
-        raise Refused(error) from None
+        raise _error_for(failure.response) from None
     except (OSError, HTTPException, SlackClientError, ValueError) as error:
         # Only its type: the text can quote a header.
         raise Unanswered(f"Slack did not answer ({type(error).__name__}).") from None
     return {**response.data, "scopes": _header(response.headers, "x-oauth-scopes")}
 
 
+def _error_for(response: "SlackResponse") -> Exception:
+    status = response.status_code
+    error = str(response.data.get("error", "")) if isinstance(response.data, dict) else ""
+    if status == 429 or error in ("ratelimited", "rate_limited"):
+        return Throttled(_header(response.headers, "retry-after"))
+    if not error.isidentifier():
+        return Unanswered(f"Slack failed: HTTP {status}.")
+    if status >= 500 or error in TRANSIENT_ERRORS:
+        return Unanswered(f"Slack failed: {error}.")
+    return Refused(error)
+
+
 def listed(method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
     cursor = None
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         page = call(method, limit=200, cursor=cursor, **arguments)
         yield from page.get(field, ())
         if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
@@ -59,27 +66,35 @@ def listed(method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]
 
 def joined_channels() -> dict[str, str]:
     """The id of each channel that the app is in, under every name that a route may give it."""
-    found = listed("users.conversations", "channels", types="public_channel,private_channel", exclude_archived=True)
-    return {name: one["id"] for one in found for name in (one["id"], one["name"], f"#{one['name']}")}
+    channels = listed("users.conversations", "channels", types="public_channel,private_channel", exclude_archived=True)
+    ids = {}
+    for channel in channels:
+        for name in (channel["id"], channel["name"], f"#{channel['name']}"):
+            ids[name] = channel["id"]
+    return ids
 
 
 def respond(url: str, message: dict[str, Any]) -> None:
     """To a `response_url`, which came in a request and so is followed only to Slack itself."""
-    import requests
-
-    api = urlsplit(setting("SLACK_API_URL"))
-    if not url.startswith((*RESPONSE_HOSTS, *([f"{api.scheme}://{api.netloc}/"] if api.netloc else []))):
+    if not _is_slack_url(url):
         raise Refused("invalid_response_url")
     try:
-        response = requests.post(url, json=message, timeout=TIMEOUT, allow_redirects=False)
-    except requests.RequestException as error:
-        raise Unanswered(f"Slack did not answer ({type(error).__name__}).") from None
+        response = transport.request("POST", url, json=message, timeout=TIMEOUT)
+    except transport.RequestFailed as error:
+        raise Unanswered(f"Slack {error}.") from None
     if response.status_code == 429:
         raise Throttled(response.headers.get("Retry-After"))
     if response.status_code >= 500:
         raise Unanswered(f"Slack failed: HTTP {response.status_code}.")
     if response.status_code != 200:
         raise Refused(f"HTTP {response.status_code}")
+
+
+def _is_slack_url(url: str) -> bool:
+    if url.startswith(RESPONSE_HOSTS):
+        return True
+    api = urlsplit(setting("SLACK_API_URL"))
+    return bool(api.netloc) and url.startswith(f"{api.scheme}://{api.netloc}/")
 
 
 def _header(headers: dict[str, str], name: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Reaching outside the process: HTTP calls, and child programs. It imports no other package of ours."""
