@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 
 def is_http_url(text: str) -> bool:
-    """With a host, and a port that can be called if it names one."""
+    """It must have a host. Its port, if it names one, must be valid."""
     try:
         parts = urlsplit(text)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

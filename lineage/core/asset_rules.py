@@ -53,7 +53,10 @@ class Check(Section, frozen=True):
 
     @property
     def tests(self) -> Kind:
-        return Kind.NULL_RATE if self.not_null else Kind.DISTRIBUTION if self.column else Kind.ASSERTION_FAILED
+        """The kind of fault that it catches."""
+        if self.not_null:
+            return Kind.NULL_RATE
+        return Kind.DISTRIBUTION if self.column else Kind.ASSERTION_FAILED
 
 
 class AssetRule(Section, frozen=True):
@@ -75,11 +78,11 @@ class AssetRule(Section, frozen=True):
     def matches(self, asset: Asset) -> bool:
         """A table name matches whole parts from the end, so `orders` is neither `stg_orders` nor `orders_v2`."""
         pattern = self.match.casefold().replace("[", "[[]")
-        exact = (name.casefold() for name in (*asset.urns, asset.dbt_id) if name)
-        tables = (f".{name_of(urn).casefold()}" for urn in asset.urns)
-        return any(fnmatchcase(name, pattern) for name in exact) or any(
-            fnmatchcase(name, f"*.{pattern}") for name in tables
-        )
+        ids = (name.casefold() for name in (*asset.urns, asset.dbt_id) if name)
+        if any(fnmatchcase(name, pattern) for name in ids):
+            return True
+        table_names = (f".{name_of(urn).casefold()}" for urn in asset.urns)
+        return any(fnmatchcase(name, f"*.{pattern}") for name in table_names)
 
 
 NO_RULE = AssetRule("*")

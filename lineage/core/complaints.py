@@ -1,4 +1,4 @@
-"""What a person says is wrong with a number, and the one check of it that every way in shares."""
+"""What a person says is wrong with a number, and its validation for commands, forms and the API."""
 
 import math
 import re
@@ -30,7 +30,7 @@ AMOUNT = re.compile(
 )
 # In much of the world, 565.000 is 565 thousand.
 DOT_OF_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-LONGEST_VALUE = 60
+MAX_VALUE_LENGTH = 60
 
 
 class Complaint(Value, frozen=True):
@@ -64,30 +64,34 @@ def check_complaint(
     direction: object = None,
 ) -> Complaint | None:
     """From the values as they were sent; an empty one counts as left out. None if all are. Raises InvalidComplaint."""
-    first = _day("since", since, today)
-    last = _day("until", until, today)
-    total = _total(expected)
+    first = _parse_day("since", since, today)
+    last = _parse_day("until", until, today)
+    total = _parse_total(expected)
     if first and last and last < first:
         raise InvalidComplaint("until", f"The last day (until), {last}, is before the first day (since), {first}.")
     if total is not None:
-        if not (column or "").strip():
-            raise InvalidComplaint("column", "An expected total needs the column that it is the total of.")
-        if first is None:
-            raise InvalidComplaint("since", "An expected total needs its period. Give at least the first day (since).")
+        _require_column_and_period(column, first)
         # Left open, the period would grow with each later diagnosis, and the total would not.
         last = last or today
     complaint = Complaint(
         since=first.isoformat() if first else None,
         until=last.isoformat() if last else None,
         expected=total,
-        direction=_direction(direction),
+        direction=_parse_direction(direction),
     )
     return None if complaint == Complaint() else complaint
 
 
+def _require_column_and_period(column: str | None, first_day: date | None) -> None:
+    if _is_empty(column):
+        raise InvalidComplaint("column", "An expected total needs the column that it is the total of.")
+    if first_day is None:
+        raise InvalidComplaint("since", "An expected total needs its period. Give at least the first day (since).")
+
+
 def parse_amount(text: str) -> float:
     """Such as 565000, 565,000.50, $565k or 1.2m. Raises InvalidComplaint for one that could be read in two ways."""
-    match = AMOUNT.fullmatch(text.strip().lower()) if len(text) <= LONGEST_VALUE else None
+    match = AMOUNT.fullmatch(text.strip().lower()) if len(text) <= MAX_VALUE_LENGTH else None
     if match is None:
         raise InvalidComplaint("expected", f"{_quoted(text)} is not a number. Write it as 565000, 565,000.50 or 565k.")
     digits = match["digits"]
@@ -105,7 +109,7 @@ def complaint_as_json(complaint: Complaint | None) -> dict[str, Any] | None:
     return None if complaint is None else msgspec.structs.asdict(complaint)
 
 
-def _day(field: str, given: object, today: date) -> date | None:
+def _parse_day(field: str, given: object, today: date) -> date | None:
     """A time stands for its UTC day."""
     if _is_empty(given):
         return None
@@ -122,17 +126,17 @@ def _day(field: str, given: object, today: date) -> date | None:
     return day
 
 
-def _total(given: object) -> float | None:
+def _parse_total(given: object) -> float | None:
     if _is_empty(given):
         return None
-    # A number that was sent as one has no two readings.
+    # Only text can be ambiguous, so a float is taken as it is.
     total = given if isinstance(given, float) else parse_amount(str(given))
     if not math.isfinite(total):
         raise InvalidComplaint("expected", f"The expected total must be a finite number, not {_quoted(given)}.")
     return total
 
 
-def _direction(given: object) -> Direction | None:
+def _parse_direction(given: object) -> Direction | None:
     if _is_empty(given):
         return None
     word = str(given).strip().lower()
@@ -148,4 +152,4 @@ def _is_empty(given: object) -> bool:
 
 
 def _quoted(given: object) -> str:
-    return repr(str(given)[:LONGEST_VALUE])
+    return repr(str(given)[:MAX_VALUE_LENGTH])

@@ -5,10 +5,12 @@ import msgspec
 
 class Evidence(msgspec.Struct, frozen=True, gc=False):
     asset: str
+    # Where it was read: one of DataHub's aspects, or a word such as `probe` or `alert`.
     source: str
     field: str
     observed: str
     expected: str
+    # A command or a query that shows the observed value.
     reproduce: str
     summary: str
     at: str

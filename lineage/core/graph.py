@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from lineage.core.observations import History, KnownIncident, ReportedRun, Value
 from lineage.core.probes import Probe
@@ -21,6 +22,7 @@ class Trace(Value, frozen=True):
     rows: bool = False
 
     def covers(self, column: str | None) -> bool:
+        """Whether a fault in this column, or with None in the whole table, is in the traced data."""
         if column is None:
             return True
         if self.rows:
@@ -30,6 +32,16 @@ class Trace(Value, frozen=True):
 
 ANY = Trace()
 ROWS = Trace(rows=True)
+
+
+OfAsset = TypeVar("OfAsset", KnownIncident, ReportedRun)
+
+
+def _group_by_asset(records: Iterable[OfAsset]) -> dict[str, list[OfAsset]]:
+    groups: dict[str, list[OfAsset]] = defaultdict(list)
+    for record in records:
+        groups[record.asset].append(record)
+    return groups
 
 
 class Graph:
@@ -54,12 +66,8 @@ class Graph:
         self._predicates: dict[tuple[str, str], list[str]] = defaultdict(list)
         for predicate in snapshot.predicates:
             self._predicates[predicate.upstream, predicate.downstream].append(predicate.column)
-        self._known: dict[str, list[KnownIncident]] = defaultdict(list)
-        for incident in snapshot.known_incidents:
-            self._known[incident.asset].append(incident)
-        self._reported: dict[str, list[ReportedRun]] = defaultdict(list)
-        for run in snapshot.reported_runs:
-            self._reported[run.asset].append(run)
+        self._known_incidents = _group_by_asset(snapshot.known_incidents)
+        self._reported_runs = _group_by_asset(snapshot.reported_runs)
         self._probes: dict[str, list[Probe]] = defaultdict(list)
         self.add_probes(snapshot.probes)
 
@@ -73,10 +81,10 @@ class Graph:
 
     def reported_runs(self, urn: str) -> Sequence[ReportedRun]:
         """Oldest first."""
-        return self._reported.get(urn, ())
+        return self._reported_runs.get(urn, ())
 
     def known_incidents(self, urn: str) -> Sequence[KnownIncident]:
-        return self._known.get(urn, ())
+        return self._known_incidents.get(urn, ())
 
     def predicates(self, source: str, urn: str) -> Sequence[str]:
         """The columns of `source` that are known to filter or join the rows of `urn`."""
@@ -91,7 +99,7 @@ class Graph:
         return self._inner_pairs.get(urn, ())
 
     def is_traced(self, urn: str, column: str) -> bool:
-        return urn in self._columns and bool(self._feeding(urn, Trace(column, exact=True)))
+        return urn in self._columns and bool(self._feeding_columns(urn, Trace(column, exact=True)))
 
     def had_column(self, urn: str, name: str | None) -> bool:
         """Now, or in an earlier version of its schema."""
@@ -115,33 +123,41 @@ class Graph:
 
     def inputs(self, urn: str) -> dict[str, str | None]:
         """The data that an asset is made from, each with the job that lies between, if one does."""
-        found: dict[str, str | None] = {}
+        inputs: dict[str, str | None] = {}
         for parent in self.parents(urn):
             if not self.is_job(parent):
-                found[parent] = None
+                inputs[parent] = None
                 continue
             for source in self.parents(parent):
                 if not self.is_job(source):
-                    found.setdefault(source, parent)
-        found.pop(urn, None)
-        return found
+                    inputs.setdefault(source, parent)
+        inputs.pop(urn, None)
+        return inputs
 
     def sources(self, urn: str, trace: Trace) -> Iterator[tuple[str, str | None, Trace]]:
         """Each input with its job, once for every way in which the traced data can have come from it."""
         mapped = self._columns.get(urn, {})
-        feeding = self._feeding(urn, trace) if mapped and not trace.rows else {}
+        feeding = self._feeding_columns(urn, trace) if mapped and not trace.rows else {}
         for source, job in self.inputs(urn).items():
             if source in feeding:
-                yield from ((source, job, Trace(column, exact=True)) for column in feeding[source])
-            elif trace.rows or (source in mapped and feeding):
-                yield source, job, ROWS
-            elif source not in mapped and not (trace.exact and feeding):
-                yield source, job, Trace(trace.column)
+                for column in feeding[source]:
+                    yield source, job, Trace(column, exact=True)
             else:
-                # Parsers lose columns and whole parents; a namesake is then the only lead.
-                yield source, job, trace if self.had_column(source, trace.column) else ROWS
+                yield source, job, self._guess_trace(source, trace, is_mapped=source in mapped, is_fed=bool(feeding))
 
-    def _feeding(self, urn: str, trace: Trace) -> dict[str, dict[str, None]]:
+    def _guess_trace(self, source: str, trace: Trace, *, is_mapped: bool, is_fed: bool) -> Trace:
+        """For an input from which no column lineage leads to the traced data.
+
+        `is_mapped`: the input has column lineage to other columns. `is_fed`: other inputs do lead to the traced data.
+        """
+        if trace.rows or (is_mapped and is_fed):
+            return ROWS
+        if not is_mapped and not (trace.exact and is_fed):
+            return Trace(trace.column)
+        # SQL parsers lose columns and whole parents. A column of the same name is then the only lead.
+        return trace if self.had_column(source, trace.column) else ROWS
+
+    def _feeding_columns(self, urn: str, trace: Trace) -> dict[str, dict[str, None]]:
         """By input, the columns that column lineage leads to."""
         if urn not in self._by_column:
             self._by_column[urn] = defaultdict(list)

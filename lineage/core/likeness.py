@@ -6,7 +6,7 @@ from lineage.core.urns import name_of
 
 
 def closest(urns: Iterable[str], text: str) -> list[str]:
-    """Whole names first, then those that start so, then those that have it. Ties keep their order."""
+    """Whole names first, then those that start with the text, then those that contain it. Ties keep their order."""
     typed = "_".join(text.casefold().split())
 
     def distance(urn: str) -> tuple[bool, bool, bool]:

@@ -46,14 +46,16 @@ class Version(Struct, frozen=True, kw_only=True):
 
     def can_replace(self, held: int, *, last_good: int | None, onset: int) -> bool:
         """Whether a rollback from version `held` may go to it."""
-        sound = self.ready and (self.run is None or self.run.status == "FINISHED")
-        return sound and self.number != held and self.is_earlier(held, last_good=last_good, onset=onset)
+        is_usable = self.ready and (self.run is None or self.run.status == "FINISHED")
+        return is_usable and self.number != held and self.is_earlier(held, last_good=last_good, onset=onset)
 
     def is_earlier(self, held: int, *, last_good: int | None, onset: int) -> bool:
         """Trained before the contamination; or, when nobody knows its start, before it was seen and before `held`."""
         if self.trained_by is None:
             return False
-        return self.trained_by < onset and self.number < held if last_good is None else self.trained_by < last_good
+        if last_good is None:
+            return self.trained_by < onset and self.number < held
+        return self.trained_by < last_good
 
 
 class RegisteredModel(Struct, frozen=True):
@@ -119,7 +121,8 @@ def version_number(text: str) -> int | None:
 
 def split_version(text: str, separator: str) -> tuple[str, int] | None:
     name, _, tail = text.rpartition(separator)
-    return (name, number) if name and (number := version_number(tail)) else None
+    number = version_number(tail)
+    return (name, number) if name and number else None
 
 
 def reported_version(text: str, held_urn: str, name: str, separator: str) -> int | None:
@@ -127,10 +130,10 @@ def reported_version(text: str, held_urn: str, name: str, separator: str) -> int
     if urn := parse_urn(text):
         held = parse_urn(held_urn)
         # The same name on another platform or in another environment is another model.
-        alike = held and (urn.type, urn.parts[::2]) == (held.type, held.parts[::2])
-        readings = [split_version(name_of(text), separator)] if alike else []
+        is_same_registry = held and (urn.type, urn.parts[::2]) == (held.type, held.parts[::2])
+        candidates = [split_version(name_of(text), separator)] if is_same_registry else []
     elif text.startswith("models:/"):
-        readings = [split_version(text.removeprefix("models:/").rstrip("/"), "/")]
+        candidates = [split_version(text.removeprefix("models:/").rstrip("/"), "/")]
     else:
-        readings = [split_version(text, mark) for mark in (separator, "/", ":", "_")]
-    return next((reading[1] for reading in readings if reading and reading[0] == name), None)
+        candidates = [split_version(text, mark) for mark in (separator, "/", ":", "_")]
+    return next((candidate[1] for candidate in candidates if candidate and candidate[0] == name), None)

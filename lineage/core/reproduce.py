@@ -18,16 +18,16 @@ FIGURES = {
     "min": ("min", "MIN(?)"),
     "max": ("max", "MAX(?)"),
 }
-RUN = "urn state(limit: 5) { status timestampMillis result { resultType nativeResultType } }"
+RUN_FIELDS = "urn state(limit: 5) { status timestampMillis result { resultType nativeResultType } }"
 
 
-def _query(urn: str, on: str, selection: str) -> str:
+def _graphql_command(urn: str, on: str, selection: str) -> str:
     document = f"{{ entity(urn: {json.dumps(urn, ensure_ascii=False)}) {{ ... on {on} {{ {selection} }} }} }}"
     return f"datahub graphql --query {shlex.quote(document)}"
 
 
 def show_run(run: str) -> str:
-    return _query(run, "DataProcessInstance", RUN)
+    return _graphql_command(run, "DataProcessInstance", RUN_FIELDS)
 
 
 def show_dbt_result(dbt_id: str) -> str:
@@ -36,21 +36,25 @@ def show_dbt_result(dbt_id: str) -> str:
 
 
 def show_operations(dataset: str) -> str:
-    return _query(dataset, "Dataset", "operations(limit: 20) { lastUpdatedTimestamp operationType }")
+    return _graphql_command(dataset, "Dataset", "operations(limit: 20) { lastUpdatedTimestamp operationType }")
 
 
 def show_figure(dataset: str, at: int, figure: Figure) -> str:
     fields = "rowCount" if figure == "rows" else f"rowCount fieldProfiles {{ fieldPath {FIGURES[figure][0]} }}"
-    return _query(dataset, "Dataset", f"datasetProfiles(endTimeMillis: {at}, limit: 1) {{ timestampMillis {fields} }}")
+    return _graphql_command(
+        dataset, "Dataset", f"datasetProfiles(endTimeMillis: {at}, limit: 1) {{ timestampMillis {fields} }}"
+    )
 
 
 def show_usage(dataset: str) -> str:
-    return _query(dataset, "Dataset", "usageStats(range: MONTH) { buckets { bucket metrics { totalSqlQueries } } }")
+    return _graphql_command(
+        dataset, "Dataset", "usageStats(range: MONTH) { buckets { bucket metrics { totalSqlQueries } } }"
+    )
 
 
 def show_schema(dataset: str, version: int) -> str:
     if version == 0:
-        return _query(dataset, "Dataset", "schemaMetadata { fields { fieldPath nativeDataType } }")
+        return _graphql_command(dataset, "Dataset", "schemaMetadata { fields { fieldPath nativeDataType } }")
     return show_version(dataset, "schemaMetadata", version)
 
 
@@ -63,13 +67,18 @@ def show_version(urn: str, aspect: str, version: int) -> str:
 def select_figure(sql: ProbeSql, figure: Figure, column: str | None, day: str | None) -> str:
     """Valid in every dialect that we probe."""
     aggregate = FIGURES[figure][1].replace("?", dict(sql.columns).get(column or "", ""))
-    conditions = [*([f"({sql.where})"] if sql.where else []), *([f"{sql.day} = '{day}'"] if day else [])]
-    return f"SELECT {aggregate} FROM {sql.table}" + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
+    conditions = []
+    if sql.where:
+        conditions.append(f"({sql.where})")
+    if day:
+        conditions.append(f"{sql.day} = '{day}'")
+    where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
+    return f"SELECT {aggregate} FROM {sql.table}{where}"
 
 
 def show_assertion(assertion: str, at: int) -> str:
     events = "runEvents { timestampMillis result { type } }"
-    return _query(assertion, "Assertion", f"runEvents(endTimeMillis: {at}, limit: 1) {{ {events} }}")
+    return _graphql_command(assertion, "Assertion", f"runEvents(endTimeMillis: {at}, limit: 1) {{ {events} }}")
 
 
 def show_aspects(urn: str, *aspects: str) -> str:
@@ -78,7 +87,9 @@ def show_aspects(urn: str, *aspects: str) -> str:
 
 def show_parents(urn: str) -> str:
     lineage = "lineage(input: {direction: UPSTREAM, start: 0, count: 100, separateSiblings: true})"
-    return _query(urn, "EntityWithRelationships", f"{lineage} {{ total relationships {{ entity {{ urn }} }} }}")
+    return _graphql_command(
+        urn, "EntityWithRelationships", f"{lineage} {{ total relationships {{ entity {{ urn }} }} }}"
+    )
 
 
 def show_alert(alert: str) -> str:

@@ -38,6 +38,12 @@ def parse_urn(text: str) -> Urn | None:
     kind, key = match.groups()
     if not key.startswith("("):
         return Urn(kind, (key,))
+    parts = _split_key(key)
+    return Urn(kind, parts) if parts else None
+
+
+def _split_key(key: str) -> tuple[str, ...] | None:
+    """The parts of `(a,b,c)`, which may hold parentheses of their own. None if it is malformed."""
     parts = []
     depth = 0
     start = 1
@@ -48,7 +54,8 @@ def parse_urn(text: str) -> Urn | None:
             start = mark.end()
         if depth == 0:
             break
-    return Urn(kind, tuple(parts)) if depth == 0 and start == len(key) and all(parts) else None
+    is_closed_at_end = depth == 0 and start == len(key)
+    return tuple(parts) if is_closed_at_end and all(parts) else None
 
 
 def is_asset_urn(text: str) -> bool:
@@ -95,7 +102,8 @@ def stored_name(urn: str) -> str:
 def name_of(urn: str) -> str:
     """The name for people."""
     name = stored_name(urn)
-    if urn.startswith("urn:li:dataJob:") and (half := name[: len(name) // 2]) and name == f"{half}.{half}":
+    half = name[: len(name) // 2]
+    if urn.startswith("urn:li:dataJob:") and half and name == f"{half}.{half}":
         # Spark names a job after its flow.
         name = half
     return re.sub("%2C|%28|%29", lambda match: unquote(match.group()), name)
@@ -115,7 +123,7 @@ def column_name(path: str) -> str:
 
 def split_field(field_urn: str) -> tuple[str, str] | None:
     """The dataset and column of a schemaField URN."""
-    # Column lineage has these by the hundred thousand, and nearly all end plainly.
+    # A fast path: column lineage has these by the hundred thousand, and few have parentheses in their names.
     head, comma, tail = field_urn.removeprefix("urn:li:schemaField:(").partition("),")
     if comma and head.count("(") == 1 and head.startswith("urn:li:") and tail.endswith(")"):
         return head + ")", column_name(tail[:-1])

@@ -50,34 +50,55 @@ def without_loops(path: Iterable[T]) -> tuple[T, ...]:
 
 
 def components(nodes: Iterable[T], step: Callable[[T], Iterable[T]]) -> list[list[T]]:
-    """Strongly connected components (Tarjan). Each comes after every component that it reaches."""
-    index: dict[T, int] = {}
-    low: dict[T, int] = {}
-    stack: list[T] = []
-    found: list[list[T]] = []
-    for root in nodes:
-        if root in index:
-            continue
-        index[root] = low[root] = len(index)
-        frames = [(root, iter(step(root)), len(stack))]
-        stack.append(root)
-        while frames:
-            node, following, height = frames[-1]
-            for other in following:
-                if other not in index:
-                    index[other] = low[other] = len(index)
-                    frames.append((other, iter(step(other)), len(stack)))
-                    stack.append(other)
+    """Strongly connected components. Each comes after every component that it reaches."""
+    search = _Tarjan(step)
+    for node in nodes:
+        if node not in search.index:
+            search.explore(node)
+    return search.components
+
+
+class _Tarjan(Generic[T]):
+    """Tarjan's algorithm without recursion, since lineage can be deeper than Python's stack."""
+
+    def __init__(self, step: Callable[[T], Iterable[T]]) -> None:
+        self.step = step
+        self.components: list[list[T]] = []
+        # The order in which the nodes were reached.
+        self.index: dict[T, int] = {}
+        # The nodes that are in no component yet, and the lowest index that each is known to reach.
+        self.stack: list[T] = []
+        self.low: dict[T, int] = {}
+        # The current path: each node, the neighbours that it has left, and its place in `stack`.
+        self.path: list[tuple[T, Iterator[T], int]] = []
+
+    def explore(self, root: T) -> None:
+        self._enter(root)
+        while self.path:
+            node, neighbours, _ = self.path[-1]
+            for neighbour in neighbours:
+                if neighbour not in self.index:
+                    self._enter(neighbour)
                     break
-                if other in low:
-                    low[node] = min(low[node], index[other])
+                if neighbour in self.low:
+                    self.low[node] = min(self.low[node], self.index[neighbour])
             else:
-                frames.pop()
-                if frames:
-                    low[frames[-1][0]] = min(low[frames[-1][0]], low[node])
-                if low[node] == index[node]:
-                    found.append(stack[height:])
-                    del stack[height:]
-                    for member in found[-1]:
-                        del low[member]
-    return found
+                self._leave()
+
+    def _enter(self, node: T) -> None:
+        self.index[node] = len(self.index)
+        self.low[node] = self.index[node]
+        self.path.append((node, iter(self.step(node)), len(self.stack)))
+        self.stack.append(node)
+
+    def _leave(self) -> None:
+        node, _, place = self.path.pop()
+        if self.path:
+            previous = self.path[-1][0]
+            self.low[previous] = min(self.low[previous], self.low[node])
+        if self.low[node] == self.index[node]:
+            component = self.stack[place:]
+            del self.stack[place:]
+            for member in component:
+                del self.low[member]
+            self.components.append(component)

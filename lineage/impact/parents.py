@@ -9,17 +9,22 @@ from lineage.impact.engine import PASSED_THROUGH
 
 
 def affected_parents(graph: Graph, affected: Set[str]) -> dict[str, tuple[str, ...]]:
-    def beyond(urn: str) -> Sequence[str]:
-        """What is never held still hands the data on."""
-        unseen = entity_type(urn) in ("dataJob", *PASSED_THROUGH) or graph.assets[urn].presence == "missing"
-        return graph.parents(urn) if unseen and urn not in affected else ()
+    def parents_behind(urn: str) -> Sequence[str]:
+        """Jobs, runs and assets that were never ingested are not held, but they pass the data on."""
+        is_never_held = entity_type(urn) in ("dataJob", *PASSED_THROUGH) or graph.assets[urn].presence == "missing"
+        return graph.parents(urn) if is_never_held and urn not in affected else ()
 
-    found = {}
+    parents_by_asset = {}
     for urn in affected:
-        parents = {one for one in Walk(graph.parents(urn), beyond).visited if one in affected and one != urn}
+        nearest = Walk(graph.parents(urn), parents_behind).visited
+        parents = {parent for parent in nearest if parent in affected and parent != urn}
         if entity_type(urn) == "mlModel":
             # It is trained on what the feature store holds, which can lag behind the features' sources.
-            stores = (one for feature in parents for one in graph.children(feature))
-            parents |= {one for one in stores if entity_type(one) == "mlFeatureTable" and one in affected}
-        found[urn] = tuple(sorted(parents))
-    return found
+            parents |= _feature_tables(graph, parents) & affected
+        parents_by_asset[urn] = tuple(sorted(parents))
+    return parents_by_asset
+
+
+def _feature_tables(graph: Graph, features: Set[str]) -> set[str]:
+    children = (child for feature in features for child in graph.children(feature))
+    return {child for child in children if entity_type(child) == "mlFeatureTable"}

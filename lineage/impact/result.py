@@ -63,16 +63,21 @@ class Impact(msgspec.Struct, frozen=True, kw_only=True):
 
 def combine(impacts: Sequence[Impact]) -> Impact:
     """Of several causes, under the first one's name."""
-    best: dict[str, Consumer] = {}
-    for consumer in sorted((one for impact in impacts for one in impact.assets), key=lambda one: one.rank):
-        best.setdefault(consumer.asset, consumer)
-        # It is stale only if every cause that reaches it was kept out.
-        if best[consumer.asset].stale and not consumer.stale:
-            best[consumer.asset] = msgspec.structs.replace(best[consumer.asset], stale="")
+    consumers = _most_severe_by_asset([consumer for impact in impacts for consumer in impact.assets])
     return msgspec.structs.replace(
         impacts[0],
         complete=all(impact.complete for impact in impacts),
-        assets=tuple(best.values()),
-        spared=tuple(sorted({urn for impact in impacts for urn in impact.spared} - best.keys())),
+        assets=tuple(consumers.values()),
+        spared=tuple(sorted({urn for impact in impacts for urn in impact.spared} - consumers.keys())),
         gaps=tuple(sorted({gap for impact in impacts for gap in impact.gaps})),
     )
+
+
+def _most_severe_by_asset(consumers: Sequence[Consumer]) -> dict[str, Consumer]:
+    by_asset: dict[str, Consumer] = {}
+    for consumer in sorted(consumers, key=lambda consumer: consumer.rank):
+        kept = by_asset.setdefault(consumer.asset, consumer)
+        # It is merely stale only if no cause brought it bad rows.
+        if kept.stale and not consumer.stale:
+            by_asset[consumer.asset] = msgspec.structs.replace(kept, stale="")
+    return by_asset

@@ -8,7 +8,7 @@ from lineage.impact.result import Severity
 from lineage.signals.policy import DiagnosisPolicy
 
 PRODUCTION = ("PROD", "PRD")
-READ_BY_PEOPLE = {
+HIGH_SEVERITY_TYPES = {
     "dashboard": "People read it.",
     "mlModel": "It is a model.",
     "mlModelDeployment": "It is a deployment.",
@@ -16,24 +16,35 @@ READ_BY_PEOPLE = {
 
 
 def severity(graph: Graph, asset: Asset, policy: DiagnosisPolicy) -> tuple[Severity, str]:
-    declared = rule_for(policy.assets, asset).critical
-    if declared or (asset.critical and declared is None):
+    if _is_marked_critical(asset, policy):
         return "critical", "It is marked as critical."
     if not _in_production(asset):
         return "low", "It is not in production."
     deployments = (graph.assets[child] for child in graph.children(asset.urn))
     if _is_serving(asset) or any(map(_is_serving, deployments)):
         return "critical", "It is being served in production."
-    if asset.type in READ_BY_PEOPLE:
-        return "high", READ_BY_PEOPLE[asset.type]
-    queries = max((sum(day.queries for day in history.usage) for history in graph.histories(asset)), default=0)
+    if asset.type in HIGH_SEVERITY_TYPES:
+        return "high", HIGH_SEVERITY_TYPES[asset.type]
+    queries = _recent_queries(graph, asset)
     if queries >= policy.signals.usage.busy:
         return "high", f"It was queried {queries:,} times in the last month."
     return ("low", "A job holds no data.") if asset.type == "dataJob" else ("medium", "It is in production.")
 
 
+def _is_marked_critical(asset: Asset, policy: DiagnosisPolicy) -> bool:
+    """The policy file overrides DataHub's tags."""
+    declared = rule_for(policy.assets, asset).critical
+    return asset.critical if declared is None else declared
+
+
+def _recent_queries(graph: Graph, asset: Asset) -> int:
+    """Siblings may each count the same queries, so the largest count is taken."""
+    totals = [sum(day.queries for day in history.usage) for history in graph.histories(asset)]
+    return max(totals, default=0)
+
+
 def _in_production(asset: Asset) -> bool:
-    """Only datasets, models and deployments say; the rest are taken to be."""
+    """Only the URNs of datasets, models and deployments name an environment. The rest count as production."""
     urn = parse_urn(asset.urn)
     return urn is None or len(urn.parts) != 3 or urn.parts[2] in PRODUCTION
 

@@ -16,16 +16,23 @@ from lineage.signals.subject import Subject
 def mark_stale(impact: Impact, graph: Graph, policy: DiagnosisPolicy, last_good: int) -> Impact:
     """`graph` is what lies below the one cause of `impact`, with the histories of the models that dbt skipped."""
     root = impact.asset
-    parents = affected_parents(graph, {root, *(one.asset for one in impact.assets if one.type != "dataJob")})
-    found: dict[str, Untouched | None] = {}
+    parents = affected_parents(
+        graph, {root, *(consumer.asset for consumer in impact.assets if consumer.type != "dataJob")}
+    )
+    untouched_by_asset: dict[str, Untouched | None] = {}
     for group in components(sorted(parents), parents.__getitem__):
         for urn in sorted(group):
             subject = Subject(graph.assets[urn], graph, policy)
-            above = [found.get(parent) for parent in parents[urn]]
-            found[urn] = of_cause(subject, last_good) if urn == root else of_reader(subject, above)
-    return replace(impact, assets=tuple(replace(one, stale=_summary(found, one.asset)) for one in impact.assets))
+            parent_states = [untouched_by_asset.get(parent) for parent in parents[urn]]
+            untouched_by_asset[urn] = of_cause(subject, last_good) if urn == root else of_reader(subject, parent_states)
+    return replace(
+        impact,
+        assets=tuple(
+            replace(consumer, stale=_summary(untouched_by_asset, consumer.asset)) for consumer in impact.assets
+        ),
+    )
 
 
-def _summary(found: Mapping[str, Untouched | None], urn: str) -> str:
-    untouched = found.get(urn)
+def _summary(untouched_by_asset: Mapping[str, Untouched | None], urn: str) -> str:
+    untouched = untouched_by_asset.get(urn)
     return untouched.summary if untouched else ""

@@ -20,7 +20,7 @@ VERDICTS = {
     "healthy": ("HEALTHY", "green"),
     "inconclusive": ("INCONCLUSIVE", "yellow"),
 }
-MOST_LISTED = 8
+MAX_LISTED = 8
 
 
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
@@ -34,13 +34,13 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     cited: list[Evidence] = []
     for cause in diagnosis.causes:
         _add_cause(tree, cause, cited)
-    for item in diagnosis.evidence[:MOST_LISTED]:
+    for item in diagnosis.evidence[:MAX_LISTED]:
         tree.add(line(one_line(item.summary)))
     for step in diagnosis.next_steps:
         tree.add(line(("To settle it: ", "bold"), one_line(step)))
-    if unrelated := [one for one in diagnosis.rejected if not one.on_path]:
-        lines = [f"{name_of(one.asset)}, {one.kind.label}: {one.reason}" for one in unrelated]
-        _add_some(tree.add(line((f"Ruled out ({len(lines)})", "bold"))), lines)
+    if unrelated := [rejected for rejected in diagnosis.rejected if not rejected.on_path]:
+        lines = [f"{name_of(rejected.asset)}, {rejected.kind.label}: {rejected.reason}" for rejected in unrelated]
+        _add_first_lines(tree.add(line((f"Ruled out ({len(lines)})", "bold"))), lines)
     _add_coverage(tree, diagnosis)
     console.print(tree)
     _print_checks(console, explanation, cited)
@@ -77,11 +77,11 @@ def _print_checks(console: Console, explanation: Explanation, cited: Sequence[Ev
     """Outside the tree and unwrapped, so that they can be copied."""
     titles: dict[str, str] = {}
     for explained in explanation.causes:
-        of = f" ({one_line(explained.title)})" if len(explanation.causes) > 1 else ""
+        suffix = f" ({one_line(explained.title)})" if len(explanation.causes) > 1 else ""
         for query in explained.queries:
-            titles[query.sql] = f"{query.title}{of}"
+            titles[query.sql] = f"{query.title}{suffix}"
             console.print()
-            console.print(line((f"{query.title}{of}:", "bold")))
+            console.print(line((f"{query.title}{suffix}:", "bold")))
             console.print(line(query.sql), soft_wrap=True)
     if titles:
         console.print()
@@ -113,11 +113,11 @@ def _add_coverage(tree: Tree, diagnosis: Diagnosis) -> None:
     branch = tree.add(line(("Coverage: ", "bold"), f"{coverage.inspected} of {coverage.assets} assets inspected{cut}"))
     if diagnosis.cost:
         branch.add(line(cost_sentence(diagnosis.cost)))
-    _add_some(branch, by_reason(coverage.gaps))
+    _add_first_lines(branch, by_reason(coverage.gaps))
 
 
-def _add_some(branch: Tree, lines: list[str]) -> None:
-    for text in lines[:MOST_LISTED]:
+def _add_first_lines(branch: Tree, lines: list[str]) -> None:
+    for text in lines[:MAX_LISTED]:
         branch.add(line(text))
-    if len(lines) > MOST_LISTED:
-        branch.add(line((f"and {len(lines) - MOST_LISTED} more; --json lists them all", "dim")))
+    if len(lines) > MAX_LISTED:
+        branch.add(line((f"and {len(lines) - MAX_LISTED} more; --json lists them all", "dim")))

@@ -3,20 +3,22 @@
 It is plain text, and holds category values and commit subjects. Whoever shows it escapes it.
 """
 
+from itertools import starmap
+
 from msgspec import Struct
 
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
-from lineage.investigation.result import Cost, Effect, Point
+from lineage.investigation.result import Cost, Effect, Finding, Point
 from lineage.investigation.wording import amount, sentence
 from lineage.reports.phrases import day_ranges, share
 
 ADVICE = "What to do"
 AS_IT_IS = "As it is"
-SHORT_COMMIT = 12
-# A table of days shows this many sound ones before the first bad one, for comparison.
-SOUND_DAYS = 2
-MOST_BAD_DAYS = 7
+SHORT_COMMIT_LENGTH = 12
+# A table of days shows this many good ones before the first bad one, for comparison.
+GOOD_DAYS_SHOWN = 2
+MAX_BAD_DAYS = 7
 
 
 class Fact(Struct, frozen=True):
@@ -50,15 +52,15 @@ class Comparison(Struct, frozen=True, kw_only=True):
         return ("Day", AS_IT_IS, self.without_label, "Difference")
 
     def rows(self, *, whole: bool = False) -> list[tuple[str, ...]]:
-        """Under `header`. Unless `whole`, only the last bad days and the sound ones just before them."""
-        points = self.points if whole else self._telling_points()
-        return [(one.day, amount(one.observed), amount(one.without), self._difference(one)) for one in points]
+        """Under `header`. Unless `whole`, only the last bad days and the good ones just before them."""
+        points = self.points if whole else self._points_around_bad_days()
+        return [(point.day, amount(point.observed), amount(point.without), self._difference(point)) for point in points]
 
-    def _telling_points(self) -> tuple[Point, ...]:
-        bad = [index for index, point in enumerate(self.points) if point.day in self.bad_days][-MOST_BAD_DAYS:]
+    def _points_around_bad_days(self) -> tuple[Point, ...]:
+        bad = [index for index, point in enumerate(self.points) if point.day in self.bad_days][-MAX_BAD_DAYS:]
         if not bad:
-            return self.points[-MOST_BAD_DAYS:]
-        before = self.points[max(bad[0] - SOUND_DAYS, 0) : bad[0]]
+            return self.points[-MAX_BAD_DAYS:]
+        before = self.points[max(bad[0] - GOOD_DAYS_SHOWN, 0) : bad[0]]
         return (*before, *(self.points[index] for index in bad))
 
     def _difference(self, point: Point) -> str:
@@ -96,29 +98,31 @@ class Explanation(Struct, frozen=True, kw_only=True):
         return (self.unexplained, *self.notes) if self.unexplained else self.notes
 
     def facts_of(self, cause: Cause) -> tuple[Fact, ...]:
-        return next((one.facts for one in self.causes if one.cause is cause), ())
+        return next((explained.facts for explained in self.causes if explained.cause is cause), ())
 
 
 def explain(diagnosis: Diagnosis) -> Explanation:
     """A sentence that the summary already has is not said again."""
     symptom = diagnosis.symptom
-    is_news = symptom is not None and not _says(diagnosis.summary, symptom.summary)
+    is_unmentioned = symptom is not None and not _contains_sentence(diagnosis.summary, symptom.summary)
     investigated = [cause for cause in diagnosis.causes if cause.finding or cause.effect]
     return Explanation(
-        symptom=Fact("Symptom", sentence(symptom.summary)) if symptom and is_news else None,
-        causes=tuple(explain_cause(cause, said=diagnosis.summary) for cause in investigated),
+        symptom=Fact("Symptom", sentence(symptom.summary)) if symptom and is_unmentioned else None,
+        causes=tuple(explain_cause(cause, already_shown=diagnosis.summary) for cause in investigated),
         unexplained=_unexplained(diagnosis),
-        notes=tuple(Fact("Note", sentence(note)) for note in diagnosis.notes if not _says(diagnosis.summary, note)),
+        notes=tuple(
+            Fact("Note", sentence(note)) for note in diagnosis.notes if not _contains_sentence(diagnosis.summary, note)
+        ),
     )
 
 
-def explain_cause(cause: Cause, said: str = "") -> CauseExplanation:
-    """`said` is what the reader has just been told."""
+def explain_cause(cause: Cause, already_shown: str = "") -> CauseExplanation:
+    """Sentences that are in the text `already_shown` are left out."""
     column = f", column {cause.column}" if cause.column else ""
     return CauseExplanation(
         cause=cause,
         title=f"{fault_in(cause)}{column}",
-        facts=_facts(cause, said),
+        facts=_facts(cause, already_shown),
         comparison=_comparison(cause.effect) if cause.effect else None,
         queries=_queries(cause),
     )
@@ -137,36 +141,51 @@ def cost_sentence(cost: Cost) -> str:
     return f"The investigation ran {queries}{took}{scanned}."
 
 
-def _facts(cause: Cause, said: str) -> tuple[Fact, ...]:
+def _facts(cause: Cause, already_shown: str) -> tuple[Fact, ...]:
     finding = cause.finding
     effect = cause.effect
     texts: dict[str, str] = {}
-    if finding and not _says(said, finding.summary):
+    if finding and not _contains_sentence(already_shown, finding.summary):
         texts["What is wrong"] = sentence(finding.summary)
-    if effect and not _says(said, effect.summary):
+    if effect and not _contains_sentence(already_shown, effect.summary):
         texts["Effect"] = sentence(effect.summary)
     if finding:
-        texts["Days"] = day_ranges(finding.days)
-        texts["Segment"] = ", ".join(f'{column} is "{value}"' for column, value in finding.segment.items())
-        texts["Rows affected"] = f"{finding.rows:,}" if finding.rows else ""
-        texts["Commit"] = _commit(finding.commit, cause) if finding.commit else ""
+        texts |= _finding_details(finding, cause)
     if effect:
-        texts[AS_IT_IS] = _as_it_is(effect)
-        texts[_without_label(effect)] = _without(effect)
-        texts["Explains"] = f"{share(effect.explains)} of the gap" if effect.explains is not None else ""
+        texts |= _effect_details(effect)
     if finding and finding.advice:
         texts[ADVICE] = sentence(finding.advice)
-    return tuple(Fact(label, text) for label, text in texts.items() if text)
+    return tuple(starmap(Fact, texts.items()))
+
+
+def _finding_details(finding: Finding, cause: Cause) -> dict[str, str]:
+    details = {}
+    if finding.days:
+        details["Days"] = day_ranges(finding.days)
+    if finding.segment:
+        details["Segment"] = ", ".join(f'{column} is "{value}"' for column, value in finding.segment.items())
+    if finding.rows:
+        details["Rows affected"] = f"{finding.rows:,}"
+    if finding.commit:
+        details["Commit"] = _commit(finding.commit, cause)
+    return details
+
+
+def _effect_details(effect: Effect) -> dict[str, str]:
+    details = {AS_IT_IS: _as_it_is(effect), _without_label(effect): _without(effect)}
+    if effect.explains is not None:
+        details["Explains"] = f"{share(effect.explains)} of the gap"
+    return details
 
 
 def _commit(commit: str, cause: Cause) -> str:
     change = cause.change
     # Another sort of change that came at the same time has another author.
     if change is None or change.type != "commit":
-        return commit[:SHORT_COMMIT]
+        return commit[:SHORT_COMMIT_LENGTH]
     by = f", by {name_of(change.author)}" if change.author else ""
     # Git's own short form has seven characters.
-    named = change.summary if commit[:7] in change.summary else f"{commit[:SHORT_COMMIT]}: {change.summary}"
+    named = change.summary if commit[:7] in change.summary else f"{commit[:SHORT_COMMIT_LENGTH]}: {change.summary}"
     return f"{named.removesuffix('.')}{by}"
 
 
@@ -214,5 +233,5 @@ def _unexplained(diagnosis: Diagnosis) -> Fact | None:
     return Fact("Unexplained", f"{share(symptom.unexplained)} of the gap")
 
 
-def _says(text: str, part: str) -> bool:
+def _contains_sentence(text: str, part: str) -> bool:
     return part.rstrip(".").casefold() in text.casefold()

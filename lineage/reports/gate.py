@@ -1,4 +1,4 @@
-"""What the gate's reports say, whatever they are written in. A word from a newer server is shown as it came."""
+"""What the gate's reports say, in any format. An unknown value from a newer server is shown as it is."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -11,9 +11,9 @@ from lineage.gate.result import GateCoverage, GateFinding, GateResult
 from lineage.reports.gaps import by_reason
 from lineage.reports.terminal import one_line
 
-MOST_LISTED = 8
-MOST_FINDINGS = 50
-PATH_END = 8
+MAX_LISTED = 8
+MAX_FINDINGS = 50
+STEPS_AT_EACH_END = 8
 STEP_TYPES = {
     "dataJob": "job",
     "dataProcessInstance": "run",
@@ -53,8 +53,8 @@ def path_tree(finding: GateFinding) -> Iterator[str]:
     """From where it was found down to the model. Only the ends of a long path are drawn."""
     path = finding.path or (finding.asset,)
     steps = [_step(urn, column) for urn, column in zip_longest(path, finding.path_columns[: len(path)])]
-    if (skipped := len(steps) - 2 * PATH_END) > 1:
-        steps[PATH_END:-PATH_END] = [f"({skipped:,} more steps)"]
+    if (skipped := len(steps) - 2 * STEPS_AT_EACH_END) > 1:
+        steps[STEPS_AT_EACH_END:-STEPS_AT_EACH_END] = [f"({skipped:,} more steps)"]
     for depth, step in enumerate(steps):
         yield f"{'   ' * (depth - 1)}└─ {step}" if depth else step
 
@@ -73,27 +73,27 @@ def finding_facts(finding: GateFinding, site: str) -> Iterator[tuple[str, str]]:
     optional = {
         "Change": finding.change,
         "Presumed": finding.doubt,
-        "Other models": names(finding.other_models, MOST_LISTED),
+        "Other models": names(finding.other_models, MAX_LISTED),
         "Exempt until": finding.exempt_until,
         "Recall": finding.incident and f"{site}/incidents/{finding.incident}/recall/",
     }
     yield from ((label, fact) for label, fact in optional.items() if fact)
 
 
-def profiled(coverage: GateCoverage) -> str:
+def describe_coverage(coverage: GateCoverage) -> str:
     cut = "" if coverage.complete else "; the walk was cut off"
     return f"{coverage.profiled:,} of {coverage.columns:,} columns profiled, in {coverage.assets:,} assets{cut}"
 
 
 def gaps(coverage: GateCoverage) -> list[str]:
     unseen = [
-        f"{name_of(urn)}: values not compared in {', '.join(some(columns))}"
+        f"{name_of(urn)}: values not compared in {', '.join(first_few(columns))}"
         for urn, columns in coverage.uninspected.items()
     ]
-    return [*some(by_reason(coverage.gaps)), *some(unseen)]
+    return [*first_few(by_reason(coverage.gaps)), *first_few(unseen)]
 
 
-def some(items: Sequence[str], most: int = MOST_LISTED) -> list[str]:
+def first_few(items: Sequence[str], most: int = MAX_LISTED) -> list[str]:
     return [*items[:most], f"and {len(items) - most:,} more"] if len(items) > most else list(items)
 
 
@@ -101,19 +101,25 @@ def baseline_used(of: str | None, at: str | None) -> str:
     return f"that of {name_of(of)}, taken at {at}" if of else ""
 
 
-def ways_out(checked: Checked) -> Iterator[tuple[str, str]]:
+def next_commands(checked: Checked) -> Iterator[tuple[str, str]]:
     """Advice, each with its command."""
     result = checked.result
-    rebase = one_line(shlex.join(["headwater", "gate", "baseline", result.model]))
+    baseline_command = one_line(shlex.join(["headwater", "gate", "baseline", result.model]))
     if result.error and result.error.code == "no_baseline":
-        yield "To propose a baseline:", rebase
+        yield "To propose a baseline:", baseline_command
     if any(finding.kind == "unprofiled" and finding.action != "exempt" for finding in result.findings):
-        yield "Profile its tables in DataHub, or list their warehouse in the policy file. Then run:", rebase
-    stopping = [finding for finding in result.findings if finding.action in checked.stops]
-    if result.verdict not in checked.stops or not stopping:
+        yield "Profile its tables in DataHub, or list their warehouse in the policy file. Then run:", baseline_command
+    if result.verdict in checked.stops:
+        yield from _commands_to_unblock(checked, baseline_command)
+
+
+def _commands_to_unblock(checked: Checked, baseline_command: str) -> Iterator[tuple[str, str]]:
+    model = checked.result.model
+    stopping = [finding for finding in checked.result.findings if finding.action in checked.stops]
+    if not stopping:
         return
-    ids = [finding.id for finding in stopping[:MOST_FINDINGS]]
-    ask = ["headwater", "gate", "exempt", result.model, *ids, "--until", "7d", "--reason", "Why this is safe"]
-    yield "To ask for an exemption, give your reason in:", one_line(shlex.join(ask))
+    ids = [finding.id for finding in stopping[:MAX_FINDINGS]]
+    exempt_command = ["headwater", "gate", "exempt", model, *ids, "--until", "7d", "--reason", "Why this is safe"]
+    yield "To ask for an exemption, give your reason in:", one_line(shlex.join(exempt_command))
     if any(finding.kind not in ("hold", "unprofiled") for finding in stopping):
-        yield "If the model is meant to read the data as it is now:", rebase
+        yield "If the model is meant to read the data as it is now:", baseline_command

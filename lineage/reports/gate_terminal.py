@@ -7,7 +7,7 @@ from rich.text import Text
 from lineage.core.urns import name_of
 from lineage.gate.result import BaselineResult, GateCoverage, GateFinding
 from lineage.reports import gate
-from lineage.reports.gate import MOST_FINDINGS, Checked
+from lineage.reports.gate import MAX_FINDINGS, Checked
 from lineage.reports.terminal import line, one_line
 
 COLOURS = {"clear": "green", "warn": "yellow", "block": "red", "exempt": "cyan"}
@@ -25,19 +25,19 @@ def check_lines(checked: Checked) -> Iterator[Text]:
         yield _fact("Details", checked.url)
     if checked.plan is not None:
         yield _fact("Publish plan", gate.plan_url(checked.site, checked.plan))
-    for advice, command in gate.ways_out(checked):
+    for advice, command in gate.next_commands(checked):
         yield from (line(), line("  ", (advice, "bold")), line(f"    {command}"))
 
 
 def baseline_lines(result: BaselineResult, site: str, url: str, plan: int | None) -> Iterator[Text]:
     yield _headline("unchanged" if plan is None else "proposed", result.summary)
     yield line()
-    reads = [f"{name_of(one.asset)}: {', '.join(one.columns) or 'no column in particular'}" for one in result.reads]
-    yield from _listed("Reads", gate.some(reads, MOST_FINDINGS))
+    reads = [f"{name_of(read.asset)}: {', '.join(read.columns) or 'no column in particular'}" for read in result.reads]
+    yield from _listed("Reads", gate.first_few(reads, MAX_FINDINGS))
     if used := gate.baseline_used(result.baseline_of, result.baseline_at):
         yield _fact("Last baseline", used)
     yield from _findings(result.differences, site)
-    yield from _listed("Also accepts", gate.some(result.minor, MOST_FINDINGS))
+    yield from _listed("Also accepts", gate.first_few(result.minor, MAX_FINDINGS))
     yield from _coverage(result.coverage)
     yield _fact("Details", url)
     yield line()
@@ -50,7 +50,7 @@ def awaiting(site: str, plan: int) -> Text:
 
 def _findings(findings: Sequence[GateFinding], site: str) -> Iterator[Text]:
     yield line()
-    for finding in findings[:MOST_FINDINGS]:
+    for finding in findings[:MAX_FINDINGS]:
         yield line("  ") + _headline(finding.action, finding.summary)
         yield _fact("Finding", f"{finding.id} ({gate.kind_of(finding)})", 4)
         yield from _listed("Path", list(gate.path_tree(finding)), 4)
@@ -59,12 +59,12 @@ def _findings(findings: Sequence[GateFinding], site: str) -> Iterator[Text]:
             yield _fact("Evidence", f"{item.source}: observed {item.observed}, expected {item.expected}", 4)
             yield _fact("Re-check", item.reproduce, 4)
         yield line()
-    if (more := len(findings) - MOST_FINDINGS) > 0:
+    if (more := len(findings) - MAX_FINDINGS) > 0:
         yield line(f"  And {more:,} more, which --json lists.")
 
 
 def _coverage(coverage: GateCoverage) -> Iterator[Text]:
-    yield _fact("Coverage", gate.profiled(coverage))
+    yield _fact("Coverage", gate.describe_coverage(coverage))
     yield from _listed("Gaps", gate.gaps(coverage))
 
 

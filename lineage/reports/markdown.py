@@ -9,7 +9,7 @@ from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.investigation.wording import sentence
 from lineage.reports.explanation import CauseExplanation, Comparison, Fact, explain, explain_cause
 
-MOST_REJECTED = 10
+MAX_REJECTED = 10
 
 
 def text(value: str) -> str:
@@ -47,47 +47,64 @@ def _fence(value: str, least: int) -> str:
 def cause_brief(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
     reached = "" if cause.asset == diagnosis.asset else f" It reached {code(name_of(diagnosis.asset))}."
     facts = explain_cause(cause).facts
-    said = _bullets(facts) if facts else f"{text(cause.evidence[0].summary)}.{reached}"
-    return f"{said}\n\n[Open the incident in Headwater]({link})"
+    body = _bullets(facts) if facts else f"{text(cause.evidence[0].summary)}.{reached}"
+    return f"{body}\n\n[Open the incident in Headwater]({link})"
 
 
 def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
+    explained = explain_cause(cause, already_shown=diagnosis.summary)
+    queries = {query.sql for query in explained.queries}
     coverage = diagnosis.coverage
-    facts = [
-        f"- **Cause:** {cause.kind.label} in {code(name_of(cause.asset))} ({cause.confidence})",
-        *([f"- **Column:** {code(cause.column)}"] if cause.column else []),
-        f"- **First seen:** {cause.onset}" + (f", last good {cause.last_good}" if cause.last_good else ""),
+    cut_off = "" if coverage.complete else ", and the walk was cut off"
+    sections = [
+        text(diagnosis.summary),
+        *_answer(diagnosis, explained),
+        _cause_facts(cause),
+        "## Evidence",
+        *(_evidence(item, shown=queries) for item in cause.evidence),
+        *_ruled_out(diagnosis),
+        "## Coverage",
+        f"Diagnosed as of {diagnosis.at}. {coverage.inspected} of {coverage.assets} assets had a signal{cut_off}. "
+        f"Snapshot {code(diagnosis.snapshot)}.",
+        f"[Open the incident in Headwater]({link})",
+    ]
+    return "\n\n".join(sections)
+
+
+def _cause_facts(cause: Cause) -> str:
+    facts = [f"- **Cause:** {cause.kind.label} in {code(name_of(cause.asset))} ({cause.confidence})"]
+    if cause.column:
+        facts.append(f"- **Column:** {code(cause.column)}")
+    last_good = f", last good {cause.last_good}" if cause.last_good else ""
+    facts += [
+        f"- **First seen:** {cause.onset}{last_good}",
         f"- **Owners:** {', '.join(code(name_of(owner)) for owner in cause.owners) or 'none in DataHub'}",
         f"- **Path:** {' → '.join(code(name_of(urn)) for urn in cause.path)}",
     ]
     if change := cause.change:
         by = f", by {code(name_of(change.author))}" if change.author else ""
         facts.append(f"- **Change:** {text(change.summary)} ({change.at}{by})")
-    unrelated = [one for one in diagnosis.rejected if not one.on_path]
-    ruled_out = [f"- {code(name_of(one.asset))}, {one.kind.label}: {text(one.reason)}" for one in unrelated]
-    if len(ruled_out) > MOST_REJECTED:
-        ruled_out[MOST_REJECTED:] = [f"- and {len(ruled_out) - MOST_REJECTED} more"]
-    explained = explain_cause(cause, said=diagnosis.summary)
-    queries = {query.sql for query in explained.queries}
-    sections = [
-        text(diagnosis.summary),
-        *_answer(diagnosis, explained),
-        "\n".join(facts),
-        "## Evidence",
-        *(_evidence(item, shown=queries) for item in cause.evidence),
-        *(["## Ruled out", "\n".join(ruled_out)] if ruled_out else []),
-        "## Coverage",
-        f"Diagnosed as of {diagnosis.at}. {coverage.inspected} of {coverage.assets} assets had a signal"
-        f"{'' if coverage.complete else ', and the walk was cut off'}. Snapshot {code(diagnosis.snapshot)}.",
-        f"[Open the incident in Headwater]({link})",
-    ]
-    return "\n\n".join(sections)
+    return "\n".join(facts)
+
+
+def _ruled_out(diagnosis: Diagnosis) -> list[str]:
+    unrelated = [rejected for rejected in diagnosis.rejected if not rejected.on_path]
+    if not unrelated:
+        return []
+    lines = []
+    for rejected in unrelated[:MAX_REJECTED]:
+        lines.append(f"- {code(name_of(rejected.asset))}, {rejected.kind.label}: {text(rejected.reason)}")
+    if len(unrelated) > MAX_REJECTED:
+        lines.append(f"- and {len(unrelated) - MAX_REJECTED} more")
+    return ["## Ruled out", "\n".join(lines)]
 
 
 def _answer(diagnosis: Diagnosis, explained: CauseExplanation) -> Iterator[str]:
     """Nothing, for a diagnosis that was made from the catalog alone."""
-    whole = explain(diagnosis)
-    facts = [*([whole.symptom] if whole.symptom else []), *explained.facts, *whole.closing]
+    explanation = explain(diagnosis)
+    facts = [*explained.facts, *explanation.closing]
+    if explanation.symptom:
+        facts.insert(0, explanation.symptom)
     if not facts:
         return
     yield _bullets(facts)
@@ -116,5 +133,5 @@ def _table(comparison: Comparison) -> str:
 def _evidence(item: Evidence, shown: set[str]) -> str:
     """`shown` are the queries that the document has already."""
     facts = f"{code(item.source)}, {code(item.field)}: observed {code(item.observed)}, expected {code(item.expected)}."
-    said = f"{text(sentence(item.summary))} {facts}"
-    return said if item.reproduce in shown else f"{said}\n\n{block(item.reproduce)}"
+    body = f"{text(sentence(item.summary))} {facts}"
+    return body if item.reproduce in shown else f"{body}\n\n{block(item.reproduce)}"

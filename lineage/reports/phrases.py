@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from lineage.core.complaints import Complaint
 
-MOST_RUNS = 4
+MAX_RANGES = 4
 
 
 def share(fraction: float) -> str:
@@ -19,25 +19,28 @@ def share(fraction: float) -> str:
 
 def day_ranges(days: Sequence[str]) -> str:
     """Such as "2026-03-01 to 2026-03-03, 2026-03-07"."""
-    runs: list[list[date]] = []
+    ranges: list[list[date]] = []
     for day in sorted(map(date.fromisoformat, days)):
-        if runs and day - runs[-1][-1] == timedelta(days=1):
-            runs[-1].append(day)
+        if ranges and day - ranges[-1][-1] == timedelta(days=1):
+            ranges[-1].append(day)
         else:
-            runs.append([day])
-    if len(runs) > MOST_RUNS:
-        return f"{len(days):,} of the days from {runs[0][0]} to {runs[-1][-1]}"
-    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+            ranges.append([day])
+    if len(ranges) > MAX_RANGES:
+        return f"{len(days):,} of the days from {ranges[0][0]} to {ranges[-1][-1]}"
+    return ", ".join(
+        str(consecutive[0]) if len(consecutive) == 1 else f"{consecutive[0]} to {consecutive[-1]}"
+        for consecutive in ranges
+    )
 
 
 def complaint_sentence(complaint: Complaint, column: str | None) -> str:
     """Gives the days and the total in full, so that a person can see how "last week" or "565k" was understood."""
     subject = f"The column {column}" if column else "The data"
     fault = f"too {complaint.direction}" if complaint.direction else "wrong"
-    said = f"{subject} is {fault}{_period(complaint)}."
+    sentence = f"{subject} is {fault}{_period(complaint)}."
     if complaint.expected is not None:
-        said += f" Its total should be {complaint.expected:,.15g}."
-    return said
+        sentence += f" Its total should be {complaint.expected:,.15g}."
+    return sentence
 
 
 def _period(complaint: Complaint) -> str:

@@ -5,7 +5,7 @@ from lineage.reports.explanation import AS_IT_IS, Comparison
 
 BARS = "▁▂▃▄▅▆▇█"
 # With its label and its indent, this many days fit in 80 columns.
-MOST_DAYS = 45
+MAX_DAYS = 45
 DAYS_AFTER = 14
 
 
@@ -33,5 +33,5 @@ def _window(comparison: Comparison) -> tuple[Point, ...]:
     """The latest days; in a long series, those around the last bad one."""
     points = comparison.points
     bad = [index for index, point in enumerate(points) if point.day in comparison.bad_days]
-    end = max(bad[-1] + 1 + DAYS_AFTER, MOST_DAYS) if bad else len(points)
-    return points[:end][-MOST_DAYS:]
+    end = max(bad[-1] + 1 + DAYS_AFTER, MAX_DAYS) if bad else len(points)
+    return points[:end][-MAX_DAYS:]

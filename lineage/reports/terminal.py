@@ -11,11 +11,11 @@ def printable(value: str) -> str:
 
 
 def one_line(value: str) -> str:
-    """Nor to start a line of its own, which a CI runner may read as a command."""
+    """As `printable`, and it cannot start a new line either, which a CI runner may read as a command."""
     return printable(value).replace("\n", "\\n").encode(errors="backslashreplace").decode()
 
 
 def line(*parts: str | tuple[str, str]) -> Text:
-    return Text.assemble(
-        *((printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts)
-    )
+    """Each part is a text, or a text and its style."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    return Text.assemble(*((printable(text), style) for text, style in styled))

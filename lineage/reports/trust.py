@@ -10,7 +10,7 @@ from lineage.reports.terminal import line
 from lineage.trust.result import Trust, counted
 
 COLOURS = {"A": "green", "B": "green", "C": "yellow", "D": "red", "F": "red"}
-MOST_CITED = 15
+MAX_CITED = 15
 
 
 def print_trust(console: Console, trust: Trust) -> None:
@@ -24,12 +24,8 @@ def print_trust(console: Console, trust: Trust) -> None:
         tree.add(line(("Capped: ", "bold red"), f"an unhealthy chain gets no better than {trust.grade}."))
     cited = _add_checks(tree, trust)
     if trust.fix_first:
-        branch = tree.add(line(("Fix first", "bold")))
-        for one in trust.fix_first:
-            assets = "" if one.assets == (trust.asset,) else f"\n{names(one.assets)}"
-            outcome = f" Then {one.score}, {one.grade}."
-            branch.add(line((f"+{one.gain}  ", "green"), one.action, outcome, (assets, "dim")))
-    for gap in by_reason(trust.gaps)[:MOST_CITED]:
+        _add_remedies(tree, trust)
+    for gap in by_reason(trust.gaps)[:MAX_CITED]:
         tree.add(line(("Gap: ", "bold"), gap))
     console.print(tree)
     if cited:
@@ -40,16 +36,24 @@ def print_trust(console: Console, trust: Trust) -> None:
 
 def _add_checks(tree: Tree, trust: Trust) -> list[Evidence]:
     cited = []
-    for title, found in trust.checks:
-        if found is None:
+    for title, deduction in trust.checks:
+        if deduction is None:
             tree.add(line(("  0  ", "dim"), (f"{title}: nothing found.", "dim")))
             continue
-        branch = tree.add(line((f"{-found.penalty:>3}  ", "bold red"), (found.summary, "bold")))
-        cited.append(found.evidence[0])
-        for place, item in enumerate(found.evidence[:MOST_CITED]):
+        branch = tree.add(line((f"{-deduction.penalty:>3}  ", "bold red"), (deduction.summary, "bold")))
+        cited.append(deduction.evidence[0])
+        for index, item in enumerate(deduction.evidence[:MAX_CITED]):
             # One name often exists on several platforms.
-            note = f"  {platform_of(item.asset)}" + ("" if place else f" [{len(cited)}]")
+            note = f"  {platform_of(item.asset)}" + ("" if index else f" [{len(cited)}]")
             branch.add(line(item.summary, (note, "dim")))
-        if (more := len(found.evidence) - MOST_CITED) > 0:
+        if (more := len(deduction.evidence) - MAX_CITED) > 0:
             branch.add(line((f"and {more:,} more; --json lists them all", "dim")))
     return cited
+
+
+def _add_remedies(tree: Tree, trust: Trust) -> None:
+    branch = tree.add(line(("Fix first", "bold")))
+    for remedy in trust.fix_first:
+        assets = "" if remedy.assets == (trust.asset,) else f"\n{names(remedy.assets)}"
+        outcome = f" Then {remedy.score}, {remedy.grade}."
+        branch.add(line((f"+{remedy.gain}  ", "green"), remedy.action, outcome, (assets, "dim")))

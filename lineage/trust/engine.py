@@ -26,20 +26,18 @@ SUMMARIES: dict[Check, str] = {
 def grade(snapshot: Snapshot, policy: TrustPolicy) -> Trust:
     graph = Graph(snapshot)
     facts = Facts(snapshot, policy)
-    root, *reached = (graph.assets[urn] for urn in Walk([snapshot.root], graph.parents).visited)
-    # A training run joins a model to its data, and DataHub gives it no owner or description.
-    upstream = [asset for asset in reached if asset.type in DESCRIBED_IN]
+    root = graph.assets[snapshot.root]
+    upstream = _upstream_assets(graph)
     judged = [asset for asset in upstream if asset.presence != "restricted"]
-    asked: dict[Check, tuple[Callable[[Asset], Iterator[Evidence]], Sequence[Asset]]] = {
-        "sensitive_unowned": (facts.sensitive_unowned, judged),
-        "ownership": (facts.unowned, judged),
-        "documentation": (facts.undescribed, judged),
-        "unhealthy": (facts.unhealthy, [root, *upstream]),
-        "no_lineage": (facts.no_lineage, [] if upstream else [root]),
-        "no_steward": (facts.no_steward, [root]),
+    cited: dict[Check, tuple[Evidence, ...]] = {
+        "sensitive_unowned": _collect(facts.sensitive_unowned, judged),
+        "ownership": _collect(facts.unowned, judged),
+        "documentation": _collect(facts.undescribed, judged),
+        "unhealthy": _collect(facts.unhealthy, [root, *upstream]),
+        "no_lineage": () if upstream else tuple(facts.no_lineage(root)),
+        "no_steward": tuple(facts.no_steward(root)),
     }
-    cited = {check: tuple(item for one in assets for item in cite(one)) for check, (cite, assets) in asked.items()}
-    faulty = {check: list(dict.fromkeys(item.asset for item in items)) for check, items in cited.items()}
+    faulty = {check: _assets_in(items) for check, items in cited.items()}
     tally = Tally(judged=len(judged), **{str(check): len(urns) for check, urns in faulty.items()})
     doubts = tuple(_doubts(snapshot, bool(upstream)))
     return Trust(
@@ -58,6 +56,20 @@ def grade(snapshot: Snapshot, policy: TrustPolicy) -> Trust:
         at=iso(snapshot.at),
         snapshot=snapshot.digest(),
     )
+
+
+def _upstream_assets(graph: Graph) -> list[Asset]:
+    """The nearest first. Training runs are left out, as DataHub gives them no owner or description."""
+    ancestors = Walk([graph.snapshot.root], graph.parents).visited[1:]
+    return [graph.assets[urn] for urn in ancestors if graph.assets[urn].type in DESCRIBED_IN]
+
+
+def _collect(cite: Callable[[Asset], Iterator[Evidence]], assets: Sequence[Asset]) -> tuple[Evidence, ...]:
+    return tuple(item for asset in assets for item in cite(asset))
+
+
+def _assets_in(evidence: Sequence[Evidence]) -> list[str]:
+    return list(dict.fromkeys(item.asset for item in evidence))
 
 
 def _deduction(check: Check, tally: Tally, evidence: tuple[Evidence, ...]) -> Deduction:

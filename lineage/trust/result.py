@@ -72,18 +72,17 @@ class Trust(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def checks(self) -> list[tuple[str, Deduction | None]]:
         """All six by title, with None where there was nothing to find."""
-        found = {finding.check: finding for finding in self.findings}
-        return [(title, found.get(check)) for check, title in CHECKS.items()]
+        by_check = {finding.check: finding for finding in self.findings}
+        return [(title, by_check.get(check)) for check, title in CHECKS.items()]
 
     def abridged(self, most: int) -> "Trust":
-        return replace(
-            self,
-            findings=tuple(
-                replace(one, evidence=one.evidence[:most], omitted=max(len(one.evidence) - most, 0))
-                for one in self.findings
-            ),
-            fix_first=tuple(replace(one, assets=one.assets[:most]) for one in self.fix_first),
-        )
+        """With at most so much evidence for each finding, and so many assets for each remedy."""
+        findings = []
+        for finding in self.findings:
+            omitted = max(len(finding.evidence) - most, 0)
+            findings.append(replace(finding, evidence=finding.evidence[:most], omitted=omitted))
+        remedies = tuple(replace(remedy, assets=remedy.assets[:most]) for remedy in self.fix_first)
+        return replace(self, findings=tuple(findings), fix_first=remedies)
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,7 +5,7 @@ import msgspec
 from lineage.trust.result import LETTERS, Check, Letter
 
 LEAST: dict[Letter, int] = {"A": 90, "B": 75, "C": 60, "D": 40, "F": 0}
-BEST_UNHEALTHY: Letter = "D"
+BEST_GRADE_IF_UNHEALTHY: Letter = "D"
 
 
 class Tally(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,7 +42,7 @@ class Tally(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def grade(self) -> Letter:
-        return max(self.earned, BEST_UNHEALTHY, key=LETTERS.index) if self.unhealthy else self.earned
+        return max(self.earned, BEST_GRADE_IF_UNHEALTHY, key=LETTERS.index) if self.unhealthy else self.earned
 
     def without(self, checks: tuple[Check, ...], assets: int) -> "Tally":
         """Once so many assets no longer fail these checks."""

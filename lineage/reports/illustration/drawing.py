@@ -1,11 +1,12 @@
 """Chooses the assets worth showing, and counts every other behind the nearest of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from heapq import nsmallest
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot
 from lineage.core.walk import Walk
@@ -14,21 +15,24 @@ from lineage.impact.result import Consumer, Impact
 from lineage.reports.illustration.readings import Readings
 from lineage.reports.illustration.result import ROLES, Link, LinkKind, Node, Picture, Role, Side, key_of
 from lineage.signals.findings import Findings, plots_of
+from lineage.signals.plots import Plot
 from lineage.signals.policy import DiagnosisPolicy
 
-MOST_CAUSES = 6
-PATH_END = 4
+MAX_CAUSES = 6
+STEPS_AT_EACH_END = 4
 # On each side of the paths: how many assets are kept, and how many of those are shown at first.
 KEPT = 80
-SHOWN = 6
+SHOWN_AT_FIRST = 6
 # A side with no more than this is shown whole.
-FEW = 9
-ANOMALOUS = ("cause", "symptom", "path", "rejected")
-MOST_LINKS = 400
-MOST_PLOTS = 200
+SHOWN_WHOLE = 9
+ANOMALOUS_ROLES = ("cause", "symptom", "path", "rejected")
+MAX_LINKS = 400
+MAX_PLOTS = 200
 
 
 class Place(NamedTuple):
+    """Where an asset is drawn: `depth` steps from the causes' paths, behind the asset `via`."""
+
     via: str
     depth: int
     side: Side
@@ -37,58 +41,73 @@ class Place(NamedTuple):
 def illustrate(snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis, impact: Impact | None) -> Picture:
     graph = Graph(snapshot)
     readings = Readings(Findings(graph, policy), diagnosis, impact)
-    paths = [link for cause in diagnosis.causes[:MOST_CAUSES] for link in _path(cause.path)]
-    ends = (urn for link in paths for urn in (link.upstream, link.downstream))
-    core = dict.fromkeys([*(cause.asset for cause in diagnosis.causes[:MOST_CAUSES]), *ends, snapshot.root])
+    causes = diagnosis.causes[:MAX_CAUSES]
+    path_links = [link for cause in causes for link in _path_links(cause.path)]
+    on_paths = (urn for link in path_links for urn in (link.upstream, link.downstream))
+    core = dict.fromkeys([*(cause.asset for cause in causes), *on_paths, snapshot.root])
     places = _places(graph, core, readings.consumers.values())
-    roles = {urn: readings.of(urn).role for urn in places}
-    kept = list(core)
-    shown = set(core)
-    for ranked in _ranked(places, roles, core, list(readings.consumers)):
-        kept += ranked[:KEPT]
-        shown.update(ranked if len(ranked) <= FEW else ranked[:SHOWN])
-    nearest, beyond = _fold(places, roles, set(kept))
-    nodes = [
-        Node(
-            urn=urn,
-            reading=readings.of(urn),
-            owners=(readings.causes.get(urn) or graph.assets.get(urn) or readings.consumers[urn]).owners[:10],
-            folded=urn not in shown,
-            side=places[urn].side,
-            via=nearest.get(places[urn].via, ""),
-            depth=places[urn].depth,
-            beyond=tuple((side, role, count) for (side, role), count in sorted(beyond[urn].items())),
-        )
-        for urn in kept
-    ]
-    cited = [
-        *(item for cause in diagnosis.causes[:MOST_CAUSES] for item in cause.evidence),
-        *diagnosis.evidence,
-        *(item for node in nodes if not node.folded for item in node.reading.evidence),
-        *(item for cause in diagnosis.causes[MOST_CAUSES:] for item in cause.evidence[:2]),
-        *(item for node in nodes for item in node.reading.evidence if not node.reading.fine),
-        *(item for one in diagnosis.rejected[: MOST_PLOTS // 4] for item in one.evidence),
-        *(item for node in nodes for item in node.reading.evidence),
-    ]
-    plots = plots_of(graph, policy, islice(dict.fromkeys(cited), MOST_PLOTS))
+    nodes = _nodes(graph, readings, places, core)
     links: dict[tuple[str, str], Link] = {}
-    for link in (*paths, *_links(graph, readings.consumers, places, dict.fromkeys(kept))):
+    for link in (*path_links, *_links(graph, readings.consumers, places, nodes)):
         links.setdefault((link.upstream, link.downstream), link)
     return Picture(
         root=snapshot.root,
         nodes=tuple(nodes),
-        links=tuple(islice(links.values(), MOST_LINKS)),
-        plots={key_of(item): plot for item, plot in plots.items()},
+        links=tuple(islice(links.values(), MAX_LINKS)),
+        plots=_plots(graph, policy, diagnosis, nodes),
         upstream_complete=snapshot.complete,
         downstream_complete=impact.complete if impact else None,
         spared=len(impact.spared) if impact else 0,
     )
 
 
-def _path(path: Sequence[str]) -> Iterator[Link]:
+def _nodes(graph: Graph, readings: Readings, places: Mapping[str, Place], core: Collection[str]) -> list[Node]:
+    """The assets on the paths (`core`), and the most interesting on each side of them."""
+    roles = {urn: readings.of(urn).role for urn in places}
+    kept = list(core)
+    shown = set(core)
+    for ranked in _ranked(places, roles, core, list(readings.consumers)):
+        kept += ranked[:KEPT]
+        shown.update(ranked if len(ranked) <= SHOWN_WHOLE else ranked[:SHOWN_AT_FIRST])
+    nearest, beyond = _fold(places, roles, set(kept))
+    nodes = []
+    for urn in kept:
+        owned = readings.causes.get(urn) or graph.assets.get(urn) or readings.consumers[urn]
+        node = Node(
+            urn=urn,
+            reading=readings.of(urn),
+            owners=owned.owners[:10],
+            folded=urn not in shown,
+            side=places[urn].side,
+            via=nearest.get(places[urn].via, ""),
+            depth=places[urn].depth,
+            beyond=tuple((side, role, count) for (side, role), count in sorted(beyond[urn].items())),
+        )
+        nodes.append(node)
+    return nodes
+
+
+def _plots(graph: Graph, policy: DiagnosisPolicy, diagnosis: Diagnosis, nodes: Sequence[Node]) -> dict[str, Plot]:
+    cited = dict.fromkeys(chain.from_iterable(_evidence_by_priority(diagnosis, nodes)))
+    plots = plots_of(graph, policy, islice(cited, MAX_PLOTS))
+    return {key_of(item): plot for item, plot in plots.items()}
+
+
+def _evidence_by_priority(diagnosis: Diagnosis, nodes: Sequence[Node]) -> Iterator[Sequence[Evidence]]:
+    """Only so many plots are drawn, so what a reader sees first comes first."""
+    yield from (cause.evidence for cause in diagnosis.causes[:MAX_CAUSES])
+    yield diagnosis.evidence
+    yield from (node.reading.evidence for node in nodes if not node.folded)
+    yield from (cause.evidence[:2] for cause in diagnosis.causes[MAX_CAUSES:])
+    yield from (node.reading.evidence for node in nodes if not node.reading.fine)
+    yield from (rejected.evidence for rejected in diagnosis.rejected[: MAX_PLOTS // 4])
+    yield from (node.reading.evidence for node in nodes)
+
+
+def _path_links(path: Sequence[str]) -> Iterator[Link]:
     steps = list(enumerate(path))
-    if len(steps) > 2 * PATH_END + 1:
-        del steps[PATH_END:-PATH_END]
+    if len(steps) > 2 * STEPS_AT_EACH_END + 1:
+        del steps[STEPS_AT_EACH_END:-STEPS_AT_EACH_END]
     for (start, upstream), (end, downstream) in pairwise(steps):
         yield Link(upstream, downstream, "path", end - start - 1)
 
@@ -101,10 +120,10 @@ def _places(graph: Graph, core: Iterable[str], consumers: Iterable[Consumer]) ->
         if urn not in places:
             _, via = islice(walk.back_from(urn), 2)
             places[urn] = Place(via, places[via].depth + 1, "upstream")
-    for consumer in sorted(consumers, key=lambda one: len(one.path)):
+    for consumer in sorted(consumers, key=lambda consumer: len(consumer.path)):
         if consumer.asset not in places:
-            known = ((steps, urn) for steps, urn in enumerate(reversed(consumer.path)) if urn in places)
-            steps, via = next(known, (len(consumer.path), graph.snapshot.root))
+            placed = ((steps, urn) for steps, urn in enumerate(reversed(consumer.path)) if urn in places)
+            steps, via = next(placed, (len(consumer.path), graph.snapshot.root))
             places[consumer.asset] = Place(via, places[via].depth + steps, "downstream")
     return places
 
@@ -117,18 +136,26 @@ def _ranked(
     def interest(urn: str) -> tuple[int, int, int]:
         role = roles[urn]
         depth = places[urn].depth
-        tier = 0 if urn in foremost else 1 if depth == 1 else 2 if role in ANOMALOUS else 3
+        if urn in foremost:
+            tier = 0
+        elif depth == 1:
+            tier = 1
+        elif role in ANOMALOUS_ROLES:
+            tier = 2
+        else:
+            tier = 3
         return tier, depth, ROLES.index(role)
 
     upstream = [urn for urn, place in places.items() if place.side == "upstream" and urn not in core]
-    anomalous = (urn for urn in upstream if roles[urn] in ANOMALOUS)
-    foremost = nsmallest(SHOWN // 2, anomalous, key=lambda urn: ROLES.index(roles[urn]))
+    anomalous = (urn for urn in upstream if roles[urn] in ANOMALOUS_ROLES)
+    foremost = nsmallest(SHOWN_AT_FIRST // 2, anomalous, key=lambda urn: ROLES.index(roles[urn]))
     return sorted(upstream, key=interest), [urn for urn in by_severity if places[urn].side == "downstream"]
 
 
 def _fold(
     places: Mapping[str, Place], roles: Mapping[str, Role], kept: Container[str]
 ) -> tuple[dict[str, str], dict[str, Counter[tuple[Side, Role]]]]:
+    """The nearest kept asset to each asset, and for each kept asset the counts of those left out behind it."""
     nearest: dict[str, str] = {}
     beyond: dict[str, Counter[tuple[Side, Role]]] = defaultdict(Counter)
     for urn, place in places.items():
@@ -139,16 +166,19 @@ def _fold(
 
 
 def _links(
-    graph: Graph, consumers: Mapping[str, Consumer], places: Mapping[str, Place], kept: Mapping[str, None]
+    graph: Graph, consumers: Mapping[str, Consumer], places: Mapping[str, Place], nodes: Sequence[Node]
 ) -> Iterator[Link]:
-    """Those that hold the forest together come before the rest, which may be cut."""
+    """Those that tie each node to the paths come before the rest, which may be cut."""
+    kept = dict.fromkeys(node.urn for node in nodes)
     for urn in kept:
-        consumer = consumers.get(urn)
-        place = places[urn]
-        if consumer and len(consumer.path) > 1 and consumer.path[-2] in kept:
-            kind: LinkKind = consumer.certainty
-            yield Link(consumer.path[-2], urn, kind)
-        if place.side == "upstream" and place.via in kept:
-            yield Link(urn, place.via)
+        yield from _links_towards_paths(urn, consumers.get(urn), places[urn], kept)
     for urn in kept:
         yield from (Link(parent, urn) for parent in graph.parents(urn) if parent in kept and parent != urn)
+
+
+def _links_towards_paths(urn: str, consumer: Consumer | None, place: Place, kept: Container[str]) -> Iterator[Link]:
+    if consumer and len(consumer.path) > 1 and consumer.path[-2] in kept:
+        kind: LinkKind = consumer.certainty
+        yield Link(consumer.path[-2], urn, kind)
+    if place.side == "upstream" and place.via in kept:
+        yield Link(urn, place.via)

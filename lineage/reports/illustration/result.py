@@ -26,9 +26,9 @@ class Reading(Value, frozen=True):
     note: str
     reasons: tuple[str, ...] = ()
     evidence: tuple[Evidence, ...] = ()
-    # The evidence is of good signals.
+    # The evidence is of good signals, not of anomalies.
     fine: bool = False
-    # In place of its role's name.
+    # A label to show in place of its role's name.
     word: str = ""
 
 
@@ -55,7 +55,7 @@ class Link(Value, frozen=True):
 
 class Picture(msgspec.Struct, frozen=True, kw_only=True):
     root: str
-    # The most telling first.
+    # The most important first.
     nodes: tuple[Node, ...]
     links: tuple[Link, ...]
     # By the key of their evidence.
