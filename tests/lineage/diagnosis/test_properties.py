@@ -6,7 +6,7 @@ import msgspec
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from lineage.core.kinds import SIGNAL_KINDS, Kind
+from lineage.core.kinds import Kind
 from lineage.diagnosis.engine import diagnose
 from lineage.signals.policy import DiagnosisPolicy
 from tests.lineage.worlds import MONTH, World, day, urn
@@ -37,7 +37,17 @@ def observe(world, name, kind, since):
             world.migrated(name, (-30, SCHEMA), *([(since, {"x": "BIGINT"})] if bad else []))
 
 
-kinds = st.sampled_from([kind for kind in SIGNAL_KINDS if kind != Kind.USAGE])
+kinds = st.sampled_from(
+    [
+        Kind.SCHEMA_CHANGE,
+        Kind.JOB_FAILED,
+        Kind.FRESHNESS,
+        Kind.VOLUME,
+        Kind.NULL_RATE,
+        Kind.DISTRIBUTION,
+        Kind.ASSERTION_FAILED,
+    ]
+)
 onsets = st.integers(-5, 0)
 telemetry = st.dictionaries(st.tuples(st.sampled_from(NAMES), kinds), st.none() | onsets, max_size=16)
 columns = st.none() | st.dictionaries(st.sampled_from("xy"), st.sampled_from("xy"), min_size=1)
