@@ -1,18 +1,19 @@
-"""A case is a pure function of a seed and a number."""
+"""Generating a case. The same seed and number always give the same case."""
 
 from dataclasses import dataclass, field
 from random import Random
+from typing import Literal
 
-from evaluation.metadata.generator.decidable import Links, leads_to, symptoms_of, visible_links
+from evaluation.metadata.generator.decidable import Links, symptoms_of, traced_assets, visible_links
 from evaluation.metadata.generator.decoys import STORIES, set_decoy
-from evaluation.metadata.generator.faults import DAYS_AGO, Fault, draw_route, plant
+from evaluation.metadata.generator.faults import DAYS_AGO, Fault, Route, draw_route, plant
 from evaluation.metadata.generator.key import Case, Key, Planted, Question, Scenario, Unrelated
-from evaluation.metadata.generator.noise import Noise, Oddity, choose_noisy
+from evaluation.metadata.generator.noise import Noise, UnrelatedAnomaly, choose_noisy
 from evaluation.metadata.generator.recipe import Recipe, recipe_for
 from evaluation.metadata.generator.records import Emitter
 from evaluation.metadata.generator.simulation import Simulation
-from evaluation.metadata.generator.story import tell
-from evaluation.metadata.generator.topology import grow
+from evaluation.metadata.generator.story import write_story
+from evaluation.metadata.generator.topology import draw_pipeline
 from evaluation.metadata.generator.world import COLUMN_KINDS, Column, Effect, World
 from lineage.core.times import iso
 
@@ -25,9 +26,9 @@ class Truth:
     faults: list[Fault] = field(default_factory=list)
     links: Links = field(default_factory=dict)
     column: Column | None = None
-    # Every effect that is not noise.
+    # The effects of the planted faults or the decoy, without the unrelated anomalies.
     spread: list[Effect] = field(default_factory=list)
-    oddities: list[Oddity] = field(default_factory=list)
+    unrelated: list[UnrelatedAnomaly] = field(default_factory=list)
 
 
 def generate(seed: int, number: int) -> Case:
@@ -48,13 +49,11 @@ def make_case(recipe: Recipe) -> Case:
         )
         for fault in truth.faults
     )
-    key = Key(
-        recipe,
-        "cause_found" if truth.faults else "inconclusive" if recipe.type == "blind" else "healthy",
-        tuple(causes),
-        tuple(Unrelated(emitter.urn(one.node), one.kind, one.reason) for one in truth.oddities),
-        (*([] if truth.faults else [STORIES[recipe.variant]]), *tell(world, truth.spread, truth.oddities)),
-    )
+    unrelated = tuple(Unrelated(emitter.urn(anomaly.node), anomaly.kind, anomaly.reason) for anomaly in truth.unrelated)
+    story = list(write_story(world, truth.spread, truth.unrelated))
+    if not truth.faults:
+        story.insert(0, STORIES[recipe.variant])
+    key = Key(recipe, _expected_verdict(recipe, truth), tuple(causes), unrelated, tuple(story))
     return Case(Scenario(question, emitter.records()), key)
 
 
@@ -62,22 +61,30 @@ def simulate(recipe: Recipe) -> Truth:
     """Draws pipelines until one has an answer that can be decided from what the catalog is told."""
     for attempt in range(ATTEMPTS):
         rng = Random(f"case {recipe.seed} {recipe.number} {attempt}")
-        truth = Truth(grow(rng, recipe))
+        truth = Truth(draw_pipeline(rng, recipe))
         world = truth.world
-        if not (_break(rng, recipe, truth) if recipe.kinds else set_decoy(rng, world, recipe.variant)):
+        usable = _plant_faults(rng, recipe, truth) if recipe.kinds else set_decoy(rng, world, recipe.variant)
+        if not usable:
             continue
         truth.spread = [effect for node in world.nodes for effect in node.effects]
         if recipe.type != "blind":
             noisy = choose_noisy(rng, world, recipe.noise)
-            truth.oddities = Noise(rng, world, truth.links, noisy, truth.column).scatter()
+            truth.unrelated = Noise(rng, world, truth.links, noisy, truth.column).scatter()
         return truth
     raise RuntimeError(f"No decidable pipeline came of {ATTEMPTS} draws for {recipe}.")
 
 
-def _break(rng: Random, recipe: Recipe, truth: Truth) -> bool:
+def _expected_verdict(recipe: Recipe, truth: Truth) -> Literal["cause_found", "healthy", "inconclusive"]:
+    if truth.faults:
+        return "cause_found"
+    return "inconclusive" if recipe.type == "blind" else "healthy"
+
+
+def _plant_faults(rng: Random, recipe: Recipe, truth: Truth) -> bool:
+    """Plants the faults and spreads them. False if the catalog's records would not lead back to all of them."""
     world = truth.world
-    alone = recipe.type == "one_cause"
-    drawn = [draw_route(rng, world, shortest=0 if alone else 1) for _ in recipe.kinds]
+    shortest = 0 if recipe.type == "one_cause" else 1
+    drawn = [draw_route(rng, world, shortest=shortest) for _ in recipe.kinds]
     routes = [route for route in drawn if route]
     if len(routes) < len(drawn):
         return False
@@ -88,17 +95,27 @@ def _break(rng: Random, recipe: Recipe, truth: Truth) -> bool:
     Simulation(rng, world, truth.faults, routes).run()
     if (links := visible_links(world, truth.faults)) is None:
         return False
-    truth.links, symptoms = links, symptoms_of(world, links)
-    if len(routes) == 1 and rng.random() < 0.6 and (on_column := _on_column(world, routes[0][0][1])):
-        truth.column, symptoms = routes[0][0][1], [one for one in symptoms if one in on_column]
-    return {fault.node for fault in truth.faults} <= leads_to(symptoms, links)
+    truth.links = links
+    symptoms = _choose_symptoms(rng, truth, routes)
+    return {fault.node for fault in truth.faults} <= traced_assets(symptoms, links)
 
 
-def _on_column(world: World, column: Column) -> list[Effect]:
+def _choose_symptoms(rng: Random, truth: Truth, routes: list[Route]) -> list[Effect]:
+    """The symptoms that the question covers. With a single fault, it often names a column: this sets `truth.column`."""
+    symptoms = symptoms_of(truth.world, truth.links)
+    if len(routes) == 1 and rng.random() < 0.6:
+        _, column = routes[0][0]
+        if on_column := _effects_on_column(truth.world, column):
+            truth.column = column
+            return [symptom for symptom in symptoms if symptom in on_column]
+    return symptoms
+
+
+def _effects_on_column(world: World, column: Column) -> list[Effect]:
     """What someone who saw that column go wrong would be asking about, through any views."""
-    found = [effect for effect in world.asked.effects if effect.defect.column is column]
-    for effect in found:
+    effects = [effect for effect in world.asked.effects if effect.defect.column is column]
+    for effect in effects:
         if not effect.node.observed:
-            found += effect.because
-    shown = [effect for effect in found if effect.visible and effect.kind in COLUMN_KINDS]
-    return [] if world.asked.form == "dashboard" else shown
+            effects += effect.because
+    visible = [effect for effect in effects if effect.visible and effect.kind in COLUMN_KINDS]
+    return [] if world.asked.form == "dashboard" else visible

@@ -2,9 +2,9 @@
 
 from random import Random
 
-from evaluation.metadata.generator.faults import Fault, draw_defect, make_observable, strike_alone
+from evaluation.metadata.generator.faults import Fault, apply_without_spreading, draw_defect, make_observable
 from evaluation.metadata.generator.noise import change_usage
-from evaluation.metadata.generator.world import Node, World
+from evaluation.metadata.generator.world import Node, Signal, World
 from lineage.core.kinds import Kind
 
 STORIES = {
@@ -19,34 +19,46 @@ STORIES = {
     "no_telemetry": "The catalog has lineage and schemas, and no runs, operations, profiles or checks.",
     "stalled_ingestion": "Ingestion stopped days ago, so every table looks overdue.",
 }
-BLIPS = (Kind.JOB_FAILED, Kind.FRESHNESS, Kind.VOLUME, Kind.NULL_RATE, Kind.DISTRIBUTION, Kind.ASSERTION_FAILED)
+ANOMALY_KINDS = (Kind.JOB_FAILED, Kind.FRESHNESS, Kind.VOLUME, Kind.NULL_RATE, Kind.DISTRIBUTION, Kind.ASSERTION_FAILED)
 
 
 def set_decoy(rng: Random, world: World, variant: str) -> bool:
-    """False if this pipeline has no place for it. Traps of names, views and schedules are part of the pipeline."""
-    front = world.stand_ins()
-    behind = [parent for node in front for parent in node.parents if parent.observed and parent not in front]
+    """False if this pipeline has no place for it. `draw_pipeline` sets the traps of names, views and schedules."""
+    nearest = world.nearest_observed()
+    parents = _observed_parents(nearest)
     match variant:
         case "safe_widening":
-            for node in (*front, *behind):
+            for node in (*nearest, *parents):
                 node.widened_at = node.builds[-rng.randint(1, 3)].at
         case "usage_spike":
-            for node in (*front, *behind[:1]):
+            for node in (*nearest, *parents[:1]):
                 change_usage(rng, node)
         case "recovered_blip":
-            _disturb(rng, rng.choice(front), back=rng.randint(3, 7), lasting=False)
-        case "noisy_parent" if not behind:
-            return False
+            _add_anomaly(rng, rng.choice(nearest), builds_ago=rng.randint(3, 7), lasting=False)
         case "noisy_parent":
-            _disturb(rng, rng.choice(behind), back=rng.randint(1, 3), lasting=True)
-        case "no_telemetry" | "stalled_ingestion":
-            for node in world.nodes:
-                node.signals &= {"operations"} if variant == "stalled_ingestion" else set()
-                node.checks.clear()
+            if not parents:
+                return False
+            _add_anomaly(rng, rng.choice(parents), builds_ago=rng.randint(1, 3), lasting=True)
+        case "no_telemetry":
+            _remove_telemetry(world, keep=set())
+        case "stalled_ingestion":
+            _remove_telemetry(world, keep={"operations"})
     return True
 
 
-def _disturb(rng: Random, node: Node, *, back: int, lasting: bool) -> None:
-    defect = draw_defect(rng, rng.choice(BLIPS), rng.choice(node.columns[1:]))
+def _observed_parents(nodes: list[Node]) -> list[Node]:
+    return [parent for node in nodes for parent in node.parents if parent.observed and parent not in nodes]
+
+
+def _remove_telemetry(world: World, *, keep: set[Signal]) -> None:
+    for node in world.nodes:
+        node.signals &= keep
+        node.checks.clear()
+
+
+def _add_anomaly(rng: Random, node: Node, *, builds_ago: int, lasting: bool) -> None:
+    defect = draw_defect(rng, rng.choice(ANOMALY_KINDS), rng.choice(node.columns[1:]))
     make_observable(node, defect)
-    strike_alone(Fault(node, defect, node.builds[-back].at, None if lasting else node.builds[1 - back].at))
+    apply_without_spreading(
+        Fault(node, defect, node.builds[-builds_ago].at, None if lasting else node.builds[1 - builds_ago].at)
+    )

@@ -25,8 +25,13 @@ def export(cases: Iterable[Case], folder: Path) -> None:
                 question = case.scenario.question
                 name = f"case-{case.key.recipe.number:04}.json"
                 (folder / name).write_bytes(msgspec.json.encode(case.scenario.records))
-                asked = {"file": name, "asset": question.asset, "column": question.column, "at": iso(question.at)}
-                questions.write(msgspec.json.encode(asked) + b"\n")
+                question_line = {
+                    "file": name,
+                    "asset": question.asset,
+                    "column": question.column,
+                    "at": iso(question.at),
+                }
+                questions.write(msgspec.json.encode(question_line) + b"\n")
                 keys.write(msgspec.json.encode({"file": name, **msgspec.to_builtins(case.key)}) + b"\n")
     except OSError as error:
         raise InvalidInput(f"Cannot export to {folder}: {error.strerror}.") from error

@@ -33,7 +33,7 @@ class Fault:
     def kind(self) -> Kind:
         return Kind.ASSERTION_FAILED if self.defect.how in ("check", "few_rows") else self.defect.kind
 
-    def strikes(self, build: Build) -> bool:
+    def affects(self, build: Build) -> bool:
         return self.start <= build.at and (self.end is None or build.at < self.end)
 
 
@@ -57,12 +57,8 @@ def draw_defect(rng: Random, kind: Kind, column: Column) -> Defect:
             return Defect(kind, size=size, how="load" if size < 0.3 and rng.random() < 0.4 else "")
         case Kind.NULL_RATE:
             return Defect(kind, column, rng.choice((rng.uniform(0.12, 0.25), rng.uniform(0.25, 0.95))))
-        case Kind.DISTRIBUTION if column.role == "category":
-            return Defect(kind, column, rng.choice((rng.uniform(0.1, 0.35), rng.uniform(2.5, 12))))
-        case Kind.DISTRIBUTION if rng.random() < 0.2:
-            return Defect(kind, column, rng.uniform(3, 30), "range")
         case Kind.DISTRIBUTION:
-            return Defect(kind, column, rng.choice((100, 0.01, rng.uniform(1.5, 4), rng.uniform(0.2, 0.6))))
+            return _draw_distribution_shift(rng, column)
         case Kind.SCHEMA_CHANGE:
             return Defect(kind, column, how=rng.choice(("dropped", "renamed", "narrowed")))
         case Kind.ASSERTION_FAILED if rng.random() < 0.6:
@@ -70,6 +66,14 @@ def draw_defect(rng: Random, kind: Kind, column: Column) -> Defect:
         case Kind.ASSERTION_FAILED:
             return Defect(kind, how="check")
     return Defect(kind)
+
+
+def _draw_distribution_shift(rng: Random, column: Column) -> Defect:
+    if column.role == "category":
+        return Defect(Kind.DISTRIBUTION, column, rng.choice((rng.uniform(0.1, 0.35), rng.uniform(2.5, 12))))
+    if rng.random() < 0.2:
+        return Defect(Kind.DISTRIBUTION, column, rng.uniform(3, 30), "range")
+    return Defect(Kind.DISTRIBUTION, column, rng.choice((100, 0.01, rng.uniform(1.5, 4), rng.uniform(0.2, 0.6))))
 
 
 def make_observable(node: Node, defect: Defect) -> None:
@@ -83,8 +87,12 @@ def make_observable(node: Node, defect: Defect) -> None:
 
 
 def add_check(node: Node, defect: Defect) -> None:
-    if not any(check.kind == defect.kind and check.column is defect.column for check in node.checks):
+    if not _has_check(node, defect):
         node.checks.append(Check(defect.kind, defect.column))
+
+
+def _has_check(node: Node, defect: Defect) -> bool:
+    return any(check.kind == defect.kind and check.column is defect.column for check in node.checks)
 
 
 def plant(rng: Random, route: Route, kind: Kind, *, days_ago: int, recovers: bool) -> Fault:
@@ -94,15 +102,8 @@ def plant(rng: Random, route: Route, kind: Kind, *, days_ago: int, recovers: boo
         node.signals |= {"operations", "profiles"}
     make_observable(node, fault.defect)
     if kind == Kind.ASSERTION_FAILED:
-        node.gates = fault.defect.how == "check" or rng.random() < 0.4
-    for reader, read in route[:-1]:
-        if not reader.observed:
-            continue
-        if fault.defect.how == "few_rows":
-            add_check(reader, Defect(fault.defect.kind, read))
-        elif kind in COLUMN_KINDS and rng.random() < 0.15:
-            add_check(reader, Defect(kind, read))
-            reader.gates = rng.random() < 0.5
+        node.checks_block_readers = fault.defect.how == "check" or rng.random() < 0.4
+    _add_downstream_checks(rng, route, fault.defect)
     if kind == Kind.FRESHNESS and rng.random() < 0.25:
         node.altered_at = node.clock.ingested - rng.randrange(HOUR, 5 * HOUR)
     if recovers:
@@ -112,14 +113,21 @@ def plant(rng: Random, route: Route, kind: Kind, *, days_ago: int, recovers: boo
     return fault
 
 
-def suffer(node: Node, build: Build, defect: Defect, because: list[Effect]) -> None:
+def _add_downstream_checks(rng: Random, route: Route, defect: Defect) -> None:
+    """A defect in a few rows is visible only to checks, so every observed asset on the route gets one."""
+    for reader, column in route[:-1]:
+        if not reader.observed:
+            continue
+        if defect.how == "few_rows":
+            add_check(reader, Defect(defect.kind, column))
+        elif defect.kind in COLUMN_KINDS and rng.random() < 0.15:
+            add_check(reader, Defect(defect.kind, column))
+            reader.checks_block_readers = rng.random() < 0.5
+
+
+def record_defect(node: Node, build: Build, defect: Defect, because: list[Effect]) -> None:
     """Records a defect on a build, with what follows from it on the same asset."""
-    key = (defect.kind, defect.column, defect.how == "check")
-    same = (one for one in node.effects if (one.kind, one.defect.column, one.is_check) == key and one.ended is None)
-    if (effect := next(same, None)) is None:
-        node.effects.append(effect := Effect(node, defect, build.at, list(because)))
-    elif effect.began == build.at:
-        effect.because += [cause for cause in because if cause not in effect.because]
+    effect = _continue_or_start_effect(node, build, defect, because)
     if effect in build.effects:
         return
     build.effects.append(effect)
@@ -127,22 +135,34 @@ def suffer(node: Node, build: Build, defect: Defect, because: list[Effect]) -> N
         build.outcome = "skipped" if because else "missed"
     elif defect.kind == Kind.JOB_FAILED:
         build.outcome = "failed"
-        suffer(node, build, STALE, [effect])
-    elif not effect.is_check and any((check.kind, check.column) == key[:2] for check in node.checks):
-        suffer(node, build, Defect(defect.kind, defect.column, how="check"), [effect])
+        record_defect(node, build, STALE, [effect])
+    elif not effect.is_check and _has_check(node, defect):
+        record_defect(node, build, Defect(defect.kind, defect.column, how="check"), [effect])
 
 
-def settle(node: Node, build: Build) -> None:
-    """A build that wrote data ends whatever it no longer has."""
+def _continue_or_start_effect(node: Node, build: Build, defect: Defect, because: list[Effect]) -> Effect:
+    wanted = (defect.kind, defect.column, defect.how == "check")
+    for effect in node.effects:
+        if effect.ended is None and (effect.kind, effect.defect.column, effect.is_check) == wanted:
+            if effect.began == build.at:
+                effect.because += [cause for cause in because if cause not in effect.because]
+            return effect
+    effect = Effect(node, defect, build.at, list(because))
+    node.effects.append(effect)
+    return effect
+
+
+def end_fixed_effects(node: Node, build: Build) -> None:
+    """A build that wrote data ends every earlier effect that it does not have itself."""
     if build.outcome == "built":
         for effect in node.effects:
             if effect.ended is None and effect.began < build.at and effect not in build.effects:
                 effect.ended = build.at
 
 
-def strike_alone(fault: Fault) -> None:
-    """For a fault that its readers absorb."""
+def apply_without_spreading(fault: Fault) -> None:
+    """Records the fault on its own asset only. No reader is affected."""
     for build in fault.node.builds:
-        if fault.strikes(build):
-            suffer(fault.node, build, fault.defect, [])
-        settle(fault.node, build)
+        if fault.affects(build):
+            record_defect(fault.node, build, fault.defect, [])
+        end_fixed_effects(fault.node, build)

@@ -13,11 +13,11 @@ NOISE_LEVELS = (0, 2, 5, 10)
 FAULT_KINDS = tuple(kind for kind in SIGNAL_KINDS if kind != Kind.USAGE)
 TRAPS = ("alarming_words", "weekday_feed", "old_view", "safe_widening", "usage_spike", "recovered_blip", "noisy_parent")
 BLINDNESS = ("no_telemetry", "stalled_ingestion")
-SMALLEST = 10
-LARGE = 200
-LARGEST = 2000
-# A cause, two causes, healthy, a trap, blind.
-WHEEL = "cctcc2cchcctccbcc2cct"
+MIN_ASSETS = 10
+MANY_ASSETS = 200
+MAX_ASSETS = 2000
+# The order of case types. c: one cause. 2: two causes. h: healthy. t: a trap. b: blind.
+TYPE_CYCLE = "cctcc2cchcctccbcc2cct"
 
 
 class Recipe(Struct, frozen=True):
@@ -33,9 +33,10 @@ class Recipe(Struct, frozen=True):
 def recipe_for(seed: int, number: int) -> Recipe:
     """Numbers start at 1."""
     rng = Random(f"recipe {seed} {number}")
-    lap, place = divmod(number - 1, len(WHEEL))
-    letter = WHEEL[place]
-    turn = lap * WHEEL.count(letter) + WHEEL[:place].count(letter)
+    lap, place = divmod(number - 1, len(TYPE_CYCLE))
+    letter = TYPE_CYCLE[place]
+    # How many earlier cases have this type.
+    turn = lap * TYPE_CYCLE.count(letter) + TYPE_CYCLE[:place].count(letter)
     size = _size(rng, number)
     noise = NOISE_LEVELS[(number - 1) % len(NOISE_LEVELS)]
     kind = FAULT_KINDS[turn % len(FAULT_KINDS)]
@@ -55,7 +56,7 @@ def recipe_for(seed: int, number: int) -> Recipe:
 def _size(rng: Random, number: int) -> int:
     """Skewed low within each band, since a case costs in proportion to its size."""
     if number % 5:
-        return round(SMALLEST * float((LARGE / SMALLEST) ** rng.random() ** 1.8))
+        return round(MIN_ASSETS * float((MANY_ASSETS / MIN_ASSETS) ** rng.random() ** 1.8))
     if number % 225 == 0:
-        return rng.randint(LARGEST - 100, LARGEST)
-    return round((LARGE + 1) * float((LARGEST / (LARGE + 1)) ** (0.8 * rng.random() ** 5)))
+        return rng.randint(MAX_ASSETS - 100, MAX_ASSETS)
+    return round((MANY_ASSETS + 1) * float((MAX_ASSETS / (MANY_ASSETS + 1)) ** (0.8 * rng.random() ** 5)))

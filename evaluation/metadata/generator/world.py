@@ -1,4 +1,7 @@
-"""The ground truth of one case. These objects hash by identity, so anything iterated is a list or a dict."""
+"""The ground truth of one case: the assets of a pipeline, their builds, and what is wrong with them.
+
+These objects hash by identity, so the order of a set of them differs between runs. Iterate only over lists and dicts.
+"""
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -51,13 +54,14 @@ class Defect:
     kind: Kind
     column: Column | None = None
     size: float = 0.0
-    # load: only the period's rows. range: only the extremes. few_rows: too few for a profile to show.
+    # load: only the rows of the latest load are affected. range: only the minimum changes.
+    # few_rows: too few rows are affected for a profile to show it. check: a data test failed.
     how: Literal["", "load", "range", "few_rows", "dropped", "renamed", "narrowed", "check"] = ""
 
 
 @dataclass(eq=False)
 class Effect:
-    """A defect for as long as it lasts on one asset. With nothing in `because`, it entered here."""
+    """A defect on one asset, from its start to its end. If `because` is empty, the defect started on this asset."""
 
     node: "Node"
     defect: Defect
@@ -75,7 +79,7 @@ class Effect:
 
     @property
     def visible(self) -> bool:
-        """Whether the catalog is told of it."""
+        """Whether the catalog gets any record that shows it."""
         if self.is_check:
             return True
         if self.kind == Kind.SCHEMA_CHANGE:
@@ -84,6 +88,7 @@ class Effect:
 
     @cached_property
     def entered_at(self) -> frozenset["Node"]:
+        """The assets on which the faults behind this effect were planted."""
         return frozenset(node for cause in self.because for node in cause.entered_at) or frozenset([self.node])
 
 
@@ -104,6 +109,8 @@ class Clock:
 
 @dataclass(eq=False)
 class Node:
+    """An asset. `salt` seeds the random draws for its build times, profiles and records."""
+
     clock: Clock
     salt: int
     # Steps from the asset asked about. A parent's is always higher.
@@ -113,7 +120,7 @@ class Node:
     builder: Literal["", "airflow", "dbt"] = ""
     # The first parent gives the rows; the others are joined to it.
     parents: list["Node"] = field(default_factory=list)
-    # Itself or a descendant, as of the day before. These make the cycles, and carry no defect.
+    # It also reads yesterday's data of these: itself, or descendants. They make the cycles, and pass on no defect.
     feedback: list["Node"] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
     # A column that no other asset reads.
@@ -124,8 +131,8 @@ class Node:
     growth: Literal["per_day", "cumulative", "slow"] = "slow"
     signals: set[Signal] = field(default_factory=set)
     checks: list[Check] = field(default_factory=list)
-    # Whether a failed check stops its children's builds.
-    gates: bool = False
+    # Whether a failed check stops the builds of the assets that read this one.
+    checks_block_readers: bool = False
     has_usage: bool = False
     # The factor on its reads, and for how many days now.
     usage_change: tuple[float, int] = (1.0, 0)
@@ -140,7 +147,7 @@ class Node:
 
     @cached_property
     def builds(self) -> list[Build]:
-        """Every scheduled build, good until something says otherwise. An hourly table's stands for its whole day."""
+        """Every scheduled build, at first without defects. An hourly table has one build for each whole day."""
         rng = Random(self.salt)
         today = self.clock.today
         length = WEEKLY_HISTORY_DAYS if self.schedule == "weekly" else HISTORY_DAYS
@@ -151,15 +158,15 @@ class Node:
     def _runs_on(self, day: int) -> bool:
         return {"weekdays": day < 5, "weekly": day == self.salt % 7}.get(self.schedule, True)
 
-    def until(self, at: int) -> list[Build]:
+    def builds_until(self, at: int) -> list[Build]:
         return self.builds[: bisect_right(self.builds, at, key=lambda build: build.at)]
 
     def last_built(self, at: int) -> Build | None:
-        return next((build for build in reversed(self.until(at)) if build.outcome == "built"), None)
+        return next((build for build in reversed(self.builds_until(at)) if build.outcome == "built"), None)
 
-    def state(self, at: int) -> list[Effect]:
-        """What a reader meets: the latest attempt's trouble, and the defects of the data last written."""
-        if not (past := self.until(at)):
+    def effects_at(self, at: int) -> list[Effect]:
+        """What a reader gets at that time: the effects of the latest build, and of the last one that wrote data."""
+        if not (past := self.builds_until(at)):
             return []
         written = self.last_built(at)
         return past[-1].effects + (written.effects if written and written is not past[-1] else [])
@@ -175,10 +182,10 @@ class World:
     def asked(self) -> Node:
         return self.nodes[0]
 
-    def stand_ins(self) -> list[Node]:
+    def nearest_observed(self) -> list[Node]:
         """The asset asked about if anything observes it, else its nearest observed ancestors."""
-        met = [self.asked]
-        for node in met:
+        visited = [self.asked]
+        for node in visited:
             if not node.observed:
-                met += [parent for parent in (*node.parents, *node.feedback) if parent not in met]
-        return [node for node in met if node.observed]
+                visited += [parent for parent in (*node.parents, *node.feedback) if parent not in visited]
+        return [node for node in visited if node.observed]

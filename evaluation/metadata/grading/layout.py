@@ -31,6 +31,7 @@ PIPELINE_MEASURES = {
     "right": "Right, of all cases",
 }
 LOCATED = "Right asset and column"
+HEADLINES = {True: "Every target is met", False: "A target is missed", None: "Not every target could be measured"}
 RESULTS = {True: "Met", False: "Missed", None: "Not measured"}
 
 
@@ -41,14 +42,14 @@ class Grid(Struct, frozen=True):
 
 
 def headline(report: Report | GateReport | PipelineReport | RecallReport) -> str:
-    said = {True: "Every target is met", False: "A target is missed", None: "Not every target could be measured"}
     if isinstance(report, RecallReport):
-        few = f" A claim needs {RECALLS_FOR_A_CLAIM}." if report.recalls < RECALLS_FOR_A_CLAIM else ""
-        recalls = f"{report.recalls:,} recall{'s' * (report.recalls != 1)}"
-        return f"{said[report.met]} on {recalls} with seed {report.seed}.{few}"
-    enough = pipeline_report.CASES_FOR_A_CLAIM if isinstance(report, PipelineReport) else CASES_FOR_A_CLAIM
-    few = f" A claim needs {enough:,} cases." if report.cases < enough else ""
-    return f"{said[report.met]} on {report.cases:,} case{'s' * (report.cases != 1)} with seed {report.seed}.{few}"
+        measured_on = f"{report.recalls:,} recall{'s' * (report.recalls != 1)}"
+        caveat = f" A claim needs {RECALLS_FOR_A_CLAIM}." if report.recalls < RECALLS_FOR_A_CLAIM else ""
+    else:
+        enough = pipeline_report.CASES_FOR_A_CLAIM if isinstance(report, PipelineReport) else CASES_FOR_A_CLAIM
+        measured_on = f"{report.cases:,} case{'s' * (report.cases != 1)}"
+        caveat = f" A claim needs {enough:,} cases." if report.cases < enough else ""
+    return f"{HEADLINES[report.met]} on {measured_on} with seed {report.seed}.{caveat}"
 
 
 def recall_grids(report: RecallReport) -> list[Grid]:
@@ -68,7 +69,9 @@ def recall_grids(report: RecallReport) -> list[Grid]:
 
 def pipeline_grids(report: PipelineReport) -> list[Grid]:
     def rows(groups: Iterable[Scores], *measures: str) -> list[tuple[str, ...]]:
-        return [(one.name, *(str(getattr(one, measure)) for measure in measures)) for one in groups if one.cases]
+        return [
+            (group.name, *(str(getattr(group, measure)) for measure in measures)) for group in groups if group.cases
+        ]
 
     overall: list[tuple[str, ...]] = [
         (label, str(getattr(report.overall, measure))) for measure, label in PIPELINE_MEASURES.items()
@@ -76,8 +79,8 @@ def pipeline_grids(report: PipelineReport) -> list[Grid]:
     if report.median_queries is not None:
         overall.append(("Queries per diagnosis", f"median {report.median_queries}, at most {report.most_queries}"))
     undecidable = [
-        (one.reason, *map(str, (one.cases, one.exact, one.wrong_cause, one.inconclusive, one.healthy)))
-        for one in report.undecidable
+        (row.reason, *map(str, (row.cases, row.exact, row.wrong_cause, row.inconclusive, row.healthy)))
+        for row in report.undecidable
     ]
     return [
         Grid("Pipelines that really run", ("Measure", "Headwater"), overall),
@@ -130,7 +133,7 @@ def gate_grids(report: GateReport) -> list[Grid]:
 def _grid(table: Table) -> Grid:
     """Rows that can hold planted faults are scored on those alone, so that healthy cases do not flatter them."""
     measure = "right" if table.name in ("type", "decoy") else "exact"
-    ours = ["false_alarms", "traps_refused"] * (table.name in ("noise", "size")) + ["abstentions"]
+    ours = ["false_alarms", "traps_refused", "abstentions"] if table.name in ("noise", "size") else ["abstentions"]
     rows = [
         (
             row.name,

@@ -25,7 +25,7 @@ from lineage.signals.findings import Findings
 from lineage.signals.policy import DiagnosisPolicy
 
 T = TypeVar("T")
-# The default number of cases then has every manner of repairing one fault.
+# With this ratio, a run of the default length covers every way of repairing a fault.
 CASES_PER_RECALL = 4
 
 
@@ -39,7 +39,11 @@ def answer(scenario: Scenario) -> tuple[dict[str, Answer], Diagnosis]:
             investigator = Investigator(catalog, policy)
             snapshot, diagnosis = investigator.diagnose(question.asset, at=question.at, column=question.column)
     graph = Graph(snapshot)
-    ongoing = [Blamed(one.asset, one.kind) for one in Findings(graph, policy).all_anomalies() if one.ended is None]
+    ongoing = [
+        Blamed(anomaly.asset, anomaly.kind)
+        for anomaly in Findings(graph, policy).all_anomalies()
+        if anomaly.ended is None
+    ]
     ours = Answer(diagnosis.verdict, tuple(Blamed(cause.asset, cause.kind) for cause in diagnosis.causes))
     return {"headwater": ours, **baseline_answers(graph, ongoing)}, diagnosis
 

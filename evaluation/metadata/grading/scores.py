@@ -1,4 +1,4 @@
-"""What the reports of the diagnosis and of the gate are both made of."""
+"""The values that the reports of all four evaluations are made of."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,12 @@ from msgspec import Struct
 class Share(Struct, frozen=True):
     count: int
     of: int
+
+    @classmethod
+    def of_true(cls, values: Iterable[object]) -> "Share":
+        """The share of the values that are true."""
+        hits = [bool(value) for value in values]
+        return cls(sum(hits), len(hits))
 
     @property
     def percent(self) -> float:
@@ -31,6 +37,13 @@ class Miss(Struct, frozen=True):
     found: str
 
 
+def never(name: str, share: Share) -> Target:
+    """A target that is met if the share is zero."""
+    return Target(name, str(share), share.count == 0 if share.of else None)
+
+
 def all_met(targets: Iterable[Target]) -> bool | None:
     results = {target.met for target in targets}
-    return False if False in results else None if None in results else True
+    if False in results:
+        return False
+    return None if None in results else True

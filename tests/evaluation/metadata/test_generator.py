@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 import evaluation.metadata.generator
 from evaluation.metadata.generator.cases import make_case, simulate
-from evaluation.metadata.generator.decidable import leads_to, symptoms_of
-from evaluation.metadata.generator.reach import kind_explains
+from evaluation.metadata.generator.decidable import symptoms_of, traced_assets
+from evaluation.metadata.generator.explanations import kind_explains
 from evaluation.metadata.generator.recipe import FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
 from lineage.core.kinds import SIGNAL_KINDS, Kind
 from lineage.core.times import parse_time, weekday
@@ -28,14 +28,18 @@ def truths():
 
 
 def aspects(case, name, urn=None):
-    found = [one for one in case.scenario.records if one["aspectName"] == name and urn in (None, one["entityUrn"])]
-    return [one["aspect"]["json"] for one in found]
+    found = [
+        record
+        for record in case.scenario.records
+        if record["aspectName"] == name and urn in (None, record["entityUrn"])
+    ]
+    return [record["aspect"]["json"] for record in found]
 
 
 def test_a_case_is_the_same_in_any_process_and_differs_by_seed():
     script = """
 import hashlib, msgspec
-from evaluation.generator.cases import generate
+from evaluation.metadata.generator.cases import generate
 for seed in (1, 2):
     print(hashlib.sha256(msgspec.json.encode([generate(seed, number) for number in (4, 6, 8)])).hexdigest())
 """
@@ -66,7 +70,7 @@ def test_the_generator_imports_neither_the_detectors_nor_the_rules():
 
 def test_every_effect_comes_from_a_planted_fault_and_follows_it(truths):
     for truth in (truth for truth in truths if truth.faults):
-        assert {node for effect in truth.spread for node in effect.entered_at} == {one.node for one in truth.faults}
+        assert {node for effect in truth.spread for node in effect.entered_at} == {fault.node for fault in truth.faults}
         for effect in truth.spread:
             for cause in effect.because:
                 assert cause.began <= effect.began
@@ -90,15 +94,15 @@ def test_faults_change_kind_and_column_name_on_their_way(truths):
 
 
 def test_noise_is_of_every_kind_and_is_excluded_in_every_way(truths):
-    oddities = [one for truth in truths if truth.faults for one in truth.oddities]
-    assert {one.kind for one in oddities} == set(SIGNAL_KINDS)
+    oddities = [anomaly for truth in truths if truth.faults for anomaly in truth.unrelated]
+    assert {anomaly.kind for anomaly in oddities} == set(SIGNAL_KINDS)
     reasons = {"wrong kind", "no column path", "began later", "ended earlier", "behind a good asset"}
-    assert {one.reason for one in oddities} >= reasons
+    assert {anomaly.reason for anomaly in oddities} >= reasons
     assert len(oddities) >= 0.09 * 40 * sum(bool(truth.faults) for truth in truths)
 
 
 def test_a_healthy_asset_has_no_lasting_anomaly_whatever_the_noise(truths):
-    front = [node for truth in truths if not truth.faults for node in truth.world.stand_ins()]
+    front = [node for truth in truths if not truth.faults for node in truth.world.nearest_observed()]
     assert front
     assert all(effect.ended for node in front for effect in node.effects)
 
@@ -113,7 +117,7 @@ def test_a_planted_fault_leaves_the_names_and_descriptions_innocent(kind):
         "one_cause",
         "cause_found",
         kind.value,
-        *(one.reason for one in case.key.unrelated),
+        *(anomaly.reason for anomaly in case.key.unrelated),
     ]
     assert case.key.causes[0].asset.lower() in text
     assert [secret for secret in secrets if secret in text] == []
@@ -132,15 +136,19 @@ def test_planted_nulls_are_in_the_profiles_from_the_onset_and_not_before():
 
 def test_a_weekday_feed_is_asked_about_on_monday_and_last_loaded_on_friday():
     case = make_case(Recipe(1, 1, "trap", 12, 0, variant="weekday_feed"))
-    loads = [one["lastUpdatedTimestamp"] for one in aspects(case, "operation") if one["operationType"] == "INSERT"]
+    loads = [
+        operation["lastUpdatedTimestamp"]
+        for operation in aspects(case, "operation")
+        if operation["operationType"] == "INSERT"
+    ]
     assert (weekday(case.scenario.question.at), weekday(max(loads))) == (0, 4)
 
 
 @pytest.mark.parametrize(("variant", "left"), [("no_telemetry", set()), ("stalled_ingestion", {"operation"})])
 def test_a_blind_case_has_nothing_recent_to_go_by(variant, left):
     case = make_case(Recipe(1, 1, "blind", 15, 10, variant=variant))
-    records = [one for one in case.scenario.records if one["aspect"]["json"].get("operationType") != "CREATE"]
-    assert {one["aspectName"] for one in records} & SIGNAL_ASPECTS == left
+    records = [record for record in case.scenario.records if record["aspect"]["json"].get("operationType") != "CREATE"]
+    assert {record["aspectName"] for record in records} & SIGNAL_ASPECTS == left
     assert case.key.verdict == "inconclusive"
 
 
@@ -148,7 +156,7 @@ def test_no_cause_of_two_is_hidden_by_an_explanation_of_the_symptoms_own_kind():
     for number in range(60):
         truth = simulate(Recipe(1, number, "two_causes", 10, 0, (Kind.VOLUME, Kind.FRESHNESS)))
         links = {
-            effect: [one for one in explainers if one.kind == effect.kind] or explainers
+            effect: [explainer for explainer in explainers if explainer.kind == effect.kind] or explainers
             for effect, explainers in truth.links.items()
         }
-        assert {fault.node for fault in truth.faults} <= leads_to(symptoms_of(truth.world, links), links)
+        assert {fault.node for fault in truth.faults} <= traced_assets(symptoms_of(truth.world, links), links)

@@ -1,4 +1,4 @@
-"""What could explain an effect on the most generous reading of the causal rules. Noise is placed outside it."""
+"""What could explain an effect, if the causal rules are read as loosely as possible. Noise is placed outside it."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -29,8 +29,8 @@ class Arrival:
     read_at: int
     columns: set[Column] = field(default_factory=set)
 
-    def fits(self, upstream: Defect, downstream: Defect) -> str:
-        """The reason why it cannot be the explanation, timing aside, or nothing if it can."""
+    def mismatch(self, upstream: Defect, downstream: Defect) -> str:
+        """Why the upstream defect cannot explain the downstream one, timing aside. Empty if it can."""
         # Nobody can tell what a check of no known kind tests.
         if Kind.ASSERTION_FAILED not in (upstream.kind, downstream.kind) and not kind_explains(upstream, downstream):
             return "wrong kind"
@@ -40,33 +40,47 @@ class Arrival:
         return "" if upstream.column is None or upstream.column in self.columns else "no column path"
 
 
-def reach(effect: Effect, doubtful: set[Node]) -> dict[Node, Arrival]:
+def walk_upstream(effect: Effect, doubtful: set[Node]) -> dict[Node, Arrival]:
     """The effect's asset and its ancestors, up to and including the first good ones. `doubtful` ones are not good."""
     start = effect.node
     column = effect.defect.column
-    found = {start: Arrival(effect.began, {column} if column else set(start.columns))}
+    arrivals = {start: Arrival(effect.began, {column} if column else set(start.columns))}
     queue = deque([start])
     while queue:
         node = queue.popleft()
-        here = found[node]
-        if node is not start and node not in doubtful and _was_good(node, effect.kind, here):
-            continue
-        written = None if node is start else node.last_built(here.read_at)
-        read_at = written.at if written else here.read_at
-        for parent in (*node.parents, *node.feedback):
-            columns = {read for one in here.columns for source, read in one.sources if source is parent}
-            if here.columns and (not node.has_column_lineage or parent in node.feedback):
-                columns = set(parent.columns)
-            known = found.get(parent)
-            if known is None:
-                found[parent] = Arrival(read_at, columns)
-            elif not columns <= known.columns or (read_at < known.read_at and parent not in node.feedback):
-                known.columns |= columns
-                known.read_at = min(known.read_at, read_at)
-            else:
+        arrival = arrivals[node]
+        read_at = arrival.read_at
+        if node is not start:
+            if node not in doubtful and _was_good(node, effect.kind, arrival):
                 continue
-            queue.append(parent)
-    return found
+            if written := node.last_built(read_at):
+                read_at = written.at
+        for parent in (*node.parents, *node.feedback):
+            incoming = Arrival(read_at, _source_columns(node, arrival.columns, parent))
+            if _merge(arrivals, parent, incoming, is_feedback=parent in node.feedback):
+                queue.append(parent)
+    return arrivals
+
+
+def _source_columns(node: Node, columns: set[Column], parent: Node) -> set[Column]:
+    """The parent's columns that feed these. Without column lineage, any of them might."""
+    if columns and (not node.has_column_lineage or parent in node.feedback):
+        return set(parent.columns)
+    return {read for column in columns for source, read in column.sources if source is parent}
+
+
+def _merge(arrivals: dict[Node, Arrival], node: Node, incoming: Arrival, *, is_feedback: bool) -> bool:
+    """Whether the path adds anything, so that the asset must be visited again."""
+    existing = arrivals.get(node)
+    if existing is None:
+        arrivals[node] = incoming
+        return True
+    is_earlier = incoming.read_at < existing.read_at and not is_feedback
+    if incoming.columns <= existing.columns and not is_earlier:
+        return False
+    existing.columns |= incoming.columns
+    existing.read_at = min(existing.read_at, incoming.read_at)
+    return True
 
 
 def _was_good(node: Node, kind: Kind, arrival: Arrival) -> bool:

@@ -50,7 +50,9 @@ def test_an_export_loads_as_a_folder_without_its_keys(tmp_path, catalog):
         json.loads((tmp_path / name).read_text().splitlines()[0]) for name in ("questions.txt", "keys.txt")
     )
     done = headwater("diagnose", question["asset"], "--at", question["at"], "--json", DATAHUB_GMS_URL=catalog.url)
-    assert [cause["asset"] for cause in json.loads(done.stdout)["causes"]] == [one["asset"] for one in key["causes"]]
+    assert [cause["asset"] for cause in json.loads(done.stdout)["causes"]] == [
+        planted["asset"] for planted in key["causes"]
+    ]
 
 
 def test_an_export_overwrites_nothing(tmp_path):
