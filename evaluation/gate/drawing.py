@@ -4,12 +4,12 @@ import copy
 from random import Random
 from typing import get_args
 
-from evaluation.gate.pipeline import Column, Figures, Intake, Model, Pipeline, Step, Table
+from evaluation.gate.pipeline import Column, Figures, Intake, Model, Pipeline, Place, Step, Table
 from evaluation.gate.platforms import PLATFORMS, Role
 from evaluation.metadata.generator.names import asset_name, column_name
 
-IDS = ("id", "order_id", "event_key", "ticket_number", "seq")
-STEPS: dict[Step, int] = {"view": 4, "dbt": 4, "job": 2, "opaque": 1}
+ID_NAMES = ("id", "order_id", "event_key", "ticket_number", "seq")
+STEP_WEIGHTS: dict[Step, int] = {"view": 4, "dbt": 4, "job": 2, "opaque": 1}
 PERSONAL = "contact_email"
 
 
@@ -20,22 +20,22 @@ def draw(rng: Random) -> Pipeline:
     personal.sensitive = True
     raw.columns.append(personal)
     for _ in range(rng.randint(0, 3)):
-        trunk = _derive(rng, pipeline, trunk)
+        trunk = _derive_table(rng, pipeline, trunk)
     for name in ("ranker", "forecaster"):
         table = trunk
         for _ in range(rng.randint(1, 4)):
-            table = _derive(rng, pipeline, table)
+            table = _derive_table(rng, pipeline, table)
         pipeline.models.append(_model(rng, name, table))
     # A report that no model reads.
-    _derive(rng, pipeline, trunk)
+    _derive_table(rng, pipeline, trunk)
     return pipeline
 
 
 def add_source(rng: Random, pipeline: Pipeline, platform: str, width: int) -> Table:
-    """It goes first, so that it can become any table's parent."""
+    """Adds a source table. It is listed first, so that it can become any table's parent."""
     step: Step = rng.choice(("raw", "raw", "dbt_source"))
     table = Table(_table_name(rng, pipeline), platform, step, [], 10 ** rng.uniform(3.5, 7))
-    table.columns.append(new_column(rng, platform, "id", rng.choice(IDS)))
+    table.columns.append(new_column(rng, platform, "id", rng.choice(ID_NAMES)))
     table.v2_paths = rng.random() < 0.25
     pipeline.tables = {table.name: table, **pipeline.tables}
     for _ in range(width):
@@ -71,35 +71,42 @@ def _table_name(rng: Random, pipeline: Pipeline) -> str:
     return "corp." + asset_name(rng, [name.partition(".")[2] for name in pipeline.tables], alarming=False)
 
 
-def _derive(rng: Random, pipeline: Pipeline, parent: Table) -> Table:
-    step = rng.choices([*STEPS], [*STEPS.values()])[0]
+def _derive_table(rng: Random, pipeline: Pipeline, parent: Table) -> Table:
+    step = rng.choices([*STEP_WEIGHTS], [*STEP_WEIGHTS.values()])[0]
     has_sql = step in ("view", "dbt")
     platform = parent.platform if has_sql else rng.choice([parent.platform, *PLATFORMS])
     table = Table(_table_name(rng, pipeline), platform, step, [], parent.rows * rng.uniform(0.7, 1), [parent.name])
-    table.v2_paths, table.with_cte, table.profiled = rng.random() < 0.2, rng.random() < 0.3, rng.random() < 0.8
+    table.v2_paths = rng.random() < 0.2
+    table.with_cte = rng.random() < 0.3
+    table.profiled = rng.random() < 0.8
     pipeline.tables[table.name] = table
-    key, *others = (place for place in parent.places() if place[1] != PERSONAL)
+    key, *others = (place for place in parent.places() if place.column != PERSONAL)
     kept = [key, *rng.sample(others, max(min(3, len(others)), len(others) - rng.randint(0, 2)))]
     if has_sql and rng.random() < 0.4:
         table.filters.append(rng.choice([place for place in others if place not in kept] or others))
     if has_sql and rng.random() < 0.25:
         kept.append(join(rng, pipeline, table).places()[1])
     for place in kept:
-        source = pipeline.column(place)
-        native = PLATFORMS[platform].types(source.role).usual
-        column = Column(source.name, source.role, native, copy.copy(source.figures), [place], source.nullable)
-        addends = [one for one in others if one != place and pipeline.column(one).role == source.role == "measure"]
-        if addends and rng.random() < 0.15:
-            column.sources.append(rng.choice(addends))
-        if source.role != "id" and (len(column.sources) > 1 or rng.random() < 0.2):
-            column.name = fresh_name(rng, pipeline, source.role)
-        table.columns.append(column)
+        table.columns.append(_derive_column(rng, pipeline, platform, place, others))
     return table
+
+
+def _derive_column(rng: Random, pipeline: Pipeline, platform: str, place: Place, others: list[Place]) -> Column:
+    """A copy of the parent's column. It may be renamed, and a measure may be added to one of the `others`."""
+    source = pipeline.column(place)
+    native = PLATFORMS[platform].types(source.role).usual
+    column = Column(source.name, source.role, native, copy.copy(source.figures), [place], source.nullable)
+    addends = [other for other in others if other != place and pipeline.column(other).role == source.role == "measure"]
+    if addends and rng.random() < 0.15:
+        column.sources.append(rng.choice(addends))
+    if source.role != "id" and (len(column.sources) > 1 or rng.random() < 0.2):
+        column.name = fresh_name(rng, pipeline, source.role)
+    return column
 
 
 def _model(rng: Random, name: str, table: Table) -> Model:
     intake: Intake = rng.choices(get_args(Intake), (6, 1, 2, 2))[0]
-    some = rng.sample([column.name for column in table.columns], rng.randint(2, 3))
+    columns = rng.sample([column.name for column in table.columns], rng.randint(2, 3))
     if intake == "whole_source":
         return Model(name, table.name, intake, ["embedding"])
-    return Model(name, table.name, intake, some if intake == "features" or rng.random() < 0.5 else [])
+    return Model(name, table.name, intake, columns if intake == "features" or rng.random() < 0.5 else [])

@@ -8,7 +8,7 @@ METHODS = {"headwater": "Headwater", "naive": "Any schema change"}
 
 
 class Check(Struct, frozen=True):
-    """Of one model."""
+    """The result of checking one model."""
 
     expected: Expected
     verdicts: dict[str, str]

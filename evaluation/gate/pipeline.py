@@ -1,18 +1,23 @@
 """A pipeline as it really is, and which of its columns each model reads by the gate's documented rules."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from evaluation.estate.records import dataset_urn
 from evaluation.gate.platforms import Role
 
-# A table's name and a column's.
-Place = tuple[str, str]
 # The catalog has SQL for a view and a dbt model, column lineage alone for a job, and neither for an opaque step.
 Step = Literal["raw", "dbt_source", "view", "dbt", "job", "opaque"]
 Intake = Literal["features", "whole_source", "training_job", "training_run"]
+
+
+class Place(NamedTuple):
+    """Where a column is."""
+
+    table: str
+    column: str
 
 
 class Figures(Struct):
@@ -66,11 +71,11 @@ class Table(Struct):
         return dataset_urn(self.name, "dbt") if self.step in ("dbt", "dbt_source") else None
 
     @property
-    def selecting(self) -> list[Place]:
+    def filter_and_join_columns(self) -> list[Place]:
         return [*self.filters, *(place for pair in self.joins for place in pair)]
 
     def places(self) -> list[Place]:
-        return [(self.name, column.name) for column in self.columns]
+        return [Place(self.name, column.name) for column in self.columns]
 
 
 class Model(Struct):
@@ -95,47 +100,50 @@ class Pipeline(Struct):
     # How many times over the tables' ids have been replaced by newer ones since the baseline.
     turnover: float = 0.05
     # What was done to entities outside ingestion: a URN, and what happened to it.
-    fates: dict[str, Literal["deprecated", "soft_deleted", "hard_deleted"]] = {}
+    statuses: dict[str, Literal["deprecated", "soft_deleted", "hard_deleted"]] = {}
 
     def column(self, place: Place) -> Column:
-        return next(column for column in self.tables[place[0]].columns if column.name == place[1])
+        return next(column for column in self.tables[place.table].columns if column.name == place.column)
 
     def upstream(self, model: Model) -> list[Table]:
-        """Children first."""
-        found = {model.table}
+        """The tables that feed the model, children first."""
+        names = {model.table}
         for table in reversed(self.tables.values()):
-            if table.name in found:
-                found.update(table.parents)
-        return [table for table in reversed(self.tables.values()) if table.name in found]
+            if table.name in names:
+                names.update(table.parents)
+        return [table for table in reversed(self.tables.values()) if table.name in names]
 
     def reads(self, model: Model) -> set[Place]:
-        """What reaches the model, or cannot be shown not to."""
+        """The columns that reach the model, and those for which missing lineage leaves it open."""
         source = self.tables[model.table]
-        named = {(source.name, name) for name in model.columns}
+        named = {Place(source.name, name) for name in model.columns}
         read = named if named and named <= set(source.places()) else set(source.places())
         if model.join_key:
-            read.add((source.name, model.join_key))
+            read.add(Place(source.name, model.join_key))
         for table in self.upstream(model):
             if table.step == "opaque":
-                read.update(place for parent in table.parents for place in self.tables[parent].places())
-            read.update(table.selecting)
-            read.update(place for one in table.columns if (table.name, one.name) in read for place in one.sources)
+                for parent in table.parents:
+                    read.update(self.tables[parent].places())
+            read.update(table.filter_and_join_columns)
+            for column in table.columns:
+                if (table.name, column.name) in read:
+                    read.update(column.sources)
         return read
 
-    def made_from(self, place: Place) -> Iterator[Place]:
+    def derived_columns(self, place: Place) -> Iterator[Place]:
         """The column itself, then all that carry its values."""
-        found = {place}
+        places = {place}
         yield place
         for table in self.tables.values():
             for column in table.columns:
-                if found.intersection(column.sources):
-                    found.add((table.name, column.name))
-                    yield table.name, column.name
+                if places.intersection(column.sources):
+                    places.add(Place(table.name, column.name))
+                    yield Place(table.name, column.name)
 
-    def below(self, name: str) -> list[Table]:
+    def downstream(self, name: str) -> list[Table]:
         """The table itself, then all that read it."""
-        found = {name}
+        names = {name}
         for table in self.tables.values():
-            if found.intersection(table.parents):
-                found.add(table.name)
-        return [table for table in self.tables.values() if table.name in found]
+            if names.intersection(table.parents):
+                names.add(table.name)
+        return [table for table in self.tables.values() if table.name in names]

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from evaluation.gate.cases import Case, Key, Scenario, generate
 from evaluation.gate.outcomes import Check, GateOutcome
-from evaluation.gate.report import spell
+from evaluation.gate.planting import Expected
+from evaluation.gate.report import describe_finding
 from evaluation.sandbox import Sandbox
 from lineage.core.observations import Held
 from lineage.core.snapshot import Asset
 from lineage.core.times import iso
-from lineage.gate.result import GateResult
+from lineage.gate.result import GateFinding, GateResult
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.investigator import Investigator
@@ -26,7 +27,7 @@ class Holds(Memory):
         self.active = active
 
     def holds(self, assets: Collection[Asset]) -> Sequence[Held]:
-        return [one for one in self.active if any(one.asset in asset.urns for asset in assets)]
+        return [hold for hold in self.active if any(hold.asset in asset.urns for asset in assets)]
 
 
 def answer(scenario: Scenario) -> list[GateResult]:
@@ -54,24 +55,31 @@ def grade(case: Case) -> tuple[GateOutcome, list[GateResult]]:
     try:
         results = answer(case.scenario)
     except Exception as error:
-        said = f"{type(error).__name__}: {error}"[:300]
+        crash = f"{type(error).__name__}: {error}"[:300]
         at = iso(case.scenario.checked_at)
-        results = [GateResult(model=new, verdict="error", summary=said, at=at) for _, new in case.scenario.versions]
+        results = [GateResult(model=new, verdict="error", summary=crash, at=at) for _, new in case.scenario.versions]
     return GateOutcome(case.number, case.change, tuple(map(judge, case.keys, results))), results
 
 
 def judge(key: Key, result: GateResult) -> Check:
     expected = key.expected
-    findings = [replace(one, asset=key.twins.get(one.asset, one.asset)) for one in result.findings]
-    reported = expected.verdict == "clear" or any(
-        (one.kind, one.action) == (expected.kind, expected.verdict)
-        and (not expected.asset or (one.asset, one.column) == (expected.asset, expected.column))
-        for one in findings
-    )
-    stray = any(one.action == "block" and one.asset not in key.touched for one in findings)
-    found = ", ".join(spell(one.kind, one.asset, one.column) for one in result.findings[:3])
+    findings = [replace(finding, asset=key.twins.get(finding.asset, finding.asset)) for finding in result.findings]
+    reported = expected.verdict == "clear" or any(_is_expected(finding, expected) for finding in findings)
+    blocks_untouched = any(finding.action == "block" and finding.asset not in key.touched for finding in findings)
     verdicts = {"headwater": result.verdict, "naive": "block" if key.schema_changed else "clear"}
-    return Check(expected, verdicts, reported and not stray, result.summary if result.verdict == "error" else found)
+    return Check(expected, verdicts, reported and not blocks_untouched, _describe_result(result))
+
+
+def _is_expected(finding: GateFinding, expected: Expected) -> bool:
+    if (finding.kind, finding.action) != (expected.kind, expected.verdict):
+        return False
+    return not expected.asset or (finding.asset, finding.column) == (expected.asset, expected.column)
+
+
+def _describe_result(result: GateResult) -> str:
+    if result.verdict == "error":
+        return result.summary
+    return ", ".join(describe_finding(finding.kind, finding.asset, finding.column) for finding in result.findings[:3])
 
 
 def run_gate_case(seed: int, number: int) -> GateOutcome:

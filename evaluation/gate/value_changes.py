@@ -10,62 +10,63 @@ from evaluation.gate.planting import Expected, Planting
 NUMBERS = ("measure", "count")
 
 
-def null_rate_rose(it: Planting) -> None:
-    rise = it.rng.uniform(0.13, 0.6)
-    for figures in _drifting(it, "null_rate", (*NUMBERS, "category")):
+def null_rate_rose(planting: Planting) -> None:
+    rise = planting.rng.uniform(0.13, 0.6)
+    for figures in _drifting(planting, "null_rate", (*NUMBERS, "category")):
         figures.nulls += rise
 
 
-def mean_shifted(it: Planting, *, read: bool = True) -> None:
-    deviations = it.rng.uniform(3.5, 7) if it.rng.random() < 0.7 else -it.rng.uniform(3.5, 4)
-    for figures in _drifting(it, "mean_shift", NUMBERS, read=read):
+def mean_shifted(planting: Planting, *, read: bool = True) -> None:
+    deviations = planting.rng.uniform(3.5, 7) if planting.rng.random() < 0.7 else -planting.rng.uniform(3.5, 4)
+    for figures in _drifting(planting, "mean_shift", NUMBERS, read=read):
         figures.mean += deviations * figures.stdev
 
 
-def distinct_count_moved(it: Planting) -> None:
-    factor = _factor(it)
-    for figures in _drifting(it, "distinct_count", ("category",)):
+def distinct_count_moved(planting: Planting) -> None:
+    factor = _factor(planting)
+    for figures in _drifting(planting, "distinct_count", ("category",)):
         figures.distinct *= factor
 
 
-def range_broken(it: Planting) -> None:
-    excess = it.rng.uniform(0.3, 3)
-    upwards = it.rng.random() < 0.5
-    for figures in _drifting(it, "range_broken", NUMBERS):
+def range_broken(planting: Planting) -> None:
+    excess = planting.rng.uniform(0.3, 3)
+    upwards = planting.rng.random() < 0.5
+    for figures in _drifting(planting, "range_broken", NUMBERS):
         step = excess * (figures.high - figures.low)
-        figures.low, figures.high = (
-            (figures.low, figures.high + step) if upwards else (figures.low - step, figures.high)
-        )
+        if upwards:
+            figures.high += step
+        else:
+            figures.low -= step
 
 
-def row_count_moved(it: Planting) -> None:
-    origin = it.pick(table for table in it.upstream if table.profiled)
-    factor = _factor(it)
-    for table in it.after.below(origin.name):
+def row_count_moved(planting: Planting) -> None:
+    origin = planting.pick(table for table in planting.upstream if table.profiled)
+    factor = _factor(planting)
+    for table in planting.after.downstream(origin.name):
         table.growth = factor
-    it.on_table("warn", "row_count", origin)
+    planting.expect_on_table("warn", "row_count", origin)
 
 
-def drift_where_policy_blocks(it: Planting) -> None:
+def drift_where_policy_blocks(planting: Planting) -> None:
     """Only the first model opts in."""
     drifts: list[Callable[[Planting], None]] = [null_rate_rose, mean_shifted, distinct_count_moved, range_broken]
-    it.pick([*drifts, row_count_moved])(it)
-    it.drift_blocks = True
-    it.on_first(replace(it.key[it.before.models[0].name], verdict="block"))
+    planting.pick([*drifts, row_count_moved])(planting)
+    planting.drift_blocks = True
+    planting.expect_for_first_model(replace(planting.key[planting.before.models[0].name], verdict="block"))
 
 
-def unread_mean_shifted(it: Planting) -> None:
-    mean_shifted(it, read=False)
+def unread_mean_shifted(planting: Planting) -> None:
+    mean_shifted(planting, read=False)
 
 
-def ids_kept_growing(it: Planting) -> None:
-    it.place(lambda table, column: table.profiled and column.role == "id")
-    it.after.turnover = it.rng.uniform(1.5, 10)
+def ids_kept_growing(planting: Planting) -> None:
+    planting.place(lambda table, column: table.profiled and column.role == "id")
+    planting.after.turnover = planting.rng.uniform(1.5, 10)
 
 
-def ordinary_noise(it: Planting) -> None:
-    rng = it.rng
-    for table in it.after.tables.values():
+def ordinary_noise(planting: Planting) -> None:
+    rng = planting.rng
+    for table in planting.after.tables.values():
         table.growth = rng.uniform(0.7, 1.3)
         for column in table.columns:
             figures = column.figures
@@ -75,23 +76,25 @@ def ordinary_noise(it: Planting) -> None:
             figures.high += rng.uniform(-0.05, 0.05) * (figures.high - figures.low)
 
 
-def nothing_profiled(it: Planting) -> None:
-    for pipeline in (it.before, it.after):
+def nothing_profiled(planting: Planting) -> None:
+    for pipeline in (planting.before, planting.after):
         for table in pipeline.tables.values():
             table.profiled = False
-    it.expect(Expected("warn", "unprofiled"), lambda model: True)
+    planting.expect(Expected("warn", "unprofiled"), lambda model: True)
 
 
-def nothing_changed(it: Planting) -> None:
-    """But for the jitter that every profile has."""
+def nothing_changed(planting: Planting) -> None:
+    """Only the jitter that every profile has."""
 
 
-def _factor(it: Planting) -> float:
-    return it.pick((it.rng.uniform(0.1, 0.4), it.rng.uniform(1.7, 4)))
+def _factor(planting: Planting) -> float:
+    return planting.pick((planting.rng.uniform(0.1, 0.4), planting.rng.uniform(1.7, 4)))
 
 
-def _drifting(it: Planting, kind: str, roles: tuple[str, ...], *, read: bool = True) -> list[Figures]:
-    """Of a profiled column, and of all that carry its values."""
-    origin = it.place(lambda table, column: table.profiled and column.role in roles and not column.sensitive, read=read)
-    it.on_column("warn", kind, origin)
-    return [it.after.column(place).figures for place in it.after.made_from(origin)]
+def _drifting(planting: Planting, kind: str, roles: tuple[str, ...], *, read: bool = True) -> list[Figures]:
+    """Picks a profiled column and expects a warning on it. Returns its figures, and those of all derived columns."""
+    origin = planting.place(
+        lambda table, column: table.profiled and column.role in roles and not column.sensitive, read=read
+    )
+    planting.expect_on_column("warn", kind, origin)
+    return [planting.after.column(place).figures for place in planting.after.derived_columns(origin)]

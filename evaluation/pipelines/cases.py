@@ -23,14 +23,14 @@ from evaluation.pipelines.world import Occasion, World
 from lineage.core.complaints import Complaint
 from lineage.core.times import iso
 
-MOST_DRAWS = 200
+MAX_DRAWS = 200
 # A loss of rows that is smaller than this many standard deviations could be chance.
-LEAST_DEVIATIONS = 5
+MIN_DEVIATIONS = 5
 # Of the questions.
-WITHOUT_COLUMN = 0.15
-WITH_COMPLAINT = 0.25
+NO_COLUMN_CHANCE = 0.15
+COMPLAINT_CHANCE = 0.25
 # Of the faulty cases with history.
-WITH_HARMLESS_EDIT = 0.3
+HARMLESS_EDIT_CHANCE = 0.3
 
 
 class Case(Struct, frozen=True):
@@ -45,6 +45,14 @@ class Build(Struct, frozen=True):
     figures: Figures
 
 
+class Variants(Struct, frozen=True):
+    """The pipeline without any change, with all of them, and with each of two faults alone."""
+
+    twin: Build
+    changed: Build
+    single_faults: list[Build]
+
+
 def build_case(recipe: Recipe, warehouse: Path) -> Case:
     """Writes the warehouse's file."""
     with open_case(recipe, warehouse) as (case, _):
@@ -53,15 +61,15 @@ def build_case(recipe: Recipe, warehouse: Path) -> Case:
 
 @contextmanager
 def open_case(recipe: Recipe, warehouse: Path) -> Iterator[tuple[Case, "CaseBuilder"]]:
-    """With the builder, whose world can build the pipeline again."""
+    """Yields the case and its builder, whose world can build the pipeline again."""
     rng = Random(f"pipelines {recipe.seed} {recipe.number}")
     timeline = draw_timeline(rng, recipe.kind)
     occasion = _draw_occasion(rng, recipe.kind)
     with closing(World(recipe.project, timeline, rng, occasion)) as world:
         builder = CaseBuilder(recipe, world, rng, occasion)
-        case = next(filter(None, (builder.attempt(warehouse) for _ in range(MOST_DRAWS))), None)
+        case = next(filter(None, (builder.attempt(warehouse) for _ in range(MAX_DRAWS))), None)
         if case is None:
-            raise RuntimeError(f"No {recipe.kind} in {recipe.project} moved a number in {MOST_DRAWS} draws.")
+            raise RuntimeError(f"No {recipe.kind} in {recipe.project} moved a number in {MAX_DRAWS} draws.")
         yield case, builder
 
 
@@ -72,7 +80,7 @@ def why_undecidable(faults: Sequence[Change], *, history: bool) -> str:
             return "an edit, with no earlier SQL on record"
         if fault.kind == "lookup_values" and not history:
             return "an undated table rewritten, with no earlier profile"
-        if fault.deviations is not None and fault.deviations < LEAST_DEVIATIONS:
+        if fault.deviations is not None and fault.deviations < MIN_DEVIATIONS:
             return "a loss of rows that chance could give"
     return ""
 
@@ -103,38 +111,51 @@ class CaseBuilder:
         if len({change.table for change in changes}) < len(changes):
             return None
         nights = nights_that_matter(self.world, changes)
-        twin = self._build([], nights)
-        # With two faults, each must move the number alone, and also beside the other.
-        alone = [self._build([fault], nights) for fault in faults] if len(faults) > 1 else []
-        build = self._build(changes, nights) if changes else twin
-        if twin is None or build is None or None in alone:
+        builds = self._build_variants(faults, changes, nights)
+        if builds is None:
             return None
-        if faults:
-            pairs = [(build, twin)]
-            for single in filter(None, alone):
-                pairs += [(single, twin), (build, single)]
-            numbers = [number for number in twin.figures if all(self._moves(number, *pair) for pair in pairs)]
-        else:
-            numbers = self._sound_numbers(harmless, build, twin)
+        twin = builds.twin
+        numbers = self._moved_numbers(builds) if faults else self._sound_numbers(harmless, builds.changed, twin)
         if not numbers:
             return None
         number = self.rng.choice(numbers)
-        if self.recipe.history:
-            build = self._build(changes, nights, watched=number.table)
-            if build is None or (faults and not self._moves(number, build, twin)):
-                return None
+        build = self._build(changes, nights, watched=number.table) if self.recipe.history else builds.changed
+        if build is None or (faults and not self._moves(number, build, twin)):
+            return None
         build.job.save(warehouse)
         self.faults = faults
         self.harmless = harmless
+        return self._case(number, build, twin)
+
+    def _case(self, number: Number, build: Build, twin: Build) -> Case:
+        moved_by = move(self.world, number, build.figures[number], twin.figures[number]) if self.faults else 0
         key = Key(
             recipe=self.recipe,
-            causes=tuple(_planted(fault) for fault in faults),
-            harmless=self._harmless_stories(harmless),
+            causes=tuple(_planted(fault) for fault in self.faults),
+            harmless=self._harmless_stories(self.harmless),
             column=number.column,
-            move=round(move(self.world, number, build.figures[number], twin.figures[number]), 4) if faults else 0,
-            undecidable=why_undecidable(faults, history=self.recipe.history),
+            move=round(moved_by, 4),
+            undecidable=why_undecidable(self.faults, history=self.recipe.history),
         )
         return Case(self._question(number, build, twin), key, catalog_records(build.ingestions, self._runs(build)))
+
+    def _build_variants(
+        self, faults: Sequence[Change], changes: Sequence[Change], nights: Sequence[int]
+    ) -> Variants | None:
+        """None if any build failed. The one with all changes is built last, so that it stays in the warehouse."""
+        twin = self._build([], nights)
+        single_faults = [self._build([fault], nights) for fault in faults] if len(faults) > 1 else []
+        changed = self._build(changes, nights) if changes else twin
+        if twin is None or changed is None or None in single_faults:
+            return None
+        return Variants(twin, changed, list(filter(None, single_faults)))
+
+    def _moved_numbers(self, builds: Variants) -> list[Number]:
+        """With two faults, each must move the number alone, and also beside the other."""
+        pairs = [(builds.changed, builds.twin)]
+        for single in builds.single_faults:
+            pairs += [(single, builds.twin), (builds.changed, single)]
+        return [number for number in builds.twin.figures if all(self._moves(number, *pair) for pair in pairs)]
 
     def _draw(self) -> tuple[list[Change], list[Change]]:
         """The faults, and the changes that must not be blamed."""
@@ -152,7 +173,7 @@ class CaseBuilder:
             faults = [self._any_fault(kinds), self._any_fault(kinds)]
         else:
             faults = [draw_change(self.world, self.rng, kind)]
-        if self.recipe.history and self.rng.random() < WITH_HARMLESS_EDIT:
+        if self.recipe.history and self.rng.random() < HARMLESS_EDIT_CHANCE:
             return faults, [draw_change(self.world, self.rng, "harmless_edit")]
         return faults, []
 
@@ -168,20 +189,22 @@ class CaseBuilder:
         return Build(job, ingestions, read_figures(self.world))
 
     def _moves(self, number: Number, build: Build, twin: Build) -> bool:
-        return move(self.world, number, build.figures[number], twin.figures[number]) >= number.least_move
+        return move(self.world, number, build.figures[number], twin.figures[number]) >= number.min_move
 
     def _sound_numbers(self, harmless: Sequence[Change], build: Build, twin: Build) -> list[Number]:
         numbers = [number for number in twin.figures if is_untouched(build.figures[number], twin.figures[number])]
         if self.occasion.days:
             # With one feed in the lineage, nothing tells a quiet day from a loss of rows.
-            return [number for number in numbers if number.is_dated and self._feeds(number) > 1]
-        if not harmless:
-            return numbers
-        downstream = [number for number in numbers if harmless[0].table in self.world.project.lineage([number.table])]
-        # Now and then the unrelated fault is outside the lineage altogether.
-        return numbers if self.recipe.kind == "unrelated_fault" and self.rng.random() < 0.1 else downstream
+            return [number for number in numbers if number.is_dated and self._count_feeds(number) > 1]
+        return self._downstream_of(harmless[0], numbers) if harmless else numbers
 
-    def _feeds(self, number: Number) -> int:
+    def _downstream_of(self, change: Change, numbers: list[Number]) -> list[Number]:
+        # Now and then the unrelated fault is outside the lineage altogether.
+        if self.recipe.kind == "unrelated_fault" and self.rng.random() < 0.1:
+            return numbers
+        return [number for number in numbers if change.table in self.world.project.lineage([number.table])]
+
+    def _count_feeds(self, number: Number) -> int:
         lineage = self.world.project.lineage([number.table])
         sources = self.world.business.sources
         return sum(source.role == "events" and f"raw.{name}" in lineage for name, source in sources.items())
@@ -191,10 +214,10 @@ class CaseBuilder:
         at = iso(self.world.timeline.asked)
         style = self.rng.random()
         # An unrelated fault may well move another column of the mart.
-        if style < WITHOUT_COLUMN and self.recipe.kind != "unrelated_fault":
+        if style < NO_COLUMN_CHANCE and self.recipe.kind != "unrelated_fault":
             return Question(asset, None, at)
         complaint: Complaint | None = None
-        if style > 1 - WITH_COMPLAINT:
+        if style > 1 - COMPLAINT_CHANCE:
             if not self.recipe.is_sound:
                 values = build.figures[number]
                 complaint = complaint_of_fault(self.world, self.rng, number, values, twin.figures[number])
@@ -205,7 +228,7 @@ class CaseBuilder:
     def _harmless_stories(self, harmless: Sequence[Change]) -> tuple[str, ...]:
         stories = [str(_planted(change)) for change in harmless]
         if self.occasion.days:
-            days = ", ".join(day_text(self.world.timeline.day(back)) for back in reversed(self.occasion.days))
+            days = ", ".join(day_text(self.world.timeline.day(days_ago)) for days_ago in reversed(self.occasion.days))
             stories.append(f"all demand was {self.occasion.factor:.0%} of the usual on {days}")
         return tuple(stories)
 
@@ -217,9 +240,9 @@ class CaseBuilder:
         last = build.ingestions[-1].at
         kept = {}
         for table, runs in build.job.runs.items():
-            seen = [run for run in runs if first <= run[0] <= last]
-            failures = sum(not succeeded for _, succeeded in seen)
-            kept[table] = seen[-(failures + 3) :]
+            recorded = [run for run in runs if first <= run[0] <= last]
+            failures = sum(not succeeded for _, succeeded in recorded)
+            kept[table] = recorded[-(failures + 3) :]
         return kept
 
 

@@ -27,7 +27,7 @@ def urn_of(project: str, table: str, platform: str = PLATFORM) -> str:
 
 
 def catalog_records(ingestions: Sequence[Ingestion], runs: Mapping[str, Sequence[tuple[int, bool]]]) -> list[Record]:
-    """`runs` are those of each model that the connector was given dbt's results of."""
+    """`runs` has, for each model, the runs whose dbt results the connector was given."""
     described = Estate(0)
     measured = Estate(0)
     for ingestion in ingestions:
@@ -37,15 +37,15 @@ def catalog_records(ingestions: Sequence[Ingestion], runs: Mapping[str, Sequence
             _describe(described, ingestion, ingestion.project.nodes[table])
         for test, status in ingestion.results:
             for table in test.tables:
-                _test(described, measured, ingestion.project, test, table, status)
+                _record_test(described, measured, ingestion.project, test, table, status)
         for table, written in ingestion.written.items():
             operation = {"timestampMillis": ingestion.at, "lastUpdatedTimestamp": written, "operationType": "INSERT"}
             measured.add(urn_of(ingestion.project.name, table), "operation", operation)
         for table, profile in ingestion.profiles.items():
             dated = {"timestampMillis": ingestion.at, **profile}
             measured.add(urn_of(ingestion.project.name, table), "datasetProfile", dated)
-    for table, of_model in runs.items():
-        for started, succeeded in of_model:
+    for table, model_runs in runs.items():
+        for started, succeeded in model_runs:
             measured.run(
                 urn_of(ingestions[0].project.name, table, "dbt"), started, "SUCCESS" if succeeded else "FAILURE"
             )
@@ -53,12 +53,12 @@ def catalog_records(ingestions: Sequence[Ingestion], runs: Mapping[str, Sequence
 
 
 def _without_repeats(records: Sequence[Record]) -> Iterator[Record]:
-    """DataHub keeps of each version only when it was first and last seen."""
+    """Of each version of an aspect, DataHub keeps only when it was first and last seen."""
     series: dict[tuple[str, str], list[Record]] = {}
     for record in records:
         series.setdefault((record["entityUrn"], record["aspectName"]), []).append(record)
-    for of_aspect in series.values():
-        for _, same in groupby(of_aspect, key=lambda record: record["aspect"]):
+    for versions in series.values():
+        for _, same in groupby(versions, key=lambda record: record["aspect"]):
             first, *later = same
             yield first
             yield from later[-1:]
@@ -80,18 +80,12 @@ def _describe(estate: Estate, ingestion: Ingestion, node: Node) -> None:
     in_dbt = urn_of(project.name, node.table, "dbt")
     in_warehouse = urn_of(project.name, node.table)
     if node.materialized != "ephemeral":
-        # Before any lineage, from which the catalog would work out siblings of its own.
-        estate.add(in_dbt, "siblings", {"siblings": [in_warehouse], "primary": True})
-        estate.add(in_warehouse, "siblings", {"siblings": [in_dbt], "primary": False})
-        estate.table(name, platform=PLATFORM, columns=columns)
-        estate.add(in_warehouse, "subTypes", {"typeNames": ["View" if node.materialized == "view" else "Table"]})
-        copy, original = (in_warehouse, in_dbt) if node.sql else (in_dbt, in_warehouse)
-        estate.lineage(copy, [original], {column: [(original, column)] for column in columns}, kind="COPY")
+        _describe_table(estate, project, node, columns)
     estate.table(name, platform="dbt", columns=columns, properties=properties)
     estate.add(in_dbt, "subTypes", {"typeNames": [resource.title()]})
     if not node.sql:
         return
-    estate.lineage(in_dbt, [_read_as(project, parent) for parent in node.parents], _derivation(ingestion, node))
+    estate.lineage(in_dbt, [_parent_urn(project, parent) for parent in node.parents], _derivation(ingestion, node))
     logic = {"viewLanguage": "SQL", "viewLogic": node.template, "formattedViewLogic": _formatted(node.sql)}
     estate.add(in_dbt, "viewProperties", {"materialized": node.is_stored, **logic})
     if node.materialized == "view":
@@ -100,7 +94,20 @@ def _describe(estate: Estate, ingestion: Ingestion, node: Node) -> None:
         )
 
 
-def _read_as(project: Project, table: str) -> str:
+def _describe_table(estate: Estate, project: Project, node: Node, columns: Mapping[str, str]) -> None:
+    """The warehouse's table or view, and its link to the dbt node."""
+    in_dbt = urn_of(project.name, node.table, "dbt")
+    in_warehouse = urn_of(project.name, node.table)
+    # Before any lineage, from which the catalog would work out siblings of its own.
+    estate.add(in_dbt, "siblings", {"siblings": [in_warehouse], "primary": True})
+    estate.add(in_warehouse, "siblings", {"siblings": [in_dbt], "primary": False})
+    estate.table(f"{project.name}.{node.table}", platform=PLATFORM, columns=columns)
+    estate.add(in_warehouse, "subTypes", {"typeNames": ["View" if node.materialized == "view" else "Table"]})
+    copy, original = (in_warehouse, in_dbt) if node.sql else (in_dbt, in_warehouse)
+    estate.lineage(copy, [original], {column: [(original, column)] for column in columns}, kind="COPY")
+
+
+def _parent_urn(project: Project, table: str) -> str:
     """A model reads the dbt entity of a source or an ephemeral model, but the table of any other."""
     only_in_dbt = project.nodes[table].materialized in ("source", "ephemeral")
     return urn_of(project.name, table, "dbt" if only_in_dbt else PLATFORM)
@@ -110,7 +117,7 @@ def _derivation(ingestion: Ingestion, node: Node) -> Derivation:
     project = ingestion.project
     parents = tuple((f"{project.name}.{parent}", tuple(ingestion.columns[parent])) for parent in node.parents)
     return {
-        column: [(_read_as(project, table.partition(".")[2]), read) for table, read in made_from]
+        column: [(_parent_urn(project, table.partition(".")[2]), read) for table, read in made_from]
         for column, made_from in _traced(node.lineage_sql, parents).items()
         if made_from
     }
@@ -130,7 +137,7 @@ def _formatted(sql: str) -> str:
     return sqlglot.parse_one(sql, dialect=PLATFORM).sql(dialect=PLATFORM, pretty=True)
 
 
-def _test(described: Estate, measured: Estate, project: Project, test: Test, table: str, status: str) -> None:
+def _record_test(described: Estate, measured: Estate, project: Project, test: Test, table: str, status: str) -> None:
     """The connector files a `relationships` test on both of its tables."""
     model = project.nodes[test.table].name
     name = f"{test.macro}_{model}_{test.column}"

@@ -13,21 +13,26 @@ DAYS_NOTICED = 13
 
 def complaint_of_fault(world: World, rng: Random, number: Number, values: Values, twin: Values) -> Complaint:
     if not number.is_dated:
-        return _direction(sum(values.values()), sum(twin.values()), number.least_move)
-    moves = dict(list(daily_moves(world, values, twin).items())[-DAYS_NOTICED:])
-    moved = [day for day, share in moves.items() if share >= number.least_move]
-    if not moved:
+        return _direction(sum(values.values()), sum(twin.values()), number.min_move)
+    period = _noticed_period(world, number, values, twin)
+    if not period:
         return Complaint()
-    period = [day for day in moves if moved[0] <= day <= moved[-1]]
     observed_by_day = by_day(values)
     expected_by_day = by_day(twin)
     observed = sum(observed_by_day[day] for day in period)
     expected = sum(expected_by_day[day] for day in period)
-    direction = _direction(observed, expected, number.least_move).direction
+    direction = _direction(observed, expected, number.min_move).direction
     if direction is None or number.is_ratio or rng.random() < 0.25:
         return Complaint(since=period[0], until=period[-1], direction=direction)
     roughly = float(f"{expected * rng.uniform(0.97, 1.03):.3g}")
     return Complaint(since=period[0], until=period[-1], expected=roughly, direction=direction)
+
+
+def _noticed_period(world: World, number: Number, values: Values, twin: Values) -> list[str]:
+    """The recent days from the first to the last on which the number moved."""
+    moves = dict(list(daily_moves(world, values, twin).items())[-DAYS_NOTICED:])
+    moved = [day for day, share in moves.items() if share >= number.min_move]
+    return [day for day in moves if moved[0] <= day <= moved[-1]] if moved else []
 
 
 def complaint_of_occasion(world: World, occasion: Occasion) -> Complaint:
@@ -38,8 +43,8 @@ def complaint_of_occasion(world: World, occasion: Occasion) -> Complaint:
     )
 
 
-def _direction(observed: float, expected: float, least_move: float) -> Complaint:
+def _direction(observed: float, expected: float, min_move: float) -> Complaint:
     """A fault may only move a number between days or groups."""
-    if abs(observed - expected) < least_move * abs(expected):
+    if abs(observed - expected) < min_move * abs(expected):
         return Complaint()
     return Complaint(direction="low" if observed < expected else "high")

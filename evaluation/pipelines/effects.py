@@ -9,9 +9,9 @@ from evaluation.pipelines.timeline import day_text
 from evaluation.pipelines.world import World
 
 # The least move that counts as a fault's: of a total or a ratio on its worst day, and of an undated mart's rows in all.
-LEAST_OF_TOTAL = 0.05
-LEAST_OF_RATIO = 0.10
-LEAST_UNDATED = 0.03
+MIN_MOVE_OF_TOTAL = 0.05
+MIN_MOVE_OF_RATIO = 0.10
+MIN_MOVE_UNDATED = 0.03
 DAYS_COMPARED = 35
 
 
@@ -28,10 +28,10 @@ class Number(Struct, frozen=True):
         return f"marts.{self.mart}"
 
     @property
-    def least_move(self) -> float:
+    def min_move(self) -> float:
         if not self.is_dated:
-            return LEAST_UNDATED
-        return LEAST_OF_RATIO if self.is_ratio else LEAST_OF_TOTAL
+            return MIN_MOVE_UNDATED
+        return MIN_MOVE_OF_RATIO if self.is_ratio else MIN_MOVE_OF_TOTAL
 
 
 # A number's value for each day, if it has days, and each of its mart's groups.
@@ -58,19 +58,19 @@ def is_untouched(values: Values, twin: Values) -> bool:
 
 
 def move(world: World, number: Number, values: Values, twin: Values) -> float:
-    """As a share of the twin's value."""
+    """How far the number is from the twin's, as a share of the twin's value."""
     if number.is_dated:
         return max(daily_moves(world, values, twin).values(), default=0.0)
-    apart = sum(abs(values.get(key, 0) - twin.get(key, 0)) for key in sorted({*values, *twin}, key=str))
-    whole = sum(map(abs, twin.values()))
-    return apart / whole if whole else 0.0
+    difference = sum(abs(values.get(key, 0) - twin.get(key, 0)) for key in sorted({*values, *twin}, key=str))
+    total = sum(map(abs, twin.values()))
+    return difference / total if total else 0.0
 
 
 def daily_moves(world: World, values: Values, twin: Values) -> dict[str, float]:
     """Oldest first. Today is left out, as it is not over."""
     observed = by_day(values)
     expected = by_day(twin)
-    days = [day_text(world.timeline.day(back)) for back in range(DAYS_COMPARED, 0, -1)]
+    days = [day_text(world.timeline.day(days_ago)) for days_ago in range(DAYS_COMPARED, 0, -1)]
     return {day: abs(observed[day] / expected[day] - 1) for day in days if expected[day]}
 
 

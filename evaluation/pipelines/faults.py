@@ -3,7 +3,7 @@
 from random import Random
 
 from evaluation.pipelines.changes import Change
-from evaluation.pipelines.source_faults import SourceFault, suits
+from evaluation.pipelines.source_faults import SourceFault, can_have_fault
 from evaluation.pipelines.timeline import day_text, timestamp
 from evaluation.pipelines.world import World
 from lineage.core.times import DAY, HOUR
@@ -12,9 +12,9 @@ from lineage.core.times import DAY, HOUR
 def draw_change(world: World, rng: Random, kind: str) -> Change:
     if kind in world.business.edits:
         return _edit(world, rng, kind)
-    if kind in OTHERS:
-        return OTHERS[kind](world, rng)
-    sources = [name for name, source in world.business.sources.items() if suits(kind, source)]
+    if kind in DRAW_BY_KIND:
+        return DRAW_BY_KIND[kind](world, rng)
+    sources = [name for name, source in world.business.sources.items() if can_have_fault(kind, source)]
     return SourceFault(world, rng, kind, rng.choice(sources)).draw()
 
 
@@ -64,7 +64,7 @@ def _new_category(world: World, rng: Random) -> Change:
     return Change(kind="new_category", table=f"raw.{new.source}", story=story, onset=onset, rows=rows)
 
 
-OTHERS = {
+DRAW_BY_KIND = {
     "not_rebuilt": _not_rebuilt,
     "batch_twice": _batch_twice,
     "incremental_hole": _incremental_hole,

@@ -33,18 +33,21 @@ class Ingester:
     def ingest(self, at: int, tables: Collection[str], *, profiled: Collection[str]) -> None:
         """Views are not profiled, as is usual."""
         job = self.job
-        seen = [node for node in job.project.nodes.values() if node.table in tables]
-        stored = [node.table for node in seen if node.is_stored]
-        tests = [test for test in job.project.tests if all(table in tables for table in test.tables)]
+        nodes = [node for node in job.project.nodes.values() if node.table in tables]
+        stored = [node.table for node in nodes if node.is_stored]
         ingestion = Ingestion(
             at=at,
             project=job.project,
-            columns={node.table: job.columns[node.table] for node in seen},
+            columns={node.table: job.columns[node.table] for node in nodes},
             written={table: job.written[table] for table in stored},
             profiles={table: self._profile(table) for table in stored if table in profiled},
-            results=[(test, self._status(test)) for test in tests],
+            results=self._run_tests(tables),
         )
         self.ingestions.append(ingestion)
+
+    def _run_tests(self, tables: Collection[str]) -> list[tuple[Test, str]]:
+        tests = [test for test in self.job.project.tests if all(table in tables for table in test.tables)]
+        return [(test, self._status(test)) for test in tests]
 
     def _profile(self, table: str) -> dict[str, Any]:
         state = (table, self.job.states[table])
@@ -55,21 +58,21 @@ class Ingester:
     def _measure(self, table: str) -> dict[str, Any]:
         columns = self.job.columns[table]
         figures = {column: _figures(column, native) for column, native in columns.items()}
-        selected = [sql for of_column in figures.values() for sql in of_column.values()]
+        selected = [sql for expressions in figures.values() for sql in expressions.values()]
         (row,) = self.job.world.query(f"select count(*), {', '.join(selected)} from {self.job.project.relation(table)}")
         values = iter(row)
         rows = next(values)
         fields = []
-        for column, of_column in figures.items():
-            found = {name: next(values) for name in of_column}
-            filled = found.pop("filled")
-            distinct = found.pop("distinct")
+        for column, expressions in figures.items():
+            measured = {name: next(values) for name in expressions}
+            filled = measured.pop("filled")
+            distinct = measured.pop("distinct")
             field = {"fieldPath": column, "nullCount": rows - filled, "uniqueCount": distinct}
             if rows:
                 field["nullProportion"] = (rows - filled) / rows
             if filled:
                 field["uniqueProportion"] = distinct / filled
-            fields.append(field | {name: str(value) for name, value in found.items() if value is not None})
+            fields.append(field | {name: str(value) for name, value in measured.items() if value is not None})
         return {"rowCount": rows, "columnCount": len(columns), "fieldProfiles": fields}
 
     def _status(self, test: Test) -> str:

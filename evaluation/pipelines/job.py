@@ -17,7 +17,7 @@ SCHEMAS = ("raw", "staging", "intermediate", "snapshots", "marts")
 
 
 def present_at(at: int) -> str:
-    """The condition of the versions that a source has at this time."""
+    """The SQL condition for the row versions that a source holds at this time."""
     now = timestamp(at)
     return f"sim_arrives <= {now} and (sim_leaves is null or sim_leaves > {now})"
 
@@ -39,7 +39,7 @@ class Job:
         self.ran_at = 0
         self._definitions: dict[str, Hashable] = {}
         self._load_times: dict[str, list[int]] = {}
-        self._done: set[str] = set()
+        self._inserted_twice: set[str] = set()
         self._execute = world.connection.execute
         self._execute(f"detach database if exists {world.name}; attach ':memory:' as {world.name}")
         for schema in SCHEMAS:
@@ -60,22 +60,16 @@ class Job:
         self.ran_at = at
         begun = [change for change in self.changes if change.onset <= at]
         self.project = read_project(self.world.name, tuple(change.edit for change in begun if change.edit))
+        own_changes = {change.table: change for change in reversed(begun)}
         stopped: set[str] = set()
         for table, node in self.project.nodes.items():
             if table not in tables:
                 continue
-            own = next((change for change in begun if change.table == table), None)
+            change = own_changes.get(table)
             if node.materialized == "source":
-                self._load(node, at, own)
-            elif stopped.intersection(node.parents):
+                self._load(node, at, change)
+            elif stopped.intersection(node.parents) or not self._run_model(node, at, change):
                 stopped.add(table)
-            elif not (own and own.kind == "not_rebuilt"):
-                try:
-                    self._build(node, at, own)
-                except (duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
-                    stopped.add(table)
-                if node.materialized != "ephemeral":
-                    self.runs.setdefault(table, []).append((at, table not in stopped))
 
     def save(self, path: Path) -> None:
         """The file must be named for the project, as its views name their database."""
@@ -91,18 +85,36 @@ class Job:
         self._execute(f"detach database {name}; attach ':memory:' as {name}")
         self._execute(f"attach '{quoted}' as saved (read_only); copy from database saved to {name}; detach saved")
 
+    def _run_model(self, node: Node, at: int, change: Change | None) -> bool:
+        """False if it failed. A model that is left out of the job does not fail."""
+        if change and change.kind == "not_rebuilt":
+            return True
+        succeeded = True
+        try:
+            self._build(node, at, change)
+        except (duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
+            succeeded = False
+        if node.materialized != "ephemeral":
+            self.runs.setdefault(node.table, []).append((at, succeeded))
+        return succeeded
+
+    def _create_source(self, node: Node, versions: str) -> None:
+        """Creates the empty table, and notes each time at which its rows change."""
+        relation = self.project.relation(node.table)
+        self.columns[node.table] = self.world.columns[node.name]
+        self._execute(
+            f"create table {relation} as select * exclude ({', '.join(HIDDEN)}) from world.{node.name} limit 0"
+        )
+        moments = f"select distinct epoch_ms(unnest([sim_arrives, sim_leaves])) as loaded from {versions}"
+        rows = self.world.query(f"select loaded from ({moments}) where loaded is not null order by 1")
+        self._load_times[node.table] = [loaded for (loaded,) in rows]
+
     def _load(self, node: Node, at: int, change: Change | None) -> None:
         relation = self.project.relation(node.table)
         is_changed = any(other.rows and other.table == node.table for other in self.changes)
         versions = f"changed_{node.name}" if is_changed else f"world.{node.name}"
         if node.table not in self.columns:
-            self.columns[node.table] = self.world.columns[node.name]
-            self._execute(
-                f"create table {relation} as select * exclude ({', '.join(HIDDEN)}) from world.{node.name} limit 0"
-            )
-            moments = f"select distinct epoch_ms(unnest([sim_arrives, sim_leaves])) as loaded from {versions}"
-            found = self.world.query(f"select loaded from ({moments}) where loaded is not null order by 1")
-            self._load_times[node.table] = [loaded for (loaded,) in found]
+            self._create_source(node, versions)
         if change and change.renamed and change.renamed[0] in self.columns[node.table]:
             self._execute(f"alter table {relation} rename column {change.renamed[0]} to {change.renamed[1]}")
             self.columns[node.table] = self.world.describe(f"from {relation}")
@@ -132,7 +144,7 @@ class Job:
         elif self.states.get(node.table) != state:
             if node.keeps_history and node.table in self.columns:
                 self._execute(later_build(node, relation, self.columns[node.table]))
-                self._spoil(node, relation, change)
+                self._corrupt(node, relation, change)
             else:
                 self._execute(first_build(node, relation))
         if is_redefined:
@@ -141,9 +153,9 @@ class Job:
         self._definitions[node.table] = definition
         self.written[node.table] = at
 
-    def _spoil(self, node: Node, relation: str, change: Change | None) -> None:
+    def _corrupt(self, node: Node, relation: str, change: Change | None) -> None:
         if change and change.hole:
             self._execute(f"delete from {relation} where {change.hole}")
-        if change and change.kind == "batch_twice" and node.table not in self._done:
+        if change and change.kind == "batch_twice" and node.table not in self._inserted_twice:
             self._execute(insert_batch(relation, self.columns[node.table]))
-            self._done.add(node.table)
+            self._inserted_twice.add(node.table)

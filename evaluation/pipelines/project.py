@@ -69,19 +69,19 @@ class Project:
         self._folders = _read_yaml(self.folder / "dbt_project.yml")["models"][name]
         self._files = {path.stem: path for path in sorted(self.folder.glob("[ms]*/**/*.sql")) if _is_model(path)}
         self._macros = _macros(self.folder)
-        described = _read_yaml(self.folder / "models/schema.yml")
-        found = {}
-        for source in described["sources"]:
-            for about in source["tables"]:
-                table = f"{source['name']}.{about['name']}"
-                found[table] = Node(table=table, materialized="source")
+        schema = _read_yaml(self.folder / "models/schema.yml")
+        nodes = {}
+        for source in schema["sources"]:
+            for definition in source["tables"]:
+                table = f"{source['name']}.{definition['name']}"
+                nodes[table] = Node(table=table, materialized="source")
         self._compiled: dict[str, Node] = {}
         for model in self._files:
-            found[self.table_of(model)] = self._compile(model)
-        order = TopologicalSorter({table: node.parents for table, node in found.items()}).static_order()
+            nodes[self.table_of(model)] = self._compile(model)
+        order = TopologicalSorter({table: node.parents for table, node in nodes.items()}).static_order()
         # Parents come first.
-        self.nodes = {table: found[table] for table in order}
-        self.tests = list(self._read_tests(described["models"]))
+        self.nodes = {table: nodes[table] for table in order}
+        self.tests = list(self._read_tests(schema["models"]))
 
     def table_of(self, model: str) -> str:
         return f"{self._files[model].parent.name}.{model}"
@@ -91,11 +91,11 @@ class Project:
 
     def lineage(self, tables: Iterable[str]) -> set[str]:
         """These and everything upstream."""
-        found = set(tables)
+        upstream = set(tables)
         for node in reversed(self.nodes.values()):
-            if node.table in found:
-                found.update(node.parents)
-        return found
+            if node.table in upstream:
+                upstream.update(node.parents)
+        return upstream
 
     def _compile(self, model: str) -> Node:
         if model in self._compiled:

@@ -55,8 +55,8 @@ PROJECTS = ("billing", "delivery", "advertising", "wholesale")
 NOT_IN_WHOLESALE = ("missing_hours", "time_zone_shift", "promotion", "holiday", "month_end")
 
 # Cases take these in turn. The broadest kinds come twice.
-FAULT_WHEEL = (*FAULT_KINDS, "two_at_once")
-SOUND_WHEEL = (*SOUND_KINDS, "unrelated_fault")
+FAULT_CYCLE = (*FAULT_KINDS, "two_at_once")
+SOUND_CYCLE = (*SOUND_KINDS, "unrelated_fault")
 
 
 class Recipe(Struct, frozen=True):
@@ -80,15 +80,15 @@ class Recipe(Struct, frozen=True):
 
 def recipe_for(seed: int, number: int) -> Recipe:
     """Every third case is sound. Each kind alternates between day one and history, and goes round the projects."""
-    wheel: tuple[str, ...]
+    cycle: tuple[str, ...]
     if number % 3 == 0:
-        wheel = SOUND_WHEEL
+        cycle = SOUND_CYCLE
         count = number // 3 - 1
     else:
-        wheel = FAULT_WHEEL
+        cycle = FAULT_CYCLE
         count = number - number // 3 - 1
-    turn, place = divmod(count, len(wheel))
-    kind = wheel[place]
+    turn, place = divmod(count, len(cycle))
+    kind = cycle[place]
     projects = [name for name in PROJECTS if name != "wholesale" or kind not in NOT_IN_WHOLESALE]
     first_project = Random(f"{seed} {kind} {place}").randrange(len(projects))
     # With an even number of projects, plain alternation would tie each of them to day one or to history.

@@ -10,7 +10,7 @@ from evaluation.pipelines.outcomes import PipelineOutcome
 from evaluation.pipelines.recipes import FAULT_KINDS, PROJECTS, SOUND_KINDS
 
 CASES_FOR_A_CLAIM = 500
-LEAST_OF_A_KIND = 80
+MIN_PERCENT_PER_KIND = 80
 
 
 class Scores(Struct, frozen=True, kw_only=True):
@@ -60,11 +60,8 @@ class PipelineReport(Struct, frozen=True, kw_only=True):
 
 
 def summarise_pipelines(seed: int, outcomes: Sequence[PipelineOutcome]) -> PipelineReport:
-    def scores(name: str, belongs: Callable[[PipelineOutcome], bool]) -> Scores:
-        return _scores(name, [outcome for outcome in outcomes if belongs(outcome)])
-
     def having(field: str, value: object, name: str) -> Scores:
-        return scores(name, lambda outcome: getattr(outcome.key.recipe, field) == value)
+        return _scores(name, [outcome for outcome in outcomes if getattr(outcome.key.recipe, field) == value])
 
     overall = _scores("all", outcomes)
     settings = [having("history", False, "day one"), having("history", True, "with history")]
@@ -72,9 +69,7 @@ def summarise_pipelines(seed: int, outcomes: Sequence[PipelineOutcome]) -> Pipel
     fault_kinds = tuple(having("kind", kind, kind) for kind in FAULT_KINDS)
     crashes = _share(outcomes, lambda outcome: outcome.verdict == "error")
     targets = _targets(overall, fault_kinds, crashes)
-    reasons = sorted({outcome.key.undecidable for outcome in outcomes} - {""})
     queries = [outcome.queries for outcome in outcomes if outcome.queries is not None]
-    wrong = [outcome for outcome in outcomes if not outcome.is_right]
     return PipelineReport(
         seed=seed,
         cases=len(outcomes),
@@ -84,11 +79,11 @@ def summarise_pipelines(seed: int, outcomes: Sequence[PipelineOutcome]) -> Pipel
         settings=tuple(settings),
         fault_kinds=fault_kinds,
         sound_kinds=tuple(having("kind", kind, kind) for kind in SOUND_KINDS),
-        undecidable=tuple(_undecidable(reason, outcomes) for reason in reasons),
+        undecidable=_undecidable_by_reason(outcomes),
         median_queries=median_high(queries) if queries else None,
         most_queries=max(queries, default=None),
-        wrong=tuple(describe(outcome) for outcome in wrong if not outcome.key.undecidable),
-        wrong_undecidable=tuple(describe(outcome) for outcome in wrong if outcome.key.undecidable),
+        wrong=_misses(outcomes, undecidable=False),
+        wrong_undecidable=_misses(outcomes, undecidable=True),
     )
 
 
@@ -129,6 +124,16 @@ def _scores(name: str, outcomes: Sequence[PipelineOutcome]) -> Scores:
     )
 
 
+def _misses(outcomes: Sequence[PipelineOutcome], *, undecidable: bool) -> tuple[Miss, ...]:
+    wrong = [outcome for outcome in outcomes if not outcome.is_right]
+    return tuple(describe(outcome) for outcome in wrong if bool(outcome.key.undecidable) == undecidable)
+
+
+def _undecidable_by_reason(outcomes: Sequence[PipelineOutcome]) -> tuple[Undecidable, ...]:
+    reasons = sorted({outcome.key.undecidable for outcome in outcomes} - {""})
+    return tuple(_undecidable(reason, outcomes) for reason in reasons)
+
+
 def _undecidable(reason: str, outcomes: Sequence[PipelineOutcome]) -> Undecidable:
     group = [outcome for outcome in outcomes if outcome.key.undecidable == reason]
     exact = sum(outcome.is_right for outcome in group)
@@ -145,12 +150,16 @@ def _targets(overall: Scores, kinds: Sequence[Scores], crashes: Share) -> tuple[
 
     def weakness(kind: Scores) -> float:
         # A kind that misses the mark comes before one that was not measured, and that before one that meets it.
-        return kind.exact.percent if kind.exact.of else LEAST_OF_A_KIND - 0.001
+        return kind.exact.percent if kind.exact.of else MIN_PERCENT_PER_KIND - 0.001
 
     weakest = min(kinds, key=weakness)
     return (
         target("at least 95% exact where the evidence can decide", overall.exact, least=95),
-        target(f"no kind under {LEAST_OF_A_KIND}% (weakest: {weakest.name})", weakest.exact, least=LEAST_OF_A_KIND),
+        target(
+            f"no kind under {MIN_PERCENT_PER_KIND}% (weakest: {weakest.name})",
+            weakest.exact,
+            least=MIN_PERCENT_PER_KIND,
+        ),
         target("at most 1% of those faults called healthy", overall.called_healthy, most=1),
         target("at least 99% of certain causes right", overall.certain_right, least=99),
         target("at most 2% false alarms", overall.false_alarms, most=2),

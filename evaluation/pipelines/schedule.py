@@ -1,4 +1,4 @@
-"""Runs a case's three weeks. To be quick, a model is built only on the nights on which that leaves a trace."""
+"""Runs a case's three weeks. To save time, a model is built only on the nights on which that makes a difference."""
 
 from collections.abc import Sequence
 
@@ -22,22 +22,14 @@ def nights_that_matter(world: World, changes: Sequence[Change]) -> tuple[int, ..
 def run_nights(
     world: World, changes: Sequence[Change], nights: Sequence[int], *, watched: str | None = None
 ) -> tuple[Job, list[Ingestion]]:
-    """Everything is built and ingested on the last night. The lineage of `watched` is, with profiles, every night."""
+    """Builds and ingests everything on the last night. `watched` and its upstreams are also profiled every night."""
     timeline = world.timeline
     job = Job(world, changes)
     ingester = Ingester(job)
     everything = set(world.project.nodes)
-    with_history = _lineage(world, changes, [node.table for node in world.project.nodes.values() if node.keeps_history])
     nightly = _lineage(world, changes, [watched] if watched else [])
-    # A model that stops being built keeps the rows of its last build.
-    last_good = {timeline.night_after(change.onset) + 1 for change in changes if change.stops_builds}
-    for night in range(NIGHTS, -1, -1):
-        if night == 0 or night in last_good:
-            job.run(timeline.build(night), everything)
-        elif night in nights:
-            job.run(timeline.build(night), with_history | nightly)
-        elif nightly:
-            job.run(timeline.build(night), nightly)
+    for night, tables in _tables_by_night(world, changes, nights, nightly).items():
+        job.run(timeline.build(night), tables)
         if night == 0 and everything.issubset(job.columns):
             ingester.ingest(timeline.today + INGESTED, everything, profiled=nightly)
         elif night and nightly:
@@ -45,6 +37,24 @@ def run_nights(
     if world.business.hourly:
         job.run(timeline.last_hourly_build, everything)
     return job, ingester.ingestions
+
+
+def _tables_by_night(
+    world: World, changes: Sequence[Change], nights: Sequence[int], nightly: set[str]
+) -> dict[int, set[str]]:
+    """What to build on each night, oldest first. A night with nothing to build is left out."""
+    with_history = _lineage(world, changes, [node.table for node in world.project.nodes.values() if node.keeps_history])
+    # A model that stops being built keeps the rows of its last build.
+    last_good = {world.timeline.night_after(change.onset) + 1 for change in changes if change.stops_builds}
+    tables = {}
+    for night in range(NIGHTS, -1, -1):
+        if night == 0 or night in last_good:
+            tables[night] = set(world.project.nodes)
+        elif night in nights:
+            tables[night] = with_history | nightly
+        elif nightly:
+            tables[night] = nightly
+    return tables
 
 
 def _lineage(world: World, changes: Sequence[Change], tables: Sequence[str]) -> set[str]:

@@ -15,13 +15,17 @@ SPARSE_KINDS = ("unit_change", "sign_flip", "stopped_source")
 WHOLE_DAY_KINDS = ("duplicate_load", "duplicate_new_ids", "missing_days", "missing_hours")
 
 
-def suits(kind: str, source: Source) -> bool:
+def can_have_fault(kind: str, source: Source) -> bool:
     if kind == "missed_dimension_load":
         return source.role == "entities"
     if kind in DIMENSION_KINDS:
         return source.role in ("entities", "lookup") and (kind != "lookup_values" or bool(source.amounts))
     if source.role != "events":
         return source.role == "sparse" and kind in SPARSE_KINDS
+    return _has_columns_for(kind, source)
+
+
+def _has_columns_for(kind: str, source: Source) -> bool:
     if kind in ("missing_hours", "time_zone_shift"):
         return bool(source.time)
     if kind in ("null_times", "future_times"):
@@ -34,7 +38,7 @@ def suits(kind: str, source: Source) -> bool:
 
 
 class SourceFault:
-    """It begins 1 to 12 days back. A fault in a feed may be over, though its rows remain; one in a dimension is not."""
+    """A fault begins 1 to 12 days ago. One in a feed may have ended, and left bad rows. One in a dimension goes on."""
 
     def __init__(self, world: World, rng: Random, kind: str, name: str) -> None:
         self.world = world
@@ -43,14 +47,14 @@ class SourceFault:
         self.name = name
         self.source = world.business.sources[name]
         self.columns = world.columns[name]
-        back = rng.randint(1, 12)
-        first_day = world.timeline.day(back)
+        days_ago = rng.randint(1, 12)
+        first_day = world.timeline.day(days_ago)
         self.onset = first_day if kind in WHOLE_DAY_KINDS else first_day + rng.randint(3, 10) * HOUR
         self.start = timestamp(self.onset)
         self.window = f"sim_happened >= {self.start}"
         self.when = f"since {day_text(self.onset)}"
-        if back > 1 and (kind == "missing_days" or rng.random() < 0.4):
-            days = rng.randint(1, min(4, back - 1))
+        if days_ago > 1 and (kind == "missing_days" or rng.random() < 0.4):
+            days = rng.randint(1, min(4, days_ago - 1))
             self.window += f" and sim_happened < {timestamp(first_day + days * DAY)}"
             self.when = f"for {days} day{'s' * (days > 1)} from {day_text(self.onset)}"
 
@@ -79,11 +83,11 @@ class SourceFault:
             f"select count(distinct {self.source.key}) from world.{self.name} "
             f"where {self.window} and sim_arrives < {timestamp(self.world.timeline.build(0))}"
         )
-        rows = f"from sound where not ({self.window} and {self._some(share)})"
+        rows = f"from sound where not ({self.window} and {self._sample_condition(share)})"
         return self._change(f"{share:.0%} of rows lost {self.when}", rows, deviations=share * sqrt(usual))
 
     def missing_segment(self) -> Change:
-        segment = self._segment()
+        segment = self._draw_segment()
         return self._lose(f"no rows with {segment}", segment)
 
     def missing_hours(self) -> Change:
@@ -105,18 +109,18 @@ class SourceFault:
 
     def unit_change_in_segment(self) -> Change:
         column = self.rng.choice(self.source.amounts)
-        return self._set(column, f"{column} {self.rng.choice('*/')} 100", where=self._segment())
+        return self._set(column, f"{column} {self.rng.choice('*/')} 100", where=self._draw_segment())
 
     def sign_flip(self) -> Change:
         column = self.rng.choice(self.source.amounts)
-        return self._set(column, f"-{column}", share=self._share() if self.source.role == "events" else 1)
+        return self._set(column, f"-{column}", share=self._draw_share() if self.source.role == "events" else 1)
 
     def default_values(self) -> Change:
-        return self._set(self.rng.choice(self.source.amounts), self.rng.choice("001"), share=self._share())
+        return self._set(self.rng.choice(self.source.amounts), self.rng.choice("001"), share=self._draw_share())
 
     def null_values(self) -> Change:
         column = self.rng.choice([*self.source.amounts, *self.source.categories])
-        return self._set(column, "null", share=self._share())
+        return self._set(column, "null", share=self._draw_share())
 
     def outliers(self) -> Change:
         column = self.rng.choice(self.source.amounts)
@@ -132,16 +136,16 @@ class SourceFault:
     def renamed_category(self) -> Change:
         column = self.rng.choice(list(self.source.categories))
         old, new = self.rng.choice(list(self.source.categories[column].items()))
-        return self._set(column, f"'{new}'", where=f"{column} = '{old}'", share=self._share())
+        return self._set(column, f"'{new}'", where=f"{column} = '{old}'", share=self._draw_share())
 
     def case_or_spaces(self) -> Change:
         column = self.rng.choice(list(self.source.categories))
         is_upper = next(iter(self.source.categories[column])).isupper()
         other_case = f"lower({column})" if is_upper else f"upper({column})"
-        return self._set(column, self.rng.choice((other_case, f"{column} || ' '")), share=self._share())
+        return self._set(column, self.rng.choice((other_case, f"{column} || ' '")), share=self._draw_share())
 
     def null_keys(self) -> Change:
-        return self._set(self.rng.choice(self.source.references), "null", share=self._share())
+        return self._set(self.rng.choice(self.source.references), "null", share=self._draw_share())
 
     def reformatted_keys(self) -> Change:
         column = self.rng.choice(self.source.references)
@@ -149,18 +153,18 @@ class SourceFault:
             value = self.rng.choice((f"upper({column})", f"'v2:' || {column}", f"translate({column}, '-_', '')"))
         else:
             value = f"{column} + 10000000"
-        return self._set(column, value, share=self._share())
+        return self._set(column, value, share=self._draw_share())
 
     def time_zone_shift(self) -> Change:
         hours = self.rng.choice((-8, -7, -5, 5, 8, 9))
         return self._set(self.source.time, f"{self.source.time} + to_hours({hours})")
 
     def null_times(self) -> Change:
-        return self._set(self.source.time or self.source.date, "null", share=self._share())
+        return self._set(self.source.time or self.source.date, "null", share=self._draw_share())
 
     def future_times(self) -> Change:
         column = self.source.time or self.source.date
-        return self._set(column, f"{column} + interval {self.rng.choice((1, 10, 70))} year", share=self._share())
+        return self._set(column, f"{column} + interval {self.rng.choice((1, 10, 70))} year", share=self._draw_share())
 
     def renamed_column(self) -> Change:
         old = self.rng.choice([*self.source.amounts, *self.source.references, *self.source.categories])
@@ -178,12 +182,14 @@ class SourceFault:
     def duplicate_dimension(self) -> Change:
         share = self.rng.choice((0.2, 0.35, 0.5, 1))
         arrives = f"greatest(sim_arrives, {self.start}) as sim_arrives"
-        rows = f"from sound union all select * replace ({arrives}) from sound where {self._keys(share)}"
+        rows = (
+            f"from sound union all select * replace ({arrives}) from sound where {self._exact_sample_condition(share)}"
+        )
         return self._change(f"{share:.0%} of keys twice since {day_text(self.onset)}", rows)
 
     def missing_dimension_rows(self) -> Change:
         share = self.rng.uniform(0.2, 0.45)
-        rows = self._removed(f"{self._keys(share)} and coalesce(sim_happened < {self.start}, true)")
+        rows = self._removed(f"{self._exact_sample_condition(share)} and coalesce(sim_happened < {self.start}, true)")
         return self._change(f"{share:.0%} of rows deleted on {day_text(self.onset)}", rows)
 
     def _change(self, story: str, rows: str, deviations: float | None = None) -> Change:
@@ -194,7 +200,7 @@ class SourceFault:
         return self._change(f"{story} {self.when}", f"from sound where not ({self.window} and {condition})")
 
     def _set(self, column: str, value: str, *, where: str = "", share: float = 1) -> Change:
-        rows = self._replaced(column, value, f"{self.window} and {where or 'true'} and {self._some(share)}")
+        rows = self._replaced(column, value, f"{self.window} and {where or 'true'} and {self._sample_condition(share)}")
         among = f" with {where}" if where else ""
         return self._change(f"{column} became {value} in {share:.0%} of rows{among} {self.when}", rows)
 
@@ -204,19 +210,19 @@ class SourceFault:
     def _removed(self, condition: str) -> str:
         return self._replaced("sim_leaves", f"least(sim_leaves, {self.start})", condition)
 
-    def _share(self) -> float:
+    def _draw_share(self) -> float:
         return self.rng.choice((1, self.rng.uniform(0.25, 0.9)))
 
-    def _some(self, share: float) -> str:
+    def _sample_condition(self, share: float) -> str:
         return f"draw({self.source.key}, 'fault') < {share:.4f}"
 
-    def _keys(self, share: float) -> str:
-        """Exactly this share, rounded up, as a lookup may have only four rows."""
+    def _exact_sample_condition(self, share: float) -> str:
+        """Selects exactly this share of the keys, rounded up, because a lookup may have only four rows."""
         key = self.source.key
         ranked = f"qualify percent_rank() over (order by draw(chosen, 'fault')) <= {share:.4f}"
         return f"{key} in (select chosen from (select distinct {key} as chosen from sound) {ranked})"
 
-    def _segment(self) -> str:
+    def _draw_segment(self) -> str:
         column = self.rng.choice(self.source.segments)
         values = self.world.query(f"select distinct {column} from world.{self.name} order by 1")
         return f"{column} = '{self.rng.choice(values)[0]}'"

@@ -26,11 +26,11 @@ class Timeline(Struct, frozen=True):
     asked: int
     days: int
 
-    def day(self, back: int) -> int:
-        return self.today - back * DAY
+    def day(self, days_ago: int) -> int:
+        return self.today - days_ago * DAY
 
-    def build(self, back: int) -> int:
-        return self.day(back) + BUILT
+    def build(self, days_ago: int) -> int:
+        return self.day(days_ago) + BUILT
 
     def night_after(self, at: int) -> int:
         """The first night whose build sees what happened at this time."""

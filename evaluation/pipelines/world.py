@@ -46,7 +46,7 @@ class World:
         self.columns: dict[str, dict[str, str]] = {}
         for node in self.project.nodes.values():
             if node.materialized == "source":
-                self._complete(node.name)
+                self._add_hidden_columns(node.name)
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
@@ -61,10 +61,10 @@ class World:
     def _make_calendar(self, rng: Random, occasion: Occasion) -> None:
         growth = rng.uniform(-0.001, 0.003)
         rows = []
-        for back in range(self.timeline.days, -2, -1):
-            day = moment(self.timeline.day(back)).date()
-            factor = occasion.factor if back in occasion.days else 1
-            demand = factor * self.business.weekdays[day.weekday()] * (1 - growth * back) * rng.gauss(1, 0.025)
+        for days_ago in range(self.timeline.days, -2, -1):
+            day = moment(self.timeline.day(days_ago)).date()
+            factor = occasion.factor if days_ago in occasion.days else 1
+            demand = factor * self.business.weekdays[day.weekday()] * (1 - growth * days_ago) * rng.gauss(1, 0.025)
             if is_holiday(day):
                 demand *= self.business.holiday
             if (day + timedelta(1)).day == 1:
@@ -72,7 +72,7 @@ class World:
             rows.append(f"(date '{day}', {demand:.4f}::double, {factor:.4f}::double)")
         self.connection.execute(f"create table calendar (day, demand, occasion) as values {', '.join(rows)}")
 
-    def _complete(self, source: str) -> None:
+    def _add_hidden_columns(self, source: str) -> None:
         columns = self.describe(f"from world.{source}")
         for column, default in HIDDEN.items():
             if column not in columns:

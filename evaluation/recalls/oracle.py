@@ -32,7 +32,7 @@ def good_rows_lost(world: World, before: str, after: str, twin: str) -> int:
     return int(lost)
 
 
-def have_the_same_rows(world: World, one: str, other: str) -> bool:
+def have_the_same_rows(world: World, table: str, other: str) -> bool:
     return not world.query(
-        f"(from {one} except all from {other}) union all (from {other} except all from {one}) limit 1"
+        f"(from {table} except all from {other}) union all (from {other} except all from {table}) limit 1"
     )

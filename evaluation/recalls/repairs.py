@@ -29,7 +29,7 @@ Manner = Literal[
     "restore",
 ]
 # Recalls take these in turn. Their number is prime, so that every kind of fault meets every manner.
-WHEEL: tuple[Manner, ...] = (
+MANNER_CYCLE: tuple[Manner, ...] = (
     "full",
     "partial",
     "out of order",
@@ -53,7 +53,7 @@ def manner_for(number: int, faults: Sequence[Change]) -> Manner:
     """Cases with two faults are rare, so every other one has only one of them repaired."""
     if len(faults) > 1 and number % 2 == 0:
         return "one of two faults"
-    return WHEEL[number % len(WHEEL)]
+    return MANNER_CYCLE[number % len(MANNER_CYCLE)]
 
 
 def plan_runs(project: Project, held: Collection[str], manner: Manner, rng: Random) -> list[Run]:
@@ -64,14 +64,14 @@ def plan_runs(project: Project, held: Collection[str], manner: Manner, rng: Rand
     return [Run(table, is_real=manner != "partial" or rng.random() > 1 / 3) for table in models]
 
 
-class Workshop:
+class Repairer:
     """Changes a job's warehouse. `twin` is the file of the same warehouse without the fault."""
 
     def __init__(self, job: Job, sound: Project, twin: Path) -> None:
         self.job = job
         self.sound = sound
         self.twin = str(twin).replace("'", "''")
-        # Tables whose fault nobody mends, so that running them changes nothing.
+        # Tables whose fault nobody fixes, so that running them changes nothing.
         self.neglected: set[str] = set()
 
     def repair(self, faults: Sequence[Change], manner: Manner, at: int) -> None:
@@ -84,12 +84,8 @@ class Workshop:
         for fault in faults:
             if fault.table.startswith("raw."):
                 self._repair_source(fault, manner)
-                self._note_write(fault.table, at)
-        for node in self.job.project.nodes.values():
-            if node.materialized == "view":
-                # A view cannot be made while a column that it reads is still renamed.
-                with suppress(duckdb.BinderException):
-                    self._execute(first_build(node, self.sound.relation(node.table)))
+                self._record_write(fault.table, at)
+        self._recreate_views()
         for fault in faults:
             if not fault.table.startswith("raw.") and self.sound.nodes[fault.table].is_stored:
                 self.run(Run(fault.table, is_real=True), at)
@@ -105,7 +101,14 @@ class Workshop:
                 self._execute(first_build(node, self.job.project.relation(run.table)))
             except (duckdb.BinderException, duckdb.CatalogException):
                 return
-        self._note_write(run.table, at)
+        self._record_write(run.table, at)
+
+    def _recreate_views(self) -> None:
+        for node in self.job.project.nodes.values():
+            if node.materialized == "view":
+                # A view cannot be created while a column that it reads is still renamed.
+                with suppress(duckdb.BinderException):
+                    self._execute(first_build(node, self.sound.relation(node.table)))
 
     def _neglect(self, faults: Sequence[Change]) -> None:
         self.neglected = {fault.table for fault in faults}
@@ -127,19 +130,19 @@ class Workshop:
             self._restore_all_but(fault.table, days[0] if manner == "all but the first day" else days[-1])
 
     def _bad_days(self, table: str) -> list[date]:
-        """By when the rows' events truly happened, as the fault may be in their times."""
+        """The days on which the affected events really happened. The rows' own times may be what is wrong."""
         source = self.job.world.business.sources[table.removeprefix("raw.")]
         if not (source.time or source.date):
             return []
         sound, faulty = self._loaded_rows(table)
         differing = f"({sound} except all {faulty}) union all ({faulty} except all {sound})"
-        found = self.job.world.query(f"select distinct sim_day from ({differing}) where sim_day is not null order by 1")
-        return [day for (day,) in found]
+        rows = self.job.world.query(f"select distinct sim_day from ({differing}) where sim_day is not null order by 1")
+        return [day for (day,) in rows]
 
     def _restore_all_but(self, table: str, day: date) -> None:
         sound, faulty = self._loaded_rows(table)
-        mended = f"from ({sound}) where sim_day is distinct from date '{day}'"
-        rows = f"{mended} union all from ({faulty}) where sim_day = date '{day}'"
+        fixed = f"from ({sound}) where sim_day is distinct from date '{day}'"
+        rows = f"{fixed} union all from ({faulty}) where sim_day = date '{day}'"
         relation = self.sound.relation(table)
         self._execute(f"truncate {relation}; insert into {relation} select * exclude (sim_day) from ({rows})")
 
@@ -158,15 +161,15 @@ class Workshop:
 
     def _restore_half(self, table: str) -> None:
         relation = self.sound.relation(table)
-        mended = f"from twin.{table} as rows where hash(rows) % 2 = 0"
+        fixed = f"from twin.{table} as rows where hash(rows) % 2 = 0"
         self._with_twin(
-            f"create or replace table {relation} as {mended} union all from {relation} as rows where hash(rows) % 2 = 1"
+            f"create or replace table {relation} as {fixed} union all from {relation} as rows where hash(rows) % 2 = 1"
         )
 
     def _with_twin(self, statement: str) -> None:
         self._execute(f"attach '{self.twin}' as twin (read_only); {statement}; detach twin")
 
-    def _note_write(self, table: str, at: int) -> None:
+    def _record_write(self, table: str, at: int) -> None:
         self.job.written[table] = at
         self.job.columns[table] = self.job.world.describe(f"from {self.job.project.relation(table)}")
 

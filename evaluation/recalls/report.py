@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from evaluation.metadata.grading.scores import Miss, Share, Target, all_met
+from evaluation.metadata.grading.scores import Miss, Share, Target, all_met, never
 from evaluation.recalls.outcomes import RecallOutcome, RestoreOutcome
 
 RECALLS_FOR_A_CLAIM = 200
@@ -35,26 +35,15 @@ class RecallReport(Struct, frozen=True, kw_only=True):
 
 def summarise_recalls(seed: int, outcomes: Sequence[RecallOutcome]) -> RecallReport:
     recalls = [outcome for outcome in outcomes if outcome.is_recalled]
-    spared = Share(sum(bool(one.spared_wrongly) for one in recalls), len(recalls))
-    cleared = Share(sum(bool(one.cleared_wrongly) for one in recalls), len(recalls))
-    repaired = sum(one.repaired for one in recalls)
-    proven = Share(repaired - sum(len(one.still_held) for one in recalls), repaired)
-    restores = [restore for one in recalls for restore in one.restores]
+    restores = [restore for recall in recalls for restore in recall.restores]
     counted = _count(restores)
     lossy = Share(sum(bool(restore.good_rows_lost) for restore in restores), counted.ran)
-    crashes = Share(sum(bool(one.error) for one in outcomes), len(outcomes))
     targets = (
-        Target("Recalls: none spares a table that differs", str(spared), _is_none(spared)),
-        Target("Recalls: none clears a table that differs", str(cleared), _is_none(cleared)),
-        Target(
-            "Recalls: at least 95% of repaired tables are cleared",
-            str(proven),
-            proven.percent >= 95 if repaired else None,
-        ),
-        Target("Recalls: no restore loses a good row", str(lossy), _is_none(lossy)),
-        Target("Recalls: no crash", str(crashes), _is_none(crashes)),
+        *_hold_targets(recalls),
+        never("Recalls: no restore loses a good row", lossy),
+        never("Recalls: no crash", Share.of_true(outcome.error for outcome in outcomes)),
     )
-    described = [_describe(one) for one in outcomes]
+    described = [_describe(outcome) for outcome in outcomes]
     return RecallReport(
         seed=seed,
         cases=len(outcomes),
@@ -78,12 +67,25 @@ def _count(restores: Sequence[RestoreOutcome]) -> Restores:
     )
 
 
-def _is_none(share: Share) -> bool | None:
-    return share.percent == 0 if share.of else None
+def _hold_targets(recalls: Sequence[RecallOutcome]) -> list[Target]:
+    spared = Share.of_true(recall.spared_wrongly for recall in recalls)
+    cleared = Share.of_true(recall.cleared_wrongly for recall in recalls)
+    repaired = sum(recall.repaired for recall in recalls)
+    proven = Share(repaired - sum(len(recall.still_held) for recall in recalls), repaired)
+    enough_proven = proven.percent >= 95 if repaired else None
+    return [
+        never("Recalls: none spares a table that differs", spared),
+        never("Recalls: none clears a table that differs", cleared),
+        Target("Recalls: at least 95% of repaired tables are cleared", str(proven), enough_proven),
+    ]
 
 
 def _describe(outcome: RecallOutcome) -> Miss:
-    lost = [f"{one.good_rows_lost:,} of {one.table} ({one.history})" for one in outcome.restores if one.good_rows_lost]
+    lost = [
+        f"{restore.good_rows_lost:,} of {restore.table} ({restore.history})"
+        for restore in outcome.restores
+        if restore.good_rows_lost
+    ]
     tables = {
         "spared": outcome.spared_wrongly,
         "cleared": outcome.cleared_wrongly,

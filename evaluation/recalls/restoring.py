@@ -45,8 +45,12 @@ class Restorer:
         urn = urn_of(self.job.world.name, fault.table)
         causes = self.diagnosis.causes
         # As in a recall whose responder gave no last good time.
-        goods = [parse_time(cause.last_good) + 1 for cause in causes if cause.last_good]
-        before = min(goods) if len(goods) == len(causes) else min(parse_time(cause.onset) for cause in causes)
+        last_good_times = [parse_time(cause.last_good) + 1 for cause in causes if cause.last_good]
+        before = (
+            min(last_good_times)
+            if len(last_good_times) == len(causes)
+            else min(parse_time(cause.onset) for cause in causes)
+        )
         damage = damage_by_asset(causes, loaded_by=self.now)[urn]
         faulty = self.job.project.relation(fault.table)
         restored = restored_table(fault)
@@ -86,8 +90,8 @@ class Restorer:
         visible = f"* exclude ({', '.join(HIDDEN)})"
         empty = f"create table other.{fault.table} as select {visible} from world.{name} limit 0"
         for night in sorted({NIGHTS, first_bad + 2, first_bad + 1, first_bad, 2, 1, 0}, reverse=True):
-            is_spoilt = history == "loaded bad" or (history == "spoilt yesterday" and night == 0)
-            versions = f"changed_{name}" if is_spoilt and fault.rows else f"world.{name}"
+            is_corrupted = history == "loaded bad" or (history == "spoilt yesterday" and night == 0)
+            versions = f"changed_{name}" if is_corrupted and fault.rows else f"world.{name}"
             at = timeline.build(night)
             rows = f"select {visible} from {versions} where {present_at(at)}"
             earlier.unlink(missing_ok=True)

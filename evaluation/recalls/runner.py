@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from evaluation.pipelines.cases import Case, CaseBuilder, open_case
 from evaluation.pipelines.catalog import PLATFORM, catalog_records
@@ -11,13 +12,14 @@ from evaluation.pipelines.ingestion import Ingester
 from evaluation.pipelines.job import Job
 from evaluation.pipelines.recipes import recipe_for
 from evaluation.pipelines.schedule import nights_that_matter, run_nights
-from evaluation.recalls.desk import Desk, table_of
+from evaluation.recalls.holds import SimulatedRecall, table_of
 from evaluation.recalls.oracle import Fingerprint, fingerprints
-from evaluation.recalls.outcomes import RecallOutcome
-from evaluation.recalls.repairs import Manner, Run, Workshop, manner_for, plan_runs
+from evaluation.recalls.outcomes import RecallOutcome, RestoreOutcome
+from evaluation.recalls.repairs import Manner, Repairer, Run, manner_for, plan_runs
 from evaluation.recalls.restoring import HISTORIES, Restorer
 from evaluation.sandbox import Sandbox
 from lineage.core.times import MINUTE, parse_time
+from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.investigator import Investigator
@@ -25,7 +27,17 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy
 
 # A reported run takes five minutes.
-BETWEEN_RUNS = 5 * MINUTE + 1000
+TIME_BETWEEN_RUNS = 5 * MINUTE + 1000
+
+
+Fingerprints = dict[str, Fingerprint]
+
+
+class Round(NamedTuple):
+    """The tables that one round of the recall left cleared, and the rows that all tables had then."""
+
+    cleared: set[str]
+    tables: Fingerprints
 
 
 def run_recall(seed: int, number: int, manner: Manner | None = None) -> RecallOutcome:
@@ -58,61 +70,81 @@ class Trial:
         with Sandbox(clock=lambda: self.now / 1000) as sandbox, Catalog(CatalogSettings(sandbox.url)) as catalog:
             sandbox.load_records(self.case.records)
             question = self.case.question
-            _, diagnosis = self._reader(catalog).diagnose(
+            _, diagnosis = self._investigator(catalog).diagnose(
                 question.asset, at=self.now, column=question.column, complaint=question.complaint
             )
-            if {table_of(one.asset) for one in diagnosis.causes} != {one.table for one in self.case.key.causes}:
+            blamed = {table_of(cause.asset) for cause in diagnosis.causes}
+            if blamed != {cause.table for cause in self.case.key.causes}:
                 return RecallOutcome(number=self.number, story=self.story, manner=self.manner)
-            return self._recall(Desk(diagnosis, question.complaint), sandbox, catalog)
+            return self._recall(SimulatedRecall(diagnosis, question.complaint), sandbox, catalog)
 
-    def _recall(self, desk: Desk, sandbox: Sandbox, catalog: Catalog) -> RecallOutcome:
-        builder = self.builder
+    def _recall(self, recall: SimulatedRecall, sandbox: Sandbox, catalog: Catalog) -> RecallOutcome:
+        faults = self.builder.faults
         sound = self._build(with_faults=False)
         sound.save(self.twin)
-        clean = [fingerprints(sound)]
+        clean_states = [fingerprints(sound)]
         job = self._build(with_faults=True)
-        workshop = Workshop(job, sound.project, self.twin)
-        # Each round's cleared tables, with the rows that all tables had then.
-        rounds: list[tuple[set[str], dict[str, Fingerprint]]] = []
+        repairer = Repairer(job, sound.project, self.twin)
 
-        def follow(runs: dict[str, list[tuple[int, bool]]]) -> None:
-            self._publish(job, sandbox, runs)
-            desk.follow(self._reader(catalog))
-            rounds.append((desk.cleared, fingerprints(job)))
+        def run_round() -> Round:
+            recall.run_round(self._investigator(catalog))
+            return Round(recall.cleared, fingerprints(job))
 
-        desk.follow(self._reader(catalog))
-        rounds.append((desk.cleared, fingerprints(job)))
-        # Every recall's restore is graded, though only one manner of repair keeps its rows.
-        restorer = Restorer(job, self.warehouse, self.twin, desk.diagnosis, self.now)
+        rounds = [run_round()]
+        restores = self._grade_restores(job, recall.diagnosis)
+
+        repairer.repair(faults, self.manner, self._advance_clock(MINUTE))
+        self._publish(job, sandbox, {})
+        rounds.append(run_round())
+
+        runs = plan_runs(job.project, recall.ever_held, self.manner, Random(self.number))
+        self._publish(job, sandbox, self._run(repairer, runs))
+        rounds.append(run_round())
+
+        clean_states += self._repeat_on_twin(sound, runs)
+        return self._grade(recall, rounds, clean_states, restores)
+
+    def _grade_restores(self, job: Job, diagnosis: Diagnosis) -> list[RestoreOutcome]:
+        """Every recall's restore is graded, though only one manner of repair keeps its rows."""
+        restorer = Restorer(job, self.warehouse, self.twin, diagnosis, self.now)
         history = Random(f"history {self.number}").choice(HISTORIES)
-        restores = [restorer.restore(fault, history) for fault in builder.faults if fault.table.startswith("raw.")]
-        workshop.repair(builder.faults, self.manner, self._later(MINUTE))
-        follow({})
-        runs = plan_runs(job.project, desk.ever_held, self.manner, Random(self.number))
-        follow(self._run(workshop, runs))
+        return [restorer.restore(fault, history) for fault in self.builder.faults if fault.table.startswith("raw.")]
 
+    def _repeat_on_twin(self, sound: Job, runs: Sequence[Run]) -> list[Fingerprints]:
+        """A rebuild can change even a sound table. So the twin gets the same rebuilds, and each result is clean."""
         sound.reopen(self.twin)
-        twin = Workshop(sound, sound.project, self.twin)
+        repairer = Repairer(sound, sound.project, self.twin)
         if self.manner != "missing":
-            twin.repair([one for one in builder.faults if not one.table.startswith("raw.")], "full", self.now)
-        clean.append(fingerprints(twin.job))
-        self._run(twin, runs)
-        clean.append(fingerprints(twin.job))
+            model_faults = [fault for fault in self.builder.faults if not fault.table.startswith("raw.")]
+            repairer.repair(model_faults, "full", self.now)
+        after_repair = fingerprints(sound)
+        self._run(repairer, runs)
+        return [after_repair, fingerprints(sound)]
 
-        def differing(seen: dict[str, Fingerprint]) -> set[str]:
-            return {table for table in seen if all(seen[table] != state[table] for state in clean)}
+    def _grade(
+        self,
+        recall: SimulatedRecall,
+        rounds: list[Round],
+        clean_states: list[Fingerprints],
+        restores: list[RestoreOutcome],
+    ) -> RecallOutcome:
+        def differing(tables: Fingerprints) -> set[str]:
+            return {table for table in tables if all(tables[table] != state[table] for state in clean_states)}
 
-        spoilt = differing(rounds[0][1])
-        repaired = (spoilt & desk.ever_held) - differing(rounds[-1][1])
+        corrupted = differing(rounds[0].tables)
+        repaired = (corrupted & recall.ever_held) - differing(rounds[-1].tables)
+        cleared_wrongly: set[str] = set()
+        for cleared, tables in rounds:
+            cleared_wrongly |= cleared & differing(tables)
         return RecallOutcome(
             number=self.number,
             story=self.story,
             manner=self.manner,
             is_recalled=True,
-            spared_wrongly=tuple(sorted(spoilt - desk.ever_held)),
-            cleared_wrongly=tuple(sorted({table for cleared, seen in rounds for table in cleared & differing(seen)})),
+            spared_wrongly=tuple(sorted(corrupted - recall.ever_held)),
+            cleared_wrongly=tuple(sorted(cleared_wrongly)),
             repaired=len(repaired),
-            still_held={table: desk.actions[table] for table in sorted(repaired - desk.cleared)},
+            still_held={table: recall.actions[table] for table in sorted(repaired - recall.cleared)},
             restores=tuple(restores),
         )
 
@@ -122,11 +154,11 @@ class Trial:
         changes = [*builder.faults, *builder.harmless] if with_faults else builder.harmless
         return run_nights(builder.world, changes, nights)[0]
 
-    def _run(self, workshop: Workshop, runs: Sequence[Run]) -> dict[str, list[tuple[int, bool]]]:
+    def _run(self, repairer: Repairer, runs: Sequence[Run]) -> dict[str, list[tuple[int, bool]]]:
         reported = {}
         for run in runs:
             reported[run.table] = [(self.now + 1, True)]
-            workshop.run(run, self._later(BETWEEN_RUNS))
+            repairer.run(run, self._advance_clock(TIME_BETWEEN_RUNS))
         return reported
 
     def _publish(self, job: Job, sandbox: Sandbox, runs: dict[str, list[tuple[int, bool]]]) -> None:
@@ -134,14 +166,14 @@ class Trial:
         self.warehouse.unlink()
         job.save(self.warehouse)
         ingester = Ingester(job)
-        ingester.ingest(self._later(MINUTE), set(job.project.nodes), profiled=())
+        ingester.ingest(self._advance_clock(MINUTE), set(job.project.nodes), profiled=())
         sandbox.load_records(catalog_records(ingester.ingestions, runs))
 
-    def _later(self, by: int) -> int:
+    def _advance_clock(self, by: int) -> int:
         self.now += by
         return self.now
 
-    def _reader(self, catalog: Catalog) -> Investigator:
+    def _investigator(self, catalog: Catalog) -> Investigator:
         warehouses = [WarehousePolicy(platform=PLATFORM, url=f"duckdb:///{self.warehouse.name}")]
         base = self.warehouse.parent
         return Investigator(catalog, DiagnosisPolicy(), warehouses=warehouses, base=base, clock=lambda: self.now)

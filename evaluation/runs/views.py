@@ -1,5 +1,7 @@
 """The Evaluation page."""
 
+from typing import Any
+
 from django import forms
 from django.http import HttpResponse
 from django.urls import path, reverse
@@ -7,20 +9,20 @@ from django.urls import path, reverse
 from approvals.access import why_not
 from approvals.roles import Role
 from evaluation.metadata.grading.layout import RESULTS, gate_grids, grids, headline, pipeline_grids, recall_grids
-from evaluation.metadata.grading.report import DEFAULT_CASES, DEFAULT_SEED, LARGEST_SEED
+from evaluation.metadata.grading.report import DEFAULT_CASES, DEFAULT_SEED, LARGEST_SEED, Report
 from evaluation.models import Run, RunState
 from evaluation.runs.services import report_of, start_run
 from incidents.web.forms import Form
 from incidents.web.visits import Visit, page
 
 # The largest graphs come later than this, and would keep a worker that has other duties for too long.
-MOST_CASES = 200
+MAX_CASES = 200
 WRONG_SHOWN = 100
 STATES = {True: "healthy", False: "failed", None: "inconclusive"}
 
 
 class RunForm(Form):
-    cases = forms.IntegerField(min_value=1, max_value=MOST_CASES, initial=DEFAULT_CASES)
+    cases = forms.IntegerField(min_value=1, max_value=MAX_CASES, initial=DEFAULT_CASES)
     seed = forms.IntegerField(min_value=0, max_value=LARGEST_SEED, initial=DEFAULT_SEED)
 
 
@@ -35,7 +37,6 @@ def evaluation(visit: Visit) -> HttpResponse:
     run = Run.objects.filter(state=RunState.DONE).order_by("finished_at", "pk").last()
     running = Run.objects.filter(state=RunState.RUNNING).first()
     newest = Run.objects.defer("outcomes").order_by("pk").last()
-    report = run and report_of(run)
     return visit.render(
         "evaluation/latest.html",
         status=form.status,
@@ -45,14 +46,20 @@ def evaluation(visit: Visit) -> HttpResponse:
         running=running,
         failed=newest if newest and newest.state == RunState.FAILED else None,
         run=run,
-        report=report,
-        headline=report and headline(report),
-        targets=report and [(target, STATES[target.met], RESULTS[target.met]) for target in report.targets],
-        pipeline_grids=pipeline_grids(report.pipelines) if report and report.pipelines else [],
-        grids=report and grids(report) + (gate_grids(report.gate) if report.gate else []),
-        recall_grids=recall_grids(report.recalls) if report and report.recalls else [],
         shown=WRONG_SHOWN,
+        **(_report_context(report_of(run)) if run else {}),
     )
+
+
+def _report_context(report: Report) -> dict[str, Any]:
+    return {
+        "report": report,
+        "headline": headline(report),
+        "targets": [(target, STATES[target.met], RESULTS[target.met]) for target in report.targets],
+        "pipeline_grids": pipeline_grids(report.pipelines) if report.pipelines else [],
+        "grids": grids(report) + (gate_grids(report.gate) if report.gate else []),
+        "recall_grids": recall_grids(report.recalls) if report.recalls else [],
+    }
 
 
 urlpatterns = [path("", evaluation, name="evaluation")]

@@ -46,11 +46,16 @@ def test_a_case_depends_only_on_its_seed_and_number():
 
 def test_the_generated_sql_parses_in_its_dialect_to_the_lineage_that_the_key_uses():
     pipelines = [plant(1, number).before for number in range(1, 9)]
-    with_sql = [(each, table) for each in pipelines for table in each.tables.values() if table.step in ("view", "dbt")]
+    with_sql = [
+        (pipeline, table)
+        for pipeline in pipelines
+        for table in pipeline.tables.values()
+        if table.step in ("view", "dbt")
+    ]
 
     assert len({table.platform for _, table in with_sql}) >= 5
     for pipeline, table in with_sql:
-        parents = {name: [one.name for one in pipeline.tables[name].columns] for name in table.parents}
+        parents = {name: [column.name for column in pipeline.tables[name].columns] for name in table.parents}
         # Snowflake would fold the unquoted names of the schema.
         dialect = dialect_of(table.platform.replace("snowflake", "postgres"))
         assert column_lineage(sql_of(table), parents, dialect=dialect) == {
@@ -106,7 +111,7 @@ def test_a_crash_is_an_error_for_both_models(monkeypatch):
 
     checks = runner.run_gate_case(1, 1).checks
 
-    assert [(one.verdicts["headwater"], one.found[:17]) for one in checks] == [("error", "ZeroDivisionError")] * 2
+    assert [(check.verdicts["headwater"], check.found[:17]) for check in checks] == [("error", "ZeroDivisionError")] * 2
 
 
 def test_the_page_shows_the_gate_and_still_opens_a_run_from_before_it(desk, make_user):
@@ -118,7 +123,7 @@ def test_the_page_shows_the_gate_and_still_opens_a_run_from_before_it(desk, make
     assert "--gate --seed 1" in page.text
     assert "block <b>" in page.text
 
-    Run.objects.update(outcomes=[{key: one for key, one in msgspec.to_builtins(stored).items() if key != "gate"}])
+    Run.objects.update(outcomes=[{key: value for key, value in msgspec.to_builtins(stored).items() if key != "gate"}])
     page = browser.open("/evaluation/")
     assert "Traps refused" in page.text
     assert "False blocks" not in page.text

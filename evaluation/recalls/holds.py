@@ -14,14 +14,14 @@ from lineage.proof.engine import verify
 from lineage.proof.result import Proof
 
 
-class Desk:
+class SimulatedRecall:
     def __init__(self, diagnosis: Diagnosis, complaint: Complaint | None) -> None:
         self.diagnosis = diagnosis
         self.complaint = complaint
         causes = diagnosis.causes
-        goods = [parse_time(cause.last_good) for cause in causes if cause.last_good]
-        last_good = min(goods) if len(goods) == len(causes) else None
-        self.bad = contamination_of(causes, min(parse_time(cause.onset) for cause in causes), last_good)
+        last_good_times = [parse_time(cause.last_good) for cause in causes if cause.last_good]
+        last_good = min(last_good_times) if len(last_good_times) == len(causes) else None
+        self.contamination = contamination_of(causes, min(parse_time(cause.onset) for cause in causes), last_good)
         self.holds = {
             cause.asset: Held(asset=cause.asset, is_cause=True, columns=tuple(filter(None, [spoilt_column(cause)])))
             for cause in causes
@@ -37,15 +37,22 @@ class Desk:
     def cleared(self) -> set[str]:
         return {table_of(urn) for urn, hold in self.holds.items() if hold.released}
 
-    def follow(self, reader: Investigator) -> None:
+    def run_round(self, investigator: Investigator) -> None:
         """One round: map, hold and verify."""
-        found = survey(reader, self.diagnosis, list(self.holds.values()), self.bad, self.complaint)
-        for consumer in found.impact.assets:
+        surveyed = survey(investigator, self.diagnosis, list(self.holds.values()), self.contamination, self.complaint)
+        for consumer in surveyed.impact.assets:
             self.holds.setdefault(consumer.asset, Held(asset=consumer.asset, columns=consumer.columns))
         for urn, hold in self.holds.items():
-            self.holds[urn] = replace(hold, parents=found.parents.get(urn, ()))
+            self.holds[urn] = replace(hold, parents=surveyed.parents.get(urn, ()))
         held = list(self.holds.values())
-        outcomes = verify(found.snapshot, reader.policy, held, self.bad, again=found.again, recomputed=found.recomputed)
+        outcomes = verify(
+            surveyed.snapshot,
+            investigator.policy,
+            held,
+            self.contamination,
+            again=surveyed.again,
+            recomputed=surveyed.recomputed,
+        )
         for urn, outcome in outcomes.items():
             proof = outcome.verdict if isinstance(outcome.verdict, Proof) else None
             self.holds[urn] = replace(
