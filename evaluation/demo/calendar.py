@@ -23,14 +23,14 @@ class Calendar:
         self.now = now
 
     def nights(self, minutes: int, *, until: int | None = None) -> dict[int, int]:
-        """The time, so many minutes into each night, by its number: 0 is the last before the first start."""
+        """For each night, the time `minutes` after its start. Night 0 is the last one before the demo's first start."""
         last = (self.now - self.night - 2 * HOUR) // DAY
         numbers = range(-28, last + 1 if until is None else until)
         return {number: self.night + number * DAY + minutes * MINUTE for number in numbers}
 
 
-def wobble(*key: object) -> float:
-    """From -1 to 1, and the same on every start."""
+def jitter(*key: object) -> float:
+    """A number from -1 to 1 that depends only on the key, so it is the same on every start."""
     return zlib.crc32(repr(key).encode()) / 2**31 - 1
 
 
@@ -46,10 +46,10 @@ def load_nightly(
     """An update each night, and a profile after it. `jumps` gives a column's null share from some night on."""
     estate.updates(urn, nights.values())
     for number, at in nights.items():
-        count = round(rows * (1 + 0.01 * wobble(urn, number)))
+        count = round(rows * (1 + 0.01 * jitter(urn, number)))
         columns = {}
         for column, usual in (nulls or {}).items():
             since, share = (jumps or {}).get(column, (number + 1, usual))
-            missing = round(count * (share if number >= since else usual) * (1 + 0.03 * wobble(column, number)))
+            missing = round(count * (share if number >= since else usual) * (1 + 0.03 * jitter(column, number)))
             columns[column] = {"nullCount": missing, "nullProportion": round(missing / count, 4)}
         estate.profile(urn, at + 10 * MINUTE, count, columns)

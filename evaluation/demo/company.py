@@ -21,7 +21,7 @@ DOMAINS = ("sales", "marketing", "finance", "logistics")
 def build_company(
     founded: int, now: int, joined: Mapping[str, int] | None = None
 ) -> tuple[Estate, dict[str, Scenario]]:
-    """`joined` dates the scenarios that are younger than the company."""
+    """`joined` gives the start of any scenario that is not dated from `founded`."""
     estate = Estate(now)
     joined = joined or {}
     for team in TEAMS:

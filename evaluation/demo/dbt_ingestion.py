@@ -14,17 +14,19 @@ def ingest(
     # A model reads a source's dbt entity, but another model's table.
     read_as = {node.table: dataset_urn(node.table, platform if node.sql else "dbt") for node in project.nodes}
     for node in project.nodes:
-        own = columns[node.table]
-        about = {"columns": own, "description": node.description, "properties": _properties(project, node)}
+        own_columns = columns[node.table]
+        details = {"columns": own_columns, "description": node.description, "properties": _properties(project, node)}
         if node.sql:
-            traced = column_lineage(node.sql, {name: list(columns[name]) for name in node.parents}, dialect=platform)
-            derived = {name: [(read_as[table], column) for table, column in made] for name, made in traced.items()}
+            lineage = column_lineage(node.sql, {name: list(columns[name]) for name in node.parents}, dialect=platform)
+            derived = {
+                name: [(read_as[table], column) for table, column in sources] for name, sources in lineage.items()
+            }
             parents = [read_as[table] for table in node.parents]
-            _, urn = estate.dbt_model(node.table, parents, platform=platform, derived=derived, **about)
+            _, urn = estate.dbt_model(node.table, parents, platform=platform, derived=derived, **details)
             logic = {"viewLanguage": "SQL", "viewLogic": node.template, "formattedViewLogic": node.sql}
             estate.add(urn, "viewProperties", {"materialized": True, **logic})
         else:
-            _, urn = estate.dbt_source(node.table, platform=platform, **about)
+            _, urn = estate.dbt_source(node.table, platform=platform, **details)
         estate.add(urn, "subTypes", {"typeNames": ["Model" if node.sql else "Source"]})
         estate.own(urn, node.owner, domain=domain)
 

@@ -56,12 +56,12 @@ class Project:
         tests = "".join(path.read_text() for path in folder.glob("macros/*.sql"))
         macros = re.sub(r"{% (end)?test\b", r"{% \1macro", tests)
         self._macros = self._jinja.from_string(macros).module
-        described = self._yaml("models/schema.yml")
-        self._sources = dict(self._read_sources(described["sources"]))
-        found = {node.table: node for node in (*self._sources.values(), *map(self._model, described["models"]))}
-        order = TopologicalSorter({table: node.parents for table, node in found.items()}).static_order()
+        schema = self._yaml("models/schema.yml")
+        self._sources = dict(self._read_sources(schema["sources"]))
+        nodes = {node.table: node for node in (*self._sources.values(), *map(self._model, schema["models"]))}
+        order = TopologicalSorter({table: node.parents for table, node in nodes.items()}).static_order()
         # Parents come first.
-        self.nodes = [found[table] for table in order]
+        self.nodes = [nodes[table] for table in order]
 
     @property
     def models(self) -> list[Node]:
@@ -84,13 +84,13 @@ class Project:
 
     def _read_sources(self, sources: list[dict[str, Any]]) -> Iterator[tuple[tuple[str, str], Node]]:
         for source in sources:
-            for about in source["tables"]:
-                key = source["name"], about["name"]
-                table = f"{source['database']}.{source['schema']}.{about['name']}"
-                yield key, self._node(".".join(("source", self.name, *key)), table, "models/schema.yml", about)
+            for definition in source["tables"]:
+                key = source["name"], definition["name"]
+                table = f"{source['database']}.{source['schema']}.{definition['name']}"
+                yield key, self._node(".".join(("source", self.name, *key)), table, "models/schema.yml", definition)
 
-    def _model(self, about: Mapping[str, Any]) -> Node:
-        name = about["name"]
+    def _model(self, definition: Mapping[str, Any]) -> Node:
+        name = definition["name"]
         parents = []
 
         def read(table: str) -> str:
@@ -103,17 +103,19 @@ class Project:
             ref=lambda model: read(f"{self._schema}.{model}"), source=lambda *key: read(self._sources[key].table)
         )
         file = path.relative_to(self.folder).as_posix()
-        node = self._node(f"model.{self.name}.{name}", f"{self._schema}.{name}", file, about)
+        node = self._node(f"model.{self.name}.{name}", f"{self._schema}.{name}", file, definition)
         return msgspec.structs.replace(node, parents=tuple(dict.fromkeys(parents)), template=template, sql=sql)
 
-    def _node(self, unique_id: str, table: str, file: str, about: Mapping[str, Any]) -> Node:
+    def _node(self, unique_id: str, table: str, file: str, definition: Mapping[str, Any]) -> Node:
         tests = tuple(
             self._test(table, column["name"], test)
-            for column in about.get("columns", ())
+            for column in definition.get("columns", ())
             for test in column.get("data_tests", ())
         )
-        owner = about["config"]["meta"]["owner"]
-        return Node(id=unique_id, table=table, file=file, description=about["description"], owner=owner, tests=tests)
+        owner = definition["config"]["meta"]["owner"]
+        return Node(
+            id=unique_id, table=table, file=file, description=definition["description"], owner=owner, tests=tests
+        )
 
     def _test(self, table: str, column: str, test: str | Mapping[str, Any]) -> Test:
         if isinstance(test, str):

@@ -16,7 +16,7 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
     )
     job = estate.job("nightly_ingest", "load_orders", inputs=[source], outputs=[raw])
     staged = estate.table("shop.staging.stg_orders", [raw], columns=ORDERS)
-    # An older oddity further upstream, which has nothing to do with the alert.
+    # An older anomaly further upstream, which has nothing to do with the alert.
     feed = estate.table("shop.raw.supplier_feed", columns={**PRODUCTS, "fax": "VARCHAR"})
     products = estate.table("shop.marts.dim_products", [feed], columns=PRODUCTS)
     facts = estate.table("shop.marts.fct_orders", [staged, products], columns={**ORDERS, **PRODUCTS})

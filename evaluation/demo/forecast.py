@@ -18,7 +18,7 @@ NAME = "revenue_forecast"
 ALIAS = "champion"
 DESCRIPTION = "Each region's revenue next month, from that of the last three."
 METHOD = "least squares"
-TRAINING = 4 * MINUTE
+TRAINING_TIME = 4 * MINUTE
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Version(msgspec.Struct, frozen=True):
 
     @property
     def registered(self) -> int:
-        return self.started + TRAINING
+        return self.started + TRAINING_TIME
 
 
 def describe(estate: Estate, versions: Sequence[Version], feature: str, deployment: str) -> list[str]:

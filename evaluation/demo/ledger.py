@@ -40,8 +40,8 @@ class Fit(msgspec.Struct, frozen=True):
     rmse: float
 
 
-class Findings(msgspec.Struct, frozen=True):
-    """Each is by table, but `failures`, which is by test."""
+class Measurements(msgspec.Struct, frozen=True):
+    """`failures` is keyed by test. The other mappings are keyed by table."""
 
     columns: Mapping[str, Mapping[str, str]]
     rows: Mapping[str, int]
@@ -62,14 +62,14 @@ def closed_months(at: int) -> tuple[str, ...]:
 
 
 def load(database: duckdb.DuckDBPyConnection, months: tuple[str, ...]) -> None:
-    chance = random.Random("ledger")
+    rng = random.Random("ledger")
     orders = list[str]()
     for number, month in enumerate(months):
         for region, usual in REGIONS.items():
-            for _ in range(usual + 2 * number + chance.randint(-2, 2)):
+            for _ in range(usual + 2 * number + rng.randint(-2, 2)):
                 order = 1001 + len(orders)
-                channel = chance.choices([*CHANNELS], [*CHANNELS.values()])[0]
-                amount = min(9 + chance.gammavariate(4, 28), 480)
+                channel = rng.choices([*CHANNELS], [*CHANNELS.values()])[0]
+                amount = min(9 + rng.gammavariate(4, 28), 480)
                 if order == ORDER:
                     channel = "web"
                     amount = AMOUNT
@@ -86,29 +86,29 @@ def run_night(database: duckdb.DuckDBPyConnection) -> None:
 
 
 @functools.cache
-def findings() -> tuple[Findings, Findings]:
+def findings() -> tuple[Measurements, Measurements]:
     """Before the mistake and after it, from a copy in memory. The months' names change no figure."""
     with duckdb.connect(config={"threads": 1}) as database:
         database.execute("ATTACH ':memory:' AS billing; USE billing")
         load(database, closed_months(0))
         run_night(database)
-        before = _examine(database)
+        before = _measure(database)
         database.execute(MISTAKE)
         run_night(database)
-        return before, _examine(database)
+        return before, _measure(database)
 
 
-def _examine(database: duckdb.DuckDBPyConnection) -> Findings:
+def _measure(database: duckdb.DuckDBPyConnection) -> Measurements:
     def row(sql: str) -> tuple[Any, ...]:
         return database.execute(sql).fetchall()[0]
 
     def figures(table: str, column: str) -> dict[str, str]:
-        found = row(f"SELECT min({column}), max({column}), avg({column}), stddev({column}) FROM {table}")
-        return {name: f"{value:.2f}" for name, value in zip(("min", "max", "mean", "stdev"), found, strict=True)}
+        values = row(f"SELECT min({column}), max({column}), avg({column}), stddev({column}) FROM {table}")
+        return {name: f"{value:.2f}" for name, value in zip(("min", "max", "mean", "stdev"), values, strict=True)}
 
     nodes = project().nodes
     columns = project().columns(database)
-    return Findings(
+    return Measurements(
         columns=columns,
         rows={table: row(f"SELECT count(*) FROM {table}")[0] for table in columns},
         figures={

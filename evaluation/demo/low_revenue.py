@@ -23,9 +23,9 @@ CLONE = "repositories/storefront"
 REMOTE = "repositories/storefront.git"
 RECORDED_DAYS = 7
 # Minutes after midnight, UTC.
-LOAD = 5
-RUN = 10
-TEST = 45
+LOAD_MINUTE = 5
+RUN_MINUTE = 10
+TEST_MINUTE = 45
 
 POLICY: dict[str, list[dict[str, Any]]] = {
     "warehouses": [{"platform": PLATFORM, "instance": "storefront", "url": f"duckdb:///{WAREHOUSE}"}],
@@ -33,7 +33,7 @@ POLICY: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def furnish(home: Path, calendar: Calendar) -> None:
+def create_files(home: Path, calendar: Calendar) -> None:
     today = _last_build_day(calendar)
     web_orders.fill_warehouse(home / WAREHOUSE, today)
     first_commit = Commit((today - web_orders.HISTORY_DAYS) * DAY, "Model the webshop's daily revenue")
@@ -49,17 +49,19 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
 
 
 def _last_build_day(calendar: Calendar) -> int:
-    return (calendar.now - TEST * MINUTE) // DAY
+    return (calendar.now - TEST_MINUTE * MINUTE) // DAY
 
 
 def _record_builds(estate: Estate, today: int) -> None:
     midnights = [(today - days_ago) * DAY for days_ago in reversed(range(RECORDED_DAYS))]
     project = web_orders.project()
-    estate.updates(dataset_urn(web_orders.SOURCE, PLATFORM), [midnight + LOAD * MINUTE for midnight in midnights])
+    estate.updates(
+        dataset_urn(web_orders.SOURCE, PLATFORM), [midnight + LOAD_MINUTE * MINUTE for midnight in midnights]
+    )
     for place, model in enumerate(project.models):
         for midnight in midnights:
-            estate.run(dataset_urn(model.table, "dbt"), midnight + (RUN + 6 * place) * MINUTE)
-    passes = {midnight + TEST * MINUTE: "SUCCESS" for midnight in midnights}
+            estate.run(dataset_urn(model.table, "dbt"), midnight + (RUN_MINUTE + 6 * place) * MINUTE)
+    passes = {midnight + TEST_MINUTE * MINUTE: "SUCCESS" for midnight in midnights}
     for node in project.nodes:
         for test in node.tests:
             estate.assertion(dataset_urn(node.table, "dbt"), test.name, passes, column=test.column)

@@ -9,10 +9,16 @@ from evaluation.estate.records import Estate
 from lineage.core.times import DAY, MINUTE
 
 CUSTOMERS = {"customer_id": "BIGINT", "email": "VARCHAR", "country": "VARCHAR"}
-USUAL = {"customer_id": 0.0, "email": 0.02, "country": 0.01}
+USUAL_NULL_RATES = {"customer_id": 0.0, "email": 0.02, "country": 0.01}
 ROWS = 21_000
 SHOP = "urn:li:dataset:(urn:li:dataPlatform:snowflake,shop."
 
+# Each model reads the one before it. Its minute of the night, name, email column, team and description.
+MODELS = (
+    (25, "shop.staging.stg_customers", "email", "analytics-engineering", "Customers, with their addresses cleaned."),
+    (45, "shop.marts.dim_customers", "email", "analytics-engineering", "One row for each customer."),
+    (65, "shop.marts.newsletter_audience", "contact_email", "growth", "Who gets the weekly newsletter."),
+)
 POLICY: dict[str, list[dict[str, Any]]] = {
     # A DuckDB file stands in for the shop's Snowflake.
     "warehouses": [{"platform": "snowflake", "instance": "shop", "url": f"duckdb:///{shop_project.WAREHOUSE}"}],
@@ -37,23 +43,18 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
     estate.own(raw, "data-platform", domain="marketing")
     # Another column of the source went wrong earlier. Nothing downstream reads it.
     load_nightly(
-        estate, raw, calendar.nights(5), rows=ROWS, nulls={**USUAL, "referrer": 0.2}, jumps={"referrer": (-4, 0.7)}
+        estate,
+        raw,
+        calendar.nights(5),
+        rows=ROWS,
+        nulls={**USUAL_NULL_RATES, "referrer": 0.2},
+        jumps={"referrer": (-4, 0.7)},
     )
 
     parent = raw
-    reads = "email"
-    for minutes, name, email, team, description in (
-        (
-            25,
-            "shop.staging.stg_customers",
-            "email",
-            "analytics-engineering",
-            "Customers, with their addresses cleaned.",
-        ),
-        (45, "shop.marts.dim_customers", "email", "analytics-engineering", "One row for each customer."),
-        (65, "shop.marts.newsletter_audience", "contact_email", "growth", "Who gets the weekly newsletter."),
-    ):
-        sources = {"customer_id": "customer_id", email: reads, "country": "country"}
+    parent_email = "email"
+    for minutes, name, email, team, description in MODELS:
+        sources = {"customer_id": "customer_id", email: parent_email, "country": "country"}
         table, node = estate.dbt_model(
             name,
             [parent],
@@ -62,19 +63,19 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
             description=description,
             properties={"dbt_file_path": shop_project.MODELS[name]},
         )
-        _define(estate, calendar, node, shop_project.MODELS[name])
+        _record_sql(estate, calendar, node, shop_project.MODELS[name])
         estate.own(table, team, domain="marketing")
-        nulls = {column: USUAL[source] for column, source in sources.items()}
+        nulls = {column: USUAL_NULL_RATES[source] for column, source in sources.items()}
         load_nightly(estate, table, calendar.nights(minutes), rows=ROWS, nulls=nulls, jumps={email: (0, 0.41)})
         for number, at in calendar.nights(minutes - 5).items():
             if number > -5:
                 estate.run(node, at)
         parent = table
-        reads = email
-    return Scenario(parent, reads)
+        parent_email = email
+    return Scenario(parent, parent_email)
 
 
-def _define(estate: Estate, calendar: Calendar, node: str, file: str) -> None:
+def _record_sql(estate: Estate, calendar: Calendar, node: str, file: str) -> None:
     """The model's SQL as dbt's ingestion saw it after the last two builds."""
     for night in (-DAY, 0):
         logic = {"materialized": True, "viewLanguage": "SQL", "viewLogic": shop_project.model_at(file, night).strip()}

@@ -76,19 +76,19 @@ def create(database: Database) -> None:
 
 def columns(database: Database) -> dict[str, dict[str, str]]:
     """Each table's types. A view keeps its columns even once it can no longer run."""
-    found: dict[str, dict[str, str]] = {table: {} for table in (RAW, *VIEWS)}
+    types_by_table: dict[str, dict[str, str]] = {table: {} for table in (RAW, *VIEWS)}
     listed = database.execute(
         "SELECT concat_ws('.', database_name, schema_name, table_name), column_name, data_type "
         "FROM duckdb_columns() WHERE NOT internal ORDER BY column_index"
     )
     for table, name, native in listed.fetchall():
-        if table in found:
-            found[table][name] = native
-    return found
+        if table in types_by_table:
+            types_by_table[table][name] = native
+    return types_by_table
 
 
 def profiles(database: Database) -> dict[str, Profile]:
-    """A view that needs the dropped column gets none. Trying it would abort the transaction."""
+    """Skips the views that need the dropped column, because querying one would abort the transaction."""
     schemas = columns(database)
     broken = {DROPPED}.difference(schemas[RAW])
     for view, sql in VIEWS.items():
@@ -101,9 +101,12 @@ def _profile(database: Database, table: str, types: dict[str, str]) -> Profile:
     def figures(column: str) -> str:
         counts = f"nullCount: count(*) - count({column}), uniqueCount: count(DISTINCT {column})"
         functions = {} if types[column] == "VARCHAR" else {"min": "min", "max": "max", "mean": "avg", "stdev": "stddev"}
-        values = "".join(f", {name}: round({one}({column}), 4)::VARCHAR" for name, one in functions.items())
+        values = "".join(f", {name}: round({function}({column}), 4)::VARCHAR" for name, function in functions.items())
         return f"{{{counts}{values}}}"
 
-    rows, *found = database.execute(f"SELECT count(*), {', '.join(map(figures, types))} FROM {table}").fetchall()[0]
-    shares = [one | {"nullProportion": round(one["nullCount"] / max(rows, 1), 4)} for one in found]
-    return rows, dict(zip(types, shares, strict=True))
+    rows, *measured = database.execute(f"SELECT count(*), {', '.join(map(figures, types))} FROM {table}").fetchall()[0]
+    with_null_rates = [
+        column_figures | {"nullProportion": round(column_figures["nullCount"] / max(rows, 1), 4)}
+        for column_figures in measured
+    ]
+    return rows, dict(zip(types, with_null_rates, strict=True))

@@ -10,8 +10,6 @@ import yaml
 from evaluation.demo import low_revenue, null_rate, revenue, stale_data
 from evaluation.demo.places import newer_policy
 
-# The digest of the file that 0.1 wrote. It kept no note of it.
-FIRST_DEFAULT = "2f4191cd9d842914bdc29a1dd0c22abd4d005ac6f8a7c4b3fe77248b179781a8"
 HEADER = "# The demo's policy. A change applies without a restart. Paths start from this folder.\n"
 SECTIONS = {
     "warehouses": "What probes read, and never write.",
@@ -41,7 +39,8 @@ def default_policy() -> str:
     }
     blocks = [HEADER]
     for section, about in SECTIONS.items():
-        if entries := [f"# {name}\n{_dump(part[section])}" for name, part in parts.items() if part.get(section)]:
+        entries = [f"# {name}\n{_dump(part[section])}" for name, part in parts.items() if part.get(section)]
+        if entries:
             blocks.append(f"# {about}\n{section}:\n{textwrap.indent(''.join(entries), '  ')}")
     blocks.append(f"# All that an approved recovery may run, in this order.\n{_dump({'recovery': revenue.RECOVERY})}")
     blocks.append(f"# What is examined without an alert.\nwatches:{watches}")
@@ -49,10 +48,13 @@ def default_policy() -> str:
 
 
 def offer_policy(home: Path, last_offered: str) -> str:
-    """Writes the default, but never over someone's changes. Takes and returns the digest of a default."""
+    """Writes the default policy. If the user has edited the file, a changed default is written beside it.
+
+    Takes the digest of the default that was offered last time, and returns the digest of this one.
+    """
     path = home / "headwater.yaml"
     default = default_policy().encode()
-    if not path.exists() or _digest(path.read_bytes()) in (FIRST_DEFAULT, last_offered):
+    if not path.exists() or _digest(path.read_bytes()) == last_offered:
         _write(path, default)
     elif _digest(default) not in (last_offered, _digest(path.read_bytes())):
         _write(newer_policy(home), default)

@@ -45,11 +45,11 @@ def _commit_history(project: Path, commits: Sequence[Commit], folder: Path) -> N
     shutil.copytree(project, folder, copy_function=shutil.copyfile)
     (folder / ".gitignore").write_text("logs/\ntarget/\n.user.yml\n")
     # The user's own settings, such as signing and hooks, are not meant for these commits.
-    alone = {"HOME": str(folder)}
-    git(folder, "init", "--quiet", "--initial-branch=main", env=alone)
+    isolated = {"HOME": str(folder)}
+    git(folder, "init", "--quiet", "--initial-branch=main", env=isolated)
     for commit in commits:
         for file, text in commit.files.items():
             (folder / file).write_text(text)
         dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"@{commit.at // 1000} +0000")
-        git(folder, "add", ".", env=alone)
-        git(folder, *AUTHOR, "commit", "--quiet", "-m", commit.message, env=alone | dates)
+        git(folder, "add", ".", env=isolated)
+        git(folder, *AUTHOR, "commit", "--quiet", "-m", commit.message, env=isolated | dates)

@@ -27,12 +27,12 @@ WAREHOUSE = "warehouses/billing.duckdb"
 URL = f"duckdb:///{WAREHOUSE}"
 NIGHTS = 10
 # Minutes into a night. Tests run after the models, so a failing one stops nothing.
-SNAPSHOT = 0
-MISTAKE = 10
-RUN = 20
-TEST = 50
-PROFILE = 55
-TRAINING = 90
+SNAPSHOT_MINUTE = 0
+MISTAKE_MINUTE = 10
+RUN_MINUTE = 20
+TEST_MINUTE = 50
+PROFILE_MINUTE = 55
+TRAINING_MINUTE = 90
 
 POLICY: dict[str, list[dict[str, Any]]] = {
     "warehouses": [{"platform": PLATFORM, "instance": "billing", "url": URL}],
@@ -77,7 +77,7 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
     return Scenario(mart, "revenue")
 
 
-def furnish(home: Path, calendar: Calendar) -> None:
+def create_files(home: Path, calendar: Calendar) -> None:
     """Makes whichever is missing of the dbt project, the warehouse and the registry."""
     if not (home / "billing").exists():
         shutil.copytree(ledger.PROJECT, home / "billing.new", copy_function=shutil.copyfile, dirs_exist_ok=True)
@@ -95,8 +95,8 @@ def _at(calendar: Calendar, night: int, minutes: int) -> int:
 def _versions(calendar: Calendar) -> list[forecast.Version]:
     before, after = ledger.findings()
     return [
-        forecast.Version(_at(calendar, -7, TRAINING), before.fit),
-        forecast.Version(_at(calendar, 0, TRAINING), after.fit),
+        forecast.Version(_at(calendar, -7, TRAINING_MINUTE), before.fit),
+        forecast.Version(_at(calendar, 0, TRAINING_MINUTE), after.fit),
     ]
 
 
@@ -104,18 +104,20 @@ def _record_nights(estate: Estate, calendar: Calendar) -> None:
     before, after = ledger.findings()
     nights = {night: before if night < 0 else after for night in range(-NIGHTS, 1)}
     script = {"numAffectedRows": 1, "actor": "urn:li:corpuser:ledger-corrections"}
-    estate.updates(dataset_urn(ledger.SOURCE, PLATFORM), [_at(calendar, 0, MISTAKE)], "UPDATE", **script)
+    estate.updates(dataset_urn(ledger.SOURCE, PLATFORM), [_at(calendar, 0, MISTAKE_MINUTE)], "UPDATE", **script)
     for place, node in enumerate(ledger.project().nodes):
         urn = dataset_urn(node.table, "dbt")
-        for night, found in nights.items():
-            at = _at(calendar, night, PROFILE)
-            estate.profile(dataset_urn(node.table, PLATFORM), at, found.rows[node.table], found.figures[node.table])
+        for night, measured in nights.items():
+            at = _at(calendar, night, PROFILE_MINUTE)
+            estate.profile(
+                dataset_urn(node.table, PLATFORM), at, measured.rows[node.table], measured.figures[node.table]
+            )
             if node.sql and night > -5:
-                estate.run(urn, _at(calendar, night, RUN + 6 * place))
+                estate.run(urn, _at(calendar, night, RUN_MINUTE + 6 * place))
         for test in node.tests:
             results = {
-                _at(calendar, night, TEST): "FAILURE" if found.failures[test.name] else "SUCCESS"
-                for night, found in nights.items()
+                _at(calendar, night, TEST_MINUTE): "FAILURE" if measured.failures[test.name] else "SUCCESS"
+                for night, measured in nights.items()
             }
             estate.assertion(urn, test.name, results, column=test.column)
 
@@ -130,7 +132,7 @@ def _fill_warehouse(home: Path, calendar: Calendar) -> None:
         ledger.load(database, ledger.closed_months(_at(calendar, -NIGHTS, 0)))
     recovery = {"snapshots": {"folder": str(home / "snapshots")}}
     policy = msgspec.convert({"warehouses": POLICY["warehouses"], "recovery": recovery}, Policy)
-    take_snapshot(policy, ledger.SOURCE, at=_at(calendar, -1, SNAPSHOT), base=folder)
+    take_snapshot(policy, ledger.SOURCE, at=_at(calendar, -1, SNAPSHOT_MINUTE), base=folder)
     with duckdb.connect(draft) as database:
         database.execute(ledger.MISTAKE)
         ledger.run_night(database)

@@ -14,23 +14,22 @@ from evaluation.demo.policy_file import offer_policy
 from evaluation.estate.records import Record
 
 
-class Kept(msgspec.Struct):
-    """demo-seed.json."""
+class SeedState(msgspec.Struct):
+    """What earlier starts did, as stored in demo-seed.json."""
 
     founded: int
-    # The first start with a scenario, if the home is older than that.
+    # Release 0.2.0 dated the revenue scenario here. A scenario that is not listed is dated from `founded`.
     joined: dict[str, int] = {}
     people: dict[str, Any] = {}
+    # The keys of the records that the catalog has been sent.
     seeded: list[str] = []
     # The digest of the default policy that was last offered.
     policy: str = ""
 
     @classmethod
-    def read(cls, home: Path, now: int) -> "Kept":
+    def read(cls, home: Path, now: int) -> "SeedState":
         path = home / "demo-seed.json"
-        kept = msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls(now)
-        kept.joined.setdefault("revenue", now)
-        return kept
+        return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls(now)
 
     def save(self, home: Path) -> None:
         with tempfile.NamedTemporaryFile(dir=home, delete=False) as file:
@@ -38,17 +37,17 @@ class Kept(msgspec.Struct):
         Path(file.name).replace(home / "demo-seed.json")
 
 
-def furnish(home: Path, now: int) -> None:
-    """The files. It needs no server, so it runs while those start."""
-    kept = Kept.read(home, now)
-    kept.save(home)
-    low_revenue.furnish(home, Calendar(kept.founded, now))
-    null_rate.furnish(home, Calendar(kept.founded, now))
-    stale_data.fill_warehouses(home / "warehouses", Calendar(kept.founded, now))
-    revenue.furnish(home, Calendar(kept.joined["revenue"], now))
-    streaming.furnish(home, Calendar(kept.founded, now))
-    kept.policy = offer_policy(home, kept.policy)
-    kept.save(home)
+def create_files(home: Path, now: int) -> None:
+    """Creates the warehouses, repositories and policy file. It needs no server, so it runs while those start."""
+    state = SeedState.read(home, now)
+    state.save(home)
+    low_revenue.create_files(home, Calendar(state.founded, now))
+    null_rate.furnish(home, Calendar(state.founded, now))
+    stale_data.fill_warehouses(home / "warehouses", Calendar(state.founded, now))
+    revenue.create_files(home, Calendar(state.joined.get("revenue", state.founded), now))
+    streaming.create_files(home, Calendar(state.founded, now))
+    state.policy = offer_policy(home, state.policy)
+    state.save(home)
 
 
 def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
@@ -56,22 +55,23 @@ def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
 
     Returns the scenarios and the gate's models, as demo.json lists them.
     """
-    # The SDK takes a second to import, which `furnish` need not wait for.
+    # The SDK takes a second to import, which `create_files` need not wait for.
     from evaluation.estate.emitting import emit
 
-    kept = Kept.read(home, now)
-    estate, scenarios = build_company(kept.founded, now, kept.joined)
+    state = SeedState.read(home, now)
+    estate, scenarios = build_company(state.founded, now, state.joined)
     models = streaming.describe(estate, home)
-    seen = set(kept.seeded)
+    seen = set(state.seeded)
     emit([record for record in estate.records if _key(record) not in seen], catalog_url)
-    kept.seeded = list(map(_key, estate.records))
-    kept.save(home)
+    state.seeded = list(map(_key, estate.records))
+    state.save(home)
     return {"scenarios": msgspec.to_builtins(scenarios), "models": models}
 
 
 def _key(record: Record) -> str:
+    """Identifies a record, so that it is sent only once."""
     aspect = record["aspectName"]
     value = record["aspect"]["json"]
-    # Only ingestion writes this one, so an older home may take a new release's.
+    # Only ingestion writes datasetProperties, so it is safe to send again when its content changes.
     edition = zlib.crc32(msgspec.json.encode(value)) if aspect == "datasetProperties" else value.get("timestampMillis")
     return f"{record['entityUrn']} {aspect} {edition}"

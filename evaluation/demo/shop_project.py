@@ -47,10 +47,11 @@ FROM range(1, $rows + 1) AS numbers (id)
 
 
 def model_at(file: str, offset: int) -> str:
-    """Its text so long after the last night began."""
+    """The model's text at `offset` milliseconds after the last night began."""
     text = (FILES / file).read_text()
-    for made, _, old, new in EDITS:
-        text = text.replace(old, new) if file == STAGING and made <= offset else text
+    for edited_at, _, old, new in EDITS:
+        if file == STAGING and edited_at <= offset:
+            text = text.replace(old, new)
     return text
 
 

@@ -12,7 +12,7 @@ from lineage.core.times import DAY, iso
 # One name is a prefix of the other, as happens with regions and replicas.
 HEALTHY = "deliveries"
 STALE = "deliveries_eu"
-STOPPED = 9 * DAY
+STALE_FOR = 9 * DAY
 TRIPS = {"trip_id": "INTEGER", "picked_up_at": "TIMESTAMP", "minutes": "REAL"}
 DAYS = {"day": "DATE", "trips": "INTEGER", "mean_minutes": "REAL"}
 
@@ -53,7 +53,7 @@ def build(estate: Estate, calendar: Calendar) -> Scenario:
 def fill_warehouses(folder: Path, calendar: Calendar) -> None:
     folder.mkdir(exist_ok=True)
     loaded = max(calendar.nights(0).values())
-    for copy, staged in ((HEALTHY, loaded), (STALE, calendar.night - STOPPED)):
+    for copy, staged in ((HEALTHY, loaded), (STALE, calendar.night - STALE_FOR)):
         draft = folder / f"{copy}.new"
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft)) as database, database:
@@ -75,7 +75,7 @@ def fill_warehouses(folder: Path, calendar: Calendar) -> None:
 def _trips(copy: str, since: int, until: int) -> list[tuple[str, float]]:
     trips = []
     for day in range(since // DAY, until // DAY + 1):
-        chance = random.Random(f"{copy} {day}")
-        times = sorted(day * DAY + chance.randrange(DAY) for _ in range(chance.randint(380, 420)))
-        trips += [(iso(at), round(chance.gammavariate(6, 4), 1)) for at in times if at < until]
+        rng = random.Random(f"{copy} {day}")
+        times = sorted(day * DAY + rng.randrange(DAY) for _ in range(rng.randint(380, 420)))
+        trips += [(iso(at), round(rng.gammavariate(6, 4), 1)) for at in times if at < until]
     return trips

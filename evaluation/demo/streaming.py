@@ -41,9 +41,9 @@ class Journal(msgspec.Struct):
     profiles: dict[int, dict[str, Profile]] = {}
 
 
-def furnish(home: Path, calendar: Calendar) -> None:
+def create_files(home: Path, calendar: Calendar) -> None:
     """Loads and profiles the nights since the warehouse was last touched, or the last week of them."""
-    with _opened(home) as (database, journal):
+    with _open_warehouse(home) as (database, journal):
         for night, at in list(calendar.nights(LOAD_MINUTE).items())[-NIGHTS:]:
             if at > journal.touched:
                 journal.night = night
@@ -55,32 +55,34 @@ def furnish(home: Path, calendar: Calendar) -> None:
 
 def describe(estate: Estate, home: Path) -> dict[str, str]:
     """Returns the URN of each model's version, by the name of its group."""
-    with _opened(home) as (database, journal):
+    with _open_warehouse(home) as (database, journal):
         columns = playbacks.columns(database)
     raw = estate.table(RAW, platform=PLATFORM, columns=columns[RAW], description="The last week's playbacks.")
     estate.own(raw, "data-platform", domain=DOMAIN)
     estate.add(AUTHOR, "corpUserInfo", {"active": True, "displayName": "Dana Okafor", "customProperties": {}})
     # The views were defined, and parsed, while the table was whole.
-    whole = {table: [*types] for table, types in columns.items()} | {RAW: [*{*columns[RAW], playbacks.DROPPED}]}
+    original_columns = {table: [*types] for table, types in columns.items()} | {
+        RAW: [*{*columns[RAW], playbacks.DROPPED}]
+    }
     for view, sql in VIEWS.items():
-        parents = {table: names for table, names in whole.items() if table in sql.split()}
-        traced = column_lineage(sql, parents, dialect=PLATFORM)
-        derived = {name: [(_urn(table), column) for table, column in made] for name, made in traced.items()}
+        parents = {table: names for table, names in original_columns.items() if table in sql.split()}
+        lineage = column_lineage(sql, parents, dialect=PLATFORM)
+        derived = {name: [(_urn(table), column) for table, column in sources] for name, sources in lineage.items()}
         urn = estate.table(
             view, [*map(_urn, parents)], platform=PLATFORM, columns=columns[view], derived=derived, view=True
         )
         estate.add(urn, "viewProperties", {"materialized": False, "viewLanguage": "SQL", "viewLogic": sql})
         estate.own(urn, "analytics-engineering", domain=DOMAIN)
     estate.updates(raw, journal.profiles)
-    for at, found in journal.profiles.items():
-        _record_profiles(estate, found, at + 10 * MINUTE)
+    for at, profiles in journal.profiles.items():
+        _record_profiles(estate, profiles, at + 10 * MINUTE)
     return {name: _model(estate, name, min(journal.profiles)) for name in MODELS}
 
 
 @contextlib.contextmanager
 def changing(home: Path, change: str, now: int) -> Iterator[Estate]:
     """Yields what an ingestion finds after the change, which is kept only if the block succeeds."""
-    with _opened(home) as (database, journal):
+    with _open_warehouse(home) as (database, journal):
         journal.changes = [] if change == RESTORE else sorted({*journal.changes, change})
         journal.touched = now
         _reload(database, journal)
@@ -92,7 +94,7 @@ def changing(home: Path, change: str, now: int) -> Iterator[Estate]:
 
 
 @contextlib.contextmanager
-def _opened(home: Path) -> Iterator[tuple[Database, Journal]]:
+def _open_warehouse(home: Path) -> Iterator[tuple[Database, Journal]]:
     (home / WAREHOUSE).parent.mkdir(exist_ok=True)
     with duckdb.connect(home / WAREHOUSE, config={"threads": 1}) as database:
         database.execute("BEGIN; CREATE TABLE IF NOT EXISTS journal (content BLOB)")
@@ -100,7 +102,8 @@ def _opened(home: Path) -> Iterator[tuple[Database, Journal]]:
             playbacks.create(database)
         journal = msgspec.json.decode(stored[0], type=Journal) if stored else Journal()
         yield database, journal
-        if stored != (content := (msgspec.json.encode(journal),)):
+        content = (msgspec.json.encode(journal),)
+        if content != stored:
             database.execute("DELETE FROM journal; INSERT INTO journal VALUES (?)", content)
         database.execute("COMMIT")
 
@@ -111,8 +114,8 @@ def _reload(database: Database, journal: Journal) -> None:
         database.execute(CHANGES[change])
 
 
-def _record_profiles(estate: Estate, found: dict[str, Profile], at: int) -> None:
-    for table, (rows, figures) in found.items():
+def _record_profiles(estate: Estate, profiles: dict[str, Profile], at: int) -> None:
+    for table, (rows, figures) in profiles.items():
         estate.profile(_urn(table), at, rows, figures)
 
 

@@ -70,10 +70,10 @@ def fill_warehouse(path: Path, today: int) -> None:
 def _newest_day(path: Path) -> int | None:
     try:
         with duckdb.connect(path, read_only=True) as database:
-            found = database.execute(f"SELECT max(ordered_at)::DATE - DATE '1970-01-01' FROM {SOURCE}").fetchall()
+            rows = database.execute(f"SELECT max(ordered_at)::DATE - DATE '1970-01-01' FROM {SOURCE}").fetchall()
     except duckdb.Error:
         return None
-    newest: int | None = found[0][0]
+    newest: int | None = rows[0][0]
     return newest
 
 

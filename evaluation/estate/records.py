@@ -55,8 +55,8 @@ class Estate:
         properties: Mapping[str, str] | None = None,
     ) -> str:
         urn = dataset_urn(name, platform)
-        about = {"name": name.rpartition(".")[2], "customProperties": dict(properties or {}), "tags": []}
-        self.add(urn, "datasetProperties", about | ({"description": description} if description else {}))
+        aspect = {"name": name.rpartition(".")[2], "customProperties": dict(properties or {}), "tags": []}
+        self.add(urn, "datasetProperties", aspect | ({"description": description} if description else {}))
         if view:
             self.add(urn, "subTypes", {"typeNames": ["View"]})
         if columns:
@@ -96,15 +96,9 @@ class Estate:
         more: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         """`more` has further keys for some columns, such as `nullable`."""
+        more = more or {}
         fields = [
-            {
-                "fieldPath": path,
-                "nativeDataType": native,
-                "type": {
-                    "type": {f"com.linkedin.schema.{FIELD_TYPES.get(native.partition('(')[0], 'Number')}Type": {}}
-                },
-                **(more or {}).get(path, {}),
-            }
+            {"fieldPath": path, "nativeDataType": native, "type": _field_type(native), **more.get(path, {})}
             for path, native in columns.items()
         ]
         schema = {"schemaName": "schema", "platform": urn.partition("(")[2].partition(",")[0], "version": 0, "hash": ""}
@@ -199,12 +193,12 @@ class Estate:
     def run(self, of: str, started: int, outcome: str = "SUCCESS", *, error: str = "", url: str = "") -> str:
         """A run of a job, or of a dbt model. It takes five minutes."""
         urn = f"urn:li:dataProcessInstance:{_id(of, started)}"
-        about = {
+        aspect = {
             "name": _id(of, started),
             "created": _stamp(started),
             "customProperties": {"error": error} if error else {},
         }
-        self.add(urn, "dataProcessInstanceProperties", about | ({"externalUrl": url} if url else {}))
+        self.add(urn, "dataProcessInstanceProperties", aspect | ({"externalUrl": url} if url else {}))
         self.add(urn, "dataProcessInstanceRelationships", {"parentTemplate": of, "upstreamInstances": []})
         if entity_type(of) == "dataset":
             self.add(urn, "dataProcessInstanceOutput", {"outputs": [of]})
@@ -242,6 +236,11 @@ class Estate:
             }
             self.add(urn, "assertionRunEvent", {**event, "result": {"type": outcome}})
         return urn
+
+
+def _field_type(native: str) -> dict[str, Any]:
+    name = FIELD_TYPES.get(native.partition("(")[0], "Number")
+    return {"type": {f"com.linkedin.schema.{name}Type": {}}}
 
 
 def _fine_grained(urn: str, derived: Derivation | None) -> list[dict[str, Any]]:

@@ -24,32 +24,43 @@ def column_lineage(
     only filters, joins or groups is left out, as DataHub leaves it out.
     """
     try:
-        schema = MappingSchema(dialect=dialect)
-        names = {name.casefold(): name for name in tables}
-        for name, columns in tables.items():
-            quoted = ".".join(exp.to_identifier(part).sql(dialect) for part in name.split("."))
-            schema.add_table(quoted, dict.fromkeys(columns, "unknown"))
-        query = sqlglot.parse_one(sql, dialect=dialect)
-        if not isinstance(query, exp.Query):
-            raise UntraceableSql("The SQL is not a query.")
-        for scope in traverse_scope(query):
-            for source in scope.sources.values():
-                if isinstance(source, exp.Table) and source.name and _name(source) not in names:
-                    raise UntraceableSql(f"The SQL reads {_name(source)}, whose columns are not known.")
-        query = qualify(query, schema=schema, dialect=dialect)
-        root = build_scope(query)
-        return {
-            column: sorted(
-                {
-                    (names[_name(node.expression)], exp.to_column(node.name, dialect=dialect).name)
-                    for node in lineage(column, query, schema, dialect=dialect, scope=root, copy=False).walk()
-                    if isinstance(node.expression, exp.Table) and node.expression.name
-                }
-            )
-            for column in query.named_selects
-        }
+        return _trace(sql, tables, dialect)
     except SqlglotError as error:
         raise UntraceableSql(f"The SQL could not be traced: {error}") from error
+
+
+def _trace(sql: str, tables: Mapping[str, Sequence[str]], dialect: str) -> dict[str, list[tuple[str, str]]]:
+    schema = _schema(tables, dialect)
+    names = {name.casefold(): name for name in tables}
+    query = sqlglot.parse_one(sql, dialect=dialect)
+    if not isinstance(query, exp.Query):
+        raise UntraceableSql("The SQL is not a query.")
+    _check_tables_are_known(query, names)
+    query = qualify(query, schema=schema, dialect=dialect)
+    root = build_scope(query)
+    traced = {}
+    for column in query.named_selects:
+        sources = set()
+        for node in lineage(column, query, schema, dialect=dialect, scope=root, copy=False).walk():
+            if isinstance(node.expression, exp.Table) and node.expression.name:
+                sources.add((names[_name(node.expression)], exp.to_column(node.name, dialect=dialect).name))
+        traced[column] = sorted(sources)
+    return traced
+
+
+def _schema(tables: Mapping[str, Sequence[str]], dialect: str) -> MappingSchema:
+    schema = MappingSchema(dialect=dialect)
+    for name, columns in tables.items():
+        quoted = ".".join(exp.to_identifier(part).sql(dialect) for part in name.split("."))
+        schema.add_table(quoted, dict.fromkeys(columns, "unknown"))
+    return schema
+
+
+def _check_tables_are_known(query: exp.Query, names: Mapping[str, str]) -> None:
+    for scope in traverse_scope(query):
+        for source in scope.sources.values():
+            if isinstance(source, exp.Table) and source.name and _name(source) not in names:
+                raise UntraceableSql(f"The SQL reads {_name(source)}, whose columns are not known.")
 
 
 def _name(table: exp.Table) -> str:

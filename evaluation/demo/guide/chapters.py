@@ -16,10 +16,10 @@ from incidents.models.jobs import Job
 from incidents.models.trust import TrustGrade
 from lineage.core.urns import name_of
 
-GATED = "churn_risk"
-GRADED = "failed-job"
+GATED_MODEL = "churn_risk"
+GRADED_SCENARIO = "failed-job"
 DEPLOYMENT = "revenue-forecast-endpoint"
-SERVED = "models:/revenue_forecast/1"
+OLDER_MODEL_VERSION = "models:/revenue_forecast/1"
 
 
 class Symptom(msgspec.Struct, frozen=True):
@@ -56,9 +56,9 @@ class Chapter(msgspec.Struct, frozen=True):
 
 
 def chapters(demo: Demo, home: Path) -> list[Chapter]:
-    revenue = _Story(demo, "low-revenue")
-    job = _Story(demo, "failed-job")
-    nulls = _Story(demo, "null-rate")
+    revenue = _ScenarioProgress(demo, "low-revenue")
+    job = _ScenarioProgress(demo, "failed-job")
+    nulls = _ScenarioProgress(demo, "null-rate")
     return [
         Chapter(
             "Find why a number is wrong",
@@ -81,70 +81,71 @@ def chapters(demo: Demo, home: Path) -> list[Chapter]:
             "Recall bad data",
             "One order of 142.80 became 14,280.00, and reached a dashboard and a served model. Each asset is held "
             "until there is proof about it.",
-            _recall(_Story(demo, "revenue")),
+            _recall_steps(_ScenarioProgress(demo, "revenue")),
         ),
         Chapter(
             "Stop a model at the gate",
             "Someone drops a column five hops above a model, and its next deployment is blocked.",
-            _gate(demo.models[GATED], home),
+            _gate_steps(demo.models[GATED_MODEL], home),
         ),
         Chapter(
             "Grade an asset",
             "How far can a table be trusted, and what would raise its grade most?",
-            _trust(demo.scenarios[GRADED].asset),
+            _trust_steps(demo.scenarios[GRADED_SCENARIO].asset),
         ),
     ]
 
 
-class _Story:
+class _ScenarioProgress:
     """The incidents on one scenario's asset."""
 
     def __init__(self, demo: Demo, name: str) -> None:
-        self.name, self.asset = name, demo.scenarios[name].asset
+        self.name = name
+        self.asset = demo.scenarios[name].asset
         self.incidents = list(Incident.objects.filter(asset=self.asset).exclude(state=State.MERGED).order_by("pk"))
-        self.plans = Plan.objects.filter(topic__in=[one.key for one in self.incidents])
+        self.plans = Plan.objects.filter(topic__in=[incident.key for incident in self.incidents])
         self.url = reverse("web:incident", args=[self.incidents[-1].pk]) if self.incidents else ""
 
     def diagnose(self) -> Step:
-        start = None if any(one.is_active for one in self.incidents) else (self.name, "Diagnose it")
-        done = any(one.causes for one in self.incidents)
+        start = None if any(incident.is_active for incident in self.incidents) else (self.name, "Diagnose it")
+        done = any(incident.causes for incident in self.incidents)
         return Step(f"Diagnose {name_of(self.asset)}", Role.RESPONDER, done, self.url, start)
 
     def approve(self, kind: Kind, text: str) -> Step:
-        return _approval(self.plans, kind, text, self.url)
+        return _approval_step(self.plans, kind, text, self.url)
 
 
-def _approval(plans: QuerySet[Plan], kind: Kind, text: str, otherwise: str) -> Step:
+def _approval_step(plans: QuerySet[Plan], kind: Kind, text: str, fallback_url: str) -> Step:
     newest = plans.filter(kind=kind).exclude(state=PlanState.SUPERSEDED).order_by("pk").last()
     done = plans.filter(kind=kind, state=PlanState.APPLIED).exists()
-    return Step(text, DEFAULT_ROLES[kind], done, reverse("web:plan", args=[newest.pk]) if newest else otherwise)
+    return Step(text, DEFAULT_ROLES[kind], done, reverse("web:plan", args=[newest.pk]) if newest else fallback_url)
 
 
-def _recall(story: _Story) -> list[Step]:
-    recall = Recall.objects.filter(incident__in=story.incidents).exclude(state=RecallState.WITHDRAWN).last()
-    board = reverse("web:recall", args=[recall.incident_id]) if recall else story.url
+def _recall_steps(scenario: _ScenarioProgress) -> list[Step]:
+    recall = Recall.objects.filter(incident__in=scenario.incidents).exclude(state=RecallState.WITHDRAWN).last()
+    board = reverse("web:recall", args=[recall.incident_id]) if recall else scenario.url
     model = recall.holds.filter(type="mlModel").first() if recall else None
-    asked = story.plans.filter(kind=Kind.ROLLBACK).exists()
+    rollback_requested = scenario.plans.filter(kind=Kind.ROLLBACK).exists()
     reported = DeploymentReport.objects.filter(deployment__contains=DEPLOYMENT).exists()
     closed = recall is not None and recall.state == RecallState.CLOSED
     return [
-        story.diagnose(),
+        scenario.diagnose(),
         Step("Start the recall, under the blast radius", Role.RESPONDER, recall is not None, board),
-        story.approve(Kind.CONTAIN, "Approve tagging all that the order reached"),
-        story.approve(Kind.RECOVER, "Approve the restore and the dbt build"),
+        scenario.approve(Kind.CONTAIN, "Approve tagging all that the order reached"),
+        scenario.approve(Kind.RECOVER, "Approve the restore and the dbt build"),
         Step(
             "Ask to roll back the model, which is still held",
             Role.RESPONDER,
-            asked,
+            rollback_requested,
             reverse("web:hold", args=[model.pk]) if model else board,
         ),
-        story.approve(Kind.ROLLBACK, "Approve the rollback"),
+        scenario.approve(Kind.ROLLBACK, "Approve the rollback"),
         Step("Report that the older version is served", Role.RESPONDER, reported, board, ("report", "Send the report")),
-        msgspec.structs.replace(story.approve(Kind.CLOSE, "Approve untagging what is proven clean"), done=closed),
+        msgspec.structs.replace(scenario.approve(Kind.CLOSE, "Approve untagging what is proven clean"), done=closed),
     ]
 
 
-def _gate(urn: str, home: Path) -> list[Step]:
+def _gate_steps(urn: str, home: Path) -> list[Step]:
     baseline = GateBaseline.objects.filter(model__urn=urn).exclude(plan=None).last()
     plans = Plan.objects.filter(topic=baseline.model.key) if baseline and baseline.model else Plan.objects.none()
     checks = GateCheck.objects.filter(model__urn=urn).only("pk")
@@ -158,14 +159,20 @@ def _gate(urn: str, home: Path) -> list[Step]:
 
     proposed = _page_of("web:gate_baseline", baseline)
     return [
-        Step(f"Propose a baseline for {GATED}", Role.RESPONDER, bool(baseline), proposed, ("baseline", "Propose it")),
-        _approval(plans, Kind.BASELINE, "Approve the baseline", proposed),
+        Step(
+            f"Propose a baseline for {GATED_MODEL}",
+            Role.RESPONDER,
+            bool(baseline),
+            proposed,
+            ("baseline", "Propose it"),
+        ),
+        _approval_step(plans, Kind.BASELINE, "Approve the baseline", proposed),
         change("Drop the column in a terminal, and see the model blocked", "drop-column", block),
         change("Put the column back, and see it clear", "restore", clear),
     ]
 
 
-def _trust(urn: str) -> list[Step]:
+def _trust_steps(urn: str) -> list[Step]:
     grades = TrustGrade.objects.filter(asset__urns__contains=[urn], state=Job.State.DONE).defer("result", "policy")
     url = _page_of("web:trust_grade", grades.last())
     return [Step(f"Grade {name_of(urn)}", Role.RESPONDER, bool(url), url, ("grade", "Grade it"))]

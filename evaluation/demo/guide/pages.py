@@ -14,7 +14,7 @@ from django.urls import path, reverse
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.login import sign_out
 from approvals.roles import APPROVER_ROLES, Role
-from evaluation.demo.guide.chapters import DEPLOYMENT, GATED, GRADED, SERVED, Demo, chapters
+from evaluation.demo.guide.chapters import DEPLOYMENT, GATED_MODEL, GRADED_SCENARIO, OLDER_MODEL_VERSION, Demo, chapters
 from incidents.core.services.idempotency import once
 from incidents.core.services.incidents import open_incident
 from incidents.gate.services.asking import ask_baseline, ask_check
@@ -32,16 +32,16 @@ def additions(request: HttpRequest) -> dict[str, Any]:
 
 @page()
 def guide(visit: Visit) -> HttpResponse:
-    demo = _demo()
+    demo = _read_demo()
     file = Path(settings.HEADWATER_DEMO_FILE)
     visit.check_reader("guide")
-    found = chapters(demo, file.parent)
+    all_chapters = chapters(demo, file.parent)
     roles = visit.actor.roles
     return visit.render(
         "guide/guide.html",
-        chapters=found,
-        present=next((one for one in found if one.next), None),
-        finished=sum(one.next is None for one in found),
+        chapters=all_chapters,
+        present=next((chapter for chapter in all_chapters if chapter.next), None),
+        finished=sum(chapter.next is None for chapter in all_chapters),
         # An approver who started a step could not approve what comes of it.
         acting=roles - {Role.RESPONDER} if roles & APPROVER_ROLES else roles,
         file=file,
@@ -52,32 +52,34 @@ def guide(visit: Visit) -> HttpResponse:
 
 @action("guide")
 def start(visit: Visit) -> HttpResponse:
-    demo = _demo()
+    demo = _read_demo()
     actor = visit.actor
-    what = visit.posted.get("start", "")
-    if what == "report":
-        receive_report(actor, DEPLOYMENT, SERVED)
-        return visit.done(f"{DEPLOYMENT} has reported that it serves {SERVED}.", reverse("guide"))
-    model = demo.models[GATED]
+    step = visit.posted.get("start", "")
+    if step == "report":
+        receive_report(actor, DEPLOYMENT, OLDER_MODEL_VERSION)
+        return visit.done(f"{DEPLOYMENT} has reported that it serves {OLDER_MODEL_VERSION}.", reverse("guide"))
+    model = demo.models[GATED_MODEL]
     starts = {
         "baseline": ("web:gate_baseline", lambda: ask_baseline(actor, model).pk),
         "check": ("web:gate_check", lambda: ask_check(actor, model).pk),
-        "grade": ("web:trust_grade", lambda: ask_grade(actor, demo.scenarios[GRADED].asset).pk),
+        "grade": ("web:trust_grade", lambda: ask_grade(actor, demo.scenarios[GRADED_SCENARIO].asset).pk),
     }
-    if symptom := demo.scenarios.get(what):
+    if symptom := demo.scenarios.get(step):
         column = symptom.column or ""
-        starts[what] = "web:incident", lambda: open_incident(actor, given=symptom.asset, column=column).pk
-    if what not in starts:
+        starts[step] = "web:incident", lambda: open_incident(actor, given=symptom.asset, column=column).pk
+    if step not in starts:
         raise Invalid("The guide has no such step. Reload it, and use its buttons.")
-    route, create = starts[what]
+    route, create = starts[step]
     nonce = visit.posted.get("nonce", "")
-    return HttpResponseRedirect(reverse(route, args=[once(actor, nonce and f"{nonce} {what}", None, create)]))
+    idempotency_key = f"{nonce} {step}" if nonce else ""
+    created = once(actor, idempotency_key, None, create)
+    return HttpResponseRedirect(reverse(route, args=[created]))
 
 
 @action("guide")
 def switch(visit: Visit) -> HttpResponse:
     """Signs out, and comes back here after the next sign-in, which takes a password as any other does."""
-    _demo()
+    _read_demo()
     role = visit.posted.get("role")
     if role not in list(Role):
         raise Invalid("The demo has no such account. Reload the guide, and use its buttons.")
@@ -86,7 +88,7 @@ def switch(visit: Visit) -> HttpResponse:
     return redirect_to_login(reverse("guide"))
 
 
-def _demo() -> Demo:
+def _read_demo() -> Demo:
     if not settings.HEADWATER_DEMO_FILE:
         raise NotFound("The guided path is part of `headwater demo`.")
     try:

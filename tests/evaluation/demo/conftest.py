@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from evaluation.demo.seeding import furnish
+from evaluation.demo.seeding import create_files
 from tests.fixtures.desk import now
 
 
@@ -13,13 +13,13 @@ def founded():
 
 
 @pytest.fixture(scope="session")
-def furnished(tmp_path_factory, founded):
+def first_home(tmp_path_factory, founded):
     """Making the registry takes seconds."""
-    folder = tmp_path_factory.mktemp("furnished")
-    furnish(folder, founded)
+    folder = tmp_path_factory.mktemp("first_home")
+    create_files(folder, founded)
     return folder
 
 
 @pytest.fixture
-def home(furnished, tmp_path):
-    return shutil.copytree(furnished, tmp_path / "home")
+def home(first_home, tmp_path):
+    return shutil.copytree(first_home, tmp_path / "home")

@@ -38,7 +38,7 @@ def sql(home, statement):
 @pytest.mark.parametrize("start", STARTS)
 def test_the_last_three_days_are_low_and_every_test_passes(tmp_path, start):
     now = parse_time(start)
-    low_revenue.furnish(tmp_path, Calendar(now, now))
+    low_revenue.create_files(tmp_path, Calendar(now, now))
 
     days, lost = zip(*sql(tmp_path, SHARE_LOST), strict=True)
 
@@ -51,13 +51,13 @@ def test_the_last_three_days_are_low_and_every_test_passes(tmp_path, start):
 
 def test_a_restart_keeps_the_warehouse_until_a_new_day_is_due(tmp_path):
     founded = parse_time("2026-03-10T08:00:00Z")
-    low_revenue.furnish(tmp_path, Calendar(founded, founded))
+    low_revenue.create_files(tmp_path, Calendar(founded, founded))
     sql(tmp_path, "CREATE TABLE mine AS SELECT 7")
 
-    low_revenue.furnish(tmp_path, Calendar(founded, founded + DAY // 2))
+    low_revenue.create_files(tmp_path, Calendar(founded, founded + DAY // 2))
     assert sql(tmp_path, "FROM mine") == [(7,)]
 
-    low_revenue.furnish(tmp_path, Calendar(founded, founded + 60 * DAY))
+    low_revenue.create_files(tmp_path, Calendar(founded, founded + 60 * DAY))
     low_days = [day.isoformat() for day, lost in sql(tmp_path, SHARE_LOST) if lost > 0.01]
     assert low_days == ["2026-05-06", "2026-05-07", "2026-05-08"]
 
@@ -66,7 +66,7 @@ def test_a_restart_keeps_the_warehouse_until_a_new_day_is_due(tmp_path):
 @pytest.mark.parametrize("asked", ["mart", "dashboard"])
 def test_the_new_status_is_found_whenever_the_demo_starts(catalog, tmp_path, start, asked):
     now = parse_time(start)
-    low_revenue.furnish(tmp_path, Calendar(now, now))
+    low_revenue.create_files(tmp_path, Calendar(now, now))
     estate = Estate(now)
     scenario = low_revenue.build(estate, Calendar(now, now))
     catalog.load_records(estate.records)
@@ -81,7 +81,7 @@ def test_the_new_status_is_found_whenever_the_demo_starts(catalog, tmp_path, sta
         else:
             _, diagnosis = investigator.diagnose(resolve(reader, low_revenue.DASHBOARD).urn, at=now)
 
-    assert [(name_of(one.asset), one.kind, one.column) for one in diagnosis.causes] == [
+    assert [(name_of(cause.asset), cause.kind, cause.column) for cause in diagnosis.causes] == [
         (web_orders.SOURCE, "new_value", "status")
     ]
     (cause,) = diagnosis.causes

@@ -10,7 +10,7 @@ from evaluation.demo.company import build_company
 from evaluation.demo.dbt_ingestion import ingest as ingest_project
 from evaluation.demo.dbt_project import Project
 from evaluation.demo.places import registry_file, sqlite_url
-from evaluation.demo.seeding import furnish, ingest
+from evaluation.demo.seeding import create_files, ingest
 from evaluation.estate.records import Estate, dataset_urn
 from incidents.policy import Policy
 from incidents.policy.yaml_file import read_policy
@@ -56,7 +56,7 @@ def sql(home, statement):
 def test_the_amount_reaches_seven_assets_and_spares_the_sibling(company):
     found = impact(company)
 
-    assert sorted((one.type, name_of(one.asset).rpartition(".")[2]) for one in found.assets) == [
+    assert sorted((consumer.type, name_of(consumer.asset).rpartition(".")[2]) for consumer in found.assets) == [
         ("dashboard", "Revenue by region"),
         ("dataset", "monthly_revenue"),
         ("dataset", "stg_booked_orders"),
@@ -65,7 +65,7 @@ def test_the_amount_reaches_seven_assets_and_spares_the_sibling(company):
         ("mlModel", "revenue_forecast_2"),
         ("mlModelDeployment", "revenue-forecast-endpoint"),
     ]
-    assert (found.complete, {one.certainty for one in found.assets}) == (True, {"affected"})
+    assert (found.complete, {consumer.certainty for consumer in found.assets}) == (True, {"affected"})
     assert list(map(name_of, found.spared)) == ["billing.analytics.orders_by_channel"]
 
 
@@ -77,7 +77,7 @@ def test_the_sibling_is_spared_only_for_what_its_sql_says(catalog, reader, tmp_p
     ingest_project(estate, Project(folder), ledger.findings()[0].columns, platform="duckdb", domain="finance")
     catalog.load_records(estate.records)
 
-    reached = {name_of(one.asset): one.columns for one in impact(reader).assets}
+    reached = {name_of(consumer.asset): consumer.columns for consumer in impact(reader).assets}
 
     assert reached["billing.analytics.orders_by_channel"] == ("orders",)
 
@@ -89,20 +89,23 @@ def test_the_diagnosis_blames_the_amount_and_a_snapshot_precedes_it(company, hom
 
     (cause,) = diagnosis.causes
     assert (cause.asset, cause.column, cause.confidence) == (SOURCE, "amount", "certain")
-    assert {(one.column, one.on_path) for one in diagnosis.rejected} == {("amount", True), ("revenue", True)}
+    assert {(suspect.column, suspect.on_path) for suspect in diagnosis.rejected} == {
+        ("amount", True),
+        ("revenue", True),
+    }
     assert any(item.source == "probe" for item in cause.evidence) == with_policy
     store = Store(home / "snapshots")
     (snapshot,) = map(store.read, store.manifests())
     assert snapshot.taken_at < parse_time(cause.last_good) < parse_time(cause.onset) < now()
 
 
-def test_one_version_was_trained_before_the_mistake_and_the_champion_after(furnished, company):
+def test_one_version_was_trained_before_the_mistake_and_the_champion_after(first_home, company):
     from mlflow import MlflowClient
 
-    url = sqlite_url(registry_file(furnished))
+    url = sqlite_url(registry_file(first_home))
     client = MlflowClient(url, url)
     (cause,) = diagnose(company, None, now()).causes
-    first, second = (client.get_run(client.get_model_version("revenue_forecast", one).run_id) for one in "12")
+    first, second = (client.get_run(client.get_model_version("revenue_forecast", version).run_id) for version in "12")
 
     assert str(client.get_model_version_by_alias("revenue_forecast", "champion").version) == "2"
     assert (first.info.status, second.info.status) == ("FINISHED", "FINISHED")
@@ -119,7 +122,7 @@ def test_a_later_start_neither_breaks_a_repaired_warehouse_nor_adds_to_its_histo
     sql(home, f"UPDATE {ledger.SOURCE} SET amount = 142.80 WHERE amount > 1000")
     registry = registry_file(home).read_bytes()
 
-    furnish(home, now() + 3 * DAY)
+    create_files(home, now() + 3 * DAY)
     ingest(home, now() + 3 * DAY, catalog.url)
 
     assert sql(home, amount) == [(Decimal("142.80"),)]

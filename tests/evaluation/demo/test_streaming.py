@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from evaluation.demo import streaming
 from evaluation.demo.calendar import Calendar
 from evaluation.demo.playbacks import RAW
-from evaluation.demo.seeding import Kept, ingest
+from evaluation.demo.seeding import SeedState, ingest
 from evaluation.estate.records import dataset_urn
 from headwater.cli.running import demo_change
 from headwater.local.home import Home
@@ -52,7 +52,9 @@ def test_a_drop_blocks_one_model_a_shift_warns_both_and_a_restart_undoes_neither
 
         def check():
             at = now() + days * DAY + 1000
-            return [keeper.check(keeper.find(urn), one, at=at, exemptions=())[2] for urn, one in baselines.items()]
+            return [
+                keeper.check(keeper.find(urn), baseline, at=at, exemptions=())[2] for urn, baseline in baselines.items()
+            ]
 
         def verdicts():
             return [result.verdict for result in check()]
@@ -73,7 +75,7 @@ def test_a_drop_blocks_one_model_a_shift_warns_both_and_a_restart_undoes_neither
 
         days = 9
         first_id = raw_table(home)[0][0]
-        streaming.furnish(home, Calendar(Kept.read(home, now()).founded, now() + days * DAY))
+        streaming.create_files(home, Calendar(SeedState.read(home, now()).founded, now() + days * DAY))
         ingest(home, now() + days * DAY, catalog.url)
         assert verdicts() == ["block", "warn"]
         assert raw_table(home)[0][0] > first_id
