@@ -1,6 +1,5 @@
 """Reads DataHub's metadata files, as a JSON array or JSON Lines, however an editor has saved them."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -12,13 +11,6 @@ import msgspec
 from evaluation.sandbox.errors import SandboxError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 BYTE_OFFSET = re.compile(r"byte (\d+)")
 CONTENT = re.compile(r"\S")
 
@@ -28,24 +20,26 @@ def metadata_files(path: Path) -> list[Path]:
     try:
         if not path.is_dir():
             return [path]
-        found = sorted(p for p in path.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+        paths = sorted(
+            entry for entry in path.iterdir() if entry.suffix.lower() in SUFFIXES and not entry.name.startswith(".")
+        )
     except OSError as error:
         raise SandboxError(f"Cannot read {path}: {error.strerror}.") from error
-    if not found:
+    if not paths:
         raise SandboxError(f"{path} holds no metadata files ({', '.join(SUFFIXES)}).")
-    return found
+    return paths
 
 
 def decoded(path: Path) -> str:
+    """The file's text, from UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise SandboxError(f"Cannot read {path}: {error.strerror}.") from error
     if raw.startswith(b"\x1f\x8b"):
         raise SandboxError(f"{path} is compressed with gzip. Unpack it first.")
-    marked = next((name for mark, name in ENCODINGS.items() if raw.startswith(mark)), None)
     try:
-        return raw.decode(marked or json.detect_encoding(raw))
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw[: error.start].count(b"\n") + 1
         raise SandboxError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
@@ -73,9 +67,9 @@ def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     start = 0
     end = 0
     line = 1
-    while found := CONTENT.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
+    while content := CONTENT.search(text, end):
+        line += text.count("\n", start, content.start())
+        start = content.start()
         try:
             end = decoder.raw_decode(text, start)[1]
             # The standard library finds the end and the line of a mistake, but lets NaN and broken characters pass.
@@ -83,7 +77,8 @@ def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise SandboxError(f"{path}, line {error.lineno}: this is not JSON: {error.msg}.") from error
         except ValueError as error:
-            offset = int(at[1]) if (at := BYTE_OFFSET.search(str(error))) else 0
+            position = BYTE_OFFSET.search(str(error))
+            offset = int(position[1]) if position else 0
             line += text[start:end].encode()[:offset].count(b"\n")
             raise SandboxError(
                 f"{path}, line {line}: this is not JSON: NaN, Infinity or a broken character."
