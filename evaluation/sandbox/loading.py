@@ -59,8 +59,8 @@ class Loader:
                 try:
                     steps += [(place, step) for step in self._read(record)]
                 except (Refusal, msgspec.ValidationError, RecursionError) as error:
-                    raise _located(place, error) from error
-            # Values need their definitions, whichever file those are in.
+                    raise _error_at(place, error) from error
+            # Structured properties are defined first, because their values may be in an earlier file.
             steps.sort(key=lambda step: not step[1].urn.startswith("urn:li:structuredProperty:"))
             try:
                 written = [step.urn for place, step in steps if self._write(place, step)]
@@ -77,12 +77,16 @@ class Loader:
         if not isinstance(record, dict) or not ("entityType" in record or "proposedSnapshot" in record):
             raise BadArgument("expected a change proposal (with entityType) or a snapshot (with proposedSnapshot)")
         if "proposedSnapshot" in record:
-            system = msgspec.convert(record.get("systemMetadata"), Json | None)
-            for urn, name, value in snapshot_aspects(record["proposedSnapshot"]):
-                if self._is_supported(urn, name):
-                    yield _accepted(propose(urn, name, value, self._stamp(system), system=system))
-            return
-        envelope = msgspec.convert(record, Envelope)
+            return self._read_snapshot(record)
+        return self._read_proposal(msgspec.convert(record, Envelope))
+
+    def _read_snapshot(self, record: Json) -> Iterator[Proposal]:
+        system = msgspec.convert(record.get("systemMetadata"), Json | None)
+        for urn, name, value in snapshot_aspects(record["proposedSnapshot"]):
+            if self._is_supported(urn, name):
+                yield _validated(propose(urn, name, value, self._stamp(system), system=system))
+
+    def _read_proposal(self, envelope: Envelope) -> Iterator[Proposal | Deletion]:
         urn = envelope.urn()
         system = envelope.systemMetadata
         if envelope.changeType == "DELETE":
@@ -91,18 +95,17 @@ class Loader:
         elif not envelope.aspectName:
             raise BadArgument("the proposal has no aspectName")
         elif self._is_supported(urn, envelope.aspectName):
-            yield _accepted(
-                propose(
-                    urn,
-                    envelope.aspectName,
-                    payload(envelope.aspect),
-                    self._stamp(system),
-                    change=envelope.changeType,
-                    system=system,
-                    headers=envelope.headers,
-                    entity_type=envelope.entityType,
-                )
+            proposal = propose(
+                urn,
+                envelope.aspectName,
+                payload(envelope.aspect),
+                self._stamp(system),
+                change=envelope.changeType,
+                system=system,
+                headers=envelope.headers,
+                entity_type=envelope.entityType,
             )
+            yield _validated(proposal)
 
     def _is_supported(self, urn: str, name: str) -> bool:
         if name not in ASPECTS:
@@ -143,18 +146,19 @@ class Loader:
             self._unsupported["structuredProperties"] += 1
             return False
         except Refusal as error:
-            raise _located(place, error) from error
+            raise _error_at(place, error) from error
         return True
 
 
-def _accepted(proposal: Proposal) -> Proposal:
+def _validated(proposal: Proposal) -> Proposal:
+    """If the value is invalid as it is, it may be in the SDK's Avro spelling, so that is tried too."""
     try:
         return checked(proposal)
     except Invalid:
         return checked(replace(proposal, value=from_avro(proposal.value)))
 
 
-def _located(place: object, error: Exception) -> SandboxError:
+def _error_at(place: object, error: Exception) -> SandboxError:
     where = f"Record {place}" if isinstance(place, int) else place
     return SandboxError(f"{where}: {' '.join(str(error).split()).rstrip('.')}.")
 

@@ -92,16 +92,21 @@ class Sandbox:
         """
         texts = [(file, files.decoded(file)) for path in paths for file in files.metadata_files(Path(path))]
         with self._lock:
-            state = self._state
-            digests = {file: hashlib.sha256(text.encode()).hexdigest() for file, text in texts if state}
-            known = tuple(file for file, digest in digests.items() if once and state and state.has_loaded(digest))
-            records = (record for file, text in texts if file not in known for record in files.records(file, text))
-            report = Loader(self._catalog).load(records)
-            if state is not None:
-                for digest in digests.values():
-                    state.mark_loaded(digest)
-                state.commit()
-        return replace(report, already_loaded=known)
+            if self._state is None:
+                return self._load_texts(texts)
+            return self._load_and_remember(texts, self._state, once=once)
+
+    def _load_texts(self, texts: list[tuple[Path, str]]) -> LoadReport:
+        return Loader(self._catalog).load(record for file, text in texts for record in files.records(file, text))
+
+    def _load_and_remember(self, texts: list[tuple[Path, str]], state: StateFile, *, once: bool) -> LoadReport:
+        digests = {file: hashlib.sha256(text.encode()).hexdigest() for file, text in texts}
+        already_loaded = tuple(file for file, digest in digests.items() if once and state.has_loaded(digest))
+        report = self._load_texts([(file, text) for file, text in texts if file not in already_loaded])
+        for digest in digests.values():
+            state.mark_loaded(digest)
+        state.commit()
+        return replace(report, already_loaded=already_loaded)
 
     def load_records(self, records: Iterable[Mapping[str, Any]]) -> LoadReport:
         """Loads what a metadata file would hold. The records are copied."""

@@ -68,8 +68,8 @@ class DatasetRuns(Runs, frozen=True, kw_only=True):
 
 
 def _runs(context: Context, asked: Runs, *criteria: Criterion) -> Json:
-    found = context.catalog.search.find(["dataProcessInstance"], where=[criteria], sort=NEWEST_FIRST)
-    return window(found, asked.start, asked.count)
+    runs = context.catalog.search.find(["dataProcessInstance"], where=[criteria], sort=NEWEST_FIRST)
+    return window(runs, asked.start, asked.count)
 
 
 def dataset_runs(urn: str, asked: DatasetRuns, context: Context) -> Json:

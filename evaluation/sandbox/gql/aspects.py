@@ -10,12 +10,12 @@ from evaluation.sandbox.gql.fields import (
     aspect,
     at,
     computed,
-    dig,
     entries,
     fields,
+    get_path,
     in_aspect,
-    owned,
     part,
+    with_entity_urn,
 )
 from evaluation.sandbox.gql.kinds import as_entity, entity_at
 from evaluation.sandbox.model import urns
@@ -33,7 +33,7 @@ def key_part(name: str, type: str | None = None) -> Field:
 
 
 def name_or_key(aspect_name: str) -> Field:
-    return Field(lambda urn, _, context: dig(context.aspect(urn, aspect_name), "name", urns.key_of(urn)["name"]))
+    return Field(lambda urn, _, context: get_path(context.aspect(urn, aspect_name), "name", urns.key_of(urn)["name"]))
 
 
 def own_name(key: str = "name") -> Field:
@@ -45,38 +45,36 @@ def platform(default: str | None) -> Field:
     return in_aspect("dataPlatformInstance", "platform", "DataPlatform", default=default)
 
 
-def ancestors(step: Callable[[Context, str], str | None], plural: str, type: str) -> Field:
+def ancestors(parent_of: Callable[[Context, str], str | None], plural: str, type: str) -> Field:
     """Parents, nearest first."""
 
     def resolve(urn: str, _: Arguments, context: Context) -> Json:
-        found: list[str] = []
-        while (parent := step(context, found[-1] if found else urn)) is not None and parent not in found:
-            found.append(parent)
-        return {"count": len(found), plural: found}
+        parents: list[str] = []
+        while (parent := parent_of(context, parents[-1] if parents else urn)) is not None and parent not in parents:
+            parents.append(parent)
+        return {"count": len(parents), plural: parents}
 
     return Field(resolve, type)
 
 
 def last_ingested(urn: str, _: Arguments, context: Context) -> int | None:
     """The latest write to an aspect that has a run id, or had one the time before; so an edit can move it."""
-    return max(
-        (
-            row.system["lastObserved"]
-            for name, row in context.catalog.primary.rows(urn).items()
-            if name not in NOT_FETCHED and {row.system["runId"], row.system.get("lastRunId", NO_RUN_ID)} != {NO_RUN_ID}
-        ),
-        default=None,
-    )
+    times = []
+    for name, row in context.catalog.primary.rows(urn).items():
+        has_run_id = row.system["runId"] != NO_RUN_ID or row.system.get("lastRunId", NO_RUN_ID) != NO_RUN_ID
+        if has_run_id and name not in NOT_FETCHED:
+            times.append(row.system["lastObserved"])
+    return max(times, default=None)
 
 
 def _domain(urn: str, _: Arguments, context: Context) -> Json | None:
-    domains = dig(context.aspect(urn, "domains"), "domains")
+    domains = get_path(context.aspect(urn, "domains"), "domains")
     return {"domain": domains[0], "associatedUrn": urn} if domains else None
 
 
 def _custom_properties(value: Json) -> list[Json]:
     pairs = [{"key": key, "value": text} for key, text in value.get("customProperties", {}).items()]
-    return list(owned(pairs, value["associatedUrn"]))
+    return list(with_entity_urn(pairs, value["associatedUrn"]))
 
 
 def property_value(union: Json) -> Json:
@@ -91,8 +89,10 @@ def _value_entities(assignment: Json) -> list[str]:
 
 
 def _live_properties(value: Json, _: Arguments, context: Context) -> list[Json]:
-    live = [each for each in value["properties"] if context.catalog.primary.is_live(each["propertyUrn"])]
-    return list(owned(live, value["associatedUrn"]))
+    live = [
+        assignment for assignment in value["properties"] if context.catalog.primary.is_live(assignment["propertyUrn"])
+    ]
+    return list(with_entity_urn(live, value["associatedUrn"]))
 
 
 CUSTOM = fields(customProperties=computed(_custom_properties, "CustomPropertiesEntry"))
@@ -113,7 +113,9 @@ LAST_INGESTED = fields(lastIngested=Field(last_ingested))
 CONTAINED = fields(
     container=in_aspect("container", "container", "Container"),
     parentContainers=ancestors(
-        lambda context, urn: dig(context.aspect(urn, "container"), "container"), "containers", "ParentContainersResult"
+        lambda context, urn: get_path(context.aspect(urn, "container"), "container"),
+        "containers",
+        "ParentContainersResult",
     ),
 )
 ASSOCIATION = fields("associatedUrn", attribution="MetadataAttribution")
@@ -153,7 +155,7 @@ TYPES: Types = {
     "StructuredPropertiesEntry": ASSOCIATION
     | fields(
         structuredProperty=at("propertyUrn", "StructuredPropertyEntity"),
-        values=computed(lambda assignment: [property_value(each) for each in assignment["values"]], "PropertyValue"),
+        values=computed(lambda assignment: [property_value(union) for union in assignment["values"]], "PropertyValue"),
         valueEntities=computed(_value_entities, "Entity"),
     ),
     "StringValue": fields("stringValue"),

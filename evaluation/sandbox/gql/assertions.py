@@ -13,10 +13,10 @@ from evaluation.sandbox.gql.fields import (
     at,
     computed,
     constant,
-    dig,
     entries,
     fields,
     float32,
+    get_path,
 )
 from evaluation.sandbox.gql.lineage import related
 from evaluation.sandbox.gql.search import window
@@ -40,7 +40,10 @@ def assertions(urn: str, asked: Assertions, context: Context) -> Json:
     """Soft-deleted assertions are left out of the page, but not out of `count` or `total`."""
     page = window(_assertions_of(urn, context), asked.start, asked.count)
     is_shown = context.catalog.primary.exists if asked.include_soft_deleted else context.catalog.primary.is_live
-    return page | {"count": len(page["items"]), "assertions": [each for each in page["items"] if is_shown(each)]}
+    return page | {
+        "count": len(page["items"]),
+        "assertions": [assertion for assertion in page["items"] if is_shown(assertion)],
+    }
 
 
 class RunEvents(FilteredWindow, frozen=True, kw_only=True):
@@ -58,7 +61,7 @@ def run_events(urn: str, asked: RunEvents, context: Context) -> Json:
         limit=asked.limit,
         where=narrowed(where, Criterion("status", [asked.status])) if asked.status else where,
     )
-    results = Counter(dig(row.value, "result.type") for row in rows)
+    results = Counter(get_path(row.value, "result.type") for row in rows)
     return {
         "total": len(rows),
         "failed": results["FAILURE"],
@@ -70,17 +73,17 @@ def run_events(urn: str, asked: RunEvents, context: Context) -> Json:
 
 def assertion_health(urn: str, context: Context) -> Json | None:
     """Any latest result but SUCCESS is failing, and soft-deleted assertions count."""
-    known = _assertions_of(urn, context)[:HEALTH_LIMIT]
+    assertion_urns = _assertions_of(urn, context)[:HEALTH_LIMIT]
     where = [[Criterion("asserteeUrn", [urn]), Criterion("status", ["COMPLETE"])]]
     latest = {
-        assertion: dig(row.value, "result.type")
-        for assertion in sorted(known)
+        assertion: get_path(row.value, "result.type")
+        for assertion in sorted(assertion_urns)
         for row in context.catalog.timeseries.query(assertion, "assertionRunEvent", limit=1, where=where)
     }
     if not latest:
         return None
     if failing := [assertion for assertion, result in latest.items() if result != "SUCCESS"]:
-        message = f"{len(failing)} of {len(known)} assertions are failing"
+        message = f"{len(failing)} of {len(assertion_urns)} assertions are failing"
         return {"type": "ASSERTIONS", "status": "FAIL", "message": message, "causes": failing}
     return {"type": "ASSERTIONS", "status": "PASS", "message": "All assertions are passing"}
 

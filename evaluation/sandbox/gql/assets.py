@@ -4,7 +4,18 @@ from evaluation.sandbox.gql import activity, assertions, incidents, search, usag
 from evaluation.sandbox.gql import aspects as shared
 from evaluation.sandbox.gql.aspects import CUSTOM, NEVER, key_part, name_or_key, own_name, platform
 from evaluation.sandbox.gql.columns import SCHEMA_METADATA
-from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, aspect, at, computed, dig, fields, in_aspect
+from evaluation.sandbox.gql.fields import (
+    Arguments,
+    Context,
+    Field,
+    Types,
+    aspect,
+    at,
+    computed,
+    fields,
+    get_path,
+    in_aspect,
+)
 from evaluation.sandbox.gql.kinds import as_entity
 from evaluation.sandbox.gql.lineage import LINEAGE
 from evaluation.sandbox.model import urns
@@ -17,17 +28,23 @@ def _deprecation(urn: str, _: Arguments, context: Context) -> Json | None:
     return context.aspect(urn, "deprecation") or context.aspect(urn, "datasetDeprecation")
 
 
+def _column_lineage(urn: str, _: Arguments, context: Context) -> list[Json] | None:
+    lineage = context.aspect(urn, "upstreamLineage")
+    return None if lineage is None else lineage.get("fineGrainedLineages", [])
+
+
 def _template(urn: str, _: Arguments, context: Context) -> str | None:
-    return as_entity(dig(context.aspect(urn, "dataProcessInstanceRelationships"), "parentTemplate"))
+    return as_entity(get_path(context.aspect(urn, "dataProcessInstanceRelationships"), "parentTemplate"))
 
 
 def _privileges(urn: str, _: Arguments, context: Context) -> Json:
     caller = context.caller
-    views = {"Profile": "profiles", "Operations": "operations", "Usage": "usage"}
-    visible = {f"canViewDataset{name}": caller.can_view(what) for name, what in views.items()}
-    return dict.fromkeys(("canEditTags", "canEditIncidents"), caller.can_write) | (
-        visible if urns.type_of(urn) == "dataset" else {}
-    )
+    privileges = {"canEditTags": caller.can_write, "canEditIncidents": caller.can_write}
+    if urns.type_of(urn) == "dataset":
+        privileges["canViewDatasetProfile"] = caller.can_view("profiles")
+        privileges["canViewDatasetOperations"] = caller.can_view("operations")
+        privileges["canViewDatasetUsage"] = caller.can_view("usage")
+    return privileges
 
 
 def _editable(name: str, type: str) -> dict[str, Field]:
@@ -77,8 +94,12 @@ REPORT_INFO = CUSTOM | fields(
     created=_stamp("created"),
     lastModified=_stamp("lastModified"),
 )
-CHART_INFO = REPORT_INFO | fields("type", externalUrl=computed(lambda i: i.get("externalUrl", i.get("chartUrl"))))
-DASHBOARD_INFO = REPORT_INFO | fields(externalUrl=computed(lambda i: i.get("externalUrl", i.get("dashboardUrl"))))
+CHART_INFO = REPORT_INFO | fields(
+    "type", externalUrl=computed(lambda info: info.get("externalUrl", info.get("chartUrl")))
+)
+DASHBOARD_INFO = REPORT_INFO | fields(
+    externalUrl=computed(lambda info: info.get("externalUrl", info.get("dashboardUrl")))
+)
 MODEL_INFO = CUSTOM | fields(
     "description externalUrl",
     name=own_name(),
@@ -106,12 +127,7 @@ ENTITIES: Types = {
         editableSchemaMetadata=aspect("editableSchemaMetadata", "EditableSchemaMetadata"),
         viewProperties=aspect("viewProperties", "ViewProperties"),
         siblings=aspect("siblings", "SiblingProperties"),
-        fineGrainedLineages=Field(
-            lambda urn, _, context: (
-                (each := context.aspect(urn, "upstreamLineage")) and each.get("fineGrainedLineages", [])
-            ),
-            "FineGrainedLineage",
-        ),
+        fineGrainedLineages=Field(_column_lineage, "FineGrainedLineage"),
         operations=activity.OPERATIONS,
         datasetProfiles=activity.PROFILES,
         runs=activity.DATASET_RUNS,

@@ -37,7 +37,11 @@ NO_SCHEMA = graphql.GraphQLSchema(assume_valid=True)
 
 
 def fragments_of(document: DocumentNode) -> dict[str, FragmentDefinitionNode]:
-    return {each.name.value: each for each in document.definitions if isinstance(each, FragmentDefinitionNode)}
+    return {
+        definition.name.value: definition
+        for definition in document.definitions
+        if isinstance(definition, FragmentDefinitionNode)
+    }
 
 
 def possible_types(name: str) -> frozenset[str]:

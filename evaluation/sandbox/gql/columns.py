@@ -1,6 +1,17 @@
 """Schemas, their columns, and column lineage."""
 
-from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, at, computed, constant, fields, owned, part
+from evaluation.sandbox.gql.fields import (
+    Arguments,
+    Context,
+    Field,
+    Types,
+    at,
+    computed,
+    constant,
+    fields,
+    part,
+    with_entity_urn,
+)
 from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.values import Json
 
@@ -13,7 +24,7 @@ class Version(Arguments, frozen=True, kw_only=True):
 
 
 def schema_metadata(urn: str, _: Version, context: Context) -> Json | None:
-    return owned(context.aspect(urn, "schemaMetadata"), urn) or None
+    return with_entity_urn(context.aspect(urn, "schemaMetadata"), urn) or None
 
 
 def column_type(column: Json) -> str:

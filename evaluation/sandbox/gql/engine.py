@@ -86,22 +86,35 @@ class Engine:
             data = execution.run(prepared.operation, query.variables or {})
             errors = execution.errors
         else:
-            result = graphql.execute(
-                self._schema,
-                prepared.document,
-                context_value=context,
-                variable_values=query.variables,
-                operation_name=query.operationName or None,
-                field_resolver=_resolve,
-                type_resolver=lambda value, *_: concrete_type(value),
-                is_awaitable=lambda _: False,
-            )
-            assert isinstance(result, graphql.ExecutionResult)
+            result = _execute_with_schema(self._schema, prepared.document, query, context)
             data = result.data
             errors = result.errors or []
-        if data is None:
-            return {"errors": [_rejection(error, "ValidationError") for error in errors], "extensions": {}}
-        return ({"errors": [_failure(error) for error in errors]} if errors else {}) | {"data": data, "extensions": {}}
+        return _answer(data, errors)
+
+
+def _execute_with_schema(
+    schema: GraphQLSchema, document: DocumentNode, query: Query, context: Context
+) -> graphql.ExecutionResult:
+    result = graphql.execute(
+        schema,
+        document,
+        context_value=context,
+        variable_values=query.variables,
+        operation_name=query.operationName or None,
+        field_resolver=_resolve,
+        type_resolver=lambda value, *_: concrete_type(value),
+        is_awaitable=lambda _: False,
+    )
+    assert isinstance(result, graphql.ExecutionResult)
+    return result
+
+
+def _answer(data: Json | None, errors: list[GraphQLError]) -> Json:
+    if data is None:
+        return {"errors": [_rejection(error, "ValidationError") for error in errors], "extensions": {}}
+    if errors:
+        return {"errors": [_failure(error) for error in errors], "data": data, "extensions": {}}
+    return {"data": data, "extensions": {}}
 
 
 def _resolve(source: Any, info: GraphQLResolveInfo, /, **given: Any) -> Any:
@@ -114,5 +127,6 @@ def _rejection(error: GraphQLError, classification: str) -> Json:
 
 
 def _failure(error: GraphQLError) -> Json:
-    code, name = next(((c, n) for kind, c, n in CODES if isinstance(error.original_error, kind)), (500, "SERVER_ERROR"))
+    matching = ((code, name) for kind, code, name in CODES if isinstance(error.original_error, kind))
+    code, name = next(matching, (500, "SERVER_ERROR"))
     return {**error.formatted, "extensions": {"code": code, "type": name, "classification": "DataFetchingException"}}

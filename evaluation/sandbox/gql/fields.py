@@ -46,20 +46,24 @@ class Field(msgspec.Struct, frozen=True):
     def type_name(self) -> str | None:
         return self.type and self.type.strip("[]!")
 
+    @property
+    def is_required(self) -> bool:
+        return self.type is not None and self.type.endswith("!")
+
     def parse(self, given: Json) -> Any:
         try:
-            return msgspec.convert(_coerced(given), self.arguments)
+            return msgspec.convert(_normalise_arguments(given), self.arguments)
         except msgspec.ValidationError as error:
             raise BadArgument(f"The sandbox catalog cannot use these arguments: {error}") from error
 
 
-def _coerced(value: Any) -> Any:
+def _normalise_arguments(value: Any) -> Any:
     if isinstance(value, list):
-        return [_coerced(item) for item in value]
+        return [_normalise_arguments(item) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        name: _coerced([item] if name in LIST_ARGUMENTS and not isinstance(item, list) else item)
+        name: _normalise_arguments([item] if name in LIST_ARGUMENTS and not isinstance(item, list) else item)
         for name, item in value.items()
         if item is not None
     }
@@ -69,9 +73,13 @@ Types = dict[str, dict[str, Field]]
 
 
 def fields(scalars: str = "", /, **others: Field | str) -> dict[str, Field]:
-    """Scalars that keep their names; then a `Field`, or just the type of an object that keeps its name."""
+    """Declares a type's fields.
+
+    `scalars` lists, separated by spaces, those that are read from the key of the same name. Each keyword is a `Field`,
+    or the type name of an object that is read from the key of the same name.
+    """
     plain = {name: Field() for name in scalars.split()}
-    return plain | {name: Field(type=each) if isinstance(each, str) else each for name, each in others.items()}
+    return plain | {name: Field(type=field) if isinstance(field, str) else field for name, field in others.items()}
 
 
 def computed(compute: Callable[[Any], Any], type: str | None = None) -> Field:
@@ -82,7 +90,7 @@ def constant(value: Any, type: str | None = None) -> Field:
     return computed(lambda _: value, type)
 
 
-def dig(value: Any, path: str, default: Any = None) -> Any:
+def get_path(value: Any, path: str, default: Any = None) -> Any:
     for step in path.split("."):
         if value is None:
             break
@@ -91,32 +99,38 @@ def dig(value: Any, path: str, default: Any = None) -> Any:
 
 
 def at(path: str, type: str | None = None, *, default: Any = None) -> Field:
-    return computed(lambda source: dig(source, path, default), type)
+    """A field whose value is at this dotted path in its parent's value."""
+    return computed(lambda source: get_path(source, path, default), type)
 
 
-def owned(value: Any, urn: str) -> Any:
+def with_entity_urn(value: Any, urn: str) -> Any:
     """Parts of an aspect carry the URN of its entity, which DataHub shows as `associatedUrn`."""
     if isinstance(value, list):
-        return [owned(item, urn) for item in value]
+        return [with_entity_urn(item, urn) for item in value]
     return None if value is None else {**value, "associatedUrn": urn}
 
 
 def part(key: str, type: str) -> Field:
-    return computed(lambda source: owned(source.get(key), source["associatedUrn"]), type)
+    """A field that is a nested object of an aspect."""
+    return computed(lambda source: with_entity_urn(source.get(key), source["associatedUrn"]), type)
 
 
 def aspect(name: str, type: str) -> Field:
-    return Field(lambda urn, _, context: owned(context.aspect(urn, name), urn), type)
+    """A field of an entity that is one of its aspects."""
+    return Field(lambda urn, _, context: with_entity_urn(context.aspect(urn, name), urn), type)
 
 
 def in_aspect(name: str, path: str, type: str | None = None, *, default: Any = None) -> Field:
-    return Field(lambda urn, _, context: dig(context.aspect(urn, name), path, default), type)
+    """A field of an entity whose value is at this dotted path in one of its aspects."""
+    return Field(lambda urn, _, context: get_path(context.aspect(urn, name), path, default), type)
 
 
 def entries(key: str, *, default: Json | None = None) -> Field:
+    """A field that shows a map as a list of keys and values."""
+
     def listed(source: Json) -> list[Json] | None:
-        found = source.get(key, default)
-        return None if found is None else [{"key": name, "value": value} for name, value in found.items()]
+        mapping = source.get(key, default)
+        return None if mapping is None else [{"key": name, "value": value} for name, value in mapping.items()]
 
     return computed(listed, "StringMapEntry")
 

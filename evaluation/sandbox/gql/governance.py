@@ -13,8 +13,8 @@ from evaluation.sandbox.gql.fields import (
     at,
     computed,
     constant,
-    dig,
     fields,
+    get_path,
     in_aspect,
 )
 from evaluation.sandbox.gql.kinds import KINDS, entity_at
@@ -47,7 +47,7 @@ def _subject(subject: Json) -> Json:
 
 
 def _subjects(urn: str, _: Arguments, context: Context) -> list[Json] | None:
-    subjects = dig(context.aspect(urn, "querySubjects"), "subjects")
+    subjects = get_path(context.aspect(urn, "querySubjects"), "subjects")
     return None if subjects is None else [_subject(subject) for subject in subjects]
 
 
@@ -118,7 +118,7 @@ ENTITIES: Types = {
         properties=aspect("domainProperties", "DomainProperties"),
         entities=search.members("domains"),
         parentDomains=ancestors(
-            lambda context, urn: dig(context.aspect(urn, "domainProperties"), "parentDomain"),
+            lambda context, urn: get_path(context.aspect(urn, "domainProperties"), "parentDomain"),
             "domains",
             "ParentDomainsResult",
         ),
@@ -155,7 +155,7 @@ ENTITIES: Types = {
         "info": aspect("documentInfo", "DocumentInfo"),
         "settings": aspect("documentSettings", "DocumentSettings"),
         "subType": Field(
-            lambda urn, _, context: next(iter(dig(context.aspect(urn, "subTypes"), "typeNames", ())), None)
+            lambda urn, _, context: next(iter(get_path(context.aspect(urn, "subTypes"), "typeNames", ())), None)
         ),
     },
     "QueryEntity": fields(
@@ -208,7 +208,9 @@ TYPES: Types = {
         lastModified="ResolvedAuditStamp",
     ),
     "TypeQualifier": fields(allowedTypes="EntityTypeEntity"),
-    "AllowedValue": fields("description", value=computed(lambda each: property_value(each["value"]), "PropertyValue")),
+    "AllowedValue": fields(
+        "description", value=computed(lambda allowed: property_value(allowed["value"]), "PropertyValue")
+    ),
     "StructuredPropertySettings": {name: at(name, default=False) for name in SETTINGS},
     "DataTypeInfo": fields("type qualifiedName displayName"),
     "EntityTypeInfo": fields("type qualifiedName displayName"),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from evaluation.sandbox.gql.activity import NEWEST_FIRST
 from evaluation.sandbox.gql.assertions import assertion_health
-from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, aspect, at, dig, fields, in_aspect
+from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, aspect, at, fields, get_path, in_aspect
 from evaluation.sandbox.gql.kinds import entity_at
 from evaluation.sandbox.gql.search import window
 from evaluation.sandbox.model import urns
@@ -51,7 +51,7 @@ def _incident_health(urn: str, context: Context) -> Json:
     if not active:
         return {"type": "INCIDENTS", "status": "PASS"}
     info = context.aspect(active[0], "incidentInfo")
-    updated = dig(info, "status.lastUpdated.time")
+    updated = get_path(info, "status.lastUpdated.time")
     return {
         "type": "INCIDENTS",
         "status": "FAIL",
@@ -60,7 +60,7 @@ def _incident_health(urn: str, context: Context) -> Json:
         "causes": ["ACTIVE_INCIDENTS"],
         "activeIncidentHealthDetails": {
             "latestIncidentUrn": active[0],
-            "latestIncidentTitle": dig(info, "title"),
+            "latestIncidentTitle": get_path(info, "title"),
             "lastActivityAt": updated,
             "count": len(active),
         },
@@ -68,16 +68,16 @@ def _incident_health(urn: str, context: Context) -> Json:
 
 
 def _priority(urn: str, _: Arguments, context: Context) -> str | None:
-    return dict(enumerate(PRIORITIES)).get(dig(context.aspect(urn, "incidentInfo"), "priority"))
+    return dict(enumerate(PRIORITIES)).get(get_path(context.aspect(urn, "incidentInfo"), "priority"))
 
 
 def _assignees(urn: str, _: Arguments, context: Context) -> list[str] | None:
-    assignees = dig(context.aspect(urn, "incidentInfo"), "assignees")
+    assignees = get_path(context.aspect(urn, "incidentInfo"), "assignees")
     return None if assignees is None else [assignee["actor"] for assignee in assignees]
 
 
 def _first_entity(urn: str, _: Arguments, context: Context) -> str | None:
-    return next(iter(dig(context.aspect(urn, "incidentInfo"), "entities", ())), None)
+    return next(iter(get_path(context.aspect(urn, "incidentInfo"), "entities", ())), None)
 
 
 INCIDENTS = Field(incidents, "EntityIncidentsResult", Incidents)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evaluation.sandbox.errors import BadArgument
-from evaluation.sandbox.gql.fields import Field, computed, dig
+from evaluation.sandbox.gql.fields import Field, computed, get_path
 from evaluation.sandbox.model.urns import type_of
 
 # Entity type: (GraphQL type, value of the EntityType enum). There is no type for an mlModelDeployment.
@@ -76,7 +76,7 @@ def as_entity(urn: str | None) -> str | None:
 
 
 def entity_at(path: str, type: str = "Entity") -> Field:
-    return computed(lambda source: as_entity(dig(source, path)), type)
+    return computed(lambda source: as_entity(get_path(source, path)), type)
 
 
 def entity_type_named(enum: str) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 from evaluation.sandbox.errors import BadArgument, Unhandled
 from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, computed, constant, fields
 from evaluation.sandbox.gql.kinds import as_entity, entity_at, entity_type_named
-from evaluation.sandbox.gql.search import SearchInput, facets, window
+from evaluation.sandbox.gql.search import SearchInput, as_filter, facets, window
 from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.release import page_size
 from evaluation.sandbox.model.values import Json
@@ -66,14 +66,17 @@ class RelationshipsArguments(Arguments, frozen=True, kw_only=True):
 def related(catalog: Catalog, urn: str, names: list[str], *, outgoing: bool) -> list[tuple[str, str]]:
     """(relationship, URN), deleted and missing entities included. No names means every relationship."""
     edges = catalog.graph.edges(urn, outgoing=outgoing)
-    return [(e.name, e.destination if outgoing else e.source) for e in edges if not names or e.name in names]
+    wanted = [edge for edge in edges if not names or edge.name in names]
+    return [(edge.name, edge.destination if outgoing else edge.source) for edge in wanted]
 
 
 def relationships(urn: str, arguments: RelationshipsArguments, context: Context) -> Json:
     asked = arguments.input
-    found = related(context.catalog, urn, asked.types, outgoing=asked.direction == "OUTGOING")
-    page = window(found, asked.start, asked.count)
-    page["relationships"] = [{"type": n, "entity": other, "direction": asked.direction} for n, other in page["items"]]
+    neighbours = related(context.catalog, urn, asked.types, outgoing=asked.direction == "OUTGOING")
+    page = window(neighbours, asked.start, asked.count)
+    page["relationships"] = [
+        {"type": name, "entity": other, "direction": asked.direction} for name, other in page["items"]
+    ]
     return page | {"count": len(page["items"])}
 
 
@@ -102,35 +105,26 @@ def search_across_lineage(_: None, arguments: ImpactArguments, context: Context)
     asked = arguments.input
     catalog = context.catalog
     urns.parse(asked.urn)
-    everywhere = {
-        value for group in asked.or_filters for c in group.criteria if c.field == "degree" for value in c.values
-    }
-    max_hops = MAX_HOPS if not everywhere or not everywhere <= {"1", "2"} else int(max(everywhere))
-    upstream = asked.direction == "UPSTREAM"
-    if asked.search_flags.skip_cache:
-        reached = reachable(catalog.graph, asked.urn, upstream=upstream, max_hops=max_hops)
-        was_cached = False
-    else:
-        reached, was_cached = cached_lineage(catalog, asked.urn, upstream=upstream, max_hops=max_hops)
+    reached, was_cached = _walk(catalog, asked)
     hits = _hits(reached, asked)
-    where = [[criterion for criterion in group if criterion.field != "degree"] for group in asked.where()]
+    where = _without_degrees(asked.where())
     is_lightning = len(hits) > LIGHTNING_THRESHOLD and _is_plain(asked, where)
     if is_lightning:
-        found = list(hits)
+        matches = list(hits)
     else:
-        found = catalog.search.find(
+        matches = catalog.search.find(
             {urns.referenced_entity(urn).name for urn in hits},
             query=asked.query,
             where=narrowed(where, Criterion("urn", list(hits))),
             sort=asked.sort(),
             include_removed=asked.search_flags.include_soft_deleted,
         )
-    page = found[max(0, asked.start) :][: page_size(asked.count)]
+    page = matches[max(0, asked.start) :][: page_size(asked.count)]
     return {
         "start": asked.start,
         "count": page_size(asked.count),
-        "total": len(found),
-        "found": found,
+        "total": len(matches),
+        "found": matches,
         "flags": asked.search_flags,
         "cached": was_cached,
         "lineageSearchPath": "LIGHTNING" if is_lightning else "TORTOISE",
@@ -140,15 +134,35 @@ def search_across_lineage(_: None, arguments: ImpactArguments, context: Context)
     }
 
 
+def _walk(catalog: Catalog, asked: ImpactInput) -> tuple[list[Neighbour], bool]:
+    """The entities reached, and whether they came from the cache. The `degree` filters of all groups limit the hops."""
+    degrees = set(_degrees(as_filter(asked.or_filters)))
+    max_hops = int(max(degrees)) if degrees and degrees <= {"1", "2"} else MAX_HOPS
+    upstream = asked.direction == "UPSTREAM"
+    if asked.search_flags.skip_cache:
+        return reachable(catalog.graph, asked.urn, upstream=upstream, max_hops=max_hops), False
+    return cached_lineage(catalog, asked.urn, upstream=upstream, max_hops=max_hops)
+
+
+def _degrees(where: Filter) -> list[str]:
+    criteria = [criterion for group in where for criterion in group if criterion.field == "degree"]
+    return [value for criterion in criteria for value in criterion.values]
+
+
+def _without_degrees(where: Filter) -> Filter:
+    return [[criterion for criterion in group if criterion.field != "degree"] for group in where]
+
+
 def _is_plain(asked: ImpactInput, where: Filter) -> bool:
     return matches_everything(asked.query) and not any(where) and not asked.sort()
 
 
 def _hits(reached: list[Neighbour], asked: ImpactInput) -> dict[str, list[Neighbour]]:
     """A column is reported as its dataset. Only the first group's `degree` filter is applied."""
-    degrees = [value for group in asked.where()[:1] for c in group if c.field == "degree" for value in c.values]
-    if wrong := [value for value in degrees if value not in DEGREES]:
-        raise BadArgument(f"{wrong[0]} is not a valid filter value for degree filters")
+    degrees = _degrees(asked.where()[:1])
+    for value in degrees:
+        if value not in DEGREES:
+            raise BadArgument(f"{value} is not a valid filter value for degree filters")
     types = {entity_type_named(name) for name in asked.types}
     hits: dict[str, list[Neighbour]] = {}
     for neighbour in reached:
@@ -176,15 +190,15 @@ SEARCH_ACROSS_LINEAGE = Field(search_across_lineage, "SearchAcrossLineageResults
 TYPES: Types = {
     "EntityLineageResult": fields("start count total filtered", relationships="LineageRelationship"),
     "LineageRelationship": fields(
-        type=computed(lambda each: each["to"].edge.name),
-        entity=computed(lambda each: as_entity(each["to"].urn), "Entity"),
+        type=computed(lambda relationship: relationship["to"].edge.name),
+        entity=computed(lambda relationship: as_entity(relationship["to"].urn), "Entity"),
         degree=constant(1),
-        createdOn=computed(lambda each: each["to"].edge.created_on),
-        updatedOn=computed(lambda each: each["to"].edge.updated_on),
-        createdActor=computed(lambda each: as_entity(each["to"].edge.created_actor), "Entity"),
-        updatedActor=computed(lambda each: as_entity(each["to"].edge.updated_actor), "Entity"),
-        isManual=computed(lambda each: each["to"].edge.is_manual),
-        paths=computed(lambda each: [_path(each["from"], each["to"])], "EntityPath"),
+        createdOn=computed(lambda relationship: relationship["to"].edge.created_on),
+        updatedOn=computed(lambda relationship: relationship["to"].edge.updated_on),
+        createdActor=computed(lambda relationship: as_entity(relationship["to"].edge.created_actor), "Entity"),
+        updatedActor=computed(lambda relationship: as_entity(relationship["to"].edge.updated_actor), "Entity"),
+        isManual=computed(lambda relationship: relationship["to"].edge.is_manual),
+        paths=computed(lambda relationship: [_path(relationship["from"], relationship["to"])], "EntityPath"),
     ),
     "EntityPath": fields(path="Entity"),
     "EntityRelationshipsResult": fields("start count total", relationships="EntityRelationship"),

@@ -70,7 +70,7 @@ def _save(context: Context, values: dict[tuple[str, str], Json]) -> None:
         raise Unhandled(str(error)) from error
 
 
-def _present(values: Json) -> Json:
+def _without_nulls(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -87,7 +87,7 @@ def _retag(context: Context, resources: list[Resource], edit: Callable[[list[Jso
             continue
         # Each edit starts from what is stored, so of two columns of one dataset only the last keeps its change.
         stored = context.aspect(urn, "editableSchemaMetadata") or {"editableSchemaFieldInfo": []}
-        columns = {each["fieldPath"]: each for each in stored["editableSchemaFieldInfo"]}
+        columns = {field["fieldPath"]: field for field in stored["editableSchemaFieldInfo"]}
         info = columns.get(column, {"fieldPath": column})
         columns[column] = {**info, "globalTags": {"tags": edit(info.get("globalTags", {}).get("tags", []))}}
         values[urn, "editableSchemaMetadata"] = {**stored, "editableSchemaFieldInfo": list(columns.values())}
@@ -103,7 +103,7 @@ def _check_resource(context: Context, resource: Resource) -> None:
     if bool(column) != bool(resource.sub_resource_type):
         raise BadArgument(f"Failed to update resource with urn {urn}. subResource and subResourceType go together.")
     columns = (context.aspect(urn, "schemaMetadata") or {}).get("fields", ())
-    if column and all(each["fieldPath"] != column for each in columns):
+    if column and all(field["fieldPath"] != column for field in columns):
         raise BadArgument(f"Failed to update resource with urn {urn}. Field {column} does not exist in its schema.")
 
 
@@ -115,18 +115,24 @@ def add_tags(_: None, arguments: TagsArguments, context: Context) -> bool:
     return _retag(
         context,
         arguments.input.resources,
-        lambda tags: tags + [{"tag": tag} for tag in wanted if all(each["tag"] != tag for each in tags)],
+        lambda tags: tags + [{"tag": tag} for tag in wanted if all(existing["tag"] != tag for existing in tags)],
     )
 
 
 def remove_tags(_: None, arguments: TagsArguments, context: Context) -> bool:
     unwanted = arguments.input.tag_urns
-    return _retag(context, arguments.input.resources, lambda tags: [t for t in tags if t["tag"] not in unwanted])
+    return _retag(
+        context,
+        arguments.input.resources,
+        lambda tags: [existing for existing in tags if existing["tag"] not in unwanted],
+    )
 
 
 def _status(given: StatusInput, context: Context) -> Json:
     updated = _stamp(context).as_json()
-    return _present({"state": given.state, "stage": given.stage, "message": given.message, "lastUpdated": updated})
+    return _without_nulls(
+        {"state": given.state, "stage": given.stage, "message": given.message, "lastUpdated": updated}
+    )
 
 
 def raise_incident(_: None, arguments: RaiseArguments, context: Context) -> str:
@@ -153,7 +159,7 @@ def raise_incident(_: None, arguments: RaiseArguments, context: Context) -> str:
         "status": _status(given.status, context),
     }
     urn = f"urn:li:incident:{uuid.uuid4()}"
-    _save(context, {(urn, "incidentInfo"): _present(info)})
+    _save(context, {(urn, "incidentInfo"): _without_nulls(info)})
     return urn
 
 

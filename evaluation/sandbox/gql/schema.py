@@ -55,7 +55,7 @@ class GrantArguments(Arguments, frozen=True, kw_only=True):
     input: GrantInput
 
 
-def _loaded(urn: str) -> str:
+def _check_loadable(urn: str) -> str:
     """Any well-formed URN loads: what was never written is a stub that has only its key."""
     urns.loadable_entity(urn)
     return urn
@@ -63,7 +63,7 @@ def _loaded(urn: str) -> str:
 
 def entity(_: None, arguments: ByUrn, context: Context) -> str | None:
     urns.parse(arguments.urn)
-    return _loaded(arguments.urn) if as_entity(arguments.urn) else None
+    return _check_loadable(arguments.urn) if as_entity(arguments.urn) else None
 
 
 def entities(_: None, arguments: ByUrns, context: Context) -> list[str]:
@@ -74,14 +74,14 @@ def entities(_: None, arguments: ByUrns, context: Context) -> list[str]:
     for urn in wanted:
         if as_entity(urn) is None:
             raise Unhandled(f'Cannot invoke "Entity.getUrn()" because "entity" is null. GraphQL cannot load {urn}')
-    return [_loaded(urn) for urn in wanted]
+    return [_check_loadable(urn) for urn in wanted]
 
 
 def _typed_root(entity_type: str) -> Field:
     def resolve(_: None, arguments: ByUrn, context: Context) -> str:
         if urns.parse(arguments.urn)[0] != entity_type:
             raise BadArgument(f"Failed to batch load: {arguments.urn} is not a {entity_type}")
-        return _loaded(arguments.urn)
+        return _check_loadable(arguments.urn)
 
     return Field(resolve, KINDS[entity_type][0], ByUrn)
 

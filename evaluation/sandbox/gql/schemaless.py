@@ -92,7 +92,10 @@ class Execution:
         )
 
     def _arguments(self, node: Any) -> Json:
-        given = {each.name.value: value_from_ast_untyped(each.value, self._variables) for each in node.arguments or ()}
+        given = {
+            argument.name.value: value_from_ast_untyped(argument.value, self._variables)
+            for argument in node.arguments or ()
+        }
         return {name: value for name, value in given.items() if value is not Undefined}
 
     def _object(self, plan: list[Step], source: Any, path: Path) -> Json:
@@ -105,24 +108,25 @@ class Execution:
             if step.arguments is None:
                 step.arguments = field.parse(self._arguments(step.nodes[0]))
             value = field.resolve(source, step.arguments, self._context) if field.resolve else source.get(step.name)
-            if step.type_name is None:
-                return value
-            if value is None:
-                if field.type and field.type.endswith("!"):
-                    raise _located(f"Cannot return null for non-nullable field {step.name}.", step, path)
-                return None
-            if isinstance(value, list):
-                return [self._item(step, step.type_name, item, (path, index)) for index, item in enumerate(value)]
-            return self._complete(step, step.type_name, value, path)
-        except GraphQLError as below:
-            error = below
+            return value if step.type_name is None else self._subfields(step, step.type_name, value, path)
+        except GraphQLError as from_subfield:
+            error = from_subfield
         except Exception as failure:
             # As in any GraphQL server, whatever a resolver raises becomes an error at its field.
-            error = _located(str(failure), step, path, failure)
-        if field.type and field.type.endswith("!"):
+            error = _error_at(str(failure), step, path, failure)
+        if field.is_required:
             raise error
         self.errors.append(error)
         return None
+
+    def _subfields(self, step: Step, type_name: str, value: Any, path: Path) -> Any:
+        if value is None:
+            if step.field.is_required:
+                raise _error_at(f"Cannot return null for non-nullable field {step.name}.", step, path)
+            return None
+        if isinstance(value, list):
+            return [self._item(step, type_name, item, (path, index)) for index, item in enumerate(value)]
+        return self._complete(step, type_name, value, path)
 
     def _item(self, step: Step, type_name: str, value: Any, path: Path) -> Json | None:
         try:
@@ -141,7 +145,7 @@ class Execution:
         return self._object(plan, value, path)
 
 
-def _located(message: str, step: Step, path: Path, cause: Exception | None = None) -> GraphQLError:
+def _error_at(message: str, step: Step, path: Path, cause: Exception | None = None) -> GraphQLError:
     steps: list[str | int] = []
     while path is not None:
         path, last = path

@@ -35,13 +35,16 @@ class FacetFilter(Arguments, frozen=True, kw_only=True):
     condition: str = "EQUAL"
     negated: bool = False
 
+    def as_criterion(self) -> Criterion:
+        return Criterion(self.field, self.values, self.condition, self.negated)
+
 
 class AndFilter(Arguments, frozen=True, kw_only=True):
     criteria: list[FacetFilter] = msgspec.field(default_factory=list, name="and")
 
 
 def as_filter(groups: Sequence[AndFilter]) -> Filter:
-    return [[Criterion(c.field, c.values, c.condition, c.negated) for c in group.criteria] for group in groups]
+    return [[facet.as_criterion() for facet in group.criteria] for group in groups]
 
 
 class SortCriterion(Arguments, frozen=True, kw_only=True):
@@ -147,12 +150,17 @@ class DocumentsArguments(Arguments, frozen=True, kw_only=True):
     input: Paging
 
 
-def window(found: Sequence[Any], start: int, count: int) -> Json:
+def window(matches: Sequence[Any], start: int, count: int) -> Json:
     """One page. Its `count` is the size asked for, not the number of items."""
     count = page_size(count)
     if start < 0 or start + count > MAX_WINDOW:
         raise Unhandled(f"Search query failed: from + size must be between 0 and {MAX_WINDOW}, but was {start + count}")
-    return {"start": start, "count": count, "total": min(len(found), MAX_WINDOW), "items": found[start : start + count]}
+    return {
+        "start": start,
+        "count": count,
+        "total": min(len(matches), MAX_WINDOW),
+        "items": matches[start : start + count],
+    }
 
 
 def _find(context: Context, asked: Criteria, *criteria: Criterion) -> list[str]:
@@ -168,14 +176,14 @@ def _find(context: Context, asked: Criteria, *criteria: Criterion) -> list[str]:
 
 
 def _search(context: Context, asked: SearchInput, *criteria: Criterion) -> Json:
-    found = _find(context, asked, *criteria)
-    return window(found, asked.start, asked.count) | {"found": found, "flags": asked.search_flags}
+    matches = _find(context, asked, *criteria)
+    return window(matches, asked.start, asked.count) | {"found": matches, "flags": asked.search_flags}
 
 
 def scroll(_: None, arguments: ScrollArguments, context: Context) -> Json:
     """A full page always has a next one, even if that is empty."""
     asked = arguments.input
-    found = _find(context, asked)
+    matches = _find(context, asked)
     count = page_size(asked.count)
     start = 0
     if asked.scroll_id is not None:
@@ -184,15 +192,15 @@ def scroll(_: None, arguments: ScrollArguments, context: Context) -> Json:
         except ValueError as error:
             raise BadArgument(f"Invalid scrollId: {asked.scroll_id}") from error
         # Like `search_after`, it goes on from the last hit, wherever writes have moved that.
-        start = found.index(last) + 1 if last in found else max(0, offset - 1)
-    page = found[start : start + count]
+        start = matches.index(last) + 1 if last in matches else max(0, offset - 1)
+    page = matches[start : start + count]
     position = msgspec.json.encode((start + count, page[-1])) if page and len(page) == count else None
     return {
         "nextScrollId": position and base64.b64encode(position).decode(),
-        "count": min(count, len(found)),
-        "total": min(len(found), MAX_WINDOW),
+        "count": min(count, len(matches)),
+        "total": min(len(matches), MAX_WINDOW),
         "items": page,
-        "found": found,
+        "found": matches,
         "flags": asked.search_flags,
     }
 
@@ -220,23 +228,24 @@ def list_queries(_: None, arguments: QueriesArguments, context: Context) -> Json
         as_filter(asked.or_filters), *(Criterion(name, [value]) for name, value in wanted.items() if value)
     )
     order = [asked.sort_input.sort_criterion.as_sort()]
-    found = context.catalog.search.find(["query"], query=asked.query, where=where, sort=order)
-    return window(found, asked.start, asked.count)
+    matches = context.catalog.search.find(["query"], query=asked.query, where=where, sort=order)
+    return window(matches, asked.start, asked.count)
 
 
 def related_documents(urn: str, arguments: DocumentsArguments, context: Context) -> Json:
     """Published documents, and the caller's own drafts."""
     drafts = [Criterion("state", ["UNPUBLISHED"]), Criterion("owners", [context.caller.actor])]
     where = [[Criterion("relatedAssets", [urn]), *state] for state in ([Criterion("state", ["PUBLISHED"])], drafts)]
-    found = context.catalog.search.find(["document"], where=where, sort=[Sort("lastModifiedAt", descending=True)])
-    return window(found, arguments.input.start, arguments.input.count)
+    matches = context.catalog.search.find(["document"], where=where, sort=[Sort("lastModifiedAt", descending=True)])
+    return window(matches, arguments.input.start, arguments.input.count)
 
 
 def facets(results: Json, _: Arguments, context: Context) -> list[Json]:
     flags: SearchFlags = results["flags"]
     if flags.skip_aggregates or not results["found"]:
         return []
-    types = Counter(KINDS[name][1] for urn in results["found"] if (name := urns.type_of(urn)) in KINDS)
+    entity_types = map(urns.type_of, results["found"])
+    types = Counter(KINDS[name][1] for name in entity_types if name in KINDS)
     hidden = {criterion.field for criterion in VISIBLE_DOCUMENTS}
     counts = {("_entityType", "Type"): types, **context.catalog.search.facets(results["found"])}
     return [

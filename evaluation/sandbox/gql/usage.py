@@ -39,35 +39,52 @@ def _usage(catalog: Catalog, urn: str, asked: Usage) -> Json:
     now = catalog.now()
     start = now - RANGE_DAYS[asked.range] * DAY_SECONDS * 1000 - 1 if asked.range in RANGE_DAYS else 0
     rows = catalog.timeseries.between(urn, "datasetUsageStatistics", start, now)
+    events = sorted((row.value for row in rows), key=lambda event: event["timestampMillis"])
     days: dict[date, Json] = {}
-    users: dict[str, Json] = {}
-    columns: Counter[str] = Counter()
-    for event in sorted((row.value for row in rows), key=lambda event: event["timestampMillis"]):
-        # Within a day the latest figures win, but users' and columns' counts add up.
+    for event in events:
+        # Within a day, the latest figures win.
         days.setdefault(datetime.fromtimestamp(event["timestampMillis"] / 1000, zone).date(), {}).update(event)
-        for each in event.get("userCounts", ()):
-            before = users.get(each["user"], {"count": 0})
-            users[each["user"]] = {**before, **each, "count": before["count"] + each["count"]}
-        for each in event.get("fieldCounts", ()):
-            columns[each["fieldPath"]] += each["count"]
-    span = range((max(days) - min(days)).days + 1 if days else 0)
     totals = [metrics["totalSqlQueries"] for metrics in days.values() if "totalSqlQueries" in metrics]
+    users = _user_counts(events)
     return {
-        "buckets": [
-            {
-                "bucket": int(datetime.combine(day, time(), zone).timestamp() * 1000),
-                "resource": urn,
-                "metrics": days.get(day, {}),
-            }
-            for day in (next(iter(days)) + timedelta(days=offset) for offset in span)
-        ],
+        "buckets": _buckets(urn, days, zone),
         "aggregations": {
             "uniqueUserCount": len(users),
             "totalSqlQueries": sum(totals) if totals else None,
-            "users": [users[name] for name in sorted(users)],
-            "fields": [{"fieldName": name, "count": count} for name, count in sorted(columns.items())],
+            "users": users,
+            "fields": _column_counts(events),
         },
     }
+
+
+def _buckets(urn: str, days: dict[date, Json], zone: ZoneInfo) -> list[Json]:
+    """One for each day from the first to the last, also for a day without an event."""
+    if not days:
+        return []
+    first = min(days)
+    buckets = []
+    for offset in range((max(days) - first).days + 1):
+        day = first + timedelta(days=offset)
+        midnight = int(datetime.combine(day, time(), zone).timestamp() * 1000)
+        buckets.append({"bucket": midnight, "resource": urn, "metrics": days.get(day, {})})
+    return buckets
+
+
+def _user_counts(events: list[Json]) -> list[Json]:
+    users: dict[str, Json] = {}
+    for event in events:
+        for usage in event.get("userCounts", ()):
+            before = users.get(usage["user"], {"count": 0})
+            users[usage["user"]] = {**before, **usage, "count": before["count"] + usage["count"]}
+    return [users[name] for name in sorted(users)]
+
+
+def _column_counts(events: list[Json]) -> list[Json]:
+    columns: Counter[str] = Counter()
+    for event in events:
+        for usage in event.get("fieldCounts", ()):
+            columns[usage["fieldPath"]] += usage["count"]
+    return [{"fieldName": name, "count": count} for name, count in sorted(columns.items())]
 
 
 def stats_summary(urn: str, _: Arguments, context: Context) -> Json | None:

@@ -66,15 +66,15 @@ class AspectSpec:
         return [
             Relationship(
                 path=path,
-                name=note["name"],
-                targets=frozenset(note["entityTypes"])
+                name=annotation["name"],
+                targets=frozenset(annotation["entityTypes"])
                 - release.NEWER_ENTITIES
-                - release.NEWER_TARGETS.get(note["name"], set()),
-                is_lineage=note.get("isLineage", False),
-                is_upstream=note.get("isUpstream", True),
-                details={detail: field_path(note[detail]) for detail in EDGE_DETAILS if detail in note},
+                - release.NEWER_TARGETS.get(annotation["name"], set()),
+                is_lineage=annotation.get("isLineage", False),
+                is_upstream=annotation.get("isUpstream", True),
+                details={detail: field_path(annotation[detail]) for detail in EDGE_DETAILS if detail in annotation},
             )
-            for path, note in schemas.annotations(self.schema, "Relationship").items()
+            for path, annotation in schemas.annotations(self.schema, "Relationship").items()
         ]
 
     @cached_property
@@ -84,19 +84,24 @@ class AspectSpec:
     @cached_property
     def searchables(self) -> list[Searchable]:
         types = {path: schema.type for path, schema, _ in schemas.walk(self.schema)}
-        found = []
-        for path, note in schemas.annotations(self.schema, "Searchable").items():
-            name = note.get("fieldName") or next(step for step in reversed(path) if step != "*")
-            kind = note.get("fieldType") or DEFAULT_FIELD_TYPES.get(types.get(path, "map"), "TEXT")
-            facet = note.get("filterNameOverride", name) if note.get("addToFilters") else None
-            in_queries = note.get("queryByDefault", kind in TEXT_TYPES)
-            found.append(Searchable(self.name, path, name, kind, in_queries, note.get("boostScore", 1.0), facet))
-            found += [Searchable(self.name, path, alias, kind) for alias in note.get("fieldNameAliases", ())]
-            if flag := note.get("hasValuesFieldName"):
-                found.append(Searchable(self.name, path, flag, "BOOLEAN", derived="has"))
-            if number := note.get("numValuesFieldName"):
-                found.append(Searchable(self.name, path, number, "COUNT", derived="count"))
-        return found
+        searchables = []
+        for path, annotation in schemas.annotations(self.schema, "Searchable").items():
+            searchables += self._search_fields(path, annotation, types.get(path, "map"))
+        return searchables
+
+    def _search_fields(self, path: FieldPath, annotation: dict[str, Any], avro_type: str) -> list[Searchable]:
+        """The field that an annotation declares, its aliases, and the fields that DataHub derives from it."""
+        name = annotation.get("fieldName") or next(step for step in reversed(path) if step != "*")
+        kind = annotation.get("fieldType") or DEFAULT_FIELD_TYPES.get(avro_type, "TEXT")
+        facet = annotation.get("filterNameOverride", name) if annotation.get("addToFilters") else None
+        in_queries = annotation.get("queryByDefault", kind in TEXT_TYPES)
+        fields = [Searchable(self.name, path, name, kind, in_queries, annotation.get("boostScore", 1.0), facet)]
+        fields += [Searchable(self.name, path, alias, kind) for alias in annotation.get("fieldNameAliases", ())]
+        if flag := annotation.get("hasValuesFieldName"):
+            fields.append(Searchable(self.name, path, flag, "BOOLEAN", derived="has"))
+        if number := annotation.get("numValuesFieldName"):
+            fields.append(Searchable(self.name, path, number, "COUNT", derived="count"))
+        return fields
 
 
 class EntitySpec:
@@ -109,7 +114,9 @@ class EntitySpec:
         self.aspects = {name: ASPECTS[name] for name in names if name in ASPECTS and name not in newer}
 
     def aspect_in_any_case(self, name: str) -> AspectSpec | None:
-        return self.aspects.get(name) or next((a for n, a in self.aspects.items() if n.lower() == name.lower()), None)
+        if name in self.aspects:
+            return self.aspects[name]
+        return next((aspect for aspect in self.aspects.values() if aspect.name.lower() == name.lower()), None)
 
     @cached_property
     def searchables(self) -> dict[str, list[Searchable]]:
@@ -136,10 +143,10 @@ def lineage_kinds(source_type: str) -> dict[tuple[str, str], bool]:
     """For each (relationship, destination type) that is lineage: whether the destination is upstream."""
     if source_type == "schemaField":
         return {("DownstreamOf", "schemaField"): True}
-    return {
-        (relationship.name, target): relationship.is_upstream
-        for aspect in entity_named(source_type).aspects.values()
-        for relationship in aspect.relationships
-        if relationship.is_lineage
-        for target in relationship.targets
-    }
+    kinds = {}
+    for aspect in entity_named(source_type).aspects.values():
+        for relationship in aspect.relationships:
+            if relationship.is_lineage:
+                for target in relationship.targets:
+                    kinds[relationship.name, target] = relationship.is_upstream
+    return kinds

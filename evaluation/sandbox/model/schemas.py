@@ -58,16 +58,21 @@ def shape(schema: Any) -> Any:
     if (choices := members(schema)) is not None:
         return _typed_dict("Union", {key: shape(member) for key, member in choices.items()}, total=False)
     if schema.type == "record":
-        if schema.fullname not in _shapes:
-            _shapes[schema.fullname] = _typed_dict(schema.name, {f.name: _field_shape(f) for f in _fields(schema)})
-        return _shapes[schema.fullname]
+        return _typed_dict_of(schema)
     if schema.type == "enum":
-        return Literal[tuple(s for s in schema.symbols if s not in NEWER_SYMBOLS.get(schema.name, ()))]
+        return Literal[tuple(symbol for symbol in schema.symbols if symbol not in NEWER_SYMBOLS.get(schema.name, ()))]
     if schema.type == "array":
         return list[shape(schema.items)]  # type: ignore[misc]
     if schema.type == "map":
         return dict[str, shape(schema.values)]  # type: ignore[misc]
     return PRIMITIVES[schema.type]
+
+
+def _typed_dict_of(record: Any) -> Any:
+    if record.fullname not in _shapes:
+        fields = {field.name: _field_shape(field) for field in _fields(record)}
+        _shapes[record.fullname] = _typed_dict(record.name, fields)
+    return _shapes[record.fullname]
 
 
 def _field_shape(field: Any) -> Any:
@@ -90,7 +95,7 @@ def walk(schema: Any, path: FieldPath = (), props: Json | None = None) -> Iterat
 
 def annotations(schema: Any, name: str) -> dict[FieldPath, Json]:
     """One kind of annotation, by the path it applies to. An outer field may override or switch off an inner one's."""
-    found: dict[FieldPath, Json | None] = {}
+    by_path: dict[FieldPath, Json | None] = {}
     for path, field_schema, props in walk(schema):
         if (annotation := props.get(name)) is None:
             continue
@@ -98,10 +103,10 @@ def annotations(schema: Any, name: str) -> dict[FieldPath, Json]:
             for suffix, override in annotation.items():
                 # Some single values are annotated as if they were lists.
                 is_single = field_schema.type in PRIMITIVES
-                found.setdefault(path if is_single else path + field_path(suffix), override)
+                by_path.setdefault(path if is_single else path + field_path(suffix), override)
         else:
-            found.setdefault(path, annotation)
-    return {path: annotation for path, annotation in found.items() if annotation is not None}
+            by_path.setdefault(path, annotation)
+    return {path: annotation for path, annotation in by_path.items() if annotation is not None}
 
 
 @cache

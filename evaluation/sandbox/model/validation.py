@@ -23,34 +23,45 @@ def validated(aspect: AspectSpec, given: Any) -> Json:
         raise Invalid(f"Failed to validate {aspect.name}: {error}") from error
     for path in aspect.unions:
         if any(len(union) != 1 for union in values_at(value, path)):
-            raise Invalid(f"Failed to validate {aspect.name}: {_shown(path)} must name exactly one of its known types")
+            raise Invalid(
+                f"Failed to validate {aspect.name}: {_path_text(path)} must name exactly one of its known types"
+            )
+    _check_urns(aspect, value)
+    if aspect.name in FIELD_LISTS:
+        _check_field_paths(aspect, value)
+    return value
+
+
+def _check_urns(aspect: AspectSpec, value: Json) -> None:
     for path, urn_class, targets in aspect.urn_fields:
         if path[0] in value:
             for urn in values_at(value, path):
                 if problem := _reference_problem(urn, urn_class, targets):
-                    raise Invalid(f'{aspect.name} {_shown(path)}: "Provided urn {urn}" is invalid: {problem}')
+                    raise Invalid(f'{aspect.name} {_path_text(path)}: "Provided urn {urn}" is invalid: {problem}')
     for path, rule in aspect.urn_rules.items():
-        for found in values_at(value, path):
-            for urn in found if isinstance(found, list) else [found]:
+        for field in values_at(value, path):
+            for urn in field if isinstance(field, list) else [field]:
                 _check_rule(urn, path, rule)
-    if aspect.name in FIELD_LISTS:
-        paths = [field["fieldPath"] for field in value[FIELD_LISTS[aspect.name]]]
-        if "" in paths:
-            raise Invalid(f"{aspect.name} aspect has empty field path.")
-        if len(set(paths)) != len(paths):
-            raise Invalid(f"{aspect.name} aspect has duplicated field paths")
-    return value
 
 
-def _shown(path: FieldPath) -> str:
+def _check_field_paths(aspect: AspectSpec, value: Json) -> None:
+    paths = [field["fieldPath"] for field in value[FIELD_LISTS[aspect.name]]]
+    if "" in paths:
+        raise Invalid(f"{aspect.name} aspect has empty field path.")
+    if len(set(paths)) != len(paths):
+        raise Invalid(f"{aspect.name} aspect has duplicated field paths")
+
+
+def _path_text(path: FieldPath) -> str:
     return "/" + "/".join(path)
 
 
 @lru_cache(maxsize=200_000)
 def _reference_problem(urn: str, urn_class: str, targets: frozenset[str] | None) -> str | None:
     required = ENTITIES.get(urn_class.removesuffix("Urn").lower())
+    check = urns.loadable_entity if required else urns.referenced_entity
     try:
-        (urns.loadable_entity if required else urns.referenced_entity)(urn)
+        check(urn)
     except BadArgument as error:
         return str(error)
     if required is not None and urns.type_of(urn) != required.name:
@@ -66,10 +77,10 @@ def _check_rule(urn: str, path: FieldPath, rule: Json) -> None:
     if (allowed := rule.get("entityTypes")) and urns.type_of(urn) not in allowed:
         raise Invalid(
             f"Invalid entity type urn validation failure (Required: [{', '.join(allowed)}]). "
-            f"Path: {_shown(path)} Urn: {urn}"
+            f"Path: {_path_text(path)} Urn: {urn}"
         )
     if rule.get("exist", True) and not _is_built_in(urn):
-        raise Invalid(f"Urn validation failure. Urn does not exist. Path: {_shown(path)} Urn: {urn}")
+        raise Invalid(f"Urn validation failure. Urn does not exist. Path: {_path_text(path)} Urn: {urn}")
 
 
 @lru_cache(maxsize=200_000)
@@ -87,4 +98,4 @@ def _is_built_in(urn: str) -> bool:
     if not name.startswith("datahub."):
         return False
     name = name.removeprefix("datahub.")
-    return name in DATA_TYPES if entity_type == "dataType" else any(e.name == name for e in ENTITIES.values())
+    return name in DATA_TYPES if entity_type == "dataType" else any(entity.name == name for entity in ENTITIES.values())

@@ -8,18 +8,20 @@ FieldPath = tuple[str, ...]
 
 def values_at(value: Any, path: FieldPath) -> list[Any]:
     """Everything found at a path, in which `*` steps into a list, or into a map as `key=value` entries."""
-    found = [value]
+    values = [value]
     for step in path:
         if step == "*":
-            found = [item for each in found for item in (each if isinstance(each, list) else _entries(each))]
+            values = [item for parent in values for item in _items(parent)]
         else:
-            found = [each[step] for each in found if isinstance(each, dict) and step in each]
-        if not found:
+            values = [parent[step] for parent in values if isinstance(parent, dict) and step in parent]
+        if not values:
             break
-    return found
+    return values
 
 
-def _entries(value: Any) -> list[str]:
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
     return [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else []
 
 

@@ -37,14 +37,19 @@ def poll(request: Request, catalog: Catalog, caller: Caller) -> Response:
             offset = msgspec.json.decode(base64.b64decode(given, validate=True), type=dict[str, int])[PARTITION]
         except (ValueError, KeyError):
             return _failure(f"Failed to decode and parse offsetId: {given}")
-    # With no time to wait, it does not read at all.
-    found = catalog.events.read(offset, limit) if seconds > 0 and limit > 0 else []
+    return _read(catalog, offset, limit, seconds)
+
+
+def _read(catalog: Catalog, offset: int, limit: int, seconds: int) -> Response:
+    # With no time to wait, DataHub does not read at all.
+    events = catalog.events.read(offset, limit) if seconds > 0 and limit > 0 else []
+    next_offset = events[-1][0] + 1 if events else offset
     body = {
-        "offsetId": base64.b64encode(msgspec.json.encode({PARTITION: found[-1][0] + 1 if found else offset})).decode(),
-        "count": len(found),
-        "events": [{"contentType": "application/json", "value": value} for _, _, value in found],
+        "offsetId": base64.b64encode(msgspec.json.encode({PARTITION: next_offset})).decode(),
+        "count": len(events),
+        "events": [{"contentType": "application/json", "value": value} for _, _, value in events],
     }
-    return Response(body=body, wait=max(seconds, 0) if len(found) < limit else 0)
+    return Response(body=body, wait=max(seconds, 0) if len(events) < limit else 0)
 
 
 def _failure(message: str) -> Response:

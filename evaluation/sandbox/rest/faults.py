@@ -91,7 +91,8 @@ class Faults:
 
     def withhold(self, *what: Literal["profiles", "operations", "usage", "events"]) -> None:
         """Takes away the privilege to view these. GraphQL then answers with nothing, and the event stream with 403."""
-        if unknown := set(what).difference(choices := [*VIEW_PRIVILEGES, "events"]):
+        choices = [*VIEW_PRIVILEGES, "events"]
+        if unknown := set(what).difference(choices):
             raise ValueError(f"Cannot withhold {sorted(unknown)}; choose from {choices}.")
         self._withheld = frozenset(what)
 
@@ -121,8 +122,8 @@ class Faults:
         if self._tokens is None:
             return Caller(claimed_actor or SYSTEM_ACTOR, withheld=self._withheld, unreadable=self._unreadable)
         scheme, _, token = authorization.partition(" ")
-        known = self._tokens.get(token) if scheme.lower() == "bearer" else None
-        return known and Caller(known.actor, known.can_write, self._withheld, self._unreadable)
+        holder = self._tokens.get(token) if scheme.lower() == "bearer" else None
+        return holder and Caller(holder.actor, holder.can_write, self._withheld, self._unreadable)
 
     def _add(self, fault: Fault) -> Fault:
         with self._lock:

@@ -8,7 +8,7 @@ import msgspec
 from evaluation.sandbox.errors import BadArgument, Forbidden, Invalid, NotFound, PreconditionFailed, Refusal
 from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.proposals import Proposal, Stamp, propose
-from evaluation.sandbox.model.registry import AspectSpec, entity_named
+from evaluation.sandbox.model.registry import AspectSpec, EntitySpec, entity_named
 from evaluation.sandbox.model.values import Json
 from evaluation.sandbox.rest import events, relationships
 from evaluation.sandbox.rest.ingestion import Ingestion
@@ -68,7 +68,7 @@ class EntityRoutes:
         self._request = request
         self._ingestion = ingestion
         self._catalog = ingestion.catalog
-        self._detailed = request.flag("systemMetadata", default=False)
+        self._with_system_metadata = request.flag("systemMetadata", default=False)
 
     def batch_get(self, entities: list[Json]) -> list[Json]:
         """An entity with none of the aspects is left out. If it names no known aspect, it gets them all."""
@@ -83,8 +83,11 @@ class EntityRoutes:
             if not versions:
                 versions.update(dict.fromkeys(spec.aspects.values(), 0))
         self._ingestion.caller.require_read(wanted)
-        found = ((urn, self._read(urn, versions.items())) for urn, versions in wanted.items())
-        return [{"urn": urn, **aspects} for urn, aspects in found if aspects]
+        answers = []
+        for urn, versions in wanted.items():
+            if aspects := self._read(urn, versions.items()):
+                answers.append({"urn": urn, **aspects})
+        return answers
 
     def write_batch(self) -> Response:
         is_async = self._request.flag("async", default=True)
@@ -95,25 +98,42 @@ class EntityRoutes:
     def write_generic(self) -> Response:
         is_async = self._request.flag("async", default=True)
         by_type = self._request.json(dict[str, list[Json]])
-        written = self._write(self._proposals([e for each in by_type.values() for e in each]), is_async=is_async)
-        body = {name: [e for e in written if urns.type_of(e["urn"]).lower() == name.lower()] for name in by_type}
+        entities = [entity for of_type in by_type.values() for entity in of_type]
+        written = self._write(self._proposals(entities), is_async=is_async)
+        body = {}
+        for name in by_type:
+            body[name] = [entity for entity in written if urns.type_of(entity["urn"]).lower() == name.lower()]
         return Response(202 if is_async else 200, body, self._ingestion.trace_header())
 
     def entity(self, urn: str) -> Response:
         spec = entity_named(urns.parse(urn)[0])
-        query = self._request.query
-        names = [n for each in (*query.get("aspects", ()), *query.get("aspectNames", ())) for n in each.split(",")]
-        named = [aspect for name in names if (aspect := spec.aspect_in_any_case(name))]
         if self._request.method == "HEAD":
-            return Response(204 if self._catalog.primary.is_live(urn) else 404)
-        if self._request.method == "GET":
-            found = self._read(urn, ((aspect, 0) for aspect in (named if names else spec.aspects.values())))
-            return Response(body={"urn": urn, **found}) if found else Response(404)
+            return self._exists(urn)
+        named = self._named_aspects(spec)
+        if self._request.method == "DELETE":
+            return self._delete(urn, spec, named)
+        wanted = spec.aspects.values() if named is None else named
+        aspects = self._read(urn, ((aspect, 0) for aspect in wanted))
+        return Response(body={"urn": urn, **aspects}) if aspects else Response(404)
+
+    def _named_aspects(self, spec: EntitySpec) -> list[AspectSpec] | None:
+        """The known aspects among those that the query string names. None if it names none."""
+        query = self._request.query
+        lists = [*query.get("aspects", ()), *query.get("aspectNames", ())]
+        if not lists:
+            return None
+        aspects = [spec.aspect_in_any_case(name) for name in ",".join(lists).split(",")]
+        return [aspect for aspect in aspects if aspect]
+
+    def _exists(self, urn: str) -> Response:
+        return Response(204 if self._catalog.primary.is_live(urn) else 404)
+
+    def _delete(self, urn: str, spec: EntitySpec, named: list[AspectSpec] | None) -> Response:
         if self._request.flag("clear", default=False):
             named = [aspect for aspect in spec.aspects.values() if aspect is not spec.key]
-        elif not names or spec.key in named:
+        elif named is None or spec.key in named:
             self._ingestion.delete_entity(urn)
-        for aspect in named:
+        for aspect in named or ():
             self._ingestion.delete_aspect(urn, aspect.name)
         return Response()
 
@@ -127,9 +147,12 @@ class EntityRoutes:
         if aspect is None or row is None:
             return Response(200 if request.method == "DELETE" else 404)
         if request.method == "HEAD":
-            return Response(204 if self._catalog.primary.is_live(urn) else 404)
+            return self._exists(urn)
         if request.method == "GET":
-            return Response(body=self._shown(row))
+            return Response(body=self._row_json(row))
+        return self._delete_aspect(urn, spec, aspect, row)
+
+    def _delete_aspect(self, urn: str, spec: EntitySpec, aspect: AspectSpec, row: Row) -> Response:
         if aspect.is_timeseries:
             latest = row.value["timestampMillis"]
             self._ingestion.delete_events(urn, aspect.name, latest, latest)
@@ -167,23 +190,23 @@ class EntityRoutes:
 
     def _write(self, proposals: Sequence[Proposal], *, is_async: bool) -> list[Json]:
         changes = self._ingestion.submit(proposals, is_async=is_async)
-        rows = [(p, Row(p.value, p.system, p.stamp)) for p in proposals if is_async]
+        rows = [(proposal, Row(proposal.value, proposal.system, proposal.stamp)) for proposal in proposals if is_async]
         entities: dict[str, Json] = {}
         for proposal, row in rows + [(change.proposal, change.row) for change in changes]:
-            entities.setdefault(proposal.urn, {"urn": proposal.urn})[proposal.aspect.name] = self._shown(row)
+            entities.setdefault(proposal.urn, {"urn": proposal.urn})[proposal.aspect.name] = self._row_json(row)
         return list(entities.values())
 
     def _read(self, urn: str, versions: Iterable[tuple[AspectSpec, int]]) -> Json:
         rows = ((aspect, _version(self._catalog, urn, aspect, version)) for aspect, version in versions)
-        return {aspect.name: self._shown(row) for aspect, row in rows if row is not None}
+        return {aspect.name: self._row_json(row) for aspect, row in rows if row is not None}
 
-    def _shown(self, row: Row) -> Json:
-        shown: Json = {"value": row.value}
-        if self._detailed:
-            shown["systemMetadata"] = row.system_metadata()
+    def _row_json(self, row: Row) -> Json:
+        body: Json = {"value": row.value}
+        if self._with_system_metadata:
+            body["systemMetadata"] = row.system_metadata()
             if row.version:
-                shown["auditStamp"] = row.created.as_json()
-        return shown
+                body["auditStamp"] = row.created.as_json()
+        return body
 
 
 def _items(entity: Json) -> tuple[str, dict[str, Item]]:

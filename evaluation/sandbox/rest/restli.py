@@ -78,14 +78,7 @@ def route(request: Request, ingestion: Ingestion) -> Response:
         case "POST", ["aspects"], "getTimeseriesAspectValues":
             return Response(body={"value": _timeseries(catalog, request.json(TimeseriesQuery))})
         case "POST", ["aspects"], "ingestProposal" | "ingestProposalBatch" as action:
-            body = request.json(Ingest)
-            single = None if body.proposal is None else [body.proposal]
-            envelopes = body.proposals if action == "ingestProposalBatch" else single
-            if envelopes is None:
-                raise BadArgument(f"{action} is missing its proposals")
-            proposals = [_proposal(envelope, ingestion.stamp) for envelope in envelopes]
-            ingestion.submit(proposals, is_async=str(body.is_async).lower() == "true")
-            return Response(body={"value": "success"}, headers=ingestion.trace_header())
+            return _ingest(ingestion, action, request.json(Ingest))
         case "POST", ["entities"], "ingest":
             event = request.json(IngestSnapshot)
             aspects = snapshot_aspects(event.entity.get("value"))
@@ -95,6 +88,16 @@ def route(request: Request, ingestion: Ingestion) -> Response:
         case "POST", ["entities"], "delete":
             return Response(body={"value": _delete(ingestion, request.json(Delete))})
     raise NotFound(f"The sandbox catalog does not serve {request.method} {request.target}")
+
+
+def _ingest(ingestion: Ingestion, action: str, body: Ingest) -> Response:
+    single = None if body.proposal is None else [body.proposal]
+    envelopes = body.proposals if action == "ingestProposalBatch" else single
+    if envelopes is None:
+        raise BadArgument(f"{action} is missing its proposals")
+    proposals = [_proposal(envelope, ingestion.stamp) for envelope in envelopes]
+    ingestion.submit(proposals, is_async=str(body.is_async).lower() == "true")
+    return Response(body={"value": "success"}, headers=ingestion.trace_header())
 
 
 def _proposal(envelope: Envelope, stamp: Stamp) -> Proposal:

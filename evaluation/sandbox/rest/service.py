@@ -75,7 +75,7 @@ class Service:
     def _respond(
         self, request: Request, query: Query | None, catalog: Catalog, *, is_write: bool, keep: bool
     ) -> Response:
-        # These need no token, so reaching them says nothing about one.
+        # As in DataHub, these two need no token, so a client cannot use them to check its token.
         if request.method == "GET" and request.segments in (["config"], ["health"]):
             return Response(body=CONFIG if request.segments == ["config"] else None)
         if (caller := self._caller(request)) is None:
@@ -83,20 +83,24 @@ class Service:
         caller = replace(caller, keeps_writes=keep)
         if request.method == "POST" and request.segments == ["api", "graphql"]:
             return Response(body=self._engine.execute(query, catalog, caller)) if query else Response(400)
-        api = openapi if request.segments[0] == "openapi" else restli
-        try:
-            if is_write:
-                caller.require_write()
-            response: Response = api.route(request, Ingestion(catalog, caller))
-        except Refusal as refusal:
-            response = api.error(refusal)
-        return response
+        return _serve_rest(request, Ingestion(catalog, caller), is_write=is_write)
 
     def _caller(self, request: Request) -> Caller | None:
         claimed = request.headers.get("x-datahub-actor")
         if claimed and not (claimed.startswith("urn:li:corpuser:") and urns.URN.fullmatch(claimed)):
             return None
         return self.faults.caller(request.headers.get("authorization", ""), claimed)
+
+
+def _serve_rest(request: Request, ingestion: Ingestion, *, is_write: bool) -> Response:
+    api = openapi if request.segments[0] == "openapi" else restli
+    try:
+        if is_write:
+            ingestion.caller.require_write()
+        response: Response = api.route(request, ingestion)
+    except Refusal as refusal:
+        response = api.error(refusal)
+    return response
 
 
 def is_rest_write(request: Request) -> bool:

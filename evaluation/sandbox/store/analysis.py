@@ -24,13 +24,15 @@ def fold(text: str) -> str:
 @lru_cache(maxsize=50_000)
 def variants(piece: str) -> frozenset[str]:
     """The terms at one position. A query matches on any one of them, so `stg_orders` also finds `orders`."""
-    found = {piece, *(part for pattern in PARTS for part in pattern.findall(piece))}
-    trimmed = {term.strip().replace('"', "").replace("'", "") for term in found} - STOP_WORDS
-    return frozenset(stem for term in trimmed if len(stem := SUFFIXES.sub("", term)) >= MIN_LENGTH)
+    terms = {piece, *(part for pattern in PARTS for part in pattern.findall(piece))}
+    trimmed = {term.strip().replace('"', "").replace("'", "") for term in terms} - STOP_WORDS
+    stems = {SUFFIXES.sub("", term) for term in trimmed}
+    return frozenset(stem for stem in stems if len(stem) >= MIN_LENGTH)
 
 
 def positions(text: str) -> list[frozenset[str]]:
-    return [found for piece in PIECES.split(fold(text)) if (found := variants(piece))]
+    terms_by_piece = map(variants, PIECES.split(fold(text)))
+    return [terms for terms in terms_by_piece if terms]
 
 
 def word_pairs(text: str) -> list[str]:

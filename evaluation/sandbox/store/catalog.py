@@ -1,4 +1,4 @@
-"""The write path: the primary store at once; the indexes and hooks when the change has gone through "Kafka"."""
+"""The write path. A change reaches the primary store at once, and the indexes and hooks through a queue, like Kafka."""
 
 import math
 from collections import deque
@@ -42,7 +42,7 @@ class Catalog:
         self._queue: deque[tuple[float, Callable[[], object]]] = deque()
         self._cache: dict[Hashable, tuple[float, Any]] = {}
         # The latest synchronous update of an aspect, which older changes still in the queue must not undo.
-        self._overtaken: dict[tuple[str, str], int] = {}
+        self._last_indexed_at_once: dict[tuple[str, str], int] = {}
         self._sequence = 0
         if state is not None:
             self._restore(state)
@@ -64,10 +64,12 @@ class Catalog:
             aspect = proposal.aspect
             if not aspect.is_timeseries:
                 self.primary.put(urn, aspect.name, change.row)
-                # An unchanged aspect is announced only if it holds lineage.
+                # An unchanged aspect is indexed again only if it holds lineage.
                 if change.is_no_op and not aspect.has_lineage:
                     continue
-            self._announce(proposal.entity, urn, aspect, change.row, at_once=not self.lag or _is_urgent(proposal))
+            self._send_to_indexes(
+                proposal.entity, urn, aspect, change.row, at_once=not self.lag or _is_indexed_at_once(proposal)
+            )
             if aspect.name == "incidentInfo":
                 self.later(partial(self._run_hook, hooks.incident_writes, change))
             elif (
@@ -80,7 +82,7 @@ class Catalog:
     def delete_aspect(self, urn: str, name: str) -> int:
         entity = urns.referenced_entity(urn)
         if count := self.primary.delete(urn, name):
-            self._announce(entity, urn, entity.aspects[name], None, at_once=not self.lag)
+            self._send_to_indexes(entity, urn, entity.aspects[name], None, at_once=not self.lag)
         return count
 
     def delete_entity(self, urn: str) -> int:
@@ -96,7 +98,7 @@ class Catalog:
             while self._queue and (everything or self._queue[0][0] <= self.clock()):
                 self._queue.popleft()[1]()
             if not self._queue:
-                self._overtaken.clear()
+                self._last_indexed_at_once.clear()
         finally:
             if self.state is not None:
                 self.state.commit()
@@ -114,17 +116,19 @@ class Catalog:
     def clear_caches(self) -> None:
         self._cache.clear()
 
-    def _announce(self, entity: EntitySpec, urn: str, aspect: AspectSpec, row: Row | None, *, at_once: bool) -> None:
+    def _send_to_indexes(
+        self, entity: EntitySpec, urn: str, aspect: AspectSpec, row: Row | None, *, at_once: bool
+    ) -> None:
         self._sequence += 1
         if not at_once:
             self.later(partial(self._index_late, self._sequence, entity, urn, aspect, row))
             return
         if self._queue and not aspect.is_timeseries:
-            self._overtaken[urn, aspect.name] = self._sequence
+            self._last_indexed_at_once[urn, aspect.name] = self._sequence
         self._index(entity, urn, aspect, row)
 
     def _index_late(self, sequence: int, entity: EntitySpec, urn: str, aspect: AspectSpec, row: Row | None) -> None:
-        if sequence > self._overtaken.get((urn, aspect.name), 0):
+        if sequence > self._last_indexed_at_once.get((urn, aspect.name), 0):
             self._index(entity, urn, aspect, row)
 
     def _index(self, entity: EntitySpec, urn: str, aspect: AspectSpec, row: Row | None) -> None:
@@ -155,7 +159,7 @@ class Catalog:
                 self.search.put(entity, urn, name, row.value)
 
 
-def _is_urgent(proposal: Proposal) -> bool:
+def _is_indexed_at_once(proposal: Proposal) -> bool:
     """The server itself indexes what the UI writes, and what a client asks it to."""
     from_ui = proposal.system.get("properties", {}).get("appSource") == "ui"
     return bool(from_ui) or (proposal.header("x-datahub-sync-index-update") or "").lower() == "true"

@@ -69,7 +69,7 @@ class Documents:
     def read(self, urn: str, name: str) -> list[Any]:
         """What a filter sees under a name."""
         if name in EXPANDED:
-            return [value for each in EXPANDED[name] for value in self.field(urn, each)]
+            return [value for field_name in EXPANDED[name] for value in self.field(urn, field_name)]
         return self.field(urn, name)
 
     def field(self, urn: str, name: str) -> list[Any]:
@@ -81,13 +81,13 @@ class Documents:
             return [self.entity.name.lower()]
         if name.startswith(PROPERTY_PREFIX):
             return _property_values(aspects, name.removeprefix(PROPERTY_PREFIX))
-        found: list[Any] = []
+        values: list[Any] = []
         for searchable in self.entity.searchables.get(name, ()):
             if searchable.aspect in aspects:
-                found = _extract(searchable, aspects[searchable.aspect])
-                if found and found != [False]:
+                values = _extract(searchable, aspects[searchable.aspect])
+                if values and values != [False]:
                     break
-        return found
+        return values
 
     def by_value(self, name: str) -> dict[str, dict[str, float]]:
         """Keyed by the value in lower case."""
@@ -107,12 +107,7 @@ class Documents:
     def _terms(self, urn: str, name: str | None) -> dict[str, float]:
         weights: dict[str, float] = {}
         for text, kind, boost in self._texts(urn, name):
-            terms = [] if kind.startswith("URN") and text != urn else [EXACT + analysis.fold(text)]
-            if kind != "KEYWORD":
-                terms += [term for position in analysis.positions(text) for term in position]
-            if kind == "WORD_GRAM":
-                terms += [PAIR + pair for pair in analysis.word_pairs(text)]
-            for term in terms:
+            for term in _terms_of(text, kind, is_own_urn=text == urn):
                 if weights.get(term, 0.0) < boost:
                     weights[term] = boost
         return weights
@@ -122,30 +117,45 @@ class Documents:
             yield urn, "URN", URN_BOOST / 2
         for aspect, value in self.aspects.get(urn, {}).items():
             for searchable in self.entity.aspects[aspect].searchables:
-                if searchable.in_queries if name is None else searchable.name == name:
+                is_searched = searchable.in_queries if name is None else searchable.name == name
+                if is_searched:
                     kind = searchable.kind if name is None else "TEXT"
-                    for found in _extract(searchable, value):
-                        yield str(found), kind, searchable.boost
+                    for text in _extract(searchable, value):
+                        yield str(text), kind, searchable.boost
 
 
-def _extract(searchable: Searchable, value: Json) -> list[Any]:
-    found = values_at(value, searchable.path)
-    if len(found) == 1 and isinstance(found[0], list | dict):
-        found = values_at(found[0], ("*",))
-    if searchable.derived == "has":
-        return [bool(found) and found[0] not in ("", False)]
-    if searchable.derived == "count":
-        return found[:1] if found and isinstance(found[0], int) else [len(found)]
+def _terms_of(text: str, kind: str, *, is_own_urn: bool) -> list[str]:
+    terms = []
+    if is_own_urn or not kind.startswith("URN"):
+        terms.append(EXACT + analysis.fold(text))
+    if kind != "KEYWORD":
+        terms += [term for position in analysis.positions(text) for term in position]
+    if kind == "WORD_GRAM":
+        terms += [PAIR + pair for pair in analysis.word_pairs(text)]
+    return terms
+
+
+def _extract(searchable: Searchable, aspect: Json) -> list[Any]:
+    values = values_at(aspect, searchable.path)
+    if len(values) == 1 and isinstance(values[0], list | dict):
+        values = values_at(values[0], ("*",))
+    if searchable.derived:
+        return [_derived_value(searchable.derived, values)]
     if searchable.name == "customProperties":
-        found = [entry for entry in found if len(entry.partition("=")[2]) < MAX_MAP_VALUE_LENGTH]
-    return [each for each in found[:MAX_ARRAY_LENGTH] if each != ""]
+        values = [entry for entry in values if len(entry.partition("=")[2]) < MAX_MAP_VALUE_LENGTH]
+    return [value for value in values[:MAX_ARRAY_LENGTH] if value != ""]
+
+
+def _derived_value(derived: str, values: list[Any]) -> int:
+    if derived == "has":
+        return bool(values) and values[0] not in ("", False)
+    return values[0] if values and isinstance(values[0], int) else len(values)
 
 
 def _property_values(aspects: dict[str, Json], name: str) -> list[Any]:
-    return [
-        value
-        for assignment in aspects.get("structuredProperties", {}).get("properties", ())
-        if assignment["propertyUrn"] == f"urn:li:structuredProperty:{name}"
-        for union in assignment["values"]
-        for value in union.values()
-    ]
+    values: list[Any] = []
+    for assignment in aspects.get("structuredProperties", {}).get("properties", ()):
+        if assignment["propertyUrn"] == f"urn:li:structuredProperty:{name}":
+            for union in assignment["values"]:
+                values += union.values()
+    return values

@@ -10,7 +10,7 @@ from evaluation.sandbox.model.values import Json
 from evaluation.sandbox.store.statefile import StateFile
 from evaluation.sandbox.store.transaction import Change
 
-RETAINED = 10_000
+RETAINED_EVENTS = 10_000
 # A category, an operation and the parameters.
 Difference = tuple[str, str, Json]
 
@@ -20,7 +20,7 @@ class Topic:
 
     def __init__(self, state: StateFile | None) -> None:
         self._state = state
-        self._events: deque[tuple[int, int, str]] = deque(state.events() if state else (), RETAINED)
+        self._events: deque[tuple[int, int, str]] = deque(state.events() if state else (), RETAINED_EVENTS)
 
     @property
     def start(self) -> int:
@@ -70,7 +70,7 @@ def is_announced(change: Change) -> bool:
 def _differences(change: Change) -> Iterator[Difference]:
     value = change.row.value
     if change.proposal.aspect.name == "schemaMetadata":
-        yield from _schema(change.proposal.urn, change.previous.value if change.previous else {}, value)
+        yield from _schema_differences(change.proposal.urn, change.previous.value if change.previous else {}, value)
     elif value["status"] == "COMPLETE":
         result = {"assertionResult": value["result"]["type"]} if "result" in value else {}
         yield (
@@ -80,29 +80,40 @@ def _differences(change: Change) -> Iterator[Difference]:
         )
 
 
-def _schema(urn: str, before: Json, after: Json) -> Iterator[Difference]:
-    def about(operation: str, field: Json, how: str = "OTHER") -> Difference:
-        path = field["fieldPath"]
-        parameters = {"fieldPath": path, "fieldUrn": field_urn(urn, path)}
-        nullable = field.get("nullable", False)
-        return "TECHNICAL_SCHEMA", operation, {**parameters, "nullable": nullable, "modificationCategory": how}
-
-    old, new = ({field["fieldPath"]: field for field in schema.get("fields", ())} for schema in (before, after))
+def _schema_differences(urn: str, before: Json, after: Json) -> Iterator[Difference]:
+    new = _fields_by_path(after)
+    old = _fields_by_path(before)
     added = [new[path] for path in sorted(new.keys() - old.keys())]
     for path, field in sorted(old.items()):
         if path in new:
             if field["nativeDataType"] != new[path]["nativeDataType"]:
-                yield about("MODIFY", field, "TYPE_CHANGE")
-        elif heir := next((other for other in added if _likeness(other) == _likeness(field)), None):
-            added.remove(heir)
-            yield about("MODIFY", field, "RENAME")
+                yield _field_difference(urn, "MODIFY", field, "TYPE_CHANGE")
+        elif renamed := next((other for other in added if _rename_key(other) == _rename_key(field)), None):
+            added.remove(renamed)
+            yield _field_difference(urn, "MODIFY", field, "RENAME")
         else:
-            yield about("REMOVE", field)
-    yield from (about("ADD", field) for field in added)
+            yield _field_difference(urn, "REMOVE", field)
+    for field in added:
+        yield _field_difference(urn, "ADD", field)
     for path in sorted(set(before.get("primaryKeys", ())) ^ set(after.get("primaryKeys", ()))):
-        yield about("MODIFY", {"fieldPath": path})
+        yield _field_difference(urn, "MODIFY", {"fieldPath": path})
 
 
-def _likeness(field: Json) -> tuple[str, str, str | None]:
-    """A field that goes and one that comes are a rename if they agree in these."""
+def _fields_by_path(schema: Json) -> dict[str, Json]:
+    return {field["fieldPath"]: field for field in schema.get("fields", ())}
+
+
+def _field_difference(urn: str, operation: str, field: Json, category: str = "OTHER") -> Difference:
+    path = field["fieldPath"]
+    parameters = {
+        "fieldPath": path,
+        "fieldUrn": field_urn(urn, path),
+        "nullable": field.get("nullable", False),
+        "modificationCategory": category,
+    }
+    return "TECHNICAL_SCHEMA", operation, parameters
+
+
+def _rename_key(field: Json) -> tuple[str, str, str | None]:
+    """A removed field and an added one count as a rename if they have the same key."""
     return field["nativeDataType"], field["fieldPath"].rpartition(".")[0], field.get("description")

@@ -35,10 +35,10 @@ class Criterion(msgspec.Struct, frozen=True, dict=True):
     def name(self) -> str:
         return self.field.removesuffix(".keyword")
 
-    def holds(self, found: Sequence[Any]) -> bool:
+    def holds(self, field_values: Sequence[Any]) -> bool:
         if self.condition in ("EXISTS", "IS_NULL"):
-            return (bool(found) == (self.condition == "EXISTS")) != self.negated
-        return any(self._accepts(value) for value in found) != self.negated
+            return (bool(field_values) == (self.condition == "EXISTS")) != self.negated
+        return any(self._accepts(value) for value in field_values) != self.negated
 
     @cached_property
     def _wanted(self) -> frozenset[str]:

@@ -1,11 +1,12 @@
 """The graph index: an edge for every URN under a `Relationship` annotation, whether or not its target exists."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
 from evaluation.sandbox.model import urns
-from evaluation.sandbox.model.registry import AspectSpec
+from evaluation.sandbox.model.registry import AspectSpec, Relationship
 from evaluation.sandbox.model.values import Json, values_at
 from evaluation.sandbox.store.rows import Row
 
@@ -76,7 +77,11 @@ class GraphIndex:
                 self._columns.replace(owner, aspect, _column_edges(owner, aspect, value), owner)
             self._unread.clear()
             sets.append(self._columns)
-        return [edge for each in sets for edge in (each.outgoing if outgoing else each.incoming).get(urn, {}).values()]
+        edges: list[Edge] = []
+        for edge_set in sets:
+            by_urn = edge_set.outgoing if outgoing else edge_set.incoming
+            edges += by_urn.get(urn, {}).values()
+        return edges
 
 
 def _annotated_edges(urn: str, aspect: AspectSpec, row: Row) -> Iterator[Edge]:
@@ -85,14 +90,9 @@ def _annotated_edges(urn: str, aspect: AspectSpec, row: Row) -> Iterator[Edge]:
         if relationship.path[0] not in row.value:
             continue
         destinations = values_at(row.value, relationship.path)
-        # DataHub pairs details with edges by position, and so uses a detail only if every edge has it.
-        details = {
-            name: found
-            for name, path in relationship.details.items()
-            if len(found := values_at(row.value, path)) == len(destinations)
-        }
+        details = _edge_details(relationship, row.value, len(destinations))
         for index, destination in enumerate(destinations):
-            detail = {name: found[index] for name, found in details.items()}
+            detail = {name: values[index] for name, values in details.items()}
             yield Edge(
                 source=urn,
                 name=relationship.name,
@@ -104,6 +104,12 @@ def _annotated_edges(urn: str, aspect: AspectSpec, row: Row) -> Iterator[Edge]:
                 updated_actor=detail.get("updatedActor") if "createdActor" in detail else row.created.actor,
                 is_manual="properties" in detail and detail["properties"].get("source") == "UI",
             )
+
+
+def _edge_details(relationship: Relationship, value: Json, edge_count: int) -> dict[str, list[Any]]:
+    """DataHub pairs details with edges by position, and so uses a detail only if every edge has it."""
+    details = {name: values_at(value, path) for name, path in relationship.details.items()}
+    return {name: values for name, values in details.items() if len(values) == edge_count}
 
 
 def _column_edges(urn: str, aspect: str, value: Json) -> Iterator[Edge]:

@@ -16,32 +16,41 @@ SUMMARY_LISTS = {"ACTIVE": "activeIncidentDetails", "RESOLVED": "resolvedInciden
 
 
 def sibling_writes(primary: PrimaryStore, change: Change) -> list[Write]:
-    """Pairs a dbt source with its one upstream, or any other dataset with its only dbt upstream.
-
-    The type of the edge plays no part, so a report that reads one dbt model becomes that model's sibling.
-    """
-    urn = change.proposal.urn
-    aspect = change.proposal.aspect.name
-    lineage = change.row.value if aspect == "upstreamLineage" else primary.value(urn, "upstreamLineage")
-    upstreams = [upstream["dataset"] for upstream in (lineage or {}).get("upstreams", ())]
-    in_dbt = [upstream for upstream in upstreams if _is_dbt(upstream)]
-    if _is_dbt(urn):
-        subtypes = (primary.value(urn, "subTypes") or {}).get("typeNames", ())
-        if len(upstreams) != 1 or in_dbt or {"source", "Source"}.isdisjoint(subtypes):
-            return []
-        dbt = urn
-        table = upstreams[0]
-    elif aspect == "upstreamLineage" and len(in_dbt) == 1:
-        dbt = in_dbt[0]
-        table = urn
-    else:
+    if (pair := _find_sibling_pair(primary, change)) is None:
         return []
+    dbt, table = pair
     if primary.value(dbt, "siblings") is not None or primary.value(table, "siblings") is not None:
         return []
     return [
         (dbt, "siblings", {"siblings": [table], "primary": True}),
         (table, "siblings", {"siblings": [dbt] if primary.exists(dbt) else [], "primary": False}),
     ]
+
+
+def _find_sibling_pair(primary: PrimaryStore, change: Change) -> tuple[str, str] | None:
+    """Pairs a dbt source with its one upstream, or any other dataset with its only dbt upstream. dbt's comes first.
+
+    The type of the edge plays no part, so a report that reads one dbt model becomes that model's sibling.
+    """
+    urn = change.proposal.urn
+    lineage_changed = change.proposal.aspect.name == "upstreamLineage"
+    upstreams = _upstreams(change.row.value if lineage_changed else primary.value(urn, "upstreamLineage"))
+    in_dbt = [upstream for upstream in upstreams if _is_dbt(upstream)]
+    if _is_dbt(urn):
+        if len(upstreams) == 1 and not in_dbt and _is_source(primary, urn):
+            return urn, upstreams[0]
+    elif lineage_changed and len(in_dbt) == 1:
+        return in_dbt[0], urn
+    return None
+
+
+def _upstreams(lineage: Json | None) -> list[str]:
+    return [upstream["dataset"] for upstream in (lineage or {}).get("upstreams", ())]
+
+
+def _is_source(primary: PrimaryStore, urn: str) -> bool:
+    subtypes = (primary.value(urn, "subTypes") or {}).get("typeNames", ())
+    return "source" in subtypes or "Source" in subtypes
 
 
 def _is_dbt(dataset: str) -> bool:
@@ -58,9 +67,9 @@ def incident_writes(primary: PrimaryStore, change: Change) -> Iterator[Write]:
             continue
         summary = dict(primary.value(asset, "incidentsSummary") or {})
         for state, name in SUMMARY_LISTS.items():
-            details = [each for each in summary.get(name, ()) if each["urn"] != incident]
+            details = [entry for entry in summary.get(name, ()) if entry["urn"] != incident]
             if state == info["status"]["state"] and asset in info["entities"]:
-                details.sort(key=lambda each: each["createdAt"])
+                details.sort(key=lambda entry: entry["createdAt"])
                 details = [*details[1 - MAX_INCIDENT_HISTORY :], _details(incident, info)]
             summary[name] = details
         yield asset, "incidentsSummary", summary

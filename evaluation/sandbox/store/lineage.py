@@ -53,7 +53,7 @@ def lineage_edges(graph: GraphIndex, urn: str, *, upstream: bool) -> Iterator[tu
 
 def reachable(graph: GraphIndex, urn: str, *, upstream: bool, max_hops: int = MAX_HOPS) -> list[Neighbour]:
     """Impact analysis. It walks through deleted and missing entities, and finds one path to each."""
-    found: dict[str, Neighbour] = {}
+    neighbours: dict[str, Neighbour] = {}
     visited = {urn}
     level: list[tuple[str, Neighbour | None]] = [(urn, None)]
     for degree in range(1, max_hops + 1):
@@ -63,15 +63,15 @@ def reachable(graph: GraphIndex, urn: str, *, upstream: bool, max_hops: int = MA
             for other, edge in lineage_edges(graph, current, upstream=upstream):
                 if other not in visited:
                     visited.add(other)
-                    found[other] = Neighbour(other, edge, degree, parent)
-                    level.append((other, found[other]))
+                    neighbours[other] = Neighbour(other, edge, degree, parent)
+                    level.append((other, neighbours[other]))
                     if edge.via is not None:
-                        found.setdefault(edge.via, Neighbour(edge.via, edge, degree, parent))
-        if len(found) > MAX_RELATIONS:
+                        neighbours.setdefault(edge.via, Neighbour(edge.via, edge, degree, parent))
+        if len(neighbours) > MAX_RELATIONS:
             raise Unhandled(f"Lineage results exceeded the configured maxRelations limit of {MAX_RELATIONS}.")
         if not level:
             break
-    return list(found.values())
+    return list(neighbours.values())
 
 
 class OneHop:
@@ -106,30 +106,39 @@ class OneHop:
         return self._without_ghosts(page)
 
     def _raw(self, urn: str, start: int, count: int) -> Page:
-        found: dict[str, Neighbour] = {}
+        neighbours: dict[str, Neighbour] = {}
         for other, edge in list(lineage_edges(self._graph, urn, upstream=self._upstream))[:MAX_EDGES]:
-            if other != urn and other not in found:
-                found[other] = Neighbour(other, edge)
+            if other != urn and other not in neighbours:
+                neighbours[other] = Neighbour(other, edge)
                 # The query behind an edge is listed as a neighbour too.
                 if edge.via is not None:
-                    found.setdefault(edge.via, Neighbour(edge.via, edge))
+                    neighbours.setdefault(edge.via, Neighbour(edge.via, edge))
         # The server's order is that of a hash map: steady, and nothing to rely on.
-        ordered = sorted(found.values(), key=lambda neighbour: zlib.crc32(neighbour.urn.encode()))
+        ordered = sorted(neighbours.values(), key=lambda neighbour: zlib.crc32(neighbour.urn.encode()))
         return Page(start, count, len(ordered), 0, ordered[start : start + count])
 
     def _combined(self, urn: str, group: set[str], page: Page, earlier: Page) -> Page:
-        known = {neighbour.urn for neighbour in earlier.neighbours}
-        new = [n for n in page.neighbours if (n.urn not in group or n.urn == urn) and n.urn not in known]
-        present = known | {neighbour.urn for neighbour in new}
-        kept = [n for n in new + earlier.neighbours if not self._yields_to_sibling(n.urn, present)]
+        listed = {neighbour.urn for neighbour in earlier.neighbours}
+        new = [
+            neighbour
+            for neighbour in page.neighbours
+            if (neighbour.urn not in group or neighbour.urn == urn) and neighbour.urn not in listed
+        ]
+        present = listed | {neighbour.urn for neighbour in new}
+        kept = [
+            neighbour
+            for neighbour in new + earlier.neighbours
+            if not self._is_hidden_by_sibling(neighbour.urn, present)
+        ]
         filtered = len(page.neighbours) + len(earlier.neighbours) - len(kept) + page.filtered + earlier.filtered
         return self._without_ghosts(Page(page.start, len(kept), page.total + earlier.total, filtered, kept))
 
-    def _yields_to_sibling(self, urn: str, present: set[str]) -> bool:
+    def _is_hidden_by_sibling(self, urn: str, present: set[str]) -> bool:
         aspect = self._primary.value(urn, "siblings")
         return aspect is not None and not aspect["primary"] and not present.isdisjoint(aspect["siblings"])
 
     def _without_ghosts(self, page: Page) -> Page:
+        """Ghosts are DataHub's word for entities that are deleted, or that were only ever referred to."""
         if self._ghosts:
             return page
         live = [neighbour for neighbour in page.neighbours if self._primary.is_live(neighbour.urn)]

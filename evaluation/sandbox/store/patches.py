@@ -100,7 +100,11 @@ def _to_maps(document: Json, keys: Keys) -> None:
             node = tree
             for name in names:
                 node = node.setdefault(_key(item, name), {})
-            node.update(item if names else {item if isinstance(item, str) else "": item})
+            if names:
+                node.update(item)
+            else:
+                # In a list of strings, each is its own key.
+                node[item if isinstance(item, str) else ""] = item
         document[field] = tree
 
 
@@ -120,7 +124,8 @@ def _to_lists(document: Json, keys: Keys) -> None:
 def _leaves(node: Any, depth: int) -> list[Any]:
     if depth == 0:
         return node if isinstance(node, list) else [node]
-    return [leaf for child in (node.values() if isinstance(node, dict) else node) for leaf in _leaves(child, depth - 1)]
+    children = node.values() if isinstance(node, dict) else node
+    return [leaf for child in children for leaf in _leaves(child, depth - 1)]
 
 
 def _steps(operation: Operation) -> list[str]:
@@ -130,22 +135,27 @@ def _steps(operation: Operation) -> list[str]:
 def _apply(document: Json, operations: Sequence[Operation]) -> None:
     # DataHub first creates every missing parent, and whatever is to be removed; so removing what is absent succeeds.
     for operation in operations:
+        steps = _steps(operation)
         node: Any = document
-        for step in _steps(operation)[: None if operation.op == "remove" else -1]:
+        for step in steps if operation.op == "remove" else steps[:-1]:
             node = node.setdefault(step, {})
     for operation in operations:
-        *parents, last = _steps(operation)
-        node = document
-        for step in parents:
-            node = node[step]
-        if operation.op != "add" and last not in node:
-            raise BadArgument(f"Invalid JSON Patch: there is nothing at {operation.path}")
-        if operation.op == "remove":
-            del node[last]
-        elif operation.op == "test":
-            if node[last] != operation.value:
-                raise BadArgument(f"Invalid JSON Patch: the test of {operation.path} failed")
-        elif isinstance(node, list):
-            node.insert(len(node) if last == "-" else int(last), _copy(operation.value))
-        else:
-            node[last] = _copy(operation.value)
+        _apply_operation(document, operation)
+
+
+def _apply_operation(document: Json, operation: Operation) -> None:
+    *parents, last = _steps(operation)
+    node: Any = document
+    for step in parents:
+        node = node[step]
+    if operation.op != "add" and last not in node:
+        raise BadArgument(f"Invalid JSON Patch: there is nothing at {operation.path}")
+    if operation.op == "remove":
+        del node[last]
+    elif operation.op == "test":
+        if node[last] != operation.value:
+            raise BadArgument(f"Invalid JSON Patch: the test of {operation.path} failed")
+    elif isinstance(node, list):
+        node.insert(len(node) if last == "-" else int(last), _copy(operation.value))
+    else:
+        node[last] = _copy(operation.value)

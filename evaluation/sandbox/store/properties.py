@@ -31,11 +31,16 @@ def checked_assignments(primary: PrimaryStore, urn: str, value: Json, previous: 
             f"Structured properties write rejected for {urn}: no valid property assignments remain after removing "
             f"values for non-existent properties: {list(given)}"
         )
-    for old in previous["properties"] if previous else ():
-        definition = primary.value(old["propertyUrn"], "propertyDefinition") or {}
-        if definition.get("immutable") and kept.get(old["propertyUrn"]) != old:
-            raise Invalid(f"Cannot mutate an immutable property: {old['propertyUrn']}")
+    if previous:
+        _check_immutable(primary, previous["properties"], kept)
     return {"properties": list(kept.values())}
+
+
+def _check_immutable(primary: PrimaryStore, previous: list[Json], assignments: dict[str, Json]) -> None:
+    for old in previous:
+        definition = primary.value(old["propertyUrn"], "propertyDefinition") or {}
+        if definition.get("immutable") and assignments.get(old["propertyUrn"]) != old:
+            raise Invalid(f"Cannot mutate an immutable property: {old['propertyUrn']}")
 
 
 def _check_values(name: str, definition: Json, values: list[Json]) -> None:
@@ -59,15 +64,36 @@ def _has_type(value: Json, kind: str, entity_types: list[str] | None) -> bool:
         elif kind == "date":
             return date.fromisoformat(value["string"]).isoformat() == str(value["string"])
         elif kind == "urn":
-            found = urns.parse(value["string"])[0].lower()
-            return not entity_types or any(each.lower().endswith((f".{found}", f":{found}")) for each in entity_types)
+            name = urns.parse(value["string"])[0].lower()
+            endings = (f".{name}", f":{name}")
+            return not entity_types or any(allowed.lower().endswith(endings) for allowed in entity_types)
     except (ValueError, BadArgument):
         return False
     return True
 
 
-def check_definition(primary: PrimaryStore, urn: str, value: Json, previous: Json | None) -> None:
+def _check_compatible(value: Json, previous: Json) -> None:
     """A change that could make stored values invalid needs a higher `version`."""
+    if value["qualifiedName"] != previous["qualifiedName"]:
+        raise Invalid("Cannot change the fully qualified name of a Structured Property")
+    if value.get("version", "") > previous.get("version", ""):
+        return
+    if value["valueType"] != previous["valueType"]:
+        raise Invalid("Value type cannot be changed as this is a backwards incompatible change")
+    if value.get("cardinality", "SINGLE") == "SINGLE" and previous.get("cardinality") == "MULTIPLE":
+        raise Invalid("Property definition cardinality cannot be changed from MULTI to SINGLE")
+    if _restricts_values(value, previous):
+        raise Invalid("Cannot restrict values that were previously allowed")
+
+
+def _restricts_values(value: Json, previous: Json) -> bool:
+    if "allowedValues" not in value:
+        return False
+    allowed = [choice["value"] for choice in value["allowedValues"]]
+    return "allowedValues" not in previous or any(old["value"] not in allowed for old in previous["allowedValues"])
+
+
+def check_definition(primary: PrimaryStore, urn: str, value: Json, previous: Json | None) -> None:
     if " " in urn or " " in value["qualifiedName"]:
         raise Invalid("Urn ID and qualified names cannot have spaces")
     if (primary.value(urn, "status") or {}).get("removed"):
@@ -77,17 +103,5 @@ def check_definition(primary: PrimaryStore, urn: str, value: Json, previous: Jso
     allowed_types = value.get("typeQualifier", {}).get("allowedTypes", ())
     if not {f"urn:li:entityType:datahub.{entity.name}" for entity in ENTITIES.values()}.issuperset(allowed_types):
         raise Invalid(f"Provided allowedType that does not exist. List of allowedTypes: {allowed_types}")
-    if previous is None:
-        return
-    if value["qualifiedName"] != previous["qualifiedName"]:
-        raise Invalid("Cannot change the fully qualified name of a Structured Property")
-    if value.get("version", "") > previous.get("version", ""):
-        return
-    if value["valueType"] != previous["valueType"]:
-        raise Invalid("Value type cannot be changed as this is a backwards incompatible change")
-    if value.get("cardinality", "SINGLE") == "SINGLE" and previous.get("cardinality") == "MULTIPLE":
-        raise Invalid("Property definition cardinality cannot be changed from MULTI to SINGLE")
-    if "allowedValues" in value:
-        allowed = [choice["value"] for choice in value["allowedValues"]]
-        if "allowedValues" not in previous or any(old["value"] not in allowed for old in previous["allowedValues"]):
-            raise Invalid("Cannot restrict values that were previously allowed")
+    if previous is not None:
+        _check_compatible(value, previous)

@@ -38,28 +38,29 @@ def check_query(query: str) -> None:
 def scores(documents: Documents, query: str, *, fulltext: bool) -> Scores:
     if query.startswith(STRUCTURED_PREFIX) or not fulltext:
         query = query.removeprefix(STRUCTURED_PREFIX)
-        return _any([Structured(documents, query).scores(), _phrase(documents, query)])
+        return _union([StructuredQuery(documents, query).scores(), _phrase(documents, query)])
     if quoted := QUOTED.fullmatch(query):
         return _phrase(documents, quoted[1])
-    return _any([*(_simple(documents, part) for part in query.split("|")), _phrase(documents, query)])
+    return _union([*(_simple(documents, part) for part in query.split("|")), _phrase(documents, query)])
 
 
-def _any(found: list[Scores]) -> Scores:
+def _union(results: list[Scores]) -> Scores:
     total: Scores = {}
-    for each in found:
-        for urn, score in each.items():
+    for result in results:
+        for urn, score in result.items():
             total[urn] = total.get(urn, 0.0) + score
     return total
 
 
-def _all(found: list[Scores]) -> Scores:
-    if not found:
+def _intersection(results: list[Scores]) -> Scores:
+    if not results:
         return {}
-    return {urn: sum(e[urn] for e in found) for urn in min(found, key=len) if all(urn in each for each in found)}
+    in_all = [urn for urn in min(results, key=len) if all(urn in result for result in results)]
+    return {urn: sum(result[urn] for result in results) for urn in in_all}
 
 
-def _not(documents: Documents, found: Scores) -> Scores:
-    return {urn: 0.0 for urn in documents.aspects if urn not in found}
+def _complement(documents: Documents, hits: Scores) -> Scores:
+    return {urn: 0.0 for urn in documents.aspects if urn not in hits}
 
 
 def _phrase(documents: Documents, text: str, field: str | None = None) -> Scores:
@@ -67,10 +68,10 @@ def _phrase(documents: Documents, text: str, field: str | None = None) -> Scores
     table = documents.by_term(field)
     folded = analysis.fold(text)
     exact = {urn: EXACT_FACTOR * weight for urn, weight in table.get(EXACT + folded, {}).items()}
-    pairs = _all([table.get(PAIR + pair, {}) for pair in analysis.word_pairs(text)])
+    pairs = _intersection([table.get(PAIR + pair, {}) for pair in analysis.word_pairs(text)])
     starts = [hits for term, hits in table.items() if term.startswith(folded)] if len(folded) >= 3 else []
     best_start = {urn: weight for hits in starts for urn, weight in hits.items()}
-    return _any([exact, {urn: PAIR_FACTOR * score for urn, score in pairs.items()}, best_start])
+    return _union([exact, {urn: PAIR_FACTOR * score for urn, score in pairs.items()}, best_start])
 
 
 def _term(documents: Documents, text: str, field: str | None = None) -> Scores | None:
@@ -80,21 +81,21 @@ def _term(documents: Documents, text: str, field: str | None = None) -> Scores |
     table = documents.by_term(field)
     if "*" in text or "?" in text:
         pattern = analysis.fold(text).replace("[", "[[]")
-        return _any([hits for term, hits in table.items() if fnmatchcase(term.removeprefix(EXACT), pattern)])
+        return _union([hits for term, hits in table.items() if fnmatchcase(term.removeprefix(EXACT), pattern)])
     if not (positions := analysis.positions(text)):
         return table.get(EXACT + analysis.fold(text))
-    return _all([_any([table.get(term, {}) for term in position]) for position in positions])
+    return _intersection([_union([table.get(term, {}) for term in position]) for position in positions])
 
 
 def _simple(documents: Documents, query: str) -> Scores:
     required = []
     for word in SIMPLE_TERMS.findall(query):
-        if (found := _term(documents, word.removeprefix("-"))) is not None:
-            required.append(_not(documents, found) if word.startswith("-") else found)
-    return _all(required)
+        if (hits := _term(documents, word.removeprefix("-"))) is not None:
+            required.append(_complement(documents, hits) if word.startswith("-") else hits)
+    return _intersection(required)
 
 
-class Structured:
+class StructuredQuery:
     """Lucene's syntax: fields, wildcards, quotes, brackets, AND (the default), OR and NOT."""
 
     def __init__(self, documents: Documents, query: str) -> None:
@@ -104,22 +105,22 @@ class Structured:
 
     def scores(self) -> Scores:
         try:
-            found = self._either(None)
+            hits = self._alternatives(None)
         except RecursionError:
             raise self._error from None
         if self._tokens:
             raise self._error
-        return found
+        return hits
 
-    def _either(self, field: str | None) -> Scores:
+    def _alternatives(self, field: str | None) -> Scores:
         groups: list[list[Scores]] = [[]]
         while self._tokens and self._tokens[-1] != ")":
             if self._tokens[-1] in ("OR", "||"):
                 self._tokens.pop()
                 groups.append([])
-            if (found := self._clause(field)) is not None:
-                groups[-1].append(found)
-        return _any([_all(group) for group in groups])
+            if (hits := self._clause(field)) is not None:
+                groups[-1].append(hits)
+        return _union([_intersection(group) for group in groups])
 
     def _clause(self, field: str | None) -> Scores | None:
         if not self._tokens:
@@ -128,13 +129,13 @@ class Structured:
         if token in ("AND", "&&", "+"):
             return self._clause(field)
         if token in ("NOT", "!", "-"):
-            return _not(self._documents, self._clause(field) or {})
+            return _complement(self._documents, self._clause(field) or {})
         if token == "(":
-            found = self._either(field)
+            hits = self._alternatives(field)
             if not self._tokens:
                 raise self._error
             self._tokens.pop()
-            return found
+            return hits
         if re.fullmatch(r"[\w.]+:", token):
             return self._clause(token[:-1].removesuffix(".keyword"))
         text = re.sub(r"\\(.)", r"\1", token)

@@ -1,7 +1,7 @@
 """The search index: text, filters, order and facets over the documents of several entity types."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -57,7 +57,7 @@ class SearchIndex:
         """Every match, best first, or in the order asked for. Ties go by URN."""
         queries.check_query(query)
         check_conditions(where)
-        where = [[_in_index_terms(criterion) for criterion in group] for group in where]
+        where = _filter_in_index_terms(where)
         include_removed |= any(criterion.name == "removed" for group in where for criterion in group)
         everything = queries.matches_everything(query)
         scores: queries.Scores = {}
@@ -66,33 +66,33 @@ class SearchIndex:
             if not documents.aspects:
                 continue
             hits = None if everything else queries.scores(documents, query, fulltext=fulltext)
-            for urn in _candidates(documents, where) if hits is None else hits:
-                if not include_removed and documents.aspects[urn].get("status", {}).get("removed"):
-                    continue
-                if matches(where, partial(documents.read, urn)):
-                    scores[urn] = 0.0 if sort else _score(documents, urn, hits)
-        found = sorted(scores)
-        if not sort:
-            found.sort(key=scores.__getitem__, reverse=True)
+            for urn in _filtered(documents, hits, where, include_removed=include_removed):
+                scores[urn] = 0.0 if sort else _score(documents, urn, hits)
+        urns = sorted(scores, key=lambda urn: (-scores[urn], urn))
         for order in reversed(sort):
-            found = self._sorted(found, order)
-        return found
+            urns = self._sorted(urns, order)
+        return urns
 
     def _sorted(self, urns: list[str], order: Sort) -> list[str]:
         """Entities without the field come last, in both directions."""
         name = order.field.removesuffix(".keyword")
-        keys = {urn: _sort_key(values[0], order) for urn in urns if (values := self.field(urn, name))}
-        return sorted(keys, key=keys.__getitem__, reverse=order.descending) + [u for u in urns if u not in keys]
+        keys = {}
+        for urn in urns:
+            if values := self.field(urn, name):
+                keys[urn] = _sort_key(values[0], order)
+        without_field = [urn for urn in urns if urn not in keys]
+        return sorted(keys, key=keys.__getitem__, reverse=order.descending) + without_field
 
     def facets(self, urns: Sequence[str]) -> dict[tuple[str, str], Counter[str]]:
         """Counts of each value, by (field, display name)."""
         counts: dict[tuple[str, str], Counter[str]] = {}
         for urn in urns:
             documents = self._documents[ENTITIES[type_of(urn).lower()].name]
-            aspects = documents.entity.aspects
-            fields = {s.name: s.facet for name in documents.aspects[urn] for s in aspects[name].searchables if s.facet}
-            for name, title in fields.items():
-                values = {str(v).lower() if isinstance(v, bool) else str(v) for v in documents.field(urn, name)}
+            for name, title in _facet_titles(documents, urn).items():
+                values = {
+                    str(value).lower() if isinstance(value, bool) else str(value)
+                    for value in documents.field(urn, name)
+                }
                 counts.setdefault((name, title), Counter()).update(sorted(values))
         return {key: counter for key, counter in counts.items() if counter}
 
@@ -103,6 +103,30 @@ def _sort_key(value: Any, order: Sort) -> tuple[bool, Any]:
     return True, str(value) if order.field == "urn" or order.field.endswith(".keyword") else str(value).lower()
 
 
+def _facet_titles(documents: Documents, urn: str) -> dict[str, str]:
+    titles = {}
+    for aspect in documents.aspects[urn]:
+        for searchable in documents.entity.aspects[aspect].searchables:
+            if searchable.facet:
+                titles[searchable.name] = searchable.facet
+    return titles
+
+
+def _filtered(
+    documents: Documents, hits: queries.Scores | None, where: Filter, *, include_removed: bool
+) -> Iterator[str]:
+    """The hits that pass the filter. `hits` is None if the query matches everything."""
+    for urn in _candidates(documents, where) if hits is None else hits:
+        if not include_removed and documents.aspects[urn].get("status", {}).get("removed"):
+            continue
+        if matches(where, partial(documents.read, urn)):
+            yield urn
+
+
+def _filter_in_index_terms(where: Filter) -> Filter:
+    return [[_in_index_terms(criterion) for criterion in group] for group in where]
+
+
 def _in_index_terms(criterion: Criterion) -> Criterion:
     if criterion.field != "_entityType":
         return criterion
@@ -111,15 +135,15 @@ def _in_index_terms(criterion: Criterion) -> Criterion:
 
 def _candidates(documents: Documents, where: Filter) -> Collection[str]:
     """The entities that an equality in each group allows; all of them, if a group has none."""
-    found: set[str] = set()
+    urns: set[str] = set()
     for group in where or [[]]:
-        exact = next((c for c in group if _is_looked_up(documents, c)), None)
+        exact = next((criterion for criterion in group if _is_looked_up(documents, criterion)), None)
         if exact is None:
             return documents.aspects
         table = documents.by_value(exact.name)
         for value in exact.values:
-            found.update(table.get((value.strip() if exact.condition == "IEQUAL" else value).lower(), ()))
-    return found
+            urns.update(table.get((value.strip() if exact.condition == "IEQUAL" else value).lower(), ()))
+    return urns
 
 
 def _is_looked_up(documents: Documents, criterion: Criterion) -> bool:

@@ -71,13 +71,13 @@ def column_tree(mappings: list[Json]) -> Json:
 def column_list(tree: Any) -> list[Json]:
     if isinstance(tree, list):
         return tree
-    return [
-        _mapping(operation, downstream, query, upstreams)
-        for operation, downstreams in tree.items()
-        for downstream, by_query in downstreams.items()
-        for query, upstreams in by_query.items()
-        if upstreams
-    ]
+    mappings = []
+    for operation, downstreams in tree.items():
+        for downstream, by_query in downstreams.items():
+            for query, upstreams in by_query.items():
+                if upstreams:
+                    mappings.append(_mapping(operation, downstream, query, upstreams))
+    return mappings
 
 
 def _mapping(operation: str, downstream: str, query: str, upstreams: Json) -> Json:

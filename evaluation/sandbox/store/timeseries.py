@@ -31,8 +31,11 @@ def _field(event: Json, name: str) -> list[Any]:
     if last not in event and not parents and last in NESTED_FIELDS:
         parents = [NESTED_FIELDS[last]]
     for parent in parents:
-        event = inner if isinstance(inner := event.get(parent), dict) else {}
-    return [] if last not in event else event[last] if isinstance(event[last], list) else [event[last]]
+        inner = event.get(parent)
+        event = inner if isinstance(inner, dict) else {}
+    if last not in event:
+        return []
+    return event[last] if isinstance(event[last], list) else [event[last]]
 
 
 class TimeseriesIndex:
@@ -56,13 +59,13 @@ class TimeseriesIndex:
             self._state.put(urn, aspect, identity, row)
 
     def delete(self, urn: str, aspect: str, start: int | None = None, end: int | None = None) -> int:
-        doomed = self.between(urn, aspect, start, end)
-        for row in doomed:
+        rows = self.between(urn, aspect, start, end)
+        for row in rows:
             identity = _identity(row.value)
             del self._events[urn, aspect][identity]
             if self._state is not None:
                 self._state.drop(urn, aspect, identity)
-        return len(doomed)
+        return len(rows)
 
     def between(self, urn: str, aspect: str, start: int | None = None, end: int | None = None) -> list[Row]:
         """In the order written. Both bounds are inclusive."""

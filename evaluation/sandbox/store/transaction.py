@@ -40,7 +40,11 @@ def plan_changes(primary: PrimaryStore, proposals: Sequence[Proposal]) -> list[C
     for proposal in proposals:
         if proposal.entity.key.name not in primary.rows(proposal.urn):
             new.setdefault(proposal.urn, []).append(proposal)
-    changes = [Change(p, next_row(None, p, p.value)) for batch in new.values() for p in _defaults(batch)]
+    changes = [
+        Change(default, next_row(None, default, default.value))
+        for batch in new.values()
+        for default in _defaults(batch)
+    ]
     staged: dict[tuple[str, str], Row] = {}
     for proposal in proposals:
         if proposal.aspect.is_timeseries:
@@ -62,15 +66,8 @@ def _versioned(primary: PrimaryStore, proposal: Proposal, current: Row | None, *
             # DataHub rebuilds such a proposal without its headers and run id, so no precondition applies to it.
             proposal = replace(proposal, headers=None, system=system_metadata(None, proposal.stamp))
         value = validated(proposal.aspect, patched(proposal.aspect.name, previous, value, proposal.stamp.time))
-    creates = proposal.change in ("CREATE", "CREATE_ENTITY")
-    actual = "-1" if creates or current is None else str(current.version)
-    if (expected := proposal.header("if-version-match")) not in (None, actual):
-        raise PreconditionFailed(f"Expected version {expected}, actual version {actual}")
-    if creates and (current is not None if proposal.change == "CREATE" else not is_new_entity):
-        if proposal.header("if-none-match") == "*":
-            return None
-        what = "aspect" if proposal.change == "CREATE" else "entity key"
-        raise Invalid(f"Cannot perform {proposal.change} since the {what} already exists.")
+    if not _meets_preconditions(proposal, current, is_new_entity=is_new_entity):
+        return None
     if proposal.aspect.name == "structuredProperties":
         value = properties.checked_assignments(primary, proposal.urn, value, previous)
     elif proposal.aspect.name == "propertyDefinition":
@@ -78,6 +75,21 @@ def _versioned(primary: PrimaryStore, proposal: Proposal, current: Row | None, *
     elif proposal.aspect.name == "ownership":
         value = {**value, "ownerTypes": _owner_types(value["owners"])}
     return Change(proposal, next_row(current, proposal, value), current)
+
+
+def _meets_preconditions(proposal: Proposal, current: Row | None, *, is_new_entity: bool) -> bool:
+    """False if the proposal is to be skipped in silence. Raises if it is to be refused."""
+    creates = proposal.change in ("CREATE", "CREATE_ENTITY")
+    actual = "-1" if creates or current is None else str(current.version)
+    if (expected := proposal.header("if-version-match")) not in (None, actual):
+        raise PreconditionFailed(f"Expected version {expected}, actual version {actual}")
+    exists = current is not None if proposal.change == "CREATE" else not is_new_entity
+    if not (creates and exists):
+        return True
+    if proposal.header("if-none-match") == "*":
+        return False
+    what = "aspect" if proposal.change == "CREATE" else "entity key"
+    raise Invalid(f"Cannot perform {proposal.change} since the {what} already exists.")
 
 
 def owner_type(owner: Json) -> str:
@@ -88,7 +100,7 @@ def _owner_types(owners: list[Json]) -> dict[str, list[str]]:
     by_type: dict[str, dict[str, None]] = {}
     for owner in owners:
         by_type.setdefault(owner_type(owner).replace(".", "%2E"), {})[owner["owner"]] = None
-    return {name: list(found) for name, found in by_type.items()}
+    return {name: list(urns_of_owners) for name, urns_of_owners in by_type.items()}
 
 
 def _defaults(batch: list[Proposal]) -> Iterator[Proposal]:

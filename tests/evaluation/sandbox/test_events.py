@@ -33,7 +33,7 @@ def test_schema_writes_are_events_and_loaded_or_unchanged_ones_are_not(catalog):
     assert poll(catalog, offsetId=start).json() == {"offsetId": start, "count": 0, "events": []}
     found, offset = read(catalog, start, 5)
     assert [
-        (one["operation"], *map(one["parameters"].get, ("fieldPath", "modificationCategory"))) for one in found
+        (event["operation"], *map(event["parameters"].get, ("fieldPath", "modificationCategory"))) for event in found
     ] == [
         ("MODIFY", "a", "TYPE_CHANGE"),
         ("MODIFY", "b", "RENAME"),
@@ -41,7 +41,7 @@ def test_schema_writes_are_events_and_loaded_or_unchanged_ones_are_not(catalog):
         ("ADD", "e", "OTHER"),
         ("MODIFY", "a", "OTHER"),
     ]
-    assert {(one["entityUrn"], one["auditStamp"]["time"]) for one in found} == {(ORDERS, NOW)}
+    assert {(event["entityUrn"], event["auditStamp"]["time"]) for event in found} == {(ORDERS, NOW)}
     assert poll(catalog).json()["offsetId"] == offset
     assert poll(catalog, lookbackWindowDays=1).json()["offsetId"] == start
 

@@ -115,7 +115,7 @@ def test_every_field_and_argument_served_is_in_datahubs_schema_with_the_same_typ
             wrong += [f"{type_name}.{name}({argument})" for argument in extra]
     assert wrong == []
     for name, members in POSSIBLE_TYPES.items():
-        assert members == {each.name for each in real.get_possible_types(real.type_map[name])} & set(TYPES)
+        assert members == {member.name for member in real.get_possible_types(real.type_map[name])} & set(TYPES)
     assert {enum for _, enum in KINDS.values()} <= set(real.type_map["EntityType"].values)
 
 

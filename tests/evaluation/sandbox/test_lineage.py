@@ -18,12 +18,12 @@ IMPACT = """query($input: SearchAcrossLineageInput!) { searchAcrossLineage(input
 
 def hop(catalog, urn, direction="UPSTREAM", **options):
     page = ask(catalog, HOP, urn=urn, input={"direction": direction, "separateSiblings": True, **options})["lineage"]
-    return {**page, "urns": sorted(each["entity"]["urn"] for each in page["relationships"])}
+    return {**page, "urns": sorted(edge["entity"]["urn"] for edge in page["relationships"])}
 
 
 def impact(catalog, urn, **options):
     results = ask(catalog, IMPACT, input={"urn": urn, "direction": "DOWNSTREAM", **options})["searchResults"]
-    return {each["entity"]["urn"]: each["degree"] for each in results}
+    return {result["entity"]["urn"]: result["degree"] for result in results}
 
 
 def test_edges_come_from_the_annotations_and_deployments_are_not_among_them(catalog):

@@ -8,7 +8,7 @@ from tests.evaluation.sandbox.builders import ACTOR, NOW, ask, dataset, present,
 ORDERS = dataset("bücher.orders")
 RECORDS = [*present(ORDERS), record(ORDERS, "datasetProperties", {"description": "Größe\u2028売上"})]
 ARRAY = json.dumps(RECORDS, indent=2, ensure_ascii=False)
-LINES = "\n".join(json.dumps(each, ensure_ascii=False) for each in RECORDS)
+LINES = "\n".join(json.dumps(entry, ensure_ascii=False) for entry in RECORDS)
 
 
 def saved(tmp_path, content, name="catalog.json"):
@@ -42,7 +42,7 @@ def test_encodings_line_ends_and_json_lines_load_alike(catalog, tmp_path, encodi
         (json.dumps([*RECORDS, {**RECORDS[0], "aspect": {"value": "{"}}]), "record 3: The aspect's value is not JSON"),
         (json.dumps([*RECORDS, record(ORDERS, "status", {}, lastObserved="today")]), "record 3: .*lastObserved"),
     ],
-    ids=lambda each: None if len(each) < 50 else "",
+    ids=lambda value: None if len(value) < 50 else "",
 )
 def test_a_bad_file_is_named_with_the_place_and_loads_nothing(catalog, tmp_path, content, message):
     with pytest.raises(SandboxError, match=rf"catalog\.json.*{message}") as failure:

@@ -69,7 +69,7 @@ def call(catalog, tmp_path_factory):
 
 
 def urns(results):
-    return [each["entity"]["urn"] for each in results.get("searchResults", ())]
+    return [hit["entity"]["urn"] for hit in results.get("searchResults", ())]
 
 
 def test_search_with_filters(call):
@@ -95,7 +95,7 @@ def test_lineage_by_table_and_by_column(call):
 def test_queries_history_and_identity(call):
     assert call("get_dataset_queries", urn=ORDERS)["queries"][0]["properties"]["statement"]["value"] == "select 1"
     (result,) = call("get_aspect_history", urns=[ORDERS], aspect_names=["schemaMetadata"])["results"]
-    assert [len(each["value"]["fields"]) for each in (result["current"], *result["history"])] == [2, 1]
+    assert [len(version["value"]["fields"]) for version in (result["current"], *result["history"])] == [2, 1]
     assert "__datahub_system" in json.dumps(call("get_me"))
 
 

@@ -31,7 +31,7 @@ def shop(catalog):
 
 def found(catalog, query="*", **options):
     results = ask(catalog, SEARCH, input={"query": query, **options})["searchResults"]
-    return [each["entity"]["urn"] for each in results]
+    return [hit["entity"]["urn"] for hit in results]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_scrolling_visits_each_entity_once_and_may_end_on_an_empty_page(catalog)
     position = None
     while not pages or position:
         page = ask(catalog, SCROLL, input={"query": "*", "count": 2, "scrollId": position})
-        pages.append([each["entity"]["urn"] for each in page["searchResults"]])
+        pages.append([hit["entity"]["urn"] for hit in page["searchResults"]])
         position = page["nextScrollId"]
     assert [len(page) for page in pages] == [2, 2, 0]
     assert sorted(pages[0] + pages[1]) == sorted([ORDERS, STAGED, PEOPLE, JOB])

@@ -59,7 +59,7 @@ def test_operations_are_ordered_by_update_but_filtered_by_report(catalog):
 
     def updates(arguments):
         found = read(catalog, ORDERS, f"operations({arguments}) {{ lastUpdatedTimestamp }}")["operations"]
-        return [each["lastUpdatedTimestamp"] for each in found]
+        return [operation["lastUpdatedTimestamp"] for operation in found]
 
     assert updates("limit: 2") == [3, 2]
     assert updates("startTimeMillis: 20, endTimeMillis: 30") == [2, 1]
@@ -176,7 +176,10 @@ def test_tagging_needs_the_tag_and_every_target_to_exist(catalog):
     catalog.load_records([record(ORDERS, "globalTags", {"tags": [{"tag": PII}]}), *present(LATE)])
 
     def tags():
-        return [each["tag"]["urn"] for each in read(catalog, ORDERS, "tags { tags { tag { urn } } }")["tags"]["tags"]]
+        return [
+            association["tag"]["urn"]
+            for association in read(catalog, ORDERS, "tags { tags { tag { urn } } }")["tags"]["tags"]
+        ]
 
     target = {"resourceUrn": ORDERS}
     for tag, targets in (("urn:li:tag:absent", [target]), (LATE, [target, {"resourceUrn": dataset("absent")}])):
