@@ -8,9 +8,10 @@ from evaluation.estate.records import Estate
 from lineage.core.times import DAY, HOUR
 
 COLUMNS = {"id": "BIGINT", "amount": "DOUBLE"}
-# The verdict on its diagnosis, and whether its recall gets proof. The first three are enough for the shortest run.
-OPENING = (("approve", "proven"), ("reject", "unproven"), ("approve", ""))
-OTHERS = (("approve", ""), ("approve", ""), ("", ""))
+# Each pair is the decision on the case's publish plan, and whether its recall gets proof. Empty means none.
+# The first three are enough for the shortest run.
+FIRST_OUTCOMES = (("approve", "proven"), ("reject", "unproven"), ("approve", ""))
+OTHER_OUTCOMES = (("approve", ""), ("approve", ""), ("", ""))
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -26,11 +27,11 @@ class Case(Struct, frozen=True, kw_only=True):
 
 
 def describe(estate: Estate, count: int, seed: int) -> list[Case]:
-    dice = random.Random(seed)
-    fates = [*OPENING, *OTHERS]
-    while len(fates) < count:
-        fates += dice.sample([*OPENING, *OTHERS], len(OPENING + OTHERS))
-    return [_case(estate, f"case_{number}", *fate) for number, fate in enumerate(fates[:count], 1)]
+    rng = random.Random(seed)
+    outcomes = [*FIRST_OUTCOMES, *OTHER_OUTCOMES]
+    while len(outcomes) < count:
+        outcomes += rng.sample([*FIRST_OUTCOMES, *OTHER_OUTCOMES], len(FIRST_OUTCOMES + OTHER_OUTCOMES))
+    return [_case(estate, f"case_{number}", *outcome) for number, outcome in enumerate(outcomes[:count], 1)]
 
 
 def _case(estate: Estate, name: str, verdict: str, recall: str) -> Case:
@@ -45,6 +46,6 @@ def _case(estate: Estate, name: str, verdict: str, recall: str) -> Case:
 
 
 def repair(estate: Estate, case: Case) -> list[str]:
-    """The assets that it makes provably clean."""
+    """Records a passing check on the source. Returns the assets that this proves clean."""
     estate.assertion(case.source, "positive", {estate.ingested_at: "SUCCESS"}, column="amount")
     return [case.source, case.view, case.dashboard]

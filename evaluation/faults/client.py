@@ -1,4 +1,4 @@
-"""A patient user of the REST API: it sends a request again until it has a real answer."""
+"""A client of the REST API that retries each request until the server gives an answer below 500."""
 
 import threading
 from collections.abc import Iterator
@@ -14,11 +14,11 @@ class OutOfTime(Exception):
 
 
 class Client:
-    def __init__(self, url: str, token: str, over: threading.Event, posting: threading.Event) -> None:
-        """It gives up once `over` is set, and sets `posting` as it sends anything that changes something."""
+    def __init__(self, url: str, token: str, run_ended: threading.Event, posting: threading.Event) -> None:
+        """It gives up once `run_ended` is set. It sets `posting` just before each POST."""
         self._url = f"{url}/api/v1/"
         self._token = token
-        self._over = over
+        self._run_ended = run_ended
         self._posting = posting
 
     def get(self, path: str) -> Any:
@@ -29,15 +29,15 @@ class Client:
         return self._call("POST", path, body)
 
     def all(self, path: str) -> Iterator[Json]:
-        following: str | None = f"{path}?limit=500"
-        while following:
-            page = self.get(following)
+        next_page: str | None = f"{path}?limit=500"
+        while next_page:
+            page = self.get(next_page)
             yield from page["results"]
-            following = page["next"] and page["next"].removeprefix(self._url)
+            next_page = page["next"] and page["next"].removeprefix(self._url)
 
     def _call(self, method: str, path: str, body: Json | None) -> Any:
         while (response := self._attempt(method, path, body)) is None or response.status_code >= 500:
-            if self._over.wait(0.3):
+            if self._run_ended.wait(0.3):
                 raise OutOfTime
         if response.status_code == 409:
             return None

@@ -19,14 +19,14 @@ class Write(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True):
-    """`at` is when it was first sent, and `plan` what had been read."""
+    """`at` is when the decision was first sent. `plan` is the plan as the approver had read it."""
 
     at: float
     verdict: str
     plan: Json
 
 
-class Diary(Struct):
+class WorkloadLog(Struct):
     """What the workload did and was told."""
 
     # Each alert that was answered 201: its id, and the id that its sender gave it.
@@ -42,7 +42,7 @@ class Diary(Struct):
 
 
 class Observation(Struct, kw_only=True):
-    diary: Diary
+    workload_log: WorkloadLog
     writes: list[Write]
     # From the REST API.
     alerts: list[Json]
@@ -58,5 +58,15 @@ class Observation(Struct, kw_only=True):
     pulls: list[Json]
 
     @property
+    def causes(self) -> list[Json]:
+        diagnoses = [incident["diagnosis"] for incident in self.incidents if incident["diagnosis"]]
+        return [cause for diagnosis in diagnoses for cause in diagnosis["causes"]]
+
+    @property
+    def holds(self) -> list[Json]:
+        recalls = [incident["recall"] for incident in self.incidents if incident["recall"]]
+        return [hold for recall in recalls for hold in recall["holds"]]
+
+    @property
     def plans(self) -> list[Json]:
-        return sorted((plan for one in self.incidents for plan in one["plans"]), key=lambda plan: plan["id"])
+        return sorted((plan for incident in self.incidents for plan in incident["plans"]), key=lambda plan: plan["id"])

@@ -9,27 +9,30 @@ from evaluation.faults.observation import GITHUB, Json, Observation
 
 ACTIVE = "urn:li:tag:headwater-recall-active"
 CLEARED = "urn:li:tag:headwater-recall-cleared"
+# A write that an approved effect allows: the `urn`, `aspect` and `detail` of a Write.
 Permit = tuple[str, str, tuple[str, ...]]
 
 
-def lost_alerts(seen: Observation) -> Iterator[str]:
-    alerts = {alert["id"]: alert for alert in seen.alerts}
-    diagnosed = {incident["id"] for incident in seen.incidents if incident["diagnosis"]}
-    for number, name in seen.diary.acknowledged:
+def lost_alerts(observed: Observation) -> Iterator[str]:
+    alerts = {alert["id"]: alert for alert in observed.alerts}
+    diagnosed = {incident["id"] for incident in observed.incidents if incident["diagnosis"]}
+    for number, name in observed.workload_log.acknowledged:
         if number not in alerts or alerts[number]["external_id"] != name:
             yield f"Alert {number} ({name}) was acknowledged, and is gone."
         elif alerts[number]["incident"] not in diagnosed:
             yield f"Alert {number} ({name}) reached no diagnosed incident."
 
 
-def unapproved_writes(seen: Observation) -> Iterator[str]:
-    """By the approvals that the workload sent, not by those that the product says it has."""
-    since: dict[Permit, float] = {}
-    for decision in (one for one in seen.diary.decisions if one.verdict == "approve"):
-        for permit in (permit for effect in decision.plan["effects"] for permit in _permits(effect)):
-            since[permit] = min(decision.at, since.get(permit, inf))
-    for write in seen.writes:
-        if write.at < since.get((write.urn, write.aspect, write.detail), inf):
+def unapproved_writes(observed: Observation) -> Iterator[str]:
+    """Goes by the approvals that the workload sent, not by those that Headwater has stored."""
+    approved_at: dict[Permit, float] = {}
+    approvals = [decision for decision in observed.workload_log.decisions if decision.verdict == "approve"]
+    for approval in approvals:
+        for effect in approval.plan["effects"]:
+            for permit in _permits(effect):
+                approved_at[permit] = min(approval.at, approved_at.get(permit, inf))
+    for write in observed.writes:
+        if write.at < approved_at.get((write.urn, write.aspect, write.detail), inf):
             yield f"No plan had been approved for {' '.join((write.aspect, *write.detail))} on {write.urn}."
 
 
@@ -51,64 +54,79 @@ def _permits(effect: Json) -> list[Permit]:
     return []
 
 
-def duplicates(seen: Observation) -> Iterator[str]:
-    causes = (cause for one in seen.incidents if one["diagnosis"] for cause in one["diagnosis"]["causes"])
+def duplicates(observed: Observation) -> Iterator[str]:
     counted = {
-        "stored alerts are": [alert["external_id"] for alert in seen.alerts],
-        "incidents blame": [cause["asset"] for cause in causes],
-        "DataHub entities are": [f"{title} on {asset}" for asset, title in seen.entities.values()],
-        "pull requests are": [pull["title"] for pull in seen.pulls],
+        "stored alerts are": [alert["external_id"] for alert in observed.alerts],
+        "incidents blame": [cause["asset"] for cause in observed.causes],
+        "DataHub entities are": [f"{title} on {asset}" for asset, title in observed.entities.values()],
+        "pull requests are": [pull["title"] for pull in observed.pulls],
     }
     for what, names in counted.items():
         yield from (f"{count} {what} {name}." for name, count in Counter(names).items() if count > 1)
 
 
-def unproven_releases(seen: Observation) -> Iterator[str]:
+def unproven_releases(observed: Observation) -> Iterator[str]:
     """The workload asks for no waiver, and knows when it gave each asset its proof."""
-    repaired = seen.diary.repaired
-    for hold in (hold for one in seen.incidents if one["recall"] for hold in one["recall"]["holds"]):
+    repaired = observed.workload_log.repaired
+    for hold in observed.holds:
         if hold["state"] != "active":
             released = datetime.fromisoformat(hold["released_at"]).timestamp()
             if not hold["proof"] or released < repaired.get(hold["asset"], inf):
                 yield f"{hold['asset']} was {hold['state']} without proof."
-    for write in seen.writes:
+    for write in observed.writes:
         if write.detail in (("add", CLEARED), ("remove", ACTIVE)) and write.at < repaired.get(write.urn, inf):
             yield f"{write.urn} was marked as cleared in DataHub without proof."
 
 
-def audit_gaps(seen: Observation) -> Iterator[str]:
-    if seen.audit_complaint:
-        yield seen.audit_complaint
-    for head in sorted(set(seen.diary.heads) - {entry["hash"] for entry in seen.audit}):
+def audit_gaps(observed: Observation) -> Iterator[str]:
+    if observed.audit_complaint:
+        yield observed.audit_complaint
+    for head in sorted(set(observed.workload_log.heads) - {entry["hash"] for entry in observed.audit}):
         yield f"The log once ended at {head}, and no longer has that entry."
-    recorded = {(entry["action"], entry["subject"]) for entry in seen.audit}
-    for decision in seen.diary.decisions:
+    recorded = {(entry["action"], entry["subject"]) for entry in observed.audit}
+    for decision in observed.workload_log.decisions:
         if (f"plan.{decision.verdict}", f"plan:{decision.plan['id']}") not in recorded:
             yield f"The log lacks the decision on plan {decision.plan['id']}."
 
 
-def abandoned_work(seen: Observation) -> Iterator[str]:
-    yield from (f"{case} still waits for {what}." for case, what in seen.diary.unfinished.items())
-    yield from seen.stuck_work
-    for plan in seen.plans:
+def abandoned_work(observed: Observation) -> Iterator[str]:
+    yield from (f"{case} still waits for {what}." for case, what in observed.workload_log.unfinished.items())
+    yield from observed.stuck_work
+    for plan in observed.plans:
         if plan["state"] in ("approved", "running", "failed"):
             yield f"Plan {plan['id']} ({plan['kind']}) is {plan['state']}. {plan['reason']}".strip()
 
 
-def unkept_writes(seen: Observation) -> Iterator[str]:
-    tags: dict[str, dict[str, bool]] = defaultdict(dict)
-    for plan in seen.plans:
-        for effect in (effect for effect in plan["effects"] if effect["state"] == "applied"):
-            content = effect["content"]
-            if "tag" in content:
-                tags[effect["target"]][content["tag"]] = effect["type"] == "add_tag"
-            elif "urn" in content and content["urn"] not in seen.entities:
-                yield f"Plan {plan['id']} counts {content['urn']} as written, and DataHub lacks it."
-            elif "branch" in content and content["branch"] not in [pull["head"]["ref"] for pull in seen.pulls]:
-                yield f"Plan {plan['id']} counts its pull request as opened, and GitHub lacks it."
-    for asset, wanted in tags.items():
-        for tag in (tag for tag, present in wanted.items() if present != (tag in seen.tags.get(asset, ()))):
-            yield f"{tag} counts as {'added to' if wanted[tag] else 'removed from'} {asset}, and DataHub differs."
+def unkept_writes(observed: Observation) -> Iterator[str]:
+    branches = [pull["head"]["ref"] for pull in observed.pulls]
+    for plan, effect in _applied_effects(observed):
+        content = effect["content"]
+        if "tag" in content:
+            continue
+        if "urn" in content and content["urn"] not in observed.entities:
+            yield f"Plan {plan['id']} counts {content['urn']} as written, and DataHub lacks it."
+        elif "branch" in content and content["branch"] not in branches:
+            yield f"Plan {plan['id']} counts its pull request as opened, and GitHub lacks it."
+    yield from _unkept_tags(observed)
+
+
+def _unkept_tags(observed: Observation) -> Iterator[str]:
+    """The last applied effect on a tag decides whether the asset should have it."""
+    expected: dict[str, dict[str, bool]] = defaultdict(dict)
+    for _, effect in _applied_effects(observed):
+        if "tag" in effect["content"]:
+            expected[effect["target"]][effect["content"]["tag"]] = effect["type"] == "add_tag"
+    for asset, tags in expected.items():
+        for tag, added in tags.items():
+            if added != (tag in observed.tags.get(asset, ())):
+                yield f"{tag} counts as {'added to' if added else 'removed from'} {asset}, and DataHub differs."
+
+
+def _applied_effects(observed: Observation) -> Iterator[tuple[Json, Json]]:
+    for plan in observed.plans:
+        for effect in plan["effects"]:
+            if effect["state"] == "applied":
+                yield plan, effect
 
 
 PROMISES: dict[str, Callable[[Observation], Iterator[str]]] = {
@@ -122,6 +140,6 @@ PROMISES: dict[str, Callable[[Observation], Iterator[str]]] = {
 }
 
 
-def judge(seen: Observation) -> dict[str, list[str]]:
+def judge(observed: Observation) -> dict[str, list[str]]:
     """For each promise, its breaches."""
-    return {promise: list(check(seen)) for promise, check in PROMISES.items()}
+    return {promise: list(check(observed)) for promise, check in PROMISES.items()}

@@ -13,9 +13,9 @@ FAMILIES = {
 }
 KINDS = tuple(kind for kinds in FAMILIES.values() for kind in kinds)
 # These restart nothing, so they cost little and come twice as often.
-BRIEF = ("broker-flushed", *FAMILIES["catalog"])
-# A worker that dies in a document's send keeps its target for a minute, and in a pull request's for two. Such kills
-# need this many faults to follow them, so that the wait passes meanwhile.
+QUICK_KINDS = ("broker-flushed", *FAMILIES["catalog"])
+# A worker that is killed while it sends a document keeps its lease on the target for a minute, and for two with a pull
+# request. Such a kill is scheduled only if this many faults follow it, so that the lease runs out meanwhile.
 AFTER_DOCUMENT = 30
 AFTER_PULL_REQUEST = 45
 
@@ -24,7 +24,7 @@ class Fault(Struct, frozen=True, kw_only=True):
     kind: str
     # Seconds to wait first.
     pause: float
-    # Which of its two forms: the whole worker or only the process at work; a read or a write.
+    # True kills the whole worker and not only its busy process. For the catalog, True hits only writes.
     variant: bool
     # For a worker: what it is to be writing.
     aim: str = "tag or incident"
@@ -35,19 +35,21 @@ class Fault(Struct, frozen=True, kw_only=True):
 
 
 def schedule(count: int, seed: int) -> list[Fault]:
-    """In rounds, which hold every kind and begin with one of each family."""
-    dice = random.Random(seed)
+    """The faults come in rounds. A round has every kind, and begins with one fault of each family."""
+    rng = random.Random(seed)
     kinds = list[str]()
     while len(kinds) < count:
-        first = [dice.choice(family) for family in FAMILIES.values()]
-        rest = [kind for kind in KINDS if kind not in first] + list(BRIEF)
-        kinds += [*dice.sample(first, len(first)), *dice.sample(rest, len(rest))]
+        first = [rng.choice(family) for family in FAMILIES.values()]
+        rest = [kind for kind in KINDS if kind not in first] + list(QUICK_KINDS)
+        kinds += [*rng.sample(first, len(first)), *rng.sample(rest, len(rest))]
     faults: list[Fault] = []
     for number, kind in enumerate(kinds[:count], 1):
         aim = "tag or incident"
         if kind in ("worker-before-send", "worker-before-record"):
-            aim = "document" if count - number >= AFTER_DOCUMENT and dice.random() < 0.5 else aim
-        faults.append(Fault(kind=kind, pause=dice.uniform(0, 0.5), variant=dice.random() < 0.5, aim=aim))
+            enough_faults_follow = count - number >= AFTER_DOCUMENT
+            if enough_faults_follow and rng.random() < 0.5:
+                aim = "document"
+        faults.append(Fault(kind=kind, pause=rng.uniform(0, 0.5), variant=rng.random() < 0.5, aim=aim))
     if count > AFTER_PULL_REQUEST:
         kind = ("worker-before-send", "worker-before-record")[seed % 2]
         faults = [Fault(kind=kind, pause=0, variant=True, aim="pull request"), *faults[:-1]]

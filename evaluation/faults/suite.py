@@ -22,19 +22,20 @@ from evaluation.doubles.github import NAME, TOKEN
 from evaluation.estate.records import Estate
 from evaluation.faults.cases import describe
 from evaluation.faults.client import Client
-from evaluation.faults.observing import observe
+from evaluation.faults.collection import observe
+from evaluation.faults.injection import CATALOG_TIMEOUT_SECONDS, FaultInjector
+from evaluation.faults.observation import Observation
 from evaluation.faults.promises import judge
-from evaluation.faults.schedule import BRIEF, FAMILIES, Fault, schedule
-from evaluation.faults.strikes import CATALOG_TIMEOUT, Saboteur
-from evaluation.faults.target import Target, within
-from evaluation.faults.witnesses import READ_TOKEN, WRITE_TOKEN, WatchedCatalog, WatchedGitHub, Witness
+from evaluation.faults.recorders import READ_TOKEN, WRITE_TOKEN, WatchedCatalog, WatchedGitHub, WriteRecorder
+from evaluation.faults.schedule import FAMILIES, QUICK_KINDS, Fault, schedule
+from evaluation.faults.target import Target, wait_until
 from evaluation.faults.workload import Workload
 from lineage.core.errors import InvalidInput
 from lineage.core.times import now
 
 FAULTS_AT_ONCE = 4
 # In seconds. A dead worker's claim on a repository takes two minutes to end.
-TIME_TO_SETTLE = 150
+SETTLE_SECONDS = 150
 SETTINGS = {
     "HEADWATER_LEASE_SECONDS": "3",
     "HEADWATER_SWEEP_SECONDS": "1",
@@ -64,20 +65,20 @@ def run(count: int, seed: int, report: Callable[[str], None]) -> Outcome:
     if not shutil.which("git"):
         raise InvalidInput("The fault suite opens a pull request, which needs git. Install it.")
     started = time.monotonic()
-    witness = Witness()
+    recorder = WriteRecorder()
     estate = Estate(now())
     calendar = Calendar(now(), now())
     faults = schedule(count, seed)
     fix = null_rate.build(estate, calendar)
     cases = describe(estate, 30 + 4 * count, seed)
-    over = threading.Event()
-    enough = threading.Event()
+    run_ended = threading.Event()
+    faults_ended = threading.Event()
     posting = threading.Event()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headwater-faults-")))
         shop_project.make_repositories(folder, calendar)
-        github = stack.enter_context(WatchedGitHub(folder / shop_project.REMOTE, witness))
-        catalog = stack.enter_context(WatchedCatalog(witness))
+        github = stack.enter_context(WatchedGitHub(folder / shop_project.REMOTE, recorder))
+        catalog = stack.enter_context(WatchedCatalog(recorder))
         catalog.load_records(estate.records)
         # An MCP server would take seconds to start after each kill, so it is given a port of ours that refuses.
         refusing = stack.enter_context(socket.socket())
@@ -87,60 +88,67 @@ def run(count: int, seed: int, report: Callable[[str], None]) -> Outcome:
         target = Target(stack.enter_context(running(catalog, _policy(folder), **SETTINGS, **urls)))
         stack.enter_context(closing(target.broker))
         pool = stack.enter_context(ThreadPoolExecutor(2))
-        stack.callback(over.set)
-        stack.callback(enough.set)
+        stack.callback(run_ended.set)
+        stack.callback(faults_ended.set)
         people = (("responder", "responder", "auditor"), ("approver", "catalog-approver", "code-approver"))
-        responder, approver = pool.map(lambda one: Client(target.url, target.token(*one), over, posting), people)
+        responder, approver = pool.map(
+            lambda person: Client(target.url, target.token(*person), run_ended, posting), people
+        )
 
-        workload = Workload(catalog, responder, approver, over)
+        workload = Workload(catalog, responder, approver, run_ended)
         workload.fix(fix)
-        feeding = pool.submit(workload.feed, cases, enough)
-        hits = _inflict(Saboteur(target, catalog, witness, posting), faults, report)
-        enough.set()
+        feeding = pool.submit(workload.feed, cases, faults_ended)
+        hits = _inject_all(FaultInjector(target, catalog, recorder, posting), faults, report)
+        faults_ended.set()
         feeding.result()
         report("Waiting for the work to end ...")
-        within(TIME_TO_SETTLE, lambda: workload.is_done() and not target.stuck_work(), 0.3)
-        over.set()
-        seen = observe(target, responder, catalog.url, workload.diary, list(witness.writes), github.pulls)
-    holds = [hold["state"] for one in seen.incidents if one["recall"] for hold in one["recall"]["holds"]]
+        wait_until(SETTLE_SECONDS, lambda: workload.is_done() and not target.stuck_work(), 0.3)
+        run_ended.set()
+        observed = observe(target, responder, catalog.url, workload.workload_log, list(recorder.writes), github.pulls)
     return Outcome(
         seed=seed,
         seconds=round(time.monotonic() - started),
         struck=Counter(sorted(fault.kind for fault, hit in zip(faults, hits, strict=True) if hit)),
         missed=Counter(sorted(fault.kind for fault, hit in zip(faults, hits, strict=True) if not hit)),
-        workload={
-            "alerts": len(seen.diary.acknowledged),
-            "incidents": len(seen.incidents),
-            "approvals": sum(one.verdict == "approve" for one in seen.diary.decisions),
-            "rejections": sum(one.verdict == "reject" for one in seen.diary.decisions),
-            "writes": len(seen.writes),
-            "pull_requests": len(seen.pulls),
-            "holds_cleared": holds.count("cleared"),
-            "holds_kept": holds.count("active"),
-            "audit_entries": len(seen.audit),
-        },
-        promises=judge(seen),
+        workload=_count_work(observed),
+        promises=judge(observed),
     )
 
 
-def _inflict(saboteur: Saboteur, faults: Sequence[Fault], report: Callable[[str], None]) -> list[bool]:
-    """Faults overlap, but a server is killed only once it is back."""
-    turns = {name: threading.Lock() for name in (*FAMILIES, *BRIEF)}
+def _count_work(observed: Observation) -> dict[str, int]:
+    verdicts = Counter(decision.verdict for decision in observed.workload_log.decisions)
+    holds = Counter(hold["state"] for hold in observed.holds)
+    return {
+        "alerts": len(observed.workload_log.acknowledged),
+        "incidents": len(observed.incidents),
+        "approvals": verdicts["approve"],
+        "rejections": verdicts["reject"],
+        "writes": len(observed.writes),
+        "pull_requests": len(observed.pulls),
+        "holds_cleared": holds["cleared"],
+        "holds_kept": holds["active"],
+        "audit_entries": len(observed.audit),
+    }
 
-    def inflict(number: int, fault: Fault) -> bool:
-        with turns[fault.kind if fault.kind in BRIEF else fault.family]:
+
+def _inject_all(injector: FaultInjector, faults: Sequence[Fault], report: Callable[[str], None]) -> list[bool]:
+    """Faults overlap, but a server is killed only once it is back."""
+    turns = {name: threading.Lock() for name in (*FAMILIES, *QUICK_KINDS)}
+
+    def inject_in_turn(number: int, fault: Fault) -> bool:
+        with turns[fault.kind if fault.kind in QUICK_KINDS else fault.family]:
             time.sleep(fault.pause)
-            hit = saboteur.strike(fault)
+            hit = injector.inject(fault)
         report(f"Fault {number} of {len(faults)}, {fault.kind}: {'struck' if hit else 'found nothing to strike'}")
         return hit
 
     # Unlike an executor's, these threads are not waited for after Ctrl-C.
     with ThreadPool(FAULTS_AT_ONCE) as pool:
-        return pool.starmap(inflict, enumerate(faults, 1), chunksize=1)
+        return pool.starmap(inject_in_turn, enumerate(faults, 1), chunksize=1)
 
 
 def _policy(folder: Path) -> str:
     repository = {"project": "shop", "path": str(folder / shop_project.CLONE), "base": "main", "github": NAME}
-    limits = {"catalog_timeout": f"{CATALOG_TIMEOUT}s"}
+    limits = {"catalog_timeout": f"{CATALOG_TIMEOUT_SECONDS}s"}
     recovery = {"verify_every": "30s"}
     return json.dumps({"limits": limits, "recovery": recovery, "repositories": [repository]})

@@ -19,7 +19,7 @@ WHERE state = 'failed' OR (state <> 'done' AND (attempts > 1 OR due_at < now() -
 """
 
 
-def within(seconds: float, condition: Callable[[], object], every: float = 0.05) -> bool:
+def wait_until(seconds: float, condition: Callable[[], object], every: float = 0.05) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -38,7 +38,7 @@ class Target(Stack):
         self.broker = redis.Redis.from_url(settings["REDIS_URL"], socket_timeout=5, retry=Retry(NoBackoff(), 0))
 
     def processes(self, service: str) -> list[psutil.Process]:
-        """Parents first. None while it is down."""
+        """The service's processes, parents first. Empty while it is down."""
         if self._process.poll() is not None:
             raise RuntimeError(f"Headwater stopped: {(self._folder / 'output').read_text()[-500:]}")
         for guard in psutil.Process(self._process.pid).children():
@@ -48,7 +48,7 @@ class Target(Stack):
         return []
 
     def kill(self, processes: list[psutil.Process]) -> bool:
-        """With SIGKILL. Whether any was alive."""
+        """Sends SIGKILL. Returns whether any of them was alive."""
         killed = False
         for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):

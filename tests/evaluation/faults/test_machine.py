@@ -25,9 +25,9 @@ from approvals.plans import expire_plans
 from approvals.roles import Role
 from evaluation.estate.records import Estate
 from evaluation.faults.cases import COLUMNS, describe, repair
-from evaluation.faults.observation import Decision, Diary
+from evaluation.faults.observation import Decision, WorkloadLog
 from evaluation.faults.promises import unapproved_writes
-from evaluation.faults.witnesses import WatchedCatalog, Witness
+from evaluation.faults.recorders import WatchedCatalog, WriteRecorder
 from incidents.core.services import incidents
 from incidents.core.services.plans import retry_plan
 from incidents.models import Hold
@@ -209,12 +209,12 @@ class Team(RuleBasedStateMachine):
         """Only what has its approvals at this moment may be written, or waived."""
         approved = [plan for plan in Plan.objects.exclude(state__in=ENDED) if self.is_approved(plan)]
         shown = [{"effects": list(plan.effects.values("type", "target", "content"))} for plan in approved]
-        diary = Diary(decisions=[Decision(time.time(), "approve", one) for one in shown])
+        workload_log = WorkloadLog(decisions=[Decision(time.time(), "approve", plan) for plan in shown])
         writes = self.world.writes
         writes.clear()
         self.world.desk.work(rounds=rounds)
-        assert not list(unapproved_writes(SimpleNamespace(diary=diary, writes=writes)))
-        for effect in (effect for one in shown for effect in one["effects"] if effect["type"] == "release_hold"):
+        assert not list(unapproved_writes(SimpleNamespace(workload_log=workload_log, writes=writes)))
+        for effect in (effect for plan in shown for effect in plan["effects"] if effect["type"] == "release_hold"):
             self.waived.add((effect["content"]["incident"], effect["target"]))
 
     @invariant()
@@ -242,7 +242,7 @@ class Team(RuleBasedStateMachine):
 
 @pytest.fixture
 def witness():
-    return Witness()
+    return WriteRecorder()
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 from click.testing import CliRunner
 
-from evaluation.faults.observation import GITHUB, Decision, Diary, Observation, Write
+from evaluation.faults.observation import GITHUB, Decision, Observation, WorkloadLog, Write
 from evaluation.faults.promises import ACTIVE, CLEARED, PROMISES, judge
-from evaluation.faults.schedule import BRIEF, FAMILIES, KINDS, schedule
+from evaluation.faults.recorders import writes_in
+from evaluation.faults.schedule import FAMILIES, KINDS, QUICK_KINDS, schedule
 from evaluation.faults.suite import Outcome
-from evaluation.faults.witnesses import writes_in
 from evaluation.sandbox.rest.messages import Request
 from headwater.cli.measuring import faults
 
@@ -38,7 +38,7 @@ def sound():
         {"asset": "b", "state": "active", "proof": None, "released_at": None},
     ]
     return Observation(
-        diary=Diary(
+        workload_log=WorkloadLog(
             acknowledged=[(1, "first")],
             decisions=[Decision(30, "approve", plans[0]), Decision(30, "reject", plans[1])],
             repaired={"a": 20},
@@ -88,9 +88,9 @@ DOCTORED = {
     "no proof is stored": (UNPROVEN, lambda seen: hold(seen, 0).update(proof=None)),
     "untagged while held": (UNPROVEN, cleared_in_datahub_alone),
     "verify objects": (AUDIT, lambda seen: setattr(seen, "audit_complaint", "Entry 2 was altered or forged.")),
-    "a head is gone": (AUDIT, lambda seen: seen.diary.heads.append("three")),
+    "a head is gone": (AUDIT, lambda seen: seen.workload_log.heads.append("three")),
     "a decision is not logged": (AUDIT, lambda seen: seen.audit.pop()),
-    "a case waits": (ABANDONED, lambda seen: seen.diary.unfinished.update(case_1="a close plan")),
+    "a case waits": (ABANDONED, lambda seen: seen.workload_log.unfinished.update(case_1="a close plan")),
     "a row failed": (ABANDONED, lambda seen: seen.stuck_work.append("headwater.diagnose(7) is failed.")),
     "a plan runs on": (ABANDONED, lambda seen: seen.plans[0].update(state="running")),
     "a plan failed": (ABANDONED, lambda seen: seen.plans[0].update(state="failed")),
@@ -107,7 +107,7 @@ def test_a_doctored_observation_breaks_its_promise_and_no_other(name):
     (promise, doctor) = DOCTORED[name]
     assert not any(judge(seen).values())
     doctor(seen)
-    assert [one for one, breaches in judge(seen).items() if breaches] == [promise]
+    assert [name for name, breaches in judge(seen).items() if breaches] == [promise]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_a_write_of_an_unexpected_form_is_unapproved(method, path, body):
 
 def test_a_seed_gives_one_schedule_with_every_kind_in_it():
     assert schedule(60, 3) == schedule(60, 3) != schedule(60, 4)
-    assert Counter(fault.kind for fault in schedule(17, 3)) == Counter([*KINDS, *BRIEF])
+    assert Counter(fault.kind for fault in schedule(17, 3)) == Counter([*KINDS, *QUICK_KINDS])
     assert {fault.family for fault in schedule(5, 3)} == set(FAMILIES)
 
 

@@ -1,4 +1,4 @@
-"""The catalog and GitHub, as the suite holds them: they note every write, and can spring a trap on a request."""
+"""The catalog and GitHub of the fault suite. They record every write, and can stop a request to kill its sender."""
 
 import json
 import threading
@@ -44,14 +44,14 @@ class Trap:
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
-class Witness:
+class WriteRecorder:
     def __init__(self) -> None:
         self.writes: list[Write] = []
         self._traps: list[Trap] = []
         self._lock = threading.Lock()
 
-    def lie_in_wait(self, trap: Trap, seconds: float) -> bool:
-        """Whether it sprang."""
+    def wait_for_trap(self, trap: Trap, seconds: float) -> bool:
+        """Sets the trap, and returns whether a request sprang it in time."""
         with self._lock:
             self._traps.append(trap)
         trap.sprung.wait(seconds)
@@ -62,6 +62,7 @@ class Witness:
         return trap.sprung.wait()
 
     def intercepts(self, token: str, body: bytes, writes: list[Write], perform: Callable[[], object]) -> bool:
+        """Records the writes, and springs the first trap that matches. If one did, the request gets no answer."""
         with self._lock:
             call = Call(token, body, writes[0].aspect if writes else "", self.writes[-1].aspect if self.writes else "")
             self.writes += writes
@@ -78,9 +79,9 @@ class Witness:
 
 
 class WatchedCatalog(Sandbox):
-    def __init__(self, witness: Witness) -> None:
+    def __init__(self, recorder: WriteRecorder) -> None:
         super().__init__()
-        self._witness = witness
+        self._recorder = recorder
 
     def start(self) -> Self:
         self._server = Server(0, self._answer, lambda: 0)
@@ -89,36 +90,38 @@ class WatchedCatalog(Sandbox):
 
     def _answer(self, request: Request) -> Answer:
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if self._witness.intercepts(token, request.body, writes_in(request), lambda: self._service.answer(request)):
+        if self._recorder.intercepts(token, request.body, writes_in(request), lambda: self._service.answer(request)):
             return Answer(None)
         return self._service.answer(request)
 
 
 class WatchedGitHub(GitHubDouble):
-    def __init__(self, repository: Path, witness: Witness) -> None:
+    def __init__(self, repository: Path, recorder: WriteRecorder) -> None:
         super().__init__(repository)
-        self._witness = witness
+        self._recorder = recorder
 
     def serve(self, method: str, target: str, headers: Message, raw: bytes) -> tuple[int, Any] | None:
         writes = [] if method == "GET" else [Write(time.time(), NAME, GITHUB)]
         serve = super().serve
-        if self._witness.intercepts(GITHUB, target.encode(), writes, lambda: serve(method, target, headers, raw)):
+        if self._recorder.intercepts(GITHUB, target.encode(), writes, lambda: serve(method, target, headers, raw)):
             return None
         return serve(method, target, headers, raw)
 
 
 def writes_in(request: Request) -> list[Write]:
-    """One that is not understood goes by its route, which no plan permits."""
+    """The writes that a request asks for. One that cannot be parsed is recorded by its route, which no plan permits."""
     mutates = request.segments == ["api", "graphql"] and b"mutation" in request.body
     if not (mutates or is_rest_write(request)):
         return []
     try:
         body = json.loads(request.body)
-        # Patches come by entity type.
-        found = list(_aspects(body if isinstance(body, list) else [one for alike in body.values() for one in alike]))
+        if not isinstance(body, list):
+            # Patches are grouped by entity type.
+            body = [entity for entities in body.values() for entity in entities]
+        writes = list(_aspects(body))
     except (ValueError, LookupError, TypeError, AttributeError):
-        found = []
-    return found or [Write(time.time(), request.target, request.method)]
+        writes = []
+    return writes or [Write(time.time(), request.target, request.method)]
 
 
 def _aspects(entities: list[dict[str, Any]]) -> Iterator[Write]:
