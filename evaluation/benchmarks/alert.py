@@ -4,10 +4,10 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 
-from evaluation.benchmarks.desk import desk_of
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.scaling import SPAWN
 from evaluation.benchmarks.stack import running
+from evaluation.benchmarks.timer import incident_timer
 from evaluation.benchmarks.walk import DEPTH, LATENCY_MS, diagnose, plant
 from evaluation.sandbox import Sandbox
 
@@ -15,32 +15,32 @@ TARGET = 1.5
 WARM_UP = 2
 ROUNDS = 5
 # On a small graph the fixed costs show.
-SMALL = 70
-SHALLOW = 6
+SMALL_UPSTREAM = 70
+SMALL_DEPTH = 6
 
 
 def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
-    found = []
+    measurements = []
     with (
         Sandbox(latency_ms=LATENCY_MS) as catalog,
-        ProcessPoolExecutor(1, SPAWN) as apart,
+        ProcessPoolExecutor(1, SPAWN) as other_process,
         running(catalog) as stack,
-        desk_of(stack) as desk,
+        incident_timer(stack) as timer,
     ):
-        for size, depth in ((SMALL, SHALLOW), (upstream, DEPTH)):
+        for size, depth in ((SMALL_UPSTREAM, SMALL_DEPTH), (upstream, DEPTH)):
             report(f"Alerts on an asset with {size:,} upstream")
             planted = plant(catalog, f"depth_{depth}", size, depth)
             bare = []
             ours = []
             for _ in range(WARM_UP + ROUNDS):
-                bare.append(apart.submit(diagnose, catalog.url, planted).result())
-                took, (incident,) = desk.diagnose([planted])
+                bare.append(other_process.submit(diagnose, catalog.url, planted).result())
+                took, (incident,) = timer.diagnose([planted])
                 ours.append(took)
-                desk.settle()
-                # Or the next alert would join it, and be spared the work.
+                timer.wait_until_idle()
+                # Otherwise the next alert would join this incident, and need no diagnosis.
                 stack.call("responder", f"incidents/{incident}/resolve/", reason="Benchmark")
-                desk.settle()
-            found.append(
+                timer.wait_until_idle()
+            measurements.append(
                 Measurement(
                     name=f"Alert to stored diagnosis, {size:,} upstream assets, {depth} deep",
                     value=median(ours[WARM_UP:]),
@@ -50,4 +50,4 @@ def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
                     target=TARGET,
                 )
             )
-    return found
+    return measurements

@@ -1,3 +1,5 @@
+"""The WSGI entry point of the baseline in `bare`."""
+
 from importlib import import_module
 
 from django.core.wsgi import get_wsgi_application

@@ -9,7 +9,7 @@ from msgspec import Struct
 from evaluation.estate.records import Estate, dataset_urn
 from lineage.core.times import DAY, HOUR
 
-UNRELATED = 0.05
+UNRELATED_ANOMALY_CHANCE = 0.05
 
 
 class Planted(Struct, frozen=True):
@@ -18,13 +18,13 @@ class Planted(Struct, frozen=True):
     parents: dict[str, list[str]]
 
 
-def add_table(estate: Estate, name: str, parents: Sequence[str], *, days: int, odd: bool) -> str:
-    """With column lineage, and an update and a profile a day. If `odd`, the last profile has many nulls."""
-    derived = {"x": [(one, "x") for one in parents[:1]], "id": [(one, "id") for one in parents]}
+def add_table(estate: Estate, name: str, parents: Sequence[str], *, days: int, anomalous: bool) -> str:
+    """Adds column lineage, and an update and a profile a day. If `anomalous`, the last profile has many nulls."""
+    derived = {"x": [(parent, "x") for parent in parents[:1]], "id": [(parent, "id") for parent in parents]}
     urn = estate.table(name, parents, columns={"id": "BIGINT", "x": "DOUBLE"}, derived=derived)
     for ago in range(days):
         day = estate.ingested_at - ago * DAY
-        share = 0.4 if odd and not ago else 0.01
+        share = 0.4 if anomalous and not ago else 0.01
         estate.updates(urn, [day - 6 * HOUR])
         estate.profile(urn, day - 5 * HOUR, 1000 + ago, {"x": {"nullProportion": share}})
     return urn
@@ -32,17 +32,17 @@ def add_table(estate: Estate, name: str, parents: Sequence[str], *, days: int, o
 
 def add_layers(estate: Estate, schema: str, *, upstream: int, depth: int, days: int = 30) -> Planted:
     """An asset under layers that widen towards the sources. The fault is in the furthest; others are unrelated."""
-    chance = random.Random(upstream)
+    rng = random.Random(upstream)
     spare = upstream - depth
     ends = [1 + level + spare * level * (level + 1) // (depth * (depth + 1)) for level in range(depth + 1)]
     layers = [[f"bench.{schema}.t{number}" for number in range(*span)] for span in pairwise([0, *ends])]
     parents = {}
     for layer, above in pairwise([*layers, []]):
         for position, name in enumerate(layer):
-            names = [*above[position :: len(layer)], chance.choice(above)] if above else []
+            names = [*above[position :: len(layer)], rng.choice(above)] if above else []
             urns = list(map(dataset_urn, dict.fromkeys(names)))
-            odd = position == 0 or chance.random() < UNRELATED
-            parents[add_table(estate, name, urns, days=days, odd=odd)] = urns
+            anomalous = position == 0 or rng.random() < UNRELATED_ANOMALY_CHANCE
+            parents[add_table(estate, name, urns, days=days, anomalous=anomalous)] = urns
     return Planted(dataset_urn(layers[0][0]), dataset_urn(layers[-1][0]), parents)
 
 

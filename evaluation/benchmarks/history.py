@@ -12,8 +12,9 @@ from incidents.models import Alert, Delivery, DiagnosisRecord, Hold, ImpactRecor
 from incidents.models.gate import GateCheck
 from incidents.models.trust import TrustGrade
 
-ENTRIES_EACH = 10
-# `n` is the incident's id, and `k` that of its diagnosis, plan and so on, clear of the specimen's.
+AUDIT_ENTRIES = 10
+# `c` has a row for each copy. `n` is the incident's id, and `k` the id of its diagnosis, plan and so on,
+# which is high enough not to collide with the specimen's rows.
 COPIES = """
 CREATE TEMPORARY TABLE c AS SELECT n, n + 1000 AS k, age, now() - age * interval '15 minutes' AS t,
     'urn:li:dataset:(urn:li:dataPlatform:snowflake,' || name || ',PROD)' AS urn, name, 'incident:' || n AS topic,
@@ -42,11 +43,11 @@ def fill(size: int, reader: User) -> None:
     # Incidents and diagnoses refer to each other. The rest stays outside, since each row's trigger would go through
     # all the checks that a transaction has deferred.
     with transaction.atomic():
-        _incidents(reader)
-    _plans()
-    _recalls()
-    _jobs()
-    _audit(size)
+        _copy_incidents(reader)
+    _copy_plans()
+    _copy_recalls()
+    _copy_checks_and_grades()
+    _copy_audit_entries(size)
     with connection.schema_editor() as editor:
         _run("SET LOCAL maintenance_work_mem = '512MB'")
         for index in searched:
@@ -54,7 +55,7 @@ def fill(size: int, reader: User) -> None:
     _run("VACUUM ANALYZE")
 
 
-def _incidents(reader: User) -> None:
+def _copy_incidents(reader: User) -> None:
     _copy(
         Incident,
         id="n",
@@ -91,7 +92,7 @@ def _incidents(reader: User) -> None:
     _copy(Work, of=done, key="k", due_at="t")
 
 
-def _plans() -> None:
+def _copy_plans() -> None:
     """Each goes through its states as the triggers demand. Of those that have ended, a third expired."""
     plans = Plan._meta.db_table
     effects = Effect._meta.db_table
@@ -122,7 +123,7 @@ def _plans() -> None:
     _run(f"UPDATE {plans} SET state = {ending} FROM c WHERE id = k AND NOT waits")
 
 
-def _recalls() -> None:
+def _copy_recalls() -> None:
     held = "c.state = 'diagnosed'"
     _copy(
         Recall,
@@ -149,17 +150,17 @@ def _recalls() -> None:
     )
 
 
-def _jobs() -> None:
+def _copy_checks_and_grades() -> None:
     """The catalog stays as it is, and its models and assets gather checks and grades."""
     _copy(GateCheck, of="true", where="age % 500 = 0", created_at="t")
     _copy(TrustGrade, of="true", where="age % 500 = 0", created_at="t", batch_id="NULL")
 
 
-def _audit(size: int) -> None:
+def _copy_audit_entries(size: int) -> None:
     """The copies are not signed afresh, so `audit verify` would refuse them. No page reads the chain."""
     log = AuditEntry._meta.db_table
     last = AuditEntry.objects.count()
-    kinds = f"SELECT min(id) FROM {log} WHERE topic = 'incident:1' GROUP BY action ORDER BY 1 LIMIT {ENTRIES_EACH}"
+    kinds = f"SELECT min(id) FROM {log} WHERE topic = 'incident:1' GROUP BY action ORDER BY 1 LIMIT {AUDIT_ENTRIES}"
     _copy(
         AuditEntry,
         of=f"s.id IN ({kinds})",
@@ -169,7 +170,7 @@ def _audit(size: int) -> None:
         subject="CASE WHEN s.subject LIKE 'plan:%' THEN 'plan:' || k ELSE c.topic END",
         actor="CASE WHEN s.actor = 'system' THEN s.actor ELSE 'person-' || age % 2 END",
     )
-    if AuditEntry.objects.count() < size * ENTRIES_EACH:
+    if AuditEntry.objects.count() < size * AUDIT_ENTRIES:
         raise RuntimeError("The audit log is shorter than it should be.")
 
 

@@ -1,3 +1,5 @@
+"""One result of a benchmark: a value, its baseline, and the largest ratio that meets the target."""
+
 import msgspec
 
 

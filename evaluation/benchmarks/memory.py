@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from evaluation.benchmarks.desk import desk_of
 from evaluation.benchmarks.graphs import add_independent
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.nodes import own_nodes
 from evaluation.benchmarks.stack import running, running_demo
+from evaluation.benchmarks.timer import incident_timer
 from evaluation.benchmarks.tour import read_every_page, use_everything
 from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
@@ -22,20 +22,20 @@ from lineage.gateways.datahub.client import chunks
 WEB_MB = 150
 DEMO_MB = 1500
 # "No growth", with room for the allocator and for pages that a fork has yet to copy.
-STEADY = 1.05
+MAX_GROWTH = 1.05
 BATCH = 50
-EVERY_SECONDS = 0.25
+SAMPLE_EVERY_SECONDS = 0.25
 
 
 def measure_demo(report: Callable[[str], None]) -> list[Measurement]:
     if not _has_pss(report):
         return []
-    with _watching() as totals, running_demo() as (stack, demo):
+    with _sampling_memory() as totals, running_demo() as (stack, demo):
         report("Taking the demo through its scenarios")
         use_everything(stack, demo)
         kinds = read_every_page(stack.url, demo["users"])
         report(f"It served {len(kinds)} kinds of page")
-        web = max(_megabytes([one]) for one in _family(stack.process("web")))
+        web = max(_megabytes([process]) for process in _with_descendants(stack.process("web")))
     return [
         Measurement(name=name, value=value, baseline_name="its allowance", baseline=most, unit="MB", target=1)
         for name, value, most in (
@@ -54,16 +54,16 @@ def measure_worker(incidents: int, report: Callable[[str], None]) -> list[Measur
     faults = add_independent(estate, "steady", BATCH + incidents)
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
-        with running(catalog) as stack, desk_of(stack) as desk, own_nodes(stack) as add_node:
+        with running(catalog) as stack, incident_timer(stack) as timer, own_nodes(stack) as add_node:
             node = add_node()
-            seen = set[psutil.Process]()
+            child_processes = set[psutil.Process]()
             for batch in chunks(faults, BATCH):
-                desk.diagnose(batch)
-                desk.settle()
-                seen.update(node.children())
-                sizes.append(_megabytes(_family(node)))
+                timer.diagnose(batch)
+                timer.wait_until_idle()
+                child_processes.update(node.children())
+                sizes.append(_megabytes(_with_descendants(node)))
                 report(f"After {len(sizes) * BATCH:,} incidents the worker has {sizes[-1]:.1f} MB")
-            if len(seen) != 1:
+            if len(child_processes) != 1:
                 raise RuntimeError("The worker's process was replaced, so its size says nothing about growth.")
     return [
         Measurement(
@@ -72,7 +72,7 @@ def measure_worker(incidents: int, report: Callable[[str], None]) -> list[Measur
             baseline_name=f"the same after its first {BATCH}",
             baseline=sizes[0],
             unit="MB",
-            target=STEADY,
+            target=MAX_GROWTH,
         )
     ]
 
@@ -83,7 +83,7 @@ def _has_pss(report: Callable[[str], None]) -> bool:
     return sys.platform == "linux"
 
 
-def _family(process: psutil.Process) -> list[psutil.Process]:
+def _with_descendants(process: psutil.Process) -> list[psutil.Process]:
     return [process, *process.children(recursive=True)]
 
 
@@ -96,14 +96,14 @@ def _megabytes(processes: Iterable[psutil.Process]) -> float:
 
 
 @contextmanager
-def _watching() -> Iterator[list[float]]:
+def _sampling_memory() -> Iterator[list[float]]:
     """Samples the total of all the processes that are started during the block."""
     totals = []
-    over = threading.Event()
+    stop = threading.Event()
     earlier = set(psutil.Process().children(recursive=True))
 
     def sample() -> None:
-        while not over.wait(EVERY_SECONDS):
+        while not stop.wait(SAMPLE_EVERY_SECONDS):
             totals.append(_megabytes(set(psutil.Process().children(recursive=True)) - earlier))
 
     with ThreadPoolExecutor(1) as background:
@@ -111,5 +111,5 @@ def _watching() -> Iterator[list[float]]:
         try:
             yield totals
         finally:
-            over.set()
+            stop.set()
         sampling.result()

@@ -64,14 +64,14 @@ def _site(size: int, database: BaseDatabaseWrapper, reader: User) -> Site:
 
 
 def compare(sites: list[Site], report: Callable[[str], None]) -> list[Measurement]:
-    found = []
+    measurements = []
     for index, case in enumerate(sites[0].cases):
         small, large = _in_turns(sites, partial(_get, index))
         if case.aggregate:
             report(f"{case.name}, which has no target: {large.milliseconds:,.0f} ms against {small.milliseconds:,.0f}")
         else:
-            found.append(_measurement(case.name, small, large))
-    return [*found, _measurement("An idle sweep", *_in_turns(sites, lambda site: sweep()))]
+            measurements.append(_measurement(case.name, small, large))
+    return [*measurements, _measurement("An idle sweep", *_in_turns(sites, lambda site: sweep()))]
 
 
 def _measurement(name: str, small: Cost, large: Cost) -> Measurement:
@@ -87,7 +87,7 @@ def _measurement(name: str, small: Cost, large: Cost) -> Measurement:
     )
 
 
-def _in_turns(sites: list[Site], do: Callable[[Site], object]) -> list[Cost]:
+def _in_turns(sites: list[Site], action: Callable[[Site], object]) -> list[Cost]:
     """The first rounds warm the caches, and the queries of the last of those are counted."""
     times: list[list[float]] = [[] for _ in sites]
     queries = []
@@ -95,15 +95,15 @@ def _in_turns(sites: list[Site], do: Callable[[Site], object]) -> list[Cost]:
         connections[DEFAULT_DB_ALIAS] = site.database
         for _ in range(3):
             with CaptureQueriesContext(site.database) as captured:
-                do(site)
+                action(site)
         queries.append(len(captured))
     for _ in range(ROUNDS):
-        for site, its_times in zip(sites, times, strict=True):
+        for site, site_times in zip(sites, times, strict=True):
             connections[DEFAULT_DB_ALIAS] = site.database
             started = time.perf_counter()
-            do(site)
-            its_times.append(1000 * (time.perf_counter() - started))
-    return [Cost(median(its_times), count) for its_times, count in zip(times, queries, strict=True)]
+            action(site)
+            site_times.append(1000 * (time.perf_counter() - started))
+    return [Cost(median(site_times), count) for site_times, count in zip(times, queries, strict=True)]
 
 
 def _get(index: int, site: Site) -> None:

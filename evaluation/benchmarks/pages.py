@@ -26,11 +26,11 @@ def measure(size: int, servers: Servers, report: Report) -> list[Measurement]:
 def _measure(size: int, servers: Servers, report: Report) -> list[Measurement]:
     for name in os.environ.keys() - set(INHERITED):
         del os.environ[name]
-    with servers(report) as nobody_home, Sandbox() as catalog:
+    with servers(report) as unreachable_url, Sandbox() as catalog:
         django.setup()
         # No page needs what the MCP server adds, so it is down.
         logging.getLogger("lineage.gateways.datahub.mcp").disabled = True
-        os.environ.update(DATAHUB_GMS_URL=catalog.url, DATAHUB_MCP_URL=nobody_home)
+        os.environ.update(DATAHUB_GMS_URL=catalog.url, DATAHUB_MCP_URL=unreachable_url)
         # It imports models.
         from evaluation.benchmarks.page_timing import compare, prepare
 

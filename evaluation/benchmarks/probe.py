@@ -87,9 +87,9 @@ def _compare(path: Path, rows: int, engine: str) -> Measurement:
         probing.append(probed - started)
         by_hand.append(time.perf_counter() - probed)
         expected = (rows, [sum(day[-1] for day in days)], max(days)[1])
-        found = (probe.rows, [check.failures for check in probe.checks], probe.periods and probe.periods[-1].rows)
-        if found != expected:
-            raise RuntimeError(probe.failure or f"The probe found {found}, and the hand-written query {expected}.")
+        actual = (probe.rows, [check.failures for check in probe.checks], probe.periods and probe.periods[-1].rows)
+        if actual != expected:
+            raise RuntimeError(probe.failure or f"The probe found {actual}, and the hand-written query {expected}.")
     return Measurement(
         name=f"Probe of {rows:,} rows in {engine}",
         value=min(probing),

@@ -15,7 +15,7 @@ from lineage.core.urns import entity_type
 from lineage.gateways.datahub.client import Catalog, chunks
 from lineage.gateways.datahub.settings import CatalogSettings
 
-ASSETS_A_REQUEST = 20
+ASSETS_PER_REQUEST = 20
 FAN_OUT = 20
 COLUMNS = {"id": "BIGINT", "amount": "DOUBLE"}
 # So that what the killed worker held is free in seconds.
@@ -25,7 +25,7 @@ LEASE = "10"
 
 def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
     estate = Estate(now())
-    found = []
+    measurements = []
     urns = describe(estate, size)
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
@@ -36,12 +36,12 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
             started = time.monotonic()
             yield
             report(f"Recall of {size:,} assets: {name} took {time.monotonic() - started:.0f} s")
-            found.append(
+            measurements.append(
                 Measurement(
                     name=f"Recall of {size:,} assets: {name}",
                     value=len(catalog.requests) - before,
-                    baseline_name=f"one request to {ASSETS_A_REQUEST} assets",
-                    baseline=size / ASSETS_A_REQUEST,
+                    baseline_name=f"one request to {ASSETS_PER_REQUEST} assets",
+                    baseline=size / ASSETS_PER_REQUEST,
                     unit="requests",
                     target=1,
                 )
@@ -52,27 +52,27 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
             wait_for(lambda: stack.call("responder", path)["context"], "the diagnosis", 1)
             with step("map"):
                 stack.call("responder", f"{path}recall/", reason="Benchmark")
-                plan = _reach(stack, path, "mapped", "contain")
+                plan = _wait_for_recall(stack, path, "mapped", "contain")
             with step("contain, with its worker killed"):
                 stack.approve(plan)
                 wait_for(lambda: len(catalog.writes) > size // 400, "half of the writes", 0.005)
                 stack.kill_worker("write")
                 at_death = len(catalog.writes)
-                _reach(stack, path, "contained")
+                _wait_for_recall(stack, path, "contained")
             if len(catalog.writes) == at_death:
                 raise RuntimeError("The worker had finished before it was killed.")
-            _expect(catalog, urns, "recall-active")
+            _check_only_tag(catalog, urns, "recall-active")
             repaired = Estate(now())
             repaired.assertion(urns[0], "positive", {now(): "SUCCESS"}, column="amount")
             catalog.load_records(repaired.records)
             with step("verify"):
                 stack.call("responder", f"{path}recall/verify/", reason="Repaired")
-                plan = _reach(stack, path, "verified", "close")
+                plan = _wait_for_recall(stack, path, "verified", "close")
             with step("close"):
                 stack.approve(plan)
-                _reach(stack, path, "closed")
-            _expect(catalog, urns, "recall-cleared")
-    return found
+                _wait_for_recall(stack, path, "closed")
+            _check_only_tag(catalog, urns, "recall-cleared")
+    return measurements
 
 
 def describe(estate: Estate, size: int) -> list[str]:
@@ -89,26 +89,29 @@ def describe(estate: Estate, size: int) -> list[str]:
     return urns
 
 
-def _reach(stack: Stack, path: str, state: str, kind: str = "") -> Any:
+def _wait_for_recall(stack: Stack, path: str, state: str, kind: str = "") -> Any:
     """Waits for the recall to be in that state, and gives its newest plan of that kind."""
 
-    def there() -> Any:
+    def incident_in_state() -> Any:
         incident = stack.call("responder", path)
         if failed := [plan for plan in incident["plans"] if plan["state"] == "failed"]:
             raise RuntimeError(failed[0]["reason"])
         return incident if incident["recall"]["state"] == state else None
 
-    plans = [plan for plan in wait_for(there, f"the recall to be {state}", 2)["plans"] if plan["kind"] == kind]
+    plans = [
+        plan for plan in wait_for(incident_in_state, f"the recall to be {state}", 2)["plans"] if plan["kind"] == kind
+    ]
     return plans[-1] if plans else None
 
 
-def _expect(catalog: Sandbox, urns: list[str], tag: str) -> None:
+def _check_only_tag(catalog: Sandbox, urns: list[str], tag: str) -> None:
     right = 0
     wanted = [f"urn:li:tag:headwater-{tag}"]
     with Catalog(CatalogSettings(catalog.url)) as reader:
-        for kind, alike in groupby(sorted(urns), entity_type):
-            for chunk in chunks(list(alike)):
-                found = reader.aspects(kind, {urn: {"globalTags": 0} for urn in chunk}).values()
-                right += sum([each["tag"] for each in one["globalTags"]["value"]["tags"]] == wanted for one in found)
+        for kind, of_kind in groupby(sorted(urns), entity_type):
+            for chunk in chunks(list(of_kind)):
+                for aspects in reader.aspects(kind, {urn: {"globalTags": 0} for urn in chunk}).values():
+                    tags = [association["tag"] for association in aspects["globalTags"]["value"]["tags"]]
+                    right += tags == wanted
     if right != len(urns):
         raise RuntimeError(f"{len(urns) - right:,} assets do not have {tag} as their only tag.")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from evaluation.benchmarks.graphs import UNRELATED, add_table
+from evaluation.benchmarks.graphs import UNRELATED_ANOMALY_CHANCE, add_table
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.estate.records import Estate, dataset_urn
 from evaluation.sandbox import Sandbox
@@ -73,17 +73,17 @@ def _faulty(size: int) -> list[int]:
 
 def _serve(size: int, connection: Connection) -> None:
     """A tree with shortcuts, column lineage, daily updates and profiles, one fault, and 5% unrelated anomalies."""
-    chance = random.Random(size)
+    rng = random.Random(size)
     faulty = set(_faulty(size))
     with Sandbox() as sandbox:
         for start in range(0, size, 2000):
             estate = Estate(AT)
             for number in range(start, min(size, start + 2000)):
                 first = number * FAN_IN + 1
-                above = [*range(first, first + FAN_IN), *([chance.randrange(first, size)] if first < size else [])]
-                parents = [dataset_urn(_name(one)) for one in dict.fromkeys(above) if one < size]
-                odd = number in faulty or chance.random() < UNRELATED
-                add_table(estate, _name(number), parents, days=DAYS, odd=odd)
+                above = [*range(first, first + FAN_IN), *([rng.randrange(first, size)] if first < size else [])]
+                parents = [dataset_urn(_name(parent)) for parent in dict.fromkeys(above) if parent < size]
+                anomalous = number in faulty or rng.random() < UNRELATED_ANOMALY_CHANCE
+                add_table(estate, _name(number), parents, days=DAYS, anomalous=anomalous)
             sandbox.load_records(estate.records)
             gc.freeze()
         connection.send(sandbox.url)
@@ -98,8 +98,8 @@ def _diagnose(url: str, size: int) -> tuple[float, float]:
         started = time.process_time()
         _, diagnosis = Investigator(catalog, DiagnosisPolicy()).diagnose(dataset_urn(_name(0)), at=AT)
         seconds = time.process_time() - started
-    found = [cause.asset for cause in diagnosis.causes], diagnosis.coverage.assets, diagnosis.coverage.complete
-    if found != ([dataset_urn(_name(_faulty(size)[-1]))], size, True):
+    actual = [cause.asset for cause in diagnosis.causes], diagnosis.coverage.assets, diagnosis.coverage.complete
+    if actual != ([dataset_urn(_name(_faulty(size)[-1]))], size, True):
         raise RuntimeError(
             f"The diagnosis of {size:,} assets was wrong, so its cost means nothing: {diagnosis.summary}"
         )

@@ -21,8 +21,8 @@ from incidents.recalls.services.lifecycle import ask_verification, start_recall
 from incidents.trust.services.asking import ask_batch
 from lineage.core.times import now
 
-HELD = 5
-CATALOG = 55
+HELD_ASSETS = 5
+CATALOG_SIZE = 55
 SYSTEM = Actor.system()
 
 
@@ -32,42 +32,42 @@ def make_specimen(catalog: Sandbox) -> User:
     responder = Actor.of_user(create_user(SYSTEM, "colleague", None, roles=[Role.RESPONDER]))
     estate = Estate(now())
     repaired = Estate(now())
-    source = describe(estate, HELD)[0]
-    for number in range(CATALOG):
+    source = describe(estate, HELD_ASSETS)[0]
+    for number in range(CATALOG_SIZE):
         estate.table(f"catalog.table_{number}", columns=COLUMNS)
-    models = [estate.model(f"model_{number}", []) for number in range(CATALOG)]
+    models = [estate.model(f"model_{number}", []) for number in range(CATALOG_SIZE)]
     # The asset of the newest copy.
     estate.table("shop.finance.table_0", platform="snowflake", columns=COLUMNS)
     catalog.load_records(estate.records)
     receive_alert(responder, Incoming(asset=source, column="amount", title="Amounts are negative"))
-    _settle(reader)
+    _approve_and_run_all(reader)
     pk = Incident.objects.get().pk
     acknowledge(responder, pk)
     start_recall(responder, pk, "Benchmark")
-    _settle(reader)
+    _approve_and_run_all(reader)
     repaired.assertion(source, "positive", {now(): "SUCCESS"}, column="amount")
     catalog.load_records(repaired.records)
     ask_verification(responder, pk)
-    _settle(reader)
+    _approve_and_run_all(reader)
     resolve(responder, pk, "Repaired")
-    _settle(reader)
+    _approve_and_run_all(reader)
     ask_batch(responder, type="dataset")
     for model in models:
         ask_check(responder, model)
-    _work()
+    _run_queued_work()
     if (state := Incident.objects.get().recall.state) != RecallState.CLOSED:
         raise RuntimeError(f"The recall that the history is copied from ended as {state}.")
     return reader
 
 
-def _settle(approver: User) -> None:
-    _work()
+def _approve_and_run_all(approver: User) -> None:
+    _run_queued_work()
     while plan := Plan.objects.filter(state=PlanState.PENDING).first():
         approve(Actor.of_user(approver), plan.pk, plan.digest)
-        _work()
+        _run_queued_work()
 
 
-def _work() -> None:
+def _run_queued_work() -> None:
     """As a worker would, without waiting out backoffs."""
     queued = Work.objects.filter(state=WorkState.QUEUED)
     for _ in range(50):

@@ -24,11 +24,11 @@ T = TypeVar("T")
 HEADWATER = (sys.executable, "-m", "headwater")
 # Anything else could name a real system.
 INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "LD_LIBRARY_PATH", "HEADWATER_BINARIES")
-PATIENCE_SECONDS = 600
+WAIT_SECONDS = 600
 
 
 def wait_for(condition: Callable[[], T | None], what: str, every: float = 0.2) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + WAIT_SECONDS
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise RuntimeError(f"Gave up waiting for {what}.")
@@ -80,7 +80,7 @@ class Stack:
         return min(self._service(service).children(), key=psutil.Process.create_time)
 
     def token(self, name: str, *roles: str) -> str:
-        """Of a new user."""
+        """Creates a user with these roles, and returns a token of theirs."""
         self._manage("user", "add", name, *(f"--role={role}" for role in roles), "--no-password")
         scopes = (f"--scope={scope}" for scope in ("read", "write", "approve"))
         return self._manage("token", "create", "bench", "--user", name, *scopes)
@@ -89,7 +89,7 @@ class Stack:
         return self._manage("token", "create", "bench")
 
     @contextlib.contextmanager
-    def beside(self, application: str, **settings: str) -> Iterator[str]:
+    def serve_beside(self, application: str, **settings: str) -> Iterator[str]:
         """Serves another WSGI application just as the site is served, on the same database, and gives its address."""
         site = self.process("web")
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -104,7 +104,9 @@ class Stack:
             stderr=subprocess.DEVNULL,
         )
         try:
-            wait_for(lambda: any(one.net_connections() for one in psutil.Process(process.pid).children()), application)
+            wait_for(
+                lambda: any(child.net_connections() for child in psutil.Process(process.pid).children()), application
+            )
             yield f"http://127.0.0.1:{port}"
         finally:
             process.terminate()
@@ -112,7 +114,7 @@ class Stack:
 
     @contextlib.contextmanager
     def workers_stopped(self) -> Iterator[None]:
-        stopped = [one for guard in self._guards("worker-") for one in guard.children(recursive=True)]
+        stopped = [child for guard in self._guards("worker-") for child in guard.children(recursive=True)]
         try:
             _signal_all(stopped, signal.SIGSTOP)
             yield

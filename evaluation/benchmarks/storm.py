@@ -14,31 +14,31 @@ from urllib.parse import urlsplit
 
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.stack import Stack, running, wait_for
-from evaluation.doubles.pagerduty import PagerDuty
+from evaluation.doubles.pagerduty import PagerDutyEvents
 from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import DAY, HOUR, now
 from lineage.core.urns import name_of
 
-ALERTS_AN_ASSET = 10
+ALERTS_PER_ASSET = 10
 CAUSES = 2
 FAN_OUT = 8
-MOST_REQUESTS = 200
+MAX_REQUESTS = 200
 CONNECTIONS = 8
 
 
 def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
     estate = Estate(now())
     secret = secrets.token_hex()
-    assets = [urn for cause in range(CAUSES) for urn in _describe(estate, cause, alerts // ALERTS_AN_ASSET // CAUSES)]
+    assets = [urn for cause in range(CAUSES) for urn in _describe(estate, cause, alerts // ALERTS_PER_ASSET // CAUSES)]
     # Half are named by URN and half by table, in no order.
-    names = [urn if number % 2 else name_of(urn) for number, urn in enumerate(assets)] * ALERTS_AN_ASSET
+    names = [urn if number % 2 else name_of(urn) for number, urn in enumerate(assets)] * ALERTS_PER_ASSET
     random.Random(1).shuffle(names)
     bodies = [json.dumps({"asset": name, "id": str(n), "title": "Late"}).encode() for n, name in enumerate(names)]
-    with Sandbox() as catalog, PagerDuty() as pagerduty:
+    with Sandbox() as catalog, PagerDutyEvents() as pagerduty:
         catalog.load_records(estate.records)
         with running(catalog, "", **pagerduty.environment) as stack:
-            with stack.beside("evaluation.benchmarks.bare_wsgi:application", BARE_SECRET=secret) as url:
+            with stack.serve_beside("evaluation.benchmarks.bare_wsgi:application", BARE_SECRET=secret) as url:
 
                 def signed(body: bytes) -> dict[str, str]:
                     return {"X-Signature": hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}
@@ -51,7 +51,7 @@ def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
             started = time.monotonic()
             ours = _post_all(stack.url, bodies, lambda _: bearer)
             report(f"{len(bodies):,} alerts were taken in {ours:.1f} s; the bare view took {bare:.1f} s")
-            _check(stack, pagerduty, len(bodies))
+            _check_grouping(stack, pagerduty, len(bodies))
             report(f"They were two incidents and two pages after {time.monotonic() - started:.0f} s")
             requests = len(catalog.requests)
             with stack.workers_stopped():
@@ -74,7 +74,7 @@ def measure(alerts: int, report: Callable[[str], None]) -> list[Measurement]:
             name=f"{name}: grouping",
             value=requests,
             baseline_name="its allowance",
-            baseline=MOST_REQUESTS,
+            baseline=MAX_REQUESTS,
             unit="requests",
             target=1,
         ),
@@ -119,15 +119,17 @@ def _timed(url: str, requests: Sequence[tuple[bytes, Mapping[str, str]]], expect
     return time.perf_counter() - started
 
 
-def _check(stack: Stack, pagerduty: PagerDuty, sent: int) -> None:
+def _check_grouping(stack: Stack, pagerduty: PagerDutyEvents, sent: int) -> None:
     def settled() -> bool:
         if stack.call("viewer", "alerts/?state=new&limit=1")["results"]:
             return False
-        return all(one["context"] and one["fix"] for one in stack.call("viewer", "incidents/")["results"])
+        return all(
+            incident["context"] and incident["fix"] for incident in stack.call("viewer", "incidents/")["results"]
+        )
 
     wait_for(settled, "the alerts to be grouped", 1)
     wait_for(lambda: len(pagerduty.pages) >= CAUSES, "the pages")
-    incidents = {one["id"] for one in stack.call("viewer", "incidents/")["results"]}
+    incidents = {incident["id"] for incident in stack.call("viewer", "incidents/")["results"]}
     grouped = 0
     page = "alerts/?limit=500"
     while page:

@@ -12,22 +12,34 @@ from evaluation.benchmarks.stack import Stack, wait_for
 
 READERS = ("admin", "auditor", "responder", "recovery-approver")
 LINK = re.compile(r'(?:href|src|hx-get)="(/(?!/)[^"#]*)')
-OF_A_KIND = 5
+VISITS_PER_KIND = 5
 # No page of the demo links to these.
 UNLINKED = (
-    *("/api/v1/schema/", "/api/v1/docs/", "/api/v1/incidents/", "/api/v1/plans/", "/api/v1/holds/"),
-    *("/account/slack/", "/account/pagerduty/", "/assets/suggestions/?q=orders", "/incidents/1/assistance/"),
+    "/api/v1/schema/",
+    "/api/v1/docs/",
+    "/api/v1/incidents/",
+    "/api/v1/plans/",
+    "/api/v1/holds/",
+    "/account/slack/",
+    "/account/pagerduty/",
+    "/assets/suggestions/?q=orders",
+    "/incidents/1/assistance/",
 )
 # Following links must have reached these, or it did not get far.
-DEEPEST = (
-    *(
-        "/incidents/N/diagnoses/N/lineage/",
-        "/incidents/N/recall/",
-        "/incidents/N/postmortem/",
-        "/plans/N/",
-        "/holds/N/",
-    ),
-    *("/inbox/N/", "/gate/checks/N/", "/trust/N/", "/assets/", "/people/N/", "/audit/", "/reports/", "/evaluation/"),
+MUST_REACH = (
+    "/incidents/N/diagnoses/N/lineage/",
+    "/incidents/N/recall/",
+    "/incidents/N/postmortem/",
+    "/plans/N/",
+    "/holds/N/",
+    "/inbox/N/",
+    "/gate/checks/N/",
+    "/trust/N/",
+    "/assets/",
+    "/people/N/",
+    "/audit/",
+    "/reports/",
+    "/evaluation/",
 )
 
 
@@ -35,15 +47,15 @@ def use_everything(stack: Stack, demo: Any) -> None:
     """Publishes every scenario's diagnosis, recalls one with a real restore and dbt build, and gates and grades."""
     stack.call("responder", "alerts/", asset="no.such.table")
     opened = {
-        name: stack.call("responder", "incidents/", asset=one["asset"], column=one["column"] or "")["id"]
-        for name, one in demo["scenarios"].items()
+        name: stack.call("responder", "incidents/", asset=scenario["asset"], column=scenario["column"] or "")["id"]
+        for name, scenario in demo["scenarios"].items()
     }
-    _ended(stack, f"incidents/{opened.pop('trap')}/", "healthy")
+    _wait_for_state(stack, f"incidents/{opened.pop('trap')}/", "healthy")
     for incident in opened.values():
         _apply(stack, stack.pending(incident, "publish"))
-    _apply(stack, _finished(stack, "gate/baselines/", model="churn_risk")["plan"], "ml-approver")
-    _finished(stack, "gate/checks/", model="churn_risk")
-    _finished(stack, "trust/batches/", type="dataset")
+    _apply(stack, _run_job(stack, "gate/baselines/", model="churn_risk")["plan"], "ml-approver")
+    _run_job(stack, "gate/checks/", model="churn_risk")
+    _run_job(stack, "trust/batches/", type="dataset")
     recalled = opened["revenue"]
     stack.call("responder", f"incidents/{recalled}/recall/", reason="Benchmark")
     _apply(stack, stack.pending(recalled, "contain"))
@@ -67,7 +79,7 @@ def read_every_page(url: str, users: Mapping[str, Any]) -> set[str]:
             login = {"username": name, "password": users[name]["password"], "csrfmiddlewaretoken": token}
             browser.post(f"{url}/login/", login, timeout=60).raise_for_status()
             served |= _follow_links(browser, url)
-    if missed := sorted(set(DEEPEST) - served):
+    if missed := sorted(set(MUST_REACH) - served):
         raise RuntimeError(f"These kinds of page were never served: {', '.join(missed)}")
     return served
 
@@ -78,8 +90,10 @@ def _follow_links(browser: requests.Session, url: str) -> set[str]:
     visits = Counter[str]()
     served = set()
     while waiting:
-        kind = re.sub(r"(?<=/)\d+(?=/)|(?<==)[^&]*", "N", path := waiting.popleft())
-        if path in seen or visits[kind] >= OF_A_KIND:
+        path = waiting.popleft()
+        # Pages are of one kind if they differ only in ids and query values.
+        kind = re.sub(r"(?<=/)\d+(?=/)|(?<==)[^&]*", "N", path)
+        if path in seen or visits[kind] >= VISITS_PER_KIND:
             continue
         seen.add(path)
         visits[kind] += 1
@@ -92,20 +106,20 @@ def _follow_links(browser: requests.Session, url: str) -> set[str]:
     return served
 
 
-def _finished(stack: Stack, path: str, **body: object) -> Any:
-    return _ended(stack, f"{path}{stack.call('responder', path, **body)['id']}/", "done")
+def _run_job(stack: Stack, path: str, **body: object) -> Any:
+    return _wait_for_state(stack, f"{path}{stack.call('responder', path, **body)['id']}/", "done")
 
 
 def _apply(stack: Stack, plan: Any, role: str = "catalog-approver") -> None:
     stack.approve(plan, role)
-    _ended(stack, f"plans/{plan['id']}/", "applied")
+    _wait_for_state(stack, f"plans/{plan['id']}/", "applied")
 
 
-def _ended(stack: Stack, path: str, expected: str) -> Any:
-    def over() -> Any:
-        found = stack.call("responder", path)
-        return None if found["state"] in ("open", "diagnosing", "approved", "running") else found
+def _wait_for_state(stack: Stack, path: str, expected: str) -> Any:
+    def finished() -> Any:
+        resource = stack.call("responder", path)
+        return None if resource["state"] in ("open", "diagnosing", "approved", "running") else resource
 
-    if (found := wait_for(over, path, 0.5))["state"] != expected:
-        raise RuntimeError(f"{path} ended as {found['state']}.")
-    return found
+    if (resource := wait_for(finished, path, 0.5))["state"] != expected:
+        raise RuntimeError(f"{path} ended as {resource['state']}.")
+    return resource

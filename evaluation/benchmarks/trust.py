@@ -37,8 +37,8 @@ def count_requests(sandbox: Sandbox, name: str) -> Measurement:
     with Catalog(CatalogSettings(sandbox.url)) as catalog:
 
         def graded(urns: list[str]) -> dict[str, Trust]:
-            found = grade_assets(catalog, urns, policy, Memory(), at=at)
-            return {urn: one.trust for urn, one in found if isinstance(one, Graded)}
+            results = grade_assets(catalog, urns, policy, Memory(), at=at)
+            return {urn: result.trust for urn, result in results if isinstance(result, Graded)}
 
         sandbox.requests.clear()
         urns = list_assets(catalog, Selection(type="dataset"), policy.batch.most)

@@ -23,18 +23,18 @@ from lineage.signals.policy import DiagnosisPolicy
 DEPTH = 12
 LATENCY_MS = 20
 TIMES_FASTER = 30
-MOST_REQUESTS = 100
+MAX_REQUESTS = 100
 # The whole walk takes minutes, and its hops are independent, so one in this many is timed.
 SAMPLED = 5
 
 
 def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
-    with Sandbox(latency_ms=LATENCY_MS) as catalog, ProcessPoolExecutor(1, SPAWN) as apart:
+    with Sandbox(latency_ms=LATENCY_MS) as catalog, ProcessPoolExecutor(1, SPAWN) as other_process:
         planted = plant(catalog, "deep", upstream, DEPTH)
         times = []
         for _ in range(4):
             catalog.requests.clear()
-            times.append(apart.submit(diagnose, catalog.url, planted).result())
+            times.append(other_process.submit(diagnose, catalog.url, planted).result())
         ours = median(times[1:])
         requests = len(catalog.requests)
         sample = random.Random(1).sample(list(planted.parents), len(planted.parents) // SAMPLED)
@@ -61,7 +61,7 @@ def measure(upstream: int, report: Callable[[str], None]) -> list[Measurement]:
             name=f"{name}: requests",
             value=requests,
             baseline_name="its allowance",
-            baseline=MOST_REQUESTS,
+            baseline=MAX_REQUESTS,
             unit="requests",
             target=1,
         ),
@@ -72,19 +72,19 @@ def plant(catalog: Sandbox, schema: str, upstream: int, depth: int) -> Planted:
     estate = Estate(now())
     planted = add_layers(estate, schema, upstream=upstream, depth=depth)
     catalog.load_records(estate.records)
-    # Or the sandbox would stop to search its whole store for garbage, in the middle of someone's time.
+    # Otherwise garbage collection would scan the sandbox's whole store in the middle of a measurement.
     gc.freeze()
     return planted
 
 
 def diagnose(url: str, planted: Planted) -> float:
-    """In seconds. For another process than the sandbox's, with which it would share one interpreter lock."""
+    """Returns the seconds taken. Run it in another process than the sandbox, so that they share no GIL."""
     started = time.perf_counter()
     with Catalog(CatalogSettings(url)) as catalog:
         _, diagnosis = Investigator(catalog, DiagnosisPolicy()).diagnose(planted.asset, at=now(), column="x")
     took = time.perf_counter() - started
-    found = [cause.asset for cause in diagnosis.causes], diagnosis.coverage.inspected, diagnosis.coverage.complete
-    if found != ([planted.cause], len(planted.parents), True):
+    actual = [cause.asset for cause in diagnosis.causes], diagnosis.coverage.inspected, diagnosis.coverage.complete
+    if actual != ([planted.cause], len(planted.parents), True):
         raise RuntimeError(f"The diagnosis was wrong, so its time means nothing: {diagnosis.summary}")
     return took
 
@@ -92,5 +92,5 @@ def diagnose(url: str, planted: Planted) -> float:
 def _hop(server: McpServer, planted: Planted, urn: str) -> None:
     listed = server.call("get_lineage", urn=urn, upstream=True, max_hops=1)["upstreams"].get("searchResults", ())
     (entity,) = server.call("get_entities", urns=[urn])["result"]
-    if "error" in entity or {one["entity"]["urn"] for one in listed} != set(planted.parents[urn]):
+    if "error" in entity or {result["entity"]["urn"] for result in listed} != set(planted.parents[urn]):
         raise RuntimeError(f"The MCP server's answer about {urn} was wrong, so its time means nothing.")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 
-from evaluation.benchmarks.desk import Desk, desk_of
 from evaluation.benchmarks.graphs import Planted, add_independent
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.benchmarks.nodes import own_nodes
 from evaluation.benchmarks.recall import describe
 from evaluation.benchmarks.stack import running, wait_for
+from evaluation.benchmarks.timer import IncidentTimer, incident_timer
 from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
@@ -22,7 +22,7 @@ TIMES_FASTER = 1.7
 WARM_UP = 3
 ROUNDS = 3
 # "No delay", with room for the noise between two medians.
-UNDELAYED = 1.1
+MAX_SLOWDOWN = 1.1
 UNTIL_IT_EXISTS = "import os, sys, time\nwhile not os.path.exists(sys.argv[1]): time.sleep(0.2)"
 
 
@@ -32,13 +32,13 @@ def measure_nodes(incidents: int, report: Callable[[str], None]) -> list[Measure
     arms = {nodes: add_independent(estate, f"nodes_{nodes}", WARM_UP + incidents) for nodes in (1, 2)}
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
-        with running(catalog) as stack, desk_of(stack) as desk, own_nodes(stack) as add_node:
+        with running(catalog) as stack, incident_timer(stack) as timer, own_nodes(stack) as add_node:
             for nodes, faults in arms.items():
                 add_node()
-                desk.diagnose(faults[:WARM_UP])
-                desk.settle()
+                timer.diagnose(faults[:WARM_UP])
+                timer.wait_until_idle()
                 catalog.latency_ms = LATENCY_MS
-                times.append(desk.diagnose(faults[WARM_UP:])[0])
+                times.append(timer.diagnose(faults[WARM_UP:])[0])
                 catalog.latency_ms = 0
                 report(f"{incidents:,} incidents took {times[-1]:.1f} s on {nodes} of 2 nodes")
     return [
@@ -64,20 +64,20 @@ def measure_recovery(report: Callable[[str], None]) -> list[Measurement]:
         done = Path(folder, "done")
         script = f"open({str(began)!r}, 'w').close()\n{UNTIL_IT_EXISTS}"
         step = {"name": "long", "assets": [source], "command": {"arguments": [sys.executable, "-c", script, str(done)]}}
-        with running(catalog, json.dumps({"recovery": {"steps": [step]}})) as stack, desk_of(stack) as desk:
-            _handle(desk, warm)
+        with running(catalog, json.dumps({"recovery": {"steps": [step]}})) as stack, incident_timer(stack) as timer:
+            _handle(timer, warm)
             recalled = stack.call("responder", "incidents/", asset=source, column="amount")["id"]
             stack.pending(recalled, "publish")
             stack.call("responder", f"incidents/{recalled}/recall/", reason="Benchmark")
-            desk.apply(stack.pending(recalled, "contain"))
+            timer.apply(stack.pending(recalled, "contain"))
             recovery = stack.pending(recalled, "recover")
-            desk.settle()
+            timer.wait_until_idle()
             catalog.latency_ms = LATENCY_MS
             report("Timing diagnoses and approvals, before a recovery and during it")
-            idle = _handle(desk, before)
+            idle = _handle(timer, before)
             stack.approve(recovery, "recovery-approver")
             wait_for(began.exists, "the recovery to begin")
-            busy = _handle(desk, during)
+            busy = _handle(timer, during)
             if (state := stack.call("responder", f"plans/{recovery['id']}/")["state"]) != "running":
                 raise RuntimeError(f"The recovery was {state} before the timing was over.")
             done.touch()
@@ -89,19 +89,19 @@ def measure_recovery(report: Callable[[str], None]) -> list[Measurement]:
             baseline_name="the same before it",
             baseline=idle[index],
             unit="s",
-            target=UNDELAYED,
+            target=MAX_SLOWDOWN,
         )
         for index, what in enumerate(("alert to stored diagnosis", "approval to applied plan"))
     ]
 
 
-def _handle(desk: Desk, faults: Sequence[Planted]) -> tuple[float, float]:
+def _handle(timer: IncidentTimer, faults: Sequence[Planted]) -> tuple[float, float]:
     """One after another. The median seconds to diagnose one, and to apply its plan."""
     diagnoses = []
     approvals = []
     for fault in faults:
-        took, (incident,) = desk.diagnose([fault])
+        took, (incident,) = timer.diagnose([fault])
         diagnoses.append(took)
-        desk.settle()
-        approvals.append(desk.apply(desk.stack.pending(incident, "publish")))
+        timer.wait_until_idle()
+        approvals.append(timer.apply(timer.stack.pending(incident, "publish")))
     return median(diagnoses), median(approvals)

@@ -23,7 +23,9 @@ LONGEST_BODY = 65_536
 
 class Answer(Exception):
     def __init__(self, status: int, message: str, headers: Mapping[str, object] | None = None, **more: object) -> None:
-        self.status, self.body, self.headers = status, {"message": message, **more}, headers or {}
+        self.status = status
+        self.body = {"message": message, **more}
+        self.headers = headers or {}
 
 
 def invalid(message: str) -> Answer:
@@ -112,9 +114,8 @@ class GitHubDouble:
         return {"sha": self._git("write-tree")}
 
     def _new_commit(self, message: str, tree: str, parents: Sequence[str] = ()) -> Json:
-        return self._commit(
-            self._git("commit-tree", *(word for one in parents for word in ("-p", one)), tree, given=message.encode())
-        )
+        parent_options = [word for parent in parents for word in ("-p", parent)]
+        return self._commit(self._git("commit-tree", *parent_options, tree, given=message.encode()))
 
     def _new_ref(self, ref: str, sha: str) -> Json:
         if self._git("for-each-ref", ref):

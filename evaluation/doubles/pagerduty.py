@@ -1,34 +1,21 @@
-"""PagerDuty on loopback: the Events API v2, the REST routes that Headwater uses, and signed V3 webhooks.
+"""PagerDuty's Events API v2 on loopback, which is all that paging needs. `pages` lists the incidents that it opened."""
 
-with PagerDuty() as pagerduty:
-    os.environ.update(pagerduty.environment)
-    ...
-    pagerduty.pages
-"""
-
-import hmac
 import json
-import re
 import secrets
 import threading
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
-from urllib.parse import parse_qsl, urlsplit
+from typing import Any, NamedTuple, Self
+from urllib.parse import urlsplit
 
 Json = dict[str, Any]
 Answer = tuple[int, Json]
 
-EVENTS_A_MINUTE = 120
-REQUESTS_A_MINUTE = 960
-LARGEST_EVENT = 512 * 1024
-MOST_NOTES = 2000
-SERVICE = {"id": "PSERV01", "type": "service_reference", "summary": "Data platform"}
-INTEGRATION = {"id": "PINTEG1", "type": "inbound_integration_reference", "summary": "Events API V2"}
-ACCOUNT_USER = {"id": "PBOT001", "type": "user_reference", "summary": "Headwater", "email": "headwater@example.com"}
+EVENTS_PATH = "/v2/enqueue"
+EVENTS_PER_MINUTE = 120
+MAX_EVENT_BYTES = 512 * 1024
 
 
 @dataclass
@@ -43,37 +30,20 @@ class Page:
     triggers: int = 1
     notes: list[str] = field(default_factory=list)
 
-    def as_json(self) -> Json:
-        return {
-            "id": self.id,
-            "type": "incident",
-            "title": self.payload["summary"],
-            "status": self.status,
-            "urgency": "high",
-            "priority": None,
-            "service": SERVICE,
-            "html_url": f"https://example.pagerduty.com/incidents/{self.id}",
-        }
 
-
-@dataclass
-class Fault:
-    """`status` 0 does what was asked, and hangs up without an answer."""
-
+class Reply(NamedTuple):
+    # 0 means to hang up without an answer.
     status: int
-    times: int
-    path: str
-    reset: int | None
+    body: Json
+    # Seconds until the rate limit resets.
+    reset: int | None = None
 
 
-class PagerDuty:
+class PagerDutyEvents:
     def __init__(self) -> None:
-        self.routing_key, self.api_key, self.secret = (secrets.token_hex(16) for _ in range(3))
+        self.routing_key = secrets.token_hex(16)
+        self.secret = secrets.token_hex(16)
         self.pages: list[Page] = []
-        self.requests: list[tuple[str, str]] = []
-        # Webhooks that are due, oldest first.
-        self.webhooks: deque[Json] = deque()
-        self.faults: list[Fault] = []
         self._recent: dict[str, deque[float]] = defaultdict(deque)
         self._lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"double": self}))
@@ -89,7 +59,7 @@ class PagerDuty:
 
     @property
     def environment(self) -> dict[str, str]:
-        """For paging alone. Notes and REST updates also need PAGERDUTY_API_KEY, and ACCOUNT_USER's address."""
+        """The settings that make Headwater page this double."""
         return {
             "PAGERDUTY_API_URL": self.url,
             "PAGERDUTY_EVENTS_URL": self.url,
@@ -97,131 +67,49 @@ class PagerDuty:
             "PAGERDUTY_WEBHOOK_SECRET": self.secret,
         }
 
-    def fail(self, status: int, times: int = 1, path: str = "", reset: int | None = None) -> None:
-        """The next requests whose method and path contain `path`."""
-        self.faults.append(Fault(status, times, path, reset))
-
-    def sign(self, body: bytes) -> str:
-        return "v1=" + hmac.new(self.secret.encode(), body, "sha256").hexdigest()
-
-    def trigger(self, payload: Json, routing_key: str = "m" * 32, dedup_key: str = "") -> Page:
-        """As a monitor would."""
+    def trigger(self, payload: Json, routing_key: str, dedup_key: str) -> Page:
         with self._lock:
             page = Page(f"Q{len(self.pages) + 1:013}", routing_key, dedup_key or secrets.token_hex(16), payload)
             self.pages.append(page)
-            self.announce("triggered", page, INTEGRATION)
         return page
 
-    def move(self, page: Page, status: str, agent: Json | None = INTEGRATION) -> None:
-        if page.status != status:
-            event = "reopened" if page.status == "resolved" else status
-            page.status = status
-            self.announce(event, page, agent)
+    def move(self, page: Page, status: str) -> None:
+        page.status = status
 
-    def annotate(self, page: Page, content: str, agent: Json | None) -> None:
-        page.notes.append(content)
-        note = {"id": f"N{len(page.notes)}", "type": "incident_note", "content": content, "trimmed": False}
-        self.announce("annotated", page, agent, {**note, "incident": {"id": page.id, "type": "incident_reference"}})
-
-    def announce(self, what: str, page: Page, agent: Json | None, data: Json | None = None) -> None:
-        event = {
-            "id": secrets.token_hex(13),
-            "event_type": f"incident.{what}",
-            "resource_type": "incident",
-            "occurred_at": datetime.now(UTC).isoformat().replace("+00:00", "Z"),
-            "agent": agent,
-            "client": None,
-            "data": data or {**page.as_json(), "incident_key": page.dedup_key, "resolve_reason": None},
-        }
-        self.webhooks.append({"event": event})
-
-    def answer(self, method: str, target: str, headers: Any, body: bytes) -> tuple[int, Json, int | None]:
-        url = urlsplit(target)
+    def answer(self, method: str, target: str, headers: Any, body: bytes) -> Reply:
         with self._lock:
-            self.requests.append((method, url.path))
-            fault = next((one for one in self.faults if one.times and one.path in f"{method} {url.path}"), None)
-            if fault:
-                fault.times -= 1
-                if fault.status:
-                    return *_error(fault.status, "Injected fault"), fault.reset
             try:
-                document = json.loads(body or "{}")
-                if (method, url.path) == ("POST", "/v2/enqueue"):
-                    status, reply = self._event(document, len(body))
-                else:
-                    status, reply = self._rest(method, url.path, dict(parse_qsl(url.query)), headers, document)
+                return Reply(*self.route(method, target, headers, body))
             except (ValueError, KeyError, TypeError, AttributeError):
-                status, reply = _error(400, "Invalid Input Provided")
-        return 0 if fault else status, reply, 60 if status == 429 and url.path != "/v2/enqueue" else None
+                return Reply(*error(400, "Invalid Input Provided"))
+
+    def route(self, method: str, target: str, headers: Any, body: bytes) -> Answer:
+        if (method, urlsplit(target).path) != ("POST", EVENTS_PATH):
+            return error(404)
+        return self._event(json.loads(body or "{}"), len(body))
 
     def _event(self, event: Json, size: int) -> Answer:
-        key = event["routing_key"]
+        if errors := _event_errors(event, size):
+            return 400, {"status": "invalid event", "message": "Event object is invalid", "errors": errors}
+        routing_key = event["routing_key"]
         action = event["event_action"]
         dedup_key = event.get("dedup_key", "")
-        payload = event.get("payload", {})
-        faults = {
-            "Length of 'routing_key' is incorrect (should be 32 characters)": len(key) != 32,
-            "'event_action' is invalid": action not in ("trigger", "acknowledge", "resolve"),
-            "'dedup_key' is missing or too long": len(dedup_key) > 255 or (action != "trigger" and not dedup_key),
-            "The event is too large": size > LARGEST_EVENT,
-            "'payload' is invalid": action == "trigger"
-            and not (
-                0 < len(payload.get("summary", "")) <= 1024
-                and payload.get("source")
-                and payload.get("severity") in ("critical", "error", "warning", "info")
-            ),
-        }
-        if errors := [text for text, found in faults.items() if found]:
-            return 400, {"status": "invalid event", "message": "Event object is invalid", "errors": errors}
-        if self._throttled(key, EVENTS_A_MINUTE):
+        if self._throttled(routing_key, EVENTS_PER_MINUTE):
             return 429, {"status": "throttle exceeded", "message": "Requests are arriving too quickly"}
-        same = (one for one in self.pages if (one.routing_key, one.dedup_key) == (key, dedup_key))
-        page = next((one for one in same if one.status != "resolved"), None)
+        page = self._open_page(routing_key, dedup_key)
         if action == "trigger" and page:
             page.triggers += 1
         elif action == "trigger":
-            dedup_key = self.trigger(payload, key, dedup_key).dedup_key
+            dedup_key = self.trigger(event["payload"], routing_key, dedup_key).dedup_key
         elif page:
             self.move(page, f"{action}d")
         return 202, {"status": "success", "message": "Event processed", "dedup_key": dedup_key}
 
-    def _rest(self, method: str, path: str, query: dict[str, str], headers: Any, body: Json) -> Answer:
-        if headers.get("Authorization") != f"Token token={self.api_key}":
-            return _error(401, "Unauthorized")
-        if self._throttled(self.api_key, REQUESTS_A_MINUTE):
-            return _error(429, "Rate Limit Exceeded")
-        if method != "GET" and headers.get("From") != ACCOUNT_USER["email"]:
-            return _error(400, "You must specify a user's email address in the From header to perform this action")
-        if (method, path) == ("GET", "/incidents"):
-            found = [one.as_json() for one in self.pages if query.get("incident_key") in (None, one.dedup_key)]
-            return _listing("incidents", found, query)
-        if (method, path) == ("GET", "/users"):
-            return _listing("users", [ACCOUNT_USER] if query.get("query", "") in ACCOUNT_USER["email"] else [], query)
-        if (method, path) == ("GET", "/users/me"):
-            return _error(400, "An account-level access token does not identify a user")
-        route = re.fullmatch(r"/incidents/(\w+)(/alerts|/notes|)", path)
-        page = next((one for one in self.pages if route and one.id == route[1]), None)
-        return self._incident(f"{method} {route[2]}".strip(), page, query, body) if route and page else _error(404)
-
-    def _incident(self, route: str, page: Page, query: dict[str, str], body: Json) -> Answer:
-        match route:
-            case "GET":
-                return 200, {"incident": page.as_json()}
-            case "PUT" if body["incident"]["type"] in ("incident", "incident_reference"):
-                if (status := body["incident"]["status"]) not in ("triggered", "acknowledged", "resolved"):
-                    raise ValueError(status)
-                self.move(page, status, ACCOUNT_USER)
-                return 200, {"incident": page.as_json()}
-            case "GET /alerts":
-                details = {"type": "alert_body", "details": page.payload.get("custom_details")}
-                alert = {"id": f"A{page.id}", "type": "alert", "alert_key": page.dedup_key, "body": details}
-                return _listing("alerts", [{**alert, "severity": page.payload.get("severity")}], query)
-            case "GET /notes":
-                return 200, {"notes": [{"content": content} for content in page.notes]}
-            case "POST /notes" if body["note"]["content"] and len(page.notes) < MOST_NOTES:
-                self.annotate(page, body["note"]["content"], ACCOUNT_USER)
-                return 200, {"note": {"id": f"N{len(page.notes)}", "content": page.notes[-1]}}
-        return _error(400, "Invalid Input Provided")
+    def _open_page(self, routing_key: str, dedup_key: str) -> Page | None:
+        for page in self.pages:
+            if (page.routing_key, page.dedup_key) == (routing_key, dedup_key) and page.status != "resolved":
+                return page
+        return None
 
     def _throttled(self, key: str, most: int) -> bool:
         recent = self._recent[key]
@@ -234,18 +122,31 @@ class PagerDuty:
         return False
 
 
-def _error(status: int, message: str = "Not Found") -> Answer:
+def _event_errors(event: Json, size: int) -> list[str]:
+    action = event["event_action"]
+    dedup_key = event.get("dedup_key", "")
+    broken = {
+        "Length of 'routing_key' is incorrect (should be 32 characters)": len(event["routing_key"]) != 32,
+        "'event_action' is invalid": action not in ("trigger", "acknowledge", "resolve"),
+        "'dedup_key' is missing or too long": len(dedup_key) > 255 or (action != "trigger" and not dedup_key),
+        "The event is too large": size > MAX_EVENT_BYTES,
+        "'payload' is invalid": action == "trigger" and not _is_valid_payload(event.get("payload", {})),
+    }
+    return [message for message, applies in broken.items() if applies]
+
+
+def _is_valid_payload(payload: Json) -> bool:
+    has_summary = 0 < len(payload.get("summary", "")) <= 1024
+    has_severity = payload.get("severity") in ("critical", "error", "warning", "info")
+    return has_summary and has_severity and bool(payload.get("source"))
+
+
+def error(status: int, message: str = "Not Found") -> Answer:
     return status, {"error": {"message": message}}
 
 
-def _listing(name: str, items: list[Json], query: dict[str, str]) -> Answer:
-    limit = min(int(query.get("limit", 25)), 100)
-    offset = int(query.get("offset", 0))
-    return 200, {name: items[offset:][:limit], "limit": limit, "offset": offset, "more": offset + limit < len(items)}
-
-
 class _Handler(BaseHTTPRequestHandler):
-    double: PagerDuty
+    double: PagerDutyEvents
 
     def respond(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length") or 0))

@@ -15,11 +15,11 @@ from click.testing import CliRunner
 from django.apps import apps
 from django.conf import settings as present
 
-from evaluation.doubles.pagerduty import ACCOUNT_USER
 from headwater.cli.admin import doctor
 from lineage.core.errors import CatalogForbidden
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
+from tests.evaluation.doubles.pagerduty import ACCOUNT_USER
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.environment import PASSWORD
 from tests.incidents.assistants.conftest import (

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from evaluation.benchmarks.investigation import retail
-from evaluation.benchmarks.investigation.diagnosing import Run, diagnose_apart
+from evaluation.benchmarks.investigation.diagnosing import Run, diagnose_in_new_process
 from evaluation.benchmarks.investigation.warehouses import DuckDb, Postgres, Warehouse
 from evaluation.benchmarks.measurement import Measurement
 from evaluation.estate.records import Estate
@@ -19,11 +19,11 @@ from lineage.core.asset_rules import AssetRule, Check
 from lineage.core.kinds import Kind
 from lineage.core.times import DAY, moment, now
 
-MOST_BUILDS = 3
-MOST_FOR_TEN_TIMES_THE_ROWS = 12
-MOST_FOR_TEN_TIMES_THE_HISTORY = 2
+MAX_RATIO_TO_BUILD = 3
+MAX_RATIO_FOR_TEN_TIMES_THE_ROWS = 12
+MAX_RATIO_FOR_TEN_TIMES_THE_HISTORY = 2
 MOST_QUERIES = 60
-MOST_MEGABYTES = 500
+MAX_MEGABYTES = 500
 YEAR = 365
 
 Report = Callable[[str], None]
@@ -31,7 +31,7 @@ Report = Callable[[str], None]
 
 class Time(msgspec.Struct, frozen=True):
     elapsed: float
-    # With the warehouse's.
+    # Includes the warehouse server's CPU time.
     cpu: float
 
 
@@ -55,17 +55,19 @@ def compare_sizes(warehouse: Warehouse, rows: int, report: Report) -> Iterator[M
     small = measure_size(warehouse, retail.Size(rows // 10, YEAR), report)
     large = measure_size(warehouse, retail.Size(rows, YEAR), report)
     subject = f"Diagnosis of {rows:,} rows in {warehouse.name}"
-    yield from _ratios(subject, large.diagnosis, "one full build", large.build, MOST_BUILDS)
-    yield from _ratios(subject, large.diagnosis, "a tenth of the rows", small.diagnosis, MOST_FOR_TEN_TIMES_THE_ROWS)
+    yield from _ratios(subject, large.diagnosis, "one full build", large.build, MAX_RATIO_TO_BUILD)
+    yield from _ratios(
+        subject, large.diagnosis, "a tenth of the rows", small.diagnosis, MAX_RATIO_FOR_TEN_TIMES_THE_ROWS
+    )
 
     long = measure_size(warehouse, retail.Size(rows, 10 * YEAR), report)
     subject = f"Diagnosis of ten years in {warehouse.name}"
-    yield from _ratios(subject, long.diagnosis, "its last year", small.diagnosis, MOST_FOR_TEN_TIMES_THE_HISTORY)
+    yield from _ratios(subject, long.diagnosis, "its last year", small.diagnosis, MAX_RATIO_FOR_TEN_TIMES_THE_HISTORY)
 
     runs = [small.run, large.run, long.run]
     subject = f"Diagnosis in {warehouse.name}, at any size"
     yield _allowance(f"{subject}: queries", max(run.queries for run in runs), MOST_QUERIES, "queries")
-    yield _allowance(f"{subject}: peak memory", max(run.megabytes for run in runs), MOST_MEGABYTES, "MB")
+    yield _allowance(f"{subject}: peak memory", max(run.megabytes for run in runs), MAX_MEGABYTES, "MB")
 
 
 def measure_size(warehouse: Warehouse, size: retail.Size, report: Report) -> Costs:
@@ -79,8 +81,8 @@ def measure_size(warehouse: Warehouse, size: retail.Size, report: Report) -> Cos
     server_cpu_before = warehouse.server_cpu_seconds()
     run = _diagnose(estate, Policy(warehouses=(warehouse.policy,)), warehouse.urn(retail.MART), retail.COLUMN)
     server_cpu = warehouse.server_cpu_seconds() - server_cpu_before
-    found = [(cause.asset, cause.kind, cause.effect is not None) for cause in run.diagnosis.causes]
-    if found != [(warehouse.urn(retail.FACTS), Kind.NEW_VALUE, True)]:
+    causes = [(cause.asset, cause.kind, cause.effect is not None) for cause in run.diagnosis.causes]
+    if causes != [(warehouse.urn(retail.FACTS), Kind.NEW_VALUE, True)]:
         raise RuntimeError(f"The diagnosis was wrong, so its cost means nothing: {run.diagnosis.summary}")
 
     diagnosis = Time(run.seconds, run.cpu_seconds + server_cpu)
@@ -111,7 +113,7 @@ def measure_unique_check(warehouse: DuckDb, rows: int, report: Report) -> Measur
         raise RuntimeError(f"The repeated key was not found, so the cost means nothing: {run.diagnosis.summary}")
     report(f"The check took {run.seconds:.1f} s.")
     name = f"A `unique` check of {rows:,} rows in {warehouse.name}: peak memory"
-    return _allowance(name, run.megabytes, MOST_MEGABYTES, "MB")
+    return _allowance(name, run.megabytes, MAX_MEGABYTES, "MB")
 
 
 def _time_build(warehouse: Warehouse) -> Time:
@@ -125,7 +127,7 @@ def _time_build(warehouse: Warehouse) -> Time:
 def _diagnose(estate: Estate, policy: Policy, urn: str, column: str) -> Run:
     with Sandbox() as catalog:
         catalog.load_records(estate.records)
-        return diagnose_apart(catalog.url, policy, urn, column)
+        return diagnose_in_new_process(catalog.url, policy, urn, column)
 
 
 def _ratios(subject: str, spent: Time, baseline_name: str, baseline: Time, target: float) -> Iterator[Measurement]:

@@ -27,7 +27,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     lookups: int
 
 
-def diagnose_apart(catalog_url: str, policy: Policy, urn: str, column: str) -> Run:
+def diagnose_in_new_process(catalog_url: str, policy: Policy, urn: str, column: str) -> Run:
     with ProcessPoolExecutor(1, SPAWN) as fresh:
         return fresh.submit(_diagnose, catalog_url, policy, urn, column).result()
 

@@ -67,25 +67,31 @@ class Warehouse(ABC):
         """Does now what the warehouse would otherwise do during the next measurement."""
         self.run(["CHECKPOINT"])
 
-    def describe(self, estate: Estate) -> None:
-        """As DataHub's dbt source would: schemas, compiled SQL and column lineage, and no profiles."""
+    def _read_columns(self) -> dict[str, dict[str, str]]:
         columns: dict[str, dict[str, str]] = {}
         for table, column, native in self.query(COLUMNS):
             columns.setdefault(table, {})[column] = native.partition(" ")[0].replace("CHARACTER", "VARCHAR")
+        return columns
+
+    def describe(self, estate: Estate) -> None:
+        """As DataHub's dbt source would: schemas, compiled SQL and column lineage, and no profiles."""
+        columns = self._read_columns()
         read_as = {table: self.urn(table, "" if table in retail.MODELS else "dbt") for table in columns}
-        for table, own in columns.items():
+        for table, own_columns in columns.items():
             name = f"{self.database}.{table}"
             if table not in retail.MODELS:
-                estate.dbt_source(name, platform=self.platform, columns=own)
+                estate.dbt_source(name, platform=self.platform, columns=own_columns)
                 continue
             sql = retail.MODELS[table]
-            parents = [f"{found.db}.{found.name}" for found in sqlglot.parse_one(sql).find_all(exp.Table)]
+            parents = [f"{source.db}.{source.name}" for source in sqlglot.parse_one(sql).find_all(exp.Table)]
             traced = column_lineage(sql, {parent: list(columns[parent]) for parent in parents}, dialect=self.platform)
-            derived = {made: [(read_as[parent], column) for parent, column in used] for made, used in traced.items()}
+            derived = {
+                output: [(read_as[parent], column) for parent, column in inputs] for output, inputs in traced.items()
+            }
             is_view = table.partition(".")[2] in retail.VIEWS
             upstream = [read_as[parent] for parent in parents]
             _, node = estate.dbt_model(
-                name, upstream, platform=self.platform, columns=own, derived=derived, view=is_view
+                name, upstream, platform=self.platform, columns=own_columns, derived=derived, view=is_view
             )
             logic = {"viewLanguage": "SQL", "viewLogic": sql, "formattedViewLogic": sql}
             estate.add(node, "viewProperties", {"materialized": not is_view, **logic})

@@ -3,10 +3,10 @@
 import pytest
 from pagerduty import EventsApiV2Client, HttpError, RestApiV2Client
 
-from evaluation.doubles.pagerduty import ACCOUNT_USER
 from incidents.integrations.pagerduty.messages.checkups import examine
 from incidents.policy.pagerduty import PagerDutyPolicy
 from incidents.policy.routing import Destination, RoutingPolicy
+from tests.evaluation.doubles.pagerduty import ACCOUNT_USER
 
 
 def on_loopback(client_class, url, *arguments):

@@ -9,12 +9,12 @@ from django.test import Client
 from django.utils import timezone
 
 from approvals.models import AuditEntry
-from evaluation.doubles.pagerduty import ACCOUNT_USER
 from evaluation.estate.records import Estate
 from incidents.models import Cursor, Incident
 from incidents.notifications.services.dispatch import spread_news
 from incidents.notifications.services.reminders import remind
 from incidents.policy import load_policy
+from tests.evaluation.doubles.pagerduty import ACCOUNT_USER
 from tests.fixtures.desk import now
 
 PERSON = {"id": "PUSER01", "type": "user_reference", "summary": "On Call"}

@@ -19,7 +19,7 @@ BUSY = """SELECT 1 FROM approvals_work
     WHERE queue = 'read' AND (state = 'running' OR state = 'queued' AND due_at < now() + interval '10 seconds')"""
 
 
-class Desk:
+class IncidentTimer:
     def __init__(self, stack: Stack, database: psycopg.Connection[Any]) -> None:
         self.stack = stack
         self._database = database
@@ -51,14 +51,14 @@ class Desk:
             raise RuntimeError(f"Plan {plan['id']} ended as {state}.")
         return time.perf_counter() - started
 
-    def settle(self) -> None:
+    def wait_until_idle(self) -> None:
         """Waits for what follows a diagnosis: its context and its fix."""
         wait_for(lambda: not self._database.execute(BUSY).fetchone(), "the read queue to empty", 0.1)
 
 
 @contextmanager
-def desk_of(stack: Stack) -> Iterator[Desk]:
+def incident_timer(stack: Stack) -> Iterator[IncidentTimer]:
     # Its user is made on first use, which takes seconds.
     stack.call("responder", "incidents/")
     with psycopg.connect(stack.process("web").environ()["DATABASE_URL"], autocommit=True) as database:
-        yield Desk(stack, database)
+        yield IncidentTimer(stack, database)
