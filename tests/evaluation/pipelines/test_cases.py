@@ -52,7 +52,7 @@ def test_every_kind_of_fault_moves_a_number(kind, world, twin):
     def moves_a_number(change):
         run_nights(world, [change], nights_that_matter(world, [change]))
         figures = read_figures(world)
-        return any(move(world, number, figures[number], twin[number]) >= number.least_move for number in twin)
+        return any(move(world, number, figures[number], twin[number]) >= number.min_move for number in twin)
 
     rng = Random(1)
     assert any(moves_a_number(draw_change(world, rng, kind)) for _ in range(5))
