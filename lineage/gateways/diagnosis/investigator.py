@@ -1,4 +1,4 @@
-"""From an asset to its diagnosis: everything that is read, in order, and then the engine."""
+"""Diagnoses an asset: reads the catalog, the warehouse and the repository, and then runs the engine."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -38,14 +38,14 @@ from lineage.investigation.trials import Tried
 from lineage.signals.policy import DiagnosisPolicy
 
 if TYPE_CHECKING:
-    from lineage.gateways.diagnosis.inquirer import Inquirer
-    from lineage.gateways.diagnosis.probing import Probing
+    from lineage.gateways.diagnosis.investigation_runner import InvestigationRunner
+    from lineage.gateways.diagnosis.upstream_probes import UpstreamProber
     from lineage.investigation.agreement import Spoilt
     from lineage.investigation.recounting import Recount
 
-MOST_PARSED = 300
-MOST_TRACED_CAUSES = 20
-ON_VALUES = (Kind.NULL_RATE, Kind.DISTRIBUTION, Kind.ASSERTION_FAILED)
+MAX_PARSED_MODELS = 300
+MAX_TRACED_CAUSES = 20
+VALUE_KINDS = (Kind.NULL_RATE, Kind.DISTRIBUTION, Kind.ASSERTION_FAILED)
 
 
 class Investigator:
@@ -66,8 +66,10 @@ class Investigator:
         self.catalog = catalog
         self.policy = policy
         self.base = base
-        self.warehouses, self.repositories, self.memory = warehouses, repositories, memory or Memory()
-        self._defined: dict[tuple[str, int], Definition] = {}
+        self.warehouses = warehouses
+        self.repositories = repositories
+        self.memory = memory or Memory()
+        self._definition_cache: dict[tuple[str, int], Definition] = {}
 
     def diagnose(
         self,
@@ -84,28 +86,34 @@ class Investigator:
     def conclude(
         self, snapshot: Snapshot, column: str | None, *, progress: Progress = lambda step: None
     ) -> tuple[Snapshot, Diagnosis]:
-        """Predicates and commits are read where a first verdict points. The last follows from the snapshot alone."""
+        """Examines the warehouse and diagnoses. The diagnosis can be replayed from the returned snapshot alone.
+
+        SQL predicates and commits are read only for the assets that a first diagnosis points to.
+        """
         started = time.monotonic()
         snapshot = self.examine(snapshot, column, progress=progress)
         diagnosis = diagnose(snapshot, self.policy, column)
         for read_more in (self._with_predicates, self._with_changes):
-            if (fuller := read_more(snapshot, diagnosis)) is not None:
-                snapshot = fuller
+            if (extended := read_more(snapshot, diagnosis)) is not None:
+                snapshot = extended
                 diagnosis = diagnose(snapshot, self.policy, column)
         if diagnosis.cost:
             diagnosis = replace(diagnosis, cost=replace(diagnosis.cost, seconds=round(time.monotonic() - started, 1)))
         return snapshot, diagnosis
 
     def observe(self, urn: str, *, at: int, progress: Progress = lambda step: None) -> Snapshot:
-        """What the catalog says, and what is remembered."""
+        """A snapshot of the asset's upstream in the catalog, with the remembered incidents and reports."""
         return self.complete(read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress))
 
     def complete(self, snapshot: Snapshot, reports: Iterable[Report] = ()) -> Snapshot:
-        """To what the catalog said, adds what is remembered and these reports."""
+        """Adds the remembered incidents and reports, and these reports, to a snapshot of the catalog."""
         urns = {asset.urn for asset in snapshot.assets}
-        known = self.memory.known_incidents(urns, since=snapshot.at - millis(self.policy.signals.history))
-        told = [*self.memory.reports(snapshot.root, urns), *(one for one in reports if one.asset in urns)]
-        return replace(snapshot.reporting(told), known_incidents=tuple(sorted(set(known))))
+        incidents = self.memory.known_incidents(urns, since=snapshot.at - millis(self.policy.signals.history))
+        all_reports = [
+            *self.memory.reports(snapshot.root, urns),
+            *(report for report in reports if report.asset in urns),
+        ]
+        return replace(snapshot.reporting(all_reports), known_incidents=tuple(sorted(set(incidents))))
 
     def examine(
         self, snapshot: Snapshot, column: str | None, *, probe_all: bool = False, progress: Progress = lambda step: None
@@ -120,37 +128,37 @@ class Investigator:
         if scope is None:
             return self.probe_upstream(snapshot, everything=probe_all, progress=progress)
         progress(f"Reading the SQL of {len(scope.models):,} models")
-        definitions = self._definitions(scope, snapshot.at)
+        definitions = self._read_definitions(scope, snapshot.at)
         covered = () if probe_all else covered_by_sql(graph, scope, definitions)
         snapshot = self.probe_upstream(snapshot, everything=probe_all, investigated=covered, progress=progress)
-        return replace(snapshot, inquiry=self._inquirer.inquire(snapshot, scope, column, definitions, progress))
+        return replace(snapshot, inquiry=self._runner.inquire(snapshot, scope, column, definitions, progress))
 
     def recompute(self, urn: str, spoilt: "Spoilt") -> Recomputation | None:
-        """None unless a listed warehouse holds the table, and its SQL can be run."""
+        """Compares a table with its SQL. None unless a listed warehouse holds the table, and its SQL can be run."""
         snapshot = self.observe(urn, at=self.clock())
         scope = scope_of(Graph(snapshot), self.warehouses, None, self.policy.assets)
         if scope is None or scope.subjects[0][0] != snapshot.root:
             return None
-        return self._inquirer.recompute(snapshot, scope, self._definitions(scope, snapshot.at), spoilt)
+        return self._runner.recompute(snapshot, scope, self._read_definitions(scope, snapshot.at), spoilt)
 
     def recount(self, snapshot: Snapshot, tallies: Sequence[Tally], *, diagnosed_at: int) -> "list[Recount]":
-        """In the warehouse that this snapshot was investigated in."""
+        """Counts the tallies again, in the warehouse that this snapshot was investigated in."""
         assert snapshot.inquiry is not None
         scope = scope_of(Graph(snapshot), self.warehouses, snapshot.inquiry.column, self.policy.assets)
         assert scope is not None
-        return self._inquirer.recount(scope, tallies, diagnosed_at=diagnosed_at, at=snapshot.at)
+        return self._runner.recount(scope, tallies, diagnosed_at=diagnosed_at, at=snapshot.at)
 
     def asking(self, graph: Graph, scope: Scope) -> AbstractContextManager[tuple[Inquiry, Ask]]:
         """The scope's tables and SQL, and a way to query them within the budget of one diagnosis."""
-        return self._inquirer.asking(graph, scope, self._definitions(scope, graph.snapshot.at))
+        return self._runner.asking(graph, scope, self._read_definitions(scope, graph.snapshot.at))
 
     def try_sql(self, snapshot: Snapshot, candidates: dict[str, str], measure: str = "") -> Tried:
-        """The number that was investigated, with this compiled SQL in the place of these models'."""
+        """Computes the investigated number with this compiled SQL in place of these models' own."""
         inquiry = snapshot.inquiry
         scope = scope_of(Graph(snapshot), self.warehouses, inquiry.column) if inquiry else None
         if inquiry is None or scope is None:
             return Tried(failure="no warehouse in the policy file holds the number")
-        return self._inquirer.try_sql(snapshot, scope, candidates, measure)
+        return self._runner.try_sql(snapshot, scope, candidates, measure)
 
     def probe_upstream(
         self,
@@ -160,16 +168,16 @@ class Investigator:
         investigated: Collection[str] = (),
         progress: Progress = lambda step: None,
     ) -> Snapshot:
-        """Level by level, as far as there is something to explain."""
+        """Probes level by level upstream, until the data looks good."""
         if not self.warehouses or snapshot.probes:
             return snapshot
-        return self._probing.probe(
+        return self._prober.probe(
             snapshot, now=self.clock(), everything=everything, investigated=investigated, progress=progress
         )
 
-    def _definitions(self, scope: Scope, at: int) -> list[Definition]:
+    def _read_definitions(self, scope: Scope, at: int) -> list[Definition]:
         signals = self.policy.signals
-        unread = [asset for asset in scope.models if (asset.urn, at) not in self._defined]
+        unread = [asset for asset in scope.models if (asset.urn, at) not in self._definition_cache]
         # A template needs the ephemeral models that it reads, so the whole scope is read together.
         for definition in read_definitions(
             self.catalog,
@@ -181,59 +189,78 @@ class Investigator:
             base=self.base,
             ingestion_accounts=signals.ingestion_accounts,
         ):
-            self._defined[definition.asset, at] = definition
-        return [self._defined[asset.urn, at] for asset in scope.models]
+            self._definition_cache[definition.asset, at] = definition
+        return [self._definition_cache[asset.urn, at] for asset in scope.models]
 
     @cached_property
-    def _inquirer(self) -> "Inquirer":
-        from lineage.gateways.diagnosis.inquirer import Inquirer
+    def _runner(self) -> "InvestigationRunner":
+        from lineage.gateways.diagnosis.investigation_runner import InvestigationRunner
 
-        return Inquirer(self.policy, self.catalog.limits, self.memory, self.base)
+        return InvestigationRunner(self.policy, self.catalog.limits, self.memory, self.base)
 
     def probe(self, snapshot: Snapshot, urns: Collection[str]) -> Snapshot:
-        """With a probe of each of these that has none and is in a listed warehouse."""
-        return self._probing.probe_only(snapshot, urns, now=self.clock()) if urns and self.warehouses else snapshot
+        """Adds a probe of each of these assets that has none and is in a listed warehouse."""
+        return self._prober.probe_only(snapshot, urns, now=self.clock()) if urns and self.warehouses else snapshot
 
     @cached_property
-    def _probing(self) -> "Probing":
+    def _prober(self) -> "UpstreamProber":
         # SQLAlchemy and the drivers are heavy, and most of what reads a catalog never needs them.
-        from lineage.gateways.diagnosis.probing import Probing
+        from lineage.gateways.diagnosis.upstream_probes import UpstreamProber
 
-        return Probing(self.warehouses, self.policy, self.catalog.limits, self.memory, self.base)
+        return UpstreamProber(self.warehouses, self.policy, self.catalog.limits, self.memory, self.base)
 
     def _with_predicates(self, snapshot: Snapshot, diagnosis: Diagnosis) -> Snapshot | None:
-        """Bad values explain a row count only if they filter or join, which takes the SQL to know."""
-        suspects = [one.asset for one in diagnosis.rejected if one.column and one.kind in ON_VALUES and not one.on_path]
+        """Bad values explain a row count only if their column filters or joins, and only the SQL shows that."""
+        suspects = _rejected_for_bad_values(diagnosis)
         if not suspects or not any(cause.kind in (Kind.VOLUME, Kind.ASSERTION_FAILED) for cause in diagnosis.causes):
             return None
         graph = Graph(snapshot)
-        above = Walk((cause.asset for cause in diagnosis.causes), graph.parents)
-        between = [
-            urn for urn in Walk((urn for urn in suspects if urn in above), graph.children).visited if urn in above
-        ]
-        predicates = read_predicates(self.catalog, graph, between[:MOST_PARSED])
+        between = _assets_between(graph, suspects, [cause.asset for cause in diagnosis.causes])
+        predicates = read_predicates(self.catalog, graph, between[:MAX_PARSED_MODELS])
         return replace(snapshot, predicates=tuple(sorted(predicates))) if predicates else None
 
     def _with_changes(self, snapshot: Snapshot, diagnosis: Diagnosis) -> Snapshot | None:
-        # A finding names its own change, and only one that was shown to matter.
-        causes = [cause for cause in diagnosis.causes if cause.finding is None][:MOST_TRACED_CAUSES]
-        onsets = {cause.asset: parse_time(cause.onset) for cause in causes}
-        since = min((parse_time(cause.last_good or cause.onset) for cause in causes), default=0) - 2 * DAY
-        if diagnosis.verdict == "inconclusive":
-            # With no cause, the recent changes of the nearest models are the leads.
-            graph = Graph(snapshot)
-            models = [urn for urn in Walk([snapshot.root], graph.inputs).visited if graph.inputs(urn)]
-            onsets = dict.fromkeys(models[:MOST_TRACED_CAUSES], snapshot.at)
-            since = snapshot.at - RECENT
+        """Adds the edits and commits that came shortly before each cause. None if there is nothing to add."""
+        onsets, since = _where_to_look_for_changes(snapshot, diagnosis)
         assets = [asset for asset in snapshot.assets if asset.urn in onsets]
-        # The commit that matters is the last before the onset, not a later attempt at a repair.
+        # The commit that matters is the last before the onset, not a later attempt at a repair. Onsets are given in
+        # whole seconds, so the rest of that second is included.
         commits = [
             last_commit(self.repositories, asset, at=onsets[asset.urn] + 999, base=self.base) for asset in assets
         ]
         changes = read_definition_changes(self.catalog, assets, since=since, at=snapshot.at)
-        changes += (one for one in commits if isinstance(one, Change))
-        gaps = {one for one in commits if isinstance(one, Gap)}
+        changes += (commit for commit in commits if isinstance(commit, Change))
+        gaps = {commit for commit in commits if isinstance(commit, Gap)}
         if not changes and not gaps:
             return None
-        changes.sort(key=lambda one: (one.asset, one.at, one.type))
+        changes.sort(key=lambda change: (change.asset, change.at, change.type))
         return replace(snapshot, changes=tuple(changes), gaps=tuple(sorted({*snapshot.gaps, *gaps})))
+
+
+def _rejected_for_bad_values(diagnosis: Diagnosis) -> list[str]:
+    """The assets with bad values in a column that has no column lineage to the symptom."""
+    return [
+        suspect.asset
+        for suspect in diagnosis.rejected
+        if suspect.column and suspect.kind in VALUE_KINDS and not suspect.on_path
+    ]
+
+
+def _assets_between(graph: Graph, sources: Sequence[str], targets: Sequence[str]) -> list[str]:
+    upstream = Walk(targets, graph.parents)
+    downstream = Walk((urn for urn in sources if urn in upstream), graph.children)
+    return [urn for urn in downstream.visited if urn in upstream]
+
+
+def _where_to_look_for_changes(snapshot: Snapshot, diagnosis: Diagnosis) -> tuple[dict[str, int], int]:
+    """The assets whose changes are read, each with its onset, and how far back to read."""
+    if diagnosis.verdict == "inconclusive":
+        # With no cause, the recent changes of the nearest models are the leads.
+        graph = Graph(snapshot)
+        models = [urn for urn in Walk([snapshot.root], graph.inputs).visited if graph.inputs(urn)]
+        return dict.fromkeys(models[:MAX_TRACED_CAUSES], snapshot.at), snapshot.at - RECENT
+    # A cause with a finding already names the change that was shown to matter.
+    causes = [cause for cause in diagnosis.causes if cause.finding is None][:MAX_TRACED_CAUSES]
+    onsets = {cause.asset: parse_time(cause.onset) for cause in causes}
+    last_good = min((parse_time(cause.last_good or cause.onset) for cause in causes), default=0)
+    return onsets, last_good - 2 * DAY

@@ -24,11 +24,11 @@ class Memory:
         return ()
 
     def holds(self, assets: Collection[Asset]) -> Sequence[Held] | None:
-        """None where they cannot be known."""
+        """None if the holds are unknown, as they are without the server."""
         return None
 
     def reported_runs(self, assets: Collection[Asset]) -> tuple[ReportedRun, ...]:
-        """Sorted."""
+        """The runs that pipelines reported for these assets, sorted."""
         return ()
 
     def earlier_probes(self, assets: Collection[str], *, since: int, until: int) -> Iterable[Probe]:
@@ -56,7 +56,7 @@ class Memory:
         self._spent[warehouse] -= max(0, min(unused, self._spent[warehouse]))
 
     def allowed(self, wanted: int, *, daily: int, spent: int, spent_by_watches: int) -> int:
-        """Watches may have half of a day's budget, so that the other half is left for incidents."""
+        """How many of the wanted queries may run. Watches get half of a day's budget; the rest is for incidents."""
         left = daily - spent
         if self.watching:
             left = min(left, daily // 2 - spent_by_watches)

@@ -10,19 +10,20 @@ from lineage.core.snapshot import Asset
 from lineage.core.walk import Walk
 from lineage.gateways.warehouses.policy import WarehousePolicy, warehouse_for
 
-# Of a dashboard's or a model's tables.
-MOST_SUBJECTS = 3
-# Further upstream than this, the catalog's signals decide.
-MOST_TABLES = 300
+# How many of a dashboard's or an ML model's tables are investigated.
+MAX_SUBJECTS = 3
+# Tables beyond this many are judged by the catalog's signals alone.
+MAX_TABLES = 300
 
 
 @dataclass(frozen=True)
 class Scope:
     warehouse: WarehousePolicy
+    # The tables whose numbers are examined, each with its column if that is known.
     subjects: list[tuple[str, str | None]]
     # Each table's name in the warehouse.
     names: dict[str, str]
-    # All that may have SQL, which includes ephemeral models.
+    # Every asset that may have SQL, including ephemeral models.
     models: list[Asset]
 
 
@@ -30,7 +31,7 @@ def scope_of(
     graph: Graph, warehouses: Sequence[WarehousePolicy], column: str | None, rules: Sequence[AssetRule] = ()
 ) -> Scope | None:
     """None if no listed warehouse holds the root, or a table that the root reads."""
-    subjects = _subjects(graph, warehouses, column)
+    subjects = _find_subjects(graph, warehouses, column)
     subjects = [subject for subject in subjects if rule_for(rules, graph.assets[subject[0]]).probe is not False]
     if not subjects:
         return None
@@ -38,7 +39,7 @@ def scope_of(
     assert warehouse is not None
     subjects = [subject for subject in subjects if holder_of(graph.assets[subject[0]], warehouses) == warehouse]
     tested = [urn for urn in graph.beside_the_root() if holder_of(graph.assets[urn], warehouses) == warehouse]
-    return scope_above(graph, warehouses, warehouse, subjects[:MOST_SUBJECTS], tested)
+    return scope_above(graph, warehouses, warehouse, subjects[:MAX_SUBJECTS], tested)
 
 
 def scope_above(
@@ -48,18 +49,21 @@ def scope_above(
     subjects: list[tuple[str, str | None]],
     tested: Sequence[str] = (),
 ) -> Scope:
-    """These tables of one warehouse, and what they are made from there."""
+    """The scope of these tables and of their upstream in the same warehouse."""
 
-    def inputs_here(urn: str) -> list[str]:
+    def inputs_in_warehouse(urn: str) -> list[str]:
         assets = (graph.assets[source] for source in graph.inputs(urn))
-        return [one.urn for one in assets if _is_ephemeral(one) or holder_of(one, warehouses) == warehouse]
+        return [asset.urn for asset in assets if _is_ephemeral(asset) or holder_of(asset, warehouses) == warehouse]
 
-    reached = Walk([*(urn for urn, _ in subjects), *tested], inputs_here).visited[:MOST_TABLES]
+    reached = Walk([*(urn for urn, _ in subjects), *tested], inputs_in_warehouse).visited[:MAX_TABLES]
     assets = [graph.assets[urn] for urn in reached]
-    names = {
-        asset.urn: name for asset in assets if not _is_ephemeral(asset) and (name := name_in(warehouse, asset.urns))
-    }
-    return Scope(warehouse, subjects, names, [asset for asset in assets if inputs_here(asset.urn) or _is_model(asset)])
+    names = {}
+    for asset in assets:
+        name = None if _is_ephemeral(asset) else name_in(warehouse, asset.urns)
+        if name:
+            names[asset.urn] = name
+    models = [asset for asset in assets if inputs_in_warehouse(asset.urn) or _is_model(asset)]
+    return Scope(warehouse, subjects, names, models)
 
 
 def name_in(warehouse: WarehousePolicy, urns: Iterable[str]) -> str | None:
@@ -71,14 +75,15 @@ def covered_by_sql(graph: Graph, scope: Scope, definitions: Sequence[Definition]
     with_sql = {definition.asset for definition in definitions if definition.sql}
     starts = [urn for urn, _ in scope.subjects if urn in with_sql]
     reached = Walk(starts, lambda urn: graph.inputs(urn) if urn in with_sql else ()).visited
-    opaque = [asset.urn for asset in scope.models if asset.urn in reached and asset.urn not in with_sql]
-    return set(reached) - set(Walk(opaque, graph.inputs).visited)
+    without_sql = [asset.urn for asset in scope.models if asset.urn in reached and asset.urn not in with_sql]
+    return set(reached) - set(Walk(without_sql, graph.inputs).visited)
 
 
 def holder_of(asset: Asset, warehouses: Sequence[WarehousePolicy]) -> WarehousePolicy | None:
+    """The listed warehouse that stores the asset, if any."""
     is_table = asset.type == "dataset" and asset.presence == "present" and not _is_ephemeral(asset)
-    found = warehouse_for(warehouses, asset) if is_table else None
-    return found[0] if found else None
+    match = warehouse_for(warehouses, asset) if is_table else None
+    return match[0] if match else None
 
 
 def _is_ephemeral(asset: Asset) -> bool:
@@ -89,20 +94,22 @@ def _is_model(asset: Asset) -> bool:
     return asset.dbt_id.startswith("model.")
 
 
-def _subjects(graph: Graph, warehouses: Sequence[WarehousePolicy], column: str | None) -> list[tuple[str, str | None]]:
+def _find_subjects(
+    graph: Graph, warehouses: Sequence[WarehousePolicy], column: str | None
+) -> list[tuple[str, str | None]]:
     """The root, or the nearest tables that it reads."""
     root = graph.snapshot.root
     if graph.is_job(root):
         return []
 
-    def onward(place: tuple[str, Trace]) -> list[tuple[str, Trace]]:
+    def sources_to_follow(place: tuple[str, Trace]) -> list[tuple[str, Trace]]:
         urn, trace = place
         is_table = holder_of(graph.assets[urn], warehouses) is not None
         return [] if is_table else [(source, followed) for source, _, followed in graph.sources(urn, trace)]
 
     subjects: dict[str, str | None] = {}
-    for urn, trace in Walk([(root, ANY if column is None else Trace(column, exact=True))], onward).visited:
+    for urn, trace in Walk([(root, ANY if column is None else Trace(column, exact=True))], sources_to_follow).visited:
         if holder_of(graph.assets[urn], warehouses) is not None:
-            is_known = urn == root or (trace.column is not None and graph.had_column(urn, trace.column))
-            subjects.setdefault(urn, trace.column if is_known else None)
+            has_column = urn == root or (trace.column is not None and graph.had_column(urn, trace.column))
+            subjects.setdefault(urn, trace.column if has_column else None)
     return sorted(subjects.items(), key=lambda subject: subject[1] is None)

@@ -39,11 +39,12 @@ def radius_of_cause(
     try:
         impact = radius_of(catalog, policy, snapshot, column, progress)
     except InvalidInput:
-        # A probe or a check can know a column that the catalog does not. Then any column may be the one.
+        # A probe or a check can name a column that the catalog lacks. Then every column counts as affected.
         return radius_of(catalog, policy, snapshot, None, progress)
-    # The fault was followed through the SQL of these, so column lineage that spares one has lost track of it.
-    shown = {*cause.path, *cause.finding.defeats} if cause.finding else set()
-    return impact if shown.isdisjoint(impact.spared) else radius_of(catalog, policy, snapshot, None, progress)
+    # The investigation traced the fault through these assets. If column lineage spares one of them, that lineage is
+    # incomplete and is not used.
+    traced = {*cause.path, *cause.finding.defeats} if cause.finding else set()
+    return impact if traced.isdisjoint(impact.spared) else radius_of(catalog, policy, snapshot, None, progress)
 
 
 def radius_of(
@@ -53,12 +54,12 @@ def radius_of(
     column: str | None,
     progress: Progress = lambda step: None,
 ) -> Impact:
-    """Column lineage leaves out filters and joins, so no reader is spared, nor any of its columns, without its SQL."""
+    """Column lineage leaves out filters and joins, so a reader or a column is spared only after its SQL is read."""
     impact = blast_radius(snapshot, policy, column)
     parsed: set[str] = set()
     without_sql: set[str] = set()
     reading_any: set[str] = set()
-    while unread := {*impact.spared, *(one.asset for one in impact.assets if one.columns)} - parsed:
+    while unread := {*impact.spared, *(affected.asset for affected in impact.assets if affected.columns)} - parsed:
         progress(f"Reading the SQL of {len(unread):,} assets")
         parsed |= unread
         selection = read_selection(catalog, Graph(snapshot), sorted(unread))

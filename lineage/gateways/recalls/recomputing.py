@@ -1,4 +1,4 @@
-"""For a recall: each held table against its own SQL, as far down as the tables above it agree."""
+"""For a recall: compares each held table with what its SQL gives now, from the causes downstream."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -15,7 +15,7 @@ from lineage.gateways.warehouses.policy import warehouse_for
 from lineage.investigation.agreement import Spoilt
 from lineage.investigation.days import day_named
 
-MOST_RECOMPUTED = 100
+MAX_RECOMPUTED_TABLES = 100
 
 
 def recompute_tables(
@@ -26,37 +26,45 @@ def recompute_tables(
     cleared: Collection[str],
     progress: Progress,
 ) -> dict[str, Recomputation]:
-    """`parents` has each asset's affected parents. Below a table that differs, agreement would prove nothing.
+    """`parents` has each asset's affected parents. Tables below one that differs are skipped: a match proves nothing.
 
-    Those that are `cleared` already may lag behind their inputs, and are compared only in case they are far off.
+    Tables that are already `cleared` may lag behind their inputs, so they count as wrong only if they are far off.
     """
     spoilt = spoilt_by(diagnosis)
-    found: dict[str, Recomputation] = {}
+    results: dict[str, Recomputation] = {}
     blocked: set[str] = set()
-    for group in components(sorted(parents), lambda urn: [one for one in parents[urn] if one in parents]):
-        for urn in sorted(group):
-            if blocked.intersection(parents[urn]):
-                blocked.add(urn)
-            elif _has_rows_here(reader, graph, urn) and len(_alike(found, urn, cleared)) < MOST_RECOMPUTED:
-                progress(f"Comparing {name_of(urn)} with its SQL")
-                if result := _recompute(reader, urn, spoilt):
-                    found[urn] = result
-                    is_wrong = result.is_far_off if urn in cleared else not result.agrees
-                    blocked.update([urn] if is_wrong else ())
-    return found
+    for urn in _upstream_first(parents):
+        if blocked.intersection(parents[urn]):
+            blocked.add(urn)
+        elif _is_stored_table(reader, graph, urn) and _is_within_limit(urn, results, cleared):
+            progress(f"Comparing {name_of(urn)} with its SQL")
+            if result := _recompute(reader, urn, spoilt):
+                results[urn] = result
+                is_wrong = result.is_far_off if urn in cleared else not result.agrees
+                if is_wrong:
+                    blocked.add(urn)
+    return results
 
 
-def _alike(found: Collection[str], urn: str, cleared: Collection[str]) -> list[str]:
-    """Cleared tables have an allowance of their own, or they would use up that of the rest."""
-    return [other for other in found if (other in cleared) == (urn in cleared)]
+def _upstream_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
+    groups = components(sorted(parents), lambda urn: [parent for parent in parents[urn] if parent in parents])
+    return [urn for group in groups for urn in sorted(group)]
 
 
-def _has_rows_here(reader: Investigator, graph: Graph, urn: str) -> bool:
+def _is_within_limit(urn: str, recomputed: Collection[str], cleared: Collection[str]) -> bool:
+    """Cleared tables have a limit of their own, so that they do not use up the limit of those still held."""
+    same_group = [other for other in recomputed if (other in cleared) == (urn in cleared)]
+    return len(same_group) < MAX_RECOMPUTED_TABLES
+
+
+def _is_stored_table(reader: Investigator, graph: Graph, urn: str) -> bool:
     asset = graph.assets.get(urn)
     if asset is None or asset.type != "dataset" or asset.presence != "present":
         return False
-    is_live = asset.materialization == "ephemeral" or (asset.is_view and asset.materialization in ("", "view"))
-    return not is_live and warehouse_for(reader.warehouses, asset) is not None
+    is_computed_on_read = asset.materialization == "ephemeral" or (
+        asset.is_view and asset.materialization in ("", "view")
+    )
+    return not is_computed_on_read and warehouse_for(reader.warehouses, asset) is not None
 
 
 def _recompute(reader: Investigator, urn: str, spoilt: Spoilt) -> Recomputation | None:
@@ -68,5 +76,5 @@ def _recompute(reader: Investigator, urn: str, spoilt: Spoilt) -> Recomputation 
 
 def spoilt_by(diagnosis: Diagnosis) -> Spoilt:
     days = [cause.finding.days if cause.finding else () for cause in diagnosis.causes]
-    first_day = min(day_named(min(of_cause)) for of_cause in days) if all(days) else None
+    first_day = min(day_named(min(cause_days)) for cause_days in days) if all(days) else None
     return Spoilt([cause.asset for cause in diagnosis.causes], first_day, parse_time(diagnosis.at))

@@ -1,4 +1,4 @@
-"""For an incident's blast radius: what it takes to tell the stale assets from the contaminated."""
+"""For an incident's blast radius: tells assets that are only stale from those that hold bad data."""
 
 from msgspec.structs import replace
 
@@ -22,16 +22,19 @@ def with_stale_assets(reader: Investigator, snapshot: Snapshot, cause: Cause, im
     skipped = {run.asset for run in reported if run.outcome == "skipped" and run.ended > since}
     if not skipped:
         return impact
+    with_runs = replace(_with_histories(reader, snapshot, {snapshot.root, *skipped}), reported_runs=reported)
+    return mark_stale(impact, Graph(with_runs), reader.policy, since)
+
+
+def _with_histories(reader: Investigator, snapshot: Snapshot, tables: set[str]) -> Snapshot:
+    """The snapshot as of now, with the histories of these tables and of the jobs that write them."""
     graph = Graph(snapshot)
-    tables = {snapshot.root, *skipped}
     jobs = {parent for urn in tables for parent in graph.parents(urn) if graph.is_job(parent)}
-    wanted = {name: graph.assets[urn] for urn in tables | jobs for name in graph.assets[urn].urns}
-    histories, unread = read_histories(reader.catalog, wanted, reader.clock())
-    fuller = replace(
+    assets_by_urn = {name: graph.assets[urn] for urn in tables | jobs for name in graph.assets[urn].urns}
+    histories, unread = read_histories(reader.catalog, assets_by_urn, reader.clock())
+    return replace(
         snapshot,
         at=reader.clock(),
         histories=tuple(histories.values()),
-        gaps=tuple(Gap(wanted[gap.asset].urn, gap.reason) for gap in unread),
-        reported_runs=reported,
+        gaps=tuple(Gap(assets_by_urn[gap.asset].urn, gap.reason) for gap in unread),
     )
-    return mark_stale(impact, Graph(fuller), reader.policy, since)

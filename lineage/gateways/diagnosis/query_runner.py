@@ -17,15 +17,18 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.queries import select
 from lineage.gateways.warehouses.session import Session
-from lineage.gateways.warehouses.tables import Table, find_tables, table_sizes
+from lineage.gateways.warehouses.tables import Column, Table, find_tables, table_sizes
 from lineage.gateways.warehouses.time_column import FORMS, LOOK_ROWS, TYPED, doubtful_times, time_forms
 
 # Sums of floats differ in their last digits from one run to the next, and a snapshot's hash should not.
-DIGITS = 11
+SIGNIFICANT_DIGITS = 11
 
 
-class Questioning:
-    """For one investigation. `shared` has the answers that others of the same time were given, by their SQL."""
+class QueryRunner:
+    """Runs the queries of one investigation.
+
+    `shared` holds answers by their SQL. Investigations of the same moment share it, so a query runs only once.
+    """
 
     def __init__(
         self,
@@ -50,77 +53,93 @@ class Questioning:
     def describe(self, names: dict[str, str], rules: dict[str, AssetRule], read_whole: set[str]) -> list[StoredTable]:
         """`names` has each asset's name in the warehouse. Those in `read_whole` are searched for times kept as text."""
         reason = "The policy file keeps probes away from it."
-        described = [
+        off_limits = [
             StoredTable(asset=urn, failure=reason, is_off_limits=True) for urn in names if rules[urn].probe is False
         ]
-        names = {urn: name for urn, name in names.items() if rules[urn].probe is not False}
+        allowed = {urn: name for urn, name in names.items() if rules[urn].probe is not False}
+        return off_limits + self._describe_allowed(allowed, rules, read_whole)
+
+    def _describe_allowed(
+        self, names: dict[str, str], rules: dict[str, AssetRule], read_whole: set[str]
+    ) -> list[StoredTable]:
         try:
             with self.prober.session(self.warehouse) as session:
-                found = find_tables(session, list(names.values()))
-                sizes = table_sizes(session, [table for table in found.values() if isinstance(table, Table)])
+                tables = find_tables(session, list(names.values()))
+                sizes = table_sizes(session, [table for table in tables.values() if isinstance(table, Table)])
         except ProbeFailure as failure:
-            return described + [StoredTable(asset=urn, failure=str(failure)) for urn in names]
+            return [StoredTable(asset=urn, failure=str(failure)) for urn in names]
+        described = []
         for urn, name in names.items():
             try:
-                table = found[name]
+                table = tables[name]
                 if isinstance(table, ProbeFailure):
                     raise table
-                described.append(self._stored(urn, table, rules[urn], sizes.get(table.quoted), urn in read_whole))
+                rows = sizes.get(table.quoted)
+                described.append(self._describe_table(urn, table, rules[urn], rows, urn in read_whole))
             except ProbeFailure as failure:
                 described.append(StoredTable(asset=urn, failure=str(failure)))
         return described
 
-    def _stored(self, urn: str, table: Table, rule: AssetRule, rows: int | None, is_searched: bool) -> StoredTable:
+    def _describe_table(
+        self, urn: str, table: Table, rule: AssetRule, rows: int | None, is_searched: bool
+    ) -> StoredTable:
         partition = condition(table, rule.partition_filter) if rule.partition_filter else ""
-        table = self._with_found_types(table, partition)
+        table = self._with_inferred_types(table, partition)
         forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TYPED}
         doubtful = doubtful_times(table, rule.time_column) if is_searched or table.dialect.name == "sqlite" else []
-        if doubtful and not self._refusal():
-            try:
-                with self.prober.session(self.warehouse) as session:
-                    seen = time_forms(session, table, partition, doubtful)
-                forms.update({column.name: form for (column, _), form in zip(doubtful, seen, strict=True) if form})
-            except Refused:
-                # The engine's own first question will say what is wrong with the table.
-                pass
+        forms.update(self._detect_time_forms(table, partition, doubtful))
         columns = tuple(
             StoredColumn(name, column.quoted, column.holds, forms.get(name), column.is_whole)
             for name, column in table.columns.items()
         )
         return StoredTable(asset=urn, quoted=table.quoted, columns=columns, rows=rows, partition=partition)
 
-    def _with_found_types(self, table: Table, partition: str) -> Table:
-        """SQLite gives a computed column no type, so its first values have to say."""
+    def _detect_time_forms(
+        self, table: Table, partition: str, candidates: list[tuple[Column, list[str]]]
+    ) -> dict[str, str]:
+        """For each candidate column that turns out to hold times, the form in which it stores them."""
+        if not candidates or self._reserve_query_or_refuse():
+            return {}
+        try:
+            with self.prober.session(self.warehouse) as session:
+                forms = time_forms(session, table, partition, candidates)
+        except Refused:
+            # The engine's first query will report what is wrong with the table.
+            return {}
+        return {column.name: form for (column, _), form in zip(candidates, forms, strict=True) if form}
+
+    def _with_inferred_types(self, table: Table, partition: str) -> Table:
+        """SQLite gives a computed column no type, so the type is inferred from its first values."""
         untyped = [column for column in table.columns.values() if column.holds == "anything"]
-        if not untyped or self._refusal():
+        if not untyped or self._reserve_query_or_refuse():
             return table
         rows = table.dialect.sql(select(["*"], table.quoted, partition))
-        kinds = ", ".join(f"typeof(MAX({column.quoted}))" for column in untyped)
+        type_expressions = ", ".join(f"typeof(MAX({column.quoted}))" for column in untyped)
         with self.prober.session(self.warehouse) as session:
-            [found] = session.scan(f"SELECT {kinds} FROM ({rows} LIMIT {LOOK_ROWS})")
+            [types] = session.scan(f"SELECT {type_expressions} FROM ({rows} LIMIT {LOOK_ROWS})")
         columns = dict(table.columns)
-        for column, kind in zip(untyped, found, strict=True):
+        for column, kind in zip(untyped, types, strict=True):
             columns[column.name] = replace(
                 column, holds="text" if kind == "text" else "number", is_whole=kind == "integer"
             )
         return replace(table, columns=columns)
 
     def ask(self, key: str, sql: str) -> Answer:
-        known = self.shared.get(sql) or self._run(sql)
+        result = self.shared.get(sql) or self._run(sql)
         self.progress(f"Examining rows and SQL: {len(self.answers) + 1} questions")
-        answer = Answer(key, sql, known.rows, known.failure, known.refused, known.bytes)
+        answer = Answer(key, sql, result.rows, result.failure, result.refused, result.bytes)
         self.answers.append(answer)
         return answer
 
     def _run(self, sql: str) -> Answer:
-        if refusal := self._refusal():
+        if refusal := self._reserve_query_or_refuse():
             return Answer("", sql, failure=refusal)
         try:
             with self.prober.session(self.warehouse) as session:
-                # A model's SQL may take the day of a time in the session's zone. Our own SQL is the same in any.
+                # A model's SQL may depend on the session's time zone, so that is left as it is. Our own SQL does not.
                 session.is_in_utc = False
                 try:
-                    answer = _answer(session, sql)
+                    answer = _run_query(session, sql)
                 finally:
                     session.is_in_utc = True
         except ProbeFailure as failure:
@@ -129,8 +148,8 @@ class Questioning:
         self.shared[sql] = answer
         return answer
 
-    def _refusal(self) -> str:
-        """Why no further query may run. If one may, it is counted."""
+    def _reserve_query_or_refuse(self) -> str:
+        """Counts one query against the budgets and returns "", or returns why no further query may run."""
         limits = self.limits
         warehouse = self.warehouse
         if self.queries >= limits.diagnosis_queries:
@@ -145,27 +164,27 @@ class Questioning:
         return ""
 
 
-def _answer(session: Session, sql: str) -> Answer:
+def _run_query(session: Session, sql: str) -> Answer:
     try:
-        return Answer("", sql, _cells(session.scan(sql)), bytes=session.bytes_scanned)
+        return Answer("", sql, _to_cells(session.scan(sql)), bytes=session.bytes_scanned)
     except Refused as refusal:
         failure = refusal
     try:
-        # The warehouse's own words can be shown only for a statement that has met no row.
+        # An error can quote a row's values. So it is shown only from a dry run, which reads no rows.
         session.rehearse(sql)
     except Refused as refusal:
         failure = refusal
     return Answer("", sql, failure=str(failure), refused=True)
 
 
-def _cells(rows: Iterable[Sequence[object]]) -> tuple[tuple[Cell, ...], ...]:
-    """Sorted, as a warehouse gives groups in any order."""
-    return tuple(sorted((tuple(map(_cell, row)) for row in rows), key=repr))
+def _to_cells(rows: Iterable[Sequence[object]]) -> tuple[tuple[Cell, ...], ...]:
+    """Sorted, because a warehouse returns groups in any order."""
+    return tuple(sorted((tuple(map(_to_cell, row)) for row in rows), key=repr))
 
 
-def _cell(value: object) -> Cell:
+def _to_cell(value: object) -> Cell:
     if isinstance(value, bool | int | float | Decimal):
-        return float(f"{float(value):.{DIGITS}g}") if math.isfinite(value) else None
+        return float(f"{float(value):.{SIGNIFICANT_DIGITS}g}") if math.isfinite(value) else None
     if isinstance(value, date | datetime):
         return value.isoformat()[:10]
     return None if value is None else str(value).replace("\0", "")

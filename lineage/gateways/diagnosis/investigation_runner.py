@@ -1,4 +1,4 @@
-"""Running the investigation engine against a warehouse, and keeping what it was told for the snapshot."""
+"""Runs the investigation engine against a warehouse, and records the answers for the snapshot."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ from lineage.core.snapshot import Asset, Snapshot
 from lineage.core.times import DAY, moment
 from lineage.diagnosis.result import RULES
 from lineage.gateways.diagnosis.memory import Memory
-from lineage.gateways.diagnosis.questioning import Questioning
+from lineage.gateways.diagnosis.query_runner import QueryRunner
 from lineage.gateways.diagnosis.scope import Scope, name_in
 from lineage.gateways.warehouses.address import address_of
 from lineage.gateways.warehouses.failures import ProbeFailure
@@ -36,17 +36,17 @@ from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.subject import Subject
 from lineage.sql.dialects import DIALECTS
 
-HOLIDAYS_BACK = 450 * DAY
+HOLIDAY_LOOKBACK = 450 * DAY
 
 
-class Inquirer:
+class InvestigationRunner:
     def __init__(self, policy: DiagnosisPolicy, limits: Limits, memory: Memory, base: Path) -> None:
         self.policy = policy
         self.limits = limits
         self.memory = memory
         self.base = base
         # By warehouse and time asked about, so that alerts which are read together share their answers.
-        self._shared: dict[tuple[WarehousePolicy, int], dict[str, Answer]] = defaultdict(dict)
+        self._shared_answers: dict[tuple[WarehousePolicy, int], dict[str, Answer]] = defaultdict(dict)
 
     def inquire(
         self,
@@ -57,25 +57,23 @@ class Inquirer:
         progress: Callable[[str], None],
     ) -> Inquiry:
         graph = Graph(snapshot)
-        former = {urn for definition in definitions for edit in definition.edits for urn in edit.former_inputs}
-        names = {urn: name for urn in sorted(former) if (name := name_in(scope.warehouse, [urn]))} | scope.names
+        names = _former_input_names(scope, definitions) | scope.names
         rules = {urn: rule_for(self.policy.assets, graph.assets.get(urn) or Asset(urn)) for urn in names}
-        with_sql = {definition.asset for definition in definitions if definition.sql}
-        searched = {*(urn for urn, _ in scope.subjects), *(set(scope.names) - with_sql)}
-        with self._questioning(scope, snapshot.at, progress) as questioning:
+        searched = _subjects_and_sources(scope, definitions)
+        with self._open_runner(scope, snapshot.at, progress) as runner:
             inquiry = Inquiry(
                 column=column,
                 rules=RULES,
                 complaint=snapshot.complaint,
                 subjects=tuple(scope.subjects),
                 dialect=self._dialect(scope.warehouse),
-                tables=tuple(questioning.describe(names, rules, searched)),
+                tables=tuple(runner.describe(names, rules, searched)),
                 definitions=tuple(definitions),
                 holidays=holidays_before(snapshot.at, self.policy.signals.investigation.holidays),
             )
             builds = {urn: Subject(asset, graph, self.policy).builds for urn, asset in graph.assets.items()}
-            investigate(graph, self.policy, inquiry, builds, questioning.ask)
-        return replace(inquiry, answers=tuple(questioning.answers), queries=questioning.queries)
+            investigate(graph, self.policy, inquiry, builds, runner.ask)
+        return replace(inquiry, answers=tuple(runner.answers), queries=runner.queries)
 
     def recompute(
         self, snapshot: Snapshot, scope: Scope, definitions: Sequence[Definition], spoilt: Spoilt
@@ -84,42 +82,43 @@ class Inquirer:
         rules = {urn: rule_for(self.policy.assets, graph.assets[urn]) for urn in scope.names}
         builds = Subject(graph.assets[snapshot.root], graph, self.policy).builds
         built_at = {snapshot.root: builds[-1]} if builds else {}
-        with self._questioning(scope, snapshot.at, lambda step: None) as questioning:
+        with self._open_runner(scope, snapshot.at, lambda step: None) as runner:
             inquiry = Inquiry(
                 dialect=self._dialect(scope.warehouse),
-                tables=tuple(questioning.describe(scope.names, rules, set())),
+                tables=tuple(runner.describe(scope.names, rules, set())),
                 definitions=tuple(definitions),
             )
-            return recompute(graph, inquiry, snapshot.root, spoilt, built_at, questioning.ask)
+            return recompute(graph, inquiry, snapshot.root, spoilt, built_at, runner.ask)
 
     def recount(self, scope: Scope, tallies: Sequence[Tally], *, diagnosed_at: int, at: int) -> list[Recount]:
-        days_off = {day_named(one.day) for one in holidays_before(at, self.policy.signals.investigation.holidays)}
-        with self._questioning(scope, at, lambda step: None) as questioning:
-            return recount(tallies, questioning.ask, diagnosed_at=diagnosed_at, at=at, holidays=days_off)
+        days_off = {
+            day_named(holiday.day) for holiday in holidays_before(at, self.policy.signals.investigation.holidays)
+        }
+        with self._open_runner(scope, at, lambda step: None) as runner:
+            return recount(tallies, runner.ask, diagnosed_at=diagnosed_at, at=at, holidays=days_off)
 
     @contextmanager
     def asking(self, graph: Graph, scope: Scope, definitions: Sequence[Definition]) -> Iterator[tuple[Inquiry, Ask]]:
         rules = {urn: rule_for(self.policy.assets, graph.assets[urn]) for urn in scope.names}
-        with_sql = {definition.asset for definition in definitions if definition.sql}
-        searched = {*(urn for urn, _ in scope.subjects), *(set(scope.names) - with_sql)}
-        with self._questioning(scope, graph.snapshot.at, lambda step: None) as questioning:
-            tables = tuple(questioning.describe(scope.names, rules, searched))
+        searched = _subjects_and_sources(scope, definitions)
+        with self._open_runner(scope, graph.snapshot.at, lambda step: None) as runner:
+            tables = tuple(runner.describe(scope.names, rules, searched))
             inquiry = Inquiry(dialect=self._dialect(scope.warehouse), tables=tables, definitions=tuple(definitions))
-            yield inquiry, questioning.ask
+            yield inquiry, runner.ask
 
     def try_sql(self, snapshot: Snapshot, scope: Scope, candidates: dict[str, str], measure: str) -> Tried:
         assert snapshot.inquiry is not None
-        with self._questioning(scope, snapshot.at, lambda step: None) as questioning:
-            return try_sql(Graph(snapshot), self.policy, snapshot.inquiry, candidates, measure, questioning.ask)
+        with self._open_runner(scope, snapshot.at, lambda step: None) as runner:
+            return try_sql(Graph(snapshot), self.policy, snapshot.inquiry, candidates, measure, runner.ask)
 
     @contextmanager
-    def _questioning(self, scope: Scope, at: int, progress: Callable[[str], None]) -> Iterator[Questioning]:
+    def _open_runner(self, scope: Scope, at: int, progress: Callable[[str], None]) -> Iterator[QueryRunner]:
         with Prober(self.limits, base=self.base) as prober, prober.holding(scope.warehouse):
-            shared = self._shared[scope.warehouse, at]
-            yield Questioning(prober, scope.warehouse, self.limits, self.memory, shared, progress)
+            shared = self._shared_answers[scope.warehouse, at]
+            yield QueryRunner(prober, scope.warehouse, self.limits, self.memory, shared, progress)
 
     def _dialect(self, warehouse: WarehousePolicy) -> str:
-        """If the address is of no use, every table says so, and no SQL is built in any dialect."""
+        """With an unusable address any dialect will do: every table reports the failure, and no SQL is built."""
         try:
             backend = address_of(warehouse, self.base).backend
         except ProbeFailure:
@@ -127,10 +126,26 @@ class Inquirer:
         return backend if backend in DIALECTS else "postgres"
 
 
+def _former_input_names(scope: Scope, definitions: Sequence[Definition]) -> dict[str, str]:
+    """The warehouse's names for the tables that the models read before their edits."""
+    edits = [edit for definition in definitions for edit in definition.edits]
+    names = {}
+    for urn in sorted({urn for edit in edits for urn in edit.former_inputs}):
+        if name := name_in(scope.warehouse, [urn]):
+            names[urn] = name
+    return names
+
+
+def _subjects_and_sources(scope: Scope, definitions: Sequence[Definition]) -> set[str]:
+    """The tables whose numbers are examined, and those that have no SQL."""
+    with_sql = {definition.asset for definition in definitions if definition.sql}
+    return {urn for urn, _ in scope.subjects} | (set(scope.names) - with_sql)
+
+
 def holidays_before(at: int, countries: Iterable[str]) -> tuple[Holiday, ...]:
-    first = moment(at - HOLIDAYS_BACK).date()
+    first = moment(at - HOLIDAY_LOOKBACK).date()
     last = moment(at + DAY).date()
-    found: dict[str, str] = {}
+    names_by_day: dict[str, str] = {}
     for country in countries:
         try:
             calendar = holidays.country_holidays(
@@ -142,5 +157,5 @@ def holidays_before(at: int, countries: Iterable[str]) -> tuple[Holiday, ...]:
             ) from None
         for day, name in calendar.items():
             if first <= day <= last:
-                found.setdefault(day.isoformat(), name)
-    return tuple(sorted(Holiday(day, name) for day, name in found.items()))
+                names_by_day.setdefault(day.isoformat(), name)
+    return tuple(sorted(Holiday(day, name) for day, name in names_by_day.items()))
