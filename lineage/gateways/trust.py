@@ -6,7 +6,7 @@ import msgspec
 
 from lineage.core.errors import AssetUnknown, CatalogForbidden, LineageError
 from lineage.core.snapshot import Snapshot
-from lineage.gateways.datahub.chains import BoundedCrawl, Chains, Reach
+from lineage.gateways.datahub.chains import BoundedCrawl, Reach, TrustSnapshots
 from lineage.gateways.datahub.client import Catalog, chunks
 from lineage.gateways.datahub.crawl import Progress
 from lineage.gateways.diagnosis.memory import Memory
@@ -43,7 +43,7 @@ def grade_assets(
             yield from grade_assets(catalog, half, policy, memory, at=at, reach=reach, progress=progress)
         return
     progress(f"Reading the owners and health of {len(crawl.entities):,} entities")
-    chains = Chains(crawl, reach)
+    chains = TrustSnapshots(crawl, reach)
     chains.inspect(urns, policy.sensitive or (), memory, at)
     for urn in urns:
         try:

@@ -1,4 +1,4 @@
-"""The SDK's client, with its many ways to fail turned into our few. It has no method that writes."""
+"""A read-only DataHub client. It wraps the SDK's session, and turns the SDK's many errors into our few."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,17 +19,19 @@ Json = dict[str, Any]
 T = TypeVar("T")
 R = TypeVar("R")
 
-CHUNK = 100
+BATCH_SIZE = 100
 
 
 class Rejected(CatalogError):
+    """DataHub answered with an HTTP status that a retry will not change."""
+
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Unauthorised(CatalogForbidden):
-    """The token is valid, and may not do this."""
+    """The token is valid, but lacks the privilege for this request."""
 
 
 def connect(settings: CatalogSettings, limits: Limits, *, retries: int) -> DataHubGraph:
@@ -50,24 +52,16 @@ def translated(settings: CatalogSettings) -> Iterator[None]:
     try:
         yield
     except (requests.RequestException, OperationalError) as error:
-        raise _translate(error.__cause__ if isinstance(error, OperationalError) else error, settings) from error
+        raise _to_lineage_error(error.__cause__ if isinstance(error, OperationalError) else error, settings) from error
 
 
-def _translate(error: BaseException | None, settings: CatalogSettings) -> LineageError:
+def _to_lineage_error(error: BaseException | None, settings: CatalogSettings) -> LineageError:
     where = f"DataHub at {settings.shown_url}"
     response = getattr(error, "response", None)
     if response is None:
-        late = isinstance(error, requests.Timeout) or "timed out" in str(error)
-        why = "did not answer in time" if late else "cannot be reached"
-        why = "failed the TLS handshake" if isinstance(error, requests.exceptions.SSLError) else why
-        return CatalogUnavailable(f"{where} {why}. Check that it is running, and DATAHUB_GMS_URL.")
-    # A proxy's error page may quote the request's headers.
-    sent = response.request.headers.get("Authorization", "").rpartition(" ")[2] if response.request else ""
-    said = response.text
-    for secret in filter(None, (settings.token, sent)):
-        said = said.replace(secret, "***")
+        return CatalogUnavailable(f"{where} {_why_no_response(error)}. Check that it is running, and DATAHUB_GMS_URL.")
     status = response.status_code
-    detail = " ".join(said.split())[:300]
+    detail = _redacted_body(response, settings)
     if status in (401, 403):
         refusal = Unauthorised if status == 403 else CatalogForbidden
         return refusal(f"{where} refused the token (HTTP {status}). Check it, and its privileges. {detail}")
@@ -77,8 +71,37 @@ def _translate(error: BaseException | None, settings: CatalogSettings) -> Lineag
     return Rejected(f"{where} rejected the request (HTTP {status}). {hint}", status)
 
 
-def chunks(items: Sequence[T], size: int = CHUNK) -> list[Sequence[T]]:
+def _why_no_response(error: BaseException | None) -> str:
+    if isinstance(error, requests.exceptions.SSLError):
+        return "failed the TLS handshake"
+    if isinstance(error, requests.Timeout) or "timed out" in str(error):
+        return "did not answer in time"
+    return "cannot be reached"
+
+
+def _redacted_body(response: Any, settings: CatalogSettings) -> str:
+    """The start of the body, without the token: a proxy's error page may quote the request's headers."""
+    sent_token = response.request.headers.get("Authorization", "").rpartition(" ")[2] if response.request else ""
+    body = response.text
+    for secret in filter(None, (settings.token, sent_token)):
+        body = body.replace(secret, "***")
+    return " ".join(body.split())[:300]
+
+
+def chunks(items: Sequence[T], size: int = BATCH_SIZE) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def nested_list(entity: Json, name: str) -> list[Json]:
+    """`entity[name][name]`, as in `assertions { total assertions { … } }`. GraphQL may give null at either level."""
+    return (entity.get(name) or {}).get(name) or []
+
+
+def _aspect_request(urn: str, versions: Mapping[str, int]) -> Json:
+    request: Json = {"urn": urn}
+    for aspect, version in versions.items():
+        request[aspect] = {"headers": {"If-Version-Match": str(version)}} if version else {}
+    return request
 
 
 class Catalog:
@@ -98,7 +121,7 @@ class Catalog:
         self._session.close()
 
     def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """`read` over `items`, in order, with bounded concurrency."""
+        """Calls `read` on each item with bounded concurrency, and returns the results in order."""
         pool = ThreadPoolExecutor(self.limits.catalog_concurrency)
         try:
             return list(pool.map(read, items))
@@ -112,54 +135,57 @@ class Catalog:
     def query(self, document: str, **variables: object) -> Json:
         data, errors = self._graphql(document, variables)
         if errors:
-            raise self._failure(errors)
+            raise self._graphql_error(errors)
         return data
 
     def entities(self, document: str, urns: Sequence[str], **variables: object) -> tuple[list[Json], dict[str, str]]:
-        """What was read of each entity, and why those that failed did. The SDK's own call would discard it all."""
+        """The entities that could be read, and the error of each that failed.
+
+        The SDK's own call would discard the whole answer if one entity failed.
+        """
         data, errors = self._graphql(document, {"urns": urns, **variables})
         failed = {}
         for error in errors:
             path = error.get("path") or []
             if len(path) < 2 or not isinstance(path[1], int) or not data.get("entities"):
-                raise self._failure(errors)
+                raise self._graphql_error(errors)
             failed[urns[path[1]]] = str(error.get("message"))[:200]
         if len(failed) == len(urns):
-            raise self._failure(errors)
+            raise self._graphql_error(errors)
         return [entity for entity in data.get("entities") or () if entity], failed
 
     def aspects(self, entity_type: str, wanted: Mapping[str, Mapping[str, int]]) -> dict[str, Json]:
         """From the primary store, by URN, aspect and version (0 is the current). What does not exist is left out."""
-        body = [
-            {"urn": urn}
-            | {name: {"headers": {"If-Version-Match": str(at)}} if at else {} for name, at in names.items()}
-            for urn, names in wanted.items()
-        ]
+        body = [_aspect_request(urn, versions) for urn, versions in wanted.items()]
         path = f"/openapi/v3/entity/{entity_type}/batchGet?systemMetadata=true"
         return {entity.pop("urn"): entity for entity in self.call("POST", path, body, list) if len(entity) > 1}
 
     def permitted_aspects(
         self, entity_type: str, wanted: Mapping[str, Mapping[str, int]]
     ) -> tuple[dict[str, Json], list[str]]:
-        """With the URNs that the token may not read. DataHub refuses a whole batch for one of them, so it is halved."""
+        """Like `aspects`, and also returns the URNs that the token may not read.
+
+        DataHub refuses a whole batch if one URN is forbidden, so a refused batch is split in half and tried again.
+        """
         try:
             return self.aspects(entity_type, wanted), []
         except Unauthorised:
             if len(wanted) == 1:
                 return {}, list(wanted)
-        halves = chunks(list(wanted.items()), (len(wanted) + 1) // 2)
-        (first, refused), (second, more) = (self.permitted_aspects(entity_type, dict(half)) for half in halves)
-        return first | second, refused + more
+        first_half, second_half = chunks(list(wanted.items()), (len(wanted) + 1) // 2)
+        first, first_refused = self.permitted_aspects(entity_type, dict(first_half))
+        second, second_refused = self.permitted_aspects(entity_type, dict(second_half))
+        return first | second, first_refused + second_refused
 
     def aspect(self, entity_type: str, urn: str, name: str) -> Json | None:
         """One current aspect, as `value` and `systemMetadata`."""
-        found: Json | None = self.aspects(entity_type, {urn: {name: 0}}).get(urn, {}).get(name)
-        return found
+        aspect: Json | None = self.aspects(entity_type, {urn: {name: 0}}).get(urn, {}).get(name)
+        return aspect
 
     def _graphql(self, document: str, variables: Mapping[str, object]) -> tuple[Json, list[Json]]:
         answer = self.call("POST", "/api/graphql", {"query": document, "variables": variables}, dict)
         if not answer.get("data") and not answer.get("errors"):
-            raise self._not_datahub()
+            raise self._not_datahub_error()
         return answer.get("data") or {}, answer.get("errors") or []
 
     def call(self, method: str, path: str, body: object, expected: type) -> Any:
@@ -170,15 +196,15 @@ class Catalog:
         try:
             return msgspec.json.decode(response.content, type=expected)
         except msgspec.DecodeError:
-            raise self._not_datahub() from None
+            raise self._not_datahub_error() from None
 
-    def _not_datahub(self) -> CatalogError:
+    def _not_datahub_error(self) -> CatalogError:
         return CatalogError(
             f"{self.settings.shown_url} does not answer as DataHub's metadata service does. "
             "DATAHUB_GMS_URL must name that service (usually port 8080), not the web site."
         )
 
-    def _failure(self, errors: list[Json]) -> LineageError:
+    def _graphql_error(self, errors: list[Json]) -> LineageError:
         message = f"DataHub could not answer a query: {str(errors[0].get('message'))[:300]}"
         code = (errors[0].get("extensions") or {}).get("code")
         if code in (401, 403):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,28 +14,40 @@ from lineage.core.urns import column_name, entity_type, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 from lineage.gateways.dbt.versions import is_fusion
 
-COMMON = ("status", "deprecation", "ownership", "domains", "globalTags", "glossaryTerms")
+COMMON_ASPECTS = ("status", "deprecation", "ownership", "domains", "globalTags", "glossaryTerms")
 ASPECTS = {
     "dataset": (
-        *COMMON,
-        *("siblings", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage"),
+        *COMMON_ASPECTS,
+        "siblings",
+        "subTypes",
+        "datasetProperties",
+        "schemaMetadata",
+        "upstreamLineage",
         "editableSchemaMetadata",
     ),
-    "dataJob": (*COMMON, "dataJobInputOutput"),
-    "chart": (*COMMON, "inputFields"),
-    "dashboard": (*COMMON, "inputFields"),
-    "mlModel": (*COMMON, "mlModelProperties"),
+    "dataJob": (*COMMON_ASPECTS, "dataJobInputOutput"),
+    "chart": (*COMMON_ASPECTS, "inputFields"),
+    "dashboard": (*COMMON_ASPECTS, "inputFields"),
+    "mlModel": (*COMMON_ASPECTS, "mlModelProperties"),
     "mlModelDeployment": ("status", "ownership", "globalTags", "mlModelDeploymentProperties"),
     "dataProcessInstance": ("status",),
 }
 # People and hooks write the other aspects at any time, so those say nothing of when ingestion last ran.
-INGESTED = ("status", "subTypes", "datasetProperties", "schemaMetadata", "upstreamLineage", "dataJobInputOutput")
-LIVE = ("view", "ephemeral")
+INGESTED_ASPECTS = (
+    "status",
+    "subTypes",
+    "datasetProperties",
+    "schemaMetadata",
+    "upstreamLineage",
+    "dataJobInputOutput",
+)
+COMPUTED_ON_READ = ("view", "ephemeral")
 
 
 class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     urn: str
     presence: Presence
+    # Its siblings: a dbt node and its table in the warehouse.
     twins: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
@@ -52,19 +64,26 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     labels: tuple[tuple[str, str], ...] = ()
     # Upstream entity and column, then downstream entity and column.
     column_links: tuple[tuple[str, str, str, str], ...] = ()
-    # As its own aspect declares them. The graph index lags behind that, and leaves out an edge to itself.
+    # As its own aspect declares them. The graph index lags behind that, and omits an edge from it to itself.
     upstreams: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     deployments: tuple[str, ...] = ()
     out_of_service: bool = False
     deprecated: bool = False
-    # Of a model version.
+    # The groups of an ML model version.
     groups: tuple[str, ...] = ()
     created: int = 0
     # Each `type` and `typeUrn` among its owners.
     owner_types: tuple[str, ...] = ()
-    # By ingestion, in an aspect that is read anyway.
+    # Whether ingestion gave it a description. Edited descriptions are in other aspects, read only for trust grades.
     described: bool = False
+
+
+class AspectStamp(NamedTuple):
+    version: int
+    written_at: int
+    last_seen: int
+    actor: str
 
 
 def is_dbt(urn: str) -> bool:
@@ -72,95 +91,134 @@ def is_dbt(urn: str) -> bool:
 
 
 def read_entities(catalog: Catalog, urns: Iterable[str], *, views: bool = False) -> dict[str, Entity]:
-    """Only with `views` does it tell a materialized view, since that aspect holds all its SQL too."""
+    """Materialized views are recognised only with `views`, because that aspect is large: it holds all their SQL."""
     by_type = defaultdict(list)
     for urn in sorted(urns):
         by_type[entity_type(urn)].append(urn)
     batches = [chunk for same_type in by_type.values() for chunk in chunks(same_type)]
-    return {entity.urn: entity for batch in catalog.each(partial(_read, catalog, views), batches) for entity in batch}
+    return {
+        entity.urn: entity for batch in catalog.each(partial(_read_batch, catalog, views), batches) for entity in batch
+    }
 
 
-def _read(catalog: Catalog, views: bool, urns: Sequence[str]) -> list[Entity]:
+def _read_batch(catalog: Catalog, views: bool, urns: Sequence[str]) -> list[Entity]:
     kind = entity_type(urns[0])
     # Without the key, an entity that has none of the other aspects would look as if it did not exist.
-    wanted = dict.fromkeys((f"{kind}Key", *ASPECTS.get(kind, COMMON)), 0)
-    wanted |= {"viewProperties": 0} if views and kind == "dataset" else {}
-    found, refused = catalog.permitted_aspects(kind, dict.fromkeys(urns, wanted))
-    return [
-        _entity(urn, found[urn])
-        if urn in found
-        else Entity(urn=urn, presence="restricted" if urn in refused else "missing")
-        for urn in urns
-    ]
+    wanted = dict.fromkeys((f"{kind}Key", *ASPECTS.get(kind, COMMON_ASPECTS)), 0)
+    if views and kind == "dataset":
+        wanted["viewProperties"] = 0
+    aspects, refused = catalog.permitted_aspects(kind, dict.fromkeys(urns, wanted))
+    entities = []
+    for urn in urns:
+        if urn in aspects:
+            entities.append(_parse_entity(urn, aspects[urn]))
+        else:
+            entities.append(Entity(urn=urn, presence="restricted" if urn in refused else "missing"))
+    return entities
 
 
-def _entity(urn: str, aspects: Json) -> Entity:
-    def value(aspect: str, field: str) -> Any:
-        return aspects.get(aspect, {}).get("value", {}).get(field) or ()
+def _field(aspects: Json, aspect: str, field: str) -> Any:
+    """An empty tuple if the aspect or the field is missing or empty."""
+    return aspects.get(aspect, {}).get("value", {}).get(field) or ()
 
+
+def _parse_entity(urn: str, aspects: Json) -> Entity:
+    value = partial(_field, aspects)
     properties = dict(value("datasetProperties", "customProperties"))
-    copies = [link["dataset"] for link in value("upstreamLineage", "upstreams") if link.get("type") == "COPY"]
-    # DataHub's hook declares these siblings in time; a catalog loaded from files has only the edge.
-    twins = {*value("siblings", "siblings"), *(other for other in copies if is_dbt(other) != is_dbt(urn))}
-    stamps = [(aspects.get(name, {}).get("systemMetadata") or {}).get("lastObserved") for name in INGESTED]
     mappings = [*value("upstreamLineage", "fineGrainedLineages"), *value("dataJobInputOutput", "fineGrainedLineages")]
-    outputs = [edge["destinationUrn"] for edge in value("dataJobInputOutput", "outputDatasetEdges")]
     schema = schema_version(aspects["schemaMetadata"]) if "schemaMetadata" in aspects else None
-    roles = {owner.get(field) for owner in value("ownership", "owners") for field in ("type", "typeUrn")}
-    description = value("datasetProperties", "description") or value("mlModelProperties", "description") or ""
-    stored_view = value("viewProperties", "materialized")
+    is_materialized_view = value("viewProperties", "materialized")
     return Entity(
         urn=urn,
         presence="deleted" if value("status", "removed") else "present",
-        twins=tuple(sorted(other for other in twins - {urn} if entity_type(other) == "dataset")),
+        twins=_twins(urn, aspects),
         owners=tuple(sorted({owner["owner"] for owner in value("ownership", "owners")})),
         domains=tuple(sorted(value("domains", "domains"))),
-        owner_types=tuple(sorted(map(intern, filter(None, roles)))),
-        described=bool(description.strip()),
+        owner_types=_owner_types(aspects),
+        described=_is_described(aspects),
         columns=schema.columns if schema else (),
         schema=schema,
         labels=tuple(_labels(aspects)),
         dbt_file=properties.get("dbt_file_path", ""),
-        materialization=properties.get("materialization") or ("materialized_view" if stored_view else ""),
-        is_view=properties.get("materialization") in LIVE or "View" in value("subTypes", "typeNames"),
+        materialization=properties.get("materialization") or ("materialized_view" if is_materialized_view else ""),
+        is_view=properties.get("materialization") in COMPUTED_ON_READ or "View" in value("subTypes", "typeNames"),
         dbt_id=properties.get("dbt_unique_id", ""),
         dbt_fusion=is_fusion(properties.get("manifest_version", "")),
-        ingested_at=max(filter(None, stamps), default=None),
+        ingested_at=_ingested_at(aspects),
         column_links=(*_column_links(mappings), *_input_fields(urn, value("inputFields", "fields"))),
         upstreams=tuple(intern(link["dataset"]) for link in value("upstreamLineage", "upstreams")),
         deployments=tuple(value("mlModelProperties", "deployments")),
         out_of_service=value("mlModelDeploymentProperties", "status") in ("OUT_OF_SERVICE", "DELETING", "FAILED"),
         deprecated=bool(value("deprecation", "deprecated")),
         groups=tuple(sorted(value("mlModelProperties", "groups"))),
-        created=dict(value("mlModelProperties", "created")).get("time") or value("mlModelProperties", "date") or 0,
-        outputs=tuple(sorted({*value("dataJobInputOutput", "outputDatasets"), *outputs})),
+        created=_model_created_at(aspects),
+        outputs=_job_outputs(aspects),
     )
+
+
+def _twins(urn: str, aspects: Json) -> tuple[str, ...]:
+    links = _field(aspects, "upstreamLineage", "upstreams")
+    copies = [link["dataset"] for link in links if link.get("type") == "COPY"]
+    # DataHub's hook declares these as siblings after a while. A catalog loaded from files has only the COPY edge.
+    undeclared = [other for other in copies if is_dbt(other) != is_dbt(urn)]
+    twins = {*_field(aspects, "siblings", "siblings"), *undeclared} - {urn}
+    return tuple(sorted(twin for twin in twins if entity_type(twin) == "dataset"))
+
+
+def _owner_types(aspects: Json) -> tuple[str, ...]:
+    types = {owner.get(key) for owner in _field(aspects, "ownership", "owners") for key in ("type", "typeUrn")}
+    return tuple(sorted(map(intern, filter(None, types))))
+
+
+def _is_described(aspects: Json) -> bool:
+    description = _field(aspects, "datasetProperties", "description") or _field(
+        aspects, "mlModelProperties", "description"
+    )
+    return bool(description and description.strip())
+
+
+def _ingested_at(aspects: Json) -> int | None:
+    times = [(aspects.get(name, {}).get("systemMetadata") or {}).get("lastObserved") for name in INGESTED_ASPECTS]
+    return max(filter(None, times), default=None)
+
+
+def _model_created_at(aspects: Json) -> int:
+    created = dict(_field(aspects, "mlModelProperties", "created"))
+    return created.get("time") or _field(aspects, "mlModelProperties", "date") or 0
+
+
+def _job_outputs(aspects: Json) -> tuple[str, ...]:
+    from_edges = [edge["destinationUrn"] for edge in _field(aspects, "dataJobInputOutput", "outputDatasetEdges")]
+    return tuple(sorted({*_field(aspects, "dataJobInputOutput", "outputDatasets"), *from_edges}))
 
 
 def schema_version(aspect: Json) -> SchemaVersion:
-    named = {column_name(field["fieldPath"]): field for field in aspect["value"].get("fields", ())}
+    fields = {column_name(field["fieldPath"]): field for field in aspect["value"].get("fields", ())}
     columns = tuple(
         Column(intern(name), intern(field.get("nativeDataType", "")), nullable=bool(field.get("nullable")))
-        for name, field in sorted(named.items())
+        for name, field in sorted(fields.items())
     )
-    return SchemaVersion(*written(aspect), columns, aspect["value"].get("lastModified", {}).get("time") or 0)
+    stamp = stamp_of(aspect)
+    modified = aspect["value"].get("lastModified", {}).get("time") or 0
+    return SchemaVersion(stamp.version, stamp.written_at, stamp.last_seen, stamp.actor, columns, modified)
 
 
-def written(aspect: Json) -> tuple[int, int, int, str]:
-    """An aspect's version number, when it was written, when it was last seen, and by whom it was written."""
+def stamp_of(aspect: Json) -> AspectStamp:
     system = aspect.get("systemMetadata") or {}
-    stamp = aspect.get("auditStamp") or {}
-    seen = system.get("lastObserved") or stamp.get("time") or 0
+    audit = aspect.get("auditStamp") or {}
+    last_seen = system.get("lastObserved") or audit.get("time") or 0
     # Metadata that is loaded from a file keeps the time at which it was collected.
-    return int(system.get("version") or 1), min(stamp.get("time") or seen, seen), seen, intern(stamp.get("actor", ""))
+    written_at = min(audit.get("time") or last_seen, last_seen)
+    return AspectStamp(int(system.get("version") or 1), written_at, last_seen, intern(audit.get("actor", "")))
 
 
 def _labels(aspects: Json) -> Iterator[tuple[str, str]]:
     values = {name: aspect.get("value", {}) for name, aspect in aspects.items()}
     edited = values.get("editableSchemaMetadata", {}).get("editableSchemaFieldInfo", ())
     for holder in (values, *values.get("schemaMetadata", {}).get("fields", ()), *edited):
-        tags = [one["tag"] for one in holder.get("globalTags", {}).get("tags", ())]
-        for label in (*tags, *(one["urn"] for one in holder.get("glossaryTerms", {}).get("terms", ()))):
+        tags = [tag["tag"] for tag in holder.get("globalTags", {}).get("tags", ())]
+        terms = [term["urn"] for term in holder.get("glossaryTerms", {}).get("terms", ())]
+        for label in (*tags, *terms):
             yield column_name(holder.get("fieldPath", "")), intern(label)
 
 

@@ -10,12 +10,14 @@ from lineage.core.checkup import Checkup
 from lineage.core.errors import CatalogError, CatalogForbidden, CatalogUnavailable, LineageError
 from lineage.core.urns import column_name, is_asset_urn, is_ours
 from lineage.gateways.datahub import queries
-from lineage.gateways.datahub.client import Catalog, Rejected, Unauthorised, chunks
+from lineage.gateways.datahub.client import Catalog, Rejected, Unauthorised, chunks, nested_list
 
 TOPIC = "PlatformEvent_v1"
 PAGE = 1000
-# DataHub waits this long unless the page fills. Its time to reach Kafka counts, and with none left it reads nothing.
+# DataHub waits this long unless the page fills. The wait includes connecting to Kafka, so a very short one reads
+# nothing.
 WAIT_SECONDS = 2
+BREAKING_MODIFICATIONS = {"RENAME": "was renamed", "TYPE_CHANGE": "changed its type"}
 
 
 class AssertionRan(msgspec.Struct, frozen=True):
@@ -46,32 +48,60 @@ class Page(msgspec.Struct, frozen=True):
 
 
 class OffsetRefused(CatalogError):
-    """Asking from this offset will never work."""
+    """DataHub cannot read this offset, and retrying will not help."""
 
 
-class _Answer(msgspec.Struct):
+class _PollResponse(msgspec.Struct):
     offsetId: str
     events: list[dict[str, Any]] | None = None
 
 
-class _Stamp(msgspec.Struct):
+class _AuditStamp(msgspec.Struct):
     time: int
 
 
-class _Change(msgspec.Struct):
+class _ChangeEvent(msgspec.Struct):
     entityUrn: str
     category: str
     operation: str
-    auditStamp: _Stamp
+    auditStamp: _AuditStamp
     parameters: dict[str, Any] = {}
 
 
 def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Page:
-    """Without an offset it starts at the stream's end."""
-    query = {"topic": TOPIC, "limit": PAGE, "pollTimeoutSeconds": wait or WAIT_SECONDS}
-    path = f"/openapi/v1/events/poll?{urlencode(query | ({'offsetId': offset} if offset else {}))}"
+    """Reads the next page of events. Without an offset it starts at the stream's end."""
+    response = _request_page(catalog, offset, wait or WAIT_SECONDS)
+    events = response.events or []
+    parsed: list[AssertionRan | ColumnChanged] = []
+    unreadable = 0
+    for event in events:
+        try:
+            parsed += _parse_event(event["value"])
+        except (ValueError, KeyError, TypeError, AttributeError):
+            unreadable += 1
+    changes = [change for change in parsed if isinstance(change, ColumnChanged)]
+    return Page(
+        offset=response.offsetId,
+        is_full=len(events) >= PAGE,
+        runs=[run for run in parsed if isinstance(run, AssertionRan)],
+        changes=_breaking(changes),
+        unreadable=unreadable,
+        reshaped={change.asset for change in changes},
+    )
+
+
+def _breaking(changes: list[ColumnChanged]) -> list[ColumnChanged]:
+    return [change for change in changes if change.what]
+
+
+def _request_page(catalog: Catalog, offset: str | None, wait_seconds: int) -> _PollResponse:
+    query = {"topic": TOPIC, "limit": PAGE, "pollTimeoutSeconds": wait_seconds}
+    if offset:
+        query["offsetId"] = offset
     try:
-        answer: _Answer = catalog.call("GET", path, None, _Answer)
+        response: _PollResponse = catalog.call(
+            "GET", f"/openapi/v1/events/poll?{urlencode(query)}", None, _PollResponse
+        )
     except Unauthorised:
         raise CatalogForbidden("DataHub does not let the token read events. It needs GET_PLATFORM_EVENTS.") from None
     except Rejected as error:
@@ -82,58 +112,60 @@ def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Pa
         if "parse offsetId" in str(error):
             raise OffsetRefused("DataHub cannot read the stored offset.") from None
         raise
-    found: list[AssertionRan | ColumnChanged] = []
-    unreadable = 0
-    events = answer.events or []
-    for event in events:
-        try:
-            found += _read(event["value"])
-        except (ValueError, KeyError, TypeError, AttributeError):
-            unreadable += 1
-    runs = [one for one in found if isinstance(one, AssertionRan)]
-    changes = [one for one in found if isinstance(one, ColumnChanged)]
-    breaking = [one for one in changes if one.what]
-    return Page(answer.offsetId, len(events) >= PAGE, runs, breaking, unreadable, {one.asset for one in changes})
+    return response
 
 
-def _read(value: str) -> Iterator[AssertionRan | ColumnChanged]:
+def _parse_event(value: str) -> Iterator[AssertionRan | ColumnChanged]:
     envelope = msgspec.json.decode(value)
     if envelope["name"] != "entityChangeEvent":
         return
     # Avro's JSON spells each byte as one character.
-    change = msgspec.json.decode(envelope["payload"]["value"].encode("latin-1"), type=_Change)
+    change = msgspec.json.decode(envelope["payload"]["value"].encode("latin-1"), type=_ChangeEvent)
     urn = change.entityUrn
-    given = change.parameters
+    parameters = change.parameters
     at = change.auditStamp.time
     if urn.startswith("urn:li:assertion:") and (change.category, change.operation) == ("RUN", "COMPLETED"):
         # `runResult` is always COMPLETE.
-        result = given.get("assertionResult")
-        if result in ("SUCCESS", "FAILURE") and not is_ours(urn) and is_asset_urn(given["asserteeUrn"]):
-            yield AssertionRan(urn, given["asserteeUrn"], str(given["runId"]), result == "SUCCESS", at)
+        result = parameters.get("assertionResult")
+        if result in ("SUCCESS", "FAILURE") and not is_ours(urn) and is_asset_urn(parameters["asserteeUrn"]):
+            yield AssertionRan(urn, parameters["asserteeUrn"], str(parameters["runId"]), result == "SUCCESS", at)
     elif change.category == "TECHNICAL_SCHEMA" and urn.startswith("urn:li:dataset:"):
-        modified = {"RENAME": "was renamed", "TYPE_CHANGE": "changed its type"}.get(
-            given.get("modificationCategory", "")
-        )
-        what = "was dropped" if change.operation == "REMOVE" else modified
-        yield ColumnChanged(urn, column_name(given["fieldPath"]) if what else "", what or "", at)
+        yield _column_change(change)
+
+
+def _column_change(change: _ChangeEvent) -> ColumnChanged:
+    """A change that breaks no reader, such as a new column, has an empty `column` and `what`."""
+    what = BREAKING_MODIFICATIONS.get(change.parameters.get("modificationCategory", ""), "")
+    if change.operation == "REMOVE":
+        what = "was dropped"
+    column = column_name(change.parameters["fieldPath"]) if what else ""
+    return ColumnChanged(change.entityUrn, column, what, change.auditStamp.time)
 
 
 def dated(catalog: Catalog, runs: Collection[AssertionRan]) -> list[AssertionRan]:
-    """With the time and link of the run itself, where the index has it: ingestion can be hours late, and repeats."""
-    urns = sorted({run.assertion for run in runs})
-    known: dict[tuple[str, str, bool], list[tuple[int, str]]] = {}
-    for batch in catalog.each(lambda chunk: catalog.entities(queries.ASSERTION_RUNS, chunk)[0], chunks(urns)):
-        for entity in batch:
-            for event in (entity.get("runEvents") or {}).get("runEvents") or ():
-                result = event.get("result") or {}
-                key = entity["urn"], event["runId"], result.get("type") == "SUCCESS"
-                known.setdefault(key, []).append((event["timestampMillis"], result.get("externalUrl") or ""))
-    found = []
+    """Gives each run its own time and link, where DataHub's index has them.
+
+    An event carries the time of ingestion, which can be hours late and can repeat old runs.
+    """
+    indexed = _read_indexed_runs(catalog, sorted({run.assertion for run in runs}))
+    dated_runs = []
     for run in runs:
-        earlier = (one for one in known.get((run.assertion, run.run_id, run.passed), ()) if one[0] <= run.at)
-        at, url = max(earlier, default=(run.at, ""))
-        found.append(msgspec.structs.replace(run, at=at, url=url))
-    return found
+        candidates = indexed.get((run.assertion, run.run_id, run.passed), ())
+        at, url = max(((at, url) for at, url in candidates if at <= run.at), default=(run.at, ""))
+        dated_runs.append(msgspec.structs.replace(run, at=at, url=url))
+    return dated_runs
+
+
+def _read_indexed_runs(catalog: Catalog, assertions: list[str]) -> dict[tuple[str, str, bool], list[tuple[int, str]]]:
+    """The times and links of recent runs, by assertion, run id and whether it passed."""
+    indexed: dict[tuple[str, str, bool], list[tuple[int, str]]] = {}
+    for batch in catalog.each(lambda chunk: catalog.entities(queries.ASSERTION_RUNS, chunk)[0], chunks(assertions)):
+        for assertion in batch:
+            for event in nested_list(assertion, "runEvents"):
+                result = event.get("result") or {}
+                key = assertion["urn"], event["runId"], result.get("type") == "SUCCESS"
+                indexed.setdefault(key, []).append((event["timestampMillis"], result.get("externalUrl") or ""))
+    return indexed
 
 
 def examine(catalog: Catalog, *, enabled: bool) -> Iterator[Checkup]:

@@ -1,4 +1,4 @@
-"""How much a catalog can tell us, and what would make it tell more."""
+"""For `doctor`: which signals the catalog offers, and what to configure to get the others."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -13,17 +13,18 @@ from lineage.core.times import DAY, span
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import Entity, read_entities
+from lineage.gateways.datahub.graph.siblings import merge_siblings
 from lineage.gateways.datahub.histories import read_histories
 from lineage.gateways.datahub.mcp import McpDown, McpServer
 from lineage.gateways.datahub.resolve import search
-from lineage.gateways.datahub.siblings import merge_siblings
 
-OLDEST = (1, 5)
-SAMPLE = 300
+MIN_VERSION = (1, 5)
+SAMPLE_SIZE = 300
 VIEW_PRIVILEGES = ("VIEW_DATASET_PROFILE", "VIEW_DATASET_OPERATIONS", "VIEW_DATASET_USAGE")
-# Below this share of the assets, a signal is worth a word of advice.
-ENOUGH = 0.5
+# A signal that covers a smaller share of the assets gets advice on how to enable it.
+MIN_COVERAGE = 0.5
 
+# Each signal's name, whether an entity has it, and how to get it.
 SIGNALS: tuple[tuple[str, Callable[[Entity, History], object], str], ...] = (
     (
         "assertion_failed",
@@ -37,13 +38,13 @@ SIGNALS: tuple[tuple[str, Callable[[Entity, History], object], str], ...] = (
     ),
     (
         "volume",
-        lambda entity, history: sum(one.rows is not None for one in history.profiles) > 1,
+        lambda entity, history: sum(profile.rows is not None for profile in history.profiles) > 1,
         "Warehouse recipe: `profiling: {enabled: true}`, run daily; or list the warehouse in the policy file.",
     ),
     (
         "distribution",
         lambda entity, history: any(
-            column.distinct or column.mean for one in history.profiles for column in one.columns
+            column.distinct or column.mean for profile in history.profiles for column in profile.columns
         ),
         "Warehouse recipe: `profiling: {enabled: true, include_field_mean_value: true}`.",
     ),
@@ -60,7 +61,7 @@ SIGNALS: tuple[tuple[str, Callable[[Entity, History], object], str], ...] = (
     (
         "null_rate",
         lambda entity, history: any(
-            column.null_share is not None for one in history.profiles for column in one.columns
+            column.null_share is not None for profile in history.profiles for column in profile.columns
         ),
         "Warehouse recipe: `profiling: {enabled: true, include_field_null_count: true}`.",
     ),
@@ -76,31 +77,38 @@ RUNS_FIX = "dbt recipe: `run_results_paths`. Airflow: DataHub's plugin, with `ca
 
 def examine(catalog: Catalog, *, write_token: str, at: int) -> Iterator[Checkup]:
     """Raises if the catalog cannot be reached or read at all."""
-    yield _version(catalog)
-    datasets = search(catalog, "*", types=["DATASET"], count=SAMPLE)
+    yield _check_version(catalog)
+    datasets = search(catalog, "*", types=["DATASET"], count=SAMPLE_SIZE)
     if not datasets:
         yield Checkup("assets", "problem", "DataHub lists no dataset.", "Run an ingestion, or check the token's view.")
         return
-    yield _privileges(catalog, "read token", VIEW_PRIVILEGES, datasets[0], "signals read as unknown")
+    yield _check_privileges(catalog, "read token", VIEW_PRIVILEGES, datasets[0], "signals read as unknown")
     with Catalog(replace(catalog.settings, token=write_token or catalog.settings.token), catalog.limits) as writer:
-        yield _privileges(writer, "write token", ("EDIT_ENTITY",), datasets[0], "approved plans fail")
-        yield from _properties(writer)
-    jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE)
+        yield _check_privileges(writer, "write token", ("EDIT_ENTITY",), datasets[0], "approved plans fail")
+        yield from _check_structured_properties(writer)
+    jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE_SIZE)
     entities = read_entities(catalog, [*datasets, *jobs])
     if refused := sum(entity.presence == "restricted" for entity in entities.values()):
         detail = f"may not read {refused} of {len(entities)} assets"
         yield Checkup(
             "read token", "problem", detail, "Grant GET_ENTITY_PRIVILEGE, or walks through them are incomplete."
         )
-    yield _ingestion(list(entities.values()), at)
+    yield _check_ingestion(list(entities.values()), at)
+    yield from _check_coverage(catalog, entities, datasets, jobs, at)
+
+
+def _check_coverage(
+    catalog: Catalog, entities: dict[str, Entity], datasets: list[str], jobs: list[str], at: int
+) -> Iterator[Checkup]:
+    """For each signal, how many of the sampled assets have it."""
     assets = merge_siblings(entities)
     histories, _ = read_histories(catalog, assets, at)
 
     def coverage(name: str, urns: Sequence[str], has: Callable[[Entity, History], object], fix: str) -> Checkup:
         total = len({assets[urn].urn for urn in urns})
         covered = len({assets[urn].urn for urn in urns if has(entities[urn], histories.get(urn, History(urn)))})
-        sampled = " sampled" if len(urns) >= SAMPLE else ""
-        enough = covered >= ENOUGH * total
+        sampled = " sampled" if len(urns) >= SAMPLE_SIZE else ""
+        enough = covered >= MIN_COVERAGE * total
         return Checkup(name, "ok" if enough else "note", f"{covered} of {total}{sampled} assets", "" if enough else fix)
 
     built = [*jobs, *(urn for urn in datasets if entities[urn].dbt_id.startswith("model."))]
@@ -120,18 +128,18 @@ def examine_mcp(catalog: Catalog) -> Checkup:
     return Checkup("MCP server", "ok", "answers " + ("by URL" if catalog.settings.mcp_url else "over stdio"))
 
 
-def _version(catalog: Catalog) -> Checkup:
+def _check_version(catalog: Catalog) -> Checkup:
     version = str(catalog.config().get("versions", {}).get("acryldata/datahub", {}).get("version", "unknown"))
     detail = f"{catalog.settings.shown_url}, version {version}"
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
     if len(numbers) < 2:
         return Checkup("DataHub", "note", detail, "Headwater is written for DataHub Core 1.5 and later.")
-    if numbers < OLDEST:
+    if numbers < MIN_VERSION:
         return Checkup("DataHub", "problem", detail, "Headwater needs DataHub Core 1.5 or later.")
     return Checkup("DataHub", "ok", detail)
 
 
-def _properties(writer: Catalog) -> Iterator[Checkup]:
+def _check_structured_properties(writer: Catalog) -> Iterator[Checkup]:
     # A token that is refused altogether has been reported already.
     with suppress(CatalogError):
         if not writer.query(queries.ME)["me"]["platformPrivileges"]["manageStructuredProperties"]:
@@ -139,7 +147,7 @@ def _properties(writer: Catalog) -> Iterator[Checkup]:
             yield Checkup("properties", "note", "the write token lacks MANAGE_STRUCTURED_PROPERTIES", fix)
 
 
-def _privileges(catalog: Catalog, name: str, needed: Sequence[str], dataset: str, otherwise: str) -> Checkup:
+def _check_privileges(catalog: Catalog, name: str, needed: Sequence[str], dataset: str, consequence: str) -> Checkup:
     """DataHub answers a query that lacks a privilege with an empty list, so we have to ask."""
     try:
         actor = catalog.query(queries.ME)["me"]["corpUser"]["urn"]
@@ -149,17 +157,18 @@ def _privileges(catalog: Catalog, name: str, needed: Sequence[str], dataset: str
         return Checkup(name, "problem", str(error))
     if missing := [privilege for privilege in needed if privilege not in granted]:
         return Checkup(
-            name, "problem", f"{actor} lacks {', '.join(missing)}", f"Grant it in a DataHub policy, or {otherwise}."
+            name, "problem", f"{actor} lacks {', '.join(missing)}", f"Grant it in a DataHub policy, or {consequence}."
         )
     return Checkup(name, "ok", f"{actor} has {', '.join(needed)}")
 
 
-def _ingestion(entities: Sequence[Entity], at: int) -> Checkup:
+def _check_ingestion(entities: Sequence[Entity], at: int) -> Checkup:
     ages = sorted(max(0, at - entity.ingested_at) for entity in entities if entity.ingested_at)
     if not ages:
         return Checkup("ingestion", "note", "no asset says when it was ingested")
-    detail = f"newest {span(ages[0])} ago, half within {span(ages[len(ages) // 2])}"
-    if ages[len(ages) // 2] > 2 * DAY:
+    median_age = ages[len(ages) // 2]
+    detail = f"newest {span(ages[0])} ago, half within {span(median_age)}"
+    if median_age > 2 * DAY:
         return Checkup(
             "ingestion", "note", detail, "Ingest at least daily. While DataHub is behind, freshness is unknown."
         )

@@ -6,22 +6,22 @@ from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import read_entities
 from lineage.gateways.datahub.neighbours import read_neighbours
 
-RUNS = ("dataJob", "dataProcessInstance")
+JOB_TYPES = ("dataJob", "dataProcessInstance")
 
 
 def read_inputs(catalog: Catalog, urn: str) -> tuple[set[str], set[str]]:
-    """The entities that it reads, and those that are itself: its siblings, or what a job writes."""
+    """The entities that the asset reads, and those that stand for the asset: itself, its siblings, a job's outputs."""
     entity = read_entities(catalog, [urn])[urn]
     members = [entity, *read_entities(catalog, entity.twins).values()]
-    inputs = _parents(catalog, [one.urn for one in members]).union(*(one.upstreams for one in members))
-    if entity_type(urn) not in RUNS:
-        inputs |= _parents(catalog, sorted(one for one in inputs if entity_type(one) in RUNS))
+    inputs = _read_parents(catalog, [member.urn for member in members]).union(*(member.upstreams for member in members))
+    if entity_type(urn) not in JOB_TYPES:
+        inputs |= _read_parents(catalog, sorted(parent for parent in inputs if entity_type(parent) in JOB_TYPES))
     own = {urn, *entity.twins, *entity.outputs}
     return inputs - own, own
 
 
-def _parents(catalog: Catalog, urns: list[str]) -> set[str]:
-    found = read_neighbours(catalog, urns, "UPSTREAM")
-    if shortfall := next((one.shortfall for one in found if one.shortfall), None):
+def _read_parents(catalog: Catalog, urns: list[str]) -> set[str]:
+    results = read_neighbours(catalog, urns, "UPSTREAM")
+    if shortfall := next((result.shortfall for result in results if result.shortfall), None):
         raise CatalogError(shortfall)
-    return set().union(*(one.linked for one in found))
+    return set().union(*(result.linked for result in results))

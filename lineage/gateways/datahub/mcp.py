@@ -30,38 +30,40 @@ TIMEOUT = timedelta(seconds=30)
 # The server takes seconds to start and 150 MB to keep.
 IDLE_SECONDS = 300
 # After a failure, callers go straight to the SDK for this long.
-REST_SECONDS = 30
-PASSED_ON = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+RETRY_AFTER_SECONDS = 30
+INHERITED_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+NO_ANSWER = "The MCP server did not answer."
 
 
 class McpDown(Exception):
-    """The SDK should do the job instead."""
+    """The MCP server failed. The caller should use the SDK instead."""
 
 
 class McpServer:
     """`flags` are the server's own environment variables; without any, it offers no tool that writes."""
 
     def __init__(self, settings: CatalogSettings, flags: Mapping[str, str] | None = None) -> None:
-        self._settings, self._flags = settings, flags or {}
+        self._settings = settings
+        self._flags = flags or {}
         self._lock = threading.RLock()
         self._stack = ExitStack()
-        self._open: tuple[BlockingPortal, ClientSession] | None = None
-        self._idle: threading.Timer | None = None
-        self._failure: tuple[float, str] | None = None
+        self._connection: tuple[BlockingPortal, ClientSession] | None = None
+        self._idle_timer: threading.Timer | None = None
+        self._down_until: float | None = None
 
     def call(self, tool: str, **arguments: object) -> dict[str, Any]:
         with self._lock:
-            if self._failure and time.monotonic() < self._failure[0]:
-                raise McpDown(self._failure[1])
+            if self._down_until is not None and time.monotonic() < self._down_until:
+                raise McpDown(NO_ANSWER)
             try:
-                portal, session = self._open or self._start()
+                portal, session = self._connection or self._start()
                 result = portal.call(partial(session.call_tool, tool, arguments))
             except Exception as error:
                 # Transports fail in many ways, most of them wrapped in exception groups.
                 log.warning("DataHub's MCP server failed: %r", error)
                 self.close()
-                self._failure = time.monotonic() + REST_SECONDS, "The MCP server did not answer."
-                raise McpDown(self._failure[1]) from error
+                self._down_until = time.monotonic() + RETRY_AFTER_SECONDS
+                raise McpDown(NO_ANSWER) from error
             self._close_when_idle()
         text = "".join(part.text for part in result.content if isinstance(part, TextContent))
         if result.isError:
@@ -74,22 +76,22 @@ class McpServer:
 
     def close(self) -> None:
         with self._lock, suppress(Exception):
-            if self._idle:
-                self._idle.cancel()
-            self._open = None
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            self._connection = None
             self._stack.close()
 
     def _start(self) -> tuple[BlockingPortal, ClientSession]:
         portal = self._stack.enter_context(start_blocking_portal())
-        self._open = portal, self._stack.enter_context(portal.wrap_async_context_manager(self._session()))
-        return self._open
+        self._connection = portal, self._stack.enter_context(portal.wrap_async_context_manager(self._session()))
+        return self._connection
 
     def _close_when_idle(self) -> None:
-        if self._idle:
-            self._idle.cancel()
-        self._idle = threading.Timer(IDLE_SECONDS, self.close)
-        self._idle.daemon = True
-        self._idle.start()
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        self._idle_timer = threading.Timer(IDLE_SECONDS, self.close)
+        self._idle_timer.daemon = True
+        self._idle_timer.start()
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[ClientSession]:
@@ -112,7 +114,7 @@ class McpServer:
             yield session
 
     def _command(self) -> StdioServerParameters:
-        environment = {name: value for name, value in os.environ.items() if name.upper() in PASSED_ON}
+        environment = {name: value for name, value in os.environ.items() if name.upper() in INHERITED_VARIABLES}
         environment |= {**NO_TELEMETRY, **self._flags, "DATAHUB_GMS_URL": self._settings.url}
         # Its retries would outlast our timeout, and repeat a write after we had given it up.
         environment["DATAHUB_REST_EMITTER_DEFAULT_RETRY_MAX_TIMES"] = "0"

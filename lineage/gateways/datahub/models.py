@@ -1,6 +1,7 @@
-"""From what a person typed to one version of a model."""
+"""Resolves what a person typed to one version of an ML model."""
 
 import re
+from collections.abc import Collection
 
 import msgspec
 
@@ -30,11 +31,11 @@ class Version(msgspec.Struct, frozen=True):
 
 def find_version(catalog: Catalog, given: str) -> Version:
     """A group stands for its newest version."""
-    urn, note = _named(catalog, given)
+    urn, note = _resolve_model(catalog, given)
     group = ""
     if entity_type(urn) == GROUP:
         group = urn
-        urn = _newest(catalog, urn)
+        urn = _newest_version(catalog, urn)
         note = f"Resolved {given.strip()} to {urn}, the newest version of {name_of(group)}."
     if entity_type(urn) != MODEL:
         raise InvalidInput(f"{name_of(urn)} is a {entity_type(urn)}. The gate takes an ML model or a model group.")
@@ -50,19 +51,25 @@ def read_version(catalog: Catalog, urn: str, note: str, asked_group: str) -> Ver
     return Version(urn, model.groups, owners, domains, note, asked_group)
 
 
-def _named(catalog: Catalog, given: str) -> tuple[str, str]:
+def _resolve_model(catalog: Catalog, given: str) -> tuple[str, str]:
     """A model often shares its name with its table, and a group with each of its versions."""
     try:
         resolved = resolve(catalog, given)
     except AssetUnknown as error:
         raise AssetUnknown(str(error).replace(WHAT_TO_TYPE, HOW_TO_NAME)) from None
     except AssetAmbiguous as error:
-        models, groups = ([urn for urn in error.candidates if entity_type(urn) == kind] for kind in (MODEL, GROUP))
-        outsiders = [one for one in read_entities(catalog, models).values() if set(one.groups).isdisjoint(groups)]
-        if len(found := [*groups, *(one.urn for one in outsiders)]) != 1:
+        candidates = _groups_and_lone_models(catalog, error.candidates)
+        if len(candidates) != 1:
             raise
-        return found[0], f"Resolved {given.strip()} to {found[0]}."
+        return candidates[0], f"Resolved {given.strip()} to {candidates[0]}."
     return resolved.urn, resolved.note
+
+
+def _groups_and_lone_models(catalog: Catalog, urns: Collection[str]) -> list[str]:
+    """The model groups among the URNs, and the models that belong to none of those groups."""
+    groups = [urn for urn in urns if entity_type(urn) == GROUP]
+    models = read_entities(catalog, [urn for urn in urns if entity_type(urn) == MODEL]).values()
+    return [*groups, *(model.urn for model in models if set(model.groups).isdisjoint(groups))]
 
 
 def versions_of(catalog: Catalog, group: str) -> list[str]:
@@ -70,19 +77,19 @@ def versions_of(catalog: Catalog, group: str) -> list[str]:
     [members] = read_neighbours(catalog, [group], "UPSTREAM")
     if members.shortfall:
         raise CatalogError(f"The versions of {name_of(group)} are not all known. {members.shortfall}")
-    found = read_entities(catalog, (urn for urn in members.linked if entity_type(urn) == MODEL)).values()
-    versions = [one for one in found if one.presence in ("present", "restricted")]
-    dated = all(one.created for one in versions)
-    versions.sort(key=lambda one: (one.created * dated, _numbers(one.urn), one.urn))
-    return [one.urn for one in versions]
+    models = read_entities(catalog, (urn for urn in members.linked if entity_type(urn) == MODEL)).values()
+    versions = [model for model in models if model.presence in ("present", "restricted")]
+    all_dated = all(model.created for model in versions)
+    versions.sort(key=lambda model: (model.created if all_dated else 0, _numbers_in_name(model.urn), model.urn))
+    return [model.urn for model in versions]
 
 
-def _newest(catalog: Catalog, group: str) -> str:
+def _newest_version(catalog: Catalog, group: str) -> str:
     if not (versions := versions_of(catalog, group)):
         raise AssetUnknown(f"DataHub has no version of {name_of(group)}.")
     return versions[-1]
 
 
-def _numbers(urn: str) -> list[int]:
+def _numbers_in_name(urn: str) -> list[int]:
     """So that version 10 comes after version 9."""
     return [int(digits) for digits in re.findall("[0-9]{1,18}", name_of(urn))]

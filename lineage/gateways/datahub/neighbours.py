@@ -9,16 +9,17 @@ import msgspec
 from lineage.core.errors import CatalogError, CatalogUnavailable
 from lineage.core.urns import ASSET_TYPES, entity_type
 from lineage.gateways.datahub import queries
-from lineage.gateways.datahub.client import Catalog, Json, chunks
-from lineage.gateways.datahub.relationships import scroll_neighbours
+from lineage.gateways.datahub.client import Catalog, Json, chunks, nested_list
+from lineage.gateways.datahub.graph.relationships import scroll_neighbours
 
 Direction = Literal["UPSTREAM", "DOWNSTREAM"]
 
 PAGE = 1000
-# `lineage` stops at this many edges without a word, and so does the total that it reports.
-MOST_EDGES = 5000
-# The total counts each neighbour once, and no edge to the entity itself, so a list that was cut off can be shorter.
-SCROLL_FROM = MOST_EDGES // 2
+# GraphQL's `lineage` silently stops at this many edges, and so does the total that it reports.
+MAX_LISTED_EDGES = 5000
+# From this total on, the graph's own edges are read instead. The total counts each neighbour once and leaves out an
+# edge to the entity itself, so a list that was cut off can report less than the limit.
+SCROLL_FROM = MAX_LISTED_EDGES // 2
 
 
 class Neighbours(msgspec.Struct):
@@ -30,53 +31,63 @@ class Neighbours(msgspec.Struct):
 
 
 def read_neighbours(catalog: Catalog, urns: Sequence[str], direction: Direction) -> list[Neighbours]:
-    return [one for chunk in catalog.each(partial(_read, catalog, direction), chunks(urns)) for one in chunk]
+    batches = catalog.each(partial(_read_batch, catalog, direction), chunks(urns))
+    return [neighbours for batch in batches for neighbours in batch]
 
 
-def _read(catalog: Catalog, direction: Direction, urns: Sequence[str]) -> list[Neighbours]:
+def _read_batch(catalog: Catalog, direction: Direction, urns: Sequence[str]) -> list[Neighbours]:
     entities, failed = catalog.entities(queries.NEIGHBOURS, urns, direction=direction, start=0, count=PAGE)
     by_urn = {entity["urn"]: entity for entity in entities}
     return [_collect(catalog, direction, urn, by_urn.get(urn, {}), failed.get(urn)) for urn in urns]
 
 
 def _collect(catalog: Catalog, direction: Direction, urn: str, entity: Json, failure: str | None) -> Neighbours:
-    found = Neighbours(urn)
-    found.siblings = {sibling["urn"] for sibling in (entity.get("siblings") or {}).get("siblings") or () if sibling}
+    """All the neighbours of one entity, given the first page of them."""
+    siblings = {sibling["urn"] for sibling in nested_list(entity, "siblings") if sibling}
     page = entity.get("lineage")
     if page is None:
-        found.shortfall = f"DataHub could not list its lineage: {failure or 'it gave no answer'}"
-        return found
+        return Neighbours(urn, set(), siblings, f"DataHub could not list its lineage: {failure or 'it gave no answer'}")
     total = page["total"] or 0
     links = list(page["relationships"])
+    shortfall = ""
     if total >= SCROLL_FROM:
         try:
-            found.linked = _scrolled(catalog, direction, urn, links)
-            return found
-        # A scroll can fail for ever while GraphQL works, as where the search index cannot open a point in time.
+            return Neighbours(urn, _scroll_and_verify(catalog, direction, urn, links), siblings)
+        # Scrolling can fail permanently while GraphQL works, as when the search index cannot open a point in time.
         except (CatalogError, CatalogUnavailable) as error:
-            failure = str(error)
+            limit = f"DataHub lists at most {MAX_LISTED_EDGES:,} {direction.lower()} neighbours"
+            shortfall = f"{limit}, and its relationships could not be read instead. {error}"
+    links += _read_later_pages(catalog, direction, urn, total)
+    linked, readable = _linked_assets(links, is_paged=total > PAGE)
+    if readable < total:
+        shortfall = f"Only {readable:,} of its {total:,} {direction.lower()} neighbours could be read."
+    return Neighbours(urn, linked, siblings, shortfall)
+
+
+def _read_later_pages(catalog: Catalog, direction: Direction, urn: str, total: int) -> list[Json]:
+    links: list[Json] = []
     for start in range(PAGE, total, PAGE):
         entities, _ = catalog.entities(queries.NEIGHBOURS, [urn], direction=direction, start=start, count=PAGE)
-        links += [link for entity in entities for link in (entity.get("lineage") or {}).get("relationships", ())]
-    named = [
-        other for link in links if link.get("entity") and entity_type(other := link["entity"]["urn"]) != "restricted"
-    ]
-    # The query behind an edge is listed as a neighbour too.
-    found.linked = {other for other in named if entity_type(other) in ASSET_TYPES}
-    # Pages can overlap when the graph changes between them, so only distinct ones count then.
-    if (seen := len(set(named)) if total > PAGE else len(named)) < total:
-        found.shortfall = f"Only {seen:,} of its {total:,} {direction.lower()} neighbours could be read."
-    elif total >= SCROLL_FROM:
-        limit = f"DataHub lists at most {MOST_EDGES:,} {direction.lower()} neighbours"
-        found.shortfall = f"{limit}, and its relationships could not be read instead. {failure}"
-    return found
+        for entity in entities:
+            links += (entity.get("lineage") or {}).get("relationships", ())
+    return links
 
 
-def _scrolled(catalog: Catalog, direction: Direction, urn: str, first_page: list[Json]) -> set[str]:
+def _linked_assets(links: list[Json], *, is_paged: bool) -> tuple[set[str], int]:
+    """The assets that the links lead to, and how many of the links could be read."""
+    urns = [link["entity"]["urn"] for link in links if link.get("entity")]
+    readable = [urn for urn in urns if entity_type(urn) != "restricted"]
+    # Pages can overlap when the graph changes between them, so only distinct neighbours count then.
+    count = len(set(readable)) if is_paged else len(readable)
+    # The query behind an edge is listed as a neighbour too, and is no asset.
+    return {urn for urn in readable if entity_type(urn) in ASSET_TYPES}, count
+
+
+def _scroll_and_verify(catalog: Catalog, direction: Direction, urn: str, first_page: list[Json]) -> set[str]:
     """A scroll has no total, so only what GraphQL listed can show that it ended early."""
-    found = scroll_neighbours(catalog, urn, upstream=direction == "UPSTREAM")
+    scrolled = scroll_neighbours(catalog, urn, upstream=direction == "UPSTREAM")
     listed = {link["entity"]["urn"] for link in first_page if link.get("entity")}
-    lacking = [other for other in listed - found if entity_type(other) in ASSET_TYPES]
-    if lacking and len(found) <= catalog.limits.assets_per_walk:
-        raise CatalogError(f"They leave out {len(lacking):,} of the neighbours that it lists.")
-    return found
+    missing = [other for other in listed - scrolled if entity_type(other) in ASSET_TYPES]
+    if missing and len(scrolled) <= catalog.limits.assets_per_walk:
+        raise CatalogError(f"They leave out {len(missing):,} of the neighbours that it lists.")
+    return scrolled

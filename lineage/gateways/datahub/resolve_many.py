@@ -1,42 +1,51 @@
-"""Resolving hundreds of names in a few requests. Whatever is not plain is left to `resolve`."""
+"""Resolves hundreds of names in a few requests. Names that a batch cannot settle go to `resolve`, one by one."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, CatalogForbidden, InvalidInput, LineageError
 from lineage.core.snapshot import Asset
 from lineage.gateways.datahub.client import Catalog, Rejected, chunks
 from lineage.gateways.datahub.entities import read_entities
-from lineage.gateways.datahub.resolve import meant_among, name_filters, named_by, resolve, search
-from lineage.gateways.datahub.siblings import merge_siblings
+from lineage.gateways.datahub.graph.siblings import merge_siblings
+from lineage.gateways.datahub.resolve import match_names, name_filters, resolve, search, without_semantic_duplicates
 from lineage.gateways.datahub.spellings import looks_like_urn, spellings
 
-NAMES_A_SEARCH = 100
-MOST_MATCHES = 2000
+NAMES_PER_SEARCH = 100
+MAX_MATCHES = 2000
 
 
 def resolve_many(catalog: Catalog, names: Collection[str]) -> dict[str, str | LineageError]:
     """Each name's URN, or what is wrong with it. Raises when the catalog itself is at fault."""
-    found: dict[str, str | LineageError] = {}
+    results: dict[str, str | LineageError] = {}
     forms = {}
     for name in names:
         try:
             forms[name] = spellings(name)
         except InvalidInput as error:
-            found[name] = error
+            results[name] = error
     if len(forms) > 1:
-        urns = {name: spelt[0] for name, spelt in forms.items() if looks_like_urn(spelt[0])}
-        found |= _present(catalog, urns)
-        for chunk in chunks([name for name in forms if name not in urns], NAMES_A_SEARCH):
-            found |= _searched(catalog, {name: forms[name] for name in chunk})
-    for name in (name for name in forms if name not in found):
+        results |= _resolve_in_batches(catalog, forms)
+    for name in forms:
+        if name in results:
+            continue
         try:
-            found[name] = resolve(catalog, name).urn
+            results[name] = resolve(catalog, name).urn
         except (AssetUnknown, AssetAmbiguous, CatalogForbidden) as error:
-            found[name] = error
-    return found
+            results[name] = error
+    return results
 
 
-def _present(catalog: Catalog, urns: dict[str, str]) -> dict[str, str]:
+def _resolve_in_batches(catalog: Catalog, forms: dict[str, list[str]]) -> dict[str, str]:
+    """`forms` has each name's spellings. Names without exactly one match are left out."""
+    urns = {name: options[0] for name, options in forms.items() if looks_like_urn(options[0])}
+    resolved = _resolve_urns(catalog, urns)
+    for chunk in chunks([name for name in forms if name not in urns], NAMES_PER_SEARCH):
+        resolved |= _resolve_names(catalog, {name: forms[name] for name in chunk})
+    return resolved
+
+
+def _resolve_urns(catalog: Catalog, urns: dict[str, str]) -> dict[str, str]:
     try:
         entities = read_entities(catalog, set(urns.values()))
     except Rejected:
@@ -45,11 +54,18 @@ def _present(catalog: Catalog, urns: dict[str, str]) -> dict[str, str]:
     return {name: urn for name, urn in urns.items() if entities[urn].presence == "present"}
 
 
-def _searched(catalog: Catalog, forms: dict[str, Sequence[str]]) -> dict[str, str]:
-    matches = search(catalog, "*", name_filters([one for spelt in forms.values() for one in spelt]), count=MOST_MATCHES)
-    if len(matches) >= MOST_MATCHES:
+def _resolve_names(catalog: Catalog, forms: dict[str, Sequence[str]]) -> dict[str, str]:
+    all_forms = list(chain.from_iterable(forms.values()))
+    matches = search(catalog, "*", name_filters(all_forms), count=MAX_MATCHES)
+    if len(matches) >= MAX_MATCHES:
         return {}
-    fitting = {name: named_by(matches, spelt)[0] for name, spelt in forms.items()}
-    assets = merge_siblings(read_entities(catalog, {urn for urns in fitting.values() if len(urns) > 1 for urn in urns}))
-    meant = {name: meant_among([assets.get(urn) or Asset(urn) for urn in urns]) for name, urns in fitting.items()}
-    return {name: urns[0] for name, urns in meant.items() if len(urns) == 1}
+    candidates = {name: match_names(matches, options)[0] for name, options in forms.items()}
+    # Several candidates for one name may be siblings, and so one asset.
+    ambiguous = {urn for urns in candidates.values() if len(urns) > 1 for urn in urns}
+    assets = merge_siblings(read_entities(catalog, ambiguous))
+    resolved = {}
+    for name, urns in candidates.items():
+        distinct = without_semantic_duplicates([assets.get(urn) or Asset(urn) for urn in urns])
+        if len(distinct) == 1:
+            resolved[name] = distinct[0]
+    return resolved

@@ -11,10 +11,11 @@ from lineage.core.times import MINUTE, spoken
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 from lineage.gateways.datahub.entities import Entity, schema_version
 
-# With the current one.
-RETAINED = 20
-# dbt writes a version at every ingestion. Past this many, the oldest is compared first, to see if any is worth reading.
-FEW = 4
+# How many versions of an aspect DataHub keeps, including the current one.
+RETAINED_VERSIONS = 20
+# dbt writes a version at every ingestion. With more than this many, the oldest is compared with the current one first,
+# and the rest are read only if those two differ.
+FEW_VERSIONS = 4
 
 
 def read_versions(
@@ -34,47 +35,73 @@ def read_schemas(
     catalog: Catalog, entities: Sequence[Entity], *, since: int
 ) -> tuple[dict[str, tuple[SchemaVersion, ...]], list[Gap]]:
     """For the entities whose columns have changed since then: each set of columns they have had, oldest first."""
-    current = {
-        one.urn: one.schema for one in entities if one.schema and one.schema.version > 1 and one.schema.at >= since
+    current = _rewritten_since(entities, since)
+    oldest_numbers = {urn: _oldest_retained(schema) for urn, schema in current.items() if schema.version > FEW_VERSIONS}
+    oldest = _read_schema_versions(catalog, oldest_numbers)
+    maybe_changed = {
+        urn: schema for urn, schema in current.items() if urn not in oldest or oldest[urn].columns != schema.columns
     }
-    floors = {urn: max(1, schema.version - RETAINED + 1) for urn, schema in current.items()}
-    oldest = _read(catalog, {urn: floors[urn] for urn, schema in current.items() if schema.version > FEW})
-    gaps = [
-        Gap(urn, f"DataHub keeps {RETAINED} versions of its schema, so changes before {spoken(schema.at)} are unknown.")
-        for urn, schema in oldest.items()
-        if floors[urn] > 1 and schema.at > since
-    ]
-    found = {
-        urn: [schema] for urn, schema in current.items() if urn not in oldest or oldest[urn].columns != schema.columns
+    changed = {}
+    for urn, (latest, *older) in _read_back(catalog, maybe_changed, since).items():
+        versions = _merge_unchanged(_redate_backfilled([*reversed(older), replace(latest, version=0)]))
+        if len(versions) > 1:
+            changed[urn] = versions
+    return changed, _gaps_before(oldest, since)
+
+
+def _rewritten_since(entities: Sequence[Entity], since: int) -> dict[str, SchemaVersion]:
+    return {
+        entity.urn: entity.schema
+        for entity in entities
+        if entity.schema and entity.schema.version > 1 and entity.schema.at >= since
     }
-    asking = list(found)
-    while asking:
-        older = _read(catalog, {urn: found[urn][-1].version - 1 for urn in asking})
+
+
+def _oldest_retained(current: SchemaVersion) -> int:
+    return max(1, current.version - RETAINED_VERSIONS + 1)
+
+
+def _gaps_before(oldest: Mapping[str, SchemaVersion], since: int) -> list[Gap]:
+    gaps = []
+    for urn, schema in oldest.items():
+        if schema.version > 1 and schema.at > since:
+            limit = f"DataHub keeps {RETAINED_VERSIONS} versions of its schema"
+            gaps.append(Gap(urn, f"{limit}, so changes before {spoken(schema.at)} are unknown."))
+    return gaps
+
+
+def _read_back(catalog: Catalog, current: Mapping[str, SchemaVersion], since: int) -> dict[str, list[SchemaVersion]]:
+    """Each entity's versions, newest first, back to the one that was current at `since`."""
+    versions = {urn: [schema] for urn, schema in current.items()}
+    pending = list(versions)
+    while pending:
+        older = _read_schema_versions(catalog, {urn: versions[urn][-1].version - 1 for urn in pending})
+        pending = []
         for urn, schema in older.items():
-            found[urn].append(schema)
-        asking = [urn for urn, schema in older.items() if schema.version > floors[urn] and schema.at >= since]
-    changed = {
-        urn: _distinct(_dated([replace(versions[0], version=0), *versions[1:]][::-1]))
-        for urn, versions in found.items()
-    }
-    return {urn: versions for urn, versions in changed.items() if len(versions) > 1}, gaps
+            versions[urn].append(schema)
+            if schema.version > _oldest_retained(current[urn]) and schema.at >= since:
+                pending.append(urn)
+    return versions
 
 
-def _read(catalog: Catalog, numbers: Mapping[str, int]) -> dict[str, SchemaVersion]:
-    found = read_versions(catalog, "schemaMetadata", numbers)
-    return {urn: replace(schema_version(aspect), version=numbers[urn]) for urn, aspect in found.items()}
+def _read_schema_versions(catalog: Catalog, numbers: Mapping[str, int]) -> dict[str, SchemaVersion]:
+    aspects = read_versions(catalog, "schemaMetadata", numbers)
+    return {urn: replace(schema_version(aspect), version=numbers[urn]) for urn, aspect in aspects.items()}
 
 
-def _dated(versions: list[SchemaVersion]) -> list[SchemaVersion]:
-    """Versions that were loaded together, as in a backfill, were not current until they were loaded."""
+def _redate_backfilled(versions: list[SchemaVersion]) -> list[SchemaVersion]:
+    """Versions that were loaded together, as in a backfill, all carry the time of that load.
+
+    They get their source's own times if those are plausible. Otherwise it is unknown how long each was current.
+    """
     if len(versions) < 2 or versions[-1].at - versions[0].at > MINUTE:
         return versions
     if all(0 < before.modified < after.modified <= after.at for before, after in pairwise(versions)):
-        return [replace(one, at=one.modified, seen_until=one.modified) for one in versions]
-    return [replace(one, seen_until=0) for one in versions]
+        return [replace(version, at=version.modified, seen_until=version.modified) for version in versions]
+    return [replace(version, seen_until=0) for version in versions]
 
 
-def _distinct(versions: Sequence[SchemaVersion]) -> tuple[SchemaVersion, ...]:
+def _merge_unchanged(versions: Sequence[SchemaVersion]) -> tuple[SchemaVersion, ...]:
     kept: list[SchemaVersion] = []
     for version in versions:
         if kept and kept[-1].columns == version.columns:

@@ -13,26 +13,31 @@ PAGE = 1000
 def list_assets(catalog: Catalog, selection: Selection, most: int) -> list[str]:
     """Raises InvalidInput for an unknown domain, and for more than `most` assets."""
     types = [TYPES[selection.type][0]] if selection.type else [name for name, _ in TYPES.values()]
-    where = [{"field": "domains", "values": [_domain(catalog, selection.domain)]}] if selection.domain else []
-    found: set[str] = set()
+    where = [{"field": "domains", "values": [_resolve_domain(catalog, selection.domain)]}] if selection.domain else []
+    urns: set[str] = set()
     for urn in _scroll(catalog, types, selection.query or "*", where):
-        found.add(urn)
-        if len(found) > most:
+        urns.add(urn)
+        if len(urns) > most:
             raise InvalidInput(f"That selects more than {most:,} assets (trust.batch.most). Narrow it.")
-    return sorted(found)
+    return sorted(urns)
 
 
-def _domain(catalog: Catalog, given: str) -> str:
+def _resolve_domain(catalog: Catalog, given: str) -> str:
     """By URN, else name, else id."""
-    ways = (
-        [("urn", given)] if given.startswith("urn:li:domain:") else [("name", given), ("urn", f"urn:li:domain:{given}")]
-    )
-    for field, value in ways:
-        found = sorted(_scroll(catalog, ["DOMAIN"], "*", [{"field": field, "condition": "IEQUAL", "values": [value]}]))
-        if len(found) > 1:
-            raise InvalidInput(f"{len(found)} domains are called {given}. Type one of these: {', '.join(found[:10])}")
-        if found:
-            return found[0]
+    if given.startswith("urn:li:domain:"):
+        lookups = [("urn", given)]
+    else:
+        lookups = [("name", given), ("urn", f"urn:li:domain:{given}")]
+    for field, value in lookups:
+        domains = sorted(
+            _scroll(catalog, ["DOMAIN"], "*", [{"field": field, "condition": "IEQUAL", "values": [value]}])
+        )
+        if len(domains) > 1:
+            raise InvalidInput(
+                f"{len(domains)} domains are called {given}. Type one of these: {', '.join(domains[:10])}"
+            )
+        if domains:
+            return domains[0]
     raise InvalidInput(f"DataHub has no domain {given}. Type its name or its URN.")
 
 

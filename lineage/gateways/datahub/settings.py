@@ -26,20 +26,20 @@ class CatalogSettings(msgspec.Struct, frozen=True):
 
     @classmethod
     def for_reading(cls) -> Self:
-        url = _address("DATAHUB_GMS_URL")
+        url = _url_from_environment("DATAHUB_GMS_URL")
         if not url:
             raise InvalidInput("Set DATAHUB_GMS_URL to DataHub's metadata service, such as http://localhost:8080.")
         token = os.environ.get("DATAHUB_GMS_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable()):
             raise InvalidInput("DATAHUB_GMS_TOKEN holds a line break or another character that no token has.")
-        return cls(url.rstrip("/"), token, _address("DATAHUB_MCP_URL"))
+        return cls(url.rstrip("/"), token, _url_from_environment("DATAHUB_MCP_URL"))
 
 
 def frontend_url() -> str:
-    return _address("DATAHUB_FRONTEND_URL")
+    return _url_from_environment("DATAHUB_FRONTEND_URL")
 
 
-def _address(name: str) -> str:
+def _url_from_environment(name: str) -> str:
     url = os.environ.get(name, "").strip()
     if not url or is_http_url(url):
         return url

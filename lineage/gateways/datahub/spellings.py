@@ -24,27 +24,30 @@ def spellings(given: str) -> list[str]:
         raise InvalidInput(f"An asset's name is one line of at most {LONGEST:,} characters. {WHAT_TO_TYPE}")
     bare = text.strip("`'\"<>") if text[0] + text[-1] in ("``", "''", '""', "<>") else text
     if re.match("https?://", bare, re.IGNORECASE):
-        return _urns(given, _from_url(bare))
+        return _urn_spellings(given, _urn_in_url(bare))
     if looks_like_urn(bare):
-        return _urns(given, bare)
-    names = [text, unquote(text), re.sub(r'["`]|(?<![^.])\[|\](?![^.])', "", bare)]
+        return _urn_spellings(given, bare)
+    without_sql_quotes = re.sub(r'["`]|(?<![^.])\[|\](?![^.])', "", bare)
+    names = [text, unquote(text), without_sql_quotes]
     return list(dict.fromkeys(form for name in names for form in (name, encode_name(name)) if form.strip()))
 
 
-def _from_url(url: str) -> str:
+def _urn_in_url(url: str) -> str:
     start = re.search(r"urn(:|%3A|%253A)li", url, re.IGNORECASE)
     if start is None:
         raise InvalidInput(f"That address names no asset. Paste the address of the asset's page. {WHAT_TO_TYPE}")
     # DataHub's pages write a percent sign in words, and add a tab and a query after the URN.
-    rest = re.sub("(?i)(\\{\\{|%7B%7B)encoded_percent(\\}\\}|%7D%7D)", "%25", re.split("[?#]", url[start.start() :])[0])
+    without_query = re.split("[?#]", url[start.start() :])[0]
+    rest = re.sub("(?i)(\\{\\{|%7B%7B)encoded_percent(\\}\\}|%7D%7D)", "%25", without_query)
     closed = re.match(r".*(\)|%29)(?=/|$)", rest)
     return closed.group() if closed else rest.split("/")[0]
 
 
-def _urns(given: str, text: str) -> list[str]:
+def _urn_spellings(given: str, text: str) -> list[str]:
     decoded = [text, unquote(text), unquote(unquote(text))]
-    forms = [form for one in dict.fromkeys(decoded) for form in (one, _with_encoded_name(one))]
-    if urns := [form for form in dict.fromkeys(map(_with_known_prefixes, dict.fromkeys(forms))) if is_asset_urn(form)]:
+    forms = [form for candidate in dict.fromkeys(decoded) for form in (candidate, _with_encoded_name(candidate))]
+    normalised = dict.fromkeys(map(_with_known_prefixes, forms))
+    if urns := [form for form in normalised if is_asset_urn(form)]:
         return urns
     parsed = parse_urn(decoded[-1])
     if parsed is not None and parsed.type not in ASSET_TYPES:

@@ -1,4 +1,4 @@
-"""The assets that part of a name may mean, with siblings as one."""
+"""Suggests assets for part of a name. Siblings count as one asset."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from lineage.core.snapshot import Asset
 from lineage.core.urns import encode_name
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.graph.siblings import merge_siblings
 from lineage.gateways.datahub.resolve import name_filters, search
-from lineage.gateways.datahub.siblings import merge_siblings
 from lineage.gateways.datahub.spellings import looks_like_urn, spellings
 
-CANDIDATES = 50
+MAX_CANDIDATES = 50
 
 
 def suggest(catalog: Catalog, text: str, most: int) -> list[Asset]:
@@ -22,19 +22,26 @@ def suggest(catalog: Catalog, text: str, most: int) -> list[Asset]:
     # DataHub ranks whole words, and only a filter finds part of one. Punctuation would be read as operators.
     # A key has its brackets and commas encoded, and a name or a title does not.
     parts = list(dict.fromkeys([encode_name(text), "_".join(encode_name(text).split()), text]))
-    inside = [{"field": field, "condition": "CONTAIN", "values": parts} for field in ("id", "jobId", "name", "title")]
+    contains_filters = [
+        {"field": field, "condition": "CONTAIN", "values": parts} for field in ("id", "jobId", "name", "title")
+    ]
     words = " ".join(re.findall(r"\w+", text))[:200]
-    asked = [("*", name_filters(forms)), ("*", inside), *([(words, [])] if words else [])]
-    named, containing, *worded = catalog.each(lambda one: search(catalog, *one, count=CANDIDATES), asked)
-    # Words are found in descriptions and columns too, which is noise beside a name that fits.
-    found = [*named, *containing] or [urn for urns in worded for urn in urns]
+    searches = [("*", name_filters(forms)), ("*", contains_filters)]
+    if words:
+        searches.append((words, []))
+    named, containing, *by_words = catalog.each(lambda terms: search(catalog, *terms, count=MAX_CANDIDATES), searches)
+    # Words also match descriptions and columns, so those results are used only if no name matches.
+    candidates = [*named, *containing] or [urn for urns in by_words for urn in urns]
     # Twice as many, since each may turn out to be another's sibling.
-    return with_siblings(catalog, closest(found, text)[: 2 * most])[:most]
+    return with_siblings(catalog, closest(candidates, text)[: 2 * most])[:most]
 
 
 def with_siblings(catalog: Catalog, urns: Sequence[str]) -> list[Asset]:
     """Those that exist, in the order given."""
     entities = read_entities(catalog, urns)
-    entities |= read_entities(catalog, {twin for one in entities.values() for twin in one.twins} - entities.keys())
+    entities |= read_entities(
+        catalog, {twin for entity in entities.values() for twin in entity.twins} - entities.keys()
+    )
     merged = merge_siblings(entities)
-    return [asset for asset in {merged[urn].urn: merged[urn] for urn in urns}.values() if asset.presence == "present"]
+    distinct = {merged[urn].urn: merged[urn] for urn in urns}
+    return [asset for asset in distinct.values() if asset.presence == "present"]

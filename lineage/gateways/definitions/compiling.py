@@ -16,9 +16,9 @@ from lineage.fixes.rendering import STAND_IN, Project, render_partly, require_wh
 from lineage.fixes.templates import Masked, Relation, Unrenderable
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.graph.siblings import merge_siblings, twins_downstream
 from lineage.gateways.datahub.resolve import resolve
-from lineage.gateways.datahub.siblings import merge_siblings, twins_downstream
-from lineage.gateways.datahub.sql_history import read_past_inputs
+from lineage.gateways.datahub.sql.history import read_past_inputs
 
 # How dbt names the CTE that stands for an ephemeral model.
 EPHEMERAL = "__dbt__cte__"

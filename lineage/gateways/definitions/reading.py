@@ -16,7 +16,7 @@ from lineage.fixes.rendering import Project
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import Unrenderable
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.sql_history import read_query_sql, read_view_sql
+from lineage.gateways.datahub.sql.history import read_query_sql, read_view_sql
 from lineage.gateways.definitions.compiling import Compiler
 from lineage.gateways.definitions.edits import GitSteps, Step, combined, deployed_state, recorded_steps
 from lineage.gateways.definitions.periods import Period, periods_of

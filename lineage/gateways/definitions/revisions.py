@@ -8,7 +8,7 @@ from lineage.core.snapshot import Asset
 from lineage.core.times import iso, spoken
 from lineage.fixes.reverts import Revision
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.sql_history import read_query_sql, read_view_sql
+from lineage.gateways.datahub.sql.history import read_query_sql, read_view_sql
 
 
 def read_revisions(catalog: Catalog, asset: Asset, *, since: int) -> Iterator[Revision]:

@@ -25,8 +25,9 @@ from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.crawl import Progress
-from lineage.gateways.datahub.definitions import read_definition_changes, read_predicates
 from lineage.gateways.datahub.reader import read_upstream
+from lineage.gateways.datahub.sql.history import read_definition_changes
+from lineage.gateways.datahub.sql.predicates import read_predicates
 from lineage.gateways.definitions.reading import read_definitions
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.diagnosis.scope import Scope, covered_by_sql, scope_of

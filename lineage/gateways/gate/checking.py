@@ -14,9 +14,9 @@ from lineage.gate.engine import judge, without_baseline
 from lineage.gate.policy import GatePolicy, Terms
 from lineage.gate.result import BaselineResult, GateFinding, GateResult
 from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.datahub.definitions import read_definition_changes
-from lineage.gateways.datahub.footprints import read_footprint, read_writes
 from lineage.gateways.datahub.models import Version, find_version
+from lineage.gateways.datahub.snapshots.gate import read_footprint, read_writes
+from lineage.gateways.datahub.sql.predicates import read_definition_changes
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.repositories.policy import last_commit
 from lineage.impact.engine import blast_radius

@@ -10,7 +10,7 @@ from lineage.diagnosis.result import Cause
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.crawl import Progress
-from lineage.gateways.datahub.definitions import read_selection
+from lineage.gateways.datahub.sql.predicates import read_selection
 from lineage.impact.engine import blast_radius
 from lineage.impact.result import Impact
 from lineage.signals.policy import DiagnosisPolicy

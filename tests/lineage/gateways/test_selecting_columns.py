@@ -3,7 +3,7 @@ import pytest
 from lineage.core.observations import Column
 from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
-from lineage.gateways.datahub.definitions import selecting_columns
+from lineage.gateways.datahub.sql.predicates import selecting_columns
 
 INPUTS = [
     Asset(

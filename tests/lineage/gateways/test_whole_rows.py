@@ -3,7 +3,7 @@ import pytest
 from evaluation.estate.records import dataset_urn
 from lineage.core.observations import Column
 from lineage.core.snapshot import Asset
-from lineage.gateways.datahub.definitions import may_read_any_column
+from lineage.gateways.datahub.sql.predicates import may_read_any_column
 
 COLUMNS = tuple(Column(name, "int") for name in ("id", "zone", "fare", "rider.city"))
 INPUTS = [Asset(dataset_urn("bikes.raw.trips"), columns=COLUMNS)]

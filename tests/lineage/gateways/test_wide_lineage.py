@@ -6,7 +6,8 @@ from evaluation.estate.records import dataset_urn
 from evaluation.sandbox.model.registry import lineage_kinds
 from lineage.core.limits import Limits
 from lineage.core.urns import ASSET_TYPES
-from lineage.gateways.datahub import neighbours, relationships
+from lineage.gateways.datahub import neighbours
+from lineage.gateways.datahub.graph import relationships
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.neighbours import MOST_EDGES, read_neighbours
 from lineage.gateways.recalls.blast_radius import map_impact
@@ -78,7 +79,7 @@ def test_a_scroll_that_ends_early_or_has_no_direction_is_not_believed(sandbox_si
 
 def test_scrolling_stops_at_the_limit_of_a_walk_which_is_then_incomplete(sandbox_site, catalog, monkeypatch):
     monkeypatch.setattr(neighbours, "SCROLL_FROM", 2)
-    monkeypatch.setattr(relationships, "PAGE", 5)
+    monkeypatch.setattr(relationships, "SCROLL_PAGE", 5)
     load_readers(catalog, 100)
     with Catalog(sandbox_site.settings, Limits(assets_per_walk=12)) as limited:
         impact = map_impact(limited, DiagnosisPolicy(), HUB, at=sandbox_site.now)
@@ -102,7 +103,7 @@ def test_scrolling_finds_what_graphql_finds(sandbox_site, catalog, monkeypatch, 
     assert not any(map(is_scroll, catalog.requests))
 
     monkeypatch.setattr(neighbours, "SCROLL_FROM", 0)
-    monkeypatch.setattr(relationships, "PAGE", 2)
+    monkeypatch.setattr(relationships, "SCROLL_PAGE", 2)
     assert read_neighbours(sandbox_site.catalog, urns, direction) == listed
     assert any(map(is_scroll, catalog.requests))
 
@@ -114,4 +115,4 @@ def test_the_edges_taken_for_lineage_are_those_that_datahubs_model_marks():
         for (name, destination), is_upstream in lineage_kinds(source).items()
         if destination in ASSET_TYPES
     }
-    assert marked == relationships.LINEAGE
+    assert marked == relationships.POINTS_UPSTREAM

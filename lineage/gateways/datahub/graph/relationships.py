@@ -7,10 +7,10 @@ from lineage.core.errors import CatalogError
 from lineage.core.urns import entity_type
 from lineage.gateways.datahub.client import Catalog, Json
 
-PAGE = 5000
+SCROLL_PAGE = 5000
 
 # The edges that are lineage, as (source's type, relationship, destination's type): is the destination upstream?
-LINEAGE = {
+POINTS_UPSTREAM = {
     ("dataset", "DownstreamOf", "dataset"): True,
     ("dataJob", "Consumes", "dataset"): True,
     ("dataJob", "Produces", "dataset"): False,
@@ -40,34 +40,39 @@ LINEAGE = {
 
 def scroll_neighbours(catalog: Catalog, urn: str, *, upstream: bool) -> set[str]:
     """Stops once it has more than a walk may hold. Raises CatalogError if the edges come without a direction."""
-    found = set()
+    neighbours = set()
     links = set()
-    for edge in _edges(catalog, urn):
-        source = edge["source"]["urn"]
-        destination = edge["destination"]["urn"]
-        points_upstream = LINEAGE.get((entity_type(source), edge["relationshipType"], entity_type(destination)))
-        if points_upstream is None or source == destination:
-            continue
-        parent, child = (destination, source) if points_upstream else (source, destination)
+    for source, destination, points_upstream in _lineage_links(catalog, urn):
         links.add((source, destination))
-        if upstream and child == urn:
-            found.add(parent)
-        elif not upstream and parent == urn:
-            found.add(child)
-        if len(found) > catalog.limits.assets_per_walk:
+        # The neighbour is the destination if the edge points the way that we walk, and otherwise the source.
+        if points_upstream == upstream and source == urn:
+            neighbours.add(destination)
+        elif points_upstream != upstream and destination == urn:
+            neighbours.add(source)
+        if len(neighbours) > catalog.limits.assets_per_walk:
             break
     # With Neo4j as its graph store, DataHub lists every edge in both directions.
     if links and all((destination, source) in links for source, destination in links):
         raise CatalogError("It does not say which way each one points.")
-    return found
+    return neighbours
 
 
-def _edges(catalog: Catalog, urn: str) -> Iterator[Json]:
+def _lineage_links(catalog: Catalog, urn: str) -> Iterator[tuple[str, str, bool]]:
+    """The source and destination of each edge that is lineage, and whether the destination is upstream."""
+    for edge in _scroll_edges(catalog, urn):
+        source = edge["source"]["urn"]
+        destination = edge["destination"]["urn"]
+        points_upstream = POINTS_UPSTREAM.get((entity_type(source), edge["relationshipType"], entity_type(destination)))
+        if points_upstream is not None and source != destination:
+            yield source, destination, points_upstream
+
+
+def _scroll_edges(catalog: Catalog, urn: str) -> Iterator[Json]:
     path = f"/openapi/v3/relationship/{entity_type(urn)}/{quote(urn, safe='')}"
-    names = sorted({relationship for _, relationship, _ in LINEAGE})
+    names = sorted({relationship for _, relationship, _ in POINTS_UPSTREAM})
     # DataHub 1.5 and 1.6 have the two directions the wrong way round, so only the edges themselves are trusted.
     for direction in ("INCOMING", "OUTGOING"):
-        query = {"relationshipType[]": names, "direction": direction, "count": PAGE, "includeSoftDelete": "true"}
+        query = {"relationshipType[]": names, "direction": direction, "count": SCROLL_PAGE, "includeSoftDelete": "true"}
         while True:
             page = catalog.call("GET", f"{path}?{urlencode(query, doseq=True)}", None, dict)
             yield from page.get("results") or ()

@@ -10,28 +10,33 @@ from lineage.core.urns import column_name
 ColumnsOf = Callable[[exp.Table], Collection[str]]
 
 # These take columns by a pattern or a position, or take all that the SQL does not name.
-IMPLICIT = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.MatchRecognize, exp.Summarize)
-# What a query's rows are passed on to with their columns apart.
-ROW_TAKERS = (exp.From, exp.Join, exp.CTE, exp.Create, exp.Insert, exp.Merge, exp.Exists)
-# What may only wrap a query or a table.
+IMPLICIT_COLUMN_READERS = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.MatchRecognize, exp.Summarize)
+# These take a query's rows and keep its columns separate.
+ROW_CONSUMERS = (exp.From, exp.Join, exp.CTE, exp.Create, exp.Insert, exp.Merge, exp.Exists)
+# These only wrap a query or a table.
 WRAPPERS = (exp.Subquery, exp.Paren, exp.Lateral)
 
 
 def reads_unnamed_columns(tree: exp.Expr, columns_of: ColumnsOf) -> bool:
-    if tree.find(*IMPLICIT) or any(join.method == "NATURAL" for join in tree.find_all(exp.Join)):
+    if _has_implicit_columns(tree):
         return True
     if not all(_is_plain_star(star) for star in tree.find_all(exp.Star)):
         return True
     if not all(_is_plain_table(table) for table in tree.find_all(exp.Table)):
         return True
-    # Snowflake's IDENTIFIER('amount') and $2.
-    if any(_is_indirect(node) for node in tree.find_all(exp.Anonymous, exp.DynamicIdentifier, exp.Parameter)):
-        return True
+    # Every name must be a column. Otherwise it may stand for a whole row.
     names = _Names(tree, columns_of)
     return not all(names.resolves(column) for column in tree.find_all(exp.Column) if not column.is_star)
 
 
+def _has_implicit_columns(tree: exp.Expr) -> bool:
+    if tree.find(*IMPLICIT_COLUMN_READERS) or any(join.method == "NATURAL" for join in tree.find_all(exp.Join)):
+        return True
+    return any(_is_indirect(node) for node in tree.find_all(exp.Anonymous, exp.DynamicIdentifier, exp.Parameter))
+
+
 def _is_indirect(node: exp.Expr) -> bool:
+    """As Snowflake's IDENTIFIER('amount') and $2 are."""
     if isinstance(node, exp.Parameter):
         return node.name.isdigit()
     return isinstance(node, exp.DynamicIdentifier) or node.name.casefold() == "identifier"
@@ -66,19 +71,21 @@ def _keeps_columns_apart(query: exp.Expr) -> bool:
         if parent.alias_column_names:
             return False
         if not isinstance(parent, (exp.SetOperation, *WRAPPERS)):
-            return isinstance(parent, ROW_TAKERS) and query.arg_key != "on"
-        if isinstance(parent, exp.SetOperation) and (not is_union_all(parent) or _renames_branches(parent)):
+            return isinstance(parent, ROW_CONSUMERS) and query.arg_key != "on"
+        if isinstance(parent, exp.SetOperation) and _mixes_columns(parent):
             return False
         query = parent
 
 
-def _renames_branches(union: exp.SetOperation) -> bool:
-    """A query around it knows the columns of a later branch by the names of the first."""
-    return not union.args.get("by_name") and union.find_ancestor(exp.Select, exp.CTE) is not None
+def _mixes_columns(operation: exp.SetOperation) -> bool:
+    if not is_union_all(operation):
+        return True
+    # A query around a union knows the columns of its later branches by the names of the first.
+    return not operation.args.get("by_name") and operation.find_ancestor(exp.Select, exp.CTE) is not None
 
 
 def is_union_all(operation: exp.SetOperation) -> bool:
-    """Any other compares whole rows."""
+    """Every other set operation compares whole rows."""
     return isinstance(operation, exp.Union) and not operation.args.get("distinct")
 
 
@@ -103,17 +110,22 @@ class _Names:
 
     def __init__(self, tree: exp.Expr, columns_of: ColumnsOf) -> None:
         self.tables = [(table, columns_of(table)) for table in tree.find_all(exp.Table)]
-        table_aliases = list(tree.find_all(exp.TableAlias))
         self.relations = {table.name.casefold() for table, _ in self.tables}
-        self.relations.update(alias.name.casefold() for alias in table_aliases)
         self.columns = {name for _, columns in self.tables for name in columns}
         self.columns.update(alias.alias.casefold() for alias in tree.find_all(exp.Alias))
-        self.columns.update(column.name.casefold() for alias in table_aliases for column in alias.columns)
+        for table_alias in tree.find_all(exp.TableAlias):
+            self.relations.add(table_alias.name.casefold())
+            self.columns.update(column.name.casefold() for column in table_alias.columns)
+        self.are_all_known = self._knows_every_source(tree)
+
+    def _knows_every_source(self, tree: exp.Expr) -> bool:
+        """Whether each table that is selected from is a CTE or has known columns."""
         ctes = {cte.alias.casefold() for cte in tree.find_all(exp.CTE)}
         sources = [(table, columns) for table, columns in self.tables if table.find_ancestor(exp.Select)]
-        self.are_all_known = all(columns or table.name.casefold() in ctes for table, columns in sources)
+        return all(columns or table.name.casefold() in ctes for table, columns in sources)
 
     def resolves(self, column: exp.Column) -> bool:
+        """Whether the reference is surely a column, and not a whole row."""
         name = column_name(column.name)
         qualifier = column.table.casefold()
         owners = [columns for table, columns in self.tables if table.alias_or_name.casefold() == qualifier]

@@ -1,0 +1,1 @@
+"""Walks lineage, and reads the entities on it."""

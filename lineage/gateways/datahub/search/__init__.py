@@ -1,0 +1,1 @@
+"""Finds assets from what a person typed."""

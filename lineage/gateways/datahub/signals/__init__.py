@@ -1,0 +1,1 @@
+"""What DataHub has recorded about entities: runs, profiles, assertions, schemas and governance."""

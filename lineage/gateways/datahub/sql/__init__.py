@@ -1,0 +1,1 @@
+"""The SQL that DataHub holds for datasets: its versions, and the columns that it depends on."""
