@@ -1,4 +1,4 @@
-"""From assets to their trust grades, on as few readings of the catalog as will hold them."""
+"""Grades assets for trust, in as few walks of the catalog as the walk's limit allows."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ from lineage.trust.engine import grade
 from lineage.trust.policy import TrustPolicy
 from lineage.trust.result import Trust
 
-WHOLE = Reach()
+UNLIMITED = Reach()
 
 
 class Graded(msgspec.Struct, frozen=True):
@@ -29,25 +29,25 @@ def grade_assets(
     memory: Memory,
     *,
     at: int,
-    reach: Reach = WHOLE,
+    reach: Reach = UNLIMITED,
     progress: Progress = lambda step: None,
 ) -> Iterator[tuple[str, Graded | LineageError]]:
     """Each URN in turn, with its grade or why it has none. Raises when the catalog itself is at fault."""
     if not urns:
         return
     crawl = BoundedCrawl(catalog, urns, reach, progress)
-    # The limit is on one asset's walk, which must not be cut off by the company that it keeps.
+    # The limit applies to each asset's own walk. If a batch reaches it, the batch is split in half.
     if len(urns) > 1 and crawl.gaps and len(crawl.entities) >= catalog.limits.assets_per_walk:
         del crawl
         for half in chunks(urns, (len(urns) + 1) // 2):
             yield from grade_assets(catalog, half, policy, memory, at=at, reach=reach, progress=progress)
         return
     progress(f"Reading the owners and health of {len(crawl.entities):,} entities")
-    chains = TrustSnapshots(crawl, reach)
-    chains.inspect(urns, policy.sensitive or (), memory, at)
+    snapshots = TrustSnapshots(crawl, reach)
+    snapshots.inspect(urns, policy.sensitive or (), memory, at)
     for urn in urns:
         try:
-            snapshot = chains.snapshot(urn)
+            snapshot = snapshots.snapshot(urn)
         except (AssetUnknown, CatalogForbidden) as error:
             yield urn, error
         else:

@@ -21,7 +21,7 @@ from lineage.gateways.datahub.resolve import resolve
 from lineage.gateways.datahub.sql.history import read_past_inputs
 
 # How dbt names the CTE that stands for an ephemeral model.
-EPHEMERAL = "__dbt__cte__"
+EPHEMERAL_PREFIX = "__dbt__cte__"
 # dbt may be given other values than the project's, and may compile for an incremental run.
 DEPENDS_ON_THE_RUN = re.compile(r"\b(var|is_incremental)\s*\(")
 
@@ -33,6 +33,11 @@ def dialect_for(asset: Asset) -> str | None:
 def is_named(asset: Asset, table: str) -> bool:
     """`table` is in lower case, and may lack its database or schema."""
     return any(f".{name_of(urn).casefold()}".endswith(f".{table}") for urn in asset.urns)
+
+
+def reads_table(sql: str, asset: Asset, dialect: str | None) -> bool:
+    """A model reads its own table when it was compiled for an incremental run."""
+    return any(is_named(asset, table) for table in tables_read(sql, dialect))
 
 
 class Compiler:
@@ -55,29 +60,31 @@ class Compiler:
         included: dict[str, str] = {}
 
         def table(relation: Relation) -> str:
-            found = self.find(asset, relation)
-            if found.materialization != "ephemeral":
-                return table_name(found, dialect_for(asset))
-            if found.urn not in self.ephemeral:
+            target = self.find(asset, relation)
+            if target.materialization != "ephemeral":
+                return table_name(target, dialect_for(asset))
+            if target.urn not in self.ephemeral:
                 raise Unrenderable(f"{relation} is ephemeral, and its SQL is not known")
-            included[EPHEMERAL + relation.name] = self.ephemeral[found.urn]
-            return EPHEMERAL + relation.name
+            included[EPHEMERAL_PREFIX + relation.name] = self.ephemeral[target.urn]
+            return EPHEMERAL_PREFIX + relation.name
 
         this = table_name(asset, dialect_for(asset))
         sql = render_partly(template, table, this, project, platform_of(asset.urn))
         return _with_ctes(sql, included, dialect_for(asset)) if included else sql
 
     def compile_like(self, asset: Asset, sql: str, known: tuple[str, Project], wanted: tuple[str, Project]) -> str:
-        """Compiles the `wanted` template as dbt would have in the run that made `sql` of the `known` one.
+        """dbt compiled the `known` template to `sql`. Returns what that same run would have made of `wanted`.
 
-        The result differs from `sql` only by what differs between the two. Raises Unrenderable.
+        The result differs from `sql` only where the two templates differ. Raises Unrenderable.
         """
+        known_template, _ = known
+        wanted_template, _ = wanted
         dialect = dialect_for(asset)
         try:
             source = self.compile_partly(asset, *known)
             target = self.compile_partly(asset, *wanted)
         except Unrenderable:
-            if known[0] != wanted[0] and (carried := carry(sql, known[0], wanted[0], dialect)):
+            if known_template != wanted_template and (carried := carry(sql, known_template, wanted_template, dialect)):
                 return carried
             return self.compile(asset, *wanted)
         if meaning(source, dialect) == meaning(target, dialect):
@@ -86,24 +93,26 @@ class Compiler:
             return target
         if carried := carry(sql, source, target, dialect):
             return carried
-        is_incremental_form = any(is_named(asset, table) for table in tables_read(sql, dialect))
-        if DEPENDS_ON_THE_RUN.search(wanted[0]) and not is_incremental_form:
+        if DEPENDS_ON_THE_RUN.search(wanted_template) and not reads_table(sql, asset, dialect):
             raise Unrenderable("dbt compiled it with other settings than the project's own")
         return require_whole(target)
 
     def find(self, asset: Asset, relation: Relation) -> Asset:
-        """Its own lineage is asked first, as a catalog may hold one project several times. Raises Unrenderable."""
-        found = _only(relation, self._inputs.get(asset.urn, ()))
-        found = found or _only(relation, self.assets.values())
-        found = found or _only(relation, self.past_inputs(asset))
-        found = found or _only(relation, (one for inputs in self._inputs.values() for one in inputs))
-        found = found or self._look_up(asset, relation)
-        if found is None:
+        """The table that a `ref` or `source` means. Raises Unrenderable.
+
+        The model's own lineage is searched first, because a catalog may hold one project several times.
+        """
+        table = _single_match(relation, self._inputs.get(asset.urn, ()))
+        table = table or _single_match(relation, self.assets.values())
+        table = table or _single_match(relation, self.past_inputs(asset))
+        table = table or _single_match(relation, (source for inputs in self._inputs.values() for source in inputs))
+        table = table or self._look_up(asset, relation)
+        if table is None:
             raise Unrenderable(f"DataHub does not say which table {relation} is")
-        return found
+        return table
 
     def former_inputs(self, asset: Asset, earlier_sql: str, earlier_template: str, sql: str) -> tuple[str, ...]:
-        """A table that only the SQL's text names is left out: the lineage must vouch for what is read."""
+        """The tables that `earlier_sql` read and `sql` does not. Only tables that DataHub knows are returned."""
         dialect = dialect_for(asset)
         dropped = tables_read(earlier_sql, dialect) - tables_read(sql, dialect)
         if not dropped:
@@ -112,9 +121,9 @@ class Compiler:
         for relation in Masked(earlier_template).relations.values():
             with suppress(Unrenderable):
                 candidates.append(self.find(asset, relation))
-        still_read = [one for one in candidates if any(is_named(one, table) for table in tables_read(sql, dialect))]
-        former = {one.urn for one in candidates if any(is_named(one, table) for table in dropped)}
-        return tuple(sorted(former - {one.urn for one in still_read} - {asset.urn}))
+        still_read = {source.urn for source in candidates if reads_table(sql, source, dialect)}
+        former = {source.urn for source in candidates if any(is_named(source, table) for table in dropped)}
+        return tuple(sorted(former - still_read - {asset.urn}))
 
     @cached_property
     def _inputs(self) -> dict[str, list[Asset]]:
@@ -135,12 +144,12 @@ class Compiler:
 
     def _as_assets(self, urns: Collection[str], *, with_tables: bool = False) -> dict[str, Asset]:
         """`with_tables` also finds the table of a dbt model that does not name its sibling."""
-        strangers = set(urns) - self.assets.keys()
-        entities = read_entities(self.catalog, strangers)
+        unread = set(urns) - self.assets.keys()
+        entities = read_entities(self.catalog, unread)
         twins = {twin for entity in entities.values() for twin in entity.twins}
-        if with_tables and strangers:
-            twins.update(twins_downstream(self.catalog, strangers))
-        merged = merge_siblings(entities | read_entities(self.catalog, twins - strangers))
+        if with_tables and unread:
+            twins.update(twins_downstream(self.catalog, unread))
+        merged = merge_siblings(entities | read_entities(self.catalog, twins - unread))
         return {urn: self.assets.get(urn) or merged[urn] for urn in sorted(urns)}
 
     def _look_up(self, asset: Asset, relation: Relation) -> Asset | None:
@@ -160,7 +169,7 @@ class Compiler:
         return None
 
 
-def _only(relation: Relation, assets: Iterable[Asset]) -> Asset | None:
+def _single_match(relation: Relation, assets: Iterable[Asset]) -> Asset | None:
     named = {asset.urn: asset for asset in assets if relation.names(asset)}
     return next(iter(named.values())) if len(named) == 1 else None
 

@@ -1,4 +1,4 @@
-"""The edits of one table's SQL: those that were recorded, those in git, and the two lists as one."""
+"""The edits to one table's SQL: from recorded versions, from git, and the two merged."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -50,11 +50,11 @@ def recorded_steps(asset: Asset, periods: Sequence[Period], ingestion_accounts: 
     return steps
 
 
-def deployed_state(states: Sequence[State], current: Period) -> int:
-    """The place of the state that the recorded SQL was compiled from. The later ones were not seen to be built."""
-    in_time = [place for place, state in enumerate(states) if not state.commit or state.commit.at <= current.last_seen]
+def find_deployed_state(states: Sequence[State], current: Period) -> int:
+    """The index of the git state that the recorded SQL was compiled from. Later states may not have been built."""
+    in_time = [index for index, state in enumerate(states) if not state.commit or state.commit.at <= current.last_seen]
     recorded = words(current.template)
-    matching = [place for place, state in enumerate(states) if recorded and words(state.template) == recorded]
+    matching = [index for index, state in enumerate(states) if recorded and words(state.template) == recorded]
     if both := set(in_time) & set(matching):
         return max(both)
     return matching[0] if matching else in_time[-1]
@@ -70,23 +70,23 @@ class GitSteps:
         self.ingestion_accounts = ingestion_accounts
 
     def built(self, states: Sequence[State], sql: str) -> list[Step]:
-        """Oldest first. `sql` is the last state, compiled."""
+        """The edits that led to the last state, oldest first. `sql` is that state, compiled."""
         steps = []
-        known = states[-1]
+        compiled_state = states[-1]
         for older, newer in reversed(list(pairwise(states))):
             if not self._differ(older, newer):
                 continue
             try:
-                sql = self.compiler.compile_like(self.asset, sql, known.source, older.source)
+                sql = self.compiler.compile_like(self.asset, sql, compiled_state.source, older.source)
             except Unrenderable as why:
                 steps.append(self._step(older, newer, "", f"the SQL from before it cannot be compiled: {why}"))
             else:
-                known = older
+                compiled_state = older
                 steps.append(self._step(older, newer, sql, ""))
         return steps[::-1]
 
     def unseen(self, states: Sequence[State], last_seen: int) -> list[Step]:
-        """The commits since the SQL was last recorded. A build may have used them, so they cannot be passed over."""
+        """The commits since the SQL was last recorded. A build may have used them, so they are reported as suspects."""
         problem = (
             f"it is newer than the last record of the SQL, from {spoken(last_seen)}, so it is not known whether it "
             "has been built. Ingest dbt's artifacts into DataHub, or upload them with `headwater send dbt`"
@@ -98,8 +98,8 @@ class GitSteps:
         ]
 
     def _differ(self, older: State, newer: State) -> bool:
-        is_given_the_same = older.project.used_by(older.template) == newer.project.used_by(newer.template)
-        if is_given_the_same and words(older.template) == words(newer.template):
+        has_same_macros_and_vars = older.project.used_by(older.template) == newer.project.used_by(newer.template)
+        if has_same_macros_and_vars and words(older.template) == words(newer.template):
             return False
         with suppress(Unrenderable):
             old, new = (self.compiler.compile_partly(self.asset, *state.source) for state in (older, newer))
@@ -112,7 +112,7 @@ class GitSteps:
         author = self.history.author(newer)
         name, _, address = author.removesuffix(">").partition(" <")
         is_human = "[bot]" not in name and all(
-            is_person(one, self.ingestion_accounts) for one in (name, address or name)
+            is_person(identity, self.ingestion_accounts) for identity in (name, address or name)
         )
         edit = Edit(
             earlier_sql=earlier_sql,
@@ -128,8 +128,8 @@ class GitSteps:
         return Step(edit, older.template, newer.template)
 
 
-def combined(recorded: Sequence[Step], committed: Sequence[Step]) -> list[Step]:
-    """Each change once, oldest first. Commits are finer than a record, which holds all since the last ingestion."""
+def merge_steps(recorded: Sequence[Step], committed: Sequence[Step]) -> list[Step]:
+    """Each change once, oldest first. One recorded change can cover several commits, which are then preferred."""
     steps: list[Step] = []
     waiting = list(committed)
     for record in recorded:
@@ -138,39 +138,44 @@ def combined(recorded: Sequence[Step], committed: Sequence[Step]) -> list[Step]:
         steps += waiting[:start]
         waiting = waiting[end:]
         if len(commits) == 1:
-            steps.append(_with_commit(record, commits[0]))
+            steps.append(_merge_step(record, commits[0]))
         elif commits and (all(step.edit.earlier_sql for step in commits[1:]) or not record.edit.earlier_sql):
-            steps += [_with_commit(record, commits[0]), *(_seen_with(record, step) for step in commits[1:])]
+            steps += [_merge_step(record, commits[0]), *(_dated_by_record(record, step) for step in commits[1:])]
         else:
             steps.append(record)
     return [*steps, *waiting]
 
 
 def _commits_behind(record: Step, commits: Sequence[Step]) -> tuple[int, int]:
-    """As a slice: by their templates where those tell, and otherwise by their times."""
-    made = [step for step in commits if step.edit.at <= record.edit.at]
+    """The start and end of the slice of `commits` that make up the recorded change."""
+    earlier = [step for step in commits if step.edit.at <= record.edit.at]
+    if words(record.old) != words(record.new):
+        return _match_by_template(record, earlier)
+    # The template is unchanged, so a macro or a variable changed, and only the times can tell which commits did it.
+    start = sum(step.edit.at <= record.edit.after for step in earlier)
+    if start == len(earlier):
+        start = sum(step.edit.at <= record.edit.after - DEPLOYED_WITHIN for step in earlier)
+    return start, len(earlier)
+
+
+def _match_by_template(record: Step, commits: Sequence[Step]) -> tuple[int, int]:
+    """The latest slice that leads from the old template to the new, as a file may have gone back and forth."""
     old = words(record.old)
     new = words(record.new)
-    if old != new:
-        # The latest that fit, as a file may have gone back and forth.
-        for end in range(len(made), 0, -1):
-            starts = [start for start in range(end) if words(made[start].old) == old]
-            if starts and words(made[end - 1].new) == new:
-                return starts[-1], end
-        return len(made), len(made)
-    start = sum(step.edit.at <= record.edit.after for step in made)
-    if start == len(made):
-        start = sum(step.edit.at <= record.edit.after - DEPLOYED_WITHIN for step in made)
-    return start, len(made)
+    for end in range(len(commits), 0, -1):
+        starts = [start for start in range(end) if words(commits[start].old) == old]
+        if starts and words(commits[end - 1].new) == new:
+            return starts[-1], end
+    return len(commits), len(commits)
 
 
-def _seen_with(record: Step, commit: Step) -> Step:
+def _dated_by_record(record: Step, commit: Step) -> Step:
     return replace(commit, edit=replace(commit.edit, at=record.edit.at))
 
 
-def _with_commit(record: Step, commit: Step) -> Step:
-    """What dbt itself compiled is better than what was rendered here."""
-    step = _seen_with(record, commit)
+def _merge_step(record: Step, commit: Step) -> Step:
+    """The commit, with the record's earlier SQL if it has any: what dbt compiled is better than our rendering."""
+    step = _dated_by_record(record, commit)
     if not record.edit.earlier_sql:
         return step
     edit = replace(step.edit, earlier_sql=record.edit.earlier_sql, origin=record.edit.origin, problem="")

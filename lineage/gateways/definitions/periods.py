@@ -1,4 +1,4 @@
-"""Which recorded versions of a table's SQL are the same SQL, compiled or written down in another way."""
+"""Groups the recorded versions of a table's SQL into periods in which it was not edited."""
 
 import re
 from collections.abc import Iterable
@@ -7,13 +7,13 @@ import msgspec
 
 from lineage.core.snapshot import Asset
 from lineage.core.times import DAY, iso
-from lineage.fixes.compiled import meaning, tables_read
+from lineage.fixes.compiled import meaning
 from lineage.fixes.merging import words
-from lineage.gateways.definitions.compiling import dialect_for, is_named
+from lineage.gateways.definitions.compiling import dialect_for, reads_table
 from lineage.gateways.definitions.versions import SqlVersion
 
 # Jinja whose value differs from one run to the next.
-OF_THE_RUN = re.compile(r"run_started_at|invocation_id|modules\.datetime|microbatch|run_query|statement\s*\(")
+VARIES_BY_RUN = re.compile(r"run_started_at|invocation_id|modules\.datetime|microbatch|run_query|statement\s*\(")
 DATE = re.compile(r"'(\d{4}-\d\d-\d\d)[^']*'")
 UUID = re.compile(r"'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}'")
 # A date this close to a run is taken for the run's own, such as a scheduler passes in.
@@ -48,7 +48,9 @@ class Period(msgspec.Struct):
 def periods_of(asset: Asset, versions: Iterable[SqlVersion]) -> list[Period]:
     """Oldest first. The versions are of one source."""
     periods: list[Period] = []
-    for version in sorted(versions, key=lambda one: (one.first_seen, one.origin != "catalog", one.last_seen, one.sql)):
+    for version in sorted(
+        versions, key=lambda version: (version.first_seen, version.origin != "catalog", version.last_seen, version.sql)
+    ):
         if periods and not any(_is_edited(asset, earlier, version) for earlier in periods[-1].versions):
             periods[-1].versions.append(version)
         else:
@@ -68,32 +70,38 @@ def _is_edited(asset: Asset, older: SqlVersion, newer: SqlVersion) -> bool:
         return not has_same_template
     if not has_same_template:
         return meaning(older.sql, dialect) != meaning(newer.sql, dialect)
-    # Only a macro or a variable can have changed. Another target changes the schemas, and is no edit.
-    old, new = (_steady_words(version, dialect) for version in (older, newer))
+    return _has_macro_or_variable_changed(asset, older, newer)
+
+
+def _has_macro_or_variable_changed(asset: Asset, older: SqlVersion, newer: SqlVersion) -> bool:
+    """For two compilations of one template. A different dbt target changes only the schemas, and is no edit."""
+    dialect = dialect_for(asset)
+    old = _words_without_run_values(older, dialect)
+    new = _words_without_run_values(newer, dialect)
     if old == new:
         return False
     if "is_incremental" not in newer.template:
         return True
-    # One may be for a full refresh, and the other not.
-    reads_itself = [any(is_named(asset, name) for name in tables_read(one.sql, dialect)) for one in (older, newer)]
+    # One may be compiled for a full refresh, and the other for an incremental run. That is no edit.
+    reads_itself = [reads_table(version.sql, asset, dialect) for version in (older, newer)]
     if any(reads_itself):
         return all(reads_itself)
-    return not (_is_within(old, new) or _is_within(new, old))
+    return not (_is_subsequence(old, new) or _is_subsequence(new, old))
 
 
-def _steady_words(version: SqlVersion, dialect: str | None) -> list[str]:
+def _words_without_run_values(version: SqlVersion, dialect: str | None) -> list[str]:
     """Without the values that each run fills in afresh."""
     runs = (version.first_seen, version.last_seen)
     recent = {iso(at - days * DAY)[:10] for at in runs for days in range(-1, RECENT_DAYS + 1)}
-    varies = bool(OF_THE_RUN.search(version.template))
-    steady = []
+    varies = bool(VARIES_BY_RUN.search(version.template))
+    kept = []
     for word in meaning(version.sql, dialect, schemas=False):
         date = DATE.fullmatch(word)
         is_of_the_run = UUID.fullmatch(word) or (date and (varies or date[1] in recent))
-        steady.append("?" if is_of_the_run else word)
-    return steady
+        kept.append("?" if is_of_the_run else word)
+    return kept
 
 
-def _is_within(shorter: list[str], longer: list[str]) -> bool:
+def _is_subsequence(shorter: list[str], longer: list[str]) -> bool:
     remaining = iter(longer)
     return all(word in remaining for word in shorter)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from lineage.fixes.templates import Unrenderable
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.sql.history import read_query_sql, read_view_sql
 from lineage.gateways.definitions.compiling import Compiler
-from lineage.gateways.definitions.edits import GitSteps, Step, combined, deployed_state, recorded_steps
+from lineage.gateways.definitions.edits import GitSteps, Step, find_deployed_state, merge_steps, recorded_steps
 from lineage.gateways.definitions.periods import Period, periods_of
 from lineage.gateways.definitions.versions import SOURCES, SqlVersion
 from lineage.gateways.diagnosis.memory import Memory
@@ -28,6 +29,15 @@ from lineage.gateways.repositories.git import GitFailure
 from lineage.gateways.repositories.policy import RepositoryPolicy, file_of
 
 NO_SQL = "neither DataHub nor an uploaded manifest has its SQL"
+
+
+class _FileHistory(NamedTuple):
+    history: ProjectHistory | None
+    states: Sequence[State]
+    complete_since: int
+
+
+NO_FILE_HISTORY = _FileHistory(None, (), 0)
 
 
 def read_definitions(
@@ -41,12 +51,14 @@ def read_definitions(
     base: Path,
     ingestion_accounts: Sequence[str],
 ) -> list[Definition]:
-    """One for each asset, in their order, as things stood at `at`. Each `problem` completes "because".
+    """One for each asset, in their order, as things stood at `at`. Each `problem` is a clause to follow "because".
 
-    Raises only what the catalog does. A repository that cannot be read adds no edits, and nothing to `known_since`.
+    Raises only the catalog's errors. A repository that cannot be read adds no edits, and nothing to `known_since`.
     """
     versions = _read_versions(catalog, assets, memory, since)
-    reader = _Reader(Compiler(catalog, assets, since=since), repositories, base, ingestion_accounts, since, at)
+    reader = _DefinitionReader(
+        Compiler(catalog, assets, since=since), repositories, base, ingestion_accounts, since, at
+    )
     definitions = {}
     # A template that reads an ephemeral model needs that model's SQL.
     for asset in sorted(assets, key=lambda asset: (asset.materialization != "ephemeral", asset.urn)):
@@ -82,13 +94,13 @@ def _read_versions(
         versions[urn] += queries
     remembered = list(memory.earlier_sql(assets))
     # DataHub keeps only 20 versions, and dbt's ingestion can use those up in a day.
-    memory.keep_sql([version for found in versions.values() for version in found if not version.problem])
+    memory.keep_sql([version for of_asset in versions.values() for version in of_asset if not version.problem])
     for version in remembered:
         versions[version.asset].append(version)
     return versions
 
 
-class _Reader:
+class _DefinitionReader:
     def __init__(
         self,
         compiler: Compiler,
@@ -109,57 +121,72 @@ class _Reader:
     def define(self, asset: Asset, versions: Sequence[SqlVersion]) -> Definition:
         if asset.dbt_file.endswith(".py"):
             return Definition(asset=asset.urn, problem="it is a Python model")
-        history, states, committed_since = self._read_git(asset)
-        periods = self._periods(asset, versions, states)
-        if not periods and states:
-            periods = [self._from_git(asset, states[-1])]
+        git = self._read_git(asset)
+        periods = self._choose_periods(asset, versions, git.states)
+        if not periods and git.states:
+            periods = [self._period_from_git(asset, git.states[-1])]
         if not periods:
             return Definition(asset=asset.urn, problem=NO_SQL)
         current = periods[-1]
         steps = recorded_steps(asset, periods, self.ingestion_accounts)
-        known = [periods[0].first_seen] if periods[0].first_seen < min(current.last_seen, self.at) else []
-        if history and current.sql:
-            deployed = deployed_state(states, current)
-            git = GitSteps(asset, history, self.compiler, self.ingestion_accounts)
-            # A clone that lacks the recorded template is behind, or is of another branch.
-            if not current.template or words(current.template) == words(states[deployed].template):
-                known.append(committed_since)
-            steps = combined(steps, git.built(states[: deployed + 1], current.sql))
-            # They are not in `sql`, so they must not come between it and the edits that led to it.
-            steps = [*git.unseen(states[deployed:], current.last_seen), *steps]
+        if git.history and current.sql:
+            steps = self._with_commits(asset, steps, git.history, git.states, current)
+        recent_steps = [step for step in reversed(steps) if step.edit.at >= self.since]
         return Definition(
             asset=asset.urn,
             sql=current.sql,
             origin=current.newest.origin,
             problem=current.problem,
-            edits=tuple(self._finish(asset, step, current.sql) for step in steps[::-1] if step.edit.at >= self.since),
-            # Nothing before `since` was looked for.
-            known_since=max(self.since, min(known)) if known else None,
+            edits=tuple(self._with_former_inputs(asset, step, current.sql) for step in recent_steps),
+            known_since=self._known_since(periods, git),
         )
 
-    def _finish(self, asset: Asset, step: Step, sql: str) -> Edit:
+    def _with_commits(
+        self, asset: Asset, recorded: Sequence[Step], history: ProjectHistory, states: Sequence[State], current: Period
+    ) -> list[Step]:
+        deployed = find_deployed_state(states, current)
+        commits = GitSteps(asset, history, self.compiler, self.ingestion_accounts)
+        built = merge_steps(recorded, commits.built(states[: deployed + 1], current.sql))
+        # Commits that are not in the current SQL go first, so as not to separate it from the edits that led to it.
+        return [*commits.unseen(states[deployed:], current.last_seen), *built]
+
+    def _known_since(self, periods: Sequence[Period], git: _FileHistory) -> int | None:
+        """The time from which every edit is known, by the records or by git."""
+        current = periods[-1]
+        times = []
+        if periods[0].first_seen < min(current.last_seen, self.at):
+            times.append(periods[0].first_seen)
+        if git.history and current.sql:
+            deployed = git.states[find_deployed_state(git.states, current)]
+            # A clone that lacks the recorded template is behind, or is on another branch.
+            if not current.template or words(current.template) == words(deployed.template):
+                times.append(git.complete_since)
+        # Nothing before `since` was looked for.
+        return max(self.since, min(times)) if times else None
+
+    def _with_former_inputs(self, asset: Asset, step: Step, sql: str) -> Edit:
         if not (sql and step.edit.earlier_sql):
             return step.edit
         former_inputs = self.compiler.former_inputs(asset, step.edit.earlier_sql, step.old, sql)
         return replace(step.edit, former_inputs=former_inputs)
 
-    def _periods(self, asset: Asset, versions: Sequence[SqlVersion], states: Sequence[State]) -> list[Period]:
-        """Of the first source that has usable SQL for `at`; failing that, of the first that has any."""
+    def _choose_periods(self, asset: Asset, versions: Sequence[SqlVersion], states: Sequence[State]) -> list[Period]:
+        """The periods of the first source that has usable SQL at `at`, or else of the first that has any record."""
         unusable: list[Period] = []
         for source in SOURCES:
             recorded = [version for version in versions if version.source == source]
             # Where nothing was recorded by then, the first record since is the best there is.
             until = max(self.at, min((version.first_seen for version in recorded), default=0))
             periods = periods_of(asset, (version for version in recorded if version.first_seen <= until))
-            periods = _from(periods, self.since)
-            self._compile(asset, periods, states)
+            periods = _periods_since(periods, self.since)
+            self._compile_templates(asset, periods, states)
             if periods and periods[-1].sql:
                 return periods
             unusable = unusable or periods
         return unusable
 
-    def _compile(self, asset: Asset, periods: Sequence[Period], states: Sequence[State]) -> None:
-        """Gives SQL to those that have only a template."""
+    def _compile_templates(self, asset: Asset, periods: Sequence[Period], states: Sequence[State]) -> None:
+        """Compiles, in place, the periods that have only a template."""
         for period in reversed(periods):
             if period.sql or period.problem:
                 continue
@@ -174,7 +201,7 @@ class _Reader:
             except Unrenderable as why:
                 period.problem = f"only its template is on record, and {why}"
 
-    def _from_git(self, asset: Asset, state: State) -> Period:
+    def _period_from_git(self, asset: Asset, state: State) -> Period:
         version = SqlVersion(
             asset=asset.urn, source="dbt", origin="git", template=state.template, first_seen=self.at, last_seen=self.at
         )
@@ -183,29 +210,31 @@ class _Reader:
         except Unrenderable as why:
             return Period([version], problem=f"only its file in git is on record, and {why}")
 
-    def _read_git(self, asset: Asset) -> tuple[ProjectHistory | None, list[State], int]:
-        """The file's states up to `at`, and the time from which they are complete."""
-        found = file_of(self.repositories, asset, by_name=True)
-        if found is None:
-            return None, [], 0
-        repository, file = found
+    def _read_git(self, asset: Asset) -> _FileHistory:
+        """The states of the asset's file up to `at`. Empty if it has no file, or if git cannot be read."""
+        location = file_of(self.repositories, asset, by_name=True)
+        if location is None:
+            return NO_FILE_HISTORY
+        repository, file = location
         key = (repository.project, repository.path)
         with suppress(GitFailure, NoDraft):
             if key not in self._histories:
+                # Stays None if the clone cannot be read, so that it is tried only once.
                 self._histories[key] = None
                 self._histories[key] = ProjectHistory(Clone(repository, self.base), since=self.since - DEPLOYED_WITHIN)
             if history := self._histories[key]:
                 states, since = history.states(asset, file)
                 if since <= self.at:
-                    return history, [one for one in states if not one.commit or one.commit.at <= self.at], since
-        return None, [], 0
+                    states = [state for state in states if not state.commit or state.commit.at <= self.at]
+                    return _FileHistory(history, states, since)
+        return NO_FILE_HISTORY
 
 
-def _from(periods: list[Period], since: int) -> list[Period]:
-    """Without those that had ended by then."""
+def _periods_since(periods: list[Period], since: int) -> list[Period]:
+    """Leaves out the periods that had ended by then."""
     started = sum(period.first_seen < since for period in periods)
     return periods[max(0, started - 1) :]
 
 
 def _project_of(period: Period, states: Sequence[State]) -> Project:
-    return states[deployed_state(states, period)].project if states else Project()
+    return states[find_deployed_state(states, period)].project if states else Project()

@@ -1,4 +1,4 @@
-"""The changes to a table's SQL that DataHub saw, for a revert that no investigation has chosen."""
+"""The changes to a table's SQL that DataHub saw. They are the candidates for a revert when no edit was blamed."""
 
 from collections.abc import Iterator
 from itertools import pairwise

@@ -9,9 +9,9 @@ from lineage.core.observations import Value
 Source = Literal["dbt", "view", "query"]
 # The most useful first.
 SOURCES: tuple[Source, ...] = ("dbt", "view", "query")
-LONGEST_SQL = 200_000
+MAX_SQL_LENGTH = 200_000
 BRACKETS = (("{{", "}}"), ("{%", "%}"), ("{#", "#}"), ("/*", "*/"))
-MOST_UNCLOSED = 20
+MAX_UNCLOSED_BRACKETS = 20
 
 
 class SqlVersion(Value, frozen=True, kw_only=True):
@@ -28,18 +28,18 @@ class SqlVersion(Value, frozen=True, kw_only=True):
     reproduce: str = ""
     # Who wrote the record, which is usually an ingestion account.
     actor: str = ""
-    # Why it is of no use.
+    # Why it cannot be used, if it cannot.
     problem: str = ""
 
 
 def why_unusable(sql: str, template: str) -> str:
-    """Completes "because". Empty if both can be read."""
-    if max(len(sql), len(template)) > LONGEST_SQL:
-        return f"its SQL is longer than {LONGEST_SQL:,} characters"
+    """A clause to follow "because". Empty if both texts can be read."""
+    if max(len(sql), len(template)) > MAX_SQL_LENGTH:
+        return f"its SQL is longer than {MAX_SQL_LENGTH:,} characters"
     if "\0" in sql + template or not (sql + template).strip():
         return "what is on record as its SQL is empty, or is not text"
-    # The search for the end of each would read all the rest of the text.
+    # Parsing would take quadratic time, searching the rest of the text for the end of each.
     for text in (sql, template):
-        if any(text.rpartition(closing)[2].count(opening) > MOST_UNCLOSED for opening, closing in BRACKETS):
+        if any(text.rpartition(closing)[2].count(opening) > MAX_UNCLOSED_BRACKETS for opening, closing in BRACKETS):
             return "its SQL has many comments or Jinja tags that are never closed"
     return ""

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from lineage.core.asset_rules import AssetRule
-from lineage.core.inquiry import Answer, Cell, StoredColumn, StoredTable
+from lineage.core.inquiry import Answer, Cell, Form, StoredColumn, StoredTable
 from lineage.core.limits import Limits
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.warehouses.conditions import condition
@@ -17,8 +17,15 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.queries import select
 from lineage.gateways.warehouses.session import Session
-from lineage.gateways.warehouses.tables import Column, Table, find_tables, table_sizes
-from lineage.gateways.warehouses.time_column import FORMS, LOOK_ROWS, TYPED, doubtful_times, time_forms
+from lineage.gateways.warehouses.tables import Table, find_tables, table_sizes
+from lineage.gateways.warehouses.time_column import (
+    FORMS,
+    SAMPLE_ROWS,
+    TIME_TYPES,
+    Candidate,
+    time_forms,
+    untyped_time_candidates,
+)
 
 # Sums of floats differ in their last digits from one run to the next, and a snapshot's hash should not.
 SIGNIFICANT_DIGITS = 11
@@ -85,18 +92,18 @@ class QueryRunner:
     ) -> StoredTable:
         partition = condition(table, rule.partition_filter) if rule.partition_filter else ""
         table = self._with_inferred_types(table, partition)
-        forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TYPED}
-        doubtful = doubtful_times(table, rule.time_column) if is_searched or table.dialect.name == "sqlite" else []
-        forms.update(self._detect_time_forms(table, partition, doubtful))
+        forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TIME_TYPES}
+        candidates = (
+            untyped_time_candidates(table, rule.time_column) if is_searched or table.dialect.name == "sqlite" else []
+        )
+        forms.update(self._detect_time_forms(table, partition, candidates))
         columns = tuple(
             StoredColumn(name, column.quoted, column.holds, forms.get(name), column.is_whole)
             for name, column in table.columns.items()
         )
         return StoredTable(asset=urn, quoted=table.quoted, columns=columns, rows=rows, partition=partition)
 
-    def _detect_time_forms(
-        self, table: Table, partition: str, candidates: list[tuple[Column, list[str]]]
-    ) -> dict[str, str]:
+    def _detect_time_forms(self, table: Table, partition: str, candidates: list[Candidate]) -> dict[str, Form]:
         """For each candidate column that turns out to hold times, the form in which it stores them."""
         if not candidates or self._reserve_query_or_refuse():
             return {}
@@ -116,7 +123,7 @@ class QueryRunner:
         rows = table.dialect.sql(select(["*"], table.quoted, partition))
         type_expressions = ", ".join(f"typeof(MAX({column.quoted}))" for column in untyped)
         with self.prober.session(self.warehouse) as session:
-            [types] = session.scan(f"SELECT {type_expressions} FROM ({rows} LIMIT {LOOK_ROWS})")
+            [types] = session.scan(f"SELECT {type_expressions} FROM ({rows} LIMIT {SAMPLE_ROWS})")
         columns = dict(table.columns)
         for column, kind in zip(untyped, types, strict=True):
             columns[column.name] = replace(

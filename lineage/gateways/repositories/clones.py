@@ -16,16 +16,17 @@ from lineage.fixes.reverts import Revision
 from lineage.gateways.repositories.git import GitFailure, entry_of, git, git_text, head_of
 from lineage.gateways.repositories.policy import RepositoryPolicy
 
-LARGEST_FILE = 200_000
-MOST_COMMITS = 200
-MOST_REVISIONS = 20
+MAX_FILE_BYTES = 200_000
+MAX_COMMITS = 200
+MAX_REVISIONS = 20
 
 
 class Clone:
     """Raises GitFailure if the repository cannot be read, and NoDraft if a file cannot."""
 
     def __init__(self, policy: RepositoryPolicy, base: Path) -> None:
-        self.policy, folder = policy, policy.folder(base)
+        self.policy = policy
+        folder = policy.folder(base)
         self.prefix = git_text(folder, "rev-parse", "--show-prefix")
         self.root = folder / git_text(folder, "rev-parse", "--show-cdup")
         self.branch = policy.base or self._default_branch()
@@ -64,8 +65,8 @@ class Clone:
         """
         path = posixpath.normpath(posixpath.join(self.prefix, name))
         if anywhere and path not in self._entries:
-            alike = [other for other in self._entries if posixpath.basename(other) == posixpath.basename(name)]
-            path = alike[0] if len(alike) == 1 else path
+            same_name = [other for other in self._entries if posixpath.basename(other) == posixpath.basename(name)]
+            path = same_name[0] if len(same_name) == 1 else path
         if path not in self._entries:
             raise NoDraft(
                 f"the branch {self.branch} of {self.policy.project} has no file {path}",
@@ -80,7 +81,7 @@ class Clone:
         return self.file(self.locate(name, anywhere=anywhere))
 
     def file(self, path: str) -> File:
-        """By its path from the repository's root. One that is not there is to be made."""
+        """The file at a path from the repository's root. If there is none, an empty file that a fix can create."""
         if path not in self._entries:
             return File(path, "", "100644", "", self.commit)
         mode, blob = self._entries[path]
@@ -94,16 +95,16 @@ class Clone:
     def search(self, text: str) -> list[str]:
         """The paths of the project's plain files that hold this text, in any letter case."""
         options = ("--files-with-matches", "-z", "--full-name", "--fixed-strings", "--ignore-case", "-e", text)
-        found = git(self.root, "grep", *options, self.commit, "--", self.prefix or ".", fine=(0, 1))
-        paths = (path.removeprefix(f"{self.commit}:") for path in found.decode(errors="replace").split("\0"))
+        output = git(self.root, "grep", *options, self.commit, "--", self.prefix or ".", fine=(0, 1))
+        paths = (path.removeprefix(f"{self.commit}:") for path in output.decode(errors="replace").split("\0"))
         return [path for path in paths if path in self.blobs]
 
     def revisions(self, asset: str, file: File, *, since: int, until: int) -> Iterator[Revision]:
         """Newest first, through renames. A merge counts as one change, made when it reached the branch."""
         options = ("--first-parent", "-m", "--follow", "--raw", "--no-abbrev", "--no-show-signature", "--no-color")
-        limits = (f"--max-count={MOST_COMMITS}", "--format=%x00%H %ct %s")
+        limits = (f"--max-count={MAX_COMMITS}", "--format=%x00%H %ct %s")
         log = git_text(self.root, "log", *options, *limits, self.commit, "--", file.path)
-        found = 0
+        count = 0
         for entry in log.split("\0")[1:]:
             heading, _, raw = entry.partition("\n")
             commit, seconds, subject = heading.split(" ", 2)
@@ -112,7 +113,8 @@ class Clone:
             # The id of a file that did not exist is all zeros.
             if len(set(blobs)) < 2 or not all(blob.strip("0") for blob in blobs) or not since <= at <= until:
                 continue
-            if (found := found + 1) > MOST_REVISIONS:
+            count += 1
+            if count > MAX_REVISIONS:
                 return
             old, new = (self.text(blob, file.path) for blob in blobs)
             show = shlex.join(["git", "diff", f"{commit}^", commit, "--", f":/{file.path}"])
@@ -127,8 +129,8 @@ class Clone:
         return self._texts[blob]
 
     def _read_text(self, blob: str, path: str) -> str:
-        if int(git_text(self.root, "cat-file", "-s", blob)) > LARGEST_FILE:
-            raise NoDraft(f"{path} is larger than {LARGEST_FILE:,} bytes", "Make the change by hand.")
+        if int(git_text(self.root, "cat-file", "-s", blob)) > MAX_FILE_BYTES:
+            raise NoDraft(f"{path} is larger than {MAX_FILE_BYTES:,} bytes", "Make the change by hand.")
         with suppress(UnicodeDecodeError):
             if "\0" not in (text := git(self.root, "cat-file", "blob", blob).decode()):
                 return text

@@ -14,7 +14,7 @@ from lineage.fixes.result import NoDraft
 from lineage.gateways.repositories.clones import Clone
 from lineage.gateways.repositories.git import git_text
 
-MOST_COMMITS = 500
+MAX_COMMITS = 500
 SETTINGS = "dbt_project.yml"
 
 
@@ -29,7 +29,7 @@ class Commit(msgspec.Struct, frozen=True):
 
 
 class State(msgspec.Struct, frozen=True):
-    """A model's file, and what its project gave it, as `commit` left them. The oldest state has no commit."""
+    """A model's file, with the project's macros and variables, as `commit` left them. The oldest has no commit."""
 
     template: str
     project: Project
@@ -53,12 +53,12 @@ class ProjectHistory:
     def __init__(self, clone: Clone, *, since: int) -> None:
         self.clone = clone
         self.commits = list(self._log(since))
-        self.since = self.commits[-1].at if len(self.commits) == MOST_COMMITS else since
+        self.since = self.commits[-1].at if len(self.commits) == MAX_COMMITS else since
         self._macro_folders = tuple(
             posixpath.normpath(f"{clone.prefix}{folder}") + "/"
-            for folder in _macro_paths(_settings(self._text(clone.prefix + SETTINGS, clone.blobs)))
+            for folder in _macro_paths(_parse_settings(self._text(clone.prefix + SETTINGS, clone.blobs)))
         )
-        # Newest first: after each commit, and last before them all.
+        # The project after each commit, newest first, and finally the project before them all.
         self._projects = list(self._read_projects())
 
     @property
@@ -73,7 +73,7 @@ class ProjectHistory:
     def project_with(self, texts: Mapping[str, str]) -> Project:
         """As it would be if these files had this text."""
         shared = {path: text for path, text in texts.items() if self._is_shared(path)}
-        return self._project(self._texts(self.clone.blobs) | shared) if shared else self.project
+        return self._make_project(self._shared_texts(self.clone.blobs) | shared) if shared else self.project
 
     def states(self, asset: Asset, file: str) -> tuple[list[State], int]:
         """Oldest first, with the time from which they are complete. Raises NoDraft if the file cannot be read."""
@@ -91,7 +91,7 @@ class ProjectHistory:
             state = State(template, project, commit, (*own, *shared))
             if own:
                 # A move shows as one file deleted and another added.
-                path = next((one for one in own if commit.before[one]), "")
+                path = next((candidate for candidate in own if commit.before[candidate]), "")
                 if not path:
                     return [State(template, project), *reversed(states)], commit.at
                 blob = commit.before[path]
@@ -99,9 +99,11 @@ class ProjectHistory:
         return [State(self.clone.text(blob, path), self._projects[-1]), *reversed(states)], self.since
 
     def author(self, state: State) -> str:
-        """Of a merge, whoever wrote what was merged; nobody, if several people did."""
-        if state.commit is None or not state.commit.is_merge:
-            return state.commit.author if state.commit else ""
+        """The commit's author. For a merge, the author of the merged commits; empty if there are several."""
+        if state.commit is None:
+            return ""
+        if not state.commit.is_merge:
+            return state.commit.author
         merged = f"{state.commit.id}^..{state.commit.id}"
         options = ("--no-merges", "--no-show-signature", "--format=%an <%ae>")
         authors = set(git_text(self.clone.root, "log", *options, merged, "--", *state.paths).splitlines())
@@ -117,7 +119,7 @@ class ProjectHistory:
 
     def _log(self, since: int) -> Iterator[Commit]:
         options = ("--first-parent", "-m", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--no-color")
-        limits = (f"--max-count={MOST_COMMITS}", f"--max-age={max(since, 0) // 1000}", "--no-show-signature")
+        limits = (f"--max-count={MAX_COMMITS}", f"--max-age={max(since, 0) // 1000}", "--no-show-signature")
         layout = "--format=%H%x00%ct%x00%P%x00%an <%ae>%x00%s"
         folder = self.clone.prefix or "."
         log = git_text(self.clone.root, "log", *options, *limits, layout, self.clone.commit, "--", folder)
@@ -134,21 +136,24 @@ class ProjectHistory:
                 yield Commit(field.strip(), int(seconds) * 1000, subject[:200], author[:200], " " in parents, before)
 
     def _is_shared(self, path: str) -> bool:
+        """Whether the file affects all models: `dbt_project.yml`, or a file of macros."""
         return path == self.clone.prefix + SETTINGS or (path.startswith(self._macro_folders) and path.endswith(".sql"))
 
     def _read_projects(self) -> Iterator[Project]:
-        texts = self._texts(self.clone.blobs)
-        project = self._project(texts)
+        texts = self._shared_texts(self.clone.blobs)
+        project = self._make_project(texts)
         yield project
         for commit in self.commits:
-            if changed := self._texts(commit.before):
+            if changed := self._shared_texts(commit.before):
                 texts |= changed
-                earlier = self._project(texts)
-                project = project if earlier == project else earlier
+                earlier = self._make_project(texts)
+                # An unchanged project stays the same object, because `states` compares by identity.
+                if earlier != project:
+                    project = earlier
             yield project
 
-    def _texts(self, blobs: Mapping[str, str]) -> dict[str, str]:
-        """Of the files that all models share."""
+    def _shared_texts(self, blobs: Mapping[str, str]) -> dict[str, str]:
+        """The text of each of these files that all models share."""
         return {path: self._text(path, blobs) for path in blobs if self._is_shared(path)}
 
     def _text(self, path: str, blobs: Mapping[str, str]) -> str:
@@ -157,18 +162,21 @@ class ProjectHistory:
             return self.clone.text(blobs[path], path) if blobs.get(path) else ""
         return ""
 
-    def _project(self, texts: Mapping[str, str]) -> Project:
+    def _make_project(self, texts: Mapping[str, str]) -> Project:
         macros: dict[str, str] = {}
         for path, text in sorted(texts.items()):
-            macros |= macros_in(text) if path.endswith(".sql") else {}
+            if path.endswith(".sql"):
+                macros |= macros_in(text)
         name = self.clone.policy.project
-        given = _settings(texts.get(self.clone.prefix + SETTINGS, "")).get("vars")
+        given = _parse_settings(texts.get(self.clone.prefix + SETTINGS, "")).get("vars")
         variables = given if isinstance(given, dict) else {}
-        own = variables.get(name)
-        return Project(name, {**variables, **(own if isinstance(own, dict) else {})}, macros)
+        project_variables = variables.get(name)
+        return Project(
+            name, {**variables, **(project_variables if isinstance(project_variables, dict) else {})}, macros
+        )
 
 
-def _settings(text: str) -> dict[str, object]:
+def _parse_settings(text: str) -> dict[str, object]:
     with suppress(yaml.YAMLError, RecursionError, ValueError):
         settings = yaml.safe_load(text)
         return settings if isinstance(settings, dict) else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lineage.core.errors import LineageError
 
-SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
 class GitFailure(LineageError):
@@ -21,23 +21,26 @@ def git(
     env: Mapping[str, str] | None = None,
     fine: Collection[int] = (0,),
 ) -> bytes:
-    """None of our secrets reach it or its hooks, and it may talk to no other machine. `fine` lists exit codes."""
+    """Runs git without our secrets in its environment, and without network access.
+
+    `given` is its standard input, and `fine` lists the exit codes that are not failures.
+    """
     inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             ["git", "--literal-pathspecs", "-C", str(folder), *arguments],
             env={**inherited, "GIT_ALLOW_PROTOCOL": "file", **(env or {})},
             input=given,
             capture_output=True,
-            timeout=SECONDS,
+            timeout=TIMEOUT_SECONDS,
             check=False,
         )
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise GitFailure(f"git did not run ({type(error).__name__}).") from None
-    if done.returncode not in fine:
-        said = [line.strip() for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
-        raise GitFailure(" ".join(said[:3])[:400] or f"git exited with {done.returncode}.")
-    return done.stdout
+    if process.returncode not in fine:
+        errors = [line.strip() for line in process.stderr.decode(errors="replace").splitlines() if line.strip()]
+        raise GitFailure(" ".join(errors[:3])[:400] or f"git exited with {process.returncode}.")
+    return process.stdout
 
 
 def git_text(folder: Path, *arguments: str, given: bytes = b"", env: Mapping[str, str] | None = None) -> str:

@@ -13,7 +13,7 @@ from lineage.core.observations import Change
 from lineage.core.snapshot import Asset, Gap
 from lineage.gateways.repositories.git import GitFailure, git_text
 
-NOT_IN_A_BRANCH = re.compile(r"^[-/.]|[/.]$|\.\.|//|@\{|[\x00-\x20\x7f~^:?*\[\\]")
+INVALID_BRANCH_NAME = re.compile(r"^[-/.]|[/.]$|\.\.|//|@\{|[\x00-\x20\x7f~^:?*\[\\]")
 
 
 class RepositoryPolicy(Section, frozen=True):
@@ -33,7 +33,7 @@ class RepositoryPolicy(Section, frozen=True):
             raise ValueError("give github or remote, not both")
         if re.match(r"[^/]{2,}:", self.remote):
             raise ValueError("remote must be the path of a repository on this machine; for GitHub, use github")
-        if NOT_IN_A_BRANCH.search(self.base):
+        if INVALID_BRANCH_NAME.search(self.base):
             raise ValueError("base must be the name of a branch")
 
     def folder(self, base: Path) -> Path:
@@ -61,16 +61,18 @@ def file_of(
 
 def last_commit(repositories: Iterable[RepositoryPolicy], asset: Asset, *, at: int, base: Path) -> Change | Gap | None:
     """None when the asset is no model of a listed project. `base` is where a relative path starts."""
-    if (found := file_of(repositories, asset)) is None:
+    if (location := file_of(repositories, asset)) is None:
         return None
-    repository, file = found
+    repository, file = location
     log = ["log", "-1", "--no-show-signature", f"--until=@{at // 1000}", "--format=%h%x00%ct%x00%an <%ae>%x00%s"]
     try:
-        shown = git_text(repository.folder(base), *log, "--", file)
+        output = git_text(repository.folder(base), *log, "--", file)
     except GitFailure as failure:
         return Gap(asset.urn, f"The last commit of {file} could not be read: {failure}")
-    if not shown.strip():
+    if not output.strip():
         return Gap(asset.urn, f"The repository of {repository.project} has no commit of {file}.")
-    commit, seconds, author, subject = shown.strip().split("\0", 3)
-    made = int(seconds) * 1000
-    return Change(asset.urn, "commit", made, made, author, f"Commit {commit} changed {file}: {subject[:200]}")
+    commit, seconds, author, subject = output.strip().split("\0", 3)
+    committed_at = int(seconds) * 1000
+    return Change(
+        asset.urn, "commit", committed_at, committed_at, author, f"Commit {commit} changed {file}: {subject[:200]}"
+    )

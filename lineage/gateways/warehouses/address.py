@@ -1,4 +1,4 @@
-"""Where a warehouse is: its URL with the environment's values put in."""
+"""A warehouse's address: its URL, with environment variables expanded."""
 
 import os
 import re
@@ -47,10 +47,11 @@ def address_of(policy: WarehousePolicy, base: Path | None) -> Address:
     secrets: dict[str, str] = {}
 
     def value(variable: re.Match[str]) -> str:
-        if not (found := os.environ.get(variable[1])):
+        """Also records the value as a secret, so that errors show the variable's name instead."""
+        if not (expanded := os.environ.get(variable[1])):
             raise ProbeFailure(f"{policy.name} needs the environment variable {variable[1]}, which is not set.")
-        secrets[found] = variable[0]
-        return found
+        secrets[expanded] = variable[0]
+        return expanded
 
     def url_value(variable: re.Match[str]) -> str:
         # A password may hold `@`, `/` or `%`; a variable that stands for a path or the whole URL is left as it is.
@@ -67,9 +68,8 @@ def address_of(policy: WarehousePolicy, base: Path | None) -> Address:
     if "@" in (url.host or ""):
         # The host would hold the rest of the password, and errors name the host.
         raise ProbeFailure(f"The url of {policy.name} has an @ in its password. Write it as %40, or use a variable.")
-    key_file, passphrase = (
-        VARIABLE.sub(value, key) for key in (policy.private_key_file, policy.private_key_passphrase)
-    )
-    options = [one for key, values in url.normalized_query.items() if SECRET_OPTION.search(key) for one in values]
+    key_file = VARIABLE.sub(value, policy.private_key_file)
+    passphrase = VARIABLE.sub(value, policy.private_key_passphrase)
+    options = [option for key, values in url.normalized_query.items() if SECRET_OPTION.search(key) for option in values]
     secrets.update(dict.fromkeys((url.password or "", passphrase, *options), "***"))
     return Address(policy, base, url, key_file, passphrase, secrets)

@@ -1,4 +1,4 @@
-"""The conditions that people declare, as SQL that can be nothing but a condition."""
+"""Turns declared checks and filters into SQL conditions. Anything but a single condition is refused."""
 
 import math
 
@@ -20,13 +20,15 @@ def condition(table: Table, text: str) -> str:
     """In parentheses, without comments, and with the table's own spelling of each column."""
     dialect = table.dialect
     try:
-        is_several = any(token.token_type == TokenType.SEMICOLON for token in sqlglot.tokenize(text, dialect.name))
-        parsed = None if is_several else sqlglot.parse_one(text, dialect.name, into=exp.Condition)
+        has_several_statements = any(
+            token.token_type == TokenType.SEMICOLON for token in sqlglot.tokenize(text, dialect.name)
+        )
+        parsed = None if has_several_statements else sqlglot.parse_one(text, dialect.name, into=exp.Condition)
         if parsed is None or isinstance(parsed.unnest(), exp.Query | exp.Star | exp.Tuple) or parsed.find(*STATEMENTS):
             raise ProbeFailure(f"`{text}` is not a single SQL condition.")
         for column in parsed.find_all(exp.Column):
             if not column.table and not column.find_ancestor(exp.Select):
-                _respell(table, column)
+                _use_physical_name(table, column)
         return f"({dialect.sql(parsed)})"
     except (SqlglotError, RecursionError):
         raise ProbeFailure(f"`{text}` is not a single SQL condition.") from None
@@ -38,28 +40,28 @@ def violation(table: Table, check: Check) -> str:
         return f"NOT {condition(table, check.sql)}"
     column = table.column(check.column)
     if check.range is not None:
-        return _outside(table, column, check.range)
+        return _out_of_range(table, column, check.range)
     if check.accepted_values:
-        return _not_among(table, column, check.accepted_values)
+        return _not_accepted(table, column, check.accepted_values)
     return f"{column.quoted} IS NULL"
 
 
-def _respell(table: Table, column: exp.Column) -> None:
-    known = table.columns.get(column_name(column.name))
+def _use_physical_name(table: Table, column: exp.Column) -> None:
+    stored = table.columns.get(column_name(column.name))
     if not isinstance(column.this, exp.Identifier):
         return
-    if known and not column.this.quoted:
-        column.set("this", exp.to_identifier(known.physical, quoted=True))
-    elif not known and column.this.quoted and table.dialect is SQLITE:
+    if stored and not column.this.quoted:
+        column.set("this", exp.to_identifier(stored.physical, quoted=True))
+    elif not stored and column.this.quoted and table.dialect is SQLITE:
         # SQLite would take the name for a string. Elsewhere it may be a pseudo-column, so the warehouse decides.
         raise ProbeFailure(f"The table has no column {column.name}.")
 
 
-def _outside(table: Table, column: TableColumn, bounds: Range) -> str:
+def _out_of_range(table: Table, column: TableColumn, bounds: Range) -> str:
     if column.holds not in ("number", "anything"):
         raise ProbeFailure(f"{column.name} does not hold numbers, so it has no range. Use a `sql` check.")
     tests = [
-        f"{column.quoted} {sign} {_number(bound)}"
+        f"{column.quoted} {sign} {_number_literal(bound)}"
         for sign, bound in (("<", bounds.min), (">", bounds.max))
         if bound is not None
     ]
@@ -68,11 +70,13 @@ def _outside(table: Table, column: TableColumn, bounds: Range) -> str:
     return f"({' OR '.join(tests)})"
 
 
-def _not_among(table: Table, column: TableColumn, accepted: tuple[str, ...]) -> str:
+def _not_accepted(table: Table, column: TableColumn, accepted: tuple[str, ...]) -> str:
     subject = column.quoted
     try:
         if column.holds == "number":
-            values = [_number(int(value) if value.lstrip("-").isdigit() else float(value)) for value in accepted]
+            values = [
+                _number_literal(int(value) if value.lstrip("-").isdigit() else float(value)) for value in accepted
+            ]
         elif column.holds == "boolean":
             values = [str(BOOLEANS[value.lower()]).upper() for value in accepted]
         else:
@@ -83,7 +87,7 @@ def _not_among(table: Table, column: TableColumn, accepted: tuple[str, ...]) -> 
     return f"{subject} NOT IN ({', '.join(values)})"
 
 
-def _number(value: float) -> str:
+def _number_literal(value: float) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         raise ProbeFailure(f"{value} is not a finite number.")
     return repr(value).removesuffix(".0")

@@ -12,7 +12,7 @@ from lineage.gateways.warehouses.address import Address
 from lineage.gateways.warehouses.failures import ProbeFailure, error_text
 from lineage.gateways.warehouses.session import TAG
 
-MOST_LOGIN_SECONDS = 20
+MAX_LOGIN_SECONDS = 20
 DRIVERS = {"postgres": "postgresql+psycopg", "redshift": "redshift+redshift_connector"}
 
 
@@ -57,25 +57,25 @@ def engine_for(address: Address, seconds: float) -> Engine:
 
 
 def _connect_arguments(address: Address, seconds: int) -> dict[str, Any]:
-    login = min(seconds, MOST_LOGIN_SECONDS)
+    login_seconds = min(seconds, MAX_LOGIN_SECONDS)
     if address.backend == "postgres":
         return {
             "application_name": TAG,
-            "connect_timeout": login,
+            "connect_timeout": login_seconds,
             "client_encoding": "utf8",
             # PgBouncer may hand each transaction to another server connection.
             "prepare_threshold": None,
             # A server that has vanished cannot enforce its own time limit.
-            "keepalives_idle": login,
+            "keepalives_idle": login_seconds,
             "keepalives_interval": 2,
             "keepalives_count": 3,
-            "tcp_user_timeout": (seconds + login) * 1000,
+            "tcp_user_timeout": (seconds + login_seconds) * 1000,
         }
     if address.backend == "redshift":
-        return {"application_name": TAG, "timeout": seconds + login}
+        return {"application_name": TAG, "timeout": seconds + login_seconds}
     if address.backend == "snowflake":
         return {
-            "login_timeout": login,
+            "login_timeout": login_seconds,
             "session_parameters": {
                 "QUERY_TAG": TAG,
                 "STATEMENT_TIMEOUT_IN_SECONDS": seconds,

@@ -1,9 +1,9 @@
-"""Why a probe failed, in words that hold neither a secret nor a row's value."""
+"""Why a probe failed, in messages that contain neither a secret nor a row's value."""
 
 import re
 from collections.abc import Mapping
 
-MOST_CHARACTERS = 300
+MAX_ERROR_LENGTH = 300
 
 
 class ProbeFailure(Exception):
@@ -11,21 +11,21 @@ class ProbeFailure(Exception):
 
 
 class Refused(ProbeFailure):
-    """The warehouse is there but did not accept this statement, so another may work."""
+    """The warehouse is reachable but rejected this statement, so another statement may work."""
 
 
 def error_text(error: BaseException, secrets: Mapping[str, str]) -> str:
-    """The driver's own words, with each secret replaced by its stand-in. Only for errors that met no row."""
+    """The driver's message, with secrets masked. Only for statements that read no rows, whose values it may quote."""
     text = str(getattr(error, "orig", None) or error)
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        # A short value, such as a port, is also part of many an innocent word.
+        # A short value, such as a port, is masked only as a whole word.
         pattern = re.escape(secret) if len(secret) > 5 else rf"(?<!\w){re.escape(secret)}(?!\w)"
         text = secrets[secret].join(re.split(pattern, text))
     lines = [line.strip() for line in re.split(r"\n\s*LINE \d+:", text)[0].splitlines()]
-    return " ".join(filter(None, lines))[:MOST_CHARACTERS].rstrip(".") or error_class(error)
+    return " ".join(filter(None, lines))[:MAX_ERROR_LENGTH].rstrip(".") or error_class(error)
 
 
 def error_class(error: BaseException) -> str:
-    """All that can be said of an error that arose among the rows: its text may quote one."""
+    """The error's class and code. For statements that read rows, whose error message may quote one."""
     code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", None)
     return f"{type(error).__name__}, {code}" if code else type(error).__name__

@@ -13,14 +13,14 @@ import duckdb
 
 from lineage.gateways.warehouses.session import Row, Session
 
-DUCKDB_CONFIG = ("autoinstall_known_extensions", "autoload_known_extensions")
+DUCKDB_DISABLED_OPTIONS = ("autoinstall_known_extensions", "autoload_known_extensions")
 # With less, a thread runs out of memory instead of spilling.
 MEGABYTES_PER_THREAD = 128
 
 
 @cache
 def _spill_folder(process: int) -> str:
-    """Its default is beside the database, where we may not write. Connections to one file must agree on it."""
+    """One folder per process: connections to one file must agree on it, and DuckDB's default may be read-only."""
     return str(Path(tempfile.gettempdir()) / f"headwater-duckdb-{process}-{secrets.token_hex(8)}")
 
 
@@ -46,15 +46,17 @@ class DuckDbSession(FileSession):
             "threads": max(megabytes // MEGABYTES_PER_THREAD, 1),
             "temp_directory": _spill_folder(os.getpid()),
         }
-        self._connection = duckdb.connect(path, read_only=True, config=config | dict.fromkeys(DUCKDB_CONFIG, False))
-        # Only now, as DuckDB refuses a folder to spill to once files are off.
+        self._connection = duckdb.connect(
+            path, read_only=True, config=config | dict.fromkeys(DUCKDB_DISABLED_OPTIONS, False)
+        )
+        # Set after connecting, because DuckDB refuses a spill folder once external access is off.
         self._connection.execute("SET enable_external_access = false")
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def _is_lock(self, error: Exception) -> bool:
-        # The second is how a writer in this very process shows.
-        marks = ("Could not set lock", "with a different configuration")
-        return isinstance(error, duckdb.OperationalError) and any(mark in str(error) for mark in marks)
+        # The second message means that this same process has the file open for writing.
+        messages = ("Could not set lock", "with a different configuration")
+        return isinstance(error, duckdb.OperationalError) and any(message in str(error) for message in messages)
 
 
 class SqliteSession(FileSession):

@@ -49,14 +49,18 @@ class WarehousePolicy(Section, frozen=True):
 
 def warehouse_for(warehouses: Iterable[WarehousePolicy], asset: Asset) -> tuple[WarehousePolicy, str] | None:
     """The entry that holds the asset, and the URN by which it does. The most specific entry wins, then the first."""
-    claims = [(entry, urn) for entry in warehouses for urn in asset.urns if _covers(entry, urn)]
-    if own := [(entry, urn) for entry, urn in claims if _platform(entry) == platform_of(urn).casefold()]:
-        return max(own, key=_specificity)
-    if not claims or any(platform_of(urn) != "dbt" for urn in asset.urns):
-        return None
-    # A dbt URN does not say where its table is, so a tie cannot be settled.
-    best = max(claims, key=_specificity)
-    tied = {claim[0] for claim in claims if _specificity(claim) == _specificity(best)}
+    matches = [(entry, urn) for entry in warehouses for urn in asset.urns if _covers(entry, urn)]
+    on_same_platform = [(entry, urn) for entry, urn in matches if _platform(entry) == platform_of(urn).casefold()]
+    if on_same_platform:
+        return max(on_same_platform, key=_specificity)
+    is_only_in_dbt = all(platform_of(urn) == "dbt" for urn in asset.urns)
+    return _single_best(matches) if matches and is_only_in_dbt else None
+
+
+def _single_best(matches: list[tuple[WarehousePolicy, str]]) -> tuple[WarehousePolicy, str] | None:
+    """A dbt URN does not say which platform its table is on, so a tie between warehouses gives None."""
+    best = max(matches, key=_specificity)
+    tied = {entry for entry, urn in matches if _specificity((entry, urn)) == _specificity(best)}
     return best if len(tied) == 1 else None
 
 
@@ -71,8 +75,8 @@ def _covers(entry: WarehousePolicy, urn: str) -> bool:
     return entry.env.casefold() in ("", parsed.parts[-1].casefold()) and entry.local_name(urn) is not None
 
 
-def _specificity(claim: tuple[WarehousePolicy, str]) -> tuple[int, bool, bool]:
-    entry, urn = claim
+def _specificity(match: tuple[WarehousePolicy, str]) -> tuple[int, bool, bool]:
+    entry, urn = match
     database = PurePosixPath(entry.url.partition("?")[0]).stem.casefold()
     names_database = (entry.local_name(urn) or "").casefold().startswith(f"{database}.")
     return len(entry.instance), names_database, bool(entry.env)

@@ -1,4 +1,4 @@
-"""Probing warehouse tables. Whatever a warehouse or the policy does wrong ends in a reason, not an exception."""
+"""Probes warehouse tables. A fault in a warehouse or in the policy gives a failed probe, not an exception."""
 
 import contextlib
 import threading
@@ -28,8 +28,8 @@ from lineage.gateways.warehouses.servers import (
 )
 from lineage.gateways.warehouses.session import Session
 
-FILES: dict[str, type[FileSession]] = {"duckdb": DuckDbSession, "sqlite": SqliteSession}
-SERVERS: dict[str, type[ServerSession]] = {
+FILE_SESSIONS: dict[str, type[FileSession]] = {"duckdb": DuckDbSession, "sqlite": SqliteSession}
+SERVER_SESSIONS: dict[str, type[ServerSession]] = {
     "postgres": PostgresSession,
     "redshift": RedshiftSession,
     "snowflake": SnowflakeSession,
@@ -93,7 +93,7 @@ class Prober:
     def holding(self, warehouse: WarehousePolicy) -> Iterator[None]:
         """Keeps a DuckDB file open between sessions, as opening it takes longer than most queries."""
         with contextlib.ExitStack() as stack:
-            # The first session will say what is wrong.
+            # If it cannot be opened, the first session reports why.
             with contextlib.suppress(ProbeFailure):
                 address = address_of(warehouse, self._base)
                 if address.backend == "duckdb":
@@ -105,14 +105,16 @@ class Prober:
         address = address_of(warehouse, self._base)
         session: Session
         with self._changed:
-            if address.backend in FILES:
-                session = FILES[address.backend](address, self._seconds)
-            elif address.backend in SERVERS:
+            if address.backend in FILE_SESSIONS:
+                session = FILE_SESSIONS[address.backend](address, self._seconds)
+            elif address.backend in SERVER_SESSIONS:
                 pool = self._pools.setdefault(warehouse, Pool(address, self._seconds))
-                session = SERVERS[address.backend](address, self._seconds, pool)
+                session = SERVER_SESSIONS[address.backend](address, self._seconds, pool)
             else:
-                known = ", ".join(sorted((*FILES, *SERVERS)))
-                raise ProbeFailure(f"The url of {warehouse.name} is for {address.backend}. Headwater probes {known}.")
+                supported = ", ".join(sorted((*FILE_SESSIONS, *SERVER_SESSIONS)))
+                raise ProbeFailure(
+                    f"The url of {warehouse.name} is for {address.backend}. Headwater probes {supported}."
+                )
             self._running.add(session)
         try:
             with session.opened():

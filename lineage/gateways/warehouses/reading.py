@@ -1,4 +1,4 @@
-"""One probe, from the table's name to its figures."""
+"""Runs one probe: finds the table, scans it, and returns its figures."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from lineage.sql.names import is_key_name
 
 # Warehouses limit how much one statement selects, so a wider table takes several.
 COLUMNS_PER_SCAN = 200
-# Why a part of a scan was left out: a check, by its place in the rule, or a distinct count, by its column.
+# Why a part of a scan was left out. A check is keyed by its position in the rule, a distinct count by its column.
 Errors = dict[int | str, str]
 
 
@@ -29,9 +29,8 @@ def read_table(
     session: Session, name: str, asset: Asset, rule: AssetRule, window: Window, hint: str | None, all_sensitive: bool
 ) -> Probe:
     table = find_table(session, name)
-    marked = {column_name(column.name) for column in asset.columns if column.sensitive}
-    sensitive = set(table.columns) if all_sensitive else marked
-    partition = _partition(table, rule)
+    sensitive = set(table.columns) if all_sensitive else _sensitive_columns(asset)
+    partition = _partition_condition(table, rule)
     try:
         time = choose_time_column(
             session, table, partition, configured=rule.time_column, hint=hint, sensitive=sensitive
@@ -40,49 +39,56 @@ def read_table(
         _rehearse_table(session, table, partition)
         raise
     errors: Errors = {}
-    violations, counted = _declared(table, rule, errors)
+    violations, counted = _compile_rule(table, rule, errors)
     columns = tuple(table.columns.values())
-    measured = frozenset(column.name for column in columns if _is_amount(column)) - sensitive
-    first, *others = _batches(columns, counted)
+    measured = _amount_columns(columns) - sensitive
+    first, *others = _column_batches(columns, counted)
     scan = Scan(table, window, partition, time.clock if time else None, first, measured, counted, violations)
-    scan, figures = _run(session, scan, errors)
-    more = [_figures(session, replace(scan, profiled=batch, counted=(), violations={})) for batch in others]
+    scan, figures = _scan_without_failing_parts(session, scan, errors)
+    more = [_read_figures(session, replace(scan, profiled=batch, counted=(), violations={})) for batch in others]
     return Probe(
         asset=asset.urn,
         at=window.at,
         sql=replace(scan, profiled=columns).reproduction(last_day_is_cut=figures.last_day_is_cut),
         rows=figures.rows,
         columns=tuple(profile for part in (figures, *more) for profile in part.columns()),
-        checks=tuple(_result(session, scan, figures, errors, place, check) for place, check in enumerate(rule.checks)),
+        checks=tuple(
+            _check_result(session, scan, figures, errors, position, check) for position, check in enumerate(rule.checks)
+        ),
         time_column=time.name if time else None,
         time_column_from=time.source if time else None,
         newest=figures.newest,
-        periods=_periods(figures, more),
+        periods=_merge_periods(figures, more),
         future_rows=figures.future_rows,
     )
 
 
-def _partition(table: Table, rule: AssetRule) -> str:
+def _sensitive_columns(asset: Asset) -> set[str]:
+    return {column_name(column.name) for column in asset.columns if column.sensitive}
+
+
+def _partition_condition(table: Table, rule: AssetRule) -> str:
     try:
         return condition(table, rule.partition_filter) if rule.partition_filter else ""
     except ProbeFailure as failure:
         raise ProbeFailure(f"The policy's partition_filter cannot be used. {failure}") from None
 
 
-def _declared(table: Table, rule: AssetRule, errors: Errors) -> tuple[dict[int, str], tuple[TableColumn, ...]]:
+def _compile_rule(table: Table, rule: AssetRule, errors: Errors) -> tuple[dict[int, str], tuple[TableColumn, ...]]:
+    """The SQL that finds each check's failing rows, and the columns to count distinctly. Adds to `errors`."""
     violations = {}
     # A rule may match many tables, not all of which have these columns.
     counted = [table.columns[name] for name in map(column_name, rule.distinct_columns) if name in table.columns]
-    for place, check in enumerate(rule.checks):
+    for position, check in enumerate(rule.checks):
         try:
             if not check.unique:
-                violations[place] = violation(table, check)
+                violations[position] = violation(table, check)
         except ProbeFailure as failure:
-            errors[place] = str(failure)
+            errors[position] = str(failure)
     return violations, tuple(dict.fromkeys(counted))
 
 
-def _batches(columns: Sequence[TableColumn], counted: Sequence[TableColumn]) -> list[tuple[TableColumn, ...]]:
+def _column_batches(columns: Sequence[TableColumn], counted: Sequence[TableColumn]) -> list[tuple[TableColumn, ...]]:
     """Every column once. The first scan counts the distinct values, so it takes those columns."""
     first = {*counted, *columns[:COLUMNS_PER_SCAN]}
     rest = tuple(column for column in columns if column not in first)
@@ -90,32 +96,38 @@ def _batches(columns: Sequence[TableColumn], counted: Sequence[TableColumn]) -> 
     return [tuple(column for column in columns if column in first), *later]
 
 
-def _periods(first: Figures, more: Sequence[Figures]) -> tuple[Period, ...]:
+def _merge_periods(first: Figures, more: Sequence[Figures]) -> tuple[Period, ...]:
     """The first scan's days, each with the columns of all the scans."""
     by_day: dict[int, list[ColumnProfile]] = defaultdict(list)
     for figures in (first, *more):
         for period in figures.periods():
             by_day[period.day].extend(period.columns)
-    return tuple(Period(one.day, one.rows, one.first, one.last, tuple(by_day[one.day])) for one in first.periods())
+    return tuple(
+        Period(period.day, period.rows, period.first, period.last, tuple(by_day[period.day]))
+        for period in first.periods()
+    )
 
 
-def _run(session: Session, scan: Scan, errors: Errors) -> tuple[Scan, Figures]:
-    """One statement if all is well. If not, finds the parts at fault, by their plans if it can, and leaves them out."""
+def _scan_without_failing_parts(session: Session, scan: Scan, errors: Errors) -> tuple[Scan, Figures]:
+    """Runs the scan as one statement. If that is refused, drops the checks and counts at fault, and tries again.
+
+    They are looked for by dry runs first, and by real queries only if the dry runs all pass.
+    """
     try:
-        return scan, _figures(session, scan)
+        return scan, _read_figures(session, scan)
     except Refused:
         _rehearse_table(session, scan.table, scan.partition)
-        if not (faults := _faults(scan, session.rehearse)):
+        if not (faults := _find_failing_parts(scan, session.rehearse)):
             session.rehearse(scan.statement())
-            if not (faults := _faults(scan, session.scan)):
+            if not (faults := _find_failing_parts(scan, session.scan)):
                 raise
     errors.update(faults)
     counted = tuple(column for column in scan.counted if column.name not in errors)
-    violations = {place: test for place, test in scan.violations.items() if place not in errors}
-    return _run(session, replace(scan, counted=counted, violations=violations), errors)
+    violations = {position: test for position, test in scan.violations.items() if position not in errors}
+    return _scan_without_failing_parts(session, replace(scan, counted=counted, violations=violations), errors)
 
 
-def _figures(session: Session, scan: Scan) -> Figures:
+def _read_figures(session: Session, scan: Scan) -> Figures:
     answer = session.scan(scan.statement())
     if not scan.needs_totals:
         return Figures(scan, answer)
@@ -125,7 +137,7 @@ def _figures(session: Session, scan: Scan) -> Figures:
 
 
 def _rehearse_table(session: Session, table: Table, partition: str) -> None:
-    """Raises the warehouse's own words, which a scan's failure cannot give, if the table or its filter is at fault."""
+    """Raises with the warehouse's own message if the table or its filter is at fault. A scan's error is withheld."""
     try:
         session.rehearse(table.dialect.sql(select(["COUNT(*)"], table.quoted, partition)))
     except Refused as refusal:
@@ -133,13 +145,13 @@ def _rehearse_table(session: Session, table: Table, partition: str) -> None:
         raise ProbeFailure(f"{lead}{refusal}") from None
 
 
-def _faults(scan: Scan, trial: Callable[[str], object]) -> Errors:
-    parts: dict[int | str, str] = {place: _failures_query(scan, test) for place, test in scan.violations.items()}
+def _find_failing_parts(scan: Scan, run: Callable[[str], object]) -> Errors:
+    parts: dict[int | str, str] = {position: _failures_query(scan, test) for position, test in scan.violations.items()}
     parts.update({column.name: scan.query(f"COUNT(DISTINCT {column.quoted})") for column in scan.counted})
     faults: Errors = {}
     for part, query in parts.items():
         try:
-            trial(query)
+            run(query)
         except Refused as refusal:
             faults[part] = str(refusal)
     return faults
@@ -149,28 +161,31 @@ def _failures_query(scan: Scan, test: str) -> str:
     return scan.query(f"COUNT(CASE WHEN {test} THEN 1 END)")
 
 
-def _repeats_query(scan: Scan, column: TableColumn) -> str:
+def _duplicates_query(scan: Scan, column: TableColumn) -> str:
     """A statement of its own, as a grouping can spill to disk where a distinct count cannot."""
     keyed = select(["COUNT(*) AS copies"], scan.table.quoted, scan.where, f"{column.quoted} IS NOT NULL")
     repeated = f"{scan.table.dialect.sql(keyed)} GROUP BY {column.quoted} HAVING COUNT(*) > 1"
     return f"SELECT COALESCE(SUM(copies - 1), 0) FROM ({repeated}) AS repeated"
 
 
-def _result(session: Session, scan: Scan, figures: Figures, errors: Errors, place: int, check: Check) -> CheckResult:
-    about = (check.label, check.tests, column_name(check.column) or None)
-    if error := errors.get(place):
-        return CheckResult(*about, failures=None, error=error)
+def _check_result(
+    session: Session, scan: Scan, figures: Figures, errors: Errors, position: int, check: Check
+) -> CheckResult:
+    identity = (check.label, check.tests, column_name(check.column) or None)
+    if error := errors.get(position):
+        return CheckResult(*identity, failures=None, error=error)
     if not check.unique:
-        return CheckResult(*about, figures.failures(place), _failures_query(scan, scan.violations[place]))
+        return CheckResult(*identity, figures.failures(position), _failures_query(scan, scan.violations[position]))
     try:
-        query = _repeats_query(scan, scan.table.column(check.column))
+        query = _duplicates_query(scan, scan.table.column(check.column))
         session.rehearse(query)
-        [[repeats]] = session.scan(query)
+        [[duplicates]] = session.scan(query)
     except ProbeFailure as failure:
-        return CheckResult(*about, failures=None, error=str(failure))
-    return CheckResult(*about, int(repeats), query)
+        return CheckResult(*identity, failures=None, error=str(failure))
+    return CheckResult(*identity, int(duplicates), query)
 
 
-def _is_amount(column: TableColumn) -> bool:
-    """The extremes of a key are the ids of two rows, and its mean says nothing."""
-    return column.holds in ("number", "anything") and not is_key_name(column.name)
+def _amount_columns(columns: Sequence[TableColumn]) -> frozenset[str]:
+    """The columns that get a mean and a range. Keys do not: their extremes are real ids, and their mean is useless."""
+    numeric = [column.name for column in columns if column.holds in ("number", "anything")]
+    return frozenset(name for name in numeric if not is_key_name(name))

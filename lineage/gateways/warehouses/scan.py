@@ -14,18 +14,23 @@ from lineage.sql.clocks import Clock
 from lineage.sql.dialects import SQLITE
 
 # Bounds the answer: older rows share one bucket.
-MOST_DAYS = 20_000
-# Buckets are dates, and no row's own day can be one of these.
+MAX_DAILY_BUCKETS = 20_000
+# Rows are grouped by day. These three special buckets are dates too, but too old to be any row's own bucket.
 UNDATED = "1900-01-01"
 OLD = "1900-01-02"
 FUTURE = "1900-01-03"
-# A figure's kind, and the column or the check that it is of.
+# A figure's kind, and the name of its column or the position of its check.
 Figure = tuple[str, str | int]
-BUCKET, ROWS, FIRST, LAST = ((kind, "") for kind in ("bucket", "rows", "first", "last"))
+BUCKET: Figure = ("bucket", "")
+ROWS: Figure = ("rows", "")
+FIRST: Figure = ("first", "")
+LAST: Figure = ("last", "")
 
 
 @dataclass(frozen=True)
 class Window:
+    """The time that a probe is about, and the time at which it runs."""
+
     at: int
     now: int
 
@@ -35,7 +40,7 @@ class Window:
 
     @property
     def future(self) -> int:
-        """A day's margin, for local times that are stored without their zone."""
+        """Rows after this are dated in the future. The day's margin is for local times stored without their zone."""
         return self.now + DAY
 
     @property
@@ -44,8 +49,8 @@ class Window:
 
     @property
     def old(self) -> int:
-        """The last moment of a day."""
-        return (self.end // DAY - MOST_DAYS) * DAY - 1
+        """Rows up to this time share the OLD bucket. It is the last millisecond of a day."""
+        return (self.end // DAY - MAX_DAILY_BUCKETS) * DAY - 1
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Scan:
     measured: frozenset[str]
     # The columns whose distinct values are counted.
     counted: tuple[TableColumn, ...]
-    # By the check's place in the rule.
+    # The condition that a failing row meets, by the check's position in the rule.
     violations: dict[int, str]
 
     @cached_property
@@ -69,7 +74,7 @@ class Scan:
 
     @property
     def where(self) -> str:
-        return all_of(self.partition, self._not_later(self.clock))
+        return all_of(self.partition, self._exclude_later_rows(self.clock))
 
     @property
     def needs_totals(self) -> bool:
@@ -79,14 +84,14 @@ class Scan:
     def statement(self) -> str:
         dialect = self.table.dialect
         values = [f"{column.quoted} AS {alias}" for column, alias in self._aliases.items()]
-        values += [f"CASE WHEN {test} THEN 1 END AS hw_check_{place}" for place, test in self.violations.items()]
+        values += [f"CASE WHEN {test} THEN 1 END AS hw_check_{position}" for position, test in self.violations.items()]
         if self.clock is None:
             rows = dialect.sql(select(values, self.table.quoted, self.partition))
             return dialect.sql(select(self.figures.values(), f"({rows}) AS hw_rows"))
         rows = dialect.sql(select([*values, f"{self.clock.value} AS hw_time"], self.table.quoted, self.partition))
         timed = self.clock.on("hw_time")
         source = f"({rows}{dialect.fence if timed.is_parsed else ''}) AS hw_timed"
-        rows = dialect.sql(select(["*", f"{self._bucket(timed)} AS hw_day"], source, self._not_later(timed)))
+        rows = dialect.sql(select(["*", f"{self._bucket(timed)} AS hw_day"], source, self._exclude_later_rows(timed)))
         query = select(self.figures.values(), f"({rows}) AS hw_rows")
         day = exp.column("hw_day")
         rolled_up = self.counted and dialect.has_rollup
@@ -94,7 +99,7 @@ class Scan:
         return dialect.sql(query)
 
     def query(self, *values: str) -> str:
-        """Of the rows that the probe counts."""
+        """A query of these values, over the same rows as the probe."""
         return self.table.dialect.sql(select(values, self.table.quoted, self.where))
 
     def reproduction(self, *, last_day_is_cut: bool) -> ProbeSql:
@@ -104,20 +109,22 @@ class Scan:
         clock = self.clock
         dialect = self.table.dialect
         source = self.table.quoted
-        due = f"{clock.value} <= {clock.literal(self.window.end)}"
-        ahead = f"{clock.value} > {clock.literal(self.window.future)}"
+        is_due = f"{clock.value} <= {clock.literal(self.window.end)}"
+        is_future = f"{clock.value} > {clock.literal(self.window.future)}"
         return ProbeSql(
             table=source,
             where=self.where,
-            day=f"CASE WHEN {due} THEN {clock.day} END" if last_day_is_cut else clock.day,
-            newest=dialect.sql(select([clock.on(f"MAX({clock.value})").shown], source, self.partition, due)),
-            future=dialect.sql(select(["COUNT(*)"], source, self.partition, ahead)),
+            day=f"CASE WHEN {is_due} THEN {clock.day} END" if last_day_is_cut else clock.day,
+            newest=dialect.sql(select([clock.on(f"MAX({clock.value})").shown], source, self.partition, is_due)),
+            future=dialect.sql(select(["COUNT(*)"], source, self.partition, is_future)),
             columns=columns,
         )
 
     @cached_property
     def _aliases(self) -> dict[TableColumn, str]:
-        return {column: f"hw_{place}" for place, column in enumerate(dict.fromkeys((*self.profiled, *self.counted)))}
+        return {
+            column: f"hw_{position}" for position, column in enumerate(dict.fromkeys((*self.profiled, *self.counted)))
+        }
 
     def _figures(self) -> Iterator[tuple[Figure, str]]:
         dialect = self.table.dialect
@@ -137,10 +144,11 @@ class Scan:
                         # Any column may hold text, which sorts last and must stay in the warehouse.
                         value = f"CASE WHEN typeof(MAX({alias})) IN ('integer', 'real') THEN {value} END"
                     yield (kind, column.name), value
-        for place in self.violations:
-            yield ("failures", place), f"COUNT(hw_check_{place})"
+        for position in self.violations:
+            yield ("failures", position), f"COUNT(hw_check_{position})"
 
-    def _not_later(self, clock: Clock | None) -> str:
+    def _exclude_later_rows(self, clock: Clock | None) -> str:
+        """For a probe of the past, leaves out the rows that came later. Undated and future rows still count."""
         if clock is None or not self.window.is_past:
             return ""
         time = clock.value

@@ -87,7 +87,7 @@ class SnowflakeSession(ServerSession):
         parts = name.split(".")
         if len(parts) < 3:
             return self.dialect.columns_view
-        database = _physical(parts[-3], (row[1] for row in self.describe("SHOW TERSE DATABASES")))
+        database = _match_name(parts[-3], (row[1] for row in self.describe("SHOW TERSE DATABASES")))
         return database and f"{self.dialect.quote(database)}.{self.dialect.columns_view}"
 
 
@@ -98,14 +98,14 @@ class BigQuerySession(ServerSession):
         return self._driver._client
 
     def _execute(self, sql: str) -> Sequence[Row]:
-        # An optional extra.
+        # Imported here, because the driver is an optional extra.
         bigquery = importlib.import_module("google.cloud.bigquery")
         defaults = self._client.default_query_job_config or bigquery.QueryJobConfig()
-        most_bytes = self.address.policy.max_bytes_billed or defaults.maximum_bytes_billed or DEFAULT_BYTES_BILLED
+        max_bytes = self.address.policy.max_bytes_billed or defaults.maximum_bytes_billed or DEFAULT_BYTES_BILLED
         job = bigquery.QueryJobConfig(
             labels={**defaults.labels, "application": TAG},
             job_timeout_ms=self._milliseconds,
-            maximum_bytes_billed=most_bytes,
+            maximum_bytes_billed=max_bytes,
         )
         seconds = self._milliseconds / 1000
         retry = bigquery.DEFAULT_RETRY.with_timeout(seconds)
@@ -122,14 +122,15 @@ class BigQuerySession(ServerSession):
         project = parts[-3].lower() if len(parts) > 2 else self.address.url.host or self._client.project
         with self._reporting(f"Cannot list the datasets of {project}", ProbeFailure):
             listed = self._client.list_datasets(project, include_all=True, retry=None, timeout=self.remaining)
-            dataset = _physical(parts[-2], [one.dataset_id for one in listed])
+            dataset = _match_name(parts[-2], [entry.dataset_id for entry in listed])
         return dataset and f"{self.dialect.quote(project, dataset)}.{self.dialect.columns_view}"
 
 
-def _physical(name: str, known: Iterable[str]) -> str | None:
-    alike = sorted(one for one in known if one.casefold() == name.casefold())
-    if name in alike and name != name.lower():
+def _match_name(name: str, candidates: Iterable[str]) -> str | None:
+    """The server's own spelling of a name. A lower-case name may have been folded, so it is not taken as exact."""
+    matches = sorted(candidate for candidate in candidates if candidate.casefold() == name.casefold())
+    if name in matches and name != name.lower():
         return name
-    if len(alike) > 1:
-        raise ProbeFailure(f"{name} is ambiguous: it could be {' or '.join(alike)}.")
-    return alike[0] if alike else None
+    if len(matches) > 1:
+        raise ProbeFailure(f"{name} is ambiguous: it could be {' or '.join(matches)}.")
+    return matches[0] if matches else None

@@ -12,7 +12,7 @@ from lineage.gateways.warehouses.failures import ProbeFailure, Refused, error_cl
 from lineage.sql.dialects import DIALECTS
 
 TAG = "headwater"
-MOST_LOCK_SECONDS = 5.0
+MAX_LOCK_SECONDS = 5.0
 Row = Sequence[Any]
 
 
@@ -20,12 +20,14 @@ class Session(ABC):
     """Raises nothing but `ProbeFailure`, whatever the driver does."""
 
     def __init__(self, address: Address, seconds: float) -> None:
-        self.address, self.name, self.dialect = address, address.policy.name, DIALECTS[address.backend]
+        self.address = address
+        self.name = address.policy.name
+        self.dialect = DIALECTS[address.backend]
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds
-        # By the last statement, where the warehouse says.
+        # The bytes that the last statement scanned, if the warehouse reports that.
         self.bytes_scanned: int | None = None
-        # Otherwise a server keeps the time zone that it gives to every session, and so gave to dbt's.
+        # If false, the session keeps the server's default time zone, which is the one that dbt ran with.
         self.is_in_utc = True
         self._done = False
         self._changed = threading.Condition()
@@ -52,13 +54,13 @@ class Session(ABC):
 
     @property
     def lock_seconds(self) -> float:
-        return max(min(self.remaining / 2, MOST_LOCK_SECONDS), 0.001)
+        return max(min(self.remaining / 2, MAX_LOCK_SECONDS), 0.001)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         with self._reporting(f"Cannot connect to {self.name}", ProbeFailure):
             self._connect()
-        watchdog = threading.Thread(target=self._watch, name="probe-deadline", daemon=True)
+        watchdog = threading.Thread(target=self._enforce_deadline, name="probe-deadline", daemon=True)
         watchdog.start()
         try:
             yield
@@ -103,10 +105,11 @@ class Session(ABC):
         return self.dialect.columns_view
 
     @contextlib.contextmanager
-    def _reporting(self, lead: str, failure: type[ProbeFailure], *, quotable: bool = True) -> Iterator[None]:
-        late = ProbeFailure(f"{self.name} did not answer within {self._seconds:g} s, so the probe was cancelled.")
+    def _reporting(self, prefix: str, failure: type[ProbeFailure], *, quotable: bool = True) -> Iterator[None]:
+        """Turns any error into a ProbeFailure. The driver's message is included only if it is `quotable`."""
+        timeout = ProbeFailure(f"{self.name} did not answer within {self._seconds:g} s, so the probe was cancelled.")
         if self.remaining <= 0:
-            raise late
+            raise timeout
         try:
             yield
         except ProbeFailure:
@@ -116,12 +119,12 @@ class Session(ABC):
             if self._is_lock(error):
                 raise ProbeFailure(f"The table is locked: something else is writing to {self.name}.") from None
             if self.remaining <= 0:
-                raise late from None
+                raise timeout from None
             if quotable:
-                raise failure(f"{lead}: {error_text(error, self.address.secrets)}.") from None
-            raise failure(f"{lead} ({error_class(error)}). Its message may quote a row, so it is not kept.") from None
+                raise failure(f"{prefix}: {error_text(error, self.address.secrets)}.") from None
+            raise failure(f"{prefix} ({error_class(error)}). Its message may quote a row, so it is not kept.") from None
 
-    def _watch(self) -> None:
+    def _enforce_deadline(self) -> None:
         with self._changed:
             while not self._done:
                 if self.remaining <= 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from sqlglot import exp
@@ -15,12 +16,14 @@ from lineage.gateways.warehouses.tables import Table, TableColumn
 from lineage.sql.clocks import EPOCH_UNITS, Clock, clock_of
 from lineage.sql.names import BIRTH, TIME_NAME, is_key_name, time_rank, words_of
 
+# Why a column is a candidate.
 Source = Literal["policy", "lineage", "type", "name", "contents"]
+Candidate = tuple[TableColumn, Source]
 
-LOOK_ROWS = 1000
-LOOK_COLUMNS = 40
+SAMPLE_ROWS = 1000
+MAX_SAMPLED_COLUMNS = 40
 # From 1990 to 2100: a number outside is more likely a duration or an id.
-LIKELY_SECONDS = (631_152_000, 4_102_444_800)
+PLAUSIBLE_EPOCH_SECONDS = (631_152_000, 4_102_444_800)
 NUMBER_FORMS: tuple[Form, ...] = ("seconds", "milliseconds", "microseconds", "yyyymmdd")
 FORMS: dict[Holds, tuple[Form, ...]] = {
     "date": ("date",),
@@ -31,7 +34,7 @@ FORMS: dict[Holds, tuple[Form, ...]] = {
     "anything": ("iso", *NUMBER_FORMS),
     "any_time": ("iso", *NUMBER_FORMS),
 }
-TYPED = ("date", "plain_time", "zoned_time")
+TIME_TYPES = ("date", "plain_time", "zoned_time")
 
 
 @dataclass(frozen=True)
@@ -44,70 +47,83 @@ class TimeColumn:
 def choose_time_column(
     session: Session, table: Table, where: str, *, configured: str, hint: str | None, sensitive: Collection[str]
 ) -> TimeColumn | None:
+    """The policy's column; else the `hint` from column lineage; else the best by type, name and contents."""
     if configured:
-        return _configured(session, table, where, configured)
-    usable = [column for column in table.columns.values() if column.holds in FORMS and column.name not in sensitive]
-    candidates: list[tuple[TableColumn, Source]] = [
-        (column, "lineage") for column in usable if hint and column.name == column_name(hint)
-    ]
-    candidates += _ranked(usable)
-    # Nothing after the first column of a time type can win, and only those before it need a look.
-    typed = next((place for place, (column, _) in enumerate(candidates) if column.holds in TYPED), len(candidates))
-    doubtful = candidates[:typed][:LOOK_COLUMNS]
-    for (column, source), form in zip(doubtful, time_forms(session, table, where, doubtful), strict=True):
+        return _use_configured(session, table, where, configured)
+    usable = [column for column in _usable_columns(table) if column.name not in sensitive]
+    hinted: list[Candidate] = [(column, "lineage") for column in usable if hint and column.name == column_name(hint)]
+    return _first_holding_times(session, table, where, [*hinted, *_rank_candidates(usable)])
+
+
+def _first_holding_times(session: Session, table: Table, where: str, candidates: list[Candidate]) -> TimeColumn | None:
+    # A column of a time type surely holds times, so only the candidates before the first such column are sampled.
+    untyped = list(takewhile(lambda candidate: candidate[0].holds not in TIME_TYPES, candidates))
+    sampled = untyped[:MAX_SAMPLED_COLUMNS]
+    for (column, source), form in zip(sampled, time_forms(session, table, where, sampled), strict=True):
         if form:
-            return _read(table, column, source, form)
-    if typed == len(candidates):
+            return _make_time_column(table, column, source, form)
+    if len(untyped) == len(candidates):
         return None
-    column, source = candidates[typed]
-    return _read(table, column, source, FORMS[column.holds][0])
+    column, source = candidates[len(untyped)]
+    return _make_time_column(table, column, source, FORMS[column.holds][0])
 
 
-def doubtful_times(table: Table, configured: str) -> list[tuple[TableColumn, Source]]:
-    """The columns that may hold times although their type does not say so."""
-    usable = [column for column in table.columns.values() if column.holds in FORMS]
-    found = [(column, source) for column, source in _ranked(usable) if column.holds not in TYPED]
-    if any(column.holds in TYPED for column in usable):
-        found = [(column, source) for column, source in found if source != "contents"]
-    else:
-        # Few ids or amounts are as large as a time in milliseconds, whatever their name.
-        listed = {column for column, _ in found}
-        found += [
-            (column, "contents")
-            for column in usable
-            if column.is_whole and column not in listed and not is_key_name(column.name)
-        ]
+def _usable_columns(table: Table) -> list[TableColumn]:
+    return [column for column in table.columns.values() if column.holds in FORMS]
+
+
+def untyped_time_candidates(table: Table, configured: str) -> list[Candidate]:
+    """The columns that may hold times although their type does not say so. The policy's column comes first."""
+    candidates = _guess_untyped_candidates(_usable_columns(table))
     declared = table.columns.get(column_name(configured))
-    if declared and declared.holds in FORMS and declared.holds not in TYPED:
-        found = [(declared, "policy"), *(entry for entry in found if entry[0] != declared)]
-    return found[:LOOK_COLUMNS]
+    if declared and declared.holds in FORMS and declared.holds not in TIME_TYPES:
+        others = [(column, source) for column, source in candidates if column != declared]
+        candidates = [(declared, "policy"), *others]
+    return candidates[:MAX_SAMPLED_COLUMNS]
 
 
-def _configured(session: Session, table: Table, where: str, name: str) -> TimeColumn:
+def _guess_untyped_candidates(columns: list[TableColumn]) -> list[Candidate]:
+    candidates = [(column, source) for column, source in _rank_candidates(columns) if column.holds not in TIME_TYPES]
+    if any(column.holds in TIME_TYPES for column in columns):
+        return [(column, source) for column, source in candidates if source != "contents"]
+    return candidates + _other_integer_columns(columns, candidates)
+
+
+def _other_integer_columns(columns: list[TableColumn], candidates: list[Candidate]) -> list[Candidate]:
+    """Few ids or amounts are as large as a time in milliseconds, so any integer column is worth sampling."""
+    listed = {column for column, _ in candidates}
+    return [
+        (column, "contents")
+        for column in columns
+        if column.is_whole and column not in listed and not is_key_name(column.name)
+    ]
+
+
+def _use_configured(session: Session, table: Table, where: str, name: str) -> TimeColumn:
     column = table.columns.get(column_name(name))
     if column is None:
         raise ProbeFailure(f"The policy's time_column, {name}, is not a column of the table.")
-    form = FORMS[column.holds][0] if column.holds in TYPED else None
+    form = FORMS[column.holds][0] if column.holds in TIME_TYPES else None
     if form is None and column.holds in FORMS:
         [form] = time_forms(session, table, all_of(where, f"{column.quoted} IS NOT NULL"), [(column, "policy")])
     if form is None:
         raise ProbeFailure(f"The policy's time_column, {name}, does not hold times in a form that Headwater reads.")
-    return _read(table, column, "policy", form)
+    return _make_time_column(table, column, "policy", form)
 
 
-def _read(table: Table, column: TableColumn, source: Source, form: Form) -> TimeColumn:
+def _make_time_column(table: Table, column: TableColumn, source: Source, form: Form) -> TimeColumn:
     return TimeColumn(column.name, source, clock_of(table.dialect, column.quoted, form))
 
 
-def _ranked(columns: Sequence[TableColumn]) -> list[tuple[TableColumn, Source]]:
+def _rank_candidates(columns: Sequence[TableColumn]) -> list[Candidate]:
     ranked: list[tuple[tuple[int, int], TableColumn, Source]] = []
     for column in columns:
         words = words_of(column.physical)
         rank = time_rank(column.physical)
         if BIRTH.search(words):
-            # It says nothing of when the row came, and its extremes are someone's birthday.
+            # A date of birth does not say when the row arrived, and its extremes are personal data.
             continue
-        if column.holds in (*TYPED, "any_time"):
+        if column.holds in (*TIME_TYPES, "any_time"):
             ranked.append(((rank, 0), column, "type"))
         elif TIME_NAME.search(words):
             ranked.append(((rank, 1), column, "name"))
@@ -116,44 +132,52 @@ def _ranked(columns: Sequence[TableColumn]) -> list[tuple[TableColumn, Source]]:
     return [(column, source) for _, column, source in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def time_forms(
-    session: Session, table: Table, where: str, candidates: Sequence[tuple[TableColumn, Source]]
-) -> list[Form | None]:
+def time_forms(session: Session, table: Table, where: str, candidates: Sequence[Candidate]) -> list[Form | None]:
     """The form in which each column holds times, if any. Reads the first rows, and gets back only counts."""
     if not candidates:
         return []
-    dialect = table.dialect
-    sample = [f"{column.quoted} AS hw_{place}" for place, (column, _) in enumerate(candidates)]
-    tried = [_worth_trying(column, source) for column, source in candidates]
-    counts = []
-    for place, forms in enumerate(tried):
-        counts.append(f"COUNT(NULLIF({dialect.as_text.format(f'hw_{place}')}, ''))")
-        counts += [f"COUNT({_fits(table, f'hw_{place}', form)})" for form in forms]
-    rows = select(sample, table.quoted, where).limit(exp.Literal.number(LOOK_ROWS))
-    answers = iter(session.scan(dialect.sql(select(counts, f"({dialect.sql(rows)}) AS hw_sample")))[0])
+    counts = iter(session.scan(_sample_query(table, where, candidates))[0])
     chosen: list[Form | None] = []
-    for (column, source), forms in zip(candidates, tried, strict=True):
-        filled = next(answers)
-        fitting, form = max(((next(answers), form) for form in forms), key=lambda count: count[0])
-        if source == "policy":
-            enough = fitting > 0 or filled == 0
-        elif filled == 0:
-            enough = column.holds == "any_time"
-        else:
-            enough = fitting >= filled * (0.9 if source == "contents" else 0.5)
-        chosen.append(form if enough else None)
+    for column, source in candidates:
+        filled = next(counts)
+        fitting = {form: next(counts) for form in _forms_to_try(column, source)}
+        best = max(fitting, key=fitting.__getitem__)
+        chosen.append(best if _do_enough_values_fit(column, source, filled, fitting[best]) else None)
     return chosen
 
 
-def _worth_trying(column: TableColumn, source: Source) -> tuple[Form, ...]:
+def _sample_query(table: Table, where: str, candidates: Sequence[Candidate]) -> str:
+    """For each candidate in turn, it counts the non-empty values, and then those that fit each form."""
+    dialect = table.dialect
+    columns = []
+    counts = []
+    for position, (column, source) in enumerate(candidates):
+        alias = f"hw_{position}"
+        columns.append(f"{column.quoted} AS {alias}")
+        counts.append(f"COUNT(NULLIF({dialect.as_text.format(alias)}, ''))")
+        counts += [f"COUNT({_null_unless_in_form(table, alias, form)})" for form in _forms_to_try(column, source)]
+    rows = select(columns, table.quoted, where).limit(exp.Literal.number(SAMPLE_ROWS))
+    return dialect.sql(select(counts, f"({dialect.sql(rows)}) AS hw_sample"))
+
+
+def _do_enough_values_fit(column: TableColumn, source: Source, filled: int, fitting: int) -> bool:
+    """The weaker the reason to think that a column holds times, the more of its values must fit."""
+    if source == "policy":
+        return fitting > 0 or filled == 0
+    if filled == 0:
+        return column.holds == "any_time"
+    return fitting >= filled * (0.9 if source == "contents" else 0.5)
+
+
+def _forms_to_try(column: TableColumn, source: Source) -> tuple[Form, ...]:
     """Ten digits alone do not make a time: the name or the type must say so too."""
     if source != "contents":
         return FORMS[column.holds]
     return ("milliseconds", "microseconds") if column.holds == "number" else ("iso",)
 
 
-def _fits(table: Table, column: str, form: Form) -> str:
+def _null_unless_in_form(table: Table, column: str, form: Form) -> str:
     if form not in EPOCH_UNITS:
         return clock_of(table.dialect, column, form).value
-    least, most = (seconds * EPOCH_UNITS[form] for seconds in LIKELY_SECONDS)
+    least, most = (seconds * EPOCH_UNITS[form] for seconds in PLAUSIBLE_EPOCH_SECONDS)
     return f"CASE WHEN {column} BETWEEN {least} AND {most} THEN 1 END"

@@ -17,11 +17,11 @@ from lineage.gateways.warehouses.tables import Table
 def measure(session: Session, table: Table, query: exp.Query, goal: Goal, partition_filter: str) -> Measurement:
     """`table` is what the query last built, for its columns' spelling and types. Raises ProbeFailure."""
     rows = replace(table, quoted=f"({table.dialect.sql(query)}) AS candidate")
-    values = ["COUNT(*)", *_values(rows, query, goal)]
+    values = ["COUNT(*)", *_aggregates(rows, query, goal)]
     where = condition(rows, partition_filter) if partition_filter else ""
     sql = table.dialect.sql(select(values, rows.quoted, where, goal.where))
     try:
-        # The warehouse's own words can be shown only for a statement that has met no row.
+        # A dry run first: its error can be shown, while a scan's error may quote a row.
         session.rehearse(sql)
         [answer] = session.scan(sql)
     except Refused as refusal:
@@ -30,21 +30,27 @@ def measure(session: Session, table: Table, query: exp.Query, goal: Goal, partit
     return Measurement(sql=sql, rows=int(answer[0]), value=None if value is None else float(value))
 
 
-def _values(table: Table, query: exp.Query, goal: Goal) -> list[str]:
+def _aggregates(table: Table, query: exp.Query, goal: Goal) -> list[str]:
     if goal.check and goal.check.unique:
         column = table.column(goal.check.column).quoted
         return [f"COUNT({column}) - COUNT(DISTINCT {column})"]
     if goal.check:
         return [f"COUNT(CASE WHEN {violation(table, goal.check)} THEN 1 END)"]
     if goal.figure:
-        return [FIGURES[goal.figure][1].replace("?", _column(table, goal.column) if goal.column else "")]
-    # A column that is not counted may never be computed, and then cannot fail.
-    names = (one.args.get("alias") or one.this for one in query.selects if isinstance(one, exp.Alias | exp.Column))
-    outputs = [f"candidate.{table.dialect.sql(name)}" for name in names if isinstance(name, exp.Identifier)]
-    return [f"COUNT({column})" for column in (*outputs, *(_column(table, name) for name in goal.columns))]
+        return [FIGURES[goal.figure][1].replace("?", _qualified_column(table, goal.column) if goal.column else "")]
+    # Every output is counted: a warehouse may skip computing an unused column, which would hide its errors.
+    columns = [f"candidate.{table.dialect.sql(name)}" for name in _output_names(query)]
+    columns += [_qualified_column(table, name) for name in goal.columns]
+    return [f"COUNT({column})" for column in columns]
 
 
-def _column(table: Table, name: str) -> str:
+def _output_names(query: exp.Query) -> list[exp.Identifier]:
+    outputs = [output for output in query.selects if isinstance(output, exp.Alias | exp.Column)]
+    names = [output.args.get("alias") or output.this for output in outputs]
+    return [name for name in names if isinstance(name, exp.Identifier)]
+
+
+def _qualified_column(table: Table, name: str) -> str:
     """Qualified, since SQLite takes a bare quoted name that it does not know for a string."""
     if name in table.columns:
         return f"candidate.{table.columns[name].quoted}"

@@ -7,9 +7,9 @@ from evaluation.sandbox.model.registry import lineage_kinds
 from lineage.core.limits import Limits
 from lineage.core.urns import ASSET_TYPES
 from lineage.gateways.datahub import neighbours
-from lineage.gateways.datahub.graph import relationships
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.neighbours import MOST_EDGES, read_neighbours
+from lineage.gateways.datahub.graph import relationships
+from lineage.gateways.datahub.neighbours import MAX_LISTED_EDGES, read_neighbours
 from lineage.gateways.recalls.blast_radius import map_impact
 from lineage.signals.policy import DiagnosisPolicy
 from tests.evaluation.sandbox.builders import present, reads
@@ -29,13 +29,13 @@ def load_readers(catalog, count):
 
 
 def test_every_consumer_is_in_the_blast_radius(sandbox_site, catalog):
-    readers = load_readers(catalog, MOST_EDGES + 10)
+    readers = load_readers(catalog, MAX_LISTED_EDGES + 10)
     impact = map_impact(sandbox_site.catalog, DiagnosisPolicy(), HUB, at=sandbox_site.now)
     assert ({one.asset for one in impact.assets}, impact.complete) == (readers, True)
 
 
 def test_every_parent_is_read(site):
-    parents = {dataset_urn(f"{site.db}.p{number}") for number in range(MOST_EDGES + 1)}
+    parents = {dataset_urn(f"{site.db}.p{number}") for number in range(MAX_LISTED_EDGES + 1)}
     board = site.estate.dashboard(site.db, sorted(parents))
     site.publish()
     (found,) = read_neighbours(site.catalog, [board], "UPSTREAM")
@@ -43,11 +43,11 @@ def test_every_parent_is_read(site):
 
 
 def test_a_refused_scroll_leaves_the_first_neighbours_and_a_gap(sandbox_site, catalog):
-    parents = [dataset_urn(f"db.p{number}") for number in range(MOST_EDGES + 1)]
+    parents = [dataset_urn(f"db.p{number}") for number in range(MAX_LISTED_EDGES + 1)]
     catalog.load_records([reads(HUB, *parents)])
     catalog.faults.forbid_reading(parents[-1])
     (found,) = read_neighbours(sandbox_site.catalog, [HUB], "UPSTREAM")
-    assert len(found.linked) == MOST_EDGES
+    assert len(found.linked) == MAX_LISTED_EDGES
     assert "at most 5,000" in found.shortfall
     assert "HTTP 403" in found.shortfall
 
@@ -70,8 +70,8 @@ def both_ways(edges):
 def test_a_scroll_that_ends_early_or_has_no_direction_is_not_believed(sandbox_site, catalog, monkeypatch, garble, said):
     monkeypatch.setattr(neighbours, "SCROLL_FROM", 2)
     readers = load_readers(catalog, 3)
-    edges = list(relationships._edges(sandbox_site.catalog, HUB))
-    monkeypatch.setattr(relationships, "_edges", lambda catalog, urn: garble(edges))
+    edges = list(relationships._scroll_edges(sandbox_site.catalog, HUB))
+    monkeypatch.setattr(relationships, "_scroll_edges", lambda catalog, urn: garble(edges))
     (found,) = read_neighbours(sandbox_site.catalog, [HUB], "DOWNSTREAM")
     assert found.linked == readers
     assert said in found.shortfall

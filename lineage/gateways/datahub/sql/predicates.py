@@ -18,7 +18,7 @@ from lineage.core.urns import column_name, name_of, platform_of, split_field
 from lineage.core.walk import Walk
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 from lineage.gateways.datahub.sql.whole_rows import has_positions, is_union_all, reads_unnamed_columns
-from lineage.gateways.definitions.versions import LONGEST_SQL
+from lineage.gateways.definitions.versions import MAX_SQL_LENGTH
 
 # How OpenLineage's transformations arrive in DataHub.
 FILTER_OR_JOIN = re.compile(r"^(INDIRECT:)?(FILTER|JOIN)$|INDIRECT:(FILTER|JOIN)\b", re.IGNORECASE)
@@ -94,7 +94,7 @@ def _add_column_mapping(selection: Selection, urn: str, mapping: Json, inputs: S
 def _parse(sql: str, platform: str) -> exp.Expr | None:
     """None for a template, and for a statement that sqlglot passes through without understanding it."""
     try:
-        tree = sqlglot.parse_one(sql, dialect=dialect_of(platform)) if 0 < len(sql) <= LONGEST_SQL else None
+        tree = sqlglot.parse_one(sql, dialect=dialect_of(platform)) if 0 < len(sql) <= MAX_SQL_LENGTH else None
     except (SqlglotError, RecursionError):
         return None
     return tree if tree and tree.find(exp.Select, exp.Merge, exp.Update) else None
