@@ -1,1 +1,1 @@
-"""Checksummed copies of warehouse tables. People call them snapshots; here that word is taken."""
+"""Checksummed copies of warehouse tables. Users call them snapshots; in the code, `Snapshot` is the lineage graph."""

@@ -15,24 +15,30 @@ def predates_fault(table: OpenTable, saved: Path, scope: Scope) -> bool:
     """Whether the snapshot's own rows show that it was taken before the bad rows of the scope's days were loaded."""
     if scope.fault == "missing":
         return days_with_lost_rows(table, saved, scope) == set(scope.days)
-    then = _suspects(table, saved, scope)
+    saved_rows = _suspect_rows(table, saved, scope)
     if scope.fault == "duplicates":
-        return len({row.key for row in then}) == len(then)
-    # A day whose saved values are all still there was bad already. One with other values was rewritten later.
+        return len({row.key for row in saved_rows}) == len(saved_rows)
+    return _predates_bad_values(table, saved, scope, {row.day for row in saved_rows})
+
+
+def _predates_bad_values(table: OpenTable, saved: Path, scope: Scope, saved_days: set[str]) -> bool:
+    """Every suspect day in the snapshot must have been rewritten since. A day that is unchanged was already bad."""
     rewritten = list(spoilt_since(Comparison(table, None, saved, scope)))
-    days = {old.day for _, old in rewritten}
+    changed_days = {old.day for _, old in rewritten}
     if scope.vanished:
-        days |= days_with_lost_rows(table, saved, scope)
-    if days != {row.day for row in then}:
+        changed_days |= days_with_lost_rows(table, saved, scope)
+    if changed_days != saved_days:
         return False
-    others = (row.values[0] for row in read_rows(table, saved, scope) if not row.is_suspect)
-    return not _was_repaired([old.values[0] for _, old in rewritten], [new.values[0] for new, _ in rewritten], others)
+    old_values = [old.values[0] for _, old in rewritten]
+    new_values = [new.values[0] for new, _ in rewritten]
+    other_days = (row.values[0] for row in read_rows(table, saved, scope) if not row.is_suspect)
+    return not _was_repaired(old_values, new_values, other_days)
 
 
 def days_with_lost_rows(table: OpenTable, saved: Path, scope: Scope) -> set[str]:
-    then = Counter((row.day, row.key) for row in _suspects(table, saved, scope))
-    now = Counter((row.day, row.key) for row in _suspects(table, None, scope))
-    return {day for day, _ in then - now}
+    saved_rows = Counter((row.day, row.key) for row in _suspect_rows(table, saved, scope))
+    current_rows = Counter((row.day, row.key) for row in _suspect_rows(table, None, scope))
+    return {day for day, _ in saved_rows - current_rows}
 
 
 def days_of_bad_loads(table: OpenTable, saved: Path, scope: Scope, failing: set[bytes]) -> tuple[str, ...]:
@@ -43,7 +49,7 @@ def days_of_bad_loads(table: OpenTable, saved: Path, scope: Scope, failing: set[
     return tuple(sorted({row.day for row in rows if row.day})) if new_keys else ()
 
 
-def _suspects(table: OpenTable, saved: Path | None, scope: Scope) -> list[Row]:
+def _suspect_rows(table: OpenTable, saved: Path | None, scope: Scope) -> list[Row]:
     return [row for row in read_rows(table, saved, scope) if row.is_suspect]
 
 
@@ -53,7 +59,7 @@ def _was_repaired(old: Iterable[str | None], new: Iterable[str | None], others: 
     after = _median(new)
     if before is None or not after or not (usual := _median(others)):
         return False
-    return _distance(after, usual) < _distance(before, usual)
+    return _factor_between(after, usual) < _factor_between(before, usual)
 
 
 def _median(texts: Iterable[str | None]) -> float | None:
@@ -61,7 +67,7 @@ def _median(texts: Iterable[str | None]) -> float | None:
     return median_low(numbers) if numbers else None
 
 
-def _distance(number: float, usual: float) -> float:
-    """As a factor. Zero and the other sign are further than any."""
+def _factor_between(number: float, usual: float) -> float:
+    """At least 1. Infinite if the number is zero or has the opposite sign."""
     ratio = number / usual
     return max(ratio, 1 / ratio) if ratio > 0 else float("inf")

@@ -13,12 +13,12 @@ from lineage.gateways.backups.table import Edit, Mend, OpenTable, Values, parts,
 from lineage.gateways.warehouses.address import Address
 
 LOCK_SECONDS = 30.0
-# The last two are how a connection in this very process shows.
-LOCKED = ("Could not set lock", "with a different configuration", "Unique file handle conflict")
-CONFIG = ("autoinstall_known_extensions", "autoload_known_extensions")
+# The last two mean that this same process has the file open.
+LOCK_MESSAGES = ("Could not set lock", "with a different configuration", "Unique file handle conflict")
+DISABLED_OPTIONS = ("autoinstall_known_extensions", "autoload_known_extensions")
 ALIAS = "headwater_snapshot"
 # Hashes are bound as one text, as a long list is slow to bind.
-LISTED = "unnest(string_split(?, ','))"
+UNNEST_HASHES = "unnest(string_split(?, ','))"
 
 
 def connect(address: Address, *, write: bool) -> duckdb.DuckDBPyConnection:
@@ -27,10 +27,10 @@ def connect(address: Address, *, write: bool) -> duckdb.DuckDBPyConnection:
     deadline = time.monotonic() + LOCK_SECONDS
     while True:
         try:
-            connection = duckdb.connect(path, read_only=not write, config=dict.fromkeys(CONFIG, False))
+            connection = duckdb.connect(path, read_only=not write, config=dict.fromkeys(DISABLED_OPTIONS, False))
             break
         except duckdb.Error as error:
-            if not any(mark in str(error) for mark in LOCKED):
+            if not any(message in str(error) for message in LOCK_MESSAGES):
                 raise
             if time.monotonic() > deadline:
                 raise BackupError(f"Another process has kept {path.name} locked for {LOCK_SECONDS:g} s.") from None
@@ -90,13 +90,13 @@ class DuckTable(OpenTable):
             self._copy(snapshot, target, edit.bring_back, "<=")
 
     def _mend(self, source: str, snapshot: str, target: str, mends: Sequence[Mend]) -> None:
-        """They all have the same columns."""
+        """Inserts the mended rows. All `mends` must be for the same columns."""
         picked = (f"{'hw_then' if name in mends[0].columns else 'hw_now'}.{quote(name)}" for name, _ in self.columns)
         hashed = f"SELECT *, {self.hex_hash} AS hw_hash"
         once = "QUALIFY row_number() OVER (PARTITION BY hw_hash) = 1"
         statement = f"""
             INSERT INTO {target} SELECT {", ".join(picked)}
-            FROM (SELECT {LISTED} AS hw_row, {LISTED} AS hw_saved) AS hw_listed
+            FROM (SELECT {UNNEST_HASHES} AS hw_row, {UNNEST_HASHES} AS hw_saved) AS hw_listed
             JOIN (FROM ({hashed} FROM {source}) {once}) AS hw_now ON hw_now.hw_hash = hw_listed.hw_row
             JOIN (FROM ({hashed} FROM {snapshot}) {once}) AS hw_then ON hw_then.hw_hash = hw_listed.hw_saved"""
         rows = ",".join(mend.row.hex() for mend in mends)
@@ -104,8 +104,8 @@ class DuckTable(OpenTable):
         self.connection.execute(statement, [rows, saved])
 
     def _copy(self, source: str, target: str, copies: Counter[bytes], comparison: str) -> None:
-        """Numbers the copies of each row, and takes those whose number compares so with its count in `copies`."""
-        counted = f"SELECT hw_hash, count(*) AS hw_copies FROM (SELECT {LISTED} AS hw_hash) GROUP BY hw_hash"
+        """Copies rows by their counts in `copies`: with ">" all but that many of each row, with "<=" only that many."""
+        counted = f"SELECT hw_hash, count(*) AS hw_copies FROM (SELECT {UNNEST_HASHES} AS hw_hash) GROUP BY hw_hash"
         statement = f"""
             INSERT INTO {target} SELECT hw_rows.* FROM {source} AS hw_rows
             LEFT JOIN ({counted}) AS hw_listed ON {self.hex_hash} = hw_hash
@@ -113,7 +113,10 @@ class DuckTable(OpenTable):
         self.connection.execute(statement, [",".join(row_hash.hex() for row_hash in copies.elements())])
 
     def generated_columns(self) -> dict[str, str]:
-        """With their expressions. The catalog has each as a default, in a cast; only the table's SQL tells which is."""
+        """The generated columns, with their expressions.
+
+        DuckDB's catalog lists each as a default inside a cast. Only the table's SQL tells it from a real default.
+        """
         named = "WHERE database_name = ? AND schema_name = ? AND table_name = ?"
         ((definition,),) = self.connection.execute(
             f"SELECT sql FROM duckdb_tables() {named}", parts(self.quoted)
@@ -130,8 +133,8 @@ class DuckTable(OpenTable):
         query = """
             SELECT constraint_column_names FROM duckdb_constraints()
             WHERE database_name = ? AND schema_name = ? AND table_name = ? AND constraint_type = 'PRIMARY KEY'"""
-        found = self.connection.execute(query, parts(self.quoted)).fetchall()
-        return tuple(found[0][0]) if found else ()
+        constraints = self.connection.execute(query, parts(self.quoted)).fetchall()
+        return tuple(constraints[0][0]) if constraints else ()
 
     def obstacle(self) -> str | None:
         keys = "FROM duckdb_constraints() WHERE database_name = ? AND schema_name = ? AND referenced_table = ?"
@@ -145,7 +148,7 @@ class DuckTable(OpenTable):
 
     @property
     def hex_hash(self) -> str:
-        # With its length before each value, no two rows read the same.
+        # Each value is prefixed with its length, so that different rows never give the same text.
         texts = (f"CAST({quote(name)} AS VARCHAR)" for name, _ in self.columns)
         row = ", ".join(f"COALESCE(strlen({text}) || ':' || {text}, '-')" for text in texts)
         return f"sha256(concat({row}))"
@@ -153,7 +156,7 @@ class DuckTable(OpenTable):
     def hashes_of(self, table: str) -> Iterator[bytes]:
         result = self.connection.execute(f"SELECT {self.row_hash} FROM {table}")
         while batch := result.fetchmany(10_000):
-            yield from (one for (one,) in batch)
+            yield from (row_hash for (row_hash,) in batch)
 
     @contextmanager
     def attached(self, path: Path, mode: str = "READ_ONLY", alias: str = ALIAS) -> Iterator[str]:

@@ -47,5 +47,5 @@ def _is_quotable(error: Exception, state: str) -> bool:
     if state:
         return state.startswith(QUOTABLE_CLASSES) and state not in QUOTES_A_ROW
     if reasons := getattr(error, "errors", None):
-        return all(isinstance(one, dict) and one.get("reason") in BIGQUERY_REASONS for one in reasons)
+        return all(isinstance(entry, dict) and entry.get("reason") in BIGQUERY_REASONS for entry in reasons)
     return isinstance(error, QUOTABLE_TYPES)

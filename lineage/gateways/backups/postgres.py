@@ -68,7 +68,7 @@ def tie_to_client(connection: psycopg.Connection[Any], name: str) -> None:
 
 
 def end_sessions(address: Address, name: str) -> None:
-    """Those of our own login that have this name."""
+    """Terminates our own login's sessions that have this application name."""
     ours = "application_name = %s AND usename = session_user"
     with transaction(address, 30, "READ ONLY") as connection:
         connection.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}", [name])
@@ -81,8 +81,8 @@ class PostgresTable(OpenTable):
         super().__init__(warehouse, quoted)
         self.connection = connection
         kind = "SELECT relkind::text, EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) FROM pg_class c"
-        found = connection.execute(f"{kind} WHERE oid = %s::regclass", [quoted]).fetchone()
-        if found not in (("r", False), ("p", False), ("p", True)):
+        relation = connection.execute(f"{kind} WHERE oid = %s::regclass", [quoted]).fetchone()
+        if relation not in (("r", False), ("p", False), ("p", True)):
             raise BackupError(f"{plain(quoted)} is not an ordinary or a partitioned table.")
         described = connection.execute(COLUMNS, [quoted]).fetchall()
         self.columns = tuple((name, kind) for name, kind, _ in described)
@@ -104,26 +104,26 @@ class PostgresTable(OpenTable):
         return (hashlib.sha256(line).digest() for line in self.lines(path))
 
     def values(self, columns: Sequence[str], saved: Path | None) -> Iterator[tuple[bytes, Values]]:
-        places = [self.stored_columns.index(name) for name in columns]
+        positions = [self.stored_columns.index(name) for name in columns]
         for line in self.lines(saved):
             fields = line.decode().removesuffix("\n").split("\t")
-            yield hashlib.sha256(line).digest(), [_unescape(fields[place]) for place in places]
+            yield hashlib.sha256(line).digest(), [_unescape(fields[position]) for position in positions]
 
     def hashes_where(self, condition: str) -> Iterator[bytes]:
         return (hashlib.sha256(line).digest() for line in self.lines(where=condition))
 
     def write_edited(self, current: Path | None, saved: Path, edit: Edit, edited: Path) -> None:
         with gzip.open(edited, "wb", compresslevel=1) as file:
-            file.writelines(line for line, listed in _marked(self.lines(current), edit.discard) if not listed)
-            file.writelines(line for line, listed in _marked(self.lines(saved), edit.bring_back) if listed)
+            file.writelines(line for line, listed in _mark_listed(self.lines(current), edit.discard) if not listed)
+            file.writelines(line for line, listed in _mark_listed(self.lines(saved), edit.bring_back) if listed)
             if edit.mends:
                 file.writelines(self._mended(current, saved, edit.mends))
 
     def _mended(self, current: Path | None, saved: Path, mends: Sequence[Mend]) -> Iterator[bytes]:
-        now = _fields_by_hash(self.lines(current), {mend.row for mend in mends})
-        then = _fields_by_hash(self.lines(saved), {mend.saved for mend in mends})
+        current_fields = _fields_by_hash(self.lines(current), {mend.row for mend in mends})
+        saved_fields = _fields_by_hash(self.lines(saved), {mend.saved for mend in mends})
         for mend in mends:
-            fields = zip(self.stored_columns, now[mend.row], then[mend.saved], strict=True)
+            fields = zip(self.stored_columns, current_fields[mend.row], saved_fields[mend.saved], strict=True)
             yield b"\t".join(old if name in mend.columns else new for name, new, old in fields) + b"\n"
 
     def primary_key(self) -> tuple[str, ...]:
@@ -149,7 +149,7 @@ class PostgresTable(OpenTable):
             yield from map(bytes, copy)
 
 
-def _marked(lines: Iterator[bytes], copies: Counter[bytes]) -> Iterator[tuple[bytes, bool]]:
+def _mark_listed(lines: Iterator[bytes], copies: Counter[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Each line, and whether it is one of `copies`."""
     left = copies.copy()
     for line in lines:

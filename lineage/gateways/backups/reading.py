@@ -23,19 +23,21 @@ from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.files import DuckDbSession
 from lineage.gateways.warehouses.policy import WarehousePolicy, warehouse_for
 from lineage.gateways.warehouses.servers import PostgresSession
+from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, find_table
 
 BACKENDS = ("duckdb", "postgres")
 LOOKUP_SECONDS = 60
 
 
-class _PatientSession(DuckDbSession):
+class _LockWaitingSession(DuckDbSession):
     def _connect(self) -> None:
         self._connection = duck.connect(self.address, write=False)
 
 
 @contextmanager
 def reporting(address: Address) -> Iterator[None]:
+    """Turns a probe's or a driver's error into a BackupError that is safe to show."""
     name = address.policy.name
     try:
         yield
@@ -68,10 +70,11 @@ def _find(address: Address, name: str) -> Table:
     if address.backend not in BACKENDS:
         raise BackupError(f"Snapshots are for DuckDB and Postgres, and {address.policy.name} is neither.")
     with reporting(address), closing(Pool(address, LOOKUP_SECONDS)) as pool:
-        duckish = address.backend == "duckdb"
-        session = (
-            _PatientSession(address, LOOKUP_SECONDS) if duckish else PostgresSession(address, LOOKUP_SECONDS, pool)
-        )
+        session: Session
+        if address.backend == "duckdb":
+            session = _LockWaitingSession(address, LOOKUP_SECONDS)
+        else:
+            session = PostgresSession(address, LOOKUP_SECONDS, pool)
         try:
             with session.opened():
                 return find_table(session, name)
@@ -82,38 +85,40 @@ def _find(address: Address, name: str) -> Table:
 
 
 def locate_asset(warehouses: Sequence[WarehousePolicy], base: Path, asset: Asset) -> tuple[Address, str]:
-    if (claim := warehouse_for(warehouses, asset)) is None:
+    match = warehouse_for(warehouses, asset)
+    if match is None:
         raise AssetUnknown(f"No entry under `warehouses` holds {name_of(asset.urn)}.")
-    address = address_for(claim[0], base)
-    return address, locate(address, claim[0].local_name(claim[1]) or "")
+    warehouse, urn = match
+    address = address_for(warehouse, base)
+    return address, locate(address, warehouse.local_name(urn) or "")
 
 
 def locate_named(warehouses: Sequence[WarehousePolicy], base: Path, name: str) -> tuple[Address, str]:
     """By URN, or by its name in the one DuckDB or Postgres warehouse that has it. No catalog is asked."""
     if is_asset_urn(name):
         return locate_asset(warehouses, base, Asset(name))
-    found = []
+    matches = []
     for warehouse in warehouses:
         if not warehouse.url.startswith((*BACKENDS, "$")):
             continue
         if (address := address_for(warehouse, base)).backend in BACKENDS:
             try:
-                found.append((address, locate(address, name.removeprefix(f"{warehouse.instance}."))))
+                matches.append((address, locate(address, name.removeprefix(f"{warehouse.instance}."))))
             except AssetUnknown:
                 continue
-    if len(found) > 1:
-        candidates = [f"{plain(quoted)} in {address.policy.name}" for address, quoted in found]
+    if len(matches) > 1:
+        candidates = [f"{plain(quoted)} in {address.policy.name}" for address, quoted in matches]
         raise AssetAmbiguous(f"{name} could be {' or '.join(candidates)}. Give its URN.", candidates)
-    if not found:
+    if not matches:
         raise AssetUnknown(f"No DuckDB or Postgres warehouse in the policy file has a table {name}.")
-    return found[0]
+    return matches[0]
 
 
 @contextmanager
 def open_table(address: Address, quoted: str, seconds: float) -> Iterator[OpenTable]:
-    duckish = address.backend == "duckdb"
+    is_duckdb = address.backend == "duckdb"
     with (
         reporting(address),
-        duck.open_duck(address, quoted) if duckish else open_postgres(address, quoted, seconds) as table,
+        duck.open_duck(address, quoted) if is_duckdb else open_postgres(address, quoted, seconds) as table,
     ):
         yield table

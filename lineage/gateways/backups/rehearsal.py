@@ -42,7 +42,7 @@ def rehearse(table: OpenTable, repairs: Sequence[tuple[Path, Scope | None]], scr
     rows_left = 0
     rows_deleted = 0
     days_left: set[str] = set()
-    for place, (saved, scope) in enumerate(repairs):
+    for position, (saved, scope) in enumerate(repairs):
         if scope is None:
             current = saved
             continue
@@ -52,11 +52,12 @@ def rehearse(table: OpenTable, repairs: Sequence[tuple[Path, Scope | None]], scr
         # Each repair sees the same deleted rows again.
         rows_deleted = max(rows_deleted, edit.rows_deleted)
         if edit.discard or edit.bring_back:
-            edited = scratch / f"edited-{place}"
+            edited = scratch / f"edited-{position}"
             table.write_edited(current, saved, edit, edited)
             _require_complete(table, current, edit, edited)
             current = edited
-    discarded = brought_back = Content()
+    discarded = Content()
+    brought_back = Content()
     if current:
         only_before, only_after = unpaired(table.hashes(), table.saved_hashes(current))
         discarded = content(only_before.elements())

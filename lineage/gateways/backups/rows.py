@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import msgspec
 
 HASH_BYTES = 32
-# One pile at a time is in memory.
-PILES = 64
+# Hashes are split into this many temporary files, and only one at a time is in memory.
+PARTITIONS = 64
 
 
 class Content(msgspec.Struct, frozen=True):
@@ -22,10 +22,12 @@ class Content(msgspec.Struct, frozen=True):
 
 
 def content(hashes: Iterable[bytes]) -> Content:
-    rows = total = 0
-    for one in hashes:
-        rows = rows + 1
-        total = total + int.from_bytes(one)
+    """The count of the rows and the sum of their hashes, which does not depend on their order."""
+    rows = 0
+    total = 0
+    for row_hash in hashes:
+        rows += 1
+        total += int.from_bytes(row_hash)
     return Content(rows, total)
 
 
@@ -34,14 +36,14 @@ def unpaired(live: Iterable[bytes], saved: Iterable[bytes]) -> tuple[Counter[byt
     only_live: Counter[bytes] = Counter()
     only_saved: Counter[bytes] = Counter()
     with ExitStack() as stack:
-        piles = [stack.enter_context(tempfile.SpooledTemporaryFile(64 * 1024)) for _ in range(PILES)]
+        partitions = [stack.enter_context(tempfile.SpooledTemporaryFile(64 * 1024)) for _ in range(PARTITIONS)]
         for side, hashes in ((b"L", live), (b"S", saved)):
-            for one in hashes:
-                piles[one[0] % PILES].write(side + one)
-        for pile in piles:
-            pile.seek(0)
+            for row_hash in hashes:
+                partitions[row_hash[0] % PARTITIONS].write(side + row_hash)
+        for partition in partitions:
+            partition.seek(0)
             sides: dict[bytes, Counter[bytes]] = {b"L": Counter(), b"S": Counter()}
-            while record := pile.read(1 + HASH_BYTES):
+            while record := partition.read(1 + HASH_BYTES):
                 sides[record[:1]][record[1:]] += 1
             only_live.update(sides[b"L"] - sides[b"S"])
             only_saved.update(sides[b"S"] - sides[b"L"])

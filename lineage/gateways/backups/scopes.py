@@ -71,32 +71,36 @@ class Comparison:
         self.scope = scope
         hashes = table.saved_hashes(current) if current else table.hashes()
         only_current, only_saved = unpaired(hashes, table.saved_hashes(saved))
-        self.added = list(_among(self.current_rows(), only_current)) if only_current else []
-        self.removed = list(_among(read_rows(table, saved, scope), only_saved)) if only_saved else []
+        self.added = list(_take_listed(self.current_rows(), only_current)) if only_current else []
+        self.removed = list(_take_listed(read_rows(table, saved, scope), only_saved)) if only_saved else []
 
     def current_rows(self) -> Iterator[Row]:
         return read_rows(self.table, self.current, self.scope)
 
 
 def read_rows(table: OpenTable, saved: Path | None, scope: Scope) -> Iterator[Row]:
-    """Of the snapshot's file, or else of the table."""
-    dated = [scope.time_column] if scope.time_column else []
-    identifying = scope.key or _stand_in_key(table, scope)
+    """The rows of the snapshot's file, or of the table if `saved` is None."""
+    time_columns = [scope.time_column] if scope.time_column else []
+    identifying = scope.key or _substitute_key(table, scope)
     load_times = [name for name in table.stored_columns if time_rank(name) == LOAD_RANK]
-    columns = list(dict.fromkeys([*identifying, *scope.compared, *dated, *scope.segment, *load_times]))
+    columns = list(dict.fromkeys([*identifying, *scope.compared, *time_columns, *scope.segment, *load_times]))
     days = set(scope.days)
     for row_hash, values in table.values(columns, saved):
         named = dict(zip(columns, values, strict=True))
-        day = _day(named[scope.time_column]) if dated else ""
-        in_segment = all(named[column] == value for column, value in scope.segment.items())
+        day = _day(named[scope.time_column]) if scope.time_column else ""
         yield Row(
             hash=row_hash,
             key=_hash([named[column] for column in identifying]),
             values=tuple(named[column] for column in scope.compared),
             day=day,
-            is_suspect=in_segment and (not days or day in days),
+            is_suspect=_is_suspect(named, day, scope.segment, days),
             loaded=tuple(named[column] or "" for column in load_times),
         )
+
+
+def _is_suspect(row: dict[str, str | None], day: str, segment: dict[str, str], days: set[str]) -> bool:
+    in_segment = all(row[column] == value for column, value in segment.items())
+    return in_segment and (not days or day in days)
 
 
 def by_key(rows: Iterable[Row]) -> dict[bytes, list[Row]]:
@@ -106,15 +110,15 @@ def by_key(rows: Iterable[Row]) -> dict[bytes, list[Row]]:
     return dict(groups)
 
 
-def _stand_in_key(table: OpenTable, scope: Scope) -> tuple[str, ...]:
-    """A row with wrong values is known by its other columns, but for those that any write changes."""
+def _substitute_key(table: OpenTable, scope: Scope) -> tuple[str, ...]:
+    """For a table without a key: a row with wrong values is known by its other columns, less load and update times."""
     if scope.fault != "values":
         return scope.compared
     others = [name for name in table.stored_columns if name not in scope.compared]
     return tuple(name for name in others if time_rank(name) not in (LOAD_RANK, UPDATE_RANK)) or scope.compared
 
 
-def _among(rows: Iterable[Row], copies: Counter[bytes]) -> Iterator[Row]:
+def _take_listed(rows: Iterable[Row], copies: Counter[bytes]) -> Iterator[Row]:
     for row in rows:
         if copies[row.hash]:
             copies[row.hash] -= 1
@@ -126,18 +130,24 @@ def _hash(values: Values) -> bytes:
 
 
 def _day(text: str | None) -> str:
-    """Empty for what is no time. Such a row is on no bad day, so it stays."""
+    """The UTC day, or "" if the text is not a time. Such a row is on no bad day, so it stays."""
     if text is None:
         return ""
     if UTC_TIME.fullmatch(text):
-        # Nearly all are such, and parsing them would take most of a restore's time.
+        # A fast path: nearly all times look like this, and parsing them would take most of a restore's time.
         return text[:10]
     if epoch := re.fullmatch(r"(\d{9,16})(\.\d+)?", text):
-        # Seconds, milliseconds or microseconds: since 1973 their sizes have not overlapped.
-        number = int(epoch[1])
-        at = number * 1000 if number < 10**11 else number if number < 10**14 else number // 1000
-        return iso(at)[:10]
+        return iso(_epoch_millis(int(epoch[1])))[:10]
     try:
         return iso(parse_time(text))[:10]
     except InvalidInput:
         return ""
+
+
+def _epoch_millis(number: int) -> int:
+    """The number is in seconds, milliseconds or microseconds. For times since 1973, its size tells which."""
+    if number < 10**11:
+        return number * 1000
+    if number < 10**14:
+        return number
+    return number // 1000

@@ -1,4 +1,7 @@
-"""Whether a value is plainly what a fault made of an earlier one. Values are the warehouse's text for them."""
+"""Whether a value looks like a corrupted form of an earlier one: rescaled, shifted in time or renamed.
+
+Values are the warehouse's text for them.
+"""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +14,7 @@ NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?", re.IGNORECASE)
 TIME = re.compile(r"\d{4}-\d\d-\d\d")
 # A flipped sign, and changes of unit. A tenfold change is too often a true one.
 FACTORS = (Decimal(-1), *(Decimal(10) ** power for power in (-6, -4, -3, -2, 2, 3, 4, 6)))
-WIDEST_ZONE = 14 * HOUR
+MAX_ZONE_OFFSET = 14 * HOUR
 
 
 def is_spoilt_form(value: str | None, saved: str, renames: Mapping[str, str]) -> bool:
@@ -26,7 +29,7 @@ def is_spoilt_form(value: str | None, saved: str, renames: Mapping[str, str]) ->
         return _is_scaled(number, saved_number)
     if TIME.match(value) and TIME.match(saved):
         return _is_shifted(value, saved)
-    return _letters(value) == _letters(saved)
+    return _without_case_and_separators(value) == _without_case_and_separators(saved)
 
 
 def number_in(text: str | None) -> Decimal | None:
@@ -48,8 +51,8 @@ def _is_shifted(value: str, saved: str) -> bool:
         shift = abs(parse_time(value) - parse_time(saved))
     except InvalidInput:
         return False
-    return 0 < shift <= WIDEST_ZONE and shift % HOUR == 0
+    return 0 < shift <= MAX_ZONE_OFFSET and shift % HOUR == 0
 
 
-def _letters(text: str) -> str:
+def _without_case_and_separators(text: str) -> str:
     return re.sub(r"[\s_-]", "", text).casefold()

@@ -72,8 +72,8 @@ class Store:
         with self._reporting():
             if not self.folder.is_dir():
                 return []
-            shelves = [self._shelf(warehouse, table)] if table else sorted(self.folder.iterdir())
-            files = (path for shelf in shelves if shelf.is_dir() for path in sorted(shelf.iterdir()))
+            folders = [self._table_folder(warehouse, table)] if table else sorted(self.folder.iterdir())
+            files = (path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir()))
             return [path for path in files if path.suffix == ".json" and not path.name.startswith(".")]
 
     def read(self, manifest: Path) -> Backup:
@@ -95,32 +95,36 @@ class Store:
         raise BackupError(f"Snapshot {backup_id} is not in {self.folder}. Every machine must share that folder.")
 
     def newest(self, warehouse: str, table: str, *, before: int) -> Backup | None:
-        """Damaged if that one is: an older one would discard more, which nobody asked for."""
+        """The last snapshot before that time. Raises Damaged if it is damaged: an older one would discard more rows."""
         for manifest in reversed(self.manifests(warehouse, table)):
-            if manifest.stem < _stamp(before) and not manifest.stem.endswith("-replaced"):
+            if manifest.stem < _timestamp(before) and not manifest.stem.endswith("-replaced"):
                 return self.read(manifest)
         return None
 
     def taken_between(self, warehouse: str, table: str, start: int, end: int) -> Iterator[Backup]:
         """Newest first."""
         for manifest in reversed(self.manifests(warehouse, table)):
-            if _stamp(start) <= manifest.stem < _stamp(end) and not manifest.stem.endswith("-replaced"):
+            if _timestamp(start) <= manifest.stem < _timestamp(end) and not manifest.stem.endswith("-replaced"):
                 yield self.read(manifest)
 
     def prune(self, *, before: int, keep: Collection[str]) -> list[str]:
-        """Gives the ids that it deleted. Each table's newest from `before` stays, as a restore to then needs it."""
-        old = [path for path in self.manifests() if path.stem < _stamp(before)]
-        newest = {path.parent: path for path in old if not path.stem.endswith("-replaced")}
-        spent = [path for path in old if path != newest.get(path.parent) and path.stem not in keep]
+        """Deletes the snapshots from before that time, except those in `keep`, and returns their ids."""
+        expired = [path for path in self._superseded(before) if path.stem not in keep]
         with self._reporting():
-            for manifest in spent:
+            for manifest in expired:
                 # The manifest goes last, so that the next run finishes one that was interrupted.
                 for suffix in (*SUFFIXES.values(), ".json"):
                     manifest.with_name(manifest.stem + suffix).unlink(missing_ok=True)
-        return [manifest.stem for manifest in spent]
+        return [manifest.stem for manifest in expired]
+
+    def _superseded(self, before: int) -> list[Path]:
+        """The manifests from before that time, except each table's newest, which a restore to that time needs."""
+        old = [path for path in self.manifests() if path.stem < _timestamp(before)]
+        newest = {path.parent: path for path in old if not path.stem.endswith("-replaced")}
+        return [path for path in old if path != newest.get(path.parent)]
 
     def verified(self, backup: Backup) -> Path:
-        """Its file of rows."""
+        """The snapshot's file of rows. Raises Damaged unless it matches its checksum."""
         path = self._path(backup, SUFFIXES[backup.backend])
         try:
             checksum = _checksum(path)
@@ -132,7 +136,7 @@ class Store:
 
     def add(self, draft: Backup, write: Callable[[Path], int]) -> Backup:
         """`write` fills a new file and counts its rows. Both files are on disk when this returns."""
-        name = f"{_stamp(draft.taken_at)}-{secrets.token_hex(4)}{'-replaced' if draft.kind == 'replaced' else ''}"
+        name = f"{_timestamp(draft.taken_at)}-{secrets.token_hex(4)}{'-replaced' if draft.kind == 'replaced' else ''}"
         draft = msgspec.structs.replace(draft, id=name)
         data = self._path(draft, SUFFIXES[draft.backend])
         manifest = self._path(draft, ".json")
@@ -150,12 +154,12 @@ class Store:
                     leftover.unlink()
         return backup
 
-    def _shelf(self, warehouse: str, table: str) -> Path:
+    def _table_folder(self, warehouse: str, table: str) -> Path:
         label = re.sub(r"[^a-z0-9_]+", "-", table.lower()).strip("-")[-60:]
         return self.folder / f"{label}-{hashlib.sha256(msgspec.json.encode((warehouse, table))).hexdigest()[:12]}"
 
     def _path(self, backup: Backup, suffix: str) -> Path:
-        return self._shelf(backup.warehouse, backup.table) / f"{backup.id}{suffix}"
+        return self._table_folder(backup.warehouse, backup.table) / f"{backup.id}{suffix}"
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -165,7 +169,7 @@ class Store:
             raise BackupError(f"The snapshot folder {self.folder} cannot be used: {error.strerror}.") from error
 
 
-def _stamp(at: int) -> str:
+def _timestamp(at: int) -> str:
     return moment(at).strftime("%Y%m%dT%H%M%S%f")[:-3] + "Z"
 
 

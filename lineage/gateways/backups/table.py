@@ -36,7 +36,7 @@ class Edit:
     rows_deleted: int = 0
 
     def leave(self, days: Iterable[str]) -> None:
-        """Takes the day of each row, which is empty if it has none."""
+        """Counts rows that cannot be repaired. Takes the day of each, which is empty if it has none."""
         for day in days:
             self.rows_left += 1
             if day:

@@ -211,6 +211,5 @@ def _parse_assertion_run(event: Json) -> AssertionRun:
     # The other native results can hold row values.
     counts = [entry["value"] for entry in result.get("nativeResults") or () if entry["key"] == "failures"]
     failures = int(counts[0]) if counts and (counts[0] or "").isdecimal() else result.get("unexpectedCount")
-    return AssertionRun(
-        event["timestampMillis"], OUTCOMES[result["type"]], failures, _http_url(result.get("externalUrl"))
-    )  # type: ignore[arg-type]
+    url = _http_url(result.get("externalUrl"))
+    return AssertionRun(event["timestampMillis"], OUTCOMES[result["type"]], failures, url)  # type: ignore[arg-type]

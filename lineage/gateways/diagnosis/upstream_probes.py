@@ -62,7 +62,7 @@ class UpstreamProber:
         seen = {snapshot.root}
         with Prober(self.limits, base=self.base) as prober:
             while level:
-                progress(f"UpstreamProber the warehouse: {len(seen):,} assets")
+                progress(f"Probing the warehouse: {len(seen):,} assets")
                 subjects = [Subject(graph.assets[urn], graph, self.policy) for urn in level]
                 to_probe = {
                     subject.urn: level[subject.urn] for subject in subjects if _needs_probe(subject, investigated)

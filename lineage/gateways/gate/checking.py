@@ -1,4 +1,4 @@
-"""From a model to its baseline or its verdict: everything that is read, in order, and then the engine."""
+"""Records a model's baseline, or checks a model against it: reads what is needed, and then runs the engine."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,14 +16,14 @@ from lineage.gate.result import BaselineResult, GateFinding, GateResult
 from lineage.gateways.datahub.consumers import read_downstream
 from lineage.gateways.datahub.models import Version, find_version
 from lineage.gateways.datahub.snapshots.gate import read_footprint, read_writes
-from lineage.gateways.datahub.sql.predicates import read_definition_changes
+from lineage.gateways.datahub.sql.history import read_definition_changes
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.repositories.policy import last_commit
 from lineage.impact.engine import blast_radius
 
-# Authors and other models cost requests, and never change a verdict.
-MOST_TRACED = 50
-MOST_MAPPED = 5
+# Looking up authors and other affected models costs requests and never changes a verdict, so it is limited.
+MAX_TRACED_ASSETS = 50
+MAX_DOWNSTREAM_READS = 5
 
 
 class Gatekeeper:
@@ -68,7 +68,7 @@ class Gatekeeper:
         result = judge(baseline, snapshot, terms)
         if any(finding.kind != "unprofiled" for finding in result.findings):
             snapshot = self._with_authors(snapshot, baseline, result.findings)
-            result = self._with_neighbours(judge(baseline, snapshot, terms), at)
+            result = self._with_other_models(judge(baseline, snapshot, terms), at)
         return snapshot, terms, result
 
     def _read(self, version: Version, at: int, baseline: Snapshot | None) -> tuple[Snapshot, Terms]:
@@ -77,42 +77,57 @@ class Gatekeeper:
         return snapshot, self.policy.terms(version.urn, version.groups, signals.ingestion_accounts)
 
     def _with_authors(self, snapshot: Snapshot, baseline: Snapshot, findings: Sequence[GateFinding]) -> Snapshot:
-        seen: dict[str, int] = {}
-        for finding in (one for one in findings if one.kind not in ("hold", "unprofiled")):
-            seen.setdefault(finding.asset, parse_time(finding.evidence[0].at) + 999)
-        traced = set(list(seen)[:MOST_TRACED])
+        """Adds who changed the assets with findings: in DataHub, in their SQL, and in git."""
+        seen_at: dict[str, int] = {}
+        for finding in findings:
+            if finding.kind not in ("hold", "unprofiled"):
+                # Evidence is dated in whole seconds, so the rest of that second is included.
+                seen_at.setdefault(finding.asset, parse_time(finding.evidence[0].at) + 999)
+        traced = set(list(seen_at)[:MAX_TRACED_ASSETS])
         assets = [asset for asset in snapshot.assets if asset.urn in traced]
         repositories = self.investigator.repositories
         base = self.investigator.base
-        commits = [last_commit(repositories, asset, at=seen[asset.urn], base=base) for asset in assets]
+        commits = [last_commit(repositories, asset, at=seen_at[asset.urn], base=base) for asset in assets]
         changes = [
             *read_writes(self.catalog, assets),
             *read_definition_changes(self.catalog, assets, since=baseline.at, at=snapshot.at),
-            *(one for one in commits if isinstance(one, Change)),
+            *(commit for commit in commits if isinstance(commit, Change)),
         ]
-        changes.sort(key=lambda one: (one.asset, one.at, one.type, one.actor))
+        changes.sort(key=lambda change: (change.asset, change.at, change.type, change.actor))
         return replace(snapshot, changes=tuple(changes))
 
-    def _with_neighbours(self, result: GateResult, at: int) -> GateResult:
-        """The other models below each finding. One reading from the top of a path serves all that lies on it."""
-        policy = self.investigator.policy
-        below = list[Snapshot]()
-        tries = 0
-        models: dict[str, tuple[str, ...]] = {}
-        for urn in list(dict.fromkeys(one.asset for one in result.findings))[:MOST_TRACED]:
-            with suppress(LineageError):
-                known = next((one for one in below if any(urn in asset.urns for asset in one.assets)), None)
-                if known is None and tries < MOST_MAPPED and urn != result.model:
-                    tries += 1
-                    known = read_downstream(self.catalog, urn, at=at, policy=policy.signals, progress=lambda step: None)
-                    below.append(known)
-                models[urn] = (
-                    tuple(one for one in self._models_below(known, urn) if one != result.model) if known else ()
-                )
-        findings = (replace(one, other_models=models.get(one.asset, ())) for one in result.findings)
+    def _with_other_models(self, result: GateResult, at: int) -> GateResult:
+        """Adds to each finding the other models downstream of its asset."""
+        urns = list(dict.fromkeys(finding.asset for finding in result.findings))[:MAX_TRACED_ASSETS]
+        models = self._find_other_models(urns, result.model, at)
+        findings = (replace(finding, other_models=models.get(finding.asset, ())) for finding in result.findings)
         return replace(result, findings=tuple(findings))
+
+    def _find_other_models(self, urns: Sequence[str], model: str, at: int) -> dict[str, tuple[str, ...]]:
+        """A snapshot of one asset's downstream is reused for every later asset that it contains."""
+        signals = self.investigator.policy.signals
+        snapshots: list[Snapshot] = []
+        reads = 0
+        models = {}
+        for urn in urns:
+            with suppress(LineageError):
+                snapshot = _first_containing(snapshots, urn)
+                if snapshot is None and reads < MAX_DOWNSTREAM_READS and urn != model:
+                    reads += 1
+                    snapshot = read_downstream(self.catalog, urn, at=at, policy=signals, progress=lambda step: None)
+                    snapshots.append(snapshot)
+                if snapshot:
+                    models[urn] = tuple(other for other in self._models_below(snapshot, urn) if other != model)
+        return models
 
     def _models_below(self, snapshot: Snapshot, urn: str) -> tuple[str, ...]:
         root = next(asset.urn for asset in snapshot.assets if urn in asset.urns)
         radius = blast_radius(replace(snapshot, root=root), self.investigator.policy)
-        return tuple(sorted(one.asset for one in radius.models))
+        return tuple(sorted(model.asset for model in radius.models))
+
+
+def _first_containing(snapshots: Sequence[Snapshot], urn: str) -> Snapshot | None:
+    for snapshot in snapshots:
+        if any(urn in asset.urns for asset in snapshot.assets):
+            return snapshot
+    return None

@@ -18,7 +18,7 @@ from lineage.gateways.warehouses.queries import select
 from lineage.gateways.warehouses.session import Session
 
 # A deploy waits for these scans.
-MOST_PROBED = 20
+MAX_PROBED_TABLES = 20
 
 
 def probe_for_baseline(investigator: Investigator, snapshot: Snapshot, terms: Terms) -> Snapshot:
@@ -31,7 +31,7 @@ def probe_for_baseline(investigator: Investigator, snapshot: Snapshot, terms: Te
         and _profiled_columns(comparison.now, urn).isdisjoint(columns)
         and warehouse_for(investigator.warehouses, comparison.asset(urn))
     ]
-    probed = _probe(investigator, snapshot, unprofiled[:MOST_PROBED])
+    probed = _probe(investigator, snapshot, unprofiled[:MAX_PROBED_TABLES])
     probes = []
     gaps = set(probed.gaps)
     with Prober(investigator.catalog.limits, base=investigator.base) as prober:
@@ -72,12 +72,14 @@ def _probe(investigator: Investigator, snapshot: Snapshot, tables: list[str]) ->
 
 def _with_deviations(investigator: Investigator, prober: Prober, comparison: Comparison, probe: Probe) -> Probe:
     """A mean's shift is measured in the baseline's standard deviations, which a probe leaves out."""
-    read = comparison.columns[probe.asset]
-    means = {column.name: column.mean for column in probe.columns if column.name in read and column.mean is not None}
-    found = warehouse_for(investigator.warehouses, comparison.asset(probe.asset))
-    if not (means and found):
+    used_columns = comparison.columns[probe.asset]
+    means = {
+        column.name: column.mean for column in probe.columns if column.name in used_columns and column.mean is not None
+    }
+    match = warehouse_for(investigator.warehouses, comparison.asset(probe.asset))
+    if not (means and match):
         return probe
-    warehouse = found[0]
+    warehouse = match[0]
     if not investigator.memory.spend(warehouse.name, 1, daily=warehouse.daily_probes):
         raise ProbeFailure(f"Today's budget of probes of {warehouse.name} is spent (daily_probes).")
     with prober.session(warehouse) as session:

@@ -109,7 +109,7 @@ def _map_downstream(
     again: Reinvestigation | None,
     progress: Progress,
 ) -> tuple[list[Snapshot], Impact]:
-    """What is downstream of each cause, and their merge_steps blast radius. `held_urns` are read with the first."""
+    """What is downstream of each cause, and their combined blast radius. `held_urns` are read with the first."""
     snapshots: list[Snapshot] = []
     impacts = []
     for cause in causes:

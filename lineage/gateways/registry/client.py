@@ -1,4 +1,4 @@
-"""The far side of `process.call`. Only that subprocess imports this."""
+"""The subprocess's side of `process.call`. Only that subprocess imports this, because it imports MLflow."""
 
 import faulthandler
 import sqlite3
@@ -19,10 +19,11 @@ from lineage.gateways.registry.settings import REGISTRY, SQLITE, TRACKING, Regis
 
 T = TypeVar("T")
 SCHEMA_CHANGES = (sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_DROP_TABLE)
-FOREIGN_DATABASE = ("not authorized", "out-of-date database", "file is not a database")
+NOT_AN_MLFLOW_STORE = ("not authorized", "out-of-date database", "file is not a database")
 
 
 def serve(question: type[T], answer: Callable[[MlflowClient, T], object], *, read_only: bool) -> None:
+    """Reads one question from standard input, and writes one Reply to standard output."""
     # If our worker is killed, nobody else would stop us before its lease ends.
     faulthandler.dump_traceback_later(float(sys.argv[1]), exit=True)
     try:
@@ -43,7 +44,7 @@ def explain(error: Exception) -> LineageError:
     if isinstance(error, LineageError):
         return error
     text = redacted(str(error))
-    if environ[TRACKING].startswith(SQLITE) and any(sign in text for sign in FOREIGN_DATABASE):
+    if environ[TRACKING].startswith(SQLITE) and any(sign in text for sign in NOT_AN_MLFLOW_STORE):
         return RegistryError(
             "The database is not a store of this version of MLflow, and Headwater never creates or migrates one. "
             f"Check {TRACKING}, or point it at an MLflow server."

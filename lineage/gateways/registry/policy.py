@@ -32,8 +32,8 @@ class RegistryPolicy(Section, frozen=True):
                 f"{name} is not in the platform and environment of recovery.registry, so MLflow cannot speak for it. "
                 "Replace it in its own system, then ask for a waiver."
             )
-        if found := split_version(name, self.separator):
-            return found
+        if name_and_version := split_version(name, self.separator):
+            return name_and_version
         raise InvalidInput(
             f"{name} does not end in {self.separator!r} and a version, so it cannot be found in MLflow. "
             "Set recovery.registry.separator, or ask for a waiver."

@@ -18,6 +18,7 @@ T = TypeVar("T")
 class Reply(msgspec.Struct, frozen=True):
     answer: msgspec.Raw = msgspec.Raw(b"null")
     error: str = ""
+    # Whether the error is temporary.
     passing: bool = False
 
 
@@ -28,7 +29,7 @@ def call(module: str, question: object, answer: type[T], limit: timedelta) -> T:
     try:
         # MLflow makes folders where it is started.
         with tempfile.TemporaryDirectory(prefix="headwater-mlflow-") as folder:
-            ended = subprocess.run(
+            process = subprocess.run(
                 [sys.executable, "-P", "-m", module, str(seconds)],
                 input=msgspec.json.encode(question),
                 capture_output=True,
@@ -42,10 +43,12 @@ def call(module: str, question: object, answer: type[T], limit: timedelta) -> T:
     except OSError as error:
         raise RegistryUnavailable(f"MLflow's client could not be started: {error.strerror}.") from None
     try:
-        reply = msgspec.json.decode(ended.stdout, type=Reply)
+        reply = msgspec.json.decode(process.stdout, type=Reply)
     except msgspec.DecodeError:
-        last = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise RegistryUnavailable(redacted(f"MLflow's client ended with status {ended.returncode}. {last}")) from None
+        last_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise RegistryUnavailable(
+            redacted(f"MLflow's client ended with status {process.returncode}. {last_line}")
+        ) from None
     if reply.error:
         raise (RegistryUnavailable if reply.passing else RegistryError)(reply.error)
     return msgspec.json.decode(reply.answer, type=answer)

@@ -43,10 +43,11 @@ def read_models(
     wanted: dict[str, frozenset[int]] = {}
     for urn in urns:
         try:
-            name, number = located[urn] = policy.locate(urn)
+            name, number = policy.locate(urn)
         except InvalidInput as error:
             unread[urn] = error
             continue
+        located[urn] = (name, number)
         reported = (reported_version(text, urn, name, policy.separator) for text in served)
         wanted[name] = wanted.get(name, frozenset()).union([number], filter(None, reported))
     if not wanted:
@@ -55,10 +56,10 @@ def read_models(
         answer = call(READING, Question(wanted, replacing), Answer, policy.timeout)
     except LineageError as error:
         return {}, unread | dict.fromkeys(located, error)
-    found = {}
+    models = {}
     for urn, (name, number) in located.items():
         if name in answer.models:
-            found[urn] = HeldModel(answer.models[name], number)
+            models[urn] = HeldModel(answer.models[name], number)
         else:
             unread[urn] = RegistryError(answer.refused[name])
-    return found, unread
+    return models, unread

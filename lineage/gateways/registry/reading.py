@@ -20,7 +20,7 @@ def answer(client: MlflowClient, question: Question) -> Answer:
     refused = {}
     for name, wanted in question.models.items():
         try:
-            models[name] = _read(client, name, wanted, question.replacing)
+            models[name] = _read_model(client, name, wanted, question.replacing)
         except MlflowException as error:
             if isinstance(failure := explain(error), RegistryUnavailable):
                 raise
@@ -33,25 +33,33 @@ def answer(client: MlflowClient, question: Question) -> Answer:
     return Answer(models, refused)
 
 
-def _read(client: MlflowClient, name: str, wanted: frozenset[int], replacing: Replacing | None) -> RegisteredModel:
+def _read_model(
+    client: MlflowClient, name: str, wanted: frozenset[int], replacing: Replacing | None
+) -> RegisteredModel:
     aliases = {alias: int(number) for alias, number in client.get_registered_model(name).aliases.items()}
-    versions = {version.number: version for version in _versions(client, name)}
+    versions = {version.number: version for version in _list_versions(client, name)}
     in_use = RegisteredModel(name, versions, aliases).versions_in_use()
     for number in versions.keys() & {*wanted, *in_use}:
         versions[number] = _with_run(client, versions[number])
     if replacing:
-        latest = 0
-        for version in sorted(versions.values(), key=lambda each: each.created, reverse=True):
-            # A run starts before its version is registered, so none of the rest can be later.
-            if version.created < latest and not replacing.every_run:
-                break
-            version = versions[version.number] = _with_run(client, version)
-            if version.can_replace(replacing.held, last_good=replacing.last_good, onset=replacing.onset):
-                latest = max(latest, version.trained_from)
+        _add_rollback_runs(client, versions, replacing)
     return RegisteredModel(name, versions, aliases)
 
 
-def _versions(client: MlflowClient, name: str) -> Iterator[Version]:
+def _add_rollback_runs(client: MlflowClient, versions: dict[int, Version], replacing: Replacing) -> None:
+    """Adds runs to `versions` in place, newest first, until the latest candidate for a rollback is certain."""
+    latest_training = 0
+    for listed in sorted(versions.values(), key=lambda version: version.created, reverse=True):
+        # A run starts before its version is registered, so none of the older versions was trained later.
+        if listed.created < latest_training and not replacing.every_run:
+            return
+        version = _with_run(client, listed)
+        versions[version.number] = version
+        if version.can_replace(replacing.held, last_good=replacing.last_good, onset=replacing.onset):
+            latest_training = max(latest_training, version.trained_from)
+
+
+def _list_versions(client: MlflowClient, name: str) -> Iterator[Version]:
     # MLflow's filters have no escapes, so a character that could end the string becomes a wildcard.
     pattern = re.sub(r"""['"\\]""", "_", name)
     condition = f"name {'=' if pattern == name else 'LIKE'} '{pattern}'"
@@ -59,14 +67,14 @@ def _versions(client: MlflowClient, name: str) -> Iterator[Version]:
     while True:
         # Pages are offsets, and the default order shifts whenever a version is edited.
         page = client.search_model_versions(condition, PAGE, order_by=["version_number ASC"], page_token=token)
-        for found in page:
-            if found.name == name:
+        for version in page:
+            if version.name == name:
                 yield Version(
-                    number=int(found.version),
-                    created=found.creation_timestamp,
-                    status=found.status or "",
-                    stage=found.current_stage or "",
-                    run_id=found.run_id or "",
+                    number=int(version.version),
+                    created=version.creation_timestamp,
+                    status=version.status or "",
+                    stage=version.current_stage or "",
+                    run_id=version.run_id or "",
                 )
         if not (token := page.token):
             return

@@ -13,11 +13,11 @@ TRACKING = "MLFLOW_TRACKING_URI"
 REGISTRY = "MLFLOW_REGISTRY_URI"
 SQLITE = "sqlite:///"
 SECRETS = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
-PASSED_ON = (
+INHERITED_VARIABLES = (
     *("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "MLFLOW_WORKSPACE"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
-LONGEST_MESSAGE = 400
+MAX_MESSAGE_LENGTH = 400
 
 
 class RegistryError(LineageError):
@@ -40,14 +40,14 @@ def client_environment(seconds: float) -> dict[str, str]:
     kept = {
         name: str(Path(value).absolute()) if name.endswith("_CERT_PATH") else value
         for name, value in os.environ.items()
-        if value and (name.upper() in PASSED_ON or name.startswith("MLFLOW_TRACKING_"))
+        if value and (name.upper() in INHERITED_VARIABLES or name.startswith("MLFLOW_TRACKING_"))
     }
-    tracking = _address(TRACKING)
+    tracking = _uri_from_environment(TRACKING)
     return {
         **kept,
         **NO_TELEMETRY,
         TRACKING: tracking,
-        REGISTRY: _address(REGISTRY) if os.environ.get(REGISTRY, "").strip() else tracking,
+        REGISTRY: _uri_from_environment(REGISTRY) if os.environ.get(REGISTRY, "").strip() else tracking,
         # Our own work is retried, with a backoff that holds no worker.
         "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
         "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
@@ -60,15 +60,15 @@ def redacted(text: str) -> str:
     text = re.sub(r"://[^/\s]*@", "://", text)
     text = re.sub(r"\bBasic [A-Za-z0-9+/]{8,}=*", "Basic ***", text)
     in_addresses = (re.search(r"://[^/:]*:([^/]+)@", os.environ.get(name, "")) for name in (TRACKING, REGISTRY))
-    secrets = [*(os.environ.get(name, "") for name in SECRETS), *(found[1] for found in in_addresses if found)]
+    secrets = [*(os.environ.get(name, "") for name in SECRETS), *(match[1] for match in in_addresses if match)]
     for secret in filter(None, secrets):
         for spelling in (secret, unquote(secret), repr(secret)[1:-1]):
             text = text.replace(spelling, "***")
     text = " ".join(text.split())
-    return text if len(text) <= LONGEST_MESSAGE else f"{text[:LONGEST_MESSAGE]}…"
+    return text if len(text) <= MAX_MESSAGE_LENGTH else f"{text[:MAX_MESSAGE_LENGTH]}…"
 
 
-def _address(variable: str) -> str:
+def _uri_from_environment(variable: str) -> str:
     uri = os.environ[variable].strip()
     if uri.startswith(SQLITE):
         return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).absolute()}"

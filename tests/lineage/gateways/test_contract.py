@@ -19,7 +19,7 @@ SAMPLES = {int: [0], str: ["urn"], reproduce.Figure: list(reproduce.FIGURES)}
 
 def printed():
     for name, show in inspect.getmembers(reproduce, inspect.isfunction):
-        samples = [SAMPLES.get(one.annotation, ()) for one in inspect.signature(show).parameters.values()]
+        samples = [SAMPLES.get(parameter.annotation, ()) for parameter in inspect.signature(show).parameters.values()]
         for arguments in itertools.product(*samples) if name.startswith("show_") else ():
             if (words := shlex.split(show(*arguments)))[:2] == ["datahub", "graphql"]:
                 yield f"{name}-{arguments[-1]}", words[-1]

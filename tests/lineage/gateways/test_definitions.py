@@ -33,7 +33,9 @@ def same(sql, expected):
 
 class Records:
     def __init__(self, catalog, home):
-        self.catalog, self.home, self.clone = catalog, home, home / "clone"
+        self.catalog = catalog
+        self.home = home
+        self.clone = home / "clone"
         self.estate = Estate(NOW - 40 * DAY)
         self.raw = self.estate.table("db.raw.orders", platform="duckdb")
         self.table, self.node = self.model("sales", self.raw)

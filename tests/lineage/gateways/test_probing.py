@@ -22,9 +22,9 @@ AT = millis(datetime(2026, 3, 16, 5, tzinfo=UTC))
 COLUMNS = {"id": "INTEGER", "event_at": "TIMESTAMP", "amount": "DOUBLE", "email": "TEXT"}
 
 
-def events(*, until=0, days=45, weekdays_only=False, each=48):
+def events(*, until=0, days=45, weekdays_only=False, per_day=48):
     """Every half hour, up to so many days ago."""
-    times = (moment(AT - until * DAY - step * DAY // each) for step in range((days - until) * each, 0, -1))
+    times = (moment(AT - until * DAY - step * DAY // per_day) for step in range((days - until) * per_day, 0, -1))
     kept = [at for at in times if not weekdays_only or at.weekday() < 5]
     return [(n, at.strftime("%Y-%m-%d %H:%M:%S"), 20.0 + n % 7, f"user{n}@example.com") for n, at in enumerate(kept)]
 
@@ -68,7 +68,7 @@ class Warehouse:
         warehouse = WarehousePolicy(self.platform, f"{self.platform}:///{self.path}", "shop", **entry)
         investigator = Investigator(self.site.catalog, DiagnosisPolicy(assets=rules), warehouses=[warehouse])
         self.snapshot, diagnosis = investigator.diagnose(self.urns[name], at=AT)
-        cited = [item for one in (*diagnosis.causes, *diagnosis.rejected, diagnosis) for item in one.evidence]
+        cited = [item for part in (*diagnosis.causes, *diagnosis.rejected, diagnosis) for item in part.evidence]
         for item in (item for item in cited if item.source == "probe"):
             self.check_reproduction(item)
         return diagnosis
@@ -240,7 +240,7 @@ def test_rows_from_long_ago_can_still_lag(warehouse):
 @pytest.mark.parametrize("place", [3, 400, 499])
 def test_no_column_of_a_wide_table_is_skipped(warehouse, place):
     columns = {"event_at": "TIMESTAMP", **{f"c{number}": "TEXT" for number in range(1, 500)}}
-    warehouse.table("dates", [(row[1],) for row in events(days=12, each=24)], columns={"event_at": "TIMESTAMP"})
+    warehouse.table("dates", [(row[1],) for row in events(days=12, per_day=24)], columns={"event_at": "TIMESTAMP"})
     values = dict.fromkeys(columns, "'v'")
     values.update({"event_at": "event_at", f"c{place}": "CASE WHEN event_at < '2026-03-13' THEN 'v' END"})
     with warehouse.connect() as database:

@@ -31,7 +31,7 @@ def load_readers(catalog, count):
 def test_every_consumer_is_in_the_blast_radius(sandbox_site, catalog):
     readers = load_readers(catalog, MAX_LISTED_EDGES + 10)
     impact = map_impact(sandbox_site.catalog, DiagnosisPolicy(), HUB, at=sandbox_site.now)
-    assert ({one.asset for one in impact.assets}, impact.complete) == (readers, True)
+    assert ({affected.asset for affected in impact.assets}, impact.complete) == (readers, True)
 
 
 def test_every_parent_is_read(site):

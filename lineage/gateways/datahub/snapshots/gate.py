@@ -23,10 +23,10 @@ CHANGE_BY_ASPECT: dict[str, tuple[ChangeType, str]] = {
     "status": ("status", "It was deleted from DataHub"),
     "deprecation": ("deprecation", "It was marked as deprecated"),
     "ownership": ("ownership", "Its owners were changed"),
-    "upstreamLineage": ("lineage", "Its lineage was stamp_of"),
-    "mlFeatureProperties": ("lineage", "Its sources were stamp_of"),
-    "mlPrimaryKeyProperties": ("lineage", "Its sources were stamp_of"),
-    "mlModelProperties": ("lineage", "Its features and training were stamp_of"),
+    "upstreamLineage": ("lineage", "Its lineage was written"),
+    "mlFeatureProperties": ("lineage", "Its sources were written"),
+    "mlPrimaryKeyProperties": ("lineage", "Its sources were written"),
+    "mlModelProperties": ("lineage", "Its features and training were written"),
     "schemaMetadata": ("schema", "Its source dates the schema"),
 }
 # The aspects that only one type of entity has.

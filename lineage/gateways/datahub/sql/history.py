@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
@@ -63,7 +63,7 @@ def read_query_sql(catalog: Catalog, assets: Iterable[Asset], *, since: int) -> 
     """
     owners = _assets_by_dataset(assets)
     lineages = _read_history(catalog, "dataset", "upstreamLineage", owners, since)
-    query_urns = {query for aspects in lineages.values() for aspect in aspects for query in _query_urns(aspect)}
+    query_urns = {query for aspect in chain.from_iterable(lineages.values()) for query in _query_urns(aspect)}
     queries = _read_history(catalog, "query", "queryProperties", query_urns, since)
     versions: dict[str, list[SqlVersion]] = defaultdict(list)
     for urn, aspects in lineages.items():

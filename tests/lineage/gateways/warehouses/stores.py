@@ -52,9 +52,9 @@ class Store:
 
     def fill(self, columns, rows, table="orders"):
         def literal(value):
-            return (
-                "NULL" if value is None else "'" + value.replace("'", "''") + "'" if isinstance(value, str) else value
-            )
+            if value is None:
+                return "NULL"
+            return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else value
 
         values = ", ".join(f"({', '.join(str(literal(value)) for value in row)})" for row in rows)
         self.run(f"CREATE TABLE {table} ({columns})", *([f"INSERT INTO {table} VALUES {values}"] if rows else []))

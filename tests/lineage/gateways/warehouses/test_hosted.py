@@ -88,7 +88,9 @@ def test_hosted_sql_parses_and_its_translation_gives_duckdbs_figures(duck, platf
         session = Translated(platform, connection, columns)
         window = Window(NOW - DAY, NOW)
         probe = read_table(session, "shop.main.orders", Asset("a"), AssetRule("*", **RULE), window, None, False)
-        assert [session.scan(check.sql)[0][0] for check in probe.checks] == [one.failures for one in expected.checks]
+        assert [session.scan(check.sql)[0][0] for check in probe.checks] == [
+            check.failures for check in expected.checks
+        ]
         assert session.scan(probe.sql.future)[0][0] == expected.future_rows
         assert session.scan(probe.sql.newest)[0][0] is not None
     for figure in ("rows", "columns", "periods", "newest", "future_rows"):

@@ -148,7 +148,8 @@ def test_a_relative_path_is_tried_in_the_working_directory_and_then_beside_the_p
 
 
 def test_a_password_comes_from_the_environment_as_it_is_and_is_never_shown(postgres, monkeypatch):
-    password, role = "p@ss/w%41rd#?", postgres.prefix.partition(".")[2]
+    password = "p@ss/w%41rd#?"
+    role = postgres.prefix.partition(".")[2]
     postgres.fill("id INTEGER, hidden TEXT", [(1, "x")])
     postgres.run(
         f"CREATE ROLE {role} LOGIN PASSWORD '{password}'",
