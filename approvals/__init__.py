@@ -1,1 +1,1 @@
-"""Who may do what, and the record of it. This app knows nothing of data."""
+"""Who may do what, and the record of it. Of data it knows only the names of plan kinds, roles and queues."""

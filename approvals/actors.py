@@ -1,4 +1,4 @@
-"""Who is acting, and by what way. Every service takes one."""
+"""Who is acting, and through which channel. Every service takes one."""
 
 from enum import StrEnum
 from typing import Self
@@ -20,7 +20,7 @@ class Channel(StrEnum):
 
 
 class Actor(Struct, frozen=True, kw_only=True):
-    """`roles` and `signed_in` are as of its making, which suits a page. Services read them afresh."""
+    """`roles` and `signed_in` are read once, which is enough for a page. Services call `refreshed` first."""
 
     name: str
     channel: Channel
@@ -41,7 +41,7 @@ class Actor(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def outside(cls, name: str, channel: Channel) -> Self:
-        """Another system that a signature vouches for, or someone in it. It may do what a responder's token may."""
+        """Another system whose signature we have verified, or a person in it. It has the responder role."""
         return cls(
             name=f"{channel}:{name}".rstrip(":"), channel=channel, signed_in=True, roles=frozenset({Role.RESPONDER})
         )
@@ -53,8 +53,8 @@ class Actor(Struct, frozen=True, kw_only=True):
     @classmethod
     def of_token(cls, token: Token, channel: Channel = Channel.API) -> Self:
         if token.user is None:
-            actor = cls(name=f"service:{token.name}", channel=channel, roles=frozenset(map(Role, token.roles)))
-            actor = replace(actor, signed_in=True)
+            roles = frozenset(map(Role, token.roles))
+            actor = cls(name=f"service:{token.name}", channel=channel, roles=roles, signed_in=True)
         else:
             actor = cls.of_user(token.user, channel)
         if token.state != "active":

@@ -27,6 +27,16 @@ class _Block:
     depth: int
     # In the order they happened, each with whether it is a refusal.
     entries: list[tuple[AuditEntry, bool]] = field(default_factory=list)
+    committed: bool = False
+
+    def store(self) -> None:
+        _append([entry for entry, _refused in self.entries])
+
+    def keep_only_refusals(self) -> None:
+        self.entries = [(entry, refused) for entry, refused in self.entries if refused]
+
+    def mark_committed(self) -> None:
+        self.committed = True
 
 
 _open_block: ContextVar[_Block | None] = ContextVar("audit_block", default=None)
@@ -43,26 +53,25 @@ def atomic() -> Iterator[None]:
     check_transaction()
     outer = _open_block.get()
     block = _Block(depth=len(connection.atomic_blocks) + 1)
-    committed: list[bool] = []
     try:
         with transaction.atomic():
             if outer is None:
-                transaction.on_commit(lambda: committed.append(True))
-            reset = _open_block.set(block)
+                transaction.on_commit(block.mark_committed)
+            context_token = _open_block.set(block)
             try:
                 yield
             finally:
-                _open_block.reset(reset)
+                _open_block.reset(context_token)
             if transaction.get_rollback():
                 raise RuntimeError("This transaction is broken; raise an exception to roll it back.")
             if outer is None:
-                _append([entry for entry, _ in block.entries])
+                block.store()
     except BaseException:
-        block.entries = [(entry, refused) for entry, refused in block.entries if refused]
+        block.keep_only_refusals()
         # An exception from a commit hook arrives here too, when the entries are already stored.
-        if outer is None and block.entries and not committed:
+        if outer is None and block.entries and not block.committed:
             with transaction.atomic():
-                _append([entry for entry, _ in block.entries])
+                block.store()
         raise
     finally:
         if outer:
@@ -70,10 +79,12 @@ def atomic() -> Iterator[None]:
 
 
 def check_transaction() -> None:
+    """Raises RuntimeError if the innermost transaction is Django's own, and not one of `atomic`."""
     block = _open_block.get()
-    foreign = connection.atomic_blocks[block.depth if block else 0 :]
+    our_depth = block.depth if block else 0
+    django_blocks = connection.atomic_blocks[our_depth:]
     # Like Django's own `durable`, this overlooks the block that wraps a test.
-    if not all(getattr(each, "_from_testcase", False) for each in foreign):
+    if not all(getattr(django_block, "_from_testcase", False) for django_block in django_blocks):
         raise RuntimeError("Use approvals.audit.atomic, not Django's, around code that audits.")
 
 
@@ -127,20 +138,21 @@ def _append(entries: list[AuditEntry]) -> None:
         return
     key = key_id()
     lock("audit")
-    last, previous = head()
+    last_id, previous = head()
     at = timezone.now()
-    for number, entry in enumerate(entries, last + 1):
+    for number, entry in enumerate(entries, last_id + 1):
         entry.id = number
         entry.at = at
         entry.key_id = key
         entry.previous = previous
-        entry.hash = previous = entry.signature()
+        entry.hash = entry.signature()
+        previous = entry.hash
     AuditEntry.objects.bulk_create(entries, batch_size=1000)
     if log.isEnabledFor(logging.INFO):
         transaction.on_commit(lambda: _log(entries))
 
 
 def _log(entries: list[AuditEntry]) -> None:
-    """The entry has who and what. The line only ties it to its request."""
+    """The log line only links an entry to its request. The entry itself says who did what."""
     for entry in entries:
         log.info("%s", entry.action, extra={"entry": entry.id, "topic": entry.topic})

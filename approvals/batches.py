@@ -9,10 +9,10 @@ from approvals.canonical import canonical, storable
 from approvals.handlers import BatchHandler, Handler, Result
 from approvals.models import Effect, EffectState, Plan
 
-LONGEST_RESULT = 8192
+MAX_RESULT_BYTES = 8192
 
 
-def batched(handler: Handler | BatchHandler) -> BatchHandler:
+def as_batch_handler(handler: Handler | BatchHandler) -> BatchHandler:
     if isinstance(handler, BatchHandler):
         return handler
     return BatchHandler(
@@ -26,36 +26,40 @@ def batched(handler: Handler | BatchHandler) -> BatchHandler:
     )
 
 
-def batches(effects: Iterable[Effect], handlers: Mapping[str, BatchHandler]) -> Iterator[list[Effect]]:
-    batch: dict[str, Effect] = {}
+def split_into_batches(effects: Iterable[Effect], handlers: Mapping[str, BatchHandler]) -> Iterator[list[Effect]]:
+    """Keeps their order. A batch holds neighbouring effects that differ only in their targets."""
+    by_target: dict[str, Effect] = {}
     for effect in effects:
-        if batch:
-            first = next(iter(batch.values()))
-            size = handlers[first.type].size if first.type in handlers else 1
-            if (first.type, first.content) != (effect.type, effect.content) or effect.target in batch:
-                size = 0
-            if len(batch) >= size:
-                yield list(batch.values())
-                batch = {}
-        batch[effect.target] = effect
-    if batch:
-        yield list(batch.values())
+        if by_target and not _can_join(by_target, effect, handlers):
+            yield list(by_target.values())
+            by_target = {}
+        by_target[effect.target] = effect
+    if by_target:
+        yield list(by_target.values())
+
+
+def _can_join(by_target: Mapping[str, Effect], effect: Effect, handlers: Mapping[str, BatchHandler]) -> bool:
+    first = next(iter(by_target.values()))
+    if first.type != effect.type or first.content != effect.content or effect.target in by_target:
+        return False
+    max_size = handlers[first.type].size if first.type in handlers else 1
+    return len(by_target) < max_size
 
 
 def add_result(effect: Effect, more: Result) -> None:
     merged = storable({**effect.result, **more})
-    too_long = len(canonical(merged)) > LONGEST_RESULT
+    too_long = len(canonical(merged)) > MAX_RESULT_BYTES
     effect.result = {**effect.result, "note": "The result is too long to keep."} if too_long else merged
 
 
-def store(plan: Plan, effects: Sequence[Effect], state: EffectState, error: str = "") -> None:
-    """Effects that fared alike share one audit entry, which lists their `targets`."""
-    alike = defaultdict(list)
+def store_state(plan: Plan, effects: Sequence[Effect], state: EffectState, error: str = "") -> None:
+    """Saves the effects' new state. Those with the same outcome share one audit entry, which lists `targets`."""
+    by_outcome = defaultdict(list)
     for effect in effects:
-        alike[effect.state, effect.type, effect.attempts, canonical(effect.result)].append(effect)
+        by_outcome[effect.state, effect.type, effect.attempts, canonical(effect.result)].append(effect)
         effect.state = state.value
         effect.error = error
-    for (before, *_), group in alike.items():
+    for (before, *_), group in by_outcome.items():
         first = group[0]
         facts = {name: getattr(first, name) for name in ("state", "attempts", "result", "error")}
         Effect.objects.filter(pk__in=[effect.pk for effect in group]).update(**facts)

@@ -19,7 +19,7 @@ BROKER_FAULTS = (OperationalError, RedisError, OSError)
 
 
 def notify(work: Work) -> bool:
-    """False if the broker is down. That is no error: the row is stored, and the sweep will send it again."""
+    """False if the broker is down. That is not an error: the row is stored, and the sweep will send it again."""
     try:
         _app().send_task(work.task, args=[work.pk], queue=work.queue, ignore_result=True)
     except BROKER_FAULTS as error:

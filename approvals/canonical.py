@@ -15,27 +15,27 @@ def storable_text(text: str) -> str:
 
 def storable(value: object) -> Any:
     """Plain JSON values. Structs, enums, sets and times are converted as msgspec does."""
-    return _settle(msgspec.to_builtins(value, str_keys=True, order="deterministic"))
+    return _as_postgres_stores_it(msgspec.to_builtins(value, str_keys=True, order="deterministic"))
 
 
 def canonical(value: object) -> bytes:
-    """The one spelling of a `storable` value."""
+    """A `storable` value as JSON, always the same bytes for the same value."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
 def digest(*parts: str) -> str:
-    """Of some texts. These digests are stored, and are in URNs that we have written."""
+    """SHA-256 of the texts. It must never change: digests are stored, and are in URNs that we have written."""
     return hashlib.sha256("\n".join(parts).encode(errors="backslashreplace")).hexdigest()
 
 
-def _settle(value: object) -> object:
+def _as_postgres_stores_it(value: object) -> object:
     match value:
         case str():
             return storable_text(value)
         case dict():
-            return {storable_text(key): _settle(item) for key, item in value.items()}
+            return {storable_text(key): _as_postgres_stores_it(item) for key, item in value.items()}
         case list() | tuple():
-            return [_settle(item) for item in value]
+            return [_as_postgres_stores_it(item) for item in value]
         case float() if not math.isfinite(value):
             return str(value)
         case float():

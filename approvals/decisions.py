@@ -1,6 +1,7 @@
 """Approving and rejecting. Web, REST and chat all come through here."""
 
 import hmac
+from collections import Counter
 
 from approvals import audit
 from approvals.access import why_not
@@ -33,13 +34,14 @@ def why_not_decide(actor: Actor, plan: Plan, verdict: Verdict = Verdict.APPROVE)
     if error := why_not(actor, plan.terms.approvers, Scope.APPROVE):
         return error
     user_id = actor.user.pk if actor.user else None
-    if verdict == Verdict.APPROVE and user_id in plan.requesters:
+    is_approval = verdict == Verdict.APPROVE
+    if is_approval and user_id in plan.requesters:
         return Forbidden("You asked for this plan, so someone else must approve it.")
     if plan.overdue:
         return Conflict("This plan has expired. Retry it to propose a new one.")
     if plan.state != PlanState.PENDING:
         return Conflict(f"This plan is {plan.state}; only a pending plan can be decided.")
-    if verdict == Verdict.APPROVE and any(decision.user_id == user_id for decision in plan.decisions.all()):
+    if is_approval and any(decision.user_id == user_id for decision in plan.decisions.all()):
         return Conflict("You have approved this plan; it waits for another person.")
     return None
 
@@ -47,7 +49,7 @@ def why_not_decide(actor: Actor, plan: Plan, verdict: Verdict = Verdict.APPROVE)
 def missing_approvals(plan: Plan) -> dict[Role, int]:
     """How many more it needs from each role, now.
 
-    An approval counts while its seal is good, it quotes the plan's digest, and its giver is active and holds the role.
+    An approval counts if its seal is valid, it quotes the plan's digest, and the approver is active and has the role.
     """
     approvers = {
         decision.user_id
@@ -55,8 +57,9 @@ def missing_approvals(plan: Plan) -> dict[Role, int]:
         if hmac.compare_digest(decision.seal.encode(), decision.signature().encode())
     }
     grants = RoleGrant.objects.filter(user__in=approvers.difference(plan.requesters), user__is_active=True)
-    held = list(grants.values_list("role", flat=True))
-    return {role: need - held.count(role) for role, need in plan.terms.approvers.items() if need > held.count(role)}
+    approvals_by_role = Counter(grants.values_list("role", flat=True))
+    missing = {role: needed - approvals_by_role[role] for role, needed in plan.terms.approvers.items()}
+    return {role: count for role, count in missing.items() if count > 0}
 
 
 @audit.atomic()
@@ -67,8 +70,8 @@ def _decide(actor: Actor, plan_id: int, verdict: Verdict, digest: str, reason: s
     plan = Plan.objects.select_for_update(no_key=True).filter(pk=plan_id).first()
     actor = actor.refreshed()
     if plan is None:
-        missing = why_not(actor, APPROVER_ROLES, Scope.APPROVE) or NotFound(f"There is no plan {plan_id}.")
-        raise audit.refuse(actor, action, key, missing)
+        refusal = why_not(actor, APPROVER_ROLES, Scope.APPROVE) or NotFound(f"There is no plan {plan_id}.")
+        raise audit.refuse(actor, action, key, refusal)
     error = why_not_decide(actor, plan, verdict)
     if error is None and digest != plan.digest:
         error = Conflict("That is not this plan's digest. Read the plan again, and quote the digest that it shows.")

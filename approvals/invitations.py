@@ -35,15 +35,15 @@ def invite(actor: Actor, username: str, *, email: str = "", roles: Collection[Ro
 
 @audit.atomic()
 def renew(actor: Actor, invitation_id: int) -> tuple[Invitation, str]:
-    """A new link, in place of the last."""
-    invitation = _taken(actor, invitation_id, "invitation.renew")
+    """Issues a new link. The earlier one stops working."""
+    invitation = _locked_invitation(actor, invitation_id, "invitation.renew")
     check_new_user(new_user(invitation.username, invitation.email))
     return invitation, _issue(actor, invitation, "invitation.renew")
 
 
 @audit.atomic()
 def revoke(actor: Actor, invitation_id: int) -> Invitation:
-    invitation = _taken(actor, invitation_id, "invitation.revoke")
+    invitation = _locked_invitation(actor, invitation_id, "invitation.revoke")
     audit.record(actor, "invitation.revoke", invitation.key, topic=invitation.topic)
     invitation.delete()
     return invitation
@@ -55,9 +55,9 @@ def find(secret: str) -> Invitation | None:
 
 
 def is_usable(invitation: Invitation) -> bool:
-    """An admin who is removed must not have left themselves a way back in."""
-    vouched = invitation.invited_by is None or Role.ADMIN in roles_of(invitation.invited_by)
-    return vouched and timezone.now() < invitation.expires_at and passwords_allowed()
+    """An invitation ends with its inviter's admin role, so that a removed admin cannot use one to get back in."""
+    inviter_is_admin = invitation.invited_by is None or Role.ADMIN in roles_of(invitation.invited_by)
+    return inviter_is_admin and timezone.now() < invitation.expires_at and passwords_allowed()
 
 
 @audit.atomic()
@@ -77,7 +77,7 @@ def accept(secret: str, password: str) -> User:
 
 
 def mail(actor: Actor, invitation: Invitation, link: str) -> str:
-    """Why it could not be sent, or nothing. It is sent at once, since a queue would have to store the link."""
+    """Returns why sending failed, or an empty string. It sends at once, since a queue would store the link."""
     body = (
         f"{actor.name} has invited you to Headwater, as {invitation.username}. Choose your password here:\n\n{link}\n\n"
         f"The link works once, until {invitation.expires_at:%Y-%m-%d %H:%M} UTC. Do not pass it on.\n"
@@ -86,7 +86,7 @@ def mail(actor: Actor, invitation: Invitation, link: str) -> str:
         send_mail("Your invitation to Headwater", body, None, [invitation.email])
         problem = ""
     except (OSError, ValueError) as error:
-        # A mail server's own words may quote the message.
+        # The mail server's error text may quote the message.
         problem = f"{type(error).__name__} {getattr(error, 'smtp_code', '')}".strip()
     action = "invitation.mail_failed" if problem else "invitation.mail"
     audit.record(
@@ -108,7 +108,7 @@ def _issue(actor: Actor, invitation: Invitation, action: str) -> str:
     return f"{settings.HEADWATER_URL}/invitations/{secret}/"
 
 
-def _taken(actor: Actor, invitation_id: int, action: str) -> Invitation:
+def _locked_invitation(actor: Actor, invitation_id: int, action: str) -> Invitation:
     require(actor, Role.ADMIN, action, f"invitation:{invitation_id}")
     lock("users")
     if invitation := Invitation.objects.filter(pk=invitation_id).first():

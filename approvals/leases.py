@@ -20,15 +20,14 @@ from approvals.models.work import OPEN_WORK
 
 log = logging.getLogger(__name__)
 
-# In seconds.
-REPORT_EVERY = 0.5
+REPORT_EVERY_SECONDS = 0.5
 
 
 class LeaseLost(Exception):
     """The lease ran out, and the work may be another worker's by now. Let it propagate; the runner stops quietly."""
 
 
-def held(work_id: int, fence: int) -> QuerySet[Work]:
+def row_if_held(work_id: int, fence: int) -> QuerySet[Work]:
     """The row, for as long as this claim on it lasts. A lease that has run out is never revived."""
     return Work.objects.filter(pk=work_id, fence=fence, state=WorkState.RUNNING, due_at__gt=Now())
 
@@ -78,6 +77,7 @@ class Lease:
         with audit.atomic():
             yield
             if not self._row().filter(again=False).update(state=WorkState.DONE, error=""):
+                # It was asked for again while it ran, so it runs once more.
                 self._update(state=WorkState.QUEUED, due_at=Now(), sent_at=Now(), attempts=0, again=False, error="")
                 notify_on_commit(self.work)
         self.released = True
@@ -92,18 +92,19 @@ class Lease:
         self.released = True
 
     def postpone(self, delay: timedelta, reason: str, *, spent: bool) -> None:
+        """Queues the work again after `delay`. `spent` says whether this run counts as one of its attempts."""
         attempts = F("attempts") - (0 if spent else 1)
         self._update(state=WorkState.QUEUED, due_at=Now() + delay, attempts=attempts, error=reason)
         self.released = True
 
     def report(self, step: str) -> None:
-        """Shows whoever waits what it is doing. A step that differs from an earlier one only in figures replaces it."""
+        """Publishes progress. A step that differs from an earlier one only in its numbers replaces that one."""
         phase = re.sub(r"[\d,]+", "", step)
         now = time.monotonic()
         is_new = phase != next(reversed(self._steps), None)
         self._steps.pop(phase, None)
         self._steps[phase] = step
-        if is_new or now > self._reported_at + REPORT_EVERY:
+        if is_new or now > self._reported_at + REPORT_EVERY_SECONDS:
             self._reported_at = now
             self._row().update(steps=list(self._steps.values()))
 
@@ -139,7 +140,7 @@ class Lease:
                 connection.close()
 
     def _row(self) -> QuerySet[Work]:
-        return held(self.work.pk, self.work.fence)
+        return row_if_held(self.work.pk, self.work.fence)
 
     def _update(self, **changes: object) -> None:
         if not self._row().update(**changes):

@@ -48,11 +48,13 @@ def passwords_allowed() -> bool:
 
 def start_session(request: HttpRequest, user: User, *, method: str = "") -> None:
     """For someone who has just proved who they are: by `method`, or else by their password."""
-    after = {"address": client_address(request), **({"method": method} if method else {})}
+    after = {"address": client_address(request)}
+    if method:
+        after["method"] = method
     audit.record(Actor.of_user(user), "login", user.key, after=after)
     auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
     if Identity.objects.filter(user=user).exists():
-        # A fixed time, which use does not put off: only a new sign-in brings the person's groups.
+        # Activity does not extend it, because only a new sign-in refreshes the person's groups.
         request.session.set_expiry(timezone.now() + settings.HEADWATER_OIDC_SESSION_LIFETIME)
 
 

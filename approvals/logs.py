@@ -10,7 +10,9 @@ _facts: ContextVar[Mapping[str, object]] = ContextVar("log_facts", default=Mappi
 
 @contextmanager
 def about(**facts: object) -> Iterator[None]:
-    token = _facts.set({**_facts.get(), **{name: value for name, value in facts.items() if value is not None}})
+    """Adds the facts that are not None to each log line of the block."""
+    added = {name: value for name, value in facts.items() if value is not None}
+    token = _facts.set({**_facts.get(), **added})
     try:
         yield
     finally:

@@ -48,7 +48,7 @@ def new_user(username: str, email: str) -> User:
 
 
 def check_new_user(user: User) -> None:
-    """Its name stays free until the transaction ends."""
+    """Raises Invalid or Conflict. Nobody else can take the name until the transaction ends."""
     try:
         user.clean_fields(exclude=["password"])
     except ValidationError as error:
@@ -63,7 +63,8 @@ def check_new_user(user: User) -> None:
 @audit.atomic()
 def set_password(actor: Actor, user: User, password: str) -> None:
     """For its owner, signed in, or an operator. An admin who could set an approver's password could approve as them."""
-    if not actor.is_system and not (actor.user == user and actor.token is None and actor.refreshed().signed_in):
+    is_owners_session = actor.user == user and actor.token is None
+    if not actor.is_system and not (is_owners_session and actor.refreshed().signed_in):
         error = Forbidden("Only its owner, signed in, or an operator can set a password.")
         raise audit.refuse(actor, "user.password", user.key, error)
     _set_password(user, password)
@@ -73,7 +74,7 @@ def set_password(actor: Actor, user: User, password: str) -> None:
 
 @audit.atomic()
 def grant_role(actor: Actor, user: User, role: Role) -> None:
-    """By hand. If a group gave the role, it no longer depends on that group."""
+    """Grants it by hand. If a single sign-on group gave the role, it no longer depends on that group."""
     require(actor, Role.ADMIN, "role.grant", user.key)
     if actor.user == user:
         error = Forbidden("Nobody grants a role to themselves. Ask another admin.")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from approvals import audit
 from approvals.access import require
 from approvals.actors import Actor
-from approvals.batches import store
+from approvals.batches import store_state
 from approvals.canonical import storable, storable_text
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.locks import lock
@@ -23,7 +23,7 @@ from approvals.roles import Role
 
 RUNNABLE = (PlanState.APPROVED, PlanState.RUNNING)
 RETRIABLE = (PlanState.FAILED, PlanState.REJECTED, PlanState.EXPIRED)
-EXPIRY_BATCH = 200
+EXPIRY_BATCH_SIZE = 200
 
 
 class Change(Struct, frozen=True):
@@ -110,7 +110,7 @@ def retry(actor: Actor, plan_id: int, policy: ApprovalsPolicy, fresh: Proposal |
 @audit.atomic()
 def expire_plans() -> int:
     overdue = Plan.objects.filter(state__in=UNSTARTED, expires_at__lte=timezone.now())
-    plans = list(overdue.select_for_update(skip_locked=True, no_key=True)[:EXPIRY_BATCH])
+    plans = list(overdue.select_for_update(skip_locked=True, no_key=True)[:EXPIRY_BATCH_SIZE])
     for plan in plans:
         expire(plan)
     return len(plans)
@@ -124,7 +124,7 @@ def expire(plan: Plan) -> None:
 def fail(plan: Plan, reason: str) -> None:
     if plan.state == PlanState.RUNNING:
         sending = list(plan.effects.filter(state=EffectState.SENDING))
-        store(plan, sending, EffectState.UNCERTAIN, "The worker stopped before it could read this back.")
+        store_state(plan, sending, EffectState.UNCERTAIN, "The worker stopped before it could read this back.")
     move(Actor.system(), plan, plan.fail, f"{plan.reason} {reason}".strip())
 
 
@@ -157,9 +157,9 @@ def _remainder(plan: Plan) -> Proposal:
         summary=plan.summary,
         topic=plan.topic,
         effects=tuple(
-            Change(each.type, each.target, each.content, each.fallback)
-            for each in plan.effects.all()
-            if each.fallback or not each.done
+            Change(effect.type, effect.target, effect.content, effect.fallback)
+            for effect in plan.effects.all()
+            if effect.fallback or not effect.done
         ),
         domains=frozenset(plan.domains),
         ml=plan.ml,
@@ -194,8 +194,8 @@ def _create(actor: Actor, proposal: Proposal, policy: ApprovalsPolicy, retry_of:
     plan.digest = plan.compute_digest(hash_effects(effects))
     plan.save()
     Effect.objects.bulk_create(effects, batch_size=1000)
-    facts = ("state", "kind", "title", "digest", "effect_count", "policy", "requesters", "retry_of_id")
-    audit.record(actor, "plan.propose", plan.key, topic=topic, after={name: getattr(plan, name) for name in facts})
+    audited = ("state", "kind", "title", "digest", "effect_count", "policy", "requesters", "retry_of_id")
+    audit.record(actor, "plan.propose", plan.key, topic=topic, after={name: getattr(plan, name) for name in audited})
     return plan
 
 

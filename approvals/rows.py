@@ -10,7 +10,7 @@ Row = TypeVar("Row", bound=Model)
 
 
 def existing(rows: QuerySet[Row], pk: int | str, noun: str) -> Row:
-    found = rows.filter(pk=pk).first()
-    if found is None:
+    row = rows.filter(pk=pk).first()
+    if row is None:
         raise NotFound(f"There is no {noun} {pk}.")
-    return found
+    return row

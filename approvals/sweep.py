@@ -1,4 +1,4 @@
-"""What beat asks for every few seconds. Several sweeps may run at once."""
+"""Runs every few seconds: resends due work, and expires plans and roles. Several sweeps may run at once."""
 
 from datetime import timedelta
 from typing import get_args
@@ -16,9 +16,9 @@ from approvals.oidc.accounts import lapse_roles
 from approvals.plans import expire_plans
 from approvals.work import Queue
 
-BATCH = 500
+BATCH_SIZE = 500
 # A queue that is never empty would otherwise hide a lost message for ever.
-RESEND_ANYWAY = timedelta(minutes=10)
+RESEND_ANYWAY_AFTER = timedelta(minutes=10)
 
 
 class Swept(Struct, frozen=True):
@@ -28,18 +28,21 @@ class Swept(Struct, frozen=True):
 
 def sweep() -> Swept:
     lapse_roles()
-    return Swept(sent=sum(map(_resend, get_args(Queue))), expired=expire_plans())
+    sent = sum(_resend(queue) for queue in get_args(Queue))
+    return Swept(sent=sent, expired=expire_plans())
 
 
 def _resend(queue: str) -> int:
     """Send what has fallen due. Repeat a message only once its queue is empty: until then it may well be in there."""
     due = Work.objects.filter(OPEN_WORK, queue=queue, due_at__lte=Now())
     unanswered = Q(sent_at__lt=Now() - settings.HEADWATER_SWEEP)
-    owed = Q(sent_at=None) | Q(sent_at__lt=Now() - RESEND_ANYWAY)
+    needs_message = Q(sent_at=None) | Q(sent_at__lt=Now() - RESEND_ANYWAY_AFTER)
     if due.filter(unanswered).exists() and broker.is_empty(queue):
-        owed |= unanswered
+        needs_message |= unanswered
     with transaction.atomic():
-        rows = list(due.filter(owed).select_for_update(skip_locked=True, no_key=True).order_by("due_at")[:BATCH])
+        rows = list(
+            due.filter(needs_message).select_for_update(skip_locked=True, no_key=True).order_by("due_at")[:BATCH_SIZE]
+        )
         Work.objects.filter(pk__in=[work.pk for work in rows]).update(sent_at=Now())
     for sent, work in enumerate(rows):
         if not broker.notify(work):

@@ -18,12 +18,12 @@ from approvals.signing import hash_secret
 
 DEFAULT_SCOPES = (Scope.READ, Scope.WRITE)
 DEFAULT_LIFETIME = timedelta(days=90)
-LONGEST_LIFETIME = timedelta(days=3650)
+MAX_LIFETIME = timedelta(days=3650)
 LONGEST_NAME = 100
 # A write on every request would queue all of a busy token's requests on one row.
 LAST_USED_PRECISION = timedelta(minutes=1)
 COLUMNS = [field.attname for field in Token._meta.concrete_fields]
-BY_HASH = f"SELECT {', '.join(COLUMNS)} FROM {Token._meta.db_table} WHERE secret_hash = %s"
+SELECT_BY_HASH = f"SELECT {', '.join(COLUMNS)} FROM {Token._meta.db_table} WHERE secret_hash = %s"
 
 
 @audit.atomic()
@@ -65,8 +65,8 @@ def create_service_token(
 def revoke_token(actor: Actor, token_id: int) -> Token:
     """For its owner or an admin."""
     token = Token.objects.select_for_update().filter(pk=token_id).first()
-    own = token is not None and actor.user is not None and token.user_id == actor.user.pk
-    require(actor, ANY_ROLE if own else Role.ADMIN, "token.revoke", f"token:{token_id}")
+    is_owner = token is not None and actor.user is not None and token.user_id == actor.user.pk
+    require(actor, ANY_ROLE if is_owner else Role.ADMIN, "token.revoke", f"token:{token_id}")
     if token is None:
         raise NotFound(f"There is no token {token_id}.")
     if token.revoked_at is None:
@@ -81,7 +81,7 @@ def authenticate_token(secret: str, channel: Channel = Channel.API) -> Actor:
     """Raises NotSignedIn, audited, for a token that is unknown, expired or revoked, or whose user is deactivated."""
     # Compiling this query anew for each request would be half the cost of taking an alert.
     with connection.cursor() as cursor:
-        cursor.execute(BY_HASH, [hash_secret(secret)])
+        cursor.execute(SELECT_BY_HASH, [hash_secret(secret)])
         row = cursor.fetchone()
     if row is None:
         raise audit.refuse(Actor.anonymous(channel), "token.use", "tokens", NotSignedIn("This token is not valid."))
@@ -107,10 +107,11 @@ def _create(
         raise Invalid(f"Give the token a name of 1 to {LONGEST_NAME} printable characters.")
     if not scopes or not set(Scope).issuperset(scopes):
         raise Invalid(f"Give the token one or more of the scopes {', '.join(Scope)}.")
-    if lifetime is not None and not timedelta(0) < lifetime <= LONGEST_LIFETIME:
-        raise Invalid(f"A token's lifetime must be above zero and at most {LONGEST_LIFETIME.days} days.")
+    if lifetime is not None and not timedelta(0) < lifetime <= MAX_LIFETIME:
+        raise Invalid(f"A token's lifetime must be above zero and at most {MAX_LIFETIME.days} days.")
     secret = f"hw_{secrets.token_urlsafe(32)}"
-    token.prefix, token.secret_hash = secret[:9], hash_secret(secret)
+    token.prefix = secret[:9]
+    token.secret_hash = hash_secret(secret)
     token.scopes = sorted(set(map(str, scopes)))
     token.expires_at = None if lifetime is None else token.created_at + lifetime
     token.save()

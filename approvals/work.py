@@ -26,7 +26,7 @@ GiveUp = Callable[[str, str], None]
 
 PATIENCE = timedelta(minutes=15)
 DATABASE_FAULTS = (OperationalError, InterfaceError)
-LONGEST_REASON = 2000
+MAX_REASON_CHARACTERS = 2000
 # The header of a message that names the request which asked for its work.
 REQUEST_ID = "request_id"
 
@@ -53,15 +53,15 @@ def enqueue(task: str, queue: Queue, key: str | int) -> Work:
     asking while it runs has it run once more afterwards.
     """
     with transaction.atomic():
-        fresh = {"queue": queue, "state": WorkState.QUEUED, "due_at": Now(), "sent_at": Now(), "attempts": 0}
-        work, created = Work.objects.select_for_update(no_key=True).get_or_create(fresh, task=task, key=str(key))
+        queued_now = {"queue": queue, "state": WorkState.QUEUED, "due_at": Now(), "sent_at": Now(), "attempts": 0}
+        work, created = Work.objects.select_for_update(no_key=True).get_or_create(queued_now, task=task, key=str(key))
         row = Work.objects.filter(pk=work.pk)
         if created:
             notify_on_commit(work)
         elif work.state == WorkState.RUNNING:
             row.update(again=True)
         elif work.state != WorkState.QUEUED or work.attempts:
-            row.update(**fresh, again=False, error="")
+            row.update(**queued_now, again=False, error="")
             work.queue = queue
             notify_on_commit(work)
     return work
@@ -89,8 +89,8 @@ def run(
     if lease is None:
         return
     started = time.perf_counter()
-    asker = current_task and current_task.request.get(REQUEST_ID)
-    with logs.about(task=task, key=lease.key, request_id=asker or None):
+    request_id = current_task and current_task.request.get(REQUEST_ID)
+    with logs.about(task=task, key=lease.key, request_id=request_id or None):
         try:
             with lease.heartbeat(patience):
                 if reason := _attempt(lease, do, passing, attempts):
@@ -107,35 +107,35 @@ def run(
 
 
 def steps_of(task: str, key: str | int) -> list[str]:
-    """What its present run has reported, if it is running."""
+    """The progress that the task has reported, if it is running now."""
     running = Work.objects.filter(task=task, key=str(key), state=WorkState.RUNNING)
     return running.values_list("steps", flat=True).first() or []
 
 
 def backoff(attempts: int) -> timedelta:
     delay: timedelta = settings.HEADWATER_RETRY_DELAY * 2 ** min(attempts - 1, 20)
-    longest: timedelta = settings.HEADWATER_RETRY_MAX_DELAY
-    return min(delay, longest)
+    max_delay: timedelta = settings.HEADWATER_RETRY_MAX_DELAY
+    return min(delay, max_delay)
 
 
 def is_last(lease: Lease, error: Exception, passing: Faults) -> bool:
     """Whether `run`, with the usual number of attempts, would give up on this error."""
-    most: int = settings.HEADWATER_RETRY_ATTEMPTS
-    return not isinstance(error, (*ALWAYS_PASSING, *passing)) or lease.work.attempts >= most
+    max_attempts: int = settings.HEADWATER_RETRY_ATTEMPTS
+    return not isinstance(error, (*ALWAYS_PASSING, *passing)) or lease.work.attempts >= max_attempts
 
 
 def describe(error: Exception) -> str:
     """An error with a `code` was written for people; any other needs its type to make sense."""
-    plain = isinstance(error, PassingFault | NotYet) or isinstance(getattr(error, "code", None), str)
-    text = str(error) if plain and str(error) else f"{type(error).__name__}: {error}"
-    return storable_text(text)[:LONGEST_REASON]
+    is_for_people = isinstance(error, PassingFault | NotYet) or isinstance(getattr(error, "code", None), str)
+    text = str(error) if is_for_people and str(error) else f"{type(error).__name__}: {error}"
+    return storable_text(text)[:MAX_REASON_CHARACTERS]
 
 
 def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempts: int | None) -> str | None:
-    """The reason to give up, if there is one."""
-    most: int = min(settings.HEADWATER_RETRY_ATTEMPTS, attempts or settings.HEADWATER_RETRY_ATTEMPTS)
-    if lease.work.attempts > most:
-        return f"The worker stopped or hung before it finished. Gave up after {most} attempts."
+    """Calls `do` once. Returns the reason to give up, if there is one."""
+    max_attempts: int = min(settings.HEADWATER_RETRY_ATTEMPTS, attempts or settings.HEADWATER_RETRY_ATTEMPTS)
+    if lease.work.attempts > max_attempts:
+        return f"The worker stopped or hung before it finished. Gave up after {max_attempts} attempts."
     try:
         do(lease)
     except LeaseLost:
@@ -144,12 +144,18 @@ def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempt
         delay = wait.delay or min(settings.HEADWATER_RETRY_DELAY, settings.HEADWATER_SWEEP)
         lease.postpone(delay, describe(wait), spent=False)
     except Exception as error:
-        if isinstance(error, DATABASE_FAULTS) and not connection.in_atomic_block:
-            connection.close_if_unusable_or_obsolete()
-        if not isinstance(error, (*ALWAYS_PASSING, *passing)):
-            log.exception("%s failed.", lease.work)
-            return describe(error)
-        if lease.work.attempts >= most:
-            return f"Gave up after {most} attempts: {describe(error)}"
-        lease.postpone(backoff(lease.work.attempts), describe(error), spent=True)
+        return _retry_or_give_up(lease, error, passing, max_attempts)
+    return None
+
+
+def _retry_or_give_up(lease: Lease, error: Exception, passing: Faults, max_attempts: int) -> str | None:
+    """Schedules the next attempt, or returns the reason to give up."""
+    if isinstance(error, DATABASE_FAULTS) and not connection.in_atomic_block:
+        connection.close_if_unusable_or_obsolete()
+    if not isinstance(error, (*ALWAYS_PASSING, *passing)):
+        log.error("%s failed.", lease.work, exc_info=error)
+        return describe(error)
+    if lease.work.attempts >= max_attempts:
+        return f"Gave up after {max_attempts} attempts: {describe(error)}"
+    lease.postpone(backoff(lease.work.attempts), describe(error), spent=True)
     return None

@@ -28,10 +28,10 @@ class Work(models.Model):
     attempts = models.IntegerField(default=0)
     # It was asked for while running, perhaps after the run had read its input.
     again = models.BooleanField(default=False)
-    # When its message was last sent; empty if it is owed one.
+    # When its message was last sent; empty if one still has to be sent.
     sent_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
-    # What its present run has reported of itself, for whoever is waiting.
+    # The progress that its current run has reported.
     steps = models.JSONField(db_default=[])
 
     class Meta:

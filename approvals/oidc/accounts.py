@@ -26,17 +26,17 @@ def admit(oidc: OidcSettings, person: Person, *, linking: User | None = None) ->
     lock("users")
     if linking:
         _link(Actor.of_user(linking), linking, person.issuer, person.subject)
-    known = User.objects.filter(identity__issuer=person.issuer, identity__subject=person.subject).first()
-    user = locked_user(known or _newcomer(oidc, person))
+    linked = User.objects.filter(identity__issuer=person.issuer, identity__subject=person.subject).first()
+    user = locked_user(linked or _create_account(oidc, person))
     if not user.is_active:
         raise Forbidden(f"The account {user.username} is deactivated. Ask an admin to reactivate it.")
     Identity.objects.filter(user=user).update(confirmed_at=timezone.now())
-    if (email := _email(person)) and email != user.email:
+    if (email := _valid_email(person)) and email != user.email:
         audit.record(SYSTEM, "user.email", user.key, before={"email": user.email}, after={"email": email})
         user.email = email
         user.save(update_fields=["email"])
     groups = sorted(oidc.roles.keys() & set(person.groups or ()))
-    _follow(SYSTEM, user, oidc.roles_for(groups), f"Mapped groups at sign-in: {', '.join(groups) or 'none'}.")
+    _sync_group_roles(SYSTEM, user, oidc.roles_for(groups), f"Mapped groups at sign-in: {', '.join(groups) or 'none'}.")
     return user
 
 
@@ -60,36 +60,43 @@ def unlink(actor: Actor, user: User) -> None:
     if identity := Identity.objects.filter(user=user).first():
         audit.record(actor, "user.unlink", user.key, before={"issuer": identity.issuer, "subject": identity.subject})
         identity.delete()
-        _follow(actor, locked_user(user), frozenset(), "The account was unlinked.")
+        _sync_group_roles(actor, locked_user(user), frozenset(), "The account was unlinked.")
 
 
 def lapse_roles() -> None:
-    """Someone who has left never signs in again, and their tokens and chat clicks would keep their groups' roles."""
+    """Revokes the group roles of people who have not signed in lately.
+
+    Someone who has left never signs in again, so their tokens and Slack clicks would otherwise keep those roles.
+    """
     since = timezone.now() - settings.HEADWATER_OIDC_ROLE_LIFETIME
     absent = User.objects.filter(grants__from_groups=True, identity__confirmed_at__lt=since).distinct()
     for user in absent:
         with audit.atomic():
             locked = locked_user(user)
             if absent.filter(pk=user.pk).exists():
-                _follow(Actor.system(), locked, frozenset(), f"No sign-in since {since:%Y-%m-%d} confirmed the groups.")
+                _sync_group_roles(
+                    Actor.system(), locked, frozenset(), f"No sign-in since {since:%Y-%m-%d} confirmed the groups."
+                )
 
 
-def _newcomer(oidc: OidcSettings, person: Person) -> User:
-    email = _email(person)
-    same = Q(username__iexact=User.normalize_username(person.name)) | (Q(email__iexact=email) if email else Q())
-    # Nor is a second account made, with which one person could ask for a plan and approve it.
-    if person.name.lower() in RESERVED_NAMES or User.objects.filter(same).exists():
+def _create_account(oidc: OidcSettings, person: Person) -> User:
+    email = _valid_email(person)
+    same_person = Q(username__iexact=User.normalize_username(person.name))
+    if email:
+        same_person |= Q(email__iexact=email)
+    # A match is neither linked nor given a second account, with which one person could approve their own plan.
+    if person.name.lower() in RESERVED_NAMES or User.objects.filter(same_person).exists():
         raise Conflict(
             "Your name or email address is taken by an account here that is not linked to you. If it is yours, sign in "
             "with its password and link it on your account page. Or ask whoever runs this server to link an account "
             f"to your subject, `{person.subject}`."
         )
     if not oidc.roles_for(person.groups or ()):
+        if person.groups is not None:
+            raise Forbidden(f"None of your groups has a role here. Ask to join one that {PREFIX}ROLES lists.")
         raise Forbidden(
             f"The provider sent no `{oidc.groups_claim}` claim, so you have no role here. Ask to join a group that has "
             f"one; if you are in one, {PREFIX}GROUPS_CLAIM or {PREFIX}SCOPES needs correcting."
-            if person.groups is None
-            else f"None of your groups has a role here. Ask to join one that {PREFIX}ROLES lists."
         )
     user = create_user(SYSTEM, person.name, None, email=email)
     _link(SYSTEM, user, person.issuer, person.subject)
@@ -109,22 +116,26 @@ def _link(actor: Actor, user: User, issuer: str, subject: str) -> None:
         user.save(update_fields=["password"])
 
 
-def _follow(actor: Actor, user: User, wanted: frozenset[Role], reason: str) -> None:
+def _sync_group_roles(actor: Actor, user: User, wanted: frozenset[Role], reason: str) -> None:
     """For a locked user. A role granted by hand stays, whatever the groups say."""
     held = user.roles
-    given = {Role(grant.role) for grant in user.grants.filter(from_groups=True)}
-    for role in sorted((wanted - held) | (given - wanted)):
-        if role in wanted:
+    from_groups = {Role(grant.role) for grant in user.grants.filter(from_groups=True)}
+    to_grant = wanted - held
+    to_revoke = from_groups - wanted
+    for role in sorted(to_grant | to_revoke):
+        before = held
+        if role in to_grant:
             RoleGrant.objects.create(user=user, role=role, from_groups=True)
+            held = held | {role}
+            action = "role.grant"
         else:
             user.grants.filter(role=role).delete()
-        before = held
-        held = held ^ {role}
-        action = "role.grant" if role in wanted else "role.revoke"
+            held = held - {role}
+            action = "role.revoke"
         audit.record(actor, action, user.key, before={"roles": before}, after={"roles": held, "reason": reason})
 
 
-def _email(person: Person) -> str:
+def _valid_email(person: Person) -> str:
     try:
         validate_email(person.email)
     except ValidationError:

@@ -1,4 +1,4 @@
-"""A browser's trip to the provider and back. What it must bring back waits in its session."""
+"""The browser's redirect to the provider and back. The session keeps the state, nonce and code verifier."""
 
 from datetime import timedelta
 from typing import Any
@@ -17,7 +17,7 @@ from approvals.oidc.settings import CALLBACK, OidcSettings
 
 ATTEMPTS = "oidc_attempts"
 # Several tabs may each begin one.
-MOST_ATTEMPTS = 5
+MAX_ATTEMPTS = 5
 ATTEMPT_LIFETIME = timedelta(minutes=10)
 
 
@@ -29,8 +29,8 @@ def begin(request: HttpRequest, destination: str, *, linking: User | None = None
     attempt = provider.begin(oidc, settings.HEADWATER_URL + CALLBACK)
     address = attempt.pop("url")
     until = (timezone.now() + ATTEMPT_LIFETIME).timestamp()
-    kept = {**attempt, "destination": destination, "linking": linking and linking.pk, "until": until}
-    request.session[ATTEMPTS] = [*request.session.get(ATTEMPTS, []), kept][-MOST_ATTEMPTS:]
+    stored = {**attempt, "destination": destination, "linking": linking and linking.pk, "until": until}
+    request.session[ATTEMPTS] = [*request.session.get(ATTEMPTS, []), stored][-MAX_ATTEMPTS:]
     return address
 
 

@@ -37,8 +37,8 @@ class OidcSettings:
 
 def read_oidc_settings() -> OidcSettings | None:
     """None without an issuer. Raises Invalid, naming the variable to correct."""
-    issuer = _text("ISSUER")
-    only = _text("ONLY", "false").lower()
+    issuer = _setting("ISSUER")
+    only = _setting("ONLY", "false").lower()
     if only not in ("true", "false", "1", "0"):
         raise Invalid(f"{PREFIX}ONLY must be true or false; it is {only!r}.")
     if not issuer:
@@ -48,17 +48,17 @@ def read_oidc_settings() -> OidcSettings | None:
             f"{PREFIX}ISSUER must look like https://login.example.com/realms/data, without /.well-known/ or a login. "
             "Plain http is for loopback only."
         )
-    if not _text("CLIENT_ID"):
+    if not _setting("CLIENT_ID"):
         raise Invalid(f"{PREFIX}ISSUER is set, so set {PREFIX}CLIENT_ID too.")
-    scopes = _text("SCOPES", "profile email").replace(",", " ").split()
+    scopes = _setting("SCOPES", "profile email").replace(",", " ").split()
     return OidcSettings(
         issuer=issuer,
-        client_id=_text("CLIENT_ID"),
-        client_secret=_text("CLIENT_SECRET"),
+        client_id=_setting("CLIENT_ID"),
+        client_secret=_setting("CLIENT_SECRET"),
         scopes=" ".join(dict.fromkeys(["openid", *scopes])),
-        groups_claim=_text("GROUPS_CLAIM", "groups"),
-        roles=_mapping(_text("ROLES", "{}")),
-        name=_text("NAME", "single sign-on"),
+        groups_claim=_setting("GROUPS_CLAIM", "groups"),
+        roles=_parse_roles(_setting("ROLES", "{}")),
+        name=_setting("NAME", "single sign-on"),
         only=only in ("true", "1"),
     )
 
@@ -74,11 +74,11 @@ def is_safe_address(address: object) -> bool:
         return False
 
 
-def _text(name: str, default: str = "") -> str:
+def _setting(name: str, default: str = "") -> str:
     return os.environ.get(PREFIX + name, "").strip() or default
 
 
-def _mapping(text: str) -> dict[str, frozenset[Role]]:
+def _parse_roles(text: str) -> dict[str, frozenset[Role]]:
     """JSON, since a group's name can hold any separator: one from LDAP has both commas and equals signs."""
     try:
         decoded = msgspec.json.decode(text, type=dict[str, Role | frozenset[Role]])

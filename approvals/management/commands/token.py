@@ -11,7 +11,7 @@ from approvals.roles import SERVICE_ROLES, Role, Scope
 from approvals.tokens import (
     DEFAULT_LIFETIME,
     DEFAULT_SCOPES,
-    LONGEST_LIFETIME,
+    MAX_LIFETIME,
     create_personal_token,
     create_service_token,
     revoke_token,
@@ -40,8 +40,12 @@ class Command(OperatorCommand):
             return "\n".join(map(summary, Token.objects.select_related("user").order_by("pk")))
         if verb == "revoke":
             return summary(revoke_token(OPERATOR, options["id"]))
-        if not 0 < options["days"] <= LONGEST_LIFETIME.days:
-            raise Invalid(f"--days must be between 1 and {LONGEST_LIFETIME.days}.")
+        return self._create(options)
+
+    def _create(self, options: dict[str, Any]) -> str:
+        """Returns the secret."""
+        if not 0 < options["days"] <= MAX_LIFETIME.days:
+            raise Invalid(f"--days must be between 1 and {MAX_LIFETIME.days}.")
         lifetime = None if options["no_expiry"] else timedelta(days=options["days"])
         name = options["name"]
         scopes = [Scope(scope) for scope in options["scope"] or DEFAULT_SCOPES]

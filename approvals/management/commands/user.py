@@ -48,4 +48,6 @@ class Command(OperatorCommand):
 
 
 def summary(user: User) -> str:
-    return f"{user.username}: {', '.join(sorted(user.roles)) or 'no roles'}{'' if user.is_active else ' (deactivated)'}"
+    roles = ", ".join(sorted(user.roles)) or "no roles"
+    status = "" if user.is_active else " (deactivated)"
+    return f"{user.username}: {roles}{status}"
