@@ -23,23 +23,26 @@ def ask(incident: Incident) -> None:
 
 
 def follow_diagnosis(incident: Incident) -> None:
-    """For a locked incident with a new diagnosis. A repeated alert's keeps the prose, and costs no request."""
+    """For a locked incident with a new diagnosis. If it found the same as an earlier one, that prose is reused."""
     if not has_model() or not lacks_prose(incident):
         return
     basis = basis_of(incident)
     if same := Assistance.objects.filter(diagnosis__incident=incident, result__basis=basis).last():
-        keep(incident, basis, same.result["prose"])
+        store_prose(incident, basis, same.result["prose"])
     else:
         ask(incident)
 
 
 def basis_of(incident: Incident) -> str:
     """A digest of what prose is about. Figures that drift from one alert to the next do not count."""
-    found = incident.diagnosis.value if incident.diagnosis else None
-    causes = [[one.asset, one.kind, one.column] for one in found.causes] if found else []
-    reached = [[one.asset, one.owners] for one in incident.impact.value.assets] if incident.impact else []
-    round_ = incident.diagnosis.round if incident.diagnosis else None
-    return hashlib.sha256(canonical(storable([round_, found and found.verdict, causes, reached]))).hexdigest()
+    record = incident.diagnosis
+    round_number = record.round if record else None
+    diagnosis = record.value if record else None
+    verdict = diagnosis.verdict if diagnosis else None
+    causes = [[cause.asset, cause.kind, cause.column] for cause in diagnosis.causes] if diagnosis else []
+    consumers = incident.impact.value.assets if incident.impact else ()
+    reached = [[consumer.asset, consumer.owners] for consumer in consumers]
+    return hashlib.sha256(canonical(storable([round_number, verdict, causes, reached]))).hexdigest()
 
 
 def lacks_prose(incident: Incident) -> bool:
@@ -48,24 +51,24 @@ def lacks_prose(incident: Incident) -> bool:
     return not Assistance.objects.filter(diagnosis=incident.diagnosis).exists()
 
 
-def wait_for_calm(incident: Incident) -> None:
-    """A storm's incidents are still being merged, and an overruled one's blast radius comes after its diagnosis."""
+def postpone_if_unsettled(incident: Incident) -> None:
+    """Raises NotYet while a storm's incidents are being merged, or the blast radius is still being mapped."""
     if is_storm():
         raise NotYet("There is a storm of alerts.", STORM_PAUSE)
     if Work.objects.filter(OPEN_WORK, task=MAP_IMPACT.name, key=str(incident.pk)).exists():
         raise NotYet("The blast radius is being mapped.")
 
 
-def keep(incident: Incident, basis: str, prose: object) -> None:
-    """For a locked incident, unless it has come to other findings in the meantime."""
+def store_prose(incident: Incident, basis: str, prose: object) -> None:
+    """For a locked incident. Stores nothing if its findings have changed since `basis` was taken."""
     if incident.diagnosis and basis_of(incident) == basis:
         result = {"basis": basis, "prose": storable(prose)}
         Assistance.objects.get_or_create({"result": result}, diagnosis=incident.diagnosis)
 
 
 def prose_of(incident: Incident) -> dict[str, Any] | None:
-    kept: Assistance | None = getattr(incident.diagnosis, "assistance", None)
-    return kept.result["prose"] if kept else None
+    assistance: Assistance | None = getattr(incident.diagnosis, "assistance", None)
+    return assistance.result["prose"] if assistance else None
 
 
 def is_under_way(incident: Incident) -> bool:

@@ -16,11 +16,11 @@ RULES = (
 THINKING = re.compile(r"\A\s*<think>.*?</think>", re.S)
 
 
-def opening(task: str, facts: object) -> list[Message]:
+def first_messages(task: str, facts: object) -> list[Message]:
     return [{"role": "system", "content": f"{RULES}\n\n{task}"}, {"role": "user", "content": as_data(facts)}]
 
 
-def spoken_part(content: str | None) -> str:
+def without_thinking(content: str | None) -> str:
     return THINKING.sub("", content or "").strip()
 
 
@@ -28,11 +28,13 @@ def ask_for(model: Model, names: Sequence[str], task: str, facts: object) -> dic
     """A text for each name, empty if the model gave none. Any other field is ignored. Raises NoAnswer."""
     properties = {name: {"type": "string"} for name in names}
     schema = {"type": "object", "properties": properties, "required": list(names), "additionalProperties": False}
-    form = f"Answer only with a JSON object that has a string for each of these keys: {', '.join(names)}."
-    said = spoken_part(model.ask(opening(f"{task} {form}", facts), schema=schema).content)
+    format_rule = f"Answer only with a JSON object that has a string for each of these keys: {', '.join(names)}."
+    text = without_thinking(model.ask(first_messages(f"{task} {format_rule}", facts), schema=schema).content)
     try:
         # An endpoint that takes no schema tends to put a code fence around it.
-        answer = msgspec.json.decode(said[said.find("{") : said.rfind("}") + 1], type=dict[str, Any])
+        json_part = text[text.find("{") : text.rfind("}") + 1]
+        answer = msgspec.json.decode(json_part, type=dict[str, Any])
     except (ValueError, msgspec.DecodeError, RecursionError):
         raise NoAnswer("The answer is not the JSON that was asked for.") from None
-    return {name: text if isinstance(text := answer.get(name), str) else "" for name in names}
+    texts = {name: value for name, value in answer.items() if isinstance(value, str)}
+    return {name: texts.get(name, "") for name in names}

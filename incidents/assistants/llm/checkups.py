@@ -20,8 +20,8 @@ def examine(policy: AssistantsPolicy) -> Iterator[Checkup]:
     model = Model(policy)
     try:
         ask_for(model, ["word"], "Repeat the word.", {"word": "ready"})
-    except NoAnswer as why:
-        status = "Templates stand in until it answers. See docs/integrations/assistants.md."
-        yield Checkup(NAME, "down" if isinstance(why, Unreachable) else "problem", str(why), status)
+    except NoAnswer as error:
+        advice = "Templates stand in until it answers. See docs/integrations/assistants.md."
+        yield Checkup(NAME, "down" if isinstance(error, Unreachable) else "problem", str(error), advice)
     else:
         yield Checkup(NAME, "ok", f"{model.name} answers, in JSON")

@@ -1,7 +1,7 @@
 """What a model is told of a diagnosis. It is built from names, kinds and times.
 
-Evidence's sentences stay out, since a run's error, an alert's title or an extreme can be some row's value.
-So do a finding's sentences and segment, which name category values, and an effect's totals.
+The text of evidence is left out, because a run's error, an alert's title or a minimum can hold a row's value.
+A finding's text and segment are left out because they name category values, and so are an effect's totals.
 """
 
 import re
@@ -14,15 +14,15 @@ from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.impact.result import Consumer, Impact
 from lineage.reports.phrases import day_ranges, share
 
-MOST_CAUSES = 5
-MOST_NAMES = 8
-COUNTED = {Kind.NULL_RATE: "share of nulls", Kind.VOLUME: "rows"}
+MAX_CAUSES = 5
+MAX_NAMES = 8
+MEASURE_NAMES = {Kind.NULL_RATE: "share of nulls", Kind.VOLUME: "rows"}
 FIGURE = re.compile(r"(at (most|least) |[\d.]+ to )?[\d.]+")
 OUTCOMES = {"cause_found": "a cause was found", "healthy": "nothing is wrong", "inconclusive": "no cause was found"}
 
 
 def is_sensitive(asset: Asset, column: str | None) -> bool:
-    marked = {column_name(one.name) for one in asset.columns if one.sensitive}
+    marked = {column_name(field.name) for field in asset.columns if field.sensitive}
     return asset.sensitive or (column is not None and column_name(column) in marked)
 
 
@@ -32,20 +32,14 @@ def diagnosis_facts(snapshot: Snapshot, diagnosis: Diagnosis, impact: Impact | N
         "asset": name_of(diagnosis.asset),
         "column": diagnosis.column,
         "outcome": OUTCOMES[diagnosis.verdict],
-        "causes": [cause_facts(assets[one.asset], one) for one in diagnosis.causes[:MOST_CAUSES]],
-        "unrelated": _names([one.asset for one in diagnosis.rejected if not one.on_path]),
+        "causes": [cause_facts(assets[cause.asset], cause) for cause in diagnosis.causes[:MAX_CAUSES]],
+        "unrelated": _names([anomaly.asset for anomaly in diagnosis.rejected if not anomaly.on_path]),
         "inspected": f"{diagnosis.coverage.inspected} of {diagnosis.coverage.assets} assets",
-        "reached": _names([one.asset for one in impact.assets]) if impact else None,
+        "reached": _names([consumer.asset for consumer in impact.assets]) if impact else None,
     }
 
 
 def cause_facts(asset: Asset, cause: Cause) -> dict[str, object]:
-    counted = None if is_sensitive(asset, cause.column) else COUNTED.get(cause.kind)
-    figures = [
-        {"of": counted, "observed": item.observed, "expected": item.expected}
-        for item in (cause.evidence if counted else ())
-        if item.asset in asset.urns and FIGURE.fullmatch(item.observed) and FIGURE.fullmatch(item.expected)
-    ]
     return {
         "asset": name_of(cause.asset),
         "column": cause.column,
@@ -54,13 +48,24 @@ def cause_facts(asset: Asset, cause: Cause) -> dict[str, object]:
         "confidence": cause.confidence,
         "owners": _names(cause.owners),
         "path": _names(cause.path),
-        "figures": figures[:1],
+        "figures": _figures(asset, cause),
         "coinciding_change": cause.change and f"{cause.change.type} at {cause.change.at}",
-        **_investigated(cause),
+        **_investigation_facts(cause),
     }
 
 
-def _investigated(cause: Cause) -> dict[str, str]:
+def _figures(asset: Asset, cause: Cause) -> list[dict[str, str]]:
+    """At most one observed and expected pair. Only counts and shares qualify, since neither is a row's value."""
+    measure = MEASURE_NAMES.get(cause.kind)
+    if measure is None or is_sensitive(asset, cause.column):
+        return []
+    for evidence in cause.evidence:
+        if evidence.asset in asset.urns and FIGURE.fullmatch(evidence.observed) and FIGURE.fullmatch(evidence.expected):
+            return [{"of": measure, "observed": evidence.observed, "expected": evidence.expected}]
+    return []
+
+
+def _investigation_facts(cause: Cause) -> dict[str, str]:
     facts = {}
     if cause.finding and cause.finding.days:
         facts["days"] = day_ranges(cause.finding.days)
@@ -71,12 +76,17 @@ def _investigated(cause: Cause) -> dict[str, str]:
 
 def owner_facts(owner: str, consumers: Sequence[Consumer]) -> dict[str, object]:
     assets = [
-        {"name": name_of(one.asset), "type": one.type, "columns": one.columns[:MOST_NAMES], "is": one.standing}
-        for one in consumers[:MOST_NAMES]
+        {
+            "name": name_of(consumer.asset),
+            "type": consumer.type,
+            "columns": consumer.columns[:MAX_NAMES],
+            "is": consumer.standing,
+        }
+        for consumer in consumers[:MAX_NAMES]
     ]
     return {"owner": name_of(owner) or "nobody", "assets": assets}
 
 
 def _names(urns: Sequence[str]) -> list[str]:
     names = list(dict.fromkeys(map(name_of, urns)))
-    return names if len(names) <= MOST_NAMES else [*names[:MOST_NAMES], f"and {len(names) - MOST_NAMES} more"]
+    return names if len(names) <= MAX_NAMES else [*names[:MAX_NAMES], f"and {len(names) - MAX_NAMES} more"]

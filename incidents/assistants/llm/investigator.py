@@ -1,14 +1,15 @@
 """A model that looks around the catalog, within a number of calls, a time and a size."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from incidents.assistants.llm.asking import opening, spoken_part
-from incidents.assistants.llm.endpoint import Call, Model, NoAnswer, as_data
-from incidents.assistants.llm.facts import MOST_CAUSES, MOST_NAMES
+from incidents.assistants.llm.asking import first_messages, without_thinking
+from incidents.assistants.llm.endpoint import Call, Message, Model, NoAnswer, as_data
+from incidents.assistants.llm.facts import MAX_CAUSES, MAX_NAMES
 from incidents.assistants.llm.result import ToolCall
 from incidents.assistants.llm.tools import OFFERED, TOOLS
 from lineage.core.snapshot import Snapshot
@@ -32,30 +33,43 @@ class Investigation:
         self._deadline = time.monotonic() + self.policy.investigation_time.total_seconds()
 
     @property
-    def read(self) -> list[str]:
+    def assets_read(self) -> list[str]:
         return [call.asset for call in self.calls if call.outcome == "answered"]
 
     def run(self, facts: dict[str, object], diagnosis: Diagnosis) -> str:
         """The model's text, not yet screened. Raises NoAnswer."""
-        path = [urn for one in diagnosis.causes[:MOST_CAUSES] for urn in (one.asset, *one.path[:MOST_NAMES])]
-        urns = dict.fromkeys(name for urn in path if urn in self._assets for name in self._assets[urn].urns)
-        messages = opening(TASK, {"causes": facts["causes"], "urns": list(urns)})
+        messages = first_messages(TASK, {"causes": facts["causes"], "urns": self._urns_to_offer(diagnosis)})
         while True:
-            left = self.policy.tool_calls - len(self.calls) if self._room else 0
-            reply = self.model.ask(messages, tools=OFFERED, may_call=left > 0, seconds=self._time_left())
+            calls_left = self.policy.tool_calls - len(self.calls) if self._bytes_left else 0
+            reply = self.model.ask(messages, tools=OFFERED, may_call=calls_left > 0, seconds=self._time_left())
             if not reply.tool_calls:
                 break
-            if not left:
+            if not calls_left:
                 raise NoAnswer("It asked for more than assistants.tool_calls or assistants.tool_bytes allows.")
-            taken = [_echo(call, len(self.calls) + at) for at, call in enumerate(reply.tool_calls[:left])]
-            messages.append({"role": "assistant", "content": None, "tool_calls": taken})
-            messages += ({"role": "tool", "tool_call_id": call.id, "content": self._answer(call)} for call in taken)
-        if not self.read:
+            messages += self._call_tools(reply.tool_calls[:calls_left])
+        if not self.assets_read:
             raise NoAnswer("It read nothing from the catalog, so its answer has no source.")
-        return spoken_part(reply.content)
+        return without_thinking(reply.content)
+
+    def _urns_to_offer(self, diagnosis: Diagnosis) -> list[str]:
+        """The causes and the assets on their paths, with their siblings."""
+        urns: list[str] = []
+        for cause in diagnosis.causes[:MAX_CAUSES]:
+            for urn in (cause.asset, *cause.path[:MAX_NAMES]):
+                if urn in self._assets:
+                    urns += self._assets[urn].urns
+        return list(dict.fromkeys(urns))
+
+    def _call_tools(self, requested: Sequence[Call]) -> list[Message]:
+        """Returns the messages that add the calls and their results to the conversation."""
+        calls = [_normalise(call, number) for number, call in enumerate(requested, len(self.calls))]
+        messages: list[Message] = [{"role": "assistant", "content": None, "tool_calls": calls}]
+        for call in calls:
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": self._call_tool(call)})
+        return messages
 
     @property
-    def _room(self) -> int:
+    def _bytes_left(self) -> int:
         return self.policy.tool_bytes - sum(call.size for call in self.calls)
 
     def _time_left(self) -> float:
@@ -63,36 +77,36 @@ class Investigation:
             raise NoAnswer("It ran out of time (assistants.investigation_time).")
         return seconds
 
-    def _answer(self, call: Call) -> str:
+    def _call_tool(self, call: Call) -> str:
         self._time_left()
         name = call.function.name
         urn = _urn_of(call)
         tool = name if name in TOOLS else ""
         asset = urn if urn in self._assets else ""
         if not tool:
-            return self._note(ToolCall("", asset, "refused", "That tool is not on the allowlist."))
+            return self._record_failure(ToolCall("", asset, "refused", "That tool is not on the allowlist."))
         if not asset:
-            return self._note(ToolCall(tool, "", "refused", "That is not an asset of the snapshot."))
-        if not self._room:
-            return self._note(ToolCall(tool, asset, "refused", "No more bytes may be read."))
+            return self._record_failure(ToolCall(tool, "", "refused", "That is not an asset of the snapshot."))
+        if not self._bytes_left:
+            return self._record_failure(ToolCall(tool, asset, "refused", "No more bytes may be read."))
         try:
-            found = TOOLS[tool].read(reading_server(CatalogSettings.for_reading()), asset)
+            result = TOOLS[tool].read(reading_server(CatalogSettings.for_reading()), asset)
         except (McpDown, LookupError, TypeError, AttributeError):
-            return self._note(ToolCall(tool, asset, "failed", "DataHub's MCP server gave no result."))
-        whole = as_data(found).encode()
-        sent = whole[: self._room]
+            return self._record_failure(ToolCall(tool, asset, "failed", "DataHub's MCP server gave no result."))
+        whole = as_data(result).encode()
+        sent = whole[: self._bytes_left]
         self.calls.append(ToolCall(tool, asset, "answered", "" if sent == whole else "It was cut short.", len(sent)))
         return sent.decode(errors="ignore")
 
-    def _note(self, call: ToolCall) -> str:
+    def _record_failure(self, call: ToolCall) -> str:
         self.calls.append(call)
         return as_data({"error": call.detail})
 
 
-def _echo(call: Call, number: int) -> Call:
-    """As the wire format has it, which not every server keeps to."""
-    given = call.function.arguments
-    arguments = given if isinstance(given, str) else msgspec.json.encode(given).decode()
+def _normalise(call: Call, number: int) -> Call:
+    """Gives the call an id, and its arguments as a JSON string. The API requires both, but some servers differ."""
+    raw = call.function.arguments
+    arguments = raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()
     return Call(msgspec.structs.replace(call.function, arguments=arguments), call.id or f"call_{number}")
 
 

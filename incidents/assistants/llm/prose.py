@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from incidents.assistants.llm.asking import ask_for
 from incidents.assistants.llm.endpoint import Model, NoAnswer
-from incidents.assistants.llm.facts import MOST_CAUSES, diagnosis_facts, owner_facts
+from incidents.assistants.llm.facts import MAX_CAUSES, diagnosis_facts, owner_facts
 from incidents.assistants.llm.investigator import Investigation
 from incidents.assistants.llm.result import Assisted, Narration, OwnerAction
 from incidents.assistants.llm.screening import Screen
@@ -27,28 +27,28 @@ DRAFT_ACTIONS = (
 def write_prose(model: Model, snapshot: Snapshot, diagnosis: Diagnosis, impact: Impact | None) -> Assisted:
     screen = Screen(snapshot)
     facts = diagnosis_facts(snapshot, diagnosis, impact)
-    made = from_templates(model.name, model.policy, diagnosis, impact)
+    prose = from_templates(model.name, model.policy, diagnosis, impact)
     remarks = []
-    causes = [one.asset for one in diagnosis.causes[:MOST_CAUSES]]
-    if made.narration:
+    causes = [cause.asset for cause in diagnosis.causes[:MAX_CAUSES]]
+    if prose.narration:
         try:
             text = ask_for(model, ["narration"], NARRATE, facts)["narration"]
-            made = replace(made, narration=Narration(screen.prose(text, causes or [diagnosis.asset]), "model"))
-        except NoAnswer as why:
-            remarks.append(f"The narration is a template's. {why}")
-    if impact and made.actions:
+            prose = replace(prose, narration=Narration(screen.prose(text, causes or [diagnosis.asset]), "model"))
+        except NoAnswer as error:
+            remarks.append(f"The narration is a template's. {error}")
+    if impact and prose.actions:
         drafted, dropped = _draft_actions(model, screen, facts, impact)
-        made = replace(made, actions=tuple(drafted.get(one.owner, one) for one in made.actions))
+        prose = replace(prose, actions=tuple(drafted.get(action.owner, action) for action in prose.actions))
         remarks += dropped
     if model.policy.investigator and causes:
         investigation = Investigation(model, snapshot)
         try:
             text = investigation.run(facts, diagnosis)
-            made = replace(made, context=screen.prose(text, [*causes, *investigation.read]))
-        except NoAnswer as why:
-            remarks.append(f"The investigator added nothing. {why}")
-        made = replace(made, calls=tuple(investigation.calls))
-    return replace(made, remarks=tuple(remarks))
+            prose = replace(prose, context=screen.prose(text, [*causes, *investigation.assets_read]))
+        except NoAnswer as error:
+            remarks.append(f"The investigator added nothing. {error}")
+        prose = replace(prose, calls=tuple(investigation.calls))
+    return replace(prose, remarks=tuple(remarks))
 
 
 def _draft_actions(
@@ -56,20 +56,23 @@ def _draft_actions(
 ) -> tuple[dict[str, OwnerAction], list[str]]:
     """In one request. The model answers by key, so it cannot address anybody else."""
     owners = list(impact.by_owner().items())
-    most = model.policy.owners
-    keyed = {f"owner_{number}": group for number, group in enumerate(owners[:most], 1)}
-    given = {"causes": facts["causes"], "owners": {key: owner_facts(*group) for key, group in keyed.items()}}
+    max_owners = model.policy.owners
+    owners_by_key = {f"owner_{number}": group for number, group in enumerate(owners[:max_owners], 1)}
+    owners_facts = {key: owner_facts(*group) for key, group in owners_by_key.items()}
+    question = {"causes": facts["causes"], "owners": owners_facts}
     try:
-        answer = ask_for(model, list(keyed), DRAFT_ACTIONS, given)
-    except NoAnswer as why:
-        return {}, [f"The actions are a template's. {why}"]
+        answer = ask_for(model, list(owners_by_key), DRAFT_ACTIONS, question)
+    except NoAnswer as error:
+        return {}, [f"The actions are a template's. {error}"]
     drafted = {}
     remarks = []
-    for key, (owner, consumers) in keyed.items():
+    for key, (owner, consumers) in owners_by_key.items():
         try:
-            drafted[owner] = OwnerAction(owner, screen.prose(answer[key], (one.asset for one in consumers)), "model")
-        except NoAnswer as why:
-            remarks.append(f"The action for {name_of(owner) or 'assets with no owner'} is a template's. {why}")
-    if len(owners) > most:
-        remarks.append(f"The model was asked about the first {most} owners only (assistants.owners).")
+            drafted[owner] = OwnerAction(
+                owner, screen.prose(answer[key], (consumer.asset for consumer in consumers)), "model"
+            )
+        except NoAnswer as error:
+            remarks.append(f"The action for {name_of(owner) or 'assets with no owner'} is a template's. {error}")
+    if len(owners) > max_owners:
+        remarks.append(f"The model was asked about the first {max_owners} owners only (assistants.owners).")
     return drafted, remarks

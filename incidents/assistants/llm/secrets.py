@@ -6,9 +6,9 @@ import re
 HIDDEN = "[hidden]"
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 # Shorter values are placeholders, and would match ordinary words.
-SHORTEST = 8
+MIN_SECRET_LENGTH = 8
 # `a.token = b.token` is SQL, whereas `token = 'x'`, `token=x` and `token: x` give one away.
-GIVEN_AWAY = re.compile(
+WRITTEN_SECRET = re.compile(
     r"""(?:password|passwd|secret|token|api[_-]?key)["']?(?:\s*=\s*["']|=|:(?!:)\s*)\S+"""
     r"|(?<=://)[^\s/@]+(?=@)|\bbearer\s+[\w.~+/-]{16,}",
     re.IGNORECASE,
@@ -16,7 +16,9 @@ GIVEN_AWAY = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    ours = {value.strip() for name, value in os.environ.items() if SECRET_NAME.search(name)}
-    for secret in sorted((one for one in ours if len(one) >= SHORTEST), key=len, reverse=True):
+    values = {value.strip() for name, value in os.environ.items() if SECRET_NAME.search(name)}
+    secrets = [value for value in values if len(value) >= MIN_SECRET_LENGTH]
+    # Longest first, since one secret may contain another.
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
-    return GIVEN_AWAY.sub(HIDDEN, text)
+    return WRITTEN_SECRET.sub(HIDDEN, text)

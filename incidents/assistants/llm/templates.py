@@ -1,4 +1,4 @@
-"""What stands in for a model's prose."""
+"""The prose that is shown when a model gives none that can be used."""
 
 from collections.abc import Sequence
 
@@ -22,23 +22,26 @@ def from_templates(model: str, policy: AssistantsPolicy, diagnosis: Diagnosis, i
     return Assisted(
         model=model,
         narration=Narration(_narration(diagnosis, impact), "template") if policy.narration else None,
-        actions=tuple(OwnerAction(owner, _action(diagnosis, own), "template") for owner, own in owners.items()),
+        actions=tuple(
+            OwnerAction(owner, _action(diagnosis, consumers), "template") for owner, consumers in owners.items()
+        ),
     )
 
 
 def _narration(diagnosis: Diagnosis, impact: Impact | None) -> str:
-    said = [diagnosis.summary]
+    sentences = [diagnosis.summary]
     if impact and impact.assets:
-        said.append(f"Its blast radius holds {names([one.asset for one in impact.assets])}.")
+        sentences.append(f"Its blast radius holds {names([consumer.asset for consumer in impact.assets])}.")
     if impact and not impact.complete:
-        said.append("Not all that it reached could be mapped.")
-    return " ".join(
-        (*said, f"{diagnosis.coverage.inspected:,} of {diagnosis.coverage.assets:,} assets were inspected.")
-    )
+        sentences.append("Not all that it reached could be mapped.")
+    coverage = diagnosis.coverage
+    sentences.append(f"{coverage.inspected:,} of {coverage.assets:,} assets were inspected.")
+    return " ".join(sentences)
 
 
 def _action(diagnosis: Diagnosis, consumers: Sequence[Consumer]) -> str:
-    causes = names(list(dict.fromkeys(one.asset for one in diagnosis.causes)))
-    advice = "; ".join(dict.fromkeys(ADVICE[one.type] for one in consumers if one.type in ADVICE))
-    warning = f"Do not rely on {names([one.asset for one in consumers])} until the fault in {causes} is repaired."
+    causes = names(list(dict.fromkeys(cause.asset for cause in diagnosis.causes)))
+    advice = "; ".join(dict.fromkeys(ADVICE[consumer.type] for consumer in consumers if consumer.type in ADVICE))
+    assets = names([consumer.asset for consumer in consumers])
+    warning = f"Do not rely on {assets} until the fault in {causes} is repaired."
     return f"{warning} {advice.capitalize()}." if advice else warning

@@ -16,10 +16,10 @@ from lineage.core.urns import column_name, platform_of
 from lineage.gateways.datahub.context import description_of, statements_of
 from lineage.gateways.datahub.mcp import McpDown, McpServer
 
-MOST_FIELDS = 50
-MOST_QUERIES = 3
-LONGEST_TEXT = 2000
-VALUES = (
+MAX_FIELDS = 50
+MAX_QUERIES = 3
+MAX_TEXT_CHARACTERS = 2000
+LITERAL_TYPES = (
     *(exp.Literal, exp.RawString, exp.ByteString, exp.HexString, exp.BitString),
     *(exp.National, exp.UnicodeString, exp.Heredoc, exp.Boolean),
 )
@@ -35,7 +35,10 @@ def _entity(server: McpServer, urn: str) -> object:
     if "error" in entity:
         raise McpDown("The MCP server could not read it.")
     deprecation = entity.get("deprecation") or {}
-    return {"description": description_of(entity)[:LONGEST_TEXT], "deprecated": bool(deprecation.get("deprecated"))}
+    return {
+        "description": description_of(entity)[:MAX_TEXT_CHARACTERS],
+        "deprecated": bool(deprecation.get("deprecated")),
+    }
 
 
 def _fields(server: McpServer, urn: str) -> object:
@@ -43,15 +46,15 @@ def _fields(server: McpServer, urn: str) -> object:
         {
             "name": column_name(field["fieldPath"]),
             "type": field.get("nativeDataType"),
-            "description": (field.get("editedDescription") or field.get("description") or "")[:LONGEST_TEXT],
+            "description": (field.get("editedDescription") or field.get("description") or "")[:MAX_TEXT_CHARACTERS],
         }
-        for field in server.call("list_schema_fields", urn=urn, limit=MOST_FIELDS).get("fields", ())
+        for field in server.call("list_schema_fields", urn=urn, limit=MAX_FIELDS).get("fields", ())
     ]
 
 
 def _queries(server: McpServer, urn: str) -> object:
-    statements = statements_of(server.call("get_dataset_queries", urn=urn, count=MOST_QUERIES))
-    return [without_values(sql, dialect_of(platform_of(urn)))[:LONGEST_TEXT] for sql in statements]
+    statements = statements_of(server.call("get_dataset_queries", urn=urn, count=MAX_QUERIES))
+    return [without_values(sql, dialect_of(platform_of(urn)))[:MAX_TEXT_CHARACTERS] for sql in statements]
 
 
 def without_values(sql: str, dialect: str | None) -> str:
@@ -68,7 +71,7 @@ def without_values(sql: str, dialect: str | None) -> str:
 def _masked(node: exp.Expr) -> exp.Expr:
     # Some warehouses take a name in double quotes for a string.
     is_ambiguous = isinstance(node, exp.Column) and not node.table and node.this.args.get("quoted")
-    return exp.Placeholder() if isinstance(node, VALUES) or is_ambiguous else node
+    return exp.Placeholder() if isinstance(node, LITERAL_TYPES) or is_ambiguous else node
 
 
 TOOLS = {

@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from approvals.leases import Lease
-from incidents.assistants import services as assistants_services
+from incidents.assistants import services
 from incidents.assistants.llm.endpoint import Model, model_name
 from incidents.assistants.llm.fixes import write_sql
 from incidents.assistants.llm.prose import write_prose
@@ -31,17 +31,17 @@ def assist(lease: Lease) -> None:
     policy = load_policy()
     record = incident.diagnosis
     limits = policy.assistants
-    needs_prose = limits.writes_prose and assistants_services.lacks_prose(incident)
+    needs_prose = limits.writes_prose and services.lacks_prose(incident)
     needs_fix = limits.fixes and drafting.lacks_fix(incident)
     if record is None or not (needs_prose or needs_fix):
         return
-    assistants_services.wait_for_calm(incident)
+    services.postpone_if_unsettled(incident)
     model = Model(limits, lambda: bool(StoredMemory(None).spend(BUDGET, 1, daily=limits.daily_requests)))
     snapshot = open_snapshot(bytes(record.snapshot.compressed))
     if needs_prose:
         prose = write_prose(model, snapshot, record.value, incident.impact.value if incident.impact else None)
         with lease.commit():
-            assistants_services.keep(locked(incident.pk), assistants_services.basis_of(incident), prose)
+            services.store_prose(locked(incident.pk), services.basis_of(incident), prose)
     if needs_fix and incident.fix:
         write = partial(write_sql, model, Screen(snapshot))
         with remembering(policy) as investigator:
@@ -51,16 +51,16 @@ def assist(lease: Lease) -> None:
 
 
 def give_up(key: str, reason: str) -> None:
-    """The reason is in the worker's log and the row of work. It is not for the page, as it could quote the model."""
+    """Stores the templates' prose. `reason` is not shown, since it could quote the model; the worker's log has it."""
     incident = locked(int(key))
-    said = "The assistants' worker failed; its log says why."
+    remark = "The assistants' worker failed; its log says why."
     try:
         limits = load_policy().assistants
     except LineageError:
         limits = AssistantsPolicy()
-    if incident.diagnosis and limits.writes_prose and assistants_services.lacks_prose(incident):
+    if incident.diagnosis and limits.writes_prose and services.lacks_prose(incident):
         impact = incident.impact.value if incident.impact else None
         prose = from_templates(model_name(), limits, incident.diagnosis.value, impact)
-        assistants_services.keep(incident, assistants_services.basis_of(incident), replace(prose, remarks=(said,)))
+        services.store_prose(incident, services.basis_of(incident), replace(prose, remarks=(remark,)))
     if limits.fixes:
-        drafting.fail_rewrite(incident, said)
+        drafting.fail_rewrite(incident, remark)
