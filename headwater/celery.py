@@ -14,10 +14,10 @@ from django.conf import settings
 from approvals import logs
 from headwater.environment import prepare_environment
 from headwater.startup import exit_unless_configured
-from headwater.workers import Pulse
+from headwater.workers import Heartbeat
 
 # What an alert needs on its way to a page. The rest loads when it is first used, which keeps workers small.
-NEEDED_AT_ONCE = {
+PRELOADED_MODULES = {
     "read": ("incidents.alerts.services.triage",),
     "messages": ("incidents.integrations.pagerduty.messages.telling",),
 }
@@ -45,13 +45,13 @@ def refuse_to_start_unconfigured(**_: object) -> None:
 def warm_up(sender: WorkController, **_: object) -> None:
     """Before the fork, so that the processes share the code and the first alert does not wait seconds for it."""
     for queue in sender.app.amqp.queues.consume_from:
-        for module in NEEDED_AT_ONCE.get(queue, ()):
+        for module in PRELOADED_MODULES.get(queue, ()):
             import_module(module)
 
 
 @signals.worker_init.connect
-def show_pulse(sender: WorkController, **_: object) -> None:
-    signals.heartbeat_sent.connect(Pulse(sender.app.amqp.queues.consume_from), weak=False)
+def start_heartbeat(sender: WorkController, **_: object) -> None:
+    signals.heartbeat_sent.connect(Heartbeat(sender.app.amqp.queues.consume_from), weak=False)
 
 
 @signals.setup_logging.connect

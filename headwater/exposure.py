@@ -17,23 +17,24 @@ from evaluation.demo.people import open_logins
 def public_address() -> str | None:
     """The site's name, or the address that the server was told to listen on, if other machines can use it."""
     command = " ".join(sys.argv)
-    listening = re.findall(r"--host[= ](\S+)", command)[-1:] or [os.environ.get("GRANIAN_HOST")]
-    # As gunicorn and runserver take it. No host before the port means every one.
+    host_options = re.findall(r"--host[= ](\S+)", command)
+    granian_host = host_options[-1] if host_options else os.environ.get("GRANIAN_HOST")
+    # HOST:PORT, as gunicorn and runserver take it. Without a host, they listen on every address.
     bound = re.findall(r"(?:--bind[= ]|\s-b ?|runserver (?:\S+ )*)\[?([\w.:-]*?)\]?:\d+(?!\S)", command)
-    hosts = (urlsplit(settings.HEADWATER_URL).hostname, *listening, *(host or "0.0.0.0" for host in bound))
+    hosts = (urlsplit(settings.HEADWATER_URL).hostname, granian_host, *(host or "0.0.0.0" for host in bound))
     return next((host for host in hosts if host and not _is_loopback(host)), None)
 
 
 def exit_if_the_demo_is_public() -> None:
     """While the database is down the server still starts, and its first connection decides."""
     if public_address():
-        connection_created.connect(_examine)
+        connection_created.connect(_exit_if_demo_logins_exist)
         with suppress(Error):
             connection.ensure_connection()
         connection.close()
 
 
-def _examine(**_: object) -> None:
+def _exit_if_demo_logins_exist(**_: object) -> None:
     try:
         logins = open_logins()
     except ProgrammingError:
@@ -49,7 +50,7 @@ def _examine(**_: object) -> None:
         )
         # In a request's thread, `sys.exit` would end only the thread.
         os._exit(2)
-    connection_created.disconnect(_examine)
+    connection_created.disconnect(_exit_if_demo_logins_exist)
 
 
 def _is_loopback(host: str) -> bool:

@@ -20,7 +20,7 @@ STARTED = time.monotonic()
 @require_safe
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
-    """The process answers. Restarting it would not mend its database or broker, so they are not asked."""
+    """The process answers. Restarting it would not fix its database or broker, so they are not asked."""
     return JsonResponse({"status": "ok"})
 
 
@@ -29,12 +29,11 @@ def healthz(request: HttpRequest) -> JsonResponse:
 def readyz(request: HttpRequest) -> JsonResponse:
     """Without `?strict`, a missing worker leaves it at 200: a site that is out of service could not store alerts."""
     living = _living_workers()
-    checks = {"database": _database(), "broker": "unavailable" if living is None else "ok"}
+    checks = {"database": _database_state(), "broker": "unavailable" if living is None else "ok"}
     if living is None or checks["database"] != "ok":
         return JsonResponse({"status": "unavailable", **checks}, status=503)
-    starting = time.monotonic() - STARTED < pulse.patience().total_seconds()
-    sweep = "ok" if _is_sweeping() else "starting" if starting else "stalled"
-    queues = {queue: "ok" if alive else "starting" if starting else "missing" for queue, alive in living.items()}
+    sweep = _state(_is_sweeping(), failure="stalled")
+    queues = {queue: _state(alive, failure="missing") for queue, alive in living.items()}
     states = {sweep, *queues.values()}
     answer = {
         "status": "ok" if states <= {"ok", "starting"} else "degraded",
@@ -45,6 +44,13 @@ def readyz(request: HttpRequest) -> JsonResponse:
     return JsonResponse(answer, status=503 if "strict" in request.GET and states != {"ok"} else 200)
 
 
+def _state(is_working: bool, *, failure: str) -> str:
+    if is_working:
+        return "ok"
+    is_starting = time.monotonic() - STARTED < pulse.patience().total_seconds()
+    return "starting" if is_starting else failure
+
+
 def _is_sweeping() -> bool:
     try:
         return pulse.is_sweeping()
@@ -53,7 +59,7 @@ def _is_sweeping() -> bool:
         return False
 
 
-def _database() -> str:
+def _database_state() -> str:
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")
@@ -65,8 +71,8 @@ def _database() -> str:
 
 def _living_workers() -> dict[str, bool] | None:
     try:
-        with workers.broker() as client:
-            return workers.living(client)
+        with workers.connect_to_broker() as client:
+            return workers.liveness(client)
     except (redis.RedisError, ValueError) as error:
         log.warning("The broker does not answer: %s", error)
         return None

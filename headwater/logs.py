@@ -16,10 +16,10 @@ log = logging.getLogger("headwater.requests")
 
 HEADER = "X-Request-ID"
 # A proxy's id is kept, if it looks like one.
-GIVEN_ID = re.compile(r"[\w.-]{8,64}", re.ASCII)
+VALID_REQUEST_ID = re.compile(r"[\w.-]{8,64}", re.ASCII)
 INCIDENT = re.compile(r"(?:incident:|/(?:api/v1/)?incidents/)([0-9]{1,18})(?:/|$)")
-# Probes and files come every second, and say nothing while they succeed.
-QUIET = ("/healthz", "/readyz", "/metrics", "/static/")
+# Probes and files come every second, so they are logged only when they fail.
+QUIET_PATHS = ("/healthz", "/readyz", "/metrics", "/static/")
 
 
 class Formatter(JsonFormatter):
@@ -33,10 +33,10 @@ class Formatter(JsonFormatter):
         for name in ("request", "data", "server_time"):
             line.pop(name, None)
         line.update(logs.facts())
-        if (about := line.pop("key_of", None)) and "key" in line:
-            line[about] = int(line["key"])
-        elif found := INCIDENT.match(str(line.pop("topic", None) or line.get("key", ""))):
-            line["incident"] = int(found[1])
+        if (key_name := line.pop("key_of", None)) and "key" in line:
+            line[key_name] = int(line["key"])
+        elif match := INCIDENT.match(str(line.pop("topic", None) or line.get("key", ""))):
+            line["incident"] = int(match[1])
 
 
 class WithoutPath(logging.Filter):
@@ -44,7 +44,7 @@ class WithoutPath(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if isinstance(request := getattr(record, "request", None), HttpRequest) and isinstance(record.args, tuple):
-            record.args = tuple(_route(request) if str(one).startswith("/") else one for one in record.args)
+            record.args = tuple(_route(request) if str(arg).startswith("/") else arg for arg in record.args)
         return True
 
 
@@ -55,15 +55,15 @@ class RequestLog:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        given = request.META.get("HTTP_X_REQUEST_ID", "")
+        proxy_id = request.META.get("HTTP_X_REQUEST_ID", "")
         started = time.perf_counter()
-        request_id = given if GIVEN_ID.fullmatch(given) else uuid.uuid4().hex
+        request_id = proxy_id if VALID_REQUEST_ID.fullmatch(proxy_id) else uuid.uuid4().hex
         incident = INCIDENT.match(request.path)
         with logs.about(request_id=request_id, incident=int(incident[1]) if incident else None):
             response = self.get_response(request)
-            if response.status_code >= 500 or not request.path.startswith(QUIET):
+            if response.status_code >= 500 or not request.path.startswith(QUIET_PATHS):
                 route = _route(request)
-                facts = {"route": route, "status": response.status_code, "ms": _since(started)}
+                facts = {"route": route, "status": response.status_code, "ms": _milliseconds_since(started)}
                 log.info("%s %s", request.method, route, extra=facts)
         response[HEADER] = request_id
         return response
@@ -73,5 +73,5 @@ def _route(request: HttpRequest) -> str:
     return request.resolver_match.view_name if request.resolver_match else "unknown"
 
 
-def _since(started: float) -> float:
+def _milliseconds_since(started: float) -> float:
     return round(1000 * (time.perf_counter() - started), 1)

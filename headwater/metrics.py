@@ -31,7 +31,7 @@ from incidents.models import Alert, Cursor, DiagnosisRecord, Hold, HoldState, In
 from incidents.models.incidents import ACTIVE
 
 OPEN_PLANS = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
-TIMED = 100
+TIMED_DIAGNOSES = 100
 
 
 class Metrics(APIView):
@@ -43,11 +43,13 @@ class Metrics(APIView):
         return HttpResponse(generate_latest(self), CONTENT_TYPE_PLAIN_0_0_4, headers={"Cache-Control": "no-store"})
 
     def collect(self) -> Iterator[Metric]:
-        yield from _desk()
-        yield from _machinery()
+        yield from _incident_metrics()
+        yield from _diagnosis_time_metrics()
+        yield from _queue_metrics()
+        yield from _service_metrics()
 
 
-def _desk() -> Iterator[Metric]:
+def _incident_metrics() -> Iterator[Metric]:
     yield _counted("incidents", "Unresolved incidents.", Incident.objects.all(), "state", ACTIVE)
     yield _counted("alerts", "Alerts in no incident yet.", Alert.objects.all(), "state", ("new", "inbox"))
     yield _counted("plans", "Plans that have not ended.", Plan.objects.all(), "state", OPEN_PLANS)
@@ -57,56 +59,66 @@ def _desk() -> Iterator[Metric]:
     yield _gauge("holds", "Active holds.", Hold.objects.filter(state=HoldState.ACTIVE).count())
     oldest = Plan.objects.filter(state=PlanState.PENDING).aggregate(at=Min("created_at"))["at"]
     yield _gauge("approval_wait_seconds", "The age of the oldest pending plan.", _age(oldest))
+
+
+def _diagnosis_time_metrics() -> Iterator[Metric]:
     newest = DiagnosisRecord.objects.order_by("-pk").values_list(
         "incident", "round", "created_at", "incident__created_at"
     )
+    seconds_by_incident = {}
     # Rows come newest first, so each incident keeps its earliest.
-    took = {number: (at - opened).total_seconds() for number, turn, at, opened in newest[:TIMED] if turn <= 1}
-    if len(took) > 1:
-        cuts = quantiles(took.values(), n=10, method="inclusive")
-        said = f"From opening to diagnosis, among the last {TIMED} diagnoses."
-        yield _labelled("diagnosis_seconds", said, "percentile", {"50": cuts[4], "90": cuts[8]})
+    for incident, round_number, diagnosed_at, opened_at in newest[:TIMED_DIAGNOSES]:
+        if round_number <= 1:
+            seconds_by_incident[incident] = (diagnosed_at - opened_at).total_seconds()
+    if len(seconds_by_incident) > 1:
+        deciles = quantiles(seconds_by_incident.values(), n=10, method="inclusive")
+        description = f"From opening to diagnosis, among the last {TIMED_DIAGNOSES} diagnoses."
+        yield _labelled("diagnosis_seconds", description, "percentile", {"50": deciles[4], "90": deciles[8]})
 
 
-def _machinery() -> Iterator[Metric]:
+def _queue_metrics() -> Iterator[Metric]:
     waiting = Q(state=WorkState.QUEUED, due_at__lte=Now())
-    groups = (
-        Work.objects.filter(OPEN_WORK).values_list("queue").annotate(Count("pk"), due=Min("due_at", filter=waiting))
-    )
-    work = dict.fromkeys(get_args(Queue), (0, None)) | {queue: (count, due) for queue, count, due in groups}
-    yield _labelled(
-        "work", "Tasks that are queued or running.", "queue", {one: count for one, (count, _) in work.items()}
-    )
-    ages = {queue: _age(due) for queue, (_, due) in work.items()}
-    yield _labelled("work_wait_seconds", "How long the oldest due task has waited for a worker.", "queue", ages)
+    by_queue = Work.objects.filter(OPEN_WORK).values_list("queue")
+    counts = dict.fromkeys(get_args(Queue), 0)
+    waits = dict.fromkeys(get_args(Queue), 0.0)
+    for queue, count, oldest_due_at in by_queue.annotate(Count("pk"), due=Min("due_at", filter=waiting)):
+        counts[queue] = count
+        waits[queue] = _age(oldest_due_at)
+    yield _labelled("work", "Tasks that are queued or running.", "queue", counts)
+    yield _labelled("work_wait_seconds", "How long the oldest due task has waited for a worker.", "queue", waits)
+
+
+def _service_metrics() -> Iterator[Metric]:
     try:
-        with workers.broker() as client:
-            living = workers.living(client)
+        with workers.connect_to_broker() as client:
+            living = workers.liveness(client)
     except (redis.RedisError, ValueError):
         living = {}
     yield _gauge("broker_up", "Whether the broker answers.", bool(living))
-    staffed = dict.fromkeys(workers.needed(), False) | living
-    yield _labelled("worker_up", "Whether the queue has a worker.", "queue", staffed)
+    has_worker = dict.fromkeys(workers.needed_queues(), False) | living
+    yield _labelled("worker_up", "Whether the queue has a worker.", "queue", has_worker)
     if swept := Cursor.objects.filter(name="sweep").values_list("changed_at", flat=True).first():
         yield _gauge("sweep_age_seconds", "Since a sweep last completed.", _age(swept))
     yield _gauge("catalog_outage", "Whether DataHub was found down, and is not back.", ONGOING.exists())
     yield CounterMetricFamily("headwater_audit_entries", "Entries in the audit log.", audit.head()[0])
 
 
-def _counted(name: str, said: str, rows: QuerySet[Any], field: str, values: Any) -> Metric:
+def _counted(name: str, description: str, rows: QuerySet[Any], field: str, values: Any) -> Metric:
     counts = dict(rows.filter(**{f"{field}__in": values}).order_by().values_list(field).annotate(Count("pk")))
-    return _labelled(name, said, field.rpartition("__")[2], {str(value): counts.get(value, 0) for value in values})
+    return _labelled(
+        name, description, field.rpartition("__")[2], {str(value): counts.get(value, 0) for value in values}
+    )
 
 
-def _labelled(name: str, said: str, label: str, values: Mapping[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"headwater_{name}", said, labels=[label])
+def _labelled(name: str, description: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"headwater_{name}", description, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)
     return family
 
 
-def _gauge(name: str, said: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"headwater_{name}", said, value)
+def _gauge(name: str, description: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"headwater_{name}", description, value)
 
 
 def _age(since: datetime | None) -> float:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from approvals.oidc.settings import read_oidc_settings
-from headwater.variables import count, database, public_url, seconds
+from headwater.variables import count, database, flag, public_url, seconds
 
-# django-fsm announces its successor on import. That one is AGPL, so we stay.
+# django-fsm announces its successor on import. The successor is AGPL, so we keep this release.
 warnings.filterwarnings("ignore", message="The 'django-fsm' package has been integrated", category=UserWarning)
 
 PACKAGE = Path(__file__).resolve().parent
@@ -70,7 +70,7 @@ SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _url.scheme == "https" else 0
 CSRF_FAILURE_VIEW = "incidents.web.errors.csrf_failure"
 HEADWATER_PROXIES = count("HEADWATER_PROXIES", 0, least=0)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if HEADWATER_PROXIES else None
-# Only a proxy can say how a request arrived. Without its word, a redirect would never end.
+# Only a proxy can tell us that a request came over HTTPS. Without one, the redirect would loop.
 SECURE_SSL_REDIRECT = _url.scheme == "https" and HEADWATER_PROXIES > 0
 SECURE_SSL_HOST = _url.netloc
 # Probes and programs may call loopback, and a redirect would lose a POST's body.
@@ -163,11 +163,9 @@ EMAIL_HOST = os.environ.get("EMAIL_HOST", "").strip()
 EMAIL_PORT = count("EMAIL_PORT", 25)
 EMAIL_HOST_USER = os.environ.get("EMAIL_HOST_USER", "").strip()
 EMAIL_HOST_PASSWORD = os.environ.get("EMAIL_HOST_PASSWORD", "")
-_ssl, _tls = (os.environ.get(name, "").strip().lower() for name in ("EMAIL_USE_SSL", "EMAIL_USE_TLS"))
-_off = ("0", "false", "no", "off")
-EMAIL_USE_SSL = _ssl not in _off if _ssl else EMAIL_PORT == 465
+EMAIL_USE_SSL = flag("EMAIL_USE_SSL", EMAIL_PORT == 465)
 # A password goes out in the clear only if that is asked for.
-EMAIL_USE_TLS = not EMAIL_USE_SSL and (_tls not in _off if _tls else EMAIL_PORT == 587 or bool(EMAIL_HOST_USER))
+EMAIL_USE_TLS = not EMAIL_USE_SSL and flag("EMAIL_USE_TLS", EMAIL_PORT == 587 or bool(EMAIL_HOST_USER))
 EMAIL_TIMEOUT = count("EMAIL_TIMEOUT", 5)
 DEFAULT_FROM_EMAIL = os.environ.get("DEFAULT_FROM_EMAIL", "").strip() or f"Headwater <headwater@{ALLOWED_HOSTS[0]}>"
 HEADWATER_EMAIL = bool(EMAIL_HOST)

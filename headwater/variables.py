@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 
 import dj_database_url
 
-YEAR = 365 * 24 * 3600
+YEAR_SECONDS = 365 * 24 * 3600
 
 
 class BadSetting(Exception):
@@ -21,10 +21,15 @@ def count(name: str, default: int, *, least: int = 1) -> int:
     return int(text)
 
 
+def flag(name: str, default: bool) -> bool:
+    text = os.environ.get(name, "").strip().lower()
+    return text not in ("0", "false", "no", "off") if text else default
+
+
 def seconds(name: str, default: float) -> timedelta:
     text = os.environ.get(name, "").strip() or str(default)
     try:
-        if 0 < float(text) <= YEAR:
+        if 0 < float(text) <= YEAR_SECONDS:
             return timedelta(seconds=float(text))
     except ValueError:
         pass
@@ -36,12 +41,18 @@ def public_url(name: str, default: str) -> SplitResult:
     text = os.environ.get(name, "").strip() or default
     try:
         url = urlsplit(text.rstrip("/").lower())
-        extras = url.path or url.query or url.fragment or url.username or url.password
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not extras:
+        if _is_bare_origin(url):
             return url
     except ValueError:
         pass
     raise BadSetting(f"{name} must look like https://headwater.example.com or {default}, with no path or login.")
+
+
+def _is_bare_origin(url: SplitResult) -> bool:
+    """Raises ValueError for an invalid port."""
+    if url.path or url.query or url.fragment or url.username or url.password:
+        return False
+    return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
 
 
 def database(name: str) -> dict[str, Any]:

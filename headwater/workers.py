@@ -1,4 +1,4 @@
-"""Which queues have a living worker. Each leaves a mark in the broker that runs out soon after it dies."""
+"""Which queues have a live worker. Each worker renews a key in the broker, which expires soon after it dies."""
 
 import logging
 import time
@@ -12,16 +12,16 @@ from incidents.policy.assistants import has_model
 log = logging.getLogger(__name__)
 
 QUEUES = ("read", "write", "recovery", "messages")
-MARK_EVERY = 5
-MARK_LASTS = 30
+HEARTBEAT_EVERY_SECONDS = 5
+HEARTBEAT_EXPIRY_SECONDS = 30
 
 
-def broker() -> redis.Redis:
+def connect_to_broker() -> redis.Redis:
     return redis.Redis.from_url(settings.CELERY_BROKER_URL, socket_connect_timeout=1, socket_timeout=1)
 
 
-class Pulse:
-    """For a worker's main process, which beats whatever its children are busy with."""
+class Heartbeat:
+    """Runs in a worker's main process, so it goes on while the child processes are busy."""
 
     def __init__(self, queues: Iterable[str]) -> None:
         self.queues = list(queues)
@@ -30,23 +30,23 @@ class Pulse:
     def __call__(self, **_: object) -> None:
         if time.monotonic() < self._due:
             return
-        self._due = time.monotonic() + MARK_EVERY
+        self._due = time.monotonic() + HEARTBEAT_EVERY_SECONDS
         try:
             # A connection that stayed open would be shared with every child that is forked later.
-            with broker() as client:
+            with connect_to_broker() as client:
                 for queue in self.queues:
-                    client.set(_mark(queue), "", ex=MARK_LASTS)
+                    client.set(_heartbeat_key(queue), "", ex=HEARTBEAT_EXPIRY_SECONDS)
         except redis.RedisError as error:
-            log.warning("The broker did not take this worker's pulse: %s", error)
+            log.warning("The broker did not take this worker's heartbeat: %s", error)
 
 
-def needed() -> Collection[str]:
+def needed_queues() -> Collection[str]:
     return (*QUEUES, "assistants") if has_model() else QUEUES
 
 
-def living(client: redis.Redis) -> dict[str, bool]:
-    return {queue: bool(client.exists(_mark(queue))) for queue in needed()}
+def liveness(client: redis.Redis) -> dict[str, bool]:
+    return {queue: bool(client.exists(_heartbeat_key(queue))) for queue in needed_queues()}
 
 
-def _mark(queue: str) -> str:
+def _heartbeat_key(queue: str) -> str:
     return f"headwater:worker:{queue}"

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-MOST_CHARACTERS = 24_000
-# Items a list and characters a text, tried in turn.
+MAX_CHARACTERS = 24_000
+# Limits on the items of each list and the characters of each text, tried in turn until the answer fits.
 CAPS = (*((items, 4000) for items in (200, 100, 70, 50, 35, 25, 18, 12, 8, 5, 3, 2)), (1, 1000), (1, 100))
-# These are the answer itself, so their details go first.
+# These lists are the answer itself, so they keep more items than the others.
 CONCLUSIONS = ("causes", "findings", "fix_first")
-FEWEST_CONCLUSIONS = 6
-MARK = "… [cut]"
+MIN_CONCLUSIONS = 6
+CUT_MARK = "… [cut]"
 
 
 class Cut(msgspec.Struct):
@@ -37,7 +37,7 @@ def bounded(document: dict[str, Any], whole: str) -> dict[str, Any]:
     """Keeps the start of each list, where engines put what matters most. `whole` says where the rest is."""
     answer = document
     for items, characters in CAPS:
-        if len(compact(answer)) <= MOST_CHARACTERS:
+        if len(compact(answer)) <= MAX_CHARACTERS:
             break
         cutter = _Cutter(items, characters)
         answer = cutter.shorten(document, "")
@@ -55,18 +55,20 @@ class _Cutter:
 
     def shorten(self, value: Any, field: str) -> Any:
         if isinstance(value, dict):
-            return {name: self.shorten(one, f"{field}.{name}" if field else name) for name, one in value.items()}
+            prefix = f"{field}." if field else ""
+            return {name: self.shorten(item, f"{prefix}{name}") for name, item in value.items()}
         if isinstance(value, list | tuple):
-            spared = field.rpartition(".")[2] in CONCLUSIONS and self._items > 1
-            most = max(self._items, FEWEST_CONCLUSIONS) if spared else self._items
-            self._count(field, "items", most, len(value))
-            return [self.shorten(one, f"{field}[]") for one in value[:most]]
-        if isinstance(value, str) and self._count(field, "characters", self._characters, len(value)):
-            return value[: self._characters] + MARK
+            is_conclusion = field.rpartition(".")[2] in CONCLUSIONS and self._items > 1
+            limit = max(self._items, MIN_CONCLUSIONS) if is_conclusion else self._items
+            self._record_if_cut(field, "items", limit, len(value))
+            return [self.shorten(item, f"{field}[]") for item in value[:limit]]
+        if isinstance(value, str) and self._record_if_cut(field, "characters", self._characters, len(value)):
+            return value[: self._characters] + CUT_MARK
         return value
 
-    def _count(self, field: str, unit: str, most: int, total: int) -> bool:
-        if total > most:
+    def _record_if_cut(self, field: str, unit: str, limit: int, total: int) -> bool:
+        if total > limit:
             cut = self.cuts.setdefault(field, Cut(field, unit, 0, 0))
-            cut.shown, cut.total = cut.shown + most, cut.total + total
-        return total > most
+            cut.shown += limit
+            cut.total += total
+        return total > limit

@@ -22,7 +22,7 @@ from lineage.gateways.trust import grade_assets
 from lineage.impact.result import Impact
 from lineage.trust.result import Trust
 
-NAMING = (("given", str), ("resolved_as", str))
+NAME_FIELDS = (("given", str), ("resolved_as", str))
 
 
 class DiagnoseArguments(Arguments):
@@ -47,45 +47,57 @@ class TrustArguments(Arguments):
     siblings: Annotated[bool, Meta(description="Count a dbt node and its table as one asset.")] = True
 
 
-def diagnose(asked: DiagnoseArguments) -> dict[str, Any]:
-    def examine(reader: Investigator, urn: str, present: int, say: Progress) -> Diagnosis:
-        at = parse_time(asked.at) if asked.at else present
+def diagnose(arguments: DiagnoseArguments) -> dict[str, Any]:
+    def examine(investigator: Investigator, urn: str, current_time: int, on_progress: Progress) -> Diagnosis:
+        at = parse_time(arguments.at) if arguments.at else current_time
         complaint = check_complaint(
-            column=asked.column,
+            column=arguments.column,
             today=moment(at).date(),
-            since=asked.since,
-            until=asked.until,
-            expected=asked.expected,
-            direction=asked.direction,
+            since=arguments.since,
+            until=arguments.until,
+            expected=arguments.expected,
+            direction=arguments.direction,
         )
-        return reader.diagnose(urn, at=at, column=asked.column or None, complaint=complaint, progress=say)[1]
+        return investigator.diagnose(
+            urn, at=at, column=arguments.column or None, complaint=complaint, progress=on_progress
+        )[1]
 
-    return _answer(asked.asset, examine)
-
-
-def impact(asked: ImpactArguments) -> dict[str, Any]:
-    def examine(reader: Investigator, urn: str, present: int, say: Progress) -> Impact:
-        return map_impact(reader.catalog, reader.policy, urn, at=present, column=asked.column or None, progress=say)
-
-    return _answer(asked.asset, examine)
+    return _answer(arguments.asset, examine)
 
 
-def trust(asked: TrustArguments) -> dict[str, Any]:
-    reach = Reach(max_hops=asked.max_hops or None, jobs=asked.jobs, siblings=asked.siblings)
+def impact(arguments: ImpactArguments) -> dict[str, Any]:
+    def examine(investigator: Investigator, urn: str, current_time: int, on_progress: Progress) -> Impact:
+        return map_impact(
+            investigator.catalog,
+            investigator.policy,
+            urn,
+            at=current_time,
+            column=arguments.column or None,
+            progress=on_progress,
+        )
 
-    def examine(reader: Investigator, urn: str, present: int, say: Progress) -> Trust:
+    return _answer(arguments.asset, examine)
+
+
+def trust(arguments: TrustArguments) -> dict[str, Any]:
+    reach = Reach(max_hops=arguments.max_hops or None, jobs=arguments.jobs, siblings=arguments.siblings)
+
+    def examine(investigator: Investigator, urn: str, current_time: int, on_progress: Progress) -> Trust:
         rubric = load_policy().grading
-        ((_, graded),) = grade_assets(reader.catalog, [urn], rubric, Memory(), at=present, reach=reach, progress=say)
+        ((_, graded),) = grade_assets(
+            investigator.catalog, [urn], rubric, Memory(), at=current_time, reach=reach, progress=on_progress
+        )
         if isinstance(graded, LineageError):
             raise graded
         return graded.trust
 
-    return _answer(asked.asset, examine)
+    return _answer(arguments.asset, examine)
 
 
 def _answer(given: str, examine: Callable[[Investigator, str, int, Progress], object]) -> dict[str, Any]:
-    present = now()
-    return result_json(given, *examine_named(given, examine, _memory(present // DAY), present, lambda step: None))
+    current_time = now()
+    note, result = examine_named(given, examine, _memory(current_time // DAY), current_time, lambda step: None)
+    return result_json(given, note, result)
 
 
 @lru_cache(maxsize=1)
@@ -105,7 +117,7 @@ TOOLS = (
         "`direction`. It may run read-only aggregates in the warehouses that the policy file names; a cause then has a "
         "`finding` (days, segment or commit, advice) and an `effect` (how much of the number it explains).",
         takes=DiagnoseArguments,
-        gives=extended(Diagnosis, *NAMING),
+        gives=extended(Diagnosis, *NAME_FIELDS),
         run=diagnose,
         whole="`headwater diagnose --json` prints all of it.",
     ),
@@ -116,7 +128,7 @@ TOOLS = (
         "most severe first, with their owners. Ask about the cause, not the symptom. If `complete` is false, more "
         "may be affected, and `gaps` says why.",
         takes=ImpactArguments,
-        gives=extended(Impact, *NAMING),
+        gives=extended(Impact, *NAME_FIELDS),
         run=impact,
         whole="`headwater impact --json` prints all of it.",
     ),
@@ -127,7 +139,7 @@ TOOLS = (
         "each deduction's evidence and what to fix first. If `unverified` is true, `doubts` says why the grade cannot "
         "be relied on. It does not know of recalls: ask `holds` too.",
         takes=TrustArguments,
-        gives=extended(Trust, *NAMING),
+        gives=extended(Trust, *NAME_FIELDS),
         run=trust,
         whole="`headwater trust --json` prints all of it.",
     ),

@@ -68,23 +68,25 @@ class Incident(msgspec.Struct):
     url: str = ""
 
 
-def holds(asked: HoldsArguments) -> dict[str, Any]:
-    return msgspec.structs.asdict(Server().get("holds/check/", Standing, asset=asked.asset, inputs=asked.inputs))
+def holds(arguments: HoldsArguments) -> dict[str, Any]:
+    return msgspec.structs.asdict(
+        Server().get("holds/check/", Standing, asset=arguments.asset, inputs=arguments.inputs)
+    )
 
 
-def open_incident(asked: OpenArguments) -> dict[str, Any]:
+def open_incident(arguments: OpenArguments) -> dict[str, Any]:
     server = Server()
-    body = msgspec.structs.asdict(asked)
+    body = msgspec.structs.asdict(arguments)
     key = body.pop("idempotency_key")
-    return _linked(server.post_once(key, "incidents/", Incident, **body), server.url)
+    return _with_urls(server.post_once(key, "incidents/", Incident, **body), server.url)
 
 
-def get_incident(asked: IncidentArguments) -> dict[str, Any]:
+def get_incident(arguments: IncidentArguments) -> dict[str, Any]:
     server = Server()
-    return _linked(server.get(f"incidents/{asked.id}/", Incident), server.url)
+    return _with_urls(server.get(f"incidents/{arguments.id}/", Incident), server.url)
 
 
-def _linked(incident: Incident, site: str) -> dict[str, Any]:
+def _with_urls(incident: Incident, site: str) -> dict[str, Any]:
     incident.url = f"{site}/incidents/{incident.id}/"
     # Newest first, since a cut keeps the start of a list.
     incident.plans.reverse()

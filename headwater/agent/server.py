@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 TOOLS = {tool.name: tool for tool in (*catalog_tools.TOOLS, *desk_tools.TOOLS)}
 # Each walk already reads the catalog on several connections.
-CALLS_AT_ONCE = 4
+MAX_CONCURRENT_CALLS = 4
 INSTRUCTIONS = """\
 Headwater traces data incidents through DataHub's lineage. Its verdicts are computed: report them as they are, with \
 their evidence. The cause is where the problem entered, not where it was noticed. An error, `inconclusive`, a gap or \
@@ -46,7 +46,7 @@ def _take_stdio() -> tuple[TextIO, TextIO]:
 
 async def _serve(incoming: TextIO, outgoing: TextIO) -> None:
     server = Server[Any, Any]("headwater", version("headwater"), INSTRUCTIONS)
-    limiter = anyio.CapacityLimiter(CALLS_AT_ONCE)
+    limiter = anyio.CapacityLimiter(MAX_CONCURRENT_CALLS)
 
     async def list_tools(request: types.ListToolsRequest) -> types.ServerResult:
         return types.ServerResult(types.ListToolsResult(tools=[tool.listing() for tool in TOOLS.values()]))
@@ -76,7 +76,7 @@ def _result(tool: Tool, arguments: dict[str, Any]) -> types.CallToolResult:
 
 
 def _failure(arguments: dict[str, Any], error: LineageError) -> types.CallToolResult:
-    """As text only, since some clients hold even a failure's structured content to the output schema."""
+    """Text only: some clients validate even a failure's structured content against the output schema."""
     failure = failure_json(str(arguments.get("asset", "")), error)
     return types.CallToolResult(content=[_text(bounded(failure, "Use a more exact name."))], isError=True)
 

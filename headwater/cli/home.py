@@ -12,11 +12,11 @@ from django.db import connections
 
 from headwater.local.environment import fill_in, forget, forget_real_systems, key_settings
 from headwater.local.errors import InUse, SetupError
-from headwater.local.home import Home
+from headwater.local.home import Home, Kind
 from headwater.local.installation import open_installation
 from headwater.local.postgres import check_database
 
-BUSY_SECONDS = 120
+BUSY_TIMEOUT_SECONDS = 120
 
 home_option = click.option(
     "--home",
@@ -34,7 +34,7 @@ def report(message: str) -> None:
 
 def home_environment(home: Path | None) -> dict[str, str]:
     """The settings of the installation running in the home, or nothing. An empty value means unset."""
-    return _chosen(home).running_settings()
+    return _choose_home(home).running_settings()
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ def database(home: Path | None, *, create: bool = False) -> Iterator[None]:
     A demo home that is asked for by name always means the demo's own database. A home without a database is an
     error unless `create`, since an empty one would pass any check. Import models only inside the block.
     """
-    with _connection_settings(_chosen(home), create):
+    with _connection_settings(_choose_home(home), create):
         check_database(os.environ["DATABASE_URL"])
         os.environ["DJANGO_SETTINGS_MODULE"] = "headwater.settings"
         django.setup()
@@ -54,13 +54,15 @@ def database(home: Path | None, *, create: bool = False) -> Iterator[None]:
             connections.close_all()
 
 
-def _chosen(path: Path | None) -> Home:
+def _choose_home(path: Path | None) -> Home:
     """With no name: the home of `up`, unless the demo is all that has been set up."""
     if path:
         return Home(path)
     real = Home.default("up")
     demo = Home.default("demo")
-    return demo if not os.environ.get("DATABASE_URL") and not real.keys() and demo.keys() else real
+    if os.environ.get("DATABASE_URL") or real.keys():
+        return real
+    return demo if demo.keys() else real
 
 
 @contextlib.contextmanager
@@ -74,25 +76,30 @@ def _connection_settings(home: Home, create: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if os.environ.get("DATABASE_URL"):
             fill_in(key_settings(keys) if keys else {})
-            yield
-            return
-        # A home that is claimed but has announced nothing is starting, stopping, or lent to another command.
-        deadline = time.monotonic() + BUSY_SECONDS
-        while not (settings := home.running_settings()):
-            if not (create or home.postgres.exists()):
-                raise SetupError(
-                    f"There is no database in {home.path}. Run `headwater up` or `headwater demo` first, "
-                    "name their folder with --home, or set DATABASE_URL."
-                )
-            try:
-                installation = stack.enter_context(open_installation(home, kind, report))
-            except InUse:
-                if time.monotonic() > deadline:
-                    raise InUse(f"Another command is using {home.path}. Try again when it has finished.") from None
-            else:
-                installation.start_servers()
-                break
-        if settings and home.postgres.exists():
-            forget("PG")
-        os.environ.update(settings)
+        else:
+            _join_or_start(home, kind, create, stack)
         yield
+
+
+def _join_or_start(home: Home, kind: Kind, create: bool, stack: contextlib.ExitStack) -> None:
+    """Points the environment at the home's running servers, or else starts them until `stack` closes."""
+    # A home that is claimed but has announced nothing is starting, stopping, or in use by another command.
+    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
+    while not (settings := home.running_settings()):
+        if not (create or home.postgres.exists()):
+            raise SetupError(
+                f"There is no database in {home.path}. Run `headwater up` or `headwater demo` first, "
+                "name their folder with --home, or set DATABASE_URL."
+            )
+        try:
+            installation = stack.enter_context(open_installation(home, kind, report))
+        except InUse:
+            if time.monotonic() > deadline:
+                raise InUse(f"Another command is using {home.path}. Try again when it has finished.") from None
+        else:
+            installation.start_servers()
+            return
+    if home.postgres.exists():
+        # libpq would let PGHOSTADDR or PGSSLMODE send our connections elsewhere.
+        forget("PG")
+    os.environ.update(settings)

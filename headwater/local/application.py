@@ -9,14 +9,14 @@ from celery import Celery
 from headwater.local.installation import Installation, credentials
 from headwater.local.ports import LOOPBACK, Port
 from headwater.local.process import Service
-from headwater.workers import needed
+from headwater.workers import needed_queues
 from outbound import transport
 
 CELERY = ("celery", "--app", "headwater.celery")
 
 
 def answers(url: str) -> bool:
-    """For our own servers on loopback, which no proxy could reach."""
+    """Whether one of our own servers answers 200. They are on loopback, so no proxy is used."""
     try:
         return transport.request("GET", url, timeout=5, use_environment=False).status_code == 200
     except transport.RequestFailed:
@@ -32,24 +32,24 @@ def start_application(installation: Installation, port: Port, *, processes: int,
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     with Celery(broker=os.environ["REDIS_URL"], set_as_current=False, fixups=[]) as client:
         # Each queue has a worker of its own, so that a long task on one never holds up another.
-        queues = {queue: [queue] for queue in needed()}
+        queues_by_worker = {queue: [queue] for queue in needed_queues()}
         if not sends_messages:
-            queues["read"] += queues.pop("messages")
+            queues_by_worker["read"] += queues_by_worker.pop("messages")
         workers = [
-            _worker(installation, taken, client, port, processes if name == "read" else 1)
-            for name, taken in queues.items()
+            _worker(installation, queues, client, port, processes if name == "read" else 1)
+            for name, queues in queues_by_worker.items()
         ]
         schedule = str(installation.home.path / "beat-schedule")
-        beat = installation.module("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
+        beat = installation.python_service("beat", *CELERY, "beat", "--schedule", schedule, "--loglevel", "WARNING")
         installation.supervisor.start(_web(installation, port, processes), beat, *workers)
     if os.environ.get("SLACK_APP_TOKEN", "").strip():
-        installation.supervisor.start(installation.module("slack", "headwater", "slack"))
+        installation.supervisor.start(installation.python_service("slack", "headwater", "slack"))
 
 
 def _worker(installation: Installation, queues: list[str], client: Celery, port: Port, processes: int) -> Service:
     queue = queues[0]
     node = f"{queue}-{port.number}@{socket.gethostname()}"
-    return installation.module(
+    return installation.python_service(
         f"worker-{queue}",
         *(*CELERY, "worker", "--queues", ",".join(queues), "--hostname", node, "--loglevel", "INFO"),
         *("--pool", "prefork", "--concurrency", str(processes)),
@@ -62,7 +62,7 @@ def _worker(installation: Installation, queues: list[str], client: Celery, port:
 
 
 def _web(installation: Installation, port: Port, processes: int) -> Service:
-    return installation.module(
+    return installation.python_service(
         "web",
         *("granian", "--interface", "wsgi", "--host", LOOPBACK, "--port", str(port.release())),
         *("--workers", str(processes), "--blocking-threads", "4", "--workers-kill-timeout", "5"),

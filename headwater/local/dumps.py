@@ -36,10 +36,8 @@ def require_dump(file: Path) -> None:
 def restore(url: str, file: Path) -> None:
     """Into an empty database only, and all of it or nothing."""
     with psycopg.connect(url) as connection:
-        if (
-            connection.execute("SELECT FROM pg_tables WHERE schemaname = current_schema() LIMIT 1").fetchone()
-            is not None
-        ):
+        any_table = connection.execute("SELECT FROM pg_tables WHERE schemaname = current_schema() LIMIT 1").fetchone()
+        if any_table is not None:
             raise SetupError("The database is not empty, so nothing was changed. Restore into a new home or database.")
     _run(url, "pg_restore", "--no-owner", "--no-privileges", "--single-transaction", str(file.resolve()))
 
@@ -53,6 +51,6 @@ def _run(url: str, name: str, *arguments: str) -> None:
     command = [str(program), "--no-password", f"--dbname={make_conninfo('', **options)}", *arguments]
     done = subprocess.run(command, env=inherited | password, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        said = " ".join(done.stderr.split())[:500]
-        advice = f" {TOO_NEW}" if "unsupported version" in said else ""
-        raise SetupError(f"{name} failed, and nothing was changed: {said}{advice}")
+        output = " ".join(done.stderr.split())[:500]
+        advice = f" {TOO_NEW}" if "unsupported version" in output else ""
+        raise SetupError(f"{name} failed, and nothing was changed: {output}{advice}")

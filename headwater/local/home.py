@@ -17,8 +17,8 @@ from headwater.local.files import write_private
 Kind = Literal["up", "demo"]
 
 # Longer than `running_settings` holds the lock to look at it.
-PROBE_SECONDS = 0.5
-LEFTOVER_SECONDS = 75
+OWNER_LOCK_TIMEOUT_SECONDS = 0.5
+SERVICES_LOCK_TIMEOUT_SECONDS = 75
 
 
 class Keys(msgspec.Struct, frozen=True):
@@ -88,10 +88,10 @@ class Home:
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[int]:
-        """Makes this process the home's only owner, and yields the lock that its services' guards are to hold.
+        """Makes this process the home's only owner, and yields the lock that its services' watchdogs are to hold.
 
-        The owner's lock goes with the owner. The services' lock lasts until the last guard has finished, so a start
-        right after a SIGKILL waits for the old services instead of colliding with them.
+        The owner's lock goes with the owner. The services' lock lasts until the last watchdog has finished, so a
+        start right after a SIGKILL waits for the old services instead of colliding with them.
         """
         with contextlib.ExitStack() as stack:
             try:
@@ -100,11 +100,11 @@ class Home:
                 services = stack.enter_context(_opened(self.path / "services.lock"))
             except OSError as error:
                 raise self._unusable(error) from None
-            if not _lock(owner, fcntl.LOCK_EX, PROBE_SECONDS):
+            if not _lock(owner, fcntl.LOCK_EX, OWNER_LOCK_TIMEOUT_SECONDS):
                 raise InUse(f"Headwater is already running in {self.path}. Stop it, or choose another --home.")
-            self._withdraw()
-            stack.callback(self._withdraw)
-            if not _lock(services, fcntl.LOCK_EX, LEFTOVER_SECONDS):
+            self._remove_announcement()
+            stack.callback(self._remove_announcement)
+            if not _lock(services, fcntl.LOCK_EX, SERVICES_LOCK_TIMEOUT_SECONDS):
                 raise InUse(f"The last run's services in {self.path} have not stopped. Try again shortly.")
             yield services
 
@@ -123,11 +123,17 @@ class Home:
             raise self._unusable(error) from None
 
     def _generate(self, kind: Kind, audit_key: str = "", secret_key: str = "") -> Keys:
-        keys = Keys(kind, *(given or secrets.token_hex(32) for given in (secret_key, audit_key, "", "")))
+        keys = Keys(
+            kind=kind,
+            secret_key=secret_key or secrets.token_hex(32),
+            audit_key=audit_key or secrets.token_hex(32),
+            postgres_password=secrets.token_hex(32),
+            broker_password=secrets.token_hex(32),
+        )
         write_private(self._keys, msgspec.json.format(msgspec.json.encode(keys)))
         return keys
 
-    def _withdraw(self) -> None:
+    def _remove_announcement(self) -> None:
         self._running.unlink(missing_ok=True)
         if (keys := self.keys()) and keys.kind == "demo":
             self.demo_file.unlink(missing_ok=True)
@@ -145,8 +151,8 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _lock(descriptor: int, mode: int, patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def _lock(descriptor: int, mode: int, timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.flock(descriptor, mode | fcntl.LOCK_NB)

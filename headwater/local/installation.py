@@ -34,13 +34,15 @@ def credentials(queue: str | None) -> set[str]:
     """The variables that can change other systems or cost money: those that a queue needs, or with None all."""
     policy = load_policy()
     # A step and a probe may share a variable, such as the warehouse's host.
-    probing = VARIABLE.findall(" ".join(str(astuple(warehouse)) for warehouse in policy.warehouses))
-    needed = {
+    probe_variables = VARIABLE.findall(" ".join(str(astuple(warehouse)) for warehouse in policy.warehouses))
+    by_queue = {
         "write": {WRITE_TOKEN, GITHUB_TOKEN},
-        "recovery": {WRITE_TOKEN, *policy.recovery.secrets.difference(probing)},
+        "recovery": {WRITE_TOKEN, *policy.recovery.secrets.difference(probe_variables)},
         "assistants": {"LLM_API_KEY"},
     }
-    return set().union(*needed.values()) if queue is None else needed.get(queue, set())
+    if queue is None:
+        return set().union(*by_queue.values())
+    return by_queue.get(queue, set())
 
 
 class Installation:
@@ -67,7 +69,7 @@ class Installation:
             self.supervisor.start(broker.service())
             os.environ["REDIS_URL"] = broker.url
 
-    def module(
+    def python_service(
         self, name: str, *arguments: str, granted: Collection[str] = (), is_ready: Callable[[], bool] = lambda: True
     ) -> Service:
         """`python -m ARGUMENTS`. Of the credentials that can write, it gets only those `granted`."""
@@ -81,7 +83,7 @@ class Installation:
         )
 
     @contextlib.contextmanager
-    def meanwhile(self, command: Service) -> Iterator[None]:
+    def run_in_background(self, command: Service) -> Iterator[None]:
         """Runs a one-off command during the block, and waits for it at the end."""
         process = Process(command, self.home.logs, lock=self.supervisor.lock)
         try:
@@ -92,7 +94,7 @@ class Installation:
             process.stop()
 
     def migrate(self) -> None:
-        self.supervisor.run(self.module("migrate", "django", "migrate", "--no-input"))
+        self.supervisor.run(self.python_service("migrate", "django", "migrate", "--no-input"))
 
     def announce(self) -> None:
         """Lets `manage`, `audit` and `doctor` find this installation."""

@@ -26,7 +26,7 @@ class Port:
         try:
             self._socket.bind((LOOPBACK, number))
         except OSError:
-            # Gets past the last run's closed connections. Second choice, as it holds the port less firmly.
+            # The last run's connections may be in TIME_WAIT. Tried second, since others can then bind the port too.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             self._socket.bind((LOOPBACK, number))
 

@@ -103,7 +103,9 @@ class Postgres:
             (draft / "password").write_text(self._password)
             with _handed_over(draft, self._account) as (path, descriptors):
                 options = [f"--pgdata={path}/data", f"--pwfile={path}/password", f"--username={USER}"]
-                options += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", *([] if durable else ["-N"])]
+                options += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
+                if not durable:
+                    options.append("--no-sync")
                 initdb = Service(
                     name="postgres",
                     arguments=(str(self.program.path.with_name("initdb")), *options),

@@ -23,8 +23,8 @@ def scratch_servers(report: Callable[[str], None]) -> Iterator[str]:
     ):
         installation.start_servers()
         installation.migrate()
-        nobody_home = Port()
-        yield nobody_home.url
+        unused_port = Port()
+        yield unused_port.url
 
 
 @contextmanager

@@ -16,6 +16,8 @@ STEADY_SECONDS = 30
 
 
 class Supervised:
+    """A service's current process, and its record of crashes."""
+
     def __init__(self, process: Process) -> None:
         self.process = process
         self.crashes = 0
@@ -55,7 +57,7 @@ class Supervisor:
         while True:
             for stage in self._stages:
                 for member in stage:
-                    self._tend(member)
+                    self._supervise(member)
             time.sleep(0.2)
 
     def stop(self) -> None:
@@ -66,7 +68,7 @@ class Supervisor:
             for member in stage:
                 member.process.wait()
 
-    def _tend(self, member: Supervised) -> None:
+    def _supervise(self, member: Supervised) -> None:
         process = member.process
         now = time.monotonic()
         if process.exit_code is None:

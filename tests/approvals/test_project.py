@@ -11,7 +11,7 @@ from approvals.models import User
 from headwater import health
 from headwater.local.ports import Port
 from headwater.variables import BadSetting, count, database, public_url, seconds
-from headwater.workers import QUEUES, Pulse
+from headwater.workers import QUEUES, Heartbeat
 from incidents.models import Cursor
 from incidents.tasks.sweep import sweep
 
@@ -34,7 +34,7 @@ def test_there_is_no_django_admin_even_for_a_superuser(client):
 def test_readiness_notices_a_dead_worker_and_the_broker_and_liveness_does_not(client, settings, broker, monkeypatch):
     sweep()
     monkeypatch.setattr(health, "STARTED", time.monotonic() - 3600)
-    Pulse(QUEUES)()
+    Heartbeat(QUEUES)()
     ready = {"status": "ok", "database": "ok", "broker": "ok", "sweep": "ok", "workers": dict.fromkeys(QUEUES, "ok")}
     assert client.get("/readyz?strict").json() == ready
     [mark] = broker.keys("*worker:write")

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from headwater.logs import Formatter
-from headwater.workers import Pulse
+from headwater.workers import Heartbeat
 from tests.fixtures.desk import Api
 
 
@@ -60,7 +60,7 @@ def test_metrics_need_a_token_and_follow_the_desk(desk, broker):
     assert desk.api("viewer", scopes=["write"]).client.get("/metrics").status_code == 403
     scenarios = desk.load_demo()
     desk.responder.post("incidents/", asset=scenarios["trap"].asset)
-    Pulse(["read"])()
+    Heartbeat(["read"])()
     before = scrape()
     assert (before["incidents open"], before["work read"], before["plans pending"]) == (1, 1, 0)
     assert (before["worker_up read"], before["worker_up write"], before["broker_up"]) == (1, 0, 1)

@@ -33,14 +33,14 @@ def head(home: Path | None) -> int:
     return FINE
 
 
-def _hash(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+def _parse_hash(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
     if text is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
         raise click.BadParameter("give the 64 hexadecimal characters that `headwater audit head` printed.")
     return text and text.strip().lower()
 
 
 head_option = click.option(
-    "--head", "known_head", metavar="HASH", callback=_hash, help="An earlier head, to detect a cut tail."
+    "--head", "known_head", metavar="HASH", callback=_parse_hash, help="An earlier head, to detect a cut tail."
 )
 
 
@@ -50,10 +50,10 @@ head_option = click.option(
 def verify(home: Path | None, known_head: str | None) -> int:
     """Check every entry. Exits 0 if the log is intact, 1 if it is broken, 2 if it cannot tell."""
     with database(home):
-        return verified(known_head)
+        return verify_and_report(known_head)
 
 
-def verified(known_head: str | None) -> int:
+def verify_and_report(known_head: str | None) -> int:
     # Models load only once Django is set up.
     from approvals import chain
 
@@ -68,7 +68,7 @@ def verified(known_head: str | None) -> int:
     return FINE
 
 
-def _time(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
+def _parse_time(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
     try:
         return moment(parse_time(text)) if text else None
     except InvalidInput as error:
@@ -78,8 +78,8 @@ def _time(_context: click.Context, _parameter: click.Parameter, text: str | None
 @command.command()
 @home_option
 @click.option("--format", type=click.Choice(["jsonl", "csv"]), default="jsonl", show_default=True)
-@click.option("--since", metavar="TIME", callback=_time, help="ISO 8601; UTC unless it has a zone.")
-@click.option("--until", metavar="TIME", callback=_time)
+@click.option("--since", metavar="TIME", callback=_parse_time, help="ISO 8601; UTC unless it has a zone.")
+@click.option("--until", metavar="TIME", callback=_parse_time)
 @click.option("--actor", metavar="NAME", default="")
 @click.option("--action", metavar="START", default="", help="The start of an action, such as `plan.`.")
 @click.option("--incident", metavar="NUMBER", type=click.IntRange(min=1))
@@ -92,7 +92,8 @@ def export(home: Path | None, **options: Any) -> int:
         from incidents.reports.services.audit_export import export_audit_log
 
         chain.require_present_key()
+        exported = export_audit_log(Actor.system(Channel.CLI), **options)
         # As bytes, so that neither the locale nor the platform's line endings change them.
-        sys.stdout.buffer.writelines(map(str.encode, export_audit_log(Actor.system(Channel.CLI), **options).chunks))
+        sys.stdout.buffer.writelines(chunk.encode() for chunk in exported.chunks)
         sys.stdout.buffer.flush()
     return FINE

@@ -26,16 +26,15 @@ def command(incident: int, gate: bool, home: Path | None, as_json: bool) -> int:
         from incidents.diagnosis.services.replay import replay, replay_check
 
         replays = [replay_check(incident)] if gate else replay(incident)
-    for one in replays:
+    for replayed in replays:
         if as_json:
-            facts = msgspec.to_builtins(one)
-            which = {"check": facts.pop("id")} if gate else {"incident": incident, "diagnosis": facts.pop("id")}
-            print_json({**which, "identical": not one.differences, **facts})
+            facts = msgspec.to_builtins(replayed)
+            ids = {"check": facts.pop("id")} if gate else {"incident": incident, "diagnosis": facts.pop("id")}
+            print_json({**ids, "identical": not replayed.differences, **facts})
             continue
-        outcome = "DIFFERS" if one.differences else "identical"
-        click.echo(
-            f"{'Check' if gate else 'Diagnosis'} of {one.at} ({one.verdict}, snapshot {one.snapshot[:12]}): {outcome}."
-        )
-        for difference in one.differences:
+        outcome = "DIFFERS" if replayed.differences else "identical"
+        noun = "Check" if gate else "Diagnosis"
+        click.echo(f"{noun} of {replayed.at} ({replayed.verdict}, snapshot {replayed.snapshot[:12]}): {outcome}.")
+        for difference in replayed.differences:
             click.echo(f"  {printable(difference)}")
-    return PROBLEM_FOUND if any(one.differences for one in replays) else FINE
+    return PROBLEM_FOUND if any(replayed.differences for replayed in replays) else FINE

@@ -7,7 +7,7 @@ import click
 from django.core.management import call_command
 
 from headwater.cli import COULD_NOT_TELL
-from headwater.cli.admin.audit import head_option, verified
+from headwater.cli.admin.audit import head_option, verify_and_report
 from headwater.cli.home import database, home_option, report
 from headwater.local import dumps
 from headwater.local.errors import SetupError
@@ -28,7 +28,7 @@ def command(file: Path, keys: Path | None, known_head: str | None, home: Path | 
     """
     dumps.require_dump(file)
     folder = Home(home) if home else Home.default("up")
-    _give_keys(folder, keys, named=home is not None)
+    _install_keys(folder, keys, named=home is not None)
     with database(folder.path, create=True):
         dumps.restore(os.environ["DATABASE_URL"], file)
         call_command("migrate", interactive=False, verbosity=0)
@@ -36,25 +36,26 @@ def command(file: Path, keys: Path | None, known_head: str | None, home: Path | 
         # Models load only once Django is set up.
         from incidents.core.services.plans import halt_recoveries
 
-        # Under another key, an audit entry would break the log.
-        if (code := verified(known_head)) != COULD_NOT_TELL:
+        code = verify_and_report(known_head)
+        # Halting is audited, and an entry under the wrong key would break the log.
+        if code != COULD_NOT_TELL:
             for number in halt_recoveries():
                 report(f"Plan {number}, a recovery, may have run since the backup. It is marked failed, to be retried.")
         return code
 
 
-def _give_keys(home: Home, file: Path | None, *, named: bool) -> None:
-    elsewhere = os.environ.get("DATABASE_URL")
+def _install_keys(home: Home, file: Path | None, *, named: bool) -> None:
+    external_database = os.environ.get("DATABASE_URL")
     audit_key = os.environ.get("HEADWATER_AUDIT_KEY")
     if file:
         keys = read_keys(file)
-        if keys.kind == "demo" and (elsewhere or not named):
+        if keys.kind == "demo" and (external_database or not named):
             raise SetupError(
                 "These are a demo's keys, and a demo keeps to its own home. Give --home, and no DATABASE_URL."
             )
         home.adopt_keys(keys.kind, keys.audit_key, keys.secret_key)
     elif not (audit_key or home.keys()):
         raise SetupError("The audit log verifies only with its own key. Give --keys, or set HEADWATER_AUDIT_KEY.")
-    elif audit_key and not elsewhere:
-        # Or a later start without the variable would sign with a key that the home made up.
+    elif audit_key and not external_database:
+        # Otherwise a later start without the variable would sign with a newly generated key.
         home.adopt_keys("up", audit_key)

@@ -26,19 +26,25 @@ EXIT_CODES = {"healthy": FINE, "cause_found": PROBLEM_FOUND, "inconclusive": COU
 @click.option("--expected", metavar="TOTAL", help=HELP["expected"])
 @click.option("--direction", metavar="low|high", help=HELP["direction"])
 @json_option
-def command(assets: tuple[str, ...], column: str | None, when: str | None, as_json: bool, **said: str | None) -> int:
+def command(
+    assets: tuple[str, ...], column: str | None, when: str | None, as_json: bool, **complaint_options: str | None
+) -> int:
     """Find the cause of a problem in each ASSET: a URN, DataHub URL, table name, dbt id or dag.task.
 
     Writes nothing. Exits 0 if healthy, 1 if a cause was found, 2 if it could not tell.
     """
 
-    def examine(reader: Investigator, urn: str, now: int, say: Progress) -> Diagnosis:
+    def examine(investigator: Investigator, urn: str, now: int, on_progress: Progress) -> Diagnosis:
         at = now if when is None else parse_time(when)
-        complaint = check_complaint(column=column, today=moment(at).date(), **said)
+        complaint = check_complaint(column=column, today=moment(at).date(), **complaint_options)
         if complaint is not None and not as_json:
             click.echo(printable(f"Complaint: {complaint_sentence(complaint, column)}"), err=True)
-        return reader.diagnose(urn, at=at, column=column, complaint=complaint, progress=say)[1]
+        return investigator.diagnose(urn, at=at, column=column, complaint=complaint, progress=on_progress)[1]
 
     return for_each_asset(
-        assets, examine, show=print_diagnosis, exit_code=lambda one: EXIT_CODES[one.verdict], as_json=as_json
+        assets,
+        examine,
+        show=print_diagnosis,
+        exit_code=lambda diagnosis: EXIT_CODES[diagnosis.verdict],
+        as_json=as_json,
     )

@@ -32,14 +32,14 @@ def for_each_asset(
     exit_code: Callable[[Result], int],
     as_json: bool,
 ) -> int:
-    """`examine` is given the URN and the present time, which is the same for all."""
-    present = now()
+    """`examine` is given the URN and the current time, which is the same for all."""
+    current_time = now()
     memory = Memory()
     codes = []
     for given in assets:
         try:
-            with progress(given) as say:
-                note, result = examine_named(given, examine, memory, present, say)
+            with progress(given) as on_progress:
+                note, result = examine_named(given, examine, memory, current_time, on_progress)
         except LineageError as error:
             print_failure(given, error, as_json=as_json)
             codes.append(COULD_NOT_TELL)
@@ -50,12 +50,16 @@ def for_each_asset(
 
 
 def examine_named(
-    given: str, examine: Callable[[Investigator, str, int, Progress], Result], memory: Memory, at: int, say: Progress
+    given: str,
+    examine: Callable[[Investigator, str, int, Progress], Result],
+    memory: Memory,
+    at: int,
+    on_progress: Progress,
 ) -> tuple[str, Result]:
-    """What the name was taken to mean, if that needs saying, and the result."""
+    """Returns a note on how the name was resolved, which may be empty, and the result."""
     with investigator(load_policy(), memory) as reader:
         resolved = resolve(reader.catalog, given)
-        return resolved.note, examine(reader, resolved.urn, at, say)
+        return resolved.note, examine(reader, resolved.urn, at, on_progress)
 
 
 def result_json(given: str, note: str, result: object) -> dict[str, Any]:

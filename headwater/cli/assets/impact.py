@@ -22,13 +22,13 @@ def command(assets: tuple[str, ...], column: str | None, as_json: bool) -> int:
     Writes nothing. Exits 0, or 2 if the list is incomplete.
     """
 
-    def examine(reader: Investigator, urn: str, now: int, say: Progress) -> Impact:
-        return map_impact(reader.catalog, reader.policy, urn, at=now, column=column, progress=say)
+    def examine(investigator: Investigator, urn: str, now: int, on_progress: Progress) -> Impact:
+        return map_impact(investigator.catalog, investigator.policy, urn, at=now, column=column, progress=on_progress)
 
     return for_each_asset(
         assets,
         examine,
         show=print_impact,
-        exit_code=lambda one: FINE if one.complete else COULD_NOT_TELL,
+        exit_code=lambda impact: FINE if impact.complete else COULD_NOT_TELL,
         as_json=as_json,
     )

@@ -53,11 +53,12 @@ def command(assets: tuple[str, ...], max_hops: int | None, no_jobs: bool, no_sib
 def grade_named(names: Sequence[str], reach: Reach) -> dict[str, tuple[str, Trust] | LineageError]:
     """By name: the URN that it means and its grade. They share one reading of the catalog."""
     policy = load_policy()
-    with progress(names[0]) as say, Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
-        meant = resolve_many(catalog, names)
-        urns = sorted({urn for urn in meant.values() if isinstance(urn, str)})
-        graded = {
-            urn: one if isinstance(one, LineageError) else (urn, one.trust)
-            for urn, one in grade_assets(catalog, urns, policy.grading, Memory(), at=now(), reach=reach, progress=say)
-        }
-    return {name: graded[urn] if isinstance(urn, str) else urn for name, urn in meant.items()}
+    with progress(names[0]) as on_progress, Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
+        resolved = resolve_many(catalog, names)
+        urns = sorted({urn for urn in resolved.values() if isinstance(urn, str)})
+        grades = grade_assets(catalog, urns, policy.grading, Memory(), at=now(), reach=reach, progress=on_progress)
+        outcomes: dict[str, tuple[str, Trust] | LineageError] = {}
+        for urn, graded in grades:
+            outcomes[urn] = graded if isinstance(graded, LineageError) else (urn, graded.trust)
+    # A name that could not be resolved has its error in place of a URN.
+    return {name: outcomes[urn] if isinstance(urn, str) else urn for name, urn in resolved.items()}

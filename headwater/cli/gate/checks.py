@@ -39,22 +39,29 @@ class Outcome(Checked, frozen=True, kw_only=True):
         return {**document, "asset": self.given, "error": error}
 
 
+def names_asked(models: Sequence[str], *, watched: bool) -> list[str]:
+    return [*models, ALL] if watched else list(models)
+
+
 def check_models(models: Sequence[str], *, watched: bool, timeout: float) -> Iterator[Outcome]:
     """In order: the models that were named, then the watched ones that they do not include."""
     try:
         jobs = Jobs(timeout)
     except LineageError as error:
-        yield from (_failure(given, error) for given in [*models, *[ALL] * watched])
+        yield from (_failure(given, error) for given in names_asked(models, watched=watched))
         return
-    seen = set()
+    checked = set()
     for outcome in _check(jobs, models):
-        seen.add(outcome.result.model)
+        checked.add(outcome.result.model)
         yield outcome
-    if not watched:
-        return
+    if watched:
+        yield from _check_watched(jobs, except_for=checked, may_be_none=bool(models))
+
+
+def _check_watched(jobs: Jobs, *, except_for: set[str], may_be_none: bool) -> Iterator[Outcome]:
     try:
-        others = [model for model in dict.fromkeys(jobs.watched()) if model not in seen]
-        if not others and not models:
+        others = [model for model in dict.fromkeys(jobs.watched()) if model not in except_for]
+        if not others and not may_be_none:
             raise Refused("no_models", "No model is watched, so none was checked. Run `headwater gate baseline MODEL`.")
     except LineageError as error:
         yield _failure(ALL, error)
@@ -86,7 +93,7 @@ def _outcome(jobs: Jobs, given: str, job: Job) -> Outcome:
 
 
 def _failure(given: str, error: LineageError, site: str = "", check: int | None = None) -> Outcome:
-    why = GateError(error.code, str(error))
-    result = GateResult(model=given, verdict="error", summary=why.message, at=iso(now()), error=why)
+    failure = GateError(error.code, str(error))
+    result = GateResult(model=given, verdict="error", summary=failure.message, at=iso(now()), error=failure)
     document = msgspec.to_builtins(result) | failure_json(given, error)
     return Outcome(given=given, result=result, document=document, site=site, check=check, failed=True)

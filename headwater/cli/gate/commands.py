@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.text import Text
 
 from headwater.cli import COULD_NOT_TELL, FINE
-from headwater.cli.gate.checks import ALL, Outcome, check_models
+from headwater.cli.gate.checks import Outcome, check_models, names_asked
 from headwater.cli.gate.jobs import AnyBaseline, AnyResult, Exemption, Jobs, Plan
-from headwater.cli.gate.pull_request import ROOM, keep_comment
+from headwater.cli.gate.pull_request import MAX_COMMENT_CHARACTERS, keep_comment
 from headwater.cli.output import json_option, print_failure, print_json, progress
 from headwater.cli.server import Refused, Server
 from lineage.core.errors import InvalidInput, LineageError
@@ -66,10 +66,17 @@ def check(
         raise click.UsageError("Choose one of --markdown and --json.")
     if comment_key is not None and not comment:
         raise click.UsageError("--comment-key needs --comment.")
-    asked = [*models, *[ALL] * watched]
+    asked = names_asked(models, watched=watched)
     with progress(", ".join(asked)):
-        found = check_models(models, watched=watched, timeout=timeout)
-        outcomes = [replace(outcome, fail_on_warn=fail_on_warn) for outcome in found]
+        checked = check_models(models, watched=watched, timeout=timeout)
+        outcomes = [replace(outcome, fail_on_warn=fail_on_warn) for outcome in checked]
+    _print_outcomes(outcomes, markdown=markdown, as_json=as_json)
+    if comment:
+        _comment(outcomes, comment_key, asked)
+    return max(outcome.exit_code for outcome in outcomes)
+
+
+def _print_outcomes(outcomes: Sequence[Outcome], *, markdown: bool, as_json: bool) -> None:
     if markdown:
         click.echo(checks_markdown(outcomes))
     for outcome in outcomes:
@@ -79,9 +86,6 @@ def check(
             click.echo(one_line(f"Error: {outcome.given}: {outcome.result.summary}"), err=True)
         elif not markdown:
             _print([*check_lines(outcome), line()])
-    if comment:
-        _comment(outcomes, [comment_key] if comment_key else [os.environ.get("HEADWATER_URL", ""), *sorted({*asked})])
-    return max(outcome.exit_code for outcome in outcomes)
 
 
 @command.command()
@@ -117,7 +121,7 @@ def exempt(*, model: str, findings: tuple[str, ...], until: str, reason: str, ti
     """Check MODEL, then ask that these findings stop counting for a time. Exits 0 if it was asked, else 2."""
     ids = list(dict.fromkeys(findings))
     try:
-        until = _expiry(until)
+        until = _parse_expiry(until)
         if not reason.strip():
             raise InvalidInput("--reason is empty. The approver needs to know why.")
         jobs = Jobs(timeout)
@@ -135,7 +139,8 @@ def exempt(*, model: str, findings: tuple[str, ...], until: str, reason: str, ti
         print_json({**asked, "plan": plan, "url": plan_url(jobs.server.url, plan)})
     else:
         headline = line(("PROPOSED  ", "bold"), one_line(f"An exemption for {name_of(result.model)} until {until}:"))
-        listed = [line(one_line(f"  {one.id}  {one.summary}")) for one in result.findings if one.id in ids]
+        exempted = [finding for finding in result.findings if finding.id in ids]
+        listed = [line(one_line(f"  {finding.id}  {finding.summary}")) for finding in exempted]
         _print([headline, *listed, awaiting(jobs.server.url, plan)])
     return FINE
 
@@ -146,17 +151,17 @@ def exempt(*, model: str, findings: tuple[str, ...], until: str, reason: str, ti
 def exemptions(timeout: int, as_json: bool) -> int:
     """List the exemptions that are in force, with their ids."""
     try:
-        found = list(Jobs(timeout).exemptions())
+        in_force = list(Jobs(timeout).exemptions())
     except LineageError as error:
         print_failure("exemptions", error, as_json=as_json)
         return COULD_NOT_TELL
-    for exemption in found:
+    for exemption in in_force:
         if as_json:
             print_json(msgspec.to_builtins(exemption))
         else:
             about = f"{name_of(exemption.model)}, until {exemption.until}: {exemption.summary}"
             click.echo(one_line(f"{exemption.id}  {about}"))
-    if not found and not as_json:
+    if not in_force and not as_json:
         click.echo("No exemption is in force.")
     return FINE
 
@@ -179,7 +184,7 @@ def end_exemption(exemption_id: int, reason: str, as_json: bool) -> int:
     return FINE
 
 
-def _expiry(given: str) -> str:
+def _parse_expiry(given: str) -> str:
     length = re.fullmatch(r"([0-9]{1,5})([hdw])", given.strip().lower())
     try:
         at = now() + int(length[1]) * UNITS[length[2]] if length else parse_time(given)
@@ -192,13 +197,14 @@ def _expiry(given: str) -> str:
     return iso(at)
 
 
-def _comment(outcomes: Sequence[Outcome], key: Sequence[str]) -> None:
-    """The exit code is the verdict's, whatever becomes of this."""
+def _comment(outcomes: Sequence[Outcome], comment_key: str | None, asked: Sequence[str]) -> None:
+    """A failure is only a warning: the exit code stays the verdict's."""
+    key = [comment_key] if comment_key else [os.environ.get("HEADWATER_URL", ""), *sorted(set(asked))]
     try:
-        said = f"The report is at {keep_comment(key, checks_markdown(outcomes, ROOM))}"
+        message = f"The report is at {keep_comment(key, checks_markdown(outcomes, MAX_COMMENT_CHARACTERS))}"
     except LineageError as error:
-        said = f"Warning: the comment was not written. {error}"
-    click.echo(one_line(said), err=True)
+        message = f"Warning: the comment was not written. {error}"
+    click.echo(one_line(message), err=True)
 
 
 def _print(lines: Iterable[Text]) -> None:

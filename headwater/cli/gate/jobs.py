@@ -13,10 +13,10 @@ from lineage.gate.result import BaselineResult, GateFinding, GateResult
 
 Shape = TypeVar("Shape")
 
-FIRST_PAUSE = 0.1
-LONGEST_PAUSE = 2.0
+FIRST_PAUSE_SECONDS = 0.1
+MAX_PAUSE_SECONDS = 2.0
 # Enough to ride out a restart behind a proxy.
-MOST_MISSES = 8
+MAX_FAILED_POLLS = 8
 
 
 class Plan(msgspec.Struct):
@@ -44,7 +44,7 @@ class Job(msgspec.Struct):
             raise Refused("unreadable", f"The server's result cannot be read ({error}). Upgrade `headwater`.") from None
 
 
-# The results' own types, open to a newer server's words.
+# The results' own types, but with any string allowed, since a newer server may add values.
 class AnyFinding(GateFinding, frozen=True, kw_only=True):
     kind: str  # type: ignore[assignment]
     action: str  # type: ignore[assignment]
@@ -83,7 +83,8 @@ class Jobs:
     """One deadline covers all that a command asks."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._seconds = seconds
+        self._deadline = time.monotonic() + seconds
         self.server = Server(deadline=self._deadline)
 
     def start(self, kind: str, model: str) -> Job:
@@ -91,24 +92,25 @@ class Jobs:
         return self.server.post(f"gate/{kind}/", Job, model=model)
 
     def finish(self, kind: str, job: Job) -> Job:
-        """It looks at least once, since the job may have ended while another was waited for."""
-        pause = FIRST_PAUSE
-        misses = 0
+        """Polls at least once, since the job may have ended while another was waited for."""
+        pause = FIRST_PAUSE_SECONDS
+        failed_polls = 0
         while not _has_ended(job):
             try:
                 job = self.server.get(f"gate/{kind}/{job.id}/", Job)
-                misses = 0
+                failed_polls = 0
             except ServerUnavailable:
-                if (misses := misses + 1) >= MOST_MISSES or time.monotonic() >= self._deadline:
+                failed_polls += 1
+                if failed_polls >= MAX_FAILED_POLLS or time.monotonic() >= self._deadline:
                     raise
             if not _has_ended(job):
                 self._require_time(f"{self.server.url}/gate/{kind}/{job.id}/ had not finished")
                 time.sleep(max(min(pause, self._deadline - time.monotonic()), 0))
-                pause = min(pause * 1.5, LONGEST_PAUSE)
+                pause = min(pause * 1.5, MAX_PAUSE_SECONDS)
         return job
 
     def watched(self) -> Iterator[str]:
-        return (one.model for one in self._listed("models", _Page[_Model], {"watched": "true"}))
+        return (entry.model for entry in self._listed("models", _Page[_Model], {"watched": "true"}))
 
     def exemptions(self) -> Iterator[Exemption]:
         return self._listed("exemptions", _Page[Exemption], {"active": "true"})
@@ -133,5 +135,5 @@ class TimedOut(LineageError):
 
 
 def _has_ended(job: Job) -> bool:
-    """A state that we do not know is waited out, unless it comes with an answer."""
+    """An unknown state counts as still running, unless it comes with a result or an error."""
     return job.state in ("done", "failed") or (job.state != "running" and bool(job.result or job.error))

@@ -13,11 +13,11 @@ import msgspec
 from lineage.gateways.repositories.github import GitHub, GitHubError, GitHubUnavailable, NoToken
 
 # GitHub takes 65,536 characters. The rest is for the marker.
-ROOM = 65_000
-PAGE = 100
-MOST_PAGES = 100
-TRIES = 3
-LONGEST_WAIT = 30
+MAX_COMMENT_CHARACTERS = 65_000
+PAGE_SIZE = 100
+MAX_PAGES = 100
+MAX_ATTEMPTS = 3
+MAX_WAIT_SECONDS = 30
 ACTIONS_BOT = "github-actions[bot]"
 
 
@@ -68,12 +68,12 @@ class _Commenter(GitHub):
         self._key = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]
 
     def keep(self, text: str) -> str:
-        """Each try looks first, so a lost answer leaves one comment."""
-        for _ in range(TRIES - 1):
+        """Each attempt first looks for our comment, so a retry after a lost response adds no second one."""
+        for _ in range(MAX_ATTEMPTS - 1):
             try:
                 return self._write(text).html_url
             except GitHubUnavailable as error:
-                if error.wait > LONGEST_WAIT:
+                if error.wait > MAX_WAIT_SECONDS:
                     raise
                 time.sleep(error.wait or 0.5)
         return self._write(text).html_url
@@ -82,11 +82,9 @@ class _Commenter(GitHub):
         thread = f"issues/{self._pull_request()}/comments"
         login = self._login()
         for comment in self._comments(thread):
-            user = comment.user
-            is_us = user and (user.login == login if login else user.type == "Bot")
-            if user and is_us and (comment.body or "").startswith(self._marker(user.login)):
+            if author := self._author_if_ours(comment, login):
                 try:
-                    return self._send("PATCH", f"issues/comments/{comment.id}", user.login, text)
+                    return self._send("PATCH", f"issues/comments/{comment.id}", author, text)
                 except GitHubError as error:
                     # Deleted a moment ago.
                     if error.status != 404:
@@ -96,6 +94,14 @@ class _Commenter(GitHub):
             # Another app's token learns its name only by writing.
             return self._send("PATCH", f"issues/comments/{new.id}", new.user.login, text)
         return new
+
+    def _author_if_ours(self, comment: _Comment, login: str | None) -> str | None:
+        user = comment.user
+        if user is None:
+            return None
+        is_us = user.login == login if login else user.type == "Bot"
+        has_marker = (comment.body or "").startswith(self._marker(user.login))
+        return user.login if is_us and has_marker else None
 
     def _marker(self, author: str) -> str:
         """It names its author, so that another bot's copy of it is not taken for ours."""
@@ -114,25 +120,25 @@ class _Commenter(GitHub):
             return None
 
     def _comments(self, thread: str) -> Iterator[_Comment]:
-        for number in range(1, MOST_PAGES + 1):
-            page = msgspec.convert(self.get(thread, per_page=str(PAGE), page=str(number)), list[_Comment])
+        for number in range(1, MAX_PAGES + 1):
+            page = msgspec.convert(self.get(thread, per_page=str(PAGE_SIZE), page=str(number)), list[_Comment])
             yield from page
-            if len(page) < PAGE:
+            if len(page) < PAGE_SIZE:
                 return
 
     def _pull_request(self) -> int:
-        if number := _named_by_event():
+        if number := _pull_request_of_event():
             return number
         if ref := re.fullmatch(r"refs/pull/([0-9]+)/\w+", os.environ.get("GITHUB_REF", "")):
             return int(ref[1])
         if re.fullmatch("[0-9a-f]{40,64}", commit := os.environ.get("GITHUB_SHA", "")):
-            for pull in msgspec.convert(self.get(f"commits/{commit}/pulls", per_page=str(PAGE)), list[_Pull]):
+            for pull in msgspec.convert(self.get(f"commits/{commit}/pulls", per_page=str(PAGE_SIZE)), list[_Pull]):
                 if pull.state == "open" and pull.head.sha == commit:
                     return pull.number
         raise GitHubError("This job is not running for a pull request.")
 
 
-def _named_by_event() -> int | None:
+def _pull_request_of_event() -> int | None:
     try:
         event = json.loads(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes())
     except (OSError, ValueError):

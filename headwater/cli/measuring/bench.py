@@ -51,14 +51,20 @@ def command(only: tuple[str, ...], quick: bool, scale_down: int | None, test_dat
     """Measure speed and memory, as ratios. Needs nothing, takes minutes, and exits 1 if a target is missed."""
     # So that the stack is stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    scale = scale_down or (20 if quick else 1)
     met = True
     for name in only or BENCHMARKS:
-        for one in BENCHMARKS[name](scale_down or (20 if quick else 1)):
-            met = met and one.met
-            if as_json:
-                print_json({**msgspec.to_builtins(one), "ratio": one.ratio, "met": one.met})
-                continue
-            figures = f"{one.value:,.3f} {one.unit} against {one.baseline:,.3f} {one.unit} for {one.baseline_name}"
-            outcome = "met" if one.met else "MISSED"
-            click.echo(f"{one.name}: {figures}. Ratio {one.ratio:#.3g}, target {one.target:.3g}: {outcome}.")
+        for measurement in BENCHMARKS[name](scale):
+            met = met and measurement.met
+            _print(measurement, as_json=as_json)
     return FINE if met else PROBLEM_FOUND
+
+
+def _print(measurement: Measurement, *, as_json: bool) -> None:
+    if as_json:
+        print_json({**msgspec.to_builtins(measurement), "ratio": measurement.ratio, "met": measurement.met})
+        return
+    measured = f"{measurement.value:,.3f} {measurement.unit}"
+    baseline = f"{measurement.baseline:,.3f} {measurement.unit} for {measurement.baseline_name}"
+    ratio = f"Ratio {measurement.ratio:#.3g}, target {measurement.target:.3g}"
+    click.echo(f"{measurement.name}: {measured} against {baseline}. {ratio}: {'met' if measurement.met else 'MISSED'}.")

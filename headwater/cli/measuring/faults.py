@@ -11,7 +11,7 @@ from headwater.cli.home import report
 from headwater.cli.output import json_option, print_json
 from lineage.reports.terminal import printable
 
-MOST_SHOWN = 5
+MAX_BREACHES_SHOWN = 5
 
 
 @click.command()
@@ -42,7 +42,7 @@ def _show(outcome: Outcome) -> None:
             click.echo(f"{label}: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.")
     for promise, breaches in outcome.promises.items():
         click.echo(f"BROKEN with seed {outcome.seed}: {promise}." if breaches else f"Kept: {promise}.")
-        for breach in breaches[:MOST_SHOWN]:
+        for breach in breaches[:MAX_BREACHES_SHOWN]:
             click.echo(f"  {printable(breach)}")
-        if len(breaches) > MOST_SHOWN:
-            click.echo(f"  and {len(breaches) - MOST_SHOWN:,} more, which --json lists.")
+        if len(breaches) > MAX_BREACHES_SHOWN:
+            click.echo(f"  and {len(breaches) - MAX_BREACHES_SHOWN:,} more, which --json lists.")

@@ -16,7 +16,7 @@ from lineage.core.times import millis, spoken
 from lineage.core.urns import name_of, names
 from lineage.reports.terminal import line
 
-MOST_LISTED = 20
+MAX_HOLDS_SHOWN = 20
 
 
 class Standing(msgspec.Struct):
@@ -78,9 +78,9 @@ def _report(standing: Standing, inputs: bool, url: str) -> Iterator[Text]:
         yield line(("CLEAR  ", "bold green"), subject, " has no held input." if inputs else " is not held.")
         return
     yield line(("HELD  ", "bold red"), subject, " is made from held data." if inputs else " is held by a recall.")
-    for hold in msgspec.convert(standing.holds[:MOST_LISTED], list[Hold]):
+    for hold in msgspec.convert(standing.holds[:MAX_HOLDS_SHOWN], list[Hold]):
         facts = {
-            "Why": _why(hold),
+            "Why": _why_held(hold),
             "Harm": hold.harm.summary if hold.harm else "Not measured yet.",
             "Since": f"held {spoken(millis(hold.created_at))}; suspect from {spoken(millis(hold.suspect_since))}",
             "Owner": names(hold.owners, 5) or "none in DataHub",
@@ -89,11 +89,11 @@ def _report(standing: Standing, inputs: bool, url: str) -> Iterator[Text]:
         }
         yield line("  ", (name_of(hold.asset), "bold"), f", in incident {hold.incident}")
         yield from (line((f"    {label:<8}", "dim"), fact) for label, fact in facts.items())
-    if (more := len(standing.holds) - MOST_LISTED) > 0:
+    if (more := len(standing.holds) - MAX_HOLDS_SHOWN) > 0:
         yield line(f"  And {more:,} more, which --json lists.")
 
 
-def _why(hold: Hold) -> str:
+def _why_held(hold: Hold) -> str:
     columns = f", in {', '.join(hold.columns)}" if hold.columns else ""
     if hold.is_cause:
         return f"The bad data entered here{columns}."

@@ -28,6 +28,10 @@ class Receipt(msgspec.Struct):
     state: str
     error: str = ""
 
+    @property
+    def is_repeat(self) -> bool:
+        return self.state != "new"
+
 
 class Hooks(Server):
     def upload(self, path: str, body: bytes) -> Receipt:
@@ -71,51 +75,53 @@ def dbt(target_dir: str, url: str, as_json: bool) -> int:
     Exits 0 once the server has stored them, whatever the run's outcome, and 2 if anything could not be sent.
     """
     try:
-        if url and not url.lower().startswith(("http://", "https://")):
-            raise InvalidInput("--url must start with http:// or https://.")
-        texts = _read(Path(target_dir))
-        found = review(Upload(**{name: decode(text, SHAPES[name], f"{name}.json") for name, text in texts.items()}))
-        sent = {name: texts[name] for name in ("manifest", *found.usable)}
-        link = msgspec.json.encode((url or _job_url()).encode(errors="replace").decode())
+        log_url = _checked_url(url) if url else _job_url()
+        texts = _read_artifacts(Path(target_dir))
+        artifacts = {name: decode(text, SHAPES[name], f"{name}.json") for name, text in texts.items()}
+        reviewed = review(Upload(**artifacts))
+        usable = {name: texts[name] for name in ("manifest", *reviewed.usable)}
         server = Hooks()
-        receipt = server.upload("dbt/", pack(_joined({**sent, "url": link}), artifact_limit()).body)
-        if receipt.state == "failed":
-            raise Refused("invalid", f"The server has these files already, and could not read them: {receipt.error}")
+        receipt = _upload(server, usable, log_url)
     except LineageError as error:
         print_failure(target_dir, error, as_json=as_json)
         return COULD_NOT_TELL
-    files = [f"{name}.json" for name in sent]
-    repeat = receipt.state != "new"
+    files = [f"{name}.json" for name in usable]
     if as_json:
-        facts = {
-            "delivery": receipt.id,
-            "repeat": repeat,
-            "files": files,
-            "results": found.counts,
-            "notes": found.notes,
-        }
-        failure = {"error": {"code": InvalidInput.code, "message": " ".join(found.problems)}} if found.problems else {}
-        print_json({"asset": target_dir, **facts, **failure})
+        print_json(_as_json(target_dir, receipt, files, reviewed))
     else:
-        again = " It had them already, so nothing changes." if repeat else ""
+        again = " It had them already, so nothing changes." if receipt.is_repeat else ""
         click.echo(f"Sent {', '.join(files)} to {server.url} as delivery {receipt.id}.{again}")
-        _describe(found)
-    return COULD_NOT_TELL if found.problems else FINE
+        _print_review(reviewed)
+    return COULD_NOT_TELL if reviewed.problems else FINE
 
 
-def _read(folder: Path) -> dict[str, bytes]:
+def _upload(server: Hooks, texts: dict[str, bytes], log_url: str) -> Receipt:
+    link = msgspec.json.encode(log_url.encode(errors="replace").decode())
+    packed = pack(_as_json_object({**texts, "url": link}), artifact_limit())
+    receipt = server.upload("dbt/", packed.body)
+    if receipt.state == "failed":
+        raise Refused("invalid", f"The server has these files already, and could not read them: {receipt.error}")
+    return receipt
+
+
+def _as_json(target_dir: str, receipt: Receipt, files: list[str], reviewed: Review) -> dict[str, object]:
+    document: dict[str, object] = {
+        "asset": target_dir,
+        "delivery": receipt.id,
+        "repeat": receipt.is_repeat,
+        "files": files,
+        "results": reviewed.counts,
+        "notes": reviewed.notes,
+    }
+    if reviewed.problems:
+        document["error"] = {"code": InvalidInput.code, "message": " ".join(reviewed.problems)}
+    return document
+
+
+def _read_artifacts(folder: Path) -> dict[str, bytes]:
     limit = artifact_limit()
     try:
-        if not folder.is_dir():
-            what = "is a file" if folder.exists() else "does not exist"
-            raise InvalidInput(f"{folder} {what}. Name dbt's target folder, which holds manifest.json.")
-        # In any letter case, as on Windows. dbt's own spelling sorts last, and so wins.
-        files = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
-        paths = {name: files[f"{name}.json"] for name in SHAPES if f"{name}.json" in files}
-        if "manifest" not in paths:
-            inner = folder / "target"
-            hint = f"Did you mean {inner}?" if inner.is_dir() else "Name the target folder of a dbt run."
-            raise InvalidInput(f"{folder} has no manifest.json. {hint}")
+        paths = _find_artifacts(folder)
         if sum(path.stat().st_size for path in paths.values()) > limit.most:
             raise TooLarge(f"The artifacts in {folder} have more bytes than {limit}.")
         return {name: b"".join(checked(_pieces(path), path.name, limit)) for name, path in paths.items()}
@@ -123,29 +129,51 @@ def _read(folder: Path) -> dict[str, bytes]:
         raise InvalidInput(f"Cannot read {error.filename or folder}: {error.strerror}.") from None
 
 
+def _find_artifacts(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        what = "is a file" if folder.exists() else "does not exist"
+        raise InvalidInput(f"{folder} {what}. Name dbt's target folder, which holds manifest.json.")
+    # In any letter case, as on Windows. dbt's own spelling sorts last, and so wins.
+    files = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_file()}
+    if "manifest.json" not in files:
+        inner = folder / "target"
+        hint = f"Did you mean {inner}?" if inner.is_dir() else "Name the target folder of a dbt run."
+        raise InvalidInput(f"{folder} has no manifest.json. {hint}")
+    return {name: files[f"{name}.json"] for name in SHAPES if f"{name}.json" in files}
+
+
 def _pieces(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         yield from iter(lambda: file.read(PIECE), b"")
 
 
-def _joined(members: dict[str, bytes]) -> Iterator[bytes]:
+def _as_json_object(members: dict[str, bytes]) -> Iterator[bytes]:
+    """Joins values that are JSON already, without parsing or copying them."""
     for position, (name, text) in enumerate(members.items()):
         yield f'{"," if position else "{"}"{name}":'.encode()
         yield text
     yield b"}"
 
 
+def _checked_url(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://")):
+        raise InvalidInput("--url must start with http:// or https://.")
+    return url
+
+
 def _job_url() -> str:
-    server, repository, run = (os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID"))
+    server = os.environ.get("GITHUB_SERVER_URL")
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    run = os.environ.get("GITHUB_RUN_ID")
     if server and repository and run:
         return f"{server}/{repository}/actions/runs/{run}"
     return os.environ.get("CI_JOB_URL") or os.environ.get("BUILD_URL", "")
 
 
-def _describe(found: Review) -> None:
-    for name, counts in found.counts.items():
-        told = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
-        click.echo(f"  {name}: {told or 'no results'}")
-    for label, lines in (("Note", found.notes), ("Error", found.problems)):
+def _print_review(reviewed: Review) -> None:
+    for name, counts in reviewed.counts.items():
+        summary = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
+        click.echo(f"  {name}: {summary or 'no results'}")
+    for label, lines in (("Note", reviewed.notes), ("Error", reviewed.problems)):
         for line in lines:
             click.echo(f"{label}: {printable(line)}", err=True)

@@ -1,7 +1,5 @@
 """`headwater snapshot`: the copies of tables that a restore goes back to."""
 
-from collections.abc import Iterable
-
 import click
 
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
@@ -14,6 +12,8 @@ from lineage.core.urns import name_of
 from lineage.gateways.backups.store import Backup, Damaged, Store
 from lineage.gateways.backups.table import plain
 from lineage.reports.terminal import printable
+
+ANY_TABLE = ""
 
 tables_argument = click.argument("tables", metavar="[TABLE]...", nargs=-1)
 
@@ -49,7 +49,7 @@ def take(tables: tuple[str, ...], as_json: bool) -> int:
 @json_option
 def list_(tables: tuple[str, ...], as_json: bool) -> int:
     """List the snapshots, of all tables or of those given. Exits 1 if a manifest is damaged."""
-    return _go_through(tables, as_json, verifying=False)
+    return _show_snapshots(tables, as_json, verifying=False)
 
 
 @command.command()
@@ -57,37 +57,47 @@ def list_(tables: tuple[str, ...], as_json: bool) -> int:
 @json_option
 def verify(tables: tuple[str, ...], as_json: bool) -> int:
     """Check snapshots against their checksums. Exits 0 if all are intact, 1 if one is damaged, 2 if there are none."""
-    return _go_through(tables, as_json, verifying=True)
+    return _show_snapshots(tables, as_json, verifying=True)
 
 
-def _go_through(tables: tuple[str, ...], as_json: bool, *, verifying: bool) -> int:
+def _show_snapshots(tables: tuple[str, ...], as_json: bool, *, verifying: bool) -> int:
     store = snapshot_store(load_policy())
+    wanted = tables or (ANY_TABLE,)
     code = FINE
-    seen = set()
+    unmatched = set(wanted)
     for manifest in store.manifests():
         try:
             backup = store.read(manifest)
-            if asked := _naming(backup, tables or [""]):
-                seen |= asked
+            if matching := {table for table in wanted if _is_of_table(backup, table)}:
+                unmatched -= matching
                 _show(backup, as_json, store if verifying else None)
         except LineageError as error:
             print_failure(manifest.parent.name, error, as_json=as_json)
             code = max(code, PROBLEM_FOUND if isinstance(error, Damaged) else COULD_NOT_TELL)
-    for table in sorted(set(tables or [""]) - seen) if tables or not code else ():
-        absence = AssetUnknown(f"{store.folder} has no snapshot{table and f' of {table}'}.")
-        if verifying or table:
-            print_failure(table, absence, as_json=as_json)
-            code = COULD_NOT_TELL
-        else:
-            click.echo(printable(str(absence)), err=True)
+    # An unreadable manifest has been reported, and is not the same as having no snapshots.
+    if tables or code == FINE:
+        for table in sorted(unmatched):
+            code = max(code, _report_missing(store, table, as_json, verifying=verifying))
     return code
 
 
-def _naming(backup: Backup, tables: Iterable[str]) -> set[str]:
-    """By whole parts from the end, since the warehouse may be gone when its snapshots are wanted."""
-    own = f".{plain(backup.table)}".casefold()
-    given = {table: f".{name_of(table)}".casefold() for table in tables}
-    return {table for table, name in given.items() if not table or own.endswith(name) or name.endswith(own)}
+def _report_missing(store: Store, table: str, as_json: bool, *, verifying: bool) -> int:
+    if table != ANY_TABLE:
+        print_failure(table, AssetUnknown(f"{store.folder} has no snapshot of {table}."), as_json=as_json)
+        return COULD_NOT_TELL
+    message = f"{store.folder} has no snapshot."
+    if verifying:
+        print_failure(table, AssetUnknown(message), as_json=as_json)
+        return COULD_NOT_TELL
+    click.echo(printable(message), err=True)
+    return FINE
+
+
+def _is_of_table(backup: Backup, table: str) -> bool:
+    """Compares the names' last parts, and asks no warehouse: it may be gone when its snapshots are wanted."""
+    stored = f".{plain(backup.table)}".casefold()
+    given = f".{name_of(table)}".casefold()
+    return table == ANY_TABLE or stored.endswith(given) or given.endswith(stored)
 
 
 def _show(backup: Backup, as_json: bool, verify_in: Store | None = None) -> None:

@@ -62,12 +62,16 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
             HEADWATER_URL=site.url, DATAHUB_GMS_URL=catalog.url, HEADWATER_DEMO_FILE=str(folder.demo_file)
         )
         os.environ[REGISTRY] = sqlite_url(registry_file(folder.path))
-        with installation.meanwhile(installation.module("furnish", "evaluation.demo", "furnish", str(folder.path))):
+        with installation.run_in_background(
+            installation.python_service("furnish", "evaluation.demo", "furnish", str(folder.path))
+        ):
             installation.start_servers()
             report(f"Starting the demo in {folder.path} ...")
             _start_catalog(installation, catalog)
             installation.migrate()
-        seeded = installation.supervisor.run(installation.module("seed", "evaluation.demo", "seed", str(folder.path)))
+        seeded = installation.supervisor.run(
+            installation.python_service("seed", "evaluation.demo", "seed", str(folder.path))
+        )
         _load_policy(folder)
         # A second reader, with its MCP server, and a second web process would add about 250 MB.
         start_application(installation, site, processes=1, sends_messages=False)
@@ -97,7 +101,7 @@ def _start_catalog(installation: Installation, port: Port) -> None:
     state = str(installation.home.path / "catalog.state")
     arguments = ("headwater", "catalog", "serve", "--port", str(port.release()), "--state", state)
     is_ready = functools.partial(answers, f"{port.url}/config")
-    installation.supervisor.start(installation.module("catalog", *arguments, is_ready=is_ready))
+    installation.supervisor.start(installation.python_service("catalog", *arguments, is_ready=is_ready))
 
 
 def _policy_note(home: Home) -> list[str]:

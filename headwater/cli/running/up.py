@@ -52,7 +52,9 @@ def command(home: Path | None, port: int) -> None:
         _warn_if_unreachable(catalog)
         installation.migrate()
         start_application(installation, site, processes=2)
-        admin_link = installation.supervisor.run(installation.module("first-admin", "django", "first_admin")).strip()
+        admin_link = installation.supervisor.run(
+            installation.python_service("first-admin", "django", "first_admin")
+        ).strip()
         installation.announce()
 
         public = os.environ["HEADWATER_URL"].rstrip("/")

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from mcp import McpError
 
 from approvals.models import Decision
-from headwater.agent.bounds import MOST_CHARACTERS, bounded, compact
+from headwater.agent.bounds import MAX_CHARACTERS, bounded, compact
 from headwater.agent.server import TOOLS
 from headwater.cli import headwater
 from lineage.core.errors import LineageError
@@ -114,7 +114,7 @@ def test_a_cut_answer_fits_and_drops_details_before_causes(text, causes_kept):
     causes = [{"evidence": [{"summary": text}] * 300}] * 6
     answer = bounded({"verdict": "cause_found", "causes": causes, "rejected": [text] * 1000}, "Ask for the rest.")
 
-    assert len(compact(answer)) <= MOST_CHARACTERS
+    assert len(compact(answer)) <= MAX_CHARACTERS
     assert (answer["verdict"], len(answer["causes"])) == ("cause_found", causes_kept)
     cuts = {cut["field"]: (cut["shown"], cut["total"]) for cut in answer["cut"]["fields"]}
     assert cuts["rejected"] == (len(answer["rejected"]), 1000)

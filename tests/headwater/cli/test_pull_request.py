@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from headwater.cli.gate.pull_request import ROOM, keep_comment
+from headwater.cli.gate.pull_request import MAX_COMMENT_CHARACTERS, keep_comment
 from lineage.core.errors import LineageError
 from tests.headwater.cli.gating import github  # noqa: F401
 from tests.incidents.fixes.github_double import TOKEN, bot, person
@@ -26,7 +26,7 @@ def test_our_comment_is_found_past_the_first_page_and_among_copies_of_it(github,
     ]:
         github.comment(7, body, user=author)
     others = [dict(one) for one in github.comments]
-    address = keep_comment(["churn"], "x" * ROOM)
+    address = keep_comment(["churn"], "x" * MAX_COMMENT_CHARACTERS)
     assert keep_comment(["churn"], "Third") == address
     assert github.comments[:-1] == others
     assert github.comments[-1]["body"].endswith("-->\nThird")
