@@ -157,7 +157,7 @@ def _copy_checks_and_grades() -> None:
 
 
 def _copy_audit_entries(size: int) -> None:
-    """The copies are not signed afresh, so `audit verify` would refuse them. No page reads the chain."""
+    """The copies are not signed again, so `audit verify` would refuse them. No page checks the chain."""
     log = AuditEntry._meta.db_table
     last = AuditEntry.objects.count()
     kinds = f"SELECT min(id) FROM {log} WHERE topic = 'incident:1' GROUP BY action ORDER BY 1 LIMIT {AUDIT_ENTRIES}"

@@ -25,8 +25,8 @@ def build_company(
     estate = Estate(now)
     joined = joined or {}
     for team in TEAMS:
-        about = {"displayName": team.replace("-", " ").capitalize(), "admins": [], "members": [], "groups": []}
-        estate.add(f"urn:li:corpGroup:{team}", "corpGroupInfo", about)
+        info = {"displayName": team.replace("-", " ").capitalize(), "admins": [], "members": [], "groups": []}
+        estate.add(f"urn:li:corpGroup:{team}", "corpGroupInfo", info)
     for domain in DOMAINS:
         estate.add(f"urn:li:domain:{domain}", "domainProperties", {"name": domain.capitalize(), "customProperties": {}})
     return estate, {name: build(estate, Calendar(joined.get(name, founded), now)) for name, build in SCENARIOS.items()}

@@ -31,22 +31,24 @@ class Version(msgspec.Struct, frozen=True):
 
 
 def describe(estate: Estate, versions: Sequence[Version], feature: str, deployment: str) -> list[str]:
-    """The group's URN and each version's. MLflow knows no features or deployments: the team links its latest."""
+    """Returns the URNs of the group and its versions. Only the latest is linked to the feature and the deployment."""
     group = f"urn:li:mlModelGroup:(urn:li:dataPlatform:mlflow,{NAME},PROD)"
-    about = {"description": DESCRIPTION, "customProperties": {}, "version": {"versionTag": str(len(versions))}}
-    estate.add(group, "mlModelGroupProperties", {**about, "created": {"time": versions[0].registered}})
-    return [group] + [
-        estate.model(
+    properties = {"description": DESCRIPTION, "customProperties": {}, "version": {"versionTag": str(len(versions))}}
+    estate.add(group, "mlModelGroupProperties", {**properties, "created": {"time": versions[0].registered}})
+    urns = [group]
+    for number, version in enumerate(versions, 1):
+        is_latest = number == len(versions)
+        urn = estate.model(
             f"{NAME}_{number}",
-            [feature] if number == len(versions) else [],
-            [deployment] if number == len(versions) else [],
+            [feature] if is_latest else [],
+            [deployment] if is_latest else [],
             groups=[group],
             created={"time": version.registered},
             hyperParams=[{"name": "method", "value": METHOD}],
             trainingMetrics=[{"name": "rmse", "value": str(version.fit.rmse)}],
         )
-        for number, version in enumerate(versions, 1)
-    ]
+        urns.append(urn)
+    return urns
 
 
 def create_registry(store: Path, versions: Sequence[Version]) -> None:

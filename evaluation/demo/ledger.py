@@ -56,7 +56,7 @@ def project() -> Project:
 
 
 def closed_months(at: int) -> tuple[str, ...]:
-    """Labels, not dates: dated rows would turn stale in a home that is kept for some weeks."""
+    """Labels such as 2026-M03. Real dates would make the rows look stale once the demo is a few weeks old."""
     current = moment(at).year * 12 + moment(at).month - 1
     return tuple(f"{month // 12}-M{month % 12 + 1:02}" for month in range(current - MONTHS, current))
 

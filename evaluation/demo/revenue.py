@@ -123,7 +123,7 @@ def _record_nights(estate: Estate, calendar: Calendar) -> None:
 
 
 def _fill_warehouse(home: Path, calendar: Calendar) -> None:
-    """In a folder of its own, so that a start that is killed leaves no warehouse without its mistake."""
+    """Builds it in a scratch folder, so that a killed start cannot leave a warehouse that lacks the mistake."""
     folder = home / "warehouses.new"
     draft = folder / WAREHOUSE
     shutil.rmtree(folder, ignore_errors=True)

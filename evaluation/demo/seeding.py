@@ -1,4 +1,4 @@
-"""Filling a demo's home, in two steps. Either may be killed at any point, and both run on every start."""
+"""Filling a demo's home, in two steps: `create_files`, then `ingest`. Both run on every start, and survive a kill."""
 
 import tempfile
 import zlib
@@ -61,8 +61,8 @@ def ingest(home: Path, now: int, catalog_url: str) -> dict[str, Any]:
     state = SeedState.read(home, now)
     estate, scenarios = build_company(state.founded, now, state.joined)
     models = streaming.describe(estate, home)
-    seen = set(state.seeded)
-    emit([record for record in estate.records if _key(record) not in seen], catalog_url)
+    already_sent = set(state.seeded)
+    emit([record for record in estate.records if _key(record) not in already_sent], catalog_url)
     state.seeded = list(map(_key, estate.records))
     state.save(home)
     return {"scenarios": msgspec.to_builtins(scenarios), "models": models}

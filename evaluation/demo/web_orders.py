@@ -11,7 +11,7 @@ from evaluation.demo.dbt_project import Project
 PROJECT = Path(__file__).with_name("storefront")
 SOURCE = "storefront.raw.web_orders"
 HISTORY_DAYS = 70
-# On so many of the newest days, the shop has said `in_transit` for `shipped`.
+# For this many of the newest days, the shop has written `in_transit` for `shipped`.
 FAULTY_DAYS = 3
 
 STORES = """\
@@ -62,7 +62,7 @@ def fill_warehouse(path: Path, today: int) -> None:
         draft = Path(folder) / path.name
         with duckdb.connect(draft) as database:
             _build(database, first_day=today - HISTORY_DAYS, end_day=today)
-        # A log that a killed writer left belongs to the old file.
+        # A write-ahead log left by a killed writer belongs to the old file.
         path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
         draft.replace(path)
 

@@ -25,7 +25,7 @@ class Client:
         return self._call("GET", path, None)
 
     def post(self, path: str, **body: object) -> Any:
-        """None for a conflict, which is what a repeat gets if the first answer was lost."""
+        """Returns None for HTTP 409, which is what a retry gets if the first answer was lost."""
         return self._call("POST", path, body)
 
     def all(self, path: str) -> Iterator[Json]:

@@ -158,8 +158,12 @@ def _emit_model(estate: Estate, model: Model, source: str) -> None:
         estate.add(key, "mlPrimaryKeyProperties", {"sources": [source]})
         store = f"urn:li:mlFeatureTable:(urn:li:dataPlatform:feast,{model.name})"
         estate.add(store, "mlFeatureTableProperties", {"mlFeatures": features, "mlPrimaryKeys": [key]})
-    about = {"groups": [estate.model_group(model.name)], "trainingJobs": training, "created": {"time": model.version}}
-    estate.own(estate.model(f"{model.name}_{model.version}", features, (), **about), f"{model.name}-team")
+    properties = {
+        "groups": [estate.model_group(model.name)],
+        "trainingJobs": training,
+        "created": {"time": model.version},
+    }
+    estate.own(estate.model(f"{model.name}_{model.version}", features, (), **properties), f"{model.name}-team")
 
 
 def _figures(rng: Random, column: Column, rows: int, ids: range) -> dict[str, Any]:

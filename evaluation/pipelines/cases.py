@@ -26,10 +26,10 @@ from lineage.core.times import iso
 MAX_DRAWS = 200
 # A loss of rows that is smaller than this many standard deviations could be chance.
 MIN_DEVIATIONS = 5
-# Of the questions.
+# For each question.
 NO_COLUMN_CHANCE = 0.15
 COMPLAINT_CHANCE = 0.25
-# Of the faulty cases with history.
+# For each faulty case with history.
 HARMLESS_EDIT_CHANCE = 0.3
 
 
@@ -74,7 +74,7 @@ def open_case(recipe: Recipe, warehouse: Path) -> Iterator[tuple[Case, "CaseBuil
 
 
 def why_undecidable(faults: Sequence[Change], *, history: bool) -> str:
-    """The rule for where the evidence can decide. It looks only at what was planted."""
+    """Why the evidence cannot identify these faults, or empty if it can. It looks only at what was planted."""
     for fault in faults:
         if fault.edit and not history:
             return "an edit, with no earlier SQL on record"
@@ -233,7 +233,7 @@ class CaseBuilder:
         return tuple(stories)
 
     def _runs(self, build: Build) -> dict[str, list[tuple[int, bool]]]:
-        """Half of the teams give the connector the results of `dbt run`. A run costs five records, so few are kept."""
+        """Half of the cases give the connector the results of `dbt run`. To save time, only a few runs are kept."""
         if self.rng.random() < 0.5:
             return {}
         first = self.world.timeline.build(0) if not self.recipe.history else 0

@@ -28,7 +28,7 @@ Manner = Literal[
     "one of two faults",
     "restore",
 ]
-# Recalls take these in turn. Their number is prime, so that every kind of fault meets every manner.
+# Recalls take these in turn. The list's length is prime, so every kind of fault meets every manner.
 MANNER_CYCLE: tuple[Manner, ...] = (
     "full",
     "partial",

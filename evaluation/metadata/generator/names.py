@@ -7,8 +7,25 @@ from evaluation.metadata.generator.world import Role
 
 AREAS = ("sales", "finance", "growth", "supply", "support", "product", "risk", "people")
 SUBJECTS = (
-    *("orders", "invoices", "payments", "refunds", "sessions", "accounts", "shipments", "tickets", "campaigns"),
-    *("stock", "suppliers", "contracts", "visits", "devices", "plans", "stores", "returns", "quotes", "leads"),
+    "orders",
+    "invoices",
+    "payments",
+    "refunds",
+    "sessions",
+    "accounts",
+    "shipments",
+    "tickets",
+    "campaigns",
+    "stock",
+    "suppliers",
+    "contracts",
+    "visits",
+    "devices",
+    "plans",
+    "stores",
+    "returns",
+    "quotes",
+    "leads",
 )
 FACETS = ("daily", "detail", "summary", "history", "lines", "by_region", "enriched", "current", "base", "totals")
 ALARMS = ("broken", "stale", "do_not_use", "failed", "corrupt", "root_cause", "incident")

@@ -13,8 +13,8 @@ def write_story(world: World, spread: list[Effect], unrelated: list[UnrelatedAno
         origin = f"from {causes}" if causes else "PLANTED"
         yield f"{_describe_effect(effect)}; {origin}"
     for anomaly in unrelated:
-        own = [effect for effect in anomaly.node.effects if effect not in spread]
-        what = _describe_effect(own[0]) if own else f"{anomaly.node.name}: {anomaly.kind}"
+        own_effects = [effect for effect in anomaly.node.effects if effect not in spread]
+        what = _describe_effect(own_effects[0]) if own_effects else f"{anomaly.node.name}: {anomaly.kind}"
         yield f"Unrelated ({anomaly.reason}): {what}"
     for node in dict.fromkeys([world.asked, *(effect.node for effect in spread)]):
         yield _describe_asset(node)

@@ -41,16 +41,16 @@ class FilteredWindow(TimeWindow, frozen=True, kw_only=True):
 def timeseries(aspect: str, privilege: str | None = None, sort: str = "timestampMillis") -> Resolve:
     """The window is always on `timestampMillis`, whatever the order. Without the privilege the list is empty."""
 
-    def resolve(urn: str, asked: TimeWindow, context: Context) -> list[Json]:
+    def resolve(urn: str, params: TimeWindow, context: Context) -> list[Json]:
         if privilege and not context.caller.can_view(privilege):
             return []
         rows = context.catalog.timeseries.query(
             urn,
             aspect,
-            start=asked.start_time_millis,
-            end=asked.end_time_millis,
-            limit=asked.limit,
-            where=asked.where(),
+            start=params.start_time_millis,
+            end=params.end_time_millis,
+            limit=params.limit,
+            where=params.where(),
             sort=sort,
         )
         return [row.value for row in rows]
@@ -67,19 +67,19 @@ class DatasetRuns(Runs, frozen=True, kw_only=True):
     direction: Literal["INCOMING", "OUTGOING"]
 
 
-def _runs(context: Context, asked: Runs, *criteria: Criterion) -> Json:
+def _runs(context: Context, params: Runs, *criteria: Criterion) -> Json:
     runs = context.catalog.search.find(["dataProcessInstance"], where=[criteria], sort=NEWEST_FIRST)
-    return window(runs, asked.start, asked.count)
+    return window(runs, params.start, params.count)
 
 
-def dataset_runs(urn: str, asked: DatasetRuns, context: Context) -> Json:
+def dataset_runs(urn: str, params: DatasetRuns, context: Context) -> Json:
     """Goes by a run's plain `inputs` or `outputs`, not by its edges or its template."""
-    return _runs(context, asked, Criterion("inputs" if asked.direction == "INCOMING" else "outputs", [urn]))
+    return _runs(context, params, Criterion("inputs" if params.direction == "INCOMING" else "outputs", [urn]))
 
 
-def job_runs(urn: str, asked: Runs, context: Context) -> Json:
+def job_runs(urn: str, params: Runs, context: Context) -> Json:
     """A run with no events is not listed."""
-    return _runs(context, asked, Criterion("parentTemplate", [urn]), Criterion("hasRunEvents", ["true"]))
+    return _runs(context, params, Criterion("parentTemplate", [urn]), Criterion("hasRunEvents", ["true"]))
 
 
 OPERATIONS = Field(timeseries("operation", "operations", sort="lastUpdatedTimestamp"), "Operation", FilteredWindow)

@@ -36,10 +36,10 @@ def _assertions_of(urn: str, context: Context) -> list[str]:
     return [assertion for _, assertion in related(context.catalog, urn, ["Asserts"], outgoing=False)]
 
 
-def assertions(urn: str, asked: Assertions, context: Context) -> Json:
+def assertions(urn: str, params: Assertions, context: Context) -> Json:
     """Soft-deleted assertions are left out of the page, but not out of `count` or `total`."""
-    page = window(_assertions_of(urn, context), asked.start, asked.count)
-    is_shown = context.catalog.primary.exists if asked.include_soft_deleted else context.catalog.primary.is_live
+    page = window(_assertions_of(urn, context), params.start, params.count)
+    is_shown = context.catalog.primary.exists if params.include_soft_deleted else context.catalog.primary.is_live
     return page | {
         "count": len(page["items"]),
         "assertions": [assertion for assertion in page["items"] if is_shown(assertion)],
@@ -50,16 +50,16 @@ class RunEvents(FilteredWindow, frozen=True, kw_only=True):
     status: Literal["COMPLETE"] | None = None
 
 
-def run_events(urn: str, asked: RunEvents, context: Context) -> Json:
+def run_events(urn: str, params: RunEvents, context: Context) -> Json:
     """The counts are of the events returned, not of all that there are."""
-    where = asked.where()
+    where = params.where()
     rows = context.catalog.timeseries.query(
         urn,
         "assertionRunEvent",
-        start=asked.start_time_millis,
-        end=asked.end_time_millis,
-        limit=asked.limit,
-        where=narrowed(where, Criterion("status", [asked.status])) if asked.status else where,
+        start=params.start_time_millis,
+        end=params.end_time_millis,
+        limit=params.limit,
+        where=narrowed(where, Criterion("status", [params.status])) if params.status else where,
     )
     results = Counter(get_path(row.value, "result.type") for row in rows)
     return {

@@ -109,8 +109,16 @@ MODEL_INFO = CUSTOM | fields(
 )
 MEASURES = fields(hyperParams="MLHyperParam", trainingMetrics="MLMetric")
 EDITABLE = (
-    *("Chart", "Dashboard", "DataFlow", "DataJob", "Container"),
-    *("MLModel", "MLModelGroup", "MLFeature", "MLFeatureTable", "MLPrimaryKey"),
+    "Chart",
+    "Dashboard",
+    "DataFlow",
+    "DataJob",
+    "Container",
+    "MLModel",
+    "MLModelGroup",
+    "MLFeature",
+    "MLFeatureTable",
+    "MLPrimaryKey",
 )
 
 ENTITIES: Types = {

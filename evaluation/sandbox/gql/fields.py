@@ -16,8 +16,20 @@ from evaluation.sandbox.store.catalog import Catalog
 
 # GraphQL takes one value where a list is expected.
 LIST_ARGUMENTS = frozenset(
-    ("and", "assigneeUrns", "filters", "orFilters", "resourceUrns", "resources", "sortCriteria", "tagUrns", "types")
-) | {"urns", "values"}
+    (
+        "and",
+        "assigneeUrns",
+        "filters",
+        "orFilters",
+        "resourceUrns",
+        "resources",
+        "sortCriteria",
+        "tagUrns",
+        "types",
+        "urns",
+        "values",
+    )
+)
 
 
 class Context(msgspec.Struct, frozen=True):

@@ -27,16 +27,16 @@ class Incidents(Arguments, frozen=True, kw_only=True):
     count: int = 20
 
 
-def incidents(urn: str, asked: Incidents, context: Context) -> Json:
+def incidents(urn: str, params: Incidents, context: Context) -> Json:
     wanted = {
         "entities": [urn],
-        "state": asked.state and [asked.state],
-        "stage": [asked.stage] if asked.stage else None,
-        "priority": asked.priority and [str(PRIORITIES.index(asked.priority))],
-        "assignees": asked.assignee_urns,
+        "state": params.state and [params.state],
+        "stage": [params.stage] if params.stage else None,
+        "priority": params.priority and [str(PRIORITIES.index(params.priority))],
+        "assignees": params.assignee_urns,
     }
     where = [[Criterion(name, values) for name, values in wanted.items() if values is not None]]
-    return window(context.catalog.search.find(["incident"], where=where, sort=NEWEST_FIRST), asked.start, asked.count)
+    return window(context.catalog.search.find(["incident"], where=where, sort=NEWEST_FIRST), params.start, params.count)
 
 
 def health(urn: str, _: Arguments, context: Context) -> list[Json]:

@@ -34,17 +34,17 @@ class LineageArguments(Arguments, frozen=True, kw_only=True):
 
 
 def lineage(urn: str, arguments: LineageArguments, context: Context) -> Json:
-    asked = arguments.input
+    params = arguments.input
     catalog = context.catalog
-    if asked.start < 0:
+    if params.start < 0:
         raise Unhandled(f"Failed to fetch lineage for {urn}")
     hop = OneHop(
-        catalog.graph, catalog.primary, upstream=asked.direction == "UPSTREAM", ghosts=asked.include_ghost_entities
+        catalog.graph, catalog.primary, upstream=params.direction == "UPSTREAM", ghosts=params.include_ghost_entities
     )
-    if asked.separate_siblings:
-        page = hop.separate(urn, asked.start, asked.count)
+    if params.separate_siblings:
+        page = hop.separate(urn, params.start, params.count)
     else:
-        page = hop.merged(urn, asked.start, asked.count, set())
+        page = hop.merged(urn, params.start, params.count, set())
     relationships = [{"from": urn, "to": neighbour} for neighbour in page.neighbours]
     counts = {"start": page.start, "count": page.count, "total": page.total, "filtered": page.filtered}
     return {**counts, "relationships": relationships}
@@ -71,11 +71,11 @@ def related(catalog: Catalog, urn: str, names: list[str], *, outgoing: bool) -> 
 
 
 def relationships(urn: str, arguments: RelationshipsArguments, context: Context) -> Json:
-    asked = arguments.input
-    neighbours = related(context.catalog, urn, asked.types, outgoing=asked.direction == "OUTGOING")
-    page = window(neighbours, asked.start, asked.count)
+    params = arguments.input
+    neighbours = related(context.catalog, urn, params.types, outgoing=params.direction == "OUTGOING")
+    page = window(neighbours, params.start, params.count)
     page["relationships"] = [
-        {"type": name, "entity": other, "direction": asked.direction} for name, other in page["items"]
+        {"type": name, "entity": other, "direction": params.direction} for name, other in page["items"]
     ]
     return page | {"count": len(page["items"])}
 
@@ -102,46 +102,46 @@ def cached_lineage(
 
 
 def search_across_lineage(_: None, arguments: ImpactArguments, context: Context) -> Json:
-    asked = arguments.input
+    params = arguments.input
     catalog = context.catalog
-    urns.parse(asked.urn)
-    reached, was_cached = _walk(catalog, asked)
-    hits = _hits(reached, asked)
-    where = _without_degrees(asked.where())
-    is_lightning = len(hits) > LIGHTNING_THRESHOLD and _is_plain(asked, where)
+    urns.parse(params.urn)
+    reached, was_cached = _walk(catalog, params)
+    hits = _hits(reached, params)
+    where = _without_degrees(params.where())
+    is_lightning = len(hits) > LIGHTNING_THRESHOLD and _is_plain(params, where)
     if is_lightning:
         matches = list(hits)
     else:
         matches = catalog.search.find(
             {urns.referenced_entity(urn).name for urn in hits},
-            query=asked.query,
+            query=params.query,
             where=narrowed(where, Criterion("urn", list(hits))),
-            sort=asked.sort(),
-            include_removed=asked.search_flags.include_soft_deleted,
+            sort=params.sort(),
+            include_removed=params.search_flags.include_soft_deleted,
         )
-    page = matches[max(0, asked.start) :][: page_size(asked.count)]
+    page = matches[max(0, params.start) :][: page_size(params.count)]
     return {
-        "start": asked.start,
-        "count": page_size(asked.count),
+        "start": params.start,
+        "count": page_size(params.count),
         "total": len(matches),
         "found": matches,
-        "flags": asked.search_flags,
+        "flags": params.search_flags,
         "cached": was_cached,
         "lineageSearchPath": "LIGHTNING" if is_lightning else "TORTOISE",
         "searchResults": [
-            {"entity": urn, "from": asked.urn, "hits": hits[urn]} for urn in page if catalog.primary.exists(urn)
+            {"entity": urn, "from": params.urn, "hits": hits[urn]} for urn in page if catalog.primary.exists(urn)
         ],
     }
 
 
-def _walk(catalog: Catalog, asked: ImpactInput) -> tuple[list[Neighbour], bool]:
+def _walk(catalog: Catalog, params: ImpactInput) -> tuple[list[Neighbour], bool]:
     """The entities reached, and whether they came from the cache. The `degree` filters of all groups limit the hops."""
-    degrees = set(_degrees(as_filter(asked.or_filters)))
+    degrees = set(_degrees(as_filter(params.or_filters)))
     max_hops = int(max(degrees)) if degrees and degrees <= {"1", "2"} else MAX_HOPS
-    upstream = asked.direction == "UPSTREAM"
-    if asked.search_flags.skip_cache:
-        return reachable(catalog.graph, asked.urn, upstream=upstream, max_hops=max_hops), False
-    return cached_lineage(catalog, asked.urn, upstream=upstream, max_hops=max_hops)
+    upstream = params.direction == "UPSTREAM"
+    if params.search_flags.skip_cache:
+        return reachable(catalog.graph, params.urn, upstream=upstream, max_hops=max_hops), False
+    return cached_lineage(catalog, params.urn, upstream=upstream, max_hops=max_hops)
 
 
 def _degrees(where: Filter) -> list[str]:
@@ -153,17 +153,17 @@ def _without_degrees(where: Filter) -> Filter:
     return [[criterion for criterion in group if criterion.field != "degree"] for group in where]
 
 
-def _is_plain(asked: ImpactInput, where: Filter) -> bool:
-    return matches_everything(asked.query) and not any(where) and not asked.sort()
+def _is_plain(params: ImpactInput, where: Filter) -> bool:
+    return matches_everything(params.query) and not any(where) and not params.sort()
 
 
-def _hits(reached: list[Neighbour], asked: ImpactInput) -> dict[str, list[Neighbour]]:
+def _hits(reached: list[Neighbour], params: ImpactInput) -> dict[str, list[Neighbour]]:
     """A column is reported as its dataset. Only the first group's `degree` filter is applied."""
-    degrees = _degrees(asked.where()[:1])
+    degrees = _degrees(params.where()[:1])
     for value in degrees:
         if value not in DEGREES:
             raise BadArgument(f"{value} is not a valid filter value for degree filters")
-    types = {entity_type_named(name) for name in asked.types}
+    types = {entity_type_named(name) for name in params.types}
     hits: dict[str, list[Neighbour]] = {}
     for neighbour in reached:
         urn = urns.parse(neighbour.urn)[1][0] if urns.type_of(neighbour.urn) == "schemaField" else neighbour.urn

@@ -22,9 +22,29 @@ from evaluation.sandbox.model.values import Json
 
 # The types that have a root field of their own.
 ROOTS = (
-    *("assertion", "chart", "container", "corpGroup", "corpuser", "dashboard", "dataFlow", "dataJob", "dataPlatform"),
-    *("dataProcessInstance", "dataProduct", "dataset", "document", "domain", "glossaryNode", "glossaryTerm"),
-    *("mlFeature", "mlFeatureTable", "mlModel", "mlModelGroup", "mlPrimaryKey", "structuredProperty", "tag"),
+    "assertion",
+    "chart",
+    "container",
+    "corpGroup",
+    "corpuser",
+    "dashboard",
+    "dataFlow",
+    "dataJob",
+    "dataPlatform",
+    "dataProcessInstance",
+    "dataProduct",
+    "dataset",
+    "document",
+    "domain",
+    "glossaryNode",
+    "glossaryTerm",
+    "mlFeature",
+    "mlFeatureTable",
+    "mlModel",
+    "mlModelGroup",
+    "mlPrimaryKey",
+    "structuredProperty",
+    "tag",
 )
 PLATFORM_PRIVILEGES = (
     "viewAnalytics managePolicies manageIdentities generatePersonalAccessTokens createDomains manageDomains "
@@ -99,11 +119,11 @@ def me(_: None, arguments: Arguments, context: Context) -> Json:
 def granted_privileges(_: None, arguments: GrantArguments, context: Context) -> Json:
     """Without a resource only platform privileges are listed, which leaves out those over assets."""
     caller = context.caller
-    asked = arguments.input
-    if asked.actor_urn != caller.actor and not caller.can_write:
+    params = arguments.input
+    if params.actor_urn != caller.actor and not caller.can_write:
         raise Forbidden("Unauthorized to get privileges for the given author.")
-    granted = caller.privileges() if asked.actor_urn == caller.actor else []
-    return {"privileges": [name for name in granted if asked.resource_spec or name.startswith("MANAGE_")]}
+    granted = caller.privileges() if params.actor_urn == caller.actor else []
+    return {"privileges": [name for name in granted if params.resource_spec or name.startswith("MANAGE_")]}
 
 
 QUERY = fields(

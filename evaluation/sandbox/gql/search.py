@@ -19,9 +19,30 @@ from evaluation.sandbox.store.search import Sort
 # Elasticsearch neither pages nor counts beyond this.
 MAX_WINDOW = 10_000
 DEFAULT_TYPES = (
-    *("dataset", "dashboard", "chart", "dataFlow", "dataJob", "container", "notebook", "schemaField", "document"),
-    *("mlModel", "mlModelGroup", "mlFeatureTable", "mlFeature", "mlPrimaryKey", "glossaryTerm", "glossaryNode", "tag"),
-    *("role", "corpuser", "corpGroup", "domain", "dataProduct", "businessAttribute", "application"),
+    "dataset",
+    "dashboard",
+    "chart",
+    "dataFlow",
+    "dataJob",
+    "container",
+    "notebook",
+    "schemaField",
+    "document",
+    "mlModel",
+    "mlModelGroup",
+    "mlFeatureTable",
+    "mlFeature",
+    "mlPrimaryKey",
+    "glossaryTerm",
+    "glossaryNode",
+    "tag",
+    "role",
+    "corpuser",
+    "corpGroup",
+    "domain",
+    "dataProduct",
+    "businessAttribute",
+    "application",
 )
 VISIBLE_DOCUMENTS = (
     Criterion("state", ["UNPUBLISHED"], negated=True),
@@ -163,34 +184,34 @@ def window(matches: Sequence[Any], start: int, count: int) -> Json:
     }
 
 
-def _find(context: Context, asked: Criteria, *criteria: Criterion) -> list[str]:
-    types = [entity_type_named(name) for name in asked.types] or DEFAULT_TYPES
+def _find(context: Context, params: Criteria, *criteria: Criterion) -> list[str]:
+    types = [entity_type_named(name) for name in params.types] or DEFAULT_TYPES
     return context.catalog.search.find(
         types,
-        query=asked.query,
-        where=narrowed(asked.where(), *criteria, *(VISIBLE_DOCUMENTS if "document" in types else ())),
-        sort=asked.sort(),
-        include_removed=asked.search_flags.include_soft_deleted,
-        fulltext=asked.search_flags.fulltext,
+        query=params.query,
+        where=narrowed(params.where(), *criteria, *(VISIBLE_DOCUMENTS if "document" in types else ())),
+        sort=params.sort(),
+        include_removed=params.search_flags.include_soft_deleted,
+        fulltext=params.search_flags.fulltext,
     )
 
 
-def _search(context: Context, asked: SearchInput, *criteria: Criterion) -> Json:
-    matches = _find(context, asked, *criteria)
-    return window(matches, asked.start, asked.count) | {"found": matches, "flags": asked.search_flags}
+def _search(context: Context, params: SearchInput, *criteria: Criterion) -> Json:
+    matches = _find(context, params, *criteria)
+    return window(matches, params.start, params.count) | {"found": matches, "flags": params.search_flags}
 
 
 def scroll(_: None, arguments: ScrollArguments, context: Context) -> Json:
     """A full page always has a next one, even if that is empty."""
-    asked = arguments.input
-    matches = _find(context, asked)
-    count = page_size(asked.count)
+    params = arguments.input
+    matches = _find(context, params)
+    count = page_size(params.count)
     start = 0
-    if asked.scroll_id is not None:
+    if params.scroll_id is not None:
         try:
-            offset, last = msgspec.json.decode(base64.b64decode(asked.scroll_id), type=tuple[int, str])
+            offset, last = msgspec.json.decode(base64.b64decode(params.scroll_id), type=tuple[int, str])
         except ValueError as error:
-            raise BadArgument(f"Invalid scrollId: {asked.scroll_id}") from error
+            raise BadArgument(f"Invalid scrollId: {params.scroll_id}") from error
         # Like `search_after`, it goes on from the last hit, wherever writes have moved that.
         start = matches.index(last) + 1 if last in matches else max(0, offset - 1)
     page = matches[start : start + count]
@@ -201,7 +222,7 @@ def scroll(_: None, arguments: ScrollArguments, context: Context) -> Json:
         "total": min(len(matches), MAX_WINDOW),
         "items": page,
         "found": matches,
-        "flags": asked.search_flags,
+        "flags": params.search_flags,
     }
 
 
@@ -222,14 +243,14 @@ def product_assets(urn: str, arguments: MembersArguments, context: Context) -> J
 
 
 def list_queries(_: None, arguments: QueriesArguments, context: Context) -> Json:
-    asked = arguments.input
-    wanted = {"source": asked.source, "entities": asked.dataset_urn}
+    params = arguments.input
+    wanted = {"source": params.source, "entities": params.dataset_urn}
     where = narrowed(
-        as_filter(asked.or_filters), *(Criterion(name, [value]) for name, value in wanted.items() if value)
+        as_filter(params.or_filters), *(Criterion(name, [value]) for name, value in wanted.items() if value)
     )
-    order = [asked.sort_input.sort_criterion.as_sort()]
-    matches = context.catalog.search.find(["query"], query=asked.query, where=where, sort=order)
-    return window(matches, asked.start, asked.count)
+    order = [params.sort_input.sort_criterion.as_sort()]
+    matches = context.catalog.search.find(["query"], query=params.query, where=where, sort=order)
+    return window(matches, params.start, params.count)
 
 
 def related_documents(urn: str, arguments: DocumentsArguments, context: Context) -> Json:

@@ -22,22 +22,22 @@ class Usage(Arguments, frozen=True, kw_only=True):
     start_time_millis: int | None = None
 
 
-def usage_stats(urn: str, asked: Usage, context: Context) -> Json | None:
-    if asked.range is None:
+def usage_stats(urn: str, params: Usage, context: Context) -> Json | None:
+    if params.range is None:
         raise Unhandled("Name is null: usageStats needs a range, although the schema makes it optional")
     if not context.caller.can_view("usage"):
         return None
     try:
-        return context.catalog.cached((urn, asked), DAY_SECONDS, lambda: _usage(context.catalog, urn, asked))[0]
+        return context.catalog.cached((urn, params), DAY_SECONDS, lambda: _usage(context.catalog, urn, params))[0]
     except (LookupError, ValueError, OSError):
         # Whatever goes wrong, an unknown time zone for one, DataHub answers with empty statistics.
         return {}
 
 
-def _usage(catalog: Catalog, urn: str, asked: Usage) -> Json:
-    zone = ZoneInfo(asked.time_zone)
+def _usage(catalog: Catalog, urn: str, params: Usage) -> Json:
+    zone = ZoneInfo(params.time_zone)
     now = catalog.now()
-    start = now - RANGE_DAYS[asked.range] * DAY_SECONDS * 1000 - 1 if asked.range in RANGE_DAYS else 0
+    start = now - RANGE_DAYS[params.range] * DAY_SECONDS * 1000 - 1 if params.range in RANGE_DAYS else 0
     rows = catalog.timeseries.between(urn, "datasetUsageStatistics", start, now)
     events = sorted((row.value for row in rows), key=lambda event: event["timestampMillis"])
     days: dict[date, Json] = {}

@@ -124,11 +124,11 @@ def _proposal(envelope: Envelope, stamp: Stamp) -> Proposal:
 def _aspect(catalog: Catalog, urn: str, request: Request) -> Json:
     """Version 0 is the current one, which cannot be read here by its own number; -1 is the one before it."""
     name = request.parameter("aspect")
-    asked = request.parameter("version")
-    if name is None or asked is None:
+    params = request.parameter("version")
+    if name is None or params is None:
         raise Unhandled("Both aspect and version are required")
     entity_type = urns.parse(urn)[0]
-    version = integer(asked)
+    version = integer(params)
     if version < 0:
         version += max((row.version for row in catalog.primary.history(urn, name)), default=0) + 1
     row = catalog.primary.older(urn, name, version) if version else catalog.primary.rows(urn).get(name)
@@ -184,14 +184,14 @@ def _event(row: Row) -> Json:
     return {"aspect": {"value": serialised, "contentType": "application/json"}, "systemMetadata": row.system}
 
 
-def _delete(ingestion: Ingestion, asked: Delete) -> Json:
-    timeseries = [name for name, aspect in urns.referenced_entity(asked.urn).aspects.items() if aspect.is_timeseries]
-    if asked.aspectName is not None and asked.aspectName not in timeseries:
-        raise Unhandled(f"Not supported for non-timeseries aspect {asked.aspectName}.")
+def _delete(ingestion: Ingestion, params: Delete) -> Json:
+    timeseries = [name for name, aspect in urns.referenced_entity(params.urn).aspects.items() if aspect.is_timeseries]
+    if params.aspectName is not None and params.aspectName not in timeseries:
+        raise Unhandled(f"Not supported for non-timeseries aspect {params.aspectName}.")
     events = sum(
-        ingestion.delete_events(asked.urn, name, asked.startTimeMillis, asked.endTimeMillis)
+        ingestion.delete_events(params.urn, name, params.startTimeMillis, params.endTimeMillis)
         for name in timeseries
-        if asked.aspectName in (None, name)
+        if params.aspectName in (None, name)
     )
-    rows = {} if asked.aspectName else {"rows": ingestion.delete_entity(asked.urn)}
-    return {"urn": asked.urn, "timeseriesRows": events, **rows}
+    rows = {} if params.aspectName else {"rows": ingestion.delete_entity(params.urn)}
+    return {"urn": params.urn, "timeseriesRows": events, **rows}

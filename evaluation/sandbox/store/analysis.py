@@ -11,8 +11,28 @@ WORDS = re.compile(r"[(),./:\s_-]+")
 PARTS = (re.compile(r"[\w-]+"), re.compile(r"[a-z0-9 _-]{2,}"), re.compile(r"[a-z0-9 ]{2,}"))
 SUFFIXES = re.compile(r"(?<=[a-z]{3})(?:ies|ing|ed|es|(?<![su])s|e|y)$")
 STOP_WORDS = frozenset(
-    ("urn", "and", "are", "but", "for", "into", "not", "such", "that", "the", "their", "then", "there", "these", "they")
-) | {"this", "was", "will", "with"}
+    (
+        "urn",
+        "and",
+        "are",
+        "but",
+        "for",
+        "into",
+        "not",
+        "such",
+        "that",
+        "the",
+        "their",
+        "then",
+        "there",
+        "these",
+        "they",
+        "this",
+        "was",
+        "will",
+        "with",
+    )
+)
 
 
 def fold(text: str) -> str:
