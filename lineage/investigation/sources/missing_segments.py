@@ -127,7 +127,9 @@ def _expected_rows(column: Column, value: Category, day: int, shares: Series, us
     weekday_shares = [shares[other] for other in same_weekdays(day, list(shares)) if other in shares]
     is_rare_on_weekday = len(weekday_shares) >= 2 and quantile(weekday_shares, 0.7) < usual_share / 2
     share = min(median(weekday_shares) if is_rare_on_weekday else usual_share, 0.97)
-    by_other_values = (column.totals[day] - value.rows.get(day, 0)) * share / (1 - share)
+    # The two counts come from separate queries, and a load may land between them.
+    other_rows = max(column.totals[day] - value.rows.get(day, 0), 0)
+    by_other_values = other_rows * share / (1 - share)
     # The other values may have many rows by chance, so the day's usual size limits the estimate.
     by_usual_day = figures.usual.expected.get(day, inf) * figures.arrived(day) * share if figures.usual else inf
     return min(by_other_values, (by_other_values + by_usual_day) / 2, 1.4 * by_usual_day)
