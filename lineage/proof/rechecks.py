@@ -11,6 +11,7 @@ from lineage.core.times import DAY, iso, millis, parse_time, spoken
 from lineage.proof.case import Contamination, Held, Reinvestigation, SecondLook
 from lineage.proof.result import Recheck
 from lineage.signals.findings import Findings
+from lineage.signals.registry import PROOF_KINDS
 from lineage.signals.signal import Anomaly, Signal
 from lineage.signals.subject import Subject
 
@@ -115,7 +116,7 @@ def _is_relevant(anomaly: Anomaly, held: Held, bad: Contamination) -> bool:
         # A hold stops pipelines, which must not then count against their tables.
         return in_time and bad.rows and (held.is_cause or anomaly.of_rows)
     on_column = not held.columns or anomaly.confined_to in (None, *held.columns)
-    return in_time and on_column and anomaly.kind != Kind.USAGE
+    return in_time and on_column and anomaly.kind in PROOF_KINDS
 
 
 def _recheck(

@@ -3,8 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from evaluation.metadata.generator.recipe import ANOMALY_KINDS
 from evaluation.metadata.generator.world import COLUMN_KINDS, Column, Defect, Effect, Node
-from lineage.core.kinds import SIGNAL_KINDS, Kind
+from lineage.core.kinds import Kind
 
 EXPLAINS = {
     Kind.JOB_FAILED: {Kind.FRESHNESS, Kind.VOLUME},
@@ -12,7 +13,7 @@ EXPLAINS = {
     Kind.VOLUME: {Kind.FRESHNESS, Kind.DISTRIBUTION, Kind.NULL_RATE},
     Kind.NULL_RATE: {Kind.DISTRIBUTION, Kind.JOB_FAILED},
     Kind.DISTRIBUTION: {Kind.NULL_RATE, Kind.JOB_FAILED},
-    Kind.SCHEMA_CHANGE: set(SIGNAL_KINDS),
+    Kind.SCHEMA_CHANGE: set(ANOMALY_KINDS),
     Kind.ASSERTION_FAILED: set(),
 }
 

@@ -9,8 +9,9 @@ from msgspec import Struct
 from evaluation.metadata.generator.decidable import Links
 from evaluation.metadata.generator.explanations import Arrival, walk_upstream
 from evaluation.metadata.generator.faults import STALE, Fault, apply_without_spreading, draw_defect, make_observable
+from evaluation.metadata.generator.recipe import ANOMALY_KINDS
 from evaluation.metadata.generator.world import COLUMN_KINDS, Column, Defect, Effect, Node, World
-from lineage.core.kinds import SIGNAL_KINDS, Kind
+from lineage.core.kinds import Kind
 from lineage.core.times import HOUR
 
 # When one anomaly is excluded for several reasons, the last of these that applies is the one recorded.
@@ -68,7 +69,7 @@ class Noise:
         return [self._place(node) for node in self.noisy]
 
     def _place(self, node: Node) -> UnrelatedAnomaly:
-        for kind in self.rng.sample(SIGNAL_KINDS, len(SIGNAL_KINDS)):
+        for kind in self.rng.sample(ANOMALY_KINDS, len(ANOMALY_KINDS)):
             if kind == Kind.USAGE:
                 break
             for fault in self._candidates(node, kind):

@@ -5,12 +5,22 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lineage.core.kinds import SIGNAL_KINDS, Kind
+from lineage.core.kinds import Kind
 
 CaseType = Literal["one_cause", "recovered_parent", "two_causes", "healthy", "trap", "blind"]
 
 NOISE_LEVELS = (0, 2, 5, 10)
-FAULT_KINDS = tuple(kind for kind in SIGNAL_KINDS if kind != Kind.USAGE)
+# Listed here, so that a new signal does not change the cases of a seed.
+FAULT_KINDS = (
+    Kind.SCHEMA_CHANGE,
+    Kind.JOB_FAILED,
+    Kind.FRESHNESS,
+    Kind.VOLUME,
+    Kind.NULL_RATE,
+    Kind.DISTRIBUTION,
+    Kind.ASSERTION_FAILED,
+)
+ANOMALY_KINDS = (*FAULT_KINDS, Kind.USAGE)
 TRAPS = ("alarming_words", "weekday_feed", "old_view", "safe_widening", "usage_spike", "recovered_blip", "noisy_parent")
 BLINDNESS = ("no_telemetry", "stalled_ingestion")
 MIN_ASSETS = 10

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from lineage.core.asset_rules import AssetRule, rule_for
 from lineage.core.graph import Graph, Trace
-from lineage.core.kinds import Kind
 from lineage.core.limits import Limits
 from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset, Gap, Snapshot
@@ -22,6 +21,7 @@ from lineage.signals.baseline import CAUTION
 from lineage.signals.findings import own_signals
 from lineage.signals.newest_rows import dated
 from lineage.signals.policy import DiagnosisPolicy
+from lineage.signals.registry import CAUSE_KINDS
 from lineage.signals.subject import Subject
 
 # The assets of one level. Each has the column that its reader's time column comes from, if that is known.
@@ -194,7 +194,7 @@ def _needs_upstream_probes(subject: Subject, investigated: Collection[str]) -> b
 
 
 def _has_anomaly_or_report(subject: Subject) -> bool:
-    signals = [signal for signal in own_signals(subject) if signal.kind != Kind.USAGE]
+    signals = [signal for signal in own_signals(subject) if signal.kind in CAUSE_KINDS]
     is_reported = any(report.asset == subject.urn for report in subject.graph.snapshot.reports)
     return is_reported or any(signal.anomalies for signal in signals)
 

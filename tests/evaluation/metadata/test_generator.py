@@ -15,8 +15,8 @@ import evaluation.metadata.generator
 from evaluation.metadata.generator.cases import make_case, simulate
 from evaluation.metadata.generator.decidable import symptoms_of, traced_assets
 from evaluation.metadata.generator.explanations import kind_explains
-from evaluation.metadata.generator.recipe import FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
-from lineage.core.kinds import SIGNAL_KINDS, Kind
+from evaluation.metadata.generator.recipe import ANOMALY_KINDS, FAULT_KINDS, NOISE_LEVELS, TRAPS, Recipe, recipe_for
+from lineage.core.kinds import Kind
 from lineage.core.times import parse_time, weekday
 
 SIGNAL_ASPECTS = {"operation", "datasetProfile", "assertionRunEvent", "dataProcessInstanceRunEvent"}
@@ -95,7 +95,7 @@ def test_faults_change_kind_and_column_name_on_their_way(truths):
 
 def test_noise_is_of_every_kind_and_is_excluded_in_every_way(truths):
     oddities = [anomaly for truth in truths if truth.faults for anomaly in truth.unrelated]
-    assert {anomaly.kind for anomaly in oddities} == set(SIGNAL_KINDS)
+    assert {anomaly.kind for anomaly in oddities} == set(ANOMALY_KINDS)
     reasons = {"wrong kind", "no column path", "began later", "ended earlier", "behind a good asset"}
     assert {anomaly.reason for anomaly in oddities} >= reasons
     assert len(oddities) >= 0.09 * 40 * sum(bool(truth.faults) for truth in truths)
