@@ -1,4 +1,4 @@
-"""What the executor is handed. It knows nothing of what an effect means."""
+"""The functions that the executor is given. The executor itself does not know what an effect means."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
@@ -13,15 +13,15 @@ Result = Mapping[str, object]
 
 
 class Skip(Struct, frozen=True):
-    """Returned by a `send` that rightly sent nothing."""
+    """Returned by a `send` that had nothing to send."""
 
     reason: str
 
 
-class Manner(Struct, frozen=True, kw_only=True):
+class SendLimits(Struct, frozen=True, kw_only=True):
     # The longest that `send` can go on writing once its worker has lost its lease.
     timeout: timedelta = timedelta(seconds=30)
-    # The longest that `send` can take, if that is more.
+    # The longest that `send` can take, if that is more than `timeout`.
     patience: timedelta = timedelta(0)
     # How long after `send` has given up its last request may still arrive. By default, as long as its lease lasts.
     linger: timedelta | None = None
@@ -29,7 +29,7 @@ class Manner(Struct, frozen=True, kw_only=True):
     repeatable: bool = True
 
 
-class Handler(Manner, frozen=True, kw_only=True):
+class Handler(SendLimits, frozen=True, kw_only=True):
     """For one type of effect. Both functions run outside any transaction."""
 
     send: Callable[[Effect], Result | Skip | None]
@@ -37,7 +37,7 @@ class Handler(Manner, frozen=True, kw_only=True):
     read_back: Callable[[Effect], Result | bool]
 
 
-class BatchHandler(Manner, frozen=True, kw_only=True):
+class BatchHandler(SendLimits, frozen=True, kw_only=True):
     """Takes up to `size` neighbouring effects that differ only in their targets, and answers for each in order."""
 
     send: Callable[[Sequence[Effect]], Sequence[Result | Skip | None]]
@@ -48,7 +48,7 @@ class BatchHandler(Manner, frozen=True, kw_only=True):
 class Hooks(Struct, frozen=True, kw_only=True):
     # By effect type.
     handlers: Mapping[str, Handler | BatchHandler]
-    # Why the plan's subject no longer stands, or None. Asked in the transaction that commits each attempt.
+    # Why the plan no longer fits its subject, or None. Asked in the transaction that commits each attempt.
     objection: Callable[[Plan], str | None]
     # Called in the transactions in which the executor starts a plan, and ends it, whatever its last state.
     started: Callable[[Plan], None] = lambda plan: None

@@ -12,7 +12,7 @@ from approvals.roles import APPROVER_ROLES, Role
 ApproverRole = Literal["catalog-approver", "code-approver", "recovery-approver", "ml-approver"]
 
 DEFAULT_EXPIRY = timedelta(hours=24)
-LONGEST_EXPIRY = timedelta(days=365)
+MAX_EXPIRY = timedelta(days=365)
 
 
 class Kind(StrEnum):
@@ -62,8 +62,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             raise ValueError(f"role must be one of {', '.join(sorted(APPROVER_ROLES))}")
         if self.approvers is not None and self.approvers < 1:
             raise ValueError("approvers must be at least 1: nothing is approved automatically")
-        if self.expiry is not None and not timedelta(0) < self.expiry <= LONGEST_EXPIRY:
-            raise ValueError(f"expiry must be above zero and at most {LONGEST_EXPIRY.days} days")
+        if self.expiry is not None and not timedelta(0) < self.expiry <= MAX_EXPIRY:
+            raise ValueError(f"expiry must be above zero and at most {MAX_EXPIRY.days} days")
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -88,7 +88,7 @@ class ApprovalsPolicy(Rules, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     ] = {}
 
     def terms(self, kind: Kind, domains: Iterable[str] = (), *, ml: bool = False) -> Terms:
-        """The strictest reading: every domain's rule must be met, within the shortest expiry.
+        """Every domain's rule must be met, within the shortest expiry.
 
         A domain without rules of its own, or none at all, brings the organisation's rule.
         """
@@ -97,8 +97,15 @@ class ApprovalsPolicy(Rules, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         approvers: dict[Role, int] = {}
         expiries = []
         for rules in [self.domains.get(domain, self) for domain in domains] or [self]:
-            rule: Rule = getattr(rules, key)
-            role = Role(rule.role or general.role or DEFAULT_ROLES[key])
-            approvers[role] = max(approvers.get(role, 0), rule.approvers or general.approvers or 1)
-            expiries.append(rule.expiry or general.expiry or DEFAULT_EXPIRY)
+            terms = _terms_of(getattr(rules, key), general, DEFAULT_ROLES[key])
+            for role, count in terms.approvers.items():
+                approvers[role] = max(approvers.get(role, 0), count)
+            expiries.append(terms.expiry)
         return Terms(dict(sorted(approvers.items())), min(expiries))
+
+
+def _terms_of(rule: Rule, general: Rule, default_role: Role) -> Terms:
+    """What `rule` leaves out comes from the organisation's `general` rule, then from the defaults."""
+    role = Role(rule.role or general.role or default_role)
+    count = rule.approvers or general.approvers or 1
+    return Terms({role: count}, rule.expiry or general.expiry or DEFAULT_EXPIRY)
