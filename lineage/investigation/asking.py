@@ -1,4 +1,4 @@
-"""The engine's only way to the warehouse: it asks, and is answered live or from a snapshot."""
+"""How the engine queries the warehouse. It is given an `Ask` function, which answers live or from a snapshot."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from lineage.core.inquiry import Answer, Cell
 from lineage.core.snapshot import Gap
 
-# Takes a key and a query. The same key always stands for the same question.
+# Takes a key and a query. Snapshots store answers by key, so a key must always mean the same question.
 Ask = Callable[[str, str], Answer]
 Rows = tuple[tuple[Cell, ...], ...]
 
 
 def from_record(answers: Iterable[Answer], *, is_of_these_rules: bool = True) -> Ask:
-    """Under other rules, a key may have stood for a query with other columns."""
+    """Answers from a snapshot. If another version of the rules recorded it, the SQL must match as well as the key."""
     recorded = {answer.key: answer for answer in answers}
 
     def ask(key: str, sql: str) -> Answer:
@@ -25,18 +25,20 @@ def from_record(answers: Iterable[Answer], *, is_of_these_rules: bool = True) ->
 
 
 class Asker:
+    """Gives each query its key, and records those that failed."""
+
     def __init__(self, ask: Ask, subject: str) -> None:
         self._ask = ask
         self._subject = subject
         self._asked: Counter[str] = Counter()
         # What could not be examined. Each keeps the verdict from being `healthy`.
         self.gaps: list[Gap] = []
-        # Its queries parse text on rows that the models' own filters may have kept from that.
+        # Its queries parse text on every source row, even rows that the models filter out. See parsed_columns.py.
         self.has_lifted = False
         self.was_refused = False
 
     def attempt(self, asset: str, what: str, sql: str) -> Answer:
-        """For a caller that deals with a failure itself."""
+        """Like `ask`, but the caller handles a failure."""
         key = f"{self._subject}: {what} of {asset}"
         self._asked[key] += 1
         answer = self._ask(key if self._asked[key] == 1 else f"{key} ({self._asked[key]})", sql)
@@ -44,7 +46,7 @@ class Asker:
         return answer
 
     def ask(self, asset: str, what: str, sql: str) -> Answer | None:
-        """`what` completes "Could not examine the"."""
+        """On a failure, records a gap and returns None. `what` completes the sentence "Could not examine the"."""
         answer = self.attempt(asset, what, sql)
         if not answer.failure:
             return answer

@@ -1,6 +1,6 @@
 """Joins that look a number up in a table of bands, such as prices by distance, and values that fall in no band."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
@@ -11,7 +11,7 @@ from lineage.investigation.case import Case
 from lineage.investigation.joins import Join, Side, tables_of
 from lineage.investigation.matching import Matches, read_matches
 from lineage.investigation.origins import form_of, is_number
-from lineage.investigation.orphans import LARGE_SHARE, LEAST_SHARE
+from lineage.investigation.orphans import LARGE_UNMATCHED_SHARE, MIN_UNMATCHED_SHARE
 from lineage.investigation.patches import changing
 from lineage.investigation.queries import Patch, Variant
 from lineage.investigation.result import Finding
@@ -21,55 +21,78 @@ from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import percent, rows_counted, short_name, table_name
 
-FAR = "1000000000000"
+UNBOUNDED = "1000000000000"
 
 
 def band_suspects(case: Case, figures: Mapping[Step, Figures]) -> Iterator[Suspect]:
-    sources = [one.source for one in figures.values()]
+    sources = [source_figures.source for source_figures in figures.values()]
+    for join in _find_band_joins(case):
+        matches = next(read_matches(case, join, sources), None)
+        if matches and matches.share(matches.unmatched) >= MIN_UNMATCHED_SHARE:
+            yield _missing_band_suspect(matches, figures)
+
+
+def _find_band_joins(case: Case) -> Iterator[Join]:
     for step in case.read_set.columns:
-        for join in (join for branch in step.branches for join in _band_joins(step, branch)):
-            matches = next(read_matches(case, join, sources), None)
-            if matches and matches.share(matches.unmatched) >= LEAST_SHARE:
-                yield _suspect(matches, figures)
+        for select in step.branches:
+            tables = tables_of(step, select)
+            for clause in select.args.get("joins") or ():
+                if join := _as_band_join(step, clause, tables):
+                    yield join
 
 
-def _band_joins(step: Step, select: exp.Select) -> Iterator[Join]:
-    """The right side's `columns` are the lower and the upper bound. With an equal key too, it is an ordinary join."""
-    tables = tables_of(step, select)
-    for join in select.args.get("joins") or ():
-        condition = join.args.get("on")
-        right = join.this.alias_or_name
-        if condition is None or right not in tables or condition.find(exp.EQ, exp.Query):
-            continue
-        values = {(column.table, column.name) for column in condition.find_all(exp.Column) if column.table != right}
-        bounds = _bounds(condition, right)
-        if len(values) != 1 or bounds is None:
-            continue
-        left, value = values.pop()
-        lower = Use(tables[right], bounds[0])
-        bands = Side(tables[right], right, bounds[:1], bounds)
-        if left in tables and is_number(lower) and not form_of(lower) and bands.origins:
-            looked_up = Side(tables[left], left, (value,), (value,))
-            yield Join(step, looked_up, bands, condition, is_inner=not join.side, is_plain=False)
+def _as_band_join(step: Step, clause: exp.Join, tables: Mapping[str, Step]) -> Join | None:
+    """The right side's `columns` are the lower and the upper bound. A join that also has an equality is not one."""
+    condition = clause.args.get("on")
+    right = clause.this.alias_or_name
+    if condition is None or right not in tables or condition.find(exp.EQ, exp.Query):
+        return None
+    value = _find_looked_up_value(condition, right)
+    bounds = _find_bounds(condition, right)
+    if value is None or bounds is None:
+        return None
+    left, column = value
+    bands = Side(tables[right], right, bounds[:1], bounds)
+    if left not in tables or not _has_numeric_bounds(bands):
+        return None
+    values = Side(tables[left], left, (column,), (column,))
+    return Join(step, values, bands, condition, is_inner=not clause.side, is_plain=False)
 
 
-def _bounds(condition: exp.Expr, bands: str) -> tuple[str, str] | None:
-    def named(operands: Sequence[exp.Expr]) -> set[str]:
-        return {one.name for operand in operands for one in operand.find_all(exp.Column) if one.table == bands}
-
-    smaller = [one.args["low"] for one in condition.find_all(exp.Between)]
-    larger = [one.args["high"] for one in condition.find_all(exp.Between)]
-    for comparison in condition.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE):
-        is_rising = isinstance(comparison, exp.LT | exp.LTE)
-        smaller.append(comparison.this if is_rising else comparison.expression)
-        larger.append(comparison.expression if is_rising else comparison.this)
-    lower = named(smaller)
-    upper = named(larger)
-    is_plain = len(lower) == len(upper) == 1 and len(named([condition])) == 2 and lower != upper
-    return (lower.pop(), upper.pop()) if is_plain else None
+def _has_numeric_bounds(bands: Side) -> bool:
+    lower = Use(bands.step, bands.columns[0])
+    return is_number(lower) and not form_of(lower) and bool(bands.origins)
 
 
-def _suspect(matches: Matches, figures: Mapping[Step, Figures]) -> Suspect:
+def _find_looked_up_value(condition: exp.Expr, bands_alias: str) -> tuple[str, str] | None:
+    """The alias and name of the only column in the condition that is not from the table of bands."""
+    columns = {(column.table, column.name) for column in condition.find_all(exp.Column) if column.table != bands_alias}
+    return columns.pop() if len(columns) == 1 else None
+
+
+def _find_bounds(condition: exp.Expr, bands_alias: str) -> tuple[str, str] | None:
+    """The names of the lower and the upper bound, if the condition reads just those two columns of the bands."""
+
+    def band_columns(operand: exp.Expr) -> set[str]:
+        return {column.name for column in operand.find_all(exp.Column) if column.table == bands_alias}
+
+    lower: set[str] = set()
+    upper: set[str] = set()
+    for between in condition.find_all(exp.Between):
+        lower |= band_columns(between.args["low"])
+        upper |= band_columns(between.args["high"])
+    for less in condition.find_all(exp.LT, exp.LTE):
+        lower |= band_columns(less.this)
+        upper |= band_columns(less.expression)
+    for greater in condition.find_all(exp.GT, exp.GTE):
+        lower |= band_columns(greater.expression)
+        upper |= band_columns(greater.this)
+    if len(lower) == len(upper) == 1 and lower != upper and len(band_columns(condition)) == 2:
+        return lower.pop(), upper.pop()
+    return None
+
+
+def _missing_band_suspect(matches: Matches, figures: Mapping[Step, Figures]) -> Suspect:
     case = matches.case
     source = matches.other.origins[0].step
     name = table_name(source.asset)
@@ -98,9 +121,13 @@ def _suspect(matches: Matches, figures: Mapping[Step, Figures]) -> Suspect:
     )
     if source in figures and (shift := shrinking(figures[source])):
         return replace(suspect, strength=Strength.PLAIN, onset=shift.onset, last_good=shift.last_good)
-    # Values that left the bands on some days are what changed. A left join may be for a surcharge on a few.
-    is_lacking = not matches.jumps and share >= LARGE_SHARE and (matches.join.is_inner or _is_between_bands(matches))
-    return replace(suspect, strength=Strength.LIKELY) if is_lacking else suspect
+    # If values fall outside the bands only on some days, the values changed and the bands did not.
+    if matches.jumps or share < LARGE_UNMATCHED_SHARE:
+        return suspect
+    # A left join may be meant to match few rows, as for a surcharge. Then only a hole between two bands is suspicious.
+    if matches.join.is_inner or _is_between_bands(matches):
+        return replace(suspect, strength=Strength.LIKELY)
+    return suspect
 
 
 def _is_between_bands(matches: Matches) -> bool:
@@ -111,16 +138,16 @@ def _is_between_bands(matches: Matches) -> bool:
     is_inside = f"lost_value BETWEEN (SELECT MIN({lower}) FROM {bands}) AND (SELECT MAX({lower}) FROM {bands})"
     sql = f"{case.queries.with_steps(matches.both_sides)}\nSELECT COUNT(*) FROM ({lost}) AS lost WHERE {is_inside}"
     answer = case.asker.ask(matches.other.step.asset, "values between bands", sql)
-    return answer is not None and number(answer.rows[0][0]) >= LARGE_SHARE * sum(matches.rows.values())
+    return answer is not None and number(answer.rows[0][0]) >= LARGE_UNMATCHED_SHARE * sum(matches.rows.values())
 
 
 def _without_holes(matches: Matches) -> Patch:
-    """Each band reaches up to the next, and the outer ones have no end."""
+    """Extends each band up to the next one, and removes the outer limits of the first and the last."""
     dialect = matches.case.dialect
     lower, upper = matches.other.columns
     start = dialect.as_float.format(dialect.name_of(lower))
     values = {
-        lower: f"CASE WHEN {start} = MIN({start}) OVER () THEN -{FAR} ELSE {start} END",
-        upper: f"COALESCE(LEAD({start}) OVER (ORDER BY {start}) - 0.000001, {FAR})",
+        lower: f"CASE WHEN {start} = MIN({start}) OVER () THEN -{UNBOUNDED} ELSE {start} END",
+        upper: f"COALESCE(LEAD({start}) OVER (ORDER BY {start}) - 0.000001, {UNBOUNDED})",
     }
     return changing(dialect, matches.other.step, needs=(), values=values)

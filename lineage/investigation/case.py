@@ -1,4 +1,4 @@
-"""What every step of one investigation works with."""
+"""The state that all parts of one investigation share."""
 
 from dataclasses import dataclass, field
 

@@ -1,15 +1,14 @@
-"""A day is a whole number: the UTC days since the epoch."""
+"""Days, and how to name them in a sentence. A day is an integer: the number of UTC days since 1970-01-01."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
-from itertools import pairwise
 
 EPOCH = date(1970, 1, 1)
-# Buckets for the rows that are on none of the days examined.
+# Buckets for rows outside the days examined: those with no date, an older one, or one in the future.
 UNDATED = -3
 OLD = -2
 FUTURE = -1
-MOST_RUNS_SPOKEN = 3
+MAX_RUNS_LISTED = 3
 
 Series = dict[int, float]
 
@@ -31,6 +30,7 @@ def month_start(day: int) -> int:
 
 
 def real_days(days: Iterable[int]) -> list[int]:
+    """Sorted, and without the buckets UNDATED, OLD and FUTURE."""
     return sorted(day for day in days if day >= 0)
 
 
@@ -52,7 +52,7 @@ def spoken_day(day: int) -> str:
 def spoken_days(days: Iterable[int]) -> str:
     """Such as "17 to 18 November"."""
     runs = runs_of(days)
-    if len(runs) > MOST_RUNS_SPOKEN:
+    if len(runs) > MAX_RUNS_LISTED:
         count = sum(len(run) for run in runs)
         return f"{count} days from {spoken_day(runs[0][0])} to {spoken_day(runs[-1][-1])}"
     return ", ".join(_spoken_run(run) for run in runs)
@@ -68,15 +68,26 @@ def _spoken_run(run: list[int]) -> str:
     return f"{start} to {spoken_day(run[-1])}"
 
 
+def are_month_starts(days: Sequence[int]) -> bool:
+    return bool(days) and all(day == month_start(day) for day in days)
+
+
+def are_weekly(days: Sequence[int]) -> bool:
+    """Whether there are several, and all fall on the same weekday."""
+    return len(days) > 1 and len({day % 7 for day in days}) == 1
+
+
 def spoken_periods(days: Sequence[int], all_days: Sequence[int]) -> str:
-    """As weeks or months, if those are what `all_days` are the starts of."""
-    steps = {later - earlier for earlier, later in pairwise(all_days)}
-    if all_days and all(day == month_start(day) for day in all_days) and all(day in all_days for day in days):
+    """Names them as months or weeks, if `all_days` shows that the table has one row for each."""
+    if not set(days) <= set(all_days):
+        return spoken_days(days)
+    if are_month_starts(all_days):
         return " and ".join(f"{date_of(day):%B}" for day in days)
-    if steps and all(step % 7 == 0 for step in steps) and all(day in all_days for day in days):
-        last = f" to {spoken_day(days[-1])}" if len(days) > 1 else ""
-        return f"the week{'s' if last else ''} of {spoken_day(days[0])}{last}"
-    return spoken_days(days)
+    if not are_weekly(all_days):
+        return spoken_days(days)
+    if len(days) > 1:
+        return f"the weeks of {spoken_day(days[0])} to {spoken_day(days[-1])}"
+    return f"the week of {spoken_day(days[0])}"
 
 
 def same_weekdays(day: int, days: Sequence[int]) -> list[int]:

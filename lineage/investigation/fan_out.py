@@ -10,44 +10,47 @@ from lineage.investigation.statistics import Jump, jumps, merged
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, rows_counted, short_name
 
-LEAST_SHARE = 0.003
-# Versions whose ends are both included overlap on the day of a change, which stays below this share.
-LEAST_OVERLAP = 0.03
+MIN_REPEATED_SHARE = 0.003
+# If a version's start and end are both inclusive, versions overlap on the day of a change. That stays below this share.
+MIN_OVERLAP_SHARE = 0.03
 
 
-def fanned_out(matches: Matches) -> Suspect | None:
-    """Several matches are usual for a parent, so only a change or a sign counts."""
+def find_fan_out(matches: Matches) -> Suspect | None:
+    """A parent usually has several children, so repeats are suspicious only if they are new or should be impossible."""
     other = matches.other
     share = matches.share(matches.matched_twice)
-    if share < LEAST_SHARE or not other.origins:
+    if share < MIN_REPEATED_SHARE or not other.origins:
         return None
-    source = other.origins[0].step.asset
-    jump = _new_repeats(matches)
-    if other.validity and (jump or share >= LEAST_OVERLAP):
-        return _suspect(matches, jump, source, Strength.LIKELY, _without_overlap(matches))
+    jump = _find_new_repeats(matches)
+    if other.validity and (jump or share >= MIN_OVERLAP_SHARE):
+        source = other.origins[0].step.asset
+        return _fan_out_suspect(matches, jump, source, Strength.LIKELY, _without_overlap(matches))
+    return _find_repeated_keys(matches, jump) if matches.join.is_plain else None
+
+
+def _find_repeated_keys(matches: Matches, jump: Jump | None) -> Suspect | None:
+    other = matches.other
     is_left = matches.side is matches.join.left
-    if not matches.join.is_plain or not (is_left or jump):
-        return None
     patch = deduplicating(matches.case.dialect, other.step, other.keys)
     is_many_to_many = is_left and matches.share(matches.sharing_a_key) > 0.05
-    # Otherwise orders may simply have had one line each until now.
+    # In a one-to-many join, new repeats are harmless: orders may simply have had one line each until now.
     if jump and not other.is_grouped and (matches.is_lookup or is_many_to_many):
-        return _suspect(matches, jump, source, Strength.LIKELY, patch)
+        return _fan_out_suspect(matches, jump, other.origins[0].step.asset, Strength.LIKELY, patch)
     if not is_left:
         return None
     blamed = other.step.asset if matches.is_lookup else matches.join.step.asset
-    return _suspect(matches, None, blamed, Strength.STANDING, patch)
+    return _fan_out_suspect(matches, None, blamed, Strength.STANDING, patch)
 
 
-def _new_repeats(matches: Matches) -> Jump | None:
+def _find_new_repeats(matches: Matches) -> Jump | None:
     period = matches.case.period
     totals = {day: rows for day, rows in matches.rows.items() if day < period.today}
-    found = jumps(matches.matched_twice, totals, least=LEAST_OVERLAP, since=period.judged)
-    return merged([jump for jump in found if jump.usual < 0.01])
+    rises = jumps(matches.matched_twice, totals, least=MIN_OVERLAP_SHARE, since=period.judged)
+    return merged([jump for jump in rises if jump.usual < 0.01])
 
 
 def _without_overlap(matches: Matches) -> Patch:
-    """Each version ends when the next begins."""
+    """Ends each version when the next one begins."""
     dialect = matches.case.dialect
     other = matches.other
     assert other.validity is not None
@@ -57,7 +60,7 @@ def _without_overlap(matches: Matches) -> Patch:
     return changing(dialect, other.step, needs=other.columns, values={other.validity[1]: ended})
 
 
-def _suspect(matches: Matches, jump: Jump | None, asset: str, strength: Strength, patch: Patch) -> Suspect:
+def _fan_out_suspect(matches: Matches, jump: Jump | None, asset: str, strength: Strength, patch: Patch) -> Suspect:
     queries = matches.case.queries
     other = matches.other
     days = jump.days if jump else []

@@ -1,35 +1,35 @@
-"""An incremental model's SQL as a full refresh would run it, and any model's as of a fixed time."""
+"""Rewrites a model's SQL in place, so that it runs as a full refresh would, and at a fixed time."""
 
 from collections.abc import Callable
 
 from sqlglot import exp
 
 from lineage.core.times import moment
-from lineage.investigation.steps import conjuncts, relations_of
+from lineage.investigation.steps import conditions_of, conjuncts, relations_of
 from lineage.sql.guard import UnsafeSql, safe_select
 
 CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.Localtimestamp)
-# These have no class in every dialect.
+# In some dialects, sqlglot parses these as unknown functions.
 CLOCK_NAMES = ("now", "get_current_timestamp", "transaction_timestamp", "statement_timestamp", "clock_timestamp")
 IsOwn = Callable[[exp.Table], bool]
 
 
-def name_clocks(query: exp.Query) -> None:
+def normalize_clocks(query: exp.Query) -> None:
     for call in list(query.find_all(exp.Anonymous)):
         if call.name.lower() in CLOCK_NAMES:
             call.replace(exp.CurrentTimestamp())
 
 
 def reads_the_clock(sql: str, dialect: str) -> bool:
-    """Other than to give the time of its build as a column."""
+    """Whether its rows depend on the current time. A column that only holds the time of the build does not count."""
     query = safe_select(sql, dialect)
-    name_clocks(query)
+    normalize_clocks(query)
     uses = (clock.find_ancestor(exp.Alias, exp.Where, exp.Join, exp.Select) for clock in query.find_all(*CLOCKS))
     return any(not isinstance(use, exp.Alias) or use.find(exp.Column) for use in uses)
 
 
-def without_own_table(query: exp.Query, is_own: IsOwn) -> None:
-    """Drops what picks out the new rows: conditions on its own table, and the CTEs and joins that serve them."""
+def drop_self_references(query: exp.Query, is_own: IsOwn) -> None:
+    """Drops the incremental filter: conditions on the model's own table, and the CTEs and joins that serve them."""
     helpers: set[str] = set()
 
     def is_own_or_helper(table: exp.Table) -> bool:
@@ -45,7 +45,7 @@ def without_own_table(query: exp.Query, is_own: IsOwn) -> None:
         raise UnsafeSql("its SQL builds on its own earlier rows, so it cannot be computed again")
 
 
-def without_recent_days(query: exp.Query) -> None:
+def drop_recency_filters(query: exp.Query) -> None:
     """An incremental model that takes "the last three days" takes every day in a full refresh."""
     for where in list(query.find_all(exp.Where)):
         for condition in conjuncts(where.this):
@@ -53,30 +53,41 @@ def without_recent_days(query: exp.Query) -> None:
                 condition.replace(exp.true())
 
 
-def as_of(query: exp.Query, at: int, dialect: str) -> None:
-    """Fixes the clock, so that a table is compared with what its SQL gave when it was built."""
+def freeze_clock(query: exp.Query, at: int, dialect: str) -> None:
+    """Replaces the current time with `at`, so that a table is compared with what its SQL gave when it was built."""
     when = moment(at)
     for clock in list(query.find_all(*CLOCKS)):
         is_date = isinstance(clock, exp.CurrentDate)
         text = exp.Literal.string(f"{when:%Y-%m-%d}" if is_date else f"{when:%Y-%m-%d %H:%M:%S}")
-        kind = "date" if is_date else "timestamptz" if isinstance(clock, exp.CurrentTimestamp) else "timestamp"
-        clock.replace(text if dialect == "sqlite" else exp.cast(text, kind))
+        clock.replace(text if dialect == "sqlite" else exp.cast(text, _type_of(clock)))
+
+
+def _type_of(clock: exp.Expr) -> str:
+    if isinstance(clock, exp.CurrentDate):
+        return "date"
+    return "timestamptz" if isinstance(clock, exp.CurrentTimestamp) else "timestamp"
 
 
 def _reads_only(select: exp.Select, is_own: IsOwn) -> bool:
     relations = relations_of(select)
-    return bool(relations) and all(isinstance(one, exp.Table) and is_own(one) for one in relations)
+    return bool(relations) and all(isinstance(relation, exp.Table) and is_own(relation) for relation in relations)
 
 
 def _drop_conditions(select: exp.Select, is_own: IsOwn) -> None:
+    dropped_aliases = _drop_joins(select, is_own)
+    for condition in conditions_of(select, "where") + conditions_of(select, "having"):
+        reads_own_table = any(map(is_own, condition.find_all(exp.Table)))
+        reads_dropped_join = any(column.table in dropped_aliases for column in condition.find_all(exp.Column))
+        if reads_own_table or reads_dropped_join:
+            condition.replace(exp.true())
+
+
+def _drop_joins(select: exp.Select, is_own: IsOwn) -> set[str]:
+    """Returns the aliases of the joins that it dropped."""
     aliases = set()
     for join in list(select.args.get("joins") or ()):
         tables = list(join.this.find_all(exp.Table))
-        if tables and all(is_own(table) for table in tables):
+        if tables and all(map(is_own, tables)):
             aliases.add(join.this.alias_or_name)
             join.pop()
-    for clause in filter(None, (select.args.get(name) for name in ("where", "having"))):
-        for condition in conjuncts(clause.this):
-            reads_own = any(is_own(table) for table in condition.find_all(exp.Table))
-            if reads_own or any(column.table in aliases for column in condition.find_all(exp.Column)):
-                condition.replace(exp.true())
+    return aliases

@@ -5,7 +5,7 @@ from lineage.core.times import HOUR, iso, spoken
 from lineage.core.urns import name_of
 from lineage.investigation.asking import Asker, number
 from lineage.investigation.measures import is_amount
-from lineage.investigation.origins import steps_above, time_columns
+from lineage.investigation.origins import tables_above, time_columns
 from lineage.investigation.pipeline import Pipeline
 from lineage.investigation.queries import Queries, Variant
 from lineage.investigation.steps import Step
@@ -15,60 +15,79 @@ from lineage.sql.names import LOAD_RANK, time_rank
 SOURCE = "recomputation"
 # Sums of floats differ in their last digits with the order of their rows.
 TOLERANCE = 1e-6
-# A build takes a while, and a row is loaded a while after its own time.
-MARGIN = HOUR
+# A build takes time, and a row is loaded some time after its own timestamp.
+BUILD_MARGIN_MS = HOUR
 
 
-def lagging(
+def compare_as_of_build(
     pipeline: Pipeline, step: Step, columns: list[str], built_at: int, asker: Asker, at: int
 ) -> Recomputation | None:
-    """None unless each of its figures lies between what its SQL makes of the inputs with and without those rows."""
-    inputs = frozenset(other for other in steps_above(step.inputs.values()) if other.table and other is not step)
-    early = Queries(pipeline.dialect)
-    early.windows = {one: cut for one in inputs if (cut := _older_than(pipeline, one, built_at - MARGIN))}
-    if not early.windows:
+    """Agrees if each stored figure lies between the SQL's results with and without the newer rows. Otherwise None."""
+    inputs = tables_above(step)
+    cutoff = built_at - BUILD_MARGIN_MS
+    queries = Queries(pipeline.dialect)
+    for source in inputs:
+        if condition := _older_than(pipeline, source, cutoff):
+            queries.windows[source] = condition
+    if not queries.windows:
         return None
-    answer = asker.attempt(step.asset, "agreement with its SQL when built", _query(step, columns, inputs, early))
-    if answer.failure or number(answer.rows[0][0]) or not number(answer.rows[0][1]):
+    sql = _bounds_query(step, columns, inputs, queries)
+    answer = asker.attempt(step.asset, "agreement with its SQL when built", sql)
+    if answer.failure:
         return None
-    summary = f"Apart from rows that came after about {spoken(built_at - MARGIN)}, {name_of(step.asset)} is what its "
-    summary += "SQL makes of its inputs"
+    groups_out_of_bounds, stored_rows = map(number, answer.rows[0])
+    if groups_out_of_bounds or not stored_rows:
+        return None
+    summary = (
+        f"Apart from rows that came after about {spoken(cutoff)}, {name_of(step.asset)} is what its "
+        "SQL makes of its inputs"
+    )
     observed = "0 rows that its SQL gives neither with them nor without"
     evidence = Evidence(step.asset, SOURCE, "rows", observed, "0", answer.sql, summary, iso(at))
     return Recomputation(at=at, agrees=True, evidence=evidence)
 
 
 def _older_than(pipeline: Pipeline, step: Step, at: int) -> str:
-    """By a row's own time. By that of its load, the rows of a repair would pass for new ones."""
-    column = next((one for one in time_columns(step) if time_rank(one) < LOAD_RANK), None)
-    stored = step.stored(column or "")
+    """A condition on the event time. By their load time, repaired rows would look like new ones."""
+    event_time = next((column for column in time_columns(step) if time_rank(column) < LOAD_RANK), None)
+    stored = step.stored(event_time or "")
     if stored is None or stored.form is None:
         return ""
     clock = clock_of(pipeline.dialect, stored.quoted, stored.form)
     return f"({clock.value} < {clock.literal(at)} OR {clock.value} IS NULL)"
 
 
-def _query(step: Step, columns: list[str], inputs: frozenset[Step], early: Queries) -> str:
-    """Gives the groups of like rows that are out of bounds, and the table's rows."""
-    dialect = early.dialect
-    amounts = [column for column in columns if is_amount(step, column)]
-    labels = [dialect.as_text.format(dialect.name_of(column)) for column in columns if column not in amounts]
-    figures = ["1", *(f"COALESCE({dialect.as_float.format(dialect.name_of(column))}, 0)" for column in amounts)]
-    values = [f"{label} AS label_{place}" for place, label in enumerate(labels)]
-    values += [f"{figure} AS figure_{place}" for place, figure in enumerate(figures)]
+def _bounds_query(step: Step, columns: list[str], inputs: frozenset[Step], queries: Queries) -> str:
+    """Gives the number of groups of rows that are out of bounds, and the number of stored rows."""
+    dialect = queries.dialect
+    labels = []
+    figures = ["1"]
+    for column in columns:
+        if is_amount(step, column):
+            figures.append(f"COALESCE({dialect.as_float.format(dialect.name_of(column))}, 0)")
+        else:
+            labels.append(dialect.as_text.format(dialect.name_of(column)))
+    values = [f"{label} AS label_{index}" for index, label in enumerate(labels)]
+    values += [f"{figure} AS figure_{index}" for index, figure in enumerate(figures)]
     select = f"SELECT {', '.join(values)} FROM"
-    sides = [f"{select} ({early.stored_rows(step, columns)}) AS as_stored"]
+    # Side 0 is the table, side 1 is the SQL without the newer rows, and side 2 is the SQL with them.
+    sides = [f"{select} ({queries.stored_rows(step, columns)}) AS as_stored"]
     for whole in (False, True):
-        sides.append(
-            f"{early.with_steps({step: columns}, Variant(stored=inputs, whole=whole))}\n{select} {early.name(step)}"
-        )
-    every = "\n  UNION ALL ".join(f"SELECT {side} AS side, s.* FROM ({sql}) AS s" for side, sql in enumerate(sides))
-    outside = []
-    for place in range(len(figures)):
-        stored, then, now = (f"SUM(CASE WHEN side = {side} THEN figure_{place} ELSE 0 END)" for side in range(3))
-        slack = f"{TOLERANCE:f} * SUM(ABS(figure_{place}))"
-        outside.append(f"ABS({stored} - {then}) + ABS({stored} - {now}) > ABS({now} - {then}) + {slack}")
-    by = f" GROUP BY {', '.join(f'label_{place}' for place in range(len(labels)))}" if labels else ""
-    groups = f"SELECT CASE WHEN {' OR '.join(outside)} THEN 1 ELSE 0 END AS differs, "
-    groups += f"COUNT(CASE WHEN side = 0 THEN 1 END) AS in_table FROM ({every}) AS every_side{by}"
+        steps = queries.with_steps({step: columns}, Variant(stored=inputs, whole=whole))
+        sides.append(f"{steps}\n{select} {queries.name(step)}")
+    union = "\n  UNION ALL ".join(f"SELECT {side} AS side, s.* FROM ({sql}) AS s" for side, sql in enumerate(sides))
+    out_of_bounds = " OR ".join(_out_of_bounds(f"figure_{index}") for index in range(len(figures)))
+    label_names = ", ".join(f"label_{index}" for index in range(len(labels)))
+    group_by = f" GROUP BY {label_names}" if labels else ""
+    groups = (
+        f"SELECT CASE WHEN {out_of_bounds} THEN 1 ELSE 0 END AS differs, "
+        f"COUNT(CASE WHEN side = 0 THEN 1 END) AS in_table FROM ({union}) AS every_side{group_by}"
+    )
     return f"SELECT SUM(differs), SUM(in_table) FROM ({groups}) AS alike"
+
+
+def _out_of_bounds(figure: str) -> str:
+    """A condition that holds if the stored sum is not between the other two."""
+    stored, then, now = (f"SUM(CASE WHEN side = {side} THEN {figure} ELSE 0 END)" for side in range(3))
+    slack = f"{TOLERANCE:f} * SUM(ABS({figure}))"
+    return f"ABS({stored} - {then}) + ABS({stored} - {now}) > ABS({now} - {then}) + {slack}"

@@ -1,25 +1,50 @@
-"""A column that a model's SQL reads and that its source no longer has."""
+"""Blames a source for dropping or renaming a column that a model's SQL still reads."""
+
+from dataclasses import replace
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
+from lineage.investigation.judging import Judge
 from lineage.investigation.pipeline import LostColumn
 from lineage.investigation.result import Finding
-from lineage.investigation.suspects import Strength, Suspect
+from lineage.investigation.suspects import LATENESS, Strength, Suspect
 from lineage.investigation.wording import listed, short_name, table_name
 
 
-def lost_column_suspects(case: Case) -> list[Suspect]:
-    readers: dict[tuple[str, str], list[LostColumn]] = {}
+def blame_lost_columns(judge: Judge) -> None:
+    """A model that cannot be built goes stale, so stale models downstream are cleared as consequences."""
+    for suspect in _find_lost_columns(judge.case):
+        stale = _stale_models_below(judge, suspect)
+        if not stale:
+            judge.guilty[replace(suspect, strength=Strength.LIKELY)] = None
+            continue
+        # The lost column takes over the effect that was measured for the first of them.
+        proof = judge.guilty[stale[0]]
+        cause = replace(suspect, undo=stale[0].undo, days=stale[0].days)
+        for model in stale:
+            del judge.guilty[model]
+            judge.clear_as_consequence(model, cause)
+        judge.guilty[cause] = replace(proof, suspect=cause) if proof else None
+
+
+def _stale_models_below(judge: Judge, lost_column: Suspect) -> list[Suspect]:
+    readers = set(lost_column.finding.defeats)
+    stale = [suspect for suspect in judge.guilty if suspect.kind in LATENESS]
+    return [suspect for suspect in stale if readers.intersection(judge.case.pipeline.above(suspect.asset))]
+
+
+def _find_lost_columns(case: Case) -> list[Suspect]:
+    by_column: dict[tuple[str, str], list[LostColumn]] = {}
     for lost in case.pipeline.lost_columns:
         if lost.reader in case.pipeline.above(case.number.step.asset):
-            readers.setdefault((lost.table, lost.column), []).append(lost)
-    return [_suspect(case, same) for same in readers.values()]
+            by_column.setdefault((lost.table, lost.column), []).append(lost)
+    return [_lost_column_suspect(case, reads) for reads in by_column.values()]
 
 
-def _suspect(case: Case, same: list[LostColumn]) -> Suspect:
-    lost = same[0]
+def _lost_column_suspect(case: Case, reads: list[LostColumn]) -> Suspect:
+    lost = reads[0]
     name = table_name(lost.table)
-    models = listed([short_name(one.reader) for one in same])
+    models = listed([short_name(read.reader) for read in reads])
     query = f"SELECT * FROM {case.queries.table(case.pipeline.steps[lost.table])} LIMIT 0"
     if lost.renamed_to:
         summary = f"{name} has renamed {lost.column} to {lost.renamed_to}, so the SQL of {models} no longer runs."
@@ -35,7 +60,7 @@ def _suspect(case: Case, same: list[LostColumn]) -> Suspect:
             summary=summary,
             rows_sql=query,
             advice=advice,
-            defeats=tuple(one.reader for one in same),
+            defeats=tuple(read.reader for read in reads),
             renamed_to=lost.renamed_to,
         ),
         observed=f"no column {lost.column}",

@@ -12,21 +12,25 @@ from lineage.core.observations import Rule
 from lineage.core.walk import Walk
 from lineage.investigation.asking import number
 from lineage.investigation.days import UNDATED, Series
-from lineage.investigation.origins import form_of, is_number, made_from
+from lineage.investigation.origins import expressions_behind, form_of, is_number, made_from
 from lineage.investigation.period import Period, bucket_of, since
 from lineage.investigation.queries import Queries, Variant
-from lineage.investigation.rules import failing_rows
+from lineage.investigation.rules import failing_rows, rule_label
 from lineage.investigation.steps import Step, Use
 from lineage.sql.clocks import Clock, clock_of
 from lineage.sql.dialects import Dialect
 from lineage.sql.names import RATIO_NAME, is_calendar_part, is_key_name
 
 # Postgres takes 1,664 values in a SELECT, and 1,600 columns in a table.
-MOST_MEASURES = 1650
+MAX_MEASURES = 1650
+AVERAGES = (exp.Avg, exp.Median, exp.PercentileCont)
+DIVISIONS = (exp.Div, exp.SafeDivide)
 
 
 @dataclass(frozen=True)
 class Measure:
+    """One aggregate of the table, such as the total of a column."""
+
     column: str | None
     label: str
     aggregate: str
@@ -42,6 +46,7 @@ class Measure:
     is_running: bool = False
 
     def over(self, series: Series, days: Sequence[int]) -> float:
+        """Its total, or its average, over these days."""
         if self.adds_up:
             return sum(series.get(day, 0.0) for day in days)
         values = [series[day] for day in days if series.get(day)]
@@ -53,24 +58,36 @@ ROW_COUNT = Measure(None, "the number of rows", "COUNT(*)")
 
 @dataclass(frozen=True)
 class Reading:
-    """Each measure by day."""
+    """The value of each measure by day, and the query that gave it."""
 
     series: dict[Measure, Series]
     sql: str
 
+    @property
+    def buckets(self) -> list[int]:
+        """The days, and other buckets, that have rows."""
+        return list(next(iter(self.series.values())))
+
 
 @dataclass(frozen=True)
 class Number:
+    """What is being investigated: some measures of one table, and how its rows are sorted into days."""
+
     step: Step
     measures: tuple[Measure, ...]
     time_column: str | None
     queries: Queries
     period: Period
-    # Older days share one bucket, which large tables leave out.
+    # Days before `start` share the bucket OLD. For a large table, `skips_old` leaves them out.
     start: int
     skips_old: bool = False
-    # Its rows are dated by the last day of their week or month, and are counted on the first.
+    # Set if its rows are dated by the last day of their week or month. They are then counted on the first.
     ends: Literal["week", "month", None] = None
+
+    @property
+    def value_measures(self) -> list[Measure]:
+        """Those that are not counts of a test's failing rows. The first is the main one."""
+        return [measure for measure in self.measures if not measure.is_test]
 
     @property
     def clock(self) -> Clock | None:
@@ -96,6 +113,7 @@ class Number:
         return f"{steps}\nSELECT {day} AS on_day, {values}\nFROM {self.queries.name(self.step)}{where}{grouping}"
 
     def query_for_people(self, measure: Measure, variant: Variant, days: Sequence[int]) -> str:
+        """A simpler query for one measure, to show in the evidence."""
         clock = self.clock
         columns = [*measure.needs, *filter(None, [self.time_column])]
         steps = self.queries.with_steps({self.step: columns}, variant)
@@ -122,31 +140,40 @@ def clock_for(dialect: Dialect, step: Step, column: str | None) -> Clock | None:
 def measures_of(
     graph: Graph, dialect: Dialect, step: Step, column: str | None, failed: Sequence[Rule]
 ) -> list[Measure]:
-    """Without a column: every amount, the number of rows, and how many of them have each other column."""
-    tests = [_of_test(dialect, step, rule) for rule in failed if set(rule.columns) <= set(step.columns)]
+    """The measures of a column, or of the whole table if `column` is None. Those of the `failed` tests come first."""
+    tests = [_measure_of_test(dialect, step, rule) for rule in failed if set(rule.columns) <= set(step.columns)]
     tests = [test for test in tests if test.aggregate]
     if column is None:
-        every = [_of_column(graph, dialect, step, name) for name in step.real_columns if step.stored(name)]
-        amounts = [measure for measure in every if measure.is_amount]
-        # A total of money says more than a count that moved with it.
-        amounts.sort(key=lambda measure: (not measure.adds_up, _is_whole(step, measure.needs[0])))
-        return [*tests, *amounts, ROW_COUNT, *(measure for measure in every if not measure.is_amount)][:MOST_MEASURES]
-    own = _of_column(graph, dialect, step, column)
+        return [*tests, *_table_measures(graph, dialect, step)][:MAX_MEASURES]
     tests = [test for test in tests if column in test.needs]
-    if own.is_amount:
-        return [*tests, own]
-    distinct = f"COUNT(DISTINCT {dialect.spillable.format(dialect.name_of(column))})"
-    values = [Measure(column, f"the number of different values of {column}", distinct, (column,), adds_up=False)]
-    stored = step.stored(column)
-    return [*tests, ROW_COUNT, own, *(values if stored and stored.holds != "other" else ())]
+    return [*tests, *_column_measures(graph, dialect, step, column)]
 
 
-def _is_whole(step: Step, column: str) -> bool:
+def _table_measures(graph: Graph, dialect: Dialect, step: Step) -> list[Measure]:
+    """Every amount, the number of rows, and the number of non-null values of each other column."""
+    measures = [_measure_of_column(graph, dialect, step, name) for name in step.real_columns if step.stored(name)]
+    amounts = [measure for measure in measures if measure.is_amount]
+    counts = [measure for measure in measures if not measure.is_amount]
+    # A total of money says more than a count that moved with it.
+    amounts.sort(key=lambda measure: (not measure.adds_up, step.is_integer(measure.needs[0])))
+    return [*amounts, ROW_COUNT, *counts]
+
+
+def _column_measures(graph: Graph, dialect: Dialect, step: Step, column: str) -> list[Measure]:
+    measure = _measure_of_column(graph, dialect, step, column)
+    if measure.is_amount:
+        return [measure]
+    measures = [ROW_COUNT, measure]
     stored = step.stored(column)
-    return stored is not None and stored.whole
+    if stored and stored.holds != "other":
+        label = f"the number of different values of {column}"
+        distinct = f"COUNT(DISTINCT {dialect.spillable.format(dialect.name_of(column))})"
+        measures.append(Measure(column, label, distinct, (column,), adds_up=False))
+    return measures
 
 
 def is_amount(step: Step, column: str) -> bool:
+    """Whether it is a number that makes sense to add up or average. An id or a year is not."""
     use = Use(step, column)
     if not is_number(use) or form_of(use):
         return False
@@ -156,12 +183,11 @@ def is_amount(step: Step, column: str) -> bool:
 
 
 def _is_totalled(start: Use) -> bool:
-    expressions = (one for use in made_from(start) for one in use.step.expressions(use.column))
-    return any(expression.find(exp.Sum, exp.Count, exp.Avg) for expression in expressions)
+    return any(expression.find(exp.Sum, exp.Count, exp.Avg) for expression in expressions_behind(start))
 
 
 def why_only_counted(graph: Graph, step: Step, column: str) -> str:
-    """For an amount that cannot be added up, so that nothing is known of its values."""
+    """Says why an amount was not added up, so that nothing is known of its values. Empty if it was."""
     stored = step.stored(column)
     if is_amount(step, column) and is_sensitive(graph, Use(step, column)):
         return f"{column} is sensitive, so its values were only counted, and not added up."
@@ -171,28 +197,36 @@ def why_only_counted(graph: Graph, step: Step, column: str) -> str:
 
 
 def is_sensitive(graph: Graph, start: Use) -> bool:
-    """A label anywhere upstream holds, so that SQL cannot give a sensitive column a harmless name."""
-
-    def by_lineage(place: tuple[str, str]) -> list[tuple[str, str]]:
-        sources = graph.sources(place[0], Trace(place[1], exact=True))
-        return [
-            (urn, trace.column) for urn, _, trace in sources if trace.column and graph.had_column(urn, trace.column)
-        ]
-
-    uses = [Use(step, step.real_column(column)) for step, column in made_from(start)]
-    uses = [use for use in uses if use.step.table and use.step.asset in graph.assets]
-    unfollowed = [(step.asset, column) for step, column in uses if step.query is None]
-    places = [*((step.asset, column) for step, column in uses), *Walk(unfollowed, by_lineage).visited]
-    for urn, column in places:
-        asset = graph.assets[urn]
-        # A label may be on one field of a struct.
-        labelled = [one.name for one in asset.columns if one.sensitive]
-        if asset.sensitive or any(name == column or name.startswith(f"{column}.") for name in labelled):
-            return True
-    return False
+    """A label on any column upstream counts, so that SQL cannot hide a sensitive column by renaming it."""
+    fields = []
+    unfollowed = []
+    for step, column in made_from(start):
+        if step.table and step.asset in graph.assets:
+            field = (step.asset, step.real_column(column))
+            fields.append(field)
+            if step.query is None:
+                unfollowed.append(field)
+    # Where no SQL was followed, the catalog's column lineage leads further up.
+    fields += Walk(unfollowed, lambda field: _upstream_in_catalog(graph, *field)).visited
+    return any(_has_sensitive_label(graph, urn, column) for urn, column in fields)
 
 
-def _of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measure:
+def _upstream_in_catalog(graph: Graph, urn: str, column: str) -> list[tuple[str, str]]:
+    fields = []
+    for source, _, trace in graph.sources(urn, Trace(column, exact=True)):
+        if trace.column and graph.had_column(source, trace.column):
+            fields.append((source, trace.column))
+    return fields
+
+
+def _has_sensitive_label(graph: Graph, urn: str, column: str) -> bool:
+    asset = graph.assets[urn]
+    labelled = [field.name for field in asset.columns if field.sensitive]
+    # A label may be on one field of a struct.
+    return asset.sensitive or any(name == column or name.startswith(f"{column}.") for name in labelled)
+
+
+def _measure_of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measure:
     name = dialect.name_of(column)
     if not is_amount(step, column) or is_sensitive(graph, Use(step, column)):
         return Measure(column, f"the number of rows with {column}", f"COUNT({name})", (column,), counts_values=True)
@@ -203,28 +237,40 @@ def _of_column(graph: Graph, dialect: Dialect, step: Step, column: str) -> Measu
     return Measure(column, f"the total of {column}", f"SUM({value})", (column,), is_amount=True, is_running=is_running)
 
 
-def _of_test(dialect: Dialect, step: Step, rule: Rule) -> Measure:
-    label = f"the number of rows that fail {rule.type}({', '.join(rule.columns)})"
+def _measure_of_test(dialect: Dialect, step: Step, rule: Rule) -> Measure:
+    label = f"the number of rows that fail {rule_label(rule)}"
     return Measure(rule.columns[0], label, failing_rows(dialect, step, rule), rule.columns, is_test=True)
 
 
 def _is_ratio(start: Use) -> bool:
-    """An average or a quotient, as far as the SQL shows before its values are summed."""
+    """Whether the column is an average or a quotient, which must not be added up over days."""
     step, column = start
     if step.query is None:
         return bool(RATIO_NAME.search(column))
-    for expression in step.expressions(column)[:1]:
-        for node in expression.walk(prune=lambda node: isinstance(node, exp.Sum | exp.Count)):
-            if isinstance(node, exp.Avg | exp.Median | exp.PercentileCont):
-                return not isinstance(node.parent, exp.Window)
-            if isinstance(node, exp.Div | exp.SafeDivide) and node.expression.find(exp.Column, exp.Star):
-                return True
-        uses = [use for use in step.value_uses(column) if use.step is not step]
-        return len(uses) == 1 and not expression.find(exp.Sum, exp.Mul, exp.Count) and _is_ratio(uses[0])
-    return False
+    expressions = step.expressions(column)
+    if not expressions:
+        return False
+    expression = expressions[0]
+    if ratio := _find_ratio(expression):
+        return isinstance(ratio, DIVISIONS) or not isinstance(ratio.parent, exp.Window)
+    # Otherwise it is a ratio only if it passes one on.
+    uses = [use for use in step.value_uses(column) if use.step is not step]
+    return len(uses) == 1 and not expression.find(exp.Sum, exp.Mul, exp.Count) and _is_ratio(uses[0])
+
+
+def _find_ratio(expression: exp.Expr) -> exp.Expr | None:
+    """The outermost average, or division by a column, that is not inside a SUM or a COUNT."""
+    for node in expression.walk(prune=lambda node: isinstance(node, exp.Sum | exp.Count)):
+        if isinstance(node, AVERAGES):
+            return node
+        if isinstance(node, DIVISIONS) and node.expression.find(exp.Column, exp.Star):
+            return node
+    return None
 
 
 def _is_running(start: Use) -> bool:
-    expressions = [one for use in made_from(start) for one in use.step.expressions(use.column)]
-    windows = [window for expression in expressions for window in expression.find_all(exp.Window)]
-    return any(window.args.get("order") and window.this.find(exp.Sum, exp.Count) for window in windows)
+    for expression in expressions_behind(start):
+        for window in expression.find_all(exp.Window):
+            if window.args.get("order") and window.this.find(exp.Sum, exp.Count):
+                return True
+    return False

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from lineage.core.inquiry import Form
 from lineage.core.walk import Walk
-from lineage.investigation.steps import Step, Use, aggregates
+from lineage.investigation.steps import Step, Use, aggregates, is_cast
 from lineage.sql.names import BIRTH, time_rank, words_of
 
 TO_DATE = (exp.Date, exp.TsOrDsToDate, exp.StrToDate)
@@ -22,38 +22,50 @@ def made_from(start: Use) -> list[Use]:
 
 
 def origins(start: Use) -> list[Use]:
-    """Those of them that are in tables which are only read."""
+    """The columns of source tables whose values flow into this one."""
     return [use for use in made_from(start) if use.step.query is None]
 
 
+def expressions_behind(start: Use) -> list[exp.Expr]:
+    """Every expression that the column's values pass through, nearest first."""
+    return [expression for use in made_from(start) for expression in use.step.expressions(use.column)]
+
+
 def steps_above(starts: Iterable[Step]) -> list[Step]:
+    """These steps, and every step upstream of them."""
     return Walk(starts, lambda step: step.inputs.values()).visited
+
+
+def tables_above(step: Step) -> frozenset[Step]:
+    """The steps upstream of this one that have a stored table."""
+    return frozenset(other for other in steps_above(step.inputs.values()) if other.table and other is not step)
 
 
 def is_aggregated(start: Use) -> bool:
     """Whether its values were summed or picked from many rows on the way, as `first_ordered_at` is."""
-    found = (one for use in made_from(start) for one in use.step.expressions(use.column))
-    return any(aggregates(expression) for expression in found)
+    return any(aggregates(expression) for expression in expressions_behind(start))
 
 
 def is_picked(start: Use) -> bool:
-    """Whether each row has the time of one of many, as a customer has a first order, and is not for that time."""
-
+    """Whether this time was picked from many rows, as a customer's first order is. Such a time does not date a row."""
     if any(_is_a_calendar(use) for use in made_from(start)):
         return False
 
-    def onward(use: Use) -> list[Use]:
-        is_aggregate = any(aggregates(expression) for expression in use.step.expressions(use.column))
-        return [] if is_aggregate or use.step.is_grouped else use.step.value_uses(use.column)
+    def upstream(use: Use) -> list[Use]:
+        return [] if _is_aggregate(use) or use.step.is_grouped else use.step.value_uses(use.column)
 
-    ends = [use for use in Walk([start], onward).visited if not onward(use)]
-    return all(any(aggregates(expression) for expression in use.step.expressions(use.column)) for use in ends)
+    ends = [use for use in Walk([start], upstream).visited if not upstream(use)]
+    return all(_is_aggregate(use) for use in ends)
+
+
+def _is_aggregate(use: Use) -> bool:
+    return any(aggregates(expression) for expression in use.step.expressions(use.column))
 
 
 def _is_a_calendar(use: Use) -> bool:
-    """It counts up from a first day, which may be the earliest of some rows."""
-    counting = (exp.GenerateSeries, exp.GenerateDateArray, exp.Explode, exp.Unnest, exp.RowNumber)
-    return use.step.is_recursive or any(one.find(*counting) for one in use.step.expressions(use.column))
+    """A date spine counts up from a first day. It dates its rows even if that day is the earliest of some rows."""
+    counters = (exp.GenerateSeries, exp.GenerateDateArray, exp.Explode, exp.Unnest, exp.RowNumber)
+    return use.step.is_recursive or any(expression.find(*counters) for expression in use.step.expressions(use.column))
 
 
 def is_number(start: Use) -> bool:
@@ -68,7 +80,7 @@ def is_number(start: Use) -> bool:
 
 
 def form_of(start: Use) -> Form | None:
-    """How the column holds times, if it is known to."""
+    """How the column stores times. None if it is not known to be a time column."""
     step, column = start
     stored = step.stored(column)
     if stored and (stored.form or step.query is None):
@@ -78,7 +90,7 @@ def form_of(start: Use) -> Form | None:
 
 
 def time_columns(step: Step) -> list[str]:
-    """The one that best dates its rows comes first."""
+    """The step's date and time columns. The one that best dates its rows comes first."""
     timed = [column for column in step.columns if form_of(Use(step, column)) and not BIRTH.search(words_of(column))]
     return sorted(timed, key=time_rank)
 
@@ -87,14 +99,12 @@ def _form_of_expression(step: Step, expression: exp.Expr) -> Form | None:
     if isinstance(expression, exp.Column):
         uses = [use for use in step.uses_in(expression) if use.step is not step]
         return form_of(uses[0]) if uses else None
-    if isinstance(expression, KEEPS_FORM):
-        return _form_of_expression(step, expression.this)
-    if isinstance(expression, TRUNCATIONS):
+    if isinstance(expression, KEEPS_FORM + TRUNCATIONS):
         return _form_of_expression(step, expression.this)
     if isinstance(expression, TO_TIME):
         return "plain_time"
-    if isinstance(expression, TO_DATE) or (isinstance(expression, exp.Cast) and expression.to.is_type("date")):
+    if isinstance(expression, TO_DATE) or is_cast(expression, "date"):
         return "date"
-    if isinstance(expression, exp.Cast) and expression.to.is_type("timestamp", "timestampntz", "datetime"):
+    if is_cast(expression, "timestamp", "timestampntz", "datetime"):
         return "plain_time"
     return None

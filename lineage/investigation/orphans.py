@@ -1,294 +1,340 @@
-"""Whom to blame for rows that a join cannot match, and for a "one" side that is not unique."""
+"""Decides which table to blame for the rows that a join cannot match."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import median
 
 import msgspec
 
 from lineage.core.kinds import Kind
 from lineage.investigation.days import iso_day, real_days, spoken_days
-from lineage.investigation.fan_out import fanned_out
+from lineage.investigation.fan_out import find_fan_out
 from lineage.investigation.joins import Side
-from lineage.investigation.lost_keys import LostKeys, trace_lost_keys, with_stubs
+from lineage.investigation.key_formats import find_format_change
+from lineage.investigation.lost_keys import LostKeys, add_stub_rows, trace_lost_keys
 from lineage.investigation.matching import Matches
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.history import shrinking, tally_of_rows
 from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import FEWEST_DAYS, MAD, Jump, jumps, merged
+from lineage.investigation.statistics import FEWEST_DAYS, Jump, merged
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import listed, percent, rows_counted, short_name, table_name
 
-# Orphans in all of history are a standing condition below this share, and a suspect from it on.
-LARGE_SHARE = 0.1
-# Beyond this, a table that is left-joined is taken to be an optional extra.
-OPTIONAL_SHARE = 0.6
-LEAST_SHARE = 0.003
+# Shares of unmatched rows over all of history. Below the first they are ignored. Below the second they are assumed to
+# have always been there. Above the third, a left-joined table is assumed to be optional.
+MIN_UNMATCHED_SHARE = 0.003
+LARGE_UNMATCHED_SHARE = 0.1
+OPTIONAL_JOIN_SHARE = 0.6
 
-AllFigures = Mapping[Step, Figures]
+FiguresByStep = Mapping[Step, Figures]
 
 
-def join_suspects(matches: Matches, figures: AllFigures, *, is_anything_wrong: bool) -> Iterator[Suspect]:
-    """A standing condition is worth a query only if something is wrong that it could explain."""
-    recent = _recent(matches, figures)
-    standing = _throughout(matches, figures, is_anything_wrong)
-    # Undoing the few standing orphans would undo the recent ones too, and be given their effect.
+def join_suspects(matches: Matches, figures: FiguresByStep, *, is_anything_wrong: bool) -> Iterator[Suspect]:
+    """A few long-standing orphans are worth a query only if something is wrong that they could explain."""
+    recent = _recent_orphans(matches, figures)
+    standing = _orphans_in_all_history(matches, figures, is_anything_wrong)
+    # Undoing the few old orphans would undo the recent ones too, and they would be credited with that effect.
     if recent and standing and recent.strength > Strength.STANDING and standing.strength == Strength.STANDING:
         standing = None
-    found = (recent, standing, fanned_out(matches))
-    pipeline = matches.case.pipeline
-    upstream = frozenset(pipeline.above(matches.join.step.asset))
-    for suspect in filter(None, found):
-        yield replace(suspect, yields_to=suspect.yields_to or upstream)
+    upstream = frozenset(matches.case.pipeline.above(matches.join.step.asset))
+    for suspect in (recent, standing, find_fan_out(matches)):
+        if suspect:
+            yield replace(suspect, yields_to=suspect.yields_to or upstream)
 
 
-def failed_relationship(matches: Matches, figures: AllFigures) -> Suspect | None:
-    """For a test that is on record as failing, however few its rows."""
+def failed_relationship(matches: Matches, figures: FiguresByStep) -> Suspect | None:
+    """For a relationships test that is on record as failing, however few rows fail it."""
+    if not sum(matches.unmatched.values()):
+        return None
     jump = merged(matches.jumps)
-    days = jump.days if jump else []
-    lost = trace_lost_keys(matches, days) if sum(matches.unmatched.values()) else None
+    days = _days_of(jump)
+    lost = trace_lost_keys(matches, days)
     if lost is None:
         return None
-    if lost.is_alien or lost.is_respelt or _reshaped(matches.side, days, figures):
-        return _bad_keys(matches, jump, matches.side, figures)
-    # A parent that has lost nothing, and has no dates by which to be late, cannot be why only recent rows fail.
-    parent = next((figures[origin.step] for origin in matches.other.origins if origin.step in figures), None)
+    if lost.is_malformed or lost.is_spelled_differently or find_format_change(matches.side, days, figures):
+        return _bad_keys_suspect(matches, jump, matches.side, figures)
+    if not lost.is_dropped and _do_only_recent_rows_fail(matches) and not _may_parent_lack_rows(matches, figures):
+        return replace(_bad_keys_suspect(matches, jump, matches.side, figures), strength=Strength.LIKELY)
+    return _missing_keys_suspect(matches, jump, lost, figures, Strength.LIKELY)
+
+
+def _do_only_recent_rows_fail(matches: Matches) -> bool:
     failing = real_days(day for day, rows in matches.unmatched.items() if rows)
-    is_recent = bool(failing) and failing[0] > min(real_days(matches.rows)) + 14
-    if is_recent and not lost.is_dropped and not (parent and (parent.source.clock or shrinking(parent))):
-        return replace(_bad_keys(matches, jump, matches.side, figures), strength=Strength.LIKELY)
-    return _lacking(matches, jump, lost, figures, Strength.LIKELY)
+    return bool(failing) and failing[0] > min(real_days(matches.rows)) + 14
 
 
-def _recent(matches: Matches, figures: AllFigures) -> Suspect | None:
-    case = matches.case
-    others = [figures[origin.step] for origin in matches.other.origins if origin.step in figures]
-    is_lookup = matches.is_lookup or _is_by_day(matches)
-    found = [jump for jump in matches.jumps if not _is_still_arriving(jump, others)]
-    # A dimension's own rows say nothing by when they are first used.
-    if matches.reverse and matches.reverse.is_lookup and not _dates_the_number(matches.side, figures):
-        found = [jump for jump in found if _reshaped(matches.side, jump.days, figures)]
-    jump = merged(found)
+def _may_parent_lack_rows(matches: Matches, figures: FiguresByStep) -> bool:
+    """Whether it has shrunk, or has dates and so may be late."""
+    parents = _figures_of(matches.other, figures)
+    return bool(parents and (parents[0].source.clock or shrinking(parents[0])))
+
+
+def _recent_orphans(matches: Matches, figures: FiguresByStep) -> Suspect | None:
+    """For days on which more rows than usual find no match."""
+    rises = _suspicious_rises(matches, figures)
+    jump = merged(rises)
     if jump is None:
         return None
     for side in (matches.side, matches.other):
-        if _reshaped(side, jump.days, figures):
-            return _bad_keys(matches, jump, side, figures)
-    if not is_lookup and _are_too_young(found[-1]):
-        other = matches.other.name
-        case.note(f"The newest rows of {matches.side.name} have none in {other} yet.", found.pop().days)
-        if (jump := merged(found)) is None:
-            return None
-    lost = trace_lost_keys(matches, jump.days)
-    if lost is None:
-        return None
-    if is_lookup and (lost.is_alien or lost.is_respelt):
-        return _bad_keys(matches, jump, matches.side, figures)
-    strength = Strength.LIKELY
-    if lost.is_dropped:
-        # The keys that a filter always drops, such as the staff's, are used more on some days than on others.
-        strength = Strength.ODD if jump.is_current and jump.extra_share >= LARGE_SHARE else Strength.STANDING
-    suspect = _lacking(matches, jump, lost, figures, strength)
-    if lost.is_dropped and lost.asset in case.pipeline.snapshots:
-        return replace(suspect, kind=Kind.NOT_REBUILT, strength=Strength.LIKELY)
-    holder = next((one for one in others if one.source.asset == lost.asset and one.source.clock), None)
-    if holder and (holder.source.dates_the_number or not is_lookup):
-        # A stub could not say which day it is of.
-        return replace(suspect, undo=repeat_on_sound_days(holder, jump.days, share=jump.extra_share))
-    return suspect
+        if find_format_change(side, jump.days, figures):
+            return _bad_keys_suspect(matches, jump, side, figures)
+    if not _refers_to_other_side(matches) and _are_new_parents(rises[-1]):
+        newest = rises.pop()
+        matches.case.note(f"The newest rows of {matches.side.name} have none in {matches.other.name} yet.", newest.days)
+        jump = merged(rises)
+    return _blame_for_rise(matches, jump, figures) if jump else None
 
 
-def _is_by_day(matches: Matches) -> bool:
-    """A table such as exchange rates, which nearly every row finds by its day."""
-    return matches.other.is_by_day and not matches.other.is_grouped and matches.most_matches <= 1
-
-
-def _dates_the_number(side: Side, figures: AllFigures) -> bool:
-    return any(origin.step in figures and figures[origin.step].source.dates_the_number for origin in side.origins)
+def _suspicious_rises(matches: Matches, figures: FiguresByStep) -> list[Jump]:
+    others = _figures_of(matches.other, figures)
+    rises = [jump for jump in matches.jumps if not _is_still_arriving(jump, others)]
+    is_parent = matches.reverse is not None and matches.reverse.is_lookup
+    dates_the_number = any(own.source.dates_the_number for own in _figures_of(matches.side, figures))
+    if is_parent and not dates_the_number:
+        # It is normal for a dimension to have rows that nothing uses yet, unless their keys have changed format.
+        return [jump for jump in rises if find_format_change(matches.side, jump.days, figures)]
+    return rises
 
 
 def _is_still_arriving(jump: Jump, others: Sequence[Figures]) -> bool:
-    """The other side's load times say that about so much of those days is not due yet."""
+    """Whether the other side's usual load delay explains about this share of unmatched rows."""
     for other in others:
         if other.arrivals and all(jump.excess[day] <= 1.5 * (1 - other.arrived(day)) + 0.03 for day in jump.days):
             return True
     return False
 
 
-def _are_too_young(jump: Jump) -> bool:
-    """New parents have no children yet. A steady loss of a part of them, for days on end, is something else."""
+def _refers_to_other_side(matches: Matches) -> bool:
+    """Whether the other side is a parent, or a table with one row a day, such as exchange rates."""
+    other = matches.other
+    return matches.is_lookup or (other.is_by_day and not other.is_grouped and matches.most_matches <= 1)
+
+
+def _are_new_parents(jump: Jump) -> bool:
+    """New parents have no children yet. That does not explain a steady share without children for days on end."""
     is_steady_loss = len(jump.days) >= 4 and not jump.is_ramp and jump.extra_share < 0.6 and jump.usual < 0.2
     return jump.is_current and not is_steady_loss
 
 
-def _reshaped(side: Side, days: Sequence[int], figures: AllFigures) -> tuple[Figures, str, str] | None:
-    """The source and column whose keys have another form on those days, and what is different."""
-    for step, column in side.origins:
-        of = figures.get(step)
-        if of is None or not days:
-            continue
-        for form in ("upper case", "lower case", "spaces"):
-            having = of.of(form, column)
-            lacking = {day: of.rows[day] - of.of("nulls", column)[day] - rows for day, rows in having.items()}
-            for hits, how in ((having, f"now have {form}"), (lacking, f"no longer have {form}")):
-                if any(
-                    set(jump.days) & set(days)
-                    for jump in jumps(hits, of.rows, least=0.02, since=0)
-                    if jump.usual < 0.02
-                ):
-                    return of, column, how
-        lengths = {day: length for day, length in of.of("length", column).items() if day >= 0 and length}
-        before = [lengths[day] for day in sorted(lengths) if day < days[0]][-14:]
-        during = [lengths[day] for day in days if days[0] <= day < days[0] + 5 and day in lengths]
-        if len(before) >= 5 and during:
-            spread = MAD * median(abs(length - median(before)) for length in before)
-            # Ids that count up also grow by a digit now and then, and are then found on both sides.
-            # For a number, the length is the logarithm, which moves a little as new ids come into use.
-            least = 0.4 if of.source.holds(column) == "number" else 0.1
-            if abs(median(during) - before[-1]) > max(8 * spread, least):
-                return of, column, "are of another length"
-    return None
-
-
-def _bad_keys(matches: Matches, jump: Jump | None, side: Side, figures: AllFigures) -> Suspect:
-    days = jump.days if jump else []
-    reshaped = _reshaped(side, days, figures)
-    step, column = (
-        (reshaped[0].source.step, reshaped[1]) if reshaped else (side.origins or [Use(side.step, side.keys[0])])[0]
-    )
-    other = matches.other if side is matches.side else matches.side
-    rows = jump.extra_rows if jump else sum(matches.unmatched.values())
-    when = f"For {spoken_days(days)}, values" if days else "Values"
-    how = f" {reshaped[2]}, and" if reshaped else ""
-    undo = Undo(Variant(with_stubs(matches, days)))
-    if jump and step in figures and figures[step].source.clock:
-        undo = repeat_on_sound_days(figures[step], days, share=jump.extra_share, values={column: "NULL"})
-    suspect = _suspect(
-        matches, jump, figures, step.asset, column, Strength.PLAIN if reshaped else Strength.LIKELY, undo
-    )
-    summary = f"{when} of {column} in {table_name(step.asset)}{how} do not match {other.name}, "
-    summary += f"so {rows_counted(rows)} find no match in the join in {short_name(matches.join.step.asset)}."
-    advice = f"Ask the owners of {table_name(step.asset)} what changed in {column}. Reload those rows with the right "
-    advice += "keys, or have its staging model convert them, and rebuild what reads it."
-    # Its own rows have the fault, so only a change of SQL could be behind it.
-    yields_to = frozenset({step.asset}) if reshaped else frozenset()
-    finding = _worded(suspect.finding, summary, advice)
-    if jump:
-        # The other side is sound, so even on the newest day only its few new keys are still to come.
-        tally = msgspec.structs.replace(finding.tallies[0], telling_share=(jump.usual + jump.share) / 2)
-        finding = msgspec.structs.replace(finding, tallies=(tally,))
-    return replace(suspect, finding=finding, yields_to=yields_to)
-
-
-def _throughout(matches: Matches, figures: AllFigures, is_anything_wrong: bool) -> Suspect | None:
-    case = matches.case
-    recent = {day for jump in matches.jumps for day in jump.days} | {case.period.today}
-    rows = sum(count for day, count in matches.rows.items() if day not in recent)
-    share = sum(count for day, count in matches.unmatched.items() if day not in recent) / max(rows, 1)
-    if share < LEAST_SHARE or not matches.is_lookup:
-        return None
-    standing = f"{percent(share)} of the rows of {matches.side.name} have no match in {matches.other.name}."
-    has_shrunk = any(shrinking(figures[origin.step]) for origin in matches.other.origins if origin.step in figures)
-    if share < LARGE_SHARE and not has_shrunk and not is_anything_wrong:
-        case.note(standing)
-        return None
-    lost = trace_lost_keys(matches, [])
+def _blame_for_rise(matches: Matches, jump: Jump, figures: FiguresByStep) -> Suspect | None:
+    lost = trace_lost_keys(matches, jump.days)
     if lost is None:
         return None
-    # A filter that is known not to have changed has always dropped those.
-    definition = case.pipeline.definitions.get(lost.asset)
-    if (
-        lost.is_dropped
-        and definition
-        and definition.known_since is not None
-        and not definition.edits
-        and not has_shrunk
-    ):
-        return None
-    is_optional = matches.join.is_filter or (not matches.join.is_inner and share > OPTIONAL_SHARE)
-    is_optional = is_optional and not lost.is_respelt
-    is_large = share >= LARGE_SHARE and not is_optional and not lost.is_dropped and not lost.is_alien
-    # Keys that are there, and that the rest of the condition turns away, are the SQL's own choice.
-    is_large = is_large and not lost.is_turned_away
-    suspect = _lacking(matches, None, lost, figures, Strength.LIKELY if is_large else Strength.STANDING)
-    holder = next((one for one in figures.values() if one.source.asset == lost.asset), None)
-    if holder and (shift := shrinking(holder)):
-        summary = f"{suspect.finding.summary} It fell from {shift.before:,.0f} to {rows_counted(shift.now)}."
-        counted = (*suspect.finding.tallies, tally_of_rows(holder.source, shift))
-        finding = msgspec.structs.replace(suspect.finding, summary=summary, tallies=counted)
-        return replace(suspect, finding=finding, strength=Strength.PLAIN, onset=shift.onset, last_good=shift.last_good)
-    if not is_large and not lost.is_dropped and not is_optional:
-        return replace(suspect, if_harmless=standing)
+    if _refers_to_other_side(matches) and (lost.is_malformed or lost.is_spelled_differently):
+        return _bad_keys_suspect(matches, jump, matches.side, figures)
+    suspect = _missing_keys_suspect(matches, jump, lost, figures, _strength_of_rise(jump, lost))
+    if lost.is_dropped and lost.asset in matches.case.pipeline.snapshots:
+        return replace(suspect, kind=Kind.NOT_REBUILT, strength=Strength.LIKELY)
+    if events := _find_event_table(matches, lost.asset, figures):
+        # A stub row would need a day, and nothing says which.
+        return replace(suspect, undo=repeat_on_sound_days(events, jump.days, share=jump.extra_share))
     return suspect
 
 
-def _lacking(matches: Matches, jump: Jump | None, lost: LostKeys, figures: AllFigures, strength: Strength) -> Suspect:
-    days = jump.days if jump else []
-    rows = jump.extra_rows if jump else sum(matches.unmatched.values())
-    share = jump.share if jump else matches.share(matches.unmatched)
+def _strength_of_rise(jump: Jump, lost: LostKeys) -> Strength:
+    if not lost.is_dropped:
+        return Strength.LIKELY
+    # Keys that a filter has always dropped, such as those of staff accounts, are used more on some days than on others.
+    return Strength.ODD if jump.is_current and jump.extra_share >= LARGE_UNMATCHED_SHARE else Strength.STANDING
+
+
+def _find_event_table(matches: Matches, urn: str, figures: FiguresByStep) -> Figures | None:
+    """The figures of this source of the other side, if its rows are dated events."""
+    for other in _figures_of(matches.other, figures):
+        if other.source.asset == urn and other.source.clock:
+            return other if other.source.dates_the_number or not _refers_to_other_side(matches) else None
+    return None
+
+
+def _orphans_in_all_history(matches: Matches, figures: FiguresByStep, is_anything_wrong: bool) -> Suspect | None:
+    share = _usual_unmatched_share(matches)
+    if share < MIN_UNMATCHED_SHARE or not matches.is_lookup:
+        return None
+    has_shrunk = any(map(shrinking, _figures_of(matches.other, figures)))
+    if share < LARGE_UNMATCHED_SHARE and not has_shrunk and not is_anything_wrong:
+        matches.case.note(_describe_share(matches, share))
+        return None
+    lost = trace_lost_keys(matches, [])
+    if lost is None or (_has_always_dropped_them(matches, lost) and not has_shrunk):
+        return None
+    return _blame_for_share(matches, share, lost, figures)
+
+
+def _usual_unmatched_share(matches: Matches) -> float:
+    """Without today, and without the days on which it rose."""
+    excluded = {day for jump in matches.jumps for day in jump.days} | {matches.case.period.today}
+    rows = sum(count for day, count in matches.rows.items() if day not in excluded)
+    return sum(count for day, count in matches.unmatched.items() if day not in excluded) / max(rows, 1)
+
+
+def _describe_share(matches: Matches, share: float) -> str:
+    return f"{percent(share)} of the rows of {matches.side.name} have no match in {matches.other.name}."
+
+
+def _has_always_dropped_them(matches: Matches, lost: LostKeys) -> bool:
+    """Whether a model drops the keys, and its SQL is known not to have changed."""
+    definition = matches.case.pipeline.definitions.get(lost.asset)
+    return lost.is_dropped and definition is not None and definition.known_since is not None and not definition.edits
+
+
+def _blame_for_share(matches: Matches, share: float, lost: LostKeys, figures: FiguresByStep) -> Suspect:
+    suspect = _missing_keys_suspect(matches, None, lost, figures, Strength.STANDING)
+    if shrunk := _with_shrinkage(suspect, figures):
+        return shrunk
+    if lost.is_dropped or _is_optional_join(matches, share, lost):
+        return suspect
+    # If the keys are there and the rest of the condition rejects them, the SQL is doing what it was written to do.
+    if share >= LARGE_UNMATCHED_SHARE and not lost.is_malformed and not lost.fails_other_conditions:
+        return replace(suspect, strength=Strength.LIKELY)
+    return replace(suspect, if_harmless=_describe_share(matches, share))
+
+
+def _is_optional_join(matches: Matches, share: float, lost: LostKeys) -> bool:
+    if lost.is_spelled_differently:
+        return False
+    return matches.join.is_filter or (not matches.join.is_inner and share > OPTIONAL_JOIN_SHARE)
+
+
+def _with_shrinkage(suspect: Suspect, figures: FiguresByStep) -> Suspect | None:
+    """Strengthens the suspect if its table's row count is on record as having fallen. Otherwise None."""
+    table = next((table for table in figures.values() if table.source.asset == suspect.asset), None)
+    if table is None or not (shift := shrinking(table)):
+        return None
+    suspect = suspect.with_finding(
+        summary=f"{suspect.finding.summary} It fell from {shift.before:,.0f} to {rows_counted(shift.now)}.",
+        tallies=(*suspect.finding.tallies, tally_of_rows(table.source, shift)),
+    )
+    return replace(suspect, strength=Strength.PLAIN, onset=shift.onset, last_good=shift.last_good)
+
+
+def _bad_keys_suspect(matches: Matches, jump: Jump | None, side: Side, figures: FiguresByStep) -> Suspect:
+    """Blames the keys of `side` for being wrong."""
+    days = _days_of(jump)
+    change = find_format_change(side, days, figures)
+    key = change.key if change else _origin_of_key(side)
+    step, column = key
+    suspect = _orphan_suspect(matches, jump, figures, step.asset, Strength.PLAIN if change else Strength.LIKELY)
+    if change:
+        # Its own rows have the fault, so nothing upstream of the join can explain it.
+        suspect = replace(suspect, yields_to=frozenset({step.asset}))
+    if jump:
+        suspect = _with_early_warning(suspect, jump)
+        if step in figures and figures[step].source.clock:
+            undo = repeat_on_sound_days(figures[step], days, share=jump.extra_share, values={column: "NULL"})
+            suspect = replace(suspect, undo=undo)
+
+    name = table_name(step.asset)
+    other = matches.other if side is matches.side else matches.side
+    values = f"For {spoken_days(days)}, values" if days else "Values"
+    how = f" {change.description}, and" if change else ""
+    summary = (
+        f"{values} of {column} in {name}{how} do not match {other.name}, so "
+        f"{rows_counted(_orphan_count(matches, jump))} find no match in the join in "
+        f"{short_name(matches.join.step.asset)}."
+    )
+    advice = (
+        f"Ask the owners of {name} what changed in {column}. Reload those rows with the right "
+        "keys, or have its staging model convert them, and rebuild what reads it."
+    )
+    return replace(suspect, column=column).with_finding(summary=summary, advice=advice)
+
+
+def _origin_of_key(side: Side) -> Use:
+    return side.origins[0] if side.origins else Use(side.step, side.keys[0])
+
+
+def _with_early_warning(suspect: Suspect, jump: Jump) -> Suspect:
+    """The other side is fine, so a recall can see this fault even on a day that is still loading."""
+    tally = msgspec.structs.replace(suspect.finding.tallies[0], telling_share=(jump.usual + jump.share) / 2)
+    return suspect.with_finding(tallies=(tally,))
+
+
+def _missing_keys_suspect(
+    matches: Matches, jump: Jump | None, lost: LostKeys, figures: FiguresByStep, strength: Strength
+) -> Suspect:
+    """Blames the other side, or a table upstream of it, for not having the keys."""
     name = table_name(lost.asset)
     key = listed(matches.side.keys)
-    affected = f"{rows_counted(rows)} of {matches.side.name} ({percent(share)})"
-    affected += f" for {spoken_days(days)}" if days else ""
-    joiner = short_name(matches.join.step.asset)
+    rows = rows_counted(_orphan_count(matches, jump))
+    affected = f"{rows} of {matches.side.name} ({percent(_orphan_share(matches, jump))})"
+    if days := _days_of(jump):
+        affected += f" for {spoken_days(days)}"
+    model = short_name(matches.join.step.asset)
     if lost.is_dropped:
-        summary = f"The SQL of {name} leaves out rows that its input has, so {affected} find no {key} in {joiner}."
+        summary = f"The SQL of {name} leaves out rows that its input has, so {affected} find no {key} in {model}."
         advice = f"Look at the filters and joins of {name}, and at its last commits. Then rebuild it and what reads it."
     else:
-        lacks = "spells differently" if lost.is_respelt else "lacks"
-        summary = f"{name} {lacks} the {key} of {affected}, so they find no match in the join in {joiner}."
+        lacks = "spells differently" if lost.is_spelled_differently else "lacks"
+        summary = f"{name} {lacks} the {key} of {affected}, so they find no match in the join in {model}."
         advice = f"Ask the owners of {name} to reload it in full, and rebuild what reads it."
-    suspect = _suspect(matches, jump, figures, lost.asset, None, strength, Undo(Variant(with_stubs(matches, days))))
-    kind = Kind.JOIN_MISMATCH if lost.is_respelt else Kind.MISSING_ROWS
-    return replace(suspect, kind=kind, finding=_worded(suspect.finding, summary, advice))
+    suspect = _orphan_suspect(matches, jump, figures, lost.asset, strength)
+    kind = Kind.JOIN_MISMATCH if lost.is_spelled_differently else Kind.MISSING_ROWS
+    return replace(suspect, kind=kind).with_finding(summary=summary, advice=advice)
 
 
-def _suspect(
-    matches: Matches,
-    jump: Jump | None,
-    figures: AllFigures,
-    asset: str,
-    column: str | None,
-    strength: Strength,
-    undo: Undo,
+def _orphan_suspect(
+    matches: Matches, jump: Jump | None, figures: FiguresByStep, asset: str, strength: Strength
 ) -> Suspect:
-    days = jump.days if jump else []
-    rows = jump.extra_rows if jump else sum(matches.unmatched.values())
+    """What all suspects for unmatched rows have in common. The caller adds the summary and the advice."""
+    days = _days_of(jump)
     query = f"{matches.case.queries.with_steps(matches.both_sides)}\n{matches.unmatched_rows(days)}"
-    steps = matches.case.pipeline.steps
-    are_tables = all(steps.get(side.step.asset) is side.step for side in (matches.side, matches.other))
-    sides = (matches.side.step.asset, matches.side.keys[0], matches.other.step.asset, matches.other.keys[0])
+    tallies = [matches.tally(days, figures.values())]
+    if not days and (newest := _newer_half_of_days(matches)):
+        # After an old backup is restored, only the newest rows lack a match, and they are too few to show in the total.
+        tallies.append(matches.tally(newest, figures.values()))
     return Suspect(
         asset=asset,
         kind=Kind.JOIN_MISMATCH,
-        column=column,
         days=days,
         finding=Finding(
             summary="",
             days=tuple(map(iso_day, days)),
-            rows=round(rows),
+            rows=round(_orphan_count(matches, jump)),
             rows_sql=query,
             defeats=(matches.join.step.asset,),
-            relationship=sides if are_tables and len(matches.side.keys) == 1 else (),
-            tallies=tuple(matches.tally(some, figures.values()) for some in _tallied_days(matches, days)),
+            relationship=_relationship(matches),
+            tallies=tuple(tallies),
         ),
-        observed=f"{percent(jump.share if jump else matches.share(matches.unmatched))} without a match",
+        observed=f"{percent(_orphan_share(matches, jump))} without a match",
         expected=f"about {percent(jump.usual)}" if jump else "a match for each",
         reproduce=query,
         strength=strength,
-        undo=undo,
+        undo=Undo(Variant(add_stub_rows(matches, days))),
     )
 
 
-def _tallied_days(matches: Matches, days: Sequence[int]) -> list[Sequence[int]]:
-    """Keys that an old backup brings back leave the newest rows without a match, too few to show in the total."""
-    dated = real_days(matches.rows)
-    newest = [day for day in dated[len(dated) // 2 :] if day < matches.case.period.today]
-    return [days] if days or len(newest) < FEWEST_DAYS else [days, newest]
+def _relationship(matches: Matches) -> tuple[str, ...]:
+    """Empty unless the join is between two whole tables, on one key."""
+    side = matches.side
+    other = matches.other
+    steps = matches.case.pipeline.steps
+    are_tables = steps.get(side.step.asset) is side.step and steps.get(other.step.asset) is other.step
+    if not are_tables or len(side.keys) != 1:
+        return ()
+    return side.step.asset, side.keys[0], other.step.asset, other.keys[0]
 
 
-def _worded(finding: Finding, summary: str, advice: str) -> Finding:
-    return msgspec.structs.replace(finding, summary=summary, advice=advice)
+def _newer_half_of_days(matches: Matches) -> list[int]:
+    """Empty if those are too few to judge."""
+    days = real_days(matches.rows)
+    newer = [day for day in days[len(days) // 2 :] if day < matches.case.period.today]
+    return newer if len(newer) >= FEWEST_DAYS else []
+
+
+def _figures_of(side: Side, figures: FiguresByStep) -> list[Figures]:
+    """Those of the sources that the side's keys come from."""
+    return [figures[origin.step] for origin in side.origins if origin.step in figures]
+
+
+def _days_of(jump: Jump | None) -> list[int]:
+    return jump.days if jump else []
+
+
+def _orphan_count(matches: Matches, jump: Jump | None) -> float:
+    return jump.extra_rows if jump else sum(matches.unmatched.values())
+
+
+def _orphan_share(matches: Matches, jump: Jump | None) -> float:
+    return jump.share if jump else matches.share(matches.unmatched)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Culprit:
+    """A cause, or a suspect that was cleared, in the form that the diagnosis reports."""
+
     asset: str
     kind: Kind
     column: str | None
@@ -53,23 +55,23 @@ class Outcome:
     causes: list[Culprit] = field(default_factory=list)
     cleared: list[Cleared] = field(default_factory=list)
     symptom: Symptom | None = None
-    # The move of the number is accounted for by what is no fault.
+    # The number moved for a reason that is not a fault, and `reason` names it.
     is_explained: bool = False
     reason: str = ""
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    # What a `healthy` verdict cites, and what it must say was not checked.
+    # The evidence for a `healthy` verdict, and what that verdict must say was not checked.
     evidence: list[Evidence] = field(default_factory=list)
     reservations: list[str] = field(default_factory=list)
     # By asset, the columns that the number depends on.
     read: dict[str, list[str]] = field(default_factory=dict)
-    # The assets whose rows were judged, so that their statistics in the catalog add nothing.
+    # The assets whose rows were judged directly, so the catalog's statistics about them are not needed.
     examined: set[str] = field(default_factory=set)
     # Models of the read set that were not followed to their inputs.
     unfollowed: set[str] = field(default_factory=set)
     # By the asset that a failed test is on: the last place where it fails.
     traced: dict[str, Culprit] = field(default_factory=dict)
-    # By asset, the causes whose effect was measured, and the steps that undo them. A recall measures other tables so.
+    # The measured causes by asset, and the pipeline that their undos refer to. A recall uses both on other tables.
     measured: dict[str, "Suspect"] = field(default_factory=dict, compare=False, repr=False)
     pipeline: "Pipeline | None" = field(default=None, compare=False, repr=False)

@@ -1,4 +1,4 @@
-"""The ways in which a step's rows are changed, to undo a fault or to repeat it on sound days."""
+"""Patches that change a step's rows in SQL, to undo a fault or to repeat it on good days."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -6,15 +6,15 @@ from lineage.investigation.queries import Patch
 from lineage.investigation.steps import Step
 from lineage.sql.dialects import Dialect
 
-# The row's number, which `some_rows` needs.
-NUMBER = "row_no"
+# `changing` adds this column if a condition from `some_rows` is used.
+ROW_NUMBER_COLUMN = "row_no"
 
 
 def some_rows(dialect: Dialect, share: float) -> str:
     """A condition that picks this share of the rows, evenly and the same each time."""
     if share >= 0.995:
         return ""
-    return f"{dialect.remainder.format(f'{NUMBER} * 37', 100)} < {max(round(share * 100), 1)}"
+    return f"{dialect.remainder.format(f'{ROW_NUMBER_COLUMN} * 37', 100)} < {max(round(share * 100), 1)}"
 
 
 def changing(
@@ -28,7 +28,7 @@ def changing(
 ) -> Patch:
     """Gives some columns other `values`, and leaves out the rows that meet `drop`. `order` numbers the rows."""
     replaced = values or {}
-    is_numbered = any(NUMBER in text for text in (drop, *replaced.values()))
+    is_numbered = any(ROW_NUMBER_COLUMN in text for text in (drop, *replaced.values()))
 
     def select(original: str, columns: list[str]) -> str:
         outputs = []
@@ -38,7 +38,7 @@ def changing(
         source = original
         if is_numbered:
             by = ", ".join(map(dialect.name_of, order))
-            source = f"(SELECT *, ROW_NUMBER() OVER (ORDER BY {by}) AS {NUMBER} FROM {original}) AS numbered"
+            source = f"(SELECT *, ROW_NUMBER() OVER (ORDER BY {by}) AS {ROW_NUMBER_COLUMN} FROM {original}) AS numbered"
         where = f" WHERE NOT COALESCE({drop}, FALSE)" if drop else ""
         return f"SELECT {', '.join(outputs)} FROM {source}{where}"
 
@@ -46,18 +46,18 @@ def changing(
 
 
 def deduplicating(dialect: Dialect, step: Step, key: Sequence[str], order: Sequence[str] = (), only: str = "") -> Patch:
-    """Keeps the first row of each key. `only` limits that to some rows, and may use the columns in `order`."""
-    # BigQuery partitions by no floating-point number.
+    """Keeps the first row of each key. `only` is a condition for the rows to deduplicate, on columns in `order`."""
+    # BigQuery cannot partition by a floating-point number.
     partition = dialect.as_text if dialect.name == "bigquery" else "{0}"
     by = ", ".join(partition.format(dialect.name_of(column)) for column in key)
     first = ", ".join(map(dialect.name_of, order or key))
-    keyless = f" OR {dialect.name_of(key[0])} IS NULL" if len(key) == 1 else ""
-    elsewhere = f" OR NOT COALESCE({only}, FALSE)" if only else ""
+    or_null_key = f" OR {dialect.name_of(key[0])} IS NULL" if len(key) == 1 else ""
+    or_not_selected = f" OR NOT COALESCE({only}, FALSE)" if only else ""
 
     def select(original: str, columns: list[str]) -> str:
         numbered = f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {by} ORDER BY {first}) AS copy_no FROM {original}"
         outputs = ", ".join(map(dialect.name_of, columns))
-        return f"SELECT {outputs} FROM ({numbered}) AS numbered WHERE copy_no = 1{keyless}{elsewhere}"
+        return f"SELECT {outputs} FROM ({numbered}) AS numbered WHERE copy_no = 1{or_null_key}{or_not_selected}"
 
     return Patch(step, (*key, *order), select)
 
@@ -73,6 +73,6 @@ def typical_value(dialect: Dialect, rows: str, column: str, *, is_amount: bool) 
 
 
 def filling(dialect: Dialect, step: Step, column: str, *, is_amount: bool) -> Patch:
-    """Leaving nulls out would prove nothing, as sums and joins already ignore them."""
+    """Fills nulls with a typical value. Dropping those rows would prove nothing, as sums and joins ignore nulls."""
     typical = typical_value(dialect, f"{step.name}_as_is", column, is_amount=is_amount)
     return changing(dialect, step, needs=(), values={column: f"COALESCE({dialect.name_of(column)}, {typical})"})

@@ -8,7 +8,7 @@ from lineage.core.times import DAY
 from lineage.investigation.days import FUTURE, OLD, UNDATED, day_named, iso_day, runs_of
 from lineage.sql.clocks import Clock
 
-# No row's own day can be one of these, as they are before every period.
+# Queries give these dates for the buckets OLD and FUTURE. No examined day can be as early.
 OLD_DAY = "1900-01-02"
 BUCKETS = {OLD_DAY: OLD, "1900-01-03": FUTURE}
 # Local times that are stored without their zone may be a day ahead.
@@ -30,7 +30,7 @@ class Period:
         return range(self.start, self.today)
 
     def bucket(self, clock: Clock, start: int | None = None) -> str:
-        """The row's day; or OLD, FUTURE or null."""
+        """SQL that gives the row's day, the date that stands for OLD or FUTURE, or null."""
         old, future = (clock.dialect.date_literal.format(text) for text in BUCKETS)
         return (
             f"CASE WHEN {before(clock, self.start if start is None else start)} THEN {old} "
@@ -39,6 +39,7 @@ class Period:
 
 
 def bucket_of(cell: Cell) -> int:
+    """Reads what `Period.bucket` gave."""
     if cell is None:
         return UNDATED
     text = str(cell)[:10]
@@ -46,7 +47,7 @@ def bucket_of(cell: Cell) -> int:
 
 
 def since(clock: Clock, day: int) -> str:
-    """On the column itself, so that an index or a partition can serve it."""
+    """A condition on the bare column, so that an index or a partition can serve it."""
     return f"{clock.value} >= {_midnight(clock, day)}"
 
 

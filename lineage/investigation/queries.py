@@ -1,7 +1,9 @@
-"""One query that computes a step from its inputs: as they are, or with something changed."""
+"""Builds the WITH clause that computes some steps from their inputs, as they are or with something changed."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+from sqlglot import exp
 
 from lineage.core.walk import components
 from lineage.investigation.origins import steps_above
@@ -11,7 +13,7 @@ from lineage.sql.dialects import SQLITE, Dialect
 
 @dataclass(frozen=True)
 class Patch:
-    """Other rows in the place of a step's. `select` is given the name of the original, and the columns to give."""
+    """Replaces a step's rows. `select` takes the name of the original CTE and the columns to give, and returns SQL."""
 
     step: Step
     needs: tuple[str, ...]
@@ -20,6 +22,8 @@ class Patch:
 
 @dataclass(frozen=True)
 class Variant:
+    """What to change in the pipeline for one query."""
+
     patch: Patch | None = None
     # Other SQL for some models.
     swaps: Mapping[Step, Step] = field(default_factory=dict)
@@ -39,14 +43,14 @@ class Queries:
         self.dialect = dialect
         # Models whose tables were seen to agree with their SQL, so that reading them saves computing them.
         self.trusted: set[Step] = set()
-        # For large tables, the condition that keeps to the days examined.
+        # For large tables, the condition that limits them to the days examined.
         self.windows: dict[Step, str] = {}
 
     def with_steps(
         self, wanted: Mapping[Step, Iterable[str]], variant: Variant = AS_IT_IS, more: Sequence[str] = ()
     ) -> str:
         """A WITH clause that defines each wanted step, under its name, and then the CTEs in `more`."""
-        read_stored = self._read_stored(wanted, variant)
+        read_stored = self._steps_to_read_stored(wanted, variant)
 
         def inputs(step: Step) -> list[Step]:
             if step in read_stored:
@@ -56,6 +60,7 @@ class Queries:
 
         ordered = [step for group in components(wanted, inputs) for step in group]
         needed: dict[Step, set[str]] = {step: set(wanted.get(step, ())) for step in ordered}
+        # Readers go first, because defining a step adds to the columns that are needed from its inputs.
         ctes: list[str] = []
         for step in reversed(ordered):
             ctes[:0] = self._define(step, needed, variant, step in read_stored)
@@ -67,11 +72,11 @@ class Queries:
 
     def table(self, step: Step) -> str:
         assert step.table is not None
-        # There a bare name could mean one of our CTEs.
+        # In SQLite, a name without a schema could refer to one of the generated CTEs.
         return f"main.{step.table.quoted}" if self.dialect is SQLITE else step.table.quoted
 
     def stored_rows(self, step: Step, columns: Iterable[str], *conditions: str) -> str:
-        """A SELECT that gives the table's columns our names for them."""
+        """A SELECT from the step's table, with the columns under their lower-case names."""
         assert step.table is not None
         values = []
         for column in filter(None, map(step.stored, columns)):
@@ -82,7 +87,8 @@ class Queries:
         select = f"SELECT {', '.join(values) or '1 AS one'} FROM {self.table(step)}"
         return f"{select} WHERE {where}" if where else select
 
-    def _read_stored(self, wanted: Iterable[Step], variant: Variant) -> set[Step]:
+    def _steps_to_read_stored(self, wanted: Iterable[Step], variant: Variant) -> set[Step]:
+        """Sources, those that the variant names, and trusted models that have no change upstream."""
         changed = {*variant.swaps, *variant.stored, *variant.computed}
         patched = {variant.patch.step} if variant.patch else set()
         read_stored = set(variant.stored)
@@ -95,41 +101,54 @@ class Queries:
         return read_stored
 
     def _define(self, step: Step, needed: dict[Step, set[str]], variant: Variant, is_stored: bool) -> list[str]:
+        """The step's CTE. A patched step has two: its original rows, and the patch that reads them."""
         patch = variant.patch if variant.patch and variant.patch.step is step else None
-        asked = [column for column in step.columns if column in needed[step]]
-        columns = [column for column in step.columns if column in needed[step] or (patch and column in patch.needs)]
+        columns = step.in_order({*needed[step], *(patch.needs if patch else ())})
+        asked = step.in_order(needed[step])
         if is_stored:
             select = self.stored_rows(step, columns, "" if variant.whole else self.windows.get(step, ""))
-        elif swapped := variant.swaps.get(step):
-            needed[swapped].update(map(step.real_column, columns))
-            parsed = [
-                f"{self._parsed(step, one)} AS {self.dialect.name_of(one)}" for one in columns if one in step.parsed
-            ]
-            select = f"SELECT {', '.join(['*', *parsed])} FROM {self.name(swapped)}"
+        elif step in variant.swaps:
+            select = self._swapped(step, variant.swaps[step], columns, needed)
         else:
             select = self._computed(step, columns, needed)
         if patch is None:
             return [f"{self.name(step)} AS (\n  {select})"]
         original = f"{step.name}_as_is"
-        given = asked or columns[:1]
-        return [f"{original} AS (\n  {select})", f"{self.name(step)} AS (\n  {patch.select(original, given)})"]
+        patched = patch.select(original, asked or columns[:1])
+        return [f"{original} AS (\n  {select})", f"{self.name(step)} AS (\n  {patched})"]
 
-    def _parsed(self, step: Step, column: str) -> str:
-        """From the step's real columns."""
+    def _swapped(self, step: Step, replacement: Step, columns: list[str], needed: dict[Step, set[str]]) -> str:
+        needed[replacement].update(map(step.real_column, columns))
+        outputs = ["*"]
+        for column in columns:
+            if column in step.parsed:
+                outputs.append(f"{self._parsed_column_sql(step, column)} AS {self.dialect.name_of(column)}")
+        return f"SELECT {', '.join(outputs)} FROM {self.name(replacement)}"
+
+    def _parsed_column_sql(self, step: Step, column: str) -> str:
+        """The expression that computes a parsed column from the step's real columns."""
         if parsed := step.parsed.get(column):
-            return f"({parsed.sql(self.dialect, self._parsed(step, parsed.base))})"
+            return f"({parsed.sql(self.dialect, self._parsed_column_sql(step, parsed.base))})"
         return self.dialect.name_of(column)
 
     def _computed(self, step: Step, columns: list[str], needed: dict[Step, set[str]]) -> str:
-        assert step.query is not None
-        kept = frozenset((*columns, *step.indispensable)) or frozenset(step.columns[:1])
-        for use in (*step.controls, *(use for column in kept for use in step.uses(column))):
+        """The step's own SQL, without the outputs that nothing needs."""
+        kept = frozenset((*columns, *step.required_columns)) or frozenset(step.columns[:1])
+        uses = list(step.controls)
+        for column in kept:
+            uses += step.uses(column)
+        for use in uses:
             needed[use.step].add(use.column)
         if kept not in step.rendered:
-            query = step.query.copy()
-            if len(kept) < len(step.columns):
-                for branch in branches_of(query):
-                    outputs = zip(step.columns, branch.selects, strict=False)
-                    branch.set("expressions", [output for name, output in outputs if name in kept])
-            step.rendered[kept] = self.dialect.sql(query)
+            step.rendered[kept] = self.dialect.sql(_with_only_outputs(step, kept))
         return step.rendered[kept]
+
+
+def _with_only_outputs(step: Step, kept: frozenset[str]) -> exp.Query:
+    assert step.query is not None
+    query = step.query.copy()
+    if len(kept) < len(step.columns):
+        for branch in branches_of(query):
+            outputs = zip(step.columns, branch.selects, strict=False)
+            branch.set("expressions", [output for name, output in outputs if name in kept])
+    return query

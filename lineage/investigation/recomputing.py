@@ -1,7 +1,8 @@
-"""Comparing each stored model with what its own SQL makes of its stored inputs."""
+"""Compares a model's table, by day, with the result of its own SQL on its stored inputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from statistics import median
 
@@ -12,7 +13,7 @@ from lineage.investigation.case import Case
 from lineage.investigation.days import UNDATED, Series, iso_day, real_days, spoken_day, spoken_days
 from lineage.investigation.matching import dating_column
 from lineage.investigation.measures import clock_for, is_amount, is_sensitive
-from lineage.investigation.origins import steps_above
+from lineage.investigation.origins import tables_above
 from lineage.investigation.period import bucket_of, since
 from lineage.investigation.proof import difference
 from lineage.investigation.queries import Variant
@@ -22,12 +23,13 @@ from lineage.investigation.statistics import MAD
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import percent, rows_counted, short_name, table_name
+from lineage.sql.clocks import Clock
 
-# An incremental model keeps rows as they were when it took them, so it always differs a little.
-LEAST_DRIFT = 0.04
+# An incremental model does not update rows that changed after it loaded them, so it always differs a little.
+MIN_INCREMENTAL_DRIFT = 0.04
 LARGE_DRIFT = 0.08
 # Before this hour, last night's build may still be running.
-BUILT_BY = 6 * HOUR
+NIGHTLY_BUILD_DONE_BY = 6 * HOUR
 
 
 @dataclass
@@ -35,44 +37,87 @@ class Comparison:
     step: Step
     time_column: str | None
     sql: str
-    # The rows, and then a figure for each column of the read set.
-    stored: list[Series] = field(default_factory=list)
-    computed: list[Series] = field(default_factory=list)
+    # By day: first the row count, and then a checksum of each column of the read set.
+    stored: list[Series]
+    computed: list[Series]
+
+    @property
+    def stored_rows(self) -> Series:
+        return self.stored[0]
+
+    @property
+    def computed_rows(self) -> Series:
+        return self.computed[0]
 
     @property
     def agrees(self) -> bool:
-        return not any(difference(one, other) for one, other in zip(self.stored, self.computed, strict=True))
+        return not any(map(difference, self.stored, self.computed))
 
-    def drift(self, figure: int) -> Series:
-        """By day, how much more the table has than its SQL gives, from -1 to 1."""
-        stored = self.stored[figure]
-        computed = self.computed[figure]
-        usual = median([abs(computed[day]) for day in real_days(computed)] or [0.0])
-        sizes = {
-            day: max(abs(stored.get(day, 0)), abs(computed.get(day, 0)), 0.3 * usual) for day in {*stored, *computed}
-        }
-        return {day: (stored.get(day, 0) - computed.get(day, 0)) / size for day, size in sorted(sizes.items()) if size}
+    @cached_property
+    def drifts(self) -> list[Series]:
+        """For each figure and day, how much more the table has than its SQL gives, as a share."""
+        return list(map(_drift, self.stored, self.computed))
+
+    @property
+    def row_drift(self) -> Series:
+        return self.drifts[0]
+
+    def worst_lag(self, day: int) -> float:
+        """The lowest drift of any figure on the day. It is -1 if the table has nothing of that figure."""
+        return min(drift.get(day, 0.0) for drift in self.drifts)
+
+    def lacks_day(self, day: int) -> bool:
+        return not self.stored_rows.get(day) and bool(self.computed_rows.get(day))
 
     @property
     def covers_only_a_batch(self) -> bool:
-        """Its SQL on record has the dates of one run in it, or its input keeps only the newest days."""
-        days = real_days(self.stored[0])
-        return (
-            len(days) >= 10
-            and not any(self.computed[0].get(day) for day in days[: len(days) // 2])
-            and any(self.computed[0].values())
-        )
+        """Whether the SQL gives only recent days: it has one run's dates in it, or its input keeps no history."""
+        days = real_days(self.stored_rows)
+        gives_older_days = any(self.computed_rows.get(day) for day in days[: len(days) // 2])
+        return len(days) >= 10 and not gives_older_days and any(self.computed_rows.values())
+
+
+def _drift(stored: Series, computed: Series) -> Series:
+    usual = median([abs(computed[day]) for day in real_days(computed)] or [0.0])
+    drift = {}
+    for day in sorted({*stored, *computed}):
+        size = max(abs(stored.get(day, 0)), abs(computed.get(day, 0)), 0.3 * usual)
+        if size:
+            drift[day] = (stored.get(day, 0) - computed.get(day, 0)) / size
+    return drift
 
 
 def compare(case: Case, step: Step, all_figures: Sequence[Figures]) -> Comparison | None:
-    dialect = case.dialect
-    sources = [figures.source for figures in all_figures]
-    preferred = [source.step for source in sources if source.dates_the_number]
-    time_column = case.number.time_column if step is case.number.step else dating_column(step, sources, preferred)
-    time_column = time_column if time_column and step.stored(time_column) else None
-    columns = [column for column in case.read_set.columns[step] if step.stored(column)]
-    values = ", ".join(["COUNT(*)", *(_figure(case, step, column) for column in columns)])
-    clock = case.number.clock if time_column and step is case.number.step else clock_for(dialect, step, time_column)
+    """None if the query failed."""
+    time_column = _find_time_column(case, step, all_figures)
+    is_the_number = time_column is not None and step is case.number.step
+    clock = case.number.clock if is_the_number else clock_for(case.dialect, step, time_column)
+    columns = list(filter(step.stored, case.read_set.columns[step]))
+    sql = _comparison_query(case, step, columns, time_column, clock)
+    answer = case.asker.ask(step.asset, "agreement with its SQL", sql)
+    if answer is None:
+        return None
+    stored: list[Series] = [{} for _ in range(len(columns) + 1)]
+    computed: list[Series] = [{} for _ in stored]
+    for side, bucket, *cells in answer.rows:
+        day = bucket_of(bucket) if clock else UNDATED
+        for series, cell in zip(stored if side == "its table" else computed, cells, strict=True):
+            series[day] = number(cell)
+    return Comparison(step, time_column, answer.sql, stored, computed)
+
+
+def _find_time_column(case: Case, step: Step, all_figures: Sequence[Figures]) -> str | None:
+    if step is case.number.step:
+        column = case.number.time_column
+    else:
+        sources = [figures.source for figures in all_figures]
+        preferred = [source.step for source in sources if source.dates_the_number]
+        column = dating_column(step, sources, preferred)
+    return column if column and step.stored(column) else None
+
+
+def _comparison_query(case: Case, step: Step, columns: list[str], time_column: str | None, clock: Clock | None) -> str:
+    values = ", ".join(["COUNT(*)", *(_checksum(case, step, column) for column in columns)])
     day = case.period.bucket(clock, case.number.start) if clock else "1"
     ending = " GROUP BY 2" if clock else ""
     if clock and case.queries.windows:
@@ -80,23 +125,15 @@ def compare(case: Case, step: Step, all_figures: Sequence[Figures]) -> Compariso
     needed = [*columns, *filter(None, [time_column])]
     variant = Variant(stored=_stored_inputs(case, step), computed=frozenset({step}), whole=clock is None)
     table = f"({case.queries.stored_rows(step, dict.fromkeys(needed))}) AS as_stored"
-    sql = (
+    return (
         f"{case.queries.with_steps({step: needed}, variant)}\n"
         f"SELECT 'its SQL', {day}, {values} FROM {case.queries.name(step)}{ending}\n"
         f"UNION ALL SELECT 'its table', {day}, {values} FROM {table}{ending}"
     )
-    answer = case.asker.ask(step.asset, "agreement with its SQL", sql)
-    if answer is None:
-        return None
-    figures = range(len(columns) + 1)
-    comparison = Comparison(step, time_column, answer.sql, [{} for _ in figures], [{} for _ in figures])
-    for which, bucket, *cells in answer.rows:
-        for series, cell in zip(comparison.stored if which == "its table" else comparison.computed, cells, strict=True):
-            series[bucket_of(bucket) if clock else UNDATED] = number(cell)
-    return comparison
 
 
-def _figure(case: Case, step: Step, column: str) -> str:
+def _checksum(case: Case, step: Step, column: str) -> str:
+    """An aggregate that is likely to change if the column's values do."""
     name = case.dialect.name_of(column)
     stored = step.stored(column)
     if is_sensitive(case.graph, Use(step, column)):
@@ -105,185 +142,246 @@ def _figure(case: Case, step: Step, column: str) -> str:
         return f"SUM({case.dialect.as_float.format(name)})"
     if stored and stored.holds == "boolean":
         return f"COUNT(CASE WHEN {name} THEN 1 END)"
-    return (
-        f"SUM(LENGTH({case.dialect.as_text.format(name)}))" if stored and stored.holds == "text" else f"COUNT({name})"
-    )
+    if stored and stored.holds == "text":
+        return f"SUM(LENGTH({case.dialect.as_text.format(name)}))"
+    return f"COUNT({name})"
 
 
 def _stored_inputs(case: Case, step: Step) -> frozenset[Step]:
-    """Views are computed: the days examined then limit what they read, and one over a renamed column still runs."""
-    inputs = [other for other in steps_above(step.inputs.values()) if other.table and other is not step]
-    assets = case.graph.assets
-    return frozenset(other for other in inputs if other.asset not in assets or not assets[other.asset].is_view)
+    """A view is computed from its SQL, which can be limited to recent days and still runs after a column's rename."""
+    views = {urn for urn, asset in case.graph.assets.items() if asset.is_view}
+    return frozenset(source for source in tables_above(step) if source.asset not in views)
 
 
-def overdue_by(case: Case, urn: str) -> bool | None:
-    """Whether a build of it should have happened by now. None if its builds are not on record."""
+def is_overdue(case: Case, urn: str) -> bool | None:
+    """Whether the model should have been built again by now. None if its builds are not on record."""
     builds = case.builds.get(urn, ())
     if not builds:
         return None
-    pauses = [after - before for before, after in pairwise(builds) if after - before > 20 * MINUTE]
-    has_rhythm = len(pauses) >= 3
-    usual = max(pauses[-10:]) if has_rhythm else DAY
-    if case.period.at - builds[-1] > usual + max(usual // 16, 30 * MINUTE):
+    interval = _usual_build_interval(builds)
+    allowed = interval or DAY
+    if case.period.at - builds[-1] > allowed + max(allowed // 16, 30 * MINUTE):
         return True
-    # The job has run again since, and built the models that read it.
-    next_run = builds[-1] + (0.95 * usual if has_rhythm else 2 * HOUR)
-    later = [other for other, theirs in case.builds.items() if theirs and theirs[-1] > next_run]
-    return any(urn in case.pipeline.above(other) for other in later)
+    # It is also overdue if the job has run again since, and built the models that read it.
+    next_run = builds[-1] + (0.95 * interval if interval else 2 * HOUR)
+    built_later = [other for other, times in case.builds.items() if times and times[-1] > next_run]
+    return any(urn in case.pipeline.above(other) for other in built_later)
 
 
-def mismatch(case: Case, comparison: Comparison, all_figures: Sequence[Figures]) -> Iterator[Suspect]:
-    step = comparison.step
-    is_incremental = case.pipeline.is_incremental(step.asset)
-    overdue = overdue_by(case, step.asset)
+def _usual_build_interval(builds: Sequence[int]) -> int | None:
+    """The longest of the recent pauses between builds. None if there are too few to show a schedule."""
+    pauses = [later - earlier for earlier, later in pairwise(builds) if later - earlier > 20 * MINUTE]
+    return max(pauses[-10:]) if len(pauses) >= 3 else None
+
+
+def difference_suspects(case: Case, comparison: Comparison, all_figures: Sequence[Figures]) -> Iterator[Suspect]:
+    asset = comparison.step.asset
+    model = DifferingModel(case, comparison, case.pipeline.is_incremental(asset), is_overdue(case, asset))
     if comparison.time_column is None:
-        yield from _undated(case, comparison, is_incremental, overdue)
-        return
-    drifts = [comparison.drift(figure) for figure in range(len(comparison.stored))]
-    odd = [_odd_days(case, drift, is_incremental) for drift in drifts]
-    # Values that change later are normal in an incremental model, so there only a large change of them counts.
-    days = odd[0] or max(
-        (
-            [day for day in days if abs(drift[day]) > (0.2 if is_incremental else 0)]
-            for days, drift in zip(odd, drifts, strict=True)
-        ),
-        key=len,
-    )
-    whole_days = real_days(drifts[0])[:-1]
-    # Rows from before a change upstream would differ only up to its day.
-    if is_incremental and whole_days and all(drifts[0][day] > 0.3 for day in whole_days):
-        yield _suspect(case, comparison, real_days(drifts[0]), is_incremental, overdue, by_rows=True)
-        return
-    pending = [day for day in days if not overdue and _is_pending(case, comparison, day, all_figures, overdue)]
-    days = [day for day in days if day not in pending]
-    if pending and not days:
-        case.note(f"{short_name(step.asset)} has not been built since its newest input rows came.", pending)
-        # Late or not, that is the answer to a complaint about a day of which it lacks much.
-        lacking = [day for day in pending if day < case.period.today and min(one.get(day, 0) for one in drifts) < -0.3]
-        if lacking and case.complaint and not is_incremental:
-            suspect = _suspect(case, comparison, lacking, is_incremental, overdue, by_rows=bool(odd[0]))
-            yield replace(suspect, kind=Kind.NOT_REBUILT, strength=Strength.ODD)
-    if days and (not is_incremental or len(days) <= 0.5 * len(real_days(drifts[0]))):
-        yield _suspect(case, comparison, days, is_incremental, overdue, by_rows=bool(odd[0]))
+        return model.undated_suspects()
+    return model.dated_suspects(all_figures)
 
 
-def _odd_days(case: Case, drift: Series, is_incremental: bool) -> list[int]:
-    # A table by month or week has few rows, and the first of them starts before the judged days.
-    first = case.number.start if len(drift) < 8 else case.period.judged
-    days = [day for day in real_days(drift) if day >= first]
-    if not is_incremental:
-        return [day for day in days if abs(drift[day]) > 0.005]
-    usual = median([drift[day] for day in real_days(drift)] or [0.0])
-    spread = MAD * median([abs(drift[day] - usual) for day in real_days(drift)] or [0.0])
-    # A day that agrees is never odd, however many others do not.
-    return [day for day in days if min(abs(drift[day]), abs(drift[day] - usual)) > max(LEAST_DRIFT, 5 * spread)]
+@dataclass(frozen=True)
+class DifferingModel:
+    """Finds which of a model's differences from its SQL are suspicious, and describes them."""
+
+    case: Case
+    comparison: Comparison
+    is_incremental: bool
+    # None if its builds are not on record.
+    is_overdue: bool | None
+
+    @property
+    def builds(self) -> tuple[int, ...]:
+        return self.case.builds.get(self.comparison.step.asset, ())
+
+    def dated_suspects(self, all_figures: Sequence[Figures]) -> Iterator[Suspect]:
+        all_days = real_days(self.comparison.row_drift)
+        if self._has_extra_rows_every_day():
+            yield self._suspect(all_days, by_rows=True)
+            return
+        days_by_rows = self._odd_days(self.comparison.row_drift)
+        by_rows = bool(days_by_rows)
+        odd_days = days_by_rows or self._days_with_other_values()
+        days = [day for day in odd_days if self.is_overdue or not self._awaits_next_build(day, all_figures)]
+        if days:
+            if not self.is_incremental or len(days) <= 0.5 * len(all_days):
+                yield self._suspect(days, by_rows=by_rows)
+        elif odd_days:
+            yield from self._note_pending_build(odd_days, by_rows=by_rows)
+
+    def _has_extra_rows_every_day(self) -> bool:
+        """Rows that were loaded before a change upstream would differ only up to the day of that change."""
+        drift = self.comparison.row_drift
+        whole_days = real_days(drift)[:-1]
+        return self.is_incremental and bool(whole_days) and all(drift[day] > 0.3 for day in whole_days)
+
+    def _days_with_other_values(self) -> list[int]:
+        """The odd days of the column that has most of them."""
+        # Values that change after loading are normal in an incremental model, so there only a large change counts.
+        threshold = 0.2 if self.is_incremental else 0
+        days_by_column = []
+        for drift in self.comparison.drifts:
+            days_by_column.append([day for day in self._odd_days(drift) if abs(drift[day]) > threshold])
+        return max(days_by_column, key=len)
+
+    def _odd_days(self, drift: Series) -> list[int]:
+        # A monthly or weekly table has few rows, and the first of them starts before the judged days.
+        first = self.case.number.start if len(drift) < 8 else self.case.period.judged
+        days = [day for day in real_days(drift) if day >= first]
+        if not self.is_incremental:
+            return [day for day in days if abs(drift[day]) > 0.005]
+        usual, spread = _median_and_spread(drift)
+        limit = max(MIN_INCREMENTAL_DRIFT, 5 * spread)
+        # A day that agrees with the SQL is never odd, even if most other days differ.
+        return [day for day in days if min(abs(drift[day]), abs(drift[day] - usual)) > limit]
+
+    def _awaits_next_build(self, day: int, all_figures: Sequence[Figures]) -> bool:
+        """Whether the day's missing rows may have been loaded after a build that ran on time."""
+        age = self.case.period.today - day
+        if self.comparison.row_drift.get(day, 0.0) > 0.2:
+            return False
+        if age <= 0:
+            return True
+        # Not only the row count: a table of totals has its row for a day as soon as the first sale is in.
+        lag = self.comparison.worst_lag(day)
+        if lag > -0.5:
+            return age == 1 or (lag > -0.3 and any(_is_still_loading(figures, day) for figures in all_figures))
+        return age == 1 and self._is_todays_build_pending()
+
+    def _is_todays_build_pending(self) -> bool:
+        case = self.case
+        if not self.builds:
+            return case.period.at % DAY < NIGHTLY_BUILD_DONE_BY
+        last_build = self.builds[-1]
+        if last_build < case.period.today * DAY:
+            return True
+        input_builds = [case.builds.get(urn, ()) for urn in case.pipeline.above(self.comparison.step.asset)[1:]]
+        return any(times and times[-1] > last_build for times in input_builds)
+
+    def _note_pending_build(self, days: list[int], *, by_rows: bool) -> Iterator[Suspect]:
+        case = self.case
+        case.note(
+            f"{short_name(self.comparison.step.asset)} has not been built since its newest input rows came.", days
+        )
+        # Even if the build is not late, it answers a complaint about a day that is largely missing.
+        incomplete = [day for day in days if day < case.period.today and self.comparison.worst_lag(day) < -0.3]
+        if incomplete and case.complaint and not self.is_incremental:
+            yield replace(self._suspect(incomplete, by_rows=by_rows), kind=Kind.NOT_REBUILT, strength=Strength.ODD)
+
+    def undated_suspects(self) -> Iterator[Suspect]:
+        row_drift = self.comparison.row_drift.get(UNDATED, 0.0)
+        is_far_off = any(abs(drift.get(UNDATED, 0.0)) > LARGE_DRIFT for drift in self.comparison.drifts)
+        suspect = self._suspect([], by_rows=row_drift != 0)
+        if self.is_incremental:
+            is_clear = row_drift > MIN_INCREMENTAL_DRIFT
+            weaker = replace(suspect, strength=Strength.ODD, least_effect=0.1)
+        else:
+            is_clear = row_drift > 0.002 or is_far_off
+            weaker = replace(suspect, strength=Strength.LIKELY, least_effect=MIN_INCREMENTAL_DRIFT)
+        if self.is_overdue or is_clear:
+            yield suspect
+        elif self.is_overdue is None or is_far_off:
+            yield weaker
+
+    def _suspect(self, days: list[int], *, by_rows: bool) -> Suspect:
+        """`by_rows` if the row count gave it away, and not only the values."""
+        comparison = self.comparison
+        step = comparison.step
+        stored, computed = self._row_totals(days)
+        is_far_off = by_rows and bool(days) and abs(stored - computed) > 0.15 * max(stored, computed)
+        return Suspect(
+            asset=step.asset,
+            kind=self._kind(days),
+            days=days,
+            finding=Finding(
+                summary=self._summary(days, by_rows=by_rows),
+                days=tuple(map(iso_day, days)),
+                rows=round(abs(stored - computed)) or None,
+                rows_sql=comparison.sql,
+                advice=self._advice(days),
+            ),
+            observed=rows_counted(stored) if stored != computed else "other values",
+            expected=f"{rows_counted(computed)}, as its SQL gives",
+            reproduce=comparison.sql,
+            strength=Strength.PLAIN if self.is_overdue or is_far_off else Strength.LIKELY,
+            undo=Undo(Variant(stored=frozenset({step})), is_exact=True, is_reversed=True),
+            last_good=self.builds[-1] if self.is_overdue else None,
+        )
+
+    def _row_totals(self, days: list[int]) -> tuple[float, float]:
+        """The stored rows and the computed rows on these days, or in the whole table."""
+        buckets = days or [UNDATED]
+        stored = sum(self.comparison.stored_rows.get(day, 0) for day in buckets)
+        computed = sum(self.comparison.computed_rows.get(day, 0) for day in buckets)
+        return stored, computed
+
+    def _newest_day_if_behind(self, days: list[int]) -> int | None:
+        """The table's newest day, if the table ends before the last of these days."""
+        stored_days = real_days(self.comparison.stored_rows)
+        return stored_days[-1] if days and stored_days and stored_days[-1] < days[-1] else None
+
+    def _was_left_out_of_job(self, days: list[int]) -> bool:
+        if self.is_overdue:
+            return True
+        if self.is_overdue is None and self._newest_day_if_behind(days) is not None:
+            return True
+        stored, computed = self._row_totals(days)
+        return not self.is_incremental and not days and stored <= computed
+
+    def _kind(self, days: list[int]) -> Kind:
+        stored, computed = self._row_totals(days)
+        if stored == computed or self._was_left_out_of_job(days):
+            return Kind.NOT_REBUILT
+        return Kind.DUPLICATES if stored > computed else Kind.MISSING_ROWS
+
+    def _summary(self, days: list[int], *, by_rows: bool) -> str:
+        name = table_name(self.comparison.step.asset)
+        stored, computed = self._row_totals(days)
+        when = f"For {spoken_days(days)}, " if days else ""
+        if by_rows and stored != computed:
+            summary = f"{when}{name} has {rows_counted(stored)}, and its SQL gives {computed:,.0f}."
+        else:
+            summary = f"{when}{name} holds other values than its SQL gives."
+        if self.is_overdue:
+            last_build = self.builds[-1]
+            return f"{summary} It was last built {span(self.case.period.at - last_build)} ago, at {spoken(last_build)}."
+        newest = self._newest_day_if_behind(days)
+        return summary if newest is None else f"{summary} Its newest rows are of {spoken_day(newest)}."
+
+    def _advice(self, days: list[int]) -> str:
+        name = table_name(self.comparison.step.asset)
+        if self._was_left_out_of_job(days):
+            return f"Find out why the job leaves {name} out. Build it, and then what reads it."
+        how = "with a full refresh" if self.is_incremental else "in full"
+        return f"Rebuild {name} {how}, and then what reads it."
 
 
-def _is_pending(
-    case: Case, comparison: Comparison, day: int, all_figures: Sequence[Figures], overdue: bool | None
-) -> bool:
-    """Its inputs may have been loaded since a build that was on time."""
-    age = case.period.today - day
-    if comparison.drift(0).get(day, 0.0) > 0.2:
-        return False
-    # A table of totals has its rows for the day as soon as the first sale is in.
-    lag = min(comparison.drift(figure).get(day, 0.0) for figure in range(len(comparison.stored)))
-    if age <= 0:
+def _median_and_spread(drift: Series) -> tuple[float, float]:
+    values = [drift[day] for day in real_days(drift)] or [0.0]
+    usual = median(values)
+    return usual, MAD * median(abs(value - usual) for value in values)
+
+
+def _is_still_loading(figures: Figures, day: int) -> bool:
+    if figures.arrivals and figures.arrived(day - 1) < 0.995:
         return True
-    if lag > -0.5:
-        is_settling = any(
-            (figures.arrivals and figures.arrived(day - 1) < 0.995) or figures.arrived(day) < 0.995
-            for figures in all_figures
-        )
-        return age == 1 or (is_settling and lag > -0.3)
-    if age > 1:
-        return False
-    builds = case.builds.get(comparison.step.asset, ())
-    if overdue is False and builds:
-        inputs = [case.builds.get(urn, ()) for urn in case.pipeline.above(comparison.step.asset)[1:]]
-        return builds[-1] < case.period.today * DAY or any(theirs and theirs[-1] > builds[-1] for theirs in inputs)
-    return case.period.at % DAY < BUILT_BY
+    return figures.arrived(day) < 0.995
 
 
-def _undated(case: Case, comparison: Comparison, is_incremental: bool, overdue: bool | None) -> Iterator[Suspect]:
-    rows = comparison.drift(0).get(UNDATED, 0.0)
-    worst = max(abs(comparison.drift(figure).get(UNDATED, 0.0)) for figure in range(len(comparison.stored)))
-    if (
-        overdue
-        or (rows > 0.002 if not is_incremental else rows > LEAST_DRIFT)
-        or (worst > LARGE_DRIFT and not is_incremental)
-    ):
-        yield _suspect(case, comparison, [], is_incremental, overdue, by_rows=rows != 0)
-    elif overdue is None or worst > LARGE_DRIFT:
-        suspect = _suspect(case, comparison, [], is_incremental, overdue, by_rows=rows != 0)
-        yield replace(
-            suspect,
-            strength=Strength.ODD if is_incremental else Strength.LIKELY,
-            least_effect=0.1 if is_incremental else LEAST_DRIFT,
-        )
-
-
-def _suspect(
-    case: Case, comparison: Comparison, days: list[int], is_incremental: bool, overdue: bool | None, *, by_rows: bool
-) -> Suspect:
-    step = comparison.step
-    name = table_name(step.asset)
-    stored, computed = (
-        sum(series[0].get(day, 0) for day in days or [UNDATED]) for series in (comparison.stored, comparison.computed)
-    )
-    newest = max(real_days(comparison.stored[0]), default=None)
-    is_behind = bool(days) and newest is not None and newest < days[-1]
-    when = f"For {spoken_days(days)}, " if days else ""
-    if by_rows and stored != computed:
-        summary = f"{when}{name} has {rows_counted(stored)}, and its SQL gives {computed:,.0f}."
-    else:
-        summary = f"{when}{name} holds other values than its SQL gives."
-    refresh = "with a full refresh" if is_incremental else "in full"
-    advice = f"Rebuild {name} {refresh}, and then what reads it."
-    builds = case.builds.get(step.asset, ())
-    kind = Kind.DUPLICATES if stored > computed else Kind.MISSING_ROWS if stored < computed else Kind.NOT_REBUILT
-    if overdue or (is_behind and overdue is None) or (not is_incremental and not days and stored <= computed):
-        kind = Kind.NOT_REBUILT
-        advice = f"Find out why the job leaves {name} out. Build it, and then what reads it."
-    if overdue:
-        summary += f" It was last built {span(case.period.at - builds[-1])} ago, at {spoken(builds[-1])}."
-    elif is_behind and newest is not None:
-        summary += f" Its newest rows are of {spoken_day(newest)}."
-    is_plain = bool(overdue) or (by_rows and bool(days) and abs(stored - computed) > 0.15 * max(stored, computed))
-    return Suspect(
-        asset=step.asset,
-        kind=kind,
-        days=days,
-        finding=Finding(
-            summary=summary,
-            days=tuple(map(iso_day, days)),
-            rows=round(abs(stored - computed)) or None,
-            rows_sql=comparison.sql,
-            advice=advice,
-        ),
-        observed=rows_counted(stored) if stored != computed else "other values",
-        expected=f"{rows_counted(computed)}, as its SQL gives",
-        reproduce=comparison.sql,
-        strength=Strength.PLAIN if is_plain else Strength.LIKELY,
-        undo=Undo(Variant(stored=frozenset({step})), is_exact=True, is_reversed=True),
-        last_good=builds[-1] if overdue else None,
-    )
-
-
-def rewritten_history(comparison: Comparison) -> str:
-    """Says so if an incremental model's old days differ from its SQL, and its new days do not."""
-    for figure in range(len(comparison.stored)):
-        drift = comparison.drift(figure)
+def describe_rewritten_history(comparison: Comparison) -> str:
+    """Empty unless an incremental model's old days differ from its SQL, and its new days do not."""
+    for drift in comparison.drifts:
         days = real_days(drift)
         differing = [day for day in days if abs(drift[day]) > LARGE_DRIFT / 4]
         if len(differing) < 0.5 * len(days) or len(days) < 10:
             continue
         usual = median(drift[day] for day in differing)
-        after = [day for day in days if day > differing[-1]]
-        # Rows that change as they age draw away from the table day by day, and make no step.
+        has_agreeing_days_after = days[-1] > differing[-1]
+        # Rows that change as they age drift gradually. A change of SQL or of an input makes a step.
         is_step = median(drift[day] for day in differing[-2:]) / usual > 0.6
-        if abs(usual) >= LARGE_DRIFT and after and is_step:
+        if abs(usual) >= LARGE_DRIFT and has_agreeing_days_after and is_step:
             name = short_name(comparison.step.asset)
             return (
                 f"the rows that {name} stored up to {spoken_day(differing[-1])} differ by {percent(abs(usual))} "

@@ -1,7 +1,7 @@
-"""Whether a repair is complete, by the tallies that showed the fault.
+"""Checks that a repair is complete, by running the tallies that showed the fault again.
 
-The burden of proof is the reverse of a diagnosis's. A fault is blamed when it is beyond chance. It is gone only when
-what is left is within chance, and is also far less than half of it.
+The burden of proof is the reverse of a diagnosis's. A diagnosis blames a fault when chance cannot explain it. Here a
+fault counts as gone only when chance explains what is left, and that is also far less than half of the fault.
 """
 
 from collections.abc import Collection, Container, Sequence
@@ -11,124 +11,141 @@ from statistics import fmean, median
 
 from lineage.core.times import DAY, LATEST
 from lineage.investigation.asking import Ask, Rows, number
-from lineage.investigation.counts import LOADED, Counts, expected_rows
+from lineage.investigation.counts import Counts, Expectation, expected_rows
 from lineage.investigation.days import FUTURE, OLD, Series, day_named, real_days, spoken_days
 from lineage.investigation.period import AHEAD, bucket_of
 from lineage.investigation.result import Tally
 from lineage.investigation.wording import amount, rows_counted
 
-# In standard deviations: what chance may leave on all the bad days together, on one day, and on one that is as it was.
-CHANCE = 2.6
-CHANCE_OF_A_DAY = 3.5
-CHANCE_OF_AN_UNTOUCHED_DAY = 2.0
-# What is left must be this far below half of the fault.
-FROM_HALF = 2.5
+# How many standard deviations chance may leave: on all the bad days together, on one day, and on a day whose count
+# has not changed since the diagnosis.
+MAX_SIGMAS_IN_TOTAL = 2.6
+MAX_SIGMAS_PER_DAY = 3.5
+MAX_SIGMAS_PER_UNCHANGED_DAY = 2.0
+# What is left must be this many standard deviations below half of the fault.
+MIN_SIGMAS_BELOW_HALF = 2.5
 EVERY_DAY = range(LATEST // DAY)
-# Of the fault's rows, the share that may be of another origin, on other days.
+# Bad rows on other days may have another cause. This share of the fault's rows is tolerated there.
 STRAY_SHARE = 0.01
-# Chance leaves a day that should have this many rows without any about once in fifty times.
-FEWEST_DUE = 4
-# Of a day's rows, this share may be deleted for other reasons, as when a customer asks for that.
+# A day that should have this many rows is empty by chance about once in fifty times.
+MIN_EXPECTED_ROWS = 4
+# This share of a day's rows may be deleted for other reasons, such as a customer's request.
 DELETED_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Recount:
     tally: Tally
-    # A sentence. It says what is left, unless `is_gone`.
+    # A sentence. Unless `is_gone`, it says what is left.
     summary: str
     is_gone: bool
-    # The days on which it would show any row that is still lost.
+    # The days that it proves complete, because it would have counted any row that is still missing.
     whole_days: Container[int] = ()
     is_counted: bool = True
 
 
 @dataclass
 class Leftover:
-    """By day: how far the count is from what is expected, towards the fault; how far it was; and what chance gives."""
+    """How much of a fault is left on each day."""
 
+    # The distance from the expected count, in the fault's direction: now, and at the time of the diagnosis.
     left: Series = field(default_factory=dict)
     fault: Series = field(default_factory=dict)
+    # The variance that chance gives the count.
     variance: Series = field(default_factory=dict)
-    # Of a loss: the rows that there should be.
-    due: Series = field(default_factory=dict)
-    # The part of a day's variance that is the expectation's own error, which does not shrink as days are added.
+    # Only for missing rows: how many there should be.
+    expected: Series = field(default_factory=dict)
+    # The part of a day's variance that is the estimate's own error, which does not shrink as days are added.
     shared_error: float = 0.1
 
-    def days(self, untouched: Collection[int], whole_days: Container[int] = ()) -> list[int]:
-        """Those on which some of the fault seems to be left. `untouched` ones are just as they were with it."""
-        counted = [day for day in self.left if day in whole_days]
-        # On these, only a gross shortfall says anything: the rows that showed the loss may have been deleted too.
-        single = [day for day in counted if self.left[day] > self.fault.get(day, inf) / 2 > self._chance([day])]
-        judged = [day for day in self.left if day not in counted]
-        single += [day for day in judged if self._stands_out(day, day in untouched)]
-        bad = [day for day in judged if day in self.fault]
-        # A reload that is known to be whole on most days is not doubted for a few that are a little quiet.
-        if single or len(bad) < max(len(counted) / 2, 1):
-            return sorted(single)
-        fault = sum(self.fault[day] for day in bad)
-        chance = self._chance(bad)
-        # Fewer rows stray less.
-        due = sum(self.due.get(day, 0) for day in bad)
-        chance_of_half = chance * sqrt(1 - min(fault / due, 1) / 2) if due else chance
-        allowed = min(CHANCE * chance, max(fault / 2 - FROM_HALF * chance_of_half, fault / 10))
-        return bad if sum(self.left[day] for day in bad) > max(allowed, STRAY_SHARE * fault) else []
+    def unrepaired_days(self, unchanged: Collection[int], whole_days: Container[int] = ()) -> list[int]:
+        """`unchanged` days have the same count as at the diagnosis. Another tally proved the `whole_days` complete."""
+        outliers = []
+        unproven = []
+        for day in self.left:
+            if day in whole_days:
+                is_outlier = self._is_mostly_left(day)
+            else:
+                is_outlier = self._stands_out(day, day in unchanged)
+                unproven.append(day)
+            if is_outlier:
+                outliers.append(day)
+        bad_days = [day for day in unproven if day in self.fault]
+        proven_count = len(self.left) - len(unproven)
+        # A reload that is proven complete on most days is not doubted because a few others are a little quiet.
+        if outliers or len(bad_days) < max(proven_count / 2, 1):
+            return sorted(outliers)
+        return bad_days if self._is_too_much_in_total(bad_days) else []
 
-    def _chance(self, days: Sequence[int]) -> float:
-        return sqrt(sum(self.variance[day] for day in days) * (1 + self.shared_error * (len(days) - 1)))
+    def _is_mostly_left(self, day: int) -> bool:
+        """A gross shortfall overrules a proof, since the rows that showed the loss may have been deleted too."""
+        return self.left[day] > self.fault.get(day, inf) / 2 > self._deviation([day])
 
-    def _stands_out(self, day: int, is_untouched: bool) -> bool:
+    def _stands_out(self, day: int, is_unchanged: bool) -> bool:
         usual_fault = median(self.fault.values() or [0.0])
-        bound = CHANCE_OF_A_DAY
-        if is_untouched:
+        sigmas = MAX_SIGMAS_PER_DAY
+        if is_unchanged:
             # A day at the edge of the fault may have been blamed by chance, but not one that looks like the rest.
-            bound = 1.0 if self.left[day] >= usual_fault / 2 else CHANCE_OF_AN_UNTOUCHED_DAY
-        return self.left[day] > max(bound * self._chance([day]), self.fault.get(day, usual_fault) / 10)
+            sigmas = 1.0 if self.left[day] >= usual_fault / 2 else MAX_SIGMAS_PER_UNCHANGED_DAY
+        return self.left[day] > max(sigmas * self._deviation([day]), self.fault.get(day, usual_fault) / 10)
+
+    def _is_too_much_in_total(self, days: Sequence[int]) -> bool:
+        fault = sum(self.fault[day] for day in days)
+        deviation = self._deviation(days)
+        expected = sum(self.expected.get(day, 0) for day in days)
+        # A half-repaired table has fewer rows, so its count varies less.
+        deviation_at_half = deviation * sqrt(1 - min(fault / expected, 1) / 2) if expected else deviation
+        clearly_below_half = max(fault / 2 - MIN_SIGMAS_BELOW_HALF * deviation_at_half, fault / 10)
+        allowed = min(MAX_SIGMAS_IN_TOTAL * deviation, clearly_below_half)
+        return sum(self.left[day] for day in days) > max(allowed, STRAY_SHARE * fault)
+
+    def _deviation(self, days: Sequence[int]) -> float:
+        """The standard deviation of these days' total."""
+        return sqrt(sum(self.variance[day] for day in days) * (1 + self.shared_error * (len(days) - 1)))
 
 
 def recount(
     tallies: Sequence[Tally], ask: Ask, *, diagnosed_at: int, at: int, holidays: Container[int]
 ) -> list[Recount]:
-    found: list[Recount] = []
-    # What counts lost rows exactly comes first, and saves guessing at the same days.
-    for place, tally in enumerate(sorted(tallies, key=lambda tally: not tally.counts_losses)):
-        answer = ask(f"tally {place}", tally.sql)
+    recounts: list[Recount] = []
+    # Tallies that count lost rows exactly go first, so that the others need not estimate the same days.
+    for index, tally in enumerate(sorted(tallies, key=lambda tally: not tally.counts_losses)):
+        answer = ask(f"tally {index}", tally.sql)
         if answer.failure:
             summary = f"Its {tally.what} could not be counted: {answer.failure}"
-            found.append(Recount(tally, summary, is_gone=False, is_counted=False))
+            recounts.append(Recount(tally, summary, is_gone=False, is_counted=False))
         elif tally.shows == "one figure":
-            found.append(_of_one_figure(tally, number(answer.rows[0][0])))
+            recounts.append(_check_figure(tally, number(answer.rows[0][0])))
         else:
-            counts = _counts(tally, answer.rows, diagnosed_at, at, holidays)
-            found.append(_of_days(counts, found))
-    return found
+            counts = _read_counts(tally, answer.rows, diagnosed_at, at, holidays)
+            recounts.append(_check_days(counts, recounts))
+    return recounts
 
 
-def _counts(tally: Tally, rows: Rows, diagnosed_at: int, at: int, holidays: Container[int]) -> Counts:
+def _read_counts(tally: Tally, rows: Rows, diagnosed_at: int, at: int, holidays: Container[int]) -> Counts:
     return Counts(
         tally,
         hits={bucket_of(day): number(hits) for day, hits, _ in rows},
         totals={bucket_of(day): number(total) for day, _, total in rows},
         before={bucket_of(day or None): hits for day, hits in tally.before.items()},
-        diagnosed=diagnosed_at // DAY,
+        diagnosis_day=diagnosed_at // DAY,
         today=diagnosed_at // DAY + (at - diagnosed_at) // DAY,
         holidays=holidays,
     )
 
 
-def _of_days(counts: Counts, earlier: Sequence[Recount]) -> Recount:
+def _check_days(counts: Counts, earlier: Sequence[Recount]) -> Recount:
     if counts.tally.shows == "future rows":
-        ahead = sum(hits for day, hits in counts.hits.items() if day == FUTURE or day > counts.today + AHEAD + 1)
-        return _of_one_figure(counts.tally, ahead)
+        return _check_future_rows(counts)
     if counts.tally.shows == "kept rows":
-        return _of_kept_rows(counts)
+        return _check_kept_rows(counts)
     if counts.tally.shows == "bad rows":
-        return _of_bad_rows(counts)
+        return _check_bad_rows(counts)
     whole_days = [day for day in counts.suspect_days if any(day in other.whole_days for other in earlier)]
-    return _of_row_counts(counts, whole_days)
+    return _check_row_counts(counts, whole_days)
 
 
-def _of_one_figure(tally: Tally, figure: float) -> Recount:
+def _check_figure(tally: Tally, figure: float) -> Recount:
     fault = tally.before.get("", tally.usual) - tally.usual
     is_gone = (figure - tally.usual) / (fault or 1) <= tally.leeway
     expected = f"about {amount(tally.usual)}" if tally.usual else "none"
@@ -136,21 +153,23 @@ def _of_one_figure(tally: Tally, figure: float) -> Recount:
     return Recount(tally, summary, is_gone, EVERY_DAY if is_gone and tally.counts_losses else ())
 
 
-def _of_kept_rows(counts: Counts) -> Recount:
-    """A repair may delete too much: the bad rows in place of correcting them, both copies, or the older history."""
+def _check_future_rows(counts: Counts) -> Recount:
+    last_plausible_day = counts.today + AHEAD + 1
+    rows = sum(hits for day, hits in counts.hits.items() if day == FUTURE or day > last_plausible_day)
+    return _check_figure(counts.tally, rows)
+
+
+def _check_kept_rows(counts: Counts) -> Recount:
+    """A repair may delete too much: the bad rows instead of correcting them, both copies, or the older history."""
     bad_days = set(map(day_named, counts.tally.bad_days))
-    # A table may keep only so many days.
-    oldest = min(real_days(counts.before), default=0)
-    expired = range(oldest, oldest + 1 + counts.today - counts.diagnosed) if counts.today > counts.diagnosed else ()
+    expired = _days_past_retention(counts)
     lost = {}
     for day, rows in counts.before.items():
-        may_go = 0 if day in bad_days else DELETED_SHARE * rows + (day >= 0)
-        if day >= 0 and not bad_days:
-            may_go += sum(max(counts.hits.get(near, 0) - counts.before.get(near, 0), 0) for near in (day - 1, day + 1))
-        if day == OLD:
-            may_go += len(expired) * median(counts.before.values())
-        if rows - counts.hits.get(day, 0) > may_go and (day not in expired or OLD in counts.before):
-            lost[day] = rows - counts.hits.get(day, 0)
+        if day in expired and OLD not in counts.before:
+            continue
+        missing = rows - counts.hits.get(day, 0)
+        if missing > _allowed_loss(counts, day, bad_days, len(expired)):
+            lost[day] = missing
     if not lost:
         return Recount(counts.tally, "It still has the rows that it had.", is_gone=True)
     when = f" for {spoken_days(lost)}" if min(lost) >= 0 else ""
@@ -158,32 +177,42 @@ def _of_kept_rows(counts: Counts) -> Recount:
     return Recount(counts.tally, summary, is_gone=False)
 
 
-def _of_bad_rows(counts: Counts) -> Recount:
-    tally = counts.tally
-    suspect_days = counts.suspect_days
-    days = [day for day in real_days(counts.totals) if counts.loaded(day, tally.loaded) >= LOADED]
-    sound = [day for day in days if day < suspect_days.start and counts.totals[day] > 0]
-    # A fault may have been too faint to see on its first days.
-    faint = _last_run_with_hits(counts.hits, sound)
-    if not any(counts.hits[day] for day in sound if day not in faint):
-        later = [day for day in days if day in faint or day >= suspect_days.start]
-        left = _where_none_are_usual(counts, later)
-        whole_days = later if tally.counts_losses else []
-        expected = 0.0
-    else:
-        share = sum(counts.hits[day] for day in sound) / sum(counts.totals[day] for day in sound)
-        judged = [day for day in days if day in suspect_days]
-        left = _beyond_the_share(counts, share, sound, judged).days(_untouched(counts))
-        whole_days = []
-        expected = share * sum(counts.totals[day] for day in left or judged)
-    if tally.telling_share:
-        young = [day for day in real_days(counts.totals) if day not in days and day in suspect_days]
-        left += [day for day in young if counts.hits[day] > max(tally.telling_share * counts.totals[day], 2)]
-    return _worded(counts, left, expected, whole_days)
+def _days_past_retention(counts: Counts) -> range:
+    """The oldest days, which a table that keeps a fixed number of days may have dropped since the diagnosis."""
+    days_passed = counts.today - counts.diagnosis_day
+    if days_passed <= 0:
+        return range(0)
+    oldest = min(real_days(counts.before), default=0)
+    return range(oldest, oldest + 1 + days_passed)
+
+
+def _allowed_loss(counts: Counts, day: int, bad_days: Collection[int], expired_days: int) -> float:
+    if day in bad_days:
+        return 0
+    allowed = DELETED_SHARE * counts.before[day]
+    if day == OLD:
+        allowed += expired_days * median(counts.before.values())
+    elif day >= 0:
+        allowed += 1
+        if not bad_days:
+            # Repaired rows may have moved to a neighbouring day.
+            allowed += sum(max(counts.hits.get(near, 0) - counts.before.get(near, 0), 0) for near in (day - 1, day + 1))
+    return allowed
+
+
+def _check_bad_rows(counts: Counts) -> Recount:
+    first_suspect_day = counts.suspect_days.start
+    loaded_days = [day for day in real_days(counts.totals) if counts.is_loaded(day)]
+    good_days = [day for day in loaded_days if day < first_suspect_day and counts.totals[day] > 0]
+    # The fault may have been too small to notice on its first days.
+    faint_days = _last_run_with_hits(counts.hits, good_days)
+    if any(counts.hits[day] for day in good_days if day not in faint_days):
+        return _check_against_usual_share(counts, loaded_days, good_days)
+    return _check_against_zero(counts, loaded_days, faint_days)
 
 
 def _last_run_with_hits(hits: Series, days: Sequence[int]) -> list[int]:
-    """Empty if it is more than a third of the days, and so is usual."""
+    """The newest days that all have hits. Empty if those are over a third of the days, since hits are then usual."""
     run: list[int] = []
     for day in reversed(days):
         if not hits[day]:
@@ -192,75 +221,109 @@ def _last_run_with_hits(hits: Series, days: Sequence[int]) -> list[int]:
     return run if len(run) <= len(days) / 3 else []
 
 
-def _where_none_are_usual(counts: Counts, days: Sequence[int]) -> list[int]:
-    left = [day for day in days if counts.hits[day] > 0]
-    are_strays = sum(counts.hits[day] for day in left) <= STRAY_SHARE * sum(counts.before.values())
-    return [] if are_strays and not any(day in counts.suspect_days for day in left) else left
+def _check_against_zero(counts: Counts, loaded_days: Sequence[int], faint_days: Collection[int]) -> Recount:
+    """For bad rows that the table never had before the fault."""
+    suspect_days = counts.suspect_days
+    days = [day for day in loaded_days if day in faint_days or day >= suspect_days.start]
+    unrepaired = [day for day in days if counts.hits[day] > 0]
+    are_few = sum(counts.hits[day] for day in unrepaired) <= STRAY_SHARE * sum(counts.before.values())
+    if are_few and set(unrepaired).isdisjoint(suspect_days):
+        unrepaired = []
+    unrepaired += _bad_days_still_loading(counts)
+    return _summarize(counts, unrepaired, expected=0.0, whole_days=days if counts.tally.counts_losses else [])
 
 
-def _beyond_the_share(counts: Counts, share: float, sound: Sequence[int], judged: Sequence[int]) -> Leftover:
-    of_a_row = max(share * (1 - share), 0.001)
-    strays = [(counts.hits[day] - share * counts.totals[day]) ** 2 / counts.totals[day] for day in sound]
-    of_a_row = max(of_a_row, fmean(strays))
+def _check_against_usual_share(counts: Counts, loaded_days: Sequence[int], good_days: Sequence[int]) -> Recount:
+    """For bad rows that the table has always had a few of."""
+    share = sum(counts.hits[day] for day in good_days) / sum(counts.totals[day] for day in good_days)
+    errors = [(counts.hits[day] - share * counts.totals[day]) ** 2 / counts.totals[day] for day in good_days]
+    variance_per_row = max(share * (1 - share), 0.001, fmean(errors))
+    days = [day for day in loaded_days if day in counts.suspect_days]
+    leftover = _leftover_above_share(counts, days, share, variance_per_row)
+    unrepaired = leftover.unrepaired_days(_unchanged_days(counts))
+    expected = share * sum(counts.totals[day] for day in unrepaired or days)
+    return _summarize(counts, unrepaired + _bad_days_still_loading(counts), expected, whole_days=[])
+
+
+def _leftover_above_share(counts: Counts, days: Sequence[int], share: float, variance_per_row: float) -> Leftover:
     leftover = Leftover()
-    for day in judged:
+    for day in days:
         expected = share * counts.totals[day]
         leftover.left[day] = counts.hits[day] - expected
-        # A few rows of a rare kind are far likelier than the normal curve says.
-        leftover.variance[day] = of_a_row * max(counts.totals[day], 0) + 0.3
+        # The constant allows for a few rows of a rare kind, which are far likelier than the normal curve says.
+        leftover.variance[day] = variance_per_row * max(counts.totals[day], 0) + 0.3
         if day in counts.before:
             leftover.fault[day] = max(counts.before[day] - expected, 0.0)
     return leftover
 
 
-def _of_row_counts(counts: Counts, whole_days: Collection[int]) -> Recount:
+def _bad_days_still_loading(counts: Counts) -> list[int]:
+    """Days that are not fully loaded, and already have so many bad rows that the fault must still be there."""
+    share = counts.tally.telling_share
+    if not share:
+        return []
+    loading = [day for day in real_days(counts.totals) if not counts.is_loaded(day) and day in counts.suspect_days]
+    return [day for day in loading if counts.hits[day] > max(share * counts.totals[day], 2)]
+
+
+def _check_row_counts(counts: Counts, whole_days: Collection[int]) -> Recount:
+    """For days that had too few rows, or too many."""
     tally = counts.tally
     expectation = expected_rows(counts)
     if expectation is None:
-        return Recount(
-            tally,
-            f"It has too few sound days to tell how many {tally.what} are usual.",
-            is_gone=False,
-            is_counted=False,
-        )
-    sign = -1 if tally.shows == "too few" else 1
-    due = {day: rows * counts.loaded(day, tally.loaded) for day, rows in expectation.rows.items()}
-    leftover = Leftover(due=due if sign < 0 else {}, shared_error=expectation.shared_error)
-    for day, rows in due.items():
-        loaded = counts.loaded(day, tally.loaded)
+        summary = f"It has too few sound days to tell how many {tally.what} are usual."
+        return Recount(tally, summary, is_gone=False, is_counted=False)
+    expected = {day: rows * counts.loaded_share(day, tally.loaded) for day, rows in expectation.rows.items()}
+    leftover = _leftover_in_row_counts(counts, expected, expectation)
+    unrepaired = leftover.unrepaired_days(_unchanged_days(counts), whole_days)
+    if not unrepaired and tally.shows == "too few":
+        if tally.is_of_a_segment:
+            expected = _expected_rows_of_segment(counts)
+        unrepaired = _empty_days(counts, expected)
+    expected_total = sum(expected.get(day, 0) for day in unrepaired or counts.before)
+    return _summarize(counts, unrepaired, expected_total, whole_days=())
+
+
+def _leftover_in_row_counts(counts: Counts, expected: Series, expectation: Expectation) -> Leftover:
+    sign = -1 if counts.tally.shows == "too few" else 1
+    leftover = Leftover(expected=expected if sign < 0 else {}, shared_error=expectation.shared_error)
+    for day, rows in expected.items():
+        loaded = counts.loaded_share(day, counts.tally.loaded)
         if loaded < 0.2 or (day in counts.holidays and day not in counts.before):
             continue
         leftover.left[day] = sign * (counts.hits.get(day, 0) - rows)
-        leftover.variance[day] = expectation.variance_of_a_row * rows + (0.3 * rows * (1 - loaded)) ** 2
+        leftover.variance[day] = expectation.variance_per_row * rows + (0.3 * rows * (1 - loaded)) ** 2
         if day in counts.before:
             leftover.fault[day] = max(sign * (counts.before[day] - rows), 0.0)
-    left = leftover.days(_untouched(counts), whole_days)
-    if not left and tally.shows == "too few":
-        due = _due_beside_the_others(counts) if tally.is_of_a_segment else due
-        later = [day for day in due if day >= min(counts.before) and day not in counts.holidays]
-        left = [day for day in later if due[day] >= FEWEST_DUE and not counts.hits.get(day)]
-    return _worded(counts, left, sum(due.get(day, 0) for day in left or counts.before), ())
+    return leftover
 
 
-def _due_beside_the_others(counts: Counts) -> Series:
-    """A segment's rows come with the table's others, so those say how many it should have even on the newest day."""
-    sound = [day for day in real_days(counts.totals) if day < counts.suspect_days.start]
-    due = {}
+def _expected_rows_of_segment(counts: Counts) -> Series:
+    """A segment is loaded with the table's other rows, so those give its expected count even on the newest day."""
+    good_days = [day for day in real_days(counts.totals) if day < counts.suspect_days.start]
+    expected = {}
     for day in counts.suspect_days:
-        # A segment may have none on some weekdays.
-        alike = [other for other in sound if (other - day) % 7 == 0]
-        others = sum(counts.totals[other] for other in alike)
-        due[day] = counts.totals.get(day, 0) * sum(counts.hits[other] for other in alike) / max(others, 1)
-    return due
+        # A segment may have no rows on some weekdays.
+        same_weekday = [other for other in good_days if (other - day) % 7 == 0]
+        segment_rows = sum(counts.hits[other] for other in same_weekday)
+        other_rows = sum(counts.totals[other] for other in same_weekday)
+        expected[day] = counts.totals.get(day, 0) * segment_rows / max(other_rows, 1)
+    return expected
 
 
-def _untouched(counts: Counts) -> list[int]:
+def _empty_days(counts: Counts, expected: Series) -> list[int]:
+    """The days since the fault began that should have rows, and have none."""
+    days = [day for day in expected if day >= min(counts.before) and day not in counts.holidays]
+    return [day for day in days if expected[day] >= MIN_EXPECTED_ROWS and not counts.hits.get(day)]
+
+
+def _unchanged_days(counts: Counts) -> list[int]:
     return [day for day, hits in counts.before.items() if counts.hits.get(day, 0) == hits]
 
 
-def _worded(counts: Counts, left: Sequence[int], expected: float, whole_days: Container[int]) -> Recount:
-    days = left or sorted(counts.before)
-    seen = sum(counts.hits.get(day, 0) for day in days)
-    summary = f"Its {counts.tally.what} for {spoken_days(days)}: {seen:,.0f} now, and "
+def _summarize(counts: Counts, unrepaired: Sequence[int], expected: float, whole_days: Container[int]) -> Recount:
+    days = unrepaired or sorted(counts.before)
+    rows_now = sum(counts.hits.get(day, 0) for day in days)
+    summary = f"Its {counts.tally.what} for {spoken_days(days)}: {rows_now:,.0f} now, and "
     summary += f"about {expected:,.0f} expected." if expected else "none expected."
-    return Recount(counts.tally, summary, is_gone=not left, whole_days=() if left else whole_days)
+    return Recount(counts.tally, summary, is_gone=not unrepaired, whole_days=() if unrepaired else whole_days)

@@ -11,23 +11,23 @@ class Tally(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Such as "rows in which amount is null".
     what: str
     shows: Literal["bad rows", "too few", "too many", "kept rows", "future rows", "one figure"]
-    # Gives one figure; or for each day the count, and the rows that it is judged by.
+    # Gives one figure, or one row for each day: the day, the count, and the rows that the count is compared with.
     sql: str
-    # The count with the fault, by UTC day. One that has no days is under "".
+    # The count at the time of the diagnosis, by UTC day. A count without days is under "".
     before: dict[str, float]
-    # Of one that has no days: what it should be, and the share of the fault that may seem to be left.
+    # For a count without days: what it should be, and the share of the fault that may remain.
     usual: float = 0.0
     leeway: float = 0.0
-    # Of kept rows: the days that may not lose a single one.
+    # For kept rows: the days that may not lose a single row.
     bad_days: tuple[str, ...] = ()
-    # By a day's age, the share of its rows that is usually loaded by then; and the same for those it is judged by.
+    # By a day's age, the share of its rows that is usually loaded by then, and the same for the rows compared with.
     loaded: tuple[float, ...] = ()
     witness_loaded: tuple[float, ...] = ()
-    # Of bad rows: the share that shows the fault even on a day that is still loading.
+    # For bad rows: the share that shows the fault even on a day that is still loading.
     telling_share: float = 0.0
-    # Its rows are mixed with the table's others all day, and so are loaded with them.
+    # It counts one segment, whose rows are loaded together with the table's other rows.
     is_of_a_segment: bool = False
-    # Each lost row adds to it, so a day on which it is zero is whole.
+    # Each lost row adds to the count, so a day on which it is zero is complete.
     counts_losses: bool = False
 
 
@@ -57,7 +57,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     # Of `sql_change`: the edit's place in the asset's Definition in the snapshot, and its commit if known.
     edit: int | None = None
     commit: str | None = None
-    # Of a fault in a source.
+    # For a fault in a source: the counts with which a recall checks the repair.
     tallies: tuple[Tally, ...] = ()
 
 

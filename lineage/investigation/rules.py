@@ -8,8 +8,13 @@ from lineage.investigation.steps import Step, Use
 from lineage.sql.dialects import Dialect
 
 
+def rule_label(rule: Rule) -> str:
+    """Such as `unique(order_id)`."""
+    return f"{rule.type}({', '.join(rule.columns)})"
+
+
 def failing_rows(dialect: Dialect, step: Step, rule: Rule) -> str:
-    """An aggregate. Empty for a rule that needs another table."""
+    """An aggregate that counts the failing rows. Empty for a rule that needs another table."""
     names = [dialect.name_of(column) for column in rule.columns]
     if rule.type == "unique":
         parts = (f"COALESCE({dialect.as_text.format(name)}, '')" for name in names)
@@ -20,7 +25,7 @@ def failing_rows(dialect: Dialect, step: Step, rule: Rule) -> str:
 
 
 def violation(dialect: Dialect, step: Step, rule: Rule) -> str:
-    """True of a row that fails by itself. Empty for `unique` and `relationships`."""
+    """A condition that selects the failing rows. Empty for `unique` and `relationships`, which depend on other rows."""
     name = dialect.name_of(rule.columns[0])
     if rule.type == "not_null":
         return f"{name} IS NULL"

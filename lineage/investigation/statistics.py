@@ -1,8 +1,7 @@
-"""Judging each day against the table's other days. Every bound allows for the size of the sample."""
+"""Judges each day against the table's other days. Every bound allows for the size of the sample."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
 from math import exp, log, sqrt
 from statistics import fmean, median, pstdev
@@ -12,21 +11,22 @@ from lineage.investigation.days import Series, runs_of, same_weekdays
 FEWEST_DAYS = 8
 # A median absolute deviation times this is a standard deviation.
 MAD = 1.4826
-LEAST_SPREAD = 0.03
+MIN_SPREAD = 0.03
 # In standard deviations: a day that stands out, and a stretch of days that cannot be chance.
 ODD = 2.5
 SURE = 5.5
 FEWEST_ROWS = 8
-LONGEST_STEP = 21
+MAX_STEP_DAYS = 21
 
 
 @dataclass(frozen=True)
 class Usual:
-    """What the trend and the weekday give for each day, and how far days stray from that, as a logarithm."""
+    """The value that the trend and the weekday predict for each day."""
 
     expected: Series
+    # The standard deviation of a day from its expected value, as a logarithm.
     spread: float
-    # The values are counts, which stray further the smaller they are.
+    # The values are counts, which vary relatively more when they are small.
     are_counts: bool
 
     def ratio(self, days: Sequence[int], values: Mapping[int, float]) -> float:
@@ -43,7 +43,7 @@ class Usual:
         # The error of the expectation itself does not shrink as days are added.
         variance = self.spread**2 * (0.85 / len(days) + 0.15)
         if not self.are_counts:
-            # A total of few rows, as on a quiet weekday, strays further.
+            # A total of few rows, as on a quiet weekday, varies more.
             quietness = max(median(self.expected.values()) * len(days) / expected, 1.0)
             return log(max(seen, expected / 1000) / expected) / sqrt(variance * quietness)
         chance = 1.3 / max(sqrt(expected * max(seen, expected / 6)), 0.5)
@@ -51,45 +51,62 @@ class Usual:
 
 
 def usual_of(values: Mapping[int, float], wanted: Collection[int], *, are_counts: bool) -> Usual | None:
-    """None with too few days. Days that stand out are left out of a second fit, so a long fault is no trend."""
+    """Predicts the given days and the `wanted` ones. None if there are too few values.
+
+    It fits twice, the second time without the outliers, so that a long fault is not mistaken for a trend.
+    """
     if len(values) < FEWEST_DAYS:
         return None
     offset = 0.5 if are_counts else 0.0
     logs = {day: log(value + offset) for day, value in values.items()}
-    weekly = [(logs[day] - logs[day - 7]) / 7 for day in logs if day - 7 in logs]
-    sound = _sound_days(logs, _fit(logs, logs, median(weekly) if len(weekly) >= 14 else 0.0), are_counts)
-    fitted = _fit(sound, {*wanted, *logs}, _trend(sound))
+    typical = _without_outliers(logs, _fit(logs, logs, _rough_trend(logs)), are_counts)
+    fitted = _fit(typical, {*wanted, *logs}, _trend(typical))
     expected = {day: max(exp(value) - offset, 0.0) for day, value in fitted.items()}
-    # The outliers that were left out make the rest look steadier than it is.
-    residuals = [sound[day] - fitted[day] for day in sound]
-    spread = max(1.1 * _spread(residuals), 0.9 * sqrt(fmean(residual**2 for residual in residuals)))
-    spread = max(spread, 0.85 * _spread([logs[day] - fitted[day] for day in logs]))
+    spread = _cautious_spread(logs, typical, fitted)
     if are_counts:
-        chance = median(1 / max(expected[day], 0.5) for day in sound)
-        spread = sqrt(max(spread**2 - chance, 0.0))
-    return Usual(expected, max(spread, LEAST_SPREAD), are_counts)
+        # `surprise` adds the sampling noise of a count for each day, so it is taken out here.
+        noise = median(1 / max(expected[day], 0.5) for day in typical)
+        spread = sqrt(max(spread**2 - noise, 0.0))
+    return Usual(expected, max(spread, MIN_SPREAD), are_counts)
 
 
-def _sound_days(logs: Series, fitted: Series, are_counts: bool) -> Series:
-    """A quiet weekday strays further than the rest, and must keep enough days to stay a quiet weekday."""
-    spread = max(_spread([logs[day] - fitted[day] for day in logs]), LEAST_SPREAD)
+def _cautious_spread(logs: Series, typical: Series, fitted: Series) -> float:
+    """The largest of three estimates, because leaving out the outliers makes the rest look steadier than it is."""
+    residuals = [typical[day] - fitted[day] for day in typical]
+    root_mean_square = sqrt(fmean(residual**2 for residual in residuals))
+    with_outliers = _spread([logs[day] - fitted[day] for day in logs])
+    return max(1.1 * _spread(residuals), 0.9 * root_mean_square, 0.85 * with_outliers)
 
-    def is_sound(day: int) -> bool:
-        chance = exp(-fitted[day]) if are_counts else 0.0
-        return abs(logs[day] - fitted[day]) <= ODD * sqrt(spread**2 + chance)
 
-    sound: Series = {}
+def _without_outliers(logs: Series, fitted: Series, are_counts: bool) -> Series:
+    spread = max(_spread([logs[day] - fitted[day] for day in logs]), MIN_SPREAD)
+
+    def is_typical(day: int) -> bool:
+        noise = exp(-fitted[day]) if are_counts else 0.0
+        return abs(logs[day] - fitted[day]) <= ODD * sqrt(spread**2 + noise)
+
+    typical: Series = {}
     for weekday in range(7):
         days = [day for day in logs if day % 7 == weekday]
-        kept = [day for day in days if is_sound(day)]
-        sound.update({day: logs[day] for day in (kept if len(kept) >= min(3, len(days) - 1) else days)})
-    return sound if len(sound) >= FEWEST_DAYS else logs
+        kept = list(filter(is_typical, days))
+        # A quiet weekday varies more than the others, and must keep enough days to still be known as quiet.
+        if len(kept) < min(3, len(days) - 1):
+            kept = days
+        typical.update({day: logs[day] for day in kept})
+    return typical if len(typical) >= FEWEST_DAYS else logs
+
+
+def _rough_trend(logs: Series) -> float:
+    """Growth per day, from each day's change since the week before."""
+    slopes = [(logs[day] - logs[day - 7]) / 7 for day in logs if day - 7 in logs]
+    return median(slopes) if len(slopes) >= 14 else 0.0
 
 
 def _trend(logs: Series) -> float:
-    """By day. One that chance could have given is shrunk, as it would be drawn out over the newest days."""
+    """Growth per day. A trend that chance could explain is shrunk, because it is extrapolated to the newest days."""
     days = sorted(logs)
-    slopes = [(logs[b] - logs[a]) / (b - a) for a, b in combinations(days, 2) if (b - a) % 7 == 0]
+    same_weekday = [(first, second) for first, second in combinations(days, 2) if (second - first) % 7 == 0]
+    slopes = [(logs[second] - logs[first]) / (second - first) for first, second in same_weekday]
     if len(slopes) < 14 or not median(slopes):
         return 0.0
     slope = median(slopes)
@@ -99,35 +116,44 @@ def _trend(logs: Series) -> float:
 
 
 def usual_before_any_step(counts: Mapping[int, float], wanted: Collection[int]) -> Usual | None:
-    """Where the newest days are all on another level, they are left out, so that they cannot pass for a trend."""
+    """Like `usual_of`. If the newest days all jumped to another level, they are left out, and not taken for a trend."""
     usual = usual_of(counts, wanted, are_counts=True)
     days = sorted(counts)
     clearest = SURE
-    for length in range(3, min(LONGEST_STEP, len(days) - 2 * FEWEST_DAYS)):
+    for length in range(3, min(MAX_STEP_DAYS, len(days) - 2 * FEWEST_DAYS)):
         newest = days[-length:]
         earlier = usual_of({day: counts[day] for day in days[:-length]}, wanted, are_counts=True)
         assert earlier is not None
-        surprise = earlier.surprise(newest, counts)
-        # A step moves its first day as far as the rest. A season sets in by degrees.
-        is_step = earlier.surprise(newest[:2], counts) / surprise > 0.45 if abs(surprise) > 1 else False
-        # Of so many lengths, one would stand out against a trend that was drawn from too few days.
-        before = [counts.get(day - 7 * (1 + (day - newest[0]) // 7), earlier.expected[day]) for day in newest]
-        plainly = log((sum(counts[day] for day in newest) + 0.5) / (sum(before) + 0.5))
-        by_trend = log(max(earlier.ratio(newest, counts), 0.01))
-        if is_step and abs(surprise) > clearest and plainly / by_trend > 0.7:
+        surprise = abs(earlier.surprise(newest, counts))
+        if surprise > clearest and _is_step(counts, newest, earlier):
             usual = earlier
-            clearest = abs(surprise)
+            clearest = surprise
     return usual
 
 
+def _is_step(counts: Mapping[int, float], newest: Sequence[int], earlier: Usual) -> bool:
+    # A step moves its first days as far as the rest, while a season sets in gradually.
+    if earlier.surprise(newest[:2], counts) / earlier.surprise(newest, counts) <= 0.45:
+        return False
+    # A trend fitted to few days can be wrong, so the change must also show against the week before the step.
+    week_before = []
+    for day in newest:
+        weeks_back = 1 + (day - newest[0]) // 7
+        week_before.append(counts.get(day - 7 * weeks_back, earlier.expected[day]))
+    against_week_before = log((sum(counts[day] for day in newest) + 0.5) / (sum(week_before) + 0.5))
+    against_trend = log(max(earlier.ratio(newest, counts), 0.01))
+    return against_week_before / against_trend > 0.7
+
+
 def _fit(logs: Mapping[int, float], wanted: Collection[int], slope: float) -> Series:
-    """Each day from the others alone: those of its weekday, if there are any."""
-    level = {day: value - slope * day for day, value in logs.items()}
-    days = sorted(level)
+    """Predicts each day from the other days only: those of its weekday, if there are any."""
+    detrended = {day: value - slope * day for day, value in logs.items()}
+    days = sorted(detrended)
     fitted = {}
     for day in wanted:
-        alike = [level[other] for other in same_weekdays(day, days) if other in level]
-        fitted[day] = median(alike or [value for other, value in level.items() if other != day]) + slope * day
+        peers = [detrended[other] for other in same_weekdays(day, days) if other in detrended]
+        peers = peers or [value for other, value in detrended.items() if other != day]
+        fitted[day] = median(peers) + slope * day
     return fitted
 
 
@@ -154,7 +180,7 @@ class Jump:
 
     @property
     def extra_share(self) -> float:
-        """Of the rows that would usually not count."""
+        """The extra rows, as a share of those that are usually unaffected."""
         return (self.share - self.usual) / max(1 - self.usual, 0.01)
 
     @property
@@ -163,58 +189,87 @@ class Jump:
 
 
 def jumps(hits: Mapping[int, float], totals: Mapping[int, float], *, least: float, since: int) -> list[Jump]:
-    """The stretches of days on which `hits` are at least `least` more of the rows than usual."""
+    """The runs of days, from `since` on, on which `hits / totals` is at least `least` above its usual level."""
     shares = {day: hits.get(day, 0.0) / total for day, total in totals.items() if day >= 0 and total > 0}
     if len(shares) < FEWEST_DAYS or max(shares.values()) - min(shares.values()) < least:
         return []
-    usual, spread = _usual_share(hits, totals, shares)
-    floor = 1 / sum(totals[day] for day in shares)
-
-    ordered = sorted(shares)
-
-    @cache
-    def expected(day: int) -> float:
-        alike = [shares[other] for other in same_weekdays(day, ordered) if other in shares]
-        is_weekly = len(alike) >= 2 and sorted(alike)[len(alike) // 5] > usual + least / 2
-        return median(alike) if is_weekly else usual
-
-    def surprise(days: Sequence[int]) -> float:
-        rows = sum(totals[day] for day in days)
-        base = sum(expected(day) * totals[day] for day in days) / rows
-        seen = sum(hits.get(day, 0.0) for day in days) / rows
-        # Between the two shares, since a few rows of a rare kind are far likelier than the normal curve says.
-        middle = min(max((3 * base + seen) / 4, floor), 1 - floor)
-        return (seen - base) / sqrt(middle * (1 - middle) / rows + spread**2 * (0.8 / len(days) + 0.2))
-
-    odd = [
-        day for day in shares if day >= since and shares[day] - expected(day) >= least / 2 and surprise([day]) >= 1.5
-    ]
-    found = []
-    for run in _stretches(odd, shares):
-        days = _without_weak_ends(run, {day: shares[day] - expected(day) for day in run}, max(shares))
-        rows = sum(totals[day] for day in days)
-        share = sum(hits.get(day, 0.0) for day in days) / rows
-        extra = sum((shares[day] - expected(day)) * totals[day] for day in days)
-        is_plain = usual == 0 and is_regular([totals[day] for day in shares])
-        if extra / rows >= least and (is_plain or (extra >= FEWEST_ROWS and surprise(days) >= SURE)):
-            excess = {day: shares[day] - expected(day) for day in days}
-            last_full = max(day for day in shares if totals[day] >= median(totals[one] for one in shares) / 3)
-            found.append(Jump(days, usual, share, extra, excess, days[-1] >= last_full))
-    return found
+    return JumpFinder(hits, totals, shares, least).find(since)
 
 
-def merged(found: Sequence[Jump]) -> Jump | None:
-    """Several outbreaks of one fault, as one."""
-    if not found:
+class JumpFinder:
+    def __init__(self, hits: Mapping[int, float], totals: Mapping[int, float], shares: Series, min_rise: float) -> None:
+        self.hits = hits
+        self.totals = totals
+        self.shares = shares
+        self.min_rise = min_rise
+        self.days = sorted(shares)
+        self.daily_rows = [totals[day] for day in shares]
+        self.usual, self.spread = _usual_share(hits, totals, shares)
+        self.expected = {day: self._expected_share(day) for day in shares}
+        self.excess = {day: shares[day] - self.expected[day] for day in shares}
+
+    def find(self, since: int) -> list[Jump]:
+        high_days = [day for day in self.days if day >= since and self._is_high(day)]
+        rises = []
+        for run in _stretches(high_days, self.shares):
+            days = _without_weak_ends(run, {day: self.excess[day] for day in run}, self.days[-1])
+            if jump := self._as_jump(days):
+                rises.append(jump)
+        return rises
+
+    def _expected_share(self, day: int) -> float:
+        """The usual share, unless this weekday is nearly always higher."""
+        peers = [self.shares[other] for other in same_weekdays(day, self.days) if other in self.shares]
+        is_weekly = len(peers) >= 2 and sorted(peers)[len(peers) // 5] > self.usual + self.min_rise / 2
+        return median(peers) if is_weekly else self.usual
+
+    def _is_high(self, day: int) -> bool:
+        return self.excess[day] >= self.min_rise / 2 and self._surprise([day]) >= 1.5
+
+    def _surprise(self, days: Sequence[int]) -> float:
+        """How many standard deviations the share on these days is above what was expected."""
+        rows = self._rows_on(days)
+        expected = sum(self.expected[day] * self.totals[day] for day in days) / rows
+        seen = self._share_on(days)
+        # The variance is taken between the two shares, as a few rare rows are far likelier than the normal curve says.
+        one_row = 1 / sum(self.daily_rows)
+        middle = min(max((3 * expected + seen) / 4, one_row), 1 - one_row)
+        return (seen - expected) / sqrt(middle * (1 - middle) / rows + self.spread**2 * (0.8 / len(days) + 0.2))
+
+    def _as_jump(self, days: list[int]) -> Jump | None:
+        """None if the rise is too small, or could be chance."""
+        extra_rows = sum(self.excess[day] * self.totals[day] for day in days)
+        if extra_rows / self._rows_on(days) < self.min_rise:
+            return None
+        cannot_be_chance = self.usual == 0 and is_regular(self.daily_rows)
+        if not cannot_be_chance and (extra_rows < FEWEST_ROWS or self._surprise(days) < SURE):
+            return None
+        excess = {day: self.excess[day] for day in days}
+        return Jump(days, self.usual, self._share_on(days), extra_rows, excess, days[-1] >= self._last_full_day())
+
+    def _last_full_day(self) -> int:
+        min_rows = median(self.daily_rows) / 3
+        return max(day for day in self.days if self.totals[day] >= min_rows)
+
+    def _rows_on(self, days: Sequence[int]) -> float:
+        return sum(self.totals[day] for day in days)
+
+    def _share_on(self, days: Sequence[int]) -> float:
+        return sum(self.hits.get(day, 0.0) for day in days) / self._rows_on(days)
+
+
+def merged(rises: Sequence[Jump]) -> Jump | None:
+    """Combines several outbreaks of one fault."""
+    if not rises:
         return None
-    excess = {day: value for jump in found for day, value in jump.excess.items()}
-    share = sum(jump.share * len(jump.days) for jump in found) / len(excess)
-    extra = sum(jump.extra_rows for jump in found)
-    return Jump(sorted(excess), found[0].usual, share, extra, excess, found[-1].is_current)
+    excess = {day: value for jump in rises for day, value in jump.excess.items()}
+    share = sum(jump.share * len(jump.days) for jump in rises) / len(excess)
+    extra_rows = sum(jump.extra_rows for jump in rises)
+    return Jump(sorted(excess), rises[0].usual, share, extra_rows, excess, rises[-1].is_current)
 
 
 def is_ramp(sizes: Sequence[float]) -> bool:
-    """Whether it grows day by day towards the newest, as a backlog does. A fault is a step, after a partial day."""
+    """Whether it grows day by day, as a backlog does. A fault jumps to its full size, after one partial day."""
     if len(sizes) < 3:
         return False
     top = max(sizes)
@@ -225,7 +280,7 @@ def is_ramp(sizes: Sequence[float]) -> bool:
 
 
 def _usual_share(hits: Mapping[int, float], totals: Mapping[int, float], shares: Series) -> tuple[float, float]:
-    """From the days that are near the lower shares, so that a fault may last most of the period."""
+    """The usual share and its spread. Only the low days count, because a fault may last most of the period."""
     low = quantile(shares.values(), 0.3)
     lower_half = [low - share for share in shares.values() if share <= low]
     width = 2.5 * fmean(lower_half)
@@ -243,11 +298,11 @@ def _usual_share(hits: Mapping[int, float], totals: Mapping[int, float], shares:
 def _stretches(odd: Sequence[int], shares: Series) -> list[list[int]]:
     """Days without rows do not end a stretch."""
     order = sorted(shares)
-    return [[order[place] for place in run] for run in runs_of(order.index(day) for day in odd)]
+    return [[order[index] for index in run] for run in runs_of(order.index(day) for day in odd)]
 
 
 def _without_weak_ends(run: list[int], excess: Series, newest: int) -> list[int]:
-    """A neighbouring day may be a little high by chance. A ramp up to the newest day keeps its foot."""
+    """Drops days at either end that may be high by chance. A ramp up to the newest day keeps its low first days."""
     top = max(excess.values())
     strong = [day for day in run if excess[day] >= top / 8]
     first = run[0] if run[-1] == newest and is_ramp([excess[day] for day in run]) else strong[0]
@@ -255,5 +310,5 @@ def _without_weak_ends(run: list[int], excess: Series, newest: int) -> list[int]
 
 
 def is_regular(sizes: Sequence[float]) -> bool:
-    """A table with the same few rows every day, such as exchange rates, has no chance in it."""
+    """Whether most days have the same number of rows, as exchange rates do. Such a table has no sampling noise."""
     return median(sizes) > 0 and sizes.count(median(sizes)) >= 0.7 * len(sizes)

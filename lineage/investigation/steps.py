@@ -1,9 +1,9 @@
 """One named query of a pipeline: a table, a model's final SELECT, or one of its CTEs or subqueries."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -12,27 +12,31 @@ from lineage.core.inquiry import Holds, StoredColumn, StoredTable
 from lineage.sql.dialects import Dialect
 from lineage.sql.guard import makes_rows
 
+Node = TypeVar("Node", bound=exp.Expr)
+
 
 class Use(NamedTuple):
+    """One column of one step."""
+
     step: "Step"
     column: str
 
 
 @dataclass(frozen=True)
 class Parsed:
-    """A number or a field that a model takes out of the column `base`. Any column in `expression` stands for that."""
+    """A number or a field that a model parses out of the column `base`. Every column in `expression` means `base`."""
 
     base: str
     expression: exp.Expr
     is_number: bool
 
     def sql(self, dialect: Dialect, base: str) -> str:
-        return dialect.sql(self._of(base))
+        return dialect.sql(self._applied_to(base))
 
     def is_like(self, expression: exp.Expr) -> bool:
-        return self._of("base") == Parsed(self.base, expression, self.is_number)._of("base")
+        return self._applied_to("base") == Parsed(self.base, expression, self.is_number)._applied_to("base")
 
-    def _of(self, base: str) -> exp.Expr:
+    def _applied_to(self, base: str) -> exp.Expr:
         return self.expression.transform(lambda node: exp.var(base) if isinstance(node, exp.Column) else node)
 
 
@@ -47,19 +51,31 @@ class Step:
     table: StoredTable | None = None
     inputs: dict[str, "Step"] = field(default_factory=dict)
     is_recursive: bool = False
-    # Those of its columns that its table and its own SQL do not have.
+    # Extra columns that were added for values parsed downstream. Its table and its own SQL do not have them.
     parsed: dict[str, Parsed] = field(default_factory=dict)
-    # Its SQL, by the columns that were asked of it.
+    # A cache of its SQL, by the set of columns selected.
     rendered: dict[frozenset[str], str] = field(default_factory=dict)
     _value_uses: dict[str, list[Use]] = field(default_factory=dict)
+
+    @property
+    def is_source_table(self) -> bool:
+        return self.query is None and self.table is not None
 
     def stored(self, column: str) -> StoredColumn | None:
         return self._stored_columns.get(column)
 
-    def stand_in(self, column: str, heir: str) -> None:
-        """Has the table's column `heir` answer to the name `column` too."""
-        self.columns.append(column)
-        self._stored_columns[column] = replace(self._stored_columns[heir], name=column)
+    def in_order(self, columns: Container[str]) -> list[str]:
+        """Those of its columns that are among these, in its own order."""
+        return [column for column in self.columns if column in columns]
+
+    def is_integer(self, column: str) -> bool:
+        stored = self.stored(column)
+        return stored is not None and stored.whole
+
+    def add_alias(self, old_name: str, new_name: str) -> None:
+        """Lets SQL go on reading a renamed column by its old name."""
+        self.columns.append(old_name)
+        self._stored_columns[old_name] = replace(self._stored_columns[new_name], name=old_name)
 
     def add_parsed(self, name: str, parsed: Parsed, dialect: Dialect) -> None:
         self.columns.append(name)
@@ -73,7 +89,7 @@ class Step:
             self._stored_columns[name] = StoredColumn(name, value, holds, whole=is_whole)
 
     def real_column(self, column: str) -> str:
-        """The one that a parsed column was taken out of."""
+        """The column that a parsed column comes from. Any other column is returned as it is."""
         return self.real_column(self.parsed[column].base) if column in self.parsed else column
 
     @property
@@ -81,17 +97,17 @@ class Step:
         return [column for column in self.columns if column not in self.parsed]
 
     def forget_sql(self) -> None:
-        """From now on it is a table that is only read. The steps that read it keep hold of it."""
+        """Turns the model into a source table, in place, so that the steps which read it still refer to it."""
         self.query = None
         self.inputs = {}
         self.columns = list(self._stored_columns)
         self.forget_analysis()
 
     def forget_analysis(self) -> None:
-        """After a change of its query."""
+        """Clears the caches. Call this after changing its query."""
         self._value_uses = {}
         self.rendered = {}
-        for derived in ("branches", "controls", "indispensable", "is_grouped", "_unions"):
+        for derived in ("branches", "controls", "required_columns", "is_grouped", "_set_operations"):
             self.__dict__.pop(derived, None)
 
     @cached_property
@@ -104,13 +120,14 @@ class Step:
         return list(branches_of(self.query)) if self.query else []
 
     def expressions(self, column: str) -> list[exp.Expr]:
-        """What gives the column in each branch."""
+        """The expression that gives the column, in each branch."""
         if column not in self.columns:
             return []
-        if any(union.args.get("by_name") for union in self._unions):
-            return [one.unalias() for branch in self.branches for one in branch.selects if one.alias_or_name == column]
-        place = self.columns.index(column)
-        return [branch.selects[place].unalias() for branch in self.branches if place < len(branch.selects)]
+        if any(union.args.get("by_name") for union in self._set_operations):
+            outputs = [output for branch in self.branches for output in branch.selects]
+            return [output.unalias() for output in outputs if output.alias_or_name == column]
+        position = self.columns.index(column)
+        return [branch.selects[position].unalias() for branch in self.branches if position < len(branch.selects)]
 
     def input_for(self, column: exp.Column) -> "Step | None":
         """The step that a column of this query is read from."""
@@ -133,7 +150,7 @@ class Step:
         return [use for expression in self.expressions(column) for use in self.uses_in(expression)]
 
     def value_uses(self, column: str) -> list[Use]:
-        """Those whose values flow into it, as opposed to choosing or ordering them."""
+        """The input columns whose values flow into this one, without those that only choose or order its values."""
         if column not in self._value_uses:
             self._value_uses[column] = self._find_value_uses(column)
         return self._value_uses[column]
@@ -149,36 +166,46 @@ class Step:
 
     @cached_property
     def controls(self) -> list[Use]:
-        """The columns that filter, join, group or order its rows, whichever column is asked for."""
+        """The input columns that filter, join, group or order its rows, whichever column is asked for."""
         uses = []
         for branch in self.branches:
             for clause in branch.iter_expressions():
                 if clause.arg_key != "expressions":
                     uses += self.uses_in(clause)
-        for table in self.query.find_all(exp.Table) if self.query else ():
-            # A pivot takes in every column.
+        uses += self._pivoted_columns()
+        for column in self.required_columns:
+            uses += self.uses(column)
+        return uses
+
+    def _pivoted_columns(self) -> Iterator[Use]:
+        """A PIVOT reads every column of its table."""
+        for table in self.find_all(exp.Table):
             if table.name in self.inputs and table.args.get("pivots"):
-                uses += [Use(self.inputs[table.name], column) for column in self.inputs[table.name].real_columns]
-        return uses + [use for column in self.indispensable for use in self.uses(column)]
+                source = self.inputs[table.name]
+                yield from (Use(source, column) for column in source.real_columns)
+
+    def find_all(self, *types: type[Node]) -> Iterator[Node]:
+        """The nodes of these types in its query. A source table has none."""
+        return self.query.find_all(*types) if self.query else iter(())
 
     @cached_property
-    def indispensable(self) -> list[str]:
+    def required_columns(self) -> list[str]:
         """The columns that cannot be left out of its SELECT without changing its rows."""
         if self.query is None:
             return []
-        if self.is_recursive or not all(_is_plain_union(union) for union in self._unions):
+        if self._needs_every_column():
             return self.columns
-        if any(_depends_on_its_list(branch) for branch in self.branches):
-            return self.columns
-        named = {column.name for column in self.query.find_all(exp.Column) if not column.table}
-        places = {place for place, column in enumerate(self.columns) if column in named}
+        # A column without a table refers to one of the step's own outputs, as in an ORDER BY.
+        referenced = {column.name for column in self.find_all(exp.Column) if not column.table}
+        positions = {position for position, column in enumerate(self.columns) if column in referenced}
         for branch in self.branches:
-            places.update(place for place, one in enumerate(branch.selects) if one.alias_or_name in named)
-            places.update(place for place, one in enumerate(branch.selects) if _makes_rows(one))
-            if not branch.args.get("group"):
-                # Without an aggregate, one row would become many.
-                places.update([place for place, one in enumerate(branch.selects) if aggregates(one)][:1])
-        return [self.columns[place] for place in sorted(places) if place < len(self.columns)]
+            positions |= _required_positions(branch, referenced)
+        return [column for position, column in enumerate(self.columns) if position in positions]
+
+    def _needs_every_column(self) -> bool:
+        if self.is_recursive or not all(map(_is_plain_union, self._set_operations)):
+            return True
+        return any(map(_depends_on_select_list, self.branches))
 
     @cached_property
     def is_grouped(self) -> bool:
@@ -188,7 +215,7 @@ class Step:
         )
 
     @cached_property
-    def _unions(self) -> list[exp.SetOperation]:
+    def _set_operations(self) -> list[exp.SetOperation]:
         if self.query is None:
             return []
         outer = self.query.walk(prune=lambda node: isinstance(node, exp.Select))
@@ -205,21 +232,32 @@ def branches_of(query: exp.Expr) -> Iterator[exp.Select]:
 
 
 def relations_of(select: exp.Select) -> list[exp.Expr]:
+    """What the SELECT reads in its FROM and its joins."""
     first = select.args.get("from_")
     return [*([first.this] if first else []), *(join.this for join in select.args.get("joins") or ())]
 
 
 def aggregates(expression: exp.Expr) -> list[exp.AggFunc]:
-    """Those that collapse the query's rows: not a window's, and not a subquery's."""
+    """The aggregates that collapse the query's rows. Those of windows and subqueries do not."""
     nodes = expression.walk(prune=lambda node: isinstance(node, exp.Query))
     return [node for node in nodes if isinstance(node, exp.AggFunc) and not _is_window_function(node)]
 
 
+def is_cast(node: exp.Expr | None, *types: exp.DType | str) -> bool:
+    return isinstance(node, exp.Cast) and node.to.is_type(*types)
+
+
 def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
+    """The parts of `a AND b AND c`."""
     condition = condition.unnest() if isinstance(condition, exp.Paren) else condition
     if isinstance(condition, exp.And):
         return [*conjuncts(condition.left), *conjuncts(condition.right)]
     return [condition]
+
+
+def conditions_of(select: exp.Select, clause_name: Literal["where", "having"]) -> list[exp.Expr]:
+    clause = select.args.get(clause_name)
+    return conjuncts(clause.this) if clause else []
 
 
 def _is_window_function(function: exp.Expr) -> bool:
@@ -229,6 +267,7 @@ def _is_window_function(function: exp.Expr) -> bool:
 
 
 def _only_controls(column: exp.Expr, expression: exp.Expr) -> bool:
+    """Whether the column is only tested, counted or sorted by, so that its values do not reach the result."""
     node = column
     while node is not expression and node.parent:
         parent = node.parent
@@ -248,15 +287,26 @@ def _is_plain_union(union: exp.SetOperation) -> bool:
     return isinstance(union, exp.Union) and not union.args.get("distinct") and not union.args.get("by_name")
 
 
-def _depends_on_its_list(select: exp.Select) -> bool:
+def _depends_on_select_list(select: exp.Select) -> bool:
+    """True for DISTINCT, GROUP BY ALL, and grouping or ordering by position."""
     distinct = select.args.get("distinct")
     group = select.args.get("group")
     order = select.args.get("order")
     if (distinct and not distinct.args.get("on")) or (group and group.args.get("all")):
         return True
-    keys = [*(group.expressions if group else ()), *(one.this for one in (order.expressions if order else ()))]
+    keys = list(group.expressions) if group else []
+    if order:
+        keys += [ordered.this for ordered in order.expressions]
     return any(key.is_int for key in keys)
 
 
-def _makes_rows(expression: exp.Expr) -> bool:
-    return any(map(makes_rows, expression.walk()))
+def _required_positions(select: exp.Select, referenced: set[str]) -> set[int]:
+    positions = set()
+    for position, output in enumerate(select.selects):
+        if output.alias_or_name in referenced or any(map(makes_rows, output.walk())):
+            positions.add(position)
+    if not select.args.get("group"):
+        # One aggregate must stay, or the single row would become many.
+        aggregated = [position for position, output in enumerate(select.selects) if aggregates(output)]
+        positions.update(aggregated[:1])
+    return positions

@@ -1,8 +1,11 @@
-"""Something that looks wrong, and how to take it away again in SQL."""
+"""A suspect is something that looks wrong, with a way to undo it in SQL so that its effect can be measured."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
+
+import msgspec
 
 from lineage.core.definitions import Edit
 from lineage.core.kinds import Kind
@@ -14,12 +17,15 @@ LATENESS = (Kind.NOT_REBUILT, Kind.FRESHNESS, Kind.MISSING_ROWS)
 
 
 class Strength(IntEnum):
-    # It may always have been so. It is blamed only if a complaint, or the rows that a model kept, bear it out.
+    """How strongly the evidence says that a suspect is a fault, before its effect is measured."""
+
+    # It may always have been so. It is blamed only if a complaint, or a model's older stored rows, confirm it.
     STANDING = 0
-    # It moved, and may be business. It is blamed on the same terms, and otherwise leaves a doubt.
+    # It changed, but that may be real business. It is blamed on the same terms, and otherwise leaves a doubt.
     ODD = 1
+    # It is blamed if it has an effect.
     LIKELY = 2
-    # No sound table looks like this.
+    # No healthy table looks like this.
     PLAIN = 3
 
 
@@ -27,13 +33,13 @@ class Strength(IntEnum):
 class Undo:
     variant: Variant
     is_exact: bool = False
-    # What is missing cannot be put back. The variant then repeats the fault this many days earlier, on sound days.
+    # Missing rows cannot be put back. To estimate their effect, the variant repeats the fault this many days earlier.
     repeated_earlier: int | None = None
     # For such an estimate: how much of the repeated fault each bad day has, where that is not all of it.
     weights: Series = field(default_factory=dict)
     # The variant has the fault, and the baseline does not.
     is_reversed: bool = False
-    # To try if it has no effect.
+    # Another undo, to try if this one has no effect.
     otherwise: "Undo | None" = None
 
 
@@ -44,15 +50,15 @@ class Suspect:
     column: str | None = None
     days: Sequence[int] = ()
     finding: Finding
-    # The figure that gave it away, the usual one, and a query that shows it.
+    # The figure that looks wrong, its usual value, and a query that shows it.
     observed: str
     expected: str
     reproduce: str
     strength: Strength
     undo: Undo | None
-    # It is a consequence, if a cause is proven in any of these.
+    # If a cause is proven in any of these assets, this suspect is only its consequence.
     yields_to: frozenset[str] = frozenset()
-    # If it moves the days' number by less than this share, the SQL handles it.
+    # If it moves the number on its days by less than this share, the SQL is taken to handle it.
     least_effect: float = 0.0
     # What to say if it has no effect.
     if_harmless: str = ""
@@ -60,19 +66,23 @@ class Suspect:
     # When it began, where a record says so more exactly than `days`.
     onset: int | None = None
     last_good: int | None = None
-    # It is where a failed test leads, which any closer finding upstream explains better.
+    # It was found by tracing a failed test. Any more specific finding upstream explains that test better.
     is_of_a_test: bool = False
     # Only the values of an amount are wrong, and no row is gained or lost.
     is_of_an_amount: bool = False
 
+    def with_finding(self, **changes: Any) -> "Suspect":
+        """A copy, with some fields of its finding changed."""
+        return replace(self, finding=msgspec.structs.replace(self.finding, **changes))
+
 
 @dataclass(frozen=True)
 class Note:
-    """What was seen and is no fault. It accounts for a move of the number on `days`."""
+    """An observation that is not a fault. It can explain a move of the number on `days`."""
 
     text: str
     days: Sequence[int] = ()
-    # The sources themselves moved, for a reason that is no fault.
+    # The sources themselves moved for a business reason, such as a holiday.
     is_business: bool = False
     # It can account only for a small move, as a new kind of order can.
     is_mild: bool = False

@@ -5,35 +5,38 @@ from dataclasses import dataclass
 from math import log, sqrt
 from statistics import median
 
+from lineage.core.complaints import Complaint
 from lineage.investigation.case import Case
 from lineage.investigation.days import UNDATED, Series, day_named, iso_day, real_days, spoken_days
 from lineage.investigation.measures import ROW_COUNT, Measure, Reading
 from lineage.investigation.origins import form_of
 from lineage.investigation.proof import Proof
 from lineage.investigation.result import Symptom
-from lineage.investigation.statistics import Usual, jumps, merged, usual_of
+from lineage.investigation.statistics import SURE, Usual, jumps, merged, usual_of
 from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength
 from lineage.investigation.wording import amount, compared, percent, sentence
 
-# Without a complaint, only so recent a move is a symptom, and only one this far beyond its usual size and spread.
+# Without a complaint, a move is a symptom only if it is this recent, and this large a share of the usual size.
 RECENT_DAYS = 14
-LEAST_MOVE = 0.3
-SURE = 5.5
-# A complaint's figure is rough.
-CLOSE_ENOUGH = 0.01
-LEAST_PART = 0.05
+MIN_MOVE_SHARE = 0.3
+# The figure in a complaint is rough, so a number within this share of it is as expected.
+COMPLAINT_TOLERANCE = 0.01
+# A cause must explain at least this share of a complaint.
+MIN_EXPLAINED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class Move:
+    """Some days on which a measure is not what was expected."""
+
     measure: Measure
     # Buckets: days, or the one bucket of a table without dates.
     days: Sequence[int]
     observed: float
     expected: float | None
     # 1 if it is too low, -1 if too high, 0 if nobody said.
-    lacks: int
+    gap_sign: int
     is_complaint: bool = False
     # What the other days suggest for each day, if the number has a usual size.
     usual: Usual | None = None
@@ -44,7 +47,9 @@ class Move:
 
     @property
     def is_as_expected(self) -> bool:
-        return self.expected is not None and abs(self.expected - self.observed) <= CLOSE_ENOUGH * abs(self.expected)
+        return self.expected is not None and abs(self.expected - self.observed) <= COMPLAINT_TOLERANCE * abs(
+            self.expected
+        )
 
     def part_of(self, proof: Proof, stored: Reading) -> float:
         """What the number would gain on these days without the fault."""
@@ -56,24 +61,40 @@ class Move:
 
     def is_fitted_by(self, proof: Proof, stored: Reading, *, closely: bool) -> bool:
         """Whether the effect has the symptom's days, direction and rough size."""
-        part = self.part_of(proof, stored)
-        undo = proof.suspect.undo
-        if not self.measure.adds_up and undo and undo.repeated_earlier and proof.suspect.strength == Strength.PLAIN:
-            # What lost rows did to an average is partly chance, which other days' rows do not repeat.
+        if self._is_unreliable_estimate(proof):
             return not closely and not set(proof.suspect.days).isdisjoint(self.days)
-        goes_both_ways = not self.measure.adds_up or proof.only_moves_rows
-        if self.gap is None and goes_both_ways and proof.measure == self.measure:
-            # A ratio, or a total whose rows moved between days, is off either way from one day to the next.
-            return not closely and any(
-                proof.delta.get(day, 0) * (self.lacks or proof.delta.get(day, 0)) > 0 for day in self.days
-            )
-        if not part or part * self.lacks < 0:
+        if self.gap is None and self._goes_both_ways(proof):
+            return not closely and self._has_a_day_in_its_direction(proof)
+        return self._fits_size(self.part_of(proof, stored), closely=closely)
+
+    def _is_unreliable_estimate(self, proof: Proof) -> bool:
+        """The effect of lost rows on an average is partly chance, so other days cannot be used to estimate it."""
+        undo = proof.suspect.undo
+        is_repeated = undo is not None and bool(undo.repeated_earlier)
+        return is_repeated and not self.measure.adds_up and proof.suspect.strength == Strength.PLAIN
+
+    def _goes_both_ways(self, proof: Proof) -> bool:
+        """A ratio, or a total whose rows moved between days, can be too high on one day and too low on the next."""
+        return proof.measure == self.measure and (not self.measure.adds_up or proof.only_moves_rows)
+
+    def _has_a_day_in_its_direction(self, proof: Proof) -> bool:
+        changes = [proof.delta.get(day, 0) for day in self.days]
+        return any(change != 0 and change * self.gap_sign >= 0 for change in changes)
+
+    def _fits_size(self, gain: float, *, closely: bool) -> bool:
+        if not gain or gain * self.gap_sign < 0 or self.is_as_expected:
             return False
-        if self.gap is None or self.is_as_expected:
-            return not closely and not self.is_as_expected
-        return 0.5 <= part / self.gap <= 1.7 if closely else part / self.gap >= LEAST_PART
+        if self.gap is None:
+            return not closely
+        share = gain / self.gap
+        return 0.5 <= share <= 1.7 if closely else share >= MIN_EXPLAINED_SHARE
+
+    def ratio_to_usual(self, day: int, series: Series) -> float:
+        """1 if the day has no usual size."""
+        return self.usual.ratio([day], series) if self.usual and day in self.usual.expected else 1.0
 
     def symptom(self, explained: float | None) -> Symptom:
+        """`explained` is how much of the gap the causes account for."""
         dated = real_days(self.days)
         when = f" for {spoken_days(dated)}" if dated else ""
         summary = f"{self.measure.label}{when} is {amount(self.observed)}"
@@ -94,17 +115,17 @@ class Move:
 
     @property
     def _noise(self) -> float:
-        """How far sound days stray from what is usual."""
+        """How far from the usual size these days could be by chance."""
         if self.is_complaint or self.usual is None:
             return 0.0
         return 2 * self.usual.spread * abs(self.expected or 0) / sqrt(len(self.days))
 
     def shortfall(self, days: Sequence[int], series: Series) -> float:
         """How far these of its days are below their usual size."""
-        known = [day for day in days if day in self.days and self.usual and day in self.usual.expected]
-        if self.usual is None or not known:
+        predicted = [day for day in days if day in self.days and self.usual and day in self.usual.expected]
+        if self.usual is None or not predicted:
             return 0.0
-        restored = {**series, **{day: self.usual.expected[day] for day in known}}
+        restored = {**series, **{day: self.usual.expected[day] for day in predicted}}
         return self.measure.over(restored, self.days) - self.observed
 
 
@@ -120,89 +141,124 @@ def rounded(value: float) -> float:
     return round(value, 2) if abs(value) >= 10 else float(f"{value:.4g}")
 
 
-def complained_of(case: Case, stored: Reading) -> Move | None:
+def move_of_complaint(case: Case, stored: Reading) -> Move | None:
     complaint = case.complaint
     if complaint is None:
         return None
-    measure = next(one for one in case.number.measures if not one.is_test)
+    measure = case.number.value_measures[0]
     series = stored.series[measure]
-    days: Sequence[int] = [UNDATED]
-    if case.number.time_column:
-        last = day_named(complaint.until) if complaint.until else case.period.today
-        first = day_named(complaint.since) if complaint.since else case.period.judged
-        first = first if complaint.since else min(first, last)
-        days = range(first, max(first, last) + 1)
+    days = _days_of_complaint(case, complaint)
     observed = measure.over(series, days)
     expected = complaint.expected
-    # A total over some days cannot be held against a table that has no days, nor against only a part of those days.
-    if (case.number.time_column is None and complaint.since) or (
-        case.number.time_column and days[0] < case.number.start
-    ):
+    if expected is not None and _covers_complaint(case, complaint, days) and _is_plausible(expected, observed, measure):
+        gap_sign = 1 if expected > observed else -1
+    else:
         expected = None
-    if expected is not None and not measure.adds_up and observed and not 0.2 < expected / observed < 5:
-        expected = None
-    lacks = {"low": 1, "high": -1, None: 0}[complaint.direction]
-    if expected is not None:
-        lacks = 1 if expected > observed else -1
-    return Move(measure, days, observed, expected, lacks, True, _usual(case, series, {case.period.today}))
+        gap_sign = {"low": 1, "high": -1, None: 0}[complaint.direction]
+    usual = _usual_size(case, series, {case.period.today})
+    return Move(measure, days, observed, expected, gap_sign, is_complaint=True, usual=usual)
 
 
-def moved(case: Case, stored: Reading, unsettled: set[int]) -> Move | None:
-    """The largest move of any measure. The `unsettled` days are still filling in."""
-    moves = [_move_of(case, measure, stored.series[measure], unsettled) for measure in case.number.measures]
-    moves += [_lost_values(case, measure, stored, unsettled) for measure in case.number.measures]
+def _days_of_complaint(case: Case, complaint: Complaint) -> Sequence[int]:
+    if not case.number.time_column:
+        return [UNDATED]
+    last = day_named(complaint.until) if complaint.until else case.period.today
+    first = day_named(complaint.since) if complaint.since else min(case.period.judged, last)
+    return range(first, max(first, last) + 1)
+
+
+def _covers_complaint(case: Case, complaint: Complaint, days: Sequence[int]) -> bool:
+    """A total over some days cannot be compared with a table that has no days, or with only some of those days."""
+    if case.number.time_column is None:
+        return not complaint.since
+    return days[0] >= case.number.start
+
+
+def _is_plausible(expected: float, observed: float, measure: Measure) -> bool:
+    """A figure that is far from an average was probably meant as a total."""
+    return measure.adds_up or not observed or 0.2 < expected / observed < 5
+
+
+def largest_move(case: Case, stored: Reading, unsettled: set[int]) -> Move | None:
+    """The move of any measure that lasts the most days. Rows are still arriving for the `unsettled` days."""
+    moves = [_recent_move(case, measure, stored.series[measure], unsettled) for measure in case.number.measures]
+    moves += [_rise_in_nulls(case, measure, stored, unsettled) for measure in case.number.measures]
     return max(filter(None, moves), key=lambda move: len(move.days), default=None)
 
 
-def _lost_values(case: Case, measure: Measure, stored: Reading, unsettled: set[int]) -> Move | None:
-    """A column that is suddenly null shows against the day's own rows, however few or unsteady those are."""
-    is_of_a_time = measure.column is not None and form_of(Use(case.number.step, measure.column))
-    if not measure.counts_values or is_of_a_time or ROW_COUNT not in stored.series:
+def _rise_in_nulls(case: Case, measure: Measure, stored: Reading, unsettled: set[int]) -> Move | None:
+    """A null rate can jump even if the number of rows is too small or too unsteady to show anything."""
+    if not _has_meaningful_null_rate(case, measure) or ROW_COUNT not in stored.series:
         return None
     rows = {day: count for day, count in stored.series[ROW_COUNT].items() if day not in unsettled}
     nulls = {day: count - stored.series[measure][day] for day, count in rows.items()}
-    found = jumps(nulls, rows, least=LEAST_MOVE, since=case.period.today - RECENT_DAYS)
-    jump = merged([one for one in found if one.usual < 0.05 and not one.is_ramp])
+    rises = jumps(nulls, rows, least=MIN_MOVE_SHARE, since=case.period.today - RECENT_DAYS)
+    jump = merged([rise for rise in rises if rise.usual < 0.05 and not rise.is_ramp])
     if jump is None:
         return None
     observed = measure.over(stored.series[measure], jump.days)
-    return Move(measure, jump.days, observed, observed + jump.extra_rows, 1)
+    return Move(measure, jump.days, observed, observed + jump.extra_rows, gap_sign=1)
 
 
-def _usual(case: Case, series: Series, unsettled: set[int]) -> Usual | None:
-    seen = [day for day in real_days(series) if day < case.period.today]
-    if len(seen) < 14:
+def _has_meaningful_null_rate(case: Case, measure: Measure) -> bool:
+    """Time columns, such as `shipped_at`, are often filled in later."""
+    is_time = measure.column is not None and form_of(Use(case.number.step, measure.column))
+    return measure.counts_values and not is_time
+
+
+def _usual_size(case: Case, series: Series, unsettled: set[int]) -> Usual | None:
+    """None with too few days, and for a number that is often zero or negative."""
+    today = case.period.today
+    past_days = [day for day in real_days(series) if day < today]
+    if len(past_days) < 14:
         return None
-    days = range(seen[0] + 1, case.period.today + 1)
-    positive = {day: series[day] for day in days if series.get(day, 0.0) > 0 and day not in unsettled}
-    older = [day for day in days if day < case.period.today - RECENT_DAYS and day not in unsettled]
-    # A number that is often zero or negative has no usual size.
-    if not older or sum(day in positive for day in older) < 0.95 * len(older):
+    # The first day may be incomplete.
+    days = range(past_days[0] + 1, today + 1)
+    settled = [day for day in days if day not in unsettled]
+    positive = {day: series[day] for day in settled if series.get(day, 0.0) > 0}
+    if not _was_nearly_always_positive(settled, positive, before=today - RECENT_DAYS):
         return None
-    are_counts = all(value == round(value) for value in positive.values()) and median(positive.values()) < 1000
-    return usual_of(positive, days, are_counts=are_counts)
+    return usual_of(positive, days, are_counts=_look_like_counts(positive))
 
 
-def _move_of(case: Case, measure: Measure, series: Series, unsettled: set[int]) -> Move | None:
-    usual = None if measure.is_test or measure.is_running else _usual(case, series, unsettled)
+def _was_nearly_always_positive(days: Sequence[int], positive: Series, *, before: int) -> bool:
+    older = [day for day in days if day < before]
+    return bool(older) and sum(day in positive for day in older) >= 0.95 * len(older)
+
+
+def _look_like_counts(series: Series) -> bool:
+    return all(value == round(value) for value in series.values()) and median(series.values()) < 1000
+
+
+def _recent_move(case: Case, measure: Measure, series: Series, unsettled: set[int]) -> Move | None:
+    if measure.is_test or measure.is_running:
+        return None
+    usual = _usual_size(case, series, unsettled)
     if usual is None:
         return None
-
-    def is_odd(day: int, sign: int) -> bool:
-        size = sign * log(max(usual.ratio([day], series), 0.001))
-        return size >= -log(1 - LEAST_MOVE) * 0.8 and sign * usual.surprise([day], series) >= SURE
-
     today = case.period.today
     recent = [day for day in range(today - RECENT_DAYS, today) if day in usual.expected and day not in unsettled]
-    odd = max(([day for day in recent if is_odd(day, sign)] for sign in (-1, 1)), key=len)
-    return on_days(case, measure, series, odd, usual) if odd else None
+    low_days = _odd_days(recent, series, usual, sign=-1)
+    high_days = _odd_days(recent, series, usual, sign=1)
+    return move_on_days(case, measure, series, max(low_days, high_days, key=len), usual)
 
 
-def on_days(
+def _odd_days(days: Sequence[int], series: Series, usual: Usual, *, sign: int) -> list[int]:
+    """The days that are far above their usual size, or far below it if `sign` is -1."""
+    min_log_ratio = -log(1 - MIN_MOVE_SHARE) * 0.8
+    odd = []
+    for day in days:
+        log_ratio = log(max(usual.ratio([day], series), 0.001))
+        if sign * log_ratio >= min_log_ratio and sign * usual.surprise([day], series) >= SURE:
+            odd.append(day)
+    return odd
+
+
+def move_on_days(
     case: Case, measure: Measure, series: Series, days: Sequence[int], usual: Usual | None = None
 ) -> Move | None:
-    """These days against their usual size."""
-    usual = usual or _usual(case, series, {*days, case.period.today})
+    """Compares these days with their usual size. None if there are no days, or they have no usual size."""
+    usual = usual or _usual_size(case, series, {*days, case.period.today})
     if usual is None or not days or not all(day in usual.expected for day in days):
         return None
     observed = measure.over(series, days)

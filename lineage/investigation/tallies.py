@@ -1,4 +1,4 @@
-"""The counts that show a fault in a source's own rows. A recall takes them again, to tell whether all of it is gone."""
+"""Builds tallies: queries that count a fault in a source's own rows. A recall runs them again to check the repair."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,19 +13,19 @@ from lineage.investigation.sources.figures import LONGEST_DELAY, Figures, had_ar
 from lineage.investigation.sources.source import Source
 from lineage.sql.names import UPDATE_RANK, time_rank
 
-# A tally gives this many days after its diagnosis one by one. Later rows are in the future.
+# A tally counts by day for this long after its diagnosis. Later rows go into the bucket FUTURE.
 DAYS_AHEAD = 90
-# Days that show what is usual, however old the fault is.
-SOUND_DAYS = 21
+# A tally includes this many days before the fault, to show what is usual.
+REFERENCE_DAYS = 21
 # The share by which an average may move by itself between a diagnosis and the repair.
-DRIFT = 0.03
-# With fewer changes than this in as many days before, none since may be chance.
-FEWEST_UPDATES = 4
+ALLOWED_AVERAGE_DRIFT = 0.03
+# If older rows are usually updated less often than this, a period without updates may be chance.
+MIN_USUAL_UPDATES = 4
 
 
 def period_of(case: Case, days: Sequence[int]) -> Period:
     period = case.period
-    start = min([period.start, *(day - SOUND_DAYS for day in days[:1])])
+    start = min([period.start, *(day - REFERENCE_DAYS for day in days[:1])])
     return replace(period, start=start, today=period.at // DAY + DAYS_AHEAD)
 
 
@@ -33,24 +33,25 @@ def by_day(series: Mapping[int, float], days: Sequence[int]) -> dict[str, float]
     return {iso_day(day): round(series.get(day, 0.0), 2) for day in days}
 
 
-def loaded_shares(figures: Sequence[Figures]) -> tuple[float, ...]:
-    """By a day's age, how much of it the slowest of these sources has usually loaded."""
+def loaded_shares(sources: Sequence[Figures]) -> tuple[float, ...]:
+    """For each age in days, the share of a day's rows that the slowest of these sources has usually loaded."""
     shares = []
     for age in range(LONGEST_DELAY):
-        shares.append(min((one.arrived(one.source.case.period.today - age) for one in figures), default=float(age > 0)))
-    return tuple(round(share, 3) for share in shares)
+        arrived = [figures.arrived(figures.source.case.period.today - age) for figures in sources]
+        shares.append(round(min(arrived, default=float(age > 0)), 3))
+    return tuple(shares)
 
 
 def bad_rows(
     figures: Figures, what: str, condition: str, seen: Mapping[int, float], days: Sequence[int], needs: Sequence[str]
 ) -> Tally:
-    """Of the rows that meet `condition`, which are rare on other days."""
-    sql = _daily(figures.source, days, f"{_count(condition)}, COUNT(*)", needs)
+    """Counts the rows that meet `condition`, which are rare on other days. `seen` is that count now."""
+    sql = _daily_query(figures.source, days, f"{_count(condition)}, COUNT(*)", needs)
     return Tally(what=what, shows="bad rows", sql=sql, before=by_day(seen, days))
 
 
 def commonest_value(source: Source, column: str, seen: Mapping[int, float], days: Sequence[int]) -> Tally:
-    """`seen` are the rows that had one value, or would have if the bad ones were all given the same."""
+    """Counts each day's rows with its commonest value, so that filling the bad rows with one value is no repair."""
     assert source.clock is not None
     period = period_of(source.case, days)
     name = source.sql(column)
@@ -61,9 +62,9 @@ def commonest_value(source: Source, column: str, seen: Mapping[int, float], days
 
 
 def kept_rows(source: Source, rows: Mapping[int, float], bad_days: Sequence[int]) -> Tally:
-    """`rows` are those of each day that a repair must not take away."""
+    """Counts all rows. `rows` says how many of each day a repair must keep."""
     if source.clock is None or source.is_dimension or time_rank(source.time_column or "") >= UPDATE_RANK:
-        # A row that is written again moves to another day.
+        # Its rows have no days, or move to another day when they are rewritten, so only the total is compared.
         sql = f"SELECT CAST(NULL AS DATE), COUNT(*), 0 FROM {source.rows((), whole=True)}"
         return Tally(what="rows", shows="kept rows", sql=sql, before={"": sum(rows.values())})
     period = period_of(source.case, ())
@@ -73,36 +74,36 @@ def kept_rows(source: Source, rows: Mapping[int, float], bad_days: Sequence[int]
 
 
 def kept_average(figures: Figures, column: str, first_bad_day: int) -> Tally | None:
-    """A correction of the bad rows' amounts may hit older rows too."""
+    """Checks the average before the fault, because a correction of the bad amounts may hit older rows too."""
     source = figures.source
     until = first_bad_day - LONGEST_DELAY
     older = [day for day in figures.rows if day == OLD or 0 <= day < until]
-    filled = sum(figures.rows[day] - figures.of("nulls", column).get(day, 0) for day in older)
+    non_null_rows = sum(figures.rows[day] - figures.of("nulls", column).get(day, 0) for day in older)
     total = sum(figures.of("sum", column).get(day, 0) for day in older)
     if source.clock is None or not total:
         return None
-    average = total / filled
+    average = total / non_null_rows
     mean = source.case.dialect.mean.format(source.sql(column))
     sql = f"SELECT ABS({mean} - ({average:.6g})) FROM {source.rows([column])} WHERE {before(source.clock, until)}"
     what = f"change in the average of {column} before {spoken_day(until)}"
-    return of_one_figure(what, sql, seen=round(abs(average), 6), usual=0, leeway=DRIFT)
+    return of_one_figure(what, sql, seen=round(abs(average), 6), usual=0, leeway=ALLOWED_AVERAGE_DRIFT)
 
 
 def missing_part(
     figures: Figures, what: str, condition: str, seen: Mapping[int, float], days: Sequence[int], needs: Sequence[str]
 ) -> Tally:
-    """The table's other rows show how busy each day was."""
+    """Counts the rows that meet `condition`, of which too few came. The other rows show how busy each day was."""
     counts = f"{_count(condition)}, COUNT(*) - {_count(condition)}"
-    sql = _daily(figures.source, days, counts, needs)
+    sql = _daily_query(figures.source, days, counts, needs)
     return Tally(what=what, shows="too few", sql=sql, before=by_day(seen, days), loaded=loaded_shares([figures]))
 
 
 def all_rows(figures: Figures, days: Sequence[int], witness: Figures | None, *, are_too_few: bool) -> Tally:
-    """`witness` is another source, whose rows show how busy each day was."""
+    """Counts each day's rows. `witness` is another source, whose rows show how busy each day was."""
     source = figures.source
-    sql = _daily(source, days, "COUNT(*) AS own_rows, 0 AS other_rows", ())
+    sql = _daily_query(source, days, "COUNT(*) AS own_rows, 0 AS other_rows", ())
     if witness:
-        both = f"{sql} UNION ALL {_daily(witness.source, days, '0, COUNT(*)', ())}"
+        both = f"{sql} UNION ALL {_daily_query(witness.source, days, '0, COUNT(*)', ())}"
         sql = f"SELECT on_day, SUM(own_rows), SUM(other_rows) FROM ({both}) AS counted GROUP BY on_day"
     return Tally(
         what="rows",
@@ -143,14 +144,14 @@ def rows_in_the_future(figures: Figures) -> Tally:
     return Tally(
         what=f"rows with a {source.time_column} in the future",
         shows="future rows",
-        sql=_daily(source, [], "COUNT(*), COUNT(*)", ()),
+        sql=_daily_query(source, [], "COUNT(*), COUNT(*)", ()),
         before={"": figures.rows[FUTURE]},
         counts_losses=True,
     )
 
 
 def late_rows(source: Source, day: int, age: int) -> Tally:
-    """Of a day that has none, though others do. One is enough to show that the day was loaded again."""
+    """For a day that has no late rows, though other days do. One is enough to show that the day was reloaded."""
     assert source.clock is not None
     assert source.load_column is not None
     is_late = f"{source.on_days([day])} AND NOT {had_arrived(source, age)}"
@@ -166,7 +167,7 @@ def missed_updates(source: Source, column: str, stopped_on: int) -> Tally | None
     as_long_before = 2 * stopped_on - source.case.period.today
     usual = _count(f"{since(changed, as_long_before)} AND {before(changed, stopped_on)}")
     figure = (
-        f"CASE WHEN {_count(since(changed, stopped_on))} = 0 AND {usual} >= {FEWEST_UPDATES} THEN {usual} ELSE 0 END"
+        f"CASE WHEN {_count(since(changed, stopped_on))} = 0 AND {usual} >= {MIN_USUAL_UPDATES} THEN {usual} ELSE 0 END"
     )
     older = before(source.clock, as_long_before)
     sql = f"SELECT {figure} FROM {source.rows([column], whole=True)} WHERE {older}"
@@ -201,7 +202,7 @@ def of_one_figure(what: str, sql: str, *, seen: float | None, usual: float, leew
     )
 
 
-def _daily(source: Source, days: Sequence[int], counts: str, needs: Sequence[str]) -> str:
+def _daily_query(source: Source, days: Sequence[int], counts: str, needs: Sequence[str]) -> str:
     assert source.clock is not None
     period = period_of(source.case, days)
     rows = source.rows(needs, start=period.start)

@@ -1,13 +1,17 @@
-"""The number as today's SQL makes it, and as other SQL would."""
+"""Tries a proposed fix: computes the number with today's SQL, and with other SQL for some models."""
+
+from collections.abc import Collection
 
 import msgspec
 
 from lineage.core.graph import Graph
 from lineage.core.inquiry import Inquiry
 from lineage.investigation.asking import Ask, Asker
+from lineage.investigation.case import Case
 from lineage.investigation.days import UNDATED, Series, iso_day
-from lineage.investigation.opening import CannotOpen, open_case
+from lineage.investigation.opening import CannotOpen, Opened, open_case
 from lineage.investigation.queries import Variant
+from lineage.investigation.steps import Step
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.sql.guard import UnsafeSql
 
@@ -23,41 +27,59 @@ class Tried(msgspec.Struct, frozen=True, kw_only=True):
     failure: str = ""
 
 
+class CannotTry(Exception):
+    """The message completes "not tried, because"."""
+
+
 def try_sql(
     graph: Graph, policy: DiagnosisPolicy, inquiry: Inquiry, candidates: dict[str, str], measure: str, ask: Ask
 ) -> Tried:
-    """`measure` is an effect's. Without it, or if it is not one of this number's, the first is taken."""
+    """`candidates` is the new SQL by model. `measure` is a measure's label; if it is unknown, the first is used."""
     asker = Asker(ask, "trial")
     try:
-        for subject in inquiry.subjects:
-            opened = open_case(graph, policy, inquiry, subject, {}, asker, lifts=False)
-            if all(urn in opened.case.pipeline.steps for urn in candidates):
-                break
-        else:
-            return Tried(failure="it is not part of the SQL that gives the number")
-        case = opened.case
-        swaps = {}
-        for urn, sql in candidates.items():
-            step = case.pipeline.steps[urn]
-            edits = case.pipeline.definitions[urn].edits if urn in case.pipeline.definitions else ()
-            swaps[step] = case.pipeline.steps_of(
-                urn, sql, also=tuple(one for edit in edits for one in edit.former_inputs)
-            )
-            if lacking := set(case.read_set.columns.get(step, ())) - set(swaps[step].columns):
-                return Tried(failure=f"it would not give the column {min(lacking)}")
-    except (CannotOpen, UnsafeSql) as refusal:
+        opened = _open_case_with_models(graph, policy, inquiry, candidates, asker)
+        swaps = _parse_candidates(opened.case, candidates)
+    except (CannotOpen, CannotTry, UnsafeSql) as refusal:
         return Tried(failure=str(refusal).rstrip("."))
-    answer = asker.attempt(case.number.step.asset, "number with other SQL", case.number.query(Variant(swaps=swaps)))
+    number = opened.case.number
+    answer = asker.attempt(number.step.asset, "number with other SQL", number.query(Variant(swaps=swaps)))
     if answer.failure:
         return Tried(failure=answer.failure.rstrip("."))
-    chosen = next((one for one in case.number.measures if one.label == measure), case.number.measures[0])
-    after = case.number.read(answer).series[chosen]
-    return Tried(
-        before=_by_name(opened.baseline.series[chosen]), after=_by_name(after), measure=chosen.label, sql=answer.sql
-    )
+    chosen = next((candidate for candidate in number.measures if candidate.label == measure), number.measures[0])
+    before = _by_iso_day(opened.baseline.series[chosen])
+    after = _by_iso_day(number.read(answer).series[chosen])
+    return Tried(before=before, after=after, measure=chosen.label, sql=answer.sql)
 
 
-def _by_name(series: Series) -> dict[str, float]:
-    return {
-        "" if day == UNDATED else iso_day(day): value for day, value in series.items() if day >= 0 or day == UNDATED
-    }
+def _open_case_with_models(
+    graph: Graph, policy: DiagnosisPolicy, inquiry: Inquiry, models: Collection[str], asker: Asker
+) -> Opened:
+    """Opens the first of the inquiry's tables that has all of these models upstream."""
+    for subject in inquiry.subjects:
+        opened = open_case(graph, policy, inquiry, subject, {}, asker, lifts=False)
+        if all(urn in opened.case.pipeline.steps for urn in models):
+            return opened
+    raise CannotTry("it is not part of the SQL that gives the number")
+
+
+def _parse_candidates(case: Case, candidates: dict[str, str]) -> dict[Step, Step]:
+    pipeline = case.pipeline
+    swaps = {}
+    for urn, sql in candidates.items():
+        step = pipeline.steps[urn]
+        edits = pipeline.definitions[urn].edits if urn in pipeline.definitions else ()
+        former_inputs = tuple(source for edit in edits for source in edit.former_inputs)
+        swaps[step] = pipeline.parse_model(urn, sql, extra_inputs=former_inputs)
+        if missing := set(case.read_set.columns.get(step, ())) - set(swaps[step].columns):
+            raise CannotTry(f"it would not give the column {min(missing)}")
+    return swaps
+
+
+def _by_iso_day(series: Series) -> dict[str, float]:
+    values = {}
+    for day, value in series.items():
+        if day == UNDATED:
+            values[""] = value
+        elif day >= 0:
+            values[iso_day(day)] = value
+    return values

@@ -1,4 +1,4 @@
-"""Numbers and names as a finding says them."""
+"""Formats numbers and names for the sentences of a finding."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,12 @@ from lineage.core.urns import name_of
 
 
 def table_name(urn: str) -> str:
-    """The schema and the table, which is how people say it."""
+    """Such as `raw.orders`."""
     return ".".join(name_of(urn).split(".")[-2:])
 
 
 def short_name(urn: str) -> str:
+    """The table's name without its schema."""
     return name_of(urn).rpartition(".")[2]
 
 
@@ -56,7 +57,13 @@ def how_wrong(observed: float, right: float, *, is_exact: bool) -> str:
 
 
 def sentence(text: str) -> str:
-    """Names keep their case, so only a first word that is plainly ours gets a capital."""
+    """Adds a full stop. Only a leading "the" is capitalized, because any other first word may be a name."""
     if text.startswith("the "):
         text = "The " + text.removeprefix("the ")
     return text if text.endswith(".") else f"{text}."
+
+
+def as_clause(text: str) -> str:
+    """Makes a sentence fit inside another: no capital and no full stop."""
+    text = text.rstrip(".")
+    return text[0].lower() + text[1:]

@@ -1,9 +1,8 @@
-"""A table's worst measure in a sentence, and the query that shows it."""
+"""Describes a table's worst measure in a sentence, and builds the query that shows it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
-from lineage.investigation.days import month_start
+from lineage.investigation.days import are_month_starts, are_weekly
 from lineage.investigation.harm.shortfalls import Shortfall
 from lineage.investigation.measures import Number
 from lineage.investigation.period import since
@@ -22,10 +21,10 @@ def summary_of(shortfall: Shortfall, all_days: Sequence[int], *, is_exact: bool,
     is_total = measure.is_amount and measure.adds_up
     subject = measure.column if is_total else measure.label.replace("the", "The", 1)
     older = ", and before" if has_older and shortfall.days else ""
-    return f"{subject} is {_size(shortfall, is_exact)} {_when(shortfall.days, all_days)}{older}."
+    return f"{subject} is {_describe_size(shortfall, is_exact)} {_describe_days(shortfall.days, all_days)}{older}."
 
 
-def _size(shortfall: Shortfall, is_exact: bool) -> str:
+def _describe_size(shortfall: Shortfall, is_exact: bool) -> str:
     observed = shortfall.observed
     without = shortfall.without
     about = "" if is_exact else "about "
@@ -36,15 +35,14 @@ def _size(shortfall: Shortfall, is_exact: bool) -> str:
     return f"{about}{percent(shortfall.share)} too {'high' if observed > without else 'low'}"
 
 
-def _when(days: Sequence[int], all_days: Sequence[int]) -> str:
+def _describe_days(days: Sequence[int], all_days: Sequence[int]) -> str:
     count = len(days)
     if not count:
         return "overall"
-    steps = {later - earlier for earlier, later in pairwise(all_days)}
     plural = "" if count == 1 else "s"
-    if steps and all(day == month_start(day) for day in all_days):
+    if len(all_days) > 1 and are_month_starts(all_days):
         return f"in {count} month{plural}"
-    if len(all_days) > 2 and all(step % 7 == 0 for step in steps):
+    if len(all_days) > 2 and are_weekly(all_days):
         return f"in {count} week{plural}"
     return f"on {count} day{plural}"
 

@@ -1,4 +1,4 @@
-"""What has no rows to measure, such as a chart, is ranked by the worst table that it is made from."""
+"""An asset that has no rows to measure, such as a chart, is ranked by the worst table upstream of it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,24 +16,24 @@ NO_ROWS = "It is not a table in a listed warehouse."
 def inherited(
     urns: Sequence[str], parents: Mapping[str, Sequence[str]], of_tables: Mapping[str, Harm], at: int
 ) -> dict[str, Harm]:
-    """Only the nearest tables count, as one further up may be wrong in what they do not pass on."""
+    """Only the nearest tables count, because one further upstream may be wrong in columns that they do not pass on."""
     readers = defaultdict(list)
     for urn in parents.keys() - of_tables.keys():
         for parent in parents[urn]:
             readers[parent].append(urn)
     wrong = [urn for urn, harm in of_tables.items() if harm.state == "wrong"]
-    found: dict[str, Harm] = {}
+    harms: dict[str, Harm] = {}
     for table in sorted(wrong, key=lambda urn: (-of_tables[urn].weight, urn)):
         harm = _from_parent(table, of_tables[table], at)
         for reader in Walk([table], readers.__getitem__).visited:
-            found.setdefault(reader, harm)
+            harms.setdefault(reader, harm)
     without_parent = unmeasured(NO_ROWS, at)
-    return {urn: found.get(urn, without_parent) for urn in urns}
+    return {urn: harms.get(urn, without_parent) for urn in urns}
 
 
-def _from_parent(parent: str, theirs: Harm, at: int) -> Harm:
-    said = theirs.summary
-    if said.startswith("The "):
-        said = "the " + said.removeprefix("The ")
-    summary = f"Not measured itself. It is made from {table_name(parent)}, where {said}"
-    return replace(theirs, state="inherited", summary=summary, at=iso(at), parent=parent, reproduce="")
+def _from_parent(parent: str, parent_harm: Harm, at: int) -> Harm:
+    parent_summary = parent_harm.summary
+    if parent_summary.startswith("The "):
+        parent_summary = "the " + parent_summary.removeprefix("The ")
+    summary = f"Not measured itself. It is made from {table_name(parent)}, where {parent_summary}"
+    return replace(parent_harm, state="inherited", summary=summary, at=iso(at), parent=parent, reproduce="")

@@ -1,4 +1,4 @@
-"""One held table: its measures as they are stored, and with each cause undone in SQL."""
+"""Measures how wrong one held table is, by comparing it with what it would be with each cause undone in SQL."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,8 @@ from lineage.investigation.days import OLD, Series, iso_day, real_days
 from lineage.investigation.harm.describing import query_for, summary_of
 from lineage.investigation.harm.reach import why_out_of_reach
 from lineage.investigation.harm.result import Harm, unmeasured
-from lineage.investigation.harm.shortfalls import shortfall_of, worst_of
-from lineage.investigation.harm.sifting import reliable
+from lineage.investigation.harm.shortfalls import Shortfall, shortfall_of, worst_of
+from lineage.investigation.harm.sifting import keep_reliable
 from lineage.investigation.measures import ROW_COUNT, Measure, why_only_counted
 from lineage.investigation.opening import CannotOpen, Opened, open_number
 from lineage.investigation.origins import made_from
@@ -27,45 +27,45 @@ from lineage.investigation.symptom import rounded
 from lineage.investigation.wording import table_name
 from lineage.signals.policy import DiagnosisPolicy
 
-# The cause is already proven, so an effect that would be too small to blame it for is still told.
-LEAST_EFFECT = 0.001
+# The cause is already proven, so an effect is reported even if it would be too small to blame the cause for.
+MIN_REPORTED_EFFECT = 0.001
 NO_DIFFERENCE = "Its row count and totals show no difference. Other values may still be wrong."
 NOT_YET = "Its row count and totals show no difference yet. Its next full build would bring the fault in."
 
 
 class CannotMeasure(Exception):
-    """Its text is the reason, in whole sentences."""
+    """The message is the reason, in whole sentences."""
 
 
 def measure_table(
     pipeline: Pipeline, policy: DiagnosisPolicy, urn: str, causes: Mapping[str, Suspect | None], ask: Ask
 ) -> Harm:
-    """`causes` has each of the recall's, with None for one that cannot be undone."""
+    """`causes` has all the recall's causes by asset, with None for one that cannot be undone."""
     above = pipeline.above(urn)
     its_causes = {cause: suspect for cause, suspect in causes.items() if cause in above}
     asker = Asker(ask, "harm")
     try:
-        # Before any query is spent on it, and again once the warehouse has shown which SQL it refuses.
-        _suspects(pipeline, urn, its_causes)
-        opened = open_number(pipeline, _keener(policy), (urn, None), asker, {}, {})
-        suspects = _suspects(pipeline, urn, its_causes)
+        # Checked before any query is spent, and again once the warehouse has shown which SQL it refuses.
+        _undoable_suspects(pipeline, urn, its_causes)
+        opened = open_number(pipeline, _with_lower_threshold(policy), (urn, None), asker, {}, {})
+        suspects = _undoable_suspects(pipeline, urn, its_causes)
         _require_all_days(opened)
         prover = Prover(opened.case, opened.stored, opened.baseline)
-        proofs = [proof for suspect in suspects for proof in _proofs(prover, suspect)]
-        return _harm(opened, suspects, proofs)
+        proofs = [proof for suspect in suspects for proof in _reliable_proofs(prover, suspect)]
+        return _summarize_harm(opened, suspects, proofs)
     except (CannotOpen, CannotMeasure) as refusal:
         reason = asker.gaps[-1].reason if asker.gaps else str(refusal)
         return unmeasured(reason, pipeline.graph.snapshot.at)
 
 
-def _keener(policy: DiagnosisPolicy) -> DiagnosisPolicy:
-    investigation = msgspec.structs.replace(policy.signals.investigation, min_effect=LEAST_EFFECT)
+def _with_lower_threshold(policy: DiagnosisPolicy) -> DiagnosisPolicy:
+    investigation = msgspec.structs.replace(policy.signals.investigation, min_effect=MIN_REPORTED_EFFECT)
     signals = msgspec.structs.replace(policy.signals, investigation=investigation)
     return msgspec.structs.replace(policy, signals=signals)
 
 
-def _suspects(pipeline: Pipeline, urn: str, causes: Mapping[str, Suspect | None]) -> list[Suspect]:
-    """All of them or none, as the effect of one would pass for the whole."""
+def _undoable_suspects(pipeline: Pipeline, urn: str, causes: Mapping[str, Suspect | None]) -> list[Suspect]:
+    """Raises CannotMeasure unless all can be undone, since the effect of some would be taken for the whole harm."""
     step = pipeline.steps.get(urn)
     if step is None:
         raise CannotMeasure(pipeline.problems.get(urn) or "Its table was not found.")
@@ -87,30 +87,26 @@ def _undo(suspect: Suspect) -> Undo:
 
 
 def _require_all_days(opened: Opened) -> None:
-    """SQL on record may have the dates of one run in it."""
+    """Compiled SQL may have the dates of one run in it, and then gives only the newest days."""
     stored = real_days(opened.stored.series.get(ROW_COUNT, {}))
     older = stored[: len(stored) // 2]
     if len(older) > 1 and not any(opened.baseline.series[ROW_COUNT].get(day) for day in older):
         raise CannotMeasure("The SQL on record gives only its newest rows.")
 
 
-def _proofs(prover: Prover, suspect: Suspect) -> list[Proof]:
+def _reliable_proofs(prover: Prover, suspect: Suspect) -> list[Proof]:
     undo = _undo(suspect)
     proofs = prover.proofs(suspect, undo)
     if proofs is None:
         raise CannotMeasure("The warehouse did not answer.")
-    return reliable(prover.case, suspect, undo, proofs)
+    return keep_reliable(prover.case, suspect, undo, proofs)
 
 
-def _harm(opened: Opened, suspects: Sequence[Suspect], proofs: Sequence[Proof]) -> Harm:
+def _summarize_harm(opened: Opened, suspects: Sequence[Suspect], proofs: Sequence[Proof]) -> Harm:
     case = opened.case
-    deltas: dict[Measure, Series] = {measure: defaultdict(float) for measure in case.number.measures}
-    for proof in proofs:
-        for day, value in proof.delta.items():
-            deltas[proof.measure][day] += value
     stored = opened.stored.series
-    found = [shortfall_of(one, stored[one], delta, case.period.today) for one, delta in deltas.items() if delta]
-    shortfalls = [shortfall for shortfall in found if shortfall]
+    deltas = _sum_effects(case.number.measures, proofs)
+    shortfalls = _find_shortfalls(opened, deltas)
     if not shortfalls:
         return _no_difference(case, suspects, proofs)
     worst = worst_of(shortfalls)
@@ -134,8 +130,25 @@ def _harm(opened: Opened, suspects: Sequence[Suspect], proofs: Sequence[Proof]) 
     )
 
 
+def _sum_effects(measures: Sequence[Measure], proofs: Sequence[Proof]) -> dict[Measure, Series]:
+    deltas: dict[Measure, Series] = {measure: defaultdict(float) for measure in measures}
+    for proof in proofs:
+        for day, value in proof.delta.items():
+            deltas[proof.measure][day] += value
+    return deltas
+
+
+def _find_shortfalls(opened: Opened, deltas: Mapping[Measure, Series]) -> list[Shortfall]:
+    today = opened.case.period.today
+    shortfalls = []
+    for measure, delta in deltas.items():
+        if delta and (shortfall := shortfall_of(measure, opened.stored.series[measure], delta, today)):
+            shortfalls.append(shortfall)
+    return shortfalls
+
+
 def _no_difference(case: Case, suspects: Sequence[Suspect], proofs: Sequence[Proof]) -> Harm:
-    """Any `proofs` are of what a build would change, and the stored rows do not show."""
+    """If there are `proofs`, they are of effects that the next build would bring in."""
     if not all(_undo(suspect).is_exact for suspect in suspects):
         raise CannotMeasure("The fault can only be estimated, and the estimate shows nothing here.")
     step = case.number.step
@@ -150,7 +163,7 @@ def _no_difference(case: Case, suspects: Sequence[Suspect], proofs: Sequence[Pro
 
 
 def _has_the_fault_itself(step: Step, suspect: Suspect) -> bool:
-    """It is the cause, or passes a renamed category value on."""
+    """Whether the table is the cause, or has a column that copies the renamed category value."""
     if step.asset == suspect.asset:
         return True
     uses = (use for column in step.columns for use in made_from(Use(step, column)))

@@ -1,4 +1,4 @@
-"""Whether undoing a fault in SQL takes it out of a table by every way that it came."""
+"""Checks that undoing a fault in SQL removes it from every path by which it reached a table."""
 
 from lineage.core.walk import Walk
 from lineage.investigation.pipeline import Pipeline
@@ -8,15 +8,16 @@ from lineage.investigation.wording import table_name
 
 
 def why_out_of_reach(pipeline: Pipeline, table: Step, cause: str, variant: Variant) -> str:
-    """Empty if it does. Otherwise the table would seem sounder than it is."""
-    changed = {*variant.swaps, *variant.stored, *([variant.patch.step] if variant.patch else [])}
+    """Empty if the undo covers every path. If it does not, the table would seem less wrong than it is."""
+    changed = {*variant.swaps, *variant.stored}
+    if variant.patch:
+        changed.add(variant.patch.step)
     reached = Walk([table], lambda step: () if step in changed else step.inputs.values()).visited
-    for step in reached:
-        is_only_read = step.query is None and step not in changed
-        if is_only_read and cause in pipeline.above(step.asset)[1:]:
+    read_unchanged = [step for step in reached if step.query is None and step not in changed]
+    for step in read_unchanged:
+        if cause in pipeline.above(step.asset)[1:]:
             return _why_not_followed(pipeline, step)
-    is_read_as_it_is = any(step.asset == cause and step.query is None and step not in changed for step in reached)
-    if is_read_as_it_is or changed.isdisjoint(reached):
+    if changed.isdisjoint(reached) or cause in {step.asset for step in read_unchanged}:
         return f"The fault in {table_name(cause)} can be undone only further down, in another model's SQL."
     return ""
 

@@ -10,7 +10,7 @@ from lineage.core.times import iso
 UNKNOWN_WEIGHT = 0.0
 NO_DIFFERENCE_WEIGHT = -1.0
 # An asset that is ranked by its parent comes just after it.
-INHERITED = 1 - 1e-9
+INHERITED_WEIGHT_FACTOR = 1 - 1e-9
 
 
 class Harm(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,7 +43,7 @@ class Harm(msgspec.Struct, frozen=True, kw_only=True):
             return NO_DIFFERENCE_WEIGHT
         if self.share is None:
             return UNKNOWN_WEIGHT
-        return self.share * INHERITED if self.state == "inherited" else self.share
+        return self.share * INHERITED_WEIGHT_FACTOR if self.state == "inherited" else self.share
 
 
 def unmeasured(reason: str, at: int) -> Harm:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from lineage.investigation.days import Series, real_days
 from lineage.investigation.measures import Measure
 
-# Measures come in the order in which they say most. A later one is named only if it is this much further off.
-CLEARLY_WORSE = 1.25
-# Days that go the other way cancel out. If less than this share is left, only one way is told.
-LEAST_NET = 0.5
+# Measures are listed with the most meaningful first. A later one is named only if it is this many times further off.
+CLEARLY_WORSE_RATIO = 1.25
+# Days that are too high cancel those that are too low. If less than this share is left, one direction is reported.
+MIN_NET_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Shortfall:
     days: list[int]
     observed: float
     without: float
-    # It is above zero on some days and below on others, as a change on the week is. A share of it says little.
+    # It is positive on some days and negative on others, like a week-on-week change, so a percentage of it says little.
     is_signed: bool
 
     @property
@@ -31,24 +31,29 @@ class Shortfall:
 
 def shortfall_of(measure: Measure, stored: Series, delta: Series, today: int) -> Shortfall | None:
     """`delta` is what the stored days would gain without the fault."""
-    # Today is still filling in, so it counts only if no other day is wrong.
+    corrected = {day: stored.get(day, 0.0) + delta.get(day, 0.0) for day in {*stored, *delta}}
+    wrong_days = _days_to_report(delta, today)
+    # If none of the examined days is wrong, the figures are those of the whole table.
+    days = wrong_days or sorted(corrected)
+    observed = measure.over(stored, days)
+    without = measure.over(corrected, days)
+    if observed == without:
+        return None
+    unaffected = [value for day, value in corrected.items() if day not in delta] or list(corrected.values())
+    return Shortfall(measure, wrong_days, observed, without, is_signed=min(unaffected) < 0 < max(unaffected))
+
+
+def _days_to_report(delta: Series, today: int) -> list[int]:
+    # Today is incomplete, so it counts only if no other day is wrong.
     days = [day for day in real_days(delta) if day < today] or real_days(delta)
     changes = [delta[day] for day in days]
-    if not days:
-        # No day examined is wrong, so the whole table is told of.
-        days = sorted({*stored, *delta})
-    elif abs(sum(changes)) < LEAST_NET * sum(map(abs, changes)):
-        largest = max(changes, key=abs)
-        days = [day for day in days if delta[day] * largest > 0]
-    without = {day: stored.get(day, 0.0) + delta.get(day, 0.0) for day in {*stored, *delta}}
-    sound = [value for day, value in without.items() if day not in delta] or list(without.values())
-    is_signed = min(sound) < 0 < max(sound)
-    wrong_days = [day for day in real_days(days) if day in delta]
-    found = Shortfall(measure, wrong_days, measure.over(stored, days), measure.over(without, days), is_signed)
-    return found if found.observed != found.without else None
+    if abs(sum(changes)) >= MIN_NET_SHARE * sum(map(abs, changes)):
+        return days
+    largest = max(changes, key=abs)
+    return [day for day in days if delta[day] * largest > 0]
 
 
 def worst_of(shortfalls: Sequence[Shortfall]) -> Shortfall:
-    telling = [one for one in shortfalls if not one.is_signed] or shortfalls
-    largest = max(one.share for one in telling)
-    return next(one for one in telling if one.share * CLEARLY_WORSE >= largest)
+    candidates = [shortfall for shortfall in shortfalls if not shortfall.is_signed] or shortfalls
+    largest = max(shortfall.share for shortfall in candidates)
+    return next(shortfall for shortfall in candidates if shortfall.share * CLEARLY_WORSE_RATIO >= largest)
