@@ -16,13 +16,13 @@ from lineage.core.urns import name_of
 from lineage.core.walk import components
 from lineage.investigation.asking import Ask, Asker, number
 from lineage.investigation.days import OLD, UNDATED, Series, real_days, spoken_day, spoken_days
-from lineage.investigation.full_form import reads_the_clock
-from lineage.investigation.lagging import SOURCE, TOLERANCE, compare_as_of_build
 from lineage.investigation.measures import clock_for, is_amount
+from lineage.investigation.model_sql.full_refresh import reads_the_clock
+from lineage.investigation.model_sql.pipeline import Pipeline
 from lineage.investigation.origins import expressions_behind, is_picked, made_from, origins, tables_above, time_columns
 from lineage.investigation.period import Period, bucket_of
-from lineage.investigation.pipeline import Pipeline
 from lineage.investigation.queries import Queries, Variant
+from lineage.investigation.repairs.build_lag import SOURCE, TOLERANCE, compare_as_of_build
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.wording import rows_counted
 from lineage.sql.dialects import Dialect

@@ -6,16 +6,16 @@ from lineage.core.asset_rules import rule_for
 from lineage.core.snapshot import Gap
 from lineage.core.urns import name_of
 from lineage.investigation.case import Case
-from lineage.investigation.coverage import add_coverage
+from lineage.investigation.checks.search import Search
+from lineage.investigation.checks.upstream import trace_upstream
 from lineage.investigation.days import real_days
-from lineage.investigation.judging import Judge
-from lineage.investigation.keeping import with_all_tallies
 from lineage.investigation.outcome import Cleared, Doubt, Outcome
+from lineage.investigation.repairs.required_tallies import with_all_tallies
 from lineage.investigation.reporting import culprit_of, effect_of, evidence_of_health
-from lineage.investigation.searching import Search
 from lineage.investigation.suspects import Note, Suspect
 from lineage.investigation.symptom import RECENT_DAYS, Move, move_on_days
-from lineage.investigation.upstream import trace_upstream
+from lineage.investigation.verdict.coverage import add_coverage
+from lineage.investigation.verdict.judge import Judge
 from lineage.investigation.wording import as_clause
 
 CLOSE_GAPS = "Close the gaps listed under coverage, then diagnose again."

@@ -9,20 +9,24 @@ from lineage.core.inquiry import Inquiry
 from lineage.core.snapshot import Gap
 from lineage.investigation.asking import Ask, Asker
 from lineage.investigation.case import Case
+from lineage.investigation.case_setup import CannotOpen, Opened, move_period_to_last_rows, open_case, reopen_without
+from lineage.investigation.checks.edits import edit_suspects
+from lineage.investigation.checks.lost_columns import blame_lost_columns
+from lineage.investigation.checks.model_comparison import Comparison, difference_suspects
+from lineage.investigation.checks.model_differences import (
+    find_differing_models,
+    judge_difference,
+    unexplained_differences,
+)
+from lineage.investigation.checks.search import Search
 from lineage.investigation.closing import CLOSE_GAPS, conclude
-from lineage.investigation.edits import edit_suspects
 from lineage.investigation.failed_tests import trace_failed_tests
-from lineage.investigation.judging import Judge
-from lineage.investigation.lost_columns import blame_lost_columns
-from lineage.investigation.mismatches import find_differing_models, judge_difference, unexplained_differences
-from lineage.investigation.opening import CannotOpen, Opened, move_period_to_last_rows, open_case, reopen_without
 from lineage.investigation.outcome import Doubt, Outcome
-from lineage.investigation.proof import Prover
-from lineage.investigation.recomputing import Comparison, difference_suspects
-from lineage.investigation.searching import Search
 from lineage.investigation.sources.history import in_other_units
 from lineage.investigation.suspects import Suspect
 from lineage.investigation.symptom import largest_move, move_of_complaint
+from lineage.investigation.verdict.judge import Judge
+from lineage.investigation.verdict.proof import Prover
 from lineage.investigation.wording import as_clause
 from lineage.signals.policy import DiagnosisPolicy
 

@@ -19,11 +19,11 @@ from lineage.investigation.case import Case
 from lineage.investigation.joins import Join, Side, own_key
 from lineage.investigation.matching import read_matches
 from lineage.investigation.measures import is_amount
-from lineage.investigation.orphans import failed_relationship
+from lineage.investigation.model_sql.rule_sql import failing_rows, rule_label, violation
 from lineage.investigation.patches import changing, deduplicating, filling, typical_value
 from lineage.investigation.queries import Patch, Variant
+from lineage.investigation.relationships.orphans import failed_relationship
 from lineage.investigation.result import Finding
-from lineage.investigation.rules import failing_rows, rule_label, violation
 from lineage.investigation.sources.figures import Figures, read_figures
 from lineage.investigation.sources.source import source_of
 from lineage.investigation.steps import Step, Use

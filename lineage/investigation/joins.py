@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from lineage.investigation.model_sql.read_set import ReadSet
 from lineage.investigation.origins import form_of, is_aggregated, made_from, origins
-from lineage.investigation.read_set import ReadSet
 from lineage.investigation.steps import Step, Use, conditions_of, conjuncts, relations_of
 from lineage.investigation.wording import short_name
 from lineage.sql.names import is_key_name, names_table

@@ -12,10 +12,10 @@ from lineage.core.observations import Rule
 from lineage.core.walk import Walk
 from lineage.investigation.asking import number
 from lineage.investigation.days import UNDATED, Series
+from lineage.investigation.model_sql.rule_sql import failing_rows, rule_label
 from lineage.investigation.origins import expressions_behind, form_of, is_number, made_from
 from lineage.investigation.period import Period, bucket_of, since
 from lineage.investigation.queries import Queries, Variant
-from lineage.investigation.rules import failing_rows, rule_label
 from lineage.investigation.steps import Step, Use
 from lineage.sql.clocks import Clock, clock_of
 from lineage.sql.dialects import Dialect

@@ -10,7 +10,7 @@ from lineage.core.snapshot import Gap
 from lineage.investigation.result import Effect, Finding, Symptom
 
 if TYPE_CHECKING:
-    from lineage.investigation.pipeline import Pipeline
+    from lineage.investigation.model_sql.pipeline import Pipeline
     from lineage.investigation.suspects import Suspect
 
 

@@ -11,9 +11,9 @@ from statistics import fmean, median
 
 from lineage.core.times import DAY, LATEST
 from lineage.investigation.asking import Ask, Rows, number
-from lineage.investigation.counts import Counts, Expectation, expected_rows
 from lineage.investigation.days import FUTURE, OLD, Series, day_named, real_days, spoken_days
 from lineage.investigation.period import AHEAD, bucket_of
+from lineage.investigation.repairs.expected_rows import Counts, Expectation, expected_rows
 from lineage.investigation.result import Tally
 from lineage.investigation.wording import amount, rows_counted
 

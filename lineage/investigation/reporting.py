@@ -9,13 +9,13 @@ from lineage.core.times import DAY, iso
 from lineage.investigation.case import Case
 from lineage.investigation.days import Series, iso_day, real_days, spoken_days, spoken_periods
 from lineage.investigation.measures import Measure, Reading
+from lineage.investigation.model_sql.pretty_sql import readable
 from lineage.investigation.outcome import Culprit
-from lineage.investigation.proof import Proof
 from lineage.investigation.queries import Variant
-from lineage.investigation.readable import readable
 from lineage.investigation.result import Effect, Point
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.symptom import Move, rounded
+from lineage.investigation.verdict.proof import Proof
 from lineage.investigation.wording import amount, how_wrong, sentence, short_name
 
 SOURCE = "investigation"

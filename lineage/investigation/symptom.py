@@ -10,11 +10,11 @@ from lineage.investigation.case import Case
 from lineage.investigation.days import UNDATED, Series, day_named, iso_day, real_days, spoken_days
 from lineage.investigation.measures import ROW_COUNT, Measure, Reading
 from lineage.investigation.origins import form_of
-from lineage.investigation.proof import Proof
 from lineage.investigation.result import Symptom
 from lineage.investigation.statistics import SURE, Usual, jumps, merged, usual_of
 from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength
+from lineage.investigation.verdict.proof import Proof
 from lineage.investigation.wording import amount, compared, percent, sentence
 
 # Without a complaint, a move is a symptom only if it is this recent, and this large a share of the usual size.

@@ -8,8 +8,8 @@ from lineage.core.graph import Graph
 from lineage.core.inquiry import Inquiry
 from lineage.investigation.asking import Ask, Asker
 from lineage.investigation.case import Case
+from lineage.investigation.case_setup import CannotOpen, Opened, open_case
 from lineage.investigation.days import UNDATED, Series, iso_day
-from lineage.investigation.opening import CannotOpen, Opened, open_case
 from lineage.investigation.queries import Variant
 from lineage.investigation.steps import Step
 from lineage.signals.policy import DiagnosisPolicy

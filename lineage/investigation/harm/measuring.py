@@ -10,20 +10,20 @@ from lineage.core.kinds import Kind
 from lineage.core.times import iso
 from lineage.investigation.asking import Ask, Asker
 from lineage.investigation.case import Case
+from lineage.investigation.case_setup import CannotOpen, Opened, open_number
 from lineage.investigation.days import OLD, Series, iso_day, real_days
-from lineage.investigation.harm.describing import query_for, summary_of
+from lineage.investigation.harm.description import query_for, summary_of
 from lineage.investigation.harm.reach import why_out_of_reach
+from lineage.investigation.harm.reliability import keep_reliable
 from lineage.investigation.harm.result import Harm, unmeasured
 from lineage.investigation.harm.shortfalls import Shortfall, shortfall_of, worst_of
-from lineage.investigation.harm.sifting import keep_reliable
 from lineage.investigation.measures import ROW_COUNT, Measure, why_only_counted
-from lineage.investigation.opening import CannotOpen, Opened, open_number
+from lineage.investigation.model_sql.pipeline import Pipeline
 from lineage.investigation.origins import made_from
-from lineage.investigation.pipeline import Pipeline
-from lineage.investigation.proof import Proof, Prover
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Suspect, Undo
 from lineage.investigation.symptom import rounded
+from lineage.investigation.verdict.proof import Proof, Prover
 from lineage.investigation.wording import table_name
 from lineage.signals.policy import DiagnosisPolicy
 

@@ -1,7 +1,7 @@
 """Checks that undoing a fault in SQL removes it from every path by which it reached a table."""
 
 from lineage.core.walk import Walk
-from lineage.investigation.pipeline import Pipeline
+from lineage.investigation.model_sql.pipeline import Pipeline
 from lineage.investigation.queries import Variant
 from lineage.investigation.steps import Step
 from lineage.investigation.wording import table_name

@@ -80,9 +80,8 @@ def add_fees_by_band(shop, join="JOIN"):
 
 def filter_by(test):
     def prepare(shop):
-        shop.models[
-            "fct_sales"
-        ].sql = f"SELECT o.id, o.ordered_at, o.country AS category, o.amount FROM {{stg_orders}} AS o WHERE {test}"
+        sales = shop.models["fct_sales"]
+        sales.sql = f"SELECT o.id, o.ordered_at, o.country AS category, o.amount FROM {{stg_orders}} AS o WHERE {test}"
 
     return prepare
 
@@ -97,10 +96,9 @@ def report_on_a_calendar(shop):
         "SELECT CAST(unnest(generate_series(first_day, last_day, INTERVAL 1 DAY)) AS DATE) AS day "
         "FROM (SELECT MIN({day}) AS first_day, MAX({day}) AS last_day FROM {stg_orders}) AS bounds"
     )
-    totals = shop.models["daily_revenue"].sql
-    shop.models[
-        "daily_revenue"
-    ].sql = (
+    mart = shop.models["daily_revenue"]
+    totals = mart.sql
+    mart.sql = (
         f"SELECT c.day, COALESCE(t.revenue, 0) AS revenue FROM ({days}) AS c LEFT JOIN ({totals}) AS t ON t.day = c.day"
     )
 

@@ -86,7 +86,11 @@ def test_the_same_cause_is_found_in_every_dialect(shop, name):
         for dialect in QUOTING:
             cause = check_cause(shop, diagnose_in(dialect, snapshot, connection), name)
             assert cause.effect.without == pytest.approx(on_duckdb.causes[0].effect.without), dialect
-            for sql in (cause.finding.rows_sql, cause.effect.reproduce, *(one.sql for one in cause.finding.tallies)):
+            for sql in (
+                cause.finding.rows_sql,
+                cause.effect.reproduce,
+                *(tally.sql for tally in cause.finding.tallies),
+            ):
                 assert connection.execute(translate(sql, dialect, "duckdb")).fetchall(), dialect
 
 

@@ -80,8 +80,8 @@ class Repair:
         with investigator.catalog:
             recounts = investigator.recount(self.snapshot, self.tallies, diagnosed_at=self.shop.at)
         assert recounts, recounts
-        assert not any("could not be counted" in one.summary for one in recounts), recounts
-        return [one.summary for one in recounts if not one.is_gone]
+        assert not any("could not be counted" in recount.summary for recount in recounts), recounts
+        return [recount.summary for recount in recounts if not recount.is_gone]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_nor_is_untrusted_sql_that_a_model_is_said_to_have_had_earlier(make_shop
     shop.models["fct_sales"].published = None
     shop.publish()
     snapshot, diagnosis = shop.investigate()
-    (definition,) = (one for one in snapshot.inquiry.definitions if one.asset == shop.urn("fct_sales"))
+    (definition,) = (model for model in snapshot.inquiry.definitions if model.asset == shop.urn("fct_sales"))
     assert len(definition.edits) == len(names)
     check_nothing_ran(snapshot, "earlier SQL")
     assert "fct_sales" in gaps(diagnosis)

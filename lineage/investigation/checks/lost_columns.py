@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
-from lineage.investigation.judging import Judge
-from lineage.investigation.pipeline import LostColumn
+from lineage.investigation.model_sql.pipeline import LostColumn
 from lineage.investigation.result import Finding
 from lineage.investigation.suspects import LATENESS, Strength, Suspect
+from lineage.investigation.verdict.judge import Judge
 from lineage.investigation.wording import listed, short_name, table_name
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from lineage.core.snapshot import Gap
 from lineage.investigation.case import Case
+from lineage.investigation.checks.search import Search
 from lineage.investigation.days import FUTURE
+from lineage.investigation.model_sql.pipeline import Pipeline
 from lineage.investigation.outcome import Outcome
-from lineage.investigation.pipeline import Pipeline
-from lineage.investigation.searching import Search
 from lineage.investigation.sources.source import Source
 from lineage.investigation.wording import listed, short_name
 

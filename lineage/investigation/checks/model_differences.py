@@ -6,17 +6,17 @@ from dataclasses import replace
 from lineage.core.kinds import Kind
 from lineage.core.times import DAY
 from lineage.investigation.case import Case
+from lineage.investigation.checks.model_comparison import Comparison, compare, describe_rewritten_history, is_overdue
+from lineage.investigation.checks.search import Search
 from lineage.investigation.days import FUTURE, UNDATED, real_days
-from lineage.investigation.judging import Judge
 from lineage.investigation.measures import Measure
 from lineage.investigation.outcome import Doubt
-from lineage.investigation.proof import Proof, Prover, accounts_for
-from lineage.investigation.recomputing import Comparison, compare, describe_rewritten_history, is_overdue
-from lineage.investigation.searching import Search
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.future import future_rows
 from lineage.investigation.steps import Step
 from lineage.investigation.suspects import LATENESS, Suspect
+from lineage.investigation.verdict.judge import Judge
+from lineage.investigation.verdict.proof import Proof, Prover, accounts_for
 from lineage.investigation.wording import amount
 
 # The share by which a number may differ from its SQL over its settled days: with an incremental model, and without.

@@ -14,11 +14,11 @@ from lineage.core.snapshot import Gap
 from lineage.core.times import DAY, millis, spoken
 from lineage.investigation.case import Case
 from lineage.investigation.measures import Reading
-from lineage.investigation.proof import Prover
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.steps import Step, conditions_of
 from lineage.investigation.suspects import Strength, Suspect, Undo
+from lineage.investigation.verdict.proof import Prover
 from lineage.investigation.wording import listed, short_name
 from lineage.sql.guard import UnsafeSql, safe_select
 

@@ -9,9 +9,9 @@ from lineage.core.snapshot import Gap
 from lineage.investigation.case import Case
 from lineage.investigation.days import Series, real_days
 from lineage.investigation.measures import Measure, Reading
-from lineage.investigation.proof import Proof, Prover, accounts_for, is_part_of, size_of
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.symptom import RECENT_DAYS, Move
+from lineage.investigation.verdict.proof import Proof, Prover, accounts_for, is_part_of, size_of
 from lineage.investigation.wording import table_name
 
 MAX_SUSPECTS_MEASURED = 16

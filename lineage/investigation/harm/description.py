@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from lineage.investigation.days import are_month_starts, are_weekly
 from lineage.investigation.harm.shortfalls import Shortfall
 from lineage.investigation.measures import Number
+from lineage.investigation.model_sql.pretty_sql import readable
 from lineage.investigation.period import since
 from lineage.investigation.queries import AS_IT_IS, Variant
-from lineage.investigation.readable import readable
 from lineage.investigation.suspects import Undo
 from lineage.investigation.wording import amount, compared, percent
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
+from lineage.investigation.checks.search import check_sources
 from lineage.investigation.result import Tally
-from lineage.investigation.searching import check_sources
 from lineage.investigation.sources.figures import read_figures
 from lineage.investigation.sources.source import source_of
 from lineage.investigation.steps import Step

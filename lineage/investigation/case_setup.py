@@ -25,14 +25,14 @@ from lineage.investigation.failed_tests import failed_tests
 from lineage.investigation.joins import joins_of
 from lineage.investigation.matching import dating_column
 from lineage.investigation.measures import Number, Reading, clock_for, measures_of, why_only_counted
+from lineage.investigation.model_sql.pipeline import Pipeline
+from lineage.investigation.model_sql.read_set import ReadSet
 from lineage.investigation.origins import is_picked, origins, time_columns
 from lineage.investigation.period import Period, before
-from lineage.investigation.pipeline import Pipeline
-from lineage.investigation.proof import difference
 from lineage.investigation.queries import AS_IT_IS, Queries, Variant
-from lineage.investigation.read_set import ReadSet
 from lineage.investigation.sources.source import LARGE, Source, sources_of, window_of
 from lineage.investigation.steps import Step, Use
+from lineage.investigation.verdict.proof import difference
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.sql.names import UPDATE_RANK, time_rank
 

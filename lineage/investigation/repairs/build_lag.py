@@ -5,8 +5,8 @@ from lineage.core.times import HOUR, iso, spoken
 from lineage.core.urns import name_of
 from lineage.investigation.asking import Asker, number
 from lineage.investigation.measures import is_amount
+from lineage.investigation.model_sql.pipeline import Pipeline
 from lineage.investigation.origins import tables_above, time_columns
-from lineage.investigation.pipeline import Pipeline
 from lineage.investigation.queries import Queries, Variant
 from lineage.investigation.steps import Step
 from lineage.sql.clocks import clock_of

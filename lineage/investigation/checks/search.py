@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lineage.core.kinds import Kind
-from lineage.investigation.bands import band_suspects
 from lineage.investigation.case import Case
 from lineage.investigation.days import Series, real_days, spoken_day
 from lineage.investigation.joins import joins_of
 from lineage.investigation.matching import Matches, read_matches
-from lineage.investigation.orphans import join_suspects
+from lineage.investigation.relationships.bands import band_suspects
+from lineage.investigation.relationships.orphans import join_suspects
 from lineage.investigation.sources.amounts import amounts
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.categories import read_categories

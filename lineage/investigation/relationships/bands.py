@@ -11,9 +11,9 @@ from lineage.investigation.case import Case
 from lineage.investigation.joins import Join, Side, tables_of
 from lineage.investigation.matching import Matches, read_matches
 from lineage.investigation.origins import form_of, is_number
-from lineage.investigation.orphans import LARGE_UNMATCHED_SHARE, MIN_UNMATCHED_SHARE
 from lineage.investigation.patches import changing
 from lineage.investigation.queries import Patch, Variant
+from lineage.investigation.relationships.orphans import LARGE_UNMATCHED_SHARE, MIN_UNMATCHED_SHARE
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.history import shrinking

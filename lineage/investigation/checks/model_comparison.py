@@ -15,13 +15,13 @@ from lineage.investigation.matching import dating_column
 from lineage.investigation.measures import clock_for, is_amount, is_sensitive
 from lineage.investigation.origins import tables_above
 from lineage.investigation.period import bucket_of, since
-from lineage.investigation.proof import difference
 from lineage.investigation.queries import Variant
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.statistics import MAD
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
+from lineage.investigation.verdict.proof import difference
 from lineage.investigation.wording import percent, rows_counted, short_name, table_name
 from lineage.sql.clocks import Clock
 

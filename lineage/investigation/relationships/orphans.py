@@ -7,12 +7,12 @@ import msgspec
 
 from lineage.core.kinds import Kind
 from lineage.investigation.days import iso_day, real_days, spoken_days
-from lineage.investigation.fan_out import find_fan_out
 from lineage.investigation.joins import Side
-from lineage.investigation.key_formats import find_format_change
-from lineage.investigation.lost_keys import LostKeys, add_stub_rows, trace_lost_keys
 from lineage.investigation.matching import Matches
 from lineage.investigation.queries import Variant
+from lineage.investigation.relationships.fan_out import find_fan_out
+from lineage.investigation.relationships.key_formats import find_format_change
+from lineage.investigation.relationships.lost_keys import LostKeys, add_stub_rows, trace_lost_keys
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.history import shrinking, tally_of_rows

@@ -12,10 +12,15 @@ from lineage.core.graph import Graph
 from lineage.core.inquiry import Inquiry, StoredTable
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk, components
-from lineage.investigation.full_form import drop_recency_filters, drop_self_references, freeze_clock, normalize_clocks
+from lineage.investigation.model_sql.full_refresh import (
+    drop_recency_filters,
+    drop_self_references,
+    freeze_clock,
+    normalize_clocks,
+)
+from lineage.investigation.model_sql.parsed_columns import lift_parsed_columns
+from lineage.investigation.model_sql.parser import MissingColumn, ModelParser, fold_names
 from lineage.investigation.origins import origins
-from lineage.investigation.parsed_columns import lift_parsed_columns
-from lineage.investigation.parsing import MissingColumn, ModelParser, fold_names
 from lineage.investigation.steps import Step, Use
 from lineage.investigation.wording import short_name
 from lineage.sql.dialects import DIALECTS

@@ -9,9 +9,9 @@ from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
 from lineage.investigation.measures import Measure
 from lineage.investigation.origins import expressions_behind
-from lineage.investigation.proof import Proof
 from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Suspect, Undo
+from lineage.investigation.verdict.proof import Proof
 
 RANKS = (exp.Rank, exp.DenseRank, exp.RowNumber, exp.Ntile)
 

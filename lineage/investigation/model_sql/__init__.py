@@ -1,0 +1,1 @@
+"""The models' SQL: parsed into steps, traced column by column, and put together again as queries."""
