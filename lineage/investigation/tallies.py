@@ -18,7 +18,7 @@ DAYS_AHEAD = 90
 # A tally includes this many days before the fault, to show what is usual.
 REFERENCE_DAYS = 21
 # The share by which an average may move by itself between a diagnosis and the repair.
-ALLOWED_AVERAGE_DRIFT = 0.03
+DRIFT = 0.03
 # If older rows are usually updated less often than this, a period without updates may be chance.
 MIN_USUAL_UPDATES = 4
 
@@ -86,7 +86,7 @@ def kept_average(figures: Figures, column: str, first_bad_day: int) -> Tally | N
     mean = source.case.dialect.mean.format(source.sql(column))
     sql = f"SELECT ABS({mean} - ({average:.6g})) FROM {source.rows([column])} WHERE {before(source.clock, until)}"
     what = f"change in the average of {column} before {spoken_day(until)}"
-    return of_one_figure(what, sql, seen=round(abs(average), 6), usual=0, leeway=ALLOWED_AVERAGE_DRIFT)
+    return of_one_figure(what, sql, seen=round(abs(average), 6), usual=0, leeway=DRIFT)
 
 
 def missing_part(
