@@ -10,7 +10,7 @@ from lineage.core.complaints import HELP, check_complaint
 
 
 class _AsSent(serializers.Field[Any, Any, Any, Any]):
-    """Left to `check_complaint`, so that the API refuses what the command and the form do, in the same words."""
+    """Passes the value on unchanged. `check_complaint` validates it, as it does for the command and the form."""
 
     def to_internal_value(self, data: Any) -> Any:
         return data

@@ -54,6 +54,7 @@ INCIDENT_TYPES = {
 }
 UNDOES = {RemoveTag.type: AddTag.type, ResolveIncident.type: RaiseIncident.type}
 
+# Something that we show in DataHub: the type of effect that writes it, its target, and its tag if it is one.
 Mark = tuple[str, str, str | None]
 
 
@@ -63,7 +64,7 @@ def fingerprint(incident: Incident) -> str:
         return f"resolved:{incident.round}"
     causes = incident.diagnosis.value.causes if incident.diagnosis else ()
     models = [model.asset for model in _models_at_risk(incident)]
-    return f"causes:{digest(*sorted([*map(_finding, causes), *models]))}"
+    return f"causes:{digest(*sorted([*map(_finding_digest, causes), *models]))}"
 
 
 def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
@@ -71,30 +72,23 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """
-    last = _last(written)
-    wanted = _wanted(incident)
+    last_effects = _last_effects(written)
+    wanted = _wanted_changes(incident)
     resolved = not incident.is_active
     diagnosis = incident.diagnosis.value if incident.diagnosis and not resolved else None
-    causes, models = (diagnosis.causes, _models_at_risk(incident)) if diagnosis else ((), [])
-    lost = {one["effect"] for one in incident.drift}
-    changes = [
-        change for mark, change in wanted.items() if not _stands(last.get(mark), change) or last[mark].pk in lost
-    ]
-    unwanted = [effect for mark, effect in last.items() if mark not in wanted and (resolved or causes)]
-    message = (
-        (incident.resolution or "Resolved in Headwater.") if resolved else "A later diagnosis found another cause."
-    )
-    changes += filter(None, (_undo(effect, message) for effect in unwanted))
-    targets = list(dict.fromkeys(change.target for change in changes))
+
+    obsolete = []
+    if resolved or (diagnosis and diagnosis.causes):
+        obsolete = [effect for mark, effect in last_effects.items() if mark not in wanted]
+    changes = _missing_changes(incident, wanted, last_effects) + _undo_changes(incident, obsolete)
+
+    targets = names(list(dict.fromkeys(change.target for change in changes)))
     if resolved:
-        title = f"Mark {names(targets)} as resolved in DataHub"
+        title = f"Mark {targets} as resolved in DataHub"
         summary = "Removes our tags and resolves the DataHub incident."
     else:
-        title = f"Publish the diagnosis on {names(targets)}"
+        title = f"Publish the diagnosis on {targets}"
         summary = diagnosis.summary if diagnosis else ""
-    marked: list[Cause | Consumer] = [*causes, *models]
-    domains = {domain for one in marked for domain in one.domains or [""]}
-    domains.update(domain for effect in unwanted for domain in effect.plan.domains)
     return Proposal(
         kind=ApprovalKind.PUBLISH,
         subject=incident.key,
@@ -104,35 +98,70 @@ def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
         effects=tuple(changes),
         # Whoever resolves an incident proposes its undo, and is that plan's only requester.
         requesters=frozenset(() if resolved else incident.requesters),
-        domains=frozenset(domains),
+        domains=_affected_domains(incident, diagnosis, obsolete),
     )
+
+
+def _missing_changes(incident: Incident, wanted: dict[Mark, Change], last_effects: dict[Mark, Effect]) -> list[Change]:
+    """The wanted changes that were never applied, or that DataHub no longer shows."""
+    drifted_effect_ids = {drift["effect"] for drift in incident.drift}
+    return [
+        change
+        for mark, change in wanted.items()
+        if not _is_applied(last_effects.get(mark), change) or last_effects[mark].pk in drifted_effect_ids
+    ]
+
+
+def _undo_changes(incident: Incident, obsolete: Sequence[Effect]) -> list[Change]:
+    if incident.is_active:
+        message = "A later diagnosis found another cause."
+    else:
+        message = incident.resolution or "Resolved in Headwater."
+    changes = [_undo(effect, message) for effect in obsolete]
+    return [change for change in changes if change]
+
+
+def _affected_domains(incident: Incident, diagnosis: Diagnosis | None, obsolete: Sequence[Effect]) -> frozenset[str]:
+    """The domains of the assets that the plan marks or unmarks. An asset in no domain adds an empty name."""
+    domains: set[str] = set()
+    if diagnosis:
+        marked: list[Cause | Consumer] = [*diagnosis.causes, *_models_at_risk(incident)]
+        for asset in marked:
+            domains.update(asset.domains or [""])
+    for effect in obsolete:
+        domains.update(effect.plan.domains)
+    return frozenset(domains)
 
 
 def standing(incident: Incident, written: Sequence[Effect]) -> list[Effect]:
     """What was written and should still show."""
-    last = _last(written)
-    return [last[mark] for mark, change in _wanted(incident).items() if _stands(last.get(mark), change)]
+    last_effects = _last_effects(written)
+    return [
+        last_effects[mark]
+        for mark, change in _wanted_changes(incident).items()
+        if _is_applied(last_effects.get(mark), change)
+    ]
 
 
-def _last(written: Sequence[Effect]) -> dict[Mark, Effect]:
+def _last_effects(written: Sequence[Effect]) -> dict[Mark, Effect]:
     return {_mark(effect.type, effect.target, effect.content.get("tag")): effect for effect in written}
 
 
-def _wanted(incident: Incident) -> dict[Mark, Change]:
+def _wanted_changes(incident: Incident) -> dict[Mark, Change]:
     if incident.diagnosis is None or not incident.is_active:
         return {}
     diagnosis = incident.diagnosis.value
-    marks = [change for cause in diagnosis.causes for change in _marks(incident, diagnosis, cause)]
+    changes = [change for cause in diagnosis.causes for change in _changes_for_cause(incident, diagnosis, cause)]
     models = [model.asset for model in _models_at_risk(incident)]
     # Once its recall has released a model, it is no longer at risk.
     holds = Hold.objects.filter(recall__incident=incident, asset__in=models).exclude(state__in=BLOCKING)
     released = set(holds.values_list("asset", flat=True))
-    marks += (AT_RISK.on(model) for model in models if model not in released)
-    return {_mark(change.type, change.target, getattr(change.content, "tag", None)): change for change in marks}
+    changes += (AT_RISK.on(model) for model in models if model not in released)
+    return {_mark(change.type, change.target, getattr(change.content, "tag", None)): change for change in changes}
 
 
 def _mark(effect_type: str, target: str, tag: str | None) -> Mark:
-    """What an effect is about, which its undo is about too."""
+    """An effect and its undo have the same mark."""
     return UNDOES.get(effect_type, effect_type), target, tag
 
 
@@ -140,7 +169,7 @@ def _models_at_risk(incident: Incident) -> list[Consumer]:
     return incident.impact.value.models if incident.impact else []
 
 
-def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[Change]:
+def _changes_for_cause(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[Change]:
     # The same ids on every attempt and in every plan, so that a repeat updates rather than duplicates.
     identity = f"{OURS}{incident.uid.hex}-{digest(cause.asset)[:8]}"
     link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
@@ -153,7 +182,7 @@ def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[C
             title=title,
             description=cause_brief(diagnosis, cause, link),
             started_at=cause.onset,
-            finding=_finding(cause),
+            finding=_finding_digest(cause),
         ).on(cause.asset)
     yield SaveDocument(
         urn=f"urn:li:document:{identity}",
@@ -161,11 +190,11 @@ def _marks(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[C
         text=cause_document(diagnosis, cause, link),
         folder=FOLDER,
         folder_title=FOLDER_TITLE,
-        finding=_finding(cause),
+        finding=_finding_digest(cause),
     ).on(cause.asset)
 
 
-def _stands(effect: Effect | None, change: Change) -> bool:
+def _is_applied(effect: Effect | None, change: Change) -> bool:
     if effect is None or effect.type != change.type or effect.state != EffectState.APPLIED:
         return False
     return bool(effect.content.get("finding") == getattr(change.content, "finding", None))
@@ -181,6 +210,6 @@ def _undo(effect: Effect, message: str) -> Change | None:
     return None
 
 
-def _finding(cause: Cause) -> str:
-    """Without the onset, which moves when a long fault outgrows the history that we read."""
+def _finding_digest(cause: Cause) -> str:
+    """Leaves out the onset, which moves when a fault is older than the history that we read."""
     return digest(cause.asset, cause.kind, cause.column or "")[:16]

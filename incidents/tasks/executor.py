@@ -8,5 +8,5 @@ from approvals.decisions import RUN_PLAN
 def run_plan(work_id: int) -> None:
     from incidents.core.effects.execution import hooks
 
-    with hooks() as handed:
-        executor.run_plan(work_id, handed)
+    with hooks() as plan_hooks:
+        executor.run_plan(work_id, plan_hooks)

@@ -1,3 +1,5 @@
+"""The periodic task that starts everything that runs on a schedule."""
+
 from collections.abc import Callable
 
 from celery import shared_task
@@ -41,7 +43,7 @@ def sweep() -> None:
 
 
 def _run_all(steps: list[Callable[[], object]]) -> None:
-    """A step that fails must not keep the later ones, and so every page, from running."""
+    """Runs every step even if one fails, so that notifications still go out. Raises the errors afterwards."""
     errors = []
     for step in steps:
         try:

@@ -31,7 +31,7 @@ LIFETIMES = {"7": "In 7 days", "30": "In 30 days", "90": "In 90 days", "365": "I
 
 
 def checkboxes(described: Mapping[Any, str], initial: Collection[str], *, required: bool = True) -> forms.Field:
-    """For members of one enum, each with its description."""
+    """A checkbox for each member of an enum, labelled with its description."""
     members = {str(member): member for member in described}
     return forms.TypedMultipleChoiceField(
         coerce=members.get,

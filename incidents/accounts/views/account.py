@@ -39,7 +39,7 @@ def change_password(visit: Visit) -> HttpResponse:
     form = PasswordForm(visit.posted)
     if form.is_valid():
         with form.showing():
-            _confirm(visit, form.cleaned_data["current"], "user.password")
+            _confirm_password(visit, form.cleaned_data["current"], "user.password")
             people.set_password(visit.actor, _user(visit), form.cleaned_data["password"])
             auth.update_session_auth_hash(visit.request, _user(visit))
             return visit.done("Your password is changed, and your other sessions are ended.", reverse("web:account"))
@@ -53,7 +53,7 @@ def link_sso(visit: Visit) -> HttpResponse:
         with form.showing():
             if _identity(visit):
                 raise Conflict("Your account is linked already.")
-            _confirm(visit, form.cleaned_data["current"], "user.link")
+            _confirm_password(visit, form.cleaned_data["current"], "user.link")
             address = flow.begin(visit.request, reverse("web:account"), linking=_user(visit))
             # Not a redirect, which `form-action 'self'` would stop.
             response = visit.render("login/leaving.html", address=address, oidc=settings.HEADWATER_OIDC)
@@ -79,7 +79,7 @@ def revoke_token(visit: Visit, token_id: int) -> HttpResponse:
     return visit.done(f"The token “{token.name}” is revoked.", visit.next_or(reverse("web:account")))
 
 
-def _confirm(visit: Visit, password: str, purpose: str) -> None:
+def _confirm_password(visit: Visit, password: str, purpose: str) -> None:
     """Through the login's backends, so that guesses from an unattended session count towards the lockout."""
     if auth.authenticate(visit.request, username=visit.actor.name, password=password) is None:
         locked = getattr(visit.request, "axes_locked_out", False)
@@ -97,8 +97,8 @@ def _identity(visit: Visit) -> Identity | None:
 
 
 def _render(visit: Visit, **context: Any) -> HttpResponse:
-    usual: dict[str, Any] = {
-        "roles": {role: about for role, about in ROLES.items() if role in visit.actor.roles},
+    defaults: dict[str, Any] = {
+        "roles": {role: description for role, description in ROLES.items() if role in visit.actor.roles},
         "owners": chosen_owners(_user(visit)),
         "tokens": tokens_of(_user(visit)),
         "oidc": settings.HEADWATER_OIDC,
@@ -109,4 +109,4 @@ def _render(visit: Visit, **context: Any) -> HttpResponse:
         "password_form": PasswordForm(),
         "token_form": TokenForm(),
     }
-    return visit.render("people/account.html", **usual | context)
+    return visit.render("people/account.html", **defaults | context)

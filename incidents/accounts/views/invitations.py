@@ -18,13 +18,13 @@ def invite(visit: Visit) -> HttpResponse:
     form = InvitationForm(visit.posted)
     if form.is_valid():
         with form.showing():
-            return _issued(visit, *invitations.invite(visit.actor, **form.cleaned_data))
+            return _send_and_show(visit, *invitations.invite(visit.actor, **form.cleaned_data))
     return render_people(visit, status=form.status, invitation_form=form)
 
 
 @action("web:people")
 def renew(visit: Visit, invitation_id: int) -> HttpResponse:
-    return _issued(visit, *invitations.renew(visit.actor, invitation_id))
+    return _send_and_show(visit, *invitations.renew(visit.actor, invitation_id))
 
 
 @action("web:people")
@@ -41,12 +41,13 @@ def accept(visit: Visit, secret: str) -> HttpResponse:
             user = invitations.accept(secret, form.cleaned_data["password"])
             start_session(visit.request, user, method="invitation")
             return visit.done(f"Your account is ready. You sign in as {user.username}.", reverse("web:home"))
-    if not (invitation := invitations.find(secret)):
+    invitation = invitations.find(secret)
+    if not invitation:
         raise NotFound(invitations.UNUSABLE)
     return visit.render("login/invitation.html", status=form.status, form=form, invitation=invitation)
 
 
-def _issued(visit: Visit, invitation: Invitation, link: str) -> HttpResponse:
+def _send_and_show(visit: Visit, invitation: Invitation, link: str) -> HttpResponse:
     mailing = bool(settings.HEADWATER_EMAIL and invitation.email)
     problem = invitations.mail(visit.actor, invitation, link) if mailing else ""
     return render_people(visit, status=201, invited=invitation, secret=link, mailing=mailing, mail_problem=problem)

@@ -31,7 +31,8 @@ def choose_owners(visit: Visit) -> HttpResponse:
     ticked = visit.posted.getlist("owner") if form.is_bound else owners.chosen_owners(user)
     if form.is_valid():
         with form.showing():
-            owners.choose_owners(visit.actor, [*ticked, *filter(None, [form.cleaned_data["another"]])])
+            another = form.cleaned_data["another"]
+            owners.choose_owners(visit.actor, [*ticked, another] if another else ticked)
             return visit.done("Saved. Home now puts what they own first.", reverse("web:home"))
     matched = owners.matched_owners(user)
     offered = sorted((owners.seen_owners() - set(matched)) | set(ticked), key=lambda urn: (name_of(urn).lower(), urn))

@@ -19,7 +19,7 @@ from incidents.web.visits import Visit, action, page
 
 
 class PersonForm(Form):
-    # Its page has another form with roles.
+    # Another form on the same page also has a `roles` field.
     prefix = "person"
 
     username = forms.CharField(
@@ -65,7 +65,7 @@ def create_service_token(visit: Visit) -> HttpResponse:
 @page()
 def person(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("user", Role.ADMIN)
-    user = _find(visit, pk)
+    user = _find_person(visit, pk)
     return visit.render(
         "people/person.html",
         person=user,
@@ -78,25 +78,29 @@ def person(visit: Visit, pk: int) -> HttpResponse:
 
 @action("web:person")
 def change_role(visit: Visit, pk: int, grant: bool) -> HttpResponse:
-    user = _find(visit, pk)
+    user = _find_person(visit, pk)
     role = visit.posted.get("role")
     if role not in ROLES:
         visit.check_reader("user", Role.ADMIN)
         raise Invalid(f"The role must be one of {', '.join(ROLES)}.")
-    (people.grant_role if grant else people.revoke_role)(visit.actor, user, Role(role))
-    outcome = f"{user.username} {'now has' if grant else 'no longer has'} the {role} role."
+    if grant:
+        people.grant_role(visit.actor, user, Role(role))
+        outcome = f"{user.username} now has the {role} role."
+    else:
+        people.revoke_role(visit.actor, user, Role(role))
+        outcome = f"{user.username} no longer has the {role} role."
     return visit.done(outcome, reverse("web:person", args=[pk]))
 
 
 @action("web:person")
 def change_activity(visit: Visit, pk: int, active: bool) -> HttpResponse:
-    user = _find(visit, pk)
+    user = _find_person(visit, pk)
     people.set_active(visit.actor, user, active=active)
     outcome = f"{user.username} {'can sign in again' if active else 'is deactivated'}."
     return visit.done(outcome, reverse("web:person", args=[pk]))
 
 
-def _find(visit: Visit, pk: int) -> User:
+def _find_person(visit: Visit, pk: int) -> User:
     if user := User.objects.filter(pk=pk).first():
         return user
     # Only an admin learns which accounts exist.
@@ -107,7 +111,7 @@ def _find(visit: Visit, pk: int) -> User:
 def render_people(visit: Visit, **context: Any) -> HttpResponse:
     visit.check_reader("user", Role.ADMIN)
     invited = Invitation.objects.select_related("invited_by").order_by("-pk")
-    usual: dict[str, Any] = {
+    defaults: dict[str, Any] = {
         "oidc": settings.HEADWATER_OIDC,
         "passwords": passwords_allowed(),
         "invitations": [(invitation, invitations.is_usable(invitation)) for invitation in invited],
@@ -117,4 +121,4 @@ def render_people(visit: Visit, **context: Any) -> HttpResponse:
         "person_form": PersonForm(),
         "token_form": ServiceTokenForm(),
     }
-    return visit.render("people/list.html", **usual | context)
+    return visit.render("people/list.html", **defaults | context)

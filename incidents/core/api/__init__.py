@@ -1,0 +1,1 @@
+"""REST routes for incidents and plans."""

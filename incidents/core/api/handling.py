@@ -15,19 +15,17 @@ from incidents.core.services import handling
 from incidents.models import Comment, Incident
 from lineage.impact.result import SEVERITIES
 
-ID = {"min_value": 1, "max_value": 2**63 - 1}
-# Its serializer's module imports this one.
-INCIDENT = {"$ref": "#/components/schemas/Incident"}
+MAX_ID = 2**63 - 1
+# A reference, because the module of IncidentSerializer imports this one.
+INCIDENT_SCHEMA = {"$ref": "#/components/schemas/Incident"}
 
 
 class MergeSerializer(ReasonSerializer):
-    into = serializers.IntegerField(min_value=ID["min_value"], max_value=ID["max_value"])
+    into = serializers.IntegerField(min_value=1, max_value=MAX_ID)
 
 
 class SplitSerializer(ReasonSerializer):
-    alerts = serializers.ListField(
-        child=serializers.IntegerField(min_value=ID["min_value"], max_value=ID["max_value"]), max_length=10_000
-    )
+    alerts = serializers.ListField(child=serializers.IntegerField(min_value=1, max_value=MAX_ID), max_length=10_000)
 
 
 class SnoozeSerializer(ReasonSerializer):
@@ -56,13 +54,14 @@ class HandlingRoutes(Readable):
         """Its alerts move to the other incident. A recall stays, with its holds."""
         return self.one(grouping.merge(self.actor, int(pk), **self.parsed(MergeSerializer)).pk)
 
-    @extend_schema(request=SplitSerializer, responses={201: INCIDENT}, parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(request=SplitSerializer, responses={201: INCIDENT_SCHEMA}, parameters=[IDEMPOTENCY_KEY])
     @action(["post"], detail=True)
     def split(self, request: Request, pk: str) -> Response:
         """Move these alerts and their repeats to a new incident, and answer 201 with that."""
         body = self.parsed(SplitSerializer)
         reason = body.get("reason", "")
-        return self.one(self.create_once(lambda: grouping.split(self.actor, int(pk), body["alerts"], reason).pk), 201)
+        new_id = self.create_once(lambda: grouping.split(self.actor, int(pk), body["alerts"], reason).pk)
+        return self.one(new_id, 201)
 
     @extend_schema(request=SnoozeSerializer)
     @action(["post"], detail=True)
@@ -91,5 +90,5 @@ class HandlingRoutes(Readable):
     @comments.mapping.post
     def comment(self, request: Request, pk: str) -> Response:
         text = self.parsed(CommentSerializer)["text"]
-        made = self.create_once(lambda: handling.comment(self.actor, int(pk), text).pk)
-        return Response(CommentSerializer(Comment.objects.get(pk=made)).data, 201)
+        comment_id = self.create_once(lambda: handling.comment(self.actor, int(pk), text).pk)
+        return Response(CommentSerializer(Comment.objects.get(pk=comment_id)).data, 201)

@@ -29,7 +29,7 @@ from lineage.core.complaints import complaint_as_json
 from lineage.core.kinds import Kind
 from lineage.diagnosis.result import Choice
 
-DIAGNOSIS = {"$ref": "#/components/schemas/Diagnosis"}
+DIAGNOSIS_SCHEMA = {"$ref": "#/components/schemas/Diagnosis"}
 
 
 class DriftSerializer(serializers.Serializer[Any]):
@@ -73,7 +73,7 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
     def get_error(self, incident: Incident) -> dict[str, str] | None:
         return {"code": incident.error_code, "message": incident.error} if incident.error else None
 
-    @extend_schema_field({"oneOf": [DIAGNOSIS, {"type": "null"}]})
+    @extend_schema_field({"oneOf": [DIAGNOSIS_SCHEMA, {"type": "null"}]})
     def get_diagnosis(self, incident: Incident) -> dict[str, Any] | None:
         return incident.diagnosis.value.as_json() if incident.diagnosis else None
 
@@ -112,8 +112,11 @@ class IncidentSerializer(serializers.ModelSerializer[Incident]):
 
     @property
     def _shown(self) -> list[Incident]:
-        shown = self.root.instance
-        return [incident for incident in (shown if isinstance(shown, list) else [shown]) if incident]
+        """The incidents that are being serialized: a page of them, or one."""
+        instance = self.root.instance
+        if isinstance(instance, list):
+            return instance
+        return [instance] if instance else []
 
 
 class NewIncidentSerializer(WithComplaintSerializer):
@@ -153,7 +156,7 @@ class DiagnosisRecordSerializer(serializers.ModelSerializer[DiagnosisRecord]):
         model = DiagnosisRecord
         fields = ("id", "created_at", "overrules", "diagnosis")
 
-    @extend_schema_field(DIAGNOSIS)
+    @extend_schema_field(DIAGNOSIS_SCHEMA)
     def get_diagnosis(self, record: DiagnosisRecord) -> dict[str, Any]:
         return record.value.as_json()
 
@@ -168,9 +171,9 @@ class Incidents(HandlingRoutes, RecallRoutes):
     @extend_schema(parameters=[IncidentFilterSerializer])
     def list(self, request: Request) -> Response:
         self.check_reader()
-        wanted = self.parsed(IncidentFilterSerializer, request.query_params)
-        found = self.get_queryset().filter(**{name: value for name, value in wanted.items() if value})
-        return self.page(found if wanted.get("state") else found.exclude(state=State.MERGED))
+        filters = self.parsed(IncidentFilterSerializer, request.query_params)
+        matching = self.get_queryset().filter(**{name: value for name, value in filters.items() if value})
+        return self.page(matching if filters.get("state") else matching.exclude(state=State.MERGED))
 
     @extend_schema(request=NewIncidentSerializer, responses={201: IncidentSerializer}, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:

@@ -109,6 +109,6 @@ class Plans(Readable):
 
     def _decide(self, decide: Callable[[Actor, int, str, str], Plan], pk: str) -> Response:
         actor = self.actor
-        # Whoever could not decide any plan is told that, and audited, whatever they sent.
+        # Someone with no approver role must be refused and audited even if the body is invalid, so it is not parsed.
         body = self.parsed(VerdictSerializer) if actor.roles & APPROVER_ROLES else {"digest": "", "reason": ""}
         return self.one(decide(actor, int(pk), body["digest"], body["reason"]).pk)

@@ -14,9 +14,9 @@ from lineage.core.snapshot import Asset
 from lineage.core.urns import OFF_THE_GRAPH, encode_name, is_asset_urn, name_of, parse_urn
 
 # How many of the newest incidents, holds and blast radii are searched by name, which no index helps with.
-RECENT = 2000
-RECENT_RADII = 20
-# Spelled as in the index impact_consumers.
+MAX_ROWS_SEARCHED = 2000
+MAX_IMPACTS_SEARCHED = 20
+# Must match the expression of the index impact_consumers, or Postgres will not use it.
 CONSUMERS = Func(
     F("result"),
     template="(jsonb_path_query_array(%(expressions)s, '$.assets[*].asset') "
@@ -26,67 +26,87 @@ CONSUMERS = Func(
 
 
 def has_page(urn: str) -> bool:
-    return is_asset_urn(urn) or ((parsed := parse_urn(urn)) is not None and parsed.type in OFF_THE_GRAPH)
+    """Whether the URN is of a type that has an asset page."""
+    if is_asset_urn(urn):
+        return True
+    parsed = parse_urn(urn)
+    return parsed is not None and parsed.type in OFF_THE_GRAPH
 
 
 def remembered(urn: str) -> Asset | None:
-    """By its URN or an alias, with its other names and its owners as last seen."""
+    """Finds an asset by its URN or an alias, with its other names and its owners as last seen."""
     # An expression, or the planner would walk the primary key in place of the index that finds the URN.
-    newest = F("pk") * -1
-    for rows in (TrustAsset.objects, Hold.objects):
-        if found := rows.filter(urns__contains=[urn]).order_by(newest).values_list("urns", "owners").first():
-            return Asset(found[0][0], tuple(found[0][1:]), owners=tuple(found[1]))
-    if record := _radii([urn]).order_by(newest).first():
-        consumer = next(one for one in record.value.assets if urn in (one.asset, *one.aliases))
+    newest_first = F("pk") * -1
+    for table in (TrustAsset.objects, Hold.objects):
+        row = table.filter(urns__contains=[urn]).order_by(newest_first).values_list("urns", "owners").first()
+        if row:
+            urns, owners = row
+            return Asset(urns[0], tuple(urns[1:]), owners=tuple(owners))
+    if record := _impacts_reaching([urn]).order_by(newest_first).first():
+        consumer = next(consumer for consumer in record.value.assets if urn in (consumer.asset, *consumer.aliases))
         return Asset(consumer.asset, consumer.aliases, owners=consumer.owners)
     if model := gated([urn]).first():
         return Asset(urn, owners=tuple(model.owners))
-    about = Incident.objects.filter(Q(asset=urn) | Q(causes__contains=[urn])).order_by(newest)
-    if incident := about.select_related("diagnosis").first():
-        if diagnosis := incident.diagnosis and incident.diagnosis.value:
-            named = [Asset(one.asset, one.aliases) for one in diagnosis.causes]
-            named.append(Asset(diagnosis.asset, diagnosis.aliases))
-            return next((one for one in named if urn in one.urns), Asset(urn))
-        return Asset(urn)
+    incidents = Incident.objects.filter(Q(asset=urn) | Q(causes__contains=[urn])).order_by(newest_first)
+    if incident := incidents.select_related("diagnosis").first():
+        return _asset_in_diagnosis(incident, urn)
     return None
 
 
+def _asset_in_diagnosis(incident: Incident, urn: str) -> Asset:
+    """The asset with its aliases, if the incident's diagnosis names it."""
+    if incident.diagnosis is None:
+        return Asset(urn)
+    diagnosis = incident.diagnosis.value
+    assets = [Asset(cause.asset, cause.aliases) for cause in diagnosis.causes]
+    assets.append(Asset(diagnosis.asset, diagnosis.aliases))
+    return next((asset for asset in assets if urn in asset.urns), Asset(urn))
+
+
 def remembered_like(text: str) -> list[Asset]:
-    """Those with every word of the text in one of their names, the closest first."""
+    """The assets that have every word of the text in one of their names, the closest match first."""
     words = text.casefold().split()
-    longest = encode_name(max(words, key=len))
-    groups: list[Sequence[str]] = [
-        *TrustAsset.objects.filter(urns__icontains=longest).values_list("urns", flat=True)[:RECENT],
-        *Hold.objects.order_by("-pk").values_list("urns", flat=True)[:RECENT],
-        *([urn] for urn in GatedModel.objects.filter(urn__icontains=longest).values_list("urn", flat=True)[:RECENT]),
-    ]
-    for record in ImpactRecord.objects.order_by("-pk")[:RECENT_RADII]:
-        groups += ((one.asset, *one.aliases) for one in record.value.assets)
-    for asset, reached in Incident.objects.order_by("-pk").values_list("asset", "reached")[:RECENT]:
-        groups += ([urn] for urn in (asset, *reached))
-    assets: dict[str, Asset] = {}
-    for urns in sorted(dict.fromkeys(map(tuple, groups)), key=len, reverse=True):
-        if urns and assets.keys().isdisjoint(urns) and has_page(urns[0]):
-            assets |= dict.fromkeys(urns, Asset(urns[0], urns[1:]))
-    fitting = [urn for urn in assets if all(word in name_of(urn).casefold() for word in words)]
-    return list({assets[urn].urn: assets[urn] for urn in closest(fitting, text)}.values())
+    longest_word = encode_name(max(words, key=len))
+    by_urn: dict[str, Asset] = {}
+    # Longest first, so that an asset is kept with the most aliases that any record gives it.
+    for urns in sorted(_recorded_urn_groups(longest_word), key=len, reverse=True):
+        if urns and by_urn.keys().isdisjoint(urns) and has_page(urns[0]):
+            by_urn |= dict.fromkeys(urns, Asset(urns[0], urns[1:]))
+    matching_urns = [urn for urn in by_urn if all(word in name_of(urn).casefold() for word in words)]
+    matches = [by_urn[urn] for urn in closest(matching_urns, text)]
+    return list({asset.urn: asset for asset in matches}.values())
 
 
-def incidents_about(urns: Sequence[str], most: int) -> list[tuple[Incident, str]]:
-    """Unresolved ones first, then the newest; each with the chief part that the asset played in it."""
-    parts = {
+def _recorded_urn_groups(word: str) -> list[tuple[str, ...]]:
+    """Each group is one asset's URN and its aliases. `word` narrows the search of graded assets and gated models."""
+    graded = TrustAsset.objects.filter(urns__icontains=word).values_list("urns", flat=True)
+    held = Hold.objects.order_by("-pk").values_list("urns", flat=True)
+    models = GatedModel.objects.filter(urn__icontains=word).values_list("urn", flat=True)
+    groups = [tuple(urns) for urns in (*graded[:MAX_ROWS_SEARCHED], *held[:MAX_ROWS_SEARCHED])]
+    groups += [(urn,) for urn in models[:MAX_ROWS_SEARCHED]]
+    for record in ImpactRecord.objects.order_by("-pk")[:MAX_IMPACTS_SEARCHED]:
+        groups += [(consumer.asset, *consumer.aliases) for consumer in record.value.assets]
+    for asset, reached in Incident.objects.order_by("-pk").values_list("asset", "reached")[:MAX_ROWS_SEARCHED]:
+        groups += [(urn,) for urn in (asset, *reached)]
+    return list(dict.fromkeys(groups))
+
+
+def incidents_about(urns: Sequence[str], limit: int) -> list[tuple[Incident, str]]:
+    """Unresolved incidents first, then the newest; each with the asset's most important role in it."""
+    conditions = {
         "Cause": Q(causes__overlap=list(urns)),
         "Symptom": Q(asset__in=urns),
-        "In the blast radius": Q(impact__in=_radii(urns)),
+        "In the blast radius": Q(impact__in=_impacts_reaching(urns)),
     }
     incidents = Incident.objects.exclude(state=State.MERGED).defer("context", "targets", "drift", "reached")
     incidents = incidents.order_by(ExpressionWrapper(~Q(state__in=ACTIVE), BooleanField()), "-pk")
-    found: dict[Incident, str] = {}
-    # One query each, since no index serves their disjunction.
-    for part, condition in parts.items():
-        for incident in incidents.filter(condition)[:most]:
-            found.setdefault(incident, part)
-    return sorted(found.items(), key=lambda one: (not one[0].is_active, -one[0].pk))[:most]
+    roles: dict[Incident, str] = {}
+    # One query for each role, because no index serves an OR of the conditions.
+    for role, condition in conditions.items():
+        for incident in incidents.filter(condition)[:limit]:
+            roles.setdefault(incident, role)
+    ordered = sorted(roles, key=lambda incident: (not incident.is_active, -incident.pk))
+    return [(incident, roles[incident]) for incident in ordered[:limit]]
 
 
 def gated(urns: Sequence[str]) -> QuerySet[GatedModel]:
@@ -95,6 +115,6 @@ def gated(urns: Sequence[str]) -> QuerySet[GatedModel]:
     return with_staleness(models).select_related("latest", "decided").defer("footprint").order_by("-pk")
 
 
-def _radii(urns: Sequence[str]) -> QuerySet[ImpactRecord]:
+def _impacts_reaching(urns: Sequence[str]) -> QuerySet[ImpactRecord]:
     reaches = Q(*(("consumers__contains", [urn]) for urn in urns), _connector=Q.OR)
     return ImpactRecord.objects.alias(consumers=CONSUMERS).filter(reaches)

@@ -1,4 +1,4 @@
-"""Finding assets for a person who waits: in DataHub if it answers at once, and otherwise among those we know."""
+"""Finding assets while a person waits: in DataHub if it answers quickly, and otherwise in our own records."""
 
 from datetime import timedelta
 
@@ -12,7 +12,7 @@ from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
 from lineage.gateways.datahub.spellings import looks_like_urn, spellings
 
-PATIENCE = timedelta(seconds=1.5)
+CATALOG_TIMEOUT = timedelta(seconds=1.5)
 UNREACHABLE = "DataHub is unreachable."
 
 
@@ -22,60 +22,81 @@ class Found(Struct, frozen=True):
     problem: str = ""
 
 
-def search_assets(text: str, most: int) -> Found:
+def search_assets(text: str, limit: int) -> Found:
     """Raises InvalidInput for text that can name no asset."""
-    forms = _readings(text)
+    candidates = _spellings_of(text)
     problem = UNREACHABLE
     if not ONGOING.exists():
         from lineage.gateways.datahub.suggestions import suggest, with_siblings
 
         try:
-            with impatient_catalog(PATIENCE) as catalog:
-                return Found(with_siblings(catalog, forms) if has_page(text) else suggest(catalog, text, most))
+            with impatient_catalog(CATALOG_TIMEOUT) as catalog:
+                if has_page(text):
+                    return Found(with_siblings(catalog, candidates))
+                return Found(suggest(catalog, text, limit))
         except LineageError as error:
             problem = str(error)
-    return Found((_by_urn(forms) if looks_like_urn(forms[0]) else remembered_like(text))[:most], problem)
+    assets = _recorded_by_urn(candidates) if looks_like_urn(candidates[0]) else remembered_like(text)
+    return Found(assets[:limit], problem)
 
 
 def identify(given: str) -> Found:
     """One asset, unless the name fits none or several. Raises InvalidInput as `search_assets` does."""
-    forms = _readings(given)
+    candidates = _spellings_of(given)
     problem = UNREACHABLE
-    gone = False
+    missing_from_catalog = False
     if not ONGOING.exists():
-        from lineage.gateways.datahub.resolve import resolve
-        from lineage.gateways.datahub.suggestions import with_siblings
-
         try:
-            with impatient_catalog(PATIENCE) as catalog:
-                assets = with_siblings(catalog, forms) if has_page(given) else []
-                if not assets and (not has_page(given) or not remembered(given)):
-                    assets = with_siblings(catalog, [resolve(catalog, given).urn])
-            if assets:
-                return Found(assets[:1])
-            raise AssetUnknown(given)
+            return Found([_identify_in_catalog(given, candidates)])
         except AssetAmbiguous:
             return Found([])
         except AssetUnknown:
             problem = "DataHub does not have this asset."
-            gone = True
+            missing_from_catalog = True
         except LineageError as error:
             problem = str(error)
-    if looks_like_urn(forms[0]):
-        return Found(_by_urn(forms) or ([] if gone else [Asset(forms[0])]), problem)
-    ending = f".{given}".casefold()
-    named = [
-        asset.urn
-        for asset in remembered_like(given)
-        if any(f".{name_of(urn)}".casefold().endswith(ending) for urn in asset.urns)
-    ]
-    return Found([remembered(urn) or Asset(urn) for urn in named[:2]], problem)
+    if not looks_like_urn(candidates[0]):
+        return Found(_recorded_by_name(given), problem)
+    assets = _recorded_by_urn(candidates)
+    if not assets and not missing_from_catalog:
+        assets = [Asset(candidates[0])]
+    return Found(assets, problem)
 
 
-def _readings(text: str) -> list[str]:
-    """A feature table or a deployment can be held, though no walk starts from one."""
+def _identify_in_catalog(given: str, candidates: list[str]) -> Asset:
+    """Raises AssetUnknown or AssetAmbiguous unless DataHub has exactly one such asset."""
+    from lineage.gateways.datahub.resolve import resolve
+    from lineage.gateways.datahub.suggestions import with_siblings
+
+    is_urn = has_page(given)
+    with impatient_catalog(CATALOG_TIMEOUT) as catalog:
+        assets = with_siblings(catalog, candidates) if is_urn else []
+        # A URN that only our records have must not be resolved to another asset with a similar name.
+        if not assets and not (is_urn and remembered(given)):
+            assets = with_siblings(catalog, [resolve(catalog, given).urn])
+    if not assets:
+        raise AssetUnknown(given)
+    return assets[0]
+
+
+def _spellings_of(text: str) -> list[str]:
+    """Also accepts the URN of a feature table or a deployment, which can be held although it cannot be diagnosed."""
     return [text] if has_page(text) and text.isprintable() else spellings(text)
 
 
-def _by_urn(urns: list[str]) -> list[Asset]:
-    return next(([asset] for urn in urns if (asset := remembered(urn))), [])
+def _recorded_by_urn(urns: list[str]) -> list[Asset]:
+    """The first of these that our records have, as a list of one or none."""
+    for urn in urns:
+        if asset := remembered(urn):
+            return [asset]
+    return []
+
+
+def _recorded_by_name(name: str) -> list[Asset]:
+    """Assets whose dotted name ends with `name`. Two are enough to show that it is ambiguous."""
+    suffix = f".{name}".casefold()
+    matching_urns = []
+    for asset in remembered_like(name):
+        if any(f".{name_of(urn)}".casefold().endswith(suffix) for urn in asset.urns):
+            matching_urns.append(asset.urn)
+    return [remembered(urn) or Asset(urn) for urn in matching_urns[:2]]

@@ -11,7 +11,7 @@ from incidents.models import Hold, HoldState, Incident
 from incidents.models.gate import GatedModel
 from incidents.models.incidents import ACTIVE
 
-# Spelled as in the index incident_urgency, so that the first few are read without sorting the rest.
+# These match the index incident_urgency, so that the first few are read without sorting the rest.
 ACKNOWLEDGED = Func(F("acknowledged_at"), template="(%(expressions)s IS NOT NULL)", output_field=BooleanField())
 SEVERITY = Func(
     F("severity"),
@@ -22,7 +22,7 @@ UNRESOLVED = Incident.objects.filter(state__in=ACTIVE)
 
 
 def open_incidents(user: User, owners: Sequence[str]) -> tuple[QuerySet[Incident], QuerySet[Incident]]:
-    """Theirs, by assignment or ownership, and the others. Snoozed ones are in neither."""
+    """The incidents that are assigned to the user or to these owners, and the others. Snoozed ones are in neither."""
     awake = UNRESOLVED.exclude(snoozed_until__gt=timezone.now()).order_by(ACKNOWLEDGED, SEVERITY, "-pk")
     awake = awake.prefetch_related("assignee").defer("context", "targets", "drift", "reached")
     theirs = Q(assignee=user) | Q(owners__overlap=list(owners))
@@ -35,6 +35,6 @@ def held_assets(owners: Sequence[str]) -> QuerySet[Hold]:
 
 
 def blocked_models(owners: Sequence[str] | None) -> QuerySet[GatedModel]:
-    """Anyone's, without `owners`. A later check that could not tell does not lift a block."""
+    """The blocked models of these owners, or of anyone if None. A later inconclusive check does not lift a block."""
     blocked = WATCHED.filter(decided__verdict="block").select_related("decided").defer("footprint").order_by("-decided")
     return blocked if owners is None else blocked.filter(owners__overlap=list(owners))

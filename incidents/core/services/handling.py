@@ -1,4 +1,4 @@
-"""How the team handles an incident: whose it is, how severe, when to hear of it again, and what they say."""
+"""Assigning an incident, setting its severity, snoozing it and commenting on it."""
 
 from datetime import datetime, timedelta
 
@@ -17,13 +17,13 @@ from incidents.models import Comment, Incident
 from incidents.models.incidents import KEY_PREFIX
 from lineage.impact.result import SEVERITIES
 
-LONGEST_SNOOZE = timedelta(days=30)
-LONGEST_COMMENT = 10_000
+MAX_SNOOZE = timedelta(days=30)
+MAX_COMMENT_LENGTH = 10_000
 
 
 @audit.atomic()
 def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
-    """To a user by name; to nobody if it is empty."""
+    """`assignee` is a username. An empty one unassigns the incident."""
     incident = taken(actor, incident_id, INCIDENT_ASSIGN, active=True)
     try:
         user = find_user(assignee) if assignee.strip() else None
@@ -31,7 +31,8 @@ def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
         raise Invalid(str(error)) from None
     if user and not roles_of(user):
         raise Invalid(f"{user.username} is deactivated or has no role, and could not see the incident.")
-    before, after = ({"assignee": one and one.username} for one in (incident.assignee, user))
+    before = {"assignee": incident.assignee.username if incident.assignee else None}
+    after = {"assignee": user.username if user else None}
     if before != after:
         incident.assignee = user
         incident.save()
@@ -41,7 +42,7 @@ def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
 
 @audit.atomic()
 def set_severity(actor: Actor, incident_id: int, severity: str, reason: str = "") -> Incident:
-    """A person's word stands, whatever later diagnoses find."""
+    """Later diagnoses do not change a severity that a person has set."""
     incident = taken(actor, incident_id, INCIDENT_SEVERITY, active=True)
     if severity not in SEVERITIES:
         raise Invalid(f"The severity must be one of {', '.join(SEVERITIES)}.")
@@ -57,8 +58,8 @@ def set_severity(actor: Actor, incident_id: int, severity: str, reason: str = ""
 def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str = "") -> Incident:
     """No page, reminder or escalation goes out before then. With no time, it wakes the incident."""
     incident = taken(actor, incident_id, INCIDENT_SNOOZE, active=True)
-    if until and not timezone.now() < until <= timezone.now() + LONGEST_SNOOZE:
-        raise Invalid(f"A snooze ends in the future, within {LONGEST_SNOOZE.days} days.")
+    if until and not timezone.now() < until <= timezone.now() + MAX_SNOOZE:
+        raise Invalid(f"A snooze ends in the future, within {MAX_SNOOZE.days} days.")
     incident.snoozed_until = until
     incident.save()
     audit.record(
@@ -69,12 +70,12 @@ def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str =
 
 @audit.atomic()
 def comment(actor: Actor, incident_id: int, text: str) -> Comment:
-    """By anyone who takes part, in any state. A comment is never changed or removed."""
+    """Needs any role but viewer, and works in any state. A comment is never changed or removed."""
     require(actor, ANY_ROLE - {Role.VIEWER}, INCIDENT_COMMENT, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     text = storable_text(text.replace("\r\n", "\n").strip())
-    if not 0 < len(text) <= LONGEST_COMMENT:
-        raise Invalid(f"A comment has 1 to {LONGEST_COMMENT:,} characters.")
-    made = Comment.objects.create(incident=incident, author=actor.name, text=text)
-    audit.record(actor, INCIDENT_COMMENT, incident.key, after={"text": text, "comment": made.pk})
-    return made
+    if not 0 < len(text) <= MAX_COMMENT_LENGTH:
+        raise Invalid(f"A comment has 1 to {MAX_COMMENT_LENGTH:,} characters.")
+    new_comment = Comment.objects.create(incident=incident, author=actor.name, text=text)
+    audit.record(actor, INCIDENT_COMMENT, incident.key, after={"text": text, "comment": new_comment.pk})
+    return new_comment

@@ -15,28 +15,35 @@ from approvals.locks import lock
 from approvals.roles import ANY_ROLE
 from incidents.models import IdempotencyKey
 
-KEPT = timedelta(days=7)
+KEEP_KEYS_FOR = timedelta(days=7)
 
 
 @audit.atomic()
 def once(actor: Actor, key: str, request: object, create: Callable[[], int]) -> int:
-    """The id of what `create` made, now or when this caller first sent the key. A refused request spends no key."""
+    """Calls `create` unless this caller has sent the key before, and returns the id of what was created.
+
+    The key of a refused request can be used again.
+    """
     if not key:
         return create()
     digest = _digest([actor.name, key])
     lock(f"idempotency:{digest}")
-    if (made := made_before(actor, key, request)) is None:
-        made = create()
-        IdempotencyKey.objects.create(digest=digest, request_digest=_digest(request), created_id=made)
-    return made
+    created_id = made_before(actor, key, request)
+    if created_id is None:
+        created_id = create()
+        IdempotencyKey.objects.create(digest=digest, request_digest=_digest(request), created_id=created_id)
+    return created_id
 
 
 def made_before(actor: Actor, key: str, request: object) -> int | None:
-    """For a caller with work to do before `once`, which a repeat must neither need nor be refused by."""
+    """The id of what this key created earlier, if anything.
+
+    A caller that has work to do before `once` asks this first, so that a repeated request skips that work.
+    """
     earlier = IdempotencyKey.objects.filter(pk=_digest([actor.name, key])).first() if key else None
     if earlier is None:
         return None
-    # A repeat reaches no service, and is answered with the thing as it stands now.
+    # A repeated request calls no service, so the caller's roles are checked here.
     require(actor, ANY_ROLE, "request.repeat", "requests")
     if earlier.request_digest != _digest(request):
         raise Conflict("That Idempotency-Key was used for another request. Send a new key.")
@@ -44,7 +51,7 @@ def made_before(actor: Actor, key: str, request: object) -> int | None:
 
 
 def forget_old_keys() -> None:
-    IdempotencyKey.objects.filter(created_at__lt=timezone.now() - KEPT).delete()
+    IdempotencyKey.objects.filter(created_at__lt=timezone.now() - KEEP_KEYS_FOR).delete()
 
 
 def _digest(value: object) -> str:

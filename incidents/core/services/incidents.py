@@ -42,7 +42,7 @@ def open_incident(
 ) -> Incident:
     """`asset` and `note` are what `given` resolved to, if the catalog could be asked. Otherwise the worker asks."""
     require(actor, Role.RESPONDER, INCIDENT_OPEN, "incidents")
-    spellings(given)
+    spellings(given)  # Raises InvalidInput for text that can name no asset.
     incident = Incident.objects.create(
         given=given.strip(),
         asset=asset or given.strip(),
@@ -66,7 +66,7 @@ def open_incident(
 
 @audit.atomic()
 def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    """Whoever is first keeps it; repeating changes nothing."""
+    """Only the first acknowledgement is recorded."""
     incident = taken(actor, incident_id, INCIDENT_ACKNOWLEDGE, active=True)
     if incident.acknowledged_at is None:
         incident.acknowledged_at = timezone.now()
@@ -92,7 +92,8 @@ def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool 
     """Proposes the plan that undoes what the incident's plans wrote, if they wrote anything."""
     incident = taken(actor, incident_id, INCIDENT_RESOLVE, active=True)
     incident.round += 1
-    incident.resolved_at, incident.resolution = timezone.now(), storable_text(reason.strip())
+    incident.resolved_at = timezone.now()
+    incident.resolution = storable_text(reason.strip())
     incident.false_alarm = false_alarm
     move(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason, false_alarm=false_alarm)
     supersede(actor, incident.subject("fix"), "The incident was resolved.")
@@ -116,7 +117,7 @@ def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 
 
 def request_diagnosis(actor: Actor, incident: Incident) -> None:
-    """For a locked incident. Whoever brings a diagnosis about may not approve the plan that comes of it."""
+    """The incident must be locked. Whoever asks for a diagnosis may not approve the plan that it leads to."""
     if actor.user and actor.user.pk not in incident.requesters:
         incident.requesters.append(actor.user.pk)
     incident.provisional = False
@@ -147,11 +148,15 @@ def locked(incident_id: int) -> Incident:
 
 
 def taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:
-    """Locked, for a responder to act on."""
+    """Checks that the actor is a responder and that the incident is active (or resolved), and locks it."""
     require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     if incident.is_active != active or incident.merged_into_id:
-        advice = "Reopen it first." if active else "Only a resolved incident can be reopened."
-        advice = f"Go on in incident {incident.merged_into_id}." if incident.merged_into_id else advice
+        if incident.merged_into_id:
+            advice = f"Go on in incident {incident.merged_into_id}."
+        elif active:
+            advice = "Reopen it first."
+        else:
+            advice = "Only a resolved incident can be reopened."
         raise audit.refuse(actor, action, incident.key, Conflict(f"This incident is {incident.state}. {advice}"))
     return incident

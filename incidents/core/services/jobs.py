@@ -11,14 +11,14 @@ from incidents.models.jobs import Job
 from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
 from lineage.gateways.datahub.spellings import spellings
 
-J = TypeVar("J", bound=Job)
+JobT = TypeVar("JobT", bound=Job)
 
 # Someone is waiting, so a catalog that is down ends the job within seconds.
 ATTEMPTS = 2
 
 
-def asked(job: J, actor: Actor, given: str) -> J:
-    """Stores it. Raises Invalid for a text that can name no asset."""
+def asked(job: JobT, actor: Actor, given: str) -> JobT:
+    """Stores a new job and who asked for it. Raises Invalid for text that can name no asset."""
     try:
         spellings(given)
     except InvalidInput as error:
@@ -31,7 +31,9 @@ def asked(job: J, actor: Actor, given: str) -> J:
 
 
 def finish(job: Job, result: object) -> None:
-    job.state, job.result, job.finished_at = Job.State.DONE, storable(result), timezone.now()
+    job.state = Job.State.DONE
+    job.result = storable(result)
+    job.finished_at = timezone.now()
     job.save()
 
 

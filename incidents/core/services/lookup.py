@@ -1,4 +1,4 @@
-"""Telling a person at once what their asset's name means."""
+"""Resolving an asset's name in DataHub during a request, so that a mistake is reported at once."""
 
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -17,16 +17,16 @@ from lineage.gateways.datahub.spellings import spellings
 if TYPE_CHECKING:
     from lineage.gateways.datahub.client import Catalog
 
-PATIENCE = timedelta(seconds=3)
+CATALOG_TIMEOUT = timedelta(seconds=3)
 
 
-def impatient_catalog(patience: timedelta = PATIENCE) -> "Catalog":
-    """For a request that a person waits on."""
+def impatient_catalog(timeout: timedelta = CATALOG_TIMEOUT) -> "Catalog":
+    """A client with a short timeout and no retries, for a request that a person waits on."""
     # The SDK is 40 MB, which a web process that only takes alerts never needs.
     from lineage.gateways.datahub.client import Catalog
 
     limits = load_policy().limits
-    limits = replace(limits, catalog_timeout=min(patience, limits.catalog_timeout))
+    limits = replace(limits, catalog_timeout=min(timeout, limits.catalog_timeout))
     return Catalog(CatalogSettings.for_reading(), limits, retries=0)
 
 

@@ -17,16 +17,19 @@ from incidents.models.trust import TrustAsset
 
 PERSON = "urn:li:corpuser:"
 TEAM = "urn:li:corpGroup:"
-MOST_CHOSEN = 100
+MAX_CHOSEN = 100
 LONGEST = 500
 # How many of each table's newest rows are read for owners to offer.
-RECENT = 2000
+MAX_ROWS_SEARCHED = 2000
 
 
 def matched_owners(user: User) -> list[str]:
     """Ingestion names a person by login, by email, or by the email's first part."""
-    names = filter(None, (user.username, user.email, user.email.partition("@")[0]))
-    return list(dict.fromkeys(PERSON + form for name in names for form in (name, name.lower())))
+    urns = []
+    for name in (user.username, user.email, user.email.partition("@")[0]):
+        if name:
+            urns += [PERSON + name, PERSON + name.lower()]
+    return list(dict.fromkeys(urns))
 
 
 def chosen_owners(user: User) -> list[str]:
@@ -34,9 +37,12 @@ def chosen_owners(user: User) -> list[str]:
 
 
 def seen_owners() -> set[str]:
-    tables = (Incident.objects, Hold.objects, TrustAsset.objects, GatedModel.objects)
-    recent = (rows.order_by("-pk").values_list("owners", flat=True)[:RECENT] for rows in tables)
-    return {owner for rows in recent for owners in rows for owner in owners if _is_owner(owner)}
+    """The owners that recent incidents, holds, trust grades and gated models name."""
+    urns: set[str] = set()
+    for table in (Incident.objects, Hold.objects, TrustAsset.objects, GatedModel.objects):
+        for owners in table.order_by("-pk").values_list("owners", flat=True)[:MAX_ROWS_SEARCHED]:
+            urns.update(owners)
+    return {urn for urn in urns if _is_owner(urn)}
 
 
 @audit.atomic()
@@ -46,13 +52,14 @@ def choose_owners(actor: Actor, owners: Collection[str]) -> None:
     if actor.user is None:
         raise audit.refuse(actor, USER_OWNERS, "users", Forbidden("Only a person answers for owners."))
     chosen = sorted({storable_text(owner.strip()) for owner in owners})
-    if len(chosen) > MOST_CHOSEN:
-        raise Invalid(f"Choose at most {MOST_CHOSEN} owners; these are {len(chosen):,}.")
+    if len(chosen) > MAX_CHOSEN:
+        raise Invalid(f"Choose at most {MAX_CHOSEN} owners; these are {len(chosen):,}.")
     for owner in chosen:
         if not _is_owner(owner):
             raise Invalid(f"“{owner[:80]}” is not an owner's URN, such as {TEAM}finance or {PERSON}ana.")
     lock(f"owners:{actor.user.pk}")
-    if (before := chosen_owners(actor.user)) != chosen:
+    before = chosen_owners(actor.user)
+    if before != chosen:
         OwnerChoice.objects.update_or_create({"owners": chosen}, user=actor.user)
         audit.record(actor, USER_OWNERS, actor.user.key, before={"owners": before}, after={"owners": chosen})
 

@@ -1,4 +1,4 @@
-"""Plans of every kind: whether they still stand, what their start and end mean, and retrying them."""
+"""Plans of every kind: whether they may still run, what happens when they start and end, and retrying them."""
 
 from typing import Any
 
@@ -23,20 +23,20 @@ OWNER_TABLES: dict[str, type[Model]] = {declared.subject_prefix: declared.owner_
 @audit.atomic()
 def retry_plan(actor: Actor, plan_id: int) -> Plan:
     """Proposes anew what a failed, rejected or expired plan left undone."""
-    old = Plan.objects.filter(pk=plan_id).first()
-    require(actor, Role.RESPONDER, "plan.retry", f"plan:{plan_id}", topic=old.topic if old else "")
-    owner = lock_subject(old) if old else None
-    fresh = None
-    if old and owner and (old.state in plans.RETRIABLE or old.overdue):
-        if why := objection(old):
-            raise audit.refuse(actor, "plan.retry", old.key, Conflict(why), topic=old.topic)
-        fresh = _kind_of(old).again(actor, owner, old)
-    return plans.retry(actor, plan_id, current_policy().approvals, fresh)
+    old_plan = Plan.objects.filter(pk=plan_id).first()
+    require(actor, Role.RESPONDER, "plan.retry", f"plan:{plan_id}", topic=old_plan.topic if old_plan else "")
+    owner = lock_subject(old_plan) if old_plan else None
+    replacement = None
+    if old_plan and owner and (old_plan.state in plans.RETRIABLE or old_plan.overdue):
+        if reason := objection(old_plan):
+            raise audit.refuse(actor, "plan.retry", old_plan.key, Conflict(reason), topic=old_plan.topic)
+        replacement = _kind_of(old_plan).again(actor, owner, old_plan)
+    return plans.retry(actor, plan_id, current_policy().approvals, replacement)
 
 
 @audit.atomic()
 def halt_recoveries() -> list[int]:
-    """In a restored database, before any worker runs. Unlike other writes, a recovery's are not safe to repeat."""
+    """Fails the recovery plans of a restored database, before any worker runs. They are not safe to repeat."""
     halted = list(Plan.objects.filter(kind=Kind.RECOVER, state__in=plans.RUNNABLE).order_by("pk"))
     for plan in halted:
         plans.fail(plan, "The database was restored from a backup. Check what has run since, before retrying.")
@@ -45,7 +45,7 @@ def halt_recoveries() -> list[int]:
 
 
 def lock_subject(plan: Plan) -> Model | None:
-    return _owner(plan, lock=True)
+    return _find_owner(plan, lock=True)
 
 
 def has_owner(plan: Plan) -> bool:
@@ -53,17 +53,18 @@ def has_owner(plan: Plan) -> bool:
 
 
 def objection(plan: Plan) -> str | None:
-    owner = _owner(plan)
+    """Why the plan may no longer run, or None."""
+    owner = _find_owner(plan)
     return _kind_of(plan).objection(owner, plan) if owner else "What it is about does not exist."
 
 
 def started(plan: Plan) -> None:
-    if owner := _owner(plan):
+    if owner := _find_owner(plan):
         _kind_of(plan).started(owner, plan)
 
 
 def finished(plan: Plan) -> None:
-    if owner := _owner(plan):
+    if owner := _find_owner(plan):
         _kind_of(plan).finished(owner, plan)
 
 
@@ -79,9 +80,9 @@ def _subject_prefix(plan: Plan) -> str:
     return plan.subject.partition(":")[0]
 
 
-def _owner(plan: Plan, *, lock: bool = False) -> Model | None:
-    name, _, number = plan.subject.partition("/")[0].partition(":")
-    if name not in OWNER_TABLES or not number.isdecimal():
+def _find_owner(plan: Plan, *, lock: bool = False) -> Model | None:
+    prefix, _, owner_id = plan.subject.partition("/")[0].partition(":")
+    if prefix not in OWNER_TABLES or not owner_id.isdecimal():
         return None
-    rows = OWNER_TABLES[name]._default_manager.filter(pk=number)
+    rows = OWNER_TABLES[prefix]._default_manager.filter(pk=owner_id)
     return (rows.select_for_update(no_key=True) if lock else rows).first()

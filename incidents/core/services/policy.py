@@ -17,17 +17,19 @@ def current_policy() -> Policy:
     policy = load_policy()
     sections = storable(policy)
     # Other sections can hold a password, so only their digests are kept.
-    shown: dict[str, object] = {
+    summary: dict[str, object] = {
         name: hashlib.sha256(canonical(section)).hexdigest()[:16] for name, section in sections.items()
     }
-    shown["approvals"] = _without_defaults(sections["approvals"])
+    summary["approvals"] = _without_defaults(sections["approvals"])
     before = AuditEntry.objects.filter(topic=SUBJECT).order_by("-id").values_list("after", flat=True).first()
-    if before != shown:
-        audit.record(Actor.system(), POLICY_CHANGE, SUBJECT, before=before, after=shown)
+    if before != summary:
+        audit.record(Actor.system(), POLICY_CHANGE, SUBJECT, before=before, after=summary)
     return policy
 
 
 def _without_defaults(value: object) -> object:
+    """Drops the keys whose values are empty, at every depth."""
     if not isinstance(value, dict):
         return value
-    return {key: kept for key, item in value.items() if (kept := _without_defaults(item))}
+    cleaned = {key: _without_defaults(item) for key, item in value.items()}
+    return {key: item for key, item in cleaned.items() if item}

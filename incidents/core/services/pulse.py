@@ -13,8 +13,9 @@ def note_sweep() -> None:
 
 
 def patience() -> timedelta:
-    every: timedelta = settings.HEADWATER_SWEEP
-    return max(timedelta(minutes=1), 5 * every)
+    """How long ago the last sweep may have ended before the sweep counts as stopped."""
+    interval: timedelta = settings.HEADWATER_SWEEP
+    return max(timedelta(minutes=1), 5 * interval)
 
 
 def is_sweeping() -> bool:

@@ -1,6 +1,6 @@
 """Pruning old snapshots of tables and of the catalog.
 
-The row of a catalog snapshot stays, so that what it was behind still names it; only its content goes.
+Only the content of a catalog snapshot is deleted. Its row stays, because other records refer to it.
 """
 
 from datetime import datetime, timedelta
@@ -30,15 +30,15 @@ from incidents.policy.snapshots import snapshot_store
 from incidents.recovery.plans.steps import RestoreSnapshot
 from lineage.core.times import millis
 
-BATCH = 500
-EVERY = timedelta(hours=6)
-# Decided, or still able to be.
-PLANS = Plan.objects.filter(Q(decisions__isnull=False) | Q(state=PlanState.PENDING))
+BATCH_SIZE = 500
+PRUNE_EVERY = timedelta(hours=6)
+# Plans that someone has decided, or still can. The snapshots behind them are never pruned.
+KEPT_PLANS = Plan.objects.filter(Q(decisions__isnull=False) | Q(state=PlanState.PENDING))
 
 
 def start_pruning(policy: Policy) -> None:
     if policy.limits.keep_snapshots or policy.recovery.snapshots.keep:
-        at_most_every(EVERY, PRUNE_SNAPSHOTS, "snapshots")
+        at_most_every(PRUNE_EVERY, PRUNE_SNAPSHOTS, "snapshots")
 
 
 def prune(lease: Lease) -> None:
@@ -60,10 +60,10 @@ def _prune_table_snapshots(lease: Lease, policy: Policy, before: datetime) -> No
             audit.record(Actor.system(), SNAPSHOT_PRUNE, "snapshots", after={"table_snapshots": deleted})
 
 
-def _prune_catalog_snapshots(lease: Lease, kept: timedelta | None) -> None:
-    while kept:
+def _prune_catalog_snapshots(lease: Lease, keep_for: timedelta | None) -> None:
+    while keep_for:
         with lease.commit(progress=True):
-            digests = list(_prunable(timezone.now() - kept).values_list("pk", flat=True)[:BATCH])
+            digests = list(_prunable(timezone.now() - keep_for).values_list("pk", flat=True)[:BATCH_SIZE])
             if not digests:
                 return
             StoredSnapshot.objects.filter(pk__in=digests).update(compressed=b"")
@@ -71,25 +71,28 @@ def _prune_catalog_snapshots(lease: Lease, kept: timedelta | None) -> None:
 
 
 def _prunable(before: datetime) -> QuerySet[StoredSnapshot]:
-    """Those that only spent records are behind. What nothing here refers to, such as a proof's, is never among them."""
+    """Old snapshots whose records no longer need them.
+
+    A snapshot that none of the records below refers to, such as a proof's, is never pruned.
+    """
     topic = Concat(Value(KEY_PREFIX), OuterRef("pk"), output_field=CharField())
-    ended = Incident.objects.filter(resolved_at__lt=before, recall=None).exclude(Exists(PLANS.filter(topic=topic)))
-    planned = Q(plan__in=PLANS.values("pk"))
+    ended = Incident.objects.filter(resolved_at__lt=before, recall=None).exclude(Exists(KEPT_PLANS.filter(topic=topic)))
+    planned = Q(plan__in=KEPT_PLANS.values("pk"))
     latest_checks = GatedModel.objects.filter(Q(latest=OuterRef("pk")) | Q(decided=OuterRef("pk")))
     # An exemption names findings, not the check that had them.
     model = Concat(Value(MODEL_PREFIX), OuterRef("model"), output_field=CharField())
-    exempted = Q(Exists(PLANS.filter(kind=Kind.WAIVER, topic=model, created_at__gte=OuterRef("at"))))
+    exempted = Q(Exists(KEPT_PLANS.filter(kind=Kind.WAIVER, topic=model, created_at__gte=OuterRef("at"))))
     latest_grades = TrustAsset.objects.filter(latest=OuterRef("pk"))
     # Each kind of record, with the ones that still need their snapshot.
     records: list[tuple[QuerySet[Any], Q]] = [
         (DiagnosisRecord.objects.all(), ~Q(incident__in=ended)),
         (GateCheck.objects.all(), planned | exempted | Q(Exists(latest_checks))),
         (GateBaseline.objects.all(), Q(plan__isnull=False)),
-        (TrustGrade.objects.all(), planned | Q(batch__plan__in=PLANS.values("pk")) | Q(Exists(latest_grades))),
+        (TrustGrade.objects.all(), planned | Q(batch__plan__in=KEPT_PLANS.values("pk")) | Q(Exists(latest_grades))),
     ]
-    old = StoredSnapshot.objects.filter(created_at__lt=before).exclude(compressed=b"")
+    old_snapshots = StoredSnapshot.objects.filter(created_at__lt=before).exclude(compressed=b"")
     used = Q()
-    for rows, needs in records:
+    for rows, still_needed in records:
         used |= Q(pk__in=rows.exclude(snapshot=None).values("snapshot"))
-        old = old.exclude(Exists(rows.filter(needs, snapshot=OuterRef("pk"))))
-    return old.filter(used)
+        old_snapshots = old_snapshots.exclude(Exists(rows.filter(still_needed, snapshot=OuterRef("pk"))))
+    return old_snapshots.filter(used)

@@ -16,33 +16,36 @@ from incidents.models import Alert, Incident, Outage, Recall
 from incidents.policy import Policy
 from incidents.recalls.tasks import FOLLOW_RECALL, RECONCILE
 
-BATCH = 200
+BATCH_SIZE = 200
 
 
 @audit.atomic()
 def start_due_rounds(policy: Policy) -> None:
     now = timezone.now()
-    free = Incident.objects.select_for_update(skip_locked=True, no_key=True, of=["self"])
-    following = list(free.filter(recall__due_at__lte=now).values_list("pk", flat=True)[:BATCH])
-    Recall.objects.filter(incident__in=following).update(due_at=now + policy.recovery.verify_every)
-    reconciling = list(free.filter(reconcile_at__lte=now).values_list("pk", flat=True)[:BATCH])
-    Incident.objects.filter(pk__in=reconciling).update(reconcile_at=now + policy.recovery.reconcile_every)
-    for task, incidents in ((FOLLOW_RECALL, following), (RECONCILE, reconciling)):
-        for incident_id in sorted(incidents):
+    unlocked = Incident.objects.select_for_update(skip_locked=True, no_key=True, of=["self"])
+    due_recalls = list(unlocked.filter(recall__due_at__lte=now).values_list("pk", flat=True)[:BATCH_SIZE])
+    Recall.objects.filter(incident__in=due_recalls).update(due_at=now + policy.recovery.verify_every)
+    due_reconciliations = list(unlocked.filter(reconcile_at__lte=now).values_list("pk", flat=True)[:BATCH_SIZE])
+    Incident.objects.filter(pk__in=due_reconciliations).update(reconcile_at=now + policy.recovery.reconcile_every)
+    for task, incident_ids in ((FOLLOW_RECALL, due_recalls), (RECONCILE, due_reconciliations)):
+        for incident_id in sorted(incident_ids):
             task.enqueue(incident_id)
 
 
 def start_triage() -> None:
-    """In a storm an alert is stored without a word to the workers. In an outage, DataHub is asked now and then."""
+    """Starts triage for alerts that were stored without a message to the workers, as happens in a storm.
+
+    During an outage it checks whether DataHub is back instead.
+    """
     if Outage.objects.filter(ended_at=None).exists():
         at_most_every(timedelta(seconds=15), WATCH_OUTAGE, "catalog")
     elif Alert.objects.filter(state=Alert.State.NEW).exists():
         at_most_every(timedelta(0), TRIAGE, "alerts")
 
 
-def at_most_every(pause: timedelta, task: Task, key: str) -> None:
-    """Unlike `enqueue`, it leaves alone work that waits out a backoff."""
-    # Finished work keeps the end of its last lease.
-    recent = Q(due_at__gt=Now() + settings.HEADWATER_LEASE - pause)
+def at_most_every(interval: timedelta, task: Task, key: str) -> None:
+    """Enqueues the task unless it is queued, running or ran within `interval`. It never cuts a backoff short."""
+    # The `due_at` of finished work is the end of its last lease, which tells when it ran.
+    recent = Q(due_at__gt=Now() + settings.HEADWATER_LEASE - interval)
     if not Work.objects.filter(OPEN_WORK | recent, task=task.name, key=key).exists():
         task.enqueue(key)

@@ -1,0 +1,1 @@
+"""The home page, and the pages of incidents, plans and assets."""

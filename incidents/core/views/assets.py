@@ -17,7 +17,7 @@ from incidents.gate.services.asking import ASKERS
 from incidents.gate.services.standing import baseline_for
 from incidents.models import Hold
 from incidents.models.incidents import WAITING
-from incidents.models.trust import TrustAsset
+from incidents.models.trust import TrustAsset, TrustGrade
 from incidents.web.forms import Form
 from incidents.web.visits import Visit, page
 from lineage.core.errors import InvalidInput
@@ -26,10 +26,11 @@ from lineage.core.urns import is_asset_urn, name_of
 from lineage.gateways.datahub.spellings import LONGEST
 from lineage.trust.selection import TYPES
 
-SHORTEST = 2
-SUGGESTED = 8
-LISTED = 25
-GRADES = 8
+MIN_SEARCH_LENGTH = 2
+MAX_SUGGESTIONS = 8
+MAX_LISTED = 25
+MAX_GRADES = 8
+MAX_MODEL_VERSIONS = 3
 
 
 class SearchForm(Form):
@@ -48,81 +49,89 @@ def search_context(visit: Visit) -> dict[str, Any]:
 @page()
 def suggestions(visit: Visit) -> HttpResponse:
     visit.check_reader("asset")
-    asked = SearchForm(visit.request.GET).checked()
-    text = asked["q"] or asked["asset"]
+    query = SearchForm(visit.request.GET).checked()
+    text = query["q"] or query["asset"]
     # A fragment, which needs none of the navigation's counts.
-    return render(visit.request, "assets/_suggestions.html", _results(text, SUGGESTED) | search_context(visit))
+    return render(
+        visit.request, "assets/_suggestions.html", _search_results(text, MAX_SUGGESTIONS) | search_context(visit)
+    )
 
 
 @page()
 def asset(visit: Visit) -> HttpResponse:
     visit.check_reader("asset")
-    asked = SearchForm(visit.request.GET).checked()
-    given = asked["urn"]
+    query = SearchForm(visit.request.GET).checked()
+    given = query["urn"]
     status = 200
     if given:
         try:
-            found = identify(given)
+            identified = identify(given)
         except InvalidInput:
-            found = Found([])
+            identified = Found([])
             status = 400
-        if len(found.assets) == 1:
-            return _asset_page(visit, found.assets[0], found.problem)
-    results = _results(given or asked["q"], LISTED)
+        if len(identified.assets) == 1:
+            return _asset_page(visit, identified.assets[0], identified.problem)
+    results = _search_results(given or query["q"], MAX_LISTED)
     if given and status == 200 and not results["rows"]:
         status = 503 if results["problem"] else 404
     return visit.render("assets/search.html", status=status, given=given, **results, **search_context(visit))
 
 
-def _results(text: str, most: int) -> dict[str, Any]:
-    found = Found([])
+def _search_results(text: str, limit: int) -> dict[str, Any]:
+    matches = Found([])
     invalid = ""
     try:
-        found = search_assets(text, most) if len(text) >= SHORTEST else found
+        if len(text) >= MIN_SEARCH_LENGTH:
+            matches = search_assets(text, limit)
     except InvalidInput as error:
         invalid = str(error)
-    urns = [urn for one in found.assets for urn in one.urns]
-    troubled = set(UNRESOLVED.filter(asset__in=urns).values_list("asset", flat=True).distinct())
-    rows = [(one, not troubled.isdisjoint(one.urns), is_asset_urn(one.urn)) for one in found.assets]
+    urns = [urn for match in matches.assets for urn in match.urns]
+    with_incident = set(UNRESOLVED.filter(asset__in=urns).values_list("asset", flat=True).distinct())
+    rows = [(match, not with_incident.isdisjoint(match.urns), is_asset_urn(match.urn)) for match in matches.assets]
     return {
         "text": text,
-        "searched": len(text) >= SHORTEST,
+        "searched": len(text) >= MIN_SEARCH_LENGTH,
         "rows": rows,
-        "full": len(rows) == most,
-        "problem": found.problem,
+        "full": len(rows) == limit,
+        "problem": matches.problem,
         "invalid": invalid,
     }
 
 
-def _asset_page(visit: Visit, found: Asset, problem: str) -> HttpResponse:
-    urns = list(found.urns)
-    incidents = incidents_about(urns, LISTED + 1)
+def _asset_page(visit: Visit, subject: Asset, problem: str) -> HttpResponse:
+    urns = list(subject.urns)
+    incidents = incidents_about(urns, MAX_LISTED + 1)
     # "active" sorts before the states of a released hold.
-    holds = list(Hold.objects.filter(urns__overlap=urns).select_related("recall").order_by("state", "-pk")[:LISTED])
-    graded = TrustAsset.objects.filter(urns__overlap=urns).exclude(latest=None).order_by("-latest_id").first()
-    grades = graded.grades.exclude(score=None).defer("result", "policy").order_by("-pk")[:GRADES] if graded else []
-    is_model = found.type in ("mlModel", "mlModelGroup")
-    models = [(one, baseline_for(one.urn, one.groups)) for one in gated(urns)[:3]] if is_model else []
+    holds = list(Hold.objects.filter(urns__overlap=urns).select_related("recall").order_by("state", "-pk")[:MAX_LISTED])
+    is_model = subject.type in ("mlModel", "mlModelGroup")
+    models = list(gated(urns)[:MAX_MODEL_VERSIONS]) if is_model else []
     return visit.render(
         "assets/asset.html",
-        subject=found,
-        name=name_of(found.urn),
+        subject=subject,
+        name=name_of(subject.urn),
         problem=problem,
-        incidents=incidents[:LISTED],
-        more=len(incidents) > LISTED,
-        unresolved=next((one for one, _ in incidents if one.is_active), None),
+        incidents=incidents[:MAX_LISTED],
+        more=len(incidents) > MAX_LISTED,
+        unresolved=next((incident for incident, _ in incidents if incident.is_active), None),
         holds=holds,
-        held=next((one for one in holds if one.blocks), None),
-        grades=list(grades),
-        blocked=next((one for one, _ in models if one.decided and one.decided.verdict == "block"), None),
+        held=next((hold for hold in holds if hold.blocks), None),
+        grades=_latest_grades(urns),
+        blocked=next((model for model in models if model.decided and model.decided.verdict == "block"), None),
         is_model=is_model,
-        models=models,
-        walkable=is_asset_urn(found.urn),
-        gradable=found.type in TYPES,
+        models=[(model, baseline_for(model.urn, model.groups)) for model in models],
+        walkable=is_asset_urn(subject.urn),
+        gradable=subject.type in TYPES,
         may_check=why_not(visit.actor, ASKERS) is None,
-        live=any(one.state in WAITING for one, _ in incidents),
+        live=any(incident.state in WAITING for incident, _ in incidents),
         **search_context(visit),
     )
+
+
+def _latest_grades(urns: list[str]) -> list[TrustGrade]:
+    graded = TrustAsset.objects.filter(urns__overlap=urns).exclude(latest=None).order_by("-latest_id").first()
+    if graded is None:
+        return []
+    return list(graded.grades.exclude(score=None).defer("result", "policy").order_by("-pk")[:MAX_GRADES])
 
 
 urlpatterns = [

@@ -7,7 +7,9 @@ from lineage.core.urns import is_asset_urn
 
 
 def explained(problem: str, candidates: Sequence[str] = ()) -> tuple[str, Some[str]]:
-    """The message lists its candidates or near misses, one a line."""
+    """Splits an error into its message and the assets to offer, which it lists one a line."""
     message, *listed = problem.split("\n  ")
     offered = list(candidates or filter(is_asset_urn, listed))
-    return message if offered else problem, some(offered)
+    if not offered:
+        message = problem
+    return message, some(offered)

@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from approvals.models import Effect, Plan
 from lineage.core.urns import name_of
 
-NAMED = 2
-MOST_LISTED = 25
+MAX_NAMED_TARGETS = 2
+MAX_LISTED_EFFECTS = 25
 
 
 class Row(Struct, kw_only=True):
@@ -40,49 +40,56 @@ class Row(Struct, kw_only=True):
 
     @property
     def named(self) -> str:
-        first = ", ".join(name_of(effect.target) for effect in self.effects[:NAMED])
-        return first if self.size <= NAMED else f"{first} and {self.size - NAMED:,} more"
+        first = ", ".join(name_of(effect.target) for effect in self.effects[:MAX_NAMED_TARGETS])
+        return first if self.size <= MAX_NAMED_TARGETS else f"{first} and {self.size - MAX_NAMED_TARGETS:,} more"
 
     @property
     def tally(self) -> list[tuple[str, int]]:
         return sorted(self.states.items())
 
 
-def effect_rows(plans: Sequence[Plan], most: int) -> dict[int, list[Row]]:
-    """The first `most` rows of each plan, in two queries."""
-    folds = _folds(plans)
-    rows = {plan.pk: list(islice(_rows(plan, folds[plan.pk]), most)) for plan in plans}
+def effect_rows(plans: Sequence[Plan], max_rows: int) -> dict[int, list[Row]]:
+    """The first `max_rows` rows of each plan, in two queries."""
+    folds = _find_folds(plans)
+    rows = {plan.pk: list(islice(_iter_rows(plan, folds[plan.pk]), max_rows)) for plan in plans}
     wanted = Q(pk=0)
-    homes: dict[tuple[int, int], Row] = {}
-    for plan_id, row in ((plan_id, row) for plan_id, its in rows.items() for row in its):
-        listed = range(row.first, row.last + 1)[:MOST_LISTED]
-        wanted |= Q(plan=plan_id, position__range=(listed[0], listed[-1]))
-        homes |= {(plan_id, position): row for position in listed}
+    row_of_effect: dict[tuple[int, int], Row] = {}
+    for plan_id, plan_rows in rows.items():
+        for row in plan_rows:
+            listed = range(row.first, row.last + 1)[:MAX_LISTED_EFFECTS]
+            wanted |= Q(plan=plan_id, position__range=(listed[0], listed[-1]))
+            row_of_effect |= {(plan_id, position): row for position in listed}
     for effect in Effect.objects.filter(wanted).select_related("run"):
-        homes[effect.plan_id, effect.position].effects.append(effect)
+        row_of_effect[effect.plan_id, effect.position].effects.append(effect)
     return rows
 
 
-def _rows(plan: Plan, folds: dict[int, Row]) -> Iterator[Row]:
+def _iter_rows(plan: Plan, folds: dict[int, Row]) -> Iterator[Row]:
     position = 0
     while position < plan.effect_count:
-        yield (row := folds.get(position) or Row(first=position, last=position))
+        row = folds.get(position) or Row(first=position, last=position)
+        yield row
         position = row.last + 1
 
 
-def _folds(plans: Sequence[Plan]) -> dict[int, dict[int, Row]]:
-    """By plan and first position. Like effects with others between them stay apart, so that the order shows."""
+def _find_folds(plans: Sequence[Plan]) -> dict[int, dict[int, Row]]:
+    """The rows of several effects, by plan and first position.
+
+    Identical effects with others between them are not folded, so that the page shows the true order.
+    """
     effects = Effect.objects.filter(plan__in=plans).annotate(digest=MD5(Cast("content", TextField()))).order_by()
     groups = effects.values_list("plan_id", "type", "fallback", "digest", "state")
-    alike: dict[tuple[int, str, bool, str], Row] = {}
-    for plan_id, kind, fallback, digest, state, count, first, last, error in groups.annotate(
-        Count("pk"), Min("position"), Max("position"), Max("error")
-    ):
-        row = alike.setdefault((plan_id, kind, fallback, digest), Row(first=first, last=last))
-        row.first, row.last, row.error = min(row.first, first), max(row.last, last), row.error or error
+    identical: dict[tuple[int, str, bool, str], Row] = {}
+    totals = groups.annotate(Count("pk"), Min("position"), Max("position"), Max("error"))
+    for plan_id, effect_type, fallback, digest, state, count, first, last, error in totals:
+        row = identical.setdefault((plan_id, effect_type, fallback, digest), Row(first=first, last=last))
+        row.first = min(row.first, first)
+        row.last = max(row.last, last)
+        row.error = row.error or error
         row.states[state] = count
     folds: dict[int, dict[int, Row]] = defaultdict(dict)
-    for (plan_id, *_), row in alike.items():
-        if row.size == row.states.total() > 1:
+    for (plan_id, *_), row in identical.items():
+        is_contiguous = row.size == row.states.total()
+        if is_contiguous and row.size > 1:
             folds[plan_id][row.first] = row
     return folds

@@ -7,9 +7,7 @@ from typing import Any
 from incidents.core.plans import Wording
 from incidents.diagnosis import plans as diagnosis_plans
 from incidents.gate import plans as gate_plans
-from incidents.integrations.datahub.plans.contents import (
-    RemoveTag,
-)
+from incidents.integrations.datahub.plans.contents import RemoveTag
 from incidents.recalls.plans import tagging
 from incidents.registry import EFFECTS
 from incidents.trust import plans as trust_plans
@@ -59,8 +57,14 @@ def route(via: str, note: str = "") -> str:
 
 def outcome(result: Mapping[str, Any]) -> str:
     """What an effect's send and read-back reported."""
-    rest = dict(result)
-    said = [f"Sent {route(rest.pop('via'), rest.pop('note', ''))}"] if "via" in rest else []
-    said += [f"The replaced rows are kept as snapshot {rest.pop('replaced')}."] if "replaced" in rest else []
-    said += [str(rest.pop(name)) for name in ("skipped", "note") if name in rest]
-    return " ".join([*said, *(f"{name}: {value}." for name, value in rest.items())])
+    remaining = dict(result)
+    sentences = []
+    if "via" in remaining:
+        sentences.append(f"Sent {route(remaining.pop('via'), remaining.pop('note', ''))}")
+    if "replaced" in remaining:
+        sentences.append(f"The replaced rows are kept as snapshot {remaining.pop('replaced')}.")
+    for name in ("skipped", "note"):
+        if name in remaining:
+            sentences.append(str(remaining.pop(name)))
+    sentences += [f"{name}: {value}." for name, value in remaining.items()]
+    return " ".join(sentences)

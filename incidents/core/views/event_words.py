@@ -44,9 +44,9 @@ def placeholders(action: str, after: dict[str, Any], plan: int | None, incident:
         "assignee": after.get("assignee"),
         "to": after.get("to"),
         "severity": after.get("severity"),
-        "until": _time(after.get("until")),
-        "target": _named(after, "targets", "target"),
-        "assets": _named(after, "assets", "asset", "deployment"),
+        "until": _format_time(after.get("until")),
+        "target": _asset_names(after, "targets", "target"),
+        "assets": _asset_names(after, "assets", "asset", "deployment"),
         "done": effect_words.past_tense(effect_type),
         "intent": intent[0].lower() + intent[1:],
     }
@@ -76,14 +76,16 @@ def other_incident(action: str, after: dict[str, Any], incident: int | None) -> 
 
 
 def counted(number: object, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}" if isinstance(number, int) else f"{noun}s"
+    if not isinstance(number, int):
+        return f"{noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def _time(stamp: Any) -> str:
+def _format_time(stamp: Any) -> str:
     return f"{datetime.fromisoformat(stamp).astimezone(UTC):%Y-%m-%d %H:%M} UTC" if stamp else ""
 
 
-def _named(after: dict[str, Any], *fields: str) -> str:
-    """From the first of these fields that the entry has, be it one URN or thousands."""
-    found: Any = next((after[field] for field in fields if after.get(field)), [])
-    return names(found if isinstance(found, list) else [str(found)], 2)
+def _asset_names(after: dict[str, Any], *fields: str) -> str:
+    """The names in the first of these fields that the entry has. It may hold one URN or a list."""
+    urns: Any = next((after[field] for field in fields if after.get(field)), [])
+    return names(urns if isinstance(urns, list) else [str(urns)], 2)

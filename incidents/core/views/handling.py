@@ -28,25 +28,25 @@ class SnoozeForm(Form):
 
 @action("web:incident")
 def assign(visit: Visit, pk: int) -> HttpResponse:
-    def do() -> str:
+    def perform() -> str:
         assignee = handling.assign(visit.actor, pk, AssigneeForm(visit.posted).checked()["assignee"]).assignee
         return f"The incident is assigned to {assignee.username if assignee else 'nobody'}."
 
-    return attempt(visit, pk, do)
+    return attempt(visit, pk, perform)
 
 
 @action("web:incident")
 def severity(visit: Visit, pk: int) -> HttpResponse:
-    def do() -> str:
+    def perform() -> str:
         changed = handling.set_severity(visit.actor, pk, visit.posted.get("severity", ""), typed_reason(visit.posted))
         return f"The severity is {changed.severity}."
 
-    return attempt(visit, pk, do)
+    return attempt(visit, pk, perform)
 
 
 @action("web:incident")
 def snooze(visit: Visit, pk: int) -> HttpResponse:
-    def do() -> str:
+    def perform() -> str:
         typed = SnoozeForm(visit.posted).checked()
         if not (typed["until"] or typed["hours"]):
             raise Invalid("Say for how long, or until when.")
@@ -54,16 +54,16 @@ def snooze(visit: Visit, pk: int) -> HttpResponse:
         handling.snooze(visit.actor, pk, until, typed_reason(visit.posted))
         return "The incident is snoozed."
 
-    return attempt(visit, pk, do)
+    return attempt(visit, pk, perform)
 
 
 @action("web:incident")
 def wake(visit: Visit, pk: int) -> HttpResponse:
-    def do() -> str:
+    def perform() -> str:
         handling.snooze(visit.actor, pk, None)
         return "The snooze is over."
 
-    return attempt(visit, pk, do)
+    return attempt(visit, pk, perform)
 
 
 @action("web:incident")
@@ -71,7 +71,7 @@ def comment(visit: Visit, pk: int) -> HttpResponse:
     text = visit.posted.get("text", "")
     nonce = visit.posted.get("nonce", "")
 
-    def do() -> str:
+    def perform() -> str:
         # A comment cannot be removed, so a double click must not make two.
         once(
             visit.actor,
@@ -81,7 +81,7 @@ def comment(visit: Visit, pk: int) -> HttpResponse:
         )
         return "Your comment is in the timeline."
 
-    return attempt(visit, pk, do, typed="text", anchor="#timeline")
+    return attempt(visit, pk, perform, typed="text", anchor="#timeline")
 
 
 ACTIONS = {"assign": assign, "severity": severity, "snooze": snooze, "wake": wake, "comment": comment}

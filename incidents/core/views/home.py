@@ -19,12 +19,14 @@ from incidents.web.visits import Visit, page
 
 Row = TypeVar("Row", bound=Model)
 
-SHOWN = 6
+MAX_ROWS = 6
 # The incident list was at this address, and bookmarks still have its parameters.
 LIST_PARAMETERS = frozenset({"q", "state", "assignee", "sort", "after", "before"})
 
 
 class Top(Struct, Generic[Row], frozen=True):
+    """The first few rows of a list, and how many it has in all."""
+
     rows: list[Row]
     count: int
 
@@ -34,8 +36,13 @@ class Top(Struct, Generic[Row], frozen=True):
 
 
 def _top(rows: QuerySet[Row]) -> Top[Row]:
-    first = list(rows[:SHOWN])
-    return Top(first, count_some(rows) if len(first) == SHOWN else len(first))
+    first = list(rows[:MAX_ROWS])
+    return Top(first, count_some(rows) if len(first) == MAX_ROWS else len(first))
+
+
+def _recently_resolved() -> list[Incident]:
+    resolved = Incident.objects.filter(state=State.RESOLVED).exclude(resolved_at=None).order_by("-resolved_at")
+    return list(resolved.defer("context", "targets", "drift", "reached")[:3])
 
 
 @page()
@@ -46,17 +53,17 @@ def home(visit: Visit) -> HttpResponse:
     user = cast(User, visit.actor.user)
     roles = visit.actor.roles
     chosen = owners.chosen_owners(user)
-    theirs = [*owners.matched_owners(user), *chosen]
-    mine, others = map(_top, attention.open_incidents(user, theirs))
+    my_owners = [*owners.matched_owners(user), *chosen]
+    mine, others = map(_top, attention.open_incidents(user, my_owners))
     plans = _top(awaiting(visit.actor).order_by("pk"))
-    holds = _top(attention.held_assets(theirs))
-    models = _top(attention.blocked_models(None if Role.ML_APPROVER in roles else theirs))
-    responds = Role.RESPONDER in roles
-    inbox = unplaced() if responds else 0
+    holds = _top(attention.held_assets(my_owners))
+    models = _top(attention.blocked_models(None if Role.ML_APPROVER in roles else my_owners))
+    is_responder = Role.RESPONDER in roles
+    inbox = unplaced() if is_responder else 0
     # Unacknowledged ones come first.
-    unclaimed = responds and any(one.acknowledged_at is None for one in others.rows)
-    quiet = not (mine.rows or others.rows)
-    resolved = Incident.objects.filter(state=State.RESOLVED).exclude(resolved_at=None).order_by("-resolved_at")
+    has_unacknowledged = is_responder and any(incident.acknowledged_at is None for incident in others.rows)
+    nothing_open = not (mine.rows or others.rows)
+    needs_attention = any([plans.rows, mine.rows, holds.rows, models.rows, inbox, has_unacknowledged])
     return visit.render(
         "home/home.html",
         plans=plans,
@@ -66,9 +73,9 @@ def home(visit: Visit) -> HttpResponse:
         holds=holds,
         models=models,
         inbox=inbox,
-        calm=not (plans.rows or mine.rows or holds.rows or models.rows or inbox or unclaimed),
-        snoozed=quiet and attention.UNRESOLVED.exists(),
-        resolved=list(resolved.defer("context", "targets", "drift", "reached")[:3]) if quiet else [],
+        calm=not needs_attention,
+        snoozed=nothing_open and attention.UNRESOLVED.exists(),
+        resolved=_recently_resolved() if nothing_open else [],
         chosen=chosen,
         live=True,
         **search_context(visit),

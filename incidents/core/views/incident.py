@@ -56,26 +56,31 @@ def incident(visit: Visit, pk: int) -> HttpResponse:
 def act(visit: Visit, pk: int, verb: str) -> HttpResponse:
     service, outcome = ACTIONS[verb]
 
-    def do() -> str:
+    def perform() -> str:
         service(visit.actor, pk, typed_reason(visit.posted))
         return outcome
 
-    return attempt(visit, pk, do)
+    return attempt(visit, pk, perform)
 
 
 @action("web:incident")
 def resolve(visit: Visit, pk: int) -> HttpResponse:
-    def do() -> str:
+    def perform() -> str:
         incidents.resolve(visit.actor, pk, typed_reason(visit.posted), false_alarm="false_alarm" in visit.posted)
         return "The incident is resolved."
 
-    return attempt(visit, pk, do)
+    return attempt(visit, pk, perform)
 
 
-def attempt(visit: Visit, pk: int, do: Callable[[], str], *, typed: str = "reason", anchor: str = "") -> HttpResponse:
-    """`do` returns what it did, in words. A refusal shows on the incident's page, with the field named `typed`."""
+def attempt(
+    visit: Visit, pk: int, perform: Callable[[], str], *, typed: str = "reason", anchor: str = ""
+) -> HttpResponse:
+    """Calls `perform`, which returns the message to show.
+
+    If it is refused, the incident's page shows why, and keeps what was typed into the field named `typed`.
+    """
     try:
-        outcome = do()
+        outcome = perform()
     except (Invalid, Conflict) as refusal:
         return _render(visit, pk, status=refusal.status, refusal=refusal, typed=visit.posted.get(typed))
     return visit.done(outcome, reverse("web:incident", args=[pk]) + anchor)
@@ -113,54 +118,77 @@ def find_incident(visit: Visit, pk: int) -> Incident:
 
 def _opening_query(shown: Incident) -> str:
     """Fills in the new-incident form with what this one was opened with."""
-    said = {name: value for name, value in (shown.complaint_json or {}).items() if value is not None}
-    return urlencode({"asset": shown.given, "column": shown.column, "title": shown.title, **said})
+    complaint = {name: value for name, value in (shown.complaint_json or {}).items() if value is not None}
+    return urlencode({"asset": shown.given, "column": shown.column, "title": shown.title, **complaint})
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     shown = find_incident(visit, pk)
     request = visit.request
     plans = topic_plans(visit, Plan.objects.filter(topic=shown.key))
-    recalled = progress(shown.recall) if hasattr(shown, "recall") else None
+    recall_progress = progress(shown.recall) if hasattr(shown, "recall") else None
     earlier = shown.diagnoses.exclude(pk=shown.diagnosis_id or 0).defer("policy")
-    work = Work.objects.filter(
-        OPEN_WORK, task__in=(READ_CONTEXT.name, MAP_IMPACT.name, DRAFT_FIX.name, ASSIST.name), key=str(pk)
-    )
-    people = User.objects.filter(is_active=True, grants__isnull=False)
-    tasks = set(work.values_list("task", flat=True))
-    busy = shown.state in WAITING or plans.in_progress or bool(tasks or (recalled and recalled.tasks))
-    complaint = shown.complaint
+    tasks = _open_follow_up_tasks(shown)
+    has_open_tasks = bool(tasks or (recall_progress and recall_progress.tasks))
+    busy = shown.state in WAITING or plans.in_progress or has_open_tasks
     return visit.render(
         "incidents/detail.html",
         incident=shown,
-        complaint=complaint_sentence(complaint, shown.column) if complaint else "",
         opening_query=_opening_query(shown),
-        findings=findings(shown.diagnosis.value, shown.context) if shown.diagnosis else None,
-        radius=radius(shown.impact.value) if shown.impact else None,
-        outdated=shown.state in (*WAITING, State.FAILED),
-        reading_context=bool(tasks - {DRAFT_FIX.name, ASSIST.name}),
+        reading_context=bool(tasks & {READ_CONTEXT.name, MAP_IMPACT.name}),
         plans=plans,
-        headline=headline(shown, plans, recalled),
-        steps=steps_of(DIAGNOSE.name, pk) if shown.state in WAITING else [],
-        progress=recalled,
+        headline=headline(shown, plans, recall_progress),
+        progress=recall_progress,
         why_not_recall=why_not(visit.actor, Role.RESPONDER) or why_not_start(shown, None),
         drift=drift(shown),
-        folds=folds(by_asset(shown.alerts.all())[:PAGE_SIZE]),
-        totals=totals(shown.alerts.all()),
-        in_inbox=shown.alerts.filter(state=Alert.State.INBOX).order_by("pk").values_list("pk", flat=True).first(),
-        absorbed=list(shown.merged.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1]),
-        snoozed=shown.is_active and shown.is_snoozed(timezone.now()),
-        snoozes=SNOOZES,
-        severities=SEVERITIES,
-        people=people.order_by("username").values_list("username", flat=True).distinct(),
-        why_not_comment=why_not(visit.actor, ANY_ROLE - {Role.VIEWER}),
-        nonce=secrets.token_urlsafe(),
         earlier=paginate(request, earlier, PAGE_SIZE, name="diagnoses_"),
         timeline=timeline(request, shown.key),
-        why_not_act=why_not(visit.actor, Role.RESPONDER),
         may_audit=why_not(visit.actor, AUDIT_ROLES) is None,
         busy=busy,
-        # Others approve, comment and send alerts while no worker is at it.
+        # Other people approve, comment and send alerts even while no worker is busy with it.
         live=busy or shown.is_active or bool(plans.waiting),
+        **_diagnosis_context(shown),
+        **_alerts_context(shown),
+        **_handling_context(visit.actor, shown),
         **context,
     )
+
+
+def _open_follow_up_tasks(shown: Incident) -> set[str]:
+    """The names of the tasks that follow a diagnosis and are still queued or running."""
+    names = (READ_CONTEXT.name, MAP_IMPACT.name, DRAFT_FIX.name, ASSIST.name)
+    return set(Work.objects.filter(OPEN_WORK, task__in=names, key=str(shown.pk)).values_list("task", flat=True))
+
+
+def _diagnosis_context(shown: Incident) -> dict[str, Any]:
+    complaint = shown.complaint
+    return {
+        "complaint": complaint_sentence(complaint, shown.column) if complaint else "",
+        "findings": findings(shown.diagnosis.value, shown.context) if shown.diagnosis else None,
+        "radius": radius(shown.impact.value) if shown.impact else None,
+        "outdated": shown.state in (*WAITING, State.FAILED),
+        "steps": steps_of(DIAGNOSE.name, shown.pk) if shown.state in WAITING else [],
+    }
+
+
+def _alerts_context(shown: Incident) -> dict[str, Any]:
+    return {
+        "folds": folds(by_asset(shown.alerts.all())[:PAGE_SIZE]),
+        "totals": totals(shown.alerts.all()),
+        "in_inbox": shown.alerts.filter(state=Alert.State.INBOX).order_by("pk").values_list("pk", flat=True).first(),
+        "absorbed": list(shown.merged.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1]),
+    }
+
+
+def _handling_context(actor: Actor, shown: Incident) -> dict[str, Any]:
+    """What the forms for assigning, snoozing, setting the severity and commenting need."""
+    people = User.objects.filter(is_active=True, grants__isnull=False)
+    return {
+        "snoozed": shown.is_active and shown.is_snoozed(timezone.now()),
+        "snoozes": SNOOZES,
+        "severities": SEVERITIES,
+        "people": people.order_by("username").values_list("username", flat=True).distinct(),
+        "why_not_act": why_not(actor, Role.RESPONDER),
+        "why_not_comment": why_not(actor, ANY_ROLE - {Role.VIEWER}),
+        "nonce": secrets.token_urlsafe(),
+    }

@@ -42,11 +42,13 @@ class IncidentForm(Form):
     direction = forms.CharField(label="The number is", required=False, widget=forms.Select(choices=DIRECTIONS))
 
     def clean(self) -> dict[str, Any]:
-        """Has `complaint` in place of its four fields."""
+        """Replaces `since`, `until`, `expected` and `direction` with one `complaint`."""
         cleaned = self.cleaned_data
-        said = {name: cleaned.pop(name, None) for name in HELP}
+        complaint_fields = {name: cleaned.pop(name, None) for name in HELP}
         try:
-            cleaned["complaint"] = check_complaint(column=cleaned.get("column"), today=timezone.now().date(), **said)
+            cleaned["complaint"] = check_complaint(
+                column=cleaned.get("column"), today=timezone.now().date(), **complaint_fields
+            )
         except InvalidComplaint as error:
             self.add_error(error.field, str(error))
         return cleaned
@@ -63,14 +65,14 @@ def new_incident(visit: Visit) -> HttpResponse:
     offered: Some[str] | None = None
     if form.is_valid():
         try:
-            return HttpResponseRedirect(reverse("web:incident", args=[_open(visit, **form.cleaned_data)]))
+            return HttpResponseRedirect(reverse("web:incident", args=[_open_once(visit, **form.cleaned_data)]))
         except LineageError as error:
             message, offered = explained(str(error), getattr(error, "candidates", ()))
             form.add_error("asset", message)
     return visit.render("incidents/new.html", status=form.status, form=form, offered=offered)
 
 
-def _open(visit: Visit, asset: str, column: str, title: str, nonce: str, complaint: Complaint | None) -> int:
+def _open_once(visit: Visit, asset: str, column: str, title: str, nonce: str, complaint: Complaint | None) -> int:
     """A double click opens one incident. The same form, sent with other values, opens another."""
     arguments: dict[str, Any] = look_up(visit.actor, asset) | {"column": column, "title": title, "complaint": complaint}
     key = nonce and json.dumps([nonce, asset, column, title, complaint_as_json(complaint)])

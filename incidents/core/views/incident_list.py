@@ -1,8 +1,10 @@
 """The incident list: what needs me now?"""
 
+from typing import NamedTuple
+
 from django import forms
 from django.conf import settings
-from django.db.models import BooleanField, Count, ExpressionWrapper, Q
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q, QuerySet
 from django.http import HttpResponse
 from django.utils import timezone
 from msgspec import Struct
@@ -56,75 +58,115 @@ class Tab(Struct, frozen=True):
     count: int
 
 
+class Row(NamedTuple):
+    incident: Incident
+    plan_state: str | None
+    awaits_my_approval: bool
+    firing_alerts: int
+    snoozed: bool
+
+
 @page()
 def incident_list(visit: Visit) -> HttpResponse:
     visit.check_reader("incident")
     form = FilterForm(visit.request.GET)
     valid = form.is_valid()
-    search = form.cleaned_data.get("q", "")
+    search_text = form.cleaned_data.get("q", "")
     group = form.cleaned_data.get("state") or "unresolved"
+    _, states = GROUPS[group]
     oldest_first = form.cleaned_data.get("sort") == "oldest"
     only_mine = form.cleaned_data.get("assignee") == "me"
 
-    wanted = Search(search)
-    whose = Incident.objects.filter(assignee=visit.actor.user) if only_mine else Incident.objects.all()
-    found = wanted.look_up(whose)
-    mine = {incident_id(topic) or 0 for topic in awaiting(visit.actor).values_list("topic", flat=True)}
-    by_state = dict(found.filter(state__in=ACTIVE).values_list("state").annotate(Count("state")))
-    by_state |= {state: count_some(found.filter(state=state)) for state in ENDED}
-    counts = {name: add_up([by_state.get(state, 0) for state in states]) for name, (_, states) in GROUPS.items()}
-    awaited = wanted.scan(whose.filter(pk__in=mine))
-    counts[AWAITING] = awaited.count()
+    search = Search(search_text)
+    incidents = Incident.objects.filter(assignee=visit.actor.user) if only_mine else Incident.objects.all()
+    matching = search.look_up(incidents)
+    awaiting_ids = _ids_awaiting_approval(visit)
+    awaiting_me = search.scan(incidents.filter(pk__in=awaiting_ids))
+    counts = _count_by_group(matching)
+    has_any = any(counts.values()) or bool(search_text) or only_mine
+    counts[AWAITING] = awaiting_me.count()
 
-    rows = awaited if group == AWAITING else found.filter(_in(GROUPS[group][1]))
-    assigned = count_some(rows.filter(assignee=visit.actor.user))
+    listed = awaiting_me if group == AWAITING else matching.filter(_in_states(states))
+    assigned = count_some(listed.filter(assignee=visit.actor.user))
     if isinstance(counts[group], AtLeast):
-        rows = wanted.scan(whose.filter(state__in=GROUPS[group][1]))
-    rows = rows.select_related("assignee").defer("context", "targets", "drift")
-    shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
-    plans = _latest_plans(shown.rows)
-    present = timezone.now()
-    fired = Alert.objects.filter(incident__in=shown.rows, status=Alert.Status.FIRING)
-    alerts = dict(fired.values_list("incident").annotate(Count("pk")))
+        # So many match that a scan fills a page sooner than the indexes would.
+        listed = search.scan(incidents.filter(state__in=states))
+    listed = listed.select_related("assignee").defer("context", "targets", "drift")
+    shown = paginate(visit.request, listed, PAGE_SIZE, oldest_first=oldest_first) if valid else Page([])
+    rows = _build_rows(shown.rows, awaiting_ids)
     return visit.render(
         "incidents/list.html",
         status=form.status,
         form=form,
-        search=search,
+        search=search_text,
         group=group,
         only_mine=only_mine,
         assigned=assigned,
-        has_any=bool(any(by_state.values()) or search or only_mine),
+        has_any=has_any,
         oldest_first=oldest_first,
-        tabs=[
-            Tab(name, label, counts[name])
-            for name, (label, _) in GROUPS.items()
-            if name != AWAITING or visit.actor.roles & APPROVER_ROLES
-        ],
+        tabs=_build_tabs(visit, counts),
         counts=counts,
         total=counts[group] if valid else 0,
         page=shown,
-        rows=[
-            (one, plans.get(one.key), one.pk in mine, alerts.get(one.pk, 0), one.is_active and one.is_snoozed(present))
-            for one in shown.rows
-        ],
+        rows=rows,
         site_url=settings.HEADWATER_URL,
         may_open=why_not(visit.actor, Role.RESPONDER) is None,
-        live=any(incident.state in WAITING for incident in shown.rows)
-        or not {"approved", "running"}.isdisjoint(plans.values()),
+        live=_is_work_in_progress(rows),
     )
 
 
-def _in(states: list[str]) -> Q:
-    """Spelt as the conditions of the search indexes are."""
+def _ids_awaiting_approval(visit: Visit) -> set[int]:
+    topics = awaiting(visit.actor).values_list("topic", flat=True)
+    return {incident_id(topic) or 0 for topic in topics}
+
+
+def _count_by_group(incidents: QuerySet[Incident]) -> dict[str, int]:
+    """Active incidents are counted exactly. Ended ones can be very many, and are counted up to a limit."""
+    by_state = dict(incidents.filter(state__in=ACTIVE).values_list("state").annotate(Count("state")))
+    by_state |= {state: count_some(incidents.filter(state=state)) for state in ENDED}
+    counts = {}
+    for name, (_, states) in GROUPS.items():
+        counts[name] = add_up([by_state.get(state, 0) for state in states])
+    return counts
+
+
+def _build_tabs(visit: Visit, counts: dict[str, int]) -> list[Tab]:
+    is_approver = bool(visit.actor.roles & APPROVER_ROLES)
+    return [Tab(name, label, counts[name]) for name, (label, _) in GROUPS.items() if name != AWAITING or is_approver]
+
+
+def _build_rows(incidents: list[Incident], awaiting_ids: set[int]) -> list[Row]:
+    plan_states = _latest_plan_states(incidents)
+    now = timezone.now()
+    firing = Alert.objects.filter(incident__in=incidents, status=Alert.Status.FIRING)
+    alert_counts = dict(firing.values_list("incident").annotate(Count("pk")))
+    return [
+        Row(
+            incident=incident,
+            plan_state=plan_states.get(incident.key),
+            awaits_my_approval=incident.pk in awaiting_ids,
+            firing_alerts=alert_counts.get(incident.pk, 0),
+            snoozed=incident.is_active and incident.is_snoozed(now),
+        )
+        for incident in incidents
+    ]
+
+
+def _is_work_in_progress(rows: list[Row]) -> bool:
+    return any(row.incident.state in WAITING or row.plan_state in ("approved", "running") for row in rows)
+
+
+def _in_states(states: list[str]) -> Q:
+    """Written like the conditions of the partial search indexes, so that Postgres uses them."""
+    condition = Q(*[("state", state) for state in states if state in ENDED], _connector=Q.OR)
     active = [state for state in states if state in ACTIVE]
-    return Q(*[("state", state) for state in states if state in ENDED], _connector=Q.OR) | (
-        Q(state__in=active) if active else Q()
-    )
+    if active:
+        condition |= Q(state__in=active)
+    return condition
 
 
-def _latest_plans(incidents: list[Incident]) -> dict[str, str]:
-    """The state of each one's newest plan that waits or runs, or else of its newest, by its key."""
+def _latest_plan_states(incidents: list[Incident]) -> dict[str, str]:
+    """By incident key: the state of its newest open plan, or of its newest plan if none is open."""
     plans = Plan.objects.filter(topic__in=[incident.key for incident in incidents]).only("topic", "state", "expires_at")
     plans = plans.annotate(is_open=ExpressionWrapper(is_open(), BooleanField())).order_by("topic", "-is_open", "-pk")
     return {plan.topic: plan.shown_state for plan in plans.distinct("topic")}

@@ -11,8 +11,8 @@ from incidents.models.search import TEXTS, incident_trigrams
 from incidents.web import ID
 from lineage.core.urns import encode_name
 
-MOST_WORDS = 10
-TRIGRAM = 3
+MAX_WORDS = 10
+TRIGRAM_LENGTH = 3
 
 
 class Search:
@@ -22,16 +22,18 @@ class Search:
     """
 
     def __init__(self, text: str) -> None:
-        self._matches, self._candidates = Q(), Q()
-        words = text.split(maxsplit=MOST_WORDS - 1)
+        # The exact condition, and a looser one that the trigram indexes can answer.
+        self._matches = Q()
+        self._candidates = Q()
+        words = text.split(maxsplit=MAX_WORDS - 1)
         for word, people in zip(words, _people_named(words), strict=True):
             assigned = Q(assignee__in=people) if people else Q()
             places = [(f"{field}__icontains", word) for field in TEXTS]
             places += [(f"{field}__icontains", encode_name(word)) for field in ("asset", "causes")]
             self._matches &= Q(*places, _connector=Q.OR) | assigned
-            # Of characters, since a letter's upper case can take fewer bytes.
-            if len(word) >= TRIGRAM:
-                spellings = [("trigrams__contains", _trigrams(one)) for one in sorted({word, encode_name(word)})]
+            # Counts characters and not bytes, because a letter's upper case can take fewer bytes.
+            if len(word) >= TRIGRAM_LENGTH:
+                spellings = [("trigrams__contains", _trigrams(form)) for form in sorted({word, encode_name(word)})]
                 self._candidates &= Q(*spellings, _connector=Q.OR) | assigned
         if number := re.fullmatch(f"#?({ID})", text):
             self._matches |= Q(pk=int(number[1]))
@@ -44,18 +46,21 @@ class Search:
         return rows.filter(Case(When(self._matches, then=True), default=False)) if self._matches else rows
 
     def look_up(self, rows: QuerySet[Incident]) -> QuerySet[Incident]:
-        """By the indexes, of which `rows` must name the states."""
+        """Uses the trigram indexes. They are partial, so the query must also filter by state."""
         return self.scan(rows.alias(trigrams=incident_trigrams()).filter(self._candidates))
 
 
 def _people_named(words: list[str]) -> list[list[int]]:
-    """For each word, the users whose names hold it."""
+    """For each word, the ids of the users whose names contain it."""
     if not words:
         return []
-    tests = [Q(username__icontains=word) for word in words]
-    flags = [Case(When(test, then=True), default=False) for test in tests]
-    found = list(User.objects.filter(Q(*tests, _connector=Q.OR)).values_list("pk", *flags))
-    return [[pk for pk, *holds in found if holds[index]] for index in range(len(words))]
+    conditions = [Q(username__icontains=word) for word in words]
+    flags = [Case(When(condition, then=True), default=False) for condition in conditions]
+    users = list(User.objects.filter(Q(*conditions, _connector=Q.OR)).values_list("pk", *flags))
+    people = []
+    for index in range(len(words)):
+        people.append([pk for pk, *has_word in users if has_word[index]])
+    return people
 
 
 def _trigrams(word: str) -> Func:

@@ -19,7 +19,7 @@ from incidents.core.services.plans import find_kind, has_owner, objection
 from incidents.core.views.effect_rows import Row, effect_rows
 from incidents.models.incidents import incident_id
 
-MOST_ROWS = 12
+MAX_ROWS = 12
 NEVER_STARTED = (PlanState.REJECTED, PlanState.EXPIRED, PlanState.SUPERSEDED)
 
 
@@ -93,7 +93,11 @@ class Card(Struct, frozen=True, kw_only=True):
     @property
     def why_not_retry(self) -> str:
         """Makes a query, so it is for a subject's newest plan and not for a list."""
-        return str(self.why_not_respond or (objection(self.plan) if has_owner(self.plan) else None) or "")
+        if self.why_not_respond:
+            return str(self.why_not_respond)
+        if not has_owner(self.plan):
+            return ""
+        return objection(self.plan) or ""
 
     @property
     def written(self) -> str:
@@ -101,7 +105,8 @@ class Card(Struct, frozen=True, kw_only=True):
         applied = self.tally[EffectState.APPLIED]
         if self.state in (PlanState.PENDING, PlanState.APPROVED):
             return "Nothing has been written yet."
-        if self.state in NEVER_STARTED or (self.state == PlanState.FAILED and self.tally[EffectState.PENDING] == total):
+        failed_before_sending = self.state == PlanState.FAILED and self.tally[EffectState.PENDING] == total
+        if self.state in NEVER_STARTED or failed_before_sending:
             return "Nothing was written."
         others = {
             EffectState.SKIPPED: "not needed",
@@ -109,31 +114,26 @@ class Card(Struct, frozen=True, kw_only=True):
             EffectState.FAILED: "failed",
         }
         rest = "".join(f"; {self.tally[state]:,} {words}" for state, words in others.items() if self.tally[state])
-        said = f"{applied:,} of {total:,} change{'s' if total > 1 else ''} written and read back{rest}."
+        summary = f"{applied:,} of {total:,} change{'s' if total > 1 else ''} written and read back{rest}."
+        if not self.fell_back:
+            return summary
         undone = self.fallback_tally[EffectState.APPLIED] + self.fallback_tally[EffectState.SKIPPED]
-        return (
-            f"{said} Its fallback ran: {undone:,} of {self.fallback_tally.total():,} done." if self.fell_back else said
-        )
+        return f"{summary} Its fallback ran: {undone:,} of {self.fallback_tally.total():,} done."
 
 
 def is_open() -> Q:
     return Q(state__in=UNSTARTED, expires_at__gt=timezone.now()) | Q(state=PlanState.RUNNING)
 
 
-def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) -> list[Card]:
+def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MAX_ROWS) -> list[Card]:
     prefetch_related_objects(plans, "decisions")
     rows = effect_rows(plans, most_rows) if most_rows else {}
-    tallies: dict[tuple[int, bool], Counter[str]] = defaultdict(Counter)
-    states = Effect.objects.filter(plan__in=plans).order_by().values_list("plan_id", "fallback", "state")
-    for plan_id, fallback, state, count in states.annotate(Count("pk")):
-        tallies[plan_id, fallback][state] = count
+    tallies = _count_effect_states(plans)
     same_subjects = Plan.objects.filter(subject__in={plan.subject for plan in plans})
     newest = dict(same_subjects.values_list("subject").annotate(Max("pk")))
     requesters = User.objects.filter(pk__in={pk for plan in plans for pk in plan.requesters})
     names = dict(requesters.values_list("pk", "username"))
-    pending = [plan for plan in plans if plan.state == PlanState.PENDING]
-    grants = RoleGrant.objects.filter(role__in={role for plan in pending for role in plan.terms.approvers})
-    holders = list(grants.filter(user__is_active=True).values_list("role", "user_id", "user__username"))
+    holders = _approver_role_holders(plans)
     return [
         Card(
             plan=plan,
@@ -153,7 +153,23 @@ def plan_cards(actor: Actor, plans: Sequence[Plan], most_rows: int = MOST_ROWS) 
     ]
 
 
+def _count_effect_states(plans: Sequence[Plan]) -> dict[tuple[int, bool], Counter[str]]:
+    """By plan, and by whether the effects belong to its fallback."""
+    tallies: dict[tuple[int, bool], Counter[str]] = defaultdict(Counter)
+    states = Effect.objects.filter(plan__in=plans).order_by().values_list("plan_id", "fallback", "state")
+    for plan_id, fallback, state, count in states.annotate(Count("pk")):
+        tallies[plan_id, fallback][state] = count
+    return tallies
+
+
+def _approver_role_holders(plans: Sequence[Plan]) -> list[tuple[str, int, str]]:
+    """Role, user id and username of each active person who has a role that a pending plan needs."""
+    pending = [plan for plan in plans if plan.state == PlanState.PENDING]
+    grants = RoleGrant.objects.filter(role__in={role for plan in pending for role in plan.terms.approvers})
+    return list(grants.filter(user__is_active=True).values_list("role", "user_id", "user__username"))
+
+
 def _approvers(plan: Plan, holders: Sequence[tuple[str, int, str]]) -> list[str]:
     roles = plan.terms.approvers
-    barred = {*plan.requesters, *(one.user_id for one in plan.decisions.all())}
-    return sorted({name for role, user, name in holders if role in roles and user not in barred})
+    excluded = {*plan.requesters, *(decision.user_id for decision in plan.decisions.all())}
+    return sorted({name for role, user, name in holders if role in roles and user not in excluded})

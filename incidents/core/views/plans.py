@@ -24,9 +24,9 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import InvalidInput
 from lineage.core.urns import encode_name
 
-CARDS_A_PAGE = 10
-ROWS_A_PAGE = 25
-MOST_EFFECTS = 100
+CARDS_PER_PAGE = 10
+ROWS_PER_PAGE = 25
+MAX_EFFECTS = 100
 OUTCOMES = {
     PlanState.PENDING: "Your approval of plan {} is recorded. It still needs someone else's.",
     PlanState.APPROVED: "Plan {} is approved.",
@@ -42,9 +42,9 @@ def queue(visit: Visit) -> HttpResponse:
     others = Plan.objects.filter(pending).exclude(pk__in=mine)
     # Whatever has waited longest is nearest to expiring.
     pages = {
-        "mine": paginate(visit.request, mine, CARDS_A_PAGE, name="mine_", oldest_first=True),
-        "others": paginate(visit.request, others, CARDS_A_PAGE, name="others_", oldest_first=True),
-        "history": paginate(visit.request, Plan.objects.exclude(pending), ROWS_A_PAGE),
+        "mine": paginate(visit.request, mine, CARDS_PER_PAGE, name="mine_", oldest_first=True),
+        "others": paginate(visit.request, others, CARDS_PER_PAGE, name="others_", oldest_first=True),
+        "history": paginate(visit.request, Plan.objects.exclude(pending), ROWS_PER_PAGE),
     }
     cards = {name: plan_cards(visit.actor, pages[name].rows) for name in ("mine", "others")}
     cards["history"] = plan_cards(visit.actor, pages["history"].rows, most_rows=0)
@@ -71,22 +71,22 @@ class ChangesForm(Form):
 @page()
 def changes(visit: Visit, pk: int) -> HttpResponse:
     """Every effect by itself, for a plan whose own page folds them."""
-    found = _find(visit, pk)
+    shown_plan = _find_plan(visit, pk)
     form = ChangesForm(visit.request.GET)
     if not form.is_valid():
         raise Invalid("“q” takes part of a target's name, and “start” the number of a change.")
     search = form.cleaned_data["q"]
     start = form.cleaned_data["start"] or 1
     named = Q(target__icontains=search) | Q(target__icontains=encode_name(search))
-    effects = found.effects.filter(named, position__gte=start - 1).select_related("run")
-    shown = paginate(visit.request, effects, MOST_EFFECTS, oldest_first=True)
-    [card] = plan_cards(visit.actor, [found], most_rows=0)
+    effects = shown_plan.effects.filter(named, position__gte=start - 1).select_related("run")
+    shown = paginate(visit.request, effects, MAX_EFFECTS, oldest_first=True)
+    [card] = plan_cards(visit.actor, [shown_plan], most_rows=0)
     return visit.render("plans/changes.html", card=card, page=shown, search=search, total=effects.count(), start=start)
 
 
 @csrf_exempt
 def decide(request: HttpRequest, pk: int, verdict: Verdict) -> HttpResponse:
-    """With no session there is nothing to forge, and the attempt must reach the service to be audited."""
+    """Checks the CSRF token only of a signed-in user. An anonymous attempt must reach the service, which audits it."""
     view = csrf_protect(_decide) if request.user.is_authenticated else _decide
     return view(request, pk=pk, verdict=verdict)
 
@@ -95,7 +95,7 @@ def decide(request: HttpRequest, pk: int, verdict: Verdict) -> HttpResponse:
 def _decide(visit: Visit, pk: int, verdict: Verdict) -> HttpResponse:
     service = decisions.approve if verdict == Verdict.APPROVE else decisions.reject
     try:
-        # Whoever could not decide any plan is told that, and audited, whatever they sent.
+        # Someone with no approver role must be refused and audited even if the reason is invalid, so it is not read.
         reason = typed_reason(visit.posted) if visit.actor.roles & APPROVER_ROLES else ""
         decided = service(visit.actor, pk, visit.posted.get("digest", ""), reason)
     except (Invalid, Forbidden, Conflict) as refusal:
@@ -106,30 +106,30 @@ def _decide(visit: Visit, pk: int, verdict: Verdict) -> HttpResponse:
 @action("web:plan")
 def retry(visit: Visit, pk: int) -> HttpResponse:
     try:
-        fresh = retry_plan(visit.actor, pk)
+        replacement = retry_plan(visit.actor, pk)
     except InvalidInput as broken_policy:
         return _refused(visit, pk, Invalid(str(broken_policy)))
     except (Forbidden, Conflict) as refusal:
         return _refused(visit, pk, refusal)
-    outcome = f"Plan {fresh.pk} takes the place of plan {pk}. Someone else must approve it."
-    return visit.done(outcome, visit.next_or(reverse("web:plan", args=[fresh.pk])))
+    outcome = f"Plan {replacement.pk} takes the place of plan {pk}. Someone else must approve it."
+    return visit.done(outcome, visit.next_or(reverse("web:plan", args=[replacement.pk])))
 
 
 def _refused(visit: Visit, pk: int, refusal: Refusal) -> HttpResponse:
-    """The plan as it is now, under the reason, for those who may read it."""
+    """Shows the refusal above the plan's page, if the person may read the plan."""
     if not visit.actor.roles or not Plan.objects.filter(pk=pk).exists():
         raise refusal
     return _render(visit, pk, status=refusal.status, refusal=refusal, typed=visit.posted.get("reason"))
 
 
-def _find(visit: Visit, pk: int) -> Plan:
+def _find_plan(visit: Visit, pk: int) -> Plan:
     visit.check_reader("plan")
     return existing(Plan.objects.all(), pk, "plan")
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
-    found = _find(visit, pk)
-    [card] = plan_cards(visit.actor, [found], MOST_EFFECTS)
-    events = timeline(visit.request, found.topic, Q(subject=found.key))
-    live = card.in_progress or found.state == PlanState.PENDING
+    shown_plan = _find_plan(visit, pk)
+    [card] = plan_cards(visit.actor, [shown_plan], MAX_EFFECTS)
+    events = timeline(visit.request, shown_plan.topic, Q(subject=shown_plan.key))
+    live = card.in_progress or shown_plan.state == PlanState.PENDING
     return visit.render("plans/detail.html", card=card, timeline=events, live=live, **context)

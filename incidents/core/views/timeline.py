@@ -1,4 +1,4 @@
-"""A topic's audit entries, for people. Alerts that came in a row are one event, so that a storm buries nothing."""
+"""A topic's audit entries as a timeline. Consecutive alerts are one event, so that a storm hides nothing else."""
 
 from datetime import datetime
 
@@ -54,42 +54,44 @@ def timeline(request: HttpRequest, topic: str, *only: Q) -> Timeline:
     page = paginate(request, entries, PAGE_SIZE, name="events_")
     events = {entry.pk: _event(entry) for entry in page.rows}
     if page.rows and (incident := incident_id(topic)):
-        events |= _runs(incident, _receipts(incident, wanted, entries, page), sorted(events))
+        alert_entries = _alert_entries(incident, wanted, entries, page)
+        events |= _group_alerts(incident, alert_entries, sorted(events))
     return Timeline([events[pk] for pk in sorted(events, reverse=True)], page)
 
 
-def _receipts(
+def _alert_entries(
     incident: int, wanted: QuerySet[AuditEntry], entries: QuerySet[AuditEntry], page: Page[AuditEntry]
 ) -> QuerySet[AuditEntry]:
-    """Those that came after this page's oldest entry and before any of a newer page."""
+    """The alerts that were received after this page's oldest entry and before any entry of a newer page."""
     # An alert is logged under the incident that it had on arrival, which may since have been merged into this one.
     merged = Incident.objects.filter(merged_into=incident).values_list("pk", flat=True)
-    receipts = wanted.filter(action=ALERT_RECEIVE, topic__in=[f"{KEY_PREFIX}{pk}" for pk in (incident, *merged)])
+    alert_entries = wanted.filter(action=ALERT_RECEIVE, topic__in=[f"{KEY_PREFIX}{pk}" for pk in (incident, *merged)])
     if page.previous and (newer := entries.filter(pk__gt=page.rows[0].pk).order_by("pk").first()):
-        receipts = receipts.filter(pk__lt=newer.pk)
-    return receipts.filter(pk__gt=page.rows[-1].pk) if page.next else receipts
+        alert_entries = alert_entries.filter(pk__lt=newer.pk)
+    return alert_entries.filter(pk__gt=page.rows[-1].pk) if page.next else alert_entries
 
 
-def _runs(incident: int, receipts: QuerySet[AuditEntry], marks: list[int]) -> dict[int, Event]:
-    """One event for the alerts between each two of the ascending `marks`, by the id of its last."""
-    bounds = Cast(Value(marks), ArrayField(BigIntegerField()))
-    gaps = receipts.annotate(gap=Func("pk", bounds, function="width_bucket", output_field=IntegerField()))
+def _group_alerts(incident: int, alert_entries: QuerySet[AuditEntry], entry_ids: list[int]) -> dict[int, Event]:
+    """One event for the alerts between each two of the ascending `entry_ids`, keyed by the last alert's entry id."""
+    bounds = Cast(Value(entry_ids), ArrayField(BigIntegerField()))
+    gaps = alert_entries.annotate(gap=Func("pk", bounds, function="width_bucket", output_field=IntegerField()))
     runs = gaps.values("gap", "after__status").annotate(count=Count("pk"), last=Max("pk"), since=Min("at"))
-    last = AuditEntry.objects.in_bulk([run["last"] for run in runs])
-    found = {}
+    last_entries = AuditEntry.objects.in_bulk([run["last"] for run in runs])
+    events = {}
     for run in runs:
-        entry = last[run["last"]]
-        found[entry.pk] = event = _event(entry)
+        entry = last_entries[run["last"]]
+        event = _event(entry)
         if run["count"] > 1:
             verb = "resolved by their senders" if run["after__status"] == "resolved" else "received"
-            found[entry.pk] = replace(
+            event = replace(
                 event,
                 text=f"{counted(run['count'], 'alert')} {verb}",
                 detail=event.detail and f"The last: {event.detail}",
                 link=reverse("web:alerts", args=[incident]),
                 since=run["since"] if run["since"] < entry.at else None,
             )
-    return found
+        events[entry.pk] = event
+    return events
 
 
 def _event(entry: AuditEntry) -> Event:

@@ -12,7 +12,7 @@ PAGE_SIZE = 10
 
 
 class TopicPlans(Struct, frozen=True, kw_only=True):
-    # Those that wait come first, oldest first, so that a new one moves no Approve button.
+    # Pending plans come first, oldest first, so that a new one does not move an Approve button.
     open: list[Card]
     ended: list[Card]
     open_page: Page[Plan]
@@ -32,7 +32,8 @@ class TopicPlans(Struct, frozen=True, kw_only=True):
         running = [card for card in self.open if card.in_progress]
         ended = [] if self.ended_page.previous else self.ended
         failed = [card for card in self.unfinished if ended and card.state == PlanState.FAILED]
-        return next(iter([*mine[::-1], *running, *failed, *self.open[::-1], *ended]), None)
+        by_priority = [*reversed(mine), *running, *failed, *reversed(self.open), *ended]
+        return by_priority[0] if by_priority else None
 
     @property
     def others_waiting(self) -> int:
@@ -43,12 +44,12 @@ def topic_plans(visit: Visit, plans: QuerySet[Plan]) -> TopicPlans:
     open_page = paginate(visit.request, plans.filter(is_open()), PAGE_SIZE, name="open_", oldest_first=True)
     ended_page = paginate(visit.request, plans.exclude(is_open()), PAGE_SIZE, name="plans_")
     cards = plan_cards(visit.actor, [*open_page.rows, *ended_page.rows])
-    split = len(open_page.rows)
+    open_count = len(open_page.rows)
     states = list(plans.filter(is_open()).values_list("state", flat=True))
     waiting = states.count(PlanState.PENDING)
     return TopicPlans(
-        open=sorted(cards[:split], key=lambda card: card.in_progress),
-        ended=cards[split:],
+        open=sorted(cards[:open_count], key=lambda card: card.in_progress),
+        ended=cards[open_count:],
         open_page=open_page,
         ended_page=ended_page,
         waiting=waiting,

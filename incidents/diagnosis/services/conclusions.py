@@ -20,41 +20,50 @@ from incidents.models import DiagnosisRecord, Incident, State
 from lineage.core.snapshot import open_snapshot
 from lineage.core.times import iso, millis, moment, parse_time
 from lineage.diagnosis import overruling
-from lineage.diagnosis.result import Choice, Diagnosis, Overruling
+from lineage.diagnosis.result import Cause, Choice, Diagnosis, Overruling
 from lineage.gateways.datahub.spellings import spellings
 
 
 def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
-    """For a locked incident that is being diagnosed."""
+    """Makes the record the incident's current diagnosis. The incident must be locked, and being diagnosed."""
     diagnosis = record.value
-    drafted = incident.fix.diagnosis if incident.fix else None
-    if not diagnosis.causes or (drafted and _findings(drafted.value) != _findings(diagnosis)):
-        incident.fix = None
-        supersede(actor, incident.subject("fix"), "The incident no longer has that cause.")
-    if diagnosis.causes and not (incident.fix and drafted and drafted.round == record.round):
-        DRAFT_FIX.enqueue(incident.pk)
-    incident.diagnosis, incident.asset, incident.summary = record, diagnosis.asset, storable_text(diagnosis.summary)
+    _update_fix(actor, incident, record)
+    incident.diagnosis = record
+    incident.asset = diagnosis.asset
+    incident.summary = storable_text(diagnosis.summary)
     causes = [cause.asset for cause in diagnosis.causes]
     if causes != incident.causes:
         incident.causes = causes
         incident.context = []
     if causes:
-        incident.owners = sorted({one for cause in diagnosis.causes for one in cause.owners}) or incident.owners
-        incident.domains = sorted({one for cause in diagnosis.causes for one in cause.domains}) or incident.domains
-        incident.onset = moment(min(parse_time(cause.onset) for cause in diagnosis.causes))
-        incident.reached = sorted({urn for cause in diagnosis.causes for urn in cause.path})
+        _copy_cause_details(incident, diagnosis.causes)
         if not incident.context:
             READ_CONTEXT.enqueue(incident.pk)
-    found = {"cause_found": incident.find_cause, "healthy": incident.find_healthy}.get(diagnosis.verdict)
-    move(
-        actor,
-        incident,
-        found or incident.find_nothing,
-        summary=diagnosis.summary,
-        causes=causes,
-        snapshot=diagnosis.snapshot,
-    )
+    transitions = {"cause_found": incident.find_cause, "healthy": incident.find_healthy}
+    transition = transitions.get(diagnosis.verdict, incident.find_nothing)
+    move(actor, incident, transition, summary=diagnosis.summary, causes=causes, snapshot=diagnosis.snapshot)
     follow_diagnosis(incident)
+
+
+def _update_fix(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
+    """Drops a fix that was drafted for other causes, and asks for a new one unless this round has one."""
+    diagnosis = record.value
+    drafted_for = incident.fix.diagnosis if incident.fix else None
+    causes_changed = drafted_for is not None and _findings(drafted_for.value) != _findings(diagnosis)
+    if not diagnosis.causes or causes_changed:
+        incident.fix = None
+        supersede(actor, incident.subject("fix"), "The incident no longer has that cause.")
+    has_current_fix = incident.fix and drafted_for and drafted_for.round == record.round
+    if diagnosis.causes and not has_current_fix:
+        DRAFT_FIX.enqueue(incident.pk)
+
+
+def _copy_cause_details(incident: Incident, causes: Sequence[Cause]) -> None:
+    """The incident keeps its own owners and domains if its causes have none."""
+    incident.owners = sorted({owner for cause in causes for owner in cause.owners}) or incident.owners
+    incident.domains = sorted({domain for cause in causes for domain in cause.domains}) or incident.domains
+    incident.onset = moment(min(parse_time(cause.onset) for cause in causes))
+    incident.reached = sorted({urn for cause in causes for urn in cause.path})
 
 
 def _findings(diagnosis: Diagnosis) -> set[tuple[object, ...]]:
@@ -86,14 +95,22 @@ def overrule(actor: Actor, incident_id: int, choices: Sequence[Choice], reason: 
     computed = incident.diagnosis.overrules or incident.diagnosis
     snapshot = open_snapshot(bytes(computed.snapshot.compressed))
     causes = tuple(
-        msgspec.structs.replace(one, asset=overruling.choose(snapshot, spellings(one.asset))) for one in choices
+        msgspec.structs.replace(choice, asset=overruling.choose(snapshot, spellings(choice.asset)))
+        for choice in choices
     )
-    word = Overruling(actor.name, storable_text(reason.strip()), iso(millis(timezone.now())), str(incident.pk), causes)
-    diagnosis = overruling.overrule(snapshot, computed.value, word)
+    decision = Overruling(
+        actor.name, storable_text(reason.strip()), iso(millis(timezone.now())), str(incident.pk), causes
+    )
+    diagnosis = overruling.overrule(snapshot, computed.value, decision)
     incident.round += 1
-    incident.requesters = sorted({*incident.requesters, *([actor.user.pk] if actor.user else [])})
+    requesters = set(incident.requesters)
+    if actor.user:
+        requesters.add(actor.user.pk)
+    incident.requesters = sorted(requesters)
     before = {"causes": incident.causes}
-    audit.record(actor, INCIDENT_OVERRULE, incident.key, before=before, after={"causes": causes, "reason": word.reason})
+    audit.record(
+        actor, INCIDENT_OVERRULE, incident.key, before=before, after={"causes": causes, "reason": decision.reason}
+    )
     incident.impact = None
     MAP_IMPACT.enqueue(incident.pk)
     incident.begin()

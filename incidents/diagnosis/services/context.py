@@ -9,7 +9,7 @@ from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.context import read_context, reading_server
 from lineage.gateways.datahub.settings import CatalogSettings
 
-MOST_CAUSES = 5
+MAX_CAUSES = 5
 
 
 def add_context(lease: Lease) -> None:
@@ -18,6 +18,6 @@ def add_context(lease: Lease) -> None:
     causes = incident.causes
     settings = CatalogSettings.for_reading()
     with Catalog(settings, load_policy().limits) as catalog:
-        context = [read_context(catalog, reading_server(settings), urn) for urn in causes[:MOST_CAUSES]]
+        context = [read_context(catalog, reading_server(settings), urn) for urn in causes[:MAX_CAUSES]]
     with lease.finish():
         Incident.objects.filter(pk=int(lease.key), causes=causes).update(context=storable(context))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from django.utils import timezone
+from msgspec import Struct
 from msgspec.structs import replace
 
 from approvals.actors import Actor
@@ -35,7 +36,26 @@ from lineage.impact.severity import severity
 from lineage.signals.policy import DiagnosisPolicy
 
 SYSTEM = Actor.system()
-READ_AT_ONCE = 1000
+ASSETS_PER_BATCH = 1000
+
+# By asset and case-folded column.
+Complaints = Mapping[tuple[str, str], Complaint | None]
+
+
+class _Outcome(Struct, frozen=True, kw_only=True):
+    """What a worker found, before it is stored."""
+
+    snapshot: Snapshot
+    diagnosis: Diagnosis
+    impact: Impact | None
+    # How the asset's name was resolved.
+    resolved_as: str
+    # The asset and column that the diagnosis is about, and whether those are no longer the incident's own.
+    asset: str
+    column: str
+    changed_subject: bool
+    # The other assets and columns with firing alerts that were tried, because the incident's own had no cause.
+    also_tried: list[tuple[str, str]]
 
 
 def run_diagnosis(lease: Lease) -> None:
@@ -47,27 +67,10 @@ def run_diagnosis(lease: Lease) -> None:
         if incident.state != State.DIAGNOSING:
             move(SYSTEM, incident, incident.begin)
     complaints = incident.complaints()
-    subject = (incident.asset, incident.column.casefold())
     try:
         policy = current_policy()
         with remembering(policy, incident) as investigator:
-            if handed := StoredSnapshot.objects.filter(pk=incident.handover).first():
-                resolved = Resolved(incident.asset)
-                snapshot = open_snapshot(bytes(handed.compressed))
-            else:
-                lease.report("Finding the asset in DataHub")
-                resolved = resolve(investigator.catalog, incident.asset)
-                snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()), progress=lease.report)
-            snapshot = replace(snapshot, complaint=complaints[subject])
-            column = incident.column
-            lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
-            with reading_ahead(investigator, incident.causes if handed else (), snapshot.at) as ahead:
-                snapshot, diagnosis = investigator.conclude(snapshot, column, progress=lease.report)
-                others = [] if diagnosis.causes else _also_firing(incident)
-                if elsewhere := _still_broken(investigator, others, complaints):
-                    snapshot, diagnosis, column = elsewhere
-                    subject = (diagnosis.asset, column.casefold())
-                impact = impact_of(investigator, diagnosis, lease.report, None if elsewhere else ahead)
+            outcome = _diagnose(lease, investigator, incident, complaints)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
         raise
@@ -78,26 +81,70 @@ def run_diagnosis(lease: Lease) -> None:
     with lease.finish():
         lock_grouping()
         current = locked(incident.pk)
-        if current.round != incident.round or current.state != State.DIAGNOSING:
-            return
-        # An alert on another asset may have joined it meanwhile, and that asks for no diagnosis.
-        if not diagnosis.causes and not set(_also_firing(current)) <= set(others):
-            DIAGNOSE.enqueue(current.pk)
-            return
-        current.resolved_as = current.resolved_as or resolved.note
-        current.handover = ""
-        has_new_complaint = current.complaints().get(subject) != complaints.get(subject)
-        current.column = column
-        if elsewhere:
-            # It is about another number now. The timeline keeps what was said of the first.
-            current.complaint_json = None
-        if not merge_if_covered(current, [cause.asset for cause in diagnosis.causes]):
-            first = current.diagnosis is None
-            _conclude(current, snapshot, policy.diagnosis, diagnosis, impact)
-            if first:
-                revisit_downstream(current)
-            if has_new_complaint:
-                request_diagnosis(SYSTEM, current)
+        # Otherwise someone resolved it or asked for a new diagnosis meanwhile, and this one is out of date.
+        if current.round == incident.round and current.state == State.DIAGNOSING:
+            _apply_outcome(current, outcome, policy.diagnosis, complaints)
+
+
+def _diagnose(lease: Lease, investigator: Investigator, incident: Incident, complaints: Complaints) -> _Outcome:
+    """Reads the catalog and the warehouse. It holds no lock, and changes nothing about the incident."""
+    triage_snapshot = StoredSnapshot.objects.filter(pk=incident.handover).first()
+    if triage_snapshot:
+        resolved = Resolved(incident.asset)
+        snapshot = open_snapshot(bytes(triage_snapshot.compressed))
+    else:
+        lease.report("Finding the asset in DataHub")
+        resolved = resolve(investigator.catalog, incident.asset)
+        snapshot = investigator.observe(resolved.urn, at=millis(timezone.now()), progress=lease.report)
+    asset = incident.asset
+    column = incident.column
+    snapshot = replace(snapshot, complaint=complaints[asset, column.casefold()])
+    lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
+    with reading_ahead(investigator, incident.causes if triage_snapshot else (), snapshot.at) as prefetched:
+        snapshot, diagnosis = investigator.conclude(snapshot, column, progress=lease.report)
+        also_tried = [] if diagnosis.causes else _other_firing_alerts(incident)
+        still_broken = _find_still_broken(investigator, also_tried, complaints)
+        if still_broken:
+            snapshot, diagnosis, column = still_broken
+            asset = diagnosis.asset
+        impact = impact_of(investigator, diagnosis, lease.report, None if still_broken else prefetched)
+    return _Outcome(
+        snapshot=snapshot,
+        diagnosis=diagnosis,
+        impact=impact,
+        resolved_as=resolved.note,
+        asset=asset,
+        column=column,
+        changed_subject=still_broken is not None,
+        also_tried=also_tried,
+    )
+
+
+def _apply_outcome(
+    incident: Incident, outcome: _Outcome, policy: DiagnosisPolicy, complaints_at_start: Complaints
+) -> None:
+    """Stores the diagnosis on the locked incident, or merges the incident into one that has the same causes."""
+    diagnosis = outcome.diagnosis
+    # An alert on another asset may have joined meanwhile. Joining starts no diagnosis, so it is done here.
+    if not diagnosis.causes and not set(_other_firing_alerts(incident)) <= set(outcome.also_tried):
+        DIAGNOSE.enqueue(incident.pk)
+        return
+    incident.resolved_as = incident.resolved_as or outcome.resolved_as
+    incident.handover = ""
+    subject = (outcome.asset, outcome.column.casefold())
+    has_new_complaint = incident.complaints().get(subject) != complaints_at_start.get(subject)
+    incident.column = outcome.column
+    if outcome.changed_subject:
+        # The complaint was about another number. The timeline still shows it.
+        incident.complaint_json = None
+    if merge_if_covered(incident, [cause.asset for cause in diagnosis.causes]):
+        return
+    is_first_diagnosis = incident.diagnosis is None
+    _store_and_propose(incident, outcome.snapshot, policy, diagnosis, outcome.impact)
+    if is_first_diagnosis:
+        revisit_downstream(incident)
+    if has_new_complaint:
+        request_diagnosis(SYSTEM, incident)
 
 
 def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
@@ -106,37 +153,40 @@ def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
         return
     if incident.state == State.OPEN:
         move(SYSTEM, incident, incident.begin)
-    incident.error_code, incident.error = code or incident.error_code or "error", storable_text(reason)
+    incident.error_code = code or incident.error_code or "error"
+    incident.error = storable_text(reason)
     move(SYSTEM, incident, incident.fail, reason=reason)
     if incident.error_code == CatalogUnavailable.code:
         begin_outage(reason)
 
 
-def _also_firing(incident: Incident) -> list[tuple[str, str]]:
-    """The other assets and columns that its alerts still fire on, those that were its causes first."""
+def _other_firing_alerts(incident: Incident) -> list[tuple[str, str]]:
+    """The other assets and columns on which the incident's alerts still fire. Its earlier causes come first."""
     previous = incident.diagnosis
-    # A responder named a cause where none was found, and that word stands.
+    # If a responder named a cause where we found none, the incident stays about that cause.
     if previous and previous.overrules and previous.round == incident.round and not previous.overrules.value.causes:
         return []
     others = STANDING.filter(incident=incident).exclude(urn="").exclude(urn=incident.asset, column=incident.column)
-    return sorted(dict.fromkeys(others.values_list("urn", "column")), key=lambda one: one[0] not in incident.causes)
+    subjects = dict.fromkeys(others.values_list("urn", "column"))
+    return sorted(subjects, key=lambda subject: subject[0] not in incident.causes)
 
 
-def _still_broken(
-    investigator: Investigator,
-    firing: Sequence[tuple[str, str]],
-    complaints: Mapping[tuple[str, str], Complaint | None],
+def _find_still_broken(
+    investigator: Investigator, firing: Sequence[tuple[str, str]], complaints: Complaints
 ) -> tuple[Snapshot, Diagnosis, str] | None:
-    """One asset's recovery says nothing of the others. Many are read at once, which costs little more than one."""
-    for start in range(0, len(firing), READ_AT_ONCE):
-        batch = firing[start : start + READ_AT_ONCE]
+    """The snapshot, diagnosis and column of the first of these that has a cause.
+
+    One asset can recover while others stay broken. They are read in batches, which costs little more than reading one.
+    """
+    for start in range(0, len(firing), ASSETS_PER_BATCH):
+        batch = firing[start : start + ASSETS_PER_BATCH]
         urns = list(dict.fromkeys(urn for urn, _ in batch))
-        read = Upstreams(
+        upstreams = Upstreams(
             investigator.catalog, urns, at=millis(timezone.now()), policy=investigator.policy.signals, related=True
         )
         for urn, column in batch:
             with suppress(AssetUnknown):
-                snapshot = investigator.complete(read.snapshot(urn))
+                snapshot = investigator.complete(upstreams.snapshot(urn))
                 snapshot = replace(snapshot, complaint=complaints.get((urn, column.casefold())))
                 snapshot, diagnosis = investigator.conclude(snapshot, column)
                 if diagnosis.causes:
@@ -144,41 +194,43 @@ def _still_broken(
     return None
 
 
-def _conclude(
+def _store_and_propose(
     incident: Incident, snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis, impact: Impact | None
 ) -> None:
     previous = incident.diagnosis
-    asked = previous is None or previous.round != incident.round
+    was_requested = previous is None or previous.round != incident.round
     # Triage has usually stored this very one.
     if not StoredSnapshot.objects.filter(pk=diagnosis.snapshot).exists():
         stored = StoredSnapshot(diagnosis.snapshot, snapshot.compress())
         StoredSnapshot.objects.bulk_create([stored], ignore_conflicts=True)
     record = store(incident, diagnosis, policy)
-    # A responder's word stands until someone asks again, or the facts change.
-    if previous and previous.overrules and not asked and _blamed(previous.overrules.value) == _blamed(diagnosis):
+    # An overruling is kept until someone asks for a new diagnosis, or the computed causes change.
+    overruled = previous.overrules if previous and not was_requested else None
+    if previous and overruled and _cause_assets(overruled.value) == _cause_assets(diagnosis):
         record = previous
     else:
         attach(incident, impact)
     root = next(asset for asset in snapshot.assets if asset.urn == snapshot.root)
     incident.owners = list(root.owners)
     incident.domains = list(root.domains)
-    incident.severity = (
-        incident.severity if incident.severity_set_by else _severity(snapshot, policy, record.value, impact)
-    )
+    if not incident.severity_set_by:
+        incident.severity = _severity(snapshot, policy, record.value, impact)
     adopt(SYSTEM, incident, record)
-    # An alert that repeats must neither replace a plan under an approver's eyes nor revive a rejected one.
-    if asked or not has_current_plan(incident):
+    # An alert that repeats must neither replace a plan that an approver is reading nor revive a rejected one.
+    if was_requested or not has_current_plan(incident):
         propose_publication(SYSTEM, incident)
 
 
 def _severity(snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis, impact: Impact | None) -> str:
-    """Of the worst-hit asset."""
+    """The highest severity among the incident's asset, its causes and its blast radius."""
     if diagnosis.verdict == "healthy":
         return "low"
     graph = Graph(snapshot)
-    own = [severity(graph, graph.assets[urn], policy)[0] for urn in {snapshot.root, *_blamed(diagnosis)}]
-    return min([*own, *(one.severity for one in (impact.assets if impact else ()))], key=SEVERITIES.index)
+    severities = [severity(graph, graph.assets[urn], policy)[0] for urn in {snapshot.root, *_cause_assets(diagnosis)}]
+    if impact:
+        severities += [consumer.severity for consumer in impact.assets]
+    return min(severities, key=SEVERITIES.index)
 
 
-def _blamed(diagnosis: Diagnosis) -> set[str]:
+def _cause_assets(diagnosis: Diagnosis) -> set[str]:
     return {cause.asset for cause in diagnosis.causes}

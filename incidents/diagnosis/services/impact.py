@@ -24,48 +24,51 @@ from lineage.gateways.recalls.blast_radius import radius_of_cause
 from lineage.gateways.recalls.skipped_models import with_stale_assets
 from lineage.impact.result import Impact, combine
 
-MOST_MAPPED = 10
+MAX_MAPPED_CAUSES = 10
 
 # What is downstream of each of these assets, as it is being read.
-Ahead = Mapping[str, Future[Snapshot]]
+Prefetched = Mapping[str, Future[Snapshot]]
 
 
 @contextmanager
-def reading_ahead(investigator: Investigator, causes: Sequence[str], at: int) -> Iterator[Ahead]:
-    """For causes that triage has found already, so that waiting for the catalog overlaps with the diagnosis."""
+def reading_ahead(investigator: Investigator, causes: Sequence[str], at: int) -> Iterator[Prefetched]:
+    """Reads what is downstream of the causes that triage found, in a thread, while the diagnosis runs."""
     pool = ThreadPoolExecutor(1)
     # To the same precision as a diagnosis states its time.
-    read = partial(_downstream, investigator, at=parse_time(iso(at)), progress=lambda step: None)
+    read = partial(_read_downstream, investigator, at=parse_time(iso(at)), progress=lambda step: None)
     try:
-        yield {urn: pool.submit(read, urn) for urn in causes[:MOST_MAPPED]}
+        yield {urn: pool.submit(read, urn) for urn in causes[:MAX_MAPPED_CAUSES]}
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def impact_of(
-    investigator: Investigator, diagnosis: Diagnosis, progress: Progress, ahead: Ahead | None = None
+    investigator: Investigator, diagnosis: Diagnosis, progress: Progress, prefetched: Prefetched | None = None
 ) -> Impact | None:
-    """Raises only CatalogUnavailable. What else goes wrong leaves the diagnosis standing, and the radius incomplete."""
+    """Raises only CatalogUnavailable. Any other error makes the blast radius incomplete."""
     at = parse_time(diagnosis.at)
-    mapped = diagnosis.causes[:MOST_MAPPED]
-    impacts = [_of_cause(investigator, cause, at, progress, ahead or {}) for cause in mapped]
+    mapped = diagnosis.causes[:MAX_MAPPED_CAUSES]
+    impacts = [_impact_of_cause(investigator, cause, at, progress, prefetched or {}) for cause in mapped]
     impacts += (
-        _unmapped(cause, f"Only the first {MOST_MAPPED} causes are mapped.") for cause in diagnosis.causes[MOST_MAPPED:]
+        _unmapped(cause, f"Only the first {MAX_MAPPED_CAUSES} causes are mapped.")
+        for cause in diagnosis.causes[MAX_MAPPED_CAUSES:]
     )
     return combine(impacts) if impacts else None
 
 
-def _downstream(investigator: Investigator, urn: str, *, at: int, progress: Progress) -> Snapshot:
+def _read_downstream(investigator: Investigator, urn: str, *, at: int, progress: Progress) -> Snapshot:
     return read_downstream(investigator.catalog, urn, at=at, policy=investigator.policy.signals, progress=progress)
 
 
-def _of_cause(investigator: Investigator, cause: Cause, at: int, progress: Progress, ahead: Ahead) -> Impact:
+def _impact_of_cause(
+    investigator: Investigator, cause: Cause, at: int, progress: Progress, prefetched: Prefetched
+) -> Impact:
     try:
-        if cause.asset in ahead:
+        if cause.asset in prefetched:
             progress("Walking downstream")
-            snapshot = ahead[cause.asset].result()
+            snapshot = prefetched[cause.asset].result()
         else:
-            snapshot = _downstream(investigator, cause.asset, at=at, progress=progress)
+            snapshot = _read_downstream(investigator, cause.asset, at=at, progress=progress)
         impact = radius_of_cause(investigator.catalog, investigator.policy, snapshot, cause, progress)
         return with_stale_assets(investigator, snapshot, cause, impact)
     except CatalogUnavailable:
@@ -79,7 +82,7 @@ def _unmapped(cause: Cause, reason: str) -> Impact:
 
 
 def attach(incident: Incident, impact: Impact | None) -> None:
-    """To a locked incident, which the caller saves."""
+    """Sets the blast radius of a locked incident. The caller saves the incident."""
     if impact is None:
         incident.impact = None
     elif incident.impact is None or incident.impact.value != impact:
@@ -87,7 +90,7 @@ def attach(incident: Incident, impact: Impact | None) -> None:
 
 
 def map_overruled(lease: Lease) -> None:
-    """A responder's causes get their radius afterwards, and a new plan if that finds models at risk."""
+    """Maps the blast radius of the causes that a responder named, and proposes a new plan if models are at risk."""
     record = Incident.objects.get(pk=int(lease.key)).diagnosis
     if record is None:
         return

@@ -25,8 +25,8 @@ from lineage.gateways.definitions.versions import SqlVersion
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.diagnosis.memory import Memory
 
-# Beyond the policy's history, in case that is lengthened.
-SPARE = timedelta(days=30)
+# Records are kept this much longer than `signals.history`, in case someone lengthens that.
+EXTRA_RETENTION = timedelta(days=30)
 
 
 class StoredMemory(Memory):
@@ -62,7 +62,7 @@ class StoredMemory(Memory):
 
     def keep_probes(self, probes: Sequence[Probe]) -> None:
         ProbeRecord.objects.bulk_create(
-            ProbeRecord(asset=one.asset, at=moment(one.at), result=storable(one)) for one in probes
+            ProbeRecord(asset=probe.asset, at=moment(probe.at), result=storable(probe)) for probe in probes
         )
 
     def earlier_sql(self, assets: Collection[Asset]) -> Iterable[SqlVersion]:
@@ -81,23 +81,26 @@ class StoredMemory(Memory):
             if self.watching:
                 budget.spent_by_watches += granted
             budget.save()
-        last_budget, earlier = self._granted.get(warehouse, (0, 0))
-        self._granted[warehouse] = (budget.pk, granted + (earlier if last_budget == budget.pk else 0))
+        last_budget_id, granted_earlier = self._granted.get(warehouse, (0, 0))
+        if last_budget_id != budget.pk:
+            granted_earlier = 0
+        self._granted[warehouse] = (budget.pk, granted_earlier + granted)
         return granted
 
     def refund(self, warehouse: str, unused: int) -> None:
-        budget, granted = self._granted.get(warehouse, (0, 0))
+        budget_id, granted = self._granted.get(warehouse, (0, 0))
         returned = max(0, min(unused, granted))
-        self._granted[warehouse] = (budget, granted - returned)
-        ProbeBudget.objects.filter(pk=budget).update(
+        self._granted[warehouse] = (budget_id, granted - returned)
+        ProbeBudget.objects.filter(pk=budget_id).update(
             spent=F("spent") - returned, spent_by_watches=F("spent_by_watches") - (returned if self.watching else 0)
         )
 
 
 @contextmanager
 def remembering(policy: Policy, incident: Incident | None = None, *, watching: bool = False) -> Iterator[Investigator]:
-    with investigator(policy, StoredMemory(incident, watching=watching)) as made:
-        yield made
-    expired = timezone.now() - policy.signals.history - SPARE
+    """An investigator that uses the stored memory. Expired records are deleted afterwards."""
+    with investigator(policy, StoredMemory(incident, watching=watching)) as opened:
+        yield opened
+    expired = timezone.now() - policy.signals.history - EXTRA_RETENTION
     ProbeRecord.objects.filter(at__lt=expired).delete()
     sql_records.forget(before=expired)

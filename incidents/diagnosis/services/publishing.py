@@ -1,4 +1,4 @@
-"""An incident's `publish` plans: proposing them, and whether they still stand."""
+"""An incident's `publish` plans: proposing them, and whether they may still run."""
 
 from django.utils import timezone
 
@@ -27,9 +27,14 @@ def propose_publication(actor: Actor, incident: Incident) -> Plan | None:
 
 
 def history(incident: Incident) -> list[Effect]:
-    """A removal that was skipped for another incident's sake still ends this one's claim on the tag."""
+    """The effects that may have been written, oldest first.
+
+    A tag's removal that was skipped because another incident needs the tag counts as done for this incident.
+    """
     skipped = Effect.objects.filter(plan__subject=incident.key, type=RemoveTag.type, state=EffectState.SKIPPED)
-    return sorted([*plans.possibly_written(incident.key), *skipped], key=lambda one: (one.plan_id, one.position))
+    return sorted(
+        [*plans.possibly_written(incident.key), *skipped], key=lambda effect: (effect.plan_id, effect.position)
+    )
 
 
 def has_current_plan(incident: Incident) -> bool:
@@ -44,7 +49,7 @@ def _objection(incident: Incident, plan: Plan) -> str | None:
     return "The incident has changed since this plan was made." if incident.is_active else "The incident was resolved."
 
 
-def _again(actor: Actor, incident: Incident, plan: Plan) -> Proposal:
+def _propose_again(actor: Actor, incident: Incident, plan: Plan) -> Proposal:
     if incident.state in WAITING:
         error = Conflict("The incident is being diagnosed again.")
         raise audit.refuse(actor, "plan.retry", plan.key, error, topic=plan.topic)
@@ -53,7 +58,7 @@ def _again(actor: Actor, incident: Incident, plan: Plan) -> Proposal:
 
 def _finished(incident: Incident, plan: Plan) -> None:
     if plan.state == PlanState.APPLIED:
-        incident.drift = [one for one in incident.drift if one["subject"] != incident.key]
+        incident.drift = [drift for drift in incident.drift if drift["subject"] != incident.key]
     incident.reconcile_at = incident.reconcile_at or timezone.now()
     incident.save(update_fields=["drift", "reconcile_at"])
 
@@ -63,6 +68,6 @@ PUBLISH_DIAGNOSIS = PlanKind(
     subject_prefix="incident",
     owner_table=Incident,
     objection=_objection,
-    again=_again,
+    again=_propose_again,
     finished=_finished,
 )

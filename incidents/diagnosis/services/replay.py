@@ -33,10 +33,11 @@ def replay(incident_id: int) -> list[Replay]:
     records = incident.diagnoses.select_related("snapshot")
     if not records.exists():
         raise Conflict(f"Incident {incident_id} is {incident.state}, and has no diagnosis to replay.")
-    if not (records := records.exclude(snapshot__compressed=b"")).exists():
+    records = records.exclude(snapshot__compressed=b"")
+    if not records.exists():
         raise Conflict(f"The snapshots of incident {incident_id} were pruned (limits.keep_snapshots).")
     return [
-        Replay(record.pk, record.value.at, record.value.verdict, record.snapshot_id, tuple(_differences(record)))
+        Replay(record.pk, record.value.at, record.value.verdict, record.snapshot_id, tuple(_replay_diagnosis(record)))
         for record in records.iterator(chunk_size=10)
     ]
 
@@ -50,48 +51,49 @@ def replay_check(check_id: int) -> Replay:
         raise Conflict(f"The snapshot of gate check {check_id} was pruned (limits.keep_snapshots).")
     findings = tuple(replace(finding, other_models=()) for finding in check.value.findings)
     try:
-        snapshot = _opened(check.snapshot)
+        snapshot = _open_verified(check.snapshot)
         terms = msgspec.convert(check.terms, Terms)
         if check.baseline and check.baseline.snapshot:
-            fresh = judge(_opened(check.baseline.snapshot), snapshot, terms)
+            fresh = judge(_open_verified(check.baseline.snapshot), snapshot, terms)
         else:
             fresh = without_baseline(snapshot, terms)
-        differences = _compared(replace(check.value, findings=findings), fresh)
+        differences = _compare(replace(check.value, findings=findings), fresh)
         if differences and check.value.rules != GATE_RULES:
-            made = f"It was made under version {check.value.rules} of the gate's rules; this is version {GATE_RULES}."
-            differences.append(made)
+            note = f"It was made under version {check.value.rules} of the gate's rules; this is version {GATE_RULES}."
+            differences.append(note)
     except InvalidInput as error:
         differences = [str(error)]
     return Replay(check.pk, check.value.at, check.value.verdict, check.snapshot.digest, tuple(differences))
 
 
-def _differences(record: DiagnosisRecord) -> list[str]:
+def _replay_diagnosis(record: DiagnosisRecord) -> list[str]:
+    """How the result differs from the stored one."""
     try:
-        snapshot = _opened(record.snapshot)
+        snapshot = _open_verified(record.snapshot)
         computed = diagnose(snapshot, msgspec.convert(record.policy, DiagnosisPolicy), record.value.column)
         fresh = overrule(snapshot, computed, record.value.overruled) if record.value.overruled else computed
     except InvalidInput as error:
         return [str(error)]
-    found = _compared(record.value, fresh)
-    if found and record.value.rules != RULES:
-        found.append(f"It was made under version {record.value.rules} of the rules; this is version {RULES}.")
-    return found
+    differences = _compare(record.value, fresh)
+    if differences and record.value.rules != RULES:
+        differences.append(f"It was made under version {record.value.rules} of the rules; this is version {RULES}.")
+    return differences
 
 
-def _opened(stored: StoredSnapshot) -> Snapshot:
+def _open_verified(stored: StoredSnapshot) -> Snapshot:
     snapshot = open_snapshot(bytes(stored.compressed))
     if snapshot.digest() != stored.digest:
         raise InvalidInput("The stored snapshot no longer matches its hash.")
     return snapshot
 
 
-def _compared(result: object, again: object) -> list[str]:
+def _compare(result: object, recomputed: object) -> list[str]:
     stored = storable(result)
-    fresh = storable(again)
+    fresh = storable(recomputed)
     differing = [name for name in stored if name not in ("rules", "cost") and stored[name] != fresh[name]]
-    return [f"{name}: stored {_short(stored[name])}, now {_short(fresh[name])}" for name in differing]
+    return [f"{name}: stored {_abbreviate(stored[name])}, now {_abbreviate(fresh[name])}" for name in differing]
 
 
-def _short(value: object) -> str:
+def _abbreviate(value: object) -> str:
     text = msgspec.json.encode(value).decode()
     return text if len(text) <= 200 else f"{text[:200]}…"

@@ -50,8 +50,8 @@ def keep(versions: Iterable[SqlVersion], tables: Mapping[str, str] | None = None
             subject=storable_text(version.asset),
             table=storable_text((tables or {}).get(version.asset, "")).casefold(),
             source=version.source,
-            sql_id=_digest(version.sql, texts),
-            template_id=_digest(version.template, texts),
+            sql_id=_collect_text(version.sql, texts),
+            template_id=_collect_text(version.template, texts),
             first_seen=moment(version.first_seen),
             last_seen=moment(version.last_seen),
             reproduce=storable_text(version.reproduce),
@@ -82,27 +82,27 @@ def forget(*, before: datetime) -> None:
 def _merge(records: list[SqlRecord]) -> None:
     """The same SQL again lengthens the record before it, so that a nightly upload adds no rows."""
     timelines = defaultdict(list)
-    for known in SqlRecord.objects.filter(subject__in={record.subject for record in records}):
-        timelines[known.subject, known.table, known.source].append(known)
+    for existing in SqlRecord.objects.filter(subject__in={record.subject for record in records}):
+        timelines[existing.subject, existing.table, existing.source].append(existing)
     added = []
     lengthened = {}
     for record in records:
         timeline = timelines[record.subject, record.table, record.source]
-        earlier = [known for known in timeline if known.first_seen <= record.first_seen]
-        before = max(earlier, key=lambda known: known.first_seen, default=None)
-        if before is None or (before.sql_id, before.template_id) != (record.sql_id, record.template_id):
+        earlier = [existing for existing in timeline if existing.first_seen <= record.first_seen]
+        previous = max(earlier, key=lambda existing: existing.first_seen, default=None)
+        if previous is None or (previous.sql_id, previous.template_id) != (record.sql_id, record.template_id):
             timeline.append(record)
             added.append(record)
-        elif record.last_seen > before.last_seen:
-            before.last_seen = record.last_seen
-            if before.pk:
-                lengthened[before.pk] = before
+        elif record.last_seen > previous.last_seen:
+            previous.last_seen = record.last_seen
+            if previous.pk:
+                lengthened[previous.pk] = previous
     SqlRecord.objects.bulk_create(added, batch_size=1000)
     SqlRecord.objects.bulk_update(lengthened.values(), ["last_seen"], batch_size=1000)
 
 
-def _digest(text: str, texts: dict[str, str]) -> str:
-    """Also notes the text in `texts`."""
+def _collect_text(text: str, texts: dict[str, str]) -> str:
+    """Adds the text to `texts` under its digest, and returns the digest."""
     text = storable_text(text)
     digest = hashlib.sha256(text.encode()).hexdigest()
     texts[digest] = text

@@ -1,0 +1,1 @@
+"""A diagnosis on the incident's page: its headline, findings, graph and charts."""

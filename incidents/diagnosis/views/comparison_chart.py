@@ -41,9 +41,9 @@ def comparison_chart(comparison: Comparison) -> ComparisonChart:
     ordinals = [date.fromisoformat(point.day).toordinal() for point in points]
     x = scale(ordinals[0], ordinals[-1] + 1, 0, 100)
     values = [value for point in points for value in (point.observed, point.without)]
-    least = min(0.0, *values)
-    most = max(0.0, *values)
-    y = scale(least, most, 100, HEADROOM / 2)
+    lowest = min(0.0, *values)
+    highest = max(0.0, *values)
+    y = scale(lowest, highest, 100, HEADROOM / 2)
 
     days = []
     for ordinal, point in zip(ordinals, points, strict=True):
@@ -59,11 +59,11 @@ def comparison_chart(comparison: Comparison) -> ComparisonChart:
         )
         days.append(day)
     return ComparisonChart(
-        alternative=_alternative(comparison),
+        alternative=_alt_text(comparison),
         days=days,
         observed_line=" ".join(f"{day.x},{day.observed_y}" for day in days),
         without_line=" ".join(f"{day.x},{day.without_y}" for day in days),
-        ticks=[(y(value), short(value, "count" if most >= 100 else "number")) for value in _ticks(least, most)],
+        ticks=[(y(value), short(value, "count" if highest >= 100 else "number")) for value in _ticks(lowest, highest)],
         start=points[0].day,
         end=points[-1].day,
         has_bad_days=any(day.is_bad for day in days),
@@ -71,15 +71,15 @@ def comparison_chart(comparison: Comparison) -> ComparisonChart:
     )
 
 
-def _ticks(least: float, most: float) -> list[float]:
-    return sorted({least, (least + most) / 2, most})
+def _ticks(lowest: float, highest: float) -> list[float]:
+    return sorted({lowest, (lowest + highest) / 2, highest})
 
 
-def _alternative(comparison: Comparison) -> str:
+def _alt_text(comparison: Comparison) -> str:
     points = comparison.points
-    said = [f"{comparison.title}, from {points[0].day} to {points[-1].day}, as it is and without the fault."]
+    sentences = [f"{comparison.title}, from {points[0].day} to {points[-1].day}, as it is and without the fault."]
     if comparison.bad_days:
-        said.append(f"Bad days: {day_ranges(sorted(comparison.bad_days))}.")
+        sentences.append(f"Bad days: {day_ranges(sorted(comparison.bad_days))}.")
     worst = max(points, key=lambda point: abs(point.observed - point.without))
-    said.append(f"The gap is widest on {worst.day}: {amount(worst.observed)} in place of {amount(worst.without)}.")
-    return " ".join(said)
+    sentences.append(f"The gap is widest on {worst.day}: {amount(worst.observed)} in place of {amount(worst.without)}.")
+    return " ".join(sentences)

@@ -14,13 +14,15 @@ from lineage.impact.result import Consumer, Impact
 from lineage.proof.result import Recheck
 from lineage.reports.explanation import CauseExplanation, Explanation, cost_sentence, explain
 
-MOST = 25
-FEW = 4
+MAX_LISTED = 25
+MAX_PROOF_PREVIEW = 4
 
 Item = TypeVar("Item")
 
 
 class Some(Struct, Generic[Item], frozen=True):
+    """The first items of a list, and how many it has in all."""
+
     shown: Sequence[Item]
     total: int
 
@@ -66,17 +68,20 @@ class Proven(Struct, frozen=True):
 def proof_of(hold: Hold, whole: bool) -> Proven:
     """Its checks, and the evidence that they do not already show."""
     shown = {item for check in hold.rechecks for item in (check.before, check.after)}
-    evidence = [item for item in (hold.proven.evidence if hold.proven else ()) if item not in shown]
-    checks, listed = (hold.rechecks, evidence) if whole else (hold.rechecks[:FEW], evidence[:FEW])
+    all_evidence = hold.proven.evidence if hold.proven else ()
+    evidence = [item for item in all_evidence if item not in shown]
+    limit = None if whole else MAX_PROOF_PREVIEW
+    checks = hold.rechecks[:limit]
+    listed = evidence[:limit]
     return Proven(checks, listed, len(hold.rechecks) + len(evidence) - len(checks) - len(listed))
 
 
 def some(items: Sequence[Item]) -> Some[Item]:
-    return Some(items[:MOST], len(items))
+    return Some(items[:MAX_LISTED], len(items))
 
 
 def findings(diagnosis: Diagnosis, context: Sequence[Mapping[str, Any]] = ()) -> Findings:
-    about = {one["asset"]: one for one in context}
+    context_by_asset = {entry["asset"]: entry for entry in context}
     by_reason = defaultdict(list)
     for gap in diagnosis.coverage.gaps:
         by_reason[gap.reason].append(gap.asset)
@@ -87,8 +92,8 @@ def findings(diagnosis: Diagnosis, context: Sequence[Mapping[str, Any]] = ()) ->
         explanation=explanation,
         explained=some(explanation.causes),
         cost=cost_sentence(diagnosis.cost) if diagnosis.cost else "",
-        causes=some([(cause, about.get(cause.asset)) for cause in diagnosis.causes]),
-        passed_through=some([one for one in diagnosis.rejected if one.on_path]),
-        unrelated=some([one for one in diagnosis.rejected if not one.on_path]),
+        causes=some([(cause, context_by_asset.get(cause.asset)) for cause in diagnosis.causes]),
+        passed_through=some([suspect for suspect in diagnosis.rejected if suspect.on_path]),
+        unrelated=some([suspect for suspect in diagnosis.rejected if not suspect.on_path]),
         gaps=some([(reason, some(assets)) for reason, assets in groups]),
     )

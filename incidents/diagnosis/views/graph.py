@@ -18,8 +18,8 @@ from incidents.web.visits import Visit, page
 from lineage.core.evidence import Evidence
 from lineage.reports.illustration.result import key_of
 
-# In milliseconds, before each further look.
-WAITS = (200, 300, 500, 1000, 1000, 2000, 3000, 5000, 10000)
+# How long the page waits before it asks again for a picture that a worker is still drawing.
+POLL_DELAYS_MS = (200, 300, 500, 1000, 1000, 2000, 3000, 5000, 10000)
 
 
 @page()
@@ -30,15 +30,16 @@ def lineage(visit: Visit, pk: int, record_id: int) -> HttpResponse:
         raise NotFound(f"Incident {pk} has no diagnosis {record_id}.")
     picture = stored_picture(incident, record_id)
     view = LineageView(picture) if picture else None
-    looks = {str(count): count for count in range(len(WAITS))}.get(request.GET.get("looks", ""), 0)
+    valid_counts = {str(count): count for count in range(len(POLL_DELAYS_MS))}
+    polls = valid_counts.get(request.GET.get("looks", ""), 0)
     context: dict[str, Any] = {
         "incident": incident,
         "record_id": record_id,
         "lineage": view,
-        "failure": "" if view else ask_for_picture(record_id, retry=not looks),
-        "looks": min(looks + 1, len(WAITS) - 1),
-        "wait": WAITS[looks],
-        "slow": looks == len(WAITS) - 1,
+        "failure": "" if view else ask_for_picture(record_id, retry=not polls),
+        "looks": min(polls + 1, len(POLL_DELAYS_MS) - 1),
+        "wait": POLL_DELAYS_MS[polls],
+        "slow": polls == len(POLL_DELAYS_MS) - 1,
         "node": request.GET.get("node"),
         "row": view.rows.get(request.GET.get("node", "")) if view else None,
     }
@@ -46,7 +47,7 @@ def lineage(visit: Visit, pk: int, record_id: int) -> HttpResponse:
         return visit.render("lineage/page.html", **context)
     if context["node"]:
         return render(request, "lineage/_node.html", context)
-    # The page around it was written before there were charts.
+    # The page was rendered before the charts were drawn, so they are sent with the graph.
     figures = {key: figure(plot) for key, plot in picture.plots.items()} if picture else {}
     return render(request, "lineage/_card.html", context | {"figures": figures})
 
@@ -54,11 +55,11 @@ def lineage(visit: Visit, pk: int, record_id: int) -> HttpResponse:
 @register.simple_tag(takes_context=True)
 def lineage_of(context: Context, incident: Incident, record_id: int) -> LineageView | None:
     """Read once for a page, however many of its parts ask."""
-    read = vars(context["request"]).setdefault("lineages", {})
-    if record_id not in read:
+    cache = vars(context["request"]).setdefault("lineages", {})
+    if record_id not in cache:
         picture = stored_picture(incident, record_id)
-        read[record_id] = LineageView(picture) if picture else None
-    view: LineageView | None = read[record_id]
+        cache[record_id] = LineageView(picture) if picture else None
+    view: LineageView | None = cache[record_id]
     return view
 
 

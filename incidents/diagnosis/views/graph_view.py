@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,16 +11,23 @@ from incidents.web.tags import entity
 from lineage.core.urns import entity_type, name_of, platform_of
 from lineage.reports.illustration.result import ROLES, Node, Picture, Role, key_of
 
-# Each role's name, what several of it are, and what it means.
-LEGEND: dict[Role, tuple[str, str, str]] = {
-    "cause": ("Cause", "to blame", "Where the problem starts"),
-    "symptom": ("Symptom", "with symptoms", "Where it shows"),
-    "path": ("On the path", "on the path", "The problem passed through it"),
-    "rejected": ("Ruled out", "ruled out", "It has an anomaly that is not the cause"),
-    "affected": ("Affected", "affected", "The bad data reached it"),
-    "possible": ("Possibly affected", "possible", "The bad data may have reached it"),
-    "unknown": ("Unknown", "unknown", "Too little was observed to tell"),
-    "ok": ("OK", "ok", "Its signals are good"),
+
+class RoleWords(NamedTuple):
+    name: str
+    # Follows a number, as in "3 ruled out".
+    several: str
+    meaning: str
+
+
+LEGEND: dict[Role, RoleWords] = {
+    "cause": RoleWords("Cause", "to blame", "Where the problem starts"),
+    "symptom": RoleWords("Symptom", "with symptoms", "Where it shows"),
+    "path": RoleWords("On the path", "on the path", "The problem passed through it"),
+    "rejected": RoleWords("Ruled out", "ruled out", "It has an anomaly that is not the cause"),
+    "affected": RoleWords("Affected", "affected", "The bad data reached it"),
+    "possible": RoleWords("Possibly affected", "possible", "The bad data may have reached it"),
+    "unknown": RoleWords("Unknown", "unknown", "Too little was observed to tell"),
+    "ok": RoleWords("OK", "ok", "Its signals are good"),
 }
 
 
@@ -56,13 +64,13 @@ class LineageView:
                 readers[link.upstream].append(link.downstream)
         rows = (
             Row(
-                key_of(node.urn),
-                node,
-                node.reading.word or LEGEND[node.reading.role][0],
-                _kind(node.urn),
-                node.urn == self.picture.root,
-                inputs[node.urn],
-                readers[node.urn],
+                key=key_of(node.urn),
+                node=node,
+                word=node.reading.word or LEGEND[node.reading.role].name,
+                kind=_kind(node.urn),
+                asked=node.urn == self.picture.root,
+                inputs=inputs[node.urn],
+                readers=readers[node.urn],
             )
             for node in self.picture.nodes
         )
@@ -78,7 +86,7 @@ class LineageView:
         for role in ROLES:
             rows = [row for row in self.rows.values() if row.node.reading.role == role]
             if total := len(rows) + unlisted[role]:
-                groups.append(Group(role, LEGEND[role][0], LEGEND[role][2], rows, total, unlisted[role]))
+                groups.append(Group(role, LEGEND[role].name, LEGEND[role].meaning, rows, total, unlisted[role]))
         return groups
 
     @property
@@ -106,8 +114,8 @@ class LineageView:
             }
             for row in self.rows.values()
         ]
-        links = [(keys[one.upstream], keys[one.downstream], one.kind, one.skipped) for one in self.picture.links]
-        several = {role: words[1] for role, words in LEGEND.items()}
+        links = [(keys[link.upstream], keys[link.downstream], link.kind, link.skipped) for link in self.picture.links]
+        several = {role: words.several for role, words in LEGEND.items()}
         return json.dumps({"nodes": nodes, "links": links, "several": several}, separators=(",", ":"))
 
 

@@ -1,16 +1,19 @@
 """The sentence that opens a diagnosed incident: what broke, since when, whose it is, what it reached, and what next."""
 
+from collections import Counter
+
 from msgspec import Struct
 
 from approvals.models import PlanState
 from incidents.core.views.event_words import counted
+from incidents.core.views.plan_cards import Card
 from incidents.core.views.topic_plans import TopicPlans
 from incidents.models import Incident, State
 from incidents.recalls.views.progress import Progress
 from lineage.diagnosis.result import Cause
 from lineage.impact.result import Impact
 
-NOTABLE = {"dashboard": "dashboard", "mlModel": "model"}
+NOTABLE_TYPES = {"dashboard": "dashboard", "mlModel": "model"}
 
 
 class Headline(Struct, frozen=True, kw_only=True):
@@ -27,31 +30,35 @@ def headline(incident: Incident, plans: TopicPlans, recall: Progress | None) -> 
         return None
     cause, *others = incident.diagnosis.value.causes
     impact = incident.impact.value if incident.impact else None
-    step, anchor = _next(plans, recall, impact)
-    return Headline(cause=cause, other_causes=len(others), reached=_reached(impact), next=step, anchor=anchor)
+    step, anchor = _next_step(plans, recall, impact)
+    return Headline(cause=cause, other_causes=len(others), reached=_describe_reach(impact), next=step, anchor=anchor)
 
 
-def _reached(impact: Impact | None) -> str:
+def _describe_reach(impact: Impact | None) -> str:
     if impact is None or not (impact.assets or impact.complete):
         return "assets that are not mapped yet"
     if not impact.assets:
         return "no other asset"
-    counts = {noun: sum(one.type == kind for one in impact.assets) for kind, noun in NOTABLE.items()}
-    among = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
-    total = f"{'' if impact.complete else 'at least '}{counted(len(impact.assets), 'asset')}"
-    return f"{total}, including {among}" if among and len(impact.assets) > 1 else total
+    total = counted(len(impact.assets), "asset")
+    if not impact.complete:
+        total = f"at least {total}"
+    notable = _count_notable(impact)
+    if notable and len(impact.assets) > 1:
+        return f"{total}, including {notable}"
+    return total
 
 
-def _next(plans: TopicPlans, recall: Progress | None, impact: Impact | None) -> tuple[str, str]:
+def _count_notable(impact: Impact) -> str:
+    """Such as "2 dashboards and 1 model"."""
+    counts = Counter(consumer.type for consumer in impact.assets)
+    return " and ".join(counted(counts[kind], noun) for kind, noun in NOTABLE_TYPES.items() if counts[kind])
+
+
+def _next_step(plans: TopicPlans, recall: Progress | None, impact: Impact | None) -> tuple[str, str]:
+    """What to do next, and the anchor of the part of the page where that is done."""
     card = plans.foremost
-    if card and (card.in_progress or card.state == PlanState.PENDING or (card.state == "failed" and card.retriable)):
-        number = card.plan.pk
-        roles = " and ".join(f"{_article(role)} {role}" for role in card.plan.terms.approvers)
-        if card.in_progress:
-            return f"wait for plan {number} to be applied", f"#plan-{number}"
-        if card.state == PlanState.FAILED:
-            return f"retry plan {number}", f"#plan-{number}"
-        return f"{f'have {roles} ' if card.why_not_approve else ''}review plan {number}", f"#plan-{number}"
+    if card and (step := _next_step_for_plan(card)):
+        return step, f"#plan-{card.plan.pk}"
     if recall and recall.held:
         return "repair what is held, then verify the recall", "#recall"
     if recall:
@@ -59,6 +66,20 @@ def _next(plans: TopicPlans, recall: Progress | None, impact: Impact | None) -> 
     if impact and impact.assets:
         return "start a recall, or repair it and resolve the incident", "#recall"
     return "repair it, then resolve the incident", "#fix"
+
+
+def _next_step_for_plan(card: Card) -> str | None:
+    number = card.plan.pk
+    if card.in_progress:
+        return f"wait for plan {number} to be applied"
+    if card.state == PlanState.FAILED and card.retriable:
+        return f"retry plan {number}"
+    if card.state != PlanState.PENDING:
+        return None
+    if card.why_not_approve:
+        roles = " and ".join(f"{_article(role)} {role}" for role in card.plan.terms.approvers)
+        return f"have {roles} review plan {number}"
+    return f"review plan {number}"
 
 
 def _article(word: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from msgspec import Struct
 
@@ -12,6 +11,8 @@ from lineage.signals.plots import Plot, Point, Unit
 # The share of the width that is left free at each end, and of the height at top and bottom.
 MARGIN = 2.5
 HEADROOM = 12
+# Where points that have no value are drawn.
+FLAT_HEIGHT = 55.0
 WORDS = {
     "band": {"good": "Observed", "bad": "Anomalous"},
     "outcomes": {"good": "Passed", "bad": "Failed", "neither": "No result"},
@@ -46,74 +47,118 @@ class Figure(Struct, frozen=True, kw_only=True):
     ticks: Sequence[tuple[float, str]] = ()
 
 
+class _Curve(Struct, frozen=True):
+    """The height of each point and, for a plot of values, the line through them and the expected band."""
+
+    ys: list[float]
+    line: str = ""
+    band: str = ""
+    ticks: Sequence[tuple[float, str]] = ()
+
+
 def figure(plot: Plot) -> Figure:
     points = plot.points
-    words = WORDS[plot.form]
     first = points[0].at
     last = max(points[-1].at, plot.until or 0)
     x = scale(first, last, MARGIN, 100 - MARGIN)
-    xs = [x(point.at) for point in points]
-    onset = x(plot.onset) if plot.onset is not None and plot.onset >= first else None
     if plot.form in ("outcomes", "schema"):
-        # Evenly, since a retry follows a failure within minutes and would cover it.
-        xs = list(map(scale(0, len(points) - 1, 3 * MARGIN, 100 - 3 * MARGIN), range(len(points))))
-        onset = next((at for at, one in zip(xs, points, strict=True) if one.at == plot.onset), None)
+        xs, onset = _space_evenly(plot)
         last = points[-1].at
-    ys, drawn = _band(plot, xs) if plot.form == "band" else ([55.0] * len(points), {})
-    marks = [
-        Mark(
-            at,
-            height,
-            point.state,
-            point.at == plot.cited and point.state in ("good", "bad"),
-            f"{spoken(point.at)}: {_say(point, plot.unit) or words[point.state]}",
-            point.note[:18] if plot.form == "schema" and (len(points) < 5 or point.at == plot.cited) else "",
-        )
-        for point, at, height in zip(points, xs, ys, strict=True)
-    ]
-    states = {point.state for point in points}
+    else:
+        xs = [x(point.at) for point in points]
+        onset = x(plot.onset) if plot.onset is not None and plot.onset >= first else None
+    curve = _curve(plot, xs) if plot.form == "band" else _Curve([FLAT_HEIGHT] * len(points))
     return Figure(
         form=plot.form,
         title=plot.title,
-        alternative=_alternative(plot),
-        marks=marks,
-        legend=[(state, word) for state, word in words.items() if state in states],
+        alternative=_alt_text(plot),
+        marks=[_mark(plot, point, left, top) for point, left, top in zip(points, xs, curve.ys, strict=True)],
+        legend=_legend(plot),
         start=iso(first),
         end=iso(last),
         onset=onset,
         now=x(plot.until) if plot.until and plot.form == "updates" else None,
         late=[(x(due), round(x(came) - x(due), 2)) for due, came in plot.late],
-        **drawn,
+        line=curve.line,
+        band=curve.band,
+        ticks=curve.ticks,
     )
 
 
+def _space_evenly(plot: Plot) -> tuple[list[float], float | None]:
+    """The x of each point, and of the onset. On a time scale, a retry would cover the failure just before it."""
+    x = scale(0, len(plot.points) - 1, 3 * MARGIN, 100 - 3 * MARGIN)
+    xs = [x(index) for index in range(len(plot.points))]
+    onset = next((x(index) for index, point in enumerate(plot.points) if point.at == plot.onset), None)
+    return xs, onset
+
+
+def _mark(plot: Plot, point: Point, x: float, y: float) -> Mark:
+    is_cited = point.at == plot.cited
+    has_label = plot.form == "schema" and (len(plot.points) < 5 or is_cited)
+    description = _describe_point(point, plot.unit) or WORDS[plot.form][point.state]
+    return Mark(
+        x=x,
+        y=y,
+        state=point.state,
+        cited=is_cited and point.state in ("good", "bad"),
+        title=f"{spoken(point.at)}: {description}",
+        label=point.note[:18] if has_label else "",
+    )
+
+
+def _legend(plot: Plot) -> list[tuple[str, str]]:
+    states = {point.state for point in plot.points}
+    return [(state, word) for state, word in WORDS[plot.form].items() if state in states]
+
+
 def scale(least: float, most: float, start: float, end: float) -> Callable[[float], float]:
+    """A function that maps `least`..`most` onto `start`..`end`, and never leaves 0..100."""
     if most <= least:
         return lambda _: (start + end) / 2
     return lambda value: round(min(max(start + (end - start) * (value - least) / (most - least), 0), 100), 2)
 
 
-def _band(plot: Plot, xs: Sequence[float]) -> tuple[list[float], dict[str, Any]]:
+def _curve(plot: Plot, xs: Sequence[float]) -> _Curve:
     values = [point.value or 0.0 for point in plot.points]
+    lowest, highest = _value_range(plot, values)
+    y = scale(lowest, highest, 100 - HEADROOM, HEADROOM)
+    ys = [y(value) for value in values]
+    return _Curve(
+        ys=ys,
+        line=" ".join(f"{left},{top}" for left, top in zip(xs, ys, strict=True)),
+        band=_band_outline(plot, xs, y),
+        ticks=[(y(value), short(value, plot.unit)) for value in dict.fromkeys((lowest, highest))],
+    )
+
+
+def _value_range(plot: Plot, values: list[float]) -> tuple[float, float]:
     edges = [edge for point in plot.points for edge in (point.low, point.high) if edge is not None]
     # A very wide band runs off the chart, rather than flatten the values.
     room = 2 * max(max(values) - min(values), *map(abs, values)) or 1
-    least = 0 if plot.unit == "share" else max(min(values + edges), min(values) - room)
-    most = min(max(values + edges), max(values) + room)
-    y = scale(least, most, 100 - HEADROOM, HEADROOM)
-    ys = [y(value) for value in values]
-    top = [(at, 0 if one.high is None else y(one.high)) for at, one in zip(xs, plot.points, strict=True)]
-    bottom = [(at, 100 if one.low is None else y(one.low)) for at, one in zip(xs, plot.points, strict=True)]
-    outline = [(0, top[0][1]), *top, (100, top[-1][1]), (100, bottom[-1][1]), *bottom[::-1], (0, bottom[0][1])]
-    return ys, {
-        "line": " ".join(f"{at},{height}" for at, height in zip(xs, ys, strict=True)),
-        "band": " ".join(f"{at},{height}" for at, height in outline),
-        "ticks": [(y(value), short(value, plot.unit)) for value in dict.fromkeys((least, most))],
-    }
+    lowest = 0 if plot.unit == "share" else max(min(values + edges), min(values) - room)
+    highest = min(max(values + edges), max(values) + room)
+    return lowest, highest
+
+
+def _band_outline(plot: Plot, xs: Sequence[float], y: Callable[[float], float]) -> str:
+    """A polygon around the expected values, extended to both sides of the chart."""
+    top = []
+    bottom = []
+    for x, point in zip(xs, plot.points, strict=True):
+        top.append((x, 0 if point.high is None else y(point.high)))
+        bottom.append((x, 100 if point.low is None else y(point.low)))
+    top = [(0, top[0][1]), *top, (100, top[-1][1])]
+    bottom = [(0, bottom[0][1]), *bottom, (100, bottom[-1][1])]
+    return " ".join(f"{x},{height}" for x, height in [*top, *reversed(bottom)])
 
 
 def _exact(value: float, unit: Unit) -> str:
-    return f"{value:.1%}" if unit == "share" else f"{value:,.0f}" if unit == "count" else f"{value:,.6g}"
+    if unit == "share":
+        return f"{value:.1%}"
+    if unit == "count":
+        return f"{value:,.0f}"
+    return f"{value:,.6g}"
 
 
 def short(value: float, unit: Unit) -> str:
@@ -125,23 +170,30 @@ def short(value: float, unit: Unit) -> str:
     return f"{value:.0f}" if unit == "count" and abs(value) < 1e3 else f"{value:.3g}"
 
 
-def _say(point: Point, unit: Unit) -> str:
+def _describe_point(point: Point, unit: Unit) -> str:
     if point.value is None:
         return point.note
-    low, high = (None if edge is None else _exact(edge, unit) for edge in (point.low, point.high))
-    expected = f"{low} to {high}" if low and high else f"at least {low}" if low else f"at most {high}"
+    low = None if point.low is None else _exact(point.low, unit)
+    high = None if point.high is None else _exact(point.high, unit)
+    if low and high:
+        expected = f"{low} to {high}"
+    elif low:
+        expected = f"at least {low}"
+    else:
+        expected = f"at most {high}"
     return f"{_exact(point.value, unit)}, expected {expected}"
 
 
-def _alternative(plot: Plot) -> str:
+def _alt_text(plot: Plot) -> str:
     points = plot.points
     words = WORDS[plot.form]
-    tally = ", ".join(
-        f"{count} {words[state].lower()}" for state, count in Counter(one.state for one in points).items()
-    )
-    said = [f"{plot.title}, from {spoken(points[0].at)} to {spoken(points[-1].at)}: {tally}."]
-    said += [f"At {spoken(one.at)}: {it}." for one in points if one.at == plot.cited and (it := _say(one, plot.unit))]
-    said += [f"Overdue for {span(came - due)} from {spoken(due)}." for due, came in plot.late]
+    counts = Counter(point.state for point in points)
+    tally = ", ".join(f"{count} {words[state].lower()}" for state, count in counts.items())
+    sentences = [f"{plot.title}, from {spoken(points[0].at)} to {spoken(points[-1].at)}: {tally}."]
+    for point in points:
+        if point.at == plot.cited and (description := _describe_point(point, plot.unit)):
+            sentences.append(f"At {spoken(point.at)}: {description}.")
+    sentences += [f"Overdue for {span(came - due)} from {spoken(due)}." for due, came in plot.late]
     if plot.onset is not None:
-        said.append(f"The anomaly began at {spoken(plot.onset)}.")
-    return " ".join(said)
+        sentences.append(f"The anomaly began at {spoken(plot.onset)}.")
+    return " ".join(sentences)
