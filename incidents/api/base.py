@@ -27,8 +27,8 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 )
 
 
-def optional(longest: int, help_text: str = "") -> serializers.CharField:
-    return serializers.CharField(required=False, allow_blank=True, max_length=longest, help_text=help_text or None)
+def optional(max_length: int, help_text: str = "") -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, max_length=max_length, help_text=help_text or None)
 
 
 class QueryTime(serializers.DateTimeField):
@@ -62,8 +62,8 @@ class Cursors(CursorPagination):
         return Response({"results": data, "next": self.get_next_link()})
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
-        following = {"type": ["string", "null"], "format": "uri"}
-        return {"type": "object", "required": ["results", "next"], "properties": {"results": schema, "next": following}}
+        next_link = {"type": ["string", "null"], "format": "uri"}
+        return {"type": "object", "required": ["results", "next"], "properties": {"results": schema, "next": next_link}}
 
 
 class View(GenericViewSet[Any]):
@@ -99,12 +99,12 @@ class View(GenericViewSet[Any]):
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
 
     def create_once(self, create: Callable[[], int]) -> int:
-        return once(*self._keyed(), create)
+        return once(*self._idempotency_arguments(), create)
 
     def created_before(self) -> int | None:
-        return made_before(*self._keyed())
+        return made_before(*self._idempotency_arguments())
 
-    def _keyed(self) -> tuple[Actor, str, object]:
+    def _idempotency_arguments(self) -> tuple[Actor, str, object]:
         return self.actor, self.request.headers.get("Idempotency-Key", ""), [self.request.path, self.request.data]
 
 

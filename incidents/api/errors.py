@@ -28,40 +28,32 @@ class ErrorSerializer(serializers.Serializer[Any]):
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
-    more: dict[str, object] = {}
+    """DRF's exception handler. None leaves an unexpected error to Django."""
     if isinstance(error, Refusal):
-        status = error.status
-        code = error.code
-        message = str(error)
-    elif isinstance(error, LineageError):
-        status = 503 if isinstance(error, CatalogUnavailable) else 400
-        code = error.code
-        message = str(error)
-        more = {"candidates": error.candidates} if isinstance(error, AssetAmbiguous) else {}
-    elif isinstance(error, TooManyFieldsSent):
-        status = 413
-        code = "too_large"
+        return _error_response(error.status, error.code, str(error))
+    if isinstance(error, AssetAmbiguous):
+        return _error_response(400, error.code, str(error), candidates=error.candidates)
+    if isinstance(error, LineageError):
+        return _error_response(503 if isinstance(error, CatalogUnavailable) else 400, error.code, str(error))
+    if isinstance(error, TooManyFieldsSent):
         message = f"The request has more than the limit of {settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} fields."
-    elif isinstance(error, RequestDataTooBig):
-        status = 413
-        code = "too_large"
+        return _error_response(413, "too_large", message)
+    if isinstance(error, RequestDataTooBig):
         message = f"The request is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
-    elif isinstance(error, Http404):
-        status = 404
-        code = "not_found"
-        message = str(error)
-    elif isinstance(error, exceptions.APIException):
-        status = error.status_code
-        message = " ".join(_sentences(error.detail))
-        code = CODES.get(status, "invalid")
-    elif isinstance(error, OperationalError | InterfaceError):
-        status = 503
-        code = "unavailable"
-        message = "The database cannot be reached. Send the request again later."
-    else:
-        return None
+        return _error_response(413, "too_large", message)
+    if isinstance(error, Http404):
+        return _error_response(404, "not_found", str(error))
+    if isinstance(error, exceptions.APIException):
+        code = CODES.get(error.status_code, "invalid")
+        return _error_response(error.status_code, code, " ".join(_sentences(error.detail)))
+    if isinstance(error, OperationalError | InterfaceError):
+        return _error_response(503, "unavailable", "The database cannot be reached. Send the request again later.")
+    return None
+
+
+def _error_response(status: int, code: str, message: str, **details: object) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response({"error": {"code": code, "message": message, **more}}, status, headers=headers)
+    return Response({"error": {"code": code, "message": message, **details}}, status, headers=headers)
 
 
 def _sentences(detail: object, field: str = "") -> Iterator[str]:

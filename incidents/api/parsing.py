@@ -15,7 +15,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.DOTALL)
-STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
+DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 class JsonParser(BaseParser):
@@ -40,11 +40,11 @@ class JsonParser(BaseParser):
 
 
 def _check_depth(text: str) -> None:
-    most: int = settings.HEADWATER_MAX_JSON_DEPTH
-    if text.count("[") + text.count("{") > most:
-        steps = (STEPS.get(token.group(), 0) for token in STRINGS_AND_BRACKETS.finditer(text))
-        if any(depth > most for depth in accumulate(steps)):
-            raise ParseError(f"The body is nested deeper than the limit of {most}.")
+    max_depth: int = settings.HEADWATER_MAX_JSON_DEPTH
+    if text.count("[") + text.count("{") > max_depth:
+        changes = (DEPTH_CHANGE.get(token.group(), 0) for token in STRINGS_AND_BRACKETS.finditer(text))
+        if any(depth > max_depth for depth in accumulate(changes)):
+            raise ParseError(f"The body is nested deeper than the limit of {max_depth}.")
 
 
 class AlwaysJson(BaseContentNegotiation):

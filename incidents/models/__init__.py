@@ -1,3 +1,5 @@
+"""The tables of every feature and vendor."""
+
 from incidents.models import gate, mail, pagerduty, runs, slack, trust
 from incidents.models.alerts import Alert, Assignment, GoodResult
 from incidents.models.comments import Comment

@@ -45,7 +45,7 @@ class Alert(models.Model):
     about = models.CharField(max_length=64, blank=True)
     # A digest of the monitor that fired, which a later good result ends.
     series = models.CharField(max_length=64, blank=True)
-    # The user, token and channel that it came by. Whoever sent it may not approve what comes of it.
+    # The user, token and channel that sent it. Its sender may not approve the plans that it leads to.
     user_id = models.BigIntegerField(null=True)
     token_id = models.BigIntegerField(null=True)
     channel = models.TextField(blank=True)
@@ -56,7 +56,7 @@ class Alert(models.Model):
     # Why it is in the inbox or ignored, and the assets that it may have meant.
     problem = models.TextField(blank=True)
     candidates = ArrayField(models.TextField(), default=list)
-    # When the catalog was read for it. A repeat soon after follows it without another reading.
+    # When the catalog was read for it. A repeat soon afterwards joins its incident without another read.
     traced_at = models.DateTimeField(null=True)
     # Its sender has since resolved it.
     ended = models.BooleanField(db_default=False)
@@ -88,7 +88,7 @@ class Alert(models.Model):
 
 
 class Assignment(models.Model):
-    """A person's word on which asset the alerts about something mean."""
+    """The asset that a person chose for an alert in the inbox. Later alerts with the same `about` go to it too."""
 
     about = models.CharField(max_length=64, unique=True)
     # What those alerts said, for people.
@@ -103,7 +103,7 @@ class Assignment(models.Model):
 
 
 class GoodResult(models.Model):
-    """When a monitor last passed. A failure from before that, which arrives late, is over already."""
+    """When a monitor last passed. An earlier failure that arrives late counts as resolved already."""
 
     series = models.CharField(primary_key=True, max_length=64)
     at = models.DateTimeField()

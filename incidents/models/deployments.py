@@ -6,7 +6,7 @@ from approvals.models.triggers import immutable, permanent
 
 
 class DeploymentReport(models.Model):
-    """A serving system's word on what it serves."""
+    """A serving system's report of the model that it serves."""
 
     deployment = models.TextField()
     # As the sender spelt it.

@@ -16,7 +16,7 @@ KEY_PREFIX = "gate:"
 
 
 class GatedModel(models.Model):
-    """A model version that the gate has met, and how it stands."""
+    """A model version that the gate has seen, with its latest checks."""
 
     urn = models.TextField()
     groups = ArrayField(models.TextField(), default=list)
@@ -27,7 +27,7 @@ class GatedModel(models.Model):
     # Its latest check, and the latest whose verdict was not an error.
     latest = models.ForeignKey("GateCheck", models.PROTECT, null=True, related_name="+")
     decided = models.ForeignKey("GateCheck", models.PROTECT, null=True, related_name="+")
-    # When it is next checked unasked. Null while it has no baseline, and once it is retired.
+    # When it is next checked automatically. Null while it has no baseline, and once it is retired.
     due_at = models.DateTimeField(null=True, db_index=True)
 
     class Meta:
@@ -73,7 +73,7 @@ class GateCheck(Job):
     baseline = models.ForeignKey(GateBaseline, models.PROTECT, null=True, related_name="+")
     snapshot = models.ForeignKey(StoredSnapshot, models.PROTECT, null=True, related_name="+")
     terms = models.JSONField(null=True)
-    # Why Headwater ran it unasked.
+    # Why Headwater ran it automatically; empty if someone asked.
     reason = models.TextField(blank=True)
     # When the catalog was read.
     at = models.DateTimeField(null=True)

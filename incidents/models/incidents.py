@@ -73,7 +73,7 @@ class Incident(StateMachine):
     false_alarm = models.BooleanField(default=False)
     merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="merged")
     assignee = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    # From its blast radius, unless a person has set it.
+    # Computed from its blast radius, unless a person has set it.
     severity = models.CharField(max_length=16, default="medium")
     severity_set_by = models.TextField(blank=True)
     snoozed_until = models.DateTimeField(null=True)
@@ -81,10 +81,11 @@ class Incident(StateMachine):
     owners = ArrayField(models.TextField(), default=list)
     domains = ArrayField(models.TextField(), default=list)
 
-    # An alert or a watch opened it, so it may be merged by cause; unless a person split it off.
+    # An alert or a watch opened it, so it may be merged automatically into an incident with the same cause.
     automatic = models.BooleanField(default=False)
+    # A person split it off, so it is never merged automatically.
     kept_apart = models.BooleanField(default=False)
-    # Opened so that its alert's sender had an answer, and not yet traced.
+    # Opened before its alert was traced, so that the sender could be given an incident's id at once.
     provisional = models.BooleanField(default=False)
     # The snapshot that triage read for it, which its first diagnosis need not read again.
     handover = models.CharField(max_length=64, blank=True)
@@ -102,7 +103,8 @@ class Incident(StateMachine):
     targets = ArrayField(models.TextField(), default=list)
     # Ids of the users who may not approve its next plan.
     requesters = ArrayField(models.BigIntegerField(), default=list)
-    # Counts what people have asked of it. A diagnosis begun in an earlier round is out of date.
+    # Rises when a person changes it, such as by resolving it or asking for a new diagnosis.
+    # A diagnosis that began in an earlier round is out of date.
     round = models.PositiveIntegerField(default=1)
     fix = models.ForeignKey("FixRecord", models.PROTECT, null=True, related_name="+")
     # What we wrote that DataHub no longer shows; and when the sweep next has that checked.
@@ -150,7 +152,7 @@ class Incident(StateMachine):
 
     @property
     def complaint(self) -> Complaint | None:
-        """What was last said of its asset and column: by an alert that still fires, or else when it was opened."""
+        """The newest complaint about its asset and column: from an alert that still fires, or else from its opening."""
         return self.complaint_given(newest_complaining(self.alerts.all()))
 
     def complaint_given(self, alerts: Iterable["Alert"]) -> Complaint | None:
@@ -162,10 +164,10 @@ class Incident(StateMachine):
         return self._complaints_given(newest_complaining(self.alerts.all()))
 
     def _complaints_given(self, alerts: Iterable["Alert"]) -> dict[tuple[str, str], Complaint | None]:
-        found = {(self.asset, self.column.casefold()): read_complaint(self.complaint_json)}
+        complaints = {(self.asset, self.column.casefold()): read_complaint(self.complaint_json)}
         for alert in alerts:
-            found[alert.urn, alert.column.casefold()] = alert.complaint
-        return found
+            complaints[alert.urn, alert.column.casefold()] = alert.complaint
+        return complaints
 
     @property
     def is_active(self) -> bool:

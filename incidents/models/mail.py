@@ -9,9 +9,9 @@ class Letter(models.Model):
     """An email, stored before it is sent."""
 
     topic = models.CharField(max_length=64)
-    # What it tells of, so that each thing is told once.
+    # What it reports. It is unique within the topic, so that nothing is emailed twice.
     about = models.CharField(max_length=100)
-    # If it is news: a digest of how things stood.
+    # For a status update: a digest of the state that it reported.
     standing = models.CharField(max_length=64, blank=True)
     # The plans whose approval it asks for.
     plans = ArrayField(models.BigIntegerField(), default=list)
@@ -19,7 +19,7 @@ class Letter(models.Model):
     subject = models.TextField()
     body = models.TextField()
     to = ArrayField(models.TextField())
-    # Those of `to` for whom the server has yet to take or refuse it.
+    # The recipients that the mail server has neither accepted nor refused yet.
     waiting = ArrayField(models.TextField())
     created_at = models.DateTimeField(default=timezone.now)
     error = models.TextField(blank=True)

@@ -6,7 +6,7 @@ KEY_PREFIX = "outage:"
 
 
 class Outage(models.Model):
-    """A time in which DataHub could not be reached. It is one page, however many alerts wait on it."""
+    """A period in which DataHub could not be reached. It pages once, however many alerts wait for it to end."""
 
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)

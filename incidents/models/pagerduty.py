@@ -5,13 +5,13 @@ from django.utils import timezone
 from approvals.models import Plan, User
 from incidents.models.alerts import Alert
 
-# By this a webhook about one of our own pages is known, and never becomes an alert.
+# Identifies a webhook about one of our own pages, which must never become an alert.
 DEDUP_PREFIX = "headwater-"
 KEY_PREFIX = "page:"
 
 
 class Page(models.Model):
-    """A PagerDuty incident that is kept in step: one that Headwater triggered, or one that it heard of."""
+    """A PagerDuty incident that is kept in sync: one that Headwater triggered, or one that came by webhook."""
 
     class Status(models.TextChoices):
         # Stored before it is sent, so that its webhook finds it.
@@ -20,7 +20,7 @@ class Page(models.Model):
         ACKNOWLEDGED = "acknowledged"
         RESOLVED = "resolved"
 
-    # Of ours: what it is about, and the plan if it is an escalation.
+    # If Headwater triggered it: what it is about, and the plan if it is an escalation.
     topic = models.CharField(max_length=64, blank=True, db_index=True)
     plan = models.OneToOneField(Plan, models.PROTECT, null=True, related_name="+")
     dedup_key = models.CharField(max_length=255, blank=True)
@@ -28,7 +28,7 @@ class Page(models.Model):
     # The environment variable that holds its routing key. With none, only REST can change it.
     key_variable = models.TextField(blank=True)
 
-    # Of theirs: its latest alert, which merges and splits carry from incident to incident.
+    # If it came by webhook: its latest alert, which merges and splits carry from incident to incident.
     alert = models.ForeignKey(Alert, models.PROTECT, null=True, related_name="+")
     firing = models.BooleanField(default=False)
 
@@ -60,7 +60,7 @@ class Page(models.Model):
 
 class PageNote(models.Model):
     page = models.ForeignKey(Page, models.PROTECT, related_name="notes")
-    # What it tells of, so that each thing is told once.
+    # What it reports. It is unique within the page, so that no note is added twice.
     about = models.CharField(max_length=100)
     content = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)

@@ -43,7 +43,7 @@ WORST_FIRST = ("-is_cause", "-harm_weight", "pk")
 
 
 class Tagging(models.TextChoices):
-    """How a hold's tags stand in DataHub."""
+    """The state of a hold's tags in DataHub."""
 
     NONE = "none"
     TAGGED = "tagged"
@@ -94,7 +94,7 @@ class Recall(StateMachine):
     # Rises whenever a hold is placed or released.
     revision = models.PositiveIntegerField(default=1)
     verified_at = models.DateTimeField(null=True)
-    # When the sweep next has it verified; empty once nothing is held.
+    # When its next verification is due; empty once nothing is held.
     due_at = models.DateTimeField(null=True, db_index=True)
     # Who asked for the next recover plan, and for which steps; and why there is none, or what it leaves out.
     recovery_askers = ArrayField(models.BigIntegerField(), default=list)

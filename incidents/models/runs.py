@@ -11,9 +11,9 @@ class LineageRun(models.Model):
     key = models.CharField(primary_key=True, max_length=64)
     outputs = models.JSONField(default=list)
     ending = models.JSONField(null=True)
-    # A check in it, or a run under it, has had an alert, so its own failure is no news.
+    # A check in it, or a child run, has already raised an alert, so its own failure raises none.
     explained = models.BooleanField(default=False)
-    # Its failure was reported on the job, for want of outputs.
+    # Its failure was reported on the job, because it named no outputs.
     blamed_job = models.BooleanField(default=False)
     changed_at = models.DateTimeField(auto_now=True, db_index=True)
 
@@ -22,7 +22,7 @@ class LineageRun(models.Model):
 
 
 class ReportedBuild(models.Model):
-    """dbt made a held table anew, outside any recovery plan."""
+    """A dbt build of a held table that ran outside any recovery plan."""
 
     # A digest of the asset, the invocation and the model.
     key = models.CharField(primary_key=True, max_length=64)

@@ -1,4 +1,4 @@
-"""What was said in Slack, what was asked there, and whose Slack account is whose."""
+"""Messages sent to Slack, requests received from it, and the links between Slack accounts and users."""
 
 import uuid
 
@@ -46,7 +46,7 @@ class SlackMessage(models.Model):
 
 
 class SlackRequest(models.Model):
-    """A command, a click or a submitted dialog. The row stays, so that a replay of it is known for one."""
+    """A command, a click or a submitted dialog. The row is kept, so that a replayed request is recognized."""
 
     key = models.CharField(max_length=64, unique=True)
     received_at = models.DateTimeField(default=timezone.now)

@@ -13,7 +13,7 @@ class SqlText(models.Model):
 
 
 class SqlRecord(models.Model):
-    """A time in which a table had the same SQL whenever it was seen."""
+    """A period in which a table had the same SQL whenever it was seen."""
 
     # The asset's URN; or, from a manifest, the model's dbt id.
     subject = models.TextField()

@@ -44,10 +44,10 @@ class TrustBatch(Job):
     urns = ArrayField(models.TextField(), null=True)
     total = models.PositiveIntegerField(null=True)
     position = models.PositiveIntegerField(default=0)
-    # It has the turn. That counts only while its work's lease lasts.
+    # It is the one batch that may read the catalog now. This counts only while its work's lease lasts.
     reading = models.BooleanField(default=False)
     stepped_at = models.DateTimeField(default=timezone.now)
-    # Why its plan no longer stands.
+    # Why its plan may no longer run.
     outdated = models.TextField(blank=True)
 
     def __str__(self) -> str:

@@ -3,7 +3,7 @@ from django.db import models
 
 
 class Watch(models.Model):
-    """How a watch of the policy file stands."""
+    """The last run of a watch that the policy file declares."""
 
     key = models.CharField(max_length=32, unique=True)
     label = models.TextField()

@@ -9,8 +9,8 @@ from msgspec import Meta
 from lineage.core.limits import Section
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-# A pattern is the policy's, but the text is anyone's.
-LONGEST_MATCHED = 2000
+# Anyone can send the text, so it is cut before a pattern that may be slow runs on it.
+MAX_MATCHED_LENGTH = 2000
 
 
 class Reading(NamedTuple):
@@ -44,10 +44,10 @@ class AlertRule(Section, frozen=True):
         """None unless every pattern is found, and every placeholder of `asset` has a value."""
         values = {name.casefold(): value for name, value in fields.items()}
         for field, pattern in self.when.items():
-            found = re.search(pattern, values.get(field.casefold(), "")[:LONGEST_MATCHED], re.IGNORECASE)
-            if found is None or field.casefold() not in values:
+            result = re.search(pattern, values.get(field.casefold(), "")[:MAX_MATCHED_LENGTH], re.IGNORECASE)
+            if result is None or field.casefold() not in values:
                 return None
-            values |= {name.casefold(): text for name, text in found.groupdict().items() if text}
+            values |= {name.casefold(): text for name, text in result.groupdict().items() if text}
         if not all(values.get(name.casefold()) for name in PLACEHOLDER.findall(self.asset)):
             return None
         asset, column, kind = (
@@ -58,4 +58,8 @@ class AlertRule(Section, frozen=True):
 
 
 def read_alert(rules: Iterable[AlertRule], fields: Mapping[str, str]) -> Reading | None:
-    return next(filter(None, (rule.read(fields) for rule in rules)), None)
+    """The reading of the first rule that matches."""
+    for rule in rules:
+        if reading := rule.read(fields):
+            return reading
+    return None

@@ -9,7 +9,7 @@ from incidents.policy.environment import setting
 from lineage.core.limits import Section
 
 # Three of these must fit into the time after which a worker counts as hung.
-LONGEST_WAIT = timedelta(minutes=4)
+MAX_WAIT = timedelta(minutes=4)
 
 
 class AssistantsPolicy(Section, frozen=True):
@@ -28,7 +28,7 @@ class AssistantsPolicy(Section, frozen=True):
 
     def __post_init__(self) -> None:
         for name in ("timeout", "investigation_time"):
-            if not timedelta() < getattr(self, name) <= LONGEST_WAIT:
+            if not timedelta() < getattr(self, name) <= MAX_WAIT:
                 raise ValueError(f"{name} must be above 0 and at most 4m")
 
     @property

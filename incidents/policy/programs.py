@@ -19,10 +19,10 @@ def folder(name: str, *, holding: str = "") -> Path:
 
 def program(name: str) -> str:
     """A path starts at the policy file's folder. A bare name is sought on the worker's PATH."""
-    found = shutil.which(policy_folder() / Path(name).expanduser() if os.sep in name else name)
-    if found is None:
+    executable = shutil.which(policy_folder() / Path(name).expanduser() if os.sep in name else name)
+    if executable is None:
         raise InvalidInput(f"The program {name!r} does not exist, or cannot be run.")
-    return str(Path(found).absolute())
+    return str(Path(executable).absolute())
 
 
 def dbt_paths(dbt: DbtStep) -> tuple[str, Path, Path]:

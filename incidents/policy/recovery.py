@@ -42,8 +42,8 @@ class RecoveryPolicy(Section, frozen=True):
 
     def __post_init__(self) -> None:
         names = [step.name for step in self.steps]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise ValueError(f"two steps are named {twice!r}")
+        if duplicate := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two steps are named {duplicate!r}")
         if not self.snapshots.folder and any(step.restore for step in self.steps):
             raise ValueError("a restore step needs snapshots.folder")
 

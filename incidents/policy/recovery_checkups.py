@@ -12,16 +12,16 @@ from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
 from lineage.core.times import spoken
 
-ELSEWHERE = "That is fine if the recovery worker runs elsewhere, and has it."
+REMOTE_WORKER_HINT = "That is fine if the recovery worker runs elsewhere, and has it."
 
 
 def examine(policy: Policy) -> Iterator[Checkup]:
     if policy.recovery.snapshots.folder:
-        yield _snapshots(policy)
-    yield from map(_step, policy.recovery.steps)
+        yield _check_snapshots(policy)
+    yield from map(_check_step, policy.recovery.steps)
 
 
-def _snapshots(policy: Policy) -> Checkup:
+def _check_snapshots(policy: Policy) -> Checkup:
     store = snapshot_store(policy)
     try:
         newest = {path.parent: path for path in store.manifests() if not path.stem.endswith("-replaced")}
@@ -36,7 +36,7 @@ def _snapshots(policy: Policy) -> Checkup:
     return Checkup("snapshots", "ok", f"each table's newest is intact, and from {oldest} or later")
 
 
-def _step(step: Step) -> Checkup:
+def _check_step(step: Step) -> Checkup:
     try:
         if step.dbt:
             dbt_paths(step.dbt)
@@ -44,7 +44,10 @@ def _step(step: Step) -> Checkup:
             program(step.command.arguments[0])
             folder(step.command.directory)
     except LineageError as error:
-        return Checkup("recovery step", "problem", f"{step.name}: {error}", ELSEWHERE)
-    if unset := sorted(name for name in step.variables if name not in os.environ and not ORDINARY.fullmatch(name)):
-        return Checkup("recovery step", "note", f"{step.name} needs {', '.join(unset)}, not set here", ELSEWHERE)
+        return Checkup("recovery step", "problem", f"{step.name}: {error}", REMOTE_WORKER_HINT)
+    unset = sorted(name for name in step.variables if name not in os.environ and not ORDINARY.fullmatch(name))
+    if unset:
+        return Checkup(
+            "recovery step", "note", f"{step.name} needs {', '.join(unset)}, not set here", REMOTE_WORKER_HINT
+        )
     return Checkup("recovery step", "ok", f"{step.name} has the files and variables that it names")

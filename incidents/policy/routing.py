@@ -32,9 +32,18 @@ class QuietHours(Section, frozen=True):
             raise ValueError(f"{self.zone!r} is not a time zone; write one like Europe/Berlin") from None
 
     def cover(self, moment: datetime) -> bool:
-        start, end = (time(*map(int, clock.split(":"))) for clock in (self.start, self.end))  # type: ignore[arg-type]
+        start = _parse_clock(self.start)
+        end = _parse_clock(self.end)
         now = moment.astimezone(ZoneInfo(self.zone)).time()
-        return start <= now < end if start <= end else not end <= now < start
+        if start <= end:
+            return start <= now < end
+        # The quiet hours span midnight.
+        return now >= start or now < end
+
+
+def _parse_clock(clock: str) -> time:
+    hour, minute = clock.split(":")
+    return time(int(hour), int(minute))
 
 
 class Destination(Section, frozen=True):
@@ -86,4 +95,6 @@ class RoutingPolicy(Section, frozen=True):
 
     @property
     def destinations(self) -> list[Destination]:
-        return list(filter(None, (self.fallback, self.backup, *self.routes, *(one.backup for one in self.routes))))
+        route_backups = [route.backup for route in self.routes]
+        destinations = (self.fallback, self.backup, *self.routes, *route_backups)
+        return [destination for destination in destinations if destination is not None]

@@ -35,8 +35,8 @@ def _require_variables(**secrets: str) -> None:
 
 
 def _check_url(url: str) -> None:
-    for found in URL_SECRET.finditer(url):
-        _require_variables(password=found[1] or found[2])
+    for match in URL_SECRET.finditer(url):
+        _require_variables(password=match[1] or match[2])
 
 
 # A step's digest is in stored plans, so a key that is added must be left out of it while it has its default.
@@ -140,6 +140,9 @@ class Step(Section, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if sum(getattr(self, adapter) is not None for adapter in ADAPTERS) != 1:
             raise ValueError("a step has exactly one of restore, dbt, airflow, command and sql")
+        self._check_rebuild_options()
+
+    def _check_rebuild_options(self) -> None:
         if self.full_refresh and (self.restore or self.dbt):
             raise ValueError("full_refresh goes under dbt" if self.dbt else "a restore is never a full refresh")
         if self.backfill and self.restore:
@@ -160,7 +163,7 @@ class Step(Section, frozen=True, omit_defaults=True):
         """The environment variables that it reads or passes on."""
         if process := self.dbt or self.command:
             return frozenset(process.env)
-        texts = [each.url for each in (self.restore, self.sql, self.airflow) if each]
+        texts = [adapter.url for adapter in (self.restore, self.sql, self.airflow) if adapter]
         if self.airflow:
             texts += [self.airflow.username, self.airflow.password, self.airflow.token]
         if self.sql:

@@ -32,6 +32,6 @@ class WatchPolicy(Section, frozen=True):
 
     @property
     def label(self) -> str:
-        return (
-            f"everything upstream of {self.upstream_of}" if self.upstream_of else f"{self.asset} {self.column}".strip()
-        )
+        if self.upstream_of:
+            return f"everything upstream of {self.upstream_of}"
+        return f"{self.asset} {self.column}".strip()

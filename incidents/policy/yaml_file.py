@@ -18,13 +18,13 @@ from incidents.policy.sections import Policy
 from lineage.core.errors import InvalidInput
 from lineage.core.text import read_text
 
-MOST_BYTES = 1024 * 1024
-MOST_DEPTH = 100
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 100
 # Aliases let a small file stand for a huge one.
 MOST_VALUES = 200_000
 # A long text counts as one more value for each so many characters.
-CHARACTERS_A_VALUE = 100
-UNITS = {
+CHARACTERS_PER_VALUE = 100
+SECONDS_PER_UNIT = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
@@ -34,9 +34,12 @@ UNITS = {
 NULL = "tag:yaml.org,2002:null"
 MERGE = "tag:yaml.org,2002:merge"
 
+# The key node and the value node of each entry of a mapping, by the key's text.
+Entries = dict[str, tuple[yaml.Node, yaml.Node]]
+
 
 def read_policy(path: Path) -> Policy:
-    if path.stat().st_size > MOST_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise InvalidInput(f"{path} is larger than the limit of 1 MB.")
     text = read_text(path)
     try:
@@ -44,7 +47,7 @@ def read_policy(path: Path) -> Policy:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " The file has a non-breaking space, which is no space to YAML." if "\u00a0" in text else ""
+        hint = " The file has a non-breaking space, which YAML does not treat as a space." if "\u00a0" in text else ""
         raise InvalidInput(f"{path}, line {line}: this is not valid YAML: {error.problem}.{hint}") from error
     except yaml.YAMLError as error:
         raise InvalidInput(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from error
@@ -55,13 +58,19 @@ def read_policy(path: Path) -> Policy:
 
 
 def _check_size(path: Path, text: str) -> None:
-    """In a stream, since building a megabyte of tiny values takes 300 MB."""
-    depth = values = 0
+    """Counts while streaming, because building a megabyte of tiny values would take 300 MB."""
+    depth = 0
+    values = 0
     for event in yaml.parse(text, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MOST_DEPTH:
-            raise InvalidInput(f"{path} is nested deeper than the limit of {MOST_DEPTH}.")
-        if (values := values + isinstance(event, yaml.NodeEvent)) > MOST_VALUES:
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if isinstance(event, yaml.NodeEvent):
+            values += 1
+        if depth > MAX_DEPTH:
+            raise InvalidInput(f"{path} is nested deeper than the limit of {MAX_DEPTH}.")
+        if values > MOST_VALUES:
             raise InvalidInput(f"{path} has more than the limit of {MOST_VALUES:,} values.")
 
 
@@ -74,7 +83,8 @@ class _Reader:
         return InvalidInput(f"{self.path}, line {node.start_mark.line + 1}: {message}")
 
     def spend(self, node: yaml.Node) -> None:
-        self.count += 1 + (len(node.value) // CHARACTERS_A_VALUE if isinstance(node, yaml.ScalarNode) else 0)
+        """Counts a node towards MOST_VALUES. An alias is counted each time that it is expanded."""
+        self.count += 1 + (len(node.value) // CHARACTERS_PER_VALUE if isinstance(node, yaml.ScalarNode) else 0)
         if self.count > MOST_VALUES:
             raise self.error(node, f"with its aliases expanded, the file passes the limit of {MOST_VALUES:,} values.")
 
@@ -90,6 +100,9 @@ class _Reader:
         if isinstance(kind, inspect.VarTupleType):
             items = node.value if isinstance(node, yaml.SequenceNode) else [node]
             return [self.value(item, kind.item_type, f"{where}[{index}]") for index, item in enumerate(items)]
+        return self.scalar(node, kind, where)
+
+    def scalar(self, node: yaml.Node, kind: inspect.Type, where: str) -> Any:
         if not isinstance(node, yaml.ScalarNode):
             raise self.error(node, f"{where} takes a single value.")
         if isinstance(kind, inspect.TimeDeltaType):
@@ -107,7 +120,8 @@ class _Reader:
         for key, (key_node, item) in self.entries(node, where).items():
             if key not in fields:
                 nearest = get_close_matches(key.lower(), fields, 1, cutoff=0)[0]
-                raise self.error(key_node, f"unknown key {key!r}{where and f' in {where}'}. Did you mean {nearest!r}?")
+                in_section = f" in {where}" if where else ""
+                raise self.error(key_node, f"unknown key {key!r}{in_section}. Did you mean {nearest!r}?")
             if item.tag != NULL:
                 nodes[key] = item
                 values[key] = self.value(item, fields[key].type, f"{where}.{key}".lstrip("."))
@@ -118,32 +132,37 @@ class _Reader:
             key = re.split(r"[`.\[]", at)[0]
             place = nodes.get(key, node)
             given = f" is {place.value!r}" if isinstance(place, yaml.ScalarNode) else ""
-            raise self.error(place, f"{f'{where}.{key}'.strip('.')}{given}: {problem}.") from error
+            key_path = f"{where}.{key}".strip(".")
+            raise self.error(place, f"{key_path}{given}: {problem}.") from error
 
-    def entries(self, node: yaml.Node, where: str, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    def entries(self, node: yaml.Node, where: str, depth: int = 0) -> Entries:
         if node.tag == NULL:
             return {}
-        if not isinstance(node, yaml.MappingNode) or depth > MOST_DEPTH:
+        if not isinstance(node, yaml.MappingNode) or depth > MAX_DEPTH:
             raise self.error(node, f"{where or 'the file'} must hold `key: value` lines.")
-        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        merged: Entries = {}
+        own: Entries = {}
         for key, item in node.value:
             self.spend(key)
             if key.tag == MERGE:
-                for source in item.value if isinstance(item, yaml.SequenceNode) else [item]:
-                    self.spend(source)
-                    for name, entry in self.entries(source, where, depth + 1).items():
-                        self.spend(entry[0])
-                        merged.setdefault(name, entry)
+                self.merge_into(merged, item, where, depth + 1)
             elif not isinstance(key, yaml.ScalarNode):
                 raise self.error(key, "a key must be plain text.")
             elif key.value in own:
-                raise self.error(
-                    key, f"{key.value!r} is set twice, first on line {own[key.value][0].start_mark.line + 1}."
-                )
+                first_key, _ = own[key.value]
+                raise self.error(key, f"{key.value!r} is set twice, first on line {first_key.start_mark.line + 1}.")
             else:
                 own[key.value] = key, item
         return merged | own
+
+    def merge_into(self, merged: Entries, node: yaml.Node, where: str, depth: int) -> None:
+        """Adds the entries of a `<<` key's mappings. The first mapping that has a key wins."""
+        sources = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        for source in sources:
+            self.spend(source)
+            for name, (key, item) in self.entries(source, where, depth).items():
+                self.spend(key)
+                merged.setdefault(name, (key, item))
 
     def duration(self, node: yaml.ScalarNode, where: str) -> timedelta:
         text = node.value.strip().lower()
@@ -152,7 +171,7 @@ class _Reader:
                 length = msgspec.convert(text, timedelta)
             elif re.fullmatch(r"(?:\d+(?:\.\d+)?\s*[a-z]+\s*)++", text):
                 parts = re.findall(r"([\d.]+)\s*([a-z]+)", text)
-                length = timedelta(seconds=sum(float(number) * UNITS[unit] for number, unit in parts))
+                length = timedelta(seconds=sum(float(number) * SECONDS_PER_UNIT[unit] for number, unit in parts))
             else:
                 length = timedelta(0)
         except (msgspec.ValidationError, KeyError, OverflowError):

@@ -13,7 +13,7 @@ from incidents.trust.services.asking import ask_batch, ask_grade, resume_batch
 from incidents.trust.services.summary import GRADED, summary
 from lineage.trust.selection import TYPES
 
-LONGEST = 2000
+MAX_FILTER_LENGTH = 2000
 
 
 def batch_filter() -> serializers.IntegerField:
@@ -70,17 +70,17 @@ class TrustGrades(Readable):
     def list(self, request: Request) -> Response:
         """The history, newest first, without evidence or plans."""
         self.check_reader()
-        wanted = self.parsed(TrustFilterSerializer, request.query_params)
+        filters = self.parsed(TrustFilterSerializer, request.query_params)
         rows = TrustGrade.objects.defer("result", "policy")
-        if wanted.get("asset"):
-            rows = rows.filter(asset__urns__contains=[wanted["asset"]])
-        return self.page(rows.filter(batch=wanted["batch"]) if "batch" in wanted else rows)
+        if filters.get("asset"):
+            rows = rows.filter(asset__urns__contains=[filters["asset"]])
+        return self.page(rows.filter(batch=filters["batch"]) if "batch" in filters else rows)
 
 
 class NewTrustBatchSerializer(serializers.Serializer[Any]):
     type = optional(50, f"One of {', '.join(TYPES)}. Without it, all of these.")
-    domain = optional(LONGEST, "Its name or URN.")
-    query = optional(LONGEST, "As typed into DataHub's search.")
+    domain = optional(MAX_FILTER_LENGTH, "Its name or URN.")
+    query = optional(MAX_FILTER_LENGTH, "As typed into DataHub's search.")
 
 
 class TrustTotalsSerializer(serializers.Serializer[Any]):
@@ -125,7 +125,7 @@ class TrustAssetSerializer(serializers.Serializer[TrustAsset]):
 
 
 class TrustAssetFilterSerializer(serializers.Serializer[Any]):
-    q = optional(LONGEST, "Part of its name.")
+    q = optional(MAX_FILTER_LENGTH, "Part of its name.")
     grade = serializers.RegexField("^([ABCDF]|unverified)$", required=False, help_text="A letter, or `unverified`.")
     type = optional(50, "An entity type, such as `dataset`.")
     batch = batch_filter()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
 
 from msgspec import Struct
 
@@ -25,8 +26,8 @@ GRADE_TAGS: dict[str, AddTag] = {
         name=f"Trust-Grade-{letter}",
         description=f"Headwater's trust grade {letter}. From 100, points go for upstream assets that are unowned, "
         "undescribed or unhealthy, for sensitive data with no owner or steward, and for missing lineage. "
-        f"{', '.join(f'{one} needs {least}' for one, least in LEAST.items() if least)}; an unhealthy chain gets D at "
-        f"best. The asset's own reasons are in its property “Trust basis”. Beside the tag {UNVERIFIED.name}, "
+        f"{', '.join(f'{grade} needs {least}' for grade, least in LEAST.items() if least)}; an unhealthy chain gets D "
+        f"at best. The asset's own reasons are in its property “Trust basis”. Beside the tag {UNVERIFIED.name}, "
         "the grade is not to be relied on.",
     )
     for letter in LEAST
@@ -46,14 +47,27 @@ class Shown(Struct, frozen=True):
     unsettled: bool = False
 
 
+class _Stage(IntEnum):
+    """The order of a plan's changes.
+
+    Wherever a plan stops, no asset has two letters, or an unverified letter without the warning.
+    """
+
+    ADD_WARNING = 0
+    REMOVE_OLD_LETTER = 1
+    ADD_LETTER = 2
+    REMOVE_WARNING = 3
+    SET_PROPERTIES = 4
+
+
 def basis(trust: Trust) -> list[str]:
-    """It has no time in it, so that the same grade again changes nothing."""
-    return [
-        f"Grade {trust.label}: {trust.score} of 100, over {counted(trust.upstream, 'upstream asset')}.",
-        *(f"Unverified: {doubt}" for doubt in trust.doubts),
-        *([f"An unhealthy chain gets no better than {trust.grade}."] if trust.capped else []),
-        *(f"{one.summary} Minus {one.penalty}." for one in trust.findings if one.penalty),
-    ]
+    """The reasons that are published with a grade. They include no time, so that regrading alone changes nothing."""
+    lines = [f"Grade {trust.label}: {trust.score} of 100, over {counted(trust.upstream, 'upstream asset')}."]
+    lines += [f"Unverified: {doubt}" for doubt in trust.doubts]
+    if trust.capped:
+        lines.append(f"An unhealthy chain gets no better than {trust.grade}.")
+    lines += [f"{finding.summary} Minus {finding.penalty}." for finding in trust.findings if finding.penalty]
+    return lines
 
 
 def fingerprint(grade: TrustGrade) -> str:
@@ -61,30 +75,41 @@ def fingerprint(grade: TrustGrade) -> str:
 
 
 def changes(graded: Iterable[tuple[TrustAsset, TrustGrade]], shown: Mapping[str, Shown]) -> tuple[Change, ...]:
-    """Like changes are together, and so are sent together.
+    """In the order of `_Stage`. Identical changes are next to each other, so that they are sent in one batch."""
+    staged: list[tuple[_Stage, Change]] = []
+    for asset, grade in graded:
+        if asset.urn in shown:
+            staged += _tag_changes(asset, grade, shown)
+            staged += _property_changes(asset, grade, shown[asset.urn])
+    return tuple(change for _, change in sorted(staged, key=_send_order))
 
-    Wherever a plan stops, no asset has gained a second letter, or an unverified one without the warning.
-    """
-    staged = [one for asset, grade in graded if asset.urn in shown for one in _changes(asset, grade, shown)]
-    staged.sort(key=lambda one: (one[0], repr(one[1].content), one[1].target))
-    return tuple(change for _, change in staged)
+
+def _send_order(staged: tuple[_Stage, Change]) -> tuple[int, str, str]:
+    stage, change = staged
+    return stage, repr(change.content), change.target
 
 
-def _changes(asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, Shown]) -> Iterator[tuple[int, Change]]:
-    own = shown[asset.urn]
-    letter = GRADE_TAGS[grade.grade]
-    wanted = {0: UNVERIFIED, 2: letter} if grade.unverified else {2: letter}
+def _tag_changes(asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, Shown]) -> Iterator[tuple[_Stage, Change]]:
+    current = shown[asset.urn]
+    wanted = {_Stage.ADD_LETTER: GRADE_TAGS[grade.grade]}
+    if grade.unverified:
+        wanted[_Stage.ADD_WARNING] = UNVERIFIED
     for stage, tag in wanted.items():
-        if own.unsettled or tag.tag not in own.tags:
+        if current.unsettled or tag.tag not in current.tags:
             yield stage, tag.on(asset.urn)
-    # DataHub shows a sibling's tags as the asset's own.
-    for urn in (urn for urn in asset.urns if urn in shown):
-        for old in shown[urn].tags - {tag.tag for tag in wanted.values()}:
-            yield 3 if old == UNVERIFIED.tag else 1, RemoveTag(tag=old).on(urn)
+    wanted_tags = {tag.tag for tag in wanted.values()}
+    # DataHub shows a sibling's tags as the asset's own, so old tags are removed from siblings too.
+    for urn in asset.urns:
+        for old_tag in shown.get(urn, Shown()).tags - wanted_tags:
+            stage = _Stage.REMOVE_WARNING if old_tag == UNVERIFIED.tag else _Stage.REMOVE_OLD_LETTER
+            yield stage, RemoveTag(tag=old_tag).on(urn)
+
+
+def _property_changes(asset: TrustAsset, grade: TrustGrade, current: Shown) -> Iterator[tuple[_Stage, Change]]:
     label = f"{grade.grade} (unverified)" if grade.unverified else grade.grade
     properties = (
         Property(id=GRADE, name="Trust grade", description="Headwater's trust grade, A to F.", values=(label,)),
         Property(id=BASIS, name="Trust basis", description="Why it has its trust grade.", values=tuple(grade.basis)),
     )
-    if own.unsettled or any(own.properties.get(one.id) != one.values for one in properties):
-        yield 4, SetProperties(properties=properties).on(asset.urn)
+    if current.unsettled or any(current.properties.get(wanted.id) != wanted.values for wanted in properties):
+        yield _Stage.SET_PROPERTIES, SetProperties(properties=properties).on(asset.urn)

@@ -19,21 +19,23 @@ class Form(forms.Form):
 
     @property
     def status(self) -> int:
-        return self.refusal.status if self.refusal else 400 if self.errors else 200
+        if self.refusal:
+            return self.refusal.status
+        return 400 if self.errors else 200
 
     def checked(self) -> dict[str, Any]:
-        """For a form that has no page of its own to show its errors on."""
+        """The cleaned data. Raises Invalid with the first error, for a form that has no page to show its errors on."""
         for name, errors in self.errors.items():
             raise Invalid(f"{self[name].label}: {errors[0]}")
         return self.cleaned_data
 
     @contextmanager
     def showing(self, *others: type[Refusal]) -> Iterator[None]:
-        """A refusal that typing something else could mend goes on the form, which keeps what was typed."""
-        mendable: tuple[type[Refusal], ...] = (Invalid, Conflict, TooFast, *others)
+        """Catches a refusal that other input could avoid, and adds it to the form's errors."""
+        correctable: tuple[type[Refusal], ...] = (Invalid, Conflict, TooFast, *others)
         try:
             yield
-        except mendable as refusal:
+        except correctable as refusal:
             self.refusal = refusal
             self.add_error(None, str(refusal))
 
@@ -76,7 +78,7 @@ class NewPasswordForm(Form):
 
 
 def typed_reason(posted: Any) -> str:
-    """A browser counts a line break as one character, and sends two."""
+    """Line breaks are normalized, because a browser counts one as one character and sends two."""
     reason: str = posted.get("reason", "").replace("\r\n", "\n").strip()
     if len(reason) > LONGEST_REASON:
         raise Invalid(f"A reason can have at most {LONGEST_REASON:,} characters; this one has {len(reason):,}.")

@@ -25,7 +25,8 @@ class Safeguards:
         response = self.get_response(request)
         # Swagger UI's stylesheet embeds its icons.
         swagger = request.resolver_match and request.resolver_match.view_name == "api:docs"
-        for name, value in {"Content-Security-Policy": f"{POLICY} data:" if swagger else POLICY, **HEADERS}.items():
+        response.setdefault("Content-Security-Policy", f"{POLICY} data:" if swagger else POLICY)
+        for name, value in HEADERS.items():
             response.setdefault(name, value)
         return response
 

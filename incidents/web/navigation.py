@@ -34,7 +34,7 @@ class Section(Struct, frozen=True):
     label: str
     url: str
     waiting: int
-    # They can do something about what waits.
+    # Whether this person has the role to act on what is waiting.
     theirs: bool
 
 
@@ -48,7 +48,7 @@ def sections(actor: Actor) -> list[Section]:
 
 
 def unplaced() -> int:
-    """As the inbox has rows: a monitor that fires all night is one thing to do."""
+    """The number of rows in the inbox. Repeats of one alert count once."""
     failed = Delivery.objects.filter(state=Delivery.State.FAILED)
     return add_up([count_some(INBOX.distinct("about")), count_some(failed)])
 
@@ -59,5 +59,5 @@ def awaiting(actor: Actor) -> QuerySet[Plan]:
     if actor.user is None or not roles:
         return Plan.objects.none()
     pending = Plan.objects.filter(state=PlanState.PENDING, expires_at__gt=timezone.now())
-    theirs = pending.filter(policy__approvers__has_any_keys=roles)
-    return theirs.exclude(requesters__contains=[actor.user.pk]).exclude(decisions__user=actor.user)
+    needing_my_role = pending.filter(policy__approvers__has_any_keys=roles)
+    return needing_my_role.exclude(requesters__contains=[actor.user.pk]).exclude(decisions__user=actor.user)

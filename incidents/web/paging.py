@@ -27,43 +27,63 @@ def paginate(
     after = f"{name}after"
     before = f"{name}before"
     backwards = bool(request.GET.get(before))
-    mark = request.GET.get(before if backwards else after, "")
-    if mark and not re.fullmatch(ID, mark):
-        raise Invalid(f"“{before if backwards else after}” must be a row's number. Use the links below the list.")
-    ascending = oldest_first != backwards
-    if mark:
-        rows = rows.filter(**{"pk__gt" if ascending else "pk__lt": int(mark)})
-    found = list(rows.order_by("pk" if ascending else "-pk")[: size + 1])
-    more = len(found) > size
-    shown = found[:size][:: -1 if backwards else 1]
+    cursor = _read_cursor(request, before if backwards else after)
+    # One more than fits, to learn whether another page follows.
+    fetched = list(_rows_from(rows, cursor, ascending=oldest_first != backwards)[: size + 1])
+    has_more = len(fetched) > size
+    shown = fetched[:size]
 
-    def link(**position: object) -> str:
+    def link(position: dict[str, str]) -> str:
         query = request.GET.copy()
-        for parameter in (after, before):
-            query.pop(parameter, None)
-        query.update({parameter: str(value) for parameter, value in position.items()})
+        query.pop(after, None)
+        query.pop(before, None)
+        query.update(position)
         return f"?{query.urlencode()}"
 
     if not shown:
-        return Page([], link() if mark else "")
-    has_previous, has_next = (more, True) if backwards else (bool(mark), more)
+        return Page([], previous="" if cursor is None else link({}))
+    if backwards:
+        shown.reverse()
+        has_previous = has_more
+        has_next = True
+    else:
+        has_previous = cursor is not None
+        has_next = has_more
     return Page(
-        shown, link(**{before: shown[0].pk}) if has_previous else "", link(**{after: shown[-1].pk}) if has_next else ""
+        shown,
+        previous=link({before: str(shown[0].pk)}) if has_previous else "",
+        next=link({after: str(shown[-1].pk)}) if has_next else "",
     )
 
 
-def numbered(request: HttpRequest, rows: QuerySet[Row], size: int) -> Page[Row]:
-    """For rows in another order than that of their ids."""
-    mark = request.GET.get("page") or "1"
-    if not re.fullmatch("[1-9][0-9]{0,8}", mark):
-        raise Invalid("“page” must be a page's number. Use the links below the list.")
-    number = int(mark)
-    found = list(rows[(number - 1) * size : number * size + 1])
+def _read_cursor(request: HttpRequest, parameter: str) -> int | None:
+    text = request.GET.get(parameter, "")
+    if not text:
+        return None
+    if not re.fullmatch(ID, text):
+        raise Invalid(f"“{parameter}” must be a row's number. Use the links below the list.")
+    return int(text)
 
-    def link(to: int) -> str:
+
+def _rows_from(rows: QuerySet[Row], cursor: int | None, *, ascending: bool) -> QuerySet[Row]:
+    """In order of id, starting just past the cursor."""
+    if cursor is not None:
+        rows = rows.filter(pk__gt=cursor) if ascending else rows.filter(pk__lt=cursor)
+    return rows.order_by("pk" if ascending else "-pk")
+
+
+def numbered(request: HttpRequest, rows: QuerySet[Row], size: int) -> Page[Row]:
+    """Pages by number, for rows that are not sorted by id."""
+    text = request.GET.get("page") or "1"
+    if not re.fullmatch("[1-9][0-9]{0,8}", text):
+        raise Invalid("“page” must be a page's number. Use the links below the list.")
+    number = int(text)
+    fetched = list(rows[(number - 1) * size : number * size + 1])
+
+    def link(page_number: int) -> str:
         query = request.GET.copy()
-        query["page"] = str(to)
+        query["page"] = str(page_number)
         return f"?{query.urlencode()}"
 
-    previous = link(number - 1 if found else 1) if number > 1 else ""
-    return Page(found[:size], previous, link(number + 1) if len(found) > size else "")
+    previous = link(number - 1 if fetched else 1) if number > 1 else ""
+    return Page(fetched[:size], previous, link(number + 1) if len(fetched) > size else "")

@@ -28,7 +28,7 @@ from lineage.reports.phrases import complaint_sentence
 
 register = template.Library()
 
-PATH_END = 6
+STEPS_AT_EACH_END = 6
 TONES = {
     "info": ("open", "diagnosing", "approved", "running", "sending", "contained", "recovering"),
     "good": ("healthy", "applied", "active", "cleared", "verified", "closed", "clear"),
@@ -73,7 +73,7 @@ def status(state: str, label: str = "") -> SafeString:
 
 @register.simple_tag
 def hold_status(state: str) -> SafeString:
-    """An active account is good news, and an active hold is not."""
+    """An active hold is shown as "Held", in red. `status` alone shows "active" in green, as for an account."""
     return status("held" if state == HoldState.ACTIVE else state)
 
 
@@ -92,7 +92,9 @@ def when(value: datetime | str, style: str = "minutes") -> SafeString:
     """In UTC, to the `minutes` or `seconds`, or as so long `ago`. The script puts it in the viewer's zone."""
     moment = (datetime.fromisoformat(value) if isinstance(value, str) else value).astimezone(UTC)
     plain = moment.replace(tzinfo=None)
-    text = exact = f"{plain.isoformat(' ', 'seconds' if style == 'seconds' else 'minutes')} UTC"
+    precision = "seconds" if style == "seconds" else "minutes"
+    exact = f"{plain.isoformat(' ', precision)} UTC"
+    text = exact
     if style == "ago":
         age = millis(timezone.now() - moment)
         text = f"{span(age)} ago" if age >= MINUTE else "just now"
@@ -130,7 +132,7 @@ def platform(urn: str) -> str:
 
 @register.filter
 def environment(urn: str) -> str:
-    """Unless it is production."""
+    """The environment in a URN, or nothing if it is production."""
     parsed = parse_urn(urn)
     return parsed.parts[2] if parsed and len(parsed.parts) == 3 and parsed.parts[2] != "PROD" else ""
 
@@ -138,11 +140,8 @@ def environment(urn: str) -> str:
 @register.filter
 def entity(kind: str) -> str:
     """`mlFeatureTable` as `ML feature table`."""
-    return (
-        re.sub("[A-Z]", lambda capital: f" {capital.group().lower()}", kind)
-        .replace("ml ", "ML ")
-        .replace("data job", "job")
-    )
+    spaced = re.sub("[A-Z]", lambda capital: f" {capital.group().lower()}", kind)
+    return spaced.replace("ml ", "ML ").replace("data job", "job")
 
 
 @register.filter
@@ -150,14 +149,14 @@ def datahub_url(urn: str) -> str:
     try:
         frontend = frontend_url()
     except InvalidInput:
-        # A mistyped address costs the links, not the page.
+        # With a mistyped address, the page is still shown, without links to DataHub.
         return ""
     return page_url(frontend, urn) if frontend and is_asset_urn(urn) else ""
 
 
 @register.filter
 def web_url(url: str | None) -> str:
-    """Addresses come from the catalog and from alerts. Any but http and https could run something."""
+    """Allows only http and https. Addresses come from the catalog and from alerts, and other schemes can run code."""
     return url if url and re.match(r"https?://[^\s/]", url, re.IGNORECASE) else ""
 
 
@@ -176,9 +175,9 @@ def as_text(value: Any) -> str:
 def pairs(content: Any) -> list[tuple[str, str]]:
     """Every field of an effect's content, the long ones last."""
     fields = content if isinstance(content, dict) else {"content": content}
-    return sorted(
-        ((name, as_text(value)) for name, value in fields.items()), key=lambda pair: ("\n" in pair[1], pair[0])
-    )
+    texts = {name: as_text(value) for name, value in fields.items()}
+    ordered = sorted(texts, key=lambda name: ("\n" in texts[name], name))
+    return [(name, texts[name]) for name in ordered]
 
 
 @register.filter
@@ -211,10 +210,11 @@ def with_code(sentence: str) -> SafeString:
 @register.filter
 def abridged(path: Sequence[str]) -> list[tuple[str, int]]:
     """The ends of a long path. Each step comes with how many were left out before it."""
-    skipped = len(path) - 2 * PATH_END
+    skipped = len(path) - 2 * STEPS_AT_EACH_END
     if skipped < 2:
         return [(urn, 0) for urn in path]
-    return [(urn, skipped if step == PATH_END else 0) for step, urn in enumerate([*path[:PATH_END], *path[-PATH_END:]])]
+    ends = [*path[:STEPS_AT_EACH_END], *path[-STEPS_AT_EACH_END:]]
+    return [(urn, skipped if step == STEPS_AT_EACH_END else 0) for step, urn in enumerate(ends)]
 
 
 @register.filter

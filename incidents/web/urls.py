@@ -41,7 +41,7 @@ urlpatterns = [
     path("incidents/<id:pk>/split/", grouping.split, name="split"),
     path("incidents/<id:pk>/merge/", grouping.merge, name="merge"),
     path("incidents/<id:pk>/overrule/", overruling.overrule, name="overrule"),
-    # So is the recall's.
+    # This address is written into DataHub too.
     path("incidents/<id:pk>/recall/", recall.recall, name="recall"),
     path("incidents/<id:pk>/recall/start/", incident.recall, name="start_recall"),
     *(path(f"incidents/<id:pk>/recall/{verb}/", recall.act, {"verb": verb}, name=verb) for verb in recall.ACTIONS),
@@ -60,7 +60,7 @@ urlpatterns = [
     path("incidents/<id:pk>/diagnoses/<id:record_id>/", incident.earlier_diagnosis, name="diagnosis"),
     path("approvals/", plans.queue, name="approvals"),
     path("plans/<id:pk>/", plans.plan, name="plan"),
-    *(path(f"plans/<id:pk>/{each}/", plans.decide, {"verdict": each}, name=each.value) for each in Verdict),
+    *(path(f"plans/<id:pk>/{verdict}/", plans.decide, {"verdict": verdict}, name=verdict.value) for verdict in Verdict),
     path("plans/<id:pk>/changes/", plans.changes, name="changes"),
     path("plans/<id:pk>/retry/", plans.retry, name="retry"),
     path("reports/", metrics.reports, name="reports"),

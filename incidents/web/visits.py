@@ -30,17 +30,19 @@ HEADINGS = {
     500: "Something went wrong",
     503: "Headwater is unavailable",
 }
-READING = ("GET", "HEAD")
+READ_METHODS = ("GET", "HEAD")
 
 
 class Visit:
+    """One request for a page, and the actor who made it."""
+
     def __init__(self, request: HttpRequest) -> None:
         self.request = request
         self.actor = actor_of(request)
 
     @property
     def posted(self) -> Any:
-        """What a form binds to: nothing, unless this is its submission."""
+        """The POST data to bind a form to, or None if this is not a POST."""
         return self.request.POST if self.request.method == "POST" else None
 
     def check_reader(self, noun: str, roles: Role | Collection[Role] = ANY_ROLE) -> None:
@@ -48,8 +50,8 @@ class Visit:
 
     def render(self, template: str, /, *, status: int = 200, **context: Any) -> HttpResponse:
         outage = ONGOING.first() if self.actor.roles else None
-        shell = {"actor": self.actor, "sections": sections(self.actor), "outage": outage}
-        return render(self.request, template, shell | context, status=status)
+        layout = {"actor": self.actor, "sections": sections(self.actor), "outage": outage}
+        return render(self.request, template, layout | context, status=status)
 
     def error(self, status: int, message: str, heading: str = "") -> HttpResponse:
         if status == 403 and not heading and not self.actor.roles:
@@ -63,8 +65,12 @@ class Visit:
 
     def next_or(self, default: str) -> str:
         """The `next` parameter, if it is a path on this site."""
-        wanted = self.request.POST.get("next") or self.request.GET.get("next", "")
-        return wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else default
+        destination = self.request.POST.get("next") or self.request.GET.get("next", "")
+        return (
+            destination
+            if destination.startswith("/") and url_has_allowed_host_and_scheme(destination, None)
+            else default
+        )
 
 
 View = Callable[..., HttpResponse]
@@ -72,7 +78,7 @@ View = Callable[..., HttpResponse]
 
 def page(*, form: bool = False, public: bool = False) -> Callable[[View], View]:
     """A view that takes a Visit. With `form`, it also takes its own form's submission."""
-    methods = (*READING, "POST") if form else READING
+    methods = (*READ_METHODS, "POST") if form else READ_METHODS
     return lambda view: _guarded(view, methods, public, lambda request, _: request.get_full_path())
 
 
@@ -85,11 +91,11 @@ def action(home: str, *, public: bool = False) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def post_only(visit: Visit, **arguments: Any) -> HttpResponse:
-            if visit.request.method in READING:
+            if visit.request.method in READ_METHODS:
                 return HttpResponseRedirect(address(visit.request, arguments))
             return view(visit, **arguments)
 
-        return _guarded(post_only, (*READING, "POST"), public, address)
+        return _guarded(post_only, (*READ_METHODS, "POST"), public, address)
 
     return decorate
 
@@ -112,8 +118,8 @@ def _guarded(
         except NotSignedIn:
             if "HX-Request" in request.headers:
                 # htmx would follow a redirect, and put the login page inside the one that asked.
-                return visit.error(401, "Sign in again to go on.")
-            if request.method not in READING:
+                return visit.error(401, "Sign in again to continue.")
+            if request.method not in READ_METHODS:
                 messages.warning(request, "You were not signed in, so nothing was done. Sign in and try again.")
             return redirect_to_login(after_login(request, arguments))
         except Refusal as refusal:

@@ -50,7 +50,7 @@ def choose_owners(actor: Actor, owners: Collection[str]) -> None:
     """Replaces the actor's own choice."""
     require(actor, ANY_ROLE, USER_OWNERS, "users")
     if actor.user is None:
-        raise audit.refuse(actor, USER_OWNERS, "users", Forbidden("Only a person answers for owners."))
+        raise audit.refuse(actor, USER_OWNERS, "users", Forbidden("Only a person can choose owners."))
     chosen = sorted({storable_text(owner.strip()) for owner in owners})
     if len(chosen) > MAX_CHOSEN:
         raise Invalid(f"Choose at most {MAX_CHOSEN} owners; these are {len(chosen):,}.")

@@ -20,7 +20,7 @@ from incidents.diagnosis.services.impact import attach, impact_of, reading_ahead
 from incidents.diagnosis.services.memory import remembering
 from incidents.diagnosis.services.publishing import has_current_plan, propose_publication
 from incidents.diagnosis.tasks import DIAGNOSE
-from incidents.models import Incident, State, StoredSnapshot
+from incidents.models import DiagnosisRecord, Incident, State, StoredSnapshot
 from incidents.models.incidents import WAITING
 from lineage.core.complaints import Complaint
 from lineage.core.errors import AssetUnknown, CatalogUnavailable, LineageError
@@ -205,8 +205,7 @@ def _store_and_propose(
         StoredSnapshot.objects.bulk_create([stored], ignore_conflicts=True)
     record = store(incident, diagnosis, policy)
     # An overruling is kept until someone asks for a new diagnosis, or the computed causes change.
-    overruled = previous.overrules if previous and not was_requested else None
-    if previous and overruled and _cause_assets(overruled.value) == _cause_assets(diagnosis):
+    if previous and not was_requested and _overrules_same_causes(previous, diagnosis):
         record = previous
     else:
         attach(incident, impact)
@@ -219,6 +218,10 @@ def _store_and_propose(
     # An alert that repeats must neither replace a plan that an approver is reading nor revive a rejected one.
     if was_requested or not has_current_plan(incident):
         propose_publication(SYSTEM, incident)
+
+
+def _overrules_same_causes(record: DiagnosisRecord, computed: Diagnosis) -> bool:
+    return record.overrules is not None and _cause_assets(record.overrules.value) == _cause_assets(computed)
 
 
 def _severity(snapshot: Snapshot, policy: DiagnosisPolicy, diagnosis: Diagnosis, impact: Impact | None) -> str:

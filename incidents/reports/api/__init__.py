@@ -1,0 +1,1 @@
+"""REST routes for the audit log, incident metrics and postmortems."""

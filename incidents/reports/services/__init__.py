@@ -1,0 +1,1 @@
+"""Incident metrics, postmortems, and searching and exporting the audit log."""

@@ -22,7 +22,7 @@ FIELDS = (
     *("key_id", "previous", "hash"),
 )
 # One entry can list thousands of assets.
-PAGE = 200
+PAGE_SIZE = 200
 
 
 def export_audit_log(reader: Actor, format: str, **filters: Any) -> Export:
@@ -31,20 +31,20 @@ def export_audit_log(reader: Actor, format: str, **filters: Any) -> Export:
     if format not in FORMATS:
         raise Invalid(f"The format must be {' or '.join(FORMATS)}.")
     entries = search_audit_log(reader, **filters)
-    used = {name: value for name, value in filters.items() if value}
-    audit.record(reader, AUDIT_EXPORT, "audit", after={"format": format, "filters": used})
-    last = audit.head()[0]
-    pages = _pages(entries.filter(id__lte=last))
+    used_filters = {name: value for name, value in filters.items() if value}
+    audit.record(reader, AUDIT_EXPORT, "audit", after={"format": format, "filters": used_filters})
+    last_id = audit.head()[0]
+    pages = _pages(entries.filter(id__lte=last_id))
     chunks = csv_chunks(FIELDS, pages) if format == "csv" else _jsonl(pages)
-    return Export(f"headwater-audit-{last}.{format}", FORMATS[format], chunks)
+    return Export(f"headwater-audit-{last_id}.{format}", FORMATS[format], chunks)
 
 
 def _pages(entries: QuerySet[AuditEntry]) -> Iterator[list[dict[str, Any]]]:
-    """By id rather than through a cursor, which a slow download would keep open."""
-    last = 0
-    while page := list(entries.filter(id__gt=last).order_by("id").values(*FIELDS)[:PAGE]):
-        last = page[-1]["id"]
-        # As it was signed.
+    """Pages by id, because a database cursor would stay open for the whole of a slow download."""
+    last_id = 0
+    while page := list(entries.filter(id__gt=last_id).order_by("id").values(*FIELDS)[:PAGE_SIZE]):
+        last_id = page[-1]["id"]
+        # The time is formatted as it was for the entry's hash, so that the export can be verified.
         yield [{**row, "at": row["at"].astimezone(UTC).isoformat(timespec="microseconds")} for row in page]
 
 

@@ -22,7 +22,7 @@ class Export(Struct, frozen=True):
 
 
 def csv_chunks(fields: Iterable[str], pages: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
-    """No cell can be taken for a formula."""
+    """Escapes cells that a spreadsheet would run as a formula."""
     yield ",".join(fields) + "\r\n"
     for page in pages:
         text = io.StringIO()
@@ -31,5 +31,7 @@ def csv_chunks(fields: Iterable[str], pages: Iterable[list[dict[str, Any]]]) -> 
 
 
 def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"'{text}" if FORMULA.match(text) else text

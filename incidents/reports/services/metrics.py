@@ -18,13 +18,13 @@ from lineage.core.times import EPOCH
 
 WEEK = timedelta(weeks=1)
 DEFAULT_WEEKS = 12
-MOST_WEEKS = 260
-MOST_CAUSES = 20
-MOST_LINKED = 5
+MAX_WEEKS = 260
+MAX_REPEAT_CAUSES = 20
+MAX_LINKED_INCIDENTS = 5
 
-# Reopening forgets an acknowledgement, so the first comes from the log.
-# An incident that is healthy now, but has an onset, had a cause and was mended: that is no false alarm.
-COHORT = f"""
+# Reopening an incident clears its acknowledgement, so the first one is read from the audit log.
+# An incident that is healthy now but has an onset had a cause that was repaired, so it is not a false alarm.
+COHORT_SQL = f"""
 WITH cohort AS (
     SELECT i.id, i.created_at, i.automatic, i.causes, i.onset, alarm.was_false,
         date_trunc('week', i.created_at AT TIME ZONE 'UTC')::date AS week,
@@ -40,15 +40,15 @@ WITH cohort AS (
     LATERAL (SELECT i.false_alarm OR (d.result ->> 'verdict' = 'healthy') IS TRUE AS was_false) alarm
     WHERE i.created_at >= %(since)s AND i.created_at < %(until)s AND i.state <> 'merged' AND NOT i.provisional
 )"""
-TIMES = ", ".join(
+TIMES_SQL = ", ".join(
     f"count({name}), percentile_cont(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY {name}) FILTER (WHERE {name} IS NOT NULL)"
     for name in ("detect", "acknowledge", "resolve")
 )
-FIGURES = f"""{COHORT}
-SELECT week, count(*), count(*) FILTER (WHERE automatic), count(*) FILTER (WHERE automatic AND was_false), {TIMES}
+FIGURES_SQL = f"""{COHORT_SQL}
+SELECT week, count(*), count(*) FILTER (WHERE automatic), count(*) FILTER (WHERE automatic AND was_false), {TIMES_SQL}
 FROM cohort GROUP BY ROLLUP (week)"""
-CAUSES = f"""{COHORT}
-SELECT cause, count(*), max(created_at), (array_agg(id ORDER BY id DESC))[1:{MOST_LINKED}], count(*) OVER ()
+REPEAT_CAUSES_SQL = f"""{COHORT_SQL}
+SELECT cause, count(*), max(created_at), (array_agg(id ORDER BY id DESC))[1:{MAX_LINKED_INCIDENTS}], count(*) OVER ()
 FROM cohort, LATERAL (
     SELECT unnest(causes)
     UNION
@@ -58,7 +58,7 @@ FROM cohort, LATERAL (
         ORDER BY id DESC LIMIT 1
     ) before_it_was_mended
 ) found (cause)
-WHERE NOT was_false GROUP BY cause HAVING count(*) > 1 ORDER BY 2 DESC, 3 DESC, 1 LIMIT {MOST_CAUSES}"""
+WHERE NOT was_false GROUP BY cause HAVING count(*) > 1 ORDER BY 2 DESC, 3 DESC, 1 LIMIT {MAX_REPEAT_CAUSES}"""
 
 
 class Durations(Struct, frozen=True):
@@ -108,16 +108,11 @@ class IncidentReport(Struct, frozen=True, kw_only=True):
 def incident_report(reader: Actor, *, since: datetime | None = None, until: datetime | None = None) -> IncidentReport:
     """Of the incidents opened from `since` to just before `until`, as they stand now. By default, the last 12 weeks."""
     require(reader, ANY_ROLE, "report.read", "reports", scope=Scope.READ)
-    until = until or timezone.now()
-    if until <= EPOCH or (since and not EPOCH <= since < until):
-        raise Invalid("The period must begin before it ends, and not before 1970.")
-    since = since or start_of_weeks(until, DEFAULT_WEEKS)
-    if until - since > MOST_WEEKS * WEEK:
-        raise Invalid(f"A report covers at most {MOST_WEEKS} weeks. Choose a shorter period.")
+    since, until = _validate_period(since, until)
     with connection.cursor() as cursor:
-        cursor.execute(FIGURES, {"since": since, "until": until})
+        cursor.execute(FIGURES_SQL, {"since": since, "until": until})
         by_week = {week: _figures(*rest) for week, *rest in cursor.fetchall()}
-        cursor.execute(CAUSES, {"since": since, "until": until})
+        cursor.execute(REPEAT_CAUSES_SQL, {"since": since, "until": until})
         causes = cursor.fetchall()
     first = _monday(since)
     last = start_of_weeks(until, 1).date()
@@ -125,6 +120,7 @@ def incident_report(reader: Actor, *, since: datetime | None = None, until: date
     return IncidentReport(
         since=since,
         until=until,
+        # ROLLUP gives the total as a row with no week.
         total=by_week[None],
         weeks=[Week(monday, by_week.get(monday, Figures())) for monday in mondays],
         repeat_causes=[RepeatCause(*row[:-1]) for row in causes],
@@ -132,8 +128,19 @@ def incident_report(reader: Actor, *, since: datetime | None = None, until: date
     )
 
 
+def _validate_period(since: datetime | None, until: datetime | None) -> tuple[datetime, datetime]:
+    """Fills in the defaults. Raises Invalid for a period that is empty or too long."""
+    until = until or timezone.now()
+    if until <= EPOCH or (since and not EPOCH <= since < until):
+        raise Invalid("The period must begin before it ends, and not before 1970.")
+    since = since or start_of_weeks(until, DEFAULT_WEEKS)
+    if until - since > MAX_WEEKS * WEEK:
+        raise Invalid(f"A report covers at most {MAX_WEEKS} weeks. Choose a shorter period.")
+    return since, until
+
+
 def start_of_weeks(until: datetime, weeks: int) -> datetime:
-    """Of so many calendar weeks, the last of which may be cut short by `until`."""
+    """The start of the last `weeks` calendar weeks before `until`. The last week may be incomplete."""
     return datetime.combine(_monday(until - timedelta.resolution) - (weeks - 1) * WEEK, time(), UTC)
 
 
@@ -142,7 +149,8 @@ def _monday(moment: datetime) -> date:
     return day - timedelta(days=day.weekday())
 
 
-def _figures(incidents: int, alarms: int, false: int, *times: Any) -> Figures:
+def _figures(incidents: int, alarms: int, false_alarms: int, *times: Any) -> Figures:
+    """From a row of FIGURES_SQL. `times` holds a count and its percentiles for each of the three durations."""
     detect, acknowledge, resolve = (
         Durations(count, *map(round, percentiles or ()))
         for count, percentiles in zip(times[::2], times[1::2], strict=True)
@@ -152,5 +160,5 @@ def _figures(incidents: int, alarms: int, false: int, *times: Any) -> Figures:
         time_to_detect=detect,
         time_to_acknowledge=acknowledge,
         time_to_resolve=resolve,
-        false_alarms=FalseAlarms(false, alarms, round(false / alarms, 4) if alarms else None),
+        false_alarms=FalseAlarms(false_alarms, alarms, round(false_alarms / alarms, 4) if alarms else None),
     )

@@ -1,0 +1,1 @@
+"""Pages and downloads for incident metrics, postmortems and the audit log."""

@@ -6,10 +6,10 @@ from datetime import date
 
 from msgspec import Struct
 
-MOST_LABELS = 4
-MOST_STEPS = 4
+MAX_LABELS = 4
+MAX_GRID_STEPS = 4
 # The share of its week's width that a bar takes.
-BAR = 0.62
+BAR_SHARE = 0.62
 COUNT_STEPS = tuple(step * 10**power for power in range(9) for step in (1, 2, 5))
 TIME_STEPS = (
     *(15, 30, 60, 120, 300, 600, 900, 1800),
@@ -41,28 +41,36 @@ def bar_chart(
     weeks: Sequence[date],
     series: dict[str, Sequence[float | None]],
     steps: Sequence[int],
-    spell: Callable[[float], str],
+    format_value: Callable[[float], str],
 ) -> Chart:
     """The first series is in front. A week without a value has no bar, and one whose value is zero has a sliver."""
     highest = max((value or 0 for values in series.values() for value in values), default=0)
-    step = next((step for step in steps if step * MOST_STEPS >= highest), steps[-1])
+    step = next((step for step in steps if step * MAX_GRID_STEPS >= highest), steps[-1])
     top = step * max(math.ceil(highest / step), 1)
-    slot = 100 / len(weeks)
+    week_width = 100 / len(weeks)
     bars = []
     for number, (name, values) in reversed(list(enumerate(series.items()))):
-        for place, (week, value) in enumerate(zip(weeks, values, strict=True)):
-            if value is not None:
-                height = max(100 * value / top, 1)
-                title = f"{name}, week of {week}: {spell(value)}"
-                bars.append(Bar(number, slot * (place + (1 - BAR) / 2), slot * BAR, 100 - height, height, title))
-    every = math.ceil(len(weeks) / MOST_LABELS)
-    style = "%b %Y" if len(weeks) > 53 else "%b %d"
+        for index, (week, value) in enumerate(zip(weeks, values, strict=True)):
+            if value is None:
+                continue
+            x = week_width * (index + (1 - BAR_SHARE) / 2)
+            height = max(100 * value / top, 1)
+            title = f"{name}, week of {week}: {format_value(value)}"
+            bars.append(Bar(number, x, week_width * BAR_SHARE, 100 - height, height, title))
     return Chart(
         legend=list(series),
         bars=bars,
-        lines=[(100 - 100 * value / top, spell(value) if value else "0") for value in range(0, top + 1, step)],
-        labels=[(slot * (place + 0.5), f"{weeks[place]:{style}}") for place in range(every // 2, len(weeks), every)],
+        lines=[(100 - 100 * value / top, format_value(value) if value else "0") for value in range(0, top + 1, step)],
+        labels=_week_labels(weeks),
     )
+
+
+def _week_labels(weeks: Sequence[date]) -> list[tuple[float, str]]:
+    week_width = 100 / len(weeks)
+    interval = math.ceil(len(weeks) / MAX_LABELS)
+    date_format = "%b %Y" if len(weeks) > 53 else "%b %d"
+    labelled = range(interval // 2, len(weeks), interval)
+    return [(week_width * (index + 0.5), f"{weeks[index]:{date_format}}") for index in labelled]
 
 
 def duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""What people take away: a postmortem, and the audit log."""
+"""Reading and downloading a postmortem, and downloading the audit log."""
 
 from typing import cast
 

@@ -13,7 +13,7 @@ from incidents.reports.views.charts import COUNT_STEPS, PERCENT_STEPS, TIME_STEP
 from incidents.web.forms import Form
 from incidents.web.visits import Visit, page
 
-PRESETS = (4, 12, 26, 52)
+PRESET_WEEKS = (4, 12, 26, 52)
 DAY = timedelta(days=1)
 NOTHING = "\N{EN DASH}"
 
@@ -62,7 +62,7 @@ def reports(visit: Visit) -> HttpResponse:
     if form.is_valid():
         with form.showing():
             report = incident_report(visit.actor, **form.cleaned_data)
-    starts = {weeks: start_of_weeks(timezone.now(), weeks) for weeks in PRESETS}
+    starts = {weeks: start_of_weeks(timezone.now(), weeks) for weeks in PRESET_WEEKS}
     recent = report.since if report and not form.cleaned_data["until"] else None
     return visit.render(
         "reports/incidents.html",
@@ -77,33 +77,33 @@ def reports(visit: Visit) -> HttpResponse:
 
 def _panels(report: IncidentReport) -> list[Panel]:
     return [
-        _opened(report),
-        _times(
+        _incidents_panel(report),
+        _durations_panel(
             report,
             lambda figures: figures.time_to_detect,
             "Time to detect",
             "From the first bad data to the opening, where a cause was found.",
             "No incident of this period has a cause with a known beginning.",
         ),
-        _times(
+        _durations_panel(
             report,
             lambda figures: figures.time_to_acknowledge,
             "Time to acknowledge",
             "From the opening to the first acknowledgement.",
             "No incident of this period has been acknowledged.",
         ),
-        _times(
+        _durations_panel(
             report,
             lambda figures: figures.time_to_resolve,
             "Time to resolve",
             "From the opening to the resolution. Open incidents are not counted.",
             "No incident of this period has been resolved.",
         ),
-        _false_alarms(report),
+        _false_alarms_panel(report),
     ]
 
 
-def _opened(report: IncidentReport) -> Panel:
+def _incidents_panel(report: IncidentReport) -> Panel:
     weeks = [week.start for week in report.weeks]
     counts = [week.figures.incidents for week in report.weeks]
     return Panel(
@@ -117,10 +117,14 @@ def _opened(report: IncidentReport) -> Panel:
     )
 
 
-def _times(report: IncidentReport, pick: Callable[[Figures], Durations], title: str, about: str, lacking: str) -> Panel:
+def _durations_panel(
+    report: IncidentReport, pick: Callable[[Figures], Durations], title: str, about: str, lacking: str
+) -> Panel:
     def cells(times: Durations) -> tuple[str, ...]:
-        spelled = (NOTHING if value is None else duration(value) for value in (times.median_seconds, times.p90_seconds))
-        return *spelled, f"{times.count:,}"
+        formatted = (
+            NOTHING if value is None else duration(value) for value in (times.median_seconds, times.p90_seconds)
+        )
+        return *formatted, f"{times.count:,}"
 
     weekly = {week.start: pick(week.figures) for week in report.weeks}
     median, p90, count = cells(pick(report.total))
@@ -144,13 +148,13 @@ def _times(report: IncidentReport, pick: Callable[[Figures], Durations], title: 
     )
 
 
-def _false_alarms(report: IncidentReport) -> Panel:
+def _false_alarms_panel(report: IncidentReport) -> Panel:
     def percent(rate: float | None) -> str:
         return NOTHING if rate is None else f"{round(100 * rate, 1):g}%"
 
     weekly = {week.start: week.figures.false_alarms for week in report.weeks}
     total = report.total.false_alarms
-    rates = [None if one.rate is None else 100 * one.rate for one in weekly.values()]
+    rates = [None if alarms.rate is None else 100 * alarms.rate for alarms in weekly.values()]
     return Panel(
         title="False alarms",
         about="Of the incidents that alerts and watches opened, those resolved as false alarms or only found healthy.",
@@ -159,5 +163,5 @@ def _false_alarms(report: IncidentReport) -> Panel:
         chart=bar_chart(list(weekly), {"Rate": rates}, PERCENT_STEPS, lambda value: percent(value / 100)),
         lacking="No alert or watch opened an incident in this period.",
         columns=("Rate", "False", "Of"),
-        rows=[(week, (percent(one.rate), f"{one.count:,}", f"{one.of:,}")) for week, one in weekly.items()],
+        rows=[(week, (percent(alarms.rate), f"{alarms.count:,}", f"{alarms.of:,}")) for week, alarms in weekly.items()],
     )

@@ -47,12 +47,14 @@ def ask_batch(actor: Actor, *, type: str = "", domain: str = "", query: str = ""
 
 @audit.atomic()
 def resume_batch(actor: Actor, batch_id: int) -> TrustBatch:
-    """A failed one goes on from its last step."""
+    """Continues a failed batch from its last finished step."""
     key = f"trust-batch:{batch_id}"
     require(actor, Role.RESPONDER, TRUST_RESUME, key)
     batch = existing(TrustBatch.objects.select_for_update(no_key=True).defer("urns"), batch_id, "trust batch")
     if batch.state != Job.State.FAILED:
-        raise audit.refuse(actor, TRUST_RESUME, key, Conflict(f"It is {batch.state}. Only a failed one is resumed."))
+        raise audit.refuse(
+            actor, TRUST_RESUME, key, Conflict(f"It is {batch.state}. Only a failed batch can be resumed.")
+        )
     batch.state = Job.State.RUNNING
     batch.error = None
     batch.finished_at = None

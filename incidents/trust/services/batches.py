@@ -1,4 +1,4 @@
-"""A worker's side of a batch. Each run takes one step, stores it, and gives the worker back."""
+"""Grading a batch in a worker. Each run takes one step, stores it, and frees the worker for other tasks."""
 
 from datetime import timedelta
 
@@ -36,8 +36,8 @@ from lineage.gateways.trust import grade_assets
 from lineage.trust.result import LETTERS
 from lineage.trust.selection import Selection
 
-# On a desk that is never quiet, a batch still takes a step this often.
-LONGEST_YIELD = timedelta(minutes=2)
+# Even if diagnoses are always queued, a batch takes a step this often.
+MAX_WAIT_FOR_DIAGNOSES = timedelta(minutes=2)
 
 
 def run_batch(lease: Lease) -> None:
@@ -54,7 +54,7 @@ def run_batch(lease: Lease) -> None:
                 with lease.commit(progress=True):
                     batch.save(update_fields=["urns", "total"])
             if urns := batch.urns[batch.position : batch.position + policy.trust.batch.step]:
-                _step(lease, catalog, batch, urns, policy)
+                _grade_step(lease, catalog, batch, urns, policy)
             if batch.position < len(batch.urns):
                 raise NotYet("Resting between two steps.", policy.trust.batch.pause)
             _finish(lease, catalog, batch, policy)
@@ -74,28 +74,27 @@ def fail_batch(key: str, error: LineageError | str) -> None:
 
 
 def _take_turn(lease: Lease, batch: TrustBatch) -> None:
-    """However many batches there are, they hold one worker between them, and none while a diagnosis waits for one."""
-    later = settings.HEADWATER_SWEEP
+    """Raises NotYet if a diagnosis is waiting for a worker, or if another batch is using one."""
+    retry_after = settings.HEADWATER_SWEEP
     urgent = Work.objects.filter(task__in=(DIAGNOSE.name, TRIAGE.name), state=WorkState.QUEUED, due_at__lte=Now())
-    if timezone.now() < batch.stepped_at + LONGEST_YIELD and urgent.exists():
-        raise NotYet("Diagnoses go first.", later)
+    if timezone.now() < batch.stepped_at + MAX_WAIT_FOR_DIAGNOSES and urgent.exists():
+        raise NotYet("Diagnoses go first.", retry_after)
     with lease.commit():
         lock_grades()
-        running = Work.objects.filter(task=GRADE_MANY.name, state=WorkState.RUNNING, due_at__gt=Now()).exclude(
-            key=lease.key
-        )
-        if TrustBatch.objects.filter(pk__in=[int(one.key) for one in running], reading=True).exists():
-            raise NotYet("Another batch has the turn.", later)
+        running = Work.objects.filter(task=GRADE_MANY.name, state=WorkState.RUNNING, due_at__gt=Now())
+        other_batch_ids = [int(row.key) for row in running.exclude(key=lease.key)]
+        if TrustBatch.objects.filter(pk__in=other_batch_ids, reading=True).exists():
+            raise NotYet("Another batch has the turn.", retry_after)
         TrustBatch.objects.filter(pk=batch.pk).update(reading=True)
 
 
-def _step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[str], policy: Policy) -> None:
+def _grade_step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[str], policy: Policy) -> None:
     # A search lists both of two siblings, which are one asset.
     done = TrustAsset.objects.filter(grades__batch=batch, urns__overlap=urns).values_list("urns", flat=True)
-    known = {urn for names in done for urn in names}
-    made: dict[str, Unsaved] = {}
+    already_graded = {urn for aliases in done for urn in aliases}
+    finished: dict[str, Unsaved] = {}
     failed = []
-    wanted = [urn for urn in urns if urn not in known]
+    wanted = [urn for urn in urns if urn not in already_graded]
     for urn, graded in grade_assets(catalog, wanted, policy.grading, StoredMemory(None), at=now()):
         grade = TrustGrade(batch=batch, given=urn, asked_by=batch.asked_by, requester=batch.requester)
         if isinstance(graded, LineageError):
@@ -103,12 +102,12 @@ def _step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[str], po
             grade.finished_at = timezone.now()
             grade.error = storable({"code": graded.code, "message": str(graded)})
             failed.append(grade)
-        elif graded.trust.asset not in made:
-            made[graded.trust.asset] = Unsaved(grade, graded.snapshot, graded.trust, policy.grading)
+        elif graded.trust.asset not in finished:
+            finished[graded.trust.asset] = Unsaved(grade, graded.snapshot, graded.trust, policy.grading)
     with lease.commit(progress=True):
         lock_grades()
-        repeats = set(batch.grades.filter(asset__urn__in=list(made)).values_list("asset__urn", flat=True))
-        store([one for urn, one in made.items() if urn not in repeats])
+        repeats = set(batch.grades.filter(asset__urn__in=list(finished)).values_list("asset__urn", flat=True))
+        store([unsaved for urn, unsaved in finished.items() if urn not in repeats])
         TrustGrade.objects.bulk_create(failed)
         batch.position = batch.position + len(urns)
         batch.stepped_at = timezone.now()
@@ -118,7 +117,7 @@ def _step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[str], po
 def _finish(lease: Lease, catalog: Catalog, batch: TrustBatch, policy: Policy) -> None:
     read_at = timezone.now()
     assets = TrustAsset.objects.filter(grades__batch=batch)
-    shown = read_shown(catalog, {urn for names in assets.values_list("urns", flat=True) for urn in names})
+    shown = read_shown(catalog, {urn for aliases in assets.values_list("urns", flat=True) for urn in aliases})
     with lease.finish():
         lock_grades()
         counts = dict(batch.grades.values_list("grade").annotate(Count("pk")))
@@ -131,6 +130,6 @@ def _finish(lease: Lease, catalog: Catalog, batch: TrustBatch, policy: Policy) -
         }
         audit.record(Actor.system(), TRUST_GRADE_MANY, batch.key, after=result)
         batch.plan = propose_batch(batch, shown, read_at, policy.approvals)
-        # The executor reads this row before each effect.
+        # The executor reads this row before each effect, so the long list is emptied.
         batch.urns = []
         jobs.finish(batch, result)

@@ -32,8 +32,8 @@ def run_grade(lease: Lease) -> None:
             [(_, graded)] = grade_assets(catalog, [resolved.urn], policy.grading, StoredMemory(None), at=now())
             if isinstance(graded, LineageError):
                 raise graded
-            made = Unsaved(grade, graded.snapshot, graded.trust, policy.grading)
-            shown = read_shown(catalog, made.root.urns)
+            unsaved = Unsaved(grade, graded.snapshot, graded.trust, policy.grading)
+            shown = read_shown(catalog, unsaved.root.urns)
     except LineageError as error:
         if isinstance(error, CatalogUnavailable) and lease.work.attempts < jobs.ATTEMPTS:
             raise
@@ -43,7 +43,7 @@ def run_grade(lease: Lease) -> None:
     with lease.finish():
         lock_grades()
         grade.resolved_as = storable_text(resolved.note)
-        store([made])
+        store([unsaved])
         assert grade.asset
         facts = {name: getattr(graded.trust, name) for name in ("asset", "score", "grade", "unverified", "snapshot")}
         audit.record(Actor.system(), TRUST_GRADE, grade.key, topic=grade.asset.key, after=facts)

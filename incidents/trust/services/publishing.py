@@ -35,7 +35,7 @@ def propose_grade(
         fingerprint=fingerprint(grade),
         title=f"Publish the {'unverified ' if grade.unverified else ''}trust grade {grade.grade} of {asset.name}",
         summary=" ".join(grade.basis),
-        effects=changes([(asset, grade)], _unsettle(shown, grade.at or grade.created_at)),
+        effects=changes([(asset, grade)], _mark_unsettled(shown, grade.at or grade.created_at)),
         requesters=grade.requesters,
         domains=frozenset(asset.domains or [""]),
     )
@@ -45,25 +45,20 @@ def propose_grade(
 def propose_batch(
     batch: TrustBatch, shown: Mapping[str, Shown], read_at: datetime, policy: ApprovalsPolicy
 ) -> Plan | None:
-    """Of the assets whose grade DataHub does not show yet. It replaces the plan of an earlier run of its selection."""
+    """Proposes the grades that DataHub does not show yet. It replaces the plan of an earlier run of its selection."""
     earlier = TrustBatch.objects.filter(selection=batch.selection, pk__lt=batch.pk, plan__state__in=UNSTARTED)
     for other in earlier.only("pk"):
-        _outdate(other, f"Trust batch {batch.pk} has graded the same selection again.")
-    rows = batch.grades.select_related("asset__latest").defer("result", "asset__latest__result")
-    graded = [
-        (one.asset, one) for one in rows if one.asset and one.asset.latest and one.asset.latest.basis == one.basis
-    ]
-    effects = changes(graded, _unsettle(shown, read_at))
+        _mark_outdated(other, f"Trust batch {batch.pk} has graded the same selection again.")
+    graded = _current_grades(batch)
+    effects = changes(graded, _mark_unsettled(shown, read_at))
     targets = {change.target for change in effects}
     changed = [(asset, grade) for asset, grade in graded if not targets.isdisjoint(asset.urns)]
-    letters = ", ".join(f"{n:,} {letter}" for letter, n in sorted(Counter(one.grade for _, one in changed).items()))
-    unverified = sum(bool(grade.unverified) for _, grade in changed)
     proposal = Proposal(
         kind=Kind.PUBLISH,
         subject=batch.key,
         fingerprint=batch.key,
         title=f"Publish the trust grades of {counted(len(changed), 'asset')}",
-        summary=f"{batch.given}, where DataHub shows something else: {letters}. Unverified: {unverified:,}.",
+        summary=_summarize(batch, [grade for _, grade in changed]),
         effects=effects,
         requesters=batch.requesters,
         domains=frozenset(domain for asset, _ in changed for domain in asset.domains or [""]),
@@ -71,33 +66,54 @@ def propose_batch(
     return plans.propose(SYSTEM, proposal, policy)
 
 
+def _current_grades(batch: TrustBatch) -> list[tuple[TrustAsset, TrustGrade]]:
+    """The batch's grades, without those that a later grade has changed."""
+    current = []
+    for grade in batch.grades.select_related("asset__latest").defer("result", "asset__latest__result"):
+        asset = grade.asset
+        if asset and asset.latest and asset.latest.basis == grade.basis:
+            current.append((asset, grade))
+    return current
+
+
+def _summarize(batch: TrustBatch, grades: Sequence[TrustGrade]) -> str:
+    counts = Counter(grade.grade for grade in grades)
+    letters = ", ".join(f"{count:,} {letter}" for letter, count in sorted(counts.items()))
+    unverified = sum(bool(grade.unverified) for grade in grades)
+    return f"{batch.given}, where DataHub shows something else: {letters}. Unverified: {unverified:,}."
+
+
 def withdraw_plans(regraded: Sequence[TrustAsset]) -> None:
-    """Of the plans that would write these assets' earlier grades. One that runs stops at its next effect."""
+    """Supersedes the plans that would write these assets' earlier grades. A running one stops at its next effect."""
     waiting = Plan.objects.filter(subject__in=[asset.key for asset in regraded], state__in=UNSTARTED)
     for subject in waiting.values_list("subject", flat=True):
         plans.supersede(SYSTEM, subject, REGRADED)
-    standing = TrustBatch.objects.filter(outdated="").exclude(plan__state=PlanState.APPLIED)
-    touched = standing.filter(plan__effects__target__in=[urn for asset in regraded for urn in asset.urns])
+    unapplied = TrustBatch.objects.filter(outdated="").exclude(plan__state=PlanState.APPLIED)
+    touched = unapplied.filter(plan__effects__target__in=[urn for asset in regraded for urn in asset.urns])
     for batch in touched.only("pk").distinct():
-        _outdate(batch, "One of its assets has since been given another grade. Grade the selection again.")
+        _mark_outdated(batch, "One of its assets has since been given another grade. Grade the selection again.")
 
 
-def _outdate(batch: TrustBatch, reason: str) -> None:
+def _mark_outdated(batch: TrustBatch, reason: str) -> None:
     TrustBatch.objects.filter(pk=batch.pk).update(outdated=reason)
     plans.supersede(SYSTEM, batch.key, reason)
 
 
-def _unsettle(shown: Mapping[str, Shown], read_at: datetime) -> dict[str, Shown]:
-    """A plan that has run since DataHub was read, or still does, can leave a tag that must go as well."""
+def _mark_unsettled(shown: Mapping[str, Shown], read_at: datetime) -> dict[str, Shown]:
+    """Marks the assets that a plan has written to since DataHub was read, or is writing to.
+
+    The tags that such a plan adds count as shown, so that they are removed if they are out of date.
+    """
     busy = Plan.objects.filter(subject__startswith="trust").filter(
         Q(state=PlanState.RUNNING) | Q(state__in=(PlanState.APPLIED, PlanState.FAILED), changed_at__gte=read_at)
     )
-    found = dict(shown)
+    updated = dict(shown)
     ours = {tag.tag for tag in TAGS}
     for effect in Effect.objects.filter(plan__in=busy, target__in=list(shown)):
         added = ours & {effect.content["tag"]} if effect.type == AddTag.type else set()
-        found[effect.target] = replace(found[effect.target], tags=found[effect.target].tags | added, unsettled=True)
-    return found
+        current = updated[effect.target]
+        updated[effect.target] = replace(current, tags=current.tags | added, unsettled=True)
+    return updated
 
 
 def _objection(asset: TrustAsset, plan: Plan) -> str | None:

@@ -17,12 +17,12 @@ from lineage.core.urns import name_of
 from lineage.trust.policy import TrustPolicy
 from lineage.trust.result import Trust
 
-# Of one check. The rest follows from the stored snapshot.
-MOST_EVIDENCE = 1000
+# The rest can be computed again from the stored snapshot.
+MAX_EVIDENCE_PER_CHECK = 1000
 
 
 def lock_grades() -> None:
-    """First in any transaction that stores or proposes grades: each touches the rows of others' jobs."""
+    """Call it first in any transaction that stores or proposes grades, because those change other jobs' rows."""
     lock("trust")
 
 
@@ -30,45 +30,66 @@ class Unsaved:
     """A finished grade, with its snapshot compressed, so that a step's worth of them is small."""
 
     def __init__(self, grade: TrustGrade, snapshot: Snapshot, trust: Trust, policy: TrustPolicy) -> None:
-        self.grade, self.at = grade, moment(snapshot.at)
+        self.grade = grade
+        self.at = moment(snapshot.at)
         self.snapshot = StoredSnapshot(trust.snapshot, snapshot.compress())
         self.root: Asset = next(asset for asset in snapshot.assets if asset.urn == snapshot.root)
         grade.state = Job.State.DONE
         grade.finished_at = timezone.now()
         grade.at = self.at
-        grade.result, grade.policy = storable(trust.abridged(MOST_EVIDENCE)), storable(policy)
-        grade.snapshot_id, grade.basis = trust.snapshot, basis(trust)
+        grade.result = storable(trust.abridged(MAX_EVIDENCE_PER_CHECK))
+        grade.policy = storable(policy)
+        grade.snapshot_id = trust.snapshot
+        grade.basis = basis(trust)
         grade.score = trust.score
         grade.grade = trust.grade
         grade.unverified = trust.unverified
         grade.upstream = trust.upstream
         if trust.fix_first:
-            grade.fix_first, grade.gain = trust.fix_first[0].action, trust.fix_first[0].gain
+            grade.fix_first = trust.fix_first[0].action
+            grade.gain = trust.fix_first[0].gain
 
 
-def store(made: Sequence[Unsaved]) -> None:
-    """At most one for each asset. A grade from an older reading joins the history, and is not the latest."""
-    rows = TrustAsset.objects.filter(urn__in=[one.root.urn for one in made]).select_related("latest")
-    assets = {asset.urn: asset for asset in rows.defer("latest__result", "latest__policy")}
-    fresh = [TrustAsset(urn=one.root.urn) for one in made if one.root.urn not in assets]
-    assets |= {asset.urn: asset for asset in TrustAsset.objects.bulk_create(fresh)}
-    StoredSnapshot.objects.bulk_create([one.snapshot for one in made], ignore_conflicts=True, batch_size=50)
-    for one in made:
-        one.grade.asset = assets[one.root.urn]
-    for grade in [one.grade for one in made if one.grade.pk]:
-        grade.save()
-    TrustGrade.objects.bulk_create([one.grade for one in made if not one.grade.pk], batch_size=50)
-    changed = []
-    for one in made:
-        asset = assets[one.root.urn]
-        root = one.root
-        if asset.latest and asset.latest.at and asset.latest.at > one.at:
+def store(finished: Sequence[Unsaved]) -> None:
+    """Takes at most one grade for each asset. One from an older reading is kept as history, and is not the latest."""
+    assets = _get_or_create_assets([unsaved.root.urn for unsaved in finished])
+    _save_grades(finished, assets)
+    regraded = []
+    for unsaved in finished:
+        asset = assets[unsaved.root.urn]
+        if asset.latest and asset.latest.at and asset.latest.at > unsaved.at:
             continue
-        if asset.latest and asset.latest.basis != one.grade.basis:
-            changed.append(asset)
-        asset.latest, asset.name, asset.type = one.grade, storable_text(name_of(root.urn)), root.type
+        if asset.latest and asset.latest.basis != unsaved.grade.basis:
+            regraded.append(asset)
+        root = unsaved.root
+        asset.latest = unsaved.grade
+        asset.name = storable_text(name_of(root.urn))
+        asset.type = root.type
         asset.urns = list(root.urns)
         asset.owners = list(root.owners)
         asset.domains = list(root.domains)
-    TrustAsset.objects.bulk_update(assets.values(), ["latest", "name", "type", "urns", "owners", "domains"], 250)
-    withdraw_plans(changed)
+    fields = ["latest", "name", "type", "urns", "owners", "domains"]
+    TrustAsset.objects.bulk_update(assets.values(), fields, batch_size=250)
+    withdraw_plans(regraded)
+
+
+def _get_or_create_assets(urns: list[str]) -> dict[str, TrustAsset]:
+    existing = TrustAsset.objects.filter(urn__in=urns).select_related("latest")
+    assets = {asset.urn: asset for asset in existing.defer("latest__result", "latest__policy")}
+    created = TrustAsset.objects.bulk_create([TrustAsset(urn=urn) for urn in urns if urn not in assets])
+    return assets | {asset.urn: asset for asset in created}
+
+
+def _save_grades(finished: Sequence[Unsaved], assets: dict[str, TrustAsset]) -> None:
+    """A grade that was asked for alone has a row already. Those of a batch do not."""
+    snapshots = [unsaved.snapshot for unsaved in finished]
+    StoredSnapshot.objects.bulk_create(snapshots, ignore_conflicts=True, batch_size=50)
+    new_grades = []
+    for unsaved in finished:
+        grade = unsaved.grade
+        grade.asset = assets[unsaved.root.urn]
+        if grade.pk:
+            grade.save()
+        else:
+            new_grades.append(grade)
+    TrustGrade.objects.bulk_create(new_grades, batch_size=50)

@@ -12,32 +12,47 @@ from lineage.trust.facts import DESCRIBED_IN
 
 def read_shown(catalog: Catalog, urns: Collection[str]) -> dict[str, Shown]:
     """Leaves out what cannot be written to: an entity that is absent or unreadable, and a run, which takes no tags."""
+    entities = _read_entities(catalog, urns)
+    tags_by_urn = {urn: _tags(aspects) for urn, aspects in entities.items()}
+    all_tags = set[str]().union(*tags_by_urn.values())
+    our_tags = {tag.tag for tag in TAGS}
+    # Tags that someone else made under the names of ours.
+    namesakes, _ = find_labels(catalog, all_tags - our_tags, [tag.name for tag in TAGS])
+    grade_tags = frozenset(our_tags).union(namesakes)
+    return {urn: Shown(grade_tags & tags_by_urn[urn], _grade_properties(aspects)) for urn, aspects in entities.items()}
+
+
+def _read_entities(catalog: Catalog, urns: Collection[str]) -> dict[str, Json]:
+    """The aspects of each entity that exists and is not soft-deleted."""
 
     def read(chunk: Sequence[str]) -> dict[str, Json]:
         kind = entity_type(chunk[0])
         wanted = {f"{kind}Key": 0, "status": 0, "globalTags": 0, "structuredProperties": 0}
         return catalog.permitted_aspects(kind, dict.fromkeys(chunk, wanted))[0]
 
-    by_type = (sorted(urn for urn in urns if entity_type(urn) == kind) for kind in DESCRIBED_IN)
-    batches = catalog.each(read, [chunk for same_type in by_type for chunk in chunks(same_type)])
-    live = {urn: one for batch in batches for urn, one in batch.items() if not _field(one, "status", "removed")}
-    tags = {urn: {one["tag"] for one in _field(aspects, "globalTags", "tags")} for urn, aspects in live.items()}
-    ours = {tag.tag for tag in TAGS}
-    others, _ = find_labels(catalog, set[str]().union(*tags.values()) - ours, [tag.name for tag in TAGS])
-    ids = {property_urn(one): one for one in (GRADE, BASIS)}
-    return {
-        urn: Shown(
-            frozenset(tag for tag in tags[urn] if tag in ours or tag in others),
-            {
-                ids[one["propertyUrn"]]: tuple(value.get("string") for value in one["values"])
-                for one in _field(aspects, "structuredProperties", "properties")
-                if one["propertyUrn"] in ids
-            },
-        )
-        for urn, aspects in live.items()
-    }
+    requests: list[Sequence[str]] = []
+    for kind in DESCRIBED_IN:
+        requests += chunks(sorted(urn for urn in urns if entity_type(urn) == kind))
+    entities: dict[str, Json] = {}
+    for batch in catalog.each(read, requests):
+        entities |= batch
+    return {urn: aspects for urn, aspects in entities.items() if not _field(aspects, "status", "removed")}
+
+
+def _tags(aspects: Json) -> set[str]:
+    return {association["tag"] for association in _field(aspects, "globalTags", "tags")}
+
+
+def _grade_properties(aspects: Json) -> dict[str, tuple[object, ...]]:
+    ids_by_urn = {property_urn(property_id): property_id for property_id in (GRADE, BASIS)}
+    properties = {}
+    for assignment in _field(aspects, "structuredProperties", "properties"):
+        property_id = ids_by_urn.get(assignment["propertyUrn"])
+        if property_id:
+            properties[property_id] = tuple(value.get("string") for value in assignment["values"])
+    return properties
 
 
 def _field(aspects: Json, aspect: str, field: str) -> Sequence[Json]:
-    found: Sequence[Json] = aspects.get(aspect, {}).get("value", {}).get(field) or ()
-    return found
+    value: Sequence[Json] = aspects.get(aspect, {}).get("value", {}).get(field) or ()
+    return value

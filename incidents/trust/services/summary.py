@@ -30,14 +30,14 @@ FIELDS = (
     *("asset", "name", "platform", "type", "grade", "score", "unverified", "upstream"),
     *("fix_first", "gain", "owners", "domains", "graded_at"),
 )
-PAGE = 500
+PAGE_SIZE = 500
 GRADED = TrustAsset.objects.select_related("latest").defer("latest__result", "latest__policy")
 
 
 def summary(
     *, q: str = "", grade: str = "", type: str = "", batch: int | None = None, sort: str = ""
 ) -> QuerySet[TrustAsset]:
-    """`grade` is a letter, or `unverified`. A sort starts with the worst, most or newest; a leading `-` turns it."""
+    """`grade` is a letter, or `unverified`. A sort starts with the worst, most or newest; a leading `-` reverses it."""
     rows = GRADED.filter(name__icontains=q)
     if grade:
         rows = rows.filter(latest__unverified=True) if grade == "unverified" else rows.filter(latest__grade=grade)
@@ -51,13 +51,13 @@ def summary(
 
 def export_summary(reader: Actor, **filters: Any) -> Export:
     require(reader, ANY_ROLE, TRUST_EXPORT, "trust", scope=Scope.READ)
-    used = {name: value for name, value in filters.items() if value}
-    audit.record(reader, TRUST_EXPORT, "trust", after={"filters": used})
+    used_filters = {name: value for name, value in filters.items() if value}
+    audit.record(reader, TRUST_EXPORT, "trust", after={"filters": used_filters})
     # The order is fixed now, so that a batch that is running neither repeats a row nor drops one.
     ids = iter(list(summary(**filters).values_list("pk", flat=True)))
 
     def pages() -> Iterator[list[dict[str, Any]]]:
-        while page := list(islice(ids, PAGE)):
+        while page := list(islice(ids, PAGE_SIZE)):
             assets = GRADED.in_bulk(page)
             yield [dict(zip(FIELDS, _cells(assets[pk]), strict=True)) for pk in page]
 

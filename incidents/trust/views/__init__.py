@@ -1,0 +1,1 @@
+"""Pages for trust grades and their batches."""

@@ -24,7 +24,7 @@ from incidents.trust.views.summary import AskingForm, BatchForm, GradeForm, rend
 from incidents.web.paging import paginate
 from incidents.web.visits import Visit, action, page
 
-ROWS_A_PAGE = 10
+ROWS_PER_PAGE = 10
 
 
 @action("web:trust")
@@ -34,18 +34,18 @@ def grade_one(visit: Visit) -> HttpResponse:
     if posted.get("choice"):
         posted["asset"] = posted["choice"]
     form = GradeForm(posted, auto_id="one_%s")
-    return _ask(visit, form, ask_grade, "web:trust_grade") or render_summary(visit, one=form)
+    return _start_once(visit, form, ask_grade, "web:trust_grade") or render_summary(visit, grade_form=form)
 
 
 @action("web:trust")
 def grade_many(visit: Visit) -> HttpResponse:
     require(visit.actor, Role.RESPONDER, TRUST_ASK_MANY, "trust")
     form = BatchForm(visit.posted, auto_id="many_%s")
-    return _ask(visit, form, ask_batch, "web:trust_batch") or render_summary(visit, many=form)
+    return _start_once(visit, form, ask_batch, "web:trust_batch") or render_summary(visit, batch_form=form)
 
 
-def _ask(visit: Visit, form: AskingForm, service: Callable[..., Job], route: str) -> HttpResponse | None:
-    """A double click asks once."""
+def _start_once(visit: Visit, form: AskingForm, service: Callable[..., Job], route: str) -> HttpResponse | None:
+    """Redirects to the new job's page, or returns None if the form has errors. A double click starts one job."""
     if form.is_valid():
         fields = dict(form.cleaned_data)
         key = fields.pop("nonce") and json.dumps(form.cleaned_data)
@@ -59,10 +59,10 @@ def _ask(visit: Visit, form: AskingForm, service: Callable[..., Job], route: str
 def report(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("trust grade")
     grade = existing(TrustGrade.objects.select_related("asset", "plan"), pk, "trust grade")
-    context = _of_job(visit, grade)
+    context = _job_context(visit, grade)
     if grade.asset:
         history = grade.asset.grades.defer("result", "policy")
-        context |= {"trust": grade.value, "history": paginate(visit.request, history, ROWS_A_PAGE)}
+        context |= {"trust": grade.value, "history": paginate(visit.request, history, ROWS_PER_PAGE)}
     if grade.error:
         context["problem"], context["offered"] = explained(grade.error["message"], grade.error.get("candidates", ()))
     return visit.render("trust/report.html", grade=grade, **context)
@@ -71,19 +71,23 @@ def report(visit: Visit, pk: int) -> HttpResponse:
 @page()
 def batch(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("trust grade")
-    found = existing(TrustBatch.objects.select_related("plan").defer("urns"), pk, "trust batch")
-    failures = paginate(visit.request, found.grades.filter(state=Job.State.FAILED), ROWS_A_PAGE, oldest_first=True)
-    letters = sorted(found.result["grades"].items()) if found.result else []
-    return visit.render("trust/batch.html", batch=found, failures=failures, letters=letters, **_of_job(visit, found))
+    shown_batch = existing(TrustBatch.objects.select_related("plan").defer("urns"), pk, "trust batch")
+    failures = paginate(
+        visit.request, shown_batch.grades.filter(state=Job.State.FAILED), ROWS_PER_PAGE, oldest_first=True
+    )
+    letters = sorted(shown_batch.result["grades"].items()) if shown_batch.result else []
+    return visit.render(
+        "trust/batch.html", batch=shown_batch, failures=failures, letters=letters, **_job_context(visit, shown_batch)
+    )
 
 
 @action("web:trust_batch")
 def resume(visit: Visit, pk: int) -> HttpResponse:
     resume_batch(visit.actor, pk)
-    return visit.done("It goes on from its last step.", reverse("web:trust_batch", args=[pk]))
+    return visit.done("The batch continues from its last step.", reverse("web:trust_batch", args=[pk]))
 
 
-def _of_job(visit: Visit, job: Job) -> dict[str, Any]:
+def _job_context(visit: Visit, job: Job) -> dict[str, Any]:
     plan = job.plan
     while plan and (retried := Plan.objects.filter(retry_of=plan).last()):
         plan = retried

@@ -60,7 +60,7 @@ def test_csv_cells_stay_text_and_the_export_is_audited_with_its_filters(auditor)
 
 
 def test_it_is_read_a_page_at_a_time_and_ends_where_the_log_did(auditor, monkeypatch, django_assert_num_queries):
-    monkeypatch.setattr(audit_export, "PAGE", 3)
+    monkeypatch.setattr(audit_export, "PAGE_SIZE", 3)
     chunks = auditor.get("audit/export/").streaming_content
     last = audit.head()[0]
     with django_assert_num_queries(1):

@@ -16,7 +16,7 @@ def postmortem(reader: Actor, incident_id: int) -> Document:
     require(reader, ANY_ROLE, "incident.read", "incidents", scope=Scope.READ)
     incident = existing(Incident.objects.select_related("diagnosis", "impact", "assignee"), incident_id, "incident")
     diagnosis = findings.telling_diagnosis(incident)
-    sections = {
+    blocks_by_title = {
         "Summary": findings.summary(incident, diagnosis),
         "Times": findings.times(incident),
         "Cause": findings.cause(incident, diagnosis),
@@ -30,9 +30,10 @@ def postmortem(reader: Actor, incident_id: int) -> Document:
         "Timeline": timeline(incident),
         "Open follow-ups": response.follow_ups(incident, diagnosis),
     }
+    sections = [Section(title, list(blocks)) for title, blocks in blocks_by_title.items()]
     return Document(
         title=f"Postmortem of incident {incident.pk}: {incident.name[:200]}",
         link=f"{settings.HEADWATER_URL}/incidents/{incident.pk}/",
         filename=f"incident-{incident.pk}-postmortem.md",
-        sections=[Section(title, blocks) for title, parts in sections.items() if (blocks := list(parts))],
+        sections=[section for section in sections if section.blocks],
     )

@@ -1,4 +1,4 @@
-"""A document of plain text in blocks, which a page shows and Markdown spells. Each block is of bounded size."""
+"""A document made of blocks of plain text, shown as a page or as Markdown. Each block has a size limit."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,14 +36,14 @@ class Document(Struct, frozen=True, kw_only=True):
     sections: list[Section]
 
     def as_markdown(self) -> str:
-        parts = [f"# {_text(self.title)}", f"[Open the incident in Headwater]({self.link})"]
+        parts = [f"# {_escape(self.title)}", f"[Open the incident in Headwater]({self.link})"]
         for section in self.sections:
-            parts += [f"## {section.title}", *map(_spelled, section.blocks)]
+            parts += [f"## {section.title}", *map(_block_as_markdown, section.blocks)]
         return "\n\n".join(parts) + "\n"
 
 
 def words(text: str, kind: Literal["heading", "paragraph", "quote", "code"] = "paragraph", language: str = "") -> Block:
-    return Block(kind, text=_clipped(text, LONGEST_TEXT), language=language)
+    return Block(kind, text=_truncate(text, LONGEST_TEXT), language=language)
 
 
 def facts(*pairs: tuple[str, object]) -> Block:
@@ -52,10 +52,11 @@ def facts(*pairs: tuple[str, object]) -> Block:
 
 
 def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], total: int, most: int = MOST_ROWS
+    header: Sequence[str], rows: Iterable[Sequence[object]], total: int, max_rows: int = MOST_ROWS
 ) -> Iterator[Block]:
     """Nothing, if there are no rows."""
-    if shown := [list(map(cell, row)) for row in islice(rows, most)]:
+    shown = [list(map(cell, row)) for row in islice(rows, max_rows)]
+    if shown:
         yield Block("table", [header, *shown])
     yield from more(total - len(shown))
 
@@ -65,33 +66,38 @@ def more(count: int) -> Iterator[Block]:
         yield words(f"And {count:,} more, in Headwater.")
 
 
-def cell(value: object, longest: int = LONGEST_CELL) -> str:
-    return spoken(millis(value)) if isinstance(value, datetime) else _clipped(str(value or ""), longest)
+def cell(value: object, max_length: int = LONGEST_CELL) -> str:
+    return spoken(millis(value)) if isinstance(value, datetime) else _truncate(str(value or ""), max_length)
 
 
-def _clipped(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+def _truncate(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
-def _spelled(block: Block) -> str:
+def _block_as_markdown(block: Block) -> str:
     match block.kind:
         case "heading":
-            return f"### {_text(block.text)}"
+            return f"### {_escape(block.text)}"
         case "paragraph":
-            return _text(block.text)
+            return _escape(block.text)
         case "quote":
-            return "\n>\n".join(f"> {_text(line)}" for line in block.text.splitlines() if line.strip())
+            return "\n>\n".join(f"> {_escape(line)}" for line in block.text.splitlines() if line.strip())
         case "code":
             return markdown.block(block.text, block.language)
         case "facts":
-            return "\n".join(f"- **{name}:** {_text(value)}" for name, value in block.rows)
+            return "\n".join(f"- **{name}:** {_escape(value)}" for name, value in block.rows)
         case "tasks":
-            return "\n".join(f"- [ ] {_text(task)}" for (task,) in block.rows)
+            return "\n".join(f"- [ ] {_escape(task)}" for (task,) in block.rows)
         case "table":
-            header, *rows = (f"| {' | '.join(map(_text, row))} |" for row in block.rows)
-            return "\n".join([header, "|" + "---|" * len(block.rows[0]), *rows])
+            return _table_as_markdown(block.rows)
 
 
-def _text(value: str) -> str:
-    """Here it may also begin a line, where a sign or a number would start a list or a rule."""
+def _table_as_markdown(rows: Sequence[Sequence[str]]) -> str:
+    header, *body = (f"| {' | '.join(map(_escape, row))} |" for row in rows)
+    separator = "|" + "---|" * len(rows[0])
+    return "\n".join([header, separator, *body])
+
+
+def _escape(value: str) -> str:
+    """Also escapes a leading sign or number, which at the start of a line would begin a list or a rule."""
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))", r"\1\\", markdown.text(value))

@@ -12,12 +12,13 @@ from incidents.reports.services.postmortem.document import LONGEST_TEXT, Block, 
 from lineage.core.evidence import Evidence
 from lineage.core.times import millis, moment, parse_time, span
 from lineage.core.urns import name_of, names
+from lineage.diagnosis.result import Cause
 from lineage.investigation.wording import sentence
 from lineage.reports.explanation import CauseExplanation, explain, explain_cause, fault_in
 from lineage.reports.phrases import complaint_sentence
 
-MOST_CAUSES = 5
-MOST_EVIDENCE = 3
+MAX_CAUSES = 5
+MAX_EVIDENCE = 3
 RECALL_STAGES = {
     RECALL_START: "Recall started",
     **{f"recall.{state}": f"Recall {state}" for state in ("contained", "verified", "closed", "withdrawn")},
@@ -25,7 +26,7 @@ RECALL_STAGES = {
 
 
 def telling_diagnosis(incident: Incident) -> DiagnosisRecord | None:
-    """Once the data is mended a new diagnosis finds it healthy. A postmortem is about the last that found a cause."""
+    """The last diagnosis that found a cause, if any did. After a repair, the latest one finds the data healthy."""
     if incident.diagnosis is None or incident.diagnosis.value.causes:
         return incident.diagnosis
     return incident.diagnoses.filter(result__verdict="cause_found").last() or incident.diagnosis
@@ -80,24 +81,9 @@ def cause(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]
         yield words(f"This is the last diagnosis that found a cause. The latest says: {incident.summary}")
     if diagnosis.overruled:
         yield words(f"{diagnosis.overruled.by} overruled the computed diagnosis: {diagnosis.overruled.reason}")
-    for one in diagnosis.causes[:MOST_CAUSES]:
-        change = one.change
-        explained = explain_cause(one)
-        yield words(fault_in(one), "heading")
-        yield facts(
-            *((fact.label, fact.text) for fact in explained.facts),
-            ("Confidence", one.confidence),
-            ("Column", one.column),
-            ("First seen", moment(parse_time(one.onset))),
-            ("Last good", one.last_good and moment(parse_time(one.last_good))),
-            ("Owners", names(one.owners, 10) or "none in DataHub"),
-            ("Path", " → ".join(map(name_of, one.path))),
-            ("Change", change and f"{change.summary} ({change.at})"),
-            ("Changed by", change and change.author and name_of(change.author)),
-        )
-        yield from _proof(explained)
-        yield from _evidence(one.evidence, shown={query.sql for query in explained.queries})
-    yield from more(len(diagnosis.causes) - MOST_CAUSES)
+    for root_cause in diagnosis.causes[:MAX_CAUSES]:
+        yield from _describe_cause(root_cause)
+    yield from more(len(diagnosis.causes) - MAX_CAUSES)
     if not diagnosis.causes:
         yield words(f"No cause was found: the verdict is {diagnosis.verdict}.")
         yield from _evidence(diagnosis.evidence)
@@ -107,29 +93,54 @@ def cause(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]
     )
 
 
+def _describe_cause(root_cause: Cause) -> Iterator[Block]:
+    change = root_cause.change
+    explained = explain_cause(root_cause)
+    yield words(fault_in(root_cause), "heading")
+    yield facts(
+        *((fact.label, fact.text) for fact in explained.facts),
+        ("Confidence", root_cause.confidence),
+        ("Column", root_cause.column),
+        ("First seen", moment(parse_time(root_cause.onset))),
+        ("Last good", root_cause.last_good and moment(parse_time(root_cause.last_good))),
+        ("Owners", names(root_cause.owners, 10) or "none in DataHub"),
+        ("Path", " → ".join(map(name_of, root_cause.path))),
+        ("Change", change and f"{change.summary} ({change.at})"),
+        ("Changed by", change and change.author and name_of(change.author)),
+    )
+    yield from _proof(explained)
+    yield from _evidence(root_cause.evidence, shown={query.sql for query in explained.queries})
+
+
 def impact(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]:
     if record is None or not record.value.causes:
         return
-    mapped = incident.impact if record == incident.diagnosis else incident.impacts.order_by("pk").last()
-    if mapped is None:
+    impact_record = incident.impact if record == incident.diagnosis else incident.impacts.order_by("pk").last()
+    if impact_record is None:
         yield words("Its reach has not been mapped.")
         return
-    assets = mapped.value.assets
-    counts = ", ".join(f"{count:,} {severity}" for severity, count in Counter(one.severity for one in assets).items())
-    cut = "" if mapped.value.complete else " The map is incomplete, so there may be more."
-    yield words(f"Assets reached: {len(assets):,}{f' ({counts})' if counts else ''}.{cut}")
-    rows = ((name_of(one.asset), one.type, one.severity, one.standing, names(one.owners)) for one in assets)
+    assets = impact_record.value.assets
+    by_severity = Counter(asset.severity for asset in assets)
+    counts = ", ".join(f"{count:,} {severity}" for severity, count in by_severity.items())
+    breakdown = f" ({counts})" if counts else ""
+    caveat = "" if impact_record.value.complete else " The map is incomplete, so there may be more."
+    yield words(f"Assets reached: {len(assets):,}{breakdown}.{caveat}")
+    rows = ((name_of(asset.asset), asset.type, asset.severity, asset.standing, names(asset.owners)) for asset in assets)
     yield from table(("Asset", "Type", "Severity", "Certainty", "Owners"), rows, len(assets))
 
 
 def fix(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]:
-    drafts = incident.fixes.filter(result__asset__in=[one.asset for one in record.value.causes] if record else [])
-    found = incident.fix if record == incident.diagnosis else drafts.last()
-    if found:
-        yield words(found.value.summary)
-    if found and found.value.diff:
-        yield facts(("Trial", found.value.outcome.replace("_", " ")), ("Branch", found.value.branch))
-        yield words(found.value.diff, "code", "diff")
+    if record == incident.diagnosis:
+        draft = incident.fix
+    else:
+        cause_assets = [root_cause.asset for root_cause in record.value.causes] if record else []
+        draft = incident.fixes.filter(result__asset__in=cause_assets).last()
+    if draft is None:
+        return
+    yield words(draft.value.summary)
+    if draft.value.diff:
+        yield facts(("Trial", draft.value.outcome.replace("_", " ")), ("Branch", draft.value.branch))
+        yield words(draft.value.diff, "code", "diff")
 
 
 def _proof(explained: CauseExplanation) -> Iterator[Block]:
@@ -138,7 +149,7 @@ def _proof(explained: CauseExplanation) -> Iterator[Block]:
         yield words(f"{comparison.title}:")
         yield from table(comparison.header, rows, len(rows))
     for query in explained.queries:
-        # Part of a query cannot be run.
+        # A truncated query could not be run, so a long one is left out.
         if len(query.sql) > LONGEST_TEXT:
             yield words(f"{query.title}: too long for this document. It is on the incident's page.")
         else:
@@ -148,9 +159,9 @@ def _proof(explained: CauseExplanation) -> Iterator[Block]:
 
 def _evidence(items: tuple[Evidence, ...], shown: Container[str] = ()) -> Iterator[Block]:
     """`shown` are the queries that the document has already."""
-    for item in items[:MOST_EVIDENCE]:
+    for item in items[:MAX_EVIDENCE]:
         figures = f"In {item.source}, {item.field}: observed {item.observed}, expected {item.expected}."
         yield words(f"{sentence(item.summary)} {figures}")
         if item.reproduce and item.reproduce not in shown:
             yield words(item.reproduce, "code")
-    yield from more(len(items) - MOST_EVIDENCE)
+    yield from more(len(items) - MAX_EVIDENCE)

@@ -21,7 +21,7 @@ from incidents.diagnosis.events import INCIDENT_DIAGNOSING
 from incidents.models import Incident
 from incidents.reports.services.postmortem.document import LONGEST_CELL, Block, table
 
-EACH_END = 75
+ROWS_AT_EACH_END = 75
 # Alerts and effects come in thousands, and would crowd out the rest. The others repeat the entry beside them.
 LEFT_OUT = (
     *(ALERT_RECEIVE, EFFECT_SENDING, EFFECT_APPLIED, EFFECT_SKIPPED),
@@ -70,18 +70,24 @@ VERBS = {
 def timeline(incident: Incident) -> Iterator[Block]:
     detail = Left(Coalesce(*(KT(f"after__{name}") for name in DETAILS), output_field=TextField()), LONGEST_CELL + 1)
     entries = AuditEntry.objects.filter(topic=incident.key).exclude(action__in=LEFT_OUT)
-    found = entries.annotate(detail=detail).values_list("at", "actor", "action", "subject", "detail")
-    first = found.order_by("id")[:EACH_END]
-    rest = entries.count() - len(first)
-    rows = [_row(*entry) for entry in (*first, *list(found.order_by("-id")[: min(rest, EACH_END)])[::-1])]
-    if rest > EACH_END:
-        rows.insert(EACH_END, ("…", "", f"{rest - EACH_END:,} entries left out", "They are on the incident's page."))
+    columns = entries.annotate(detail=detail).values_list("at", "actor", "action", "subject", "detail")
+    first = columns.order_by("id")[:ROWS_AT_EACH_END]
+    remaining = entries.count() - len(first)
+    last = list(columns.order_by("-id")[: min(remaining, ROWS_AT_EACH_END)])
+    rows = [_row(*entry) for entry in (*first, *reversed(last))]
+    if remaining > ROWS_AT_EACH_END:
+        rows.insert(
+            ROWS_AT_EACH_END,
+            ("…", "", f"{remaining - ROWS_AT_EACH_END:,} entries left out", "They are on the incident's page."),
+        )
     yield from table(("When (UTC)", "Who", "What", "Detail"), rows, len(rows), len(rows))
 
 
 def _row(at: datetime, actor: str, action: str, subject: str, detail: str | None) -> tuple[str, str, str, str]:
     noun, _, verb = action.partition(".")
-    noun = subject.replace(":", " ") if noun == "plan" else noun
+    if noun == "plan":
+        noun = subject.replace(":", " ")
     what = f"{noun} {VERBS.get(verb, verb)}".replace("_", " ").replace(".", " ").capitalize()
     what = what.replace("Pagerduty", "PagerDuty")
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", "Headwater" if actor == "system" else actor, what, detail or ""
+    who = "Headwater" if actor == "system" else actor
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", who, what, detail or ""

@@ -14,8 +14,8 @@ UNFINISHED = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING, PlanStat
 
 def alerts(incident: Incident) -> Iterator[Block]:
     """Repeats share a row."""
-    alike = incident.alerts.values_list("source", "asset", "title", "status")
-    rows = alike.annotate(times=Count("pk"), first=Min("received_at"), last=Max("received_at")).order_by("first")
+    groups = incident.alerts.values_list("source", "asset", "title", "status")
+    rows = groups.annotate(times=Count("pk"), first=Min("received_at"), last=Max("received_at")).order_by("first")
     named = ((source, name_of(asset), *rest) for source, asset, *rest in rows[:MOST_ROWS])
     yield from table(("Source", "Asset", "Title", "Status", "Times", "First", "Last"), named, rows.count())
 
@@ -31,25 +31,26 @@ def decisions(incident: Incident) -> Iterator[Block]:
 
 
 def recall(incident: Incident) -> Iterator[Block]:
-    if not (found := Recall.objects.filter(incident=incident).first()):
+    incident_recall = Recall.objects.filter(incident=incident).first()
+    if incident_recall is None:
         return
-    counts = dict(found.holds.values_list("state").annotate(Count("pk")))
+    counts = dict(incident_recall.holds.values_list("state").annotate(Count("pk")))
     held, cleared, waived, replaced = (counts.get(state, 0) for state in HoldState)
     yield facts(
-        ("State", found.state),
-        ("Started by", found.started_by),
+        ("State", incident_recall.state),
+        ("Started by", incident_recall.started_by),
         ("Assets", f"{held:,} held, {cleared:,} proven clean, {waived:,} released without proof"),
         ("Model versions", replaced > 0 and f"{replaced:,} replaced, and still contaminated"),
-        ("Map", not found.complete and "incomplete"),
-        ("Problem", found.error),
+        ("Map", not incident_recall.complete and "incomplete"),
+        ("Problem", incident_recall.error),
     )
-    holds = found.holds.select_related("waiver").order_by("-is_cause", "-state", "pk")[:MOST_ROWS]
-    rows = ((name_of(hold.asset), *_standing(hold), hold.released_at) for hold in holds)
+    holds = incident_recall.holds.select_related("waiver").order_by("-is_cause", "-state", "pk")[:MOST_ROWS]
+    rows = ((name_of(hold.asset), *_state_and_proof(hold), hold.released_at) for hold in holds)
     yield from table(("Asset", "State", "Proof", "Released"), rows, sum(counts.values()))
 
 
 def comments(incident: Incident) -> Iterator[Block]:
-    written = Comment.objects.filter(_family(incident, "incident")).order_by("pk")
+    written = Comment.objects.filter(_including_merged(incident, "incident")).order_by("pk")
     for comment in written[:MOST_ROWS]:
         where = "" if comment.incident_id == incident.pk else f", on incident {comment.incident_id}"
         yield words(f"{comment.author}, {cell(comment.created_at)}{where}:")
@@ -64,20 +65,13 @@ def merged(incident: Incident) -> Iterator[Block]:
 
 
 def follow_ups(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block]:
-    tasks = [f"Resolve the incident: it is {incident.state}."] if incident.is_active else []
-    if record and incident.is_active:
-        tasks += record.value.next_steps[:MOST_ROWS]
-    unowned = [cause.asset for cause in record.value.causes if not cause.owners] if record else []
-    tasks += [f"Name an owner in DataHub for {names(unowned)}."] if unowned else []
-    tasks += ["DataHub no longer shows all that was written for this incident."] if incident.drift else []
-    if firing := incident.alerts.filter(status=Alert.Status.FIRING, ended=False).exclude(series="").count():
-        tasks.append(f"Alerts whose check has not passed since: {firing:,}.")
+    tasks = list(_incident_follow_ups(incident, record))
     plans = Plan.objects.filter(topic=incident.key)
     newest = plans.values("subject").annotate(newest=Max("pk")).values("newest")
     unfinished = plans.filter(pk__in=newest, state__in=UNFINISHED).order_by("pk")
     tasks += [f"Plan {plan.pk} is {plan.state}: {plan.title}" for plan in unfinished[:MOST_ROWS]]
     # A recall stays with the incident that started it, even after a merge.
-    holds = Hold.objects.filter(_family(incident, "recall__incident"), state=HoldState.ACTIVE).order_by("pk")
+    holds = Hold.objects.filter(_including_merged(incident, "recall__incident"), state=HoldState.ACTIVE).order_by("pk")
     tasks += [
         f"{name_of(hold.asset)} is still held ({names(hold.owners) or 'no owner'}). {hold.action}"
         for hold in holds[:MOST_ROWS]
@@ -86,19 +80,36 @@ def follow_ups(incident: Incident, record: DiagnosisRecord | None) -> Iterator[B
     yield from more(sum(max(rows.count() - MOST_ROWS, 0) for rows in (unfinished, holds)))
 
 
-def _family(incident: Incident, field: str) -> Q:
+def _incident_follow_ups(incident: Incident, record: DiagnosisRecord | None) -> Iterator[str]:
+    """What is left to do, apart from unfinished plans and active holds."""
+    if incident.is_active:
+        yield f"Resolve the incident: it is {incident.state}."
+    if record and incident.is_active:
+        yield from record.value.next_steps[:MOST_ROWS]
+    unowned = [cause.asset for cause in record.value.causes if not cause.owners] if record else []
+    if unowned:
+        yield f"Name an owner in DataHub for {names(unowned)}."
+    if incident.drift:
+        yield "DataHub no longer shows all that was written for this incident."
+    firing = incident.alerts.filter(status=Alert.Status.FIRING, ended=False).exclude(series="").count()
+    if firing:
+        yield f"Alerts whose check has not passed since: {firing:,}."
+
+
+def _including_merged(incident: Incident, field: str) -> Q:
     return Q(**{field: incident}) | Q(**{f"{field}__merged_into": incident})
 
 
 def _decided(plan: Plan) -> str:
-    return "; ".join(
-        f"{'approved' if one.decision == 'approve' else 'rejected'} by {one.actor}, {cell(one.at)}"
-        + (f": {one.reason}" if one.reason else "")
-        for one in plan.decisions.all()
-    )
+    descriptions = []
+    for decision in plan.decisions.all():
+        verb = "approved" if decision.decision == "approve" else "rejected"
+        reason = f": {decision.reason}" if decision.reason else ""
+        descriptions.append(f"{verb} by {decision.actor}, {cell(decision.at)}{reason}")
+    return "; ".join(descriptions)
 
 
-def _standing(hold: Hold) -> tuple[str, str]:
+def _state_and_proof(hold: Hold) -> tuple[str, str]:
     if hold.state == HoldState.CLEARED and hold.proven:
         return "proven clean", hold.proven.summary
     if hold.state == HoldState.REPLACED and hold.proven:
