@@ -54,7 +54,7 @@ def test_roles_follow_the_groups_and_those_granted_by_hand_stay(provider):
     provider.sign_in(groups=["on-call", "platform"], preferred_username="renamed")
     assert User.objects.get(username="s-1").roles == {"responder", "admin", "auditor", "viewer"}
     changes = AuditEntry.objects.filter(pk__gt=logged, action__startswith="role.").order_by("id")
-    assert [(one.action, set(one.before["roles"]) ^ set(one.after["roles"])) for one in changes] == [
+    assert [(change.action, set(change.before["roles"]) ^ set(change.after["roles"])) for change in changes] == [
         ("role.grant", {"admin"}),
         ("role.revoke", {"catalog-approver"}),
     ]

@@ -144,8 +144,8 @@ def test_lists_page_by_cursor_in_a_fixed_number_of_queries(desk, symptom):
         page = desk.responder.get("incidents/", limit=1).json()
     with CaptureQueriesContext(connection) as many:
         rest = desk.responder.get(page["next"].replace("limit=1", "limit=9")).json()
-    assert ([one["id"] for one in page["results"] + rest["results"]], rest["next"]) == (ids[::-1], None)
-    assert all(len(one["plans"]) == 1 for one in rest["results"])
+    assert ([incident["id"] for incident in page["results"] + rest["results"]], rest["next"]) == (ids[::-1], None)
+    assert all(len(incident["plans"]) == 1 for incident in rest["results"])
     assert len(many) <= len(few)
 
 
@@ -166,6 +166,6 @@ def test_the_openapi_schema_is_valid_and_served(desk):
 
 
 def test_an_alert_is_answered_as_it_is_later_read(desk):
-    made = desk.service.post("alerts/", asset="a", at="2026-01-02T09:00:00.25+09:00", labels={"team": "x"}).json()
-    assert made == desk.service.get(f"alerts/{made['id']}/").json()
-    assert made["at"] == "2026-01-02T00:00:00.250000Z"
+    alert = desk.service.post("alerts/", asset="a", at="2026-01-02T09:00:00.25+09:00", labels={"team": "x"}).json()
+    assert alert == desk.service.get(f"alerts/{alert['id']}/").json()
+    assert alert["at"] == "2026-01-02T00:00:00.250000Z"

@@ -60,7 +60,7 @@ def test_after_it_was_superseded(desk, incident, plan, action, approved):
         desk.decide(plan, work=False)
     plans = desk.act(incident, action)["plans"]
     call_the_task(plan)
-    assert [one["state"] for one in plans] == ["superseded", "pending"][: 2 if action == "diagnose" else 1]
+    assert [plan["state"] for plan in plans] == ["superseded", "pending"][: 2 if action == "diagnose" else 1]
 
 
 def test_when_the_role_is_revoked_before_execution(desk, plan):

@@ -44,7 +44,7 @@ def test_only_old_snapshots_that_nothing_needs_are_pruned_and_only_when_asked(de
 
     (tmp_path / "headwater.yaml").write_text(policy + "limits: {keep_snapshots: 90d}")
     desk.settle()
-    assert [replay(one["id"])[0].differences for one in (recent, unresolved, decided)] == [()] * 3
+    assert [replay(incident["id"])[0].differences for incident in (recent, unresolved, decided)] == [()] * 3
     for gone in (lambda: replay(spent["id"]), lambda: replay_check(between["id"])):
         with pytest.raises(Conflict, match="pruned"):
             gone()

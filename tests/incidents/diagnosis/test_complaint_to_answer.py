@@ -77,7 +77,7 @@ def test_a_complaint_is_answered_with_the_days_the_segment_and_queries_that_run(
     assert (diagnosis["symptom"]["expected"], diagnosis["symptom"]["observed"]) == (right, right - dropped)
     assert (cause["kind"], cause["finding"]["days"]) == ("new_value", days)
     assert (cause["effect"]["observed"], cause["effect"]["without"]) == (right - dropped, right)
-    assert [one.differences for one in replay(incident["id"])] == [()]
+    assert [replayed.differences for replayed in replay(incident["id"])] == [()]
 
     answer = Browser(desk.responder.user).open(f"/incidents/{incident['id']}/").one(id="explanation")
     assert 'status is "in_transit"' in answer.text

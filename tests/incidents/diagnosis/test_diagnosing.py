@@ -19,8 +19,10 @@ def alerted(desk, **body):
 
 def test_the_demo_scenarios_end_as_they_are_meant_to(desk):
     scenarios = desk.load_demo()
-    found = {name: alerted(desk, asset=one.asset, column=one.column) for name, one in scenarios.items()}
-    (job,), (nulls,) = (found[name]["diagnosis"]["causes"] for name in ("failed-job", "null-rate"))
+    incidents = {
+        name: alerted(desk, asset=scenario.asset, column=scenario.column) for name, scenario in scenarios.items()
+    }
+    (job,), (nulls,) = (incidents[name]["diagnosis"]["causes"] for name in ("failed-job", "null-rate"))
     assert (job["asset"], job["kind"], len(job["path"])) == (CAUSE, "job_failed", 4)
     assert (name_of(nulls["asset"]), nulls["kind"], nulls["column"]) == (
         "shop.staging.stg_customers",
@@ -28,7 +30,7 @@ def test_the_demo_scenarios_end_as_they_are_meant_to(desk):
         "email",
     )
     # Nothing has been seen of it since the alert, so only a question without one is answered with `healthy`.
-    assert (found["trap"]["state"], found["trap"]["plans"]) == ("inconclusive", [])
+    assert (incidents["trap"]["state"], incidents["trap"]["plans"]) == ("inconclusive", [])
     assert desk.diagnosed(scenarios["trap"].asset)["state"] == "healthy"
 
 
@@ -90,7 +92,7 @@ def test_a_further_alert_neither_replaces_a_pending_plan_nor_revives_a_rejected_
     (plan,) = alerted(desk, asset=symptom)["plans"]
     assert alerted(desk, asset=symptom)["plans"] == [plan]
     desk.decide(plan, "reject")
-    assert [one["state"] for one in alerted(desk, asset=symptom)["plans"]] == ["rejected"]
+    assert [plan["state"] for plan in alerted(desk, asset=symptom)["plans"]] == ["rejected"]
 
 
 def test_what_an_alert_reports_counts_until_its_sender_resolves_it(desk):
@@ -136,7 +138,10 @@ def test_replay_needs_no_catalog_and_uses_the_stored_policy(desk, tmp_path):
     (tmp_path / "headwater.yaml").unlink()
     desk.act(incident, "diagnose")
     desk.catalog.stop()
-    assert [(one.verdict, one.differences) for one in replay(incident["id"])] == [("healthy", ()), ("cause_found", ())]
+    assert [(replayed.verdict, replayed.differences) for replayed in replay(incident["id"])] == [
+        ("healthy", ()),
+        ("cause_found", ()),
+    ]
 
 
 def test_replay_notices_an_altered_verdict_or_snapshot(desk, incident):

@@ -23,7 +23,7 @@ def test_models_at_risk_are_tagged_until_no_incident_needs_it(desk, symptom, mod
     second = desk.diagnosed(dataset_urn("shop.marts.fct_orders"))
     impact = first["impact"]
     assert (impact["asset"], impact["complete"], impact["assets"][0]["asset"]) == (CAUSE, True, model)
-    assert {one["type"] for one in impact["assets"]} == {
+    assert {consumer["type"] for consumer in impact["assets"]} == {
         "dataset",
         "dashboard",
         "mlFeature",

@@ -16,7 +16,7 @@ def test_both_versions_are_kept_and_the_plan_follows_the_responders(desk, incide
     assert overruled["diagnosis"]["rejected"][0]["asset"] == CAUSE
     theirs, computed = desk.responder.get(f"incidents/{incident['id']}/diagnoses/").json()["results"]
     assert (theirs["overrules"], computed["diagnosis"]) == (computed["id"], incident["diagnosis"])
-    assert [one.differences for one in replay(incident["id"])] == [(), ()]
+    assert [replayed.differences for replayed in replay(incident["id"])] == [(), ()]
     assert "incident.overrule" in desk.actions(incident=incident["id"])
 
     assert desk.plan(plan)["state"] == "superseded"

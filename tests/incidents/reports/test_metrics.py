@@ -74,7 +74,7 @@ def test_the_figures_of_a_period_and_of_its_weeks(viewer, history):
         ("2026-03-09", 0, None),
         ("2026-03-16", 3, 0.5),
     ]
-    assert [(one["asset"], one["count"]) for one in report["repeat_causes"]] == [(HOSTILE, 2), (ORDERS, 2)]
+    assert [(cause["asset"], cause["count"]) for cause in report["repeat_causes"]] == [(HOSTILE, 2), (ORDERS, 2)]
     assert report["repeat_causes"][1]["latest_incidents"] == history
 
 

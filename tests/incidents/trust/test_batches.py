@@ -60,7 +60,7 @@ def test_a_batch_goes_in_steps_survives_an_outage_and_proposes_one_plan(desk, sh
     again = ask(type="dataset")
     desk.work()
     assert (read(desk, again)["state"], read(desk, again)["plan"]) == ("done", None)
-    assert [one["asset"] for one in desk.responder.get("trust/assets/", grade="unverified").json()["results"]] == [
+    assert [asset["asset"] for asset in desk.responder.get("trust/assets/", grade="unverified").json()["results"]] == [
         shop.raw
     ]
 
@@ -90,9 +90,12 @@ def test_selections(desk, shop, ask):
     fitting = [ask(domain="sales"), ask(type="dashboard"), ask(query="staged"), ask(type="mlModel")]
     refused = [ask(domain="Nowhere"), ask(type="dataset")]
     desk.work()
-    found = [{one["given"] for one in desk.responder.get("trust/", batch=one).json()["results"]} for one in fitting]
+    found = [
+        {grade["given"] for grade in desk.responder.get("trust/", batch=batch_id).json()["results"]}
+        for batch_id in fitting
+    ]
     assert found == [{shop.board, shop.mart}, {shop.board}, {shop.staged}, set()]
-    unknown, too_many = (read(desk, one)["error"]["message"] for one in refused)
+    unknown, too_many = (read(desk, batch_id)["error"]["message"] for batch_id in refused)
     assert "no domain Nowhere" in unknown
     assert "trust.batch.most" in too_many
     assert [desk.responder.post("trust/batches/", **body).status_code for body in ({}, {"type": "cat"})] == [400, 400]

@@ -22,16 +22,16 @@ PUBLISHED = {
 
 
 def facts(result):
-    return {one["check"]: [item["summary"] for item in one["evidence"]] for one in result["findings"]}
+    return {finding["check"]: [item["summary"] for item in finding["evidence"]] for finding in result["findings"]}
 
 
 def test_the_showcase_gives_the_published_scores_and_shares_its_walks(trust, catalog, test_data):
     catalog.load(test_data / "showcase-ecommerce")
     urns = [dataset_urn(f"b2fd91.{name}", platform) for platform, name in PUBLISHED]
     code, narrow = trust(*urns, "--max-hops", "2", "--no-jobs", "--no-siblings")
-    rows = [(one["upstream"], one["score"], one["grade"], len(one["findings"])) for one in narrow]
+    rows = [(report["upstream"], report["score"], report["grade"], len(report["findings"])) for report in narrow]
     assert (code, rows) == (0, [row[:4] for row in PUBLISHED.values()])
-    assert [one["upstream"] for one in trust(*urns, "--no-siblings")[1]] == [row[4] for row in PUBLISHED.values()]
+    assert [report["upstream"] for report in trust(*urns, "--no-siblings")[1]] == [row[4] for row in PUBLISHED.values()]
     code, [whole] = trust(urns[0])
     # Twelve dbt nodes are one with their tables.
     assert (code, whole["upstream"], whole["unverified"]) == (0, 71 - 12, False)
@@ -74,7 +74,7 @@ def test_siblings_are_one_asset_and_one_hop(trust, shop):
         table, parent = shop.dbt_model(f"shop.step_{number}", [parent], description="A step.")
         shop.own(parent, "data")
     shop.load()
-    assert [(one["asset"], one["score"], one["upstream"]) for one in trust(parent)[1]] == [(table, 100, 6)]
+    assert [(report["asset"], report["score"], report["upstream"]) for report in trust(parent)[1]] == [(table, 100, 6)]
     code, [near] = trust(table, "--max-hops", "1")
     assert (code, near["upstream"], near["complete"], near["unverified"]) == (0, 1, True, True)
     assert not trust(table, "--max-hops", "6")[1][0]["unverified"]
@@ -118,7 +118,7 @@ def test_a_cut_off_walk_exits_2_and_does_not_cut_off_the_others(trust, shop, tmp
     assert (trust(shop.mart)[0], trust(other)[0]) == (2, 0)
     shop.catalog.stop()
     code, lines = trust(shop.mart, other)
-    assert (code, [one["error"]["code"] for one in lines]) == (2, ["catalog_unavailable"] * 2)
+    assert (code, [line["error"]["code"] for line in lines]) == (2, ["catalog_unavailable"] * 2)
 
 
 def test_the_terminal_report_keeps_names_as_text(trust, shop):

@@ -19,7 +19,7 @@ def responder(desk):
 
 
 def names(page):
-    return [one.text for one in page.one(id="grades").all(css="asset")]
+    return [element.text for element in page.one(id="grades").all(css="asset")]
 
 
 def test_grading_by_name_leads_to_a_report_with_its_history_and_plan(desk, shop, responder):
@@ -32,7 +32,7 @@ def test_grading_by_name_leads_to_a_report_with_its_history_and_plan(desk, shop,
     assert waiting.refreshes
     desk.work()
     choices = responder.open(waiting.url).one(css="candidates").all("button")
-    report = responder.press(next(one for one in choices if one["value"] == top))
+    report = responder.press(next(choice for choice in choices if choice["value"] == top))
     desk.work()
     page = responder.open(report.url)
     check_markup(page)

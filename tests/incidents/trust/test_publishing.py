@@ -36,7 +36,7 @@ def test_a_grade_is_stored_published_once_approved_and_replaces_the_old_one(desk
     assert desk.tags(shop.mart) == ["urn:li:tag:Finance", f"{TAG}grade-d"]
     assert read_properties(desk.reader, shop.mart)["headwater-trust-basis"][0].startswith("Grade D: 92 of 100")
     history = desk.responder.get("trust/", asset=shop.mart).json()["results"]
-    assert [(one["grade"], one["score"]) for one in history] == [("D", 92), ("A", 100), ("A", 100)]
+    assert [(entry["grade"], entry["score"]) for entry in history] == [("D", 92), ("A", 100), ("A", 100)]
     assert desk.actions().count("trust.ask") == desk.actions().count("trust.grade") == 3
 
 
@@ -68,7 +68,9 @@ def test_a_plan_that_is_running_cannot_leave_its_letter_behind(desk, shop, grade
     shop.incident("late", shop.raw)
     shop.load()
     Work.objects.filter(queue="write").delete()
-    removed = [one["content"]["tag"] for one in graded(shop.mart)["plan"]["effects"] if one["type"] == "remove_tag"]
+    removed = [
+        effect["content"]["tag"] for effect in graded(shop.mart)["plan"]["effects"] if effect["type"] == "remove_tag"
+    ]
     assert removed == [f"{TAG}grade-a"]
 
 
@@ -77,11 +79,11 @@ def test_a_hold_counts_and_our_own_incident_does_not(desk, shop, graded):
     shop.load()
     incident = desk.diagnosed(shop.raw)
     assert desk.decide(incident["plans"][0])["state"] == "applied"
-    assert "unhealthy" not in [one["check"] for one in graded(shop.staged)["result"]["findings"]]
+    assert "unhealthy" not in [finding["check"] for finding in graded(shop.staged)["result"]["findings"]]
     desk.act(incident, "recall")
     result = graded(shop.staged)["result"]
     assert result["grade"] == "D"
-    assert [(one["asset"], one["source"]) for one in result["findings"][-1]["evidence"]] == [
+    assert [(evidence["asset"], evidence["source"]) for evidence in result["findings"][-1]["evidence"]] == [
         (shop.staged, "holds"),
         (shop.raw, "holds"),
     ]

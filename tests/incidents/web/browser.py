@@ -50,7 +50,9 @@ class Page(Element, HTMLParser):
     def __init__(self, response):
         Element.__init__(self, "page")
         HTMLParser.__init__(self)
-        self.response, self.status, self._open = response, response.status_code, self
+        self.response = response
+        self.status = response.status_code
+        self._open = self
         self.url = response.wsgi_request.get_full_path()
         self.feed(response.content.decode())
 
@@ -74,7 +76,8 @@ class Page(Element, HTMLParser):
 
 class Browser:
     def __init__(self, user=None):
-        self.user, self.client = user, Client(enforce_csrf_checks=True)
+        self.user = user
+        self.client = Client(enforce_csrf_checks=True)
         if user:
             self.client.force_login(user, "django.contrib.auth.backends.ModelBackend")
 

@@ -38,11 +38,11 @@ def new_alerts(incident, count, assets=1, **facts):
     """Grouped and audited, as triage leaves them."""
     urns = [dataset_urn(f"storm.table_{number % assets}") for number in range(count)]
     common = {"incident": incident, "sender": "monitor", "title": "Late", **facts}
-    made = Alert.objects.bulk_create(Alert(asset=urn, urn=urn, about=digest(urn), **common) for urn in urns)
+    alerts = Alert.objects.bulk_create(Alert(asset=urn, urn=urn, about=digest(urn), **common) for urn in urns)
     with audit.atomic():
-        for alert in made:
+        for alert in alerts:
             record_receipt(alert, SYSTEM)
-    return made
+    return alerts
 
 
 def unplaced_alert(asset="nowhere", **facts):

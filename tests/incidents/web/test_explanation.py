@@ -74,6 +74,6 @@ def test_the_form_takes_a_complaint_and_puts_each_mistake_at_its_field(desk, bro
 
     page = responder.press("Open and diagnose", **typed, direction="low")
     assert Incident.objects.get().complaint == Complaint("2024-03-01", "2024-03-07", 565_000, "low")
-    said = "The column revenue is too low from 2024-03-01 to 2024-03-07 (UTC, both days included)."
-    assert said in page.one(id="record").text
-    assert said in page.one(id="events").text
+    sentence = "The column revenue is too low from 2024-03-01 to 2024-03-07 (UTC, both days included)."
+    assert sentence in page.one(id="record").text
+    assert sentence in page.one(id="events").text

@@ -21,7 +21,7 @@ def test_the_graph_is_drawn_when_first_viewed_and_again_when_it_is_outdated(desk
     assert not Work.objects.filter(task=ILLUSTRATE.name).exists()
     again = awaited(part(reader, awaited(reader.open(url))))
     desk.work()
-    charts = {one["data-figure"] for one in part(reader, again).all("template")}
+    charts = {template["data-figure"] for template in part(reader, again).all("template")}
 
     page = reader.open(url)
     graph = page.one("lineage-graph")

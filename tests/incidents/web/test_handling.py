@@ -85,7 +85,7 @@ def test_a_double_click_comments_once_and_a_viewer_only_reads(responder, browser
     for text in ("Looking.", "Looking.", "Found it."):
         responder.press(button, text=text)
     page = browser("viewer").open(url)
-    assert [one.one(css="detail").text for one in page.all(css="comment")] == ["Found it.", "Looking."]
+    assert [comment.one(css="detail").text for comment in page.all(css="comment")] == ["Found it.", "Looking."]
     assert not page.one("main").all("form")
     assert page.all(href=f"{url}postmortem/")
 
@@ -106,8 +106,8 @@ def test_the_timeline_shows_every_message_that_failed_or_is_in_doubt_and_only_th
         audit.record(SYSTEM, action, key, after={"reason": f"{action} <!channel>"})
         audit.record(SYSTEM, "slack.update", key, after={"summary": f"After {action}"})
     shown = responder.open(responder.page.url).one(id="events").all("li")[:-1][::-1]
-    assert [one.one(css="detail").text for one in shown] == [
-        *(f"{one} <!channel>" for one in troubles),
+    assert [event.one(css="detail").text for event in shown] == [
+        *(f"{trouble} <!channel>" for trouble in troubles),
         "After email.fail",
     ]
-    assert [one["class"] for one in shown] == ["bad", "warn", "bad", "warn", "bad", "neutral"]
+    assert [event["class"] for event in shown] == ["bad", "warn", "bad", "warn", "bad", "neutral"]

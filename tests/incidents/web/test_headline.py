@@ -16,8 +16,8 @@ def test_one_sentence_says_what_broke_when_whose_how_far_and_what_next(desk, inc
 
     viewer = browser("viewer")
     approver = browser("catalog-approver")
-    said = r"Failed run in shop.raw.orders since [-\d :]+ UTC, owned by data-platform, has reached 4 assets, "
-    assert re.fullmatch(rf"{said}including 1 dashboard; next, review plan {plan.pk}\.", sentence(approver))
+    opening = r"Failed run in shop.raw.orders since [-\d :]+ UTC, owned by data-platform, has reached 4 assets, "
+    assert re.fullmatch(rf"{opening}including 1 dashboard; next, review plan {plan.pk}\.", sentence(approver))
     assert sentence(viewer).endswith(f"next, have a catalog-approver review plan {plan.pk}.")
     named = viewer.page.one(id=f"plan-{plan.pk}").one(css="terms").text
     assert approver.user.username in named
@@ -37,7 +37,7 @@ def test_the_steps_of_a_diagnosis_and_of_a_recall_show_while_they_run(desk, inci
         report(lease, step)
         page = reader.open(f"/incidents/{incident.pk}/{'recall/' * (lease.work.task == FOLLOW_RECALL.name)}")
         assert page.refreshes
-        seen[lease.work.task] = [one.text for one in page.one(id="steps").all("li")]
+        seen[lease.work.task] = [step.text for step in page.one(id="steps").all("li")]
 
     monkeypatch.setattr(Lease, "report", watched)
     diagnose_again(SYSTEM, incident.pk)

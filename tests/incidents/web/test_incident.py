@@ -84,7 +84,8 @@ def test_the_main_job_from_the_form_to_a_resolved_incident_in_datahub(desk, brow
 def test_a_cause_is_shown_with_all_that_it_rests_on(incident, browser):
     page = browser("viewer").open(f"/incidents/{incident.pk}/")
     diagnosis = incident.diagnosis.value
-    [cause], verdict = diagnosis.causes, page.one(id="verdict")
+    [cause] = diagnosis.causes
+    verdict = page.one(id="verdict")
     assert page.one(css="lead").text.startswith("Failed run in shop.raw.orders since")
     assert [name["title"] for name in verdict.one(css="path").all(css="asset")] == list(cause.path)
     assert verdict.all("time", datetime=cause.onset)
@@ -96,7 +97,7 @@ def test_a_cause_is_shown_with_all_that_it_rests_on(incident, browser):
         assert [link["href"] for link in shown.all("a")] == ([item.url] if item.url else [])
     considered = page.one(id="considered").text
     assert diagnosis.rejected
-    assert all(one.reason in considered for one in diagnosis.rejected)
+    assert all(suspect.reason in considered for suspect in diagnosis.rejected)
     assert f"{diagnosis.coverage.inspected} of {diagnosis.coverage.assets} assets" in considered
     assert not page.one(id="actions").all("button")
     assert "needs the responder role" in page.text

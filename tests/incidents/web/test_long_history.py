@@ -33,8 +33,8 @@ def test_trigrams_find_what_reading_every_incident_finds(db, make_user):
 
 def test_history_is_counted_only_so_far_and_all_of_it_is_listed(browser, monkeypatch):
     monkeypatch.setattr(counting, "MOST_COUNTED", 2)
-    made = [new_incident(title=f"late {number}").pk for number in range(7)]
-    Incident.objects.filter(pk__in=made[:3]).update(state="resolved")
+    incident_ids = [new_incident(title=f"late {number}").pk for number in range(7)]
+    Incident.objects.filter(pk__in=incident_ids[:3]).update(state="resolved")
     viewer = browser("viewer")
     for search in ("", "late"):
         page = viewer.open("/incidents/", state="all", q=search)
@@ -55,5 +55,5 @@ def test_a_period_of_the_audit_log_is_whole_though_the_clock_was_set_back(db, mo
     bounds = [None, *times[:4], datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)]
     for since in bounds:
         for until in bounds:
-            expected = [one for one in entries if (since or one.at) <= one.at <= (until or one.at)]
+            expected = [entry for entry in entries if (since or entry.at) <= entry.at <= (until or entry.at)]
             assert list(search_audit_log(SYSTEM, since=since, until=until).order_by("pk")) == expected

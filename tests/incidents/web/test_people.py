@@ -105,6 +105,8 @@ def test_wrong_current_passwords_count_towards_the_lockout(browser, settings):
     settings.AXES_FAILURE_LIMIT = 2
     me = browser("viewer", password=OLD)
     me.open("/account/")
-    statuses = [me.press("Change the password", current=one, password=NEW, again=NEW).status for one in ("a", "b", OLD)]
+    statuses = [
+        me.press("Change the password", current=guess, password=NEW, again=NEW).status for guess in ("a", "b", OLD)
+    ]
     assert statuses == [400, 429, 429]
     assert User.objects.get().check_password(OLD)

@@ -162,8 +162,8 @@ def test_one_change_to_thousands_of_targets_is_one_row_and_each_target_can_be_re
     rest = approver.follow(fold.one("a"))
     assert [value.text for value in rest.all(css="exact")[0].all("dd")] == ["tower-25", "2"]
     assert approver.follow(rest.one("a", rel="next")).all("dd")[0].text == "tower-125"
-    found = approver.open(f"/plans/{plan.pk}/changes/", q="tower-4999").one(css="effects").all("li")
-    assert ["Only if this fails" in row.text for row in found] == [False, False, True]
+    matches = approver.open(f"/plans/{plan.pk}/changes/", q="tower-4999").one(css="effects").all("li")
+    assert ["Only if this fails" in row.text for row in matches] == [False, False, True]
     assert approver.open(f"/plans/{plan.pk}/changes/", start="x").status == 400
 
 
