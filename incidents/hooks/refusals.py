@@ -10,7 +10,7 @@ from approvals.errors import NotSignedIn
 from approvals.locks import lock
 from approvals.models import AuditEntry
 
-REST = timedelta(hours=1)
+MIN_TIME_BETWEEN_ENTRIES = timedelta(hours=1)
 
 
 def audit_bad_signature(channel: Channel, reason: str) -> None:
@@ -24,9 +24,9 @@ def audit_bad_signature(channel: Channel, reason: str) -> None:
 
 
 def _is_due(action: str) -> bool:
-    """After a rest, and only if the log has grown by something else since."""
+    """Whether enough time has passed since the last such entry, and something else has been logged since."""
     last = AuditEntry.objects.filter(topic=action).order_by("-id").first()
     if last is None:
         return True
     others = AuditEntry.objects.filter(id__gt=last.id).exclude(topic__endswith=".signature")
-    return last.at < timezone.now() - REST and others.exists()
+    return last.at < timezone.now() - MIN_TIME_BETWEEN_ENTRIES and others.exists()

@@ -7,18 +7,21 @@ from approvals.models import Plan
 from incidents.models import Incident, State
 from lineage.core.times import millis, parse_time, spoken
 from lineage.core.urns import name_of, names
+from lineage.diagnosis.result import Cause
 from lineage.reports.explanation import explain
 
-MOST_CAUSES = 5
-MOST_NOTES = 4
+MAX_CAUSES = 5
+MAX_NOTES = 4
 OUTAGE = "Headwater cannot reach DataHub"
 OUTAGE_ADVICE = "Alerts are kept, and are traced when it is back. Until then no new incident is diagnosed or paged."
 
 
-def one_line(text: str, most: int = 300) -> str:
-    """So that a name cannot pass for a line of ours, or for a header."""
-    line = " ".join("".join(each if each.isprintable() else " " for each in text[: most * 4]).split())
-    return line if len(line) <= most else line[: most - 1] + "…"
+def one_line(text: str, max_length: int = 300) -> str:
+    """Shortens text to one printable line, so that a name cannot pass for a line of ours or for a mail header."""
+    line = " ".join(
+        "".join(character if character.isprintable() else " " for character in text[: max_length * 4]).split()
+    )
+    return line if len(line) <= max_length else line[: max_length - 1] + "…"
 
 
 def address(path: str, number: int) -> str:
@@ -26,11 +29,13 @@ def address(path: str, number: int) -> str:
 
 
 def finding(incident: Incident) -> str:
-    """A digest that stays the same while new diagnoses find the same."""
+    """A digest of the verdict and causes. It changes only when a new diagnosis finds something different."""
     if incident.state == State.FAILED or incident.diagnosis is None:
         return digest("failed", incident.error_code)
     diagnosis = incident.diagnosis.value
-    return digest(diagnosis.verdict, *sorted(f"{one.asset} {one.kind} {one.column}" for one in diagnosis.causes))
+    return digest(
+        diagnosis.verdict, *sorted(f"{cause.asset} {cause.kind} {cause.column}" for cause in diagnosis.causes)
+    )
 
 
 def findings(incident: Incident) -> list[str]:
@@ -41,19 +46,30 @@ def findings(incident: Incident) -> list[str]:
     lines = [one_line(diagnosis.summary, 600)]
     if explanation.symptom:
         lines.append(one_line(str(explanation.symptom)))
-    for cause in diagnosis.causes[:MOST_CAUSES]:
-        where = name_of(cause.asset) + (f".{cause.column}" if cause.column else "")
-        since = spoken(parse_time(cause.onset))
-        owners = f"Owners: {names(cause.owners)}." if cause.owners else "It has no owner."
-        lines.append(one_line(f"Cause ({cause.confidence}): {cause.kind} in {where}, since {since}. {owners}"))
+    for cause in diagnosis.causes[:MAX_CAUSES]:
+        lines.append(_cause_line(cause))
         lines += (f"  {one_line(str(fact), 500)}" for fact in explanation.facts_of(cause))
-    if len(diagnosis.causes) > MOST_CAUSES:
-        lines.append(f"And {len(diagnosis.causes) - MOST_CAUSES} more causes.")
-    lines += (one_line(str(fact)) for fact in explanation.closing[:MOST_NOTES])
-    if incident.impact and diagnosis.causes and (reached := [one.asset for one in incident.impact.value.assets]):
-        at_least = "" if incident.impact.value.complete else "at least "
-        lines.append(one_line(f"Affected downstream ({at_least}{len(reached):,}): {names(reached)}."))
+    if len(diagnosis.causes) > MAX_CAUSES:
+        lines.append(f"And {len(diagnosis.causes) - MAX_CAUSES} more causes.")
+    lines += (one_line(str(fact)) for fact in explanation.closing[:MAX_NOTES])
+    if diagnosis.causes:
+        lines += _impact_lines(incident)
     return lines + [f"Next: {one_line(step)}" for step in diagnosis.next_steps[:3]]
+
+
+def _cause_line(cause: Cause) -> str:
+    where = name_of(cause.asset) + (f".{cause.column}" if cause.column else "")
+    since = spoken(parse_time(cause.onset))
+    owners = f"Owners: {names(cause.owners)}." if cause.owners else "It has no owner."
+    return one_line(f"Cause ({cause.confidence}): {cause.kind} in {where}, since {since}. {owners}")
+
+
+def _impact_lines(incident: Incident) -> list[str]:
+    if incident.impact is None or not incident.impact.value.assets:
+        return []
+    urns = [affected.asset for affected in incident.impact.value.assets]
+    at_least = "" if incident.impact.value.complete else "at least "
+    return [one_line(f"Affected downstream ({at_least}{len(urns):,}): {names(urns)}.")]
 
 
 def waiting_plan(plan: Plan) -> list[str]:

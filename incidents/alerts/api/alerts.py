@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from incidents.alerts.services.inbox import assign_alert, dismiss_alert
-from incidents.alerts.services.receiving import MOST_LABELS, receive_alert
+from incidents.alerts.services.receiving import MAX_LABELS, receive_alert
 from incidents.alerts.source import Incoming
 from incidents.api.base import IDEMPOTENCY_KEY, Readable, ReasonSerializer, optional
 from incidents.core.services.lookup import look_up
@@ -15,12 +15,12 @@ from incidents.diagnosis.api import ComplaintSerializer, WithComplaintSerializer
 from incidents.models import Alert
 from lineage.core.kinds import Kind, kind_named
 
-SHOWN = (
+FIELDS = (
     *("id", "incident", "asset", "column", "kind", "at", "title", "message", "url", "status"),
     *("sender", "external_id", "received_at", "source", "labels", "state", "urn", "problem", "candidates"),
     "complaint",
 )
-STORED_AS = {"incident": "incident_id", "complaint": "complaint_json"}
+MODEL_ATTRIBUTES = {"incident": "incident_id", "complaint": "complaint_json"}
 
 
 class NewAlertSerializer(WithComplaintSerializer):
@@ -49,9 +49,9 @@ class NewAlertSerializer(WithComplaintSerializer):
         return url
 
     def validate_labels(self, labels: object) -> dict[str, str]:
-        # Senders had their own uses for the name before it meant anything here.
+        # Anything but an object is dropped, not refused: senders used `labels` in their own ways before we read it.
         return (
-            {name: str(value) for name, value in list(labels.items())[:MOST_LABELS]} if isinstance(labels, dict) else {}
+            {name: str(value) for name, value in list(labels.items())[:MAX_LABELS]} if isinstance(labels, dict) else {}
         )
 
 
@@ -60,7 +60,7 @@ class AlertSerializer(serializers.ModelSerializer[Alert]):
 
     class Meta:
         model = Alert
-        fields = read_only_fields = SHOWN
+        fields = read_only_fields = FIELDS
 
 
 class AlertFilterSerializer(serializers.Serializer[Any]):
@@ -76,12 +76,12 @@ class AssignmentSerializer(serializers.Serializer[Any]):
 
 
 # DRF builds a serializer's fields anew for each use, which would be most of the cost of taking an alert.
-READER = NewAlertSerializer()
+NEW_ALERT_SERIALIZER = NewAlertSerializer()
 
 
-def _as_stored(alert: Alert) -> dict[str, Any]:
+def _serialize_quickly(alert: Alert) -> dict[str, Any]:
     """What AlertSerializer would give, at a tenth of the cost."""
-    return {name: getattr(alert, STORED_AS.get(name, name)) for name in SHOWN}
+    return {name: getattr(alert, MODEL_ATTRIBUTES.get(name, name)) for name in FIELDS}
 
 
 class Alerts(Readable):
@@ -92,28 +92,28 @@ class Alerts(Readable):
     @extend_schema(parameters=[AlertFilterSerializer])
     def list(self, request: Request) -> Response:
         self.check_reader()
-        wanted = self.parsed(AlertFilterSerializer, request.query_params)
-        return self.page(self.get_queryset().filter(**{name: value for name, value in wanted.items() if value}))
+        filters = self.parsed(AlertFilterSerializer, request.query_params)
+        return self.page(self.get_queryset().filter(**{name: value for name, value in filters.items() if value}))
 
     @extend_schema(request=NewAlertSerializer, responses={201: AlertSerializer}, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
         """Store an alert. Poll it for its `incident`, which is null until it is grouped, and follows merges."""
         given: Any = request.data
         incoming = Incoming(
-            **READER.run_validation({name: value for name, value in given.items() if value is not None})
+            **NEW_ALERT_SERIALIZER.run_validation({name: value for name, value in given.items() if value is not None})
         )
         if "HTTP_IDEMPOTENCY_KEY" in request.META:
             return self.one(self.create_once(lambda: receive_alert(self.actor, incoming).pk), 201)
-        return Response(_as_stored(receive_alert(self.actor, incoming)), 201)
+        return Response(_serialize_quickly(receive_alert(self.actor, incoming)), 201)
 
     @extend_schema(request=AssignmentSerializer)
     @action(["post"], detail=True)
     def assign(self, request: Request, pk: str) -> Response:
         """Name the asset of an alert in the inbox. Later alerts about the same thing get it too."""
         body = self.parsed(AssignmentSerializer)
-        found = look_up(self.actor, body["asset"])
+        lookup = look_up(self.actor, body["asset"])
         return self.one(
-            assign_alert(self.actor, int(pk), found.get("asset", found["given"]), body.get("column", "")).pk
+            assign_alert(self.actor, int(pk), lookup.get("asset", lookup["given"]), body.get("column", "")).pk
         )
 
     @extend_schema(request=ReasonSerializer)

@@ -1,0 +1,1 @@
+"""Reading the uploads and webhooks that bring alerts."""

@@ -1,4 +1,4 @@
-"""What the readers of pipelines' reports share. Only workers import it."""
+"""Helpers for reading dbt and OpenLineage reports. Only workers import this."""
 
 import re
 from datetime import datetime
@@ -12,12 +12,16 @@ from lineage.gateways.datahub.histories import ROW_VALUES
 
 # Not a signal: a check that could not run says nothing about the data.
 CHECK_ERROR = "check_error"
-LONGEST_READ = 2000
-LONGEST_KEPT = 1000
+MAX_ERROR_LENGTH_READ = 2000
+MAX_ERROR_LENGTH_KEPT = 1000
 NAME = r"""(?:"[\w$.]+"|'[\w$.]+'|`[\w$.-]+`)"""
-NAMED = "column|relation|table|view|schema|database|object|identifier|constraint|function|bindings|role|named?"
+WORDS_BEFORE_A_NAME = (
+    "column|relation|table|view|schema|database|object|identifier|constraint|function|bindings|role|named?"
+)
 # Quoted text is taken for a value, unless the word before it says that it is a name.
-QUOTED = re.compile(rf"""(\b(?:{NAMED}):? {NAME}(?:(?:\.|, ){NAME})*)|(?<!\w)(['"])(?s:.*?)(?:\2(?!\w)|\Z)""", re.I)
+QUOTED = re.compile(
+    rf"""(\b(?:{WORDS_BEFORE_A_NAME}):? {NAME}(?:(?:\.|, ){NAME})*)|(?<!\w)(['"])(?s:.*?)(?:\2(?!\w)|\Z)""", re.I
+)
 # After these come rows, or a value without quotes.
 ROWS = re.compile(
     r"(\b(?:row values|original line|detail|context|raw line):|failing row contains)(?s:.*)"
@@ -30,25 +34,26 @@ COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 def without_values(error: str) -> str:
-    """Databases quote the offending row in their errors."""
-    text = KEY.sub("…", COLOURS.sub("", error[:LONGEST_READ]))
+    """Removes data values from an error message, since databases quote the offending row."""
+    text = KEY.sub("…", COLOURS.sub("", error[:MAX_ERROR_LENGTH_READ]))
     text = QUOTED.sub(lambda match: match[1] or f"{match[2]}…{match[2]}", text)
     text = ROWS.sub(lambda match: f"{(match[1] or match[2]).rstrip()} …", text)
-    return ROW_VALUES.sub("…", text).strip()[:LONGEST_KEPT]
+    return ROW_VALUES.sub("…", text).strip()[:MAX_ERROR_LENGTH_KEPT]
 
 
 def kind_of_check(name: str, column: str) -> str:
-    """As it would be once DataHub had ingested it."""
+    """The kind of signal that this check would have if DataHub had ingested it."""
     return tested([], name[:200], column or None).value
 
 
 def link(*candidates: object) -> str:
-    urls = (one for one in candidates if isinstance(one, str) and len(one) <= 2000)
+    """The first candidate that is an HTTP address, or an empty string."""
+    urls = (candidate for candidate in candidates if isinstance(candidate, str) and len(candidate) <= 2000)
     return next((url for url in urls if url.lower().startswith(("http://", "https://"))), "")
 
 
 def no_later(at: datetime | None, received: datetime) -> datetime:
-    """A pass dated in the future would silence the failures until then."""
+    """Caps a time at the time of receipt. A pass dated in the future would silence all failures until then."""
     return moment(min(millis(at or received), millis(received)))
 
 

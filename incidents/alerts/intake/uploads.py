@@ -1,4 +1,4 @@
-"""What the addresses that take pipelines' reports share. The web process imports it, so it stays light."""
+"""The base view for uploads from pipelines. The web process imports this, so it must import little."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -7,64 +7,78 @@ from msgspec import Struct
 from approvals.canonical import digest, storable_text
 from incidents.integrations.dbt.source import DBT
 from incidents.models import Alert, Assignment
-from incidents.policy.alert_rules import AlertRule, read_alert
+from incidents.policy.alert_rules import AlertRule, Reading, read_alert
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
 from lineage.core.kinds import kind_named
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.resolve_many import resolve_many
 
-MATCHED = ("source", "sender", "asset", "column", "kind", "title", "message")
-UNNAMED = "The alert names no asset. Assign one, or add a rule under `routing.rules` in the policy file."
+FIELDS_FOR_RULES = ("source", "sender", "asset", "column", "kind", "title", "message")
+NO_ASSET_NAMED = "The alert names no asset. Assign one, or add a rule under `routing.rules` in the policy file."
 
 
-class Naming(Struct, frozen=True):
-    # To try in order.
+class AssetNames(Struct, frozen=True):
+    """What to look up in DataHub for one alert."""
+
+    # Tried in order.
     names: tuple[str, ...]
+    # A rule says to ignore the alert.
     ignore: bool = False
-    # What a dbt run wrote or checked, unless a person or a rule has named the asset. The asset must be in its schema.
+    # The table that a dbt run wrote or checked, to tell development runs by. Empty if a person or a rule has a say.
     relation: str = ""
 
 
-def namings(alerts: Sequence[Alert], rules: Sequence[AlertRule]) -> dict[Alert, Naming]:
+def name_assets(alerts: Sequence[Alert], rules: Sequence[AlertRule]) -> dict[Alert, AssetNames]:
     """Also sets each alert's column, kind and `about`, where an assignment or a rule gives them."""
-    readings = {
-        alert: read_alert(rules, {**alert.labels, **{name: getattr(alert, name) for name in MATCHED}})
-        for alert in alerts
+    readings = {alert: read_alert(rules, _fields_of(alert)) for alert in alerts}
+    # Alerts that differ only in a label can be about different assets, so the asset that a rule names sets `about`.
+    about_by_rule = {
+        alert: digest(alert.source, reading.asset) for alert, reading in readings.items() if reading and reading.asset
     }
-    # Alerts that differ only in a label can be about different assets.
-    ruled = {alert: digest(alert.source, one.asset) for alert, one in readings.items() if one and one.asset}
-    assigned = Assignment.objects.in_bulk({*(alert.about for alert in alerts), *ruled.values()}, field_name="about")
-    found = {}
+    subjects = {alert.about for alert in alerts} | set(about_by_rule.values())
+    assignments = Assignment.objects.in_bulk(subjects, field_name="about")
+    asset_names = {}
     for alert, reading in readings.items():
-        names = (alert.asset, *alert.other_names)
-        relation = alert.other_names[0] if alert.source == DBT.name and alert.other_names else ""
-        if alert.about not in assigned:
-            alert.about = ruled.get(alert, alert.about)
-        if reading:
-            names = (reading.asset, *names)
-            alert.column, alert.kind = (
-                storable_text(reading.column) or alert.column,
-                kind_named(storable_text(reading.kind) or alert.kind),
-            )
-        if assignment := assigned.get(alert.about):
-            names = (assignment.urn,)
-            alert.column = assignment.column or alert.column
-        found[alert] = Naming(
-            names=tuple(dict.fromkeys(filter(None, names))),
-            ignore=bool(reading and reading.ignore),
-            relation="" if reading or assignment else relation,
-        )
-    return found
+        if alert.about not in assignments:
+            alert.about = about_by_rule.get(alert, alert.about)
+        asset_names[alert] = _apply_overrides(alert, reading, assignments.get(alert.about))
+    return asset_names
 
 
-def resolve_all(catalog: Catalog, wanted: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], str | LineageError]:
-    """The first of its names that resolves; else why the first did not, or the choice that one of them offers."""
-    found: dict[tuple[str, ...], str | LineageError] = {(): AssetUnknown(UNNAMED)}
-    for position in range(max(map(len, wanted), default=0)):
-        left = {names for names in wanted if position < len(names) and not isinstance(found.get(names), str)}
-        resolved = resolve_many(catalog, {names[position] for names in left})
-        for names in left:
+def _fields_of(alert: Alert) -> dict[str, str]:
+    return {**alert.labels, **{name: getattr(alert, name) for name in FIELDS_FOR_RULES}}
+
+
+def _apply_overrides(alert: Alert, reading: Reading | None, assignment: Assignment | None) -> AssetNames:
+    """A rule's asset is tried before the alert's own names. A person's assignment replaces them all."""
+    names = (alert.asset, *alert.other_names)
+    relation = alert.other_names[0] if alert.source == DBT.name and alert.other_names else ""
+    if reading:
+        names = (reading.asset, *names)
+        relation = ""
+        alert.column = storable_text(reading.column) or alert.column
+        alert.kind = kind_named(storable_text(reading.kind) or alert.kind)
+    if assignment:
+        names = (assignment.urn,)
+        relation = ""
+        alert.column = assignment.column or alert.column
+    distinct_names = tuple(dict.fromkeys(filter(None, names)))
+    return AssetNames(names=distinct_names, ignore=bool(reading and reading.ignore), relation=relation)
+
+
+def resolve_all(catalog: Catalog, name_lists: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], str | LineageError]:
+    """For each list of names, the URN of the first that resolves.
+
+    If none does, the error of the first name, unless a later name is ambiguous: that error has candidates to offer.
+    """
+    outcomes: dict[tuple[str, ...], str | LineageError] = {(): AssetUnknown(NO_ASSET_NAMED)}
+    for position in range(max(map(len, name_lists), default=0)):
+        unresolved = {
+            names for names in name_lists if position < len(names) and not isinstance(outcomes.get(names), str)
+        }
+        resolved = resolve_many(catalog, {names[position] for names in unresolved})
+        for names in unresolved:
             result = resolved[names[position]]
-            if names not in found or isinstance(result, str | AssetAmbiguous):
-                found[names] = result
-    return found
+            if names not in outcomes or isinstance(result, str | AssetAmbiguous):
+                outcomes[names] = result
+    return outcomes

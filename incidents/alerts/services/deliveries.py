@@ -1,4 +1,4 @@
-"""Verify, store, acknowledge; work later. What other systems send is kept whole until a worker has read it."""
+"""A delivery is the body of a request from another system. It is stored at once, and a worker reads it later."""
 
 import hashlib
 from collections.abc import Callable
@@ -24,39 +24,39 @@ Reader = Callable[[Delivery], Callable[[], object]]
 def accept(actor: Actor, source: str, key: str | bytes, body: bytes, task: Task) -> Delivery:
     """The caller has verified the sender. A repeat of `key` returns the first delivery, and does nothing else."""
     digest = hashlib.sha256(key if isinstance(key, bytes) else key.encode(errors="backslashreplace")).hexdigest()
-    facts = {
+    fields = {
         "task": task.name,
         "queue": task.queue,
         "sender": actor.name,
         "user_id": actor.user and actor.user.pk,
         "body": body,
     }
-    delivery, created = Delivery.objects.defer("body").get_or_create(facts, source=source, key=digest)
+    delivery, created = Delivery.objects.defer("body").get_or_create(fields, source=source, key=digest)
     if created:
         task.enqueue(delivery.pk)
     return delivery
 
 
 def read_delivery(lease: Lease, read: Reader) -> None:
-    """The body of a source's task."""
+    """Runs a source's reader on the delivery, stores its result, and drops the body."""
     delivery = Delivery.objects.get(pk=int(lease.key))
     if delivery.state != Delivery.State.NEW:
         return
-    act = read(delivery)
+    store_result = read(delivery)
     with lease.finish():
-        done = {"state": Delivery.State.READ, "result": storable(act() or {}), "body": b"", "error": ""}
+        done = {"state": Delivery.State.READ, "result": storable(store_result() or {}), "body": b"", "error": ""}
         Delivery.objects.filter(pk=delivery.pk).update(**done)
 
 
 def give_up(key: str, reason: str) -> None:
-    """One that cannot be read is kept, and shown in the inbox."""
+    """A delivery that cannot be read is kept, and shown in the inbox."""
     Delivery.objects.filter(pk=int(key)).update(state=Delivery.State.FAILED, error=reason)
     audit.record(Actor.system(), DELIVERY_FAIL, f"delivery:{key}", after={"reason": reason})
 
 
 @audit.atomic()
 def settle_delivery(actor: Actor, delivery_id: int, *, retry: bool) -> Delivery:
-    """Has a failed one read again, or discards it."""
+    """Queues a failed delivery to be read again, or discards it."""
     action = DELIVERY_RETRY if retry else DELIVERY_DISCARD
     key = f"delivery:{delivery_id}"
     require(actor, Role.RESPONDER, action, key)

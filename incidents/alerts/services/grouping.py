@@ -22,68 +22,82 @@ from incidents.policy import load_policy
 from lineage.core.errors import InvalidInput
 
 SYSTEM = Actor.system()
-MOST_REVISITED = 50
+MAX_REVISITED = 50
 
 
 def lock_grouping() -> None:
-    """Before any incident's row, by whoever may lock two of them or decide that a cause has none."""
+    """Take this before locking two incidents, or deciding that a cause has none, and before any incident's row."""
     lock("grouping")
 
 
-def with_causes(causes: Collection[str]) -> QuerySet[Incident]:
-    """Unresolved incidents that have one of them, and those that a person merged into an unresolved one.
+def incidents_with_causes(causes: Collection[str]) -> QuerySet[Incident]:
+    """Unresolved incidents that have one of the causes, and such incidents merged into an unresolved one.
 
-    One that reads healthy has no causes, and so none of those that were merged into it.
+    An incident diagnosed as healthy has no causes, so the incidents that were merged into it do not count either.
     """
-    standing = Q(state__in=ACTIVE) | (Q(merged_into__state__in=ACTIVE) & ~Q(merged_into__state=State.HEALTHY))
-    return Incident.objects.filter(standing, causes__overlap=sorted(causes), provisional=False)
+    unresolved = Q(state__in=ACTIVE) | (Q(merged_into__state__in=ACTIVE) & ~Q(merged_into__state=State.HEALTHY))
+    return Incident.objects.filter(unresolved, causes__overlap=sorted(causes), provisional=False)
 
 
-def covering(causes: Sequence[str], incidents: Iterable[Incident]) -> Incident | None:
-    """The oldest incident of the first cause, if every cause has one. A cause that has none is news.
+def find_incident_by_causes(causes: Sequence[str], incidents: Iterable[Incident]) -> Incident | None:
+    """The oldest incident of the first cause, provided that every cause has one. A new cause needs a new incident.
 
-    An incident with several causes takes in alerts about only one of them if that is the one it was opened for. So the
-    same alerts make as many incidents, whenever the one where their causes meet comes.
+    Say an incident has the causes A and B. An alert that is caused by B alone joins it only if it was opened for B.
+    That way the same alerts make the same number of incidents, in whatever order they arrive.
     """
+    if not causes:
+        return None
     by_cause: dict[str, Incident] = {}
-    for incident in sorted(incidents, key=lambda one: (one.state == State.MERGED, one.kept_apart, one.pk)):
-        alone = len(causes) == 1 and causes[0] in incident.causes[1:] and not incident.merged_into_id
-        for cause in _opened_for(incident) if alone else incident.causes:
+    for incident in sorted(incidents, key=_order_of_preference):
+        shares_only_a_later_cause = len(causes) == 1 and causes[0] in incident.causes[1:]
+        if shares_only_a_later_cause and not incident.merged_into_id:
+            its_causes = _cause_opened_for(incident)
+        else:
+            its_causes = incident.causes
+        for cause in its_causes:
             by_cause.setdefault(cause, incident.merged_into or incident)
-    return by_cause[causes[0]] if causes and all(cause in by_cause for cause in causes) else None
+    return by_cause[causes[0]] if set(causes) <= by_cause.keys() else None
 
 
-def _opened_for(incident: Incident) -> list[str]:
-    """Its first cause that no other incident stood for at the time, if there is one."""
-    standing = Q(resolved_at=None) | Q(resolved_at__gt=incident.created_at)
-    older = Incident.objects.filter(standing, pk__lt=incident.pk, causes__overlap=incident.causes, provisional=False)
-    had = {causes[0] for causes in older.values_list("causes", flat=True)}
-    return [cause for cause in incident.causes if cause not in had][:1]
+def _order_of_preference(incident: Incident) -> tuple[bool, bool, int]:
+    """Oldest first, but incidents that were split off come later, and merged ones last."""
+    return (incident.state == State.MERGED, incident.kept_apart, incident.pk)
+
+
+def _cause_opened_for(incident: Incident) -> list[str]:
+    """Its first cause that had no incident when it was opened, as a list of one or none."""
+    open_then = Q(resolved_at=None) | Q(resolved_at__gt=incident.created_at)
+    older = Incident.objects.filter(open_then, pk__lt=incident.pk, causes__overlap=incident.causes, provisional=False)
+    taken_causes = {causes[0] for causes in older.values_list("causes", flat=True)}
+    return [cause for cause in incident.causes if cause not in taken_causes][:1]
 
 
 def merge_if_covered(incident: Incident, causes: Sequence[str]) -> bool:
-    """For a locked incident that alerts opened, once it is traced to causes that it did not have."""
+    """Merges a locked incident that alerts opened, if its newly found causes already have an incident."""
     if not incident.automatic or incident.kept_apart or hasattr(incident, "recall") or causes == incident.causes:
         return False
-    if target := covering(causes, with_causes(causes).exclude(pk=incident.pk).exclude(merged_into=incident)):
-        # What it blamed before is no cause of the other.
+    others = incidents_with_causes(causes).exclude(pk=incident.pk).exclude(merged_into=incident)
+    if target := find_incident_by_causes(causes, others):
+        # Its old causes are cleared, or alerts about them would be passed on to the target.
         incident.causes = []
         merge_into(SYSTEM, incident, locked(target.pk), "They have the same cause.")
     return target is not None
 
 
-def automatic_below(incident: Incident) -> QuerySet[Incident]:
+def automatic_incidents_downstream(incident: Incident) -> QuerySet[Incident]:
     """The incidents that may yet be merged into it."""
-    reached = [one.asset for one in incident.impact.value.assets] if incident.impact else []
+    reached = [affected.asset for affected in incident.impact.value.assets] if incident.impact else []
     return Incident.objects.filter(automatic=True, kept_apart=False, asset__in=reached).exclude(pk=incident.pk)
 
 
 def revisit_downstream(incident: Incident) -> None:
-    """Alerts come in any order. One that could blame only itself may be explained by a cause found since."""
-    unsure = (
-        automatic_below(incident).filter(state__in=(State.DIAGNOSED, State.INCONCLUSIVE)).select_related("diagnosis")
+    """Diagnoses again the downstream incidents whose only evidence is an alert: this one may explain them."""
+    downstream = (
+        automatic_incidents_downstream(incident)
+        .filter(state__in=(State.DIAGNOSED, State.INCONCLUSIVE))
+        .select_related("diagnosis")
     )
-    for other in unsure.order_by("pk")[:MOST_REVISITED]:
+    for other in downstream.order_by("pk")[:MAX_REVISITED]:
         if other.diagnosis and all(cause.evidence[0].source == "alert" for cause in other.diagnosis.value.causes):
             request_diagnosis(SYSTEM, locked(other.pk))
 
@@ -108,8 +122,8 @@ def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incide
 
 
 def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) -> None:
-    """Its alerts move, and a plan takes its marks off DataHub. A recall stays where it is, holds and all."""
-    moved = incident.alerts.update(incident=target)
+    """Moves its alerts to the target, and proposes to remove its marks from DataHub. Its recall and holds stay."""
+    moved_count = incident.alerts.update(incident=target)
     Incident.objects.filter(merged_into=incident).update(merged_into=target)
     target.requesters = sorted({*target.requesters, *incident.requesters})
     if incident.acknowledged_at and not target.acknowledged_at and _same_on_call(incident, target):
@@ -118,15 +132,17 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
         after = {"reason": f"{incident.acknowledged_by} acknowledged incident {incident.pk}, which is part of it."}
         audit.record(SYSTEM, INCIDENT_ACKNOWLEDGE, target.key, after=after)
     target.save(update_fields=["requesters", "acknowledged_at", "acknowledged_by"])
-    quiet = incident.provisional
+    was_provisional = incident.provisional
     incident.provisional = False
     incident.round += 1
     incident.merged_into = target
     incident.resolved_at = timezone.now()
     incident.resolution = f"Merged into incident {target.pk}."
     move(actor, incident, incident.merge, action=INCIDENT_MERGE, into=target.pk, reason=reason)
-    if not quiet:
-        audit.record(actor, INCIDENT_ABSORB, target.key, after={"from": incident.pk, "alerts": moved, "reason": reason})
+    if not was_provisional:
+        audit.record(
+            actor, INCIDENT_ABSORB, target.key, after={"from": incident.pk, "alerts": moved_count, "reason": reason}
+        )
         supersede(actor, incident.subject("fix"), "The incident was merged.")
         propose_publication(actor, incident)
 
@@ -148,23 +164,31 @@ def split(actor: Actor, incident_id: int, alert_ids: Collection[int], reason: st
     """Moves these alerts to a new incident, which is never merged back by itself. Their repeats follow them."""
     lock_grouping()
     incident = taken(actor, incident_id, INCIDENT_SPLIT, active=True)
-    alerts = list(incident.alerts.filter(pk__in=alert_ids).order_by("pk"))
-    if missing := sorted(set(alert_ids) - {alert.pk for alert in alerts}):
-        raise NotFound(f"Incident {incident_id} has no alert {missing[0]}.")
-    if not alerts:
-        raise Invalid("Choose the alerts to split off.")
+    alerts = _load_chosen_alerts(incident, alert_ids)
     first = alerts[0]
     if any(alert.state == Alert.State.NEW for alert in alerts):
         raise audit.refuse(actor, INCIDENT_SPLIT, incident.key, Conflict("An alert is still being traced. Try again."))
-    named = first.urn or incident.asset
-    other = open_incident(actor, given=named, asset=named, column=first.column, title=first.title, automatic=True)
-    other.kept_apart, other.requesters = True, sorted({*other.requesters, *incident.requesters})
-    other.save()
-    # With their repeats, and their resolutions.
+    asset = first.urn or incident.asset
+    new_incident = open_incident(
+        actor, given=asset, asset=asset, column=first.column, title=first.title, automatic=True
+    )
+    new_incident.kept_apart = True
+    new_incident.requesters = sorted({*new_incident.requesters, *incident.requesters})
+    new_incident.save()
+    # Their repeats and resolutions move with them.
     for about, column in {(alert.about, alert.column) for alert in alerts if alert.about}:
-        incident.alerts.filter(about=about, column=column).update(incident=other)
-    incident.alerts.filter(pk__in=alert_ids).update(incident=other)
-    after = {"from": incident.pk, "into": other.pk, "alerts": other.alerts.count(), "reason": reason}
-    for one in (incident, other):
-        audit.record(actor, INCIDENT_SPLIT, one.key, after=after)
-    return other
+        incident.alerts.filter(about=about, column=column).update(incident=new_incident)
+    incident.alerts.filter(pk__in=alert_ids).update(incident=new_incident)
+    after = {"from": incident.pk, "into": new_incident.pk, "alerts": new_incident.alerts.count(), "reason": reason}
+    for changed in (incident, new_incident):
+        audit.record(actor, INCIDENT_SPLIT, changed.key, after=after)
+    return new_incident
+
+
+def _load_chosen_alerts(incident: Incident, alert_ids: Collection[int]) -> list[Alert]:
+    alerts = list(incident.alerts.filter(pk__in=alert_ids).order_by("pk"))
+    if missing := sorted(set(alert_ids) - {alert.pk for alert in alerts}):
+        raise NotFound(f"Incident {incident.pk} has no alert {missing[0]}.")
+    if not alerts:
+        raise Invalid("Choose the alerts to split off.")
+    return alerts

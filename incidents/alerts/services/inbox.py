@@ -22,16 +22,16 @@ INBOX = Alert.objects.filter(state=Alert.State.INBOX)
 
 @audit.atomic()
 def assign_alert(actor: Actor, alert_id: int, asset: str, column: str = "") -> Alert:
-    """`asset` is a URN, or a name that triage will resolve. All that wait about the same thing go with it."""
-    alert, alike = _taken(actor, alert_id, ALERT_ASSIGN)
-    facts = {
+    """Assigns every waiting alert about the same thing. `asset` is a URN, or a name that triage will resolve."""
+    alert, similar = _take_from_inbox(actor, alert_id, ALERT_ASSIGN)
+    fields = {
         "urn": asset,
         "column": storable_text(column.strip()),
         "assigned_by": actor.name,
         "created_at": timezone.now(),
     }
-    Assignment.objects.update_or_create({**facts, "label": alert.asset or alert.title}, about=alert.about)
-    count = alike.update(state=Alert.State.NEW, problem="", candidates=[], traced_at=None)
+    Assignment.objects.update_or_create({**fields, "label": alert.asset or alert.title}, about=alert.about)
+    count = similar.update(state=Alert.State.NEW, problem="", candidates=[], traced_at=None)
     audit.record(actor, ALERT_ASSIGN, alert.key, after={"asset": asset, "column": column, "alerts": count})
     TRIAGE.enqueue("alerts")
     return alert
@@ -39,14 +39,14 @@ def assign_alert(actor: Actor, alert_id: int, asset: str, column: str = "") -> A
 
 @audit.atomic()
 def dismiss_alert(actor: Actor, alert_id: int, reason: str = "") -> Alert:
-    """Those that wait now. To ignore later ones too, write a rule."""
-    alert, alike = _taken(actor, alert_id, ALERT_DISMISS)
-    opened = Incident.objects.filter(pk__in=alike.values("incident"), provisional=True, state=State.FAILED)
+    """Dismisses every waiting alert about the same thing. Only a rule in the policy ignores later ones too."""
+    alert, similar = _take_from_inbox(actor, alert_id, ALERT_DISMISS)
+    opened = Incident.objects.filter(pk__in=similar.values("incident"), provisional=True, state=State.FAILED)
     for incident in opened.select_for_update(no_key=True):
         incident.resolved_at = timezone.now()
         incident.resolution = "Dismissed."
         move(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason)
-    count = alike.update(state=Alert.State.IGNORED, problem=f"{actor.name} dismissed it.")
+    count = similar.update(state=Alert.State.IGNORED, problem=f"{actor.name} dismissed it.")
     audit.record(actor, ALERT_DISMISS, alert.key, after={"reason": reason, "alerts": count})
     return alert
 
@@ -60,7 +60,8 @@ def forget_assignment(actor: Actor, assignment_id: int) -> None:
     assignment.delete()
 
 
-def _taken(actor: Actor, alert_id: int, action: str) -> tuple[Alert, QuerySet[Alert]]:
+def _take_from_inbox(actor: Actor, alert_id: int, action: str) -> tuple[Alert, QuerySet[Alert]]:
+    """Checks the role and takes the grouping lock. Returns the alert, and all waiting alerts about the same thing."""
     require(actor, Role.RESPONDER, action, f"alert:{alert_id}")
     lock_grouping()
     alert = existing(Alert.objects.all(), alert_id, "alert")

@@ -1,4 +1,4 @@
-"""Telling the fallback that alerts wait in the inbox: once for each thing they are about, and many in one notice."""
+"""Notifying the fallback route of alerts in the inbox. Repeats are announced once, and a notice lists many."""
 
 from datetime import timedelta
 
@@ -12,26 +12,28 @@ from incidents.integrations.slack.source import SLACK
 from incidents.models import Alert, Cursor
 from incidents.notifications.services.notices import Notice, give_notice
 
-PAUSE = timedelta(minutes=15)
-MOST_NAMED = 5
+MIN_TIME_BETWEEN_NOTICES = timedelta(minutes=15)
+MAX_LISTED = 5
 ADVICE = "Nothing is diagnosed or paged for an alert until someone assigns its asset."
 
 
 def announce(lease: Lease) -> None:
     cursor = Cursor.objects.filter(name="inbox").first()
-    if cursor and (wait := cursor.changed_at + PAUSE - timezone.now()) > timedelta(0):
+    if cursor and (wait := cursor.changed_at + MIN_TIME_BETWEEN_NOTICES - timezone.now()) > timedelta(0):
         raise NotYet("The last notice is too recent.", wait)
     groups = Alert.objects.filter(state=Alert.State.INBOX).exclude(source=SLACK.name).values("about")
-    # Whoever typed one in Slack was answered there. One with an incident was told of as that incident's failure.
-    untold = groups.annotate(first=Min("pk"), incidents=Count("incident")).filter(incidents=0)
-    waiting = sorted(untold.values_list("first", flat=True))
+    # An alert typed in Slack was answered there. One that has an incident was announced as that incident's failure.
+    unannounced = groups.annotate(first=Min("pk"), incidents=Count("incident")).filter(incidents=0)
+    waiting = sorted(unannounced.values_list("first", flat=True))
     if not (new := sorted(set(waiting).difference(cursor.value["told"] if cursor else ()))):
         return
-    named = Alert.objects.filter(pk__in=new[:MOST_NAMED]).order_by("pk")
-    lines = [f"• {(one.asset or one.title)[:200]} (from {one.source})" for one in named]
+    listed = Alert.objects.filter(pk__in=new[:MAX_LISTED]).order_by("pk")
+    lines = [f"• {(alert.asset or alert.title)[:200]} (from {alert.source})" for alert in listed]
+    if len(new) > len(lines):
+        lines.append(f"and {len(new) - len(lines):,} more")
     notice = Notice(
         title=f"{len(new):,} new {'alert names' if len(new) == 1 else 'alerts name'} no known asset",
-        lines=(*lines, *([f"and {len(new) - len(lines):,} more"] if len(new) > len(lines) else []), ADVICE),
+        lines=(*lines, ADVICE),
         path="/inbox/",
         link="Open the inbox",
     )

@@ -1,4 +1,4 @@
-"""DataHub being down is one piece of news, and its return lets everything that waited go on."""
+"""A DataHub outage is announced once. When DataHub is back, the work that waited for it is started again."""
 
 from datetime import timedelta
 
@@ -19,6 +19,7 @@ from lineage.gateways.datahub.settings import CatalogSettings
 
 SYSTEM = Actor.system()
 ONGOING = Outage.objects.filter(ended_at=None)
+STUCK_AFTER = timedelta(seconds=30)
 
 
 def begin_outage(reason: str) -> None:
@@ -29,13 +30,13 @@ def begin_outage(reason: str) -> None:
 
 
 def watch_outage(lease: Lease) -> None:
-    """It is over only once what waited has gone through, or a catalog that half works would page again and again."""
+    """Ends the outage only once the backlog has cleared. Otherwise a half-working DataHub would page repeatedly."""
     from lineage.gateways.datahub.client import Catalog
     from lineage.gateways.datahub.queries import ME
 
     try:
         with Catalog(CatalogSettings.for_reading(), load_policy().limits, retries=0) as catalog:
-            # /config answers while the stores behind it are down.
+            # A real query, because /config answers even while DataHub's databases are down.
             catalog.query(ME)
     except CatalogUnavailable:
         return
@@ -44,9 +45,10 @@ def watch_outage(lease: Lease) -> None:
         for incident in failed.select_for_update(no_key=True).order_by("pk"):
             request_diagnosis(SYSTEM, incident)
         lock("outage")
-        stuck = Alert.objects.filter(state=Alert.State.NEW, received_at__lt=timezone.now() - timedelta(seconds=30))
-        retrying = Incident.objects.filter(state__in=WAITING, created_at__lt=timezone.now() - timedelta(seconds=30))
-        for outage in () if stuck.exists() or retrying.exists() else ONGOING.all():
-            ONGOING.update(ended_at=timezone.now())
-            audit.record(SYSTEM, OUTAGE_END, outage.key)
+        stuck = Alert.objects.filter(state=Alert.State.NEW, received_at__lt=timezone.now() - STUCK_AFTER)
+        retrying = Incident.objects.filter(state__in=WAITING, created_at__lt=timezone.now() - STUCK_AFTER)
+        if not stuck.exists() and not retrying.exists():
+            for outage in ONGOING.all():
+                ONGOING.update(ended_at=timezone.now())
+                audit.record(SYSTEM, OUTAGE_END, outage.key)
         TRIAGE.enqueue("alerts")

@@ -1,4 +1,4 @@
-"""Sources that must be asked, and the tidying up after those that tell."""
+"""Scheduling the poll of DataHub's event stream, and deleting old OpenLineage events."""
 
 from datetime import timedelta
 
@@ -18,9 +18,9 @@ from incidents.models.runs import LineageRun
 from incidents.policy import Policy
 
 STREAM = "datahub-events"
-AFTER_REFUSAL = timedelta(minutes=5)
-EVENTS_KEPT = timedelta(hours=1)
-RUNS_KEPT = timedelta(days=7)
+RETRY_AFTER_REFUSAL = timedelta(minutes=5)
+KEEP_EVENTS_FOR = timedelta(hours=1)
+KEEP_RUNS_FOR = timedelta(days=7)
 
 
 def is_followed(policy: Policy) -> bool:
@@ -33,22 +33,22 @@ def start_polls(policy: Policy) -> None:
     cursor = Cursor.objects.filter(name=STREAM)
     if is_followed(policy):
         refused = cursor.filter(value__refused=True).exists()
-        at_most_every(max(stream.every, AFTER_REFUSAL) if refused else stream.every, POLL_DATAHUB, "events")
+        at_most_every(max(stream.every, RETRY_AFTER_REFUSAL) if refused else stream.every, POLL_DATAHUB, "events")
     elif cursor.exists():
-        # Turned on again, it starts from then.
+        # If the stream is turned on again, it is read from that moment, and not from where it stopped.
         cursor.delete()
     if Delivery.objects.filter(source=OPENLINEAGE.name).exists() or LineageRun.objects.exists():
-        at_most_every(EVENTS_KEPT, FORGET_RUNS, OPENLINEAGE.name)
+        at_most_every(KEEP_EVENTS_FOR, FORGET_RUNS, OPENLINEAGE.name)
 
 
 def forget_runs(lease: Lease) -> None:
-    """Every task of every pipeline sends events. One that comes again after this finds its alerts there already."""
+    """Every pipeline task sends events, so they pile up. A repeat of a deleted one is dropped as a duplicate alert."""
     now = timezone.now()
     read = Delivery.objects.filter(
-        source=OPENLINEAGE.name, state=Delivery.State.READ, received_at__lt=now - EVENTS_KEPT
+        source=OPENLINEAGE.name, state=Delivery.State.READ, received_at__lt=now - KEEP_EVENTS_FOR
     )
     with lease.finish():
         keys = read.values(text=Cast("pk", CharField()))
         Work.objects.filter(task=READ_LINEAGE.name, state__in=(WorkState.DONE, WorkState.FAILED), key__in=keys).delete()
         read.delete()
-        LineageRun.objects.filter(changed_at__lt=now - RUNS_KEPT).delete()
+        LineageRun.objects.filter(changed_at__lt=now - KEEP_RUNS_FOR).delete()

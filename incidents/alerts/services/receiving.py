@@ -25,9 +25,9 @@ from incidents.models.incidents import ACTIVE
 from lineage.core.complaints import complaint_as_json
 from lineage.gateways.datahub.spellings import spellings
 
-STORM_SECONDS = 1.0
-MOST_LABELS = 100
-LONGEST_LABEL = 2000
+STORM_CACHE_SECONDS = 1.0
+MAX_LABELS = 100
+MAX_LABEL_LENGTH = 2000
 COLUMNS = [field.attname for field in Alert._meta.concrete_fields if not field.primary_key]
 # One JSON value costs the driver less to quote than a value for each column.
 INSERT = (
@@ -36,57 +36,67 @@ INSERT = (
 ).format(table=Alert._meta.db_table, columns=", ".join(f'"{name}"' for name in COLUMNS))
 
 
-class _Weather:
-    """Until when this process takes a storm for granted. It only spares queries, so processes need not agree."""
+class StormCache:
+    """Remembers that a storm is on, so that not every alert in it has to query for that. Each process has its own."""
 
-    storm_until = 0.0
+    # By `time.monotonic()`.
+    valid_until = 0.0
 
 
 def receive_alert(actor: Actor, incoming: Incoming) -> Alert:
-    """For a sender that waits. A repeat of its id and status returns the first alert, and does nothing else.
+    """Stores one alert for a sender that waits. A repeat of its id and status only returns the first alert.
 
-    Outside a storm the alert has an incident at once, which is merged later if its cause turns out to have one.
+    Outside a storm the alert gets a provisional incident at once. Triage merges that later, if the cause turns out
+    to have an incident already.
     """
-    # The actor was authenticated in this very request.
+    # The actor was authenticated in this request, so its roles are current. `require` only audits the refusal.
     if why_not(actor, Role.RESPONDER):
         require(actor, Role.RESPONDER, ALERT_RECEIVE, "alerts")
-    spellings(incoming.asset)
-    alert = _row(actor, incoming, API.name)
-    if time.monotonic() < _Weather.storm_until:
+    spellings(incoming.asset)  # Raises if no asset could have this name.
+    alert = _build_alert(actor, incoming, API.name)
+    if time.monotonic() < StormCache.valid_until:
         return _insert(alert)
     with audit.atomic():
         if is_storm():
-            _Weather.storm_until = time.monotonic() + STORM_SECONDS
+            StormCache.valid_until = time.monotonic() + STORM_CACHE_SECONDS
             alert = _insert(alert)
         else:
-            alert = _with_incident(actor, alert)
+            alert = _insert_with_incident(actor, alert)
         TRIAGE.enqueue("alerts")
     return alert
 
 
 @audit.atomic()
 def receive_alerts(actor: Actor, source: str, alerts: Sequence[Incoming]) -> None:
-    """From a source whose sender was verified. Repeats of an id and status are dropped."""
-    Alert.objects.bulk_create((_row(actor, one, source) for one in alerts), batch_size=1000, ignore_conflicts=True)
+    """Stores alerts from a sender that the caller has verified. Repeats of an id and status are dropped."""
+    rows = [_build_alert(actor, incoming, source) for incoming in alerts]
+    Alert.objects.bulk_create(rows, batch_size=1000, ignore_conflicts=True)
     if alerts:
         TRIAGE.enqueue("alerts")
 
 
 @audit.atomic()
 def note_good_results(actor: Actor, source: str, passes: Mapping[str, datetime]) -> None:
-    """Each series passed at that time, which resolves its earlier alerts, and those that have yet to arrive."""
-    times = {digest(source, series): at for series, at in passes.items()}
+    """Records when each monitor passed. A pass resolves its earlier alerts, even those that have yet to arrive."""
+    passed_at = {digest(source, series): at for series, at in passes.items()}
     with connection.cursor() as cursor:
         cursor.execute(
             f"INSERT INTO {GoodResult._meta.db_table} AS old (series, at) "
             "SELECT * FROM unnest(%s::text[], %s::timestamptz[]) ORDER BY 1 "
             "ON CONFLICT (series) DO UPDATE SET at = greatest(old.at, excluded.at)",
-            [list(times), list(times.values())],
+            [list(passed_at), list(passed_at.values())],
         )
-    firing = Alert.objects.filter(series__in=times, ended=False, status=Alert.Status.FIRING).exclude(series="")
-    latest = {one.series: one for one in firing.order_by("pk") if (one.at or one.received_at) <= times[one.series]}
+    firing = Alert.objects.filter(series__in=passed_at, ended=False, status=Alert.Status.FIRING).exclude(series="")
+    latest: dict[str, Alert] = {}
+    for alert in firing.order_by("pk"):
+        if (alert.at or alert.received_at) <= passed_at[alert.series]:
+            latest[alert.series] = alert
     for alert in latest.values():
-        alert.pk, alert.status, alert.at, alert.message = None, Alert.Status.RESOLVED, times[alert.series], ""
+        # The resolution is a copy of the monitor's latest alert: without its primary key, it is saved as a new row.
+        alert.pk = None
+        alert.status = Alert.Status.RESOLVED
+        alert.at = passed_at[alert.series]
+        alert.message = ""
         alert.state = Alert.State.NEW
         alert.audited = False
         alert.traced_at = None
@@ -105,10 +115,10 @@ def record_receipt(alert: Alert, actor: Actor) -> None:
     audit.record(actor, ALERT_RECEIVE, alert.key, topic=alert.incident.key if alert.incident else "", after=after)
 
 
-def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:
+def _build_alert(actor: Actor, incoming: Incoming, source: str) -> Alert:
     texts = {name: storable_text(getattr(incoming, name)) for name in ("column", "kind", "title", "message", "url")}
-    labels = list(incoming.labels.items())[:MOST_LABELS]
-    identity = storable_text(incoming.id)
+    labels = list(incoming.labels.items())[:MAX_LABELS]
+    external_id = storable_text(incoming.id)
     return Alert(
         **texts,
         asset=storable_text(incoming.asset.strip()),
@@ -116,8 +126,8 @@ def _row(actor: Actor, incoming: Incoming, source: str) -> Alert:
         at=incoming.at,
         complaint_json=complaint_as_json(incoming.complaint),
         status=incoming.status,
-        external_id=identity if len(identity) <= 500 else digest(identity),
-        labels=storable({name[:LONGEST_LABEL]: value[:LONGEST_LABEL] for name, value in labels}),
+        external_id=external_id if len(external_id) <= 500 else digest(external_id),
+        labels=storable({name[:MAX_LABEL_LENGTH]: value[:MAX_LABEL_LENGTH] for name, value in labels}),
         source=source,
         about=digest(source, incoming.about or incoming.asset.strip() or incoming.title),
         series=incoming.series and digest(source, incoming.series),
@@ -142,30 +152,39 @@ def _insert(alert: Alert) -> Alert:
     return alert
 
 
-def _with_incident(actor: Actor, alert: Alert) -> Alert:
-    siblings = Alert.objects.filter(sender=alert.sender, external_id=alert.external_id).exclude(external_id="")
+def _insert_with_incident(actor: Actor, alert: Alert) -> Alert:
+    """Stores the alert under the incident that it probably belongs to, or under a new provisional one."""
+    same_id = Alert.objects.filter(sender=alert.sender, external_id=alert.external_id).exclude(external_id="")
     if alert.external_id:
         lock(f"alerts:{digest(alert.sender, alert.external_id)}")
-        if repeated := siblings.filter(status=alert.status).first():
-            return repeated
+        if duplicate := same_id.filter(status=alert.status).first():
+            return duplicate
     lock(f"alerts:{digest(alert.asset)}")
-    twin = siblings.first()
-    active = Incident.objects.select_for_update(no_key=True).filter(state__in=ACTIVE).order_by("pk")
-    same = (Q(given=alert.asset) | Q(asset=alert.asset)) & Q(column__iexact=alert.column)
-    alike = Alert.objects.filter(about=alert.about, column__iexact=alert.column).exclude(state=Alert.State.NEW)
-    last = twin or alike.filter(incident__state__in=ACTIVE).order_by("pk").last()
-    alert.incident = active.filter(Q(pk=last.incident_id) if last else same).first()
-    if alert.incident is None and twin:
-        alert.incident_id = twin.incident_id
-    # A firing alert that arrives after its own resolution is over already.
-    elif alert.incident is None and alert.status == Alert.Status.FIRING:
+    # The same id with the other status: the alert that this one resolves, or its resolution, which overtook it.
+    counterpart = same_id.first()
+    alert.incident = _find_active_incident(alert, counterpart)
+    if alert.incident:
+        if actor.user and actor.user.pk not in alert.incident.requesters:
+            alert.incident.requesters.append(actor.user.pk)
+            alert.incident.save(update_fields=["requesters"])
+    elif counterpart:
+        # Nothing is opened for an alert that arrives after its own resolution.
+        alert.incident_id = counterpart.incident_id
+    elif alert.status == Alert.Status.FIRING:
         alert.incident = open_incident(
             actor, given=alert.asset, column=alert.column, title=alert.title, automatic=True, provisional=True
         )
-    elif alert.incident and actor.user and actor.user.pk not in alert.incident.requesters:
-        alert.incident.requesters.append(actor.user.pk)
-        alert.incident.save(update_fields=["requesters"])
     alert.audited = True
     alert = _insert(alert)
     record_receipt(alert, actor)
     return alert
+
+
+def _find_active_incident(alert: Alert, counterpart: Alert | None) -> Incident | None:
+    """The incident of its counterpart or of the last similar alert, else the oldest on the same asset and column."""
+    active = Incident.objects.select_for_update(no_key=True).filter(state__in=ACTIVE).order_by("pk")
+    similar = Alert.objects.filter(about=alert.about, column__iexact=alert.column).exclude(state=Alert.State.NEW)
+    earlier = counterpart or similar.filter(incident__state__in=ACTIVE).order_by("pk").last()
+    if earlier:
+        return active.filter(Q(pk=earlier.incident_id)).first()
+    return active.filter(Q(given=alert.asset) | Q(asset=alert.asset), column__iexact=alert.column).first()

@@ -1,4 +1,4 @@
-"""Telling a storm of alerts from ordinary traffic, so that taking them in and paging come before all else."""
+"""Detecting a storm of alerts, during which storing them and paging take priority over all other work."""
 
 from datetime import datetime, timedelta
 
@@ -7,20 +7,20 @@ from django.utils import timezone
 from approvals.work import NotYet
 from incidents.models import Alert
 
-# More alerts than this in a minute are a storm, in which each is only stored.
-STORM = 50
-MINUTE = timedelta(minutes=1)
-# In a downpour that many arrive within seconds.
-DOWNPOUR = timedelta(seconds=3)
-LONGEST_YIELD = timedelta(minutes=2)
+# This many alerts within STORM_WINDOW are a storm. In a storm, an arriving alert is only stored.
+STORM_THRESHOLD = 50
+STORM_WINDOW = timedelta(minutes=1)
+# The same number within this window are a burst, during which expensive work is postponed.
+BURST_WINDOW = timedelta(seconds=3)
+MAX_POSTPONEMENT = timedelta(minutes=2)
 
 
-def is_storm(within: timedelta = MINUTE) -> bool:
-    recent = Alert.objects.order_by("-pk").values_list("received_at", flat=True)[STORM - 1 : STORM]
-    return any(at > timezone.now() - within for at in recent)
+def is_storm(within: timedelta = STORM_WINDOW) -> bool:
+    recent = Alert.objects.order_by("-pk").values_list("received_at", flat=True)[STORM_THRESHOLD - 1 : STORM_THRESHOLD]
+    return any(received_at > timezone.now() - within for received_at in recent)
 
 
 def yield_to_downpour(wanted_since: datetime) -> None:
-    """For costly work that no page waits for."""
-    if timezone.now() < wanted_since + LONGEST_YIELD and is_storm(DOWNPOUR):
-        raise NotYet("Alerts are pouring in.", DOWNPOUR)
+    """Postpones the calling task during a burst. Call it before expensive work that no page depends on."""
+    if timezone.now() < wanted_since + MAX_POSTPONEMENT and is_storm(BURST_WINDOW):
+        raise NotYet("Alerts are pouring in.", BURST_WINDOW)

@@ -1,87 +1,85 @@
-"""From stored alerts to incidents, a batch at a time: one reading of the catalog traces them all to their causes."""
+"""Triage puts each new alert into an incident, so that one root cause makes one incident however many alerts it fires.
+
+One worker at a time takes a batch of new alerts through four steps:
+
+1. Work out which names of assets to look up for each alert (`asset_matching`).
+2. Handle the alerts that need no lookup: repeats, resolutions, and those that a rule ignores (`deduplication`).
+3. Trace the rest upstream to their root causes, in one read of DataHub for the whole batch (`tracing`).
+4. Put each traced alert into the incident that already has its cause, or open one. An alert whose asset was not found
+   goes to the inbox, for a person to assign. One from a dbt development run is ignored.
+
+Outside a storm, an alert posted to the API gets a *provisional* incident on arrival, so that its sender has a link at
+once (`receiving`). Step 4 either confirms that incident, or merges it into the one that already has the cause.
+"""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Max, Q
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
-from msgspec import Struct
-from msgspec.structs import replace
 
 from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import DATABASE_FAULTS, NotYet, describe
 from incidents.alerts.events import ALERT_INBOX
-from incidents.alerts.services.asset_matching import Naming, namings, resolve_all
-from incidents.alerts.services.deduplication import TRUSTED, diagnose_again, ignore_alert, sort_out, store
-from incidents.alerts.services.evidence import as_reports
-from incidents.alerts.services.grouping import covering, lock_grouping, merge_into, with_causes
+from incidents.alerts.services.asset_matching import name_assets
+from incidents.alerts.services.deduplication import (
+    RETRACE_AFTER,
+    deduplicate,
+    diagnose_again,
+    ignore_alert,
+    repeat_key,
+    save_alerts,
+)
+from incidents.alerts.services.grouping import find_incident_by_causes, incidents_with_causes, lock_grouping, merge_into
 from incidents.alerts.services.outages import begin_outage
-from incidents.alerts.services.storms import MINUTE, STORM
+from incidents.alerts.services.storms import STORM_THRESHOLD, STORM_WINDOW
+from incidents.alerts.services.tracing import Trace, TracedBatch, trace_alerts
 from incidents.alerts.tasks import ANNOUNCE_INBOX, TRIAGE
 from incidents.core.services.incidents import locked, move, open_incident
 from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services.diagnosing import fail_diagnosis
-from incidents.diagnosis.services.memory import remembering
 from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models import Alert, Incident, State, StoredSnapshot
 from incidents.models.incidents import ACTIVE, WAITING
-from incidents.policy import Policy
-from incidents.recalls.services.relations import is_in_other_schema
 from lineage.core.errors import CatalogForbidden, CatalogUnavailable, LineageError
-from lineage.core.snapshot import Snapshot
-from lineage.core.times import now
-from lineage.core.urns import name_of
-from lineage.diagnosis.engine import diagnose
-from lineage.gateways.datahub.reader import Upstreams
 from lineage.gateways.datahub.resolve import resolution
 
 log = logging.getLogger(__name__)
 
 SYSTEM = Actor.system()
-NEW = Alert.objects.filter(state=Alert.State.NEW)
-# At reading the catalog, before that is called an outage.
-ATTEMPTS = 5
-MOST_ALERTS = 10_000
-MOST_SUBJECTS = 1000
-# In a storm, a reading of the catalog waits for a lull, up to this long.
-LULL = timedelta(seconds=2)
-LONGEST_GATHERING = timedelta(seconds=30)
-
-
-class Traced(Struct, frozen=True):
-    """The alerts on one asset and column."""
-
-    alerts: list[Alert]
-    asset: str
-    causes: list[str]
-    snapshot: Snapshot
-
-
-class DevelopmentRun(LineageError):
-    """A dbt alert's id is known, but the run was on another table than the catalog has for it."""
+NEW_ALERTS = Alert.objects.filter(state=Alert.State.NEW)
+MAX_ALERTS_PER_BATCH = 10_000
+MAX_CANDIDATES_KEPT = 50
+ATTEMPTS_BEFORE_OUTAGE = 5
+# In a storm, the next batch waits until no alert has arrived for QUIET_PERIOD, but no longer than MAX_WAIT_SECONDS.
+QUIET_PERIOD = timedelta(seconds=2)
+MAX_WAIT_SECONDS = 30
 
 
 def triage(lease: Lease) -> None:
-    """Raises CatalogUnavailable, which is worth another try."""
-    if _is_gathering():
+    """Triages one batch. Raises CatalogUnavailable to be retried, until the failures count as an outage."""
+    if _should_wait_for_more_alerts():
         raise NotYet("Alerts are still pouring in.")
     policy = current_policy()
+
+    # Steps 1 and 2 need only our own database.
     with lease.commit():
         lock_grouping()
-        batch = namings(list(NEW.select_related("incident").order_by("pk")[:MOST_ALERTS]), policy.routing.rules)
-        untraced = sort_out(batch)
-        opened = Incident.objects.filter(pk__in={alert.incident_id for alert in untraced}, provisional=True)
-        for incident in opened.filter(state__in=(State.OPEN, State.FAILED)).select_for_update(no_key=True):
-            move(SYSTEM, incident, incident.begin)
+        batch = list(NEW_ALERTS.select_related("incident").order_by("pk")[:MAX_ALERTS_PER_BATCH])
+        asset_names = name_assets(batch, policy.routing.rules)
+        to_trace = deduplicate(asset_names)
+        provisional = Incident.objects.filter(pk__in={alert.incident_id for alert in to_trace}, provisional=True)
+        _mark_as_diagnosing(provisional)
+
+    # Step 3 is slow, so it runs outside any transaction and holds no lock.
     try:
-        traced, unknown = _trace(policy, {alert: batch[alert] for alert in untraced}) if untraced else ([], {})
+        traced = trace_alerts(policy, {alert: asset_names[alert] for alert in to_trace})
     except (CatalogUnavailable, CatalogForbidden) as error:
-        opened.filter(state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
-        if isinstance(error, CatalogUnavailable) and lease.work.attempts < ATTEMPTS:
+        provisional.filter(state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
+        if isinstance(error, CatalogUnavailable) and lease.work.attempts < ATTEMPTS_BEFORE_OUTAGE:
             raise
         with lease.finish():
             give_up(lease.key, str(error))
@@ -90,169 +88,212 @@ def triage(lease: Lease) -> None:
     except DATABASE_FAULTS:
         raise
     except Exception as error:
-        # Whatever is wrong with one batch must not hold up every later alert.
+        # The batch goes to the inbox. If it stayed new, it would fail again and block every later alert.
         log.exception("Alerts could not be traced.")
-        traced = []
-        unknown = dict.fromkeys(untraced, LineageError(f"It could not be traced. {describe(error)}"))
+        failure = LineageError(f"It could not be traced. {describe(error)}")
+        traced = TracedBatch(failures=dict.fromkeys(to_trace, failure))
+
+    # Step 4 stores the outcome.
     with lease.finish():
         lock_grouping()
-        _group(traced)
-        _ignore_all({alert: error for alert, error in unknown.items() if isinstance(error, DevelopmentRun)})
-        _keep_in_inbox({alert: error for alert, error in unknown.items() if not isinstance(error, DevelopmentRun)})
-        if (traced or unknown or len(batch) == MOST_ALERTS) and NEW.exists():
-            TRIAGE.enqueue(lease.key)
+        _put_into_incidents(traced.traces)
+        _ignore_development_runs(traced.development_runs)
+        _send_to_inbox(traced.failures)
+        _queue_next_batch(lease, traced, was_full=len(batch) == MAX_ALERTS_PER_BATCH)
 
 
 def give_up(key: str, reason: str) -> None:
-    """The alerts stay new, and the sweep asks again."""
+    """Shows the failure on the provisional incidents. Their alerts stay new, so the sweep starts triage again later."""
     lock_grouping()
     waiting = Incident.objects.filter(provisional=True, state__in=WAITING).order_by("pk")
     for incident_id in waiting.values_list("pk", flat=True):
         fail_diagnosis(str(incident_id), reason)
 
 
-def _is_gathering() -> bool:
-    """A reading costs much the same for one asset as for a hundred."""
-    present = timezone.now()
-    times = list(
-        Alert.objects.order_by("-pk").values_list("received_at", flat=True)[: STORM * LONGEST_GATHERING.seconds]
-    )
-    pause = timedelta(seconds=sum(at > present - MINUTE for at in times) // STORM)
-    last: datetime | None = Alert.objects.aggregate(at=Max("traced_at"))["at"]
-    return last is not None and present < last + pause and present < times[0] + LULL
-
-
-def _trace(policy: Policy, alerts: Mapping[Alert, Naming]) -> tuple[list[Traced], dict[Alert, LineageError]]:
-    wanted = list(dict.fromkeys(naming.names for naming in alerts.values()))[:MOST_SUBJECTS]
-    unknown: dict[Alert, LineageError] = {}
-    subjects: dict[tuple[str, str], list[Alert]] = defaultdict(list)
-    with remembering(policy) as reader:
-        resolved = resolve_all(reader.catalog, wanted)
-        urns = list(dict.fromkeys(urn for urn in resolved.values() if isinstance(urn, str)))
-        read = Upstreams(reader.catalog, urns, at=now(), policy=policy.signals, related=True) if urns else None
-        for alert, naming in alerts.items():
-            if isinstance(found := resolved.get(naming.names), LineageError):
-                unknown[alert] = found
-            elif found and read and is_in_other_schema(naming.relation, read.assets[found].urns):
-                table = name_of(read.assets[found].urn)
-                unknown[alert] = DevelopmentRun(f"It is from a development run: on {naming.relation}, not on {table}.")
-            elif found and read:
-                alert.urn = read.assets[found].urn
-                subjects[alert.urn, alert.column.casefold()].append(alert)
-        reports = as_reports((alert, urn) for (urn, _), same in subjects.items() for alert in same if not alert.ended)
-        traced = []
-        for (urn, column), same in subjects.items():
-            try:
-                assert read is not None
-                own = {str(alert.pk) for alert in same}
-                told = [one for one in reports if one.asset != urn or one.reference in own]
-                complaint = next((alert.complaint for alert in reversed(same) if alert.complaint), None)
-                snapshot = replace(reader.complete(read.snapshot(urn), told), complaint=complaint)
-                snapshot = reader.examine(snapshot, column)
-            except CatalogUnavailable:
-                raise
-            except LineageError as error:
-                unknown |= dict.fromkeys(same, error)
-                continue
-            causes = [cause.asset for cause in diagnose(snapshot, policy.diagnosis, column).causes]
-            traced.append(Traced(same, urn, causes, snapshot))
-    return traced, unknown
-
-
-def _group(traced: Sequence[Traced]) -> None:
-    causes = {cause for one in traced for cause in one.causes}
-    assets = {one.asset for one in traced}
-    known = Incident.objects.filter(Q(causes__overlap=sorted(causes)) | Q(asset__in=assets), provisional=False)
-    active = list(known.filter(state__in=ACTIVE).select_for_update(no_key=True).order_by("pk"))
-    active += with_causes(causes).filter(state=State.MERGED).select_related("merged_into")
-    earliest = min((alert.at for one in traced for alert in one.alerts if alert.at), default=None)
-    over = list(known.filter(state=State.RESOLVED, resolved_at__gte=earliest).order_by("-pk")) if earliest else []
-    outdated = set()
-    present = timezone.now()
-    # One cause each first, so that an alert with several finds their incidents; and of those, the one that has waited.
-    for one in sorted(traced, key=lambda one: (len(one.causes) != 1, not _provisional(one.alerts), one.alerts[0].pk)):
-        incident = _home(one, active) or _home(one, [each for each in over if _happened_before(one, each)])
+def _put_into_incidents(traces: Sequence[Trace]) -> None:
+    """The alerts of each trace join an unresolved incident, else one resolved since they fired, else a new one."""
+    unresolved, resolved = _load_related_incidents(traces)
+    outdated_ids = set()
+    now = timezone.now()
+    for trace in sorted(traces, key=_grouping_order):
+        incident = _find_incident_for(trace, unresolved)
         if incident is None:
-            active.append(incident := _open(one))
-        elif incident.is_active and not incident.handover and incident.asset == one.asset:
-            fresh = incident.state == State.DIAGNOSED and incident.changed_at > present - TRUSTED
-            outdated.update([] if fresh and incident.causes == one.causes else [incident.pk])
-        for other in _provisional(one.alerts):
-            if other.pk != incident.pk:
-                merge_into(SYSTEM, other, incident, "They have the same cause.")
-        for alert in one.alerts:
-            alert.incident = incident
-            alert.state = Alert.State.GROUPED
-            alert.problem = ""
-            alert.candidates = []
-        for alert in {(alert.about, alert.column, alert.kind): alert for alert in one.alerts}.values():
-            alert.traced_at = present
-    store([alert for one in traced for alert in one.alerts])
-    diagnose_again(outdated)
+            # An alert that arrives late, about a problem that has been resolved since, must not open a new incident.
+            incident = _find_incident_for(trace, [past for past in resolved if _fired_before_resolution(trace, past)])
+        if incident is None:
+            incident = _open_incident_for(trace)
+            unresolved.append(incident)
+        elif _needs_new_diagnosis(incident, trace, now):
+            outdated_ids.add(incident.pk)
+        _attach_alerts(trace.alerts, incident, now)
+    save_alerts([alert for trace in traces for alert in trace.alerts])
+    diagnose_again(outdated_ids)
 
 
-def _home(traced: Traced, incidents: Sequence[Incident]) -> Incident | None:
-    """By cause; else by asset, unless a new cause sets it apart."""
-    column = traced.alerts[0].column.casefold()
-    same = (one for one in incidents if (one.asset, one.column.casefold()) == (traced.asset, column))
-    unsettled = (
-        one for one in same if one.state != State.MERGED and (not one.causes or set(traced.causes) <= set(one.causes))
-    )
-    if not traced.causes and traced.snapshot.complaint:
-        # Diagnosed again for a complaint about other days, an incident would lose the cause that it has.
-        unsettled = (one for one in unsettled if not one.causes)
-    return covering(traced.causes, incidents) or next(unsettled, None)
+def _load_related_incidents(traces: Sequence[Trace]) -> tuple[list[Incident], list[Incident]]:
+    """The incidents that share a cause or an asset with a trace: those unresolved, and those resolved lately."""
+    causes = {cause for trace in traces for cause in trace.causes}
+    assets = {trace.asset for trace in traces}
+    related = Incident.objects.filter(Q(causes__overlap=sorted(causes)) | Q(asset__in=assets), provisional=False)
+
+    unresolved = list(related.filter(state__in=ACTIVE).select_for_update(no_key=True).order_by("pk"))
+    # A merged incident passes the alerts about its causes on to the incident that it was merged into.
+    unresolved += incidents_with_causes(causes).filter(state=State.MERGED).select_related("merged_into")
+
+    fired_at = [alert.at for trace in traces for alert in trace.alerts if alert.at]
+    if not fired_at:
+        return unresolved, []
+    resolved = related.filter(state=State.RESOLVED, resolved_at__gte=min(fired_at)).order_by("-pk")
+    return unresolved, list(resolved)
 
 
-def _happened_before(traced: Traced, incident: Incident) -> bool:
-    """An alert that arrives late, about what has been resolved since, opens nothing."""
-    if not set(traced.causes) <= {*incident.causes, *incident.reached}:
+def _grouping_order(trace: Trace) -> tuple[int, int, int]:
+    """Traces with one cause go first, so that a trace with several finds their incidents already open.
+
+    Then those that have a provisional incident, so that it is confirmed and keeps its number. Then the oldest.
+    """
+    has_one_cause = len(trace.causes) == 1
+    has_provisional_incident = bool(_lock_provisional_incidents(trace.alerts))
+    return (0 if has_one_cause else 1, 0 if has_provisional_incident else 1, trace.alerts[0].pk)
+
+
+def _find_incident_for(trace: Trace, incidents: Sequence[Incident]) -> Incident | None:
+    """An incident that has the trace's causes, else one about the same problem on the same asset and column."""
+    if incident := find_incident_by_causes(trace.causes, incidents):
+        return incident
+    return next((incident for incident in incidents if _is_same_problem(trace, incident)), None)
+
+
+def _is_same_problem(trace: Trace, incident: Incident) -> bool:
+    """Whether both are about one asset and column, and nothing suggests that their causes differ."""
+    same_column = incident.column.casefold() == trace.alerts[0].column.casefold()
+    if incident.asset != trace.asset or not same_column or incident.state == State.MERGED:
         return False
-    return all(alert.at and incident.resolved_at and alert.at < incident.resolved_at for alert in traced.alerts)
+    if not incident.causes:
+        return True
+    if not trace.causes and trace.snapshot.complaint:
+        # A complaint says which days or total look wrong, and the incident's cause does not explain this one.
+        # If it joined, the incident would be diagnosed again for those days, and would lose the cause that it has.
+        return False
+    return set(trace.causes) <= set(incident.causes)
 
 
-def _provisional(alerts: Iterable[Alert]) -> list[Incident]:
-    ids = {alert.incident_id for alert in alerts if alert.incident and alert.incident.provisional}
-    return [one for one in map(locked, sorted(filter(None, ids))) if one.provisional and one.is_active]
+def _fired_before_resolution(trace: Trace, incident: Incident) -> bool:
+    """Whether the resolved incident covers the trace's causes, and all its alerts fired before it was resolved."""
+    if not set(trace.causes) <= {*incident.causes, *incident.reached}:
+        return False
+    return all(alert.at and incident.resolved_at and alert.at < incident.resolved_at for alert in trace.alerts)
 
 
-def _open(traced: Traced) -> Incident:
-    first = traced.alerts[0]
-    incident = next(iter(_provisional(traced.alerts)), None)
-    if incident is None:
+def _needs_new_diagnosis(incident: Incident, trace: Trace, now: datetime) -> bool:
+    """Alerts on an incident's own asset have it diagnosed again, unless a recent diagnosis found the same causes."""
+    first_diagnosis_is_pending = bool(incident.handover)
+    if not incident.is_active or first_diagnosis_is_pending or incident.asset != trace.asset:
+        return False
+    recently_diagnosed = incident.state == State.DIAGNOSED and incident.changed_at > now - RETRACE_AFTER
+    return not (recently_diagnosed and incident.causes == trace.causes)
+
+
+def _open_incident_for(trace: Trace) -> Incident:
+    """Confirms the alerts' oldest provisional incident, or else opens one, and queues its first diagnosis."""
+    first_alert = trace.alerts[0]
+    if provisional := _lock_provisional_incidents(trace.alerts):
+        incident = provisional[0]
+    else:
         incident = open_incident(
-            SYSTEM, given=traced.asset, column=first.column, title=first.title, automatic=True, provisional=True
+            SYSTEM,
+            given=trace.asset,
+            column=first_alert.column,
+            title=first_alert.title,
+            automatic=True,
+            provisional=True,
         )
-        incident.opened_by = first.sender
-    if incident.given != traced.asset:
-        folded = incident.given not in traced.asset and incident.given.casefold() in traced.asset.casefold()
-        incident.resolved_as = resolution(incident.given, traced.asset, folded=folded)
-    incident.asset = traced.asset
-    incident.column = first.column
-    incident.causes = traced.causes
-    incident.provisional, incident.handover = False, traced.snapshot.digest()
+        incident.opened_by = first_alert.sender
+    if incident.given != trace.asset:
+        # The page says how the name that the sender gave was matched to this asset.
+        case_differs = incident.given not in trace.asset and incident.given.casefold() in trace.asset.casefold()
+        incident.resolved_as = resolution(incident.given, trace.asset, folded=case_differs)
+    incident.asset = trace.asset
+    incident.column = first_alert.column
+    incident.causes = trace.causes
+    incident.provisional = False
+    # The first diagnosis reuses the trace's snapshot, and so need not read DataHub again.
+    incident.handover = trace.snapshot.digest()
     incident.save()
-    StoredSnapshot.objects.bulk_create(
-        [StoredSnapshot(incident.handover, traced.snapshot.compress())], ignore_conflicts=True
-    )
+    snapshot = StoredSnapshot(incident.handover, trace.snapshot.compress())
+    StoredSnapshot.objects.bulk_create([snapshot], ignore_conflicts=True)
     DIAGNOSE.enqueue(incident.pk)
     return incident
 
 
-def _ignore_all(reasons: Mapping[Alert, LineageError]) -> None:
+def _attach_alerts(alerts: Sequence[Alert], incident: Incident, now: datetime) -> None:
+    """Points the alerts at the incident, and merges their provisional incidents into it. The caller saves them."""
+    for provisional in _lock_provisional_incidents(alerts):
+        if provisional.pk != incident.pk:
+            merge_into(SYSTEM, provisional, incident, "They have the same cause.")
+    for alert in alerts:
+        alert.incident = incident
+        alert.state = Alert.State.GROUPED
+        alert.problem = ""
+        alert.candidates = []
+    # Deduplication compares later alerts with those that have `traced_at`. The newest of each set of repeats is enough.
+    newest_of_repeats = {repeat_key(alert): alert for alert in alerts}
+    for alert in newest_of_repeats.values():
+        alert.traced_at = now
+
+
+def _ignore_development_runs(reasons: Mapping[Alert, str]) -> None:
     for alert, reason in reasons.items():
-        ignore_alert(alert, str(reason))
-    store(list(reasons))
+        ignore_alert(alert, reason)
+    save_alerts(list(reasons))
 
 
-def _keep_in_inbox(unknown: Mapping[Alert, LineageError]) -> None:
-    for alert, error in unknown.items():
-        alert.state, alert.problem, alert.traced_at = Alert.State.INBOX, str(error), timezone.now()
-        alert.candidates = list(getattr(error, "candidates", ()))[:50]
-        for incident in _provisional([alert]):
+def _send_to_inbox(failures: Mapping[Alert, LineageError]) -> None:
+    """Leaves the alerts for a person to assign, with the reason and the assets that they may have meant."""
+    for alert, error in failures.items():
+        alert.state = Alert.State.INBOX
+        alert.problem = str(error)
+        alert.traced_at = timezone.now()
+        alert.candidates = list(getattr(error, "candidates", ()))[:MAX_CANDIDATES_KEPT]
+        for incident in _lock_provisional_incidents([alert]):
             fail_diagnosis(str(incident.pk), str(error), error.code)
-    store(list(unknown))
-    for alert in {alert.about: alert for alert in unknown}.values():
+    save_alerts(list(failures))
+    newest_by_subject = {alert.about: alert for alert in failures}
+    for alert in newest_by_subject.values():
         audit.record(SYSTEM, ALERT_INBOX, alert.key, after={"reason": alert.problem})
-    if unknown:
+    if failures:
         ANNOUNCE_INBOX.enqueue("inbox")
+
+
+def _mark_as_diagnosing(incidents: QuerySet[Incident]) -> None:
+    for incident in incidents.filter(state__in=(State.OPEN, State.FAILED)).select_for_update(no_key=True):
+        move(SYSTEM, incident, incident.begin)
+
+
+def _lock_provisional_incidents(alerts: Iterable[Alert]) -> list[Incident]:
+    """The unresolved provisional incidents of these alerts, oldest first."""
+    ids = {alert.incident.pk for alert in alerts if alert.incident and alert.incident.provisional}
+    # They are read again, because one may have been confirmed, merged or resolved since the alerts were loaded.
+    incidents = [locked(incident_id) for incident_id in sorted(ids)]
+    return [incident for incident in incidents if incident.provisional and incident.is_active]
+
+
+def _should_wait_for_more_alerts() -> bool:
+    """In a storm it pays to collect a larger batch: reading 100 assets from DataHub costs little more than one."""
+    now = timezone.now()
+    newest_first = Alert.objects.order_by("-pk").values_list("received_at", flat=True)
+    arrivals = list(newest_first[: STORM_THRESHOLD * MAX_WAIT_SECONDS])
+    # The wait is one second for every STORM_THRESHOLD alerts of the last minute, so there is none outside a storm.
+    recent_count = sum(arrived_at > now - STORM_WINDOW for arrived_at in arrivals)
+    wait = timedelta(seconds=recent_count // STORM_THRESHOLD)
+    last_traced_at: datetime | None = Alert.objects.aggregate(at=Max("traced_at"))["at"]
+    if last_traced_at is None or now >= last_traced_at + wait:
+        return False
+    return now < arrivals[0] + QUIET_PERIOD
+
+
+def _queue_next_batch(lease: Lease, traced: TracedBatch, *, was_full: bool) -> None:
+    """Alerts are still new if they did not fit into this batch, or are resolutions that waited for it to be traced."""
+    made_progress = traced.traces or traced.development_runs or traced.failures
+    if (made_progress or was_full) and NEW_ALERTS.exists():
+        TRIAGE.enqueue(lease.key)

@@ -1,4 +1,4 @@
-"""A worker's side of a watch."""
+"""Running a watch: a scheduled diagnosis of an asset, or of everything upstream of it."""
 
 from django.utils import timezone
 
@@ -21,10 +21,14 @@ def run_watch(lease: Lease) -> None:
         snapshot = investigator.observe(urn, at=millis(timezone.now()))
         column = None if watch.upstream_of else watch.column
         snapshot = investigator.examine(snapshot, column, probe_all=bool(watch.upstream_of))
-    found = (
+    result = (
         survey(snapshot, policy.diagnosis) if watch.upstream_of else diagnose(snapshot, policy.diagnosis, watch.column)
     )
-    sure = found.verdict != "inconclusive" and snapshot.complete and not any(probe.failure for probe in snapshot.probes)
+    conclusive = (
+        result.verdict != "inconclusive" and snapshot.complete and not any(probe.failure for probe in snapshot.probes)
+    )
     with lease.finish():
-        most = policy.limits.incidents_per_watch
-        record_run(watch, found.causes, outcome=found.verdict, summary=found.summary, sure=sure, most=most)
+        max_new = policy.limits.incidents_per_watch
+        record_run(
+            watch, result.causes, outcome=result.verdict, summary=result.summary, conclusive=conclusive, max_new=max_new
+        )

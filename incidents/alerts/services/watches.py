@@ -42,33 +42,35 @@ def start_due_watches(policy: Policy) -> None:
 
 
 def record_run(
-    watch: WatchPolicy, causes: Sequence[Cause], *, outcome: str, summary: str, sure: bool, most: int
+    watch: WatchPolicy, causes: Sequence[Cause], *, outcome: str, summary: str, conclusive: bool, max_new: int
 ) -> None:
-    """Opens an incident for each new cause, up to `most` a run. Unless `sure`, a cause that was not seen may remain."""
+    """Opens an incident for each new cause, up to `max_new`. Only a conclusive run forgets causes it did not see."""
     lock("watches")
     row = Watch.objects.get(key=watch.key)
-    new = [cause for cause in causes if cause.asset not in row.causes][:most]
+    new = [cause for cause in causes if cause.asset not in row.causes][:max_new]
     for cause in new:
-        _report(watch, cause)
-    present = {cause.asset for cause in causes}
-    row.causes = sorted({urn for urn in row.causes if urn in present or not sure} | {cause.asset for cause in new})
-    _conclude(row, outcome, summary)
+        _report_cause(watch, cause)
+    seen = {cause.asset for cause in causes}
+    row.causes = sorted({urn for urn in row.causes if urn in seen or not conclusive} | {cause.asset for cause in new})
+    _save_outcome(row, outcome, summary)
 
 
 def record_failure(key: str, reason: str) -> None:
     if row := Watch.objects.filter(key=key).first():
-        _conclude(row, "failed", reason)
+        _save_outcome(row, "failed", reason)
 
 
-def _conclude(row: Watch, outcome: str, summary: str) -> None:
+def _save_outcome(row: Watch, outcome: str, summary: str) -> None:
     if outcome != row.outcome:
         after = {"watch": row.label, "outcome": outcome, "summary": summary}
         audit.record(SYSTEM, WATCH_CHANGE, f"watch:{row.pk}", before={"outcome": row.outcome}, after=after)
-    row.ran_at, row.outcome, row.summary = timezone.now(), outcome, storable_text(summary)
+    row.ran_at = timezone.now()
+    row.outcome = outcome
+    row.summary = storable_text(summary)
     row.save(update_fields=["ran_at", "outcome", "summary", "causes"])
 
 
-def _report(watch: WatchPolicy, cause: Cause) -> None:
+def _report_cause(watch: WatchPolicy, cause: Cause) -> None:
     symptom = cause.path[-1]
     active = Incident.objects.filter(state__in=ACTIVE).order_by("pk")
     # Another watch, an alert or a person may have got there first.

@@ -1,4 +1,4 @@
-"""An incident's alerts, folded by asset. A storm's thousands cost a page three queries."""
+"""An incident's alerts, summarised by asset. A page needs three queries, even for thousands of alerts."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -31,7 +31,7 @@ def totals(alerts: QuerySet[Alert]) -> dict[str, Any]:
 
 
 def by_asset(alerts: QuerySet[Alert]) -> QuerySet[Alert, Any]:
-    """For `folds`. The loudest come first. A resolution is not counted as one more alert."""
+    """The rows that `folds` takes, with the most alerts first. A resolution is not counted as an alert."""
     return (
         alerts.filter(status=Alert.Status.FIRING)
         .values(subject=SUBJECT)

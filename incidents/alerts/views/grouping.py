@@ -25,9 +25,9 @@ from incidents.web.paging import numbered, paginate
 from incidents.web.visits import Visit, action, page
 from lineage.core.urns import encode_name
 
-ASSETS_A_PAGE = 50
-ALERTS_A_PAGE = 20
-MOST_SUGGESTED = 15
+ASSETS_PER_PAGE = 50
+ALERTS_PER_PAGE = 20
+MAX_SUGGESTED = 15
 
 
 class NumberField(forms.RegexField):
@@ -58,15 +58,19 @@ def alerts(visit: Visit, pk: int) -> HttpResponse:
 
 @action("web:alerts")
 def split(visit: Visit, pk: int) -> HttpResponse:
-    single, whole = (_numbers(visit.posted.getlist(name)) for name in ("alert", "asset"))
+    alert_ids, asset_alert_ids = (_parse_ids(visit.posted.getlist(name)) for name in ("alert", "asset"))
     own = Alert.objects.filter(incident_id=pk).annotate(subject=SUBJECT)
-    alike = own.filter(subject__in=own.filter(pk__in=whole).values("subject")).values_list("pk", flat=True)
+    on_chosen_assets = own.filter(subject__in=own.filter(pk__in=asset_alert_ids).values("subject")).values_list(
+        "pk", flat=True
+    )
     try:
-        other = grouping.split(visit.actor, pk, {*single, *whole, *alike}, typed_reason(visit.posted))
+        new_incident = grouping.split(
+            visit.actor, pk, {*alert_ids, *asset_alert_ids, *on_chosen_assets}, typed_reason(visit.posted)
+        )
     except (Invalid, Conflict, NotFound) as refusal:
-        typed = {"reason": visit.posted.get("reason", ""), "chosen": single | whole}
+        typed = {"reason": visit.posted.get("reason", ""), "chosen": alert_ids | asset_alert_ids}
         return _render(visit, pk, status=refusal.status, refusal=refusal, **typed)
-    return visit.done(f"Split off from incident {pk}.", reverse("web:incident", args=[other.pk]))
+    return visit.done(f"Split off from incident {pk}.", reverse("web:incident", args=[new_incident.pk]))
 
 
 @page(form=True)
@@ -83,7 +87,7 @@ def merge(visit: Visit, pk: int) -> HttpResponse:
             if visit.posted is not None:
                 grouping.merge(visit.actor, pk, into, typed_reason(visit.posted))
                 return visit.done(f"Incident {pk} is merged into this one.", reverse("web:incident", args=[into]))
-            target = _target(incident, into)
+            target = _load_merge_target(incident, into)
     return visit.render(
         "incidents/merge.html",
         status=form.status,
@@ -91,12 +95,12 @@ def merge(visit: Visit, pk: int) -> HttpResponse:
         form=form,
         target=target,
         reason=given.get("reason", ""),
-        suggested=[] if target else _suggested(incident),
+        suggested=[] if target else _suggest_merge_targets(incident),
         totals=totals(incident.alerts.all()),
     )
 
 
-def _target(incident: Incident, into: int) -> Incident:
+def _load_merge_target(incident: Incident, into: int) -> Incident:
     target = existing(Incident.objects.all(), into, "incident")
     if target == incident:
         raise Invalid("An incident cannot be merged into itself.")
@@ -106,14 +110,14 @@ def _target(incident: Incident, into: int) -> Incident:
     return target
 
 
-def _suggested(incident: Incident) -> list[Incident]:
+def _suggest_merge_targets(incident: Incident) -> list[Incident]:
     """Those with the same cause, then those on the same asset, then the newest."""
     likeness = Case(When(causes__overlap=incident.causes, then=2), When(asset=incident.asset, then=1), default=0)
     others = Incident.objects.filter(state__in=ACTIVE).exclude(pk=incident.pk).defer("context", "targets", "drift")
-    return list(others.annotate(likeness=likeness).order_by("-likeness", "-pk")[:MOST_SUGGESTED])
+    return list(others.annotate(likeness=likeness).order_by("-likeness", "-pk")[:MAX_SUGGESTED])
 
 
-def _numbers(values: list[str]) -> set[int]:
+def _parse_ids(values: list[str]) -> set[int]:
     if not all(re.fullmatch(ID, value) for value in values):
         raise Invalid("Alerts are chosen by their numbers. Use the boxes in the list.")
     return set(map(int, values))
@@ -121,21 +125,21 @@ def _numbers(values: list[str]) -> set[int]:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     incident = find_incident(visit, pk)
-    wanted = AlertFilter(visit.request.GET).checked()
-    found = incident.alerts.all()
-    search = wanted["q"]
-    like = wanted["like"]
+    filters = AlertFilter(visit.request.GET).checked()
+    matching = incident.alerts.all()
+    search = filters["q"]
+    like = filters["like"]
     if like is None:
         named = Q(IContains(SUBJECT, search)) | Q(IContains(SUBJECT, encode_name(search)))
-        found = found.filter(named | Q(title__icontains=search)) if search else found
-        shown = numbered(visit.request, by_asset(found), ASSETS_A_PAGE)
+        matching = matching.filter(named | Q(title__icontains=search)) if search else matching
+        shown = numbered(visit.request, by_asset(matching), ASSETS_PER_PAGE)
         context["folds"] = folds(shown.rows)
     else:
         subject = Alert.objects.filter(pk=like).annotate(subject=SUBJECT).values_list("subject", flat=True).first()
         if subject is None:
             raise NotFound(f"There is no alert {like}.")
-        found = found.filter(Exact(SUBJECT, subject))
-        shown = paginate(visit.request, found, ALERTS_A_PAGE)
+        matching = matching.filter(Exact(SUBJECT, subject))
+        shown = paginate(visit.request, matching, ALERTS_PER_PAGE)
         context["subject"] = subject
     return visit.render(
         "incidents/alerts.html",
@@ -143,7 +147,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         page=shown,
         search=search,
         singly=like is not None,
-        totals=totals(found),
+        totals=totals(matching),
         may_split=incident.is_active and why_not(visit.actor, Role.RESPONDER) is None,
         **context,
     )

@@ -1,4 +1,4 @@
-"""The inbox: what came in and could not be placed."""
+"""The inbox page: alerts whose asset is unknown, deliveries that failed, and remembered assignments."""
 
 from datetime import datetime
 from typing import Any
@@ -53,7 +53,7 @@ class Waiting(Struct, frozen=True, kw_only=True):
 def inbox(visit: Visit) -> HttpResponse:
     visit.check_reader("alert")
     request = visit.request
-    # By its first alert, so that a repeat does not move a row from under the pointer.
+    # Groups are ordered by their first alert, so that a repeat does not move a row while someone is about to click it.
     firsts = Alert.objects.filter(pk__in=INBOX.values("about").annotate(first=Min("pk")).values("first"))
     shown = paginate(request, firsts.only("about"), PAGE_SIZE)
     failed = Delivery.objects.filter(state=Delivery.State.FAILED).defer("body", "result")
@@ -62,7 +62,7 @@ def inbox(visit: Visit) -> HttpResponse:
     return visit.render(
         "inbox/list.html",
         page=shown,
-        groups=_waiting([alert.about for alert in shown.rows]),
+        groups=_group_waiting_alerts([alert.about for alert in shown.rows]),
         deliveries=paginate(request, failed, PAGE_SIZE, name="deliveries_"),
         assignments=paginate(request, Assignment.objects.all(), PAGE_SIZE, name="assignments_"),
         counts={"unknown": firsts.count(), "failed": failed.count(), "untraced": untraced, "unread": unread},
@@ -84,8 +84,8 @@ def assign(visit: Visit, pk: int) -> HttpResponse:
     form = AssignForm(posted)
     if form.is_valid():
         try:
-            found = look_up(visit.actor, form.cleaned_data["asset"])
-            asset = found.get("asset", found["given"])
+            lookup = look_up(visit.actor, form.cleaned_data["asset"])
+            asset = lookup.get("asset", lookup["given"])
             assign_alert(visit.actor, pk, asset, form.cleaned_data["column"])
         except Conflict as refusal:
             return _render(visit, pk, status=refusal.status, refusal=refusal, typed=posted["asset"])
@@ -94,7 +94,7 @@ def assign(visit: Visit, pk: int) -> HttpResponse:
             form.add_error("asset", message)
             return _render(visit, pk, status=form.status, form=form, offered=offered)
         outcome = f"Assigned to {name_of(asset)}, as later alerts like it will be."
-        unchecked = "" if "asset" in found else " DataHub could not be asked, so the name is checked when it answers."
+        unchecked = "" if "asset" in lookup else " DataHub could not be asked, so the name is checked when it answers."
         return visit.done(outcome + unchecked, reverse("web:inbox"))
     return _render(visit, pk, status=form.status, form=form)
 
@@ -126,34 +126,34 @@ def forget(visit: Visit, assignment_id: int) -> HttpResponse:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("alert")
-    found = existing(Alert.objects.all(), pk, "alert")
-    groups = _waiting([found.about]) if found.state == Alert.State.INBOX else []
-    alike = INBOX.filter(about=found.about) if groups else Alert.objects.filter(pk=pk)
+    chosen = existing(Alert.objects.all(), pk, "alert")
+    groups = _group_waiting_alerts([chosen.about]) if chosen.state == Alert.State.INBOX else []
+    similar = INBOX.filter(about=chosen.about) if groups else Alert.objects.filter(pk=pk)
     return visit.render(
         "inbox/alert.html",
-        alert=found,
+        alert=chosen,
         group=next(iter(groups), None),
-        page=paginate(visit.request, alike, PAGE_SIZE),
+        page=paginate(visit.request, similar, PAGE_SIZE),
         why_not_act=why_not(visit.actor, Role.RESPONDER),
-        live=found.state == Alert.State.NEW,
+        live=chosen.state == Alert.State.NEW,
         **context,
     )
 
 
-def _waiting(abouts: list[str]) -> list[Waiting]:
+def _group_waiting_alerts(abouts: list[str]) -> list[Waiting]:
     """Newest first."""
     rows = INBOX.filter(about__in=abouts).values("about")
     totals = rows.annotate(
         count=Count("pk"), first=Min("pk"), last=Max("pk"), first_at=Min("received_at"), last_at=Max("received_at")
     ).order_by("-first")
     newest = Alert.objects.in_bulk([total["last"] for total in totals])
-    found = []
+    groups = []
     for total in totals:
-        one = newest[total["last"]]
-        problem, candidates = explained(one.problem, one.candidates)
-        form = AssignForm(initial={"column": one.column}, auto_id=f"%s-{total['first']}")
+        latest = newest[total["last"]]
+        problem, candidates = explained(latest.problem, latest.candidates)
+        form = AssignForm(initial={"column": latest.column}, auto_id=f"%s-{total['first']}")
         times = {"first_at": total["first_at"], "last_at": total["last_at"]}
-        found.append(
-            Waiting(newest=one, count=total["count"], problem=problem, candidates=candidates, form=form, **times)
+        groups.append(
+            Waiting(newest=latest, count=total["count"], problem=problem, candidates=candidates, form=form, **times)
         )
-    return found
+    return groups

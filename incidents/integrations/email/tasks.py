@@ -3,6 +3,6 @@ from approvals.tasks import declare
 TELL_EMAIL = declare(
     "headwater.tell_email",
     queue="messages",
-    function="incidents.integrations.email.messages.telling.tell",
-    give_up="incidents.integrations.email.messages.telling.give_up",
+    function="incidents.integrations.email.messages.sending.tell",
+    give_up="incidents.integrations.email.messages.sending.give_up",
 )

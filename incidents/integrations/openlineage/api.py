@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from incidents.alerts.intake.large_json import Limit
 from incidents.alerts.intake.uploads import UploadView
 from incidents.alerts.services.deliveries import accept
-from incidents.integrations.openlineage.intake.events import telling_events
+from incidents.integrations.openlineage.intake.events import relevant_events
 from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.integrations.openlineage.tasks import READ_LINEAGE
 
@@ -26,7 +26,7 @@ class Lineage(UploadView):
         """Take an OpenLineage event, or a list of them, gzipped or not. Failed runs and checks become alerts."""
         sender = self.sender()
         limit = Limit(settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0, "HEADWATER_MAX_BODY_BYTES")
-        if events := telling_events(b"".join(self.pieces(limit))):
+        if events := relevant_events(b"".join(self.pieces(limit))):
             body = msgspec.json.encode(events)
             accept(sender, OPENLINEAGE.name, body, body, READ_LINEAGE)
         return Response({"stored": len(events)}, 201)

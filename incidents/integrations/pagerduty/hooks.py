@@ -32,9 +32,9 @@ def webhook(request: HttpRequest) -> JsonResponse:
 
 
 def _is_signed(body: bytes, header: str, secrets: list[str]) -> bool:
-    given = [one.strip().encode(errors="replace") for one in header.split(",")]
+    given = [signature.strip().encode(errors="replace") for signature in header.split(",")]
     expected = [b"v1=" + hmac.new(os.fsencode(secret), body, "sha256").hexdigest().encode() for secret in secrets]
-    return any(hmac.compare_digest(one, other) for one in given for other in expected)
+    return any(hmac.compare_digest(signature, valid) for signature in given for valid in expected)
 
 
 urlpatterns = [path("pagerduty/", webhook, name="pagerduty")]

@@ -1,6 +1,6 @@
 """The ways in which a call to Slack fails. Each says whether to try again."""
 
-LONGEST_WAIT = 3600
+MAX_WAIT_SECONDS = 3600
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 ADVICE = {
     "channel_not_found": "Check the channel in the policy's routing, and invite the app if it is private.",
@@ -16,7 +16,7 @@ class SlackError(Exception):
 
 
 class Refused(SlackError):
-    """Nothing was done, and the same call would be refused again."""
+    """Slack did nothing, and would refuse the same call again."""
 
     def __init__(self, error: str) -> None:
         super().__init__(f"Slack answered {error}. {ADVICE.get(error, '')}".strip())
@@ -24,13 +24,13 @@ class Refused(SlackError):
 
 
 class Throttled(SlackError):
-    """Nothing was done."""
+    """Slack did nothing, and asks for a pause before the next call."""
 
     def __init__(self, retry_after: object) -> None:
         text = str(retry_after)
-        self.seconds = max(1, min(int(text[:9]), LONGEST_WAIT)) if text.isdecimal() else 30
+        self.seconds = max(1, min(int(text[:9]), MAX_WAIT_SECONDS)) if text.isdecimal() else 30
         super().__init__(f"Slack asked for a pause of {self.seconds} s.")
 
 
 class Unanswered(SlackError):
-    """It may have been done."""
+    """No answer came, so Slack may or may not have carried out the call."""

@@ -1,4 +1,12 @@
-"""Slack's commands and clicks. Socket Mode calls the same two handlers."""
+"""Where Slack approvals, other button clicks and /headwater commands arrive. Socket Mode calls the same handlers.
+
+A click on Approve takes this path:
+
+1. `actions` (POST /hooks/slack/actions/) verifies Slack's signature.
+2. `on_interaction` stores the click, and answers within the three seconds that Slack allows.
+3. A worker runs `messages.answers.answer`, which calls `services.actions.carry_out`.
+4. That finds the linked user and calls `approvals.decisions.approve`, as the plan's own page does.
+"""
 
 import hmac
 import re
@@ -25,7 +33,7 @@ from incidents.policy.environment import setting
 from lineage.reports.phrases import complaint_sentence
 
 Answer = dict[str, Any] | None
-LONGEST_SKEW = 300
+MAX_CLOCK_SKEW_SECONDS = 300
 HELP = """/headwater ASSET [COLUMN]: raise an alert, and hear what caused it
 /headwater diagnose ASSET [COLUMN]: the same
 /headwater diagnose ASSET COLUMN was 452k last week, I expected 565k: the same, saying what is wrong
@@ -37,7 +45,7 @@ Give days as yesterday, last week, last 7 days, since 2026-03-01, or 2026-03-01 
 
 
 def on_command(payload: object) -> Answer:
-    """Raises Malformed."""
+    """Stores a /headwater command for a worker, and returns the immediate reply. Raises Malformed."""
     try:
         command = read_command(payload)
     except Malformed:
@@ -57,10 +65,15 @@ def on_command(payload: object) -> Answer:
 
 
 def on_interaction(payload: object) -> Answer:
-    """Raises Malformed. An empty answer also closes a dialog."""
+    """Stores a button click or a submitted dialog. Raises Malformed. The empty answer also closes a dialog."""
     click = read_interaction(payload)
-    if click and (row := store(click, answer=not click.trigger)) and click.trigger:
+    if click is None:
+        return None
+    opens_dialog = bool(click.trigger)
+    row = store(click, answer=not opens_dialog)
+    if row and opens_dialog:
         if open_dialog(click):
+            # The decision arrives as a new request, when the dialog is submitted.
             close(row.pk)
         else:
             answer_later(row)
@@ -101,8 +114,10 @@ def _why_not_authentic(request: HttpRequest, body: bytes) -> str:
     if not (secret := setting("SLACK_SIGNING_SECRET")):
         return "SLACK_SIGNING_SECRET is not set, so no request can be verified."
     stamp = request.headers.get("X-Slack-Request-Timestamp", "")
-    if not re.fullmatch("[0-9]{1,12}", stamp) or abs(time.time() - int(stamp)) > LONGEST_SKEW:
-        return f"X-Slack-Request-Timestamp is missing, or more than {LONGEST_SKEW} s from this server's clock."
+    if not re.fullmatch("[0-9]{1,12}", stamp) or abs(time.time() - int(stamp)) > MAX_CLOCK_SKEW_SECONDS:
+        return (
+            f"X-Slack-Request-Timestamp is missing, or more than {MAX_CLOCK_SKEW_SECONDS} s from this server's clock."
+        )
     expected = "v0=" + hmac.new(secret.encode(), f"v0:{stamp}:".encode() + body, "sha256").hexdigest()
     given = request.headers.get("X-Slack-Signature", "").encode(errors="replace")
     return "" if hmac.compare_digest(expected.encode(), given) else "X-Slack-Signature does not match."

@@ -1,0 +1,1 @@
+"""Routing, reminders, and queueing a task for each channel when something has changed."""

@@ -1,4 +1,4 @@
-"""Telling the channels what has changed. The audit log is the source, so no service can forget to."""
+"""Queueing a task for each channel when something has changed. It reads the audit log, so no service can forget to."""
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -19,7 +19,7 @@ from incidents.notifications.services import notices
 from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
 
-BATCH = 20_000
+MAX_ENTRIES_PER_SWEEP = 20_000
 PAGERDUTY_SETTINGS = ("PAGERDUTY_ROUTING_KEY", "PAGERDUTY_API_KEY", "PAGERDUTY_WEBHOOK_SECRET")
 TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX, notices.KEY_PREFIX)
 
@@ -30,20 +30,20 @@ def spread_news(policy: RoutingPolicy) -> None:
     lock("news")
     # A migration puts it past what an earlier release logged.
     cursor, _ = Cursor.objects.get_or_create(name="news")
-    entries = list(since(cursor.value.get("entry", 0)).values_list("id", "topic")[:BATCH])
+    entries = list(since(cursor.value.get("entry", 0)).values_list("id", "topic")[:MAX_ENTRIES_PER_SWEEP])
     if not entries:
         return
     cursor.value = {"entry": entries[-1][0]}
     cursor.save()
     topics = {topic for _, topic in entries if topic.startswith(TOPICS)}
-    for topic in sorted(topics - _untold(topics), key=_by_number):
-        for task in _channels(policy):
+    for topic in sorted(topics - _unannounced_provisional_topics(topics), key=_by_number):
+        for task in _configured_channels(policy):
             if not (task == TELL_PAGERDUTY and topic.startswith(notices.KEY_PREFIX)):
                 task.enqueue(topic)
 
 
 def since(entry: int) -> QuerySet[AuditEntry]:
-    """Ids have no gaps and commit in order, so the last one seen is a safe place to go on from."""
+    """Ids have no gaps and commit in order, so the last one seen is a safe place to continue from."""
     return AuditEntry.objects.filter(id__gt=entry).order_by("id")
 
 
@@ -52,18 +52,18 @@ def _by_number(topic: str) -> tuple[str, int, str]:
     return topic.partition(":")[0], len(topic), topic
 
 
-def _untold(topics: set[str]) -> set[str]:
-    """Incidents that only stand in for an untraced alert, and that nobody has heard of. A storm begins with fifty."""
+def _unannounced_provisional_topics(topics: set[str]) -> set[str]:
+    """Provisional incidents that no channel has announced. Skipping them saves 50 tasks as a storm begins."""
     ids = [number for number in map(incident_id, topics) if number is not None]
-    standing_in = Incident.objects.filter(pk__in=ids, provisional=True, diagnosis=None, merged=None)
-    keys = {one.key for one in standing_in.filter(state__in=(*WAITING, State.MERGED)).only("pk")}
-    for told in (Page, SlackMessage, Letter):
-        keys.difference_update(told.objects.filter(topic__in=keys).values_list("topic", flat=True))
+    provisional = Incident.objects.filter(pk__in=ids, provisional=True, diagnosis=None, merged=None)
+    keys = {incident.key for incident in provisional.filter(state__in=(*WAITING, State.MERGED)).only("pk")}
+    for model in (Page, SlackMessage, Letter):
+        keys.difference_update(model.objects.filter(topic__in=keys).values_list("topic", flat=True))
     return keys
 
 
-def _channels(policy: RoutingPolicy) -> list[Task]:
-    routed_keys = any(place.pagerduty for place in policy.destinations)
+def _configured_channels(policy: RoutingPolicy) -> list[Task]:
+    routed_keys = any(destination.pagerduty for destination in policy.destinations)
     configured = {
         TELL_PAGERDUTY: routed_keys or any(map(setting, PAGERDUTY_SETTINGS)),
         TELL_SLACK: bool(setting("SLACK_BOT_TOKEN")),

@@ -15,7 +15,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     # The page to open, and the words that lead there.
     path: str
     link: str
-    # They choose its routes. With none, the fallback hears.
+    # These select its routes. Without them, it goes to the fallback.
     owners: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
 

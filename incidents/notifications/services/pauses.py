@@ -1,4 +1,4 @@
-"""Waiting for a vendor, or for the morning, without holding up the worker."""
+"""Waiting out a vendor's failure, or quiet hours, without blocking the worker."""
 
 from datetime import datetime, timedelta
 
@@ -12,8 +12,8 @@ from approvals.models import AuditEntry, Work
 from approvals.work import NotYet, backoff
 from incidents.models import Cursor
 
-# Whatever is back is noticed within this.
-LONGEST_PAUSE = timedelta(minutes=1)
+# A vendor that has recovered is noticed within this time.
+MAX_PAUSE = timedelta(minutes=1)
 # After this, other topics get their turn.
 TURN_SECONDS = 5
 
@@ -25,10 +25,10 @@ def paused(name: str) -> NotYet | None:
 
 
 def pause(name: str, reason: str, wait: timedelta | None = None) -> timedelta:
-    """Has everyone step aside: for `wait`, else for longer with each fault in a row."""
+    """Pauses all calls to the vendor: for `wait`, or else for longer with each failure in a row."""
     cursor, _ = Cursor.objects.get_or_create(name=f"pause:{name}")
     faults = cursor.value.get("faults", 0) + 1
-    wait = wait or min(backoff(faults), LONGEST_PAUSE)
+    wait = wait or min(backoff(faults), MAX_PAUSE)
     cursor.value = {"faults": faults, "reason": reason, "until": (timezone.now() + wait).isoformat()}
     cursor.save()
     return wait
@@ -38,8 +38,8 @@ def resume(name: str) -> None:
     Cursor.objects.filter(name=f"pause:{name}").delete()
 
 
-def look_again(lease: Lease, wait: NotYet) -> None:
-    """Like raising `wait`, except that news of the topic cuts it short: a page must not wait behind a note."""
+def retry_later(lease: Lease, wait: NotYet) -> None:
+    """Like raising `wait`, except that a change to the topic ends the wait: a page must not wait behind a note."""
     if settings.HEADWATER_RETRY_ATTEMPTS < 2 or wait.delay is None:
         raise wait
     with lease.commit(progress=True):
@@ -49,7 +49,7 @@ def look_again(lease: Lease, wait: NotYet) -> None:
 
 
 def record_failure(action: str, topic: str, reason: str) -> None:
-    """The entry is news, which has the channel try once more. A second one in a row would make that a loop."""
+    """A new audit entry makes the channel try again, so a second failure in a row is not recorded: it would loop."""
     last = AuditEntry.objects.filter(topic=topic).exclude(action__endswith=".fail").order_by("-id").first()
     if not AuditEntry.objects.filter(topic=topic, action=action, id__gt=last.id if last else 0).exists():
         audit.record(Actor.system(), action, topic, after={"reason": reason})

@@ -19,21 +19,21 @@ from incidents.policy.routing import RoutingPolicy
 from lineage.core.times import millis, span
 
 SYSTEM = Actor.system()
-BATCH = 200
+MAX_PLANS_PER_SWEEP = 200
 
 
 def remind(policy: RoutingPolicy) -> None:
-    """One query while nothing is due. After a snooze or a stop, what was missed is one reminder."""
+    """Costs one query while nothing is due. Reminders missed during a snooze or downtime become a single one."""
     now = timezone.now()
-    due = _due(policy, now).order_by("pk")
+    due = _plans_due(policy, now).order_by("pk")
     if not due.exists():
         return
     with audit.atomic():
-        for plan in due.select_for_update(skip_locked=True, no_key=True, of=["self"])[:BATCH]:
-            _nudge(policy, plan, now)
+        for plan in due.select_for_update(skip_locked=True, no_key=True, of=["self"])[:MAX_PLANS_PER_SWEEP]:
+            _remind_or_escalate(policy, plan, now)
 
 
-def _due(policy: RoutingPolicy, now: datetime) -> QuerySet[Plan]:
+def _plans_due(policy: RoutingPolicy, now: datetime) -> QuerySet[Plan]:
     snoozed = Incident.objects.filter(snoozed_until__gt=now)
     topics = snoozed.annotate(topic=Concat(Value(KEY_PREFIX), "pk", output_field=CharField()))
     waiting = Plan.objects.filter(state=PlanState.PENDING, expires_at__gt=now, topic__startswith=KEY_PREFIX)
@@ -46,17 +46,17 @@ def _due(policy: RoutingPolicy, now: datetime) -> QuerySet[Plan]:
     )
 
 
-def _nudge(policy: RoutingPolicy, plan: Plan, now: datetime) -> None:
+def _remind_or_escalate(policy: RoutingPolicy, plan: Plan, now: datetime) -> None:
     # Read again under the plan's lock: another sweep may have finished since the query began.
-    done, _ = Reminder.objects.get_or_create(plan=plan)
+    reminder, _ = Reminder.objects.get_or_create(plan=plan)
     after = {"summary": f"Plan {plan.pk} has waited {span(millis(now - plan.created_at))} for approval."}
-    if done.count < policy.reminders and (done.reminded_at or plan.created_at) <= now - policy.remind_every:
-        done.count = done.count + 1
-        done.reminded_at = now
-        audit.record(SYSTEM, PLAN_REMIND, plan.key, topic=plan.topic, after={**after, "number": done.count})
-    if done.escalated_at is None and plan.created_at <= now - policy.escalate_after:
-        done.escalated_at = now
+    if reminder.count < policy.reminders and (reminder.reminded_at or plan.created_at) <= now - policy.remind_every:
+        reminder.count = reminder.count + 1
+        reminder.reminded_at = now
+        audit.record(SYSTEM, PLAN_REMIND, plan.key, topic=plan.topic, after={**after, "number": reminder.count})
+    if reminder.escalated_at is None and plan.created_at <= now - policy.escalate_after:
+        reminder.escalated_at = now
         incident = Incident.objects.filter(pk=incident_id(plan.topic) or 0).first()
         if incident and backup(policy, incident) != Audience():
             audit.record(SYSTEM, PLAN_ESCALATE, plan.key, topic=plan.topic, after=after)
-    done.save()
+    reminder.save()

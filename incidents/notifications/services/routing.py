@@ -26,22 +26,30 @@ class Audience(Struct, frozen=True, kw_only=True):
 
 
 def audience(policy: RoutingPolicy, about: Incident | Notice | None) -> Audience:
-    """Of every route that takes it. What none of them names comes from the fallback, as it does for an outage."""
-    own = _together(routes(policy, about))
-    fallback = _together([policy.fallback])
-    told = own if own.slack or own.email else fallback
-    return Audience(slack=told.slack, email=told.email, pagerduty=own.pagerduty or fallback.pagerduty or DEFAULT_KEY)
+    """Combines every matching route. The fallback fills in what they leave out, and gets outages (`about` is None)."""
+    own = _combine(routes(policy, about))
+    fallback = _combine([policy.fallback])
+    chosen = own if own.slack or own.email else fallback
+    return Audience(
+        slack=chosen.slack, email=chosen.email, pagerduty=own.pagerduty or fallback.pagerduty or DEFAULT_KEY
+    )
 
 
 def backup(policy: RoutingPolicy, incident: Incident) -> Audience:
     """Whom a plan that has waited too long goes to. It may be nobody."""
-    return _together([one.backup for one in routes(policy, incident) if one.backup] or [policy.backup or Destination()])
+    return _combine(
+        [route.backup for route in routes(policy, incident) if route.backup] or [policy.backup or Destination()]
+    )
 
 
 def routes(policy: RoutingPolicy, about: Incident | Notice | None) -> list[Route]:
     if about is None:
         return []
-    return [one for one in policy.routes if _fits(one.owners, about.owners) and _fits(one.domains, about.domains)]
+    return [
+        route
+        for route in policy.routes
+        if _matches(route.owners, about.owners) and _matches(route.domains, about.domains)
+    ]
 
 
 def is_news(incident: Incident) -> bool:
@@ -54,15 +62,18 @@ def is_news(incident: Incident) -> bool:
 
 
 def deserves_page(policy: RoutingPolicy, incident: Incident) -> bool:
-    """Whoever opened an incident by hand is awake already, unless they or an alert have since said it is severe."""
+    """An incident opened by hand pages only once someone sets its severity or an alert joins it."""
     if not is_news(incident) or not incident.is_active or incident.acknowledged_at:
         return False
     if incident.state == State.HEALTHY and not incident.severity_set_by:
         return False
     if not (incident.automatic or incident.severity_set_by or incident.alerts.exists()):
         return False
-    least = next((one.page_from for one in routes(policy, incident) if one.page_from), policy.page_from)
-    return at_least(incident.severity, least)
+    return at_least(incident.severity, _min_severity_to_page(policy, incident))
+
+
+def _min_severity_to_page(policy: RoutingPolicy, incident: Incident) -> str:
+    return next((route.page_from for route in routes(policy, incident) if route.page_from), policy.page_from)
 
 
 def reopened_at(incident: Incident, *, or_relapsed: bool = False) -> datetime | None:
@@ -72,9 +83,9 @@ def reopened_at(incident: Incident, *, or_relapsed: bool = False) -> datetime | 
 
 
 def page_must_wait(policy: RoutingPolicy, incident: Incident, now: datetime) -> bool:
-    quiet = next((one.quiet_hours for one in routes(policy, incident) if one.quiet_hours), policy.quiet_hours)
-    hushed = quiet is not None and quiet.cover(now) and not at_least(incident.severity, quiet.except_from)
-    return hushed or incident.is_snoozed(now)
+    quiet = next((route.quiet_hours for route in routes(policy, incident) if route.quiet_hours), policy.quiet_hours)
+    in_quiet_hours = quiet is not None and quiet.cover(now) and not at_least(incident.severity, quiet.except_from)
+    return in_quiet_hours or incident.is_snoozed(now)
 
 
 def at_least(severity: str, least: str) -> bool:
@@ -82,15 +93,15 @@ def at_least(severity: str, least: str) -> bool:
     return order.index(severity) <= order.index(least)
 
 
-def _fits(listed: Sequence[str], urns: Sequence[str]) -> bool:
-    known = {form.casefold() for urn in urns for form in (urn, name_of(urn))}
-    return not listed or not known.isdisjoint(name.casefold() for name in listed)
+def _matches(listed: Sequence[str], urns: Sequence[str]) -> bool:
+    spellings = {form.casefold() for urn in urns for form in (urn, name_of(urn))}
+    return not listed or not spellings.isdisjoint(name.casefold() for name in listed)
 
 
-def _together(destinations: Iterable[Destination]) -> Audience:
-    found = list(destinations)
+def _combine(destinations: Iterable[Destination]) -> Audience:
+    listed = list(destinations)
     return Audience(
-        slack=tuple(dict.fromkeys(one.slack for one in found if one.slack)),
-        email=tuple(dict.fromkeys(address for one in found for address in one.email)),
-        pagerduty=next((one.key_variable for one in found if one.pagerduty), ""),
+        slack=tuple(dict.fromkeys(destination.slack for destination in listed if destination.slack)),
+        email=tuple(dict.fromkeys(address for destination in listed for address in destination.email)),
+        pagerduty=next((destination.key_variable for destination in listed if destination.pagerduty), ""),
     )

@@ -33,9 +33,9 @@ def demo_catalog(desk):
 @pytest.fixture
 def storm(monkeypatch):
     """Every alert but the first is only stored."""
-    monkeypatch.setattr(storms, "STORM", 1)
-    monkeypatch.setattr(storms, "DOWNPOUR", timedelta(0))
-    monkeypatch.setattr(receiving, "STORM_SECONDS", 0)
+    monkeypatch.setattr(storms, "STORM_THRESHOLD", 1)
+    monkeypatch.setattr(storms, "BURST_WINDOW", timedelta(0))
+    monkeypatch.setattr(receiving, "STORM_CACHE_SECONDS", 0)
 
 
 def listed(desk, **query):

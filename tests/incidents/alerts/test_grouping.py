@@ -130,12 +130,12 @@ def test_datahub_being_down_is_one_outage_after_which_everything_goes_on(desk, s
 
 
 def test_in_a_downpour_the_diagnosis_goes_ahead_and_the_fix_waits(desk, demo_catalog, send, monkeypatch):
-    monkeypatch.setattr(storms, "DOWNPOUR", timedelta(hours=1))
+    monkeypatch.setattr(storms, "BURST_WINDOW", timedelta(hours=1))
     alert = send(SALES, work=False)
-    monkeypatch.setattr(storms, "STORM", 1)
+    monkeypatch.setattr(storms, "STORM_THRESHOLD", 1)
     desk.work(rounds=4)
     incident = desk.incident(alert()["incident"])
     assert (incident["state"], incident["fix"], incident["context"]) == ("diagnosed", None, [])
-    monkeypatch.setattr(storms, "LONGEST_YIELD", timedelta(0))
+    monkeypatch.setattr(storms, "MAX_POSTPONEMENT", timedelta(0))
     desk.work()
     assert desk.incident(incident)["fix"]

@@ -26,7 +26,7 @@ from lineage.gateways.datahub.entities import read_entities
 PLATFORM = "urn:li:dataPlatform:headwater"
 # DataHub's Quality tab groups assertions under this.
 CATEGORY = "Headwater"
-LONGEST_LAG = timedelta(minutes=15)
+MAX_INDEX_LAG = timedelta(minutes=15)
 
 
 def report_assertion_handler(context: SendContext) -> Handler:
@@ -47,21 +47,21 @@ def report_assertion(writer: Writer, effect: Effect) -> Result | Skip:
         return Skip("Someone deleted this assertion in DataHub.")
     info, version = writer.read(content.urn, "assertionInfo")
     if version == ABSENT:
-        # Before the definition, whose presence says that both are there.
+        # The definition is written last, so that its presence proves that both writes succeeded.
         writer.put(content.urn, "dataPlatformInstance", {"platform": PLATFORM})
         writer.put(content.urn, "assertionInfo", _definition(content, dataset), ABSENT)
     elif info.get("customAssertion", {}).get("entity") != dataset:
         raise CatalogError(f"In DataHub, {content.urn} is not about {dataset}.")
-    writer.put(content.urn, "assertionRunEvent", _run(content, dataset))
+    writer.put(content.urn, "assertionRunEvent", _run_event(content, dataset))
     return {"accepted": effect.result.get("accepted") or timezone.now().isoformat(timespec="seconds")}
 
 
 def read_back(catalog: Catalog, effect: Effect) -> bool:
-    """Runs live only in an index. One that DataHub has accepted is waited for, at no cost in attempts."""
+    """A run can be read only from an index, which lags. Once DataHub has accepted it, waiting uses up no attempts."""
     if assertion_reported(catalog, effect):
         return True
     accepted = effect.result.get("accepted")
-    if accepted and (waited := timezone.now() - datetime.fromisoformat(accepted)) < LONGEST_LAG:
+    if accepted and (waited := timezone.now() - datetime.fromisoformat(accepted)) < MAX_INDEX_LAG:
         delay = max(settings.HEADWATER_RETRY_DELAY, waited / 2)
         raise NotYet("DataHub has accepted the run, and its index does not show it yet.", delay)
     return False
@@ -77,7 +77,7 @@ def _definition(content: ReportAssertion, dataset: str) -> Json:
     }
 
 
-def _run(content: ReportAssertion, dataset: str) -> Json:
+def _run_event(content: ReportAssertion, dataset: str) -> Json:
     """DataHub knows an event by its time and message id, so a repeat replaces it and another run does not."""
     result = {"type": "SUCCESS" if content.passed else "FAILURE", "nativeResults": content.facts}
     return {

@@ -15,7 +15,7 @@ from lineage.gateways.datahub.mcp import TIMEOUT, McpDown, McpServer
 from lineage.gateways.datahub.settings import CatalogSettings
 
 SUBTYPE = "Analysis"
-# To start, and to answer.
+# One timeout for the server to start, and one for it to answer.
 MCP_TIME = 2 * TIMEOUT
 
 
@@ -39,17 +39,17 @@ def save_document(writer: Writer, effect: Effect) -> Result:
         note = "A remote MCP server cannot be told to save at a URN of ours."
     else:
         try:
-            _through_mcp(writer, content, effect.target)
+            _save_through_mcp(writer, content, effect.target)
         except McpDown as down:
             note = str(down)
             info, version = writer.read(content.urn, "documentInfo")
         else:
             return {"via": "mcp"}
-    _through_sdk(writer, content, effect.target, info, version)
+    _save_through_sdk(writer, content, effect.target, info, version)
     return {"via": "sdk", "note": note}
 
 
-def _through_mcp(writer: Writer, content: SaveDocument, asset: str) -> None:
+def _save_through_mcp(writer: Writer, content: SaveDocument, asset: str) -> None:
     writer.require_time(MCP_TIME)
     answer = writing_server(writer.settings, content.folder_title).call(
         "save_document",
@@ -64,19 +64,19 @@ def _through_mcp(writer: Writer, content: SaveDocument, asset: str) -> None:
         raise McpDown(f"The MCP server refused the document: {answer.get('message')}")
 
 
-def _through_sdk(writer: Writer, content: SaveDocument, asset: str, info: Json, version: str) -> None:
+def _save_through_sdk(writer: Writer, content: SaveDocument, asset: str, info: Json, version: str) -> None:
     if writer.read(content.folder, "documentInfo")[1] == ABSENT:
         writer.put(content.folder, "subTypes", {"typeNames": ["Folder"]})
-        writer.put(content.folder, "documentInfo", _info({}, content.folder_title, ""), ABSENT)
+        writer.put(content.folder, "documentInfo", _document_info({}, content.folder_title, ""), ABSENT)
     if not info:
         # Before the content, which is what is read back.
         writer.put(content.urn, "subTypes", {"typeNames": [SUBTYPE]})
-    related = [one for one in info.get("relatedAssets", ()) if one["asset"] != asset]
+    related = [link for link in info.get("relatedAssets", ()) if link["asset"] != asset]
     placed = {"parentDocument": {"document": content.folder}, **info, "relatedAssets": [*related, {"asset": asset}]}
-    writer.put(content.urn, "documentInfo", _info(placed, content.title, content.text), version)
+    writer.put(content.urn, "documentInfo", _document_info(placed, content.title, content.text), version)
 
 
-def _info(kept: Json, title: str, text: str) -> Json:
+def _document_info(kept: Json, title: str, text: str) -> Json:
     new = {
         "customProperties": {},
         "source": {"sourceType": "NATIVE"},

@@ -28,29 +28,29 @@ def set_properties_handler(context: SendContext) -> Handler:
 def set_properties(writer: Writer, effect: Effect) -> None:
     if entity_type(effect.target) not in TARGETS:
         raise CatalogError(f"DataHub takes no structured properties on {effect.target}.")
-    shown = read_properties(writer.catalog, effect.target)
-    changed = [one for one in SetProperties.of(effect).properties if one.values != shown.get(one.id, ())]
+    current = read_properties(writer.catalog, effect.target)
+    changed = [prop for prop in SetProperties.of(effect).properties if prop.values != current.get(prop.id, ())]
     if not changed:
         return
     writer.require_present(effect.target)
-    for one in changed:
-        if one.values:
-            _define(writer, one)
-    patch = {"arrayPrimaryKeys": KEYS, "patch": list(map(_operation, changed))}
+    for prop in changed:
+        if prop.values:
+            _define_if_missing(writer, prop)
+    patch = {"arrayPrimaryKeys": KEYS, "patch": list(map(_patch_operation, changed))}
     writer.patch([effect.target], "structuredProperties", patch)
 
 
-def _define(writer: Writer, one: Property) -> None:
+def _define_if_missing(writer: Writer, prop: Property) -> None:
     """DataHub 1.6 drops the value of an undefined property, or hides that of a deleted one, without a word."""
-    urn = property_urn(one.id)
+    urn = property_urn(prop.id)
     if stored(writer.catalog, urn, "status").get("removed"):
-        raise CatalogError(f"Someone deleted the structured property {one.id} in DataHub. Restore it, then retry.")
+        raise CatalogError(f"Someone deleted the structured property {prop.id} in DataHub. Restore it, then retry.")
     if writer.read(urn, "propertyDefinition")[1] != ABSENT:
         return
     definition = {
-        "qualifiedName": one.id,
-        "displayName": one.name,
-        "description": one.description,
+        "qualifiedName": prop.id,
+        "displayName": prop.name,
+        "description": prop.description,
         "valueType": "urn:li:dataType:datahub.string",
         "cardinality": "MULTIPLE",
         "entityTypes": [f"urn:li:entityType:datahub.{kind}" for kind in TARGETS],
@@ -60,10 +60,10 @@ def _define(writer: Writer, one: Property) -> None:
     writer.put(urn, "propertyDefinition", definition, ABSENT)
 
 
-def _operation(one: Property) -> Json:
-    urn = property_urn(one.id)
-    if not one.values:
+def _patch_operation(prop: Property) -> Json:
+    urn = property_urn(prop.id)
+    if not prop.values:
         return {"op": "remove", "path": pointer("properties", urn)}
-    assignment = {"propertyUrn": urn, "values": [{"string": value} for value in one.values], "lastModified": stamp()}
+    assignment = {"propertyUrn": urn, "values": [{"string": value} for value in prop.values], "lastModified": stamp()}
     # The last key, an empty source, is in the value: 1.5 cannot follow a path that ends in a slash.
     return {"op": "add", "path": pointer("properties", urn), "value": {"": assignment}}

@@ -1,6 +1,6 @@
 """Tags, by PATCH, so that other people's survive. Each function takes effects that differ only in their targets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from approvals.handlers import BatchHandler, Skip
 from approvals.models import Effect
@@ -30,17 +30,20 @@ def add_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
     assets = [effect.target for effect in effects]
     skips = {} if effects[0].fallback else why_not_add(plan, assets, content.tag)
     tags = read_tags(writer.catalog, (asset for asset in assets if asset not in skips))
-    for asset in (asset for asset, shown in tags.items() if shown is None):
-        if plan.kind == Kind.PUBLISH:
-            writer.require_present(asset)
-        # Writing to it would bring it into being, and one such asset must not stop a recall.
-        skips[asset] = "DataHub does not have this asset."
-    if lacking := [asset for asset, shown in tags.items() if shown is not None and content.tag not in shown]:
-        _define(writer, content)
-        _patch(
-            writer, lacking, {"op": "add", "path": pointer("tags", content.tag), "value": {"": {"tag": content.tag}}}
-        )
-    return [Skip(skips[asset]) if asset in skips else None for asset in assets]
+    untagged = []
+    for asset, current_tags in tags.items():
+        if current_tags is None:
+            if plan.kind == Kind.PUBLISH:
+                writer.require_present(asset)
+            # Writing to a missing asset would create it. It is skipped, because it must not stop a recall.
+            skips[asset] = "DataHub does not have this asset."
+        elif content.tag not in current_tags:
+            untagged.append(asset)
+    if untagged:
+        _define_if_missing(writer, content)
+        operation = {"op": "add", "path": pointer("tags", content.tag), "value": {"": {"tag": content.tag}}}
+        _patch(writer, untagged, operation)
+    return _outcomes(assets, skips)
 
 
 def remove_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
@@ -54,14 +57,18 @@ def remove_tags(writer: Writer, effects: Sequence[Effect]) -> list[Skip | None]:
         [asset for asset, shown in tags.items() if tag in (shown or ())],
         {"op": "remove", "path": pointer("tags", tag)},
     )
-    return [Skip(skips[asset]) if asset in skips else None for asset in assets]
+    return _outcomes(assets, skips)
 
 
-def _define(writer: Writer, content: AddTag) -> None:
+def _define_if_missing(writer: Writer, content: AddTag) -> None:
     if content.tag not in writer.known_tags and writer.read(content.tag, "tagProperties")[1] == ABSENT:
         writer.put(content.tag, "tagProperties", {"name": content.name, "description": content.description}, ABSENT)
     writer.known_tags.add(content.tag)
 
 
-def _patch(writer: Writer, assets: Sequence[str], operation: dict[str, object]) -> None:
+def _patch(writer: Writer, assets: Sequence[str], operation: Mapping[str, object]) -> None:
     writer.patch(assets, "globalTags", {"arrayPrimaryKeys": KEYS, "patch": [operation]})
+
+
+def _outcomes(assets: Sequence[str], skips: Mapping[str, str]) -> list[Skip | None]:
+    return [Skip(skips[asset]) if asset in skips else None for asset in assets]

@@ -55,14 +55,16 @@ class Writer:
         self.graph.session.close()
 
     def require_present(self, urn: str) -> None:
-        """Writing any aspect to a URN would bring the entity into being."""
+        """Raises if the entity is gone, because writing any aspect to its URN would create it again."""
         if read_entities(self.catalog, [urn])[urn].presence != "present":
             raise CatalogError(f"{urn} is no longer in DataHub, so nothing was written to it.")
 
     def read(self, urn: str, aspect: str) -> tuple[Json, str]:
-        """Its value and version, to hand to `put`."""
-        found = self.catalog.aspect(entity_type(urn), urn, aspect)
-        return (found["value"], (found.get("systemMetadata") or {}).get("version") or "") if found else ({}, ABSENT)
+        """The aspect's value, and its version to hand to `put`."""
+        stored = self.catalog.aspect(entity_type(urn), urn, aspect)
+        if not stored:
+            return {}, ABSENT
+        return stored["value"], (stored.get("systemMetadata") or {}).get("version") or ""
 
     def put(self, urn: str, aspect: str, value: Json, version: str = "") -> None:
         """With a version, it is written only if nobody has changed it since."""
@@ -75,8 +77,8 @@ class Writer:
 
     def patch(self, urns: Sequence[str], aspect: str, patch: Json) -> None:
         """One request for each type of entity."""
-        for _, alike in groupby(sorted(urns), entity_type):
-            self._emit(list(alike), aspect, "PATCH", patch, {})
+        for _, same_type in groupby(sorted(urns), entity_type):
+            self._emit(list(same_type), aspect, "PATCH", patch, {})
 
     def _emit(self, urns: Sequence[str], aspect: str, change: str, value: Json, headers: Mapping[str, str]) -> None:
         content_type = "application/json-patch+json" if change == "PATCH" else "application/json"

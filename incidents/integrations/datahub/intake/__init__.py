@@ -1,0 +1,1 @@
+"""Reading alerts from DataHub's event stream."""

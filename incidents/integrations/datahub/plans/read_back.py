@@ -1,4 +1,4 @@
-"""Read-back: whether DataHub's primary store shows an effect. Its indexes lag, so only runs are sought there."""
+"""Checking that DataHub shows an effect. Its indexes lag, so all but assertion runs are read from its primary store."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -36,11 +36,13 @@ def read_tags(catalog: Catalog, urns: Iterable[str]) -> dict[str, set[str] | Non
     tags: dict[str, set[str] | None] = {}
     for kind, same_type in by_type.items():
         for chunk in chunks(same_type, BATCH):
-            found = catalog.aspects(kind, {urn: {f"{kind}Key": 0, "status": 0, "globalTags": 0} for urn in chunk})
+            aspects = catalog.aspects(kind, {urn: {f"{kind}Key": 0, "status": 0, "globalTags": 0} for urn in chunk})
             for urn in chunk:
-                values = {name: aspect.get("value", {}) for name, aspect in found.get(urn, {}).items()}
+                values = {name: aspect.get("value", {}) for name, aspect in aspects.get(urn, {}).items()}
                 present = values and not values.get("status", {}).get("removed")
-                tags[urn] = {one["tag"] for one in values.get("globalTags", {}).get("tags", ())} if present else None
+                tags[urn] = (
+                    {entry["tag"] for entry in values.get("globalTags", {}).get("tags", ())} if present else None
+                )
     return tags
 
 
@@ -83,16 +85,16 @@ def property_urn(property_id: str) -> str:
 def read_properties(catalog: Catalog, urn: str) -> dict[str, tuple[object, ...]]:
     """The values of an entity's structured properties, by id."""
     return {
-        one["propertyUrn"].removeprefix(property_urn("")): tuple(
-            value.get("string", value.get("double")) for value in one["values"]
+        assignment["propertyUrn"].removeprefix(property_urn("")): tuple(
+            value.get("string", value.get("double")) for value in assignment["values"]
         )
-        for one in stored(catalog, urn, "structuredProperties").get("properties", ())
+        for assignment in stored(catalog, urn, "structuredProperties").get("properties", ())
     }
 
 
 def properties_set(catalog: Catalog, effect: Effect) -> bool:
-    shown = read_properties(catalog, effect.target)
-    return all(one.values == shown.get(one.id, ()) for one in SetProperties.of(effect).properties)
+    current = read_properties(catalog, effect.target)
+    return all(prop.values == current.get(prop.id, ()) for prop in SetProperties.of(effect).properties)
 
 
 def assertion_reported(catalog: Catalog, effect: Effect) -> bool:
@@ -106,7 +108,7 @@ def assertion_reported(catalog: Catalog, effect: Effect) -> bool:
 
 
 def lost(catalog: Catalog, effects: Sequence[Effect]) -> list[Effect]:
-    """Those of these applied marks that DataHub no longer shows. A deleted asset has no tags to miss."""
+    """The applied effects that DataHub no longer shows. The tag of a deleted asset does not count as lost."""
     tags = read_tags(catalog, (effect.target for effect in effects if effect.type == AddTag.type))
 
     def tagged(_: Catalog, effect: Effect) -> bool:

@@ -1,0 +1,1 @@
+"""Reading an upload of dbt's artifacts. Start with `results`."""

@@ -20,15 +20,15 @@ def tested_node(test: Node, manifest: Manifest) -> str:
         if node and named and [*filter(None, [node.source_name]), node.name] in (named, named[-1:]):
             return parent
     # A singular test. The walk from the last of its tables passes through the others.
-    above = _ancestors(test.parents, manifest) if test.parents[1:] else set()
-    return next((parent for parent in test.parents if parent not in above), "")
+    upstream = _ancestors(test.parents, manifest) if test.parents[1:] else set()
+    return next((parent for parent in test.parents if parent not in upstream), "")
 
 
 def tested_column(test: Node) -> str:
     """Empty for an expression, such as `a || '-' || b`."""
     given = test.column_name or (test.test_metadata.kwargs.get("column_name") if test.test_metadata else None)
-    found = re.fullmatch(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]|([\w$. ]+)', given) if isinstance(given, str) else None
-    return "".join(found.groups(""))[:500] if found else ""
+    match = re.fullmatch(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]|([\w$. ]+)', given) if isinstance(given, str) else None
+    return "".join(match.groups(""))[:500] if match else ""
 
 
 def tested_rule(test: Node, manifest: Manifest) -> Rule | None:
@@ -38,6 +38,10 @@ def tested_rule(test: Node, manifest: Manifest) -> Rule | None:
     rule = rule_of(test.test_metadata.name, test.test_metadata.kwargs)
     if rule is None or rule.type != "relationships":
         return rule
+    return _with_related_tables(rule, test, manifest)
+
+
+def _with_related_tables(rule: Rule, test: Node, manifest: Manifest) -> Rule | None:
     subject = tested_node(test, manifest)
     # A table may refer to itself.
     others = [parent for parent in test.parents if parent != subject] or [subject]
@@ -49,11 +53,11 @@ def tested_rule(test: Node, manifest: Manifest) -> Rule | None:
 
 
 def _ancestors(nodes: tuple[str, ...], manifest: Manifest) -> set[str]:
-    found: set[str] = set()
+    ancestors: set[str] = set()
     waiting = list(nodes)
     while waiting:
         node = manifest.node(waiting.pop())
-        new = set(node.parents if node else ()) - found
-        found |= new
+        new = set(node.parents if node else ()) - ancestors
+        ancestors |= new
         waiting += new
-    return found
+    return ancestors

@@ -11,14 +11,14 @@ from lineage.core.checkup import Checkup
 
 def examine(policy: RoutingPolicy, settings: Any) -> Iterator[Checkup]:
     """`settings` has Django's EMAIL_ names; the settings module will do, without Django set up."""
-    addresses = {one for place in policy.destinations for one in place.email}
+    addresses = {address for destination in policy.destinations for address in destination.email}
     if not settings.EMAIL_HOST:
         if addresses:
             yield Checkup("email", "problem", "the policy names addresses, and there is no server", "Set EMAIL_HOST.")
         return
     where = f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}"
     try:
-        _greet(settings)
+        _connect_and_log_in(settings)
     except smtplib.SMTPAuthenticationError:
         yield Checkup("email", "problem", f"{where} refused the login", "Check EMAIL_HOST_USER and its password.")
     except (smtplib.SMTPNotSupportedError, ssl.SSLError) as error:
@@ -30,13 +30,13 @@ def examine(policy: RoutingPolicy, settings: Any) -> Iterator[Checkup]:
         yield Checkup("email", "ok", f"{where} answers; addresses in the policy: {len(addresses)}")
 
 
-def _greet(settings: Any) -> None:
-    place = (settings.EMAIL_HOST, settings.EMAIL_PORT)
+def _connect_and_log_in(settings: Any) -> None:
+    host_and_port = (settings.EMAIL_HOST, settings.EMAIL_PORT)
     context = ssl.create_default_context()
     with (
-        smtplib.SMTP_SSL(*place, timeout=settings.EMAIL_TIMEOUT, context=context)
+        smtplib.SMTP_SSL(*host_and_port, timeout=settings.EMAIL_TIMEOUT, context=context)
         if settings.EMAIL_USE_SSL
-        else smtplib.SMTP(*place, timeout=settings.EMAIL_TIMEOUT)
+        else smtplib.SMTP(*host_and_port, timeout=settings.EMAIL_TIMEOUT)
     ) as server:
         if settings.EMAIL_USE_TLS:
             server.starttls(context=context)

@@ -1,4 +1,4 @@
-"""Comparing a topic's letters with how things stand, and writing those that are missing."""
+"""Writing the emails that an incident, outage or notice still needs. Each is stored as a Letter, and sent later."""
 
 from collections.abc import Sequence
 from email.utils import make_msgid
@@ -23,87 +23,118 @@ from lineage.core.times import millis, span, spoken
 Paragraphs = Sequence[Sequence[str]]
 
 
-def write_of_outage(policy: RoutingPolicy, outage: Outage) -> None:
-    told = Letter.objects.filter(topic=outage.key).first()
+def write_outage_letters(policy: RoutingPolicy, outage: Outage) -> None:
+    first_letter = Letter.objects.filter(topic=outage.key).first()
     subject = f"Outage {outage.pk}: {OUTAGE}"
     to = routing.audience(policy, None).email
     if outage.ended_at is None:
-        said = [[f"{OUTAGE}, since {spoken(millis(outage.started_at))}.", one_line(outage.reason)], [OUTAGE_ADVICE]]
-        _write(outage.key, "start", to, subject, said, settings.HEADWATER_URL)
-    elif told:
-        said = [
+        paragraphs = [
+            [f"{OUTAGE}, since {spoken(millis(outage.started_at))}.", one_line(outage.reason)],
+            [OUTAGE_ADVICE],
+        ]
+        _write(outage.key, "start", to, subject, paragraphs, settings.HEADWATER_URL)
+    elif first_letter:
+        paragraphs = [
             [f"DataHub is back after {span(millis(outage.ended_at - outage.started_at))}. Alerts are being traced."]
         ]
-        _write(outage.key, "end", told.to, subject, said, settings.HEADWATER_URL)
+        _write(outage.key, "end", first_letter.to, subject, paragraphs, settings.HEADWATER_URL)
 
 
-def write_of_notice(policy: RoutingPolicy, topic: str) -> None:
+def write_notice_letter(policy: RoutingPolicy, topic: str) -> None:
     notice = notice_of(topic)
     to = routing.audience(policy, notice).email
-    said = [[f"{notice.title}."], [one_line(line) for line in notice.lines]]
-    _write(topic, "notice", to, notice.title, said, f"{settings.HEADWATER_URL}{notice.path}")
+    paragraphs = [[f"{notice.title}."], [one_line(line) for line in notice.lines]]
+    _write(topic, "notice", to, notice.title, paragraphs, f"{settings.HEADWATER_URL}{notice.path}")
 
 
-def write_of_incident(policy: RoutingPolicy, incident: Incident) -> None:
+def write_incident_letters(policy: RoutingPolicy, incident: Incident) -> None:
     plans = list(Plan.objects.filter(topic=incident.key, state=PlanState.PENDING).order_by("pk"))
-    letters = list(Letter.objects.filter(topic=incident.key).defer("body").order_by("pk"))
-    last = next((one for one in reversed(letters) if one.standing), None)
-    to = routing.audience(policy, incident).email
-    link = address("incidents", incident.pk)
-    subject = f"Incident {incident.pk}: {incident.name}"
-
-    standing, news = _news(incident, to, last)
-    unasked = [plan for plan in plans if not any(plan.pk in one.plans for one in letters)]
-    if news or unasked:
-        # Whoever was told of it hears how it goes on, even if its cause is now another team's.
-        everyone = tuple(dict.fromkeys((*to, *(last.to if last and news else ()))))
-        said = [*news, *map(waiting_plan, unasked)]
-        asks = [plan.pk for plan in unasked]
-        _write(incident.key, f"news:{len(letters)}", everyone, subject, said, link, standing=standing, plans=asks)
-
+    _write_update(policy, incident, plans)
     if plans and not incident.is_snoozed(timezone.now()):
-        entries = AuditEntry.objects.filter(topic=incident.key, action__in=(PLAN_REMIND, PLAN_ESCALATE))
-        latest = {(entry.subject, entry.action): entry for entry in entries.order_by("id")}
-        for plan in plans:
-            waited = f"Plan {plan.pk} has waited {span(millis(timezone.now() - plan.created_at))} for approval."
-            if entry := latest.get((plan.key, PLAN_REMIND)):
-                said = [[f"Reminder: {waited}"], waiting_plan(plan)]
-                _write(incident.key, f"remind:{entry.id}", to, subject, said, link)
-            if entry := latest.get((plan.key, PLAN_ESCALATE)):
-                said = [[f"Escalated to you as the backup: {waited}"], waiting_plan(plan), findings(incident)]
-                _write(
-                    incident.key, f"escalate:{entry.id}", routing.backup(policy, incident).email, subject, said, link
-                )
+        _write_reminders(policy, incident, plans)
 
 
-def _news(incident: Incident, to: Sequence[str], last: Letter | None) -> tuple[str, Paragraphs]:
-    """A digest of how things stand and the words for it, if that has changed since the last letter."""
-    if incident.state in WAITING or not (routing.is_news(incident) if incident.is_active else last):
+def _write_update(policy: RoutingPolicy, incident: Incident, plans: Sequence[Plan]) -> None:
+    """One letter with what has changed since the last, and with the plans that no letter has mentioned yet."""
+    letters = list(Letter.objects.filter(topic=incident.key).defer("body").order_by("pk"))
+    last = next((letter for letter in reversed(letters) if letter.standing), None)
+    to = routing.audience(policy, incident).email
+    standing, news = _news_since(last, incident, to)
+    new_plans = _not_yet_mentioned(plans, letters)
+    if not news and not new_plans:
+        return
+    if last and news:
+        # Whoever got the last letter gets this one too, even if the cause now belongs to another team.
+        to = tuple(dict.fromkeys((*to, *last.to)))
+    paragraphs = [*news, *map(waiting_plan, new_plans)]
+    plan_ids = [plan.pk for plan in new_plans]
+    _write_about(incident, f"news:{len(letters)}", to, paragraphs, standing=standing, plans=plan_ids)
+
+
+def _not_yet_mentioned(plans: Sequence[Plan], letters: Sequence[Letter]) -> list[Plan]:
+    mentioned = {plan_id for letter in letters for plan_id in letter.plans}
+    return [plan for plan in plans if plan.pk not in mentioned]
+
+
+def _write_reminders(policy: RoutingPolicy, incident: Incident, plans: Sequence[Plan]) -> None:
+    entries = AuditEntry.objects.filter(topic=incident.key, action__in=(PLAN_REMIND, PLAN_ESCALATE))
+    latest = {(entry.subject, entry.action): entry for entry in entries.order_by("id")}
+    for plan in plans:
+        waited = f"Plan {plan.pk} has waited {span(millis(timezone.now() - plan.created_at))} for approval."
+        if entry := latest.get((plan.key, PLAN_REMIND)):
+            paragraphs = [[f"Reminder: {waited}"], waiting_plan(plan)]
+            _write_about(incident, f"remind:{entry.id}", routing.audience(policy, incident).email, paragraphs)
+        if entry := latest.get((plan.key, PLAN_ESCALATE)):
+            paragraphs = [[f"Escalated to you as the backup: {waited}"], waiting_plan(plan), findings(incident)]
+            _write_about(incident, f"escalate:{entry.id}", routing.backup(policy, incident).email, paragraphs)
+
+
+def _news_since(last: Letter | None, incident: Incident, to: Sequence[str]) -> tuple[str, Paragraphs]:
+    """A digest of the incident's state, and paragraphs that describe it. Both are empty if nothing has changed."""
+    # The end of an incident is reported only if its start was.
+    is_worth_reporting = routing.is_news(incident) if incident.is_active else last is not None
+    if incident.state in WAITING or not is_worth_reporting:
         return "", []
-    if incident.is_active:
-        reopened = routing.reopened_at(incident)
-        standing = digest(finding(incident), incident.severity, str(reopened), *sorted(to))
-        opening = (
-            "is open" if last is None else "was reopened" if reopened and reopened > last.created_at else "changed"
-        )
-        said = [[f"Incident {incident.pk} {opening}. Its severity is {incident.severity}."], findings(incident)]
+    standing, paragraphs = _describe_active(incident, to, last) if incident.is_active else _describe_ended(incident)
+    if last and last.standing == standing:
+        return "", []
+    return standing, paragraphs
+
+
+def _describe_active(incident: Incident, to: Sequence[str], last: Letter | None) -> tuple[str, Paragraphs]:
+    reopened = routing.reopened_at(incident)
+    if last is None:
+        change = "is open"
+    elif reopened and reopened > last.created_at:
+        change = "was reopened"
     else:
-        standing = digest(incident.state)
-        said = [[f"Incident {incident.pk} is {incident.state}. {one_line(incident.resolution, 1000)}".strip()]]
-        if successor := incident.merged_into_id:
-            said = [[f"Incident {incident.pk} was merged into incident {successor}: {address('incidents', successor)}"]]
-    return ("", []) if last and last.standing == standing else (standing, said)
+        change = "changed"
+    standing = digest(finding(incident), incident.severity, str(reopened), *sorted(to))
+    return standing, [[f"Incident {incident.pk} {change}. Its severity is {incident.severity}."], findings(incident)]
+
+
+def _describe_ended(incident: Incident) -> tuple[str, Paragraphs]:
+    if successor := incident.merged_into_id:
+        line = f"Incident {incident.pk} was merged into incident {successor}: {address('incidents', successor)}"
+    else:
+        line = f"Incident {incident.pk} is {incident.state}. {one_line(incident.resolution, 1000)}".strip()
+    return digest(incident.state), [[line]]
+
+
+def _write_about(incident: Incident, about: str, to: Sequence[str], paragraphs: Paragraphs, **fields: object) -> None:
+    subject = f"Incident {incident.pk}: {incident.name}"
+    _write(incident.key, about, to, subject, paragraphs, address("incidents", incident.pk), **fields)
 
 
 def _write(
-    topic: str, about: str, to: Sequence[str], subject: str, said: Paragraphs, link: str, **facts: object
+    topic: str, about: str, to: Sequence[str], subject: str, paragraphs: Paragraphs, link: str, **fields: object
 ) -> None:
     letters = Letter.objects.filter(topic=topic)
     if not to or letters.filter(about=about).exists():
         return
     # Some mail programs end a thread when its subject changes.
     first = letters.order_by("pk").values_list("subject", flat=True).first()
-    context = {"paragraphs": said, "link": link, "newline": "\n", "signature": "-- "}
+    context = {"paragraphs": paragraphs, "link": link, "newline": "\n", "signature": "-- "}
     Letter.objects.create(
         topic=topic,
         about=about,
@@ -113,5 +144,5 @@ def _write(
         body=render_to_string("mail/letter.txt", context),
         to=list(to),
         waiting=list(to),
-        **facts,
+        **fields,
     )

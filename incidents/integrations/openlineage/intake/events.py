@@ -114,15 +114,21 @@ class Event(Part, frozen=True):
 
     @property
     def checks(self) -> list[tuple[Dataset, Check]]:
-        return [(one, check) for one in (*(self.inputs or ()), *(self.outputs or ())) for check in one.checks]
+        datasets = (*(self.inputs or ()), *(self.outputs or ()))
+        return [(dataset, check) for dataset in datasets for check in dataset.checks]
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether it is about a run, but lacks the run or the job."""
+        return bool(self.run or self.ends) and not (self.run and self.job)
 
 
-def telling_events(body: bytes) -> list[Event]:
-    """Of one event or a list, those that can matter to an alert. Raises InvalidInput."""
+def relevant_events(body: bytes) -> list[Event]:
+    """Parses one event or a list, and keeps those that can raise or resolve an alert. Raises InvalidInput."""
     if body.lstrip().startswith(b"["):
         events = decode(body, list[Event], "The list of events")
     else:
         events = [decode(body, Event, "The event")]
-    if any((event.run or event.ends) and not (event.run and event.job) for event in events):
+    if any(event.is_incomplete for event in events):
         raise InvalidInput("A run's event needs both `run` and `job`.")
     return [event for event in events if event.run and (event.ends or event.outputs or event.checks)]

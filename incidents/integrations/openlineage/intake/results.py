@@ -45,7 +45,7 @@ class Ending(msgspec.Struct, frozen=True):
 
 
 class Report:
-    """What one event says, and then what it adds to its run's."""
+    """The alerts and passes of one event. `read` works them out, together with the earlier events of its run."""
 
     def __init__(self, event: Event, policy: SourcesPolicy, received: datetime) -> None:
         assert event.run
@@ -54,7 +54,8 @@ class Report:
         self.policy = policy
         self.job = event.job
         self.run_id = event.run.runId
-        self.at, facets = no_later(event.eventTime, received), event.run.facets or RunFacets()
+        self.at = no_later(event.eventTime, received)
+        facets = event.run.facets or RunFacets()
         self.parent_id = facets.parent.run.runId if facets.parent and facets.parent.run else ""
         self.url = link(facets.airflow and facets.airflow.taskInstance and facets.airflow.taskInstance.log_url)
         self.error = without_values(facets.errorMessage.message or "") if facets.errorMessage else ""
@@ -64,34 +65,54 @@ class Report:
 
     def read(self, runs: dict[str, LineageRun]) -> None:
         run = runs[self.run_id]
+        self._read_checks(run)
+        outputs = self._remember_outputs(run)
+        ending = self._remember_ending(run)
+        if ending is None:
+            return
+        if ending.type in FAILURES:
+            self._report_failure(run, ending, outputs)
+            if self.parent_id in runs:
+                runs[self.parent_id].explained = True
+        else:
+            self.passes[self._series("")] = ending.at
+            self.proven.add(self.job.name)
+            for output in outputs:
+                self.passes[self._series(output.key)] = ending.at
+                self.proven.update(output.names)
+
+    def _read_checks(self, run: LineageRun) -> None:
         for dataset, check in self.event.checks:
-            self._check(self._named(dataset), check)
-        # Two checks can differ only in what we do not read.
+            self._read_check(self._as_output(dataset), check)
+        # Two checks can differ only in fields that we do not read. If one passed and the other failed, it failed.
         for alert in self.alerts:
             self.passes.pop(alert.series, None)
         run.explained |= any(alert.labels["severity"] != "warn" for alert in self.alerts)
-        outputs = [*msgspec.convert(run.outputs, list[Output]), *map(self._named, self.event.outputs or ())]
-        outputs = list({output.key: output for output in outputs}.values())
-        ending = msgspec.convert(run.ending, Ending | None)
-        # Some producers close a failed run with COMPLETE.
-        if self.event.ends and not (ending and ending.type in FAILURES):
-            ending = Ending(self.event.type, self.at, self.error, self.url)
-        run.outputs, run.ending = storable(outputs), storable(ending)
-        if ending and ending.type in FAILURES:
-            self._failure(run, ending, outputs)
-            if self.parent_id in runs:
-                runs[self.parent_id].explained = True
-        elif ending:
-            self.passes |= {self._series(key): ending.at for key in ("", *(output.key for output in outputs))}
-            self.proven.update([self.job.name], *(output.names for output in outputs))
 
-    def _named(self, dataset: Dataset) -> Output:
+    def _remember_outputs(self, run: LineageRun) -> list[Output]:
+        """Adds the event's outputs to those of its run, and returns them all."""
+        earlier = msgspec.convert(run.outputs, list[Output])
+        new = [self._as_output(dataset) for dataset in self.event.outputs or ()]
+        outputs = list({output.key: output for output in (*earlier, *new)}.values())
+        run.outputs = storable(outputs)
+        return outputs
+
+    def _remember_ending(self, run: LineageRun) -> Ending | None:
+        ending: Ending | None = msgspec.convert(run.ending, Ending | None)
+        # Some producers close a failed run with COMPLETE.
+        has_failed = ending is not None and ending.type in FAILURES
+        if self.event.ends and not has_failed:
+            ending = Ending(self.event.type, self.at, self.error, self.url)
+        run.ending = storable(ending)
+        return ending
+
+    def _as_output(self, dataset: Dataset) -> Output:
         return Output(f"{dataset.namespace} {dataset.name}", dataset_names(dataset, self.policy.openlineage))
 
     def _series(self, *about: str) -> str:
         return digest(self.job.namespace, self.job.name, *about)
 
-    def _alert(self, output: Output, *about: str, **labels: str) -> Incoming:
+    def _new_alert(self, output: Output, *about: str, **labels: str) -> Incoming:
         series = self._series(output.key, *about)
         return Incoming(
             asset=output.names[0],
@@ -103,41 +124,51 @@ class Report:
             series=series,
         )
 
-    def _check(self, dataset: Output, check: Check) -> None:
-        status = (check.status or "").casefold()
-        severity = (check.severity or "error").casefold()[:4]
-        if status not in ("pass", "fail", "error", "skip"):
-            status = {True: "pass", False: "fail", None: "skip"}[check.success]
+    def _read_check(self, dataset: Output, check: Check) -> None:
+        status = _status_of(check)
         if status == "skip":
             return
         column = (check.column or "")[:500]
         name = check.name or check.assertion
-        warns = severity == "warn"
-        alert = self._alert(dataset, check.assertion, name, column, check=name, severity="warn" if warns else "error")
-        if status == "pass" or (warns and status == "fail" and not self.policy.count_warnings):
+        severity = "warn" if (check.severity or "").casefold().startswith("warn") else "error"
+        raises_alerts = severity == "error" or self.policy.count_warnings
+        alert = self._new_alert(dataset, check.assertion, name, column, check=name, severity=severity)
+        if status == "pass" or (status == "fail" and not raises_alerts):
             self.passes[alert.series] = self.at
             self.proven.update(dataset.names)
-        elif self.policy.count_warnings or not warns:
-            kind = CHECK_ERROR if status == "error" else kind_of_check(check.assertion, column)
-            title = (
-                f"Check {name[:300]}{column and ' on '}{column} {'could not run' if status == 'error' else 'failed'}"
-            )
+        elif raises_alerts:
+            kind, title = _describe_failed_check(check, status, name, column)
             self.alerts.append(replace(alert, column=column, kind=kind, at=self.at, title=title, url=self.url))
 
-    def _failure(self, run: LineageRun, ending: Ending, outputs: list[Output]) -> None:
+    def _report_failure(self, run: LineageRun, ending: Ending, outputs: list[Output]) -> None:
         title = f"{self.job.name[:900]} {'failed' if ending.type == 'FAIL' else 'was aborted'}"
-        facts = {"kind": Kind.JOB_FAILED.value, "at": ending.at, "title": title, "message": ending.message}
-        job, *written = (
-            replace(self._alert(one, event=ending.type), **facts, url=ending.url)
-            for one in (Output("", (self.job.name,)), *outputs)
+        fields = {"kind": Kind.JOB_FAILED.value, "at": ending.at, "title": title, "message": ending.message}
+        job_alert, *output_alerts = (
+            replace(self._new_alert(output, event=ending.type), **fields, url=ending.url)
+            for output in (Output("", (self.job.name,)), *outputs)
         )
-        self.alerts += written
-        if written and run.blamed_job:
+        self.alerts += output_alerts
+        if output_alerts and run.blamed_job:
             # The alerts on its outputs take this one's place.
-            self.alerts.append(replace(job, status=Alert.Status.RESOLVED, series="", message=""))
-        elif not written and not run.explained:
-            self.alerts.append(job)
+            self.alerts.append(replace(job_alert, status=Alert.Status.RESOLVED, series="", message=""))
+        elif not output_alerts and not run.explained:
+            self.alerts.append(job_alert)
             run.blamed_job = True
+
+
+def _status_of(check: Check) -> str:
+    status = (check.status or "").casefold()
+    if status in ("pass", "fail", "error", "skip"):
+        return status
+    return {True: "pass", False: "fail", None: "skip"}[check.success]
+
+
+def _describe_failed_check(check: Check, status: str, name: str, column: str) -> tuple[str, str]:
+    """The alert's kind and title."""
+    subject = f"Check {name[:300]} on {column}" if column else f"Check {name[:300]}"
+    if status == "error":
+        return CHECK_ERROR, f"{subject} could not run"
+    return kind_of_check(check.assertion, column), f"{subject} failed"
 
 
 def read_event(lease: Lease) -> None:
@@ -150,23 +181,23 @@ def read(delivery: Delivery) -> Callable[[], object]:
     events = msgspec.json.decode(bytes(delivery.body), type=list[Event])
     reports = [Report(event, policy, delivery.received_at) for event in events]
 
-    def act() -> object:
-        parents = {one.parent_id for one in reports if one.parent_id and one.event.type != "COMPLETE"}
-        runs = _locked({one.run_id for one in reports} | parents)
+    def store_results() -> object:
+        parents = {report.parent_id for report in reports if report.parent_id and report.event.type != "COMPLETE"}
+        runs = _lock_runs({report.run_id for report in reports} | parents)
         for report in reports:
             report.read(runs)
         for run in runs.values():
             run.save()
-        alerts = [alert for one in reports for alert in one.alerts]
+        alerts = [alert for report in reports for alert in report.alerts]
         receive_alerts(actor, OPENLINEAGE.name, alerts)
-        passes = sorted((at, series) for one in reports for series, at in one.passes.items())
+        passes = sorted((at, series) for report in reports for series, at in report.passes.items())
         note_good_results(actor, OPENLINEAGE.name, {series: at for at, series in passes})
-        follow_named({name for one in reports for name in one.proven})
+        follow_named({name for report in reports for name in report.proven})
         return {"alerts": len(alerts)}
 
-    return act
+    return store_results
 
 
-def _locked(run_ids: set[str]) -> dict[str, LineageRun]:
+def _lock_runs(run_ids: set[str]) -> dict[str, LineageRun]:
     rows = LineageRun.objects.select_for_update()
     return {run_id: rows.get_or_create(key=digest(run_id))[0] for run_id in sorted(run_ids)}

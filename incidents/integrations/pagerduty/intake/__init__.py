@@ -1,0 +1,1 @@
+"""Reading PagerDuty's webhooks: new alerts, changes of status, and notes."""

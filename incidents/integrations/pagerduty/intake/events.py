@@ -34,7 +34,7 @@ def read_event(body: bytes) -> Event | None:
     return Event(
         id=text(event, "id"),
         type=text(event, "event_type"),
-        at=_moment(text(event, "occurred_at")),
+        at=_parse_time(text(event, "occurred_at")),
         incident=text(data if data.get("type") == "incident" else part(data, "incident"), "id")[:64],
         user_id=text(agent, "id")[:64] if agent.get("type") == "user_reference" else "",
         agent=(text(agent, "summary") or text(agent, "id"))[:200],
@@ -43,6 +43,7 @@ def read_event(body: bytes) -> Event | None:
 
 
 def part(document: object, *names: str) -> Json:
+    """The object at that path of keys, or an empty one."""
     for name in names:
         document = document.get(name) if isinstance(document, dict) else None
     return document if isinstance(document, dict) else {}
@@ -53,7 +54,7 @@ def text(document: Json, name: str) -> str:
     return storable_text(str(value)) if isinstance(value, str | int | float) else ""
 
 
-def _moment(written: str) -> datetime | None:
+def _parse_time(written: str) -> datetime | None:
     try:
         moment = datetime.fromisoformat(written)
     except ValueError:

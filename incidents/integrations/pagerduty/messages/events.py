@@ -7,7 +7,7 @@ from incidents.models import Incident, Outage, State
 from incidents.notifications.messages import OUTAGE, OUTAGE_ADVICE, address, findings, one_line, waiting_plan
 
 SEVERITIES = {"critical": "critical", "high": "error", "medium": "warning", "low": "info"}
-LONGEST_SUMMARY = 250
+MAX_SUMMARY_LENGTH = 250
 
 Trigger = dict[str, object]
 
@@ -20,8 +20,8 @@ def about_incident(incident: Incident) -> tuple[str, Trigger]:
     }
     # The summary may be all that a woken person sees, and `incident.summary` is that of the last diagnosis that worked.
     failed = f"{one_line(incident.name, 100)} could not be diagnosed. {incident.error}"
-    said = failed if incident.state == State.FAILED else incident.summary or incident.name
-    summary = f"[Headwater {incident.pk}] {said}"
+    headline = failed if incident.state == State.FAILED else incident.summary or incident.name
+    summary = f"[Headwater {incident.pk}] {headline}"
     return _trigger(summary, SEVERITIES[incident.severity], incident.asset, details, address("incidents", incident.pk))
 
 
@@ -37,7 +37,7 @@ def about_outage(outage: Outage) -> tuple[str, Trigger]:
 
 
 def _trigger(summary: str, severity: str, source: str, details: object, link: str) -> tuple[str, Trigger]:
-    title = one_line(summary, LONGEST_SUMMARY)
+    title = one_line(summary, MAX_SUMMARY_LENGTH)
     return title, {
         "payload": {"summary": title, "severity": severity, "source": one_line(source, 255), "custom_details": details},
         "client": "Headwater",

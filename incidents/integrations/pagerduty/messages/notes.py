@@ -13,7 +13,7 @@ from incidents.notifications.services.routing import is_news
 from incidents.policy.pagerduty import PagerDutyPolicy
 from lineage.core.urns import name_of
 
-MOST_EFFECTS = 5
+MAX_EFFECTS = 5
 
 
 def note_finding(policy: PagerDutyPolicy, incident: Incident, pages: Sequence[Page]) -> None:
@@ -33,7 +33,9 @@ def note_plan(policy: PagerDutyPolicy, plan: Plan, page: Page) -> None:
     if not policy.approve_by_note or plan.kind != Kind.PUBLISH:
         return
     if not PageNote.objects.filter(page=page, about=plan.key).exists():
-        effects = [one_line(f"- {one.type} on {name_of(one.target)}", 200) for one in plan.effects.all()[:MOST_EFFECTS]]
-        more = [f"- and {plan.effect_count - MOST_EFFECTS} more"] if plan.effect_count > MOST_EFFECTS else []
-        how = ["To approve it here, add a note that says only:", f"approve plan {plan.pk} {plan.digest}"]
-        leave_note(page, plan.key, "\n".join([*waiting_plan(plan), *effects, *more, *how]))
+        effects = [
+            one_line(f"- {effect.type} on {name_of(effect.target)}", 200) for effect in plan.effects.all()[:MAX_EFFECTS]
+        ]
+        more = [f"- and {plan.effect_count - MAX_EFFECTS} more"] if plan.effect_count > MAX_EFFECTS else []
+        instructions = ["To approve it here, add a note that says only:", f"approve plan {plan.pk} {plan.digest}"]
+        leave_note(page, plan.key, "\n".join([*waiting_plan(plan), *effects, *more, *instructions]))

@@ -30,7 +30,7 @@ from incidents.integrations.pagerduty.services.client import (
     Unavailable,
     send_event,
 )
-from incidents.integrations.pagerduty.services.pages import REST, lock_pages, paced
+from incidents.integrations.pagerduty.services.pages import REST, lock_pages, rate_limited
 from incidents.models.incidents import incident_id
 from incidents.models.pagerduty import Page, PageNote
 from incidents.notifications.services.pauses import TURN_SECONDS
@@ -44,9 +44,9 @@ STATUS_EVENTS: dict[str, str] = {
     Status.ACKNOWLEDGED: PAGERDUTY_ACKNOWLEDGE,
     Status.RESOLVED: PAGERDUTY_RESOLVE,
 }
-AFTER_REFUSAL = timedelta(minutes=5)
+RETRY_AFTER_REFUSAL = timedelta(minutes=5)
 # For notes and changes of status. A page is tried for as long as it is wanted.
-PATIENCE = timedelta(days=1)
+GIVE_UP_AFTER = timedelta(days=1)
 
 
 class Sender:
@@ -60,35 +60,37 @@ class Sender:
         self.now = timezone.now()
         self._turn_ends = time.monotonic() + TURN_SECONDS
 
-    def trigger(self, dedup_key: str, key_variable: str, event: tuple[str, Trigger], **facts: object) -> None:
+    def trigger(self, dedup_key: str, key_variable: str, event: tuple[str, Trigger], **fields: object) -> None:
         title, body = event
         with self.lease.commit():
             lock_pages()
             # Under its lock, so that either the merge is seen here, or this page is seen by its successor.
-            if "plan" not in facts and (number := incident_id(self.topic)) and not locked(number).is_active:
+            if "plan" not in fields and (number := incident_id(self.topic)) and not locked(number).is_active:
                 return
-            page, _ = Page.objects.get_or_create({"topic": self.topic, **facts}, dedup_key=dedup_key)
+            page, _ = Page.objects.get_or_create({"topic": self.topic, **fields}, dedup_key=dedup_key)
             if page.status != Status.UNSENT:
                 return
-            # After a timeout the first key may have it, and only that key can resolve it.
+            # After a timeout the page may exist under the first routing key, and only that key can resolve it.
             if not page.error.startswith(UNREACHABLE):
                 page.key_variable = key_variable
             page.title = title
             page.save()
-        if self._attempt(page, "page", lambda: self._event(page, "trigger", **body)):
-            self._moved(page, Status.TRIGGERED, PAGERDUTY_PAGE, title)
+        if self._attempt(page, "page", lambda: self._send_event(page, "trigger", **body)):
+            self._record_status(page, Status.TRIGGERED, PAGERDUTY_PAGE, title)
 
     def move(self, page: Page, status: str) -> None:
+        """Acknowledges, resolves or reopens a page."""
+
         def by_rest() -> None:
-            with paced(REST):
+            with rate_limited(REST):
                 self.rest.set_status(page.remote_id, status)
 
         if page.status == status or not (page.key_variable or self.rest.configured):
             return
         verb = "reopen" if status == Status.TRIGGERED else VERBS[status]
-        if self._attempt(page, verb, (lambda: self._event(page, verb)) if page.key_variable else by_rest):
-            self._moved(page, status, STATUS_EVENTS[status], page.title)
-        elif verb != "reopen" and self._abandoned(page, verb):
+        if self._attempt(page, verb, (lambda: self._send_event(page, verb)) if page.key_variable else by_rest):
+            self._record_status(page, status, STATUS_EVENTS[status], page.title)
+        elif verb != "reopen" and self._give_up_if_overdue(page, verb):
             Page.objects.filter(pk=page.pk).update(status=status, changed_at=self.now, error="", failing_since=None)
 
     def send_notes(self, page: Page) -> None:
@@ -96,21 +98,21 @@ class Sender:
             if not page.remote_id and page.status == Status.RESOLVED:
                 page.notes.update(done=True)
                 return
-            if self._attempt(note, "note", partial(self._add, page, note)):
+            if self._attempt(note, "note", partial(self._add_note, page, note)):
                 with self.lease.commit():
                     page.notes.filter(pk=note.pk).update(done=True, error="")
                     self._record(PAGERDUTY_NOTE, page.key, summary=note.content.partition("\n")[0])
-            elif self._abandoned(note, "note"):
+            elif self._give_up_if_overdue(note, "note"):
                 page.notes.filter(pk=note.pk).update(done=True)
             else:
                 return
 
-    def _event(self, page: Page, action: str, **body: object) -> None:
-        with paced(f"{REST}:{page.key_variable}"):
+    def _send_event(self, page: Page, action: str, **body: object) -> None:
+        with rate_limited(f"{REST}:{page.key_variable}"):
             send_event(page.key_variable, action, page.dedup_key, **body)
 
-    def _add(self, page: Page, note: PageNote) -> None:
-        with paced(REST):
+    def _add_note(self, page: Page, note: PageNote) -> None:
+        with rate_limited(REST):
             if not page.remote_id:
                 page.remote_id = self.rest.incident_of(page.dedup_key)
                 Page.objects.filter(pk=page.pk, remote_id="").update(remote_id=page.remote_id)
@@ -119,11 +121,12 @@ class Sender:
                 self.rest.add_note(page.remote_id, note.content)
         if not page.remote_id:
             age = self.now - note.created_at
-            if age < AFTER_REFUSAL:
+            if age < RETRY_AFTER_REFUSAL:
                 raise NotYet("PagerDuty has yet to open its incident.", max(age, timedelta(seconds=3)))
             raise Refused("PagerDuty took the event but shows no incident. Is the service in maintenance?")
 
-    def _attempt(self, row: Page | PageNote, what: str, send: Callable[[], None]) -> bool:
+    def _attempt(self, row: Page | PageNote, action: str, send: Callable[[], None]) -> bool:
+        """Whether `send` succeeded. If not, the failure is stored on the row, and a retry is added to `waits`."""
         try:
             if time.monotonic() > self._turn_ends:
                 raise NotYet("Other messages have their turn.", timedelta(seconds=1))
@@ -132,30 +135,35 @@ class Sender:
             self.waits.append(wait)
         except PagerDutyError as error:
             reason = describe(error)
-            passing = isinstance(error, Unavailable)
-            self.waits.append(NotYet(reason, error.wait if isinstance(error, Unavailable) else AFTER_REFUSAL))
+            is_transient = isinstance(error, Unavailable)
+            self.waits.append(NotYet(reason, error.wait if isinstance(error, Unavailable) else RETRY_AFTER_REFUSAL))
             with self.lease.commit():
-                if not row.error or (not passing and reason != row.error):
-                    self._record(PAGERDUTY_DELAY, _subject(row), reason=f"Could not {_deed(what)} yet. {reason}")
-                row.error, row.failing_since = reason, row.failing_since or self.now
+                if not row.error or (not is_transient and reason != row.error):
+                    self._record(
+                        PAGERDUTY_DELAY, _subject(row), reason=f"Could not {_describe_action(action)} yet. {reason}"
+                    )
+                row.error = reason
+                row.failing_since = row.failing_since or self.now
                 row.save(update_fields=["error", "failing_since"])
         else:
             return True
         return False
 
-    def _abandoned(self, row: Page | PageNote, what: str) -> bool:
-        if row.failing_since is None or self.now - row.failing_since < PATIENCE:
+    def _give_up_if_overdue(self, row: Page | PageNote, action: str) -> bool:
+        if row.failing_since is None or self.now - row.failing_since < GIVE_UP_AFTER:
             return False
         with self.lease.commit():
-            self._record(PAGERDUTY_FAIL, _subject(row), reason=f"Could not {_deed(what)} for a day. {row.error}")
+            self._record(
+                PAGERDUTY_FAIL, _subject(row), reason=f"Could not {_describe_action(action)} for a day. {row.error}"
+            )
         return True
 
-    def _moved(self, page: Page, status: str, action: str, summary: str) -> None:
+    def _record_status(self, page: Page, status: str, action: str, summary: str) -> None:
         with self.lease.commit():
             lock_pages()
             row = Page.objects.filter(pk=page.pk)
             row.update(error="", failing_since=None)
-            # Its webhooks may have been read meanwhile, and they know better.
+            # If a webhook changed the status meanwhile, that status is newer and stays.
             row.filter(status=page.status).update(status=status, changed_at=self.now)
             if page.status == Status.RESOLVED:
                 row.update(heard_at=self.now)
@@ -170,5 +178,5 @@ def _subject(row: Page | PageNote) -> str:
     return row.key if isinstance(row, Page) else row.page.key
 
 
-def _deed(what: str) -> str:
-    return {"page": "page", "note": "add a note"}.get(what, f"{what} the page")
+def _describe_action(action: str) -> str:
+    return {"page": "page", "note": "add a note"}.get(action, f"{action} the page")

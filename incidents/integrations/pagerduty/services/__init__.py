@@ -1,0 +1,1 @@
+"""PagerDuty's API, an incident's pages, commands in notes, and linking PagerDuty users to ours."""

@@ -22,12 +22,12 @@ LIFETIME = timedelta(minutes=15)
 @audit.atomic()
 def begin_link(actor: Actor) -> str:
     """Returns the code to write in a note."""
-    user = _own(actor, PAGERDUTY_LINK)
+    user = _require_signed_in_user(actor, PAGERDUTY_LINK)
     code = secrets.token_hex(16)
     if PagerDutyLink.objects.filter(user=user, confirmed=True).exists():
         raise Conflict("You are linked already. Unlink first.")
-    fresh = {"code_hash": hash_secret(code), "asked_at": timezone.now(), "remote_id": "", "remote_name": ""}
-    PagerDutyLink.objects.update_or_create(fresh, user=user)
+    fields = {"code_hash": hash_secret(code), "asked_at": timezone.now(), "remote_id": "", "remote_name": ""}
+    PagerDutyLink.objects.update_or_create(fields, user=user)
     return code
 
 
@@ -39,7 +39,7 @@ def claim_link(code: str, remote_id: str, remote_name: str) -> bool:
 
 @audit.atomic()
 def confirm_link(actor: Actor, remote_id: str) -> None:
-    user = _own(actor, PAGERDUTY_LINK)
+    user = _require_signed_in_user(actor, PAGERDUTY_LINK)
     link = PagerDutyLink.objects.filter(user=user, remote_id=remote_id, confirmed=False).exclude(remote_id="").first()
     if link is None:
         raise audit.refuse(actor, PAGERDUTY_LINK, user.key, Conflict("No note from that user has your code."))
@@ -53,7 +53,7 @@ def confirm_link(actor: Actor, remote_id: str) -> None:
 
 @audit.atomic()
 def unlink(actor: Actor) -> None:
-    user = _own(actor, PAGERDUTY_UNLINK)
+    user = _require_signed_in_user(actor, PAGERDUTY_UNLINK)
     for link in PagerDutyLink.objects.filter(user=user):
         if link.confirmed:
             audit.record(actor, PAGERDUTY_UNLINK, user.key, before={"id": link.remote_id, "name": link.remote_name})
@@ -65,9 +65,9 @@ def linked_user(remote_id: str) -> User | None:
     return link.user if link else None
 
 
-def _own(actor: Actor, action: str) -> User:
+def _require_signed_in_user(actor: Actor, action: str) -> User:
     require(actor, ANY_ROLE, action, "users")
-    # A token that may not approve could otherwise get itself a way to.
+    # Otherwise a token that may not approve could link a PagerDuty user, and approve through that.
     if actor.user is None or actor.token or actor.channel != Channel.WEB:
         raise audit.refuse(actor, action, "users", Forbidden("Sign in to Headwater's pages to do this."))
     lock("pagerduty links")

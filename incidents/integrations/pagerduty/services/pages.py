@@ -19,11 +19,11 @@ from incidents.notifications.services.pauses import pause, paused, resume
 REST = "pagerduty"
 # Every note of ours begins so, and so is never a command.
 SIGNATURE = "Headwater: "
-LONGEST_NOTE = 4000
+MAX_NOTE_LENGTH = 4000
 
 
 def lock_pages() -> None:
-    """Before any incident's row."""
+    """Take this before locking any incident's row."""
     lock("pagerduty")
 
 
@@ -41,16 +41,22 @@ def incident_of(page: Page) -> Incident | None:
     return incident and (incident.merged_into or incident)
 
 
-def follow_pages(incident_number: int) -> None:
-    """Under `lock_pages`. Any page's acknowledgement counts; a resolution, only that of the last one open."""
+def apply_page_changes(incident_number: int) -> None:
+    """Applies to the incident what people did to its pages. The caller holds `lock_pages`.
+
+    Acknowledging any page acknowledges the incident. It is resolved only once no page is open.
+    """
     incident = locked(incident_number)
     if incident.merged_into_id:
         return
     pages = list(pages_of(incident))
     moved = sorted((page for page in pages if page.moved_by), key=lambda page: page.changed_at)
     Page.objects.filter(pk__in=[page.pk for page in moved]).update(moved_by="")
-    if not moved or not incident.is_active:
-        return
+    if moved and incident.is_active:
+        _resolve_or_acknowledge(incident, pages, moved)
+
+
+def _resolve_or_acknowledge(incident: Incident, pages: list[Page], moved: list[Page]) -> None:
     if not any(page.is_open for page in pages):
         resolve(Actor.outside(moved[-1].moved_by, Channel.PAGERDUTY), incident.pk, "Resolved in PagerDuty.")
     elif first := next((page for page in moved if page.status == Page.Status.ACKNOWLEDGED), None):
@@ -58,13 +64,13 @@ def follow_pages(incident_number: int) -> None:
 
 
 def leave_note(page: Page, about: str, text: str) -> None:
-    content = storable_text(SIGNATURE + text)[:LONGEST_NOTE]
+    content = storable_text(SIGNATURE + text)[:MAX_NOTE_LENGTH]
     PageNote.objects.bulk_create([PageNote(page=page, about=about, content=content)], ignore_conflicts=True)
 
 
 @contextmanager
-def paced(name: str) -> Iterator[None]:
-    """Around requests that share a rate limit. After a fault, all of them are Unavailable at once for a while."""
+def rate_limited(name: str) -> Iterator[None]:
+    """Wraps requests that share a rate limit. After one fails, all raise Unavailable for a while, without a call."""
     if wait := paused(name):
         raise Unavailable(str(wait), wait.delay)
     try:

@@ -1,0 +1,1 @@
+"""Parsing what Slack sends: slash commands, button clicks and submitted dialogs."""

@@ -11,7 +11,7 @@ from approvals.errors import Invalid
 from lineage.core.complaints import Complaint, check_complaint, parse_amount
 from lineage.core.errors import InvalidInput
 
-Said = TypeVar("Said")
+T = TypeVar("T")
 # The first and last day as ISO dates. An open end is None.
 Period = tuple[str | None, str | None]
 
@@ -44,7 +44,7 @@ EXAMPLE = 'as in "revenue was 452k last week, I expected 565k" or "too high sinc
 
 
 def begins_complaint(word: str, *, is_last: bool) -> bool:
-    """With nothing after it, only a day does: a column may well be called `last` or `expected`."""
+    """As the last word, only a day begins a complaint: a column may well be called `last` or `expected`."""
     word = word.rstrip(",.;:!?")
     if re.fullmatch(DAY, word, re.IGNORECASE):
         return True
@@ -54,19 +54,19 @@ def begins_complaint(word: str, *, is_last: bool) -> bool:
 def parse_complaint(text: str, column: str, today: date) -> Complaint:
     """Raises Invalid, for the person, at anything that is unknown, ambiguous or contradictory."""
     try:
-        return _complaint(_phrases(text), column, today)
+        return _build_complaint(_split_into_phrases(text), column, today)
     except InvalidInput as error:
         raise Invalid(str(error)) from None
 
 
-def _phrases(text: str) -> list[tuple[str, re.Match[str]]]:
+def _split_into_phrases(text: str) -> list[tuple[str, re.Match[str]]]:
     rest = " ".join(text.lower().split())
-    found = []
+    phrases = []
     while rest:
         name, match = _next_phrase(rest)
-        found.append((name, match))
+        phrases.append((name, match))
         rest = rest[match.end() :]
-    return found
+    return phrases
 
 
 def _next_phrase(text: str) -> tuple[str, re.Match[str]]:
@@ -74,11 +74,11 @@ def _next_phrase(text: str) -> tuple[str, re.Match[str]]:
         if match := pattern.match(text):
             return name, match
     if unclear_day := re.search(r"\b\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b|\b\d{1,2}/\d{1,2}\b", text):
-        raise Invalid(f"{unclear_day[0]} is another day in another country. Write it as year-month-day: 2026-03-01.")
+        raise Invalid(f"{unclear_day[0]} could be day first or month first. Write it as year-month-day: 2026-03-01.")
     raise Invalid(f'"{text[:60]}" was not understood. {ONE_ASSET} Then you can say what is wrong, {EXAMPLE}.')
 
 
-def _complaint(phrases: list[tuple[str, re.Match[str]]], column: str, today: date) -> Complaint:
+def _build_complaint(phrases: list[tuple[str, re.Match[str]]], column: str, today: date) -> Complaint:
     periods: list[Period] = []
     expectations: list[float] = []
     observations: list[float] = []
@@ -91,35 +91,39 @@ def _complaint(phrases: list[tuple[str, re.Match[str]]], column: str, today: dat
         elif name == "direction":
             directions.append(match["word"])
         elif name != "filler":
-            periods.append(_period(name, match, today))
+            periods.append(_parse_period(name, match, today))
 
-    since, until = _only(periods, "That names more than one period. Give one.") or (None, None)
-    expected = _only(expectations, "That expects more than one total. Give one.")
-    observed = _only(observations, "That gives more than one total as the one you saw. Give one.")
+    since, until = _at_most_one(periods, "That names more than one period. Give one.") or (None, None)
+    expected = _at_most_one(expectations, "That expects more than one total. Give one.")
+    observed = _at_most_one(observations, "That gives more than one total as the one you saw. Give one.")
     if observed is not None and expected is not None:
-        if observed == expected:
-            raise Invalid("The total that you saw is the one that you expected. Check the two numbers.")
-        directions.append("low" if observed < expected else "high")
-    direction = _only(directions, "That says both that the number is too low and that it is too high.")
+        directions.append(_direction_of(observed, expected))
+    direction = _at_most_one(directions, "That says both that the number is too low and that it is too high.")
     checked = check_complaint(
         column=column, today=today, since=since, until=until, expected=expected, direction=direction
     )
     return checked or Complaint()
 
 
-def _only(said: list[Said], refusal: str) -> Said | None:
-    if len(set(said)) > 1:
+def _direction_of(observed: float, expected: float) -> str:
+    if observed == expected:
+        raise Invalid("The total that you saw is the one that you expected. Check the two numbers.")
+    return "low" if observed < expected else "high"
+
+
+def _at_most_one(values: list[T], refusal: str) -> T | None:
+    if len(set(values)) > 1:
         raise Invalid(refusal)
-    return said[0] if said else None
+    return values[0] if values else None
 
 
-def _period(name: str, match: re.Match[str], today: date) -> Period:
+def _parse_period(name: str, match: re.Match[str], today: date) -> Period:
     if name == "calendar":
         return _calendar_period(match["which"], match["unit"], today)
     if name == "last_days":
         count = int(match["count"])
         if count == 0:
-            raise Invalid("The last 0 days are no period. Give at least one day.")
+            raise Invalid("The last 0 days is an empty period. Give at least one day.")
         # Whole days: today is still filling in.
         return str(today - timedelta(days=count)), str(today - timedelta(days=1))
     named = {"today": str(today), "yesterday": str(today - timedelta(days=1))}

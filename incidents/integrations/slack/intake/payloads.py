@@ -10,14 +10,14 @@ from msgspec import Meta, Struct
 from approvals.canonical import digest
 from approvals.errors import Invalid
 from incidents.integrations.slack.intake.complaints import ONE_ASSET, parse_complaint
-from incidents.integrations.slack.intake.text import bare, split_request, unmangle
+from incidents.integrations.slack.intake.text import bare, split_request, undo_slack_formatting
 from incidents.integrations.slack.services.requests import WITH_REASON, Click, Command, Dialog, Place, Verb
 from lineage.gateways.datahub.spellings import LONGEST
 
 T = TypeVar("T")
 Id = Annotated[str, Meta(pattern=r"^\w{1,64}\Z")]
-Given = Annotated[str, Meta(min_length=1)]
-VALUE = re.compile(r"([0-9]{1,18})(?::(\w{1,64}))?")
+NonEmpty = Annotated[str, Meta(min_length=1)]
+BUTTON_VALUE = re.compile(r"([0-9]{1,18})(?::(\w{1,64}))?")
 
 
 class Malformed(Invalid):
@@ -27,7 +27,7 @@ class Malformed(Invalid):
 class _Slash(Struct):
     team_id: Id
     user_id: Id
-    trigger_id: Given
+    trigger_id: NonEmpty
     text: str = ""
     channel_id: str = ""
     response_url: str = ""
@@ -40,7 +40,7 @@ class _Named(Struct):
 
 class _Action(Struct):
     action_id: str
-    action_ts: Given
+    action_ts: NonEmpty
     value: str = ""
 
 
@@ -54,7 +54,7 @@ class _State(Struct):
 
 
 class _View(Struct):
-    id: Given
+    id: NonEmpty
     private_metadata: str
     state: _State
 
@@ -76,21 +76,14 @@ class _Interaction(Struct):
 
 def read_command(payload: object) -> Command | None:
     """None asks for help. Raises Invalid, for the person, if the text cannot be understood."""
-    slash = _read(payload, _Slash)
+    slash = _convert(payload, _Slash)
     if len(slash.text) > 2 * LONGEST:
         raise Invalid(f"That is too long. An asset's name has at most {LONGEST:,} characters.")
-    text = unmangle(slash.text)
-    word, rest = (*text.split(None, 1), "", "")[:2]
-    verb: Any = word.lower()
-    if verb in ("", "help"):
+    verb, rest = _split_off_verb(undo_slack_formatting(slash.text))
+    if verb == "help":
         return None
-    if verb not in ("diagnose", "status", "link", "unlink"):
-        verb = "alert"
-        rest = text
-    number = re.fullmatch(r"#?([0-9]{1,18})", bare(rest)) if verb in ("diagnose", "status") else None
-    if rest and verb in ("link", "unlink"):
-        raise Invalid(f"{verb} takes nothing after it. For an asset of that name, put diagnose before it.")
-    names_asset = not number and (rest or verb == "diagnose")
+    number = _incident_number(verb, rest)
+    names_asset = number is None and (rest or verb == "diagnose")
     asset, column, words = split_request(rest) if names_asset else ("", "", "")
     if words and verb == "status":
         raise Invalid(ONE_ASSET)
@@ -99,34 +92,58 @@ def read_command(payload: object) -> Command | None:
         team=slash.team_id,
         member=slash.user_id,
         place=Place(slash.response_url, slash.channel_id),
-        verb=verb,
+        verb=cast(Any, verb),
         asset=asset,
         column=column,
         words=words,
         complaint=parse_complaint(words, column, timezone.now().date()) if words else None,
-        incident=int(number[1]) if number else None,
+        incident=number,
     )
 
 
+def _split_off_verb(text: str) -> tuple[str, str]:
+    """The verb, and the text after it. Text that starts with no verb raises an alert."""
+    if not text:
+        return "help", ""
+    first_word = text.split()[0]
+    verb = first_word.lower()
+    rest = text.removeprefix(first_word).lstrip()
+    if verb not in ("help", "diagnose", "status", "link", "unlink"):
+        return "alert", text
+    if rest and verb in ("link", "unlink"):
+        raise Invalid(f"{verb} takes nothing after it. For an asset of that name, put diagnose before it.")
+    return verb, rest
+
+
+def _incident_number(verb: str, rest: str) -> int | None:
+    match = re.fullmatch(r"#?([0-9]{1,18})", bare(rest))
+    return int(match[1]) if match and verb in ("diagnose", "status") else None
+
+
 def read_interaction(payload: object) -> Click | None:
-    """None for what Slack reports and we have no use for."""
-    kind = _read(payload, dict[str, Any]).get("type")
+    """A button click or a submitted dialog. None for any other interaction."""
+    kind = _convert(payload, dict[str, Any]).get("type")
     if kind not in ("block_actions", "view_submission"):
         return None
-    event = _read(payload, _Interaction)
+    event = _convert(payload, _Interaction)
     # Slack does not promise `user.team_id`. A link is offered only once it has said where the account belongs.
     team = event.user.team_id or (event.team.id if event.team else "")
     if kind == "view_submission" and event.view:
-        return _submission(team, event.user.id, event.view)
+        return _read_submission(team, event.user.id, event.view)
     if not event.actions:
         raise Malformed("The interaction has neither an action nor a view.")
+    return _read_button_click(team, event)
+
+
+def _read_button_click(team: str, event: _Interaction) -> Click | None:
     action = event.actions[0]
     container = event.container
     verb = action.action_id.removesuffix(WITH_REASON)
     if verb not in get_args(Verb):
         return None
-    value = VALUE.fullmatch(action.value)
-    if value is None or (verb != action.action_id and not event.trigger_id):
+    value = BUTTON_VALUE.fullmatch(action.value)
+    opens_dialog = action.action_id.endswith(WITH_REASON)
+    if value is None or (opens_dialog and not event.trigger_id):
         raise Malformed("The button is not one of Headwater's.")
     return Click(
         key=digest("click", event.user.id, action.action_ts, action.action_id, action.value),
@@ -136,7 +153,7 @@ def read_interaction(payload: object) -> Click | None:
         verb=cast(Verb, verb),
         target=int(value[1]),
         digest=value[2] or "",
-        trigger=event.trigger_id if verb != action.action_id else "",
+        trigger=event.trigger_id if opens_dialog else "",
     )
 
 
@@ -147,8 +164,8 @@ def read_json(text: str) -> object:
         raise Malformed("The payload is not JSON.") from None
 
 
-def _submission(team: str, member: str, view: _View) -> Click:
-    dialog = _read(read_json(view.private_metadata), Dialog)
+def _read_submission(team: str, member: str, view: _View) -> Click:
+    dialog = _convert(read_json(view.private_metadata), Dialog)
     fields = {name: field for block in view.state.values.values() for name, field in block.items()}
     return Click(
         key=digest("dialog", member, view.id),
@@ -163,7 +180,7 @@ def _submission(team: str, member: str, view: _View) -> Click:
     )
 
 
-def _read(payload: object, shape: type[T]) -> T:
+def _convert(payload: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(payload, shape)
     except (msgspec.ValidationError, UnicodeError) as error:

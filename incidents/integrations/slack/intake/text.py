@@ -15,8 +15,8 @@ ASSET = re.compile(rf"(urn:\S*\(.*\)|{NAME}|\S+)(?:\s+|$)", re.IGNORECASE)
 COLUMN = re.compile(rf"({NAME}|\S+?)[,:]?(?:\s+|$)")
 
 
-def unmangle(text: str) -> str:
-    """Links first: an escaped bracket is one that the person typed."""
+def undo_slack_formatting(text: str) -> str:
+    """Links are undone before entities, because an escaped bracket is one that the person typed."""
     text = LINK.sub(_as_typed, text.translate(TYPOGRAPHY))
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
 
@@ -34,7 +34,7 @@ def split_request(text: str) -> tuple[str, str, str]:
 
 
 def bare(text: str) -> str:
-    """Without the marks round it. Those of `"db"."table"` stay, being round its parts."""
+    """Removes the quotes or backticks around a whole name. Those in `"db"."table"` stay."""
     for mark in MARKS:
         inner = text[len(mark) : -len(mark)]
         if inner and text == f"{mark}{inner}{mark}" and mark not in inner:

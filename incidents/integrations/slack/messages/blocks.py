@@ -11,11 +11,11 @@ from approvals.canonical import canonical, storable_text
 
 Block = dict[str, Any]
 ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-SECTION = 3000
-FIELD = 500
-HEADER = 150
-FALLBACK = 300
-CONFIRMATION = 300
+SECTION_LIMIT = 3000
+FIELD_LIMIT = 500
+HEADER_LIMIT = 150
+NOTIFICATION_LIMIT = 300
+CONFIRMATION_LIMIT = 300
 
 
 class Message(Struct, frozen=True):
@@ -24,60 +24,63 @@ class Message(Struct, frozen=True):
     blocks: list[Block]
     # It is shown in the channel as well as in the thread.
     broadcast: bool = False
-    final: bool = False
+    final: bool = False  # Once posted, it is never edited again.
 
     @property
     def content(self) -> dict[str, Any]:
         # A zero-width space, since some clients find a mention in a notification's text by themselves.
         summary = re.sub(r"@(?=here|channel|everyone)", "@\u200b", self.summary, flags=re.IGNORECASE)
-        return {"text": fit(summary, FALLBACK), "blocks": self.blocks, "mrkdwn": False, "parse": "none"}
+        return {"text": fit(summary, NOTIFICATION_LIMIT), "blocks": self.blocks, "mrkdwn": False, "parse": "none"}
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(canonical(self.content)).hexdigest()
 
 
-def fit(text: str, most: int) -> str:
-    """Escaped, and then at most `most` UTF-16 units long. A cut shows, and never splits an entity."""
-    text = storable_text(text[: most + 1])
+def fit(text: str, max_length: int) -> str:
+    """Escaped, and then at most `max_length` UTF-16 units long. A cut shows, and never splits an entity."""
+    text = storable_text(text[: max_length + 1])
     pieces = [ENTITIES.get(character, character) for character in text]
     sizes = [len(piece.encode("utf-16-le")) // 2 for piece in pieces]
-    if (size := sum(sizes)) <= most:
+    if (size := sum(sizes)) <= max_length:
         return "".join(pieces)
-    while size >= most:
+    while size >= max_length:
         size -= sizes.pop()
     return "".join(pieces[: len(sizes)]) + "…"
 
 
-def short(text: str, most: int) -> str:
-    """One line of a text that is fitted later, so that it can neither crowd out the others nor pose as one."""
+def short(text: str, max_length: int) -> str:
+    """Shortens text to one line, so that it can neither crowd out other lines nor pass for one. It does not escape."""
     text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
-def plain(text: str, most: int) -> Block:
-    return {"type": "plain_text", "text": fit(text.strip() or "-", most), "emoji": False}
+def plain(text: str, max_length: int) -> Block:
+    return {"type": "plain_text", "text": fit(text.strip() or "-", max_length), "emoji": False}
 
 
 def header(text: str) -> Block:
-    return {"type": "header", "text": plain(short(text, HEADER), HEADER)}
+    return {"type": "header", "text": plain(short(text, HEADER_LIMIT), HEADER_LIMIT)}
 
 
-def section(text: str, most: int = SECTION) -> Block:
-    return {"type": "section", "text": plain(text, most)}
+def section(text: str, max_length: int = SECTION_LIMIT) -> Block:
+    return {"type": "section", "text": plain(text, max_length)}
 
 
 def code(text: str) -> Block:
     """Rich text is shown as it is: Slack reads no markup, link or entity in it. The caller keeps it short enough."""
     text = storable_text(text)
     # They show as one block. A character can take two of the units that Slack counts.
-    step = SECTION // 2
+    step = SECTION_LIMIT // 2
     pieces = [{"type": "text", "text": text[start : start + step]} for start in range(0, len(text), step)]
     return {"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": pieces}]}
 
 
 def fields(facts: dict[str, str]) -> Block:
-    return {"type": "section", "fields": [plain(f"{name}: {fact}", FIELD) for name, fact in facts.items() if fact]}
+    return {
+        "type": "section",
+        "fields": [plain(f"{name}: {fact}", FIELD_LIMIT) for name, fact in facts.items() if fact],
+    }
 
 
 def links(pages: dict[str, str]) -> Block:

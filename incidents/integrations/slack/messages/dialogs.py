@@ -1,4 +1,4 @@
-"""The dialog that asks for a reason. Slack allows three seconds to open it, so no worker can."""
+"""The dialog that asks for a reason. The web process opens it, because Slack allows only three seconds."""
 
 import msgspec
 
@@ -6,7 +6,7 @@ from approvals.models import Plan
 from incidents.integrations.slack.errors import SlackError
 from incidents.integrations.slack.messages.blocks import Block, links, plain, section
 from incidents.integrations.slack.messages.client import call
-from incidents.integrations.slack.messages.workspace import last_known
+from incidents.integrations.slack.messages.workspace import last_known_workspace
 from incidents.integrations.slack.services.actions import why_not_click
 from incidents.integrations.slack.services.links import linked_actor
 from incidents.integrations.slack.services.requests import Click, Dialog
@@ -15,30 +15,34 @@ from incidents.policy import load_policy
 from lineage.core.errors import InvalidInput
 
 TIMEOUT = 1.5
-LONGEST_REASON = 3000
+MAX_REASON_LENGTH = 3000
 CONSEQUENCES = {
     "approve": "All of its changes will be made. Its page shows each of them in full.",
     "reject": "One rejection ends the plan, and nothing is written.",
-    "resolve": "What it wrote to DataHub is undone by a plan of its own. Holds stay until there is proof.",
+    "resolve": "A separate plan removes its marks from DataHub. Holds stay until the data is proven clean.",
 }
 
 
 def open_dialog(click: Click) -> bool:
     """False if the person may not act, or it did not open. A worker then finds out which, and tells them."""
     actor = linked_actor(click.team, click.member)
-    home = last_known()
+    workspace = last_known_workspace()
     try:
         policy = load_policy().routing.slack
-        if actor is None or (home and click.team not in home.teams(policy)) or why_not_click(actor, click, policy):
+        if (
+            actor is None
+            or (workspace and click.team not in workspace.teams(policy))
+            or why_not_click(actor, click, policy)
+        ):
             return False
-        if view := _view(click):
+        if view := _build_dialog(click):
             call("views.open", timeout=TIMEOUT, trigger_id=click.trigger, view=view)
     except (SlackError, InvalidInput):
         return False
     return view is not None
 
 
-def _view(click: Click) -> Block | None:
+def _build_dialog(click: Click) -> Block | None:
     if click.on_plan:
         title = f"Plan {click.target}: {Plan.objects.get(pk=click.target).title}"
         page = f"/plans/{click.target}/"
@@ -47,7 +51,7 @@ def _view(click: Click) -> Block | None:
         page = f"/incidents/{click.target}/"
     else:
         return None
-    text = {"type": "plain_text_input", "multiline": True, "max_length": LONGEST_REASON}
+    text = {"type": "plain_text_input", "multiline": True, "max_length": MAX_REASON_LENGTH}
     blocks = [
         section(title, 500),
         section(CONSEQUENCES.get(click.verb, "")),

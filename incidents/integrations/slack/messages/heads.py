@@ -24,13 +24,13 @@ from lineage.diagnosis.result import Diagnosis
 from lineage.impact.result import SEVERITIES, Impact
 from lineage.reports.explanation import explain
 
-MOST_CAUSES = 3
-MOST_ASSETS = 5
-LONGEST_NAME = 120
+MAX_CAUSES = 3
+MAX_ASSETS = 5
+MAX_NAME_LENGTH = 120
 # With these, the five sections of a diagnosis leave room for the rest in the 13,000 characters that Slack takes.
-MOST_NOTES = 4
-LONGEST_FACT = 400
-LONGEST_SECTION = 1500
+MAX_NOTES = 4
+MAX_FACT_LENGTH = 400
+MAX_SECTION_LENGTH = 1500
 VERDICTS = {"cause_found": "Cause found", "healthy": "Found healthy", "inconclusive": "Inconclusive"}
 
 
@@ -38,13 +38,29 @@ def incident_head(incident: Incident) -> Message:
     title = f"Incident {incident.pk}: {incident.name}"
     page = f"/incidents/{incident.pk}/"
     if successor := incident.merged_into_id:
-        said = f"Merged into incident {successor}."
-        pages = {f"Go on in incident {successor}": f"/incidents/{successor}/", f"Incident {incident.pk}": page}
-        return Message(f"{said} {title}", [header(title), section(said), links(pages)])
-    state = _state(incident)
+        text = f"Merged into incident {successor}."
+        pages = {f"Continue in incident {successor}": f"/incidents/{successor}/", f"Incident {incident.pk}": page}
+        return Message(f"{text} {title}", [header(title), section(text), links(pages)])
     recall = Recall.objects.filter(incident=incident).first()
-    facts = {
-        "State": state,
+    blocks = [header(title), fields(_facts(incident, recall)), *_finding_sections(incident)]
+    pages = {"Open the incident": page}
+    if incident.impact:
+        blocks.append(section(_describe_blast_radius(incident.impact.value), 2500))
+        if len(reached := incident.impact.value.assets) > MAX_ASSETS:
+            pages[f"See all {len(reached):,} assets"] = f"{page}#impact"
+    if recall:
+        if worst := _describe_worst_holds(recall):
+            blocks.append(section(worst, 1000))
+        pages["Follow the recall"] = f"{page}recall/"
+    blocks.append(links(pages))
+    if incident.is_active:
+        blocks.append(_buttons(incident))
+    return Message(f"{_state_label(incident)} ({incident.severity}). {title}", blocks)
+
+
+def _facts(incident: Incident, recall: Recall | None) -> dict[str, str]:
+    return {
+        "State": _state_label(incident),
         "Severity": incident.severity,
         "Asset": name_of(incident.asset) + (f", column {incident.column}" if incident.column else ""),
         "Owners": names(incident.owners, 5) or "none",
@@ -53,37 +69,32 @@ def incident_head(incident: Incident) -> Message:
         "Snoozed until": moment(incident.snoozed_until) if incident.snoozed_until and incident.is_active else "",
         "Recall": f"{recall.state}; {holds(recall)}" if recall else "",
     }
-    blocks = [header(title), fields(facts)]
-    pages = {"Open the incident": page}
-    if incident.resolution:
-        blocks.append(section(f"Resolution: {incident.resolution}", 1000))
+
+
+def _finding_sections(incident: Incident) -> list[Block]:
+    blocks = [section(f"Resolution: {incident.resolution}", 1000)] if incident.resolution else []
     if incident.error or incident.diagnosis is None:
-        blocks.append(section(incident.error or "There is no diagnosis yet.", 2500))
-    else:
-        blocks += _diagnosis_sections(incident.diagnosis.value)
-    if incident.impact:
-        blocks.append(section(_radius(incident.impact.value), 2500))
-        if len(reached := incident.impact.value.assets) > MOST_ASSETS:
-            pages[f"See all {len(reached):,} assets"] = f"{page}#impact"
-    if recall and (worst := _worst_holds(recall)):
-        blocks.append(section(worst, 1000))
-    blocks.append(links(pages | ({"Follow the recall": f"{page}recall/"} if recall else {})))
-    if incident.is_active:
-        acknowledge = button("Acknowledge", "acknowledge", incident.pk, style="primary")
-        resolve = button("Resolve…", f"resolve{WITH_REASON}", incident.pk)
-        blocks.append(actions(resolve) if incident.acknowledged_at else actions(acknowledge, resolve))
-    return Message(f"{state} ({incident.severity}). {title}", blocks)
+        return [*blocks, section(incident.error or "There is no diagnosis yet.", 2500)]
+    return [*blocks, *_diagnosis_sections(incident.diagnosis.value)]
+
+
+def _buttons(incident: Incident) -> Block:
+    acknowledge = button("Acknowledge", "acknowledge", incident.pk, style="primary")
+    resolve = button("Resolve…", f"resolve{WITH_REASON}", incident.pk)
+    return actions(resolve) if incident.acknowledged_at else actions(acknowledge, resolve)
 
 
 def outage_head(outage: Outage) -> Message:
     if outage.ended_at:
         title = "DataHub is back"
-        said = f"It was down from {moment(outage.started_at)} to {moment(outage.ended_at)}. What waited now goes on."
+        text = (
+            f"It was down from {moment(outage.started_at)} to {moment(outage.ended_at)}. Waiting alerts are now traced."
+        )
     else:
         title = "DataHub cannot be reached"
-        said = f"Since {moment(outage.started_at)}. Alerts are kept, and traced when it is back."
-    blocks = [header(title), section(f"{said}\n{outage.reason}"), links({"Open Headwater": "/incidents/"})]
-    return Message(f"{title}. {said}", blocks)
+        text = f"Since {moment(outage.started_at)}. Alerts are kept, and traced when it is back."
+    blocks = [header(title), section(f"{text}\n{outage.reason}"), links({"Open Headwater": "/incidents/"})]
+    return Message(f"{title}. {text}", blocks)
 
 
 def notice_head(notice: Notice) -> Message:
@@ -106,36 +117,36 @@ def moment(at: datetime) -> str:
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _state(incident: Incident) -> str:
+def _state_label(incident: Incident) -> str:
     if incident.state == State.RESOLVED:
         return "Resolved as a false alarm" if incident.false_alarm else "Resolved"
     if incident.state == State.FAILED:
         return "Diagnosis failed"
-    # While it is diagnosed again, as alerts often have it be, the last verdict stands.
+    # New alerts often start another diagnosis. Until that is done, the last verdict is shown.
     return VERDICTS[incident.diagnosis.value.verdict] if incident.diagnosis else "Diagnosing"
 
 
 def _diagnosis_sections(diagnosis: Diagnosis) -> list[Block]:
-    """The answer. Each cause has a section of its own, so that a long one cannot cut off the next."""
+    """Each cause has a section of its own, so that a long one cannot cut off the next."""
     explanation = explain(diagnosis)
     opening = [short(diagnosis.summary, 600)]
     if explanation.symptom:
-        opening.append(short(str(explanation.symptom), LONGEST_FACT))
+        opening.append(short(str(explanation.symptom), MAX_FACT_LENGTH))
     sections = [opening]
-    for cause in diagnosis.causes[:MOST_CAUSES]:
-        where = short(name_of(cause.asset) + (f", column {cause.column}" if cause.column else ""), 2 * LONGEST_NAME)
-        facts = [f"• {short(str(fact), LONGEST_FACT)}" for fact in explanation.facts_of(cause)]
+    for cause in diagnosis.causes[:MAX_CAUSES]:
+        where = short(name_of(cause.asset) + (f", column {cause.column}" if cause.column else ""), 2 * MAX_NAME_LENGTH)
+        facts = [f"• {short(str(fact), MAX_FACT_LENGTH)}" for fact in explanation.facts_of(cause)]
         sections.append([f"Cause: {where} ({cause.kind.replace('_', ' ')}, {cause.confidence})", *facts])
-    closing = [f"and {len(diagnosis.causes) - MOST_CAUSES:,} more"] if len(diagnosis.causes) > MOST_CAUSES else []
-    closing += (short(str(fact), 200) for fact in explanation.closing[:MOST_NOTES])
+    closing = [f"and {len(diagnosis.causes) - MAX_CAUSES:,} more"] if len(diagnosis.causes) > MAX_CAUSES else []
+    closing += (short(str(fact), 200) for fact in explanation.closing[:MAX_NOTES])
     closing += (f"Next: {short(step, 200)}" for step in diagnosis.next_steps[:2])
-    return [section("\n".join(lines), LONGEST_SECTION) for lines in (*sections, closing) if lines]
+    return [section("\n".join(lines), MAX_SECTION_LENGTH) for lines in (*sections, closing) if lines]
 
 
-def _worst_holds(recall: Recall) -> str:
+def _describe_worst_holds(recall: Recall) -> str:
     """Empty unless a held table was measured to be wrong."""
     active = recall.holds.filter(state=HoldState.ACTIVE)
-    worst = list(active.filter(harm__state="wrong").order_by("-harm_weight", "pk")[:MOST_ASSETS])
+    worst = list(active.filter(harm__state="wrong").order_by("-harm_weight", "pk")[:MAX_ASSETS])
     if not worst:
         return ""
     lines = ["Held, the most wrong first:"]
@@ -145,12 +156,16 @@ def _worst_holds(recall: Recall) -> str:
     return "\n".join(lines)
 
 
-def _radius(impact: Impact) -> str:
+def _describe_blast_radius(impact: Impact) -> str:
     total = len(impact.assets)
-    counts = Counter(one.severity for one in impact.assets)
-    tally = ", ".join(f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity])
-    size = f"{'' if impact.complete else 'at least '}{total:,} asset{'' if total == 1 else 's'} downstream"
-    lines = [f"Blast radius: {size}{tally and f' ({tally})'}.{'' if impact.complete else ' The map is incomplete.'}"]
-    for one in impact.assets[:MOST_ASSETS]:
-        lines.append(f"• {short(name_of(one.asset), LONGEST_NAME)} ({one.type}, {one.severity}, {one.standing})")
-    return "\n".join([*lines, *([f"and {total - MOST_ASSETS:,} more"] if total > MOST_ASSETS else [])])
+    size = f"{total:,} asset{'' if total == 1 else 's'} downstream"
+    counts = Counter(affected.severity for affected in impact.assets)
+    if tally := ", ".join(f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity]):
+        size += f" ({tally})"
+    lines = [f"Blast radius: {size}." if impact.complete else f"Blast radius: at least {size}. The map is incomplete."]
+    for affected in impact.assets[:MAX_ASSETS]:
+        name = short(name_of(affected.asset), MAX_NAME_LENGTH)
+        lines.append(f"• {name} ({affected.type}, {affected.severity}, {affected.standing})")
+    if total > MAX_ASSETS:
+        lines.append(f"and {total - MAX_ASSETS:,} more")
+    return "\n".join(lines)

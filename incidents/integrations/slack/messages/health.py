@@ -12,19 +12,19 @@ SCOPES = {"chat:write", "commands", "users:read", "channels:read", "groups:read"
 
 
 def examine(policy: RoutingPolicy) -> Iterator[Checkup]:
-    routed = list(dict.fromkeys(place.slack for place in policy.destinations if place.slack))
+    routed = list(dict.fromkeys(destination.slack for destination in policy.destinations if destination.slack))
     if not setting("SLACK_BOT_TOKEN"):
         if routed or setting("SLACK_SIGNING_SECRET") or setting("SLACK_APP_TOKEN"):
-            yield Checkup("Slack", "problem", "SLACK_BOT_TOKEN is not set, so nothing is posted and no click counts.")
+            yield Checkup("Slack", "problem", "SLACK_BOT_TOKEN is not set, so Slack posts and clicks do not work.")
         return
-    for name, check in (("Slack", _app(routed, policy)), ("Slack clicks", _way_in())):
+    for name, check in (("Slack", _check_app(routed, policy)), ("Slack clicks", _check_incoming_requests())):
         try:
             yield from check
         except SlackError as error:
             yield Checkup(name, "problem" if isinstance(error, Refused) else "down", str(error))
 
 
-def _app(routed: list[str], policy: RoutingPolicy) -> Iterator[Checkup]:
+def _check_app(routed: list[str], policy: RoutingPolicy) -> Iterator[Checkup]:
     app = call("auth.test")
     if app["scopes"] is not None and (missing := SCOPES - {scope.strip() for scope in app["scopes"].split(",")}):
         fix = "Add them, as in the shipped manifest, and reinstall the app."
@@ -38,11 +38,11 @@ def _app(routed: list[str], policy: RoutingPolicy) -> Iterator[Checkup]:
     elif routed:
         yield Checkup("Slack channels", "ok", f"the app is in {', '.join(routed)}")
     if not policy.fallback.slack:
-        detail = "What no route takes, and DataHub being down, is not told in Slack."
+        detail = "Incidents that match no route, and DataHub outages, are not posted in Slack."
         yield Checkup("Slack channels", "note", detail, "Set routing.fallback.slack.")
 
 
-def _way_in() -> Iterator[Checkup]:
+def _check_incoming_requests() -> Iterator[Checkup]:
     if token := setting("SLACK_APP_TOKEN"):
         # It issues an address, which expires unused.
         call("apps.connections.open", app_token=token)

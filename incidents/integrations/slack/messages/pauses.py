@@ -1,4 +1,4 @@
-"""Slack being down or throttling is noted once, so that every other task steps aside without calling it."""
+"""When Slack is down or throttling us, one task starts a pause, and all others wait without calling Slack."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from incidents.integrations.slack.errors import SlackError, Throttled, Unanswere
 from incidents.notifications.services.pauses import pause, paused, resume
 
 NAME = "slack"
-# What a post whose answer was lost gets to arrive, before it is looked for.
+# A post that got no answer has this long to appear in Slack, before we look for it there.
 GRACE = timedelta(seconds=10)
 
 
@@ -23,15 +23,15 @@ def calling_slack() -> Iterator[None]:
     try:
         yield
     except Throttled as error:
-        raise step_aside(error, timedelta(seconds=error.seconds)) from None
+        raise start_pause(error, timedelta(seconds=error.seconds)) from None
     except Unanswered as error:
-        raise step_aside(error) from None
+        raise start_pause(error) from None
     # Another worker may have begun one meanwhile.
     if not paused(NAME):
         resume(NAME)
 
 
-def step_aside(error: SlackError, wait: timedelta | None = None) -> NotYet:
+def start_pause(error: SlackError, wait: timedelta | None = None) -> NotYet:
     length = pause(NAME, str(error), wait)
-    # The others go first afterwards, in case the fault lies with this one message.
+    # This task waits longer than the others, in case its own message caused the failure.
     return NotYet(str(error), (wait or max(length, GRACE)) + settings.HEADWATER_SWEEP)

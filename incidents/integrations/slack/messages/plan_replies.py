@@ -16,15 +16,25 @@ from incidents.policy.slack import SlackPolicy
 from lineage.core.urns import name_of
 
 # Slack also refuses a message whose blocks have about 13,000 characters in all.
-MOST_CHANGES = 8
+MAX_CHANGES = 8
 ROOM_FOR_CHANGES = 7200
-MOST_TARGETS = 5
+MAX_TARGETS = 5
 # Fields of an effect's content that are there for the executor.
-UNSAID = {"urn", "finding", "folder", "definition", "checksum", "discarded_checksum", "created", "files", "assets"}
+HIDDEN_FIELDS = {
+    "urn",
+    "finding",
+    "folder",
+    "definition",
+    "checksum",
+    "discarded_checksum",
+    "created",
+    "files",
+    "assets",
+}
 # Those whose every line matters to an approver, and prose that the plan's page has in full.
 CODE = ("statements", "arguments", "diff")
 PROSE = ("text", "body", "description")
-STANDINGS = {
+STATE_SENTENCES = {
     "approved": "Approved, and about to run.",
     "running": "Approved, and running.",
     "applied": "Applied, and read back.",
@@ -38,21 +48,21 @@ STANDINGS = {
 def plan_reply(plan: Plan, policy: SlackPolicy) -> Message:
     title = f"Plan {plan.pk} ({plan.kind}): {plan.title}"
     state = plan.shown_state
-    standing = STANDINGS.get(state) or f"Waits for approval by {_approvers(plan)}, until {moment(plan.expires_at)}."
-    lines = [f"{standing} {short(plan.reason, 300) if state != PlanState.REJECTED else ''}".strip()]
+    status = STATE_SENTENCES.get(state) or f"Waits for approval by {_approvers(plan)}, until {moment(plan.expires_at)}."
+    lines = [f"{status} {short(plan.reason, 300) if state != PlanState.REJECTED else ''}".strip()]
     for decision in plan.decisions.all()[:10]:
         verdict = "Approved" if decision.decision == Verdict.APPROVE else "Rejected"
         lines.append(f"{verdict} by {decision.actor}{decision.reason and f': {short(decision.reason, 300)}'}")
-    shown = [
+    body = [
         section(f"{short(title, 300)}\n{plan.summary}", 1500),
         *_changes(plan),
         section("\n".join(lines), 1500),
         blocks.links({f"Read the whole plan (digest {plan.digest[:12]})": f"/plans/{plan.pk}/"}),
     ]
     if state == PlanState.PENDING and plan.kind not in policy.web_only:
-        shown.append(_buttons(plan))
-    over = plan.state not in (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
-    return Message(f"{standing} {title}", shown, final=over)
+        body.append(_buttons(plan))
+    is_over = plan.state not in (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
+    return Message(f"{status} {title}", body, final=is_over)
 
 
 def _approvers(plan: Plan) -> str:
@@ -64,7 +74,7 @@ def _buttons(plan: Plan) -> Block:
     warning = f"All of its changes will be made, {plan.effect_count:,} at most. Its page shows each of them in full."
     confirm = {
         "title": plain(f"Approve plan {plan.pk}?", 100),
-        "text": plain(warning, blocks.CONFIRMATION),
+        "text": plain(warning, blocks.CONFIRMATION_LIMIT),
         "confirm": plain("Approve", 30),
         "deny": plain("Cancel", 30),
     }
@@ -76,26 +86,26 @@ def _buttons(plan: Plan) -> Block:
 
 
 def _changes(plan: Plan) -> Iterator[Block]:
-    """One change to many targets is one block."""
+    """Effects that make the same change to many targets share one block."""
     effects = plan.effects.annotate(same=MD5(Cast("content", TextField())))
     grouped = effects.order_by().values("type", "fallback", "same").annotate(count=Count("pk"), first=Min("position"))
-    groups = list(grouped.order_by("first")[:MOST_CHANGES])
+    groups = list(grouped.order_by("first")[:MAX_CHANGES])
     for group in groups:
-        alike = effects.filter(type=group["type"], fallback=group["fallback"], same=group["same"])
-        listed = list(alike.order_by("position")[:MOST_TARGETS])
+        identical = effects.filter(type=group["type"], fallback=group["fallback"], same=group["same"])
+        listed = list(identical.order_by("position")[:MAX_TARGETS])
         targets = ", ".join(short(name_of(effect.target), 100) for effect in listed)
         more = f" and {group['count'] - len(listed):,} more" if group["count"] > len(listed) else ""
         when = "Only if the plan fails: " if group["fallback"] else ""
         what = group["type"].replace("_", " ") + (f" ({group['count']:,} targets)" if group["count"] > 1 else "")
-        lines = [f"• {when}{what}: {targets}{more}", *_content(listed[0].content)]
-        yield section("\n".join(lines), min(ROOM_FOR_CHANGES // len(groups), blocks.SECTION))
+        lines = [f"• {when}{what}: {targets}{more}", *_content_lines(listed[0].content)]
+        yield section("\n".join(lines), min(ROOM_FOR_CHANGES // len(groups), blocks.SECTION_LIMIT))
     if hidden := plan.effect_count - sum(group["count"] for group in groups):
         yield section(f"{hidden:,} more change{'s are' if hidden > 1 else ' is'} shown only on the plan's page.")
 
 
-def _content(content: dict[str, Any]) -> Iterator[str]:
-    """The short facts first, so that a cut takes none of them."""
-    for name in sorted(content.keys() - UNSAID, key=lambda name: (name in PROSE, name in CODE, name)):
+def _content_lines(content: dict[str, Any]) -> Iterator[str]:
+    """Short fields come first, so that they survive if the text is cut."""
+    for name in sorted(content.keys() - HIDDEN_FIELDS, key=lambda name: (name in PROSE, name in CODE, name)):
         value = content[name]
         if value in ("", None, [], {}):
             continue

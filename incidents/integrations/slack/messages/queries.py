@@ -4,7 +4,7 @@ from incidents.integrations.slack.messages.blocks import Block, Message, code, l
 from incidents.models import Incident
 from lineage.reports.explanation import explain
 
-MOST_CAUSES = 3
+MAX_CAUSES = 3
 # Slack refuses a message whose blocks have about 13,000 characters in all.
 ROOM_FOR_QUERIES = 9000
 
@@ -15,7 +15,7 @@ def queries_reply(incident: Incident) -> Message | None:
         return None
     blocks: list[Block] = []
     room = ROOM_FOR_QUERIES
-    for explained in explain(incident.diagnosis.value).causes[:MOST_CAUSES]:
+    for explained in explain(incident.diagnosis.value).causes[:MAX_CAUSES]:
         for query in explained.queries:
             title = f"{query.title} ({short(explained.title, 200)})"
             size = len(query.sql.encode("utf-16-le", "replace")) // 2

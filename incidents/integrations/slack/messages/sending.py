@@ -12,16 +12,16 @@ from incidents.integrations.slack.errors import BAD_TOKEN, Refused, SlackError, 
 from incidents.integrations.slack.events import SLACK_FAIL, SLACK_POST, SLACK_UPDATE
 from incidents.integrations.slack.messages.blocks import Message, short
 from incidents.integrations.slack.messages.client import call, joined_channels, listed
-from incidents.integrations.slack.messages.pauses import step_aside
+from incidents.integrations.slack.messages.pauses import start_pause
 from incidents.models.slack import SlackMessage
 
 SYSTEM = Actor.system()
 EVENT = "headwater_message"
-# Slack's clock against ours; and how long the same refused content is left alone.
-SKEW = timedelta(minutes=5)
-REST = timedelta(minutes=1)
+# How far Slack's clock may be behind ours.
+CLOCK_SKEW = timedelta(minutes=5)
+RETRY_REFUSED_AFTER = timedelta(minutes=1)
 # About eight hours of pauses.
-MOST_FAULTS = 500
+MAX_FAULTS = 500
 
 
 class Thread:
@@ -37,19 +37,18 @@ class Thread:
     def show(self, name: str, message: Message) -> bool:
         """Whether the message is in Slack, in this version or an earlier one. Sends only what has changed."""
         row = self.rows.setdefault(name, SlackMessage(topic=self.lease.key, route=self.route, name=name))
-        shown = row.ts and (row.final or row.digest == message.digest)
-        resting = row.refused_at and timezone.now() < row.refused_at + REST and row.refused_digest == message.digest
-        if shown or resting:
+        up_to_date = row.ts and (row.final or row.digest == message.digest)
+        if up_to_date or _was_just_refused(row, message):
             return bool(row.ts)
         try:
             self._send(row, message)
         except Refused as error:
             self._give_up(row, message, error)
-            if error.error in BAD_TOKEN and row.faults < MOST_FAULTS:
-                # It goes out by itself once the token is mended.
-                raise step_aside(error, 5 * REST) from None
+            if error.error in BAD_TOKEN and row.faults < MAX_FAULTS:
+                # Keep retrying, so that the message is sent as soon as the token is fixed.
+                raise start_pause(error, 5 * RETRY_REFUSED_AFTER) from None
         except Unanswered as error:
-            if row.faults < MOST_FAULTS:
+            if row.faults < MAX_FAULTS:
                 row.faults += 1
                 self._save(row)
                 raise
@@ -57,8 +56,8 @@ class Thread:
         return bool(row.ts)
 
     def _send(self, row: SlackMessage, message: Message) -> None:
-        if row.unsure_since and not row.ts and self._find(row):
-            self._sent(row, message, SLACK_POST, row.digest)
+        if row.unsure_since and not row.ts and self._find_lost_post(row):
+            self._record_sent(row, message, SLACK_POST, row.digest)
         if row.ts and row.digest != message.digest:
             self._update(row, message)
         if not row.ts:
@@ -83,8 +82,9 @@ class Thread:
             row.unsure_since = None
             self._save(row)
             raise
-        row.channel, row.ts = answer["channel"], answer["ts"]
-        self._sent(row, message, SLACK_POST, message.digest)
+        row.channel = answer["channel"]
+        row.ts = answer["ts"]
+        self._record_sent(row, message, SLACK_POST, message.digest)
 
     def _update(self, row: SlackMessage, message: Message) -> None:
         row.digest = ""
@@ -94,13 +94,14 @@ class Thread:
         except Refused as error:
             if error.error != "message_not_found":
                 raise
-            self._forget(row)
+            self._forget_deleted(row)
         else:
-            self._sent(row, message, SLACK_UPDATE, message.digest)
+            self._record_sent(row, message, SLACK_UPDATE, message.digest)
 
-    def _find(self, row: SlackMessage) -> bool:
+    def _find_lost_post(self, row: SlackMessage) -> bool:
+        """Looks in Slack for a message whose post got no answer. If it is there, notes its channel and `ts`."""
         assert row.unsure_since is not None
-        since = {"oldest": f"{(row.unsure_since - SKEW).timestamp():.6f}", "include_all_metadata": True}
+        since = {"oldest": f"{(row.unsure_since - CLOCK_SKEW).timestamp():.6f}", "include_all_metadata": True}
         try:
             if row is self.head:
                 channel = joined_channels().get(self.route, self.route)
@@ -108,18 +109,19 @@ class Thread:
             else:
                 channel = self.head.channel
                 messages = listed("conversations.replies", "messages", channel=channel, ts=self.head.ts, **since)
-            for found in messages:
-                if (found.get("metadata") or {}).get("event_payload", {}).get("id") == row.uid.hex:
-                    row.channel, row.ts = channel, found["ts"]
+            for posted in messages:
+                if (posted.get("metadata") or {}).get("event_payload", {}).get("id") == row.uid.hex:
+                    row.channel = channel
+                    row.ts = posted["ts"]
                     break
         except Refused as error:
             if error.error in BAD_TOKEN:
                 raise
-            # An app that may not look posts again: a second thread is better than none. The doctor warns of it.
+            # If the app may not read the history, it posts again: a duplicate is better than no message.
         return bool(row.ts)
 
-    def _forget(self, row: SlackMessage) -> None:
-        """Someone deleted it. Without its head, a thread begins anew."""
+    def _forget_deleted(self, row: SlackMessage) -> None:
+        """Someone deleted the message in Slack. If it was the first of its thread, a new thread is started."""
         if row is self.head:
             with self.lease.commit():
                 SlackMessage.objects.filter(topic=row.topic, route=row.route).exclude(pk=row.pk).delete()
@@ -127,8 +129,9 @@ class Thread:
             row.created_at = timezone.now()
         row.ts = ""
 
-    def _sent(self, row: SlackMessage, message: Message, action: str, digest: str) -> None:
-        row.digest, row.final = digest, message.final and digest == message.digest
+    def _record_sent(self, row: SlackMessage, message: Message, action: str, digest: str) -> None:
+        row.digest = digest
+        row.final = message.final and digest == message.digest
         row.unsure_since = None
         row.refused_at = None
         row.error = ""
@@ -139,8 +142,10 @@ class Thread:
             audit.record(SYSTEM, action, row.topic, after=after)
 
     def _give_up(self, row: SlackMessage, message: Message, error: SlackError) -> None:
-        """Audits a reason once: the entry is itself news, and brings this topic round again."""
-        repeated, row.error, row.faults = row.error == str(error), str(error), row.faults + 1
+        """Audits each reason only once, because a new audit entry queues this topic to be sent again."""
+        repeated = row.error == str(error)
+        row.error = str(error)
+        row.faults += 1
         row.refused_at = timezone.now()
         row.refused_digest = message.digest
         with self.lease.commit():
@@ -152,3 +157,9 @@ class Thread:
     def _save(self, row: SlackMessage) -> None:
         with self.lease.commit():
             row.save()
+
+
+def _was_just_refused(row: SlackMessage, message: Message) -> bool:
+    if row.refused_at is None or row.refused_digest != message.digest:
+        return False
+    return timezone.now() < row.refused_at + RETRY_REFUSED_AFTER

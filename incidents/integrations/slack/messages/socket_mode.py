@@ -19,14 +19,14 @@ from incidents.integrations.slack.messages.client import call, web_client
 log = logging.getLogger(__name__)
 
 Handlers = Mapping[str, Callable[[object], dict[str, Any] | None]]
-AFTER_FAULT = 10
-AFTER_REFUSAL = 60
+RETRY_SECONDS_AFTER_FAULT = 10
+RETRY_SECONDS_AFTER_REFUSAL = 60
 
 
 def listen(token: str, handlers: Handlers, stop: threading.Event, report: Callable[[str], None]) -> None:
-    """Until `stop`. No fault of Slack's ends it: under `headwater up`, a service that keeps ending stops the rest."""
+    """Runs until `stop` is set, whatever Slack does: `headwater up` shuts down if a service keeps exiting."""
 
-    def take(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
+    def handle_request(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
         """Any other error leaves it unacknowledged, and Slack tells the person that it failed."""
         answer = None
         try:
@@ -39,7 +39,7 @@ def listen(token: str, handlers: Handlers, stop: threading.Event, report: Callab
         client.send_socket_mode_response(SocketModeResponse(request.envelope_id, payload))
 
     with closing(SocketModeClient(token, web_client=web_client(), concurrency=4)) as client:
-        client.socket_mode_request_listeners.append(take)
+        client.socket_mode_request_listeners.append(handle_request)
         if _connect(client, stop, report):
             # From here the SDK reconnects by itself.
             stop.wait()
@@ -50,7 +50,7 @@ def _connect(client: SocketModeClient, stop: threading.Event, report: Callable[[
         try:
             client.wss_uri = call("apps.connections.open", app_token=client.app_token)["url"]
         except SlackError as error:
-            wait = AFTER_REFUSAL if isinstance(error, Refused) else AFTER_FAULT
+            wait = RETRY_SECONDS_AFTER_REFUSAL if isinstance(error, Refused) else RETRY_SECONDS_AFTER_FAULT
             wait = error.seconds if isinstance(error, Throttled) else wait
             report(f"Socket Mode did not open with SLACK_APP_TOKEN. {error} Trying again in {wait} s.")
             if stop.wait(wait):

@@ -1,4 +1,4 @@
-"""What each channel's thread on a topic should hold by now."""
+"""Bringing the Slack threads about an incident, an outage or a notice up to date."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -27,7 +27,7 @@ from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
 
 # What ended longer ago than this starts no thread.
-STALE = timedelta(days=1)
+MAX_AGE_FOR_NEW_THREAD = timedelta(days=1)
 
 
 def tell(lease: Lease) -> None:
@@ -45,7 +45,7 @@ def tell(lease: Lease) -> None:
 
 
 def give_up(topic: str, reason: str) -> None:
-    # Under another topic, or the entry would ask for this work again.
+    # The entry gets another topic. Under its own, it would queue this same task again.
     audit.record(SYSTEM, SLACK_FAIL, topic, topic="slack", after={"reason": reason})
 
 
@@ -61,35 +61,46 @@ def _tell_notice(lease: Lease, policy: RoutingPolicy) -> None:
 def _tell_outage(lease: Lease, policy: RoutingPolicy) -> None:
     outage = Outage.objects.get(pk=int(lease.key.removeprefix(outages.KEY_PREFIX)))
     routed = audience(policy, None).slack if _is_recent(outage.ended_at) else ()
-    for route in dict.fromkeys([*routed, *_begun(lease)]):
+    for route in dict.fromkeys([*routed, *_routes_with_thread(lease)]):
         Thread(lease, route).show(SlackMessage.HEAD, outage_head(outage))
 
 
 def _tell_incident(lease: Lease, incident: Incident, policy: RoutingPolicy) -> None:
     pending = Plan.objects.filter(topic=incident.key, state=PlanState.PENDING).order_by("pk")
     waiting = list(pending.filter(expires_at__gt=timezone.now()))
-    worth_a_thread = waiting or (is_news(incident) and _is_recent(incident.resolved_at))
-    routed = list(audience(policy, incident).slack if worth_a_thread else ())
-    reminders, escalations = (list(notes.nudges(action, waiting)) for action in (PLAN_REMIND, PLAN_ESCALATE))
+    routed = _routes_to_notify(incident, waiting, policy)
+    reminders = list(notes.nudges(PLAN_REMIND, waiting))
+    escalations = list(notes.nudges(PLAN_ESCALATE, waiting))
     backups = list(backup(policy, incident).slack if escalations else ())
-    routes = list(dict.fromkeys([*routed, *backups, *_begun(lease)]))
+    routes = list(dict.fromkeys([*routed, *backups, *_routes_with_thread(lease)]))
     if not routes:
         return
     head = incident_head(incident)
     for route in routes:
         thread = Thread(lease, route)
         nudges = [*(reminders if route in routed else ()), *(escalations if route in backups else ())]
-        if thread.show(SlackMessage.HEAD, head) and _reply(thread, incident, waiting, nudges, policy):
+        if thread.show(SlackMessage.HEAD, head) and _post_replies(thread, incident, waiting, nudges, policy):
             continue
-        # The fallback hears of what a channel cannot be told, in that channel's place.
-        fallback = policy.fallback.slack
-        for told in (routed, backups):
-            if fallback and route in told and fallback not in told:
-                told.append(fallback)
-                routes.append(fallback)
+        # The channel refused a message, so the fallback takes its place, and gets its turn later in this loop.
+        routes += _add_fallback(routed, route, policy)
+        routes += _add_fallback(backups, route, policy)
 
 
-def _reply(
+def _routes_to_notify(incident: Incident, waiting: Sequence[Plan], policy: RoutingPolicy) -> list[str]:
+    needs_thread = waiting or (is_news(incident) and _is_recent(incident.resolved_at))
+    return list(audience(policy, incident).slack) if needs_thread else []
+
+
+def _add_fallback(channels: list[str], failed: str, policy: RoutingPolicy) -> list[str]:
+    """Adds the fallback to `channels` if the failed channel is among them. Returns what it added."""
+    fallback = policy.fallback.slack
+    if not fallback or failed not in channels or fallback in channels:
+        return []
+    channels.append(fallback)
+    return [fallback]
+
+
+def _post_replies(
     thread: Thread,
     incident: Incident,
     waiting: Sequence[Plan],
@@ -109,11 +120,11 @@ def _reply(
     return all(shown)
 
 
-def _begun(lease: Lease) -> list[str]:
+def _routes_with_thread(lease: Lease) -> list[str]:
     """A thread is kept up to date even when the incident is since routed elsewhere."""
     heads = SlackMessage.objects.filter(topic=lease.key, name=SlackMessage.HEAD).exclude(ts="", unsure_since=None)
     return list(heads.order_by("pk").values_list("route", flat=True))
 
 
 def _is_recent(end: datetime | None) -> bool:
-    return end is None or end > timezone.now() - STALE
+    return end is None or end > timezone.now() - MAX_AGE_FOR_NEW_THREAD

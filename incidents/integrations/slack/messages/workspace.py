@@ -11,7 +11,7 @@ from incidents.models import Cursor
 from incidents.policy.environment import setting
 from incidents.policy.slack import SlackPolicy
 
-NOTE = "slack:workspace"
+CURSOR_NAME = "slack:workspace"
 
 
 class Workspace(msgspec.Struct, frozen=True):
@@ -21,24 +21,24 @@ class Workspace(msgspec.Struct, frozen=True):
     ids: list[str]
 
     def teams(self, policy: SlackPolicy) -> set[str]:
-        """Those whose people may act."""
+        """The ids of the workspaces whose members may act."""
         return {*self.ids, *policy.workspaces}
 
 
-def last_known() -> Workspace | None:
-    note = Cursor.objects.filter(name=NOTE).first()
-    return msgspec.convert(note.value, Workspace) if note else None
+def last_known_workspace() -> Workspace | None:
+    cursor = Cursor.objects.filter(name=CURSOR_NAME).first()
+    return msgspec.convert(cursor.value, Workspace) if cursor else None
 
 
 def workspace() -> Workspace:
     """Raises Refused or NotYet."""
     if not (token := setting("SLACK_BOT_TOKEN")):
         raise Refused("not_authed")
-    known = last_known()
-    if known is None or known.token_hash != hash_secret(token):
+    current = last_known_workspace()
+    if current is None or current.token_hash != hash_secret(token):
         with calling_slack():
-            found = call("auth.test")
-        ids = [found[name] for name in ("team_id", "enterprise_id") if found.get(name)]
-        known = Workspace(hash_secret(token), found.get("team", ""), ids)
-        Cursor.objects.update_or_create({"value": storable(known)}, name=NOTE)
-    return known
+            identity = call("auth.test")
+        ids = [identity[name] for name in ("team_id", "enterprise_id") if identity.get(name)]
+        current = Workspace(hash_secret(token), identity.get("team", ""), ids)
+        Cursor.objects.update_or_create({"value": storable(current)}, name=CURSOR_NAME)
+    return current

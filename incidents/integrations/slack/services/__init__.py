@@ -1,0 +1,1 @@
+"""Storing and carrying out approvals and commands from Slack, and linking Slack accounts to users."""

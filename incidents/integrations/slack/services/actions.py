@@ -1,4 +1,4 @@
-"""Carrying out what a linked person asked for in Slack, through the services that the web uses."""
+"""Carrying out approvals, other clicks and commands from Slack, through the same services as the web pages."""
 
 from collections.abc import Collection
 
@@ -27,34 +27,43 @@ from lineage.gateways.datahub.spellings import spellings
 OUTSIDER = "Your Slack account is outside this Headwater's workspace, so it cannot act here."
 UNLINKED = "Your Slack account is not linked to a Headwater account."
 DEACTIVATED = "The Headwater account that your Slack account is linked to is deactivated."
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
-def carry_out(row: SlackRequest, request: Command | Click, ours: Collection[str], policy: SlackPolicy) -> Outcome:
-    """In a transaction. `ours` are the ids of our workspaces. Sets `row.alert` if it raises one."""
-    actor = linked_actor(request.team, request.member) if request.team in ours else None
-    may_link = request.team in ours and actor is None
+def carry_out(row: SlackRequest, request: Command | Click, our_teams: Collection[str], policy: SlackPolicy) -> Outcome:
+    """Call it in a transaction. `our_teams` are the ids of our workspaces. Sets `row.alert` if it raises an alert."""
+    actor = linked_actor(request.team, request.member) if request.team in our_teams else None
+    may_link = request.team in our_teams and actor is None
     if may_link and request.verb == "link":
         return Outcome(offer_link=True)
     try:
-        if actor is None:
-            raise _refuse(request.stranger, request, Forbidden(UNLINKED if may_link else OUTSIDER))
-        if not actor.signed_in and request.verb != "unlink":
-            raise _refuse(actor, request, Forbidden(DEACTIVATED))
-        return _click(actor, request, policy) if isinstance(request, Click) else _command(actor, request, row)
+        actor = _require_active_user(actor, request, may_link=may_link)
+        return (
+            _carry_out_click(actor, request, policy)
+            if isinstance(request, Click)
+            else _carry_out_command(actor, request, row)
+        )
     except (Refusal, InvalidInput) as error:
         return Outcome(f"Nothing was changed. {error}", offer_link=may_link)
 
 
+def _require_active_user(actor: Actor | None, request: Command | Click, *, may_link: bool) -> Actor:
+    if actor is None:
+        raise _refuse(request.stranger, request, Forbidden(UNLINKED if may_link else OUTSIDER))
+    if not actor.signed_in and request.verb != "unlink":
+        raise _refuse(actor, request, Forbidden(DEACTIVATED))
+    return actor
+
+
 def why_not_click(actor: Actor, click: Click, policy: SlackPolicy) -> Refusal | None:
-    """Takes no lock, for deciding whether to open a dialog. Its submission is checked afresh."""
+    """Takes no lock, so it can decide whether to open a dialog. The submitted dialog is checked again."""
     if not click.on_plan:
         return why_not(actor, Role.RESPONDER)
     plan = Plan.objects.filter(pk=click.target).first()
     if plan is None:
         return NotFound(f"There is no plan {click.target}.")
     if plan.kind in policy.web_only:
-        return Forbidden(f"The policy has {plan.kind} plans decided on Headwater's own pages.")
+        return Forbidden(f"The policy allows {plan.kind} plans to be decided only on Headwater's own pages.")
     return decisions.why_not_decide(actor, plan, Verdict(click.verb))
 
 
@@ -62,7 +71,8 @@ def describe(incident: Incident) -> str:
     return f"Incident {incident.pk} ({incident.state}, {incident.severity}): {incident.name[:150]}"
 
 
-def _click(actor: Actor, click: Click, policy: SlackPolicy) -> Outcome:
+def _carry_out_click(actor: Actor, click: Click, policy: SlackPolicy) -> Outcome:
+    """Approves or rejects a plan, or acknowledges or resolves an incident."""
     page = f"/{'plans' if click.on_plan else 'incidents'}/{click.target}/"
     if error := why_not_click(actor, click, policy):
         raise _refuse(actor, click, error)
@@ -70,8 +80,8 @@ def _click(actor: Actor, click: Click, policy: SlackPolicy) -> Outcome:
         return Outcome("The dialog did not open, and nothing was changed. Click again, or use the page.", page)
     if click.verb == "approve":
         plan = decisions.approve(actor, click.target, click.digest, click.reason)
-        rest = "It waits for another approval." if plan.state == PlanState.PENDING else "It will now run."
-        return Outcome(f"You approved plan {plan.pk}. {rest}", page)
+        next_step = "It waits for another approval." if plan.state == PlanState.PENDING else "It will now run."
+        return Outcome(f"You approved plan {plan.pk}. {next_step}", page)
     if click.verb == "reject":
         decisions.reject(actor, click.target, click.digest, click.reason)
         return Outcome(f"You rejected plan {click.target}. Nothing was written.", page)
@@ -82,7 +92,7 @@ def _click(actor: Actor, click: Click, policy: SlackPolicy) -> Outcome:
     return Outcome(f"Incident {incident.pk} is acknowledged by {incident.acknowledged_by}.", page)
 
 
-def _command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
+def _carry_out_command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
     if command.verb == "link":
         return Outcome(f"Your Slack account is linked to {actor.name}.", "/account/slack/")
     if command.verb == "unlink":
@@ -90,7 +100,7 @@ def _command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
         return Outcome(f"Your Slack account is no longer linked to {actor.name}.")
     if command.verb == "status":
         require(actor, ANY_ROLE, "incident.read", "incidents", scope=Scope.READ)
-        return _status(command)
+        return _report_status(command)
     if command.incident is not None:
         incidents.diagnose_again(actor, command.incident)
         return Outcome(f"Incident {command.incident} is being diagnosed again.", f"/incidents/{command.incident}/")
@@ -108,22 +118,22 @@ def _command(actor: Actor, command: Command, row: SlackRequest) -> Outcome:
     return Outcome()
 
 
-def _status(command: Command) -> Outcome:
+def _report_status(command: Command) -> Outcome:
     if command.incident is not None:
         incident = Incident.objects.filter(pk=command.incident).first()
         if incident is None:
             return Outcome(f"There is no incident {command.incident}.")
-        said = incident.resolution or incident.error or incident.summary
-        return Outcome(f"{describe(incident)}\n{said}", f"/incidents/{incident.pk}/")
+        summary = incident.resolution or incident.error or incident.summary
+        return Outcome(f"{describe(incident)}\n{summary}", f"/incidents/{incident.pk}/")
     active = Incident.objects.filter(state__in=ACTIVE).order_by("-pk")
     if command.asset:
-        named = Q(pk=0)
-        for form in spellings(command.asset):
-            named |= Q(given__icontains=form) | Q(asset__icontains=form) | Q(causes__icontains=form)
-        active = active.filter(named)
+        matches = Q(pk=0)
+        for spelling in spellings(command.asset):
+            matches |= Q(given__icontains=spelling) | Q(asset__icontains=spelling) | Q(causes__icontains=spelling)
+        active = active.filter(matches)
     count = active.count()
     about = f" whose asset or cause matches {command.asset}" if command.asset else ""
-    lines = [f"Open incidents{about}: {count:,}.", *map(describe, active[:MOST_LISTED])]
+    lines = [f"Open incidents{about}: {count:,}.", *map(describe, active[:MAX_LISTED])]
     return Outcome("\n".join(lines), "/incidents/")
 
 

@@ -36,7 +36,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def stranger(self) -> Actor:
-        """For the audit log, when no user stands behind it. It has no rights."""
+        """The actor to name in the audit log when no user is linked. It has no rights."""
         return Actor(name=f"slack:{self.team}/{self.member}", channel=Channel.SLACK)
 
 
@@ -57,7 +57,7 @@ class Click(Request, frozen=True, kw_only=True, tag="click"):
     # The id of a plan, with the digest that the message showed; or of an incident.
     target: int
     digest: str = ""
-    # Set if it only asks for the dialog, which this opens.
+    # Slack's trigger id, which is needed to open a dialog. Set only if the button asks for one.
     trigger: str = ""
     reason: str = ""
     false_alarm: bool = False
@@ -93,7 +93,7 @@ class Outcome(Struct, frozen=True):
 
 @audit.atomic()
 def store(request: Command | Click, *, answer: bool = True) -> SlackRequest | None:
-    """The caller has verified that Slack sent it. None for a replay, whatever became of the original."""
+    """Stores a request that the caller has verified came from Slack. Returns None if it was received before."""
     row, created = SlackRequest.objects.get_or_create({"body": storable(request)}, key=request.key)
     if not created:
         audit.refuse(request.stranger, "slack.replay", "slack", Conflict("This request has been received before."))
@@ -113,4 +113,5 @@ def stored(row: SlackRequest) -> Command | Click:
 
 
 def close(request_id: int) -> None:
+    """Drops the body of a finished request. The row stays, so that a replay is recognised."""
     SlackRequest.objects.filter(pk=request_id).update(body=None, outcome=None)

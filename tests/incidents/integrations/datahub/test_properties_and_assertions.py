@@ -175,7 +175,7 @@ def test_a_lagging_index_is_waited_for_without_sending_again(desk, assets):
 
 
 def test_a_write_that_never_shows_fails_its_plan(desk, assets, monkeypatch):
-    monkeypatch.setattr(assertions, "LONGEST_LAG", timedelta(0))
+    monkeypatch.setattr(assertions, "MAX_INDEX_LAG", timedelta(0))
     desk.catalog.faults.lag_indexes()
     desk.catalog.faults.forget_writes(when=writes_to("mlModel"))
     for effect in (FAILED.on(ORDERS), BOTH.on(assets["model"])):

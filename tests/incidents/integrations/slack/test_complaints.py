@@ -58,7 +58,7 @@ def test_what_is_said_after_the_asset_is_understood(read, text, column, complain
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ("revenue since 03/04/2026", "another day in another country"),
+        ("revenue since 03/04/2026", "day first or month first"),
         ("revenue expected 565.000 yesterday", "can be read in two ways"),
         ("revenue expected 1,2m yesterday", "is not a number"),
         ("revenue expected 565 000 yesterday", "was not understood"),

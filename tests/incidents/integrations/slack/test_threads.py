@@ -145,7 +145,7 @@ def test_while_slack_is_down_one_task_asks_and_no_attempt_is_spent(slack, tell, 
 
 def test_500_alerts_while_slack_answers_429(desk, slack, tell, route, pagerduty, monkeypatch):
     route(page_from="low")
-    monkeypatch.setattr("incidents.alerts.services.triage.LULL", timedelta(0))
+    monkeypatch.setattr("incidents.alerts.services.triage.QUIET_PERIOD", timedelta(0))
     asset = desk.load_demo()["failed-job"].asset
     slack.faults["chat.postMessage"].append(600)
 
@@ -225,7 +225,7 @@ def test_a_merged_incident_points_to_its_successor(slack, tell, make_incident):
         merge(SYSTEM, incident.pk, second.pk)
     tell()
     merged, _ = slack.heads()
-    assert f"/incidents/{second.pk}/|Go on in" in shown(merged)
+    assert f"/incidents/{second.pk}/|Continue in" in shown(merged)
     assert not buttons(merged)
 
 

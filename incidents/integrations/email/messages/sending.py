@@ -13,52 +13,56 @@ from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.work import NotYet, describe
 from incidents.integrations.email.events import EMAIL_DELAY, EMAIL_FAIL, EMAIL_SEND
-from incidents.integrations.email.messages.letters import write_of_incident, write_of_notice, write_of_outage
+from incidents.integrations.email.messages.letters import (
+    write_incident_letters,
+    write_notice_letter,
+    write_outage_letters,
+)
 from incidents.models import Incident, Outage, outages
 from incidents.models.mail import Letter
 from incidents.notifications.services import notices
 from incidents.notifications.services.pauses import (
-    LONGEST_PAUSE,
+    MAX_PAUSE,
     TURN_SECONDS,
-    look_again,
     pause,
     paused,
     record_failure,
     resume,
+    retry_later,
 )
 from incidents.policy import load_policy
 from lineage.core.errors import InvalidInput
 
 SYSTEM = Actor.system()
 SERVER = "email"
-PATIENCE = timedelta(days=1)
+GIVE_UP_AFTER = timedelta(days=1)
 
 
 def tell(lease: Lease) -> None:
     try:
         policy = load_policy().routing
     except InvalidInput as error:
-        raise NotYet(str(error), LONGEST_PAUSE) from None
+        raise NotYet(str(error), MAX_PAUSE) from None
     number = int(lease.key.rpartition(":")[2])
     with lease.commit():
         if lease.key.startswith(outages.KEY_PREFIX):
-            write_of_outage(policy, Outage.objects.get(pk=number))
+            write_outage_letters(policy, Outage.objects.get(pk=number))
         elif lease.key.startswith(notices.KEY_PREFIX):
-            write_of_notice(policy, lease.key)
+            write_notice_letter(policy, lease.key)
         elif incident := Incident.objects.filter(pk=number).first():
-            write_of_incident(policy, incident)
-    if wait := _post(lease):
-        look_again(lease, wait)
+            write_incident_letters(policy, incident)
+    if wait := _send_waiting_letters(lease):
+        retry_later(lease, wait)
 
 
-def _post(lease: Lease) -> NotYet | None:
+def _send_waiting_letters(lease: Lease) -> NotYet | None:
     letters = Letter.objects.filter(topic=lease.key).order_by("pk")
     turn_ends = time.monotonic() + TURN_SECONDS
     wait = None
-    held = set()
+    deferred = set()
     for letter in letters.exclude(waiting=[]):
         thread = list(letters.filter(pk__lt=letter.pk).values_list("message_id", flat=True))
-        for recipient in [one for one in letter.waiting if one not in held]:
+        for recipient in [address for address in letter.waiting if address not in deferred]:
             if time.monotonic() > turn_ends:
                 return NotYet("Other messages have their turn.", timedelta(seconds=1))
             if down := paused(SERVER):
@@ -66,12 +70,12 @@ def _post(lease: Lease) -> NotYet | None:
             try:
                 _send(letter, recipient, thread)
             except (OSError, ValueError) as error:
-                if later := _after_fault(lease, letter, recipient, error):
+                if later := _handle_failure(lease, letter, recipient, error):
                     wait = later
-                    held.add(recipient)
+                    deferred.add(recipient)
             else:
                 resume(SERVER)
-                _settle(lease, letter, recipient, EMAIL_SEND, summary=letter.body.partition("\n")[0])
+                _finish_recipient(lease, letter, recipient, EMAIL_SEND, summary=letter.body.partition("\n")[0])
     return wait
 
 
@@ -90,15 +94,15 @@ def _send(letter: Letter, recipient: str, thread: list[str]) -> None:
             connection.close()
 
 
-def _after_fault(lease: Lease, letter: Letter, recipient: str, error: Exception) -> NotYet | None:
+def _handle_failure(lease: Lease, letter: Letter, recipient: str, error: Exception) -> NotYet | None:
     """None if this letter will never reach this address."""
     if isinstance(error, smtplib.SMTPRecipientsRefused):
         code: int | None = min(code for code, _ in error.recipients.values())
     else:
         code = error.smtp_code if isinstance(error, smtplib.SMTPDataError) else None
     reason = f"Could not mail {recipient}. {describe(error)}"
-    if isinstance(error, ValueError) or (code or 0) >= 500 or timezone.now() - letter.created_at > PATIENCE:
-        _settle(lease, letter, recipient, EMAIL_FAIL, reason=reason)
+    if isinstance(error, ValueError) or (code or 0) >= 500 or timezone.now() - letter.created_at > GIVE_UP_AFTER:
+        _finish_recipient(lease, letter, recipient, EMAIL_FAIL, reason=reason)
         return None
     with lease.commit():
         if not letter.error:
@@ -106,10 +110,10 @@ def _after_fault(lease: Lease, letter: Letter, recipient: str, error: Exception)
         letter.error = reason
         letter.save(update_fields=["error"])
     # A full mailbox says nothing about the server.
-    return NotYet(reason, LONGEST_PAUSE if code else pause(SERVER, describe(error)))
+    return NotYet(reason, MAX_PAUSE if code else pause(SERVER, describe(error)))
 
 
-def _settle(lease: Lease, letter: Letter, recipient: str, action: str, **after: str) -> None:
+def _finish_recipient(lease: Lease, letter: Letter, recipient: str, action: str, **after: str) -> None:
     with lease.commit():
         letter.waiting.remove(recipient)
         letter.save(update_fields=["waiting"])
