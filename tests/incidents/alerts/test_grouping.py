@@ -21,8 +21,8 @@ def test_alerts_with_one_cause_join_one_incident_and_other_causes_stay_apart(des
     desk.work()
     jobs, nulls = listed(desk)
     assert [alert()["incident"] for alert in sent] == [jobs["id"]] * 3 + [nulls["id"]] * 2 + [jobs["id"]]
-    assert [(one["state"], len(one["plans"])) for one in (jobs, nulls)] == [("diagnosed", 1)] * 2
-    assert {one["merged_into"] for one in listed(desk, state="merged")} == {jobs["id"], nulls["id"]}
+    assert [(incident["state"], len(incident["plans"])) for incident in (jobs, nulls)] == [("diagnosed", 1)] * 2
+    assert {incident["merged_into"] for incident in listed(desk, state="merged")} == {jobs["id"], nulls["id"]}
     assert replay(jobs["id"])[0].differences == ()
 
 
@@ -70,7 +70,8 @@ def test_an_alert_upstream_explains_one_downstream_before_datahub_knows_of_eithe
 def test_an_alert_joins_an_incident_that_a_person_opened_which_is_itself_never_merged(desk, send):
     first = desk.diagnosed(SALES)
     second = desk.diagnosed(FACTS)
-    assert (send(STAGED)()["incident"], desk.incident(second)["state"]) == (first["id"], "diagnosed")
+    assert send(STAGED)()["incident"] == first["id"]
+    assert desk.incident(second)["state"] == "diagnosed"
 
 
 def test_late_and_out_of_order_alerts_open_nothing(desk, send):
@@ -78,7 +79,8 @@ def test_late_and_out_of_order_alerts_open_nothing(desk, send):
     incident = desk.act({"id": send(SALES)()["incident"]}, "resolve")
     assert send(FACTS, at=earlier)()["incident"] == incident["id"]
     send(STAGED, id="x", status="resolved")
-    assert (send(STAGED, id="x")()["state"], len(listed(desk))) == ("ignored", 1)
+    assert send(STAGED, id="x")()["state"] == "ignored"
+    assert len(listed(desk)) == 1
     assert send(FACTS)()["incident"] != incident["id"]
 
 
@@ -86,7 +88,8 @@ def test_a_resolved_alert_asks_for_a_new_diagnosis_even_if_both_arrive_at_once(d
     trap = demo_catalog["trap"].asset
     firing = send(trap, id="1", kind="volume", work=False)
     resolved = send(trap, id="1", status="resolved")
-    assert (desk.incident(firing()["incident"])["state"], resolved()["state"]) == ("healthy", "grouped")
+    assert desk.incident(firing()["incident"])["state"] == "healthy"
+    assert resolved()["state"] == "grouped"
 
 
 def test_merging_by_hand_moves_the_alerts_and_takes_back_the_marks(desk, send, demo_catalog):
@@ -96,13 +99,16 @@ def test_merging_by_hand_moves_the_alerts_and_takes_back_the_marks(desk, send, d
     desk.decide(source["plans"][0])
     assert error_of(desk.responder.post(f"incidents/{source['id']}/merge/", into=source["id"])) == (400, "invalid")
     merged = desk.act(source, "merge", into=target["id"])
-    assert (merged["state"], merged["merged_into"], jobs()["incident"]) == ("merged", target["id"], target["id"])
+    assert merged["state"] == "merged"
+    assert merged["merged_into"] == target["id"]
+    assert jobs()["incident"] == target["id"]
     desk.decide(merged["plans"][-1])
     assert TAG not in desk.tags(CAUSE)
     for action in ("reopen", "diagnose"):
         assert error_of(desk.responder.post(f"incidents/{source['id']}/{action}/")) == (409, "conflict")
     Alert.objects.update(traced_at=timezone.now() - timedelta(hours=1))
-    assert (send(SALES)()["incident"], send(FACTS)()["incident"]) == (target["id"], target["id"])
+    assert send(SALES)()["incident"] == target["id"]
+    assert send(FACTS)()["incident"] == target["id"]
 
 
 def test_what_is_split_off_stays_apart_with_its_repeats(desk, send):
@@ -113,7 +119,8 @@ def test_what_is_split_off_stays_apart_with_its_repeats(desk, send):
     other = desk.responder.post(path, alerts=[facts()["id"]]).json()
     desk.work()
     Alert.objects.update(traced_at=timezone.now() - timedelta(hours=1))
-    assert (desk.incident(other)["state"], send(FACTS)()["incident"]) == ("diagnosed", other["id"])
+    assert desk.incident(other)["state"] == "diagnosed"
+    assert send(FACTS)()["incident"] == other["id"]
     assert send(STAGED)()["incident"] == sales()["incident"]
 
 
@@ -121,11 +128,13 @@ def test_datahub_being_down_is_one_outage_after_which_everything_goes_on(desk, s
     desk.catalog.stop()
     sent = [send(name, work=False) for name in (SALES, FACTS)]
     desk.work()
-    assert ({one["error"]["code"] for one in listed(desk)}, Outage.objects.count()) == ({"catalog_unavailable"}, 1)
+    assert {incident["error"]["code"] for incident in listed(desk)} == {"catalog_unavailable"}
+    assert Outage.objects.count() == 1
     desk.catalog.start()
     desk.settle()
     (incident,) = listed(desk)
-    assert (incident["state"], {alert()["incident"] for alert in sent}) == ("diagnosed", {incident["id"]})
+    assert incident["state"] == "diagnosed"
+    assert {alert()["incident"] for alert in sent} == {incident["id"]}
     assert [bool(outage.ended_at) for outage in Outage.objects.all()] == [True]
 
 

@@ -13,7 +13,8 @@ def incident(desk, demo_catalog):
 
 
 def test_severity_follows_the_blast_radius_until_a_person_sets_it(desk, incident, demo_catalog):
-    assert (incident["severity"], desk.diagnosed(demo_catalog["trap"].asset)["severity"]) == ("high", "low")
+    assert incident["severity"] == "high"
+    assert desk.diagnosed(demo_catalog["trap"].asset)["severity"] == "low"
     desk.act(incident, "severity", severity="low")
     assert desk.act(incident, "diagnose")["severity"] == "low"
 
@@ -41,5 +42,5 @@ def test_comments_are_kept_as_written_and_a_viewer_only_reads_them(desk, inciden
     viewer = desk.api("viewer")
     assert desk.responder.post(path, text="<b>Rotating</b> it.").status_code == 201
     assert error_of(viewer.post(path, text="Me too")) == (403, "forbidden")
-    assert [one["text"] for one in viewer.get(path).json()["results"]] == ["<b>Rotating</b> it."]
+    assert [comment["text"] for comment in viewer.get(path).json()["results"]] == ["<b>Rotating</b> it."]
     assert desk.act(incident, "resolve", false_alarm=True)["false_alarm"]

@@ -30,7 +30,10 @@ def test_an_assignment_settles_all_that_wait_and_is_remembered(desk, send):
     assert desk.responder.post(path, asset="daily_sales").status_code == 200
     desk.work()
     (incident,) = listed(desk)
-    assert (inbox(desk), incident["state"], incident["asset"], first()["urn"]) == ([], "diagnosed", SALES, SALES)
+    assert inbox(desk) == []
+    assert incident["state"] == "diagnosed"
+    assert incident["asset"] == SALES
+    assert first()["urn"] == SALES
     desk.act(incident, "resolve")
     assert send("sales report")()["urn"] == SALES
 
@@ -39,13 +42,15 @@ def test_an_ambiguous_name_lists_its_candidates_and_can_be_dismissed(desk, send)
     alert = send("orders")
     assert len(alert()["candidates"]) == 2
     desk.responder.post(f"alerts/{alert()['id']}/dismiss/")
-    assert (alert()["state"], [one["state"] for one in listed(desk)]) == ("ignored", ["resolved"])
+    assert alert()["state"] == "ignored"
+    assert [incident["state"] for incident in listed(desk)] == ["resolved"]
 
 
 def test_an_alert_that_its_sender_resolves_leaves_the_inbox(desk, send):
     send("sales report", id="1")
     send("sales report", id="1", status="resolved")
-    assert (inbox(desk), [one["state"] for one in listed(desk)]) == ([], ["resolved"])
+    assert inbox(desk) == []
+    assert [incident["state"] for incident in listed(desk)] == ["resolved"]
 
 
 def test_rules_name_the_asset_or_ignore_the_alert(desk, send, tmp_path):

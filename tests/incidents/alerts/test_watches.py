@@ -45,14 +45,12 @@ def test_only_the_stale_copy_is_blamed_and_only_probes_can_see_it(desk, policy):
     policy()
     incident = desk.diagnosed(model)
     (cause,) = incident["diagnosis"]["causes"]
-    assert (cause["asset"], cause["kind"], cause["confidence"], len(cause["path"])) == (
-        STAGING,
-        "freshness",
-        "certain",
-        4,
-    )
+    assert cause["asset"] == STAGING
+    assert cause["kind"] == "freshness"
+    assert cause["confidence"] == "certain"
+    assert len(cause["path"]) == 4
     assert desk.diagnosed("deliveries.eta_model")["state"] == "healthy"
-    assert [one.differences for one in replay(incident["id"])] == [()]
+    assert [replayed.differences for replayed in replay(incident["id"])] == [()]
 
 
 def test_a_healthy_pipeline_and_a_raw_source_stay_silent(desk, policy):
@@ -65,11 +63,10 @@ def test_a_new_cause_opens_one_incident_however_many_watches_see_it(desk, policy
     policy("watches: [{upstream_of: deliveries_eu.eta_model}, {asset: deliveries_eu.main.mart_daily_trips}]")
     an_hour_passes(desk)
     (incident,) = an_hour_passes(desk)
-    assert ([cause["asset"] for cause in incident["diagnosis"]["causes"]], incident["opened_by"]) == (
-        [STAGING],
-        "system",
-    )
-    assert (incident["plans"][0]["state"], desk.catalog.writes) == ("pending", [])
+    assert [cause["asset"] for cause in incident["diagnosis"]["causes"]] == [STAGING]
+    assert incident["opened_by"] == "system"
+    assert incident["plans"][0]["state"] == "pending"
+    assert desk.catalog.writes == []
 
 
 def test_a_cause_is_new_again_only_after_it_has_gone(desk, policy, tmp_path):
@@ -91,8 +88,10 @@ def test_a_cause_is_new_again_only_after_it_has_gone(desk, policy, tmp_path):
 def test_a_watch_runs_only_when_it_is_due(desk, policy):
     policy("watches: [{asset: deliveries.main.raw_trips, every: 90m}]")
     an_hour_passes(desk)
-    assert (an_hour_passes(desk), ProbeRecord.objects.count()) == ([], 1)
-    assert (an_hour_passes(desk), ProbeRecord.objects.count()) == ([], 2)
+    assert an_hour_passes(desk) == []
+    assert ProbeRecord.objects.count() == 1
+    assert an_hour_passes(desk) == []
+    assert ProbeRecord.objects.count() == 2
 
 
 def test_a_watch_that_cannot_run_says_why(desk, policy):
@@ -121,7 +120,8 @@ def test_the_budget_holds_across_diagnoses(desk, policy):
     needed = ProbeBudget.objects.get().spent
     policy(warehouses=WAREHOUSES.replace("instance: deliveries,", f"instance: deliveries, daily_probes: {needed},"))
     second = desk.act(first, "diagnose")["diagnosis"]
-    assert (first["diagnosis"]["verdict"], second["verdict"]) == ("healthy", "inconclusive")
+    assert first["diagnosis"]["verdict"] == "healthy"
+    assert second["verdict"] == "inconclusive"
     assert "daily_probes" in second["coverage"]["gaps"][0]["reason"]
 
 
@@ -129,4 +129,4 @@ def test_an_incident_is_known_to_later_baselines(desk, symptom, incident):
     later = desk.diagnosed(symptom)
     stored = DiagnosisRecord.objects.get(incident_id=later["id"]).snapshot
     known = open_snapshot(bytes(stored.compressed)).known_incidents
-    assert {one.asset for one in known} == set(incident["diagnosis"]["causes"][0]["path"])
+    assert {known_incident.asset for known_incident in known} == set(incident["diagnosis"]["causes"][0]["path"])

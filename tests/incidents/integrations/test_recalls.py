@@ -35,7 +35,9 @@ def test_a_success_has_the_recall_verified_and_only_a_full_build_of_the_held_tab
         manifest = dbt.manifest(nodes, schema, invocation if described else "another")
         results = dbt.run(dbt.result(node, "success", at), *more, invocation=invocation, **flags)
         upload(manifest=manifest, run_results=results, work=False)
-        return followed(READ_DBT), [one.asset for one in reported_rebuilds([BILLING, LEDGER, ORDERS]) if one.full]
+        return followed(READ_DBT), [
+            rebuild.asset for rebuild in reported_rebuilds([BILLING, LEDGER, ORDERS]) if rebuild.full
+        ]
 
     never = {dbt.LEDGER: dbt.model("ledger", materialized="incremental", full_refresh=False)}
     test = {"test.shop.a": dbt.generic("unique", "id", dbt.BILLING, attached=dbt.BILLING)}
@@ -63,4 +65,5 @@ def test_a_full_refresh_that_dbt_reports_clears_an_incremental_model(shop, uploa
     recall.ask("verify")
     built = [dbt.result(node, "success", tick()) for node in (dbt.BILLING, dbt.LEDGER)]
     upload(manifest=dbt.manifest(), run_results=dbt.run(*built, full_refresh=True))
-    assert (recall.holds(), recall.hold(LEDGER)["proof"]["evidence"][0]["source"]) == ([], "run_results.json")
+    assert recall.holds() == []
+    assert recall.hold(LEDGER)["proof"]["evidence"][0]["source"] == "run_results.json"

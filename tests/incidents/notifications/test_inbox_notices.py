@@ -24,7 +24,8 @@ def send(world, *names):
 
 def test_the_fallback_gets_one_notice_for_many_and_none_for_repeats(world, mailbox):  # noqa: F811
     send(world, *[f"nowhere_{number}" for number in range(7)] * 2)
-    assert (mailbox.openings(), mailbox.recipients) == (["7 new alerts name no known asset."], [TEAM])
+    assert mailbox.openings() == ["7 new alerts name no known asset."]
+    assert mailbox.recipients == [TEAM]
     assert "• nowhere_0 (from dbt)\n" in mailbox.messages[0].get_content().replace("\r", "")
     send(world, "nowhere_1", "elsewhere")
     assert len(mailbox.messages) == 1

@@ -67,10 +67,10 @@ def test_each_real_change_is_one_mail_in_one_thread(world, mailbox):
     assert all(part in line for part, line in zip(expected, mailbox.openings(), strict=True))
     assert mailbox.recipients == [TEAM, TEAM, LEAD, TEAM, TEAM, TEAM]
     first, *others = mailbox.messages
-    assert {(one["References"].split()[0], one["Subject"]) for one in others} == {
+    assert {(message["References"].split()[0], message["Subject"]) for message in others} == {
         (first["Message-ID"].strip(), f"Re: {first['Subject']}")
     }
-    assert len({one["Message-ID"] for one in mailbox.messages}) == len(world.audited("email.send")) == 6
+    assert len({message["Message-ID"] for message in mailbox.messages}) == len(world.audited("email.send")) == 6
 
 
 def test_names_stay_text_and_add_no_header(world, mailbox):
@@ -89,13 +89,14 @@ def test_a_server_that_is_down_or_refuses_an_address_loses_and_doubles_nothing(w
     settings.EMAIL_PORT = NOBODY_HOME.number
     world.alert(world.orders)
     assert world.actions("email.") == ["email.delay"]
-    assert [one.status for one in examine(load_policy().routing, settings)] == ["down"]
+    assert [checkup.status for checkup in examine(load_policy().routing, settings)] == ["down"]
     settings.EMAIL_PORT = port
     mailbox.refusals = {gone: "550 No such user", full: "452 Mailbox full"}
-    assert [one.status for one in examine(load_policy().routing, settings)] == ["ok"]
+    assert [checkup.status for checkup in examine(load_policy().routing, settings)] == ["ok"]
     world.end_pauses()
     world.settle()
-    assert (mailbox.recipients, [entry.after["to"] for entry in world.audited("email.fail")]) == ([TEAM], [gone])
+    assert mailbox.recipients == [TEAM]
+    assert [entry.after["to"] for entry in world.audited("email.fail")] == [gone]
     mailbox.refusals.clear()
     world.settle()
     assert mailbox.recipients == [TEAM, full]

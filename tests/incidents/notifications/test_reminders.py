@@ -43,8 +43,9 @@ def test_an_escalation_pages_the_backup_once_and_ends_with_the_wait(world, pager
         assert [page.routing_key for page in pagerduty.pages[1:]] == keys
     world.desk.decide(incident["plans"][0], "reject")
     world.settle()
-    assert (world.statuses(), pagerduty.pages[1].triggers) == (["triggered", "resolved"], 1)
-    assert [one["state"] for one in world.incidents()] == ["diagnosed"]
+    assert world.statuses() == ["triggered", "resolved"]
+    assert pagerduty.pages[1].triggers == 1
+    assert [incident["state"] for incident in world.incidents()] == ["diagnosed"]
 
 
 @pytest.mark.django_db(transaction=True)

@@ -83,7 +83,7 @@ def test_quiet_hours_cross_midnight_and_follow_their_zones_clock(zone, moment, q
 
 def test_the_worst_pages_in_quiet_hours_but_not_in_a_snooze_and_a_route_has_its_own_hours():
     night, morning = (datetime.fromisoformat(f"2026-01-10T{clock}Z") for clock in ("03:00", "09:30"))
-    assert [page_must_wait(POLICY, diagnosed(severity=one), night) for one in ("high", "critical")] == [True, False]
+    assert [page_must_wait(POLICY, diagnosed(severity=level), night) for level in ("high", "critical")] == [True, False]
     assert page_must_wait(POLICY, diagnosed(severity="critical", snoozed_until=morning), night)
     routed = diagnosed(owners=[ANA], domains=["urn:li:domain:ml"])
     assert [page_must_wait(POLICY, routed, moment) for moment in (night, morning)] == [False, True]

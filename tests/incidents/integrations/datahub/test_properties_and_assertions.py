@@ -78,8 +78,10 @@ def apply(desk, *effects):
 
 def properties(desk, urn):
     return {
-        one["propertyUrn"].removeprefix(PREFIX): [value for union in one["values"] for value in union.values()]
-        for one in desk.aspect(urn, "structuredProperties")["properties"]
+        assignment["propertyUrn"].removeprefix(PREFIX): [
+            value for union in assignment["values"] for value in union.values()
+        ]
+        for assignment in desk.aspect(urn, "structuredProperties")["properties"]
     }
 
 
@@ -108,7 +110,8 @@ def test_properties_are_defined_set_changed_and_removed_beside_other_peoples(des
     assert desk.aspect(PREFIX + never_set.id, "propertyDefinition") is None
 
     written = len(desk.catalog.writes)
-    assert (apply(desk, later.on(model))["state"], len(desk.catalog.writes)) == ("applied", written)
+    assert apply(desk, later.on(model))["state"] == "applied"
+    assert len(desk.catalog.writes) == written
 
 
 def test_what_others_write_between_our_read_and_our_write_survives(desk, assets, monkeypatch):
@@ -168,10 +171,12 @@ def test_a_lagging_index_is_waited_for_without_sending_again(desk, assets):
     desk.catalog.faults.lag_indexes()
     plan = desk.decide(proposed(desk, FAILED.on(ORDERS)), work=False)
     desk.work(rounds=8)
-    assert (states(desk.plan(plan)), len(desk.catalog.writes)) == (["running", "uncertain"], 3)
+    assert states(desk.plan(plan)) == ["running", "uncertain"]
+    assert len(desk.catalog.writes) == 3
     desk.catalog.faults.catch_up()
     desk.work()
-    assert (states(desk.plan(plan)), len(desk.catalog.writes)) == (["applied", "applied"], 3)
+    assert states(desk.plan(plan)) == ["applied", "applied"]
+    assert len(desk.catalog.writes) == 3
 
 
 def test_a_write_that_never_shows_fails_its_plan(desk, assets, monkeypatch):

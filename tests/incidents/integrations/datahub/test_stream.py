@@ -59,14 +59,16 @@ def test_it_is_off_by_default_and_never_replays_what_came_before_it_was_on(desk,
     assert polls(desk) == 0
     set_sources(datahub={"enabled": True})
     desk.settle()
-    assert (polls(desk), firing()) == (1, [])
+    assert polls(desk) == 1
+    assert firing() == []
 
     set_sources()
     desk.settle()
     report(desk, "FAILURE", 1)
     set_sources(datahub={"enabled": True})
     poll()
-    assert (polls(desk), firing()) == (2, [])
+    assert polls(desk) == 2
+    assert firing() == []
 
 
 def test_a_failed_assertion_is_one_alert_until_a_later_run_passes(desk, poll, monkeypatch):
@@ -83,17 +85,17 @@ def test_a_failed_assertion_is_one_alert_until_a_later_run_passes(desk, poll, mo
     report(desk, "FAILURE")
     report(desk, "SUCCESS", -5)
     poll()
-    assert [one.ended for one in firing()] == [False]
+    assert [alert.ended for alert in firing()] == [False]
     report(desk, "SUCCESS", 5)
     poll()
-    assert [one.ended for one in firing()] == [True]
+    assert [alert.ended for alert in firing()] == [True]
 
 
 def test_only_changes_that_break_readers_are_alerts(desk, poll):
     def change(**types):
         upsert(desk.catalog, ORDERS, "schemaMetadata", typed_schema(ORDERS, **types)).raise_for_status()
         poll()
-        return sorted(one.title.replace(" of shop.public.größe", "") for one in firing())
+        return sorted(alert.title.replace(" of shop.public.größe", "") for alert in firing())
 
     poll()
     many = {f"c{number}": "bool" for number in range(11)}
@@ -105,7 +107,8 @@ def test_only_changes_that_break_readers_are_alerts(desk, poll):
         "The column name was renamed to title",
     ]
     assert change(id="int8", code="int4", title="varchar(9)", extra="json")[0].startswith("11 columns were dropped")
-    assert (len(firing()), Incident.objects.count()) == (4, 1)
+    assert len(firing()) == 4
+    assert Incident.objects.count() == 1
 
 
 def test_the_offset_moves_only_with_its_alerts(desk, poll, monkeypatch):
@@ -131,7 +134,7 @@ def test_the_offset_moves_only_with_its_alerts(desk, poll, monkeypatch):
 
 @pytest.mark.parametrize("missing", ["GET_PLATFORM_EVENTS", "EVENTS_API_ENABLED"])
 def test_a_missing_privilege_or_route_is_a_note_and_is_seldom_asked_about(desk, poll, set_sources, missing):
-    assert [one.status for one in events.examine(desk.reader, enabled=True)] == ["ok"]
+    assert [checkup.status for checkup in events.examine(desk.reader, enabled=True)] == ["ok"]
     set_sources(datahub={"enabled": True, "every": "1s"})
     if missing == "GET_PLATFORM_EVENTS":
         desk.catalog.faults.withhold("events")
@@ -141,7 +144,8 @@ def test_a_missing_privilege_or_route_is_a_note_and_is_seldom_asked_about(desk, 
     work = Work.objects.get(task=POLL_DATAHUB.name)
     Work.objects.filter(pk=work.pk).update(due_at=work.due_at - timedelta(minutes=1))
     desk.settle()
-    assert (polls(desk), work.state) == (2, "done")
+    assert polls(desk) == 2
+    assert work.state == "done"
     [checkup] = events.examine(desk.reader, enabled=True)
     assert checkup.status == "note"
     assert missing in checkup.detail

@@ -34,7 +34,8 @@ def test_publishing_and_resolving_keep_other_peoples_tags(desk, incident, plan):
     ]
     applied = desk.decide(plan)
     assert states(applied) == ["applied"] * 4
-    assert (desk.tags(CAUSE), datahub_incidents(desk)) == ([PII, TAG], ["ACTIVE"])
+    assert desk.tags(CAUSE) == [PII, TAG]
+    assert datahub_incidents(desk) == ["ACTIVE"]
     document = desk.aspect(content(plan, "save_document")["urn"], "documentInfo")
     assert "password authentication failed" in document["contents"]["text"]
     assert document["relatedAssets"] == [{"asset": CAUSE}]
@@ -44,7 +45,8 @@ def test_publishing_and_resolving_keep_other_peoples_tags(desk, incident, plan):
     assert [effect["type"] for effect in undo["effects"]] == ["remove_tag", "resolve_incident"]
     assert desk.tags(CAUSE) == [PII, TAG]
     assert states(desk.decide(undo)) == ["applied"] * 3
-    assert (desk.tags(CAUSE), datahub_incidents(desk)) == ([PII], ["RESOLVED"])
+    assert desk.tags(CAUSE) == [PII]
+    assert datahub_incidents(desk) == ["RESOLVED"]
 
 
 def test_a_tag_attached_by_two_sources_keeps_both_entries(desk, incident, plan):
@@ -68,7 +70,7 @@ def test_the_real_mcp_server_gives_context_and_saves_the_document(desk, symptom,
     finally:
         reading_server(CatalogSettings.for_reading()).close()
         writing_server(CatalogSettings.for_reading(), "Shared").close()
-    assert [(one["via"], one["description"][:14]) for one in incident["context"]] == [("mcp", "Orders, copied")]
+    assert [(item["via"], item["description"][:14]) for item in incident["context"]] == [("mcp", "Orders, copied")]
     assert (applied["state"], applied["effects"][2]["result"]) == ("applied", {"via": "mcp"})
     document = content(applied, "save_document")
     assert desk.aspect(document["urn"], "documentInfo")["parentDocument"] == {"document": document["folder"]}
@@ -78,7 +80,7 @@ def test_with_a_local_mcp_server_that_cannot_start_the_sdk_does_its_jobs(desk, s
     monkeypatch.delenv("DATAHUB_MCP_URL")
     monkeypatch.setattr("sys.executable", str(tmp_path / "no-such-python"))
     incident = desk.diagnosed(symptom)
-    assert [(one["via"], one["description"][:14]) for one in incident["context"]] == [("sdk", "Orders, copied")]
+    assert [(item["via"], item["description"][:14]) for item in incident["context"]] == [("sdk", "Orders, copied")]
     applied = desk.decide(incident["plans"][0])
     assert applied["state"] == "applied"
     assert applied["effects"][2]["result"] == {"via": "sdk", "note": "The MCP server did not answer."}
@@ -91,7 +93,9 @@ def test_an_answer_lost_after_the_commit_leaves_exactly_one_incident(desk, plan,
     when = writes_to("incident")
     struck = faults.answer_late(3, when=when) if fault == "timeout" else faults.drop_connection(when=when)
     assert desk.decide(plan)["state"] == "applied"
-    assert (struck.struck, len(list(filter(when, desk.catalog.writes))), datahub_incidents(desk)) == (1, 1, ["ACTIVE"])
+    assert struck.struck == 1
+    assert len(list(filter(when, desk.catalog.writes))) == 1
+    assert datahub_incidents(desk) == ["ACTIVE"]
 
 
 def test_a_passing_fault_keeps_the_plan_running_until_it_lands(desk, plan):
@@ -100,7 +104,8 @@ def test_a_passing_fault_keeps_the_plan_running_until_it_lands(desk, plan):
     desk.work(rounds=1)
     assert states(desk.plan(plan)) == ["running", "applied", "uncertain", "pending"]
     desk.work()
-    assert (desk.plan(plan)["state"], datahub_incidents(desk)) == ("applied", ["ACTIVE"])
+    assert desk.plan(plan)["state"] == "applied"
+    assert datahub_incidents(desk) == ["ACTIVE"]
 
 
 def test_lagging_indexes_do_not_fail_the_read_back(desk, plan):
@@ -116,8 +121,11 @@ def test_a_write_that_is_not_kept_fails_the_plan_and_a_retry_does_only_the_rest(
     desk.catalog.faults.clear()
     response = desk.responder.post(f"plans/{plan['id']}/retry/")
     again = response.json()
-    assert (response.status_code, again["state"], len(again["effects"])) == (201, "pending", 2)
-    assert (desk.decide(again)["state"], datahub_incidents(desk)) == ("applied", ["ACTIVE"])
+    assert response.status_code == 201
+    assert again["state"] == "pending"
+    assert len(again["effects"]) == 2
+    assert desk.decide(again)["state"] == "applied"
+    assert datahub_incidents(desk) == ["ACTIVE"]
 
 
 def test_writes_use_the_write_token(desk, plan, monkeypatch):
@@ -142,7 +150,8 @@ def test_the_tag_stays_while_another_incident_needs_it(desk, symptom, incident, 
     desk.decide(other["plans"][0])
     undone = desk.decide(desk.act(incident, "resolve")["plans"][-1])
     assert states(undone) == ["applied", "skipped", "applied"]
-    assert (desk.tags(CAUSE), sorted(datahub_incidents(desk))) == ([PII, TAG], ["ACTIVE", "RESOLVED"])
+    assert desk.tags(CAUSE) == [PII, TAG]
+    assert sorted(datahub_incidents(desk)) == ["ACTIVE", "RESOLVED"]
     desk.decide(desk.act(other, "resolve")["plans"][-1])
     assert desk.tags(CAUSE) == [PII]
 
@@ -156,7 +165,8 @@ def test_another_cause_moves_the_marks(desk, incident, plan):
     desk.decide(plan)
     change(desk, dataset_urn("shop.staging.stg_orders"), "upstreamLineage", {"upstreams": []})
     assert desk.decide(desk.act(incident, "diagnose")["plans"][-1])["state"] == "applied"
-    assert (desk.tags(CAUSE), datahub_incidents(desk)) == ([PII], ["RESOLVED"])
+    assert desk.tags(CAUSE) == [PII]
+    assert datahub_incidents(desk) == ["RESOLVED"]
     assert desk.tags(dataset_urn("shop.staging.stg_orders")) == [TAG]
 
 
@@ -166,7 +176,8 @@ def test_reopening_revives_the_same_datahub_incident_with_what_people_added(desk
     change(desk, urn, "incidentInfo", {**desk.aspect(urn, "incidentInfo"), "priority": 1})
     desk.decide(desk.act(incident, "resolve")["plans"][-1])
     assert desk.decide(desk.act(incident, "reopen")["plans"][-1])["state"] == "applied"
-    assert (desk.tags(CAUSE), datahub_incidents(desk)) == ([PII, TAG], ["ACTIVE"])
+    assert desk.tags(CAUSE) == [PII, TAG]
+    assert datahub_incidents(desk) == ["ACTIVE"]
     assert desk.aspect(urn, "incidentInfo")["priority"] == 1
 
 
@@ -178,7 +189,8 @@ def test_resolving_half_way_through_stops_the_plan_and_undoes_what_landed(desk, 
     assert first["state"] == "failed"
     assert error_of(desk.responder.post(f"plans/{plan['id']}/retry/")) == (409, "conflict")
     assert states(desk.decide(undo)) == ["applied", "applied", "skipped"]
-    assert (desk.tags(CAUSE), datahub_incidents(desk)) == ([PII], [])
+    assert desk.tags(CAUSE) == [PII]
+    assert datahub_incidents(desk) == []
 
 
 def test_odd_names_stay_text_in_what_is_written(desk):
@@ -187,15 +199,17 @@ def test_odd_names_stay_text_in_what_is_written(desk):
     estate.assertion(urn, "[click](http://example.com) <img src=x>", {now(): "FAILURE"})
     desk.catalog.load_records(estate.records)
     plan = desk.decide(desk.diagnosed(urn)["plans"][0])
-    assert (plan["state"], desk.tags(urn), datahub_incidents(desk, urn)) == ("applied", [TAG], ["ACTIVE"])
+    assert plan["state"] == "applied"
+    assert desk.tags(urn) == [TAG]
+    assert datahub_incidents(desk, urn) == ["ACTIVE"]
     assert r"\[click\](http\://example.com) \<img src=x\>" in content(plan, "save_document")["text"]
 
 
 def test_reopening_restores_a_tag_that_another_incident_removed(desk, incident, plan):
     other = desk.diagnosed(dataset_urn("shop.marts.fct_orders"))
-    for one in (plan, other["plans"][0]):
-        desk.decide(one)
-    for one in (incident, other):
-        desk.decide(desk.act(one, "resolve")["plans"][-1])
+    for pending in (plan, other["plans"][0]):
+        desk.decide(pending)
+    for opened in (incident, other):
+        desk.decide(desk.act(opened, "resolve")["plans"][-1])
     desk.decide(desk.act(incident, "reopen")["plans"][-1])
     assert desk.tags(CAUSE) == [PII, TAG]

@@ -25,7 +25,8 @@ def test_uploads_give_the_sql_and_its_edits_and_a_developers_build_does_not(desk
         node = model("orders", schema=schema) | dict.fromkeys(("raw_code", "compiled_code"), f"select {number}")
         built = run(result(ORDERS, "success", START - days_ago * DAY), invocation=f"run-{days_ago}")
         upload(manifest=manifest({ORDERS: node}), run_results=built)
-    assert (SqlRecord.objects.count(), SqlText.objects.count()) == (4, 3)
+    assert SqlRecord.objects.count() == 4
+    assert SqlText.objects.count() == 3
 
     asset = Asset(dataset_urn("SHOP.MAIN.ORDERS"), dbt_id=ORDERS)
     with Catalog(CatalogSettings(desk.catalog.url)) as catalog:
@@ -67,7 +68,8 @@ def test_watches_get_half_of_the_budget_and_unused_queries_go_back():
     assert incident.spend("db", 60, daily=100) == 55
     assert watch.spend("db", 5, daily=100) == 0
     incident.refund("db", 1000)
-    assert (watch.spend("db", 9, daily=100), incident.spend("db", 60, daily=100)) == (5, 50)
+    assert watch.spend("db", 9, daily=100) == 5
+    assert incident.spend("db", 60, daily=100) == 50
 
     alone = Memory()
     alone.refund("db", alone.spend("db", 60, daily=100) - 10)

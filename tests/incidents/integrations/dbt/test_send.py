@@ -43,7 +43,7 @@ def test_a_run_is_sent_once_and_without_django(live_server, desk, make_token, tm
     assert "django" not in done.stderr
     assert "datahub" not in done.stderr
     desk.work()
-    assert [(one.asset, one.message, one.url) for one in firing()] == [
+    assert [(alert.asset, alert.message, alert.url) for alert in firing()] == [
         (ORDERS, "größe", "https://ci.example.com/7"),
         (RAW, "", "https://ci.example.com/7"),
     ]
@@ -51,12 +51,14 @@ def test_a_run_is_sent_once_and_without_django(live_server, desk, make_token, tm
     assert (code, again["repeat"], again["delivery"]) == (0, True, Delivery.objects.get().pk)
 
     code, refused = send(tmp_path, **settings | {"HEADWATER_TOKEN": "wrong"})
-    assert (code, refused["error"]["code"]) == (2, "not_signed_in")
+    assert code == 2
+    assert refused["error"]["code"] == "not_signed_in"
 
     # The stale source is not lost with the overwritten results.
     write(tmp_path, run_results=run(result(ORDERS, "success"), which="generate"))
     code, partly = send(tmp_path, **settings)
-    assert (code, partly["files"]) == (2, ["manifest.json", "sources.json"])
+    assert code == 2
+    assert partly["files"] == ["manifest.json", "sources.json"]
     assert "docs" in partly["error"]["message"]
 
 

@@ -44,7 +44,7 @@ def recall(shop, send):
 
 
 def stale(assets):
-    return sorted(short(one["asset"]) for one in assets if one["stale"])
+    return sorted(short(affected["asset"]) for affected in assets if affected["stale"])
 
 
 def test_they_are_stale_and_held_until_an_ordinary_run_has_caught_them_up(shop, recall, send):

@@ -213,4 +213,5 @@ def test_jaffle_shops_failed_run_opens_nothing_from_another_schema(desk, upload,
     for result in files["run_results"]["results"]:
         result["relation_name"] = result["relation_name"] and result["relation_name"].replace('"main"', '"dbt_ann"')
     upload(**files)
-    assert ([alert.state for alert in firing()], Incident.objects.count()) == (["ignored", "ignored"], 0)
+    assert [alert.state for alert in firing()] == ["ignored", "ignored"]
+    assert Incident.objects.count() == 0

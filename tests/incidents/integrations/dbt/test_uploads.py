@@ -32,18 +32,22 @@ def test_jaffle_shops_failed_run_has_three_causes_and_none_for_what_was_skipped(
     first = upload(**files)
 
     found = {
-        name_of(one.asset).rpartition(".")[2]: [(cause.kind, cause.column) for cause in one.diagnosis.value.causes]
-        for one in Incident.objects.all()
+        name_of(incident.asset).rpartition(".")[2]: [
+            (cause.kind, cause.column) for cause in incident.diagnosis.value.causes
+        ]
+        for incident in Incident.objects.all()
     }
     expected = {"stg_customers": [("job_failed", None)], "stg_orders": [("distribution", "status")]}
     inbox = [alert.asset for alert in firing() if alert.state == "inbox"]
     if ingested == "broken":
         # DataHub's own record of the two checks is cited in place of their alerts.
         checks = {"stg_orders": [("assertion_failed", "status")], "landing_orders": [("assertion_failed", None)]}
-        assert (found, inbox) == (expected | checks, [])
+        assert found == expected | checks
+        assert inbox == []
     else:
         # That catalog is from before the project had sources.
-        assert (found, inbox) == (expected, ["source.jaffle_shop.raw.landing_orders"])
+        assert found == expected
+        assert inbox == ["source.jaffle_shop.raw.landing_orders"]
     error, test, stale = firing()
     assert 'column "given_name" not found' in error.message
     assert error.at.isoformat().endswith("02:45:08.876000+00:00")
@@ -54,7 +58,9 @@ def test_jaffle_shops_failed_run_has_three_causes_and_none_for_what_was_skipped(
     assert upload(**files) | {"result": {}} == first | {"state": "read"}
     # Other bytes, and the same run.
     upload(**files, url="https://ci.example.com/1")
-    assert (Alert.objects.count(), Incident.objects.count(), desk.actions()) == (3, len(found), actions)
+    assert Alert.objects.count() == 3
+    assert Incident.objects.count() == len(found)
+    assert desk.actions() == actions
 
 
 def test_every_released_version_of_the_artifacts_is_read(test_data):
@@ -93,7 +99,7 @@ def test_each_kind_of_test_is_reported_on_what_it_tests(upload):
         url="https://ci.example.com/1",
     )
 
-    assert [(one.asset, one.column, one.kind) for one in firing()] == [
+    assert [(alert.asset, alert.column, alert.kind) for alert in firing()] == [
         (BILLING, "order_id", "distribution"),
         (RAW, "Id", "distribution"),
         (RAW, "id", "null_rate"),
@@ -107,7 +113,7 @@ def test_each_kind_of_test_is_reported_on_what_it_tests(upload):
     ]
     assert firing()[1].other_names == ["shop.raw.feed_v2"]
     assert firing()[7].message == "Bad int64 value: …"
-    assert {(one.url, one.source, one.sender) for one in firing()} == {
+    assert {(alert.url, alert.source, alert.sender) for alert in firing()} == {
         ("https://ci.example.com/1", "dbt", "service:pipeline")
     }
 
@@ -121,7 +127,7 @@ def test_warnings_count_only_if_the_policy_says_so_and_unknown_statuses_never(up
         run_results=run(*results, version="v7"),
         sources=freshness(result(RAW, "Warn")),
     )
-    assert [one.asset for one in firing()] == ([ORDERS, RAW] if counted else [])
+    assert [alert.asset for alert in firing()] == ([ORDERS, RAW] if counted else [])
     notes = " ".join(Delivery.objects.get().result["notes"])
     assert "v20, newer" in notes
     assert "v7, newer" in notes
@@ -135,7 +141,7 @@ def test_only_a_later_real_pass_of_the_same_table_ends_a_failure(upload):
             manifest=manifest(schema=schema),
             run_results=run(result(ORDERS, status, at), invocation=invocation, **flags),
         )
-        return [one.ended for one in firing()]
+        return [alert.ended for alert in firing()]
 
     assert send("error", START) == [False]
     assert send("success", START - MINUTE) == [False]
@@ -145,7 +151,7 @@ def test_only_a_later_real_pass_of_the_same_table_ends_a_failure(upload):
     # A failure that arrives after a later pass is over already.
     assert send("error", START + MINUTE) == [True, True]
     send("success", now() + DAY)
-    assert max(millis(one.at) for one in GoodResult.objects.all()) <= now()
+    assert max(millis(result.at) for result in GoodResult.objects.all()) <= now()
 
 
 def test_an_upload_that_cannot_be_used_is_kept_with_its_reason(upload):
@@ -167,5 +173,5 @@ def test_only_a_responders_token_may_send(desk, client, make_token, path):
         client.post(path, {}, content_type="application/json", headers=reading),
         desk.auditor.client.post(path, {}, content_type="application/json"),
     ]
-    assert [one.status_code for one in answers] == [401, 403, 403]
+    assert [response.status_code for response in answers] == [401, 403, 403]
     assert not Delivery.objects.exists()

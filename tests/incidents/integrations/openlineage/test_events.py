@@ -35,8 +35,8 @@ def event(kind, run="run-1", job="shop.load", at=START, facets=None, **datasets)
 
 
 def emit(desk, *events):
-    for one in events:
-        response = desk.service.send("lineage", json.dumps(one))
+    for body in events:
+        response = desk.service.send("lineage", json.dumps(body))
         assert response.status_code == 201, response.content
         desk.work()
 
@@ -69,7 +69,7 @@ def test_the_official_client_opens_an_incident_and_its_next_success_ends_the_ale
     users = InputDataset("postgres://db:5432", "SHOP.PUBLIC.USERS", inputFacets=checks)
     send(RunState.COMPLETE, Run(str(uuid.uuid4())), 2, inputs=[users], outputs=[OutputDataset(**ORDERS)])
     transport.close()
-    assert [(one.urn, one.kind, one.ended) for one in firing()] == [
+    assert [(alert.urn, alert.kind, alert.ended) for alert in firing()] == [
         (URN, "job_failed", True),
         (dataset("shop.public.users"), "null_rate", False),
     ]
@@ -78,18 +78,18 @@ def test_the_official_client_opens_an_incident_and_its_next_success_ends_the_ale
 def test_a_failure_before_its_start_moves_from_the_job_to_the_outputs(desk):
     failure = event("ABORT", facets={"airflow": {"taskInstance": {"log_url": "https://airflow.example.com/log"}}})
     emit(desk, failure)
-    assert [(one.asset, one.title) for one in firing()] == [("shop.load", "shop.load was aborted")]
+    assert [(alert.asset, alert.title) for alert in firing()] == [("shop.load", "shop.load was aborted")]
     # Nor does a COMPLETE of the same run make up for it.
     emit(desk, event("START", outputs=[ORDERS]), failure, event("COMPLETE", at=START + MINUTE))
-    assert [(one.asset, one.ended) for one in firing()] == [("shop.load", True), (URN, False)]
-    assert {one.url for one in firing()} == {"https://airflow.example.com/log"}
+    assert [(alert.asset, alert.ended) for alert in firing()] == [("shop.load", True), (URN, False)]
+    assert {alert.url for alert in firing()} == {"https://airflow.example.com/log"}
 
 
 def test_a_success_before_its_start_ends_the_failure_and_a_parent_adds_nothing(desk):
     parent = {"parent": {"run": {"runId": "dag-run"}}}
     emit(desk, event("FAIL", facets=parent, outputs=[ORDERS]), event("FAIL", "dag-run", "shop"))
     emit(desk, event("COMPLETE", "run-2", at=START + MINUTE))
-    assert [(one.asset, one.ended) for one in firing()] == [(URN, False)]
+    assert [(alert.asset, alert.ended) for alert in firing()] == [(URN, False)]
     emit(desk, event("START", "run-2", outputs=[ORDERS]))
     assert firing()[0].ended
 
@@ -106,19 +106,20 @@ def test_checks_are_read_in_both_places_by_their_status_and_severity(desk, set_s
     ]
     facets = {"dataQualityAssertions": {"assertions": checks}}
     emit(desk, event("FAIL", inputs=[ORDERS | {"facets": facets, "inputFacets": facets}]))
-    found = [(one.kind, one.column, one.ended) for one in firing()]
+    found = [(alert.kind, alert.column, alert.ended) for alert in firing()]
     assert found == [("volume", "", False), ("check_error", "code", False), ("null_rate", "id", False)][: 2 + counted]
 
 
 def test_openlineages_own_samples_are_understood(desk, test_data):
     emit(desk, json.loads((test_data / "openlineage/complete_with_assertions.json").read_text()))
     # Two checks, the output and the job.
-    assert (Alert.objects.count(), GoodResult.objects.count()) == (0, 4)
+    assert Alert.objects.count() == 0
+    assert GoodResult.objects.count() == 4
     emit(desk, json.loads((test_data / "openlineage/dbt_test_events.json").read_text()))
     first, second = (
         dataset(f"random-gcp-project.dbt_test1.test_{n}_dbt_model", "bigquery") for n in ("first", "second")
     )
-    assert [(one.asset, one.column) for one in firing()] == [(second, "id"), *[(first, "id")] * 3]
+    assert [(alert.asset, alert.column) for alert in firing()] == [(second, "id"), *[(first, "id")] * 3]
 
 
 def test_what_says_nothing_is_not_stored_and_the_rest_not_for_long(desk):

@@ -92,7 +92,8 @@ def test_no_other_note_decides_anything(world, incident, write, make_user):
     browser.open(PAGE)
     browser.press("Unlink")
     assert "who is linked" in write(command)
-    assert (Decision.objects.count(), world.desk.tags(world.orders)) == (0, [])
+    assert Decision.objects.count() == 0
+    assert world.desk.tags(world.orders) == []
     assert len(world.audited("plan.approve.refused")) == 10
 
     link(write, approver)

@@ -24,10 +24,8 @@ def test_pagerdutys_own_client_agrees_with_the_double(pagerduty):
         events.acknowledge(key)
         (incident,) = rest.list_all("incidents", params={"incident_key": key})
         path = f"incidents/{incident['id']}"
-        assert (incident["status"], rest.rget(f"{path}/alerts")[0]["body"]["details"]) == (
-            "acknowledged",
-            {"table": "orders"},
-        )
+        assert incident["status"] == "acknowledged"
+        assert rest.rget(f"{path}/alerts")[0]["body"]["details"] == {"table": "orders"}
         assert rest.rpost(f"{path}/notes", json={"content": "Looking"})["content"] == "Looking"
         assert rest.rput(path, json={"type": "incident_reference", "status": "resolved"})["status"] == "resolved"
         events.trigger("Late", "airflow", dedup_key=key)
@@ -39,13 +37,13 @@ def test_pagerdutys_own_client_agrees_with_the_double(pagerduty):
 
 def test_the_doctor_finds_each_mistake_and_pages_nobody(pagerduty, monkeypatch):
     def statuses(from_email=ACCOUNT_USER["email"], **policy):
-        return [one.status for one in examine(RoutingPolicy(pagerduty=PagerDutyPolicy(from_email), **policy))]
+        return [checkup.status for checkup in examine(RoutingPolicy(pagerduty=PagerDutyPolicy(from_email), **policy))]
 
     assert statuses(backup=Destination(pagerduty="${PAGERDUTY_UNSET}")) == ["problem", "ok", "note"]
     monkeypatch.setenv("PAGERDUTY_API_KEY", "wrong")
     assert statuses() == ["ok", "ok", "problem"]
     monkeypatch.setenv("PAGERDUTY_API_KEY", pagerduty.api_key)
-    assert [statuses(one)[2] for one in ("", "nobody@example.com", ACCOUNT_USER["email"])] == [
+    assert [statuses(address)[2] for address in ("", "nobody@example.com", ACCOUNT_USER["email"])] == [
         "problem",
         "problem",
         "ok",

@@ -15,7 +15,8 @@ def test_the_same_failure_48_times_is_one_incident_and_one_page(world, pagerduty
     assert (page.triggers, page.routing_key) == (1, pagerduty.routing_key)
     assert page.payload["summary"].startswith(f"[Headwater {incident['id']}]")
     assert "job_failed in db.raw.orders" in page.payload["custom_details"]["diagnosis"]
-    assert (world.actions("pagerduty."), len(world.audited("alert.receive"))) == (["pagerduty.page"], 48)
+    assert world.actions("pagerduty.") == ["pagerduty.page"]
+    assert len(world.audited("alert.receive")) == 48
 
 
 def test_the_page_of_a_failed_diagnosis_says_why_in_its_summary(world, pagerduty):
@@ -37,7 +38,8 @@ def test_acknowledging_resolving_and_reopening_reach_pagerduty_and_do_not_come_b
         assert world.statuses() == statuses
     sent = [action.removeprefix("pagerduty.") for action in world.actions("pagerduty.")]
     assert sent == ["page", "acknowledge", "resolve", "page", "resolve"]
-    assert (len(world.incidents()), len(world.audited("alert.receive"))) == (1, 1)
+    assert len(world.incidents()) == 1
+    assert len(world.audited("alert.receive")) == 1
 
 
 @pytest.mark.parametrize("with_key", [True, False])
@@ -51,14 +53,15 @@ def test_what_a_person_does_to_our_page_reaches_the_incident_and_is_not_sent_bac
     assert [entry.actor for entry in world.audited("incident.acknowledge")] == ["pagerduty:On Call"]
     pagerduty.move(page, "resolved", PERSON)
     world.settle()
-    assert [one["state"] for one in world.incidents()] == ["resolved"]
+    assert [incident["state"] for incident in world.incidents()] == ["resolved"]
     assert pagerduty.requests == [("POST", "/v2/enqueue")]
 
     world.with_api_key()
     pagerduty.move(page, "triggered", PERSON)
     world.settle()
     (incident,) = world.incidents()
-    assert (incident["state"], world.statuses()) == ("diagnosed", ["triggered"])
+    assert incident["state"] == "diagnosed"
+    assert world.statuses() == ["triggered"]
     world.act(incident, "resolve")
     assert (world.statuses(), ("PUT", f"/incidents/{page.id}") in pagerduty.requests) == (["resolved"], True)
 
@@ -67,7 +70,8 @@ def test_a_page_that_times_out_in_pagerduty_resolves_nothing_and_is_not_repeated
     world.alert(world.orders)
     pagerduty.move(pagerduty.pages[0], "resolved", None)
     world.settle()
-    assert (len(world.audited("incident.diagnosed")), world.statuses()) == (2, ["resolved"])
+    assert len(world.audited("incident.diagnosed")) == 2
+    assert world.statuses() == ["resolved"]
     assert world.incidents()[0]["state"] == "diagnosed"
 
 

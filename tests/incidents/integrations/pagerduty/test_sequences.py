@@ -24,8 +24,8 @@ def mart(world):
         src = e.table("db.r.src")
         a = e.table("db.r.a", [src])
         b = e.table("db.r.b", [src])
-        for one in (src, a, b):
-            e.run(one, now() - 5 * HOUR)
+        for urn in (src, a, b):
+            e.run(urn, now() - 5 * HOUR)
         return src, a, b
 
     return describe(world.desk, build)
@@ -97,7 +97,8 @@ def test_incident_is_not_healthy_while_its_cause_still_fires(world, pagerduty):
     state = world.desk.incident(first)["state"]
     age()
     world.alert(src, id="src2")
-    assert (state, len(pagerduty.pages)) == ("diagnosed", 1)
+    assert state == "diagnosed"
+    assert len(pagerduty.pages) == 1
 
 
 def test_upstream_alert_assigned_from_the_inbox_explains_downstream(world):
@@ -135,9 +136,9 @@ def test_acknowledging_the_incident_that_post_returned_counts(world, pagerduty):
 def two_causes(world):
     def build(estate):
         sources = [estate.table("db.r.left"), estate.table("db.r.right")]
-        for one in sources:
-            estate.run(one, now() - 5 * HOUR)
-            estate.run(one, now() - HOUR, "FAILURE")
+        for urn in sources:
+            estate.run(urn, now() - 5 * HOUR)
+            estate.run(urn, now() - HOUR, "FAILURE")
         return estate.table("db.r.joined", sources), *sources
 
     return describe(world.desk, build)
@@ -160,7 +161,8 @@ def test_two_causes_are_two_pages_when_the_alert_where_they_meet_comes_between(w
     world.alert(left)
     second = world.alert(joined, kind="freshness")
     assert [cause["asset"] for cause in second["diagnosis"]["causes"]] == [left, right]
-    assert (world.alert(right)["merged_into"], len(pagerduty.pages)) == (second["id"], 2)
+    assert world.alert(right)["merged_into"] == second["id"]
+    assert len(pagerduty.pages) == 2
 
 
 def test_a_relapse_pages_although_last_week_s_page_was_left_acknowledged(world, pagerduty):
@@ -186,14 +188,15 @@ def test_a_cause_that_was_merged_by_hand_pages_when_it_fails_after_both_recovere
     world.settle()
     age()
     world.alert(b, id="b2")
-    assert (Alert.objects.latest("pk").incident.state, world.statuses()[-1]) == ("diagnosed", "triggered")
+    assert Alert.objects.latest("pk").incident.state == "diagnosed"
+    assert world.statuses()[-1] == "triggered"
 
 
 def test_merging_a_firing_incident_into_a_healthy_one_does_not_hide_it(world):
     _, a, b = mart(world)
     healthy = world.desk.diagnosed(a)
     world.act(world.alert(b), "merge", into=healthy["id"])
-    assert [(one["state"], one["asset"]) for one in world.incidents()] == [("diagnosed", b)]
+    assert [(incident["state"], incident["asset"]) for incident in world.incidents()] == [("diagnosed", b)]
 
 
 def firing_on(incident, asset, column="", kind=""):
@@ -217,7 +220,7 @@ def test_every_firing_asset_is_checked_before_the_incident_reads_healthy(world):
     for asset in (*fine, dataset_urn("db.r.unknown")):
         firing_on(incident, asset)
     recover(world, a, "a")
-    assert [(one["state"], one["asset"]) for one in world.incidents()] == [("diagnosed", b)]
+    assert [(incident["state"], incident["asset"]) for incident in world.incidents()] == [("diagnosed", b)]
 
 
 def test_an_alert_that_joins_during_the_diagnosis_is_checked_too(world, monkeypatch):
@@ -233,7 +236,8 @@ def test_an_alert_that_joins_during_the_diagnosis_is_checked_too(world, monkeypa
 
     monkeypatch.setattr(diagnosing, "impact_of", meanwhile)
     recover(world, a, "a")
-    assert (world.incidents()[0]["state"], world.audited("incident.healthy")) == ("diagnosed", [])
+    assert world.incidents()[0]["state"] == "diagnosed"
+    assert world.audited("incident.healthy") == []
 
 
 def test_an_acknowledgement_is_not_carried_to_an_incident_whose_owners_are_not_known_yet(world, pagerduty, monkeypatch):
@@ -260,7 +264,8 @@ def test_a_merge_while_the_page_is_on_its_way_makes_one_page(world, pagerduty, m
     monkeypatch.setattr(sending, "send_event", slowly)
     TELL_PAGERDUTY.run(TELL_PAGERDUTY.enqueue(f"incident:{first['id']}").pk)
     world.settle()
-    assert (others, world.statuses()) == ([], ["triggered"])
+    assert others == []
+    assert world.statuses() == ["triggered"]
     world.act(second, "resolve")
     assert world.statuses() == ["resolved"]
 

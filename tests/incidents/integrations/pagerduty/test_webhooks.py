@@ -44,7 +44,9 @@ def test_every_authentic_event_gets_2xx_and_is_read(world):
     odd = [None, 7, "a\0\ud800", [[]], {"id": {}, "summary": []}]
     bodies = [b"", b"{", b"\xff\0", b"[]", b"[" * 100_000, {"event": 1}, {"event": {"id": [], "data": "x"}}]
     bodies += [{"event": {"id": "1", "event_type": "pagey.ping", "data": {"type": "ping"}}}, event("service.deleted")]
-    bodies += [event(id=f"Q{n}", title=one, service=one, teams=one, priority=one) for n, one in enumerate(odd)]
+    bodies += [
+        event(id=f"Q{n}", title=value, service=value, teams=value, priority=value) for n, value in enumerate(odd)
+    ]
     bodies += [event(f"incident.{kind}", id="Q9", content=7, resolve_reason="x") for kind in ("resolved", "annotated")]
     assert {world.post(body).status_code for body in bodies} == {202}
     world.settle()
@@ -130,10 +132,12 @@ def test_a_monitors_resolution_asks_for_a_new_diagnosis_and_a_reopening_fires_ag
     world.with_api_key()
     pagerduty.move(page := world.monitor(world.orders), "resolved")
     world.settle()
-    assert ([one["state"] for one in world.incidents()], world.statuses()) == (["inconclusive"], ["resolved"])
+    assert [incident["state"] for incident in world.incidents()] == ["inconclusive"]
+    assert world.statuses() == ["resolved"]
     pagerduty.move(page, "triggered", PERSON)
     world.settle()
-    assert ([one["state"] for one in world.incidents()], world.statuses()) == (["diagnosed"], ["triggered"])
+    assert [incident["state"] for incident in world.incidents()] == ["diagnosed"]
+    assert world.statuses() == ["triggered"]
 
 
 def test_events_in_reverse_order_and_twice_over_come_to_the_same(world, pagerduty):
@@ -145,7 +149,8 @@ def test_events_in_reverse_order_and_twice_over_come_to_the_same(world, pagerdut
     pagerduty.webhooks.reverse()
     pagerduty.webhooks.extend(list(pagerduty.webhooks))
     world.settle()
-    assert ([one["asset"] for one in world.incidents()], Alert.objects.count()) == ([world.orders], 1)
+    assert [incident["asset"] for incident in world.incidents()] == [world.orders]
+    assert Alert.objects.count() == 1
     assert [entry.actor for entry in world.audited("incident.acknowledge")] == ["pagerduty:On Call"]
     assert world.statuses() == ["resolved", "acknowledged"]
 
@@ -171,12 +176,14 @@ def test_without_its_details_an_alert_waits_in_the_inbox_and_an_assignment_stick
     world.post(pagerduty.webhooks.popleft())
     world.desk.work()
     alert = Alert.objects.get()
-    assert (alert.state, world.actions("pagerduty.")) == ("inbox", ["pagerduty.fail"])
+    assert alert.state == "inbox"
+    assert world.actions("pagerduty.") == ["pagerduty.fail"]
     assert world.desk.responder.post(f"alerts/{alert.pk}/assign/", asset=world.orders).status_code == 200
     world.monkeypatch.delenv("PAGERDUTY_API_KEY")
     world.monitor(None, "Load is 95 minutes late")
     (incident,) = world.incidents()
-    assert (list(Alert.objects.values_list("incident", flat=True)), len(pagerduty.pages)) == ([incident["id"]] * 2, 2)
+    assert list(Alert.objects.values_list("incident", flat=True)) == [incident["id"]] * 2
+    assert len(pagerduty.pages) == 2
 
 
 def test_refused_signatures_are_audited_hourly_at_most_and_never_by_themselves(world):

@@ -96,7 +96,7 @@ class World:
         return [page.status for page in self.pagerduty.pages]
 
     def incidents(self):
-        return [self.desk.incident(one.pk) for one in Incident.objects.exclude(state="merged").order_by("pk")]
+        return [self.desk.incident(incident.pk) for incident in Incident.objects.exclude(state="merged").order_by("pk")]
 
     def audited(self, prefix):
         return list(AuditEntry.objects.filter(action__startswith=prefix).order_by("id"))

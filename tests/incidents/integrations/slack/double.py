@@ -71,10 +71,10 @@ class Slack(ThreadingHTTPServer):
         return self.url + path
 
     def heads(self, channel="C0DATA"):
-        return [one for one in self.messages if one["channel"] == channel and "thread_ts" not in one]
+        return [posted for posted in self.messages if posted["channel"] == channel and "thread_ts" not in posted]
 
     def replies(self, head):
-        return [one for one in self.messages if one.get("thread_ts") == head["ts"]]
+        return [posted for posted in self.messages if posted.get("thread_ts") == head["ts"]]
 
     def answer(self, method, token, given):
         demand(token, "not_authed")
@@ -101,10 +101,12 @@ class Slack(ThreadingHTTPServer):
         return {"user": {"id": given["user"]} | usual | self.people.get(given["user"], {})}
 
     def _users_conversations(self, given):
-        return _page("channels", [{"id": one, "name": CHANNELS[one]} for one in sorted(self.joined)], given)
+        return _page(
+            "channels", [{"id": channel_id, "name": CHANNELS[channel_id]} for channel_id in sorted(self.joined)], given
+        )
 
     def _chat_postMessage(self, given):
-        named = {f"#{name}": one for one, name in CHANNELS.items()}
+        named = {f"#{name}": channel_id for channel_id, name in CHANNELS.items()}
         channel = self._channel(named.get(given["channel"], given["channel"]))
         check_message(given)
         demand(re.fullmatch(r"[\w-]+", given["metadata"]["event_type"]), "invalid_metadata_format")
@@ -113,7 +115,7 @@ class Slack(ThreadingHTTPServer):
 
     def _chat_update(self, given):
         where = self._channel(given["channel"]), given["ts"]
-        message = next((one for one in self.messages if (one["channel"], one["ts"]) == where), None)
+        message = next((posted for posted in self.messages if (posted["channel"], posted["ts"]) == where), None)
         demand(message, "message_not_found")
         check_message(given)
         message.update(given)
@@ -129,7 +131,7 @@ class Slack(ThreadingHTTPServer):
         return _history(self.heads(self._channel(given["channel"]))[::-1], given)
 
     def _conversations_replies(self, given):
-        heads = [one for one in self.heads(self._channel(given["channel"])) if one["ts"] == given["ts"]]
+        heads = [posted for posted in self.heads(self._channel(given["channel"])) if posted["ts"] == given["ts"]]
         demand(heads, "thread_not_found")
         return _history([*heads, *self.replies(heads[0])], given)
 
@@ -148,7 +150,9 @@ class Slack(ThreadingHTTPServer):
 
 def _history(messages, given):
     hidden = {} if given.get("include_all_metadata") == "1" else {"metadata": None}
-    return _page("messages", [one | hidden for one in messages if float(one["ts"]) > float(given["oldest"])], given)
+    return _page(
+        "messages", [posted | hidden for posted in messages if float(posted["ts"]) > float(given["oldest"])], given
+    )
 
 
 def _page(field, found, given):

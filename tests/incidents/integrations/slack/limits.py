@@ -28,7 +28,10 @@ def check_message(message):
     demand(len(message["text"]) <= 4000, "msg_too_long")
     _check_blocks(message["blocks"], 50)
     # Reported by users of the API, and not in its documentation.
-    texts = [*(one["text"] for one in text_objects(message["blocks"])), *preformatted(message["blocks"])]
+    texts = [
+        *(text_object["text"] for text_object in text_objects(message["blocks"])),
+        *preformatted(message["blocks"]),
+    ]
     demand(sum(map(len, texts)) <= 13_000, "msg_blocks_too_long")
 
 
@@ -58,7 +61,7 @@ def _check_blocks(blocks, most):
             case {"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": parts}]}:
                 demand(all(part["type"] == "text" and 0 < len(part["text"]) <= 3000 for part in parts))
             case {"type": "actions", "elements": buttons}:
-                demand(0 < len({one["action_id"] for one in buttons}) == len(buttons) <= 25)
+                demand(0 < len({button["action_id"] for button in buttons}) == len(buttons) <= 25)
                 for button in buttons:
                     _check_button(button)
             case {"type": "input", "label": label, "element": element}:

@@ -29,12 +29,12 @@ def post(route, form, *, secret=SECRET, age=0, then=lambda body: body):
 
 def shown(message):
     """As a person reads it."""
-    return html.unescape("\n".join(one["text"] for one in text_objects(message["blocks"])))
+    return html.unescape("\n".join(text_object["text"] for text_object in text_objects(message["blocks"])))
 
 
 def buttons(message):
-    found = [one for block in message["blocks"] if block["type"] == "actions" for one in block["elements"]]
-    return {one["text"]["text"]: one for one in found}
+    found = [button for block in message["blocks"] if block["type"] == "actions" for button in block["elements"]]
+    return {button["text"]["text"]: button for button in found}
 
 
 def link_in(message):
@@ -87,7 +87,7 @@ class Member:
         before = len(self.slack.whispers)
         self.work()
         told = [*([response.json()] if response.content else []), *self.slack.whispers[before:]]
-        assert all(one.get("user", self.id) == self.id for one in told)
+        assert all(posted.get("user", self.id) == self.id for posted in told)
         return shown(told[-1]) if told else ""
 
     def _who(self):

@@ -29,7 +29,9 @@ def test_a_linked_approver_approves_and_the_reply_is_updated_in_place(slack, mem
     assert f"You approved plan {plan.pk}" in approver.click(reply, "Approve")
 
     decision = Decision.objects.get()
-    assert (decision.user, decision.channel, Plan.objects.get().state) == (approver.user, "slack", "approved")
+    assert decision.user == approver.user
+    assert decision.channel == "slack"
+    assert Plan.objects.get().state == "approved"
     assert len(slack.messages) == 2
     assert not buttons(reply)
     assert f"Approved by {approver.user}" in shown(reply)
@@ -49,7 +51,8 @@ def test_a_dialog_asks_for_the_reason_and_only_its_submission_decides(slack, mem
 
     assert f"You {state} plan" in approver.send(approver.submitting("Not <b>this</b> table"))
 
-    assert (Plan.objects.get().state, Decision.objects.get().reason) == (state, "Not <b>this</b> table")
+    assert Plan.objects.get().state == state
+    assert Decision.objects.get().reason == "Not <b>this</b> table"
     assert "Not <b>this</b> table" in shown(slack.messages[1])
 
 
@@ -67,7 +70,7 @@ def test_a_responder_acknowledges_and_resolves_from_the_head(slack, member, plan
     assert (incident.state, incident.resolution, incident.false_alarm) == ("resolved", "A drill.", True)
     assert "Resolved as a false alarm" in shown(head)
     assert not buttons(head)
-    assert any(f"resolved by {responder.user}" in shown(one) for one in slack.replies(head))
+    assert any(f"resolved by {responder.user}" in shown(posted) for posted in slack.replies(head))
 
 
 def test_a_bad_or_stale_signature_changes_nothing(slack, member, plan, monkeypatch, settings):
@@ -216,5 +219,5 @@ def test_a_click_that_meets_a_broken_policy_file_is_answered(slack, member, plan
     for _ in range(settings.HEADWATER_RETRY_ATTEMPTS):
         Work.objects.update(due_at=timezone.now() - timedelta(hours=1))
         ANSWER_SLACK.run(Work.objects.get(task=ANSWER_SLACK.name).pk)
-    assert ["Nothing was changed" in shown(one) for one in slack.whispers] == [True]
+    assert ["Nothing was changed" in shown(posted) for posted in slack.whispers] == [True]
     assert not Decision.objects.exists()

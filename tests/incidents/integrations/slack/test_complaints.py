@@ -70,7 +70,7 @@ def test_what_is_said_after_the_asset_is_understood(read, text, column, complain
         ("was 452k yesterday, expected 565k", "needs the column"),
         ("revenue since 2026-11-20", "in the future"),
         ("revenue on 2026-02-30", "is not a day"),
-        ("revenue last 0 days", "no period"),
+        ("revenue last 0 days", "an empty period"),
     ],
 )
 def test_nothing_is_guessed(read, text, why):

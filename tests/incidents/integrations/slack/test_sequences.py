@@ -15,7 +15,7 @@ def test_a_relapse_shows_in_the_channel_once_a_diagnosis_bears_it_out(slack, tel
         Incident.objects.update(state=state)
         audit.record(SYSTEM, f"incident.{state}", incident.key)
         tell()
-        counts.append(sum(one["reply_broadcast"] for one in slack.replies(slack.heads()[0])))
+        counts.append(sum(posted["reply_broadcast"] for posted in slack.replies(slack.heads()[0])))
     assert counts == [0, 0, 0, 1]
     assert "firing again" in shown(slack.messages[-1])
 
@@ -27,7 +27,7 @@ def test_the_fallback_hears_when_a_channel_refuses_after_its_thread_began(slack,
     slack.joined.remove("C0OPS")
     new_plan(incident.key)
     tell()
-    assert ["Approve" in buttons(one) for head in slack.heads() for one in slack.replies(head)] == [True]
+    assert ["Approve" in buttons(posted) for head in slack.heads() for posted in slack.replies(head)] == [True]
 
 
 def test_the_fallback_hears_an_escalation_that_the_backup_s_channel_refuses(slack, tell, route, make_incident):

@@ -73,20 +73,25 @@ def test_socket_mode_takes_commands_and_clicks_and_reconnects(slack, sockets, me
     finally:
         stop.set()
         listener.join()
-    assert (Decision.objects.get().reason, len(slack.whispers)) == ("Wrong table.", 2)
+    assert Decision.objects.get().reason == "Wrong table."
+    assert len(slack.whispers) == 2
     assert "pause of 1 s" in reports[0]
     assert APP_TOKEN not in str(reports)
 
 
 def test_the_manifest_names_our_addresses_and_the_scopes_that_the_doctor_wants():
     addresses = MANIFEST["features"]["slash_commands"][0]["url"], MANIFEST["settings"]["interactivity"]["request_url"]
-    assert [resolve(urlsplit(one).path).url_name for one in addresses] == ["slack_commands", "slack_actions"]
+    assert [resolve(urlsplit(address).path).url_name for address in addresses] == ["slack_commands", "slack_actions"]
     assert set(MANIFEST["oauth_config"]["scopes"]["bot"]) == SCOPES
 
 
 def test_the_doctor_names_what_is_wrong_and_posts_nothing(slack, monkeypatch):
     def wrong():
-        return " ".join(f"{one.status}: {one.detail}" for one in examine(load_policy().routing) if one.status != "ok")
+        return " ".join(
+            f"{checkup.status}: {checkup.detail}"
+            for checkup in examine(load_policy().routing)
+            if checkup.status != "ok"
+        )
 
     assert wrong() == ""
     slack.faults["auth.test"].append("bad gateway")

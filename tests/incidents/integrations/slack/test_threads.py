@@ -48,7 +48,7 @@ def test_each_routed_channel_has_one_head_which_changes_only_with_its_content(sl
     incident = make_incident(owners=["urn:li:corpGroup:finance"], domains=["urn:li:domain:sales"])
     new_incident("not.yet.traced")
     tell()
-    assert [one["channel"] for one in slack.messages] == ["C0OPS", "C0LEADS"]
+    assert [posted["channel"] for posted in slack.messages] == ["C0OPS", "C0LEADS"]
 
     handling.comment(SYSTEM, incident.pk, "Looking.")
     tell()
@@ -56,8 +56,9 @@ def test_each_routed_channel_has_one_head_which_changes_only_with_its_content(sl
     route()
     handling.set_severity(SYSTEM, incident.pk, "critical")
     tell()
-    assert ["Severity: critical" in shown(one) for one in slack.messages] == [True] * 3
-    assert (len(audited("slack.post")), len(audited("slack.update"))) == (3, 2)
+    assert ["Severity: critical" in shown(posted) for posted in slack.messages] == [True] * 3
+    assert len(audited("slack.post")) == 3
+    assert len(audited("slack.update")) == 2
     assert not Work.objects.filter(task__endswith="_slack", state="queued").exists()
 
 
@@ -65,7 +66,7 @@ def test_each_routed_channel_has_one_head_which_changes_only_with_its_content(sl
 def test_400_assets_are_a_summary_a_count_and_a_link(slack, tell, make_incident, name):
     incident = make_incident(title=name, owners=[f"urn:li:corpuser:{name}{n}" for n in range(50)], error=name * 20)
     reaching(incident, names := [f"{name}_{number}" for number in range(400)])
-    tags = [Change("add_tag", dataset_urn(one), {"name": "RECALL_ACTIVE"}) for one in names]
+    tags = [Change("add_tag", dataset_urn(name), {"name": "RECALL_ACTIVE"}) for name in names]
     steps = [Change("run_sql", dataset_urn(name), {"statements": [f"{n}{name}"] * 20}) for n in range(60)]
     plan = new_plan(incident.key, changes=(*tags, *steps))
     tell()
@@ -123,7 +124,7 @@ def test_a_lost_answer_makes_no_second_message(slack, tell, make_incident, monke
     tell(later=True)
     tell(later=True)
 
-    head, reply = [one for one in slack.messages if "blocks" in one]
+    head, reply = [posted for posted in slack.messages if "blocks" in posted]
     assert "Severity: low" in shown(head)
     assert reply["thread_ts"] == head["ts"]
     assert set(SlackMessage.objects.values_list("ts", flat=True)) == {head["ts"], reply["ts"]}
@@ -178,7 +179,7 @@ def test_a_channel_that_refuses_is_audited_once_and_the_fallback_hears(slack, te
     [failure] = audited("slack.fail")
     assert "#ops" in failure["reason"]
     assert "Invite the app" in failure["reason"]
-    assert [one["channel"] for one in slack.messages] == ["C0DATA"]
+    assert [posted["channel"] for posted in slack.messages] == ["C0DATA"]
 
     slack.joined.add("C0OPS")
     handling.set_severity(SYSTEM, incident.pk, "high")
@@ -250,7 +251,9 @@ def test_reminders_go_to_the_thread_and_an_escalation_brings_the_plan_to_the_bac
         tell()
 
     _, *reminders = slack.replies(slack.heads()[0])
-    assert [(shown(one).split(":")[0], one["reply_broadcast"]) for one in reminders] == [("Reminder", True)] * 2
+    assert [(shown(posted).split(":")[0], posted["reply_broadcast"]) for posted in reminders] == [
+        ("Reminder", True)
+    ] * 2
     offered, escalation = slack.replies(*slack.heads("C0LEADS"))
     assert "Approve" in buttons(offered)
     assert shown(escalation).startswith("Escalated to you")
