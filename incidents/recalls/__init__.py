@@ -1,1 +1,4 @@
-"""Holding all that bad data reached, and releasing it by proof or waiver. A round is `services/verification`."""
+"""Recalls: hold every asset that bad data reached, and release each by proof or by waiver.
+
+To see how a recall is verified, start at `services/verification.py`.
+"""

@@ -2,7 +2,7 @@
 
 from incidents.events import Variant, declare
 
-# Those that are named after a state are recorded as `recall.STATE` when the recall enters it.
+# An event that is named after a state is recorded as `recall.STATE` when the recall enters it.
 RECALL_START = declare(
     "recall.start", "Recall started; holding {assets}", tone="warn", detail="reason", attempt="start a recall"
 )

@@ -1,11 +1,11 @@
 from approvals.tasks import declare
 from lineage.core.errors import CatalogUnavailable
 
-# One round: map, hold and verify.
+# One round of a recall: map the lineage, place holds, and look for proof.
 FOLLOW_RECALL = declare(
     "headwater.follow_recall",
     queue="read",
-    function="incidents.recalls.services.verification.follow_recall",
+    function="incidents.recalls.services.verification.verify_recall",
     give_up="incidents.recalls.services.verification.give_up",
     passing=(CatalogUnavailable,),
     about="incident",

@@ -1,0 +1,1 @@
+"""The REST routes of recalls, holds and deployment reports."""

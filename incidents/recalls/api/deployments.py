@@ -9,13 +9,13 @@ from incidents.api.base import IDEMPOTENCY_KEY, View, optional
 from incidents.models import DeploymentReport
 from incidents.recalls.services.deployments import receive_report, reports_of
 
-LONGEST = 2000
+MAX_NAME_LENGTH = 2000
 
 
 class NewDeploymentReportSerializer(serializers.Serializer[Any]):
-    deployment = serializers.CharField(max_length=LONGEST, help_text="Its URN in DataHub, or its name.")
+    deployment = serializers.CharField(max_length=MAX_NAME_LENGTH, help_text="Its URN in DataHub, or its name.")
     model = serializers.CharField(
-        max_length=LONGEST,
+        max_length=MAX_NAME_LENGTH,
         help_text="The version that is loaded: DataHub's URN, models:/name/3, name/3, name:3 or name_3. "
         "An alias is stored, but proves nothing.",
     )
@@ -28,7 +28,7 @@ class DeploymentReportSerializer(serializers.ModelSerializer[DeploymentReport]):
 
 
 class DeploymentFilterSerializer(serializers.Serializer[Any]):
-    deployment = optional(LONGEST, "A URN or a name.")
+    deployment = optional(MAX_NAME_LENGTH, "A URN or a name.")
 
 
 class DeploymentReports(View):

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from incidents.api.base import IDEMPOTENCY_KEY, Readable, optional
 from incidents.core.api.plans import Plans, PlanSerializer
 from incidents.models import Hold, HoldState
-from incidents.recalls.services.holds import named, standing
+from incidents.recalls.services.holds import check_asset, named
 from incidents.recalls.services.rollbacks import prepare_rollback
 from incidents.recalls.services.waivers import ask_waiver
 
@@ -84,9 +84,13 @@ class Holds(Readable):
         self.check_reader()
         wanted = self.parsed(HoldFilterSerializer, request.query_params)
         holds = self.get_queryset()
-        for name, field in (("state", "state"), ("incident", "recall__incident")):
-            holds = holds.filter(**{field: wanted[name]}) if wanted.get(name) else holds
-        return self.page(named(holds, wanted["asset"]) if wanted.get("asset") else holds)
+        if wanted.get("state"):
+            holds = holds.filter(state=wanted["state"])
+        if wanted.get("incident"):
+            holds = holds.filter(recall__incident=wanted["incident"])
+        if wanted.get("asset"):
+            holds = named(holds, wanted["asset"])
+        return self.page(holds)
 
     @extend_schema(parameters=[QuestionSerializer], responses=StandingSerializer)
     @action(["get"], detail=False)
@@ -94,7 +98,7 @@ class Holds(Readable):
         """What `headwater check` asks. An unknown name is a 400, and an unfinished map that may reach it a 409."""
         self.check_reader()
         question = self.parsed(QuestionSerializer, request.query_params)
-        return Response(StandingSerializer(standing(question["asset"], inputs=question["inputs"])).data)
+        return Response(StandingSerializer(check_asset(question["asset"], inputs=question["inputs"])).data)
 
     @extend_schema(request=WaiverSerializer, responses={201: PlanSerializer}, parameters=[IDEMPOTENCY_KEY])
     @action(["post"], detail=True)

@@ -1,0 +1,1 @@
+"""What approved rollbacks and waivers do."""

@@ -8,7 +8,7 @@ from lineage.gateways.registry.settings import RegistryError
 
 
 class Move(Struct, frozen=True):
-    """What it needs of a `MoveAlias`, whose module would bring in Django."""
+    """The fields of `MoveAlias` that this process needs. Importing that class would load Django."""
 
     model: str
     alias: str
@@ -18,7 +18,7 @@ class Move(Struct, frozen=True):
 
 
 def move_alias(client: MlflowClient, move: Move) -> bool:
-    """Whether anything was written."""
+    """Returns whether anything was written."""
     target = client.get_model_version(move.model, str(move.version))
     if (target.status, target.creation_timestamp) != ("READY", move.created):
         raise RegistryError(f"Version {move.version} of {move.model} is no longer the one that was approved.")

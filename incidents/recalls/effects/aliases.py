@@ -20,19 +20,21 @@ WRITER = "incidents.recalls.effects.alias_writer"
 
 
 def move_alias_handler(context: SendContext) -> Handler:
-    limit = context.policy.recovery.registry.timeout
-    return Handler(send=partial(_send, limit), read_back=partial(_read_back, limit), timeout=2 * limit, linger=limit)
+    timeout = context.policy.recovery.registry.timeout
+    return Handler(
+        send=partial(_send, timeout), read_back=partial(_read_back, timeout), timeout=2 * timeout, linger=timeout
+    )
 
 
-def _send(limit: timedelta, effect: Effect) -> Result | None:
-    # Not a Skip when it is there already: only what is read back counts as a rollback.
-    written = _call(WRITER, MoveAlias.of(effect), bool, limit)
+def _send(timeout: timedelta, effect: Effect) -> Result | None:
+    # An alias that is already there is not skipped, because only an effect that is read back counts as a rollback.
+    written = _call(WRITER, MoveAlias.of(effect), bool, timeout)
     return None if written else {"note": "The alias was already on that version."}
 
 
-def _read_back(limit: timedelta, effect: Effect) -> Result | bool:
+def _read_back(timeout: timedelta, effect: Effect) -> Result | bool:
     move = MoveAlias.of(effect)
-    answer = _call(READING, Question({move.model: frozenset()}), Answer, limit)
+    answer = _call(READING, Question({move.model: frozenset()}), Answer, timeout)
     if move.model in answer.refused:
         raise RegistryError(answer.refused[move.model])
     model = answer.models[move.model]
@@ -43,8 +45,8 @@ def _read_back(limit: timedelta, effect: Effect) -> Result | bool:
     return {"read_back_at": timezone.now().isoformat(timespec="milliseconds")}
 
 
-def _call(module: str, question: object, answer: type[T], limit: timedelta) -> T:
+def _call(module: str, question: object, answer: type[T], timeout: timedelta) -> T:
     try:
-        return call(module, question, answer, limit)
+        return call(module, question, answer, timeout)
     except RegistryUnavailable as error:
         raise PassingFault(str(error)) from error

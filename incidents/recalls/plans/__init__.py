@@ -1,0 +1,1 @@
+"""The contents of a recall's plans: tagging, rollbacks and waivers."""

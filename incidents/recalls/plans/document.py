@@ -12,30 +12,38 @@ from lineage.core.times import millis, spoken
 from lineage.core.urns import OURS, name_of, names
 from lineage.reports.markdown import code, text
 
-MOST_LISTED = 200
+MAX_LISTED_HOLDS = 200
 
 
 def recall_document(recall: Recall, holds: Sequence[Hold]) -> Change:
     causes = recall.diagnosis.value.causes
-    active, cleared, waived, replaced = ([hold for hold in holds if hold.state == state] for state in HoldState)
-    standing = "withdrawn" if recall.state == RecallState.WITHDRAWN else "active" if active else "closed"
+    active = in_state(holds, HoldState.ACTIVE)
+    cleared = in_state(holds, HoldState.CLEARED)
+    waived = in_state(holds, HoldState.WAIVED)
+    replaced = in_state(holds, HoldState.REPLACED)
+    if recall.state == RecallState.WITHDRAWN:
+        status = "withdrawn"
+    elif active:
+        status = "active"
+    else:
+        status = "closed"
     sections = [
-        f"This recall is **{standing}**: {len(active):,} held, {len(cleared):,} proven clean, {len(waived):,} waived. "
+        f"This recall is **{status}**: {len(active):,} held, {len(cleared):,} proven clean, {len(waived):,} waived. "
         f"Data is suspect from {spoken(millis(recall.last_good or recall.onset))}.",
         "\n".join(
-            f"- **Cause:** {one.kind.label} in {code(name_of(one.asset))}. {text(one.evidence[0].summary)}."
-            for one in causes
+            f"- **Cause:** {cause.kind.label} in {code(name_of(cause.asset))}. {text(cause.evidence[0].summary)}."
+            for cause in causes
         ),
-        *_partial_map(recall),
-        *_listed("Held", active),
-        *_listed("Replaced, and still contaminated", replaced),
-        *_listed("Proven clean", cleared),
-        *_listed("Released without proof", waived),
+        *_partial_map_warning(recall),
+        *_hold_section("Held", active),
+        *_hold_section("Replaced, and still contaminated", replaced),
+        *_hold_section("Proven clean", cleared),
+        *_hold_section("Released without proof", waived),
         f"[Open the recall in Headwater]({settings.HEADWATER_URL}/incidents/{recall.incident_id}/recall/)",
     ]
     return SaveDocument(
         urn=f"urn:li:document:{OURS}{recall.incident.uid.hex}-recall",
-        title=f"Recall of {names([one.asset for one in causes])} ({standing})",
+        title=f"Recall of {names([cause.asset for cause in causes])} ({status})",
         text="\n\n".join(sections),
         folder=FOLDER,
         folder_title=FOLDER_TITLE,
@@ -43,19 +51,24 @@ def recall_document(recall: Recall, holds: Sequence[Hold]) -> Change:
     ).on(causes[0].asset)
 
 
-def _partial_map(recall: Recall) -> list[str]:
+def in_state(holds: Sequence[Hold], state: HoldState) -> list[Hold]:
+    return [hold for hold in holds if hold.state == state]
+
+
+def _partial_map_warning(recall: Recall) -> list[str]:
     if not recall.cut_at:
         return []
     return [f"**The map is partial.** Some readers of {text(names(recall.cut_at))} may be missing below."]
 
 
-def _listed(heading: str, holds: Sequence[Hold]) -> list[str]:
+def _hold_section(heading: str, holds: Sequence[Hold]) -> list[str]:
     lines = []
-    for hold in sorted(holds, key=lambda hold: hold.rank)[:MOST_LISTED]:
+    for hold in sorted(holds, key=lambda hold: hold.rank)[:MAX_LISTED_HOLDS]:
         owners = ", ".join(code(name_of(owner)) for owner in hold.owners) or "no owner"
-        said = hold.proven.summary if hold.proven else f"{hold.stale} {hold.action}".strip()
+        explanation = hold.proven.summary if hold.proven else f"{hold.stale} {hold.action}".strip()
         if hold.state == HoldState.ACTIVE:
-            said = f"{hold.harm_summary} {said}"
-        lines.append(f"- {code(name_of(hold.asset))} ({hold.type}; {owners}). {text(said)}".rstrip())
-    lines += [f"- and {len(holds) - MOST_LISTED:,} more"] if len(holds) > MOST_LISTED else []
+            explanation = f"{hold.harm_summary} {explanation}"
+        lines.append(f"- {code(name_of(hold.asset))} ({hold.type}; {owners}). {text(explanation)}".rstrip())
+    if len(holds) > MAX_LISTED_HOLDS:
+        lines.append(f"- and {len(holds) - MAX_LISTED_HOLDS:,} more")
     return [f"## {heading}", "\n".join(lines)] if lines else []

@@ -32,7 +32,10 @@ class MoveAlias(Content, frozen=True, kw_only=True):
 def rollback(
     hold: Hold, standing: Standing, reason: str, chosen: int | None = None, others: Sequence[Standing] = ()
 ) -> Proposal:
-    """Raises Conflict when there is nothing to move, or nowhere to move it. `others` are other recalls' views."""
+    """Raises Conflict if no alias needs moving, or no version can take it.
+
+    `others` is the same model as each other recall that holds a version of it sees it.
+    """
     name = standing.name
     suspect = standing.suspect_aliases()
     target = standing.rollback_target(chosen, others)
@@ -102,4 +105,6 @@ def _summary(standing: Standing, others: Sequence[Standing], target: Version, re
     if not all(other.is_known_clean(target) for other in others):
         sentences.append("Warning: the bad data of another recall may have reached this version.")
     sentences.append("Deployments stay held until they report a clean version.")
-    return " ".join([*sentences, *([f"Reason: {reason}"] if reason else [])])
+    if reason:
+        sentences.append(f"Reason: {reason}")
+    return " ".join(sentences)

@@ -24,13 +24,13 @@ def waive(effects: Sequence[Effect]) -> list[Skip | None]:
     plan = effects[0].plan
     now = timezone.now()
     recall = locked(content.incident).recall
-    active = _active(effects)
-    assets = set(active.values_list("asset", flat=True))
-    # The person vouched for it as it was when they asked.
+    holds = _blocking_holds(effects)
+    assets = set(holds.values_list("asset", flat=True))
+    # The requester vouched for the asset as it was when they asked, not when the plan was approved.
     clean_since = plan.created_at if content.repaired else None
-    # The close that dealt with a replaced version left its tags on.
-    active.filter(tagging=Tagging.UNTAGGED).update(tagging=Tagging.TAGGED)
-    active.update(state=HoldState.WAIVED, waiver=plan, proof=None, released_at=now, clean_since=clean_since, action="")
+    # A replaced version kept its tags through its close. Marking it tagged makes the next close remove them.
+    holds.filter(tagging=Tagging.UNTAGGED).update(tagging=Tagging.TAGGED)
+    holds.update(state=HoldState.WAIVED, waiver=plan, proof=None, released_at=now, clean_since=clean_since, action="")
     if assets:
         recall.revision += 1
         recall.save()
@@ -40,7 +40,7 @@ def waive(effects: Sequence[Effect]) -> list[Skip | None]:
 
 
 def are_released(effects: Sequence[Effect]) -> list[bool]:
-    held = set(_active(effects).values_list("asset", flat=True))
+    held = set(_blocking_holds(effects).values_list("asset", flat=True))
     return [effect.target not in held for effect in effects]
 
 
@@ -56,7 +56,7 @@ def is_withdrawn(effect: Effect) -> bool:
     return Recall.objects.filter(incident=WithdrawRecall.of(effect).incident, state=RecallState.WITHDRAWN).exists()
 
 
-def _active(effects: Sequence[Effect]) -> QuerySet[Hold]:
+def _blocking_holds(effects: Sequence[Effect]) -> QuerySet[Hold]:
     incident = ReleaseHold.of(effects[0]).incident
     assets = [effect.target for effect in effects]
     return Hold.objects.filter(recall__incident=incident, asset__in=assets, state__in=BLOCKING)

@@ -1,4 +1,4 @@
-"""What pipelines' successes mean for recalls: a reason to verify, and now and then a rebuild that is proof."""
+"""Successful builds that pipelines report. Each prompts a verification, and a full rebuild can be proof."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -40,26 +40,31 @@ class Build(NamedTuple):
 
 
 def follow_named(names: Collection[str]) -> None:
-    """Has the recalls verified that hold any of these URNs, dbt ids, tables or jobs. A near miss costs only a look."""
+    """Queues a round for each recall that holds one of these URNs, dbt ids, tables or jobs.
+
+    Names are matched loosely, since a false match costs only one round.
+    """
     if not names:
         return
     wanted = {name.casefold() for name in names}
-    shortened = {ending for name in wanted for ending in endings(name)[:-1]}
-    follow_holders(
-        [
-            asset
-            for asset, urns, dbt_id in HELD.values_list("asset", "urns", "dbt_id")
-            if dbt_id.casefold() in wanted
-            or any(wanted.intersection([urn.casefold(), *endings(name_of(urn))]) for urn in urns)
-            or any(name_of(urn).casefold() in shortened for urn in urns)
-        ]
-    )
+    # Also `schema.table` for `database.schema.table`, but never the bare table name.
+    qualified = {ending for name in wanted for ending in endings(name)[:-1]}
+
+    def is_named(urn: str) -> bool:
+        name = name_of(urn)
+        return urn.casefold() in wanted or not wanted.isdisjoint(endings(name)) or name.casefold() in qualified
+
+    assets = []
+    for asset, urns, dbt_id in HELD.values_list("asset", "urns", "dbt_id"):
+        if dbt_id.casefold() in wanted or any(is_named(urn) for urn in urns):
+            assets.append(asset)
+    follow_holders(assets)
 
 
 def record_builds(actor: Actor, builds: Sequence[Build], url: str) -> int:
-    """Keeps those that were of a held table, and says how many of them are full rebuilds."""
+    """Stores the builds of held tables, and returns how many of those are full rebuilds."""
     rows = {}
-    for build, asset in _of_held_tables(builds):
+    for build, asset in _match_to_held_tables(builds):
         key = digest(asset, build.invocation, build.dbt_id)
         rows[key] = ReportedBuild(
             key=key,
@@ -72,10 +77,11 @@ def record_builds(actor: Actor, builds: Sequence[Build], url: str) -> int:
             url=storable_text(url),
             sender=actor.name,
         )
-    known = ReportedBuild.objects.in_bulk(rows)
-    new = ReportedBuild.objects.bulk_create((rows[key] for key in sorted({*rows} - {*known})), ignore_conflicts=True)
+    stored = ReportedBuild.objects.in_bulk(rows)
+    new = [rows[key] for key in sorted(rows) if key not in stored]
+    ReportedBuild.objects.bulk_create(new, ignore_conflicts=True)
     if new:
-        # Holds can be released on the sender's word, so the log says whose it was.
+        # Holds can be released because of this report, so the audit log names its sender.
         after = {"assets": sorted(row.asset for row in new), "invocation": new[0].invocation}
         audit.record(actor, BUILD_REPORT, "builds", after=after)
     return sum(row.materialized != PARTIAL for row in rows.values())
@@ -83,7 +89,7 @@ def record_builds(actor: Actor, builds: Sequence[Build], url: str) -> int:
 
 def reported_rebuilds(assets: Collection[str]) -> list[Rebuild]:
     """The builds, full or partial, with which dbt replaced these assets while they were held. Oldest first."""
-    # Builds between two recalls are not recorded, so a partial one counts only during the hold that it fell in.
+    # Builds between two recalls are not recorded, so a partial one counts only for the hold that was active then.
     still_held = Exists(HELD.filter(asset=OuterRef("asset"), created_at__lte=OuterRef("ended_at")))
     rows = ReportedBuild.objects.filter(~Q(materialized=PARTIAL) | still_held, asset__in=list(assets))
     return [
@@ -93,37 +99,36 @@ def reported_rebuilds(assets: Collection[str]) -> list[Rebuild]:
             ended=millis(row.ended_at),
             full=row.materialized != PARTIAL,
             partial=row.materialized == PARTIAL,
-            evidence=_cite(row),
+            evidence=_evidence_of(row),
         )
         for row in rows.order_by("ended_at", "key")
     ]
 
 
-def _of_held_tables(builds: Sequence[Build]) -> Iterator[tuple[Build, str]]:
+def _match_to_held_tables(builds: Sequence[Build]) -> Iterator[tuple[Build, str]]:
+    """Each build that wrote a held table, with that table's URN."""
     if not builds:
         return
-    by_name = defaultdict(list)
+    holds_by_table = defaultdict(list)
     for asset, urns, dbt_id in HELD.values_list("asset", "urns", "dbt_id"):
-        by_name[endings(name_of(asset))[-1]].append((asset, urns, dbt_id))
+        holds_by_table[endings(name_of(asset))[-1]].append((asset, urns, dbt_id))
     for build in builds:
-        assets = {
-            asset
-            for asset, urns, dbt_id in by_name.get(endings(build.table)[-1], ())
-            if _may_be_model(dbt_id, build)
-            and is_table(build.table, urns)
-            and not is_on_other_platform(build.adapter, urns)
-        }
-        # Namesakes in two instances or environments: the run wrote one, and nothing says which.
+        candidates = holds_by_table.get(endings(build.table)[-1], ())
+        assets = {asset for asset, urns, dbt_id in candidates if _is_build_of(build, urns, dbt_id)}
+        # Tables in two instances or environments can share a name, and nothing says which the run wrote.
+        # A full build then counts for neither, and a partial build counts against both.
         if len(assets) == 1 or build.partial:
-            yield from ((build, asset) for asset in assets)
+            for asset in assets:
+                yield build, asset
 
 
-def _may_be_model(dbt_id: str, build: Build) -> bool:
-    """A table also goes by the id of another project's source, or of a semantic model with its name."""
-    return dbt_id == build.dbt_id or not dbt_id.startswith("model.")
+def _is_build_of(build: Build, urns: Collection[str], dbt_id: str) -> bool:
+    # Only a model's id must match. A table may also have the id of another project's source, or of a semantic model.
+    is_other_model = dbt_id.startswith("model.") and dbt_id != build.dbt_id
+    return not is_other_model and is_table(build.table, urns) and not is_on_other_platform(build.adapter, urns)
 
 
-def _cite(row: ReportedBuild) -> Evidence:
+def _evidence_of(row: ReportedBuild) -> Evidence:
     how = {"incremental": "with a full refresh", PARTIAL: "from part of its input"}.get(row.materialized, "as a table")
     return Evidence(
         asset=row.asset,

@@ -1,4 +1,4 @@
-"""Taking a serving system's word on what it serves."""
+"""Reports from serving systems about which model version a deployment serves."""
 
 from django.db.models import QuerySet
 
@@ -22,26 +22,31 @@ from lineage.core.registry import reported_version, split_version
 from lineage.core.urns import encode_name, name_of, parse_urn
 
 SUBJECT = "deployments"
-EXAMPLE = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
+EXAMPLE_URN = "urn:li:mlModelDeployment:(urn:li:dataPlatform:sagemaker,name,PROD)"
 
 
 @audit.atomic()
 def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentReport:
-    """A heartbeat that repeats the latest report returns that one, and does nothing else, unless a hold is newer."""
+    """Stores the report, and queues a round for each recall that holds the deployment.
+
+    A heartbeat that repeats the latest report returns that report, unless a hold was placed since.
+    """
     require(actor, Role.RESPONDER, DEPLOYMENT_REPORT, SUBJECT)
     deployment = storable_text(deployment.strip())
     model = storable_text(model.strip())
-    lock(f"deployment:{name_of(_identify(deployment))}")
-    _hold_again_if_it_serves_the_recalled(deployment, model)
-    deployment = _identify(deployment)
+    lock(f"deployment:{name_of(_resolve_deployment(deployment))}")
+    _hold_again_if_serving_recalled_version(deployment, model)
+    deployment = _resolve_deployment(deployment)
     holds = list(Hold.objects.filter(state=HoldState.ACTIVE, urns__contains=[deployment]).select_related("recall"))
     last = reports_of(deployment).order_by("pk").last()
-    unchanged = last and (last.deployment, last.model, last.sender) == (deployment, model, actor.name)
-    if last and unchanged and all(hold.created_at <= last.received_at for hold in holds):
-        return last
+    if last:
+        is_repeat = (last.deployment, last.model, last.sender) == (deployment, model, actor.name)
+        if is_repeat and all(hold.created_at <= last.received_at for hold in holds):
+            return last
     report = DeploymentReport.objects.create(deployment=deployment, model=model, sender=actor.name)
     incidents = sorted({hold.recall.incident_id for hold in holds})
-    for topic in [f"{KEY_PREFIX}{incident}" for incident in incidents] or [SUBJECT]:
+    topics = [f"{KEY_PREFIX}{incident}" for incident in incidents]
+    for topic in topics or [SUBJECT]:
         after = {"deployment": deployment, "model": model}
         audit.record(actor, DEPLOYMENT_REPORT, f"report:{report.pk}", topic=topic, after=after)
     for incident in incidents:
@@ -49,44 +54,48 @@ def receive_report(actor: Actor, deployment: str, model: str) -> DeploymentRepor
     return report
 
 
-def _hold_again_if_it_serves_the_recalled(deployment: str, model: str) -> None:
+def _hold_again_if_serving_recalled_version(deployment: str, model: str) -> None:
     cleared = Hold.objects.filter(state=HoldState.CLEARED, type=DEPLOYMENT).exclude(recall__state=RecallState.WITHDRAWN)
-    named = [deployment, *_held(deployment, cleared)]
-    for hold in cleared.filter(urns__overlap=named).select_related("recall").order_by("recall__incident"):
+    urns = [deployment, *_find_deployment_urns(deployment, cleared)]
+    for hold in cleared.filter(urns__overlap=urns).select_related("recall").order_by("recall__incident"):
         separator = load_policy().recovery.registry.separator
         for parent in hold.recall.holds.filter(asset__in=hold.parents, type=MODEL):
             name, number = split_version(name_of(parent.asset), separator) or ("", None)
-            # A held version that was itself shown to be clean may be served.
-            sound = parent.state == HoldState.CLEARED
-            if number and not sound and reported_version(model, parent.asset, name, separator) == number:
+            # A version that was proven clean may be served.
+            if not number or parent.state == HoldState.CLEARED:
+                continue
+            if reported_version(model, parent.asset, name, separator) == number:
                 recall = locked(hold.recall.incident_id).recall
-                again = list(recall.holds.filter(pk=hold.pk, state=HoldState.CLEARED))
-                hold_again(recall, again, f"It has reported that it serves the recalled {name_of(parent.asset)} again.")
+                still_cleared = list(recall.holds.filter(pk=hold.pk, state=HoldState.CLEARED))
+                reason = f"It has reported that it serves the recalled {name_of(parent.asset)} again."
+                hold_again(recall, still_cleared, reason)
 
 
 def reports_of(deployment: str) -> QuerySet[DeploymentReport]:
-    """By URN or by name, including those that were stored under the other."""
+    """Given a URN or a name, it returns the reports that were stored under either."""
     if deployment.startswith("urn:"):
         return DeploymentReport.objects.filter(deployment__in=[deployment, name_of(deployment)])
-    held = _held(deployment, Hold.objects.all())
+    held = _find_deployment_urns(deployment, Hold.objects.all())
     return DeploymentReport.objects.filter(deployment__in=[deployment, *held])
 
 
-def _identify(given: str) -> str:
-    """A name that no held deployment has is kept as it is: most reports come when nothing is wrong."""
+def _resolve_deployment(given: str) -> str:
+    """Its URN, if a held deployment has this name. Otherwise the name as it was given."""
     if given.startswith("urn:"):
         urn = parse_urn(given)
         if urn is None or urn.type != DEPLOYMENT or len(urn.parts) != 3:
-            raise Invalid(f"deployment: Must be a deployment's name, or its URN, such as {EXAMPLE}.")
+            raise Invalid(f"deployment: Must be a deployment's name, or its URN, such as {EXAMPLE_URN}.")
         return given
-    held = _held(given, Hold.objects.filter(state=HoldState.ACTIVE))
+    held = _find_deployment_urns(given, Hold.objects.filter(state=HoldState.ACTIVE))
     if len(held) > 1:
         raise AssetAmbiguous(f"{len(held)} held deployments are called {given}. Send one's URN.", held)
     return held[0] if held else given
 
 
-def _held(name: str, holds: QuerySet[Hold]) -> list[str]:
-    """The exact spelling first, then in any case."""
-    near = holds.filter(type=DEPLOYMENT, asset__icontains=f",{encode_name(name)},").values_list("asset", flat=True)
-    urns = sorted({urn for urn in near if name_of(urn).casefold() == name.casefold()})
+def _find_deployment_urns(name: str, holds: QuerySet[Hold]) -> list[str]:
+    """Those with exactly this name, or else those with this name in any case."""
+    candidates = holds.filter(type=DEPLOYMENT, asset__icontains=f",{encode_name(name)},").values_list(
+        "asset", flat=True
+    )
+    urns = sorted({urn for urn in candidates if name_of(urn).casefold() == name.casefold()})
     return [urn for urn in urns if name_of(urn) == name] or urns

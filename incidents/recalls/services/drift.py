@@ -1,5 +1,7 @@
 """Noticing that DataHub no longer shows what we wrote, as when ingestion replaces an asset's tags."""
 
+from typing import Any
+
 from django.utils import timezone
 
 from approvals import audit
@@ -14,6 +16,7 @@ from incidents.diagnosis.services.publishing import history, propose_publication
 from incidents.integrations.datahub.plans.contents import AddTag, SaveDocument
 from incidents.integrations.datahub.plans.read_back import lost
 from incidents.models import BLOCKING, Incident, RecallState, State
+from incidents.policy import Policy
 from incidents.recalls.events import DRIFT_FOUND, DRIFT_GONE
 from incidents.recalls.plans.tagging import CLEARED_TAG
 from incidents.recalls.services.tagging import propose_tagging
@@ -25,36 +28,53 @@ SYSTEM = Actor.system()
 
 
 def reconcile(lease: Lease) -> None:
-    """Proposes a repair when the drift changes, so a rejected one stays rejected. It writes nothing."""
+    """Records which of our marks DataHub has lost, and proposes a repair. It writes nothing to DataHub.
+
+    A repair is proposed only when the drift changes, so a rejected one is not proposed again.
+    """
     policy = current_policy()
-    marks = _marks(Incident.objects.get(pk=int(lease.key)))
-    missing = set()
-    if marks:
-        with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
-            missing = {effect.pk for effect in lost(catalog, marks)}
+    missing_ids = _find_missing_marks(Incident.objects.get(pk=int(lease.key)), policy)
     with lease.finish():
         incident = locked(int(lease.key))
-        # A plan of ours may have changed them meanwhile, or be doing so now.
-        busy = Plan.objects.filter(topic=incident.key, state=PlanState.RUNNING).exclude(kind=Kind.RECOVER).exists()
-        if busy or incident.state in (State.OPEN, State.DIAGNOSING):
+        # One of our own plans may have changed the marks since they were read, or be changing them now.
+        running = Plan.objects.filter(topic=incident.key, state=PlanState.RUNNING).exclude(kind=Kind.RECOVER)
+        if running.exists() or incident.state in (State.OPEN, State.DIAGNOSING):
             return
-        marks = _marks(incident)
-        earlier = {one["effect"]: one for one in incident.drift}
-        drift = [earlier.get(effect.pk) or _drift(effect) for effect in marks if effect.pk in missing]
-        changed = {one["subject"] for one in (*drift, *incident.drift) if (one in drift) != (one["effect"] in earlier)}
-        incident.drift = drift
-        incident.reconcile_at = timezone.now() + policy.recovery.reconcile_every if marks else None
-        incident.save(update_fields=["drift", "reconcile_at"])
-        if changed:
-            after = {"assets": list(dict.fromkeys(one["target"] for one in drift))}
-            audit.record(SYSTEM, DRIFT_FOUND if drift else DRIFT_GONE, incident.key, after=after)
-        if incident.key in changed and incident.is_active:
+        changed_subjects = _store_drift(incident, missing_ids, policy)
+        if not changed_subjects:
+            return
+        after = {"assets": list(dict.fromkeys(entry["target"] for entry in incident.drift))}
+        audit.record(SYSTEM, DRIFT_FOUND if incident.drift else DRIFT_GONE, incident.key, after=after)
+        if incident.key in changed_subjects and incident.is_active:
             propose_publication(SYSTEM, incident)
-        if changed - {incident.key}:
+        # Any other subject is that of a `contain` or `close` plan.
+        if changed_subjects - {incident.key}:
             propose_tagging(incident.recall, list(incident.recall.holds.order_by("pk")), policy)
 
 
-def _drift(effect: Effect) -> dict[str, object]:
+def _find_missing_marks(incident: Incident, policy: Policy) -> set[int]:
+    """The ids of the effects that DataHub no longer shows."""
+    marks = _expected_marks(incident)
+    if not marks:
+        return set()
+    with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
+        return {effect.pk for effect in lost(catalog, marks)}
+
+
+def _store_drift(incident: Incident, missing_ids: set[int], policy: Policy) -> set[str]:
+    """Returns the subjects of the plans whose marks have gone missing, or come back, since the last time."""
+    marks = _expected_marks(incident)
+    earlier = {entry["effect"]: entry for entry in incident.drift}
+    drift = [earlier.get(effect.pk) or _drift_entry(effect) for effect in marks if effect.pk in missing_ids]
+    newly_missing = [entry for entry in drift if entry["effect"] not in earlier]
+    no_longer_missing = [entry for entry in incident.drift if entry not in drift]
+    incident.drift = drift
+    incident.reconcile_at = timezone.now() + policy.recovery.reconcile_every if marks else None
+    incident.save(update_fields=["drift", "reconcile_at"])
+    return {entry["subject"] for entry in newly_missing + no_longer_missing}
+
+
+def _drift_entry(effect: Effect) -> dict[str, Any]:
     return {
         "effect": effect.pk,
         "subject": effect.plan.subject,
@@ -65,7 +85,7 @@ def _drift(effect: Effect) -> dict[str, object]:
     }
 
 
-def _marks(incident: Incident) -> list[Effect]:
+def _expected_marks(incident: Incident) -> list[Effect]:
     """The applied effects that should still show."""
     marks = standing(incident, history(incident))
     if not hasattr(incident, "recall") or incident.recall.state == RecallState.WITHDRAWN:
@@ -75,7 +95,10 @@ def _marks(incident: Incident) -> list[Effect]:
     sent = Effect.objects.filter(plan__subject__in=subjects, attempts__gt=0).select_related("plan")
     tags = sent.filter(type=AddTag.type, fallback=False, target__in=held.values("asset"))
     tags = tags.exclude(content__tag=CLEARED_TAG.tag)
-    # By when their plans ended: a contain plan that waited can overwrite the document of a later close.
-    document = sent.filter(type=SaveDocument.type).order_by("plan__changed_at").last() if held.exists() else None
-    latest = [*{(one.target, one.content["tag"]): one for one in tags}.values(), *filter(None, [document])]
+    latest_by_tag = {(effect.target, effect.content["tag"]): effect for effect in tags}
+    latest = list(latest_by_tag.values())
+    # Ordered by when the plans ended, since a contain plan that waited can overwrite the document of a later close.
+    documents = sent.filter(type=SaveDocument.type).order_by("plan__changed_at")
+    if held.exists() and (document := documents.last()):
+        latest.append(document)
     return [*marks, *(effect for effect in latest if effect.state == EffectState.APPLIED)]

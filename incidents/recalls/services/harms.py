@@ -1,4 +1,4 @@
-"""Measuring how wrong each held asset is. It is work of its own, so that no hold ever waits for it."""
+"""Measuring how wrong each held asset is. This is a separate task, so that no hold ever waits for it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ from lineage.gateways.warehouses.policy import warehouse_for
 from lineage.investigation.harm.inheriting import inherited
 from lineage.investigation.harm.result import Harm, unmeasured
 
-REPAIRED = "The cause had been repaired by then, so there was no fault to undo."
+ALREADY_REPAIRED = "The cause had been repaired by then, so there was no fault to undo."
 
 
 def ask_for_measuring(recall: Recall) -> None:
@@ -35,7 +35,7 @@ def ask_for_measuring(recall: Recall) -> None:
 
 
 def measure_harm(lease: Lease) -> None:
-    """Raises CatalogUnavailable, which is worth another try. It changes no hold's state."""
+    """It changes no hold's state. On CatalogUnavailable the task is retried."""
     policy = current_policy()
     recall = Recall.objects.select_related("diagnosis").get(incident=int(lease.key))
     # A recovery is changing the rows. The round after it asks again.
@@ -43,13 +43,14 @@ def measure_harm(lease: Lease) -> None:
         return
     holds = list(recall.holds.order_by("pk"))
     waiting = [hold for hold in holds if hold.state == HoldState.ACTIVE and hold.harm is None]
-    measured = _of_tables(recall, holds, waiting, policy, _reporter(lease, recall, policy))
-    harms = measured | _of_the_rest(holds, waiting, measured)
+    measured = _measure_held_tables(recall, holds, waiting, policy, _progress_reporter(lease, recall, policy))
+    harms = measured | _inherit_harms(holds, waiting, measured)
     with lease.finish():
         recall = locked(recall.incident_id).recall
         _store(waiting, harms)
-        if found := [urn for urn, harm in measured.items() if harm.state != "unmeasured"]:
-            audit.record(Actor.system(), HOLD_MEASURE, recall.incident.key, after={"assets": found})
+        with_figures = [urn for urn, harm in measured.items() if harm.state != "unmeasured"]
+        if with_figures:
+            audit.record(Actor.system(), HOLD_MEASURE, recall.incident.key, after={"assets": with_figures})
         _propose_containment(recall, policy)
 
 
@@ -68,8 +69,8 @@ def _propose_containment(recall: Recall, policy: Policy) -> None:
         propose_tagging(recall, list(recall.holds.order_by("pk")), policy)
 
 
-def _reporter(lease: Lease, recall: Recall, policy: Policy) -> Progress:
-    """Between queries, it proposes the `contain` plan without the figures once that has waited long enough."""
+def _progress_reporter(lease: Lease, recall: Recall, policy: Policy) -> Progress:
+    """Called between queries. After WAIT_FOR_FIGURES, it proposes the `contain` plan without the figures."""
     is_waiting = recall.state == RecallState.MAPPED
 
     def report(step: str) -> None:
@@ -83,7 +84,7 @@ def _reporter(lease: Lease, recall: Recall, policy: Policy) -> Progress:
     return report
 
 
-def _of_tables(
+def _measure_held_tables(
     recall: Recall, holds: Sequence[Hold], waiting: Sequence[Hold], policy: Policy, progress: Progress
 ) -> dict[str, Harm]:
     datasets = [hold for hold in waiting if hold.type == "dataset"]
@@ -91,24 +92,25 @@ def _of_tables(
     if not tables:
         return {}
     if all(hold.clean_since for hold in holds if hold.is_cause):
-        return dict.fromkeys(tables, unmeasured(REPAIRED, now()))
-    # As a watch does, it leaves half of the day's budget to diagnoses.
+        return dict.fromkeys(tables, unmeasured(ALREADY_REPAIRED, now()))
+    # `watching` leaves half of the day's query budget to diagnoses.
     with remembering(policy, watching=True) as reader:
         return measure_tables(reader, recall.diagnosis.value, complaint_of(recall), tables, progress)
 
 
-def _of_the_rest(holds: Sequence[Hold], waiting: Sequence[Hold], measured: Mapping[str, Harm]) -> dict[str, Harm]:
+def _inherit_harms(holds: Sequence[Hold], waiting: Sequence[Hold], measured: Mapping[str, Harm]) -> dict[str, Harm]:
+    """An asset that was not measured takes its harm from the measured tables upstream of it."""
     earlier = {hold.asset: hold.harmed for hold in holds if hold.harmed and hold.harmed.state != "inherited"}
-    of_tables = {**earlier, **measured}
+    table_harms = {**earlier, **measured}
     parents = {hold.asset: hold.parents for hold in holds}
-    rest = [hold.asset for hold in waiting if hold.asset not in measured]
-    return inherited(rest, parents, of_tables, now())
+    unmeasured_urns = [hold.asset for hold in waiting if hold.asset not in measured]
+    return inherited(unmeasured_urns, parents, table_harms, now())
 
 
 def _store(holds: Sequence[Hold], harms: Mapping[str, Harm]) -> None:
-    """Thousands of holds may have the same harm, and are then written at once."""
-    alike: dict[Harm, list[int]] = defaultdict(list)
+    """Thousands of holds may have the same harm, so each distinct harm is one UPDATE."""
+    ids_by_harm: dict[Harm, list[int]] = defaultdict(list)
     for hold in holds:
-        alike[harms[hold.asset]].append(hold.pk)
-    for harm, ids in alike.items():
+        ids_by_harm[harms[hold.asset]].append(hold.pk)
+    for harm, ids in ids_by_harm.items():
         Hold.objects.filter(pk__in=ids).update(harm=storable(harm), harm_weight=harm.weight)

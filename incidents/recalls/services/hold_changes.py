@@ -1,8 +1,8 @@
-"""Placing holds from a map, and releasing them by proof. The caller has the incident's lock."""
+"""Placing holds, releasing them by proof, and restoring them. The caller must hold the incident's lock."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from django.utils import timezone
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     from lineage.proof.engine import Outcome
 
 SYSTEM = Actor.system()
-# A reader of the bad data can show in DataHub only with a later ingestion.
+# An asset that read the bad data may appear in DataHub only after a later ingestion.
 LINEAGE_LAG = timedelta(days=2)
+# A check that fails again does not take back a proof by one of these methods.
+IRREVOCABLE_METHODS = ("rollback", "predates", "serving")
 
 
 def as_held(hold: Hold) -> Held:
+    """The hold as the proof engine takes it."""
     return Held(
         asset=hold.asset,
         is_cause=hold.is_cause,
@@ -39,92 +42,158 @@ def as_held(hold: Hold) -> Held:
         checks=hold.rechecks,
         released=hold.state != HoldState.ACTIVE,
         clean_since=millis(hold.clean_since) if hold.clean_since else None,
-        revocable=hold.proven is not None and hold.proven.method not in ("rollback", "predates", "serving"),
+        revocable=hold.proven is not None and hold.proven.method not in IRREVOCABLE_METHODS,
     )
 
 
-def place_holds(recall: Recall, found: "Survey") -> bool:
-    """On what is made from something that is not known to be clean, or was not until lately."""
+def place_holds(recall: Recall, survey: "Survey") -> bool:
+    """Holds the assets that the bad data has newly reached, and returns whether there were any.
+
+    Active holds are also updated with what the catalog now says about their assets.
+    """
     holds = {hold.asset: hold for hold in recall.holds.all()}
-    consumers = {one.asset: one for one in found.impact.assets}
-    children = defaultdict(list)
-    for urn in found.parents.keys() - holds.keys():
-        for parent in found.parents[urn] or [hold.asset for hold in holds.values() if hold.is_cause]:
-            children[parent].append(urn)
     active = [hold for hold in holds.values() if hold.state == HoldState.ACTIVE]
-    lately = timezone.now() - LINEAGE_LAG
-    sources = (hold.asset for hold in holds.values() if hold.clean_since is None or hold.clean_since > lately)
-    reached = Walk(sources, children.__getitem__)
-    new = [
-        Hold(recall=recall, asset=urn, urns=[urn], type=one.type, suspect_since=recall.last_good or recall.onset)
-        for urn, one in consumers.items()
+    new = _build_new_holds(recall, holds, survey)
+    held_urns = {*holds, *(hold.asset for hold in new)}
+    changed = _update_from_survey([*active, *new], held_urns, survey)
+    _save(
+        [hold for hold in changed if hold.pk],
+        ("parents", "urns", "dbt_id", "owners", "domains", "certainty", "doubt", "severity", "columns"),
+    )
+    if not new:
+        return False
+    Hold.objects.bulk_create(new, batch_size=1000)
+    recall.revision += 1
+    recall.save()
+    audit.record(SYSTEM, HOLD_PLACE, recall.incident.key, after={"assets": [hold.asset for hold in new]})
+    return True
+
+
+def _build_new_holds(recall: Recall, holds: Mapping[str, Hold], survey: "Survey") -> list[Hold]:
+    """Unsaved holds for the assets that have none, and are downstream of a suspect asset.
+
+    An asset is suspect until it has been clean for LINEAGE_LAG.
+    """
+    cutoff = timezone.now() - LINEAGE_LAG
+    suspects = [hold.asset for hold in holds.values() if hold.clean_since is None or hold.clean_since > cutoff]
+    children = _children_without_hold(holds, survey)
+    reached = Walk(suspects, children.__getitem__)
+    consumers = {consumer.asset: consumer for consumer in survey.impact.assets}
+    suspect_since = recall.last_good or recall.onset
+    return [
+        Hold(recall=recall, asset=urn, urns=[urn], type=consumer.type, suspect_since=suspect_since)
+        for urn, consumer in consumers.items()
         if urn in reached and urn not in holds
     ]
-    everything = {*holds, *(hold.asset for hold in new)}
-    assets = {asset.urn: asset for asset in found.snapshot.assets}
+
+
+def _children_without_hold(holds: Mapping[str, Hold], survey: "Survey") -> defaultdict[str, list[str]]:
+    """By the parent's URN. An asset whose parents are unknown counts as a child of every cause."""
+    causes = [hold.asset for hold in holds.values() if hold.is_cause]
+    children = defaultdict(list)
+    for urn in survey.parents.keys() - holds.keys():
+        for parent in survey.parents[urn] or causes:
+            children[parent].append(urn)
+    return children
+
+
+def _update_from_survey(holds: Sequence[Hold], held_urns: set[str], survey: "Survey") -> list[Hold]:
+    """Copies the catalog's facts onto the holds, without saving them. Returns those that changed."""
+    assets = {asset.urn: asset for asset in survey.snapshot.assets}
+    consumers = {consumer.asset: consumer for consumer in survey.impact.assets}
     changed = []
-    for hold in (*active, *new):
-        facts: dict[str, object] = {"parents": sorted(everything & {*hold.parents, *found.parents.get(hold.asset, ())})}
-        if (asset := assets.get(hold.asset)) and asset.presence == "present":
-            facts |= {"urns": list(dict.fromkeys([*hold.urns, *asset.urns])), "dbt_id": asset.dbt_id}
-            facts |= {"owners": list(asset.owners), "domains": list(asset.domains)}
-        if (one := consumers.get(hold.asset)) and not hold.is_cause:
-            facts |= {"certainty": one.certainty, "doubt": one.doubt, "severity": one.severity}
-            facts["columns"] = list(one.columns)
-        if _set(hold, facts) and hold.pk:
+    for hold in holds:
+        # Parents are only ever added, so that lineage which vanishes cannot clear a hold.
+        parents = {*hold.parents, *survey.parents.get(hold.asset, ())}
+        fields: dict[str, object] = {"parents": sorted(parents & held_urns)}
+        asset = assets.get(hold.asset)
+        if asset and asset.presence == "present":
+            fields["urns"] = list(dict.fromkeys([*hold.urns, *asset.urns]))
+            fields["dbt_id"] = asset.dbt_id
+            fields["owners"] = list(asset.owners)
+            fields["domains"] = list(asset.domains)
+        consumer = consumers.get(hold.asset)
+        if consumer and not hold.is_cause:
+            fields["certainty"] = consumer.certainty
+            fields["doubt"] = consumer.doubt
+            fields["severity"] = consumer.severity
+            fields["columns"] = list(consumer.columns)
+        if _assign(hold, fields):
             changed.append(hold)
-    _save(changed, "parents", "urns", "dbt_id", "owners", "domains", "certainty", "doubt", "severity", "columns")
-    if new:
-        Hold.objects.bulk_create(new, batch_size=1000)
-        recall.revision += 1
-        recall.save()
-        audit.record(SYSTEM, HOLD_PLACE, recall.incident.key, after={"assets": [hold.asset for hold in new]})
-    return bool(new)
+    return changed
 
 
-def record_outcomes(recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str, "Outcome"], basis: Snapshot) -> bool:
-    """Whether any hold was cleared. The snapshot is then kept, and the audit entry names it."""
+def record_outcomes(
+    recall: Recall, holds: Sequence[Hold], outcomes: Mapping[str, "Outcome"], snapshot: Snapshot
+) -> bool:
+    """Stores the proof engine's outcomes on the holds, and returns whether any asset was proven clean.
+
+    The caller saves the recall.
+    """
+    now = timezone.now()
+    examined = [hold for hold in holds if hold.asset in outcomes]
+    # The engine returns an outcome for a hold that proof has released only if that proof no longer stands.
+    disproven = [hold for hold in examined if hold.state in (HoldState.CLEARED, HoldState.REPLACED)]
+    hold_again(recall, disproven, "A check that had failed on the bad data has failed again.")
+
     changed = []
     proofs = {}
-    now = timezone.now()
-    undone = [
-        hold for hold in holds if hold.asset in outcomes and hold.state in (HoldState.CLEARED, HoldState.REPLACED)
-    ]
-    hold_again(recall, undone, "A check that had failed on the bad data has failed again.")
-    for hold in (hold for hold in holds if hold.asset in outcomes):
-        verdict = outcomes[hold.asset].verdict
-        facts: dict[str, object] = {"checks": storable(outcomes[hold.asset].checks)}
-        facts["stale"] = "" if isinstance(verdict, Proof) else storable_text(outcomes[hold.asset].stale)
-        is_waived = hold.state == HoldState.WAIVED
-        if isinstance(verdict, Proof):
-            proofs[hold.asset] = {"method": verdict.method, "summary": verdict.summary}
-            facts |= {"proof": storable(verdict), "action": "", "clean_since": moment(verdict.clean_since)}
-            # A waived hold stays so. Its proof counts for what is made from it.
-            facts |= {} if is_waived else {"state": HoldState.CLEARED, "released_at": now}
-            if is_replacement(verdict):
-                facts |= {"state": HoldState.REPLACED, "action": USE_REPLACEMENT}
-        elif is_waived:
-            facts |= {"proof": None, "clean_since": None}
-        else:
-            facts["action"] = storable_text(verdict.action)
-        if _set(hold, facts):
+    for hold in examined:
+        outcome = outcomes[hold.asset]
+        if isinstance(outcome.verdict, Proof):
+            proofs[hold.asset] = outcome.verdict
+        if _assign(hold, _fields_after(hold, outcome, now)):
             changed.append(hold)
-    _save(changed, "checks", "stale", "state", "proof", "action", "released_at", "clean_since")
-    if proofs:
-        digest = basis.digest()
-        StoredSnapshot.objects.bulk_create([StoredSnapshot(digest, basis.compress())], ignore_conflicts=True)
-        recall.revision += 1
-        for state, action in ((HoldState.CLEARED, HOLD_CLEAR), (HoldState.REPLACED, HOLD_REPLACE)):
-            if its := {
-                hold.asset: proofs[hold.asset] for hold in changed if hold.asset in proofs and hold.state == state
-            }:
-                after = {"assets": list(its), "proofs": its, "snapshot": digest}
-                audit.record(SYSTEM, action, recall.incident.key, after=after)
-    return bool(proofs)
+    _save(changed, ("checks", "stale", "state", "proof", "action", "released_at", "clean_since"))
+    if not proofs:
+        return False
+    recall.revision += 1
+    _audit_releases(recall, changed, proofs, snapshot)
+    return True
+
+
+def _fields_after(hold: Hold, outcome: "Outcome", now: datetime) -> dict[str, object]:
+    """The values that the hold's fields take from this outcome."""
+    verdict = outcome.verdict
+    is_waived = hold.state == HoldState.WAIVED
+    fields: dict[str, object] = {"checks": storable(outcome.checks)}
+    if not isinstance(verdict, Proof):
+        fields["stale"] = storable_text(outcome.stale)
+        if is_waived:
+            fields["proof"] = None
+            fields["clean_since"] = None
+        else:
+            fields["action"] = storable_text(verdict.action)
+        return fields
+
+    fields["stale"] = ""
+    fields["proof"] = storable(verdict)
+    fields["action"] = ""
+    fields["clean_since"] = moment(verdict.clean_since)
+    # A waived hold is not cleared, but its proof lets the assets downstream of it be proven.
+    if not is_waived:
+        fields["state"] = HoldState.CLEARED
+        fields["released_at"] = now
+    if is_replacement(verdict):
+        fields["state"] = HoldState.REPLACED
+        fields["action"] = USE_REPLACEMENT
+    return fields
+
+
+def _audit_releases(recall: Recall, changed: Sequence[Hold], proofs: Mapping[str, Proof], snapshot: Snapshot) -> None:
+    """Keeps the snapshot that the proofs came from, and names it in the audit log."""
+    digest = snapshot.digest()
+    StoredSnapshot.objects.bulk_create([StoredSnapshot(digest, snapshot.compress())], ignore_conflicts=True)
+    for state, event in ((HoldState.CLEARED, HOLD_CLEAR), (HoldState.REPLACED, HOLD_REPLACE)):
+        assets = [hold.asset for hold in changed if hold.asset in proofs and hold.state == state]
+        if assets:
+            summaries = {urn: {"method": proofs[urn].method, "summary": proofs[urn].summary} for urn in assets}
+            after = {"assets": assets, "proofs": summaries, "snapshot": digest}
+            audit.record(SYSTEM, event, recall.incident.key, after=after)
 
 
 def hold_again(recall: Recall, holds: Sequence[Hold], reason: str) -> None:
-    """Takes back their proofs. A recall whose cause is among them is no longer verified."""
+    """Makes released holds active again. If one is a cause, a verified or closed recall goes back to contained."""
     if not holds:
         return
     for hold in holds:
@@ -133,9 +202,11 @@ def hold_again(recall: Recall, holds: Sequence[Hold], reason: str) -> None:
         hold.proof = None
         hold.clean_since = None
         hold.released_at = None
-        hold.tagging = Tagging.UNSURE if hold.tagging == Tagging.UNTAGGED else hold.tagging
+        if hold.tagging == Tagging.UNTAGGED:
+            hold.tagging = Tagging.UNSURE
+        # `proven` caches the proof that was just removed.
         hold.__dict__.pop("proven", None)
-    _save(holds, "state", "action", "proof", "clean_since", "released_at", "tagging")
+    _save(holds, ("state", "action", "proof", "clean_since", "released_at", "tagging"))
     recall.revision += 1
     recall.due_at = recall.due_at or timezone.now()
     recall.save()
@@ -145,13 +216,14 @@ def hold_again(recall: Recall, holds: Sequence[Hold], reason: str) -> None:
         move(SYSTEM, recall, recall.contain, reason=reason)
 
 
-def _set(hold: Hold, facts: Mapping[str, object]) -> bool:
-    differing = {name: fact for name, fact in facts.items() if getattr(hold, name) != fact}
-    for name, fact in differing.items():
-        setattr(hold, name, fact)
+def _assign(hold: Hold, fields: Mapping[str, object]) -> bool:
+    """Sets the fields without saving, and returns whether any of them changed."""
+    differing = {name: value for name, value in fields.items() if getattr(hold, name) != value}
+    for name, value in differing.items():
+        setattr(hold, name, value)
     return bool(differing)
 
 
-def _save(holds: Sequence[Hold], *fields: str) -> None:
+def _save(holds: Sequence[Hold], fields: Sequence[str]) -> None:
     # For thousands of rows an upsert is many times quicker than bulk_update.
     Hold.objects.bulk_create(holds, batch_size=1000, update_conflicts=True, unique_fields=["id"], update_fields=fields)

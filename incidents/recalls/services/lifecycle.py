@@ -35,14 +35,14 @@ RECOVERING = "A recovery is under way. Wait for it to end."
 
 @audit.atomic()
 def start_recall(actor: Actor, incident_id: int, reason: str = "", last_good: datetime | None = None) -> Incident:
-    """Holds the causes at once. Asked again while the map is unfinished, it tries the map again."""
+    """Holds the causes at once, and queues the first round. If the recall is not mapped yet, it retries the map."""
     require(actor, Role.RESPONDER, RECALL_START, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     recall = Recall.objects.filter(incident=incident).first()
     if why := why_not_start(incident, recall):
         raise audit.refuse(actor, RECALL_START, incident.key, Conflict(why))
     if recall is None and incident.diagnosis:
-        recall = _open(actor, incident, incident.diagnosis, last_good)
+        recall = _create_recall(actor, incident, incident.diagnosis, last_good)
     after = {"state": RecallState.DETECTED, "assets": incident.causes, "reason": reason, "last_good": last_good}
     audit.record(actor, RECALL_START, incident.key, after=after)
     FOLLOW_RECALL.enqueue(incident.pk)
@@ -50,35 +50,35 @@ def start_recall(actor: Actor, incident_id: int, reason: str = "", last_good: da
 
 
 def why_not_start(incident: Incident, recall: Recall | None) -> str | None:
+    if recall and recall.state == RecallState.DETECTED:
+        return None
     if recall:
-        unmapped = recall.state == RecallState.DETECTED
-        return (
-            None if unmapped else f"This incident has a recall, which is {recall.state}. Another needs a new incident."
-        )
+        return f"This incident has a recall, which is {recall.state}. Another needs a new incident."
     if incident.state != State.DIAGNOSED:
         return f"This incident is {incident.state}. A recall starts from a cause, so it must be diagnosed."
     return None
 
 
 def last_good_of(causes: Sequence[Cause]) -> datetime | None:
-    goods = [moment(parse_time(cause.last_good)) for cause in causes if cause.last_good]
-    return min(goods) if len(goods) == len(causes) else None
+    """The earliest of the causes' last good times, or None if any of them has none."""
+    times = [moment(parse_time(cause.last_good)) for cause in causes if cause.last_good]
+    return min(times) if len(times) == len(causes) else None
 
 
 def _first_seen(cause: Cause, record: DiagnosisRecord) -> datetime:
-    """The onset of a fault that was dated by its rows is their event time. They may have been loaded days later."""
+    """If a fault was dated by its rows, its onset is their event time, and they may have been loaded days later."""
     if cause.finding and cause.finding.days:
         return record.created_at
     return moment(parse_time(cause.onset))
 
 
-def _open(actor: Actor, incident: Incident, record: DiagnosisRecord, told: datetime | None) -> Recall:
+def _create_recall(actor: Actor, incident: Incident, record: DiagnosisRecord, last_good: datetime | None) -> Recall:
     causes = record.value.causes
     onset = moment(min(parse_time(cause.onset) for cause in causes))
-    seen = min(_first_seen(cause, record) for cause in causes)
-    if told and told >= seen:
+    first_seen = min(_first_seen(cause, record) for cause in causes)
+    if last_good and last_good >= first_seen:
         raise Invalid(
-            f"The last good time must be before {seen:%Y-%m-%d %H:%M:%S} UTC, when the bad data was first seen."
+            f"The last good time must be before {first_seen:%Y-%m-%d %H:%M:%S} UTC, when the bad data was first seen."
         )
     recall = Recall.objects.create(
         incident=incident,
@@ -86,35 +86,37 @@ def _open(actor: Actor, incident: Incident, record: DiagnosisRecord, told: datet
         started_by=actor.name,
         requesters=[actor.user.pk] if actor.user else [],
         onset=onset,
-        last_good=told or last_good_of(causes),
+        last_good=last_good or last_good_of(causes),
         due_at=timezone.now(),
     )
-    Hold.objects.bulk_create(
-        Hold(
-            recall=recall,
-            asset=cause.asset,
-            urns=[cause.asset, *cause.aliases],
-            type=entity_type(cause.asset),
-            is_cause=True,
-            owners=list(cause.owners),
-            domains=list(cause.domains),
-            columns=[column] if (column := spoilt_column(cause)) else [],
-            suspect_since=min(recall.last_good or onset, onset),
-        )
-        for cause in causes
-    )
+    Hold.objects.bulk_create(_build_hold(recall, cause) for cause in causes)
     return recall
+
+
+def _build_hold(recall: Recall, cause: Cause) -> Hold:
+    column = spoilt_column(cause)
+    return Hold(
+        recall=recall,
+        asset=cause.asset,
+        urns=[cause.asset, *cause.aliases],
+        type=entity_type(cause.asset),
+        is_cause=True,
+        owners=list(cause.owners),
+        domains=list(cause.domains),
+        columns=[column] if column else [],
+        suspect_since=min(recall.last_good or recall.onset, recall.onset),
+    )
 
 
 @audit.atomic()
 def confirm_leaf(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    """DataHub shows nothing downstream, and a person says that this is so rather than lineage being missing."""
+    """Records a person's statement that nothing reads the cause, and that no lineage is missing."""
     recall = taken(actor, incident_id, RECALL_CONFIRM_LEAF, [RecallState.DETECTED])
     if recall.error_code != NO_CONSUMERS:
         error = Conflict("Only a source that was mapped and found to have no consumers can be confirmed as a leaf.")
         raise audit.refuse(actor, RECALL_CONFIRM_LEAF, recall.incident.key, error)
     recall.leaf_confirmed_by = actor.name
-    return _ask(actor, recall, RECALL_CONFIRM_LEAF, FOLLOW_RECALL, reason)
+    return _enqueue_request(actor, recall, RECALL_CONFIRM_LEAF, FOLLOW_RECALL, reason)
 
 
 @audit.atomic()
@@ -122,35 +124,41 @@ def ask_verification(actor: Actor, incident_id: int, reason: str = "") -> Incide
     recall = taken(actor, incident_id, RECALL_VERIFY, set(RecallState) - {RecallState.DETECTED})
     if recall.holds.filter(state=HoldState.REPLACED).exists():
         WATCH_ALIASES.enqueue("aliases")
-    return _ask(actor, recall, RECALL_VERIFY, FOLLOW_RECALL, reason)
+    return _enqueue_request(actor, recall, RECALL_VERIFY, FOLLOW_RECALL, reason)
 
 
 @audit.atomic()
 def ask_recovery(actor: Actor, incident_id: int, reason: str = "", steps: Sequence[str] = ()) -> Incident:
-    """A worker proposes the plan, from the policy's steps for what is still held; or only from those named."""
+    """Has a worker propose a recovery for what is still held, from the named steps or else from all in the policy."""
     states = (RecallState.CONTAINED, RecallState.VERIFIED, RecallState.CLOSED)
     recall = taken(actor, incident_id, RECALL_RECOVER, states)
-    allowed = [step for step in load_policy().recovery.steps if not steps or step.name in steps]
-    held = recall.holds.filter(state=HoldState.ACTIVE)
-    error: Invalid | Conflict | None = None
-    if unknown := sorted(set(steps) - {step.name for step in allowed}):
-        error = Invalid(
-            f"The step {unknown[0]!r} is not on the allowlist, which is `recovery.steps` in the policy file."
-        )
-    elif is_recovering(recall):
-        error = Conflict(RECOVERING)
-    elif not any(step.matches(hold.as_asset) for hold in held for step in allowed):
-        error = Conflict(NO_STEPS)
-    if error:
+    if error := _find_recovery_refusal(recall, steps):
         raise audit.refuse(actor, RECALL_RECOVER, recall.incident.key, error)
-    recall.recovery_askers = sorted({*recall.recovery_askers, *([actor.user.pk] if actor.user else [])})
+    askers = set(recall.recovery_askers)
+    if actor.user:
+        askers.add(actor.user.pk)
+    recall.recovery_askers = sorted(askers)
     recall.recovery_steps = list(steps)
     recall.recovery_note = ""
-    return _ask(actor, recall, RECALL_RECOVER, PLAN_RECOVERY, reason)
+    return _enqueue_request(actor, recall, RECALL_RECOVER, PLAN_RECOVERY, reason)
+
+
+def _find_recovery_refusal(recall: Recall, step_names: Sequence[str]) -> Invalid | Conflict | None:
+    steps = [step for step in load_policy().recovery.steps if not step_names or step.name in step_names]
+    if unknown := sorted(set(step_names) - {step.name for step in steps}):
+        return Invalid(
+            f"The step {unknown[0]!r} is not on the allowlist, which is `recovery.steps` in the policy file."
+        )
+    if is_recovering(recall):
+        return Conflict(RECOVERING)
+    held = recall.holds.filter(state=HoldState.ACTIVE)
+    if not any(step.matches(hold.as_asset) for hold in held for step in steps):
+        return Conflict(NO_STEPS)
+    return None
 
 
 def complaint_of(recall: Recall) -> Complaint | None:
-    """As the recall's own diagnosis had it: the incident's may have changed since."""
+    """The complaint behind the recall's own diagnosis. The incident's complaint may have changed since."""
     if not any(map(was_investigated, recall.diagnosis.value.causes)):
         return None
     return open_snapshot(bytes(recall.diagnosis.snapshot.compressed)).complaint
@@ -160,8 +168,9 @@ def is_recovering(recall: Recall) -> bool:
     return Plan.objects.filter(subject=recall.incident.subject(Kind.RECOVER), state=PlanState.RUNNING).exists()
 
 
-def _ask(actor: Actor, recall: Recall, action: str, task: Task, reason: str) -> Incident:
-    recall.error_code = recall.error = ""
+def _enqueue_request(actor: Actor, recall: Recall, action: str, task: Task, reason: str) -> Incident:
+    recall.error_code = ""
+    recall.error = ""
     recall.save()
     audit.record(actor, action, recall.incident.key, after={"reason": reason})
     task.enqueue(recall.incident_id)
@@ -169,27 +178,30 @@ def _ask(actor: Actor, recall: Recall, action: str, task: Task, reason: str) -> 
 
 
 def follow_holders(assets: Collection[str]) -> None:
-    """News of these assets may be proof."""
+    """Queues a round for each recall that holds one of these assets, since news about them may be proof."""
     holds = Hold.objects.filter(state=HoldState.ACTIVE, urns__overlap=list(assets))
     for incident_id in sorted(set(holds.values_list("recall__incident", flat=True))):
         FOLLOW_RECALL.enqueue(incident_id)
 
 
 def taken(actor: Actor, incident_id: int, action: str, states: Collection[str]) -> Recall:
-    """Under its incident's lock, for a responder to act on. A recall outlives its incident's resolution."""
+    """Locks the incident and returns its recall, if the actor is a responder and the recall is in one of `states`.
+
+    The incident may already be resolved: its recall goes on.
+    """
     require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
     incident = locked(incident_id)
     if not hasattr(incident, "recall"):
         raise audit.refuse(actor, action, incident.key, Conflict("This incident has no recall. Start one first."))
     if incident.recall.state not in states:
         wanted = " or ".join(state for state in RecallState if state in states)
-        error = Conflict(f"This recall is {incident.recall.state}. For that it must be {wanted}.")
+        error = Conflict(f"This recall is {incident.recall.state}. To do that, it must be {wanted}.")
         raise audit.refuse(actor, action, incident.key, error)
     return incident.recall
 
 
 def move(actor: Actor, recall: Recall, transition: Callable[[], None], **facts: object) -> None:
-    """Apply one of its transitions, store it and audit it."""
+    """Applies one of the recall's transitions, saves the recall, and writes the audit entry."""
     before = recall.state
     transition()
     recall.changed_at = timezone.now()
@@ -199,7 +211,7 @@ def move(actor: Actor, recall: Recall, transition: Callable[[], None], **facts: 
 
 
 def set_back(recall: Recall, code: str, reason: str) -> None:
-    """Notes why a step did not get it further. A recovery that did not work leaves it contained."""
+    """Records why the recall could not go on. After a recovery that did not work, it goes back to contained."""
     changed = (code, reason) != (recall.error_code, recall.error)
     reason = storable_text(reason)
     recall.error_code = code

@@ -1,4 +1,4 @@
-"""Gathering what can clear a recall's models and deployments."""
+"""Gathering the evidence that can clear a recall's models and deployments."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,12 +23,12 @@ MODEL = "mlModel"
 DEPLOYMENT = "mlModelDeployment"
 
 
-def ml_facts(recall: Recall, holds: Sequence[Hold], policy: Policy) -> MlFacts:
+def read_ml_facts(recall: Recall, holds: Sequence[Hold], policy: Policy) -> MlFacts:
     """Call it outside any transaction. A registry that is down or unset is a reason in the facts, not an error."""
-    if not any(hold.state == HoldState.ACTIVE and hold.type in (MODEL, DEPLOYMENT) for hold in holds):
+    if not any(_is_active_model_or_deployment(hold) for hold in holds):
         return MlFacts()
     registry = policy.recovery.registry
-    # Before the registry is read: a rollback that lands in between must not be judged against the older aliases.
+    # Rollbacks are read before the registry, so that one which lands in between is not judged against older aliases.
     rollbacks = applied_rollbacks(recall)
     reports = _latest_reports(recall, [hold for hold in holds if hold.type == DEPLOYMENT])
     urns = [hold.asset for hold in holds if hold.type == MODEL]
@@ -44,11 +44,15 @@ def ml_facts(recall: Recall, holds: Sequence[Hold], policy: Policy) -> MlFacts:
     )
 
 
+def _is_active_model_or_deployment(hold: Hold) -> bool:
+    return hold.state == HoldState.ACTIVE and hold.type in (MODEL, DEPLOYMENT)
+
+
 def blocked_versions(name: str, registry: RegistryPolicy) -> dict[Hold, int]:
     """The holds that block a version of the registered model `name`, each with that version's number."""
-    near = Hold.objects.filter(type=MODEL, state__in=BLOCKING, asset__contains=f",{encode_name(name)}")
+    candidates = Hold.objects.filter(type=MODEL, state__in=BLOCKING, asset__contains=f",{encode_name(name)}")
     numbers = {}
-    for hold in near.select_related("recall__incident").order_by("pk"):
+    for hold in candidates.select_related("recall__incident").order_by("pk"):
         try:
             registered_name, number = registry.locate(hold.asset)
         except InvalidInput:
@@ -73,53 +77,57 @@ def standing_of(hold: Hold, held: HeldModel) -> Standing:
 
 
 def contaminated_in_use(hold: Hold, held: HeldModel) -> list[int]:
-    """Of the versions in use: its own, and any that was trained on the same data and that DataHub lacks."""
+    """The numbers of the contaminated versions that are in use.
+
+    These are the held version, and any version that was trained on the same data but is missing from DataHub.
+    """
     standing = standing_of(hold, held)
     separator = load_policy().recovery.registry.separator
     with_holds = {name_of(urn) for urn in hold.recall.holds.filter(type=MODEL).values_list("asset", flat=True)}
     numbers = []
     for number in sorted(held.registered.versions_in_use()):
         has_hold = f"{standing.name}{separator}{number}" in with_holds
-        # A replaced hold lasts for ever, so it does not doubt a version from after the repair for lacking a run.
-        is_later = hold.state == HoldState.REPLACED and standing.follows_repair(number)
-        if number == held.number or (not has_hold and not is_later and standing.is_suspect(number)):
+        # A replaced hold never ends, so it must not block a version from after the repair just for having no run.
+        is_after_repair = hold.state == HoldState.REPLACED and standing.follows_repair(number)
+        if number == held.number or (not has_hold and not is_after_repair and standing.is_suspect(number)):
             numbers.append(number)
     return numbers
 
 
 def applied_rollbacks(recall: Recall) -> tuple[Rollback, ...]:
-    """Its own, and another recall's that goes back at least as far."""
+    """The recall's rollbacks, and those of other recalls of its models whose last good time is no later."""
     earlier = Recall.objects.filter(last_good__lte=recall.last_good) if recall.last_good else Recall.objects.none()
-    alike = earlier.filter(holds__asset__in=recall.holds.filter(type=MODEL).values("asset"))
-    topics = [recall.incident.key, *(f"{KEY_PREFIX}{pk}" for pk in alike.values_list("incident", flat=True))]
+    with_same_model = earlier.filter(holds__asset__in=recall.holds.filter(type=MODEL).values("asset"))
+    topics = [recall.incident.key, *(f"{KEY_PREFIX}{pk}" for pk in with_same_model.values_list("incident", flat=True))]
     effects = Effect.objects.filter(
         plan__topic__in=topics, plan__kind=Kind.ROLLBACK, type=MoveAlias.type, state=EffectState.APPLIED
     )
-    rollbacks = (
-        Rollback(
-            model=move.model,
-            alias=move.alias,
-            previous=move.previous,
-            version=move.version,
-            created=move.created,
-            at=parse_time(effect.result["read_back_at"]),
-            plan=effect.plan_id,
-        )
-        for effect in effects.order_by("pk")
-        for move in [MoveAlias.of(effect)]
-    )
+    rollbacks = [_as_rollback(effect) for effect in effects.order_by("pk")]
     return tuple(sorted(rollbacks, key=lambda rollback: rollback.at))
 
 
+def _as_rollback(effect: Effect) -> Rollback:
+    move = MoveAlias.of(effect)
+    return Rollback(
+        model=move.model,
+        alias=move.alias,
+        previous=move.previous,
+        version=move.version,
+        created=move.created,
+        at=parse_time(effect.result["read_back_at"]),
+        plan=effect.plan_id,
+    )
+
+
 def _latest_reports(recall: Recall, deployments: Sequence[Hold]) -> dict[str, ServingReport]:
-    namesakes = Counter(name_of(hold.asset) for hold in deployments)
+    count_by_name = Counter(name_of(hold.asset) for hold in deployments)
     recent = DeploymentReport.objects.filter(received_at__gte=recall.created_at)
     reports = {}
     for hold in deployments:
         # A report that came before the hold was placed is stored under the name that it gave.
         name = name_of(hold.asset)
         latest = recent.filter(deployment__in=[*hold.urns, name]).order_by("pk").last()
-        if latest and (latest.deployment != name or namesakes[name] == 1):
+        if latest and (latest.deployment != name or count_by_name[name] == 1):
             reports[hold.asset] = ServingReport(
                 id=latest.pk,
                 deployment=latest.deployment,

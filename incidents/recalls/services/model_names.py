@@ -28,14 +28,14 @@ def group_named(given: str) -> str | None:
 
 
 def holds_of_versions(group: str, versions: Sequence[str]) -> list[Hold]:
-    """Those that block a version of it. `versions` are the ones that DataHub lists in the group."""
+    """The holds that block any version of the group. `versions` are those that DataHub lists in it."""
     listed = Hold.objects.filter(type=MODEL, state__in=BLOCKING, asset__in=versions).select_related("recall")
-    return sorted({*listed, *_registered(group)}, key=lambda hold: hold.pk)
+    return sorted({*listed, *_holds_on_registered_versions(group)}, key=lambda hold: hold.pk)
 
 
 def holds_in_use(group: str, versions: Sequence[str]) -> list[Hold]:
-    """Those that block a version which the name now stands for. MLflow is read only if some version is blocked."""
-    registered = _registered(group)
+    """The holds that block a version that is in use. MLflow is read only if some version is blocked."""
+    registered = _holds_on_registered_versions(group)
     # Nothing says which version of a model outside MLflow is in use, so any may be.
     holds = [hold for hold in holds_of_versions(group, versions) if hold not in registered]
     models, unread = read_models([hold.asset for hold in registered], load_policy().recovery.registry)
@@ -47,7 +47,7 @@ def holds_in_use(group: str, versions: Sequence[str]) -> list[Hold]:
     ]
 
 
-def _registered(group: str) -> list[Hold]:
+def _holds_on_registered_versions(group: str) -> list[Hold]:
     name = name_of(group)
     blocked = blocked_versions(name, load_policy().recovery.registry)
     return [hold for hold in blocked if group_of(hold.asset, name) == group]

@@ -19,8 +19,8 @@ from lineage.core.observations import MOST_REPORTED, ReportedRun
 from lineage.core.snapshot import Asset
 
 LOCK = "model-runs"
-# For a model that no upload names any more, as in the schema of a merged pull request.
-KEPT = timedelta(days=90)
+# How long runs are kept for a model that no upload names any more, such as one in a merged pull request's schema.
+RETENTION = timedelta(days=90)
 
 
 class Relation(NamedTuple):
@@ -42,42 +42,42 @@ def keep_runs(runs: Iterable[tuple[Relation, ReportedRun]]) -> None:
     rows = []
     for relation, run in new.items():
         key = digest(*relation)
-        earlier = _opened(stored[key]) if key in stored else []
-        latest = _latest({*earlier, run})
+        earlier = _decode_runs(stored[key]) if key in stored else []
+        latest = _runs_to_keep({*earlier, run})
         rows.append(ModelRuns(key=key, **relation._asdict(), runs=storable(latest), changed_at=now))
     ModelRuns.objects.bulk_create(
         rows, batch_size=500, update_conflicts=True, unique_fields=["key"], update_fields=["runs", "changed_at"]
     )
-    ModelRuns.objects.filter(changed_at__lt=now - KEPT).delete()
+    ModelRuns.objects.filter(changed_at__lt=now - RETENTION).delete()
 
 
 def runs_of(assets: Collection[Asset]) -> tuple[ReportedRun, ...]:
-    """Only those of each asset's own table: a development run has the same dbt id."""
+    """The runs that wrote each asset's own table. A development run has the same dbt id, and is left out."""
     by_id = defaultdict(list)
     for asset in assets:
         if asset.dbt_id:
             by_id[asset.dbt_id].append(asset)
-    found = []
+    runs = []
     for row in ModelRuns.objects.filter(dbt_id__in=list(by_id)):
-        tables = [
-            asset.urn
-            for asset in by_id[row.dbt_id]
-            if is_table(row.table, asset.urns) and not is_on_other_platform(row.adapter, asset.urns)
-        ]
-        for run in _opened(row):
-            # Namesakes in two instances or environments: the run was of one, and nothing says which.
+        tables = [asset.urn for asset in by_id[row.dbt_id] if _is_table_of(row, asset)]
+        for run in _decode_runs(row):
+            # Tables in two instances or environments can share a name, and nothing says which the run wrote.
             if len(tables) > 1 and run.outcome != "partial":
                 run = replace(run, outcome="unknown", catches_up=False)
-            found += [replace(run, asset=urn) for urn in tables]
-    return tuple(sorted(found))
+            runs += [replace(run, asset=urn) for urn in tables]
+    return tuple(sorted(runs))
 
 
-def _opened(row: ModelRuns) -> list[ReportedRun]:
+def _is_table_of(row: ModelRuns, asset: Asset) -> bool:
+    return is_table(row.table, asset.urns) and not is_on_other_platform(row.adapter, asset.urns)
+
+
+def _decode_runs(row: ModelRuns) -> list[ReportedRun]:
     return msgspec.convert(row.runs, list[ReportedRun])
 
 
-def _latest(runs: Collection[ReportedRun]) -> list[ReportedRun]:
-    """Of skips in a row only the last is kept, so that a long outage does not push out the last build."""
+def _runs_to_keep(runs: Collection[ReportedRun]) -> list[ReportedRun]:
+    """Of consecutive skips only the last is kept, so that a long outage does not push out the last build."""
     ordered = sorted(runs)
     kept = [run for run, following in pairwise(ordered) if not run.outcome == following.outcome == "skipped"]
     return [*kept, ordered[-1]][-MOST_REPORTED:]

@@ -19,7 +19,7 @@ PLAN = "partial-map"
 
 @audit.atomic()
 def ask_acceptance(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    """It takes a waiver plan, since the readers that are missing go free without proof."""
+    """Proposes a waiver plan, since the readers that are missing from the map are never held."""
     recall = taken(actor, incident_id, RECALL_ACCEPT_MAP, set(RecallState))
     incident = recall.incident
     cuts = recall.unaccepted_cuts

@@ -1,4 +1,7 @@
-"""Whether a relation that dbt wrote is an asset's table. A development run has production's ids, but not its schema."""
+"""Whether a relation that dbt wrote is an asset's table.
+
+A development run has the same dbt ids as production, but writes to another schema.
+"""
 
 from collections.abc import Collection
 
@@ -20,7 +23,10 @@ def is_table(relation: str, urns: Collection[str]) -> bool:
 
 
 def is_in_other_schema(relation: str, urns: Collection[str]) -> bool:
-    """Or in another database. The table's own name is no guide: DataHub may go by dbt's name for a source."""
+    """Whether the relation is in another schema or database than the asset.
+
+    The table's own name is not compared, since DataHub may use dbt's name for a source.
+    """
     names = {name_of(urn).casefold() for urn in urns}
     schema = relation.casefold().rpartition(".")[0]
     if not schema or not any("." in name for name in names):
@@ -38,7 +44,7 @@ def _is_named(relation: str, names: Collection[str]) -> bool:
     # A URN may start with a platform instance.
     if any(relation in endings(name)[:-1] for name in names):
         return True
-    # If any URN has a database, one that lacks it must not let a development database through.
+    # If any URN names a database, the database must match. Otherwise a development database would pass.
     if any(name.count(".") > 1 for name in names):
         return False
     shortened = {*endings(relation)[:-1], relation.replace(".main.", ".")}

@@ -20,49 +20,52 @@ from lineage.gateways.registry.reader import read_models
 
 
 def start_alias_watch(policy: Policy) -> None:
-    if _replaced().exists():
+    if _replaced_holds().exists():
         at_most_every(policy.recovery.verify_every, WATCH_ALIASES, "aliases")
 
 
 def watch_aliases(lease: Lease) -> None:
-    """One reading serves every recall. A version that MLflow says nothing of stays replaced, and so stays blocked."""
-    holds = list(_replaced().select_related("recall").order_by("recall__incident", "pk"))
+    """Reads MLflow once for all recalls. A version that it does not report stays replaced, and so stays blocked."""
+    holds = list(_replaced_holds().select_related("recall").order_by("recall__incident", "pk"))
     models, _ = read_models([hold.asset for hold in holds], current_policy().recovery.registry)
     for hold in holds:
         model = models.get(hold.asset)
-        if model and (pointers := _pointers(hold, model)):
+        if model and (uses := _describe_uses(hold, model)):
             with lease.commit():
-                _hold_returned(locked(hold.recall.incident_id).recall, hold, pointers)
+                _hold_returned_version(locked(hold.recall.incident_id).recall, hold, uses)
 
 
-def _replaced() -> QuerySet[Hold]:
+def _replaced_holds() -> QuerySet[Hold]:
     return Hold.objects.filter(state=HoldState.REPLACED).exclude(recall__state=RecallState.WITHDRAWN)
 
 
-def _pointers(hold: Hold, model: HeldModel) -> list[str]:
-    """In words, what loads a contaminated version. Each also keeps the hold from being replaced anew."""
+def _describe_uses(hold: Hold, model: HeldModel) -> list[str]:
+    """Each alias or stage that loads a contaminated version. Any of them also prevents a new replacement."""
     name = model.registered.name
     contaminated = contaminated_in_use(hold, model)
     aliases = sorted(model.registered.aliases.items())
-    pointers = [f"{name}@{alias} points to version {number}" for alias, number in aliases if number in contaminated]
-    own = model.registered.versions.get(model.number)
-    if own and own.stage in LIVE_STAGES:
-        pointers.append(f"version {own.number} of {name} is in the {own.stage} stage")
-    return pointers
+    uses = [f"{name}@{alias} points to version {number}" for alias, number in aliases if number in contaminated]
+    held_version = model.registered.versions.get(model.number)
+    if held_version and held_version.stage in LIVE_STAGES:
+        uses.append(f"version {held_version.number} of {name} is in the {held_version.stage} stage")
+    return uses
 
 
-def _hold_returned(recall: Recall, seen: Hold, pointers: list[str]) -> None:
+def _hold_returned_version(recall: Recall, hold: Hold, uses: list[str]) -> None:
     # It may have been waived, or replaced anew, while the registry was being read.
-    unchanged = _replaced().filter(pk=seen.pk, released_at=seen.released_at)
+    unchanged = _replaced_holds().filter(pk=hold.pk, released_at=hold.released_at)
     if not unchanged.update(returned_at=timezone.now()):
         return
-    reason = f"A contaminated model version is in use again: {'; '.join(pointers)}."
-    hold_again(recall, [recall.holds.get(pk=seen.pk), *_cleared_below(recall, seen.asset)], reason)
+    reason = f"A contaminated model version is in use again: {'; '.join(uses)}."
+    hold_again(recall, [recall.holds.get(pk=hold.pk), *_cleared_downstream(recall, hold.asset)], reason)
     FOLLOW_RECALL.enqueue(recall.incident_id)
 
 
-def _cleared_below(recall: Recall, model: str) -> list[Hold]:
-    """What may have been made with it since. A deployment is left to its reports, which say what it has loaded."""
+def _cleared_downstream(recall: Recall, model: str) -> list[Hold]:
+    """The cleared holds on what the model may have produced since it came back.
+
+    Deployments are left out, because their own reports say what they have loaded.
+    """
     holds = list(recall.holds.exclude(type=DEPLOYMENT).order_by("pk"))
     children = defaultdict(list)
     for hold in holds:

@@ -33,22 +33,23 @@ def propose_rollback(actor: Actor, hold_id: int, reason: str, version: str = "")
 
 
 def prepare_rollback(actor: Actor, hold_id: int, reason: str, version: str = "") -> Callable[[], Plan]:
-    """Reads the registry, so call it outside any transaction. What it returns proposes the plan, and may run in one.
+    """Reads the registry, so call it outside any transaction. Returns a function that proposes the plan.
 
-    `version` chooses another target than the last clean one. A deployment's hold stands for that of its model.
+    That function may run in a transaction. `version` chooses another target than the last clean version. Given a
+    deployment's hold, it rolls back that deployment's model.
     """
-    asked = _holds().filter(pk=hold_id).first()
+    given_hold = _holds().filter(pk=hold_id).first()
     key = f"hold:{hold_id}"
-    topic = asked.recall.incident.key if asked else ""
+    topic = given_hold.recall.incident.key if given_hold else ""
     require(actor, Role.RESPONDER, HOLD_ROLLBACK, key, topic=topic)
     try:
-        if asked is None:
+        if given_hold is None:
             raise NotFound(f"There is no hold {hold_id}.")
         chosen = version_number(version.strip())
         if version.strip() and chosen is None:
             raise Invalid("version: Must be the number of a version, such as 3.")
-        hold = _model_of(asked)
-        held = _read(hold, chosen)
+        hold = _find_model_hold(given_hold)
+        held = _read_model(hold, chosen)
     except Refusal as error:
         raise audit.refuse(actor, HOLD_ROLLBACK, key, error, topic=topic) from None
 
@@ -57,7 +58,7 @@ def prepare_rollback(actor: Actor, hold_id: int, reason: str, version: str = "")
         require(actor, Role.RESPONDER, HOLD_ROLLBACK, key, topic=topic)
         locked(hold.recall.incident_id)
         try:
-            proposal = _proposal(_holds().get(pk=hold.pk), held, reason.strip(), chosen)
+            proposal = _build_proposal(_holds().get(pk=hold.pk), held, reason.strip(), chosen)
         except Refusal as error:
             raise audit.refuse(actor, HOLD_ROLLBACK, key, error, topic=topic) from None
         plan = propose(actor, proposal, current_policy().approvals)
@@ -74,8 +75,8 @@ def _holds() -> QuerySet[Hold]:
     return Hold.objects.select_related("recall__incident")
 
 
-def _model_of(hold: Hold) -> Hold:
-    _check_active(hold)
+def _find_model_hold(hold: Hold) -> Hold:
+    _require_active(hold)
     if hold.type == MODEL:
         return hold
     if hold.type != DEPLOYMENT:
@@ -90,12 +91,12 @@ def _model_of(hold: Hold) -> Hold:
     return models[0]
 
 
-def _check_active(hold: Hold) -> None:
+def _require_active(hold: Hold) -> None:
     if hold.state != HoldState.ACTIVE:
         raise Conflict(f"The hold on {name_of(hold.asset)} is {hold.state}, so there is nothing to roll back.")
 
 
-def _read(hold: Hold, chosen: int | None) -> HeldModel:
+def _read_model(hold: Hold, chosen: int | None) -> HeldModel:
     recall = hold.recall
     try:
         policy = load_policy().recovery.registry
@@ -105,16 +106,16 @@ def _read(hold: Hold, chosen: int | None) -> HeldModel:
     last_good = millis(recall.last_good) if recall.last_good else None
     every_run = bool(_held_by_other_recalls(hold, name))
     replacing = Replacing(held=number, last_good=last_good, onset=millis(recall.onset), every_run=every_run)
-    found, unread = read_models(
+    models, unread = read_models(
         [hold.asset], policy, served=[f"{name}/{chosen}"] if chosen else [], replacing=replacing
     )
     if unread:
         raise Conflict(str(unread[hold.asset]))
-    return found[hold.asset]
+    return models[hold.asset]
 
 
-def _proposal(hold: Hold, held: HeldModel, reason: str, chosen: int | None) -> Proposal:
-    _check_active(hold)
+def _build_proposal(hold: Hold, held: HeldModel, reason: str, chosen: int | None) -> Proposal:
+    _require_active(hold)
     others = [
         standing_of(other, HeldModel(held.registered, number))
         for other, number in _held_by_other_recalls(hold, held.registered.name).items()

@@ -1,4 +1,4 @@
-"""Who needs a tag on an asset. Asked just before each write, while the asset is leased."""
+"""Whether a tag may be added to an asset, or removed. Asked just before each write, while the asset is leased."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from incidents.recalls.plans.tagging import ACTIVE_TAG, CLEARED_TAG
 
 
 def why_not_add(plan: Plan, assets: Sequence[str], tag: str) -> dict[str, str]:
+    """By asset, the reason not to add the tag. Assets that may have it are left out."""
     if plan.kind == Kind.PUBLISH:
         return {}
     holders = _holders(assets)
@@ -22,17 +23,19 @@ def why_not_add(plan: Plan, assets: Sequence[str], tag: str) -> dict[str, str]:
 
 
 def why_keep(plan: Plan, assets: Sequence[str], tag: str) -> dict[str, str]:
-    needs = _holders(assets) if tag in (ACTIVE_TAG.tag, AT_RISK.tag) else {}
-    others = Incident.objects.filter(state__in=ACTIVE, targets__overlap=assets).exclude(
-        pk=incident_id(plan.subject) or 0
-    )
-    for other in others:
-        last = {effect.target: effect for effect in history(other) if effect.content.get("tag") == tag}
-        needs |= {asset: other.pk for asset in assets if asset in last and last[asset].type == AddTag.type}
-    return {asset: f"Incident {other} still needs the tag on this asset." for asset, other in needs.items()}
+    """By asset, the reason not to remove the tag. Assets that may lose it are left out."""
+    needed_by = _holders(assets) if tag in (ACTIVE_TAG.tag, AT_RISK.tag) else {}
+    active = Incident.objects.filter(state__in=ACTIVE, targets__overlap=assets)
+    for other in active.exclude(pk=incident_id(plan.subject) or 0):
+        last_write = {effect.target: effect.type for effect in history(other) if effect.content.get("tag") == tag}
+        for asset in assets:
+            if last_write.get(asset) == AddTag.type:
+                needed_by[asset] = other.pk
+    return {asset: f"Incident {other} still needs the tag on this asset." for asset, other in needed_by.items()}
 
 
 def _holders(assets: Sequence[str]) -> dict[str, int]:
+    """For each of the assets that is blocked, the id of an incident that holds it."""
     blocking = Hold.objects.filter(state__in=BLOCKING, urns__overlap=assets)
     held = {urn: incident for urns, incident in blocking.values_list("urns", "recall__incident") for urn in urns}
     return {asset: held[asset] for asset in assets if asset in held}

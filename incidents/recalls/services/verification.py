@@ -1,4 +1,11 @@
-"""A worker's round of a recall: map what the causes reach, hold it, look for proof, and propose what follows."""
+"""Verifying a recall. A worker repeats one round, `verify_recall`, for as long as anything is held:
+
+1. Survey: read the lineage below the causes, and the evidence about each held asset.
+2. Hold the assets that the bad data has newly reached.
+3. Check that the map is complete enough to release anything.
+4. Ask `lineage.proof.engine.verify` which assets are proven clean, and release those.
+5. Propose the plans that show the result in DataHub, and schedule the next round.
+"""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -20,7 +27,7 @@ from incidents.recalls.services.builds import reported_rebuilds
 from incidents.recalls.services.harms import ask_for_measuring
 from incidents.recalls.services.hold_changes import as_held, place_holds, record_outcomes
 from incidents.recalls.services.lifecycle import NO_CONSUMERS, complaint_of, is_recovering, move, set_back
-from incidents.recalls.services.ml_facts import ml_facts
+from incidents.recalls.services.ml_facts import read_ml_facts
 from incidents.recalls.services.tagging import propose_tagging
 from incidents.recalls.services.waivers import refresh_withdrawal
 from incidents.recalls.tasks import FOLLOW_RECALL
@@ -28,62 +35,83 @@ from incidents.recovery.plans.steps import RestoreSnapshot
 from incidents.recovery.services import replan_if_outdated
 from lineage.core.errors import CatalogUnavailable
 from lineage.core.registry import MlFacts
+from lineage.core.snapshot import Gap
 from lineage.core.times import millis
 from lineage.core.urns import name_of, names
 from lineage.diagnosis.faults import loaded_after, was_investigated
-from lineage.gateways.recalls.survey import Survey, contamination_of, survey
+from lineage.gateways.recalls.survey import Survey, contamination_of
+from lineage.gateways.recalls.survey import survey as survey_downstream
 from lineage.proof.case import Contamination
 from lineage.proof.engine import verify
 from lineage.proof.result import Rebuild
 
 SYSTEM = Actor.system()
 # A round that repeats an investigation, or compares whole tables with their SQL, takes dozens of costly queries.
-INVESTIGATE_EVERY = timedelta(hours=3)
+COSTLY_ROUND_INTERVAL = timedelta(hours=3)
 
 
-def follow_recall(lease: Lease) -> None:
-    """Raises CatalogUnavailable, which is worth another try. Whatever goes wrong, every hold stands."""
+def verify_recall(lease: Lease) -> None:
+    """Runs one round. If it fails, every hold stands; on CatalogUnavailable the task is retried.
+
+    Other systems are read outside any transaction, so the recall is locked and loaded again after each read.
+    """
     policy = current_policy()
     incident_id = int(lease.key)
     with lease.commit():
         recall = locked(incident_id).recall
-        holds = _propose(recall, policy)
-        # What a recovery has half done is no evidence. Its end asks for another round.
+        holds = _propose_plans_and_schedule(recall, policy)
+        # A half-finished recovery is no evidence. When it ends, it asks for another round.
         if recall.due_at is None or is_recovering(recall):
             return
-    diagnosis = recall.diagnosis.value
-    aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
-    try:
-        with remembering(policy, watching=_repeats_investigation(recall)) as reader:
-            held = list(map(as_held, holds))
-            bad = _contamination(recall)
-            steps = _rebuilds(recall)
-            found = survey(
-                reader, diagnosis, held, bad, complaint_of(recall), aliases=aliases, steps=steps, progress=lease.report
-            )
-    except CatalogUnavailable as error:
-        Recall.objects.filter(pk=recall.pk).update(error_code=error.code, error=str(error))
-        raise
+
+    survey = _take_survey(lease, recall, holds, policy)
     with lease.commit():
         recall = locked(incident_id).recall
-        if recall.state != RecallState.WITHDRAWN and place_holds(recall, found):
-            refresh_withdrawal(recall, policy)
+        if recall.state != RecallState.WITHDRAWN:
+            placed_new_holds = place_holds(recall, survey)
+            if placed_new_holds:
+                refresh_withdrawal(recall, policy)
+
     lease.report("Looking for proof that each held asset is clean")
-    facts = ml_facts(recall, list(recall.holds.all()), policy)
+    ml_facts = read_ml_facts(recall, list(recall.holds.all()), policy)
     with lease.finish():
         recall = locked(incident_id).recall
-        if not is_recovering(recall) and _mapped(recall, found):
-            _verify(recall, found, facts, policy)
-            _propose(recall, policy)
+        if is_recovering(recall):
+            return
+        is_map_usable = _record_map(recall, survey)
+        if is_map_usable:
+            _release_proven_holds(recall, survey, ml_facts, policy)
+            _propose_plans_and_schedule(recall, policy)
             ask_for_measuring(recall)
 
 
 def give_up(key: str, reason: str) -> None:
     recall = locked(int(key)).recall
-    set_back(recall, CatalogUnavailable.code if recall.error_code == CatalogUnavailable.code else "error", reason)
+    code = CatalogUnavailable.code if recall.error_code == CatalogUnavailable.code else "error"
+    set_back(recall, code, reason)
 
 
-def _contamination(recall: Recall) -> Contamination:
+def _take_survey(lease: Lease, recall: Recall, holds: Sequence[Hold], policy: Policy) -> Survey:
+    """Reads the catalog and the warehouses."""
+    aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
+    try:
+        with remembering(policy, watching=_repeats_investigation(recall)) as reader:
+            return survey_downstream(
+                reader,
+                recall.diagnosis.value,
+                [as_held(hold) for hold in holds],
+                _contamination_of_recall(recall),
+                complaint_of(recall),
+                aliases=aliases,
+                steps=_find_rebuilds(recall),
+                progress=lease.report,
+            )
+    except CatalogUnavailable as error:
+        Recall.objects.filter(pk=recall.pk).update(error_code=error.code, error=str(error))
+        raise
+
+
+def _contamination_of_recall(recall: Recall) -> Contamination:
     last_good = millis(recall.last_good) if recall.last_good else None
     return contamination_of(recall.diagnosis.value.causes, millis(recall.onset), last_good)
 
@@ -92,74 +120,121 @@ def _repeats_investigation(recall: Recall) -> bool:
     return any(map(was_investigated, recall.diagnosis.value.causes))
 
 
-def _mapped(recall: Recall, found: Survey) -> bool:
-    """Proof needs every parent of an asset, so nothing is cleared from part of a map until that is accepted."""
-    impact = found.impact
+def _record_map(recall: Recall, survey: Survey) -> bool:
+    """Stores how far the map got, and returns whether holds may be released from it.
+
+    Proof needs every parent of an asset, so a partial map releases nothing until someone has accepted it.
+    """
+    impact = survey.impact
+    cuts = _find_cuts(survey)
     recall.complete = impact.complete
-    # The other gaps are assets that were never ingested, which the walk goes through.
-    cuts = [] if impact.complete else sorted(set(impact.gaps) & set(found.snapshot.gaps))
     recall.cut_at = sorted({gap.asset for gap in cuts})
-    if unaccepted := set(recall.unaccepted_cuts):
-        waiting = [gap for gap in cuts if gap.asset in unaccepted]
-        gaps = " ".join(f"{name_of(gap.asset)}: {gap.reason}" for gap in waiting[:3])
-        set_back(recall, "lineage_incomplete", f"Not all of the lineage could be read. {gaps}")
+    if recall.unaccepted_cuts:
+        set_back(recall, "lineage_incomplete", _describe_unaccepted_cuts(recall, cuts))
         return False
-    is_explained = impact.assets or impact.spared or cuts or recall.leaf_confirmed_by
-    if recall.state == RecallState.DETECTED and not is_explained:
+
+    is_first_map = recall.state == RecallState.DETECTED
+    may_have_readers = impact.assets or impact.spared or cuts
+    if is_first_map and not may_have_readers and not recall.leaf_confirmed_by:
         reason = f"DataHub shows nothing that reads {name_of(impact.asset)}. Confirm that it is a leaf, or add lineage."
         set_back(recall, NO_CONSUMERS, reason)
         return False
-    recall.error_code = recall.error = ""
-    if recall.state == RecallState.DETECTED:
+
+    recall.error_code = ""
+    recall.error = ""
+    if is_first_map:
         move(SYSTEM, recall, recall.map, held=recall.holds.count(), spared=impact.spared[:100])
     return True
 
 
-def _verify(recall: Recall, found: Survey, facts: MlFacts, policy: Policy) -> None:
+def _find_cuts(survey: Survey) -> list[Gap]:
+    """The gaps at which the walk downstream had to stop."""
+    if survey.impact.complete:
+        return []
+    # The impact's other gaps are assets that were never ingested, which the walk goes through.
+    return sorted(set(survey.impact.gaps) & set(survey.snapshot.gaps))
+
+
+def _describe_unaccepted_cuts(recall: Recall, cuts: Sequence[Gap]) -> str:
+    unaccepted = set(recall.unaccepted_cuts)
+    reasons = [f"{name_of(gap.asset)}: {gap.reason}" for gap in cuts if gap.asset in unaccepted]
+    return f"Not all of the lineage could be read. {' '.join(reasons[:3])}"
+
+
+def _release_proven_holds(recall: Recall, survey: Survey, ml_facts: MlFacts, policy: Policy) -> None:
+    """The proof engine decides what is clean. This gives it the evidence, and stores its outcomes."""
     holds = list(recall.holds.all())
-    steps = _rebuilds(recall)
-    held = list(map(as_held, holds))
-    bad = _contamination(recall)
-    loaded = loaded_after(recall.diagnosis.value.causes, bad.last_good)
-    outcomes = verify(found.snapshot, policy.diagnosis, held, bad, steps, facts, found.again, found.recomputed, loaded)
-    cleared = record_outcomes(recall, holds, outcomes, found.snapshot)
+    rebuilds = _find_rebuilds(recall)
+    contamination = _contamination_of_recall(recall)
+    outcomes = verify(
+        survey.snapshot,
+        policy.diagnosis,
+        [as_held(hold) for hold in holds],
+        contamination,
+        rebuilds,
+        ml_facts,
+        survey.again,
+        survey.recomputed,
+        loaded_after(recall.diagnosis.value.causes, contamination.last_good),
+    )
+    is_any_proven = record_outcomes(recall, holds, outcomes, survey.snapshot)
     recall.verified_at = timezone.now()
     recall.save()
+    _update_state(recall, holds)
+    if is_any_proven and any(hold.state == HoldState.ACTIVE and hold.type == "dataset" for hold in holds):
+        # A table is probed only when its parents are clean, so another round may now prove more.
+        FOLLOW_RECALL.enqueue(recall.incident_id)
+
+
+def _update_state(recall: Recall, holds: Sequence[Hold]) -> None:
+    """A recall is verified when all of its causes are proven clean. A waiver is not proof."""
     unproven = [hold for hold in holds if hold.is_cause and hold.state in (HoldState.ACTIVE, HoldState.WAIVED)]
     if not unproven and recall.state in UNVERIFIED:
         move(SYSTEM, recall, recall.verify)
     elif unproven and recall.state == RecallState.RECOVERING:
-        reason = f"The recovery ran, and {names([one.asset for one in unproven])} is not proven clean. "
-        set_back(recall, "unproven", reason + unproven[0].action)
-    if cleared and any(hold.state == HoldState.ACTIVE and hold.type == "dataset" for hold in holds):
-        # Their children have now become worth a probe.
-        FOLLOW_RECALL.enqueue(recall.incident_id)
+        causes = names([hold.asset for hold in unproven])
+        set_back(recall, "unproven", f"The recovery ran, and {causes} is not proven clean. {unproven[0].action}")
 
 
-def _rebuilds(recall: Recall) -> list[Rebuild]:
-    """By dbt runs that were sent to us, and by any recall's recovery: two incidents can hold one table."""
+def _find_rebuilds(recall: Recall) -> list[Rebuild]:
+    """Rebuilds by uploaded dbt runs, and by the recovery of any recall, since two incidents can hold one table."""
+    rebuilds = reported_rebuilds(list(recall.holds.values_list("asset", flat=True)))
     runs = StepRun.objects.filter(ended_at__gte=recall.last_good or recall.onset).exclude(rebuilds=[])
-    found = reported_rebuilds(list(recall.holds.values_list("asset", flat=True)))
-    for rebuilds, ended, kind, state in runs.values_list("rebuilds", "ended_at", "effect__type", "effect__plan__state"):
-        unexamined = ended is not None and recall.verified_at is not None and recall.verified_at < ended
-        decisive = kind == RestoreSnapshot.type or (state == PlanState.APPLIED and unexamined)
-        found += (replace(one, decisive=decisive) for one in msgspec.convert(rebuilds, list[Rebuild]))
-    return found
+    rows = runs.values_list("rebuilds", "ended_at", "effect__type", "effect__plan__state")
+    for stored, ended_at, effect_type, plan_state in rows:
+        is_since_last_round = ended_at is not None and recall.verified_at is not None and recall.verified_at < ended_at
+        is_decisive = effect_type == RestoreSnapshot.type or (plan_state == PlanState.APPLIED and is_since_last_round)
+        for rebuild in msgspec.convert(stored, list[Rebuild]):
+            rebuilds.append(replace(rebuild, decisive=is_decisive))
+    return rebuilds
 
 
-def _propose(recall: Recall, policy: Policy) -> Sequence[Hold]:
+def _propose_plans_and_schedule(recall: Recall, policy: Policy) -> Sequence[Hold]:
+    """Brings the recall's plans up to date with its holds, and sets when the next round is due. Returns the holds."""
     holds = list(recall.holds.order_by("pk"))
     replan_if_outdated(recall)
     propose_tagging(recall, holds, policy)
-    held = any(hold.state == HoldState.ACTIVE for hold in holds)
-    # Until a close is approved, what it would mark as cleared can still go bad again.
-    closing = Plan.objects.filter(subject=recall.incident.subject("close"), state=PlanState.PENDING).exists()
-    unmapped = recall.state == RecallState.DETECTED
-    watching = held or (recall.state != RecallState.WITHDRAWN and (closing or unmapped))
-    wait = policy.recovery.verify_every
-    is_any_cause_clean = any(hold.is_cause and hold.clean_since for hold in holds)
-    if _repeats_investigation(recall) or (is_any_cause_clean and policy.warehouses):
-        wait = max(wait, INVESTIGATE_EVERY)
-    recall.due_at = timezone.now() + wait if watching else None
+    if _needs_another_round(recall, holds):
+        recall.due_at = timezone.now() + _round_interval(recall, holds, policy)
+    else:
+        recall.due_at = None
     recall.save()
     return holds
+
+
+def _needs_another_round(recall: Recall, holds: Sequence[Hold]) -> bool:
+    if any(hold.state == HoldState.ACTIVE for hold in holds):
+        return True
+    if recall.state == RecallState.WITHDRAWN:
+        return False
+    # Until a close is approved, what it would mark as cleared can still go bad again.
+    is_close_pending = Plan.objects.filter(subject=recall.incident.subject("close"), state=PlanState.PENDING).exists()
+    return is_close_pending or recall.state == RecallState.DETECTED
+
+
+def _round_interval(recall: Recall, holds: Sequence[Hold], policy: Policy) -> timedelta:
+    is_any_cause_clean = any(hold.is_cause and hold.clean_since for hold in holds)
+    may_compare_tables = is_any_cause_clean and policy.warehouses
+    if _repeats_investigation(recall) or may_compare_tables:
+        return max(policy.recovery.verify_every, COSTLY_ROUND_INTERVAL)
+    return policy.recovery.verify_every

@@ -1,4 +1,4 @@
-"""Asking to release holds without proof: one of them, or all of a mistaken recall."""
+"""Asking to release holds without proof: a single hold, or all the holds of a mistaken recall."""
 
 from collections.abc import Sequence
 
@@ -61,58 +61,58 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
 
 @audit.atomic()
 def ask_withdrawal(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    """Only an ML approver may let ML assets go, so they get a plan of their own once the recall is withdrawn."""
+    """Only an ML approver may release ML assets, so they get their own plan once the recall is withdrawn."""
     recall = taken(actor, incident_id, RECALL_WITHDRAW, set(RecallState) - {RecallState.WITHDRAWN})
-    if not _blocking(recall):
+    if not _blocking_holds(recall):
         raise audit.refuse(actor, RECALL_WITHDRAW, recall.incident.key, Conflict("This recall holds nothing."))
     if not reason.strip():
         raise Invalid("Withdrawing a recall needs a reason.")
     audit.record(actor, RECALL_WITHDRAW, recall.incident.key, after={"reason": reason})
-    plans.propose(actor, _withdrawal(recall, reason.strip(), ()), current_policy().approvals)
+    plans.propose(actor, _withdrawal_proposal(recall, reason.strip(), ()), current_policy().approvals)
     return recall.incident
 
 
 def refresh_withdrawal(recall: Recall, policy: Policy) -> None:
-    """One that waits must list the holds placed since."""
+    """Proposes a waiting withdrawal again, so that it lists the holds that were placed since."""
     if plan := Plan.objects.filter(subject=recall.incident.subject("withdraw"), state__in=UNSTARTED).first():
-        wanted = _withdrawal(recall, _reason(plan), plan.requesters)
+        wanted = _withdrawal_proposal(recall, _reason_of(plan), plan.requesters)
         plans.propose(Actor.system(), wanted, policy.approvals)
 
 
-def _blocking(recall: Recall) -> list[Hold]:
+def _blocking_holds(recall: Recall) -> list[Hold]:
     return list(recall.holds.filter(state__in=BLOCKING).order_by("pk"))
 
 
-def _reason(withdrawal: Plan) -> str:
+def _reason_of(withdrawal: Plan) -> str:
     return WithdrawRecall.of(withdrawal.effects.all()[0]).reason
 
 
-def _withdrawal(recall: Recall, reason: str, askers: Sequence[int]) -> Proposal:
+def _withdrawal_proposal(recall: Recall, reason: str, askers: Sequence[int]) -> Proposal:
     incident = recall.incident
-    held = _blocking(recall)
+    held = _blocking_holds(recall)
     causes = [cause.asset for cause in recall.diagnosis.value.causes]
-    others = [hold for hold in held if not hold.is_ml]
+    non_ml = [hold for hold in held if not hold.is_ml]
     withdraw = WithdrawRecall(incident=incident.pk, reason=reason).on(causes[0])
     release = ReleaseHold(incident=incident.pk, reason=reason)
     summary = f"The recall is said to be a mistake: {reason}"
-    if len(others) < len(held):
+    if len(non_ml) < len(held):
         summary = f"Its ML assets stay held until an ML approver approves the plan that follows. {summary}"
     return proposal(
         recall,
         Kind.WAIVER,
         incident.subject("withdraw"),
-        others or held,
+        non_ml or held,
         title=f"Withdraw the recall of {names(causes)}",
         summary=summary,
-        effects=(withdraw, *(release.on(hold.asset) for hold in others)),
+        effects=(withdraw, *(release.on(hold.asset) for hold in non_ml)),
         requesters=frozenset({*incident.requesters, *recall.requesters, *askers}),
     )
 
 
 def _ml_release(recall: Recall, withdrawal: Plan) -> Proposal:
-    held = [hold for hold in _blocking(recall) if hold.is_ml]
+    held = [hold for hold in _blocking_holds(recall) if hold.is_ml]
     causes = [cause.asset for cause in recall.diagnosis.value.causes]
-    release = ReleaseHold(incident=recall.incident_id, reason=_reason(withdrawal))
+    release = ReleaseHold(incident=recall.incident_id, reason=_reason_of(withdrawal))
     return proposal(
         recall,
         Kind.WAIVER,
@@ -138,8 +138,8 @@ def _objection(incident: Incident, plan: Plan) -> str | None:
     held = incident.recall.holds.filter(state__in=BLOCKING)
     if plan.subject != incident.subject("withdraw"):
         return None if held.filter(asset__in=released).exists() else "It is no longer held."
-    unlisted = any(not hold.is_ml for hold in held.exclude(asset__in=released))
-    return "The recall has come to hold more. Ask to withdraw it again." if unlisted else None
+    has_unlisted_holds = any(not hold.is_ml for hold in held.exclude(asset__in=released))
+    return "The recall has come to hold more. Ask to withdraw it again." if has_unlisted_holds else None
 
 
 def _finished(incident: Incident, plan: Plan) -> None:

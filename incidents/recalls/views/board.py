@@ -10,7 +10,7 @@ from incidents.models import HoldState, Recall
 from incidents.recalls.views.hold_lists import NO_OWNER
 
 
-class Share(Struct, frozen=True):
+class OwnerCount(Struct, frozen=True):
     owner: str
     held: int
     total: int
@@ -20,7 +20,7 @@ class Share(Struct, frozen=True):
         return self.total - self.held
 
 
-def board(recall: Recall) -> Some[Share]:
+def board(recall: Recall) -> Some[OwnerCount]:
     """Whoever has the most left to do comes first. An asset with several owners counts for each."""
     held: Counter[str] = Counter()
     total: Counter[str] = Counter()
@@ -28,4 +28,5 @@ def board(recall: Recall) -> Some[Share]:
     for owners, active, count in groups.annotate(active=Count("pk", Q(state=HoldState.ACTIVE)), count=Count("pk")):
         held.update(dict.fromkeys(owners or [NO_OWNER], active))
         total.update(dict.fromkeys(owners or [NO_OWNER], count))
-    return some([Share(one, held[one], total[one]) for one in sorted(total, key=lambda one: (-held[one], one))])
+    most_held_first = sorted(total, key=lambda owner: (-held[owner], owner))
+    return some([OwnerCount(owner, held[owner], total[owner]) for owner in most_held_first])

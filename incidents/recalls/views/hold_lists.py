@@ -15,7 +15,7 @@ from incidents.web.forms import VERBATIM, Form
 from lineage.core.urns import encode_name, name_of
 
 NO_OWNER = "none"
-MOST_OWNERS = 200
+MAX_OWNERS_OFFERED = 200
 STATES = {
     HoldState.ACTIVE.value: "Held",
     HoldState.CLEARED.value: "Cleared",
@@ -38,18 +38,15 @@ class HoldFilter(Form):
         super().__init__({**query.dict(), "state": query.get("state") or state})
         self._holds = holds
         self.narrowed = any(query.get(name) for name in ("q", "owner")) or self.data["state"] != state
-        owners: Counter[str] = Counter()
-        for group, count in holds.filter(offering or Q()).order_by().values_list("owners").annotate(Count("pk")):
-            owners.update(dict.fromkeys(group or [NO_OWNER], count))
-        offered = {owner for owner, _ in owners.most_common(MOST_OWNERS)} | {query.get("owner", "")}
-        labels = {owner: "No owner" if owner == NO_OWNER else name_of(owner) for owner in offered if owner}
-        self.fields["owner"].widget.choices = [("", "Anyone"), *sorted(labels.items(), key=lambda one: one[::-1])]
+        self.fields["owner"].widget.choices = _owner_choices(holds.filter(offering or Q()), query.get("owner", ""))
 
     def matching(self) -> QuerySet[Hold]:
         if not self.is_valid():
             return self._holds.none()
         wanted = Q()
-        (text, state, owner) = (self.cleaned_data[name] for name in ("q", "state", "owner"))
+        text = self.cleaned_data["q"]
+        state = self.cleaned_data["state"]
+        owner = self.cleaned_data["owner"]
         if text:
             wanted &= Q(urns__icontains=text) | Q(urns__icontains=encode_name(text)) | Q(asset__icontains=text)
         if state != "all":
@@ -59,9 +56,23 @@ class HoldFilter(Form):
         return self._holds.filter(wanted)
 
 
+def _owner_choices(holds: QuerySet[Hold], selected: str) -> list[tuple[str, str]]:
+    """The owners with the most holds, and the selected one, in the order of their labels."""
+    counts: Counter[str] = Counter()
+    for owners, count in holds.order_by().values_list("owners").annotate(Count("pk")):
+        counts.update(dict.fromkeys(owners or [NO_OWNER], count))
+    offered = {owner for owner, _ in counts.most_common(MAX_OWNERS_OFFERED)} | {selected}
+    choices = [(owner, "No owner" if owner == NO_OWNER else name_of(owner)) for owner in offered if owner]
+    return [("", "Anyone"), *sorted(choices, key=lambda choice: (choice[1], choice[0]))]
+
+
 def with_requests(holds: Sequence[Hold], topic: str) -> list[tuple[Hold, list[Plan]]]:
-    """Each hold of one recall, with the waiver and the rollback that wait for it."""
-    subjects = {hold.pk: [f"{topic}/{kind}/{hold.pk}" for kind in (Kind.WAIVER, Kind.ROLLBACK)] for hold in holds}
-    found = Plan.objects.filter(subject__in=[one for its in subjects.values() for one in its], state__in=UNSTARTED)
-    plans = {plan.subject: plan for plan in found if not plan.overdue}
-    return [(hold, [plans[one] for one in subjects[hold.pk] if one in plans]) for hold in holds]
+    """Pairs each hold of one recall with its waiver and rollback plans that have yet to run."""
+    hold_by_subject = {f"{topic}/{kind}/{hold.pk}": hold.pk for hold in holds for kind in (Kind.WAIVER, Kind.ROLLBACK)}
+    unstarted = Plan.objects.filter(subject__in=list(hold_by_subject), state__in=UNSTARTED)
+    plans = {plan.subject: plan for plan in unstarted if not plan.overdue}
+    requests: dict[int, list[Plan]] = {hold.pk: [] for hold in holds}
+    for subject, hold_id in hold_by_subject.items():
+        if subject in plans:
+            requests[hold_id].append(plans[subject])
+    return [(hold, requests[hold.pk]) for hold in holds]

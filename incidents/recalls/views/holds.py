@@ -23,20 +23,20 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
 
 PAGE_SIZE = 50
-# The filter offers the owners of the active holds, and of so many of the newest.
-RECENT = 1000
+# The filter offers the owners of the active holds, and of this many of the newest holds.
+RECENT_HOLDS = 1000
 
 
 @page()
 def holds(visit: Visit) -> HttpResponse:
     visit.check_reader("hold")
     newest = Hold.objects.aggregate(newest=Max("pk", default=0))["newest"]
-    recent = Q(state=HoldState.ACTIVE) | Q(pk__gt=newest - RECENT, pk__lte=newest)
+    recent = Q(state=HoldState.ACTIVE) | Q(pk__gt=newest - RECENT_HOLDS, pk__lte=newest)
     form = HoldFilter(visit.request.GET, Hold.objects.all(), state=HoldState.ACTIVE.value, offering=recent)
-    found = form.matching()
-    rows = found.select_related("recall").defer("checks", "proof", "parents")
+    matching = form.matching()
+    rows = matching.select_related("recall").defer("checks", "proof", "parents")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=True)
-    return visit.render("recalls/holds.html", status=form.status, form=form, page=shown, total=count_some(found))
+    return visit.render("recalls/holds.html", status=form.status, form=form, page=shown, total=count_some(matching))
 
 
 @page()
@@ -46,15 +46,19 @@ def hold(visit: Visit, pk: int) -> HttpResponse:
 
 @action("web:hold")
 def waive(visit: Visit, pk: int) -> HttpResponse:
-    return _ask(visit, pk, lambda reason: ask_waiver(visit.actor, pk, reason, repaired="repaired" in visit.posted))
+    return _propose_plan(
+        visit, pk, lambda reason: ask_waiver(visit.actor, pk, reason, repaired="repaired" in visit.posted)
+    )
 
 
 @action("web:hold")
 def roll_back(visit: Visit, pk: int) -> HttpResponse:
-    return _ask(visit, pk, lambda reason: propose_rollback(visit.actor, pk, reason, visit.posted.get("version", "")))
+    return _propose_plan(
+        visit, pk, lambda reason: propose_rollback(visit.actor, pk, reason, visit.posted.get("version", ""))
+    )
 
 
-def _ask(visit: Visit, pk: int, service: Callable[[str], Plan]) -> HttpResponse:
+def _propose_plan(visit: Visit, pk: int, service: Callable[[str], Plan]) -> HttpResponse:
     try:
         plan = service(typed_reason(visit.posted))
     except (Invalid, Conflict, LineageError) as error:
@@ -66,10 +70,10 @@ def _ask(visit: Visit, pk: int, service: Callable[[str], Plan]) -> HttpResponse:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("hold")
-    found = existing(Hold.objects.select_related("recall__incident", "waiver"), pk, "hold")
-    incident = found.recall.incident
-    [(_, requests)] = with_requests([found], incident.key)
+    hold = existing(Hold.objects.select_related("recall__incident", "waiver"), pk, "hold")
+    incident = hold.recall.incident
+    [(_, requests)] = with_requests([hold], incident.key)
     why_not_act = why_not(visit.actor, Role.RESPONDER)
     return visit.render(
-        "recalls/hold.html", hold=found, requests=requests, incident=incident, why_not_act=why_not_act, **context
+        "recalls/hold.html", hold=hold, requests=requests, incident=incident, why_not_act=why_not_act, **context
     )

@@ -1,4 +1,4 @@
-"""How a recall stands, in words, and what a responder can ask of it now."""
+"""A recall's progress in words, and why a responder cannot verify, recover or withdraw it now."""
 
 from datetime import datetime
 
@@ -36,10 +36,10 @@ class Step(Struct, frozen=True):
 
 class Progress(Struct, frozen=True, kw_only=True):
     recall: Recall
-    # Of holds, by state.
+    # The number of holds in each state.
     counts: dict[str, int]
     steps: list[Step]
-    # The tasks that a worker has, or is about to take.
+    # The names of the recall's queued and running tasks.
     tasks: set[str]
     recovering: bool
 
@@ -63,49 +63,55 @@ class Progress(Struct, frozen=True, kw_only=True):
     def tone(self) -> str:
         if self.recall.error and not self.may_be_leaf:
             return "bad"
-        return "warn" if self.held else "neutral" if self.recall.state == RecallState.WITHDRAWN else "good"
+        if self.held:
+            return "warn"
+        return "neutral" if self.recall.state == RecallState.WITHDRAWN else "good"
 
     @property
     def lead(self) -> str:
-        if self.unmapped:
-            cause = "The cause is held" if self.held else "The cause is no longer held"
-            if self.may_be_leaf:
-                return f"{cause}, and DataHub shows nothing that reads it."
-            return f"{cause}, and what it reached {'could not be' if self.recall.error else 'is being'} mapped."
+        if not self.unmapped:
+            return f"{LEADS[self.recall.state]}: {self._held_phrase}."
+        cause = "The cause is held" if self.held else "The cause is no longer held"
+        if self.may_be_leaf:
+            return f"{cause}, and DataHub shows nothing that reads it."
+        if self.recall.error:
+            return f"{cause}, and what it reached could not be mapped."
+        return f"{cause}, and what it reached is being mapped."
+
+    @property
+    def _held_phrase(self) -> str:
         if not self.held:
-            held = "only replaced model versions stay blocked" if self.counts[HoldState.REPLACED] else "nothing is held"
-        elif self.held == self.total:
-            held = f"{self.held:,} asset{' is' if self.held == 1 else 's are'} held"
-        else:
-            held = f"{self.held:,} of {self.total:,} assets {'is' if self.held == 1 else 'are'} still held"
-        return f"{LEADS[self.recall.state]}: {held}."
+            return "only replaced model versions stay blocked" if self.counts[HoldState.REPLACED] else "nothing is held"
+        if self.held == self.total:
+            return "1 asset is held" if self.held == 1 else f"{self.held:,} assets are held"
+        return f"{self.held:,} of {self.total:,} assets {'is' if self.held == 1 else 'are'} still held"
 
     @property
     def next(self) -> str:
-        """For when no plan is open."""
+        """What happens next. It is shown when no plan is open."""
         if self.may_be_leaf:
             return "Confirm that it is a leaf, or add its lineage and retry the map."
         if self.recall.unaccepted_cuts:
             return "Close the gap in the lineage, or ask to accept the partial map."
         if self.unmapped:
-            return "Until it is, `headwater check` exits 2 for what it may reach."
+            return "Until the map is complete, `headwater check` exits 2 for any asset that the recall may reach."
         if self.tasks == {MEASURE_HARM.name}:
             return "A worker is measuring how wrong each table is."
+        if PLAN_RECOVERY.name in self.tasks:
+            return "A worker is planning the recovery."
         if self.tasks:
-            return "A worker is " + (
-                "planning the recovery." if PLAN_RECOVERY.name in self.tasks else "looking for proof."
-            )
-        return (
-            "Each hold says what its owner must do. Verify once that is done."
-            if self.held
-            else "Nothing is left to do."
-        )
+            return "A worker is looking for proof."
+        if self.held:
+            return "Each hold says what its owner must do. Verify once that is done."
+        return "Nothing is left to do."
 
     @property
     def why_not_verify(self) -> str:
         if self.unmapped:
             return "The recall must be mapped first."
-        return RECOVERING if self.recovering else "" if self.held else NOTHING_HELD
+        if self.recovering:
+            return RECOVERING
+        return "" if self.held else NOTHING_HELD
 
     @property
     def why_not_recover(self) -> str:
@@ -142,7 +148,7 @@ def progress(recall: Recall) -> Progress:
 
 
 def _steps(recall: Recall) -> list[Step]:
-    """A team that repairs things itself goes past some, and those are not shown as done."""
+    """A team that repairs the data itself skips some states, and those are not shown as done."""
     actions = {f"recall.{state}": state for state in RecallState}
     moves = AuditEntry.objects.filter(topic=recall.incident.key, action__in=actions).order_by()
     reached = {actions[action]: at for action, at in moves.values_list("action").annotate(Max("at"))}
@@ -158,7 +164,7 @@ def drift(incident: Incident) -> Drift | None:
     if not incident.drift:
         return None
     subjects = {
-        incident.key if one["subject"] == incident.key else incident.subject(Kind.CONTAIN) for one in incident.drift
+        incident.key if entry["subject"] == incident.key else incident.subject(Kind.CONTAIN) for entry in incident.drift
     }
     newest = Plan.objects.filter(subject__in=subjects).order_by("subject", "-pk").distinct("subject")
     return Drift(some(incident.drift), [plan for plan in newest if plan.state != PlanState.APPLIED])

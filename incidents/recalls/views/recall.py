@@ -33,13 +33,13 @@ from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
 
 PAGE_SIZE = 50
-SETTLED = (EFFECT_APPLIED, EFFECT_SKIPPED)
+EFFECT_EVENTS = (EFFECT_APPLIED, EFFECT_SKIPPED)
 ACTIONS: dict[str, tuple[Callable[[Actor, int, str], Incident], str]] = {
     "accept-map": (ask_acceptance, "Accepting the partial map is proposed. Someone else must approve it."),
     "confirm-leaf": (lifecycle.confirm_leaf, "The cause is confirmed as a leaf."),
     "map": (lifecycle.start_recall, "The map is being tried again."),
-    "recover": (lifecycle.ask_recovery, "A recovery plan was asked for."),
-    "verify": (lifecycle.ask_verification, "A verification was asked for."),
+    "recover": (lifecycle.ask_recovery, "A recovery plan was requested."),
+    "verify": (lifecycle.ask_verification, "A verification was requested."),
     "withdraw": (ask_withdrawal, "The withdrawal is proposed. The holds stand until someone else approves it."),
 }
 
@@ -63,43 +63,43 @@ def act(visit: Visit, pk: int, verb: str) -> HttpResponse:
 def _by_owner(holds: QuerySet[Hold]) -> QuerySet[Hold]:
     """Each owner's holds together, the worst first. Owners come in the order of their worst hold."""
 
-    def of_the_worst(field: str) -> Window:
+    def of_worst_hold(field: str) -> Window:
         return Window(FirstValue(field), partition_by="owners", order_by=WORST_FIRST)
 
-    owners = (of_the_worst("is_cause").desc(), of_the_worst("harm_weight").desc(), of_the_worst("pk").asc())
+    owners = (of_worst_hold("is_cause").desc(), of_worst_hold("harm_weight").desc(), of_worst_hold("pk").asc())
     return holds.order_by(*owners, *WORST_FIRST)
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("recall")
-    shown = Recall.objects.select_related("incident").filter(incident=pk).first()
-    if shown is None:
+    recall = Recall.objects.select_related("incident").filter(incident=pk).first()
+    if recall is None:
         raise NotFound(f"Incident {pk} has no recall. A responder starts one on the incident's page.")
-    incident = shown.incident
-    standing = progress(shown)
+    incident = recall.incident
+    recall_progress = progress(recall)
     plans = topic_plans(visit, Plan.objects.filter(topic=incident.key, kind__in=RECALL_KINDS))
-    form = HoldFilter(visit.request.GET, shown.holds.all(), state="all")
-    found = form.matching()
-    by_owner = _by_owner(found)
+    form = HoldFilter(visit.request.GET, recall.holds.all(), state="all")
+    matching = form.matching()
+    by_owner = _by_owner(matching)
     holds = numbered(visit.request, by_owner.select_related("waiver"), PAGE_SIZE)
     groups = groupby(with_requests(holds.rows, incident.key), lambda row: row[0].owners)
     return visit.render(
         "recalls/detail.html",
         **{"status": form.status, **context},
         incident=incident,
-        recall=shown,
-        causes=list(shown.holds.filter(is_cause=True).order_by("pk").values_list("asset", flat=True)),
-        progress=standing,
-        steps=steps_of(FOLLOW_RECALL.name, pk) if standing.tasks else [],
-        board=board(shown),
+        recall=recall,
+        causes=list(recall.holds.filter(is_cause=True).order_by("pk").values_list("asset", flat=True)),
+        progress=recall_progress,
+        steps=steps_of(FOLLOW_RECALL.name, pk) if recall_progress.tasks else [],
+        board=board(recall),
         drift=drift(incident),
         plans=plans,
         form=form,
         page=holds,
-        total=found.count(),
+        total=matching.count(),
         groups=[(owners, list(rows)) for owners, rows in groups],
-        # Each plan's page has its writes, which here would bury the rest.
-        timeline=timeline(visit.request, incident.key, Q(at__gte=shown.created_at) & ~Q(action__in=SETTLED)),
+        # Single writes would bury the other events here. Each plan's own page lists them.
+        timeline=timeline(visit.request, incident.key, Q(at__gte=recall.created_at) & ~Q(action__in=EFFECT_EVENTS)),
         why_not_act=why_not(visit.actor, Role.RESPONDER),
-        live=bool(standing.tasks or plans.waiting) or plans.in_progress,
+        live=bool(recall_progress.tasks or plans.waiting) or plans.in_progress,
     )

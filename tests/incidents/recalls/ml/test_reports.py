@@ -5,7 +5,7 @@ from django.utils import timezone
 from approvals.models import Work
 from incidents.models import DeploymentReport
 from incidents.policy import Policy
-from incidents.recalls.services.ml_facts import ml_facts
+from incidents.recalls.services.ml_facts import read_ml_facts
 from incidents.recalls.tasks import FOLLOW_RECALL
 from tests.fixtures.desk import Api
 from tests.incidents.conftest import error_of
@@ -21,7 +21,7 @@ def report(desk, model, deployment=DEPLOYMENT, **options):
 
 
 def latest(recall):
-    reports = ml_facts(recall, list(recall.holds.all()), Policy()).reports
+    reports = read_ml_facts(recall, list(recall.holds.all()), Policy()).reports
     return {urn: each.model for urn, each in reports.items()}
 
 

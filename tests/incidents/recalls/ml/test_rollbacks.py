@@ -15,7 +15,7 @@ from incidents.models import Incident, Recall
 from incidents.policy import Policy
 from incidents.recalls.effects.aliases import move_alias_handler
 from incidents.recalls.plans.rollback import MoveAlias, rollback
-from incidents.recalls.services.ml_facts import ml_facts
+from incidents.recalls.services.ml_facts import read_ml_facts
 from incidents.recalls.services.rollbacks import prepare_rollback, propose_rollback
 from incidents.recalls.tasks import FOLLOW_RECALL
 from lineage.core.registry import MlFacts
@@ -55,7 +55,7 @@ def test_an_approved_rollback_clears_the_model_and_a_report_the_deployment(desk,
     assert Work.objects.get(task=FOLLOW_RECALL.name).key == str(recall.incident_id)
 
     desk.service.post("deployments/reports/", deployment="churn-api", model="models:/churn/2")
-    known = ml_facts(recall, list(recall.holds.all()), Policy())
+    known = read_ml_facts(recall, list(recall.holds.all()), Policy())
     times = {"last_good": None, "onset": ONSET}
     assert judge_model(MODEL, known, inputs_clean_since=None, **times).method == "rollback"
     assert judge_deployment(DEPLOYMENT, [MODEL], known, inputs_clean_since={}, **times).method == "serving"
@@ -191,8 +191,8 @@ def test_facts_give_a_reason_without_a_registry_and_cost_nothing_without_a_held_
     recall, django_assert_num_queries
 ):
     holds = list(recall.holds.all())
-    assert "No model registry is configured" in ml_facts(recall, holds, Policy()).unread[MODEL]
+    assert "No model registry is configured" in read_ml_facts(recall, holds, Policy()).unread[MODEL]
     for each in holds:
         each.state = "cleared"
     with django_assert_num_queries(0):
-        assert ml_facts(recall, holds, Policy()) == MlFacts()
+        assert read_ml_facts(recall, holds, Policy()) == MlFacts()
