@@ -1,4 +1,7 @@
-"""Recovery steps. None is safe to repeat, so one that was interrupted is read back, or left to a person."""
+"""Running recovery steps.
+
+No step is safe to repeat. One that was interrupted is read back, or else left for a person to decide.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -9,7 +12,7 @@ from approvals.models import Effect
 from incidents.core.effects.context import SendContext
 from incidents.models.steps import StepRun
 from incidents.recovery.effects import airflow, dbt, processes
-from incidents.recovery.effects.allowlist import allowed
+from incidents.recovery.effects.allowlist import require_allowed
 from incidents.recovery.effects.run import DEAD_AFTER, NotAllowed, Run
 from incidents.recovery.plans.steps import AirflowRun, DbtBuild, RestoreSnapshot, RunCommand, RunSql, StepContent
 
@@ -42,7 +45,7 @@ def _step_handler(context: SendContext, kind: type[StepContent], adapter: Callab
         read_back=partial(_read_back, kind),
         timeout=DEAD_AFTER,
         linger=DEAD_AFTER,
-        # Reading a restore back may take as long again.
+        # Reading a restore back may take as long as the restore itself.
         patience=2 * longest,
         repeatable=False,
     )
@@ -50,7 +53,8 @@ def _step_handler(context: SendContext, kind: type[StepContent], adapter: Callab
 
 def _send(kind: type[StepContent], adapter: Callable[[Run], None], effect: Effect) -> Result:
     content = kind.of(effect)
-    run = Run.begin(*allowed(effect, content), content, effect)
+    policy, step = require_allowed(effect, content)
+    run = Run.begin(policy, step, content, effect)
     with run.watched():
         adapter(run)
     return {name: run.record.facts[name] for name in ("replaced", "run_id") if name in run.record.facts}
@@ -61,14 +65,16 @@ def _read_back(kind: type[StepContent], effect: Effect) -> bool:
     if record is None or record.outcome == StepRun.Outcome.FAILED:
         return False
     succeeded = record.outcome == StepRun.Outcome.SUCCEEDED
+    # dbt and commands leave nothing to ask. Of the steps that succeeded, only a restore is checked again.
     if kind in (DbtBuild, RunCommand) or (succeeded and kind is not RestoreSnapshot):
         return succeeded
     content = kind.of(effect)
     try:
-        run = Run(*allowed(effect, content), content, record)
+        policy, step = require_allowed(effect, content)
     except NotAllowed:
-        # With the step went its credentials. A restore that succeeded compared checksums before its commit.
+        # Without the step there are no credentials. A restore that succeeded compared checksums before its commit.
         return succeeded
+    run = Run(policy, step, content, record)
     if kind is AirflowRun:
         return airflow.resume(run)
     from incidents.recovery.effects import restore, sql

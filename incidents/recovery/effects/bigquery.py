@@ -22,7 +22,7 @@ class Jobs:
         self.rowcount: int | None = None
 
     def execute(self, statement: str, values: Sequence[date] = ()) -> None:
-        # An optional extra.
+        # BigQuery's client is an optional dependency.
         bigquery = importlib.import_module("google.cloud.bigquery")
         defaults = self._client.default_query_job_config or bigquery.QueryJobConfig()
         config = bigquery.QueryJobConfig(

@@ -1,4 +1,4 @@
-"""The `restore` step."""
+"""The `restore` step: putting rows back from a snapshot of the table, exactly as the approved plan said."""
 
 import tempfile
 from pathlib import Path
@@ -12,6 +12,8 @@ from incidents.recovery.plans.steps import PLAN_AGAIN, RestoreSnapshot
 from lineage.gateways.backups.reading import open_table, reporting
 from lineage.gateways.backups.rehearsal import Rehearsal, rehearse
 from lineage.gateways.backups.rows import content
+from lineage.gateways.backups.scopes import Scope
+from lineage.gateways.backups.store import Backup, Store
 from lineage.gateways.backups.table import plain
 
 
@@ -20,22 +22,16 @@ def restore(run: Run) -> None:
     assert isinstance(approved, RestoreSnapshot)
     store = snapshot_store(run.policy)
     name = plain(approved.table)
-    backups = []
-    repairs = []
-    for repair in approved.repairs:
-        backup = store.get(approved.warehouse, approved.table, repair.snapshot)
-        if backup.checksum != repair.checksum:
-            raise StepFailed(f"Snapshot {backup.id} is not the one that was approved: its checksum differs.")
-        repairs.append((store.verified(backup), repair.scope))
-        backups.append(backup)
-        run.log.say(f"Snapshot {backup.id} matches its checksum.")
+    backups, repairs = _open_approved_snapshots(run, approved, store)
+    backend = backups[-1].backend
+    warehouse = backups[-1].warehouse
     address = write_address(run)
-    if address.backend != backup.backend:
-        raise StepFailed(f"The snapshot is of a {backup.backend} table, but the url of {run.step.name} is not one.")
+    if address.backend != backend:
+        raise StepFailed(f"The snapshot is of a {backend} table, but the url of {run.step.name} is not one.")
     with (
         tempfile.TemporaryDirectory(prefix="headwater-restore-") as scratch,
         reporting(address),
-        open_writable(address, backup.warehouse, approved.table, run.remaining + 1, session_name(run)) as table,
+        open_writable(address, warehouse, approved.table, run.remaining + 1, session_name(run)) as table,
         run.stoppable(table.interrupt),
     ):
         for backup in backups:
@@ -57,13 +53,29 @@ def restore(run: Run) -> None:
     _record(run, approved)
 
 
+def _open_approved_snapshots(
+    run: Run, approved: RestoreSnapshot, store: Store
+) -> tuple[list[Backup], list[tuple[Path, Scope | None]]]:
+    """The snapshot of each repair; and each one's verified file of rows, with the scope of its repair."""
+    backups = []
+    repairs = []
+    for repair in approved.repairs:
+        backup = store.get(approved.warehouse, approved.table, repair.snapshot)
+        if backup.checksum != repair.checksum:
+            raise StepFailed(f"Snapshot {backup.id} is not the one that was approved: its checksum differs.")
+        repairs.append((store.verified(backup), repair.scope))
+        backups.append(backup)
+        run.log.say(f"Snapshot {backup.id} matches its checksum.")
+    return backups, repairs
+
+
 def _require_approved(approved: RestoreSnapshot, change: Rehearsal) -> None:
     discarded = change.discarded
     brought_back = change.brought_back
     if discarded.rows and discarded.checksum != approved.discarded_checksum:
-        difference = _difference("discard", discarded.rows, approved.rows_discarded)
+        difference = _describe_difference("discard", discarded.rows, approved.rows_discarded)
     elif approved.scope and brought_back.rows and brought_back.checksum != approved.brought_back_checksum:
-        difference = _difference("bring back", brought_back.rows, approved.rows_brought_back)
+        difference = _describe_difference("bring back", brought_back.rows, approved.rows_brought_back)
     else:
         return
     raise StepFailed(
@@ -72,7 +84,7 @@ def _require_approved(approved: RestoreSnapshot, change: Rehearsal) -> None:
     )
 
 
-def _difference(action: str, count: int, approved_count: int) -> str:
+def _describe_difference(action: str, count: int, approved_count: int) -> str:
     """A plan holds one checksum of its rows together, so it cannot say which of them changed."""
     rows = "1 row" if count == 1 else f"{count:,} rows"
     if count != approved_count:
@@ -81,7 +93,7 @@ def _difference(action: str, count: int, approved_count: int) -> str:
 
 
 def read_back(run: Run) -> bool:
-    """By the table's content. That also settles whether an interrupted restore got as far as its commit."""
+    """Compares the table's checksum, which also shows whether an interrupted restore had committed."""
     approved = run.content
     assert isinstance(approved, RestoreSnapshot)
     if "content" not in run.record.facts:
@@ -100,7 +112,7 @@ def read_back(run: Run) -> bool:
 
 def _record(run: Run, approved: RestoreSnapshot) -> None:
     if run.record.facts.get("partial"):
-        # Proof would take a restore as the moment from which the table is clean.
+        # No rebuild is recorded, because the proof engine would take the table as clean from then on.
         run.log.say("Some rows may still be bad or missing, and must be loaded again.")
         return
     run.rebuilt_all(f"restored snapshot {approved.snapshot}, taken at {approved.taken_at}", full=False)

@@ -1,4 +1,4 @@
-"""A step while it runs: its record, its time limit, and the watch on its right to go on."""
+"""A running step: its record, its time limit, and the thread that stops it when it may no longer go on."""
 
 import logging
 import threading
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 BEAT_SECONDS = 1.0
 # A step's processes are stopped once their worker has not reported for this long.
 SILENCE_SECONDS = 20.0
-# So a run that has been silent for this long is over.
+# A run that has been silent for this long has therefore ended.
 DEAD_AFTER = timedelta(seconds=30)
 # How long a step waits for another run of it to end. Longer than it takes to tell that one is dead.
 TURN_SECONDS = 40.0
@@ -65,16 +65,16 @@ def now() -> int:
     return millis(timezone.now())
 
 
-def _reconnecting(write: Callable[[], object]) -> None:
-    """A restart of our database must not cost a step that is not safe to repeat. `write` must be."""
-    give_up = time.monotonic() + RECONNECT_SECONDS
+def _retry_database_write(write: Callable[[], object]) -> None:
+    """Retries while our database restarts, so that a step is not lost. `write` must be safe to repeat."""
+    deadline = time.monotonic() + RECONNECT_SECONDS
     while True:
         try:
             write()
             return
         except DATABASE_FAULTS:
             connection.close()
-            if time.monotonic() >= give_up:
+            if time.monotonic() >= deadline:
                 raise
             time.sleep(0.25)
 
@@ -94,12 +94,12 @@ class Run:
         self._logged = record.log
         self._interrupt: Callable[[], object] | None = None
         self._alive: Callable[[], object] | None = None
-        self._hooks = threading.Lock()
+        self._hooks_lock = threading.Lock()
 
     @classmethod
     def begin(cls, policy: Policy, step: Step, content: StepContent, effect: Effect) -> "Run":
-        """Commits the record, so that an interruption shows."""
-        give_up = time.monotonic() + TURN_SECONDS
+        """Waits for any other run of the step to end, then commits this run's record, so that an interruption shows."""
+        deadline = time.monotonic() + TURN_SECONDS
         alive = StepRun.objects.filter(name=step.name, outcome=StepRun.Outcome.RUNNING, alive_at__gt=Now() - DEAD_AFTER)
         while True:
             with transaction.atomic():
@@ -109,7 +109,7 @@ class Run:
                 if (other := alive.first()) is None:
                     record = StepRun.objects.create(effect=effect, name=step.name, alive_at=Now())
                     return cls(policy, step, content, record)
-            if time.monotonic() >= give_up:
+            if time.monotonic() >= deadline:
                 raise StillRunning(
                     f"Plan {other.effect.plan_id} is still running {step.name}. Retry when it has ended."
                 )
@@ -121,17 +121,18 @@ class Run:
 
     def check(self) -> None:
         """Call before each thing that cannot be undone. Raises unless the step may go on."""
-        _reconnecting(self._report)
+        _retry_database_write(self._report)
         if self.stop:
             raise self.stop
 
     def remember(self, **facts: object) -> None:
         self.record.facts = {**self.record.facts, **facts}
-        _reconnecting(partial(self._row().update, facts=self.record.facts))
+        _retry_database_write(partial(self._row().update, facts=self.record.facts))
 
     def rebuilt(
         self, asset: str, *, full: bool, how: str, started: int | None = None, ended: int | None = None
     ) -> None:
+        """Notes that the step rebuilt an asset, as evidence for the proof engine."""
         started = started or self.started
         ended = ended or now()
         evidence = Evidence(
@@ -152,18 +153,18 @@ class Run:
 
     @contextmanager
     def stoppable(self, interrupt: Callable[[], object], alive: Callable[[], object] | None = None) -> Iterator[None]:
-        """Another thread calls `interrupt` when the step must stop, and `alive` whenever it need not."""
+        """During the block, the watching thread calls `interrupt` if the step must stop, and otherwise `alive`."""
         self._interrupt = interrupt
         self._alive = alive
         try:
             yield
         finally:
-            with self._hooks:
+            with self._hooks_lock:
                 self._interrupt = self._alive = None
 
     @contextmanager
     def watched(self) -> Iterator[None]:
-        """Reports while the block runs, and then records how it ended."""
+        """Sends heartbeats while the block runs, and then records how it ended."""
         done = threading.Event()
         thread = threading.Thread(target=self._watch, args=(done,), name="step-watch", daemon=True)
         thread.start()
@@ -176,7 +177,8 @@ class Run:
             cause = self.stop or error
             if not hasattr(cause, "code"):
                 logger.exception("The step %s failed.", self.step.name)
-            failure = (type(cause) if isinstance(cause, StepFailed) else StepFailed)(self.log.redact(describe(cause)))
+            failure_type = type(cause) if isinstance(cause, StepFailed) else StepFailed
+            failure = failure_type(self.log.redact(describe(cause)))
             self.end(StepRun.Outcome.FAILED, str(failure))
             raise failure from None
         else:
@@ -190,25 +192,32 @@ class Run:
         log = storable_text(self.log.text)
         rebuilds = msgspec.to_builtins(self.rebuilds)
         ended = {"outcome": outcome, "ended_at": timezone.now(), "log": log, "rebuilds": rebuilds}
-        _reconnecting(partial(self._row().update, alive_at=Now(), **ended))
+        _retry_database_write(partial(self._row().update, alive_at=Now(), **ended))
 
     def _row(self) -> QuerySet[StepRun]:
         return StepRun.objects.filter(pk=self.record.pk, outcome=StepRun.Outcome.RUNNING)
 
     def _report(self) -> None:
+        """Stores a heartbeat and the log, and sets `stop` if the step is out of time or no longer wanted."""
         if time.monotonic() >= self._deadline:
             limit = f"its time limit of {self.content.timeout_seconds:g} s"
             self.stop = self.stop or TimedOut(f"{self.step.name} was stopped at {limit}. Check what it did.")
         text = storable_text(self.log.text)
-        self._row().update(alive_at=Now(), **({} if text == self._logged else {"log": text}))
+        new_log = {} if text == self._logged else {"log": text}
+        self._row().update(alive_at=Now(), **new_log)
         self._logged = text
-        # A run that is taken up again to be read back may belong to an effect that is uncertain already.
+        # A run that was resumed for its read-back may belong to an effect that is already uncertain.
         wanted = Effect.objects.filter(pk=self.effect.pk, state__in=(EffectState.SENDING, self.effect.state))
         if not wanted.exists():
             self.stop = self.stop or Stopped(f"{self.step.name} was stopped, as its plan no longer waits for it.")
 
+    def _seconds_to_next_beat(self) -> float:
+        if self.stop:
+            return BEAT_SECONDS
+        return min(BEAT_SECONDS, max(self.remaining, 0.05))
+
     def _watch(self, done: threading.Event) -> None:
-        while not done.wait(BEAT_SECONDS if self.stop else min(BEAT_SECONDS, max(self.remaining, 0.05))):
+        while not done.wait(self._seconds_to_next_beat()):
             reported = True
             try:
                 self._report()
@@ -216,7 +225,7 @@ class Run:
                 logger.warning("Could not report on the step %s: %s", self.step.name, error)
                 connection.close()
                 reported = False
-            with self._hooks, suppress(Exception):
+            with self._hooks_lock, suppress(Exception):
                 if self.stop and self._interrupt:
                     self._interrupt()
                 elif reported and self._alive:

@@ -1,4 +1,4 @@
-"""The `sql` step, and where a step that writes to a warehouse connects."""
+"""The `sql` step, and the warehouse connection that it shares with the `restore` step."""
 
 import dataclasses
 import logging
@@ -38,12 +38,12 @@ def write_address(run: Run) -> Address:
 
 
 def session_name(run: Run) -> str:
-    """How its session shows in pg_stat_activity. With the digest, no other installation's has the same."""
+    """The session's name in pg_stat_activity. The digest keeps it apart from another installation's."""
     return f"headwater step {run.record.pk} {run.effect.plan.digest[:12]}"
 
 
 def end_abandoned_session(run: Run) -> None:
-    """Postgres cannot tell that a worker's machine has gone, so its transaction would keep its locks."""
+    """Postgres cannot tell that a worker's machine has gone, so the worker's transaction would keep its locks."""
     try:
         address = write_address(run)
         if address.backend == "postgres":
@@ -64,16 +64,16 @@ def run_sql(run: Run) -> None:
                 run.check()
                 run.log.say(f"Statement {number}: {statement.strip()}")
                 text, values = bind(statement, run.content.period, address.backend)
-                with _explaining(address, f"Statement {number} of {run.step.name}"):
+                with _translate_errors(address, f"Statement {number} of {run.step.name}"):
                     if values:
                         cursor.execute(text, values)
                     else:
-                        # With no parameters, no driver reads anything into a `%` or a `:`.
+                        # Without parameters, no driver takes a `%` or a `:` for a placeholder.
                         cursor.execute(text)
                 if cursor.rowcount is not None and cursor.rowcount >= 0:
                     run.log.say(f"Rows affected: {cursor.rowcount:,}.")
             run.check()
-            with _explaining(address, f"The commit of {run.step.name}"):
+            with _translate_errors(address, f"The commit of {run.step.name}"):
                 connection.commit()
     run.rebuilt_all("ran its SQL", full=run.step.full_refresh)
 
@@ -86,7 +86,7 @@ def _transaction(run: Run, address: Address) -> Iterator[tuple[Any, Any]]:
             yield connection, connection.begin()
         return
     if address.backend == "sqlite":
-        # SQLite would make an empty database of a mistyped name.
+        # `file` checks that it exists. SQLite would create an empty database for a mistyped name.
         path = address.file(address.url.database or "")
         address = dataclasses.replace(address, url=address.url.set(database=str(path)))
     with closing(Pool(address, run.remaining)) as pool, closing(pool.connect()) as pooled:
@@ -111,7 +111,7 @@ def _transaction(run: Run, address: Address) -> Iterator[tuple[Any, Any]]:
 
 
 @contextmanager
-def _explaining(address: Address, subject: str) -> Iterator[None]:
+def _translate_errors(address: Address, subject: str) -> Iterator[None]:
     try:
         yield
     # Drivers share no base class.

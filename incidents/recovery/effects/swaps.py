@@ -36,13 +36,13 @@ class WritableTable(OpenTable):
 
     @abstractmethod
     def replacing(self, rows: Path) -> AbstractContextManager[None]:
-        """The block sees the new rows. They are committed only if it ends well."""
+        """The block sees the new rows. They are committed only if it does not raise."""
 
     @abstractmethod
     def interrupt(self) -> None: ...
 
 
-class _Duck(duck.DuckTable, WritableTable):
+class _WritableDuckTable(duck.DuckTable, WritableTable):
     @contextmanager
     def replacing(self, rows: Path) -> Iterator[None]:
         generated = self.generated_columns()
@@ -62,7 +62,7 @@ class _Duck(duck.DuckTable, WritableTable):
         self.connection.interrupt()
 
 
-class _Postgres(postgres.PostgresTable, WritableTable):
+class _WritablePostgresTable(postgres.PostgresTable, WritableTable):
     @contextmanager
     def replacing(self, rows: Path) -> Iterator[None]:
         execute = self.connection.execute
@@ -72,7 +72,8 @@ class _Postgres(postgres.PostgresTable, WritableTable):
             while block := file.read(1 << 16):
                 copy.write(block)
         execute(f"ANALYZE {SAVED}")
-        live, saved = (NUMBERED.format(columns=columns, table=table) for table in (self.quoted, SAVED))
+        live = NUMBERED.format(columns=columns, table=self.quoted)
+        saved = NUMBERED.format(columns=columns, table=SAVED)
         # The table's triggers may count on the usual search path.
         execute("SET LOCAL search_path TO DEFAULT")
         execute(SWAP.format(live=live, saved=saved, table=self.quoted, columns=columns, source=SAVED))
@@ -92,10 +93,10 @@ def open_writable(
 ) -> Iterator[WritableTable]:
     if address.backend == "duckdb":
         with closing(duck.connect(address, write=True)) as file:
-            yield _Duck(file, warehouse, quoted)
+            yield _WritableDuckTable(file, warehouse, quoted)
     else:
         with postgres.transaction(address, seconds, "ISOLATION LEVEL READ COMMITTED, READ WRITE") as server:
             postgres.tie_to_client(server, session)
             # Readers go on, and see the old rows until the commit.
             server.execute(f"LOCK TABLE {quoted} IN EXCLUSIVE MODE")
-            yield _Postgres(server, warehouse, quoted)
+            yield _WritablePostgresTable(server, warehouse, quoted)

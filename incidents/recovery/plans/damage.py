@@ -11,10 +11,10 @@ from lineage.diagnosis.result import Cause
 from lineage.gateways.backups.scopes import Fault, SymptomKind
 from lineage.investigation.result import Finding
 
-# None of these says that a row which is there is wrong.
-OF_ABSENT_ROWS = (Kind.MISSING_ROWS, Kind.FRESHNESS, Kind.JOB_FAILED, Kind.VOLUME)
-# These reach every reader, but what is wrong in the table itself is one column.
-IN_ONE_COLUMN = (Kind.TIME_SHIFT, Kind.JOIN_MISMATCH)
+# These faults say that rows are missing, not that any existing row is wrong.
+ABSENT_ROW_KINDS = (Kind.MISSING_ROWS, Kind.FRESHNESS, Kind.JOB_FAILED, Kind.VOLUME)
+# These faults reach every reader of the table, but only one of its columns is wrong.
+SINGLE_COLUMN_KINDS = (Kind.TIME_SHIFT, Kind.JOIN_MISMATCH)
 SYMPTOMS: dict[Kind, SymptomKind] = {
     Kind.NULL_RATE: "null",
     Kind.NEW_VALUE: "new_value",
@@ -49,7 +49,7 @@ def damage_by_asset(causes: Sequence[Cause], loaded_by: int | None) -> dict[str,
 
 
 def _damage_of(cause: Cause, loaded_by: int | None) -> Damage:
-    column = cause.column if cause.kind in IN_ONE_COLUMN else spoilt_column(cause)
+    column = cause.column if cause.kind in SINGLE_COLUMN_KINDS else spoilt_column(cause)
     finding = cause.finding or Finding(summary="")
     return Damage(
         fault=_fault_of(cause),
@@ -68,4 +68,4 @@ def _damage_of(cause: Cause, loaded_by: int | None) -> Damage:
 def _fault_of(cause: Cause) -> Fault:
     if Kind.DUPLICATES in faults_of(cause):
         return "duplicates"
-    return "missing" if cause.kind in OF_ABSENT_ROWS else "values"
+    return "missing" if cause.kind in ABSENT_ROW_KINDS else "values"

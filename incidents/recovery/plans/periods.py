@@ -12,7 +12,7 @@ ONE_DAY = timedelta(days=1)
 
 
 class Period(msgspec.Struct, frozen=True):
-    """Whole UTC days. `end` is the first that is left out."""
+    """Whole UTC days. `end` is exclusive."""
 
     start: date
     end: date
@@ -29,9 +29,9 @@ class Period(msgspec.Struct, frozen=True):
 def contaminated_period(causes: Sequence[Cause], *, diagnosed: date, today: date) -> Period:
     days = []
     for cause in causes:
-        found = [date.fromisoformat(day) for day in cause.finding.days] if cause.finding else []
-        days += found or [moment(parse_time(cause.last_good or cause.onset)).date()]
+        bad_days = [date.fromisoformat(day) for day in cause.finding.days] if cause.finding else []
+        days += bad_days or [moment(parse_time(cause.last_good or cause.onset)).date()]
         # Unless a good day was seen after the last bad one, the fault may have gone on.
-        if not found or max(found) >= diagnosed - ONE_DAY:
+        if not bad_days or max(bad_days) >= diagnosed - ONE_DAY:
             days.append(today)
     return Period(min(days), max(days) + ONE_DAY)

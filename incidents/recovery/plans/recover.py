@@ -9,7 +9,14 @@ from incidents.policy import Policy, policy_folder
 from incidents.policy.steps import Step
 from incidents.recovery.plans.damage import Damage
 from incidents.recovery.plans.periods import Period
-from incidents.recovery.plans.steps import FurtherRepair, RestoreSnapshot, StepContent, fixed_content, heading, selector
+from incidents.recovery.plans.steps import (
+    FurtherRepair,
+    RestoreSnapshot,
+    StepContent,
+    common_fields,
+    fixed_content,
+    selector,
+)
 from lineage.core.errors import InvalidInput, LineageError
 from lineage.core.snapshot import Asset
 from lineage.core.times import iso
@@ -25,7 +32,7 @@ class Recovery(Struct, frozen=True):
     notes: tuple[str, ...]
 
 
-def recovery(
+def choose_recovery(
     policy: Policy,
     held: Sequence[Asset],
     *,
@@ -34,48 +41,78 @@ def recovery(
     period: Period,
     only: Collection[str] = (),
 ) -> Recovery:
-    """The steps that match a held asset, in the policy's order. Read-only.
+    """Plans the steps that match a held asset, in the policy's order. It writes nothing.
 
-    Snapshots from before `before` are good. `damage` is by URN.
+    Snapshots taken before `before` are good. `damage` is by URN. `only` names the steps to use, if not all.
     """
-    known = [step.name for step in policy.recovery.steps]
-    if unknown := sorted(set(only).difference(known)):
-        listed = f"The steps are: {', '.join(known)}." if known else "The policy file has no recovery.steps."
-        raise InvalidInput(f"The step {unknown[0]!r} is not on the allowlist. {listed}")
-    contents: list[StepContent] = []
-    notes: list[str] = []
-    unrestored: list[str] = []
-    # Those of them that a later step may load again, with the days that it must cover.
-    to_reload: dict[str, tuple[str, ...]] = {}
-    for step in policy.recovery.steps:
-        if only and step.name not in only:
-            continue
-        assets = sorted({one.urn: one for one in held if _suits(step, one)}.values(), key=lambda one: one.urn)
+    builder = _RecoveryBuilder(policy)
+    for step in _select_steps(policy, only):
+        assets = _assets_for(step, held)
         if not assets:
-            notes += [f"{step.name} is left out: it matches no held asset that it could repair."] if only else []
+            if only:
+                builder.notes.append(f"{step.name} is left out: it matches no held asset that it could repair.")
         elif step.restore:
             for asset in assets:
-                try:
-                    contents += _restore(policy, step, asset, before, damage.get(asset.urn, [Damage()]), notes)
-                except LineageError as error:
-                    unrestored.append(asset.urn)
-                    notes.append(f"{step.name} cannot restore {name_of(asset.urn)}. {error}")
-                    if isinstance(error, NeedsReload):
-                        to_reload[asset.urn] = error.days
+                builder.add_restore(step, asset, before, damage.get(asset.urn, [Damage()]))
         else:
-            reloaded = [asset.urn for asset in assets if asset.urn in to_reload]
-            if unrestored and not reloaded:
-                notes.append(f"{step.name} is left out: it could rebuild from the bad data in {names(unrestored)}.")
-                continue
-            unrestored = [urn for urn in unrestored if urn not in reloaded]
-            days = [*_restored_days(contents), *(day for days in to_reload.values() for day in days)]
-            if content := fixed_content(policy, step, assets, period.covering(days)):
-                contents.append(content)
-    return Recovery(
-        tuple(content.on(content.assets[0].urn) for content in contents),
-        frozenset(asset.urn for content in contents for asset in content.assets),
-        tuple(notes),
-    )
+            builder.add_rebuild(step, assets, period)
+    return builder.result()
+
+
+class _RecoveryBuilder:
+    """Collects the steps in order. What a restore cannot repair decides what the later steps may do."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.contents: list[StepContent] = []
+        self.notes: list[str] = []
+        # The URNs of the tables that a restore could not repair.
+        self.unrestored: list[str] = []
+        # Those of them that a later step may reload, each with the days that it must cover.
+        self.days_to_reload: dict[str, tuple[str, ...]] = {}
+
+    def add_restore(self, step: Step, asset: Asset, before: int, damage: Sequence[Damage]) -> None:
+        try:
+            self.contents += _plan_restore_step(self.policy, step, asset, before, damage, self.notes)
+        except LineageError as error:
+            self.unrestored.append(asset.urn)
+            self.notes.append(f"{step.name} cannot restore {name_of(asset.urn)}. {error}")
+            if isinstance(error, NeedsReload):
+                self.days_to_reload[asset.urn] = error.days
+
+    def add_rebuild(self, step: Step, assets: Sequence[Asset], period: Period) -> None:
+        """For any step but a restore. While a table is unrestored, only a step that reloads one is added."""
+        reloaded = [asset.urn for asset in assets if asset.urn in self.days_to_reload]
+        if self.unrestored and not reloaded:
+            tables = names(self.unrestored)
+            self.notes.append(f"{step.name} is left out: it could rebuild from the bad data in {tables}.")
+            return
+        self.unrestored = [urn for urn in self.unrestored if urn not in reloaded]
+        days = _restored_days(self.contents)
+        for days_of_table in self.days_to_reload.values():
+            days += days_of_table
+        if content := fixed_content(self.policy, step, assets, period.covering(days)):
+            self.contents.append(content)
+
+    def result(self) -> Recovery:
+        return Recovery(
+            changes=tuple(content.on(content.assets[0].urn) for content in self.contents),
+            covers=frozenset(asset.urn for content in self.contents for asset in content.assets),
+            notes=tuple(self.notes),
+        )
+
+
+def _select_steps(policy: Policy, only: Collection[str]) -> list[Step]:
+    step_names = [step.name for step in policy.recovery.steps]
+    if unknown := sorted(set(only).difference(step_names)):
+        listed = f"The steps are: {', '.join(step_names)}." if step_names else "The policy file has no recovery.steps."
+        raise InvalidInput(f"The step {unknown[0]!r} is not on the allowlist. {listed}")
+    return [step for step in policy.recovery.steps if not only or step.name in only]
+
+
+def _assets_for(step: Step, held: Sequence[Asset]) -> list[Asset]:
+    by_urn = {asset.urn: asset for asset in held if _can_repair(step, asset)}
+    return [by_urn[urn] for urn in sorted(by_urn)]
 
 
 def _restored_days(contents: Sequence[StepContent]) -> list[str]:
@@ -85,16 +122,16 @@ def _restored_days(contents: Sequence[StepContent]) -> list[str]:
     return [day for scope in scopes if scope for day in scope.days]
 
 
-def _suits(step: Step, asset: Asset) -> bool:
+def _can_repair(step: Step, asset: Asset) -> bool:
     if step.restore and (asset.type != "dataset" or asset.is_view):
         return False
     return step.matches(asset) and not (step.dbt and selector(asset.dbt_id) is None)
 
 
-def _restore(
+def _plan_restore_step(
     policy: Policy, step: Step, asset: Asset, before: int, damage: Sequence[Damage], notes: list[str]
 ) -> list[StepContent]:
-    # The drivers are large.
+    # The warehouse drivers are slow to load, so they are imported only when a restore is planned.
     from incidents.recovery.plans.restores import plan_restore
 
     assert step.restore
@@ -112,7 +149,7 @@ def _restore(
         for other, scope, _ in others
     ]
     restore = RestoreSnapshot(
-        **heading(policy, step, [asset]),
+        **common_fields(policy, step, [asset]),
         url=step.restore.url,
         warehouse=backup.warehouse,
         table=backup.table,

@@ -40,7 +40,7 @@ class StepContent(Content, frozen=True, kw_only=True):
 
 
 class FurtherRepair(msgspec.Struct, frozen=True, kw_only=True):
-    """Of another fault in the same table. The fields are as in RestoreSnapshot."""
+    """The repair of another fault in the same table. Its fields are as in RestoreSnapshot."""
 
     snapshot: str
     taken_at: str
@@ -62,7 +62,7 @@ class RestoreSnapshot(StepContent, frozen=True, kw_only=True):
     rows_kept: int
     rows_discarded: int
     rows_brought_back: int
-    # Of the rows to discard, together.
+    # One checksum of all the rows to discard, and one of all the rows to bring back.
     discarded_checksum: str
     brought_back_checksum: str = ""
     # Which rows it may replace. None for the whole table.
@@ -124,7 +124,7 @@ class RunSql(StepContent, frozen=True, kw_only=True):
     full_refresh: bool
 
 
-def heading(policy: Policy, step: Step, assets: Sequence[Asset]) -> dict[str, Any]:
+def common_fields(policy: Policy, step: Step, assets: Sequence[Asset]) -> dict[str, Any]:
     """The fields of StepContent."""
     return {
         "step": step.name,
@@ -135,8 +135,8 @@ def heading(policy: Policy, step: Step, assets: Sequence[Asset]) -> dict[str, An
 
 
 def fixed_content(policy: Policy, step: Step, assets: Sequence[Asset], period: Period | None) -> StepContent | None:
-    """Any step but a restore, which needs a look at the warehouse."""
-    common = heading(policy, step, assets)
+    """The content of any step but a restore. It follows from the policy file, without reading the warehouse."""
+    common = common_fields(policy, step, assets)
     common["period"] = period if step.backfill else None
     if dbt := step.dbt:
         return DbtBuild(
@@ -158,7 +158,10 @@ def fixed_content(policy: Policy, step: Step, assets: Sequence[Asset], period: P
 
 
 def selector(dbt_id: str) -> str | None:
-    """That model and its tests. The id comes from the catalog, so it must not bring in dbt's `+`, `*` or spaces."""
+    """A dbt selector for exactly that model and its tests, or None if the id is not a model's.
+
+    The id comes from the catalog, so it must not bring in dbt's `+`, `*` or spaces.
+    """
     if not (model := MODEL.fullmatch(dbt_id)):
         return None
     package, name, version = model.groups()

@@ -19,7 +19,7 @@ from incidents.policy import load_policy
 from incidents.policy.snapshots import take_snapshot
 from incidents.recovery.effects import run
 from incidents.recovery.plans.periods import Period
-from incidents.recovery.plans.recover import recovery
+from incidents.recovery.plans.recover import choose_recovery
 from lineage.core.snapshot import Asset
 from lineage.core.urns import encode_name
 from tests.approvals.doubles import end_target_leases, end_work_leases, make_plan
@@ -49,7 +49,7 @@ class Site:
     def recovery(self, *held, before=ONSET, damage=None, **options):
         listed = damage if isinstance(damage, list) else [damage]
         damages = {asset.urn: listed for asset in held if damage}
-        return recovery(load_policy(), held, before=before, damage=damages, period=PERIOD, **options)
+        return choose_recovery(load_policy(), held, before=before, damage=damages, period=PERIOD, **options)
 
     def file_of(self, backup):
         return next(path for path in self.folder.rglob(f"{backup.id}.*") if path.suffix != ".json")
