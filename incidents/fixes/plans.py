@@ -16,17 +16,17 @@ from lineage.gateways.repositories.policy import RepositoryPolicy
 from lineage.reports.fixes import pull_request_body
 
 # GitHub refuses more than 256 characters.
-LONGEST_TITLE = 200
-TRIED = {
+MAX_TITLE_LENGTH = 200
+TRIAL_SENTENCES = {
     "cures": "It cured the check in a read-only trial.",
     "test_only": "It only adds a test, which fails until the fault is repaired.",
 }
 
 
 class NewFile(msgspec.Struct, frozen=True, kw_only=True):
-    """It is written only over the file whose id is `blob`, or where there is none if that is empty.
+    """A file's new text. `new_blob` is the git id of that text.
 
-    `new_blob` is the id of `text`.
+    It is written only over a file whose id is `blob`. An empty `blob` means that the file must not exist.
     """
 
     path: str
@@ -50,7 +50,7 @@ class OpenPullRequest(Content, frozen=True, kw_only=True):
     local: bool
     diff: str
     files: tuple[NewFile, ...]
-    # Of the commit.
+    # The commit message.
     message: str
 
 
@@ -58,7 +58,7 @@ def pull_request(
     incident: Incident, cause: Cause, fix: Fix, edits: Sequence[Edit], repository: RepositoryPolicy
 ) -> Proposal:
     link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
-    title = " ".join(fix.title.split())[:LONGEST_TITLE]
+    title = " ".join(fix.title.split())[:MAX_TITLE_LENGTH]
     author = f"Written by the language model {fix.model}." if fix.model else "Drafted by Headwater."
     content = OpenPullRequest(
         title=title,
@@ -68,13 +68,13 @@ def pull_request(
         local=not repository.github,
         diff=fix.diff or "",
         files=tuple(
-            NewFile(path=one.file.path, mode=one.file.mode, blob=one.file.blob, new_blob=one.blob, text=one.text)
-            for one in edits
+            NewFile(path=edit.file.path, mode=edit.file.mode, blob=edit.file.blob, new_blob=edit.blob, text=edit.text)
+            for edit in edits
         ),
         # Not the summary: it quotes a commit's subject, whose "fixes #12" GitHub would act on.
         message=f"{title}\n\n{author} The evidence is at {link}\n",
     )
-    trial = TRIED.get(fix.outcome, "It has not been fully tried.")
+    trial = TRIAL_SENTENCES.get(fix.outcome, "It has not been fully tried.")
     where = (
         f"Opens a pull request against {fix.base} in {repository.github}."
         if repository.github

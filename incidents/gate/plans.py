@@ -26,7 +26,7 @@ CLEARED = AddTag(
     name="Gate-Cleared",
     description="Headwater's deploy gate found nothing that blocks this model. Its properties say when.",
 )
-MOST_NAMED = 10
+MAX_FINDINGS_LISTED = 10
 
 
 class AcceptBaseline(Content, frozen=True, kw_only=True):
@@ -53,18 +53,18 @@ class ExemptFinding(Content, frozen=True, kw_only=True):
 
 
 def fingerprint(result: GateResult) -> str:
-    """A verdict has changed when it has other grounds, and not when a drifting figure has moved again."""
-    return digest(result.verdict, *sorted(f"{one.id} {one.action}" for one in result.findings))
+    """Changes with the verdict and the set of findings, but not when a finding's figures move."""
+    return digest(result.verdict, *sorted(f"{finding.id} {finding.action}" for finding in result.findings))
 
 
 def publication(check: GateCheck, written: Sequence[Effect]) -> Proposal:
-    """`written` is what the model's earlier plans may have written."""
+    """The plan that shows a verdict in DataHub. `written` is what the model's earlier plans may have written."""
     model = check.model
     result = check.value
     assert model is not None
     url = f"{settings.HEADWATER_URL}/gate/checks/{check.pk}/"
-    tag, other = (BLOCKED, CLEARED) if result.verdict == "block" else (CLEARED, BLOCKED)
-    stale = any(effect.type == AddTag.type and effect.content["tag"] == other.tag for effect in written)
+    tag, opposite = (BLOCKED, CLEARED) if result.verdict == "block" else (CLEARED, BLOCKED)
+    may_have_opposite = any(effect.type == AddTag.type and effect.content["tag"] == opposite.tag for effect in written)
     return Proposal(
         kind=Kind.PUBLISH,
         subject=model.key,
@@ -72,7 +72,7 @@ def publication(check: GateCheck, written: Sequence[Effect]) -> Proposal:
         title=f"Show {name_of(model.urn)} as {'blocked' if tag is BLOCKED else 'cleared'} in DataHub",
         summary=result.summary,
         effects=(
-            *([RemoveTag(tag=other.tag).on(model.urn)] if stale else []),
+            *([RemoveTag(tag=opposite.tag).on(model.urn)] if may_have_opposite else []),
             tag.on(model.urn),
             _properties(result, url).on(model.urn),
             *_assertions(check, written, url),
@@ -83,12 +83,16 @@ def publication(check: GateCheck, written: Sequence[Effect]) -> Proposal:
 
 
 def _properties(result: GateResult, url: str) -> SetProperties:
-    findings = tuple(dict.fromkeys(f"{one.action}: {one.summary}" for one in result.findings))
-    more = (f"and {len(findings) - MOST_NAMED:,} more",) if len(findings) > MOST_NAMED else ()
+    findings = tuple(dict.fromkeys(f"{finding.action}: {finding.summary}" for finding in result.findings))
+    more = (f"and {len(findings) - MAX_FINDINGS_LISTED:,} more",) if len(findings) > MAX_FINDINGS_LISTED else ()
     facts = {
         "verdict": ("Gate verdict", "clear, warn or block.", (result.verdict,)),
         "since": ("Gate verdict since", "When the deploy gate reached this verdict.", (result.at,)),
-        "findings": ("Gate findings", "How it differs from its approved baseline.", findings[:MOST_NAMED] + more),
+        "findings": (
+            "Gate findings",
+            "How it differs from its approved baseline.",
+            findings[:MAX_FINDINGS_LISTED] + more,
+        ),
         "report": ("Gate report", "The check in Headwater.", (url,)),
     }
     return SetProperties(
@@ -102,15 +106,14 @@ def _properties(result: GateResult, url: str) -> SetProperties:
 def _assertions(check: GateCheck, written: Sequence[Effect], url: str) -> Iterator[Change]:
     """One for each table and model. It fails while the table blocks the model, and passes when it no longer does."""
     result = check.value
-    blocking: dict[str, list[str]] = defaultdict(list)
-    for finding in result.findings:
-        if finding.action == "block" and entity_type(finding.asset) == "dataset":
-            blocking[finding.asset].append(finding.summary)
+    blocking = _blocking_summaries(result)
     reported = {effect.target: effect for effect in written if effect.type == ReportAssertion.type}
     failing = {urn for urn, effect in reported.items() if not (effect.content["passed"] and effect.done)}
     gone = {finding.asset for finding in result.findings if finding.kind == "asset_vanished"}
     for urn in sorted({*blocking, *failing} - gone):
-        facts = {f"finding {number}": text for number, text in enumerate(blocking.get(urn, [])[:MOST_NAMED], 1)}
+        facts = {
+            f"finding {number}": text for number, text in enumerate(blocking.get(urn, [])[:MAX_FINDINGS_LISTED], 1)
+        }
         yield ReportAssertion(
             urn=f"urn:li:assertion:{OURS}gate-{digest(result.model, urn)[:32]}",
             description=f"The model {name_of(result.model)} can rely on this table, as in its baseline",
@@ -122,6 +125,15 @@ def _assertions(check: GateCheck, written: Sequence[Effect], url: str) -> Iterat
         ).on(urn)
 
 
+def _blocking_summaries(result: GateResult) -> dict[str, list[str]]:
+    """The summaries of the findings that block the model, by the URN of their table."""
+    summaries = defaultdict(list)
+    for finding in result.findings:
+        if finding.action == "block" and entity_type(finding.asset) == "dataset":
+            summaries[finding.asset].append(finding.summary)
+    return summaries
+
+
 def acceptance(baseline: GateBaseline, result: BaselineResult) -> Proposal:
     model = baseline.model
     assert model is not None
@@ -129,7 +141,7 @@ def acceptance(baseline: GateBaseline, result: BaselineResult) -> Proposal:
         baseline=baseline.pk,
         snapshot=result.snapshot,
         reads={table.asset: table.columns for table in result.reads},
-        differences=(*(_attributed(one) for one in result.differences), *result.minor),
+        differences=(*(_summary_with_author(finding) for finding in result.differences), *result.minor),
     )
     return Proposal(
         kind=Kind.BASELINE,
@@ -146,23 +158,25 @@ def acceptance(baseline: GateBaseline, result: BaselineResult) -> Proposal:
 
 
 def exemption(model: GatedModel, findings: Sequence[GateFinding], until: int, reason: str) -> Proposal:
-    count = f"{len(findings):,} finding{'s' * (len(findings) > 1)}"
+    count = f"{len(findings):,} {'findings' if len(findings) > 1 else 'finding'}"
+    scope = ", and for the other versions in its group" if model.groups else ""
     return Proposal(
         kind=Kind.WAIVER,
-        subject=model.subject("exempt", digest(*sorted(one.id for one in findings))[:16]),
+        subject=model.subject("exempt", digest(*sorted(finding.id for finding in findings))[:16]),
         topic=model.key,
         fingerprint=str(until),
         title=f"Let {name_of(model.urn)} ship despite {count}",
-        summary=f"Until {spoken(until)}{', and for the other versions in its group' * bool(model.groups)}. "
-        f"Reason: {reason}",
+        summary=f"Until {spoken(until)}{scope}. Reason: {reason}",
         effects=tuple(
-            ExemptFinding(finding=one.id, summary=_attributed(one), until=iso(until), reason=reason).on(model.urn)
-            for one in findings
+            ExemptFinding(
+                finding=finding.id, summary=_summary_with_author(finding), until=iso(until), reason=reason
+            ).on(model.urn)
+            for finding in findings
         ),
         domains=frozenset(model.domains),
         ml=True,
     )
 
 
-def _attributed(finding: GateFinding) -> str:
+def _summary_with_author(finding: GateFinding) -> str:
     return finding.summary + (f" (changed by {name_of(finding.changed_by)})" if finding.changed_by else "")

@@ -29,8 +29,8 @@ from lineage.core.errors import InvalidInput
 Row = TypeVar("Row", bound=Model)
 
 PAGE_SIZE = 50
-CHECKS_A_PAGE = 10
-MOST_FINDINGS = 100
+CHECKS_PER_PAGE = 10
+MAX_FINDINGS_SHOWN = 100
 
 
 class ModelForm(Form):
@@ -51,8 +51,8 @@ def gate(visit: Visit) -> HttpResponse:
         with form.showing():
             given = form.cleaned_data["model"]
             if visit.posted.get("do") == "baseline":
-                return _go("web:gate_baseline", asking.ask_baseline(visit.actor, given))
-            return _go("web:gate_check", asking.ask_check(visit.actor, given))
+                return _redirect_to_job("web:gate_baseline", asking.ask_baseline(visit.actor, given))
+            return _redirect_to_job("web:gate_check", asking.ask_check(visit.actor, given))
     visit.check_reader("gate")
     models = with_staleness(GatedModel.objects.select_related("latest").defer("footprint"))
     return _render(
@@ -62,20 +62,20 @@ def gate(visit: Visit) -> HttpResponse:
 
 @page()
 def model(visit: Visit, pk: int) -> HttpResponse:
-    found = _find(visit, with_staleness(GatedModel.objects.select_related("latest")), pk, "model")
-    checks = paginate(visit.request, found.checks.all(), CHECKS_A_PAGE, name="checks_")
-    plans = topic_plans(visit, Plan.objects.filter(topic=found.key))
+    gated_model = _find(visit, with_staleness(GatedModel.objects.select_related("latest")), pk, "model")
+    checks = paginate(visit.request, gated_model.checks.all(), CHECKS_PER_PAGE, name="checks_")
+    plans = topic_plans(visit, Plan.objects.filter(topic=gated_model.key))
     return _render(
         visit,
         "gate/model.html",
-        model=found,
+        model=gated_model,
         checks=checks,
         plans=plans,
-        baseline=baseline_for(found.urn, found.groups),
-        exemptions=exemptions_for(found.urn, found.groups),
-        timeline=timeline(visit.request, found.key),
+        baseline=baseline_for(gated_model.urn, gated_model.groups),
+        exemptions=exemptions_for(gated_model.urn, gated_model.groups),
+        timeline=timeline(visit.request, gated_model.key),
         why_not_approver=why_not(visit.actor, Role.ML_APPROVER),
-        live=plans.in_progress or any(one.state == Job.State.RUNNING for one in checks.rows),
+        live=plans.in_progress or any(check.state == Job.State.RUNNING for check in checks.rows),
     )
 
 
@@ -86,10 +86,14 @@ def check(visit: Visit, pk: int) -> HttpResponse:
 
 @page()
 def baseline(visit: Visit, pk: int) -> HttpResponse:
-    found = _find(visit, GateBaseline.objects.select_related("model", "plan"), pk, "baseline")
-    findings = found.value.differences if found.result else ()
+    job = _find(visit, GateBaseline.objects.select_related("model", "plan"), pk, "baseline")
+    findings = job.value.differences if job.result else ()
     return _job_page(
-        visit, "gate/baseline.html", found, findings=findings[:MOST_FINDINGS], more=len(findings[MOST_FINDINGS:])
+        visit,
+        "gate/baseline.html",
+        job,
+        findings=findings[:MAX_FINDINGS_SHOWN],
+        more=len(findings[MAX_FINDINGS_SHOWN:]),
     )
 
 
@@ -118,18 +122,18 @@ def retire(visit: Visit, pk: int) -> HttpResponse:
 
 
 def _check_page(visit: Visit, pk: int, **context: Any) -> HttpResponse:
-    found = _find(visit, GateCheck.objects.select_related("model", "plan"), pk, "check")
-    findings = found.value.findings if found.result else ()
-    shown = {"findings": findings[:MOST_FINDINGS], "more": len(findings[MOST_FINDINGS:])}
-    exemptable = [one for one in findings[:MOST_FINDINGS] if one.action != "exempt"]
-    kinds = {one.kind for one in findings if one.action != "exempt"}
+    job = _find(visit, GateCheck.objects.select_related("model", "plan"), pk, "check")
+    findings = job.value.findings if job.result else ()
+    shown = {"findings": findings[:MAX_FINDINGS_SHOWN], "more": len(findings[MAX_FINDINGS_SHOWN:])}
+    exemptable = [finding for finding in findings[:MAX_FINDINGS_SHOWN] if finding.action != "exempt"]
+    kinds = {finding.kind for finding in findings if finding.action != "exempt"}
     advice = {
         "held": "hold" in kinds,
         "unprofiled": "unprofiled" in kinds,
         "changed": bool(kinds - {"hold", "unprofiled"}),
         "exemptable": exemptable,
     }
-    return _job_page(visit, "gate/check.html", found, **shown, **advice, form=ExemptionForm(), **context)
+    return _job_page(visit, "gate/check.html", job, **shown, **advice, form=ExemptionForm(), **context)
 
 
 def _job_page(visit: Visit, template: str, job: Job, **context: Any) -> HttpResponse:
@@ -144,13 +148,13 @@ def _render(visit: Visit, template: str, **context: Any) -> HttpResponse:
 
 def _find(visit: Visit, rows: QuerySet[Row], pk: int, noun: str) -> Row:
     visit.check_reader("gate")
-    found = rows.filter(pk=pk).first()
-    if found is None:
+    row = rows.filter(pk=pk).first()
+    if row is None:
         raise NotFound(f"The gate has no {noun} {pk}.")
-    return found
+    return row
 
 
-def _go(route: str, job: Job) -> HttpResponse:
+def _redirect_to_job(route: str, job: Job) -> HttpResponse:
     return HttpResponseRedirect(reverse(route, args=[job.pk]))
 
 

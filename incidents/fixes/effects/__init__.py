@@ -1,0 +1,1 @@
+"""Sending an approved fix to GitHub, or to a local repository."""

@@ -1,4 +1,4 @@
-"""The two places that a fix's branch can go. Both offer the same steps."""
+"""The two places where a fix's branch can go: GitHub, or a local repository. Both have the same methods."""
 
 import base64
 import tempfile
@@ -22,27 +22,30 @@ class GitHubHost(GitHub):
         self.content = content
         self._deadline = deadline
 
-    def opened(self) -> Result | None:
-        """A closed one counts: someone has decided on it, and another would only be noise."""
+    def find_result(self) -> Result | None:
+        """The branch's pull request. A closed one counts too, since someone has already decided on it."""
         owner = self.repository.partition("/")[0]
         branch = self.content.branch
         listed = self.get("pulls", head=f"{owner}:{branch}", state="all")
         # GitHub ignores a `head` that it cannot resolve.
-        if not (ours := [one for one in listed if one["head"]["ref"] == branch]):
+        pulls = [pull for pull in listed if pull["head"]["ref"] == branch]
+        if not pulls:
             return None
-        pull = min(ours, key=lambda one: one["state"] != "open")
-        ended = "merged" if pull.get("merged_at") else "closed without merging"
-        note = {} if pull["state"] == "open" else {"note": f"Its pull request has already been {ended}."}
-        return {"url": pull["html_url"], "branch": branch, **note}
+        pull = next((pull for pull in pulls if pull["state"] == "open"), pulls[0])
+        result = {"url": pull["html_url"], "branch": branch}
+        if pull["state"] != "open":
+            ended = "merged" if pull.get("merged_at") else "closed without merging"
+            result["note"] = f"Its pull request has already been {ended}."
+        return result
 
     def blob_at(self, commit: str, path: str) -> str | None:
-        found = self.find(f"contents/{path}", ref=commit)
-        return str(found["sha"]) if isinstance(found, dict) else None
+        entry = self.find(f"contents/{path}", ref=commit)
+        return str(entry["sha"]) if isinstance(entry, dict) else None
 
-    def has_branch(self) -> bool:
+    def branch_has_our_change(self) -> bool:
         """Whether it makes our change and no other."""
         compared = self.get(f"compare/{self.content.base}...{self.content.branch}")
-        changed = {one["filename"]: one["sha"] for one in compared.get("files", ())}
+        changed = {entry["filename"]: entry["sha"] for entry in compared.get("files", ())}
         return changed == {file.path: file.new_blob for file in self.content.files}
 
     def push(self, base: str) -> None:
@@ -80,8 +83,8 @@ class LocalHost:
         self.remote = remote.resolve()
         self.content = content
 
-    def opened(self) -> Result | None:
-        if not self.has_branch():
+    def find_result(self) -> Result | None:
+        if not self.branch_has_our_change():
             return None
         note = "No GitHub repository is configured, so the branch was pushed to a local one, with no pull request."
         return {"note": note, "branch": self.content.branch, "commit": self.head_of(self.content.branch)}
@@ -93,7 +96,7 @@ class LocalHost:
         entry = entry_of(self.remote, commit, path)
         return entry[1] if entry else None
 
-    def has_branch(self) -> bool:
+    def branch_has_our_change(self) -> bool:
         """Whether its head makes our change and no other, on top of a commit of the base."""
         head = self.head_of(self.content.branch)
         base = self.head_of(self.content.base)
@@ -104,7 +107,7 @@ class LocalHost:
         return changed == {file.path: file.new_blob for file in self.content.files}
 
     def push(self, base: str) -> None:
-        """From a scratch repository, so that the clone is not touched and the remote's hooks have their say."""
+        """From a scratch repository, so that the clone is not touched and the remote's hooks still run."""
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
             git(scratch, "clone", "--quiet", "--bare", "--shared", "--origin=origin", "--", str(self.remote), ".")

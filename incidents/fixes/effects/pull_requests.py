@@ -18,28 +18,28 @@ from lineage.gateways.repositories.github import GitHubUnavailable
 
 TIMEOUT = timedelta(minutes=2)
 # A rate limit that asks for no more than this is waited out, once in each attempt.
-LONGEST_PAUSE = 60
+MAX_RATE_LIMIT_WAIT_SECONDS = 60
 
 
 def open_pull_request_handler(context: SendContext) -> Handler:
     sender = _Sender()
-    patience = TIMEOUT + timedelta(seconds=LONGEST_PAUSE)
+    patience = TIMEOUT + timedelta(seconds=MAX_RATE_LIMIT_WAIT_SECONDS)
     return Handler(
         send=sender.send, read_back=sender.read_back, timeout=TIMEOUT, patience=patience, linger=timedelta(seconds=15)
     )
 
 
 class _Sender:
-    """For one attempt at a plan."""
+    """Lives for one attempt at a plan, and remembers whether GitHub has rate-limited that attempt."""
 
     def __init__(self) -> None:
         self._throttled: PassingFault | None = None
 
     def send(self, effect: Effect) -> None:
-        """Each step looks before it writes, so it can follow any earlier attempt or plan. It moves no branch."""
+        """Each step checks before it writes, so this is safe after any earlier attempt. It never moves a branch."""
         content = OpenPullRequest.of(effect)
         with self._host(effect.target, content) as host:
-            if host.opened():
+            if host.find_result():
                 return
             if (base := host.head_of(content.base)) is None:
                 raise Conflict(
@@ -53,7 +53,7 @@ class _Sender:
                     )
             if host.head_of(content.branch) is None:
                 host.push(base)
-            if not host.has_branch():
+            if not host.branch_has_our_change():
                 raise Conflict(
                     f"The branch {content.branch} of {effect.target} holds something other than this fix, and was left "
                     "alone. Delete or rename it, and retry the plan."
@@ -62,7 +62,7 @@ class _Sender:
 
     def read_back(self, effect: Effect) -> Result | bool:
         with self._host(effect.target, OpenPullRequest.of(effect)) as host:
-            return host.opened() or False
+            return host.find_result() or False
 
     @contextmanager
     def _host(self, target: str, content: OpenPullRequest) -> Iterator[GitHubHost | LocalHost]:
@@ -78,5 +78,5 @@ class _Sender:
             if error.wait:
                 # GitHub bans clients that keep asking, so this attempt asks no more.
                 self._throttled = fault
-                time.sleep(error.wait if error.wait <= LONGEST_PAUSE else 0)
+                time.sleep(error.wait if error.wait <= MAX_RATE_LIMIT_WAIT_SECONDS else 0)
             raise fault from None

@@ -1,0 +1,1 @@
+"""Drafting a fix, and the rules of its pull request's plan."""

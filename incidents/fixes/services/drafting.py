@@ -33,13 +33,13 @@ OUTDATED = "It no longer matches the incident's fix."
 
 
 def run_draft(lease: Lease) -> None:
-    """Raises CatalogUnavailable, which is worth another try."""
+    """Drafts a fix for the incident's diagnosis. On CatalogUnavailable the task is retried."""
     incident = Incident.objects.get(pk=int(lease.key))
     record = incident.diagnosis
     if record is None or not _is_current(incident, record):
         return
     yield_to_downpour(incident.created_at)
-    # Slow to load, which is part of what a downpour is spared.
+    # This is slow to import, so the import too waits until an alert storm has passed.
     from lineage.gateways.fixes.drafting import draft_fix
 
     policy = current_policy()
@@ -49,18 +49,21 @@ def run_draft(lease: Lease) -> None:
         incident = locked(incident.pk)
         if not _is_current(incident, record):
             return
-        asked = _was_asked(incident, record)
-        standing = incident.fix.value if incident.fix else None
-        # A second run for the same findings must not discard a model's answer, and so have it asked again.
-        if standing and (standing.model or standing.model_note) and not (asked or draft.fix.is_proposable):
+        is_first = _is_first_draft_of_round(incident, record)
+        # A repeated draft that has nothing to propose keeps a language model's answer, or it would be asked again.
+        if not is_first and not draft.fix.is_proposable and _was_model_asked(incident):
             return
-        _adopt(incident, record, draft, policy, asked=asked)
+        _adopt(incident, record, draft, policy, is_first=is_first)
         if not draft.fix.is_proposable:
             assistants_services.ask(incident)
 
 
+def _was_model_asked(incident: Incident) -> bool:
+    return bool(incident.fix and (incident.fix.value.model or incident.fix.value.model_note))
+
+
 def lacks_fix(incident: Incident) -> bool:
-    """Whether history yielded none to propose, and a language model has not had its turn."""
+    """Whether the draft has nothing to propose, and no language model has been asked yet."""
     drafted = incident.fix
     if drafted is None or not _is_current(incident, drafted.diagnosis):
         return False
@@ -68,10 +71,10 @@ def lacks_fix(incident: Incident) -> bool:
 
 
 def adopt_rewrite(incident: Incident, replaced: FixRecord, draft: "Draft") -> None:
-    """For a locked incident, unless it has had another fix in the meantime."""
+    """Adopts a language model's draft, unless the incident has had another fix since. The caller locks it."""
     if incident.fix_id == replaced.pk and lacks_fix(incident):
-        asked = incident.fixes.filter(diagnosis__round=incident.round).count() == 1
-        _adopt(incident, replaced.diagnosis, draft, current_policy(), asked=asked)
+        is_first = incident.fixes.filter(diagnosis__round=incident.round).count() == 1
+        _adopt(incident, replaced.diagnosis, draft, current_policy(), is_first=is_first)
 
 
 def fail_rewrite(incident: Incident, reason: str) -> None:
@@ -80,35 +83,48 @@ def fail_rewrite(incident: Incident, reason: str) -> None:
         _store(incident, incident.fix.diagnosis, replace(incident.fix.value, model_note=note))
 
 
-def _adopt(incident: Incident, record: DiagnosisRecord, draft: "Draft", policy: Policy, *, asked: bool) -> None:
+def _adopt(incident: Incident, record: DiagnosisRecord, draft: "Draft", policy: Policy, *, is_first: bool) -> None:
+    """Makes the draft the incident's fix, and brings its pull request's plan up to date."""
     fix = draft.fix
-    proposal = None
-    if fix.is_proposable and draft.repository and (draft.repository.github or draft.repository.remote):
-        cause = next(one for one in record.value.causes if one.asset == fix.asset)
-        proposal = pull_request(incident, cause, fix, draft.edits, draft.repository)
-    if proposal and (sent := _already_sent(proposal)):
+    proposal = _build_proposal(incident, record, draft)
+    sent = _find_sent_effect(proposal) if proposal else None
+    if sent:
         where = sent.result.get("url") or f"the branch {fix.branch} of {sent.target}"
         step = f"Plan {sent.plan_id} has already sent this very change, so no other is proposed. See {where}"
         fix = replace(fix, next_steps=(step, *fix.next_steps))
-        proposal = None
-    # An alert that repeats must neither replace a plan under an approver's eyes nor revive a rejected one.
-    same = Plan.objects.filter(subject=incident.subject("fix"), fingerprint=fix.branch).order_by("pk").last()
-    if proposal is None:
+    if proposal is None or sent:
         plans.supersede(SYSTEM, incident.subject("fix"), OUTDATED)
-    elif asked or same is None or same.state == PlanState.SUPERSEDED:
-        plans.propose(SYSTEM, proposal, policy.approvals)
-    elif Plan.objects.filter(subject=same.subject, pk__gt=same.pk).exists():
-        plans.supersede(SYSTEM, same.subject, OUTDATED)
+    else:
+        _propose_unless_repeated(proposal, policy, is_first=is_first)
     _store(incident, record, fix)
 
 
+def _build_proposal(incident: Incident, record: DiagnosisRecord, draft: "Draft") -> Proposal | None:
+    """None if there is no change to propose, or nowhere to send it."""
+    repository = draft.repository
+    if not (draft.fix.is_proposable and repository and (repository.github or repository.remote)):
+        return None
+    cause = next(cause for cause in record.value.causes if cause.asset == draft.fix.asset)
+    return pull_request(incident, cause, draft.fix, draft.edits, repository)
+
+
+def _propose_unless_repeated(proposal: Proposal, policy: Policy, *, is_first: bool) -> None:
+    """An alert that repeats must not replace a plan that is being reviewed, or repeat a rejected one."""
+    same = Plan.objects.filter(subject=proposal.subject, fingerprint=proposal.fingerprint).order_by("pk").last()
+    if is_first or same is None or same.state == PlanState.SUPERSEDED:
+        plans.propose(SYSTEM, proposal, policy.approvals)
+    elif Plan.objects.filter(subject=same.subject, pk__gt=same.pk).exists():
+        # A later plan is for another change, which is no longer the fix.
+        plans.supersede(SYSTEM, same.subject, OUTDATED)
+
+
 def fail_draft(key: str, reason: str) -> None:
-    """A draft that stands for the same causes is not replaced by a failure."""
+    """Stores the failure as the incident's fix, unless it has a draft for the same causes from this round."""
     incident = locked(int(key))
     record = incident.diagnosis
     if record is None or not _is_current(incident, record):
         return
-    if incident.fix and incident.fix.value.asset in incident.causes and not _was_asked(incident, record):
+    if incident.fix and incident.fix.value.asset in incident.causes and not _is_first_draft_of_round(incident, record):
         return
     cause = record.value.causes[0]
     summary = f"No fix could be drafted. {reason}"
@@ -118,26 +134,29 @@ def fail_draft(key: str, reason: str) -> None:
 
 
 def _is_current(incident: Incident, record: DiagnosisRecord) -> bool:
-    """A repeated alert's diagnosis of the same causes does not outdate a draft that is under way."""
+    """Whether the diagnosis still names the incident's causes. A repeated alert does not change that."""
     causes = [cause.asset for cause in record.value.causes]
     return incident.is_active and incident.round == record.round and bool(causes) and causes == incident.causes
 
 
-def _was_asked(incident: Incident, record: DiagnosisRecord) -> bool:
+def _is_first_draft_of_round(incident: Incident, record: DiagnosisRecord) -> bool:
     return not incident.fixes.filter(diagnosis__round=record.round).exists()
 
 
-def _already_sent(proposal: Proposal) -> Effect | None:
-    """By any incident: several often share a cause."""
-    alike = Effect.objects.filter(
+def _find_sent_effect(proposal: Proposal) -> Effect | None:
+    """The effect that has sent this change, or is sending it, for any incident. Several may share a cause."""
+    same_change = Effect.objects.filter(
         plan__kind=Kind.PULL_REQUEST, plan__fingerprint=proposal.fingerprint, target=proposal.effects[0].target
     )
-    return alike.filter(Q(state=EffectState.APPLIED) | Q(plan__state=PlanState.RUNNING)).order_by("pk").last()
+    return same_change.filter(Q(state=EffectState.APPLIED) | Q(plan__state=PlanState.RUNNING)).order_by("pk").last()
 
 
 def _store(incident: Incident, record: DiagnosisRecord, fix: Fix) -> None:
     incident.fix = FixRecord.objects.create(incident=incident, diagnosis=record, result=storable(fix))
     incident.save(update_fields=["fix"])
     facts = {name: getattr(fix, name) for name in ("asset", "outcome", "summary", "branch")}
-    facts |= {name: said for name in ("model", "model_note") if (said := getattr(fix, name))}
+    if fix.model:
+        facts["model"] = fix.model
+    if fix.model_note:
+        facts["model_note"] = fix.model_note
     audit.record(SYSTEM, INCIDENT_DRAFT_FIX, incident.key, after=facts)

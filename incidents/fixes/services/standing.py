@@ -1,4 +1,4 @@
-"""Whether a plan to open a pull request still stands. The web process imports this, so drafting is elsewhere."""
+"""Whether a pull request's plan may still run. It is apart from drafting because the web process imports it."""
 
 from approvals.models import Plan
 from approvals.policy import Kind

@@ -1,4 +1,4 @@
-"""Asking for a check or a baseline, which a worker then reads the catalog for."""
+"""Requests to the gate: check a model, take its baseline, or retire it. A worker runs the first two in `jobs`."""
 
 from approvals import audit
 from approvals.access import require
@@ -35,7 +35,10 @@ def ask_baseline(actor: Actor, model: str) -> GateBaseline:
 
 @audit.atomic()
 def retire(actor: Actor, model_id: int) -> GatedModel:
-    """It is no longer checked unasked, nor by `--all`, until someone checks it by name. Its baseline stays."""
+    """Stops automatic checks of the model, and those by `--all`, until someone checks it by name.
+
+    Its baseline stays.
+    """
     require(actor, Role.ML_APPROVER, GATE_RETIRE, f"gate:{model_id}")
     lock_gate()
     model = existing(GatedModel.objects.select_for_update(no_key=True), model_id, "model")

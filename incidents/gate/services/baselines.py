@@ -10,8 +10,8 @@ from incidents.core.services.jobs import fail, finish
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.gate.events import GATE_ACCEPT
 from incidents.gate.plans import AcceptBaseline, acceptance
-from incidents.gate.services.announcing import announce
 from incidents.gate.services.following import recheck
+from incidents.gate.services.notices import announce_plan
 from incidents.gate.services.standing import baseline_for, lock_gate, relatives
 from incidents.gate.services.verdicts import watch
 from incidents.models.gate import GateBaseline, GatedModel
@@ -24,13 +24,13 @@ SYSTEM = Actor.system()
 
 
 def propose_baseline(baseline: GateBaseline, result: BaselineResult, policy: Policy, *, unchanged: bool) -> None:
-    """Its model is locked."""
+    """Proposes the baseline, unless it is the same as the one in force. The caller has locked its model."""
     assert baseline.model is not None
     if unchanged:
         plans.supersede(SYSTEM, baseline.model.subject("baseline"), "The model's upstream is as its baseline again.")
     elif plan := plans.propose(SYSTEM, acceptance(baseline, result), policy.approvals):
         baseline.plan = plan
-        announce(plan, baseline.model)
+        announce_plan(plan, baseline.model)
     finish(baseline, result)
 
 
@@ -46,18 +46,18 @@ def accept(effect: Effect) -> None:
     baseline = GateBaseline.objects.get(pk=content.baseline, snapshot=content.snapshot)
     if baseline.accepted_at:
         return
-    # It may be a retry of the plan that was first proposed.
     baseline.accepted_at = timezone.now()
+    # This plan may be a retry of the one that was first proposed.
     baseline.plan = effect.plan
     baseline.save(update_fields=["accepted_at", "plan"])
     model = GatedModel.objects.select_for_update(no_key=True).get(urn=effect.target)
     try:
         watch(model, load_policy())
     except InvalidInput:
-        # A mistake in today's file does not hold up an approved plan.
+        # A mistake in the policy file must not hold up an approved plan.
         watch(model, Policy())
     model.save(update_fields=["due_at"])
-    # What changed while the plan waited was seen by nobody, since the model may not have been watched.
+    # The model may not have been watched, so a change while the plan waited may have gone unseen.
     recheck(relatives(model.urn, model.groups), "a baseline was accepted")
     after = {"model": model.urn, "snapshot": content.snapshot, "plan": effect.plan_id}
     audit.record(SYSTEM, GATE_ACCEPT, f"baseline:{baseline.pk}", topic=model.key, after=after)
@@ -68,7 +68,7 @@ def is_accepted(effect: Effect) -> bool:
 
 
 def _objection(model: GatedModel, plan: Plan) -> str | None:
-    """The approver saw its differences from the baseline that was then in force."""
+    """The approver saw the differences from the baseline that was in force then, so that must still be in force."""
     proposed = GateBaseline.objects.defer("result").get(pk=int(plan.fingerprint))
     current = baseline_for(model.urn, model.groups)
     if (current.pk if current else None) in (proposed.previous_id, proposed.pk):

@@ -1,4 +1,4 @@
-"""Asking to let some of a check's findings pass until a date, what its approval does, and ending it early."""
+"""Exemptions, which let some of a check's findings pass until a date: requesting, granting and ending them."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -17,12 +17,13 @@ from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
 from incidents.gate.events import GATE_END_EXEMPTION, GATE_EXEMPT
 from incidents.gate.plans import ExemptFinding, exemption
-from incidents.gate.services.announcing import announce
 from incidents.gate.services.asking import ASKERS
 from incidents.gate.services.following import recheck
+from incidents.gate.services.notices import announce_plan
 from incidents.gate.services.standing import exemptions_for, lock_gate, relatives
 from incidents.models.gate import GateCheck, GatedModel, GateExemption
 from lineage.core.times import iso, millis, moment, parse_time, span
+from lineage.gate.result import GateFinding
 
 SYSTEM = Actor.system()
 
@@ -33,12 +34,7 @@ def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until:
     check = existing(GateCheck.objects.all(), check_id, "gate check")
     if check.model is None or check.result is None:
         raise audit.refuse(actor, GATE_EXEMPT, f"check:{check_id}", Conflict(f"This check is {check.state}."))
-    found = {finding.id: finding for finding in check.value.findings}
-    if not findings:
-        raise Invalid("Name the findings to exempt.")
-    if unknown := sorted(set(findings) - found.keys()):
-        listed = ", ".join(list(found)[:20]) or "none"
-        raise Invalid(f"This check has no finding {unknown[0]}. It has: {listed}.")
+    chosen = _select_findings(check, findings)
     if not reason.strip():
         raise Invalid("An exemption needs a reason.")
     lock_gate()
@@ -47,11 +43,20 @@ def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until:
     if not now < until <= now + policy.gate.longest_exemption:
         longest = span(millis(policy.gate.longest_exemption))
         raise Invalid(f"An exemption must end in the future, and within {longest} (gate.longest_exemption).")
-    chosen = [finding for key, finding in found.items() if key in findings]
     plan = plans.propose(actor, exemption(check.model, chosen, millis(until), reason.strip()), policy.approvals)
     assert plan is not None
-    announce(plan, check.model)
+    announce_plan(plan, check.model)
     return plan
+
+
+def _select_findings(check: GateCheck, ids: Collection[str]) -> list[GateFinding]:
+    by_id = {finding.id: finding for finding in check.value.findings}
+    if not ids:
+        raise Invalid("Name the findings to exempt.")
+    if unknown := sorted(set(ids) - by_id.keys()):
+        listed = ", ".join(list(by_id)[:20]) or "none"
+        raise Invalid(f"This check has no finding {unknown[0]}. It has: {listed}.")
+    return [finding for finding in by_id.values() if finding.id in ids]
 
 
 @audit.atomic()
@@ -59,8 +64,10 @@ def exempt(effect: Effect) -> None:
     lock_gate()
     content = ExemptFinding.of(effect)
     model = GatedModel.objects.get(urn=effect.target)
-    facts = {"summary": content.summary, "reason": content.reason, "until": moment(parse_time(content.until))}
-    if GateExemption.objects.get_or_create({**facts, "model": model}, plan=effect.plan, finding=content.finding)[1]:
+    until = moment(parse_time(content.until))
+    defaults = {"summary": content.summary, "reason": content.reason, "until": until, "model": model}
+    _, created = GateExemption.objects.get_or_create(defaults, plan=effect.plan, finding=content.finding)
+    if created:
         audit.record(SYSTEM, GATE_EXEMPT, effect.plan.key, topic=model.key, after=content)
 
 
@@ -75,12 +82,12 @@ def end_exemption(actor: Actor, exemption_id: int, reason: str) -> GateExemption
     if not reason.strip():
         raise Invalid("Ending an exemption needs a reason.")
     lock_gate()
-    named = existing(GateExemption.objects.select_related("model"), exemption_id, "exemption")
-    model = named.model
+    given = existing(GateExemption.objects.select_related("model"), exemption_id, "exemption")
+    model = given.model
     now = timezone.now()
-    if named.until <= now:
+    if given.until <= now:
         raise audit.refuse(actor, GATE_END_EXEMPTION, subject, Conflict("This exemption has already ended."))
-    for ending in exemptions_for(model.urn, model.groups).filter(finding=named.finding).select_related("model"):
+    for ending in exemptions_for(model.urn, model.groups).filter(finding=given.finding).select_related("model"):
         before = {"until": iso(millis(ending.until))}
         ending.until = now
         ending.save(update_fields=["until"])
@@ -90,8 +97,8 @@ def end_exemption(actor: Actor, exemption_id: int, reason: str) -> GateExemption
         )
     # The sweep checks the unwatched versions, a few at a time.
     recheck(relatives(model.urn, model.groups), "an exemption was ended")
-    named.refresh_from_db()
-    return named
+    given.refresh_from_db()
+    return given
 
 
 def is_exempt(effect: Effect) -> bool:

@@ -1,4 +1,4 @@
-"""Checking models unasked: after a schema change or a hold above them, when an exemption ends, and when due."""
+"""Automatic checks: after an upstream schema change or hold, when an exemption ends, and on a schedule."""
 
 from collections.abc import Collection
 
@@ -18,18 +18,18 @@ from incidents.notifications.services.dispatch import since
 from incidents.policy import Policy
 from lineage.core.urns import names
 
-# For each sweep, so that a hundred models that fall due together do not hold up a diagnosis.
-BATCH = 5
-OF_HOLDS = Q(action__startswith="hold.") | Q(action__startswith="recall.")
+# Limited, so that a hundred models that fall due together do not hold up a diagnosis.
+CHECKS_PER_SWEEP = 5
+HOLD_EVENTS = Q(action__startswith="hold.") | Q(action__startswith="recall.")
 
 
 def recheck(models: QuerySet[GatedModel], reason: str) -> None:
-    """Those that are watched."""
+    """Starts a check of each of these models that is watched."""
     start_checks(models.exclude(due_at=None), reason)
 
 
 def start_checks(models: QuerySet[GatedModel], reason: str) -> None:
-    """Watched or not. A check that has yet to start will see the same, and serves."""
+    """Starts a check of each model, watched or not, unless an automatic check of it is still queued."""
     queued = Work.objects.filter(task=CHECK_GATE.name, state=WorkState.QUEUED).values("key")
     running = GateCheck.objects.filter(state=Job.State.RUNNING).exclude(reason="")
     waiting = running.annotate(work=Cast("pk", CharField())).filter(work__in=queued).values("given")
@@ -41,8 +41,8 @@ def start_checks(models: QuerySet[GatedModel], reason: str) -> None:
 def follow_schemas(datasets: Collection[str], policy: Policy) -> None:
     if not (datasets and policy.gate.follow_events):
         return
-    below = WATCHED.filter(footprint__overlap=list(datasets)).order_by("pk")
-    for pk, footprint in below.values_list("pk", "footprint"):
+    downstream = WATCHED.filter(footprint__overlap=list(datasets)).order_by("pk")
+    for pk, footprint in downstream.values_list("pk", "footprint"):
         changed = sorted(set(footprint).intersection(datasets))
         recheck(WATCHED.filter(pk=pk), f"the schema of {names(changed)} changed")
 
@@ -52,32 +52,35 @@ def start_due_checks(policy: Policy) -> None:
         return
     with audit.atomic():
         lock_gate()
-        _follow_holds()
+        _recheck_after_hold_changes()
         now = timezone.now()
-        due = list(WATCHED.filter(due_at__lte=now).order_by("due_at").values_list("pk", flat=True)[:BATCH])
+        due = list(WATCHED.filter(due_at__lte=now).order_by("due_at").values_list("pk", flat=True)[:CHECKS_PER_SWEEP])
         WATCHED.filter(pk__in=due).update(due_at=now + policy.gate.recheck_every)
         recheck(WATCHED.filter(pk__in=due), "it was due")
-        _follow_exemptions()
+        _recheck_after_ended_exemptions()
 
 
-def _follow_exemptions() -> None:
-    """An unwatched model too, since DataHub may be showing it as cleared."""
+def _recheck_after_ended_exemptions() -> None:
+    """This includes unwatched models, since DataHub may be showing them as cleared."""
     running = GateCheck.objects.filter(state=Job.State.RUNNING, model__isnull=False).values("model")
-    stale = list(stale_models().exclude(pk__in=running).order_by("-pk").values_list("pk", flat=True)[:BATCH])
+    stale = list(stale_models().exclude(pk__in=running).order_by("-pk").values_list("pk", flat=True)[:CHECKS_PER_SWEEP])
     start_checks(GatedModel.objects.filter(pk__in=stale), "an exemption ended")
 
 
-def _follow_holds() -> None:
-    """The audit log is the source, so that no way of placing or releasing a hold can forget to."""
+def _recheck_after_hold_changes() -> None:
+    """It reads the audit log, so that no code that places or releases a hold has to tell the gate."""
     last = AuditEntry.objects.aggregate(last=Max("id"))["last"]
     cursor, _ = Cursor.objects.get_or_create({"value": {"entry": last}}, name="gate-holds")
     if cursor.value["entry"] == last:
         return
-    topics = since(cursor.value["entry"]).filter(OF_HOLDS, id__lte=last).values_list("topic", flat=True)
+    topics = since(cursor.value["entry"]).filter(HOLD_EVENTS, id__lte=last).values_list("topic", flat=True)
     incidents = set(filter(None, map(incident_id, set(topics))))
     cursor.value = {"entry": last}
     cursor.save()
     holds = Hold.objects.filter(recall__incident__in=incidents).values_list("urns", "type", "parents")
-    # A feature table is in no footprint, and the features that it stores are.
-    if held := {urn for urns, kind, parents in holds for urn in (parents if kind == "mlFeatureTable" else urns)}:
+    held: set[str] = set()
+    for urns, asset_type, parents in holds:
+        # A model's footprint lists features, but not the feature tables that store them.
+        held.update(parents if asset_type == "mlFeatureTable" else urns)
+    if held:
         recheck(WATCHED.filter(footprint__overlap=list(held)), "a recall above it has moved on")

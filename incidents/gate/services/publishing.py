@@ -1,8 +1,10 @@
 """A model's `publish` plans: proposing them, and whether they still stand."""
 
+from collections.abc import Sequence
+
 from approvals import plans
 from approvals.actors import Actor
-from approvals.models import Plan, PlanState
+from approvals.models import Effect, Plan, PlanState
 from approvals.plans import Proposal
 from approvals.policy import Kind
 from incidents.core.services.plan_kinds import PlanKind
@@ -12,31 +14,39 @@ from incidents.models.gate import GateCheck, GatedModel
 from incidents.policy import Policy
 
 SYSTEM = Actor.system()
-OPEN = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
+OPEN_STATES = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING)
 
 
 def propose_verdict(check: GateCheck, policy: Policy) -> Plan | None:
-    """The plan that would show this verdict in DataHub, if one is needed. A rejected one is not put forward again."""
-    assert check.model is not None
-    mine = Plan.objects.filter(subject=check.model.key).order_by("pk")
-    wanted = fingerprint(check.value)
-    latest = mine.last()
-    if latest and latest.fingerprint == wanted and not latest.overdue:
-        if latest.state in OPEN:
+    """The plan that would show this verdict in DataHub, if one is needed. A rejected one is not proposed again."""
+    model = check.model
+    assert model is not None
+    verdict_fingerprint = fingerprint(check.value)
+    latest = Plan.objects.filter(subject=model.key).order_by("pk").last()
+    if latest and latest.fingerprint == verdict_fingerprint and not latest.overdue:
+        if latest.state in OPEN_STATES:
             return latest
         if latest.state == PlanState.REJECTED:
             return None
-    plans.supersede(SYSTEM, check.model.key, "The verdict has changed.")
-    written = plans.possibly_written(check.model.key)
-    # Nobody asked about this model or watches it, and DataHub shows nothing that needs correcting.
-    if check.reason and not check.model.due_at and not written:
+    plans.supersede(SYSTEM, model.key, "The verdict has changed.")
+    written = plans.possibly_written(model.key)
+    if not _needs_publishing(check, model, written):
         return None
-    shown = mine.filter(pk=written[-1].plan_id, state=PlanState.APPLIED, fingerprint=wanted) if written else None
-    return None if shown else plans.propose(SYSTEM, publication(check, written), policy.approvals)
+    return plans.propose(SYSTEM, publication(check, written), policy.approvals)
+
+
+def _needs_publishing(check: GateCheck, model: GatedModel, written: Sequence[Effect]) -> bool:
+    if not written:
+        # DataHub shows nothing that needs correcting, so it matters only if someone asked, or watches the model.
+        was_requested = not check.reason
+        return was_requested or model.due_at is not None
+    last_plan = Plan.objects.filter(subject=model.key, pk=written[-1].plan_id)
+    is_already_shown = last_plan.filter(state=PlanState.APPLIED, fingerprint=fingerprint(check.value)).exists()
+    return not is_already_shown
 
 
 def withdraw_clearance(model: GatedModel) -> None:
-    """A model that can no longer be judged is not put forward as cleared. The next verdict proposes it again."""
+    """Supersedes a waiting plan that would show the model as cleared, since it can no longer be judged."""
     if model.decided and model.decided.verdict != "block":
         plans.supersede(SYSTEM, model.key, "The gate can no longer judge the model.")
 
@@ -51,7 +61,7 @@ def _objection(model: GatedModel, plan: Plan) -> str | None:
     return None
 
 
-def _again(actor: Actor, model: GatedModel, plan: Plan) -> Proposal:
+def _propose_again(actor: Actor, model: GatedModel, plan: Plan) -> Proposal:
     assert model.decided is not None
     return publication(model.decided, plans.possibly_written(model.key))
 
@@ -61,5 +71,5 @@ PUBLISH_VERDICT = PlanKind(
     subject_prefix="gate",
     owner_table=GatedModel,
     objection=_objection,
-    again=_again,
+    again=_propose_again,
 )

@@ -13,7 +13,7 @@ WATCHED = GatedModel.objects.exclude(due_at=None)
 
 
 def lock_gate() -> None:
-    """Before any model's row, since a change to one version can reach the others in its group."""
+    """Take this before locking any model's row, since a change to one version can reach the others in its group."""
     lock("gate")
 
 
@@ -23,13 +23,13 @@ def relatives(urn: str, groups: Sequence[str]) -> QuerySet[GatedModel]:
 
 
 def baseline_for(urn: str, groups: Sequence[str]) -> GateBaseline | None:
-    """Its own, else the one last accepted in its group."""
+    """The version's latest accepted baseline, or else the one last accepted in its group."""
     accepted = GateBaseline.objects.exclude(accepted_at=None).defer("result").order_by("accepted_at", "pk")
     return accepted.filter(model__urn=urn).last() or accepted.filter(model__in=relatives(urn, groups)).last()
 
 
 def with_staleness(models: QuerySet[GatedModel]) -> QuerySet[GatedModel]:
-    """Each with `stale`: its latest check let it ship under an exemption, and one has ended since."""
+    """Adds `stale` to each model: its latest check let it ship under an exemption, and one has ended since."""
     return models.annotate(stale=Coalesce(ExpressionWrapper(_is_stale(), BooleanField()), False))
 
 

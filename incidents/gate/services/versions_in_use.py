@@ -9,7 +9,7 @@ from lineage.gateways.registry.settings import RegistryError
 
 
 def held_versions_in_use(catalog: Catalog, version: Version) -> list[Version]:
-    """None if a version was named. Raises RegistryError if one is blocked, and the aliases cannot be read."""
+    """Empty unless a group was named. Raises RegistryError if a version is held and MLflow cannot be read."""
     group = version.asked_group
     if not group:
         return []
@@ -17,7 +17,7 @@ def held_versions_in_use(catalog: Catalog, version: Version) -> list[Version]:
         holds = holds_in_use(group, versions_of(catalog, group))
     except RegistryUnread as error:
         raise RegistryError(f"{error} To gate one version, give that version's name.") from None
-    found = []
+    versions = []
     for urn in dict.fromkeys(hold.asset for hold in holds):
         note = (
             f"Resolved {name_of(group)} to {urn}, as a version that is in use was trained on recalled data. "
@@ -25,8 +25,8 @@ def held_versions_in_use(catalog: Catalog, version: Version) -> list[Version]:
         )
         if urn == version.urn:
             note = version.note
-        found.append(read_version(catalog, urn, note, group))
-    return found
+        versions.append(read_version(catalog, urn, note, group))
+    return versions
 
 
 def is_blocked_by_hold(result: GateResult) -> bool:

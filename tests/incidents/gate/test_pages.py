@@ -12,7 +12,7 @@ def test_from_a_baseline_to_an_exemption_in_the_browser(shop, desk, make_user):
     approver = Browser(make_user("ml-approver"))
     assert "No model is gated yet" in asker.open("/gate/").text
     assert "not a well-formed URN" in asker.press("Check", model="urn:li:mlModel:(").text
-    assert "Reading everything above" in asker.press("Propose a baseline", model="spend").text
+    assert "Reading everything upstream of" in asker.press("Propose a baseline", model="spend").text
     desk.work()
     page = approver.open(f"/gate/baselines/{GateBaseline.objects.get().pk}/")
     assert "amount, id, status" in page.text

@@ -1,4 +1,4 @@
-"""A worker's side of the gate: read the catalog, judge, and hand the result over to be recorded."""
+"""A worker's side of checks and baselines: read the catalog, run the gate's engine, and record the result."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -32,21 +32,21 @@ J = TypeVar("J", bound=Job)
 
 def run_check(lease: Lease) -> None:
     check = GateCheck.objects.get(pk=int(lease.key))
-    _run(lease, check, _check, record_failure)
+    _run_job(lease, check, _check_version, record_failure)
 
 
 def take_baseline(lease: Lease) -> None:
     baseline = GateBaseline.objects.get(pk=int(lease.key))
-    _run(lease, baseline, _baseline, lambda job, error, urn: fail(job, error))
+    _run_job(lease, baseline, _take_baseline_of, lambda job, error, urn: fail(job, error))
 
 
-def _run(
+def _run_job(
     lease: Lease,
     job: J,
-    do: Callable[[Lease, J, Policy, Gatekeeper, Version], None],
-    failed: Callable[[J, LineageError, str | None], None],
+    work: Callable[[Lease, J, Policy, Gatekeeper, Version], None],
+    record_error: Callable[[J, LineageError, str | None], None],
 ) -> None:
-    """Asking twice is worth it only of a catalog that is down."""
+    """Finds the model's version, and calls `work` with it. Only an unavailable catalog is worth a retry."""
     if job.state != Job.State.RUNNING:
         return
     urn = None
@@ -57,51 +57,56 @@ def _run(
             version = keeper.find(job.given)
             urn = version.urn
             job.resolved_as = storable_text(version.note)
-            do(lease, job, policy, keeper, version)
+            work(lease, job, policy, keeper, version)
     except LineageError as error:
         if isinstance(error, CatalogUnavailable) and lease.work.attempts < ATTEMPTS:
             raise
         with lease.finish():
-            failed(job, error, urn)
+            record_error(job, error, urn)
 
 
-def _check(lease: Lease, check: GateCheck, policy: Policy, keeper: Gatekeeper, named: Version) -> None:
+def _check_version(lease: Lease, check: GateCheck, policy: Policy, keeper: Gatekeeper, named: Version) -> None:
     at = millis(timezone.now())
     check.at = moment(at)
-    # The verdict is kept for the version that earned it, so a clean candidate is never shown as blocked.
+    # A held version that is in use blocks its model's name. The verdict is stored for that version, so that a clean
+    # candidate is never shown as blocked.
     for version in [*held_versions_in_use(keeper.catalog, named), named]:
-        check.baseline, exemptions = _in_force(version)
-        baseline = _opened(check.baseline) if check.baseline else None
+        check.baseline, exemptions = _baseline_and_exemptions(version)
+        baseline = _open_approved_snapshot(check.baseline) if check.baseline else None
         snapshot, terms, result = keeper.check(version, baseline, at=at, exemptions=exemptions)
         if is_blocked_by_hold(result):
             break
     check.resolved_as = storable_text(version.note)
     check.terms = storable(terms)
     with lease.finish():
-        check.snapshot = _stored(snapshot)
-        check.model = _met(version, snapshot)
+        check.snapshot = _store_snapshot(snapshot)
+        check.model = _save_model(version, snapshot)
         record_verdict(check, result, policy)
-        # An approval counts on a queued check to see it, and this one may have started a moment too soon.
-        if (check.baseline, exemptions) != _in_force(version):
+        # An approval starts no check if one is queued, and this one may have read its terms just before the approval.
+        if (check.baseline, exemptions) != _baseline_and_exemptions(version):
             start_checks(GatedModel.objects.filter(pk=check.model.pk), "its baseline or its exemptions changed")
 
 
-def _in_force(version: Version) -> tuple[GateBaseline | None, set[Exemption]]:
-    exemptions = {Exemption(one.finding, millis(one.until)) for one in exemptions_for(version.urn, version.groups)}
+def _baseline_and_exemptions(version: Version) -> tuple[GateBaseline | None, set[Exemption]]:
+    exemptions = {
+        Exemption(granted.finding, millis(granted.until)) for granted in exemptions_for(version.urn, version.groups)
+    }
     return baseline_for(version.urn, version.groups), exemptions
 
 
-def _baseline(lease: Lease, baseline: GateBaseline, policy: Policy, keeper: Gatekeeper, version: Version) -> None:
+def _take_baseline_of(
+    lease: Lease, baseline: GateBaseline, policy: Policy, keeper: Gatekeeper, version: Version
+) -> None:
     baseline.previous = baseline_for(version.urn, version.groups)
-    previous = _opened(baseline.previous) if baseline.previous else None
+    previous = _open_approved_snapshot(baseline.previous) if baseline.previous else None
     snapshot, result = keeper.baseline(version, at=millis(timezone.now()), previous=previous)
     with lease.finish():
-        baseline.snapshot = _stored(snapshot)
-        baseline.model = _met(version, snapshot)
+        baseline.snapshot = _store_snapshot(snapshot)
+        baseline.model = _save_model(version, snapshot)
         propose_baseline(baseline, result, policy, unchanged=previous is not None and is_same_state(previous, snapshot))
 
 
-def _opened(baseline: GateBaseline) -> Snapshot:
+def _open_approved_snapshot(baseline: GateBaseline) -> Snapshot:
     assert baseline.snapshot is not None
     assert baseline.plan is not None
     snapshot = open_snapshot(bytes(baseline.snapshot.compressed))
@@ -110,16 +115,19 @@ def _opened(baseline: GateBaseline) -> Snapshot:
     return snapshot
 
 
-def _stored(snapshot: Snapshot) -> StoredSnapshot:
+def _store_snapshot(snapshot: Snapshot) -> StoredSnapshot:
     return StoredSnapshot.objects.get_or_create({"compressed": snapshot.compress()}, digest=snapshot.digest())[0]
 
 
-def _met(version: Version, snapshot: Snapshot) -> GatedModel:
-    """Its row, locked, with what the catalog now says of it."""
+def _save_model(version: Version, snapshot: Snapshot) -> GatedModel:
+    """Creates or updates the version's row with what the catalog now says, and leaves it locked."""
     lock_gate()
     rows = GatedModel.objects.select_for_update(no_key=True)
     model = rows.filter(urn=version.urn).first() or GatedModel(urn=version.urn)
-    model.groups, model.owners, model.domains = map(list, (version.groups, version.owners, version.domains))
-    model.footprint = sorted({*model.footprint, *(urn for asset in snapshot.assets for urn in asset.urns)})
+    model.groups = list(version.groups)
+    model.owners = list(version.owners)
+    model.domains = list(version.domains)
+    upstream = {urn for asset in snapshot.assets for urn in asset.urns}
+    model.footprint = sorted(upstream.union(model.footprint))
     model.save()
     return model
