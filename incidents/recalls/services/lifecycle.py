@@ -111,7 +111,7 @@ def _build_hold(recall: Recall, cause: Cause) -> Hold:
 @audit.atomic()
 def confirm_leaf(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Records a person's statement that nothing reads the cause, and that no lineage is missing."""
-    recall = taken(actor, incident_id, RECALL_CONFIRM_LEAF, [RecallState.DETECTED])
+    recall = lock_recall_for(actor, incident_id, RECALL_CONFIRM_LEAF, [RecallState.DETECTED])
     if recall.error_code != NO_CONSUMERS:
         error = Conflict("Only a source that was mapped and found to have no consumers can be confirmed as a leaf.")
         raise audit.refuse(actor, RECALL_CONFIRM_LEAF, recall.incident.key, error)
@@ -121,7 +121,7 @@ def confirm_leaf(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 
 @audit.atomic()
 def ask_verification(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    recall = taken(actor, incident_id, RECALL_VERIFY, set(RecallState) - {RecallState.DETECTED})
+    recall = lock_recall_for(actor, incident_id, RECALL_VERIFY, set(RecallState) - {RecallState.DETECTED})
     if recall.holds.filter(state=HoldState.REPLACED).exists():
         WATCH_ALIASES.enqueue("aliases")
     return _enqueue_request(actor, recall, RECALL_VERIFY, FOLLOW_RECALL, reason)
@@ -131,7 +131,7 @@ def ask_verification(actor: Actor, incident_id: int, reason: str = "") -> Incide
 def ask_recovery(actor: Actor, incident_id: int, reason: str = "", steps: Sequence[str] = ()) -> Incident:
     """Has a worker propose a recovery for what is still held, from the named steps or else from all in the policy."""
     states = (RecallState.CONTAINED, RecallState.VERIFIED, RecallState.CLOSED)
-    recall = taken(actor, incident_id, RECALL_RECOVER, states)
+    recall = lock_recall_for(actor, incident_id, RECALL_RECOVER, states)
     if error := _find_recovery_refusal(recall, steps):
         raise audit.refuse(actor, RECALL_RECOVER, recall.incident.key, error)
     askers = set(recall.recovery_askers)
@@ -184,7 +184,7 @@ def follow_holders(assets: Collection[str]) -> None:
         FOLLOW_RECALL.enqueue(incident_id)
 
 
-def taken(actor: Actor, incident_id: int, action: str, states: Collection[str]) -> Recall:
+def lock_recall_for(actor: Actor, incident_id: int, action: str, states: Collection[str]) -> Recall:
     """Locks the incident and returns its recall, if the actor is a responder and the recall is in one of `states`.
 
     The incident may already be resolved: its recall goes on.

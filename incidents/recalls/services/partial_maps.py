@@ -11,7 +11,7 @@ from incidents.models import Incident, Recall, RecallState
 from incidents.recalls.events import RECALL_ACCEPT_MAP, RECALL_MAP_ACCEPTED
 from incidents.recalls.plans.tagging import proposal
 from incidents.recalls.plans.waivers import AcceptPartialMap
-from incidents.recalls.services.lifecycle import taken
+from incidents.recalls.services.lifecycle import lock_recall_for
 from lineage.core.urns import names
 
 PLAN = "partial-map"
@@ -20,7 +20,7 @@ PLAN = "partial-map"
 @audit.atomic()
 def ask_acceptance(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Proposes a waiver plan, since the readers that are missing from the map are never held."""
-    recall = taken(actor, incident_id, RECALL_ACCEPT_MAP, set(RecallState))
+    recall = lock_recall_for(actor, incident_id, RECALL_ACCEPT_MAP, set(RecallState))
     incident = recall.incident
     cuts = recall.unaccepted_cuts
     if not cuts:

@@ -20,7 +20,7 @@ from incidents.recalls.events import HOLD_WAIVE, RECALL_WITHDRAW
 from incidents.recalls.plans.tagging import proposal
 from incidents.recalls.plans.waivers import ReleaseHold, WithdrawRecall
 from incidents.recalls.services import partial_maps
-from incidents.recalls.services.lifecycle import taken
+from incidents.recalls.services.lifecycle import lock_recall_for
 from incidents.recalls.tasks import FOLLOW_RECALL
 from lineage.core.urns import name_of, names
 
@@ -62,7 +62,7 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
 @audit.atomic()
 def ask_withdrawal(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Only an ML approver may release ML assets, so they get their own plan once the recall is withdrawn."""
-    recall = taken(actor, incident_id, RECALL_WITHDRAW, set(RecallState) - {RecallState.WITHDRAWN})
+    recall = lock_recall_for(actor, incident_id, RECALL_WITHDRAW, set(RecallState) - {RecallState.WITHDRAWN})
     if not _blocking_holds(recall):
         raise audit.refuse(actor, RECALL_WITHDRAW, recall.incident.key, Conflict("This recall holds nothing."))
     if not reason.strip():
