@@ -46,7 +46,7 @@ def verify(known_head: str | None = None) -> Verification:
     return Verification("intact", f"The audit log is intact. Entries: {checked}.", checked, previous)
 
 
-def require_present_key() -> None:
+def require_current_key() -> None:
     """For commands that may run without the servers' settings. One entry under another key breaks the log for good."""
     last = AuditEntry.objects.order_by("-id").values_list("key_id", flat=True).first()
     if last not in (None, key_id()):

@@ -14,7 +14,7 @@ from approvals.leases import Lease, LeaseLost
 from approvals.models import Effect, EffectState, Plan, PlanState, Verdict
 from approvals.models.plans import hash_effects
 from approvals.plans import RUNNABLE, expire, fail, move
-from approvals.work import ALWAYS_PASSING, Faults, NotYet, PassingFault, describe
+from approvals.work import ALWAYS_TRANSIENT, Faults, NotYet, TransientError, describe_error
 
 SYSTEM = Actor.system()
 
@@ -82,7 +82,7 @@ class _Run:
             raise
         except Exception as error:
             has_sent = any(effect.attempts for effect in self.main_effects)
-            if not (self.fallback and has_sent and work.is_last(self.lease, error, self.hooks.passing)):
+            if not (self.fallback and has_sent and work.is_final_failure(self.lease, error, self.hooks.passing)):
                 raise
             return self._switch_to_fallback(error)
 
@@ -93,7 +93,7 @@ class _Run:
             self.plan = plan
             if plan.state != PlanState.RUNNING:
                 return False
-            plan.reason = describe(error)
+            plan.reason = describe_error(error)
             plan.save(update_fields=["reason"])
             audit.record(SYSTEM, "plan.fall_back", plan.key, topic=plan.topic, after={"reason": plan.reason})
         return True
@@ -181,7 +181,7 @@ class _Run:
     def _send(self, batch: Batch) -> None:
         """Returns only if every effect is done."""
         fault: Exception | None = None
-        passing: Faults = (*ALWAYS_PASSING, *self.hooks.passing)
+        passing: Faults = (*ALWAYS_TRANSIENT, *self.hooks.passing)
         results: Sequence[Result | Skip | None]
         try:
             results = self.handlers[batch[0].type].send(batch)
@@ -201,7 +201,7 @@ class _Run:
                 add_result(effect, result or {})
         self._settle(skipped, EffectState.SKIPPED)
         if unseen := self._read_back(_unfinished(batch)):
-            fault = fault or PassingFault(f"{unseen[0]} was accepted, but reading it back does not show it.")
+            fault = fault or TransientError(f"{unseen[0]} was accepted, but reading it back does not show it.")
             self._settle(unseen, EffectState.UNCERTAIN, fault)
             raise fault
 
@@ -229,7 +229,7 @@ class _Run:
             names = [effect.target for effect in batch]
             linger = self.handlers[batch[0].type].linger
             targets.release(self.lease, names, settled=state != EffectState.UNCERTAIN, linger=linger)
-            store_state(self.plan, batch, state, describe(error) if error else "")
+            store_state(self.plan, batch, state, describe_error(error) if error else "")
 
 
 def _unfinished(effects: Sequence[Effect]) -> list[Effect]:

@@ -9,7 +9,7 @@ from approvals.errors import NotFound
 Row = TypeVar("Row", bound=Model)
 
 
-def existing(rows: QuerySet[Row], pk: int | str, noun: str) -> Row:
+def get_or_not_found(rows: QuerySet[Row], pk: int | str, noun: str) -> Row:
     row = rows.filter(pk=pk).first()
     if row is None:
         raise NotFound(f"There is no {noun} {pk}.")

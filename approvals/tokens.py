@@ -19,7 +19,7 @@ from approvals.signing import hash_secret
 DEFAULT_SCOPES = (Scope.READ, Scope.WRITE)
 DEFAULT_LIFETIME = timedelta(days=90)
 MAX_LIFETIME = timedelta(days=3650)
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 # A write on every request would queue all of a busy token's requests on one row.
 LAST_USED_PRECISION = timedelta(minutes=1)
 COLUMNS = [field.attname for field in Token._meta.concrete_fields]
@@ -103,8 +103,8 @@ def _create(
         # Otherwise a leaked token could outlive its revocation, or give itself the approve scope.
         raise audit.refuse(actor, "token.create", _topic(token), Forbidden("A token cannot create tokens. Sign in."))
     token.name = storable_text(name.strip())
-    if not 0 < len(token.name) <= LONGEST_NAME or not token.name.isprintable():
-        raise Invalid(f"Give the token a name of 1 to {LONGEST_NAME} printable characters.")
+    if not 0 < len(token.name) <= MAX_NAME_LENGTH or not token.name.isprintable():
+        raise Invalid(f"Give the token a name of 1 to {MAX_NAME_LENGTH} printable characters.")
     if not scopes or not set(Scope).issuperset(scopes):
         raise Invalid(f"Give the token one or more of the scopes {', '.join(Scope)}.")
     if lifetime is not None and not timedelta(0) < lifetime <= MAX_LIFETIME:

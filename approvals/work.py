@@ -31,7 +31,7 @@ MAX_REASON_CHARACTERS = 2000
 REQUEST_ID = "request_id"
 
 
-class PassingFault(Exception):
+class TransientError(Exception):
     """Trying again later may work."""
 
 
@@ -43,7 +43,7 @@ class NotYet(Exception):
         self.delay = delay
 
 
-ALWAYS_PASSING = (PassingFault, *DATABASE_FAULTS)
+ALWAYS_TRANSIENT = (TransientError, *DATABASE_FAULTS)
 
 
 def enqueue(task: str, queue: Queue, key: str | int) -> Work:
@@ -118,15 +118,15 @@ def backoff(attempts: int) -> timedelta:
     return min(delay, max_delay)
 
 
-def is_last(lease: Lease, error: Exception, passing: Faults) -> bool:
+def is_final_failure(lease: Lease, error: Exception, passing: Faults) -> bool:
     """Whether `run`, with the usual number of attempts, would give up on this error."""
     max_attempts: int = settings.HEADWATER_RETRY_ATTEMPTS
-    return not isinstance(error, (*ALWAYS_PASSING, *passing)) or lease.work.attempts >= max_attempts
+    return not isinstance(error, (*ALWAYS_TRANSIENT, *passing)) or lease.work.attempts >= max_attempts
 
 
-def describe(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """An error with a `code` was written for people; any other needs its type to make sense."""
-    is_for_people = isinstance(error, PassingFault | NotYet) or isinstance(getattr(error, "code", None), str)
+    is_for_people = isinstance(error, TransientError | NotYet) or isinstance(getattr(error, "code", None), str)
     text = str(error) if is_for_people and str(error) else f"{type(error).__name__}: {error}"
     return storable_text(text)[:MAX_REASON_CHARACTERS]
 
@@ -142,7 +142,7 @@ def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempt
         raise
     except NotYet as wait:
         delay = wait.delay or min(settings.HEADWATER_RETRY_DELAY, settings.HEADWATER_SWEEP)
-        lease.postpone(delay, describe(wait), spent=False)
+        lease.postpone(delay, describe_error(wait), spent=False)
     except Exception as error:
         return _retry_or_give_up(lease, error, passing, max_attempts)
     return None
@@ -152,10 +152,10 @@ def _retry_or_give_up(lease: Lease, error: Exception, passing: Faults, max_attem
     """Schedules the next attempt, or returns the reason to give up."""
     if isinstance(error, DATABASE_FAULTS) and not connection.in_atomic_block:
         connection.close_if_unusable_or_obsolete()
-    if not isinstance(error, (*ALWAYS_PASSING, *passing)):
+    if not isinstance(error, (*ALWAYS_TRANSIENT, *passing)):
         log.error("%s failed.", lease.work, exc_info=error)
-        return describe(error)
+        return describe_error(error)
     if lease.work.attempts >= max_attempts:
-        return f"Gave up after {max_attempts} attempts: {describe(error)}"
-    lease.postpone(backoff(lease.work.attempts), describe(error), spent=True)
+        return f"Gave up after {max_attempts} attempts: {describe_error(error)}"
+    lease.postpone(backoff(lease.work.attempts), describe_error(error), spent=True)
     return None

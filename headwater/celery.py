@@ -19,7 +19,7 @@ from headwater.workers import Heartbeat
 # What an alert needs on its way to a page. The rest loads when it is first used, which keeps workers small.
 PRELOADED_MODULES = {
     "read": ("incidents.alerts.services.triage",),
-    "messages": ("incidents.integrations.pagerduty.messages.telling",),
+    "messages": ("incidents.integrations.pagerduty.messages.paging",),
 }
 
 # In a worker or beat, this module is the first of ours to load.

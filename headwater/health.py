@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from headwater import workers
-from incidents.core.services import pulse
+from incidents.core.services import sweep_health
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +47,13 @@ def readyz(request: HttpRequest) -> JsonResponse:
 def _state(is_working: bool, *, failure: str) -> str:
     if is_working:
         return "ok"
-    is_starting = time.monotonic() - STARTED < pulse.patience().total_seconds()
+    is_starting = time.monotonic() - STARTED < sweep_health.max_sweep_age().total_seconds()
     return "starting" if is_starting else failure
 
 
 def _is_sweeping() -> bool:
     try:
-        return pulse.is_sweeping()
+        return sweep_health.is_sweeping()
     except Error as error:
         log.warning("The sweep's record cannot be read: %s", error)
         return False

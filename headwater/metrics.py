@@ -24,9 +24,9 @@ from approvals.models.work import OPEN_WORK
 from approvals.roles import ANY_ROLE, Scope
 from approvals.work import Queue
 from headwater import workers
-from incidents.alerts.services.outages import ONGOING
+from incidents.alerts.services.outages import ONGOING_OUTAGES
 from incidents.api.parsing import AlwaysJson
-from incidents.gate.services.standing import WATCHED
+from incidents.gate.services.in_force import WATCHED
 from incidents.models import Alert, Cursor, DiagnosisRecord, Hold, HoldState, Incident
 from incidents.models.incidents import ACTIVE
 
@@ -99,7 +99,7 @@ def _service_metrics() -> Iterator[Metric]:
     yield _labelled("worker_up", "Whether the queue has a worker.", "queue", has_worker)
     if swept := Cursor.objects.filter(name="sweep").values_list("changed_at", flat=True).first():
         yield _gauge("sweep_age_seconds", "Since a sweep last completed.", _age(swept))
-    yield _gauge("catalog_outage", "Whether DataHub was found down, and is not back.", ONGOING.exists())
+    yield _gauge("catalog_outage", "Whether DataHub was found down, and is not back.", ONGOING_OUTAGES.exists())
     yield CounterMetricFamily("headwater_audit_entries", "Entries in the audit log.", audit.head()[0])
 
 

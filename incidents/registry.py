@@ -24,7 +24,7 @@ from incidents.core.plans import Content
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.diagnosis.services.publishing import PUBLISH_DIAGNOSIS
 from incidents.fixes.plans import OpenPullRequest
-from incidents.fixes.services.standing import PULL_REQUEST
+from incidents.fixes.services.pull_requests import PULL_REQUEST
 from incidents.gate.plans import AcceptBaseline, ExemptFinding
 from incidents.gate.services.baselines import ACCEPT_BASELINE
 from incidents.gate.services.exemptions import EXEMPT_FINDINGS

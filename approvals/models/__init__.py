@@ -1,5 +1,5 @@
 from approvals.models.audit import AuditEntry
-from approvals.models.joining import Identity, Invitation
+from approvals.models.onboarding import Identity, Invitation
 from approvals.models.people import RoleGrant, Token, User, WelcomeLink
 from approvals.models.plans import Decision, Effect, EffectState, Plan, PlanState, Verdict
 from approvals.models.work import TargetLease, Work, WorkState

@@ -15,10 +15,10 @@ from evaluation.sandbox import Sandbox
 from incidents.alerts.services.receiving import receive_alert
 from incidents.alerts.source import Incoming
 from incidents.core.services.incidents import acknowledge, resolve
-from incidents.gate.services.asking import ask_check
+from incidents.gate.services.requests import ask_check
 from incidents.models import Incident, RecallState
 from incidents.recalls.services.lifecycle import ask_verification, start_recall
-from incidents.trust.services.asking import ask_batch
+from incidents.trust.services.requests import ask_batch
 from lineage.core.times import now
 
 HELD_ASSETS = 5

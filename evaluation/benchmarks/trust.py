@@ -9,7 +9,7 @@ from incidents.policy import Policy
 from lineage.core.errors import InvalidInput
 from lineage.core.times import now
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.selections import list_assets
+from lineage.gateways.datahub.search.selections import list_assets
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.trust import Graded, grade_assets

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from evaluation.demo.ledger import Fit
-from evaluation.demo.places import sqlite_url
+from evaluation.demo.paths import sqlite_url
 from evaluation.estate.records import Estate
 from lineage.core.times import MINUTE
 

@@ -31,7 +31,7 @@ POLICY: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def furnish(home: Path, calendar: Calendar) -> None:
+def create_files(home: Path, calendar: Calendar) -> None:
     """Makes only what is missing."""
     shop_project.make_warehouse(home, ROWS)
     shop_project.make_repositories(home, calendar)

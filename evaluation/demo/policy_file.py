@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from evaluation.demo import low_revenue, null_rate, revenue, stale_data
-from evaluation.demo.places import newer_policy
+from evaluation.demo.paths import new_default_policy_file
 
 HEADER = "# The demo's policy. A change applies without a restart. Paths start from this folder.\n"
 SECTIONS = {
@@ -57,7 +57,7 @@ def offer_policy(home: Path, last_offered: str) -> str:
     if not path.exists() or _digest(path.read_bytes()) == last_offered:
         _write(path, default)
     elif _digest(default) not in (last_offered, _digest(path.read_bytes())):
-        _write(newer_policy(home), default)
+        _write(new_default_policy_file(home), default)
     return _digest(default)
 
 

@@ -13,7 +13,7 @@ import msgspec
 from evaluation.demo import forecast, ledger
 from evaluation.demo.calendar import Calendar, Scenario
 from evaluation.demo.dbt_ingestion import ingest
-from evaluation.demo.places import registry_file
+from evaluation.demo.paths import registry_file
 from evaluation.estate.records import Estate, dataset_urn
 from incidents.policy import Policy
 from incidents.policy.snapshots import take_snapshot

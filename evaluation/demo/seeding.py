@@ -42,7 +42,7 @@ def create_files(home: Path, now: int) -> None:
     state = SeedState.read(home, now)
     state.save(home)
     low_revenue.create_files(home, Calendar(state.founded, now))
-    null_rate.furnish(home, Calendar(state.founded, now))
+    null_rate.create_files(home, Calendar(state.founded, now))
     stale_data.fill_warehouses(home / "warehouses", Calendar(state.founded, now))
     revenue.create_files(home, Calendar(state.joined.get("revenue", state.founded), now))
     streaming.create_files(home, Calendar(state.founded, now))

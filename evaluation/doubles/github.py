@@ -18,7 +18,7 @@ Json = dict[str, Any]
 TOKEN = "token-of-the-double"
 NAME = "acme/analytics"
 AUTHOR = ("-c", "user.name=GitHub", "-c", "user.email=github@example.com")
-LONGEST_BODY = 65_536
+MAX_BODY_LENGTH = 65_536
 
 
 class Answer(Exception):
@@ -126,7 +126,7 @@ class GitHubDouble:
     def _new_pull(self, head: str, base: str, title: str, body: str = "") -> Json:
         label = f"{NAME.partition('/')[0]}:{head}"
         number = len(self.pulls) + 1
-        if len(body) > LONGEST_BODY or len(title) > 256:
+        if len(body) > MAX_BODY_LENGTH or len(title) > 256:
             raise invalid("body or title is too long")
         if self._list(label):
             raise invalid(f"A pull request already exists for {label}.")

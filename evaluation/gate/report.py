@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from evaluation.gate.outcomes import METHODS, Check, GateOutcome
-from evaluation.metadata.grading.scores import Miss, Share, Target, all_met, never
+from evaluation.scores import Miss, Share, Target, all_met, never
 from lineage.core.urns import name_of
 
 SUBJECTS = ("model", "neighbour")

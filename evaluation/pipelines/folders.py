@@ -21,7 +21,7 @@ STAMP = "built-by.txt"
 ONLY_GRADING = ("__init__.py", "report.py", "runner.py")
 
 
-def kept_case(recipe: Recipe, parent: Path) -> Path:
+def build_or_reuse_case(recipe: Recipe, parent: Path) -> Path:
     """The case's folder. It is built unless this very code has built it before."""
     folder = parent / f"{recipe.seed}-{recipe.number:04}"
     stamp = folder / STAMP

@@ -5,9 +5,9 @@ from statistics import median_high
 
 from msgspec import Struct
 
-from evaluation.metadata.grading.scores import Miss, Share, Target, all_met
 from evaluation.pipelines.outcomes import PipelineOutcome
 from evaluation.pipelines.recipes import FAULT_KINDS, PROJECTS, SOUND_KINDS
+from evaluation.scores import Miss, Share, Target, all_met
 
 CASES_FOR_A_CLAIM = 500
 MIN_PERCENT_PER_KIND = 80

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from evaluation.pipelines.folders import CATALOG, KEY, POLICY, QUESTION, kept_case
+from evaluation.pipelines.folders import CATALOG, KEY, POLICY, QUESTION, build_or_reuse_case
 from evaluation.pipelines.outcomes import Blamed, Key, PipelineOutcome, Question
 from evaluation.pipelines.recipes import recipe_for
 from evaluation.sandbox import Sandbox
@@ -59,9 +59,9 @@ def grade(folder: Path) -> tuple[PipelineOutcome, Diagnosis | None]:
 def build_and_grade(seed: int, number: int, keep: Path | None = None) -> tuple[PipelineOutcome, Diagnosis | None]:
     recipe = recipe_for(seed, number)
     if keep:
-        return grade(kept_case(recipe, keep.resolve()))
+        return grade(build_or_reuse_case(recipe, keep.resolve()))
     with TemporaryDirectory(prefix="headwater-case-") as parent:
-        return grade(kept_case(recipe, Path(parent)))
+        return grade(build_or_reuse_case(recipe, Path(parent)))
 
 
 def run_pipeline_case(seed: int, number: int, keep: Path | None = None) -> PipelineOutcome:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from lineage.core.complaints import Complaint
 from lineage.core.times import parse_time
 from lineage.core.urns import name_of
-from lineage.diagnosis.faults import spoilt_column
+from lineage.diagnosis.faults import affected_column
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.recalls.survey import contamination_of, survey
@@ -23,7 +23,7 @@ class SimulatedRecall:
         last_good = min(last_good_times) if len(last_good_times) == len(causes) else None
         self.contamination = contamination_of(causes, min(parse_time(cause.onset) for cause in causes), last_good)
         self.holds = {
-            cause.asset: Held(asset=cause.asset, is_cause=True, columns=tuple(filter(None, [spoilt_column(cause)])))
+            cause.asset: Held(asset=cause.asset, is_cause=True, columns=tuple(filter(None, [affected_column(cause)])))
             for cause in causes
         }
         # By table, what its owner is told to do.

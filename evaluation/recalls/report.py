@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from evaluation.metadata.grading.scores import Miss, Share, Target, all_met, never
 from evaluation.recalls.outcomes import RecallOutcome, RestoreOutcome
+from evaluation.scores import Miss, Share, Target, all_met, never
 
 RECALLS_FOR_A_CLAIM = 200
 

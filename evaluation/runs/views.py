@@ -9,7 +9,7 @@ from django.urls import path, reverse
 from approvals.access import why_not
 from approvals.roles import Role
 from evaluation.metadata.grading.layout import RESULTS, gate_grids, grids, headline, pipeline_grids, recall_grids
-from evaluation.metadata.grading.report import DEFAULT_CASES, DEFAULT_SEED, LARGEST_SEED, Report
+from evaluation.metadata.grading.report import DEFAULT_CASES, DEFAULT_SEED, MAX_SEED, Report
 from evaluation.models import Run, RunState
 from evaluation.runs.services import report_of, start_run
 from incidents.web.forms import Form
@@ -23,7 +23,7 @@ STATES = {True: "healthy", False: "failed", None: "inconclusive"}
 
 class RunForm(Form):
     cases = forms.IntegerField(min_value=1, max_value=MAX_CASES, initial=DEFAULT_CASES)
-    seed = forms.IntegerField(min_value=0, max_value=LARGEST_SEED, initial=DEFAULT_SEED)
+    seed = forms.IntegerField(min_value=0, max_value=MAX_SEED, initial=DEFAULT_SEED)
 
 
 @page(form=True)
@@ -31,7 +31,7 @@ def evaluation(visit: Visit) -> HttpResponse:
     visit.check_reader("evaluation")
     form = RunForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             start_run(visit.actor, **form.cleaned_data)
             return visit.done("The evaluation has started.", reverse("evaluation"))
     run = Run.objects.filter(state=RunState.DONE).order_by("finished_at", "pk").last()

@@ -30,7 +30,7 @@ def metadata_files(path: Path) -> list[Path]:
     return paths
 
 
-def decoded(path: Path) -> str:
+def read_text(path: Path) -> str:
     """The file's text, from UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     try:
         raw = path.read_bytes()

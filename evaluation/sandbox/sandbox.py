@@ -90,7 +90,7 @@ class Sandbox:
 
         With `once`, a file that the state file already holds is left out, since it would undo later writes.
         """
-        texts = [(file, files.decoded(file)) for path in paths for file in files.metadata_files(Path(path))]
+        texts = [(file, files.read_text(file)) for path in paths for file in files.metadata_files(Path(path))]
         with self._lock:
             if self._state is None:
                 return self._load_texts(texts)

@@ -13,8 +13,8 @@ from lineage.core.complaints import check_complaint
 from lineage.core.errors import LineageError
 from lineage.core.times import DAY, moment, now, parse_time
 from lineage.diagnosis.result import Diagnosis
-from lineage.gateways.datahub.chains import Reach
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.snapshots.trust import Reach
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.recalls.blast_radius import map_impact

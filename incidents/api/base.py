@@ -18,9 +18,9 @@ from approvals.access import require
 from approvals.actors import Actor
 from approvals.authentication import actor_of
 from approvals.roles import ANY_ROLE, Scope
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.api.parsing import AlwaysJson
-from incidents.core.services.idempotency import made_before, once
+from incidents.core.services.idempotency import create_once, find_created_id
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key", str, "header", description="Sending the same key again within 7 days returns what it created."
@@ -92,17 +92,17 @@ class View(GenericViewSet[Any]):
     def check_reader(self) -> None:
         require(self.actor, ANY_ROLE, f"{self.noun}.read", f"{self.noun}s", scope=Scope.READ)
 
-    def one(self, pk: int | str, status: int = 200) -> Response:
-        return Response(self.get_serializer(existing(self.get_queryset(), pk, self.noun)).data, status)
+    def respond_with(self, pk: int | str, status: int = 200) -> Response:
+        return Response(self.get_serializer(get_or_not_found(self.get_queryset(), pk, self.noun)).data, status)
 
     def page(self, rows: QuerySet[Any]) -> Response:
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)
 
     def create_once(self, create: Callable[[], int]) -> int:
-        return once(*self._idempotency_arguments(), create)
+        return create_once(*self._idempotency_arguments(), create)
 
     def created_before(self) -> int | None:
-        return made_before(*self._idempotency_arguments())
+        return find_created_id(*self._idempotency_arguments())
 
     def _idempotency_arguments(self) -> tuple[Actor, str, object]:
         return self.actor, self.request.headers.get("Idempotency-Key", ""), [self.request.path, self.request.data]
@@ -111,4 +111,4 @@ class View(GenericViewSet[Any]):
 class Readable(View):
     def retrieve(self, request: Request, pk: str) -> Response:
         self.check_reader()
-        return self.one(pk)
+        return self.respond_with(pk)

@@ -22,7 +22,7 @@ def ask(incident: Incident) -> None:
         ASSIST.enqueue(incident.pk)
 
 
-def follow_diagnosis(incident: Incident) -> None:
+def reuse_or_request_prose(incident: Incident) -> None:
     """For a locked incident with a new diagnosis. If it found the same as an earlier one, that prose is reused."""
     if not has_model() or not lacks_prose(incident):
         return

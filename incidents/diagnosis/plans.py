@@ -17,19 +17,19 @@ from incidents.integrations.datahub.plans.contents import (
 )
 from incidents.models import BLOCKING, Hold, Incident
 from lineage.core.kinds import Kind
-from lineage.core.urns import OURS, entity_type, names
+from lineage.core.urns import OUR_ID_PREFIX, entity_type, names
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.impact.result import Consumer
 from lineage.reports.explanation import fault_in
 from lineage.reports.markdown import cause_brief, cause_document
 
 TAG = AddTag(
-    tag=f"urn:li:tag:{OURS}root-cause",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}root-cause",
     name="Root cause",
     description="Headwater traced an open data incident to this asset. The asset's Incidents tab has the details.",
 )
 AT_RISK = AddTag(
-    tag=f"urn:li:tag:{OURS}at-risk",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}at-risk",
     name="AT_RISK",
     description="This ML asset is made from data that has an open incident in Headwater.",
 )
@@ -67,7 +67,7 @@ def fingerprint(incident: Incident) -> str:
     return f"causes:{digest(*sorted([*map(_finding_digest, causes), *models]))}"
 
 
-def publication(incident: Incident, written: Sequence[Effect]) -> Proposal:
+def build_publish_proposal(incident: Incident, written: Sequence[Effect]) -> Proposal:
     """`written` is all that the incident's plans may have written or have skipped, oldest first.
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
@@ -133,7 +133,7 @@ def _affected_domains(incident: Incident, diagnosis: Diagnosis | None, obsolete:
     return frozenset(domains)
 
 
-def standing(incident: Incident, written: Sequence[Effect]) -> list[Effect]:
+def effects_still_wanted(incident: Incident, written: Sequence[Effect]) -> list[Effect]:
     """What was written and should still show."""
     last_effects = _last_effects(written)
     return [
@@ -171,7 +171,7 @@ def _models_at_risk(incident: Incident) -> list[Consumer]:
 
 def _changes_for_cause(incident: Incident, diagnosis: Diagnosis, cause: Cause) -> Iterator[Change]:
     # The same ids on every attempt and in every plan, so that a repeat updates rather than duplicates.
-    identity = f"{OURS}{incident.uid.hex}-{digest(cause.asset)[:8]}"
+    identity = f"{OUR_ID_PREFIX}{incident.uid.hex}-{digest(cause.asset)[:8]}"
     link = f"{settings.HEADWATER_URL}/incidents/{incident.pk}/"
     title = fault_in(cause)
     yield TAG.on(cause.asset)

@@ -11,9 +11,9 @@ from rest_framework.response import Response
 from incidents.api.base import IDEMPOTENCY_KEY, Readable, optional
 from incidents.api.jobs import WITH_PLAN, JobSerializer
 from incidents.core.api.plans import Plans, PlanSerializer
-from incidents.gate.services.asking import ask_baseline, ask_check, retire
 from incidents.gate.services.exemptions import ask_exemption, end_exemption
-from incidents.gate.services.standing import with_staleness
+from incidents.gate.services.in_force import with_staleness
+from incidents.gate.services.requests import ask_baseline, ask_check, retire
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel, GateExemption
 
 
@@ -112,7 +112,7 @@ class GateChecks(_Jobs):
     def create(self, request: Request) -> Response:
         """Compare a model's upstream with its approved baseline. Poll it until it is no longer running."""
         body = self.parsed(GateRequestSerializer)
-        return self.one(self.create_once(lambda: ask_check(self.actor, **body).pk), 201)
+        return self.respond_with(self.create_once(lambda: ask_check(self.actor, **body).pk), 201)
 
     @extend_schema(request=GateExemptionSerializer, responses={201: PlanSerializer}, parameters=[IDEMPOTENCY_KEY])
     @action(["post"], detail=True)
@@ -132,7 +132,7 @@ class GateBaselines(_Jobs):
     def create(self, request: Request) -> Response:
         """Propose a model's present upstream state as its baseline. Poll it for the plan."""
         body = self.parsed(GateRequestSerializer)
-        return self.one(self.create_once(lambda: ask_baseline(self.actor, **body).pk), 201)
+        return self.respond_with(self.create_once(lambda: ask_baseline(self.actor, **body).pk), 201)
 
 
 class GateExemptions(Readable):
@@ -153,7 +153,7 @@ class GateExemptions(Readable):
     @action(["post"], detail=True)
     def end(self, request: Request, pk: str) -> Response:
         """End it now, with any other exemption of its finding in the group. Needs the ml-approver role."""
-        return self.one(end_exemption(self.actor, int(pk), **self.parsed(EndExemptionSerializer)).pk)
+        return self.respond_with(end_exemption(self.actor, int(pk), **self.parsed(EndExemptionSerializer)).pk)
 
 
 class GatedModels(Readable):
@@ -175,4 +175,4 @@ class GatedModels(Readable):
     @action(["post"], detail=True)
     def retire(self, request: Request, pk: str) -> Response:
         """Stop watching it, until someone checks it by name. Needs the ml-approver role."""
-        return self.one(retire(self.actor, int(pk)).pk)
+        return self.respond_with(retire(self.actor, int(pk)).pk)

@@ -12,17 +12,17 @@ from approvals.policy import Kind
 from incidents.core.plans import Content, Wording
 from incidents.integrations.datahub.plans.contents import AddTag, Property, RemoveTag, ReportAssertion, SetProperties
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
-from lineage.core.times import iso, spoken
-from lineage.core.urns import OURS, entity_type, name_of
+from lineage.core.times import format_time, iso
+from lineage.core.urns import OUR_ID_PREFIX, entity_type, name_of
 from lineage.gate.result import BaselineResult, GateFinding, GateResult
 
 BLOCKED = AddTag(
-    tag=f"urn:li:tag:{OURS}gate-blocked",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}gate-blocked",
     name="Gate-Blocked",
     description="Headwater's deploy gate blocks this model: something that it reads has changed, or is recalled.",
 )
 CLEARED = AddTag(
-    tag=f"urn:li:tag:{OURS}gate-cleared",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}gate-cleared",
     name="Gate-Cleared",
     description="Headwater's deploy gate found nothing that blocks this model. Its properties say when.",
 )
@@ -97,7 +97,7 @@ def _properties(result: GateResult, url: str) -> SetProperties:
     }
     return SetProperties(
         properties=tuple(
-            Property(id=f"{OURS}gate-{key}", name=name, description=description, values=values)
+            Property(id=f"{OUR_ID_PREFIX}gate-{key}", name=name, description=description, values=values)
             for key, (name, description, values) in facts.items()
         )
     )
@@ -115,11 +115,11 @@ def _assertions(check: GateCheck, written: Sequence[Effect], url: str) -> Iterat
             f"finding {number}": text for number, text in enumerate(blocking.get(urn, [])[:MAX_FINDINGS_LISTED], 1)
         }
         yield ReportAssertion(
-            urn=f"urn:li:assertion:{OURS}gate-{digest(result.model, urn)[:32]}",
+            urn=f"urn:li:assertion:{OUR_ID_PREFIX}gate-{digest(result.model, urn)[:32]}",
             description=f"The model {name_of(result.model)} can rely on this table, as in its baseline",
             passed=urn not in blocking,
             at=result.at,
-            run=f"{OURS}gate-check-{check.pk}",
+            run=f"{OUR_ID_PREFIX}gate-check-{check.pk}",
             url=url,
             facts={"model": result.model, **facts},
         ).on(urn)
@@ -166,7 +166,7 @@ def exemption(model: GatedModel, findings: Sequence[GateFinding], until: int, re
         topic=model.key,
         fingerprint=str(until),
         title=f"Let {name_of(model.urn)} ship despite {count}",
-        summary=f"Until {spoken(until)}{scope}. Reason: {reason}",
+        summary=f"Until {format_time(until)}{scope}. Reason: {reason}",
         effects=tuple(
             ExemptFinding(
                 finding=finding.id, summary=_summary_with_author(finding), until=iso(until), reason=reason

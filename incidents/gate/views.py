@@ -16,9 +16,9 @@ from approvals.roles import Role
 from incidents.core.views.plan_cards import plan_cards
 from incidents.core.views.timeline import timeline
 from incidents.core.views.topic_plans import topic_plans
-from incidents.gate.services import asking
+from incidents.gate.services import requests
 from incidents.gate.services.exemptions import ask_exemption, end_exemption
-from incidents.gate.services.standing import baseline_for, exemptions_for, with_staleness
+from incidents.gate.services.in_force import baseline_for, exemptions_for, with_staleness
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
 from incidents.models.jobs import Job
 from incidents.web.forms import VERBATIM, Form, typed_reason
@@ -48,11 +48,11 @@ class ExemptionForm(Form):
 def gate(visit: Visit) -> HttpResponse:
     form = ModelForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             given = form.cleaned_data["model"]
             if visit.posted.get("do") == "baseline":
-                return _redirect_to_job("web:gate_baseline", asking.ask_baseline(visit.actor, given))
-            return _redirect_to_job("web:gate_check", asking.ask_check(visit.actor, given))
+                return _redirect_to_job("web:gate_baseline", requests.ask_baseline(visit.actor, given))
+            return _redirect_to_job("web:gate_check", requests.ask_check(visit.actor, given))
     visit.check_reader("gate")
     models = with_staleness(GatedModel.objects.select_related("latest").defer("footprint"))
     return _render(
@@ -117,7 +117,7 @@ def end(visit: Visit, pk: int, exemption: int) -> HttpResponse:
 
 @action("web:gate_model")
 def retire(visit: Visit, pk: int) -> HttpResponse:
-    asking.retire(visit.actor, pk)
+    requests.retire(visit.actor, pk)
     return visit.done("It is no longer watched. Checking it again undoes that.", reverse("web:gate_model", args=[pk]))
 
 
@@ -143,7 +143,7 @@ def _job_page(visit: Visit, template: str, job: Job, **context: Any) -> HttpResp
 
 
 def _render(visit: Visit, template: str, **context: Any) -> HttpResponse:
-    return visit.render(template, why_not_ask=why_not(visit.actor, asking.ASKERS), **context)
+    return visit.render(template, why_not_ask=why_not(visit.actor, requests.REQUESTER_ROLES), **context)
 
 
 def _find(visit: Visit, rows: QuerySet[Row], pk: int, noun: str) -> Row:

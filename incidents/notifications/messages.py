@@ -5,7 +5,7 @@ from django.conf import settings
 from approvals.canonical import digest
 from approvals.models import Plan
 from incidents.models import Incident, State
-from lineage.core.times import millis, parse_time, spoken
+from lineage.core.times import format_time, millis, parse_time
 from lineage.core.urns import name_of, names
 from lineage.diagnosis.result import Cause
 from lineage.reports.explanation import explain
@@ -59,7 +59,7 @@ def findings(incident: Incident) -> list[str]:
 
 def _cause_line(cause: Cause) -> str:
     where = name_of(cause.asset) + (f".{cause.column}" if cause.column else "")
-    since = spoken(parse_time(cause.onset))
+    since = format_time(parse_time(cause.onset))
     owners = f"Owners: {names(cause.owners)}." if cause.owners else "It has no owner."
     return one_line(f"Cause ({cause.confidence}): {cause.kind} in {where}, since {since}. {owners}")
 
@@ -77,6 +77,6 @@ def waiting_plan(plan: Plan) -> list[str]:
     return [
         f"Plan {plan.pk} waits for approval: {one_line(plan.title)}",
         *([one_line(plan.summary, 500)] if plan.summary else []),
-        f"It needs {roles}, and expires {spoken(millis(plan.expires_at))}.",
+        f"It needs {roles}, and expires {format_time(millis(plan.expires_at))}.",
         f"Read it and decide: {address('plans', plan.pk)}",
     ]

@@ -10,7 +10,7 @@ from incidents.policy.snapshots import snapshot_store
 from incidents.policy.steps import Step
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 
 REMOTE_WORKER_HINT = "That is fine if the recovery worker runs elsewhere, and has it."
 
@@ -32,7 +32,7 @@ def _check_snapshots(policy: Policy) -> Checkup:
         return Checkup("snapshots", "problem", str(error), "`headwater snapshot verify` checks them all.")
     if not backups:
         return Checkup("snapshots", "note", f"{store.folder} has none", "Run `headwater snapshot take` on a schedule.")
-    oldest = spoken(min(backup.taken_at for backup in backups))
+    oldest = format_time(min(backup.taken_at for backup in backups))
     return Checkup("snapshots", "ok", f"each table's newest is intact, and from {oldest} or later")
 
 

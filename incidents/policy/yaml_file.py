@@ -21,7 +21,7 @@ from lineage.core.text import read_text
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 100
 # Aliases let a small file stand for a huge one.
-MOST_VALUES = 200_000
+MAX_VALUES = 200_000
 # A long text counts as one more value for each so many characters.
 CHARACTERS_PER_VALUE = 100
 SECONDS_PER_UNIT = {
@@ -70,8 +70,8 @@ def _check_size(path: Path, text: str) -> None:
             values += 1
         if depth > MAX_DEPTH:
             raise InvalidInput(f"{path} is nested deeper than the limit of {MAX_DEPTH}.")
-        if values > MOST_VALUES:
-            raise InvalidInput(f"{path} has more than the limit of {MOST_VALUES:,} values.")
+        if values > MAX_VALUES:
+            raise InvalidInput(f"{path} has more than the limit of {MAX_VALUES:,} values.")
 
 
 class _Reader:
@@ -85,8 +85,8 @@ class _Reader:
     def spend(self, node: yaml.Node) -> None:
         """Counts a node towards MOST_VALUES. An alias is counted each time that it is expanded."""
         self.count += 1 + (len(node.value) // CHARACTERS_PER_VALUE if isinstance(node, yaml.ScalarNode) else 0)
-        if self.count > MOST_VALUES:
-            raise self.error(node, f"with its aliases expanded, the file passes the limit of {MOST_VALUES:,} values.")
+        if self.count > MAX_VALUES:
+            raise self.error(node, f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values.")
 
     def value(self, node: yaml.Node, kind: inspect.Type, where: str) -> Any:
         self.spend(node)

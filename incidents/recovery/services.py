@@ -12,13 +12,20 @@ from approvals.leases import Lease
 from approvals.models import EffectState, Plan, PlanState
 from approvals.models.plans import UNSTARTED
 from approvals.policy import Kind
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
 from incidents.models import Hold, HoldState, Incident, Recall, RecallState
 from incidents.policy import Policy
 from incidents.recalls.plans.tagging import proposal
-from incidents.recalls.services.lifecycle import NO_STEPS, follow_holders, is_recovering, last_good_of, move, set_back
+from incidents.recalls.services.lifecycle import (
+    NO_STEPS,
+    is_recovering,
+    last_good_of,
+    move,
+    queue_rounds_for_assets,
+    set_back,
+)
 from incidents.recalls.tasks import FOLLOW_RECALL
 from incidents.recovery.plans.damage import Damage, damage_by_asset
 from incidents.recovery.plans.periods import contaminated_period
@@ -40,7 +47,7 @@ def plan_recovery(lease: Lease) -> None:
     holds = list(recall.holds.filter(state=HoldState.ACTIVE).order_by("pk"))
     recovery = _choose_steps(recall, holds, policy)
     with lease.finish():
-        current = locked(recall.incident_id).recall
+        current = lock_incident(recall.incident_id).recall
         if current.state == RecallState.WITHDRAWN or is_recovering(current):
             return
         # The holds changed while the warehouses were being read.
@@ -99,7 +106,7 @@ def _damage_by_urn(recall: Recall, holds: Sequence[Hold]) -> dict[str, list[Dama
 
 
 def give_up(key: str, reason: str) -> None:
-    recall = locked(int(key)).recall
+    recall = lock_incident(int(key)).recall
     recall.recovery_note = f"No recovery could be planned. {reason}"
     recall.save()
 
@@ -140,7 +147,7 @@ def _started(incident: Incident, plan: Plan) -> None:
 def _finished(incident: Incident, plan: Plan) -> None:
     if plan.state == PlanState.APPLIED:
         FOLLOW_RECALL.enqueue(incident.pk)
-        follow_holders(list(plan.effects.values_list("target", flat=True)))
+        queue_rounds_for_assets(list(plan.effects.values_list("target", flat=True)))
     elif plan.state == PlanState.FAILED:
         set_back(incident.recall, "recovery_failed", f"Plan {plan.pk} failed. {plan.reason}")
         if _was_refused_as_outdated(plan):

@@ -9,11 +9,11 @@ from incidents.alerts.services.polling import start_polls
 from incidents.alerts.services.watches import start_due_watches
 from incidents.core.services.idempotency import forget_old_keys
 from incidents.core.services.policy import current_policy
-from incidents.core.services.pulse import note_sweep
 from incidents.core.services.retention import start_pruning
 from incidents.core.services.schedules import start_due_rounds, start_triage
-from incidents.gate.services.following import start_due_checks
-from incidents.notifications.services.dispatch import spread_news
+from incidents.core.services.sweep_health import note_sweep
+from incidents.gate.services.rechecks import start_due_checks
+from incidents.notifications.services.dispatch import queue_notifications
 from incidents.notifications.services.reminders import remind
 from incidents.recalls.services.replacements import start_alias_watch
 from lineage.core.errors import InvalidInput
@@ -36,7 +36,7 @@ def sweep() -> None:
         lambda: start_due_checks(policy),
         lambda: start_pruning(policy),
         lambda: remind(policy.routing),
-        lambda: spread_news(policy.routing),
+        lambda: queue_notifications(policy.routing),
     ]
     _run_all(steps)
     note_sweep()

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from incidents.api.base import IDEMPOTENCY_KEY, FailureSerializer, Readable, View, optional
 from incidents.api.jobs import WITH_PLAN, JobSerializer
 from incidents.models.trust import TrustAsset, TrustBatch, TrustGrade
-from incidents.trust.services.asking import ask_batch, ask_grade, resume_batch
+from incidents.trust.services.requests import ask_batch, ask_grade, resume_batch
 from incidents.trust.services.summary import GRADED, summary
 from lineage.trust.selection import TYPES
 
@@ -64,7 +64,7 @@ class TrustGrades(Readable):
     def create(self, request: Request) -> Response:
         """Grade an asset, and propose to publish the grade unless DataHub shows it. Poll while it is `running`."""
         fields = self.parsed(NewTrustGradeSerializer)
-        return self.one(self.create_once(lambda: ask_grade(self.actor, **fields).pk), 201)
+        return self.respond_with(self.create_once(lambda: ask_grade(self.actor, **fields).pk), 201)
 
     @extend_schema(parameters=[TrustFilterSerializer])
     def list(self, request: Request) -> Response:
@@ -106,13 +106,13 @@ class TrustBatches(Readable):
     def create(self, request: Request) -> Response:
         """Grade every asset that fits all that is given, and propose one plan for the grades that changed."""
         fields = self.parsed(NewTrustBatchSerializer)
-        return self.one(self.create_once(lambda: ask_batch(self.actor, **fields).pk), 201)
+        return self.respond_with(self.create_once(lambda: ask_batch(self.actor, **fields).pk), 201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, pk: str) -> Response:
         """Go on with a failed batch, from its last step."""
-        return self.one(resume_batch(self.actor, int(pk)).pk)
+        return self.respond_with(resume_batch(self.actor, int(pk)).pk)
 
 
 class TrustAssetSerializer(serializers.Serializer[TrustAsset]):

@@ -10,34 +10,35 @@ from approvals.canonical import canonical
 from approvals.plans import Change
 from incidents.integrations.datahub.plans.contents import AddTag, Property, RemoveTag, SetProperties
 from incidents.models.trust import TrustAsset, TrustGrade
-from lineage.core.urns import OURS
+from lineage.core.urns import OUR_ID_PREFIX
 from lineage.trust.result import Trust, counted
-from lineage.trust.rubric import LEAST
+from lineage.trust.rubric import MIN_SCORES
 
 UNVERIFIED = AddTag(
-    tag=f"urn:li:tag:{OURS}trust-unverified",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}trust-unverified",
     name="Trust-Unverified",
     description="Do not rely on this asset's Trust-Grade tag: the asset has no upstream lineage, or Headwater could "
     "not read all of it. The property “Trust basis” says which.",
 )
 GRADE_TAGS: dict[str, AddTag] = {
     letter: AddTag(
-        tag=f"urn:li:tag:{OURS}trust-grade-{letter.lower()}",
+        tag=f"urn:li:tag:{OUR_ID_PREFIX}trust-grade-{letter.lower()}",
         name=f"Trust-Grade-{letter}",
         description=f"Headwater's trust grade {letter}. From 100, points go for upstream assets that are unowned, "
         "undescribed or unhealthy, for sensitive data with no owner or steward, and for missing lineage. "
-        f"{', '.join(f'{grade} needs {least}' for grade, least in LEAST.items() if least)}; an unhealthy chain gets D "
+        f"{', '.join(f'{grade} needs {least}' for grade, least in MIN_SCORES.items() if least)}; "
+        "an unhealthy chain gets D "
         f"at best. The asset's own reasons are in its property “Trust basis”. Beside the tag {UNVERIFIED.name}, "
         "the grade is not to be relied on.",
     )
-    for letter in LEAST
+    for letter in MIN_SCORES
 }
 TAGS = (*GRADE_TAGS.values(), UNVERIFIED)
-GRADE = f"{OURS}trust-grade"
-BASIS = f"{OURS}trust-basis"
+GRADE = f"{OUR_ID_PREFIX}trust-grade"
+BASIS = f"{OUR_ID_PREFIX}trust-basis"
 
 
-class Shown(Struct, frozen=True):
+class PublishedGrade(Struct, frozen=True):
     """What one entity shows of a grade."""
 
     # Ours, and any others of the same names.
@@ -74,7 +75,7 @@ def fingerprint(grade: TrustGrade) -> str:
     return hashlib.sha256(canonical(grade.basis)).hexdigest()
 
 
-def changes(graded: Iterable[tuple[TrustAsset, TrustGrade]], shown: Mapping[str, Shown]) -> tuple[Change, ...]:
+def changes(graded: Iterable[tuple[TrustAsset, TrustGrade]], shown: Mapping[str, PublishedGrade]) -> tuple[Change, ...]:
     """In the order of `_Stage`. Identical changes are next to each other, so that they are sent in one batch."""
     staged: list[tuple[_Stage, Change]] = []
     for asset, grade in graded:
@@ -89,7 +90,9 @@ def _send_order(staged: tuple[_Stage, Change]) -> tuple[int, str, str]:
     return stage, repr(change.content), change.target
 
 
-def _tag_changes(asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, Shown]) -> Iterator[tuple[_Stage, Change]]:
+def _tag_changes(
+    asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, PublishedGrade]
+) -> Iterator[tuple[_Stage, Change]]:
     current = shown[asset.urn]
     wanted = {_Stage.ADD_LETTER: GRADE_TAGS[grade.grade]}
     if grade.unverified:
@@ -100,12 +103,12 @@ def _tag_changes(asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, Shown
     wanted_tags = {tag.tag for tag in wanted.values()}
     # DataHub shows a sibling's tags as the asset's own, so old tags are removed from siblings too.
     for urn in asset.urns:
-        for old_tag in shown.get(urn, Shown()).tags - wanted_tags:
+        for old_tag in shown.get(urn, PublishedGrade()).tags - wanted_tags:
             stage = _Stage.REMOVE_WARNING if old_tag == UNVERIFIED.tag else _Stage.REMOVE_OLD_LETTER
             yield stage, RemoveTag(tag=old_tag).on(urn)
 
 
-def _property_changes(asset: TrustAsset, grade: TrustGrade, current: Shown) -> Iterator[tuple[_Stage, Change]]:
+def _property_changes(asset: TrustAsset, grade: TrustGrade, current: PublishedGrade) -> Iterator[tuple[_Stage, Change]]:
     label = f"{grade.grade} (unverified)" if grade.unverified else grade.grade
     properties = (
         Property(id=GRADE, name="Trust grade", description="Headwater's trust grade, A to F.", values=(label,)),

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-MOST_COUNTED = 1000
+MAX_COUNTED = 1000
 
 
 class AtLeast(int):
@@ -14,12 +14,12 @@ class AtLeast(int):
         return f"{int(self):{spec}}+"
 
 
-def count_some(rows: QuerySet[Any]) -> int:
-    count = rows.order_by().values("pk")[: MOST_COUNTED + 1].count()
-    return AtLeast(MOST_COUNTED) if count > MOST_COUNTED else count
+def count_up_to_limit(rows: QuerySet[Any]) -> int:
+    count = rows.order_by().values("pk")[: MAX_COUNTED + 1].count()
+    return AtLeast(MAX_COUNTED) if count > MAX_COUNTED else count
 
 
 def add_up(counts: list[int]) -> int:
     if any(isinstance(count, AtLeast) for count in counts):
-        return AtLeast(MOST_COUNTED)
+        return AtLeast(MAX_COUNTED)
     return sum(counts)

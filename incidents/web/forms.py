@@ -9,7 +9,7 @@ from django import forms
 
 from approvals.errors import Conflict, Invalid, Refusal, TooFast
 
-LONGEST_REASON = 4000
+MAX_REASON_LENGTH = 4000
 # For names and identifiers, which a phone would otherwise correct.
 VERBATIM = {"autocapitalize": "none", "autocorrect": "off", "spellcheck": "false"}
 
@@ -30,7 +30,7 @@ class Form(forms.Form):
         return self.cleaned_data
 
     @contextmanager
-    def showing(self, *others: type[Refusal]) -> Iterator[None]:
+    def catch_refusals(self, *others: type[Refusal]) -> Iterator[None]:
         """Catches a refusal that other input could avoid, and adds it to the form's errors."""
         correctable: tuple[type[Refusal], ...] = (Invalid, Conflict, TooFast, *others)
         try:
@@ -80,6 +80,6 @@ class NewPasswordForm(Form):
 def typed_reason(posted: Any) -> str:
     """Line breaks are normalized, because a browser counts one as one character and sends two."""
     reason: str = posted.get("reason", "").replace("\r\n", "\n").strip()
-    if len(reason) > LONGEST_REASON:
-        raise Invalid(f"A reason can have at most {LONGEST_REASON:,} characters; this one has {len(reason):,}.")
+    if len(reason) > MAX_REASON_LENGTH:
+        raise Invalid(f"A reason can have at most {MAX_REASON_LENGTH:,} characters; this one has {len(reason):,}.")
     return reason

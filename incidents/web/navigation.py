@@ -11,7 +11,7 @@ from approvals.roles import ANY_ROLE, APPROVER_ROLES, Role
 from incidents.alerts.services.inbox import INBOX
 from incidents.models import Delivery
 from incidents.reports.services.audit_log import AUDIT_ROLES
-from incidents.web.counting import add_up, count_some
+from incidents.web.counting import add_up, count_up_to_limit
 
 # Each name is also that of an icon.
 SECTIONS = (
@@ -39,7 +39,7 @@ class Section(Struct, frozen=True):
 
 
 def sections(actor: Actor) -> list[Section]:
-    waiting = {"approvals": count_some(awaiting(actor)), "inbox": unplaced()} if actor.roles else {}
+    waiting = {"approvals": count_up_to_limit(plans_awaiting(actor)), "inbox": count_inbox()} if actor.roles else {}
     return [
         Section(name, label, reverse(route), waiting.get(name, 0), name != "inbox" or Role.RESPONDER in actor.roles)
         for name, route, label, roles in SECTIONS
@@ -47,13 +47,13 @@ def sections(actor: Actor) -> list[Section]:
     ]
 
 
-def unplaced() -> int:
+def count_inbox() -> int:
     """The number of rows in the inbox. Repeats of one alert count once."""
     failed = Delivery.objects.filter(state=Delivery.State.FAILED)
-    return add_up([count_some(INBOX.distinct("about")), count_some(failed)])
+    return add_up([count_up_to_limit(INBOX.distinct("about")), count_up_to_limit(failed)])
 
 
-def awaiting(actor: Actor) -> QuerySet[Plan]:
+def plans_awaiting(actor: Actor) -> QuerySet[Plan]:
     """The plans that `why_not_decide` would let this person approve, as a query."""
     roles = sorted(map(str, actor.roles & APPROVER_ROLES))
     if actor.user is None or not roles:

@@ -16,7 +16,7 @@ from approvals.access import require
 from approvals.authentication import actor_of
 from approvals.errors import NotSignedIn, Refusal
 from approvals.roles import ANY_ROLE, Role, Scope
-from incidents.alerts.services.outages import ONGOING
+from incidents.alerts.services.outages import ONGOING_OUTAGES
 from incidents.web.navigation import sections
 
 HEADINGS = {
@@ -49,7 +49,7 @@ class Visit:
         require(self.actor, roles, f"{noun}.read", f"{noun}s", scope=Scope.READ)
 
     def render(self, template: str, /, *, status: int = 200, **context: Any) -> HttpResponse:
-        outage = ONGOING.first() if self.actor.roles else None
+        outage = ONGOING_OUTAGES.first() if self.actor.roles else None
         layout = {"actor": self.actor, "sections": sections(self.actor), "outage": outage}
         return render(self.request, template, layout | context, status=status)
 

@@ -174,7 +174,7 @@ class Graph:
                 feeding.setdefault(source, {})[up] = None
         return feeding
 
-    def beside_the_root(self) -> list[str]:
+    def assets_outside_lineage(self) -> list[str]:
         """The assets that no lineage leads to: the other tables of failed `relationships` tests, and their inputs."""
         upstream = Walk([self.snapshot.root], self.parents)
         return [urn for urn in self.assets if urn not in upstream]

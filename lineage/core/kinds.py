@@ -43,7 +43,7 @@ RANKS = {kind: rank for rank, kind in enumerate(Kind)}
 SIGNAL_KINDS = tuple(kind for kind in Kind if kind.rank <= Kind.USAGE.rank)
 
 
-def kind_named(text: str) -> str:
+def normalize_kind(text: str) -> str:
     """A kind's stored value, however it is spelt. Any other text stays as it is."""
     normalized = text.lower().replace("-", "_").replace(" ", "_")
     return normalized if normalized in RANKS else text

@@ -21,7 +21,7 @@ class Run(Value, frozen=True):
 
 
 # How many of a model's uploaded runs are kept.
-MOST_REPORTED = 50
+MAX_REPORTED_RUNS = 50
 
 
 class ReportedRun(Value, frozen=True, order=True):

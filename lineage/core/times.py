@@ -32,7 +32,7 @@ def iso(at: int) -> str:
     return moment(at).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def spoken(at: int) -> str:
+def format_time(at: int) -> str:
     return moment(at).strftime("%Y-%m-%d %H:%M UTC")
 
 

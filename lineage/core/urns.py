@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 # DataHub keeps no lineage of these, and finds them by no name.
-OFF_THE_GRAPH = ("mlFeatureTable", "mlModelDeployment")
+TYPES_WITHOUT_LINEAGE = ("mlFeatureTable", "mlModelDeployment")
 # The entity types that a walk can start from or pass through, with the parts of their keys and their page in DataHub.
 ASSET_TYPES = {
     "dataset": (3, "dataset"),
@@ -22,7 +22,7 @@ ASSET_TYPES = {
     "dataProcessInstance": (1, "dataProcessInstance"),
 }
 PLATFORM = "urn:li:dataPlatform:"
-OURS = "headwater-"
+OUR_ID_PREFIX = "headwater-"
 EXAMPLE = "urn:li:dataset:(urn:li:dataPlatform:snowflake,db.schema.table,PROD)"
 
 
@@ -73,7 +73,7 @@ def entity_type(urn: str) -> str:
 
 
 def is_ours(urn: str) -> bool:
-    return urn.split(":", 3)[-1].startswith(OURS)
+    return urn.split(":", 3)[-1].startswith(OUR_ID_PREFIX)
 
 
 def encode_name(name: str) -> str:

@@ -8,7 +8,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import AssertionRun, Report, Rule
 from lineage.core.reproduce import show_alert
-from lineage.core.times import HOUR, iso, spoken
+from lineage.core.times import HOUR, format_time, iso
 from lineage.diagnosis import timing
 from lineage.signals.findings import Findings
 from lineage.signals.registry import CAUSE_KINDS, COLUMN_KINDS, SIGNALS, TIMING_KINDS
@@ -210,7 +210,7 @@ def _cite(report: Report, kind: Kind, column: str | None) -> Evidence:
         observed=kind.value,
         expected=expected_of(report.rule, "no alert"),
         reproduce=show_alert(report.reference),
-        summary=f"An alert reported this ({kind.label}) at {spoken(time_of(report))}{title}",
+        summary=f"An alert reported this ({kind.label}) at {format_time(time_of(report))}{title}",
         at=iso(time_of(report)),
         url=report.url or None,
     )

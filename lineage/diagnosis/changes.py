@@ -12,12 +12,12 @@ from lineage.core.times import DAY, iso
 from lineage.core.urns import platform_of
 from lineage.diagnosis.result import Coinciding
 from lineage.signals.policy import SignalPolicy
-from lineage.signals.schema import breaks, comparable
+from lineage.signals.schema import breaks, comparable_versions
 from lineage.signals.signal import Anomaly
 
 # The most telling first.
 CHANGE_TYPES = ("definition", "schema", "commit", "operation")
-RECENT = 14 * DAY
+RECENT_CHANGE_WINDOW = 14 * DAY
 
 
 def find_coinciding_change(graph: Graph, anomaly: Anomaly, policy: SignalPolicy) -> Coinciding | None:
@@ -70,7 +70,9 @@ def recent_changes(graph: Graph, urns: Iterable[str]) -> list[Change]:
     wanted = set(urns)
     changes = [change for change in graph.snapshot.changes if change.asset in wanted]
     changes += (change for urn in wanted for change in _changes_in_history(graph, urn))
-    recent = [change for change in changes if graph.snapshot.at - RECENT <= change.at <= graph.snapshot.at]
+    recent = [
+        change for change in changes if graph.snapshot.at - RECENT_CHANGE_WINDOW <= change.at <= graph.snapshot.at
+    ]
     return sorted(recent, key=lambda change: (-change.at, change.asset, change.summary))
 
 
@@ -78,7 +80,7 @@ def _changes_in_history(graph: Graph, urn: str) -> Iterator[Change]:
     """Those that the asset's own history shows."""
     at = graph.snapshot.at
     for history in graph.histories(graph.assets[urn]):
-        for before, after in pairwise(comparable(history.schemas, at)):
+        for before, after in pairwise(comparable_versions(history.schemas, at)):
             broken = [f"{column.name} {what}" for column, what, _ in breaks(before, after, platform_of(urn))]
             summary = f"The column {'; '.join(broken[:3])}" if broken else "Its columns changed"
             yield Change(urn, "schema", min(before.seen_until or after.at, after.at), after.at, after.actor, summary)

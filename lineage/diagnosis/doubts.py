@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lineage.core.graph import ANY, Trace
 from lineage.core.kinds import Kind
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 from lineage.core.urns import name_of, names
 from lineage.diagnosis.alerts import time_of, unanswered_reports
 from lineage.diagnosis.changes import recent_changes
@@ -68,7 +68,7 @@ class HealthCheck:
         assets = dict.fromkeys(place.asset for place in self.upstream)
         for change in recent_changes(self.findings.graph, assets)[:MAX_LISTED]:
             steps.append(
-                f"Review a recent change of {name_of(change.asset)}, at {spoken(change.at)}: {change.summary}."
+                f"Review a recent change of {name_of(change.asset)}, at {format_time(change.at)}: {change.summary}."
             )
         return Doubt(doubts[0].why, tuple(dict.fromkeys(steps)))
 
@@ -96,7 +96,7 @@ class HealthCheck:
     def _doubts(self) -> Iterator[Doubt]:
         yield from self.doubts_that_rows_cannot_settle()
         if self.symptoms.unseen_since is not None:
-            due = spoken(self.symptoms.unseen_since)
+            due = format_time(self.symptoms.unseen_since)
             why = f"the catalog is behind, and has seen nothing since an update fell due at {due}"
             yield Doubt(why, ("Run DataHub's ingestion, then diagnose again.",))
         yield from self._unsettled("moved")
@@ -112,7 +112,7 @@ class HealthCheck:
         if self.snapshot.complaint is not None:
             yield Doubt("nothing on record explains the complaint, or shows that it is over", self._suggest_warehouse())
         for report in unanswered_reports(self.findings, self.symptoms.good):
-            why = f"nothing on record explains the alert from {spoken(time_of(report))}, or shows that it is over"
+            why = f"nothing on record explains the alert from {format_time(time_of(report))}, or shows that it is over"
             step = "After its next build, run its checks or DataHub's ingestion, then diagnose again."
             yield Doubt(why, (step, *self._suggest_warehouse()))
         if self.symptoms.good and self.column and not any(map(self._examines_column, self.symptoms.good)):

@@ -10,7 +10,7 @@ from lineage.signals.registry import COLUMN_KINDS, PROOF_KINDS
 from lineage.signals.rules import EXPECTED
 
 # Rows are duplicated, missing, late or moved to another day, whichever column showed it.
-OF_WHOLE_ROWS = frozenset(Kind) - COLUMN_KINDS
+WHOLE_ROW_KINDS = frozenset(Kind) - COLUMN_KINDS
 
 
 def faults_of(cause: Cause) -> set[Kind]:
@@ -19,9 +19,9 @@ def faults_of(cause: Cause) -> set[Kind]:
     return {cause.kind, *(kind for kind, words in EXPECTED.items() if words in expected)}
 
 
-def spoilt_column(cause: Cause) -> str | None:
+def affected_column(cause: Cause) -> str | None:
     """None if any column of any reader may be wrong."""
-    return cause.column if OF_WHOLE_ROWS.isdisjoint(faults_of(cause)) else None
+    return cause.column if WHOLE_ROW_KINDS.isdisjoint(faults_of(cause)) else None
 
 
 def checks_that_see(cause: Cause) -> frozenset[Kind] | None:

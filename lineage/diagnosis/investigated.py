@@ -7,19 +7,19 @@ from msgspec.structs import replace
 from lineage.core.inquiry import Inquiry
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Gap
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk
 from lineage.diagnosis.alerts import time_of, unanswered_reports
 from lineage.diagnosis.changes import recent_changes
+from lineage.diagnosis.combined_causes import CombinedCauses
 from lineage.diagnosis.doubts import HealthCheck
 from lineage.diagnosis.result import RULES, Cause, Coverage, Diagnosis
-from lineage.diagnosis.weighing import CombinedCauses
-from lineage.investigation.asking import from_record
-from lineage.investigation.closing import CLOSE_GAPS
+from lineage.investigation.asker import replay_answers
 from lineage.investigation.engine import investigate
 from lineage.investigation.outcome import Doubt, Outcome
 from lineage.investigation.result import Cost, Symptom
+from lineage.investigation.verdict.conclusion import CLOSE_GAPS
 from lineage.investigation.wording import sentence, table_name
 from lineage.signals.registry import RECORDED_KINDS
 
@@ -34,7 +34,7 @@ def with_investigation(recorded: Diagnosis, health_check: HealthCheck, *, is_sur
     inquiry = findings.graph.snapshot.inquiry
     if inquiry is None or inquiry.column != recorded.column:
         return recorded
-    ask = from_record(inquiry.answers, is_of_these_rules=inquiry.rules == RULES)
+    ask = replay_answers(inquiry.answers, is_of_these_rules=inquiry.rules == RULES)
     outcomes = investigate(findings.graph, findings.policy, inquiry, findings.builds, ask)
     combined = CombinedCauses(recorded, findings, outcomes, is_survey=is_survey)
     return InvestigatedVerdict(recorded, health_check, outcomes, combined).diagnosis(inquiry)
@@ -150,14 +150,14 @@ class InvestigatedVerdict:
             reports = list(self.graph.snapshot.reports)
         for report in reports:
             if report.asset == self.recorded.asset and time_of(report) >= built:
-                alert = f"the alert from {spoken(time_of(report))}"
+                alert = f"the alert from {format_time(time_of(report))}"
                 step = "Say which days and which total look wrong, or diagnose again after its next build."
                 yield Doubt(f"nothing in its rows or SQL explains {alert}, or shows that it is over", (step,))
 
     def _recent_changes(self) -> Iterator[str]:
         read = dict.fromkeys(urn for outcome in self.outcomes for urn in outcome.read)
         for change in recent_changes(self.graph, read)[:MAX_LISTED]:
-            yield f"Review a recent change of {name_of(change.asset)}, at {spoken(change.at)}: {change.summary}."
+            yield f"Review a recent change of {name_of(change.asset)}, at {format_time(change.at)}: {change.summary}."
 
     def _healthy(self, diagnosis: Diagnosis) -> Diagnosis:
         recorded = self.recorded

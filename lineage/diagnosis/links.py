@@ -8,7 +8,7 @@ import msgspec
 
 from lineage.core.graph import ANY, ROWS, Trace
 from lineage.core.kinds import Kind
-from lineage.core.times import DAY, spoken
+from lineage.core.times import DAY, format_time
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk, without_loops
 from lineage.diagnosis import timing
@@ -226,9 +226,9 @@ class Explainer:
         """Why `other` came too late, or ended too early, to explain the anomaly. None if it did neither."""
         name = name_of(anomaly.asset)
         if other.last_good is not None and other.last_good >= anomaly.onset:
-            return f"It was still good at {spoken(other.last_good)}, when {name} had already gone wrong."
+            return f"It was still good at {format_time(other.last_good)}, when {name} had already gone wrong."
         if other.ended is not None and timing.had_ended(self.findings, other, read):
-            return f"It was over by {spoken(other.ended)}, and {name} was built or due after the repair."
+            return f"It was over by {format_time(other.ended)}, and {name} was built or due after the repair."
         if other.asset != anomaly.asset and self._began_with_later_build(other, anomaly, read):
             return f"It began with a later build; the data that {name} read was good."
         return None

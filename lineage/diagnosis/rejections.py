@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk
 from lineage.diagnosis.causes import Chain
@@ -51,7 +51,7 @@ def _reason(chain: Chain, anomaly: Anomaly, barriers: Mapping[str, str]) -> str:
     if refusal := chain.explainer.refusals.get(anomaly):
         return refusal
     if anomaly.ended is not None:
-        return f"It was over by {spoken(anomaly.ended)}, and explains no symptom."
+        return f"It was over by {format_time(anomaly.ended)}, and explains no symptom."
     root = chain.findings.graph.snapshot.root
     if anomaly.asset == root:
         return "It is not on the column that was asked about."

@@ -14,7 +14,7 @@ from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import TAG
 
 
-def parsed(sql: str, dialect: str | None) -> exp.Expr | None:
+def parse_statement(sql: str, dialect: str | None) -> exp.Expr | None:
     """Of `CREATE ... AS SELECT` and `INSERT ... SELECT`, only the SELECT. None unless it is one statement."""
     try:
         trees = sqlglot.parse(sql, dialect=dialect)
@@ -29,9 +29,9 @@ def parsed(sql: str, dialect: str | None) -> exp.Expr | None:
 
 
 @lru_cache(maxsize=256)
-def meaning(sql: str, dialect: str | None, *, schemas: bool = True) -> tuple[str, ...]:
+def normalized_words(sql: str, dialect: str | None, *, schemas: bool = True) -> tuple[str, ...]:
     """Equal for two texts that differ only in layout, comments, quoting, or what DataHub's formatter changes."""
-    tree = parsed(sql, dialect)
+    tree = parse_statement(sql, dialect)
     if tree is None:
         return tuple(words(sql))
     if not schemas:
@@ -47,7 +47,7 @@ def meaning(sql: str, dialect: str | None, *, schemas: bool = True) -> tuple[str
 @lru_cache(maxsize=256)
 def tables_read(sql: str, dialect: str | None) -> frozenset[str]:
     """Their dotted names as the SQL gives them, in lower case."""
-    tree = parsed(sql, dialect)
+    tree = parse_statement(sql, dialect)
     if tree is None:
         return frozenset()
     ctes = {cte.alias.casefold() for cte in tree.find_all(exp.CTE)}
@@ -55,7 +55,7 @@ def tables_read(sql: str, dialect: str | None) -> frozenset[str]:
     return frozenset(names - ctes - {""})
 
 
-def carry(sql: str, source: str, target: str, dialect: str | None) -> str | None:
+def apply_template_change(sql: str, source: str, target: str, dialect: str | None) -> str | None:
     """`sql` with the change from `source` to `target`, which are templates or partly rendered ones.
 
     None if the change is in the Jinja itself, or in a part that `sql` does not have.
@@ -64,7 +64,7 @@ def carry(sql: str, source: str, target: str, dialect: str | None) -> str | None
         with suppress(NoDraft):
             # To make a change is to undo its reverse.
             changed = undo(current, before, after)
-            if not STAND_IN.search(changed) and not TAG.search(changed) and parsed(changed, dialect):
+            if not STAND_IN.search(changed) and not TAG.search(changed) and parse_statement(changed, dialect):
                 return changed
     return None
 
@@ -72,7 +72,7 @@ def carry(sql: str, source: str, target: str, dialect: str | None) -> str | None
 def _layouts(sql: str, source: str, target: str, dialect: str | None) -> Iterator[tuple[str, str, str]]:
     yield sql, target, source
     # DataHub passes compiled code through sqlglot, which changes words too: `x::int` becomes a CAST.
-    trees = [parsed(text, dialect) for text in (sql, target, source)]
+    trees = [parse_statement(text, dialect) for text in (sql, target, source)]
     with suppress(SqlglotError, RecursionError):
         texts = [tree.sql(dialect, pretty=True, comments=False) for tree in trees if tree]
         if len(texts) == 3:

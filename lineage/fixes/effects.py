@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from lineage.core.evidence import Evidence
 from lineage.core.times import iso
 from lineage.fixes.result import Trial, Verdict
+from lineage.investigation.repairs.trials import SqlTrial
 from lineage.investigation.result import Effect
-from lineage.investigation.trials import Tried
-from lineage.investigation.wording import amount, percent
+from lineage.investigation.wording import format_amount, format_percent
 
 # The share of the fault's effect that a cure may leave, or overshoot by. An estimate is itself that rough.
 TOLERANCE = {"undone": 0.1, "estimated": 0.35}
@@ -15,7 +15,7 @@ TOLERANCE = {"undone": 0.1, "estimated": 0.35}
 FAILING_ROWS = "the number of rows that fail "
 
 
-def judge_effect(asset: str, effect: Effect | None, tried: Tried, *, current_sql: str, at: int) -> Trial:
+def judge_effect(asset: str, effect: Effect | None, tried: SqlTrial, *, current_sql: str, at: int) -> Trial:
     """`asset` is where the symptom shows, and `current_sql` the query that gives `tried.before`."""
     if tried.failure:
         note = f"Not tried, because {tried.failure.rstrip('.')}."
@@ -30,7 +30,7 @@ def judge_effect(asset: str, effect: Effect | None, tried: Tried, *, current_sql
     return Trial(asset=asset, verdict="untried", note=note)
 
 
-def _by_number(asset: str, effect: Effect, tried: Tried, current_sql: str, at: int) -> Trial:
+def _by_number(asset: str, effect: Effect, tried: SqlTrial, current_sql: str, at: int) -> Trial:
     """Changes are compared, not levels: a stored table may differ from its SQL for reasons of its own."""
     moved, wanted = _changes_by_day(effect, tried)
     effect_size = sum(map(abs, wanted.values()))
@@ -40,12 +40,12 @@ def _by_number(asset: str, effect: Effect, tried: Tried, current_sql: str, at: i
     if not any(moved.values()):
         note = f"The draft does not change {effect.measure}."
     elif verdict == "not_cured" and effect_size:
-        share = percent(remaining / effect_size)
+        share = format_percent(remaining / effect_size)
         note = f"With the draft, {effect.measure} is still off by {share} of the fault's effect."
     # The effect's figure may be an average, so the draft's is told as the same share of the way.
     way = _share_of_the_way(moved, wanted)
     after = effect.observed + way * (effect.without - effect.observed)
-    expected = amount(effect.without)
+    expected = format_amount(effect.without)
     return Trial(
         asset=asset,
         verdict=verdict,
@@ -55,7 +55,7 @@ def _by_number(asset: str, effect: Effect, tried: Tried, current_sql: str, at: i
     )
 
 
-def _changes_by_day(effect: Effect, tried: Tried) -> tuple[dict[str, float], dict[str, float]]:
+def _changes_by_day(effect: Effect, tried: SqlTrial) -> tuple[dict[str, float], dict[str, float]]:
     """How far the draft moves the number, and how far a cure would. Only totals, if the effect has no daily values."""
     days = effect.days or sorted({*tried.before, *tried.after})
     moved = {day: tried.after.get(day, 0.0) - tried.before.get(day, 0.0) for day in days}
@@ -70,7 +70,7 @@ def _share_of_the_way(moved: Mapping[str, float], wanted: Mapping[str, float]) -
     return sum(moved[day] for day in wanted) / total if total else 0.0
 
 
-def _by_failures(asset: str, tried: Tried, current_sql: str, at: int) -> Trial:
+def _by_failures(asset: str, tried: SqlTrial, current_sql: str, at: int) -> Trial:
     before = sum(tried.before.values())
     after = sum(tried.after.values())
     verdict: Verdict = "cures"
@@ -91,5 +91,5 @@ def _by_failures(asset: str, tried: Tried, current_sql: str, at: int) -> Trial:
 
 
 def _cite(asset: str, measure: str, sql: str, lead: str, value: float, expected: str, at: int) -> Evidence:
-    summary = f"{lead}, {measure} comes to {amount(value)}"
-    return Evidence(asset, "trial", measure, amount(value), expected, sql, summary, iso(at))
+    summary = f"{lead}, {measure} comes to {format_amount(value)}"
+    return Evidence(asset, "trial", measure, format_amount(value), expected, sql, summary, iso(at))

@@ -12,14 +12,14 @@ from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.observations import SchemaVersion
 from lineage.core.snapshot import Asset
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import name_of
 from lineage.fixes.merging import words
 from lineage.fixes.result import NoDraft
 from lineage.investigation.result import Effect, Finding
-from lineage.signals.schema import comparable
+from lineage.signals.schema import comparable_versions
 
-AGAIN = "Diagnose the incident again, to get a new draft."
+DIAGNOSE_AGAIN = "Diagnose the incident again, to get a new draft."
 
 
 class Fault(msgspec.Struct, frozen=True, kw_only=True):
@@ -71,7 +71,7 @@ def stale(fault: Fault) -> NoDraft:
 
 
 def unchanged(fault: Fault) -> NoDraft:
-    seen = f"No change to the SQL of {fault.name} is on record from about {spoken(fault.onset)}, when this began"
+    seen = f"No change to the SQL of {fault.name} is on record from about {format_time(fault.onset)}, when this began"
     if fault.kind != Kind.JOB_FAILED:
         return NoDraft(
             f"{seen}. There is nothing to revert, so there is no diff.",
@@ -93,7 +93,7 @@ def require_former_column(graph: Graph, fault: Fault, definitions: Iterable[Defi
     readers = [definition for definition in definitions if fault.column in words(definition.sql)]
     edits = [_edit_that_introduced(fault.column, reader) for reader in readers]
     if edits and all(edits) and (edit := edits[0]):
-        change = f"commit {edit.commit[:7]}" if edit.commit else f"the change seen at {spoken(edit.at)}"
+        change = f"commit {edit.commit[:7]}" if edit.commit else f"the change seen at {format_time(edit.at)}"
         raise NoDraft(
             f"There is no diff. The name {fault.column} first appears in {change} to {name_of(readers[0].asset)}, and "
             f"nothing shows that {fault.name} ever had it.",
@@ -116,7 +116,7 @@ def infer_renames(graph: Graph, fault: Fault) -> dict[str, str]:
     if fault.kind != Kind.SCHEMA_CHANGE:
         return {}
     for history in graph.histories(fault.asset):
-        for before, after in pairwise(comparable(history.schemas, graph.snapshot.at)):
+        for before, after in pairwise(comparable_versions(history.schemas, graph.snapshot.at)):
             if iso(after.at) == iso(fault.onset) and (renames := _renames_between(fault, before, after)):
                 return renames
     return {}

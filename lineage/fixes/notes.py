@@ -1,11 +1,11 @@
 """The note for the owner of a source, whose fault no change to the project's SQL can cure."""
 
 from lineage.core.kinds import Kind
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 from lineage.core.urns import name_of
 from lineage.fixes.faults import Fault
 from lineage.fixes.result import OwnerNote
-from lineage.investigation.days import day_named, iso_day, runs_of
+from lineage.investigation.series.days import iso_day, parse_day, runs_of
 
 # The rows are as they were meant to be, so loading them again would change nothing.
 MAY_BE_INTENDED = (Kind.NEW_VALUE, Kind.SCHEMA_CHANGE)
@@ -43,7 +43,7 @@ def _request(fault: Fault, days: tuple[str, ...]) -> str:
     elif fault.finding:
         which = "the rows concerned"
     else:
-        which = f"everything since {spoken(fault.last_good or fault.onset)}"
+        which = f"everything since {format_time(fault.last_good or fault.onset)}"
     if fault.kind in (Kind.FRESHNESS, Kind.JOB_FAILED):
         return f"Please get the load running again, and load {which}."
     if fault.kind == Kind.DUPLICATES:
@@ -53,7 +53,7 @@ def _request(fault: Fault, days: tuple[str, ...]) -> str:
 
 def _ranges(days: tuple[str, ...]) -> str:
     """Every day is named, however many stretches there are: somebody has to reload them."""
-    runs = runs_of(map(day_named, days))
+    runs = runs_of(map(parse_day, days))
     return ", ".join(iso_day(run[0]) if len(run) == 1 else f"{iso_day(run[0])} to {iso_day(run[-1])}" for run in runs)
 
 

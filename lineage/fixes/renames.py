@@ -22,7 +22,7 @@ AFTER_A_TABLE = (
 )
 
 
-def follow(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
+def follow_renames(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
     """The same text if it does not read the renamed columns. Raises NoDraft rather than guess."""
     masked = Masked(template)
     for old in renames:

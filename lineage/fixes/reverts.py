@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.fixes.faults import AGAIN, Fault, unchanged
-from lineage.fixes.hiding import hides_nulls
+from lineage.fixes.faults import DIAGNOSE_AGAIN, Fault, unchanged
+from lineage.fixes.hidden_nulls import hides_nulls
 from lineage.fixes.merging import AlreadyUndone, changed_words, undo, words
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import TAG
@@ -88,7 +88,7 @@ def _doubt(
         f"Several changes to {fault.name} coincide with the fault, and without a trial in the warehouse nothing "
         f"tells them apart, so there is no diff: {labels}.",
         "Revert the faulty one by hand; or list its warehouse in the policy file, so that each can be tried.",
-        AGAIN,
+        DIAGNOSE_AGAIN,
     )
 
 

@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from lineage.fixes.diffs import BOM, line_ending
 from lineage.fixes.goals import Goal
-from lineage.fixes.hiding import hides_nulls
+from lineage.fixes.hidden_nulls import hides_nulls
 from lineage.fixes.merging import WORD, words
 from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import Masked
@@ -22,7 +22,7 @@ COSMETIC = (
 )
 
 
-def accepted(current: str, written: str, goal: Goal, dialect: str | None) -> str:
+def validate_rewrite(current: str, written: str, goal: Goal, dialect: str | None) -> str:
     """The written text, in the file's own line endings. Raises NoDraft, which never quotes it."""
     ending = line_ending(current)
     text = written.removeprefix(BOM).replace("\r\n", "\n").rstrip().replace("\n", ending)

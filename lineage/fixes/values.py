@@ -21,7 +21,7 @@ def require_plain(replaces: Mapping[str, str]) -> None:
         raise NoDraft("a value has characters that are not safe to write into code")
 
 
-def extend(template: str, replaces: Mapping[str, str], columns: Collection[str] | None) -> str:
+def extend_values(template: str, replaces: Mapping[str, str], columns: Collection[str] | None) -> str:
     """`replaces` gives each new value's old one. With `columns`, only comparisons of those are extended."""
     require_plain(replaces)
     for new, old in replaces.items():

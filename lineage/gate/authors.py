@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lineage.core.authors import is_person
 from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.observations import Change, ChangeType
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
 
@@ -37,8 +37,8 @@ def find_author(comparison: Comparison, difference: Difference) -> tuple[str | N
     candidates.sort(key=lambda change: (types.index(change.type), -change.at, change.actor))
     for change in candidates:
         if change.type == "commit" or is_person(change.actor, comparison.terms.ingestion_accounts):
-            return change.actor, f"{change.summary}, at {spoken(change.at)}"
-    return None, f"{candidates[0].summary}, at {spoken(candidates[0].at)}" if candidates else ""
+            return change.actor, f"{change.summary}, at {format_time(change.at)}"
+    return None, f"{candidates[0].summary}, at {format_time(candidates[0].at)}" if candidates else ""
 
 
 def _changes(comparison: Comparison, difference: Difference) -> Iterator[Change]:

@@ -41,7 +41,7 @@ def as_baseline(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, histories=tuple(histories), probes=tuple(probes), changes=(), holds=(), exemptions=())
 
 
-def describe(snapshot: Snapshot, previous: Snapshot | None, terms: Terms) -> BaselineResult:
+def describe_baseline(snapshot: Snapshot, previous: Snapshot | None, terms: Terms) -> BaselineResult:
     """Raises NoBaseline for a state that no check could be judged against. The policy hides no difference here."""
     baseline = as_baseline(snapshot)
     # A lack of profiles is no difference between two baselines. The summary counts them.

@@ -10,7 +10,7 @@ from lineage.core.observations import ColumnProfile, History, Profile
 from lineage.core.probes import Probe
 from lineage.core.reproduce import Figure, select_figure, show_figure, show_parents
 from lineage.core.snapshot import Gap, Snapshot
-from lineage.core.times import WEEK, spoken
+from lineage.core.times import WEEK, format_time
 from lineage.core.urns import name_of
 from lineage.gate.comparison import Comparison
 from lineage.gate.differences import Difference
@@ -55,7 +55,9 @@ class Drift:
     def _compare(self, comparison: Comparison, urn: str, old: History, new: History, probe: Probe | None) -> None:
         latest = new.profiles[-1]
         if latest.at < comparison.now.snapshot.at - WEEK:
-            self.gaps.append(Gap(urn, f"Its latest profile is from {spoken(latest.at)}, so later drift is unknown."))
+            self.gaps.append(
+                Gap(urn, f"Its latest profile is from {format_time(latest.at)}, so later drift is unknown.")
+            )
         for breach in _row_count_breaches(old.profiles, latest, comparison.terms):
             self.differences.append(_difference(breach, urn, None, latest.at, entity=new.urn, probe=probe))
         for baseline, column in _comparable_columns(comparison, urn, old, new):

@@ -14,9 +14,9 @@ from lineage.gate.differences import Difference
 from lineage.gate.drift import Drift, unprofiled
 from lineage.gate.footprint import JOIN_KEY, RUN, Read, column_of
 from lineage.gate.governance import governance_differences, hold_differences
+from lineage.gate.lineage_changes import lineage_differences
 from lineage.gate.policy import DRIFT, Terms
 from lineage.gate.result import RULES, FindingKind, GateCoverage, GateError, GateFinding, GateResult, Verdict
-from lineage.gate.rewiring import lineage_differences
 from lineage.gate.schemas import schema_differences, unreadable_schemas
 
 ACTIONS = ("block", "warn", "exempt")

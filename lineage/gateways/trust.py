@@ -6,9 +6,9 @@ import msgspec
 
 from lineage.core.errors import AssetUnknown, CatalogForbidden, LineageError
 from lineage.core.snapshot import Snapshot
-from lineage.gateways.datahub.chains import BoundedCrawl, Reach, TrustSnapshots
 from lineage.gateways.datahub.client import Catalog, chunks
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.snapshots.trust import BoundedCrawl, Reach, TrustSnapshots
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.trust.engine import grade
 from lineage.trust.policy import TrustPolicy

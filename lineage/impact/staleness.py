@@ -9,7 +9,7 @@ from lineage.core.walk import components
 from lineage.impact.parents import affected_parents
 from lineage.impact.result import Impact
 from lineage.signals.policy import DiagnosisPolicy
-from lineage.signals.skips import Untouched, of_cause, of_reader
+from lineage.signals.skips import Untouched, untouched_cause, untouched_reader
 from lineage.signals.subject import Subject
 
 
@@ -24,7 +24,9 @@ def mark_stale(impact: Impact, graph: Graph, policy: DiagnosisPolicy, last_good:
         for urn in sorted(group):
             subject = Subject(graph.assets[urn], graph, policy)
             parent_states = [untouched_by_asset.get(parent) for parent in parents[urn]]
-            untouched_by_asset[urn] = of_cause(subject, last_good) if urn == root else of_reader(subject, parent_states)
+            untouched_by_asset[urn] = (
+                untouched_cause(subject, last_good) if urn == root else untouched_reader(subject, parent_states)
+            )
     return replace(
         impact,
         assets=tuple(

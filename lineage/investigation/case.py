@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from lineage.core.complaints import Complaint
 from lineage.core.graph import Graph
-from lineage.investigation.asking import Asker
-from lineage.investigation.measures import Number
+from lineage.investigation.asker import Asker
 from lineage.investigation.model_sql.pipeline import Pipeline
+from lineage.investigation.model_sql.queries import Queries
 from lineage.investigation.model_sql.read_set import ReadSet
-from lineage.investigation.period import Period
-from lineage.investigation.queries import Queries
+from lineage.investigation.series.measures import Number
+from lineage.investigation.series.period import Period
 from lineage.investigation.suspects import Note
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.sql.dialects import Dialect

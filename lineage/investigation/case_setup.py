@@ -9,29 +9,29 @@ from lineage.core.inquiry import Answer, Inquiry
 from lineage.core.snapshot import Gap
 from lineage.core.times import DAY, millis
 from lineage.core.urns import column_name, name_of
-from lineage.investigation.asking import Asker
+from lineage.investigation.asker import Asker
 from lineage.investigation.case import Case
-from lineage.investigation.days import (
+from lineage.investigation.checks.failed_tests import failed_tests
+from lineage.investigation.model_sql.origins import is_picked, origins, time_columns
+from lineage.investigation.model_sql.pipeline import Pipeline
+from lineage.investigation.model_sql.queries import AS_IT_IS, Queries, Variant
+from lineage.investigation.model_sql.read_set import ReadSet
+from lineage.investigation.model_sql.steps import Step, Use
+from lineage.investigation.relationships.joins import joins_of
+from lineage.investigation.relationships.matches import dating_column
+from lineage.investigation.series.days import (
     FUTURE,
     are_month_starts,
     are_weekly,
     date_of,
-    day_named,
+    format_day,
     month_start,
+    parse_day,
     real_days,
-    spoken_day,
 )
-from lineage.investigation.failed_tests import failed_tests
-from lineage.investigation.joins import joins_of
-from lineage.investigation.matching import dating_column
-from lineage.investigation.measures import Number, Reading, clock_for, measures_of, why_only_counted
-from lineage.investigation.model_sql.pipeline import Pipeline
-from lineage.investigation.model_sql.read_set import ReadSet
-from lineage.investigation.origins import is_picked, origins, time_columns
-from lineage.investigation.period import Period, before
-from lineage.investigation.queries import AS_IT_IS, Queries, Variant
-from lineage.investigation.sources.source import LARGE, Source, sources_of, window_of
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.series.measures import Number, Reading, clock_for, measures_of, why_only_counted
+from lineage.investigation.series.period import Period, before
+from lineage.investigation.sources.source import LARGE_TABLE_ROWS, Source, sources_of, window_of
 from lineage.investigation.verdict.proof import difference
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.sql.names import UPDATE_RANK, time_rank
@@ -69,7 +69,7 @@ def open_case(
     built_at = {asset: times[-1] for asset, times in builds.items() if times}
     pipeline = Pipeline(graph, inquiry, subject[0], built_at, lifts=lifts)
     asker.has_lifted = any(step.parsed for step in pipeline.steps.values())
-    holidays = {day_named(holiday.day): holiday.name for holiday in inquiry.holidays}
+    holidays = {parse_day(holiday.day): holiday.name for holiday in inquiry.holidays}
     return open_number(pipeline, policy, subject, asker, holidays, builds)
 
 
@@ -107,8 +107,8 @@ def _choose_period(graph: Graph, policy: DiagnosisPolicy, today: int, newest: in
     complaint = graph.snapshot.complaint
     first = complaint and (complaint.since or complaint.until)
     start = judged - REFERENCE_DAYS
-    if first and day_named(first) < judged + 14:
-        judged = min(judged, max(day_named(first), today - MAX_COMPLAINT_AGE_DAYS))
+    if first and parse_day(first) < judged + 14:
+        judged = min(judged, max(parse_day(first), today - MAX_COMPLAINT_AGE_DAYS))
         start = judged - 4 * REFERENCE_DAYS
     return Period(start, judged, today, graph.snapshot.at)
 
@@ -141,7 +141,7 @@ def _dates_its_rows(use: Use) -> bool:
 
 def _read_stored_number(case: Case) -> Reading:
     """Also moves the period to where the table's rows are, and widens it to whole months for a monthly table."""
-    is_large = any((step.table.rows or 0) >= LARGE for step in case.read_set.columns if step.table)
+    is_large = any((step.table.rows or 0) >= LARGE_TABLE_ROWS for step in case.read_set.columns if step.table)
     case.number = replace(case.number, start=month_start(case.period.start), skips_old=is_large)
     stored = _read_table(case)
     if ends := _detect_period_ends(stored):
@@ -185,7 +185,7 @@ def move_period_to_last_rows(case: Case, step: Step, time_column: str) -> None:
     answer = case.asker.ask(step.asset, "newest day", sql)
     if answer is None or answer.rows[0][0] is None:
         return
-    newest = day_named(str(answer.rows[0][0]))
+    newest = parse_day(str(answer.rows[0][0]))
     age = case.period.today - newest
     if step is number.step and newest == month_start(newest) and age < 366 and newest < case.period.start:
         # It has one row for each quarter or year, so it is treated as having no days.
@@ -193,7 +193,7 @@ def move_period_to_last_rows(case: Case, step: Step, time_column: str) -> None:
     elif age > millis(case.policy.signals.freshness.dormant_after) // DAY:
         # Its last day may be incomplete, so that day takes the place of today.
         case.number = replace(number, period=replace(_choose_period(case.graph, case.policy, newest), is_archive=True))
-        end = f"{spoken_day(newest)} {date_of(newest).year}"
+        end = f"{format_day(newest)} {date_of(newest).year}"
         case.note(f"{name_of(step.asset)} ends on {end}, so its last weeks were examined.")
     else:
         case.number = replace(number, period=_choose_period(case.graph, case.policy, case.period.today, newest))

@@ -7,10 +7,11 @@ input is wrong. Each is looked for, and each suspect is then measured by its eff
 from lineage.core.graph import Graph
 from lineage.core.inquiry import Inquiry
 from lineage.core.snapshot import Gap
-from lineage.investigation.asking import Ask, Asker
+from lineage.investigation.asker import Ask, Asker
 from lineage.investigation.case import Case
 from lineage.investigation.case_setup import CannotOpen, Opened, move_period_to_last_rows, open_case, reopen_without
 from lineage.investigation.checks.edits import edit_suspects
+from lineage.investigation.checks.failed_tests import trace_failed_tests
 from lineage.investigation.checks.lost_columns import blame_lost_columns
 from lineage.investigation.checks.model_comparison import Comparison, difference_suspects
 from lineage.investigation.checks.model_differences import (
@@ -19,14 +20,13 @@ from lineage.investigation.checks.model_differences import (
     unexplained_differences,
 )
 from lineage.investigation.checks.search import Search
-from lineage.investigation.closing import CLOSE_GAPS, conclude
-from lineage.investigation.failed_tests import trace_failed_tests
 from lineage.investigation.outcome import Doubt, Outcome
-from lineage.investigation.sources.history import in_other_units
+from lineage.investigation.sources.profile_history import find_unit_changes
 from lineage.investigation.suspects import Suspect
-from lineage.investigation.symptom import largest_move, move_of_complaint
+from lineage.investigation.verdict.conclusion import CLOSE_GAPS, conclude
 from lineage.investigation.verdict.judge import Judge
 from lineage.investigation.verdict.proof import Prover
+from lineage.investigation.verdict.symptom import largest_move, move_of_complaint
 from lineage.investigation.wording import as_clause
 from lineage.signals.policy import DiagnosisPolicy
 
@@ -123,7 +123,7 @@ def _unit_change_suspects(prover: Prover, search: Search) -> list[Suspect]:
     for factor in prover.possible_unit_factors():
         rescaled: list[Suspect] = []
         for figures in search.figures.values():
-            rescaled += in_other_units(figures, factor)
+            rescaled += find_unit_changes(figures, factor)
         # If two amounts are multiplied, either would fit, so neither can be blamed.
         if len(rescaled) == 1:
             suspects += rescaled

@@ -9,11 +9,11 @@ import msgspec
 
 from lineage.core.definitions import Edit
 from lineage.core.kinds import Kind
-from lineage.investigation.days import Series
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.queries import Variant
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import Series
 
-LATENESS = (Kind.NOT_REBUILT, Kind.FRESHNESS, Kind.MISSING_ROWS)
+LATE_DATA_KINDS = (Kind.NOT_REBUILT, Kind.FRESHNESS, Kind.MISSING_ROWS)
 
 
 class Strength(IntEnum):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_holds
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import name_of, names
 from lineage.proof.case import Held
 from lineage.proof.dbt_runs import DbtRuns, judge_dbt_runs, uploaded_runs
@@ -159,5 +159,5 @@ class HeldDataset:
 
     def _cite_release(self, parent: str) -> Evidence:
         since = self.progress.clean_since[parent]
-        summary = f"{name_of(parent)} has been clean since {spoken(since)}"
+        summary = f"{name_of(parent)} has been clean since {format_time(since)}"
         return Evidence(parent, "hold", "state", "released", "released", show_holds(parent), summary, iso(since))

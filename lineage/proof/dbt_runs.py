@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lineage.core.evidence import Evidence
 from lineage.core.observations import ReportedRun, Run
 from lineage.core.reproduce import show_dbt_result, show_run
-from lineage.core.times import LATEST, iso, spoken
+from lineage.core.times import LATEST, format_time, iso
 from lineage.core.urns import name_of, platform_of
 from lineage.proof.result import Rebuild
 from lineage.signals.subject import Subject
@@ -151,7 +151,7 @@ def _wrote_table(subject: Subject, run: Run, previous_ended: int, rows: int) -> 
 
 
 def _rebuild_from_catalog(subject: Subject, run: Run, is_full: bool, backing: str) -> Rebuild:
-    summary = f"dbt began to build {name_of(subject.urn)} at {spoken(run.started)}, {backing}"
+    summary = f"dbt began to build {name_of(subject.urn)} at {format_time(run.started)}, {backing}"
     evidence = cite_success(subject.urn, run, summary)
     return Rebuild(asset=subject.urn, started=run.started, ended=run.ended, full=is_full, evidence=evidence)
 
@@ -159,7 +159,8 @@ def _rebuild_from_catalog(subject: Subject, run: Run, is_full: bool, backing: st
 def _rebuild_from_upload(subject: Subject, run: ReportedRun) -> Rebuild:
     dbt_id = subject.asset.dbt_id
     summary = (
-        f"dbt began to run {dbt_id} at {spoken(run.started)}, in the invocation {run.invocation} that {run.sender} sent"
+        f"dbt began to run {dbt_id} at {format_time(run.started)}, "
+        f"in the invocation {run.invocation} that {run.sender} sent"
     )
     cited = ("run_results.json", "status", "success", "success", show_dbt_result(dbt_id))
     evidence = Evidence(subject.urn, *cited, summary, iso(run.ended))

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from lineage.core.evidence import Evidence
 from lineage.core.registry import LIVE_STAGES, MlFacts, ServingReport, reported_version
 from lineage.core.reproduce import show_route
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import name_of, names
 from lineage.proof.result import Method, Proof, Unproven
-from lineage.proof.versions import ALIAS, Standing
+from lineage.proof.versions import ALIAS, ModelVersions
 
 REPORT = "have its serving system report the version to POST /api/v1/deployments/reports/"
 USE_REPLACEMENT = "Use the version that replaced it. This one stays contaminated."
@@ -74,7 +74,7 @@ def judge_deployment(
 
 
 def _judge_served_version(
-    urn: str, report: ServingReport, standing: Standing, number: int, parents: Sequence[Standing]
+    urn: str, report: ServingReport, standing: ModelVersions, number: int, parents: Sequence[ModelVersions]
 ) -> Proof | Unproven:
     # Several versions of the model may be held. The inputs of all of them must be clean.
     inputs_clean_since = _latest_clean_inputs([parent for parent in parents if parent.name == standing.name])
@@ -92,7 +92,7 @@ def _judge_served_version(
             f"It serves the clean {served}, but DataHub says that it also serves {names(others)}, and a report names "
             "one model. Replace that too, then ask for a waiver."
         )
-    summary = f"{report.sender} reported at {spoken(report.received_at)} that it serves {served}."
+    summary = f"{report.sender} reported at {format_time(report.received_at)} that it serves {served}."
     command = show_route(f"deployments/reports/?{urlencode({'deployment': report.deployment})}")
     cited = Evidence(
         urn, "deployment report", "model", report.model, "a clean version", command, summary, iso(report.received_at)
@@ -100,19 +100,19 @@ def _judge_served_version(
     return Proof(method="serving", summary=summary, evidence=(cited, clean), clean_since=report.received_at)
 
 
-def _latest_clean_inputs(versions: Sequence[Standing]) -> int | None:
+def _latest_clean_inputs(versions: Sequence[ModelVersions]) -> int | None:
     times = [version.inputs_clean_since for version in versions]
     return None if None in times else max(at or 0 for at in times)
 
 
-def _cite_clean_version(standing: Standing, number: int) -> Evidence | None:
+def _cite_clean_version(standing: ModelVersions, number: int) -> Evidence | None:
     if training_run := standing.predates(number) or standing.retrained(number):
         return training_run
     rollbacks = standing.rollbacks_to(number)
     return standing.of_rollback(rollbacks[0]) if rollbacks else None
 
 
-def _prove_by_training_run(standing: Standing, read_at: int) -> Proof | None:
+def _prove_by_training_run(standing: ModelVersions, read_at: int) -> Proof | None:
     """The held version was trained before the contamination, or after its inputs became clean."""
     number = standing.held.number
     version = standing.version(number)
@@ -124,8 +124,8 @@ def _prove_by_training_run(standing: Standing, read_at: int) -> Proof | None:
     return Proof(method=method, summary=cited.summary, evidence=(cited,), clean_since=version.trained_by or read_at)
 
 
-def _standing(urn: str, facts: MlFacts, last_good: int | None, onset: int, inputs: int | None) -> Standing:
-    return Standing(
+def _standing(urn: str, facts: MlFacts, last_good: int | None, onset: int, inputs: int | None) -> ModelVersions:
+    return ModelVersions(
         urn=urn,
         held=facts.models[urn],
         last_good=last_good,
@@ -135,7 +135,7 @@ def _standing(urn: str, facts: MlFacts, last_good: int | None, onset: int, input
     )
 
 
-def _prove_by_replacement(standing: Standing, read_at: int, returned_at: int) -> Proof | None:
+def _prove_by_replacement(standing: ModelVersions, read_at: int, returned_at: int) -> Proof | None:
     aliases = sorted(standing.held.registered.aliases.items())
     for rollback in reversed(standing.rollbacks):
         if (rollback.alias, rollback.version) in aliases and rollback in standing.rollbacks_to(rollback.version):
@@ -152,14 +152,14 @@ def _prove_by_replacement(standing: Standing, read_at: int, returned_at: int) ->
     return None
 
 
-def _advise_moving_aliases(standing: Standing, suspect: Mapping[str, int]) -> str:
+def _advise_moving_aliases(standing: ModelVersions, suspect: Mapping[str, int]) -> str:
     points = "; ".join(
         f"{alias} points to version {number}{_why_not_retrained(standing, number)}" for alias, number in suspect.items()
     )
     return f"Ask for a rollback of {standing.name}, or retrain it: {points}. {_explain_retraining(standing)}"
 
 
-def _why_not_retrained(standing: Standing, number: int) -> str:
+def _why_not_retrained(standing: ModelVersions, number: int) -> str:
     """Why a version that looks like a retraining is not one."""
     version = standing.version(number)
     clean = standing.inputs_clean_since
@@ -172,9 +172,9 @@ def _why_not_retrained(standing: Standing, number: int) -> str:
     return ", whose run started before its inputs were clean" if clean else ", whose inputs are not proven clean"
 
 
-def _explain_retraining(standing: Standing) -> str:
+def _explain_retraining(standing: ModelVersions) -> str:
     clean = standing.inputs_clean_since
-    when = "after its inputs are cleared" if clean is None else f"after {spoken(clean)}"
+    when = "after its inputs are cleared" if clean is None else f"after {format_time(clean)}"
     return f"A retraining counts if its run starts {when}, once that run has finished and the alias points to it."
 
 

@@ -83,12 +83,12 @@ class Progress:
             return None
         subject = Subject(asset, self.graph, self.findings.policy)
         if held.is_cause:
-            return None if held.parents else skips.of_cause(subject, self._loaded_after)
+            return None if held.parents else skips.untouched_cause(subject, self._loaded_after)
         if any(check.key.startswith(BAD_ROW_KINDS) for check in checks):
             return None
         parents = [self._untouched.get(parent) for parent in self.parents(urn)]
         steps = [Write(step.started, step.ended) for step in self.steps[urn]]
-        return skips.of_reader(subject, parents, inputs_clean=self.inputs_clean_since(urn), steps=steps)
+        return skips.untouched_reader(subject, parents, inputs_clean=self.inputs_clean_since(urn), steps=steps)
 
     def parents(self, urn: str) -> list[str]:
         return [parent for parent in self.held[urn].parents if parent != urn and parent in self.held]

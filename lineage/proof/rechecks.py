@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_schema
-from lineage.core.times import DAY, iso, millis, parse_time, spoken
+from lineage.core.times import DAY, format_time, iso, millis, parse_time
 from lineage.proof.case import Contamination, Held, Reinvestigation, SecondLook
 from lineage.proof.result import Recheck
 from lineage.signals.findings import Findings
@@ -59,7 +59,7 @@ def recheck_investigation(urn: str, earlier: Sequence[Recheck], again: Reinvesti
 
 
 def _cite_second_look(look: SecondLook, at: int) -> Evidence:
-    summary = f"The same investigation examined it again at {spoken(at)}, and no longer finds the fault"
+    summary = f"The same investigation examined it again at {format_time(at)}, and no longer finds the fault"
     cited = replace(look.before, observed="not found", expected="not found", summary=summary, at=iso(at))
     if not look.evidence:
         return cited
@@ -195,7 +195,7 @@ def _schema_checks(subject: Subject, anomalies: list[Anomaly]) -> Iterator[Reche
         check = Recheck(key=f"{anomaly.kind} {anomaly.column}", before=before, last_bad=anomaly.last_bad)
         # A change that has only grown old is no longer an anomaly, and is not undone either.
         if (back := anomaly.ended) is not None and back < anomaly.onset + lasts:
-            summary = f"The column {anomaly.column} was back, as DataHub saw at {spoken(back)}"
+            summary = f"The column {anomaly.column} was back, as DataHub saw at {format_time(back)}"
             reproduce = show_schema(subject.urn, 0)
             after = replace(before, observed=before.expected, reproduce=reproduce, summary=summary, at=iso(back))
             check = replace(check, after=after, passed_at=back, conclusive=True)

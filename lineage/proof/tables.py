@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence
-from lineage.core.times import parse_time, spoken
+from lineage.core.times import format_time, parse_time
 from lineage.core.urns import name_of
 from lineage.proof.dbt_runs import cite_success, recorded_runs
 from lineage.proof.rechecks import has_failing_declared_check, is_statistical
@@ -51,7 +51,7 @@ def _rebuilds_by_other_jobs(subject: Subject) -> Iterator[Rebuild]:
         for run in runs:
             if run.outcome != "success" or run in dbt_runs:
                 continue
-            summary = f"A run that replaces all of {name_of(subject.urn)} started at {spoken(run.started)}"
+            summary = f"A run that replaces all of {name_of(subject.urn)} started at {format_time(run.started)}"
             evidence = cite_success(subject.urn, run, summary)
             yield Rebuild(asset=subject.urn, started=run.started, ended=run.ended, full=True, evidence=evidence)
 
@@ -61,7 +61,7 @@ def prove_by_rebuild(rebuilds: Sequence[Rebuild], checks: Sequence[Recheck], inp
     last_bad = max((check.last_bad for check in checks), default=0)
     for rebuild in rebuilds:
         if rebuild.started >= inputs_clean and rebuild.ended >= last_bad:
-            summary = f"It was rebuilt in full at {spoken(rebuild.ended)}, from parents that were clean by then."
+            summary = f"It was rebuilt in full at {format_time(rebuild.ended)}, from parents that were clean by then."
             evidence = (rebuild.evidence, *_before_and_after(checks))
             return Proof(method="rebuild", summary=summary, evidence=evidence, clean_since=rebuild.ended)
     return None
@@ -72,7 +72,7 @@ def prove_by_catching_up(runs: Sequence[Rebuild], checks: Sequence[Recheck], inp
     proof = prove_by_rebuild(sorted(runs, key=lambda run: run.ended), checks, inputs_clean)
     if proof is None:
         return None
-    summary = f"It never held the bad rows, and caught up at {spoken(proof.clean_since)}, from clean parents."
+    summary = f"It never held the bad rows, and caught up at {format_time(proof.clean_since)}, from clean parents."
     return replace(proof, summary=summary)
 
 

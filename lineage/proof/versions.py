@@ -8,14 +8,14 @@ from msgspec import Struct
 from lineage.core.evidence import Evidence
 from lineage.core.registry import HeldModel, Rollback, Version
 from lineage.core.reproduce import show_plan
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 
 SOURCE = "MLflow"
 # Begins the field of evidence about an alias.
 ALIAS = "alias "
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class ModelVersions(Struct, frozen=True, kw_only=True):
     """A held model's registry, seen from one recall."""
 
     urn: str
@@ -39,8 +39,8 @@ class Standing(Struct, frozen=True, kw_only=True):
         if version.trained_by is None or version.trained_by >= self.last_good:
             return None
         summary = (
-            f"The run that trained version {number} of {self.name} ended at {spoken(version.trained_by)}, "
-            f"and the data was still good at {spoken(self.last_good)}."
+            f"The run that trained version {number} of {self.name} ended at {format_time(version.trained_by)}, "
+            f"and the data was still good at {format_time(self.last_good)}."
         )
         return self._cite_run(version, "end_time", version.trained_by, f"before {iso(self.last_good)}", summary)
 
@@ -53,8 +53,8 @@ class Standing(Struct, frozen=True, kw_only=True):
         if version.run.status != "FINISHED" or started is None or started <= clean or version.created <= clean:
             return None
         summary = (
-            f"The finished run that trained version {number} of {self.name} started at {spoken(started)}, "
-            f"after its inputs became clean at {spoken(clean)}."
+            f"The finished run that trained version {number} of {self.name} started at {format_time(started)}, "
+            f"after its inputs became clean at {format_time(clean)}."
         )
         return self._cite_run(version, "start_time", started, f"after {iso(clean)}", summary)
 
@@ -86,7 +86,7 @@ class Standing(Struct, frozen=True, kw_only=True):
             return True
         return self.retrained(version.number) is not None
 
-    def rollback_target(self, chosen: int | None = None, others: Sequence["Standing"] = ()) -> Version | None:
+    def rollback_target(self, chosen: int | None = None, others: Sequence["ModelVersions"] = ()) -> Version | None:
         """The version that was trained last. It may not have the highest number: an old run can be registered again.
 
         `others` are the model's versions as other recalls hold them. Unless it is chosen, the target is one that
@@ -113,7 +113,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     def of_rollback(self, rollback: Rollback) -> Evidence:
         summary = (
             f"Approved plan {rollback.plan} moved the alias {rollback.alias} of {self.name} from version "
-            f"{rollback.previous} to {rollback.version}, which was read back at {spoken(rollback.at)}."
+            f"{rollback.previous} to {rollback.version}, which was read back at {format_time(rollback.at)}."
         )
         number = str(rollback.version)
         command = show_plan(rollback.plan)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.investigation.result import Cost, Effect, Finding, Point
-from lineage.investigation.wording import amount, sentence
+from lineage.investigation.wording import format_amount, sentence
 from lineage.reports.phrases import day_ranges, share
 
 ADVICE = "What to do"
@@ -54,7 +54,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     def rows(self, *, whole: bool = False) -> list[tuple[str, ...]]:
         """Under `header`. Unless `whole`, only the last bad days and the good ones just before them."""
         points = self.points if whole else self._points_around_bad_days()
-        return [(point.day, amount(point.observed), amount(point.without), self._difference(point)) for point in points]
+        return [
+            (point.day, format_amount(point.observed), format_amount(point.without), self._difference(point))
+            for point in points
+        ]
 
     def _points_around_bad_days(self) -> tuple[Point, ...]:
         bad = [index for index, point in enumerate(self.points) if point.day in self.bad_days][-MAX_BAD_DAYS:]
@@ -68,7 +71,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
         # Sums of floats differ in their last digits from one query to the next.
         if abs(difference) <= 1e-9 * abs(point.without):
             return "0"
-        return f"+{amount(difference)}" if difference > 0 else amount(difference)
+        return f"+{format_amount(difference)}" if difference > 0 else format_amount(difference)
 
 
 class CauseExplanation(Struct, frozen=True, kw_only=True):
@@ -191,13 +194,13 @@ def _commit(commit: str, cause: Cause) -> str:
 
 def _as_it_is(effect: Effect) -> str:
     days = f", {day_ranges(effect.days)}" if effect.days else ""
-    return f"{amount(effect.observed)} ({effect.measure} in {name_of(effect.asset)}{days})"
+    return f"{format_amount(effect.observed)} ({effect.measure} in {name_of(effect.asset)}{days})"
 
 
 def _without(effect: Effect) -> str:
     if effect.method == "undone":
-        return f"{amount(effect.without)} (measured with the fault undone)"
-    return f"about {amount(effect.without)} (the fault cannot be undone in SQL)"
+        return f"{format_amount(effect.without)} (measured with the fault undone)"
+    return f"about {format_amount(effect.without)} (the fault cannot be undone in SQL)"
 
 
 def _without_label(effect: Effect) -> str:

@@ -9,7 +9,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import Assertion, AssertionRun
 from lineage.core.reproduce import show_assertion
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import is_ours
 from lineage.signals import declared_checks
 from lineage.signals.declaration import Declaration
@@ -34,7 +34,7 @@ def _judge_runs(subject: Subject, assertion: Assertion, all_runs: Sequence[Asser
     rule = assertion.rule
     column = rule.columns[0] if rule and len(rule.columns) == 1 else assertion.column
     runs = [run for run in all_runs if run.outcome != "error"]
-    not_run = f"The check {assertion.name} could not run at {spoken(all_runs[-1].at)}."
+    not_run = f"The check {assertion.name} could not run at {format_time(all_runs[-1].at)}."
     if not runs:
         return unsettled(subject.urn, Kind.ASSERTION_FAILED, not_run, column)
     signal = sampled(
@@ -70,7 +70,7 @@ def _cite(asset: str, assertion: Assertion, runs: Sequence[AssertionRun], index:
         observed=run.outcome.upper(),
         expected=expected_of(assertion.rule, "SUCCESS"),
         reproduce=show_assertion(assertion.urn, run.at),
-        summary=f"The check {assertion.name} {'failed' if failed else 'passed'} at {spoken(run.at)}{count}",
+        summary=f"The check {assertion.name} {'failed' if failed else 'passed'} at {format_time(run.at)}{count}",
         at=iso(run.at),
         url=run.url or None,
     )

@@ -17,7 +17,7 @@ from lineage.core.times import DAY, HOUR, weekday
 # The level is the median of this many of the latest good points.
 RECENT_POINTS = 5
 # With less history than the policy asks for, only a change this many times larger counts.
-CAUTION = 3
+SHORT_HISTORY_FACTOR = 3
 # The median absolute difference of neighbours, times this, estimates a standard deviation, with a tenth to spare.
 MEDIAN_TO_STDEV = 1.4826 / 2**0.5 * 1.1
 # A shift that has outlasted what came before it this many times over, and this many points, is the new normal.

@@ -8,7 +8,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import Rule
 from lineage.core.probes import CheckResult
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import column_name
 from lineage.signals.plots import Plot, outcomes
 from lineage.signals.rules import expected_of, nature_of
@@ -73,6 +73,6 @@ def _cite(asset: str, sql: str, rule: Rule | None, runs: Sequence[tuple[int, Che
     outcome = "passed"
     if check.failures:
         outcome = f"failed for {check.failures:,} row{'s' if check.failures > 1 else ''}"
-    summary = f"The check {check.name} {outcome} at {spoken(at)}"
+    summary = f"The check {check.name} {outcome} at {format_time(at)}"
     expected = expected_of(rule, "0")
     return Evidence(asset, "probe", check.column or check.name, str(check.failures), expected, sql, summary, iso(at))

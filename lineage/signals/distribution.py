@@ -10,7 +10,7 @@ from lineage.core.observations import ColumnProfile, Profile
 from lineage.core.reproduce import Figure
 from lineage.core.times import iso
 from lineage.signals import plots, totals
-from lineage.signals.baseline import CAUTION, Floor, Judged, judge
+from lineage.signals.baseline import SHORT_HISTORY_FACTOR, Floor, Judged, judge
 from lineage.signals.declaration import Declaration
 from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.series import Series
@@ -59,7 +59,7 @@ def _judge_figure(subject: Subject, series: Series, points: Points, figure: Figu
     if len(values) < (policy.min_history if series.by_day else 3):
         return None
     floor = _floor(subject, series, points, figure)
-    caution = 1 if len(values) >= policy.min_history else CAUTION
+    caution = 1 if len(values) >= policy.min_history else SHORT_HISTORY_FACTOR
 
     def cautious(index: int, expected: float) -> tuple[float, float]:
         below, above = floor(index, expected)

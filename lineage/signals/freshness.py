@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_operations
-from lineage.core.times import iso, millis, span, spoken
+from lineage.core.times import format_time, iso, millis, span
 from lineage.core.urns import name_of
 from lineage.signals.declaration import Declaration
 from lineage.signals.plots import Plotter, updates
@@ -62,7 +62,7 @@ def _judge_updates(subject: Subject, sla: int | None) -> Signal | None:
         ok_until=subject.at if status == "ok" else due,
         seen_at=last,
         anomalies=tuple(anomalies),
-        evidence=_cite(subject, last, due, f"its next update is due at {spoken(due)}") if status == "ok" else None,
+        evidence=_cite(subject, last, due, f"its next update is due at {format_time(due)}") if status == "ok" else None,
         reason=reason,
     )
     if subject.plotter:
@@ -105,8 +105,8 @@ def _status_by(subject: Subject, deadline: Deadline) -> tuple[Status, str]:
     if ingested > deadline.due + deadline.jitter:
         return "anomalous", ""
     reason = (
-        f"The catalog is behind: an update was due at {spoken(deadline.due)}, "
-        f"but DataHub last ingested it at {spoken(ingested)}."
+        f"The catalog is behind: an update was due at {format_time(deadline.due)}, "
+        f"but DataHub last ingested it at {format_time(ingested)}."
     )
     return "unknown", reason
 
@@ -138,7 +138,7 @@ def _late_update(subject: Subject, last: int, due: int, arrived: int | None) -> 
         last_bad=arrived or subject.at,
         ended=arrived,
         read_at=due,
-        evidence=(_cite(subject, last, due, f"the update due at {spoken(due)} {lateness}"),),
+        evidence=(_cite(subject, last, due, f"the update due at {format_time(due)} {lateness}"),),
     )
 
 
@@ -150,7 +150,7 @@ def _cite(subject: Subject, last: int, due: int, remark: str) -> Evidence:
         observed=iso(last),
         expected=f"another update by {iso(due)}",
         reproduce=show_operations(subject.updates[-1][1]),
-        summary=f"{name_of(subject.urn)} was updated at {spoken(last)}; {remark}",
+        summary=f"{name_of(subject.urn)} was updated at {format_time(last)}; {remark}",
         at=iso(last),
     )
 

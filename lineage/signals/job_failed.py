@@ -7,7 +7,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import Run
 from lineage.core.reproduce import show_run
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import name_of
 from lineage.signals.declaration import Declaration
 from lineage.signals.plots import Plot, outcomes
@@ -44,7 +44,7 @@ def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evide
         observed=run.outcome.upper(),
         expected="SUCCESS",
         reproduce=show_run(run.urn),
-        summary=f"The run of {name_of(job or asset)} {outcome} at {spoken(run.ended)}{error}",
+        summary=f"The run of {name_of(job or asset)} {outcome} at {format_time(run.ended)}{error}",
         at=iso(run.ended),
         url=run.url or None,
     )

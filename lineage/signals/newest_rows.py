@@ -8,7 +8,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph, Trace
 from lineage.core.kinds import Kind
 from lineage.core.probes import Probe
-from lineage.core.times import DAY, iso, millis, moment, span, spoken
+from lineage.core.times import DAY, format_time, iso, millis, moment, span
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk, components
 from lineage.signals.plots import updates
@@ -63,7 +63,9 @@ class Dated:
         column = self.probe.time_column or ""
         sql = self.probe.sql
         basis = TIME_COLUMN_REASONS.get(self.probe.time_column_from or "", "by its contents")
-        summary = f"The newest row of {name_of(self.urn)} is from {spoken(self.newest)} ({column}, {basis}){remark}"
+        summary = (
+            f"The newest row of {name_of(self.urn)} is from {format_time(self.newest)} ({column}, {basis}){remark}"
+        )
         return Evidence(
             self.urn,
             "probe",

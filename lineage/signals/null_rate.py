@@ -8,7 +8,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.graph import Trace
 from lineage.core.kinds import Kind
 from lineage.core.observations import Profile
-from lineage.signals.baseline import CAUTION, Judged, judge
+from lineage.signals.baseline import SHORT_HISTORY_FACTOR, Judged, judge
 from lineage.signals.declaration import Declaration
 from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
@@ -80,7 +80,7 @@ def _shares_by_column(series: Series) -> dict[str, Shares]:
 
 def _against_history(subject: Subject, shares: Shares) -> Judged:
     policy = subject.policy.signals
-    jump = policy.null_rate.min_jump * (1 if len(shares) >= policy.min_history else CAUTION)
+    jump = policy.null_rate.min_jump * (1 if len(shares) >= policy.min_history else SHORT_HISTORY_FACTOR)
 
     def floor(index: int, expected: float) -> tuple[float, float]:
         return inf, max(jump, _jump_by_chance(expected, shares[index][0].rows))
@@ -107,7 +107,7 @@ def _jump_by_chance(usual_share: float, rows: int | None) -> float:
 
 def _against_parent(subject: Subject, column: str, shares: Shares) -> Judged | None:
     """None unless every column that it is made from was measured, and it has had far more nulls than they have."""
-    limit = CAUTION * subject.policy.signals.null_rate.min_jump
+    limit = SHORT_HISTORY_FACTOR * subject.policy.signals.null_rate.min_jump
     if all(share <= limit for _, share in shares):
         return None
     source_shares = [_usual_share(subject, *source) for source in _source_columns(subject, subject.urn, column)]

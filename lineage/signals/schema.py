@@ -38,7 +38,7 @@ def _describe_removal(column: Column, removed: Sequence[Column], added: Sequence
     return "was dropped"
 
 
-def comparable(versions: Sequence[SchemaVersion], at: int) -> list[SchemaVersion]:
+def comparable_versions(versions: Sequence[SchemaVersion], at: int) -> list[SchemaVersion]:
     """Without its catalog file, dbt lists only the documented columns, and no types."""
     with_columns = [version for version in versions if version.at <= at and version.columns]
     return [version for version in with_columns if any(column.type for column in version.columns)] or with_columns

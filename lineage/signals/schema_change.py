@@ -8,12 +8,12 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import Column, SchemaVersion
 from lineage.core.reproduce import show_schema
-from lineage.core.times import iso, millis, spoken
+from lineage.core.times import format_time, iso, millis
 from lineage.core.types import narrows
 from lineage.core.urns import platform_of
 from lineage.signals import plots
 from lineage.signals.declaration import Declaration
-from lineage.signals.schema import BrokenColumn, breaks, comparable
+from lineage.signals.schema import BrokenColumn, breaks, comparable_versions
 from lineage.signals.signal import Anomaly, Signal, Status
 from lineage.signals.subject import Subject
 
@@ -38,7 +38,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
 
 
 def _find_anomalies(subject: Subject, entity: str, schemas: Sequence[SchemaVersion]) -> Iterator[Anomaly]:
-    versions = comparable(schemas, subject.at)
+    versions = comparable_versions(schemas, subject.at)
     platform = platform_of(subject.urn)
     lasts = millis(subject.policy.signals.schema_change.lasts)
     for index, (before, after) in enumerate(pairwise(versions), 1):
@@ -80,7 +80,7 @@ def _cite(asset: str, entity: str, version: SchemaVersion, broken: BrokenColumn)
         observed=broken.new_type,
         expected=broken.column.type or "present",
         reproduce=show_schema(entity, version.version),
-        summary=f"The column {broken.column.name} {broken.what_happened}, as DataHub saw at {spoken(version.at)}",
+        summary=f"The column {broken.column.name} {broken.what_happened}, as DataHub saw at {format_time(version.at)}",
         at=iso(version.at),
     )
 

@@ -10,7 +10,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.observations import ColumnProfile, Profile
 from lineage.core.probes import Period, Probe
 from lineage.core.reproduce import Figure, select_figure, show_figure
-from lineage.core.times import DAY, HOUR, iso, spoken
+from lineage.core.times import DAY, HOUR, format_time, iso
 
 
 class Series(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,7 +57,7 @@ class Series(msgspec.Struct, frozen=True, kw_only=True):
         return self.probe is None or self.by_day
 
     def when(self, at: int) -> str:
-        return f"among the rows of {iso(at)[:10]}" if self.by_day else f"at {spoken(at)}"
+        return f"among the rows of {iso(at)[:10]}" if self.by_day else f"at {format_time(at)}"
 
     def cite(
         self, at: int, figure: Figure, column: str | None, observed: float, expected: str, summary: str

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from lineage.core.observations import MOST_REPORTED
-from lineage.core.times import spoken
+from lineage.core.observations import MAX_REPORTED_RUNS
+from lineage.core.times import format_time
 from lineage.core.urns import name_of
 from lineage.signals.subject import Subject
 
@@ -39,7 +39,7 @@ class Write(NamedTuple):
     is_timed: bool = True
 
 
-def of_cause(subject: Subject, last_good: int) -> Untouched:
+def untouched_cause(subject: Subject, last_good: int) -> Untouched:
     """A table that dbt builds stays as it was last tested until its next run. Its children are built in between."""
     reported = [run for run in subject.graph.reported_runs(subject.urn) if run.outcome != "skipped"]
     next_write = _first_write_after(_writes(subject), last_good)
@@ -49,7 +49,7 @@ def of_cause(subject: Subject, last_good: int) -> Untouched:
     return Untouched(since=last_good, until=last_good)
 
 
-def of_reader(
+def untouched_reader(
     subject: Subject,
     parents: Sequence[Untouched | None],
     *,
@@ -104,7 +104,9 @@ def _untouched_by_skip(
         since=inputs.since,
         until=until,
         is_stale=is_stale,
-        skip=f"dbt skipped {name_of(subject.urn)} at {spoken(skipped)}, after building it at {spoken(built)}.",
+        skip=(
+            f"dbt skipped {name_of(subject.urn)} at {format_time(skipped)}, after building it at {format_time(built)}."
+        ),
         is_unbuilt=next_write is None,
     )
 
@@ -140,7 +142,7 @@ def _skips(subject: Subject) -> list[int]:
 def _has_records_since(subject: Subject, since: int) -> bool:
     """Only the latest runs are read and kept, so a list that starts later may have lost a write."""
     reported = subject.graph.reported_runs(subject.urn)
-    if len(reported) >= MOST_REPORTED and reported[0].ended > since:
+    if len(reported) >= MAX_REPORTED_RUNS and reported[0].ended > since:
         return False
     if any(gap.asset == subject.urn for gap in subject.graph.snapshot.gaps):
         return False

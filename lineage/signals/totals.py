@@ -11,7 +11,7 @@ from statistics import fmean, median, stdev
 from typing import NamedTuple
 
 from lineage.core.kinds import Kind
-from lineage.core.times import DAY, spoken
+from lineage.core.times import DAY, format_time
 from lineage.signals.baseline import gains_between
 from lineage.signals.month_days import Reading, monthly_factors
 from lineage.signals.series import Series
@@ -84,7 +84,7 @@ def _describe_movement(
         if _is_catching_up(stretch.earlier, gained, count):
             return None
         if not _is_monthly(stretch, all_gains):
-            since = spoken(stretch.since)
+            since = format_time(stretch.since)
             return f"has changed by {gained:+,.0f} since {since}, where about {usual * count:+,.0f} is usual."
     return None
 

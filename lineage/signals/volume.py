@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.signals.baseline import CAUTION, Judged, gains_between, judge
+from lineage.signals.baseline import SHORT_HISTORY_FACTOR, Judged, gains_between, judge
 from lineage.signals.declaration import Declaration
 from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
@@ -133,7 +133,7 @@ def _judge_level(subject: Subject, times: Sequence[int], rows: Sequence[int], is
     """A growing table gains so many rows a day; any other varies by so many percent, which is steady in logarithms."""
     policy = subject.policy.signals
     is_young = len(rows) < policy.min_history
-    step = -log(1 - policy.volume.min_change) * (CAUTION if is_young else 1)
+    step = -log(1 - policy.volume.min_change) * (SHORT_HISTORY_FACTOR if is_young else 1)
 
     def ratios(usual: float) -> tuple[float, float]:
         least = max(step, min(1.0, 4 / sqrt(max(usual, 1))))

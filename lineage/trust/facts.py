@@ -7,7 +7,7 @@ from lineage.core import reproduce
 from lineage.core.evidence import Evidence
 from lineage.core.observations import Held
 from lineage.core.snapshot import Asset, Governance, Snapshot
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import entity_type, name_of
 from lineage.trust.policy import TrustPolicy
 
@@ -77,7 +77,7 @@ class Facts:
             else:
                 observation = "assertionRunEvent", "result.type", "FAILURE", "SUCCESS"
                 command = reproduce.show_assertion(trouble.urn, trouble.at)
-                summary = f"{name} failed the check {trouble.name} at {spoken(trouble.at)}"
+                summary = f"{name} failed the check {trouble.name} at {format_time(trouble.at)}"
             yield Evidence(asset.urn, *observation, command, summary, iso(trouble.at))
         for hold in self._holds.get(asset.urn, ()):
             command = reproduce.show_holds(hold.store or hold.asset)

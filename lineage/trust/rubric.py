@@ -4,7 +4,7 @@ import msgspec
 
 from lineage.trust.result import LETTERS, Check, Letter
 
-LEAST: dict[Letter, int] = {"A": 90, "B": 75, "C": 60, "D": 40, "F": 0}
+MIN_SCORES: dict[Letter, int] = {"A": 90, "B": 75, "C": 60, "D": 40, "F": 0}
 BEST_GRADE_IF_UNHEALTHY: Letter = "D"
 
 
@@ -38,7 +38,7 @@ class Tally(msgspec.Struct, frozen=True, kw_only=True):
     def earned(self) -> Letter:
         """By the score alone."""
         score = self.score
-        return next(letter for letter, least in LEAST.items() if score >= least)
+        return next(letter for letter, least in MIN_SCORES.items() if score >= least)
 
     @property
     def grade(self) -> Letter:

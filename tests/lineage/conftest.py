@@ -10,9 +10,9 @@ from evaluation.estate.emitting import emit
 from evaluation.estate.records import Estate
 from lineage.diagnosis.engine import diagnose
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.reader import read_upstream
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.search.resolve import resolve
 from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.datahub.snapshots.upstream import read_upstream
 from lineage.signals.policy import DiagnosisPolicy
 from tests.fixtures.desk import now
 

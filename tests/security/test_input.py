@@ -7,9 +7,9 @@ from unittest import mock
 import pytest
 
 from evaluation.sandbox.errors import SandboxError
-from evaluation.sandbox.files import decoded
+from evaluation.sandbox.files import read_text
 from headwater.environment import prepare_environment
-from incidents.alerts.intake.large_json import Limit, checked, decode
+from incidents.alerts.intake.large_json import Limit, decode, read_within_limits
 from incidents.integrations.dbt.intake.artifacts import Metadata, Results, Timing
 from incidents.policy.yaml_file import read_policy
 from lineage.core.errors import InvalidInput
@@ -78,7 +78,7 @@ def test_every_use_of_an_alias_counts_towards_the_limit(tmp_path, text):
 
 
 def test_a_file_of_too_many_values_is_refused_before_it_is_built(tmp_path, monkeypatch):
-    monkeypatch.setattr("incidents.policy.yaml_file.MOST_VALUES", 1000)
+    monkeypatch.setattr("incidents.policy.yaml_file.MAX_VALUES", 1000)
     # Reading on to the end would meet the missing brackets.
     (tmp_path / "policy.yaml").write_text("signals:\n  sensitive: [" + "a, " * 5000)
     with pytest.raises(InvalidInput, match="limit of 1,000 values"):
@@ -87,7 +87,7 @@ def test_a_file_of_too_many_values_is_refused_before_it_is_built(tmp_path, monke
 
 def test_gzip_may_have_many_parts_unless_they_are_tiny():
     def size(part):
-        return sum(map(len, checked([gzip.compress(part)] * 1100, "It", Limit(2**30, "A_SETTING"))))
+        return sum(map(len, read_within_limits([gzip.compress(part)] * 1100, "It", Limit(2**30, "A_SETTING"))))
 
     assert size(b" " * 2**15) == 1100 * 2**15
     with pytest.raises(InvalidInput, match="tiny parts"):
@@ -129,4 +129,4 @@ def test_artifacts_are_found_in_any_letter_case(tmp_path):
 def test_a_compressed_catalog_file_is_called_that(tmp_path):
     (tmp_path / "catalog.json").write_bytes(gzip.compress(b"[]"))
     with pytest.raises(SandboxError, match="gzip"):
-        decoded(tmp_path / "catalog.json")
+        read_text(tmp_path / "catalog.json")

@@ -22,7 +22,7 @@ from lineage.core.times import DAY, moment, now
 MAX_RATIO_TO_BUILD = 3
 MAX_RATIO_FOR_TEN_TIMES_THE_ROWS = 12
 MAX_RATIO_FOR_TEN_TIMES_THE_HISTORY = 2
-MOST_QUERIES = 60
+MAX_QUERIES = 60
 MAX_MEGABYTES = 500
 YEAR = 365
 
@@ -66,7 +66,7 @@ def compare_sizes(warehouse: Warehouse, rows: int, report: Report) -> Iterator[M
 
     runs = [small.run, large.run, long.run]
     subject = f"Diagnosis in {warehouse.name}, at any size"
-    yield _allowance(f"{subject}: queries", max(run.queries for run in runs), MOST_QUERIES, "queries")
+    yield _allowance(f"{subject}: queries", max(run.queries for run in runs), MAX_QUERIES, "queries")
     yield _allowance(f"{subject}: peak memory", max(run.megabytes for run in runs), MAX_MEGABYTES, "MB")
 
 

@@ -15,11 +15,11 @@ from approvals.errors import Conflict, Invalid, NotFound
 from approvals.login import sign_out
 from approvals.roles import APPROVER_ROLES, Role
 from evaluation.demo.guide.chapters import DEPLOYMENT, GATED_MODEL, GRADED_SCENARIO, OLDER_MODEL_VERSION, Demo, chapters
-from incidents.core.services.idempotency import once
+from incidents.core.services.idempotency import create_once
 from incidents.core.services.incidents import open_incident
-from incidents.gate.services.asking import ask_baseline, ask_check
+from incidents.gate.services.requests import ask_baseline, ask_check
 from incidents.recalls.services.deployments import receive_report
-from incidents.trust.services.asking import ask_grade
+from incidents.trust.services.requests import ask_grade
 from incidents.web.visits import Visit, action, page
 
 PARTS = {"navigation": ["guide/_link.html"], "home": ["guide/_offer.html"]}
@@ -72,7 +72,7 @@ def start(visit: Visit) -> HttpResponse:
     route, create = starts[step]
     nonce = visit.posted.get("nonce", "")
     idempotency_key = f"{nonce} {step}" if nonce else ""
-    created = once(actor, idempotency_key, None, create)
+    created = create_once(actor, idempotency_key, None, create)
     return HttpResponseRedirect(reverse(route, args=[created]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evaluation.metadata.generator.noise import UnrelatedAnomaly
 from evaluation.metadata.generator.world import Effect, Node, World
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 
 
 def write_story(world: World, spread: list[Effect], unrelated: list[UnrelatedAnomaly]) -> Iterator[str]:
@@ -24,8 +24,11 @@ def _describe_effect(effect: Effect) -> str:
     defect = effect.defect
     details = [defect.how, defect.column.name if defect.column else "", f"{defect.size:.2f}" if defect.size else ""]
     what = " ".join(filter(None, [defect.kind, *details]))
-    ended = f" until {spoken(effect.ended)}" if effect.ended else ""
-    return f"{effect.node.name}: {what} since {spoken(effect.began)}{ended}{'' if effect.visible else ' (unrecorded)'}"
+    ended = f" until {format_time(effect.ended)}" if effect.ended else ""
+    return (
+        f"{effect.node.name}: "
+        f"{what} since {format_time(effect.began)}{ended}{'' if effect.visible else ' (unrecorded)'}"
+    )
 
 
 def _describe_asset(node: Node) -> str:

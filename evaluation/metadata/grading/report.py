@@ -8,9 +8,9 @@ from msgspec import Struct
 from evaluation.gate.report import GateReport, summarise_gate
 from evaluation.metadata.generator.recipe import BLINDNESS, FAULT_KINDS, NOISE_LEVELS, TRAPS, CaseType, Recipe
 from evaluation.metadata.grading.outcomes import METHODS, Outcome
-from evaluation.metadata.grading.scores import Miss, Share, Target, all_met
 from evaluation.pipelines.report import PipelineReport, summarise_pipelines
 from evaluation.recalls.report import RecallReport, summarise_recalls
+from evaluation.scores import Miss, Share, Target, all_met
 from lineage.core.urns import stored_name
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ T = TypeVar("T")
 # Enough for every kind of fault, trap and change in each of the three evaluations.
 DEFAULT_CASES = 54
 DEFAULT_SEED = 1
-LARGEST_SEED = 2**31 - 1
+MAX_SEED = 2**31 - 1
 CASES_FOR_A_CLAIM = 1000
 SIZES = ((10, 30), (31, 200), (201, 500), (501, 2000))
 

@@ -91,7 +91,7 @@ def export(home: Path | None, **options: Any) -> int:
         from approvals.actors import Actor, Channel
         from incidents.reports.services.audit_export import export_audit_log
 
-        chain.require_present_key()
+        chain.require_current_key()
         exported = export_audit_log(Actor.system(Channel.CLI), **options)
         # As bytes, so that neither the locale nor the platform's line endings change them.
         sys.stdout.buffer.writelines(chunk.encode() for chunk in exported.chunks)

@@ -25,7 +25,7 @@ def command(file: Path, home: Path | None) -> int:
         from approvals import audit, chain
         from approvals.actors import Actor, Channel
 
-        chain.require_present_key()
+        chain.require_current_key()
         audit.record(Actor.system(Channel.CLI), "backup.start", "backups")
         number, digest = audit.head()
         dumps.dump(os.environ["DATABASE_URL"], file)

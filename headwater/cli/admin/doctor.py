@@ -20,7 +20,7 @@ from headwater.local.postgres import check_database
 from incidents.assistants.llm import checkups as assistants
 from incidents.integrations.email.messages import checkups as mail
 from incidents.integrations.pagerduty.messages import checkups as pagerduty
-from incidents.integrations.slack.messages import health as slack
+from incidents.integrations.slack.messages import checkups as slack
 from incidents.policy import Policy, load_policy, policy_folder, policy_path, recovery_checkups
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError

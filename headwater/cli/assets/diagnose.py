@@ -8,7 +8,7 @@ from headwater.cli.output import json_option
 from lineage.core.complaints import HELP, check_complaint
 from lineage.core.times import moment, parse_time
 from lineage.diagnosis.result import Diagnosis
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.reports.diagnosis import print_diagnosis
 from lineage.reports.phrases import complaint_sentence

@@ -10,11 +10,11 @@ from rich.console import Console
 from headwater.cli import COULD_NOT_TELL
 from headwater.cli.output import print_failure, print_json, progress
 from incidents.policy import load_policy
-from incidents.policy.investigating import investigator
+from incidents.policy.investigator import investigator
 from lineage.core.errors import LineageError
 from lineage.core.times import now
-from lineage.gateways.datahub.crawl import Progress
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.search.resolve import resolve
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.reports.terminal import printable

@@ -5,7 +5,7 @@ import click
 from headwater.cli import COULD_NOT_TELL, FINE
 from headwater.cli.assets.each_asset import assets_argument, for_each_asset
 from headwater.cli.output import json_option
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.recalls.blast_radius import map_impact
 from lineage.impact.result import Impact

@@ -10,11 +10,11 @@ from headwater.cli.output import json_option, print_failure, progress
 from incidents.policy import load_policy
 from lineage.core.errors import LineageError
 from lineage.core.times import now
-from lineage.gateways.datahub.chains import Reach
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.resolve import resolution
-from lineage.gateways.datahub.resolve_many import resolve_many
+from lineage.gateways.datahub.search.resolve import resolution_note
+from lineage.gateways.datahub.search.resolve_many import resolve_many
 from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.datahub.snapshots.trust import Reach
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.trust import grade_assets
 from lineage.reports.trust import print_trust
@@ -44,7 +44,7 @@ def command(assets: tuple[str, ...], max_hops: int | None, no_jobs: bool, no_sib
             continue
         urn, trust = outcome
         typed = given.strip()
-        note = resolution(typed, urn, folded=typed not in urn and typed.casefold() in urn.casefold())
+        note = resolution_note(typed, urn, folded=typed not in urn and typed.casefold() in urn.casefold())
         print_result(given, note, trust, print_trust, as_json=as_json)
         codes.append(FINE if trust.complete else COULD_NOT_TELL)
     return max(codes)

@@ -20,14 +20,14 @@ from evaluation.gate import runner as gate_runner
 from evaluation.metadata.generator.cases import generate
 from evaluation.metadata.generator.export import KEYS, QUESTIONS, export
 from evaluation.metadata.grading.layout import RESULTS, Grid, gate_grids, grids, headline, pipeline_grids, recall_grids
-from evaluation.metadata.grading.report import DEFAULT_CASES, DEFAULT_SEED, LARGEST_SEED, Report, describe, summarise
+from evaluation.metadata.grading.report import DEFAULT_CASES, DEFAULT_SEED, MAX_SEED, Report, describe, summarise
 from evaluation.metadata.grading.runner import grade, run_cases, run_each, run_metadata_case
-from evaluation.metadata.grading.scores import Miss
 from evaluation.pipelines import report as pipeline_report
 from evaluation.pipelines.recipes import FAULT_KINDS, GROUPS, SOUND_KINDS, recipe_for
 from evaluation.pipelines.runner import build_and_grade, run_pipeline_case
 from evaluation.recalls.report import RecallReport, summarise_recalls
 from evaluation.recalls.runner import run_recall
+from evaluation.scores import Miss
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.home import database, home_option
 from headwater.cli.output import json_option, print_json
@@ -102,7 +102,7 @@ class Options:
 
 @click.command()
 @click.option("--cases", type=NUMBER, metavar="N", help=f"Run cases 1 to N. Default: {DEFAULT_CASES}, a few minutes.")
-@click.option("--seed", type=click.IntRange(0, LARGEST_SEED), default=DEFAULT_SEED, metavar="N", help="Another set.")
+@click.option("--seed", type=click.IntRange(0, MAX_SEED), default=DEFAULT_SEED, metavar="N", help="Another set.")
 @click.option("--jobs", type=click.IntRange(1, 64), default=1, metavar="N", help="Processes to run cases in.")
 @click.option("--only", type=NUMBER, multiple=True, metavar="NUMBER", help="Replay this case in full. Repeatable.")
 @click.option("--pipelines", is_flag=True, help="Run or replay only the cases on dbt projects that really run.")

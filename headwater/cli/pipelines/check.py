@@ -12,7 +12,7 @@ from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.output import json_option, print_failure, print_json
 from headwater.cli.server import Server
 from lineage.core.errors import LineageError
-from lineage.core.times import millis, spoken
+from lineage.core.times import format_time, millis
 from lineage.core.urns import name_of, names
 from lineage.reports.terminal import line
 
@@ -82,7 +82,9 @@ def _report(standing: Standing, inputs: bool, url: str) -> Iterator[Text]:
         facts = {
             "Why": _why_held(hold),
             "Harm": hold.harm.summary if hold.harm else "Not measured yet.",
-            "Since": f"held {spoken(millis(hold.created_at))}; suspect from {spoken(millis(hold.suspect_since))}",
+            "Since": (
+                f"held {format_time(millis(hold.created_at))}; suspect from {format_time(millis(hold.suspect_since))}"
+            ),
             "Owner": names(hold.owners, 5) or "none in DataHub",
             "To do": hold.action or "Repair or rebuild it, then verify the recall.",
             "Recall": f"{url}/incidents/{hold.incident}/recall/",

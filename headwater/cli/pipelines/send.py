@@ -11,7 +11,7 @@ import msgspec
 from headwater.cli import COULD_NOT_TELL, FINE
 from headwater.cli.output import json_option, print_failure, print_json
 from headwater.cli.server import TIMEOUT_SECONDS, Failure, Refused, Server, ServerUnavailable
-from incidents.alerts.intake.large_json import PIECE, TooLarge, artifact_limit, checked, decode, pack
+from incidents.alerts.intake.large_json import PIECE_BYTES, TooLarge, artifact_limit, decode, pack, read_within_limits
 from incidents.integrations.dbt.intake.artifacts import Manifest, Results, Upload
 from incidents.integrations.dbt.intake.validation import Review, review
 from lineage.core.errors import InvalidInput, LineageError
@@ -124,7 +124,7 @@ def _read_artifacts(folder: Path) -> dict[str, bytes]:
         paths = _find_artifacts(folder)
         if sum(path.stat().st_size for path in paths.values()) > limit.most:
             raise TooLarge(f"The artifacts in {folder} have more bytes than {limit}.")
-        return {name: b"".join(checked(_pieces(path), path.name, limit)) for name, path in paths.items()}
+        return {name: b"".join(read_within_limits(_pieces(path), path.name, limit)) for name, path in paths.items()}
     except OSError as error:
         raise InvalidInput(f"Cannot read {error.filename or folder}: {error.strerror}.") from None
 
@@ -144,7 +144,7 @@ def _find_artifacts(folder: Path) -> dict[str, Path]:
 
 def _pieces(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        yield from iter(lambda: file.read(PIECE), b"")
+        yield from iter(lambda: file.read(PIECE_BYTES), b"")
 
 
 def _as_json_object(members: dict[str, bytes]) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from lineage.core.errors import AssetUnknown, InvalidInput, LineageError
 from lineage.core.times import iso
 from lineage.core.urns import name_of
 from lineage.gateways.backups.store import Backup, Damaged, Store
-from lineage.gateways.backups.table import plain
+from lineage.gateways.backups.table import unquoted_name
 from lineage.reports.terminal import printable
 
 ANY_TABLE = ""
@@ -95,7 +95,7 @@ def _report_missing(store: Store, table: str, as_json: bool, *, verifying: bool)
 
 def _is_of_table(backup: Backup, table: str) -> bool:
     """Compares the names' last parts, and asks no warehouse: it may be gone when its snapshots are wanted."""
-    stored = f".{plain(backup.table)}".casefold()
+    stored = f".{unquoted_name(backup.table)}".casefold()
     given = f".{name_of(table)}".casefold()
     return table == ANY_TABLE or stored.endswith(given) or given.endswith(stored)
 
@@ -103,7 +103,7 @@ def _is_of_table(backup: Backup, table: str) -> bool:
 def _show(backup: Backup, as_json: bool, verify_in: Store | None = None) -> None:
     if verify_in:
         verify_in.verified(backup)
-    table = plain(backup.table)
+    table = unquoted_name(backup.table)
     if as_json:
         facts = {name: getattr(backup, name) for name in ("id", "warehouse", "kind", "rows", "checksum")}
         print_json({**facts, "table": table, "taken_at": iso(backup.taken_at)})

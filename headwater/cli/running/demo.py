@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from evaluation.demo.places import newer_policy, registry_file, sqlite_url
+from evaluation.demo.paths import new_default_policy_file, registry_file, sqlite_url
 from headwater.cli.home import home_option, report
 from headwater.cli.running.up import port_option
 from headwater.local.application import answers, start_application
@@ -63,7 +63,7 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
         )
         os.environ[REGISTRY] = sqlite_url(registry_file(folder.path))
         with installation.run_in_background(
-            installation.python_service("furnish", "evaluation.demo", "furnish", str(folder.path))
+            installation.python_service("demo-files", "evaluation.demo", "files", str(folder.path))
         ):
             installation.start_servers()
             report(f"Starting the demo in {folder.path} ...")
@@ -105,7 +105,7 @@ def _start_catalog(installation: Installation, port: Port) -> None:
 
 
 def _policy_note(home: Home) -> list[str]:
-    if not (newer := newer_policy(home.path)).exists():
+    if not (newer := new_default_policy_file(home.path)).exists():
         return []
     return [
         f"\n{home.policy} has your changes, so it was kept. The demo's new default is in {newer.name} beside it. "

@@ -9,7 +9,7 @@ from django.db.models import F, QuerySet
 
 from approvals.models import Token, User
 from approvals.roles import SERVICE_ROLES, Role, Scope
-from approvals.tokens import DEFAULT_LIFETIME, DEFAULT_SCOPES, LONGEST_NAME
+from approvals.tokens import DEFAULT_LIFETIME, DEFAULT_SCOPES, MAX_NAME_LENGTH
 from incidents.web.forms import Form
 
 ROLES = {
@@ -44,7 +44,7 @@ def checkboxes(described: Mapping[Any, str], initial: Collection[str], *, requir
 
 
 class TokenForm(Form):
-    name = forms.CharField(max_length=LONGEST_NAME, help_text="What will use it.")
+    name = forms.CharField(max_length=MAX_NAME_LENGTH, help_text="What will use it.")
     scopes = checkboxes(SCOPES, DEFAULT_SCOPES)
     lifetime = forms.ChoiceField(label="Expires", choices=list(LIFETIMES.items()), initial=str(DEFAULT_LIFETIME.days))
 

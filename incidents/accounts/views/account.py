@@ -38,7 +38,7 @@ def account(visit: Visit) -> HttpResponse:
 def change_password(visit: Visit) -> HttpResponse:
     form = PasswordForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             _confirm_password(visit, form.cleaned_data["current"], "user.password")
             people.set_password(visit.actor, _user(visit), form.cleaned_data["password"])
             auth.update_session_auth_hash(visit.request, _user(visit))
@@ -50,7 +50,7 @@ def change_password(visit: Visit) -> HttpResponse:
 def link_sso(visit: Visit) -> HttpResponse:
     form = LinkForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             if _identity(visit):
                 raise Conflict("Your account is linked already.")
             _confirm_password(visit, form.cleaned_data["current"], "user.link")
@@ -66,7 +66,7 @@ def link_sso(visit: Visit) -> HttpResponse:
 def create_token(visit: Visit) -> HttpResponse:
     form = TokenForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             token, secret = tokens.create_personal_token(visit.actor, _user(visit), **form.cleaned_data)
             # Not a redirect, which would have to keep the secret somewhere on the way.
             return _render(visit, status=201, token=token, secret=secret)

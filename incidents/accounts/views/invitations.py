@@ -17,7 +17,7 @@ from incidents.web.visits import Visit, action, page
 def invite(visit: Visit) -> HttpResponse:
     form = InvitationForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             return _send_and_show(visit, *invitations.invite(visit.actor, **form.cleaned_data))
     return render_people(visit, status=form.status, invitation_form=form)
 
@@ -37,7 +37,7 @@ def revoke(visit: Visit, invitation_id: int) -> HttpResponse:
 def accept(visit: Visit, secret: str) -> HttpResponse:
     form = NewPasswordForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             user = invitations.accept(secret, form.cleaned_data["password"])
             start_session(visit.request, user, method="invitation")
             return visit.done(f"Your account is ready. You sign in as {user.username}.", reverse("web:home"))

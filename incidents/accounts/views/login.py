@@ -34,7 +34,7 @@ def login(visit: Visit) -> HttpResponse:
     if visit.actor.signed_in and not form.is_bound:
         return HttpResponseRedirect(destination)
     if form.is_valid():
-        with form.showing(NotSignedIn, Forbidden):
+        with form.catch_refusals(NotSignedIn, Forbidden):
             sign_in(visit.request, **form.cleaned_data)
             return HttpResponseRedirect(destination)
     return visit.render(
@@ -54,7 +54,7 @@ def first_admin(visit: Visit, secret: str) -> HttpResponse:
     if form.is_valid():
         username = form.cleaned_data["username"]
         password = form.cleaned_data["password"]
-        with form.showing():
+        with form.catch_refusals():
             welcome.redeem(secret, username, password)
             try:
                 sign_in(visit.request, username, password)

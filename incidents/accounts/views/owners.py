@@ -17,7 +17,7 @@ class OwnersForm(Form):
     another = forms.CharField(
         label="Another owner",
         required=False,
-        max_length=owners.LONGEST,
+        max_length=owners.MAX_URN_LENGTH,
         help_text="The URN of a group or a user in DataHub.",
         widget=forms.TextInput({**VERBATIM, "placeholder": f"{owners.TEAM}finance"}),
     )
@@ -30,7 +30,7 @@ def choose_owners(visit: Visit) -> HttpResponse:
     form = OwnersForm(visit.posted)
     ticked = visit.posted.getlist("owner") if form.is_bound else owners.chosen_owners(user)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             another = form.cleaned_data["another"]
             owners.choose_owners(visit.actor, [*ticked, another] if another else ticked)
             return visit.done("Saved. Home now puts what they own first.", reverse("web:home"))

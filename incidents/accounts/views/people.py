@@ -45,7 +45,7 @@ def everyone(visit: Visit) -> HttpResponse:
 def add_person(visit: Visit) -> HttpResponse:
     form = PersonForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             password = secrets.token_urlsafe(15)
             added = people.create_user(visit.actor, password=password, **form.cleaned_data)
             return render_people(visit, status=201, added=added, secret=password)
@@ -56,7 +56,7 @@ def add_person(visit: Visit) -> HttpResponse:
 def create_service_token(visit: Visit) -> HttpResponse:
     form = ServiceTokenForm(visit.posted)
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             token, secret = tokens.create_service_token(visit.actor, **form.cleaned_data)
             return render_people(visit, status=201, token=token, secret=secret)
     return render_people(visit, status=form.status, token_form=form)

@@ -13,7 +13,7 @@ from incidents.api.base import IDEMPOTENCY_KEY, Readable, ReasonSerializer, opti
 from incidents.core.services.lookup import look_up
 from incidents.diagnosis.api import ComplaintSerializer, WithComplaintSerializer
 from incidents.models import Alert
-from lineage.core.kinds import Kind, kind_named
+from lineage.core.kinds import Kind, normalize_kind
 
 FIELDS = (
     *("id", "incident", "asset", "column", "kind", "at", "title", "message", "url", "status"),
@@ -36,7 +36,7 @@ class NewAlertSerializer(WithComplaintSerializer):
     labels = serializers.JSONField(required=False, help_text="An object of texts, for the policy's rules to match.")
 
     def validate_kind(self, kind: str) -> str:
-        return kind_named(kind)
+        return normalize_kind(kind)
 
     def validate_status(self, status: str) -> str:
         if status.lower() not in ("", *Alert.Status.values):
@@ -103,7 +103,7 @@ class Alerts(Readable):
             **NEW_ALERT_SERIALIZER.run_validation({name: value for name, value in given.items() if value is not None})
         )
         if "HTTP_IDEMPOTENCY_KEY" in request.META:
-            return self.one(self.create_once(lambda: receive_alert(self.actor, incoming).pk), 201)
+            return self.respond_with(self.create_once(lambda: receive_alert(self.actor, incoming).pk), 201)
         return Response(_serialize_quickly(receive_alert(self.actor, incoming)), 201)
 
     @extend_schema(request=AssignmentSerializer)
@@ -112,11 +112,11 @@ class Alerts(Readable):
         """Name the asset of an alert in the inbox. Later alerts about the same thing get it too."""
         body = self.parsed(AssignmentSerializer)
         lookup = look_up(self.actor, body["asset"])
-        return self.one(
+        return self.respond_with(
             assign_alert(self.actor, int(pk), lookup.get("asset", lookup["given"]), body.get("column", "")).pk
         )
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)
     def dismiss(self, request: Request, pk: str) -> Response:
-        return self.one(dismiss_alert(self.actor, int(pk), **self.parsed(ReasonSerializer)).pk)
+        return self.respond_with(dismiss_alert(self.actor, int(pk), **self.parsed(ReasonSerializer)).pk)

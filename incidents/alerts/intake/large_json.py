@@ -16,7 +16,7 @@ from lineage.core.errors import InvalidInput
 
 Shape = TypeVar("Shape")
 
-PIECE = 256 * 1024
+PIECE_BYTES = 256 * 1024
 GZIP = 16 + zlib.MAX_WBITS
 GZIP_MAGIC = b"\x1f\x8b"
 # Each part of a joined gzip costs time even if it is empty. Tools that write many give each 64 KB or more.
@@ -59,7 +59,7 @@ def _read_limit(setting: str, default: int) -> Limit:
     return Limit(int(text), setting)
 
 
-def checked(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
+def read_within_limits(pieces: Iterable[bytes], what: str, limit: Limit) -> Iterator[bytes]:
     """As UTF-8, whether or not it came gzipped. Raises as soon as it is too large or too deeply nested."""
     received = _limit_size(pieces, what, limit)
     unpacked = _limit_size(_unzipped(received, what), what, limit)
@@ -83,7 +83,7 @@ def pack(pieces: Iterable[bytes], limit: Limit) -> Packed:
 def unpack(body: bytes) -> bytearray:
     """Reverses `pack`, in pieces: unpacking all at once would hold the text in memory twice."""
     text = bytearray()
-    for piece in _unzipped((body[at : at + PIECE] for at in range(0, len(body), PIECE)), "The upload"):
+    for piece in _unzipped((body[at : at + PIECE_BYTES] for at in range(0, len(body), PIECE_BYTES)), "The upload"):
         text += piece
     return text
 
@@ -147,7 +147,7 @@ def _unzipped(pieces: Iterable[bytes], what: str) -> Iterator[bytes]:
                     parts += 1
                 if parts > SPARE_PARTS + size // MIN_BYTES_PER_PART:
                     raise InvalidInput(f"{what} is gzip in over {SPARE_PARTS:,} tiny parts. Compress it as one file.")
-                text = unpacker.decompress(piece, PIECE)
+                text = unpacker.decompress(piece, PIECE_BYTES)
                 size += len(text)
                 yield text
                 piece = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail

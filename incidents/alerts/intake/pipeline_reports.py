@@ -7,8 +7,8 @@ from approvals.actors import Actor, Channel
 from approvals.models import User
 from incidents.models import Delivery
 from lineage.core.times import millis, moment
-from lineage.gateways.datahub.assertions import tested
-from lineage.gateways.datahub.histories import ROW_VALUES
+from lineage.gateways.datahub.signals.assertions import kind_tested_by
+from lineage.gateways.datahub.signals.histories import ROW_VALUES
 
 # Not a signal: a check that could not run says nothing about the data.
 CHECK_ERROR = "check_error"
@@ -43,7 +43,7 @@ def without_values(error: str) -> str:
 
 def kind_of_check(name: str, column: str) -> str:
     """The kind of signal that this check would have if DataHub had ingested it."""
-    return tested([], name[:200], column or None).value
+    return kind_tested_by([], name[:200], column or None).value
 
 
 def link(*candidates: object) -> str:

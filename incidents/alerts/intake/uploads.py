@@ -13,7 +13,7 @@ from approvals.authentication import BearerAuthentication, actor_of
 from approvals.errors import Invalid
 from approvals.roles import Role
 from incidents.alerts.events import ALERT_RECEIVE
-from incidents.alerts.intake.large_json import PIECE, Limit, TooLarge, checked
+from incidents.alerts.intake.large_json import PIECE_BYTES, Limit, TooLarge, read_within_limits
 
 
 class UploadView(APIView):
@@ -33,7 +33,7 @@ class UploadView(APIView):
             raise Invalid(f"Send the body as it is or with gzip, not with {encoding[:40]}.")
         if int(self.request.META["CONTENT_LENGTH"]) > limit.most:
             raise TooLarge(f"The body has more bytes than {limit}.")
-        return checked(iter(lambda: stream.read(PIECE), b""), "The body", limit)
+        return read_within_limits(iter(lambda: stream.read(PIECE_BYTES), b""), "The body", limit)
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         """The answer is JSON, whatever the sender accepts."""

@@ -9,9 +9,9 @@ from incidents.integrations.dbt.source import DBT
 from incidents.models import Alert, Assignment
 from incidents.policy.alert_rules import AlertRule, Reading, read_alert
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
-from lineage.core.kinds import kind_named
+from lineage.core.kinds import normalize_kind
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.resolve_many import resolve_many
+from lineage.gateways.datahub.search.resolve_many import resolve_many
 
 FIELDS_FOR_RULES = ("source", "sender", "asset", "column", "kind", "title", "message")
 NO_ASSET_NAMED = "The alert names no asset. Assign one, or add a rule under `routing.rules` in the policy file."
@@ -57,7 +57,7 @@ def _apply_overrides(alert: Alert, reading: Reading | None, assignment: Assignme
         names = (reading.asset, *names)
         relation = ""
         alert.column = storable_text(reading.column) or alert.column
-        alert.kind = kind_named(storable_text(reading.kind) or alert.kind)
+        alert.kind = normalize_kind(storable_text(reading.kind) or alert.kind)
     if assignment:
         names = (assignment.urn,)
         relation = ""

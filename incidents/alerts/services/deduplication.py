@@ -13,11 +13,11 @@ from incidents.alerts.events import INCIDENT_RELAPSE
 from incidents.alerts.services.asset_matching import AssetNames
 from incidents.alerts.services.receiving import record_receipt
 from incidents.core.events import INCIDENT_RESOLVE
-from incidents.core.services.incidents import locked, move, request_diagnosis
+from incidents.core.services.incidents import change_state, lock_incident, request_diagnosis
 from incidents.integrations.dbt.source import DBT
 from incidents.models import Alert, Assignment, GoodResult, Incident, State
 from incidents.models.incidents import ACTIVE, CONCLUDED
-from incidents.recalls.services.lifecycle import follow_holders
+from incidents.recalls.services.lifecycle import queue_rounds_for_assets
 
 SYSTEM = Actor.system()
 # If the same alert was traced this recently, a repeat joins its incident. Later, the cause may be a different one.
@@ -111,14 +111,14 @@ def _add_requesters(alerts: Sequence[Alert]) -> None:
     """Whoever sent or assigned an alert becomes a requester of its incident, and so may not approve its plans."""
     senders = {(alert.incident_id, alert.user_id) for alert in alerts if alert.incident_id and alert.user_id}
     for incident_id, user_id in sorted(senders | _find_assigners(alerts)):
-        incident = locked(incident_id)
+        incident = lock_incident(incident_id)
         if user_id not in incident.requesters:
             incident.requesters.append(user_id)
             incident.save(update_fields=["requesters"])
 
 
 def diagnose_again(incident_ids: Iterable[int]) -> None:
-    for incident in map(locked, sorted(set(incident_ids))):
+    for incident in map(lock_incident, sorted(set(incident_ids))):
         if incident.is_active and not incident.provisional:
             request_diagnosis(SYSTEM, incident)
 
@@ -172,12 +172,12 @@ def ignore_alert(alert: Alert, reason: str) -> None:
     if alert.incident_id:
         # Saved at once, so that the query below sees it when the incident's next alert is ignored.
         Alert.objects.filter(pk=alert.pk).update(ended=True)
-    incident = locked(alert.incident_id) if alert.incident_id else None
+    incident = lock_incident(alert.incident_id) if alert.incident_id else None
     others = FIRING.filter(incident=incident, ended=False).exclude(pk=alert.pk).exclude(state=Alert.State.IGNORED)
     if incident and incident.provisional and incident.is_active and not others.exists():
         incident.resolved_at = timezone.now()
         incident.resolution = reason
-        move(SYSTEM, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason)
+        change_state(SYSTEM, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason)
 
 
 def _find_already_resolved(firing: Sequence[Alert]) -> set[Alert]:
@@ -222,7 +222,7 @@ def _apply_resolution(resolution: Alert) -> set[int]:
 
     _attach_resolution(resolution, ended)
     incident_assets = Incident.objects.filter(pk=resolution.incident_id or 0).values_list("asset", flat=True)
-    follow_holders([resolution.asset, *incident_assets, *(alert.urn for alert in ended)])
+    queue_rounds_for_assets([resolution.asset, *incident_assets, *(alert.urn for alert in ended)])
     return {alert.incident_id for alert in (resolution, *ended) if alert.incident_id}
 
 

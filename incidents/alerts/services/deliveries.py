@@ -10,7 +10,7 @@ from approvals.canonical import storable
 from approvals.errors import Conflict
 from approvals.leases import Lease
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from approvals.tasks import Task
 from incidents.alerts.events import DELIVERY_DISCARD, DELIVERY_FAIL, DELIVERY_RETRY
 from incidents.models import Delivery
@@ -60,7 +60,7 @@ def settle_delivery(actor: Actor, delivery_id: int, *, retry: bool) -> Delivery:
     action = DELIVERY_RETRY if retry else DELIVERY_DISCARD
     key = f"delivery:{delivery_id}"
     require(actor, Role.RESPONDER, action, key)
-    delivery = existing(Delivery.objects.select_for_update(no_key=True).defer("body"), delivery_id, "delivery")
+    delivery = get_or_not_found(Delivery.objects.select_for_update(no_key=True).defer("body"), delivery_id, "delivery")
     if delivery.state != Delivery.State.FAILED:
         raise audit.refuse(actor, action, key, Conflict(f"This delivery is {delivery.state}, not failed."))
     changes: dict[str, object] = (

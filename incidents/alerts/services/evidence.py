@@ -15,18 +15,18 @@ from lineage.core.times import millis
 from lineage.core.urns import column_name, encode_name, stored_name
 
 MAX_REPORTS = 2000
-STANDING = Alert.objects.filter(status=Alert.Status.FIRING, ended=False).defer("message", "labels").order_by("-pk")
+FIRING_ALERTS = Alert.objects.filter(status=Alert.Status.FIRING, ended=False).defer("message", "labels").order_by("-pk")
 
 
-def reports(incident: Incident | None, root: str, assets: Collection[str]) -> list[Report]:
+def load_reports(incident: Incident | None, root: str, assets: Collection[str]) -> list[Report]:
     """The incident's own alerts on `root`, and any unresolved incident's alerts on the assets upstream of it."""
-    upstream = STANDING.filter(urn__in=[urn for urn in assets if urn != root], incident__state__in=ACTIVE).exclude(
+    upstream = FIRING_ALERTS.filter(urn__in=[urn for urn in assets if urn != root], incident__state__in=ACTIVE).exclude(
         urn=""
     )
     alerts_with_urns = [(alert, alert.urn) for alert in upstream.filter(kind__in=list(Kind))[:MAX_REPORTS]]
     if incident:
         # One without a URN is from a release in which all of an incident's alerts were about its own asset.
-        own = STANDING.filter(Q(urn=root) | Q(urn="", state=Alert.State.GROUPED), incident=incident)
+        own = FIRING_ALERTS.filter(Q(urn=root) | Q(urn="", state=Alert.State.GROUPED), incident=incident)
         alerts_with_urns += [(alert, root) for alert in own[:MAX_REPORTS]]
     return as_reports(alerts_with_urns)
 

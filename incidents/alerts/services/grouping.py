@@ -11,9 +11,15 @@ from approvals.errors import Conflict, Invalid, NotFound
 from approvals.locks import lock
 from approvals.plans import supersede
 from incidents.alerts.events import INCIDENT_ABSORB, INCIDENT_MERGE, INCIDENT_SPLIT
-from incidents.alerts.services.evidence import STANDING
+from incidents.alerts.services.evidence import FIRING_ALERTS
 from incidents.core.events import INCIDENT_ACKNOWLEDGE
-from incidents.core.services.incidents import locked, move, open_incident, request_diagnosis, taken
+from incidents.core.services.incidents import (
+    change_state,
+    lock_for_responder,
+    lock_incident,
+    open_incident,
+    request_diagnosis,
+)
 from incidents.diagnosis.services.publishing import propose_publication
 from incidents.models import Alert, Incident, State
 from incidents.models.incidents import ACTIVE
@@ -80,7 +86,7 @@ def merge_if_covered(incident: Incident, causes: Sequence[str]) -> bool:
     if target := find_incident_by_causes(causes, others):
         # Its old causes are cleared, or alerts about them would be passed on to the target.
         incident.causes = []
-        merge_into(SYSTEM, incident, locked(target.pk), "They have the same cause.")
+        merge_into(SYSTEM, incident, lock_incident(target.pk), "They have the same cause.")
     return target is not None
 
 
@@ -99,14 +105,14 @@ def revisit_downstream(incident: Incident) -> None:
     )
     for other in downstream.order_by("pk")[:MAX_REVISITED]:
         if other.diagnosis and all(cause.evidence[0].source == "alert" for cause in other.diagnosis.value.causes):
-            request_diagnosis(SYSTEM, locked(other.pk))
+            request_diagnosis(SYSTEM, lock_incident(other.pk))
 
 
 @audit.atomic()
 def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incident:
     lock_grouping()
-    incident = taken(actor, incident_id, INCIDENT_MERGE, active=True)
-    target = locked(into)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_MERGE, active=True)
+    target = lock_incident(into)
     if into == incident_id:
         raise Invalid("An incident cannot be merged into itself.")
     if not target.is_active:
@@ -116,7 +122,7 @@ def merge(actor: Actor, incident_id: int, into: int, reason: str = "") -> Incide
         error = Conflict(f"Incident {into} is {target.state}. {advice}")
         raise audit.refuse(actor, INCIDENT_MERGE, incident.key, error)
     merge_into(actor, incident, target, reason)
-    if target.state == State.HEALTHY and STANDING.filter(incident=target).exists():
+    if target.state == State.HEALTHY and FIRING_ALERTS.filter(incident=target).exists():
         request_diagnosis(actor, target)
     return incident
 
@@ -138,7 +144,7 @@ def merge_into(actor: Actor, incident: Incident, target: Incident, reason: str) 
     incident.merged_into = target
     incident.resolved_at = timezone.now()
     incident.resolution = f"Merged into incident {target.pk}."
-    move(actor, incident, incident.merge, action=INCIDENT_MERGE, into=target.pk, reason=reason)
+    change_state(actor, incident, incident.merge, action=INCIDENT_MERGE, into=target.pk, reason=reason)
     if not was_provisional:
         audit.record(
             actor, INCIDENT_ABSORB, target.key, after={"from": incident.pk, "alerts": moved_count, "reason": reason}
@@ -163,7 +169,7 @@ def _same_on_call(incident: Incident, target: Incident) -> bool:
 def split(actor: Actor, incident_id: int, alert_ids: Collection[int], reason: str = "") -> Incident:
     """Moves these alerts to a new incident, which is never merged back by itself. Their repeats follow them."""
     lock_grouping()
-    incident = taken(actor, incident_id, INCIDENT_SPLIT, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_SPLIT, active=True)
     alerts = _load_chosen_alerts(incident, alert_ids)
     first = alerts[0]
     if any(alert.state == Alert.State.NEW for alert in alerts):

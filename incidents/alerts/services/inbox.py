@@ -9,12 +9,12 @@ from approvals.actors import Actor
 from approvals.canonical import storable_text
 from approvals.errors import Conflict
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.alerts.events import ALERT_ASSIGN, ALERT_DISMISS, ASSIGNMENT_FORGET
 from incidents.alerts.services.grouping import lock_grouping
 from incidents.alerts.tasks import TRIAGE
 from incidents.core.events import INCIDENT_RESOLVE
-from incidents.core.services.incidents import move
+from incidents.core.services.incidents import change_state
 from incidents.models import Alert, Assignment, Incident, State
 
 INBOX = Alert.objects.filter(state=Alert.State.INBOX)
@@ -45,7 +45,7 @@ def dismiss_alert(actor: Actor, alert_id: int, reason: str = "") -> Alert:
     for incident in opened.select_for_update(no_key=True):
         incident.resolved_at = timezone.now()
         incident.resolution = "Dismissed."
-        move(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason)
+        change_state(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason)
     count = similar.update(state=Alert.State.IGNORED, problem=f"{actor.name} dismissed it.")
     audit.record(actor, ALERT_DISMISS, alert.key, after={"reason": reason, "alerts": count})
     return alert
@@ -55,7 +55,7 @@ def dismiss_alert(actor: Actor, alert_id: int, reason: str = "") -> Alert:
 def forget_assignment(actor: Actor, assignment_id: int) -> None:
     key = f"assignment:{assignment_id}"
     require(actor, Role.RESPONDER, ASSIGNMENT_FORGET, key)
-    assignment = existing(Assignment.objects.all(), assignment_id, "assignment")
+    assignment = get_or_not_found(Assignment.objects.all(), assignment_id, "assignment")
     audit.record(actor, ASSIGNMENT_FORGET, key, before={"label": assignment.label, "asset": assignment.urn})
     assignment.delete()
 
@@ -64,7 +64,7 @@ def _take_from_inbox(actor: Actor, alert_id: int, action: str) -> tuple[Alert, Q
     """Checks the role and takes the grouping lock. Returns the alert, and all waiting alerts about the same thing."""
     require(actor, Role.RESPONDER, action, f"alert:{alert_id}")
     lock_grouping()
-    alert = existing(Alert.objects.all(), alert_id, "alert")
+    alert = get_or_not_found(Alert.objects.all(), alert_id, "alert")
     if alert.state != Alert.State.INBOX:
         raise audit.refuse(actor, action, alert.key, Conflict(f"This alert is {alert.state}, not in the inbox."))
     return alert, INBOX.filter(about=alert.about)

@@ -18,13 +18,13 @@ from lineage.core.errors import CatalogUnavailable
 from lineage.gateways.datahub.settings import CatalogSettings
 
 SYSTEM = Actor.system()
-ONGOING = Outage.objects.filter(ended_at=None)
+ONGOING_OUTAGES = Outage.objects.filter(ended_at=None)
 STUCK_AFTER = timedelta(seconds=30)
 
 
 def begin_outage(reason: str) -> None:
     lock("outage")
-    if not ONGOING.exists():
+    if not ONGOING_OUTAGES.exists():
         outage = Outage.objects.create(reason=reason)
         audit.record(SYSTEM, OUTAGE_START, outage.key, after={"reason": reason})
 
@@ -48,7 +48,7 @@ def watch_outage(lease: Lease) -> None:
         stuck = Alert.objects.filter(state=Alert.State.NEW, received_at__lt=timezone.now() - STUCK_AFTER)
         retrying = Incident.objects.filter(state__in=WAITING, created_at__lt=timezone.now() - STUCK_AFTER)
         if not stuck.exists() and not retrying.exists():
-            for outage in ONGOING.all():
-                ONGOING.update(ended_at=timezone.now())
+            for outage in ONGOING_OUTAGES.all():
+                ONGOING_OUTAGES.update(ended_at=timezone.now())
                 audit.record(SYSTEM, OUTAGE_END, outage.key)
         TRIAGE.enqueue("alerts")

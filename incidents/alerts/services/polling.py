@@ -9,7 +9,7 @@ from django.utils import timezone
 from approvals.leases import Lease
 from approvals.models import Work, WorkState
 from incidents.core.services.schedules import at_most_every
-from incidents.gate.services.standing import WATCHED
+from incidents.gate.services.in_force import WATCHED
 from incidents.integrations.datahub.tasks import POLL_DATAHUB
 from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.integrations.openlineage.tasks import FORGET_RUNS, READ_LINEAGE
@@ -17,7 +17,7 @@ from incidents.models import Cursor, Delivery
 from incidents.models.runs import LineageRun
 from incidents.policy import Policy
 
-STREAM = "datahub-events"
+STREAM_CURSOR = "datahub-events"
 RETRY_AFTER_REFUSAL = timedelta(minutes=5)
 KEEP_EVENTS_FOR = timedelta(hours=1)
 KEEP_RUNS_FOR = timedelta(days=7)
@@ -30,7 +30,7 @@ def is_followed(policy: Policy) -> bool:
 
 def start_polls(policy: Policy) -> None:
     stream = policy.routing.sources.datahub
-    cursor = Cursor.objects.filter(name=STREAM)
+    cursor = Cursor.objects.filter(name=STREAM_CURSOR)
     if is_followed(policy):
         refused = cursor.filter(value__refused=True).exists()
         at_most_every(max(stream.every, RETRY_AFTER_REFUSAL) if refused else stream.every, POLL_DATAHUB, "events")

@@ -23,7 +23,7 @@ from incidents.core.services.incidents import open_incident
 from incidents.models import Alert, GoodResult, Incident
 from incidents.models.incidents import ACTIVE
 from lineage.core.complaints import complaint_as_json
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 STORM_CACHE_SECONDS = 1.0
 MAX_LABELS = 100
@@ -76,7 +76,7 @@ def receive_alerts(actor: Actor, source: str, alerts: Sequence[Incoming]) -> Non
 
 
 @audit.atomic()
-def note_good_results(actor: Actor, source: str, passes: Mapping[str, datetime]) -> None:
+def record_passes(actor: Actor, source: str, passes: Mapping[str, datetime]) -> None:
     """Records when each monitor passed. A pass resolves its earlier alerts, even those that have yet to arrive."""
     passed_at = {digest(source, series): at for series, at in passes.items()}
     with connection.cursor() as cursor:

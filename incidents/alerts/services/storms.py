@@ -20,7 +20,7 @@ def is_storm(within: timedelta = STORM_WINDOW) -> bool:
     return any(received_at > timezone.now() - within for received_at in recent)
 
 
-def yield_to_downpour(wanted_since: datetime) -> None:
+def postpone_during_burst(wanted_since: datetime) -> None:
     """Postpones the calling task during a burst. Call it before expensive work that no page depends on."""
     if timezone.now() < wanted_since + MAX_POSTPONEMENT and is_storm(BURST_WINDOW):
         raise NotYet("Alerts are pouring in.", BURST_WINDOW)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from incidents.alerts.services.asset_matching import AssetNames, resolve_all
 from incidents.alerts.services.evidence import as_reports
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.models import Alert
 from incidents.policy import Policy
 from incidents.recalls.services.relations import is_in_other_schema
@@ -19,7 +19,7 @@ from lineage.core.snapshot import Snapshot
 from lineage.core.times import now
 from lineage.core.urns import name_of
 from lineage.diagnosis.engine import diagnose
-from lineage.gateways.datahub.reader import Upstreams
+from lineage.gateways.datahub.snapshots.upstream import Upstreams
 from lineage.gateways.diagnosis.investigator import Investigator
 
 # Alerts about further assets stay new, for the next batch.
@@ -51,7 +51,7 @@ def trace_alerts(policy: Policy, alerts: Mapping[Alert, AssetNames]) -> TracedBa
     if not alerts:
         return batch
     to_resolve = list(dict.fromkeys(asset.names for asset in alerts.values()))[:MAX_ASSETS_PER_BATCH]
-    with remembering(policy) as investigator:
+    with open_investigator(policy) as investigator:
         resolved = resolve_all(investigator.catalog, to_resolve)
         urns: dict[Alert, str] = {}
         for alert, asset in alerts.items():
@@ -111,4 +111,4 @@ def _add_evidence(
     own_ids = {str(alert.pk) for alert in alerts}
     relevant = [report for report in reports if report.asset != alerts[0].urn or report.reference in own_ids]
     complaint = next((alert.complaint for alert in reversed(alerts) if alert.complaint), None)
-    return replace(investigator.complete(snapshot, relevant), complaint=complaint)
+    return replace(investigator.add_remembered(snapshot, relevant), complaint=complaint)

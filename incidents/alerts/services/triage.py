@@ -22,7 +22,7 @@ from django.utils import timezone
 from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
-from approvals.work import DATABASE_FAULTS, NotYet, describe
+from approvals.work import DATABASE_FAULTS, NotYet, describe_error
 from incidents.alerts.events import ALERT_INBOX
 from incidents.alerts.services.asset_matching import name_assets
 from incidents.alerts.services.deduplication import (
@@ -38,14 +38,14 @@ from incidents.alerts.services.outages import begin_outage
 from incidents.alerts.services.storms import STORM_THRESHOLD, STORM_WINDOW
 from incidents.alerts.services.tracing import Trace, TracedBatch, trace_alerts
 from incidents.alerts.tasks import ANNOUNCE_INBOX, TRIAGE
-from incidents.core.services.incidents import locked, move, open_incident
+from incidents.core.services.incidents import change_state, lock_incident, open_incident
 from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services.diagnosing import fail_diagnosis
 from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models import Alert, Incident, State, StoredSnapshot
 from incidents.models.incidents import ACTIVE, WAITING
 from lineage.core.errors import CatalogForbidden, CatalogUnavailable, LineageError
-from lineage.gateways.datahub.resolve import resolution
+from lineage.gateways.datahub.search.resolve import resolution_note
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def triage(lease: Lease) -> None:
     except Exception as error:
         # The batch goes to the inbox. If it stayed new, it would fail again and block every later alert.
         log.exception("Alerts could not be traced.")
-        failure = LineageError(f"It could not be traced. {describe(error)}")
+        failure = LineageError(f"It could not be traced. {describe_error(error)}")
         traced = TracedBatch(failures=dict.fromkeys(to_trace, failure))
 
     # Step 4 stores the outcome.
@@ -212,7 +212,7 @@ def _open_incident_for(trace: Trace) -> Incident:
     if incident.given != trace.asset:
         # The page says how the name that the sender gave was matched to this asset.
         case_differs = incident.given not in trace.asset and incident.given.casefold() in trace.asset.casefold()
-        incident.resolved_as = resolution(incident.given, trace.asset, folded=case_differs)
+        incident.resolved_as = resolution_note(incident.given, trace.asset, folded=case_differs)
     incident.asset = trace.asset
     incident.column = first_alert.column
     incident.causes = trace.causes
@@ -267,14 +267,14 @@ def _send_to_inbox(failures: Mapping[Alert, LineageError]) -> None:
 
 def _mark_as_diagnosing(incidents: QuerySet[Incident]) -> None:
     for incident in incidents.filter(state__in=(State.OPEN, State.FAILED)).select_for_update(no_key=True):
-        move(SYSTEM, incident, incident.begin)
+        change_state(SYSTEM, incident, incident.begin)
 
 
 def _lock_provisional_incidents(alerts: Iterable[Alert]) -> list[Incident]:
     """The unresolved provisional incidents of these alerts, oldest first."""
     ids = {alert.incident.pk for alert in alerts if alert.incident and alert.incident.provisional}
     # They are read again, because one may have been confirmed, merged or resolved since the alerts were loaded.
-    incidents = [locked(incident_id) for incident_id in sorted(ids)]
+    incidents = [lock_incident(incident_id) for incident_id in sorted(ids)]
     return [incident for incident in incidents if incident.provisional and incident.is_active]
 
 

@@ -5,10 +5,10 @@ from django.utils import timezone
 from approvals.leases import Lease
 from incidents.alerts.services.watches import record_run
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from lineage.core.times import millis
 from lineage.diagnosis.engine import diagnose, survey
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.search.resolve import resolve
 
 
 def run_watch(lease: Lease) -> None:
@@ -16,7 +16,7 @@ def run_watch(lease: Lease) -> None:
     watch = next((watch for watch in policy.watches if watch.key == lease.key), None)
     if watch is None:
         return
-    with remembering(policy, watching=True) as investigator:
+    with open_investigator(policy, watching=True) as investigator:
         urn = resolve(investigator.catalog, watch.asset or watch.upstream_of).urn
         snapshot = investigator.observe(urn, at=millis(timezone.now()))
         column = None if watch.upstream_of else watch.column

@@ -47,7 +47,7 @@ def by_asset(alerts: QuerySet[Alert]) -> QuerySet[Alert, Any]:
     )
 
 
-def folds(rows: Iterable[Any]) -> list[Fold]:
+def load_folds(rows: Iterable[Any]) -> list[Fold]:
     by_newest = {row.pop("last"): row for row in rows}
     newest = Alert.objects.defer("labels").in_bulk(list(by_newest))
     return [Fold(newest=newest[pk], **row) for pk, row in by_newest.items()]

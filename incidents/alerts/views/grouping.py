@@ -12,10 +12,10 @@ from django.urls import reverse
 from approvals.access import require, why_not
 from approvals.errors import Conflict, Invalid, NotFound
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.alerts.events import INCIDENT_MERGE
 from incidents.alerts.services import grouping
-from incidents.alerts.views.folds import SUBJECT, by_asset, folds, totals
+from incidents.alerts.views.folds import SUBJECT, by_asset, load_folds, totals
 from incidents.core.views.incident import find_incident
 from incidents.models import Alert, Incident
 from incidents.models.incidents import ACTIVE, KEY_PREFIX
@@ -83,7 +83,7 @@ def merge(visit: Visit, pk: int) -> HttpResponse:
     form = MergeForm(given if visit.posted is not None or "into" in given else None)
     if form.is_valid():
         into = form.cleaned_data["into"]
-        with form.showing(NotFound):
+        with form.catch_refusals(NotFound):
             if visit.posted is not None:
                 grouping.merge(visit.actor, pk, into, typed_reason(visit.posted))
                 return visit.done(f"Incident {pk} is merged into this one.", reverse("web:incident", args=[into]))
@@ -101,7 +101,7 @@ def merge(visit: Visit, pk: int) -> HttpResponse:
 
 
 def _load_merge_target(incident: Incident, into: int) -> Incident:
-    target = existing(Incident.objects.all(), into, "incident")
+    target = get_or_not_found(Incident.objects.all(), into, "incident")
     if target == incident:
         raise Invalid("An incident cannot be merged into itself.")
     if not target.is_active:
@@ -133,7 +133,7 @@ def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
         named = Q(IContains(SUBJECT, search)) | Q(IContains(SUBJECT, encode_name(search)))
         matching = matching.filter(named | Q(title__icontains=search)) if search else matching
         shown = numbered(visit.request, by_asset(matching), ASSETS_PER_PAGE)
-        context["folds"] = folds(shown.rows)
+        context["folds"] = load_folds(shown.rows)
     else:
         subject = Alert.objects.filter(pk=like).annotate(subject=SUBJECT).values_list("subject", flat=True).first()
         if subject is None:

@@ -12,13 +12,13 @@ from msgspec import Struct
 from approvals.access import require, why_not
 from approvals.errors import Conflict, Invalid
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.alerts.events import ALERT_ASSIGN
 from incidents.alerts.services.deliveries import settle_delivery
 from incidents.alerts.services.inbox import INBOX, assign_alert, dismiss_alert, forget_assignment
 from incidents.core.services.lookup import look_up
-from incidents.core.views.candidates import explained
-from incidents.diagnosis.views.findings import Some
+from incidents.core.views.candidates import split_candidates
+from incidents.diagnosis.views.findings import TruncatedList
 from incidents.models import Alert, Assignment, Delivery
 from incidents.web.forms import VERBATIM, Form, typed_reason
 from incidents.web.paging import paginate
@@ -45,7 +45,7 @@ class Waiting(Struct, frozen=True, kw_only=True):
     first_at: datetime
     last_at: datetime
     problem: str
-    candidates: Some[str]
+    candidates: TruncatedList[str]
     form: AssignForm
 
 
@@ -90,7 +90,7 @@ def assign(visit: Visit, pk: int) -> HttpResponse:
         except Conflict as refusal:
             return _render(visit, pk, status=refusal.status, refusal=refusal, typed=posted["asset"])
         except LineageError as error:
-            message, offered = explained(str(error), getattr(error, "candidates", ()))
+            message, offered = split_candidates(str(error), getattr(error, "candidates", ()))
             form.add_error("asset", message)
             return _render(visit, pk, status=form.status, form=form, offered=offered)
         outcome = f"Assigned to {name_of(asset)}, as later alerts like it will be."
@@ -126,7 +126,7 @@ def forget(visit: Visit, assignment_id: int) -> HttpResponse:
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("alert")
-    chosen = existing(Alert.objects.all(), pk, "alert")
+    chosen = get_or_not_found(Alert.objects.all(), pk, "alert")
     groups = _group_waiting_alerts([chosen.about]) if chosen.state == Alert.State.INBOX else []
     similar = INBOX.filter(about=chosen.about) if groups else Alert.objects.filter(pk=pk)
     return visit.render(
@@ -150,7 +150,7 @@ def _group_waiting_alerts(abouts: list[str]) -> list[Waiting]:
     groups = []
     for total in totals:
         latest = newest[total["last"]]
-        problem, candidates = explained(latest.problem, latest.candidates)
+        problem, candidates = split_candidates(latest.problem, latest.candidates)
         form = AssignForm(initial={"column": latest.column}, auto_id=f"%s-{total['first']}")
         times = {"first_at": total["first_at"], "last_at": total["last_at"]}
         groups.append(

@@ -11,8 +11,8 @@ from incidents.assistants.llm.fixes import write_sql
 from incidents.assistants.llm.prose import write_prose
 from incidents.assistants.llm.screening import Screen
 from incidents.assistants.llm.templates import from_templates
-from incidents.core.services.incidents import locked
-from incidents.diagnosis.services.memory import StoredMemory, remembering
+from incidents.core.services.incidents import lock_incident
+from incidents.diagnosis.services.memory import StoredMemory, open_investigator
 from incidents.fixes.services import drafting
 from incidents.models import Incident
 from incidents.policy import load_policy
@@ -41,18 +41,18 @@ def assist(lease: Lease) -> None:
     if needs_prose:
         prose = write_prose(model, snapshot, record.value, incident.impact.value if incident.impact else None)
         with lease.commit():
-            services.store_prose(locked(incident.pk), services.basis_of(incident), prose)
+            services.store_prose(lock_incident(incident.pk), services.basis_of(incident), prose)
     if needs_fix and incident.fix:
         write = partial(write_sql, model, Screen(snapshot))
-        with remembering(policy) as investigator:
+        with open_investigator(policy) as investigator:
             draft = rewrite(investigator, snapshot, record.value, incident.fix.value, model.name, write)
         with lease.finish():
-            drafting.adopt_rewrite(locked(incident.pk), incident.fix, draft)
+            drafting.adopt_rewrite(lock_incident(incident.pk), incident.fix, draft)
 
 
 def give_up(key: str, reason: str) -> None:
     """Stores the templates' prose. `reason` is not shown, since it could quote the model; the worker's log has it."""
-    incident = locked(int(key))
+    incident = lock_incident(int(key))
     remark = "The assistants' worker failed; its log says why."
     try:
         limits = load_policy().assistants

@@ -52,7 +52,7 @@ class HandlingRoutes(Readable):
     @action(["post"], detail=True)
     def merge(self, request: Request, pk: str) -> Response:
         """Its alerts move to the other incident. A recall stays, with its holds."""
-        return self.one(grouping.merge(self.actor, int(pk), **self.parsed(MergeSerializer)).pk)
+        return self.respond_with(grouping.merge(self.actor, int(pk), **self.parsed(MergeSerializer)).pk)
 
     @extend_schema(request=SplitSerializer, responses={201: INCIDENT_SCHEMA}, parameters=[IDEMPOTENCY_KEY])
     @action(["post"], detail=True)
@@ -61,22 +61,22 @@ class HandlingRoutes(Readable):
         body = self.parsed(SplitSerializer)
         reason = body.get("reason", "")
         new_id = self.create_once(lambda: grouping.split(self.actor, int(pk), body["alerts"], reason).pk)
-        return self.one(new_id, 201)
+        return self.respond_with(new_id, 201)
 
     @extend_schema(request=SnoozeSerializer)
     @action(["post"], detail=True)
     def snooze(self, request: Request, pk: str) -> Response:
-        return self.one(handling.snooze(self.actor, int(pk), **self.parsed(SnoozeSerializer)).pk)
+        return self.respond_with(handling.snooze(self.actor, int(pk), **self.parsed(SnoozeSerializer)).pk)
 
     @extend_schema(request=AssigneeSerializer)
     @action(["post"], detail=True)
     def assign(self, request: Request, pk: str) -> Response:
-        return self.one(handling.assign(self.actor, int(pk), **self.parsed(AssigneeSerializer)).pk)
+        return self.respond_with(handling.assign(self.actor, int(pk), **self.parsed(AssigneeSerializer)).pk)
 
     @extend_schema(request=SeveritySerializer)
     @action(["post"], detail=True)
     def severity(self, request: Request, pk: str) -> Response:
-        return self.one(handling.set_severity(self.actor, int(pk), **self.parsed(SeveritySerializer)).pk)
+        return self.respond_with(handling.set_severity(self.actor, int(pk), **self.parsed(SeveritySerializer)).pk)
 
     @extend_schema(responses=CommentSerializer(many=True))
     @action(["get"], detail=True, serializer_class=CommentSerializer)

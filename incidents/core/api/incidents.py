@@ -181,7 +181,7 @@ class Incidents(HandlingRoutes, RecallRoutes):
         body = self.parsed(NewIncidentSerializer)
         actor = self.actor
         arguments = look_up(actor, body.pop("asset")) | body
-        return self.one(self.create_once(lambda: incidents.open_incident(actor, **arguments).pk), 201)
+        return self.respond_with(self.create_once(lambda: incidents.open_incident(actor, **arguments).pk), 201)
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)
@@ -192,7 +192,7 @@ class Incidents(HandlingRoutes, RecallRoutes):
     @action(["post"], detail=True)
     def resolve(self, request: Request, pk: str) -> Response:
         """Also proposes the plan that removes our tag and resolves the DataHub incident, if those were written."""
-        return self.one(incidents.resolve(self.actor, int(pk), **self.parsed(ResolutionSerializer)).pk)
+        return self.respond_with(incidents.resolve(self.actor, int(pk), **self.parsed(ResolutionSerializer)).pk)
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)
@@ -211,7 +211,7 @@ class Incidents(HandlingRoutes, RecallRoutes):
         """Name the causes yourself. Both versions are kept, and a plan is proposed for yours."""
         body = self.parsed(OverruleSerializer)
         choices = [Choice(**choice) for choice in body["causes"]]
-        return self.one(conclusions.overrule(self.actor, int(pk), choices, body["reason"]).pk)
+        return self.respond_with(conclusions.overrule(self.actor, int(pk), choices, body["reason"]).pk)
 
     @extend_schema(responses=DiagnosisRecordSerializer(many=True))
     @action(["get"], detail=True, serializer_class=DiagnosisRecordSerializer)
@@ -223,4 +223,4 @@ class Incidents(HandlingRoutes, RecallRoutes):
         return self.page(DiagnosisRecord.objects.filter(incident_id=int(pk)))
 
     def _act(self, service: Callable[[Actor, int, str], Incident], pk: str) -> Response:
-        return self.one(service(self.actor, int(pk), self.parsed(ReasonSerializer).get("reason", "")).pk)
+        return self.respond_with(service(self.actor, int(pk), self.parsed(ReasonSerializer).get("reason", "")).pk)

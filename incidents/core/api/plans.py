@@ -105,10 +105,10 @@ class Plans(Readable):
     @action(["post"], detail=True)
     def retry(self, request: Request, pk: str) -> Response:
         """Propose a failed, rejected or expired plan anew. The new plan needs its own approval."""
-        return self.one(self.create_once(lambda: retry_plan(self.actor, int(pk)).pk), 201)
+        return self.respond_with(self.create_once(lambda: retry_plan(self.actor, int(pk)).pk), 201)
 
     def _decide(self, decide: Callable[[Actor, int, str, str], Plan], pk: str) -> Response:
         actor = self.actor
         # Someone with no approver role must be refused and audited even if the body is invalid, so it is not parsed.
         body = self.parsed(VerdictSerializer) if actor.roles & APPROVER_ROLES else {"digest": "", "reason": ""}
-        return self.one(decide(actor, int(pk), body["digest"], body["reason"]).pk)
+        return self.respond_with(decide(actor, int(pk), body["digest"], body["reason"]).pk)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from django.db.models import BooleanField, ExpressionWrapper, F, Func, JSONField, Q, QuerySet
 
-from incidents.gate.services.standing import with_staleness
+from incidents.gate.services.in_force import with_staleness
 from incidents.models import Hold, ImpactRecord, Incident, State
 from incidents.models.gate import GatedModel
 from incidents.models.incidents import ACTIVE
 from incidents.models.trust import TrustAsset
-from lineage.core.likeness import closest
+from lineage.core.name_matching import closest
 from lineage.core.snapshot import Asset
-from lineage.core.urns import OFF_THE_GRAPH, encode_name, is_asset_urn, name_of, parse_urn
+from lineage.core.urns import TYPES_WITHOUT_LINEAGE, encode_name, is_asset_urn, name_of, parse_urn
 
 # How many of the newest incidents, holds and blast radii are searched by name, which no index helps with.
 MAX_ROWS_SEARCHED = 2000
@@ -30,10 +30,10 @@ def has_page(urn: str) -> bool:
     if is_asset_urn(urn):
         return True
     parsed = parse_urn(urn)
-    return parsed is not None and parsed.type in OFF_THE_GRAPH
+    return parsed is not None and parsed.type in TYPES_WITHOUT_LINEAGE
 
 
-def remembered(urn: str) -> Asset | None:
+def find_recorded_asset(urn: str) -> Asset | None:
     """Finds an asset by its URN or an alias, with its other names and its owners as last seen."""
     # An expression, or the planner would walk the primary key in place of the index that finds the URN.
     newest_first = F("pk") * -1
@@ -45,7 +45,7 @@ def remembered(urn: str) -> Asset | None:
     if record := _impacts_reaching([urn]).order_by(newest_first).first():
         consumer = next(consumer for consumer in record.value.assets if urn in (consumer.asset, *consumer.aliases))
         return Asset(consumer.asset, consumer.aliases, owners=consumer.owners)
-    if model := gated([urn]).first():
+    if model := find_gated_models([urn]).first():
         return Asset(urn, owners=tuple(model.owners))
     incidents = Incident.objects.filter(Q(asset=urn) | Q(causes__contains=[urn])).order_by(newest_first)
     if incident := incidents.select_related("diagnosis").first():
@@ -63,7 +63,7 @@ def _asset_in_diagnosis(incident: Incident, urn: str) -> Asset:
     return next((asset for asset in assets if urn in asset.urns), Asset(urn))
 
 
-def remembered_like(text: str) -> list[Asset]:
+def search_recorded_assets(text: str) -> list[Asset]:
     """The assets that have every word of the text in one of their names, the closest match first."""
     words = text.casefold().split()
     longest_word = encode_name(max(words, key=len))
@@ -109,7 +109,7 @@ def incidents_about(urns: Sequence[str], limit: int) -> list[tuple[Incident, str
     return [(incident, roles[incident]) for incident in ordered[:limit]]
 
 
-def gated(urns: Sequence[str]) -> QuerySet[GatedModel]:
+def find_gated_models(urns: Sequence[str]) -> QuerySet[GatedModel]:
     """A model version, or the versions in a model group."""
     models = GatedModel.objects.filter(Q(urn__in=urns) | Q(groups__overlap=list(urns)))
     return with_staleness(models).select_related("latest", "decided").defer("footprint").order_by("-pk")

@@ -4,75 +4,75 @@ from datetime import timedelta
 
 from msgspec import Struct
 
-from incidents.alerts.services.outages import ONGOING
-from incidents.core.services.asset_records import has_page, remembered, remembered_like
-from incidents.core.services.lookup import impatient_catalog
+from incidents.alerts.services.outages import ONGOING_OUTAGES
+from incidents.core.services.asset_records import find_recorded_asset, has_page, search_recorded_assets
+from incidents.core.services.lookup import open_catalog_for_request
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
 from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
-from lineage.gateways.datahub.spellings import looks_like_urn, spellings
+from lineage.gateways.datahub.search.spellings import looks_like_urn, spellings
 
 CATALOG_TIMEOUT = timedelta(seconds=1.5)
 UNREACHABLE = "DataHub is unreachable."
 
 
-class Found(Struct, frozen=True):
+class SearchResult(Struct, frozen=True):
     assets: list[Asset]
     # Why these come from our own records, if they do.
     problem: str = ""
 
 
-def search_assets(text: str, limit: int) -> Found:
+def search_assets(text: str, limit: int) -> SearchResult:
     """Raises InvalidInput for text that can name no asset."""
     candidates = _spellings_of(text)
     problem = UNREACHABLE
-    if not ONGOING.exists():
-        from lineage.gateways.datahub.suggestions import suggest, with_siblings
+    if not ONGOING_OUTAGES.exists():
+        from lineage.gateways.datahub.search.suggestions import suggest, with_siblings
 
         try:
-            with impatient_catalog(CATALOG_TIMEOUT) as catalog:
+            with open_catalog_for_request(CATALOG_TIMEOUT) as catalog:
                 if has_page(text):
-                    return Found(with_siblings(catalog, candidates))
-                return Found(suggest(catalog, text, limit))
+                    return SearchResult(with_siblings(catalog, candidates))
+                return SearchResult(suggest(catalog, text, limit))
         except LineageError as error:
             problem = str(error)
-    assets = _recorded_by_urn(candidates) if looks_like_urn(candidates[0]) else remembered_like(text)
-    return Found(assets[:limit], problem)
+    assets = _recorded_by_urn(candidates) if looks_like_urn(candidates[0]) else search_recorded_assets(text)
+    return SearchResult(assets[:limit], problem)
 
 
-def identify(given: str) -> Found:
+def identify(given: str) -> SearchResult:
     """One asset, unless the name fits none or several. Raises InvalidInput as `search_assets` does."""
     candidates = _spellings_of(given)
     problem = UNREACHABLE
     missing_from_catalog = False
-    if not ONGOING.exists():
+    if not ONGOING_OUTAGES.exists():
         try:
-            return Found([_identify_in_catalog(given, candidates)])
+            return SearchResult([_identify_in_catalog(given, candidates)])
         except AssetAmbiguous:
-            return Found([])
+            return SearchResult([])
         except AssetUnknown:
             problem = "DataHub does not have this asset."
             missing_from_catalog = True
         except LineageError as error:
             problem = str(error)
     if not looks_like_urn(candidates[0]):
-        return Found(_recorded_by_name(given), problem)
+        return SearchResult(_recorded_by_name(given), problem)
     assets = _recorded_by_urn(candidates)
     if not assets and not missing_from_catalog:
         assets = [Asset(candidates[0])]
-    return Found(assets, problem)
+    return SearchResult(assets, problem)
 
 
 def _identify_in_catalog(given: str, candidates: list[str]) -> Asset:
     """Raises AssetUnknown or AssetAmbiguous unless DataHub has exactly one such asset."""
-    from lineage.gateways.datahub.resolve import resolve
-    from lineage.gateways.datahub.suggestions import with_siblings
+    from lineage.gateways.datahub.search.resolve import resolve
+    from lineage.gateways.datahub.search.suggestions import with_siblings
 
     is_urn = has_page(given)
-    with impatient_catalog(CATALOG_TIMEOUT) as catalog:
+    with open_catalog_for_request(CATALOG_TIMEOUT) as catalog:
         assets = with_siblings(catalog, candidates) if is_urn else []
         # A URN that only our records have must not be resolved to another asset with a similar name.
-        if not assets and not (is_urn and remembered(given)):
+        if not assets and not (is_urn and find_recorded_asset(given)):
             assets = with_siblings(catalog, [resolve(catalog, given).urn])
     if not assets:
         raise AssetUnknown(given)
@@ -87,7 +87,7 @@ def _spellings_of(text: str) -> list[str]:
 def _recorded_by_urn(urns: list[str]) -> list[Asset]:
     """The first of these that our records have, as a list of one or none."""
     for urn in urns:
-        if asset := remembered(urn):
+        if asset := find_recorded_asset(urn):
             return [asset]
     return []
 
@@ -96,7 +96,7 @@ def _recorded_by_name(name: str) -> list[Asset]:
     """Assets whose dotted name ends with `name`. Two are enough to show that it is ambiguous."""
     suffix = f".{name}".casefold()
     matching_urns = []
-    for asset in remembered_like(name):
+    for asset in search_recorded_assets(name):
         if any(f".{name_of(urn)}".casefold().endswith(suffix) for urn in asset.urns):
             matching_urns.append(asset.urn)
-    return [remembered(urn) or Asset(urn) for urn in matching_urns[:2]]
+    return [find_recorded_asset(urn) or Asset(urn) for urn in matching_urns[:2]]

@@ -6,7 +6,7 @@ from django.db.models import BooleanField, F, Func, IntegerField, Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import User
-from incidents.gate.services.standing import WATCHED
+from incidents.gate.services.in_force import WATCHED
 from incidents.models import Hold, HoldState, Incident
 from incidents.models.gate import GatedModel
 from incidents.models.incidents import ACTIVE

@@ -12,7 +12,7 @@ from approvals.errors import Invalid, NotFound
 from approvals.people import find_user
 from approvals.roles import ANY_ROLE, Role
 from incidents.core.events import INCIDENT_ASSIGN, INCIDENT_COMMENT, INCIDENT_SEVERITY, INCIDENT_SNOOZE, INCIDENT_WAKE
-from incidents.core.services.incidents import locked, taken
+from incidents.core.services.incidents import lock_for_responder, lock_incident
 from incidents.models import Comment, Incident
 from incidents.models.incidents import KEY_PREFIX
 from lineage.impact.result import SEVERITIES
@@ -24,7 +24,7 @@ MAX_COMMENT_LENGTH = 10_000
 @audit.atomic()
 def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
     """`assignee` is a username. An empty one unassigns the incident."""
-    incident = taken(actor, incident_id, INCIDENT_ASSIGN, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_ASSIGN, active=True)
     try:
         user = find_user(assignee) if assignee.strip() else None
     except NotFound as error:
@@ -43,7 +43,7 @@ def assign(actor: Actor, incident_id: int, assignee: str) -> Incident:
 @audit.atomic()
 def set_severity(actor: Actor, incident_id: int, severity: str, reason: str = "") -> Incident:
     """Later diagnoses do not change a severity that a person has set."""
-    incident = taken(actor, incident_id, INCIDENT_SEVERITY, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_SEVERITY, active=True)
     if severity not in SEVERITIES:
         raise Invalid(f"The severity must be one of {', '.join(SEVERITIES)}.")
     before = {"severity": incident.severity}
@@ -57,7 +57,7 @@ def set_severity(actor: Actor, incident_id: int, severity: str, reason: str = ""
 @audit.atomic()
 def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str = "") -> Incident:
     """No page, reminder or escalation goes out before then. With no time, it wakes the incident."""
-    incident = taken(actor, incident_id, INCIDENT_SNOOZE, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_SNOOZE, active=True)
     if until and not timezone.now() < until <= timezone.now() + MAX_SNOOZE:
         raise Invalid(f"A snooze ends in the future, within {MAX_SNOOZE.days} days.")
     incident.snoozed_until = until
@@ -72,7 +72,7 @@ def snooze(actor: Actor, incident_id: int, until: datetime | None, reason: str =
 def comment(actor: Actor, incident_id: int, text: str) -> Comment:
     """Needs any role but viewer, and works in any state. A comment is never changed or removed."""
     require(actor, ANY_ROLE - {Role.VIEWER}, INCIDENT_COMMENT, f"{KEY_PREFIX}{incident_id}")
-    incident = locked(incident_id)
+    incident = lock_incident(incident_id)
     text = storable_text(text.replace("\r\n", "\n").strip())
     if not 0 < len(text) <= MAX_COMMENT_LENGTH:
         raise Invalid(f"A comment has 1 to {MAX_COMMENT_LENGTH:,} characters.")

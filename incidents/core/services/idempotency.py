@@ -19,7 +19,7 @@ KEEP_KEYS_FOR = timedelta(days=7)
 
 
 @audit.atomic()
-def once(actor: Actor, key: str, request: object, create: Callable[[], int]) -> int:
+def create_once(actor: Actor, key: str, request: object, create: Callable[[], int]) -> int:
     """Calls `create` unless this caller has sent the key before, and returns the id of what was created.
 
     The key of a refused request can be used again.
@@ -28,14 +28,14 @@ def once(actor: Actor, key: str, request: object, create: Callable[[], int]) -> 
         return create()
     digest = _digest([actor.name, key])
     lock(f"idempotency:{digest}")
-    created_id = made_before(actor, key, request)
+    created_id = find_created_id(actor, key, request)
     if created_id is None:
         created_id = create()
         IdempotencyKey.objects.create(digest=digest, request_digest=_digest(request), created_id=created_id)
     return created_id
 
 
-def made_before(actor: Actor, key: str, request: object) -> int | None:
+def find_created_id(actor: Actor, key: str, request: object) -> int | None:
     """The id of what this key created earlier, if anything.
 
     A caller that has work to do before `once` asks this first, so that a repeated request skips that work.

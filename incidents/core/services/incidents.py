@@ -11,7 +11,7 @@ from approvals.canonical import storable_text
 from approvals.errors import Conflict
 from approvals.plans import supersede
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.core.events import (
     INCIDENT_ACKNOWLEDGE,
     INCIDENT_DIAGNOSE,
@@ -24,7 +24,7 @@ from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models import Incident, State
 from incidents.models.incidents import CONCLUDED, KEY_PREFIX
 from lineage.core.complaints import Complaint, complaint_as_json
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 
 @audit.atomic()
@@ -67,7 +67,7 @@ def open_incident(
 @audit.atomic()
 def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
     """Only the first acknowledgement is recorded."""
-    incident = taken(actor, incident_id, INCIDENT_ACKNOWLEDGE, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_ACKNOWLEDGE, active=True)
     if incident.acknowledged_at is None:
         incident.acknowledged_at = timezone.now()
         incident.acknowledged_by = actor.name
@@ -78,7 +78,7 @@ def acknowledge(actor: Actor, incident_id: int, reason: str = "") -> Incident:
 
 @audit.atomic()
 def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    incident = taken(actor, incident_id, INCIDENT_DIAGNOSE, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_DIAGNOSE, active=True)
     incident.round += 1
     for subject in (incident.key, incident.subject("fix")):
         supersede(actor, subject, "A new diagnosis was asked for.")
@@ -90,12 +90,12 @@ def diagnose_again(actor: Actor, incident_id: int, reason: str = "") -> Incident
 @audit.atomic()
 def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool = False) -> Incident:
     """Proposes the plan that undoes what the incident's plans wrote, if they wrote anything."""
-    incident = taken(actor, incident_id, INCIDENT_RESOLVE, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_RESOLVE, active=True)
     incident.round += 1
     incident.resolved_at = timezone.now()
     incident.resolution = storable_text(reason.strip())
     incident.false_alarm = false_alarm
-    move(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason, false_alarm=false_alarm)
+    change_state(actor, incident, incident.resolve, action=INCIDENT_RESOLVE, reason=reason, false_alarm=false_alarm)
     supersede(actor, incident.subject("fix"), "The incident was resolved.")
     propose_publication(actor, incident)
     return incident
@@ -103,14 +103,14 @@ def resolve(actor: Actor, incident_id: int, reason: str = "", false_alarm: bool 
 
 @audit.atomic()
 def reopen(actor: Actor, incident_id: int, reason: str = "") -> Incident:
-    incident = taken(actor, incident_id, INCIDENT_REOPEN, active=False)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_REOPEN, active=False)
     incident.round += 1
     incident.resolved_at = None
     incident.resolution = ""
     incident.false_alarm = False
     incident.acknowledged_at = None
     incident.acknowledged_by = ""
-    move(actor, incident, incident.reopen, action=INCIDENT_REOPEN, reason=reason)
+    change_state(actor, incident, incident.reopen, action=INCIDENT_REOPEN, reason=reason)
     supersede(actor, incident.key, "The incident was reopened.")
     request_diagnosis(actor, incident)
     return incident
@@ -123,13 +123,13 @@ def request_diagnosis(actor: Actor, incident: Incident) -> None:
     incident.provisional = False
     incident.handover = ""
     if incident.state in CONCLUDED:
-        move(actor, incident, incident.begin)
+        change_state(actor, incident, incident.begin)
     else:
         incident.save()
     DIAGNOSE.enqueue(incident.pk)
 
 
-def move(
+def change_state(
     actor: Actor, incident: Incident, transition: Callable[[], None], *, action: str = "", **facts: object
 ) -> None:
     """Apply one of a locked incident's transitions, store it and audit it."""
@@ -143,14 +143,14 @@ def move(
     audit.record(actor, action or f"incident.{incident.state}", incident.key, before={"state": before}, after=after)
 
 
-def locked(incident_id: int) -> Incident:
-    return existing(Incident.objects.select_for_update(no_key=True), incident_id, "incident")
+def lock_incident(incident_id: int) -> Incident:
+    return get_or_not_found(Incident.objects.select_for_update(no_key=True), incident_id, "incident")
 
 
-def taken(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:
+def lock_for_responder(actor: Actor, incident_id: int, action: str, *, active: bool) -> Incident:
     """Checks that the actor is a responder and that the incident is active (or resolved), and locks it."""
     require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
-    incident = locked(incident_id)
+    incident = lock_incident(incident_id)
     if incident.is_active != active or incident.merged_into_id:
         if incident.merged_into_id:
             advice = f"Go on in incident {incident.merged_into_id}."

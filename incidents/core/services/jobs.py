@@ -9,7 +9,7 @@ from approvals.canonical import storable, storable_text
 from approvals.errors import Invalid
 from incidents.models.jobs import Job
 from lineage.core.errors import AssetAmbiguous, InvalidInput, LineageError
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 JobT = TypeVar("JobT", bound=Job)
 
@@ -17,7 +17,7 @@ JobT = TypeVar("JobT", bound=Job)
 ATTEMPTS = 2
 
 
-def asked(job: JobT, actor: Actor, given: str) -> JobT:
+def save_new_job(job: JobT, actor: Actor, given: str) -> JobT:
     """Stores a new job and who asked for it. Raises Invalid for text that can name no asset."""
     try:
         spellings(given)

@@ -11,8 +11,8 @@ from approvals.roles import Role
 from incidents.core.events import INCIDENT_OPEN
 from incidents.policy import load_policy
 from lineage.core.errors import CatalogError, CatalogUnavailable, InvalidInput
+from lineage.gateways.datahub.search.spellings import spellings
 from lineage.gateways.datahub.settings import CatalogSettings
-from lineage.gateways.datahub.spellings import spellings
 
 if TYPE_CHECKING:
     from lineage.gateways.datahub.client import Catalog
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 CATALOG_TIMEOUT = timedelta(seconds=3)
 
 
-def impatient_catalog(timeout: timedelta = CATALOG_TIMEOUT) -> "Catalog":
+def open_catalog_for_request(timeout: timedelta = CATALOG_TIMEOUT) -> "Catalog":
     """A client with a short timeout and no retries, for a request that a person waits on."""
     # The SDK is 40 MB, which a web process that only takes alerts never needs.
     from lineage.gateways.datahub.client import Catalog
@@ -37,10 +37,10 @@ def look_up(actor: Actor, given: str) -> dict[str, str]:
     """
     require(actor, Role.RESPONDER, INCIDENT_OPEN, "incidents")
     spellings(given)
-    from lineage.gateways.datahub.resolve import resolve
+    from lineage.gateways.datahub.search.resolve import resolve
 
     try:
-        with impatient_catalog() as catalog:
+        with open_catalog_for_request() as catalog:
             resolved = resolve(catalog, given)
     except (CatalogUnavailable, CatalogError, InvalidInput):
         return {"given": given}

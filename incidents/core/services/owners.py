@@ -18,7 +18,7 @@ from incidents.models.trust import TrustAsset
 PERSON = "urn:li:corpuser:"
 TEAM = "urn:li:corpGroup:"
 MAX_CHOSEN = 100
-LONGEST = 500
+MAX_URN_LENGTH = 500
 # How many of each table's newest rows are read for owners to offer.
 MAX_ROWS_SEARCHED = 2000
 
@@ -65,4 +65,9 @@ def choose_owners(actor: Actor, owners: Collection[str]) -> None:
 
 
 def _is_owner(urn: str) -> bool:
-    return urn.startswith((PERSON, TEAM)) and urn not in (PERSON, TEAM) and len(urn) <= LONGEST and urn.isprintable()
+    return (
+        urn.startswith((PERSON, TEAM))
+        and urn not in (PERSON, TEAM)
+        and len(urn) <= MAX_URN_LENGTH
+        and urn.isprintable()
+    )

@@ -10,11 +10,11 @@ from django.urls import path
 
 from approvals.access import why_not
 from approvals.roles import Role
-from incidents.core.services.asset_records import gated, incidents_about
-from incidents.core.services.asset_search import Found, identify, search_assets
+from incidents.core.services.asset_records import find_gated_models, incidents_about
+from incidents.core.services.asset_search import SearchResult, identify, search_assets
 from incidents.core.services.attention import UNRESOLVED
-from incidents.gate.services.asking import ASKERS
-from incidents.gate.services.standing import baseline_for
+from incidents.gate.services.in_force import baseline_for
+from incidents.gate.services.requests import REQUESTER_ROLES
 from incidents.models import Hold
 from incidents.models.incidents import WAITING
 from incidents.models.trust import TrustAsset, TrustGrade
@@ -23,7 +23,7 @@ from incidents.web.visits import Visit, page
 from lineage.core.errors import InvalidInput
 from lineage.core.snapshot import Asset
 from lineage.core.urns import is_asset_urn, name_of
-from lineage.gateways.datahub.spellings import LONGEST
+from lineage.gateways.datahub.search.spellings import MAX_NAME_LENGTH
 from lineage.trust.selection import TYPES
 
 MIN_SEARCH_LENGTH = 2
@@ -36,9 +36,9 @@ MAX_MODEL_VERSIONS = 3
 class SearchForm(Form):
     """`asset` is the name of the new-incident form's field."""
 
-    q = forms.CharField(label="Search", required=False, max_length=LONGEST)
-    asset = forms.CharField(required=False, max_length=LONGEST)
-    urn = forms.CharField(label="URN", required=False, max_length=LONGEST)
+    q = forms.CharField(label="Search", required=False, max_length=MAX_NAME_LENGTH)
+    asset = forms.CharField(required=False, max_length=MAX_NAME_LENGTH)
+    urn = forms.CharField(label="URN", required=False, max_length=MAX_NAME_LENGTH)
 
 
 def search_context(visit: Visit) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def asset(visit: Visit) -> HttpResponse:
         try:
             identified = identify(given)
         except InvalidInput:
-            identified = Found([])
+            identified = SearchResult([])
             status = 400
         if len(identified.assets) == 1:
             return _asset_page(visit, identified.assets[0], identified.problem)
@@ -78,7 +78,7 @@ def asset(visit: Visit) -> HttpResponse:
 
 
 def _search_results(text: str, limit: int) -> dict[str, Any]:
-    matches = Found([])
+    matches = SearchResult([])
     invalid = ""
     try:
         if len(text) >= MIN_SEARCH_LENGTH:
@@ -104,7 +104,7 @@ def _asset_page(visit: Visit, subject: Asset, problem: str) -> HttpResponse:
     # "active" sorts before the states of a released hold.
     holds = list(Hold.objects.filter(urns__overlap=urns).select_related("recall").order_by("state", "-pk")[:MAX_LISTED])
     is_model = subject.type in ("mlModel", "mlModelGroup")
-    models = list(gated(urns)[:MAX_MODEL_VERSIONS]) if is_model else []
+    models = list(find_gated_models(urns)[:MAX_MODEL_VERSIONS]) if is_model else []
     return visit.render(
         "assets/asset.html",
         subject=subject,
@@ -121,7 +121,7 @@ def _asset_page(visit: Visit, subject: Asset, problem: str) -> HttpResponse:
         models=[(model, baseline_for(model.urn, model.groups)) for model in models],
         walkable=is_asset_urn(subject.urn),
         gradable=subject.type in TYPES,
-        may_check=why_not(visit.actor, ASKERS) is None,
+        may_check=why_not(visit.actor, REQUESTER_ROLES) is None,
         live=any(incident.state in WAITING for incident, _ in incidents),
         **search_context(visit),
     )

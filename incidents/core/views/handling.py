@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals.errors import Invalid
 from incidents.core.services import handling
-from incidents.core.services.idempotency import once
+from incidents.core.services.idempotency import create_once
 from incidents.core.views.incident import SNOOZES, attempt
 from incidents.web.forms import Form, TimeField, typed_reason
 from incidents.web.visits import Visit, action
@@ -73,7 +73,7 @@ def comment(visit: Visit, pk: int) -> HttpResponse:
 
     def perform() -> str:
         # A comment cannot be removed, so a double click must not make two.
-        once(
+        create_once(
             visit.actor,
             nonce and json.dumps([nonce, pk, text]),
             None,

@@ -13,8 +13,8 @@ from incidents.core.services import attention, owners
 from incidents.core.views.assets import search_context
 from incidents.models import Incident, State
 from incidents.models.incidents import incident_id
-from incidents.web.counting import count_some
-from incidents.web.navigation import awaiting, unplaced
+from incidents.web.counting import count_up_to_limit
+from incidents.web.navigation import count_inbox, plans_awaiting
 from incidents.web.visits import Visit, page
 
 Row = TypeVar("Row", bound=Model)
@@ -37,7 +37,7 @@ class Top(Struct, Generic[Row], frozen=True):
 
 def _top(rows: QuerySet[Row]) -> Top[Row]:
     first = list(rows[:MAX_ROWS])
-    return Top(first, count_some(rows) if len(first) == MAX_ROWS else len(first))
+    return Top(first, count_up_to_limit(rows) if len(first) == MAX_ROWS else len(first))
 
 
 def _recently_resolved() -> list[Incident]:
@@ -55,11 +55,11 @@ def home(visit: Visit) -> HttpResponse:
     chosen = owners.chosen_owners(user)
     my_owners = [*owners.matched_owners(user), *chosen]
     mine, others = map(_top, attention.open_incidents(user, my_owners))
-    plans = _top(awaiting(visit.actor).order_by("pk"))
+    plans = _top(plans_awaiting(visit.actor).order_by("pk"))
     holds = _top(attention.held_assets(my_owners))
     models = _top(attention.blocked_models(None if Role.ML_APPROVER in roles else my_owners))
     is_responder = Role.RESPONDER in roles
-    inbox = unplaced() if is_responder else 0
+    inbox = count_inbox() if is_responder else 0
     # Unacknowledged ones come first.
     has_unacknowledged = is_responder and any(incident.acknowledged_at is None for incident in others.rows)
     nothing_open = not (mine.rows or others.rows)

@@ -15,9 +15,9 @@ from approvals.errors import Conflict, Invalid, NotFound
 from approvals.models import Plan, User, Work
 from approvals.models.work import OPEN_WORK
 from approvals.roles import ANY_ROLE, Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from approvals.work import steps_of
-from incidents.alerts.views.folds import by_asset, folds, totals
+from incidents.alerts.views.folds import by_asset, load_folds, totals
 from incidents.assistants.tasks import ASSIST
 from incidents.core.services import incidents
 from incidents.core.views.timeline import timeline
@@ -113,7 +113,9 @@ def earlier_diagnosis(visit: Visit, pk: int, record_id: int) -> HttpResponse:
 
 def find_incident(visit: Visit, pk: int) -> Incident:
     visit.check_reader("incident")
-    return existing(Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee"), pk, "incident")
+    return get_or_not_found(
+        Incident.objects.select_related("diagnosis", "impact", "fix", "recall", "assignee"), pk, "incident"
+    )
 
 
 def _opening_query(shown: Incident) -> str:
@@ -173,7 +175,7 @@ def _diagnosis_context(shown: Incident) -> dict[str, Any]:
 
 def _alerts_context(shown: Incident) -> dict[str, Any]:
     return {
-        "folds": folds(by_asset(shown.alerts.all())[:PAGE_SIZE]),
+        "folds": load_folds(by_asset(shown.alerts.all())[:PAGE_SIZE]),
         "totals": totals(shown.alerts.all()),
         "in_inbox": shown.alerts.filter(state=Alert.State.INBOX).order_by("pk").values_list("pk", flat=True).first(),
         "absorbed": list(shown.merged.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1]),

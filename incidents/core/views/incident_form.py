@@ -12,11 +12,11 @@ from django.utils import timezone
 from approvals.access import require
 from approvals.roles import Role
 from incidents.core.events import INCIDENT_OPEN
-from incidents.core.services.idempotency import once
+from incidents.core.services.idempotency import create_once
 from incidents.core.services.incidents import open_incident
 from incidents.core.services.lookup import look_up
-from incidents.core.views.candidates import explained
-from incidents.diagnosis.views.findings import Some
+from incidents.core.views.candidates import split_candidates
+from incidents.diagnosis.views.findings import TruncatedList
 from incidents.web.forms import VERBATIM, Form
 from incidents.web.visits import Visit, page
 from lineage.core.complaints import HELP, Complaint, InvalidComplaint, check_complaint, complaint_as_json
@@ -62,12 +62,12 @@ def new_incident(visit: Visit) -> HttpResponse:
         posted["asset"] = posted["choice"]
     initial = {name: visit.request.GET.get(name) for name in ("asset", "column", "title", *HELP)}
     form = IncidentForm(posted, initial=initial)
-    offered: Some[str] | None = None
+    offered: TruncatedList[str] | None = None
     if form.is_valid():
         try:
             return HttpResponseRedirect(reverse("web:incident", args=[_open_once(visit, **form.cleaned_data)]))
         except LineageError as error:
-            message, offered = explained(str(error), getattr(error, "candidates", ()))
+            message, offered = split_candidates(str(error), getattr(error, "candidates", ()))
             form.add_error("asset", message)
     return visit.render("incidents/new.html", status=form.status, form=form, offered=offered)
 
@@ -76,4 +76,4 @@ def _open_once(visit: Visit, asset: str, column: str, title: str, nonce: str, co
     """A double click opens one incident. The same form, sent with other values, opens another."""
     arguments: dict[str, Any] = look_up(visit.actor, asset) | {"column": column, "title": title, "complaint": complaint}
     key = nonce and json.dumps([nonce, asset, column, title, complaint_as_json(complaint)])
-    return once(visit.actor, key, None, lambda: open_incident(visit.actor, **arguments).pk)
+    return create_once(visit.actor, key, None, lambda: open_incident(visit.actor, **arguments).pk)

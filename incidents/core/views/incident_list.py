@@ -16,9 +16,9 @@ from incidents.core.views.incident_search import Search
 from incidents.core.views.plan_cards import is_open
 from incidents.models import Alert, Incident, State
 from incidents.models.incidents import ACTIVE, ENDED, WAITING, incident_id
-from incidents.web.counting import AtLeast, add_up, count_some
+from incidents.web.counting import AtLeast, add_up, count_up_to_limit
 from incidents.web.forms import Form
-from incidents.web.navigation import awaiting
+from incidents.web.navigation import plans_awaiting
 from incidents.web.paging import Page, paginate
 from incidents.web.visits import Visit, page
 
@@ -87,7 +87,7 @@ def incident_list(visit: Visit) -> HttpResponse:
     counts[AWAITING] = awaiting_me.count()
 
     listed = awaiting_me if group == AWAITING else matching.filter(_in_states(states))
-    assigned = count_some(listed.filter(assignee=visit.actor.user))
+    assigned = count_up_to_limit(listed.filter(assignee=visit.actor.user))
     if isinstance(counts[group], AtLeast):
         # So many match that a scan fills a page sooner than the indexes would.
         listed = search.scan(incidents.filter(state__in=states))
@@ -116,14 +116,14 @@ def incident_list(visit: Visit) -> HttpResponse:
 
 
 def _ids_awaiting_approval(visit: Visit) -> set[int]:
-    topics = awaiting(visit.actor).values_list("topic", flat=True)
+    topics = plans_awaiting(visit.actor).values_list("topic", flat=True)
     return {incident_id(topic) or 0 for topic in topics}
 
 
 def _count_by_group(incidents: QuerySet[Incident]) -> dict[str, int]:
     """Active incidents are counted exactly. Ended ones can be very many, and are counted up to a limit."""
     by_state = dict(incidents.filter(state__in=ACTIVE).values_list("state").annotate(Count("state")))
-    by_state |= {state: count_some(incidents.filter(state=state)) for state in ENDED}
+    by_state |= {state: count_up_to_limit(incidents.filter(state=state)) for state in ENDED}
     counts = {}
     for name, (_, states) in GROUPS.items():
         counts[name] = add_up([by_state.get(state, 0) for state in states])

@@ -13,12 +13,12 @@ from approvals import decisions
 from approvals.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.models import Plan, PlanState, Verdict
 from approvals.roles import APPROVER_ROLES
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.core.services.plans import retry_plan
 from incidents.core.views.plan_cards import plan_cards
 from incidents.core.views.timeline import timeline
 from incidents.web.forms import Form, typed_reason
-from incidents.web.navigation import awaiting
+from incidents.web.navigation import plans_awaiting
 from incidents.web.paging import paginate
 from incidents.web.visits import Visit, action, page
 from lineage.core.errors import InvalidInput
@@ -38,7 +38,7 @@ OUTCOMES = {
 def queue(visit: Visit) -> HttpResponse:
     visit.check_reader("plan")
     pending = Q(state=PlanState.PENDING, expires_at__gt=timezone.now())
-    mine = awaiting(visit.actor)
+    mine = plans_awaiting(visit.actor)
     others = Plan.objects.filter(pending).exclude(pk__in=mine)
     # Whatever has waited longest is nearest to expiring.
     pages = {
@@ -124,7 +124,7 @@ def _refused(visit: Visit, pk: int, refusal: Refusal) -> HttpResponse:
 
 def _find_plan(visit: Visit, pk: int) -> Plan:
     visit.check_reader("plan")
-    return existing(Plan.objects.all(), pk, "plan")
+    return get_or_not_found(Plan.objects.all(), pk, "plan")
 
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:

@@ -10,8 +10,8 @@ from approvals.actors import Actor
 from approvals.canonical import storable, storable_text
 from approvals.errors import Conflict, Invalid
 from approvals.plans import supersede
-from incidents.assistants.services import follow_diagnosis
-from incidents.core.services.incidents import move, taken
+from incidents.assistants.services import reuse_or_request_prose
+from incidents.core.services.incidents import change_state, lock_for_responder
 from incidents.diagnosis.events import INCIDENT_OVERRULE
 from incidents.diagnosis.services.publishing import propose_publication
 from incidents.diagnosis.tasks import MAP_IMPACT, READ_CONTEXT
@@ -21,10 +21,10 @@ from lineage.core.snapshot import open_snapshot
 from lineage.core.times import iso, millis, moment, parse_time
 from lineage.diagnosis import overruling
 from lineage.diagnosis.result import Cause, Choice, Diagnosis, Overruling
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 
-def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
+def set_current_diagnosis(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
     """Makes the record the incident's current diagnosis. The incident must be locked, and being diagnosed."""
     diagnosis = record.value
     _update_fix(actor, incident, record)
@@ -41,8 +41,8 @@ def adopt(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
             READ_CONTEXT.enqueue(incident.pk)
     transitions = {"cause_found": incident.find_cause, "healthy": incident.find_healthy}
     transition = transitions.get(diagnosis.verdict, incident.find_nothing)
-    move(actor, incident, transition, summary=diagnosis.summary, causes=causes, snapshot=diagnosis.snapshot)
-    follow_diagnosis(incident)
+    change_state(actor, incident, transition, summary=diagnosis.summary, causes=causes, snapshot=diagnosis.snapshot)
+    reuse_or_request_prose(incident)
 
 
 def _update_fix(actor: Actor, incident: Incident, record: DiagnosisRecord) -> None:
@@ -86,7 +86,7 @@ def store(
 @audit.atomic()
 def overrule(actor: Actor, incident_id: int, choices: Sequence[Choice], reason: str) -> Incident:
     """Each choice's asset may be any name of one in the diagnosis's snapshot. Both versions are kept."""
-    incident = taken(actor, incident_id, INCIDENT_OVERRULE, active=True)
+    incident = lock_for_responder(actor, incident_id, INCIDENT_OVERRULE, active=True)
     if incident.diagnosis is None or incident.state not in (State.DIAGNOSED, State.HEALTHY, State.INCONCLUSIVE):
         error = Conflict(f"This incident is {incident.state}. Only a finished diagnosis can be overruled.")
         raise audit.refuse(actor, INCIDENT_OVERRULE, incident.key, error)
@@ -115,6 +115,6 @@ def overrule(actor: Actor, incident_id: int, choices: Sequence[Choice], reason: 
     MAP_IMPACT.enqueue(incident.pk)
     incident.begin()
     incident.save()
-    adopt(actor, incident, store(incident, diagnosis, computed.policy, computed))
+    set_current_diagnosis(actor, incident, store(incident, diagnosis, computed.policy, computed))
     propose_publication(actor, incident)
     return incident

@@ -2,7 +2,7 @@
 
 from approvals.canonical import storable
 from approvals.leases import Lease
-from incidents.alerts.services.storms import yield_to_downpour
+from incidents.alerts.services.storms import postpone_during_burst
 from incidents.models import Incident
 from incidents.policy import load_policy
 from lineage.gateways.datahub.client import Catalog
@@ -14,7 +14,7 @@ MAX_CAUSES = 5
 
 def add_context(lease: Lease) -> None:
     incident = Incident.objects.get(pk=int(lease.key))
-    yield_to_downpour(incident.created_at)
+    postpone_during_burst(incident.created_at)
     causes = incident.causes
     settings = CatalogSettings.for_reading()
     with Catalog(settings, load_policy().limits) as catalog:

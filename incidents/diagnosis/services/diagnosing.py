@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from approvals.actors import Actor
 from approvals.canonical import storable_text
 from approvals.leases import Lease
-from incidents.alerts.services.evidence import STANDING
+from incidents.alerts.services.evidence import FIRING_ALERTS
 from incidents.alerts.services.grouping import lock_grouping, merge_if_covered, revisit_downstream
 from incidents.alerts.services.outages import begin_outage
-from incidents.core.services.incidents import locked, move, request_diagnosis
+from incidents.core.services.incidents import change_state, lock_incident, request_diagnosis
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.conclusions import adopt, store
-from incidents.diagnosis.services.impact import attach, impact_of, reading_ahead
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.conclusions import set_current_diagnosis, store
+from incidents.diagnosis.services.impact import attach, impact_of, prefetch_downstream
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.diagnosis.services.publishing import has_current_plan, propose_publication
 from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models import DiagnosisRecord, Incident, State, StoredSnapshot
@@ -28,8 +28,8 @@ from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot, open_snapshot
 from lineage.core.times import millis
 from lineage.diagnosis.result import Diagnosis
-from lineage.gateways.datahub.reader import Upstreams
-from lineage.gateways.datahub.resolve import Resolved, resolve
+from lineage.gateways.datahub.search.resolve import Resolved, resolve
+from lineage.gateways.datahub.snapshots.upstream import Upstreams
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.impact.result import SEVERITIES, Impact
 from lineage.impact.severity import severity
@@ -61,15 +61,15 @@ class _Outcome(Struct, frozen=True, kw_only=True):
 def run_diagnosis(lease: Lease) -> None:
     """Raises CatalogUnavailable, which is worth another try. Any other refusal fails the incident at once."""
     with lease.commit():
-        incident = locked(int(lease.key))
+        incident = lock_incident(int(lease.key))
         if not incident.is_active:
             return
         if incident.state != State.DIAGNOSING:
-            move(SYSTEM, incident, incident.begin)
+            change_state(SYSTEM, incident, incident.begin)
     complaints = incident.complaints()
     try:
         policy = current_policy()
-        with remembering(policy, incident) as investigator:
+        with open_investigator(policy, incident) as investigator:
             outcome = _diagnose(lease, investigator, incident, complaints)
     except CatalogUnavailable as error:
         Incident.objects.filter(pk=incident.pk, state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
@@ -80,7 +80,7 @@ def run_diagnosis(lease: Lease) -> None:
         return
     with lease.finish():
         lock_grouping()
-        current = locked(incident.pk)
+        current = lock_incident(incident.pk)
         # Otherwise someone resolved it or asked for a new diagnosis meanwhile, and this one is out of date.
         if current.round == incident.round and current.state == State.DIAGNOSING:
             _apply_outcome(current, outcome, policy.diagnosis, complaints)
@@ -100,7 +100,7 @@ def _diagnose(lease: Lease, investigator: Investigator, incident: Incident, comp
     column = incident.column
     snapshot = replace(snapshot, complaint=complaints[asset, column.casefold()])
     lease.report(f"Looking for the cause among {len(snapshot.assets):,} assets")
-    with reading_ahead(investigator, incident.causes if triage_snapshot else (), snapshot.at) as prefetched:
+    with prefetch_downstream(investigator, incident.causes if triage_snapshot else (), snapshot.at) as prefetched:
         snapshot, diagnosis = investigator.conclude(snapshot, column, progress=lease.report)
         also_tried = [] if diagnosis.causes else _other_firing_alerts(incident)
         still_broken = _find_still_broken(investigator, also_tried, complaints)
@@ -148,14 +148,14 @@ def _apply_outcome(
 
 
 def fail_diagnosis(key: str, reason: str, code: str = "") -> None:
-    incident = locked(int(key))
+    incident = lock_incident(int(key))
     if incident.state not in WAITING:
         return
     if incident.state == State.OPEN:
-        move(SYSTEM, incident, incident.begin)
+        change_state(SYSTEM, incident, incident.begin)
     incident.error_code = code or incident.error_code or "error"
     incident.error = storable_text(reason)
-    move(SYSTEM, incident, incident.fail, reason=reason)
+    change_state(SYSTEM, incident, incident.fail, reason=reason)
     if incident.error_code == CatalogUnavailable.code:
         begin_outage(reason)
 
@@ -166,7 +166,7 @@ def _other_firing_alerts(incident: Incident) -> list[tuple[str, str]]:
     # If a responder named a cause where we found none, the incident stays about that cause.
     if previous and previous.overrules and previous.round == incident.round and not previous.overrules.value.causes:
         return []
-    others = STANDING.filter(incident=incident).exclude(urn="").exclude(urn=incident.asset, column=incident.column)
+    others = FIRING_ALERTS.filter(incident=incident).exclude(urn="").exclude(urn=incident.asset, column=incident.column)
     subjects = dict.fromkeys(others.values_list("urn", "column"))
     return sorted(subjects, key=lambda subject: subject[0] not in incident.causes)
 
@@ -186,7 +186,7 @@ def _find_still_broken(
         )
         for urn, column in batch:
             with suppress(AssetUnknown):
-                snapshot = investigator.complete(upstreams.snapshot(urn))
+                snapshot = investigator.add_remembered(upstreams.snapshot(urn))
                 snapshot = replace(snapshot, complaint=complaints.get((urn, column.casefold())))
                 snapshot, diagnosis = investigator.conclude(snapshot, column)
                 if diagnosis.causes:
@@ -214,7 +214,7 @@ def _store_and_propose(
     incident.domains = list(root.domains)
     if not incident.severity_set_by:
         incident.severity = _severity(snapshot, policy, record.value, impact)
-    adopt(SYSTEM, incident, record)
+    set_current_diagnosis(SYSTEM, incident, record)
     # An alert that repeats must neither replace a plan that an approver is reading nor revive a rejected one.
     if was_requested or not has_current_plan(incident):
         propose_publication(SYSTEM, incident)

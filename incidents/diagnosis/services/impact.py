@@ -8,17 +8,17 @@ from functools import partial
 from approvals.actors import Actor
 from approvals.canonical import storable
 from approvals.leases import Lease
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.diagnosis.services.publishing import has_current_plan, propose_publication
 from incidents.models import ImpactRecord, Incident, State
 from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import iso, parse_time
 from lineage.diagnosis.result import Cause, Diagnosis
-from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.snapshots.downstream import read_downstream
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.recalls.blast_radius import radius_of_cause
 from lineage.gateways.recalls.skipped_models import with_stale_assets
@@ -31,7 +31,7 @@ Prefetched = Mapping[str, Future[Snapshot]]
 
 
 @contextmanager
-def reading_ahead(investigator: Investigator, causes: Sequence[str], at: int) -> Iterator[Prefetched]:
+def prefetch_downstream(investigator: Investigator, causes: Sequence[str], at: int) -> Iterator[Prefetched]:
     """Reads what is downstream of the causes that triage found, in a thread, while the diagnosis runs."""
     pool = ThreadPoolExecutor(1)
     # To the same precision as a diagnosis states its time.
@@ -94,10 +94,10 @@ def map_overruled(lease: Lease) -> None:
     record = Incident.objects.get(pk=int(lease.key)).diagnosis
     if record is None:
         return
-    with remembering(current_policy()) as investigator:
+    with open_investigator(current_policy()) as investigator:
         impact = impact_of(investigator, record.value, lease.report)
     with lease.finish():
-        incident = locked(int(lease.key))
+        incident = lock_incident(int(lease.key))
         if incident.diagnosis_id == record.pk and incident.state == State.DIAGNOSED:
             attach(incident, impact)
             incident.save()

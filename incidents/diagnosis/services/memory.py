@@ -10,11 +10,11 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from approvals.canonical import storable
-from incidents.alerts.services.evidence import reports
+from incidents.alerts.services.evidence import load_reports
 from incidents.diagnosis.services import sql_records
 from incidents.models import Incident, ProbeBudget, ProbeRecord
 from incidents.policy import Policy
-from incidents.policy.investigating import investigator
+from incidents.policy.investigator import investigator
 from incidents.recalls.services import model_runs
 from incidents.recalls.services.holds import held_among
 from lineage.core.observations import Held, KnownIncident, Report, ReportedRun
@@ -39,7 +39,7 @@ class StoredMemory(Memory):
         self._granted: dict[str, tuple[int, int]] = {}
 
     def reports(self, root: str, assets: Collection[str]) -> Iterable[Report]:
-        return reports(self.incident, root, assets)
+        return load_reports(self.incident, root, assets)
 
     def known_incidents(self, assets: Collection[str], *, since: int) -> Iterable[KnownIncident]:
         recent = Incident.objects.filter(Q(resolved_at=None) | Q(resolved_at__gte=moment(since)), onset__isnull=False)
@@ -97,7 +97,9 @@ class StoredMemory(Memory):
 
 
 @contextmanager
-def remembering(policy: Policy, incident: Incident | None = None, *, watching: bool = False) -> Iterator[Investigator]:
+def open_investigator(
+    policy: Policy, incident: Incident | None = None, *, watching: bool = False
+) -> Iterator[Investigator]:
     """An investigator that uses the stored memory. Expired records are deleted afterwards."""
     with investigator(policy, StoredMemory(incident, watching=watching)) as opened:
         yield opened

@@ -10,7 +10,7 @@ from approvals.plans import Proposal
 from approvals.policy import Kind
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.plans import fingerprint, publication
+from incidents.diagnosis.plans import build_publish_proposal, fingerprint
 from incidents.integrations.datahub.plans.contents import RemoveTag
 from incidents.models import Incident
 from incidents.models.incidents import WAITING
@@ -20,7 +20,7 @@ def propose_publication(actor: Actor, incident: Incident) -> Plan | None:
     """For a locked incident. Nothing is proposed when DataHub already shows what it should."""
     policy = current_policy()
     plans.supersede(actor, incident.key, "It no longer matches the incident.")
-    proposal = publication(incident, history(incident))
+    proposal = build_publish_proposal(incident, history(incident))
     incident.targets = sorted({*incident.targets, *(change.target for change in proposal.effects)})
     incident.save(update_fields=["targets"])
     return plans.propose(actor, proposal, policy.approvals)
@@ -53,7 +53,7 @@ def _propose_again(actor: Actor, incident: Incident, plan: Plan) -> Proposal:
     if incident.state in WAITING:
         error = Conflict("The incident is being diagnosed again.")
         raise audit.refuse(actor, "plan.retry", plan.key, error, topic=plan.topic)
-    return publication(incident, history(incident))
+    return build_publish_proposal(incident, history(incident))
 
 
 def _finished(incident: Incident, plan: Plan) -> None:

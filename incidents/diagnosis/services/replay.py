@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from approvals.canonical import storable
 from approvals.errors import Conflict
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.models import DiagnosisRecord, Incident, StoredSnapshot
 from incidents.models.gate import GateCheck
 from lineage.core.errors import InvalidInput
@@ -29,7 +29,7 @@ class Replay(msgspec.Struct, frozen=True):
 
 def replay(incident_id: int) -> list[Replay]:
     """Every diagnosis that the incident has had and whose snapshot is kept, oldest first."""
-    incident = existing(Incident.objects.all(), incident_id, "incident")
+    incident = get_or_not_found(Incident.objects.all(), incident_id, "incident")
     records = incident.diagnoses.select_related("snapshot")
     if not records.exists():
         raise Conflict(f"Incident {incident_id} is {incident.state}, and has no diagnosis to replay.")
@@ -44,7 +44,7 @@ def replay(incident_id: int) -> list[Replay]:
 
 def replay_check(check_id: int) -> Replay:
     """The other models on a path are looked up after the verdict, and are not compared."""
-    check = existing(GateCheck.objects.all(), check_id, "gate check")
+    check = get_or_not_found(GateCheck.objects.all(), check_id, "gate check")
     if not check.snapshot:
         raise Conflict(f"Gate check {check_id} compared nothing, so there is nothing to replay.")
     if not check.snapshot.compressed:

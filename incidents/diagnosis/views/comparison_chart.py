@@ -4,8 +4,8 @@ from datetime import date
 
 from msgspec import Struct
 
-from incidents.diagnosis.views.plots import HEADROOM, scale, short
-from lineage.investigation.wording import amount
+from incidents.diagnosis.views.plots import HEADROOM, abbreviate_number, scale
+from lineage.investigation.wording import format_amount
 from lineage.reports.explanation import AS_IT_IS, Comparison
 from lineage.reports.phrases import day_ranges
 
@@ -47,7 +47,9 @@ def comparison_chart(comparison: Comparison) -> ComparisonChart:
 
     days = []
     for ordinal, point in zip(ordinals, points, strict=True):
-        figures = f"{AS_IT_IS}: {amount(point.observed)}. {comparison.without_label}: {amount(point.without)}."
+        figures = (
+            f"{AS_IT_IS}: {format_amount(point.observed)}. {comparison.without_label}: {format_amount(point.without)}."
+        )
         day = Day(
             left=x(ordinal),
             width=round(x(ordinal + 1) - x(ordinal), 2),
@@ -63,7 +65,10 @@ def comparison_chart(comparison: Comparison) -> ComparisonChart:
         days=days,
         observed_line=" ".join(f"{day.x},{day.observed_y}" for day in days),
         without_line=" ".join(f"{day.x},{day.without_y}" for day in days),
-        ticks=[(y(value), short(value, "count" if highest >= 100 else "number")) for value in _ticks(lowest, highest)],
+        ticks=[
+            (y(value), abbreviate_number(value, "count" if highest >= 100 else "number"))
+            for value in _ticks(lowest, highest)
+        ],
         start=points[0].day,
         end=points[-1].day,
         has_bad_days=any(day.is_bad for day in days),
@@ -81,5 +86,7 @@ def _alt_text(comparison: Comparison) -> str:
     if comparison.bad_days:
         sentences.append(f"Bad days: {day_ranges(sorted(comparison.bad_days))}.")
     worst = max(points, key=lambda point: abs(point.observed - point.without))
-    sentences.append(f"The gap is widest on {worst.day}: {amount(worst.observed)} in place of {amount(worst.without)}.")
+    sentences.append(
+        f"The gap is widest on {worst.day}: {format_amount(worst.observed)} in place of {format_amount(worst.without)}."
+    )
     return " ".join(sentences)

@@ -20,7 +20,7 @@ MAX_PROOF_PREVIEW = 4
 Item = TypeVar("Item")
 
 
-class Some(Struct, Generic[Item], frozen=True):
+class TruncatedList(Struct, Generic[Item], frozen=True):
     """The first items of a list, and how many it has in all."""
 
     shown: Sequence[Item]
@@ -37,26 +37,26 @@ class Some(Struct, Generic[Item], frozen=True):
 class Findings(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis
     explanation: Explanation
-    explained: Some[CauseExplanation]
+    explained: TruncatedList[CauseExplanation]
     cost: str
     # Each with what the catalog says about it, once that has been read.
-    causes: Some[tuple[Cause, Mapping[str, Any] | None]]
-    passed_through: Some[Rejected]
-    unrelated: Some[Rejected]
+    causes: TruncatedList[tuple[Cause, Mapping[str, Any] | None]]
+    passed_through: TruncatedList[Rejected]
+    unrelated: TruncatedList[Rejected]
     # Each reason with its assets, the commonest first.
-    gaps: Some[tuple[str, Some[str]]]
+    gaps: TruncatedList[tuple[str, TruncatedList[str]]]
 
 
 class Radius(Struct, frozen=True):
     impact: Impact
-    owners: Some[tuple[str, Some[Consumer]]]
-    spared: Some[str]
-    gaps: Some[Gap]
+    owners: TruncatedList[tuple[str, TruncatedList[Consumer]]]
+    spared: TruncatedList[str]
+    gaps: TruncatedList[Gap]
 
 
 def radius(impact: Impact) -> Radius:
-    owners = [(owner, some(consumers)) for owner, consumers in impact.by_owner().items()]
-    return Radius(impact, some(owners), some(impact.spared), some(impact.gaps))
+    owners = [(owner, truncate_list(consumers)) for owner, consumers in impact.by_owner().items()]
+    return Radius(impact, truncate_list(owners), truncate_list(impact.spared), truncate_list(impact.gaps))
 
 
 class Proven(Struct, frozen=True):
@@ -76,8 +76,8 @@ def proof_of(hold: Hold, whole: bool) -> Proven:
     return Proven(checks, listed, len(hold.rechecks) + len(evidence) - len(checks) - len(listed))
 
 
-def some(items: Sequence[Item]) -> Some[Item]:
-    return Some(items[:MAX_LISTED], len(items))
+def truncate_list(items: Sequence[Item]) -> TruncatedList[Item]:
+    return TruncatedList(items[:MAX_LISTED], len(items))
 
 
 def findings(diagnosis: Diagnosis, context: Sequence[Mapping[str, Any]] = ()) -> Findings:
@@ -90,10 +90,10 @@ def findings(diagnosis: Diagnosis, context: Sequence[Mapping[str, Any]] = ()) ->
     return Findings(
         diagnosis=diagnosis,
         explanation=explanation,
-        explained=some(explanation.causes),
+        explained=truncate_list(explanation.causes),
         cost=cost_sentence(diagnosis.cost) if diagnosis.cost else "",
-        causes=some([(cause, context_by_asset.get(cause.asset)) for cause in diagnosis.causes]),
-        passed_through=some([suspect for suspect in diagnosis.rejected if suspect.on_path]),
-        unrelated=some([suspect for suspect in diagnosis.rejected if not suspect.on_path]),
-        gaps=some([(reason, some(assets)) for reason, assets in groups]),
+        causes=truncate_list([(cause, context_by_asset.get(cause.asset)) for cause in diagnosis.causes]),
+        passed_through=truncate_list([suspect for suspect in diagnosis.rejected if suspect.on_path]),
+        unrelated=truncate_list([suspect for suspect in diagnosis.rejected if not suspect.on_path]),
+        gaps=truncate_list([(reason, truncate_list(assets)) for reason, assets in groups]),
     )

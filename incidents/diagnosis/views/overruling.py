@@ -7,11 +7,11 @@ from django.utils.text import capfirst
 
 from approvals.access import require
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.diagnosis.services import conclusions
 from incidents.models import Incident
 from incidents.models.incidents import KEY_PREFIX
-from incidents.web.forms import LONGEST_REASON, VERBATIM, Form
+from incidents.web.forms import MAX_REASON_LENGTH, VERBATIM, Form
 from incidents.web.visits import Visit, page
 from lineage.core.errors import LineageError
 from lineage.core.kinds import Kind
@@ -30,19 +30,19 @@ class OverruleForm(Form):
     )
     kind = forms.ChoiceField(label="What is wrong with it", required=False, choices=KINDS)
     column = forms.CharField(required=False, max_length=500, widget=forms.TextInput(VERBATIM))
-    reason = forms.CharField(label="How you know", max_length=LONGEST_REASON, widget=forms.Textarea({"rows": 3}))
+    reason = forms.CharField(label="How you know", max_length=MAX_REASON_LENGTH, widget=forms.Textarea({"rows": 3}))
 
 
 @page(form=True)
 def overrule(visit: Visit, pk: int) -> HttpResponse:
     require(visit.actor, Role.RESPONDER, "incident.overrule", f"{KEY_PREFIX}{pk}")
-    incident = existing(Incident.objects.select_related("diagnosis"), pk, "incident")
+    incident = get_or_not_found(Incident.objects.select_related("diagnosis"), pk, "incident")
     form = OverruleForm(visit.posted)
     if form.is_valid():
         typed = form.cleaned_data
         choice = Choice(typed["asset"], Kind(typed["kind"]) if typed["kind"] else None, typed["column"] or None)
         try:
-            with form.showing():
+            with form.catch_refusals():
                 conclusions.overrule(visit.actor, pk, [choice], typed["reason"])
                 return visit.done("The diagnosis is overruled.", reverse("web:incident", args=[pk]))
         except LineageError as error:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from lineage.core.times import iso, span, spoken
+from lineage.core.times import format_time, iso, span
 from lineage.signals.plots import Plot, Point, Unit
 
 # The share of the width that is left free at each end, and of the height at top and bottom.
@@ -102,7 +102,7 @@ def _mark(plot: Plot, point: Point, x: float, y: float) -> Mark:
         y=y,
         state=point.state,
         cited=is_cited and point.state in ("good", "bad"),
-        title=f"{spoken(point.at)}: {description}",
+        title=f"{format_time(point.at)}: {description}",
         label=point.note[:18] if has_label else "",
     )
 
@@ -128,7 +128,7 @@ def _curve(plot: Plot, xs: Sequence[float]) -> _Curve:
         ys=ys,
         line=" ".join(f"{left},{top}" for left, top in zip(xs, ys, strict=True)),
         band=_band_outline(plot, xs, y),
-        ticks=[(y(value), short(value, plot.unit)) for value in dict.fromkeys((lowest, highest))],
+        ticks=[(y(value), abbreviate_number(value, plot.unit)) for value in dict.fromkeys((lowest, highest))],
     )
 
 
@@ -161,7 +161,7 @@ def _exact(value: float, unit: Unit) -> str:
     return f"{value:,.6g}"
 
 
-def short(value: float, unit: Unit) -> str:
+def abbreviate_number(value: float, unit: Unit) -> str:
     if unit == "share":
         return f"{100 * value:.3g}%"
     for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
@@ -189,11 +189,11 @@ def _alt_text(plot: Plot) -> str:
     words = WORDS[plot.form]
     counts = Counter(point.state for point in points)
     tally = ", ".join(f"{count} {words[state].lower()}" for state, count in counts.items())
-    sentences = [f"{plot.title}, from {spoken(points[0].at)} to {spoken(points[-1].at)}: {tally}."]
+    sentences = [f"{plot.title}, from {format_time(points[0].at)} to {format_time(points[-1].at)}: {tally}."]
     for point in points:
         if point.at == plot.cited and (description := _describe_point(point, plot.unit)):
-            sentences.append(f"At {spoken(point.at)}: {description}.")
-    sentences += [f"Overdue for {span(came - due)} from {spoken(due)}." for due, came in plot.late]
+            sentences.append(f"At {format_time(point.at)}: {description}.")
+    sentences += [f"Overdue for {span(came - due)} from {format_time(due)}." for due, came in plot.late]
     if plot.onset is not None:
-        sentences.append(f"The anomaly began at {spoken(plot.onset)}.")
+        sentences.append(f"The anomaly began at {format_time(plot.onset)}.")
     return " ".join(sentences)

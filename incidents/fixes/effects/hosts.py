@@ -9,7 +9,7 @@ from typing import Any
 from approvals.handlers import Result
 from incidents.fixes.plans import OpenPullRequest
 from lineage.gateways.repositories.git import entry_of, git, git_text, head_of
-from lineage.gateways.repositories.github import SECONDS, GitHub, GitHubError, GitHubUnavailable
+from lineage.gateways.repositories.github import TIMEOUT_SECONDS, GitHub, GitHubError, GitHubUnavailable
 
 AUTHOR = ("-c", "user.name=Headwater", "-c", "user.email=headwater@localhost", "-c", "commit.gpgSign=false")
 
@@ -73,7 +73,7 @@ class GitHubHost(GitHub):
                 raise
 
     def _post(self, route: str, **body: object) -> Any:
-        if time.monotonic() + SECONDS > self._deadline:
+        if time.monotonic() + TIMEOUT_SECONDS > self._deadline:
             raise GitHubUnavailable("GitHub answered too slowly for the pull request to be opened in one attempt.")
         return self._call("POST", route, json=body)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from approvals.errors import Conflict
 from approvals.handlers import Handler, Result
 from approvals.models import Effect
-from approvals.work import PassingFault
+from approvals.work import TransientError
 from incidents.core.effects.context import SendContext
 from incidents.fixes.effects.hosts import GitHubHost, LocalHost
 from incidents.fixes.plans import OpenPullRequest
@@ -33,7 +33,7 @@ class _Sender:
     """Lives for one attempt at a plan, and remembers whether GitHub has rate-limited that attempt."""
 
     def __init__(self) -> None:
-        self._throttled: PassingFault | None = None
+        self._throttled: TransientError | None = None
 
     def send(self, effect: Effect) -> None:
         """Each step checks before it writes, so this is safe after any earlier attempt. It never moves a branch."""
@@ -74,7 +74,7 @@ class _Sender:
         try:
             yield GitHubHost(target, content, time.monotonic() + TIMEOUT.total_seconds())
         except GitHubUnavailable as error:
-            fault = PassingFault(str(error))
+            fault = TransientError(str(error))
             if error.wait:
                 # GitHub bans clients that keep asking, so this attempt asks no more.
                 self._throttled = fault

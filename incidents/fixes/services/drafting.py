@@ -12,17 +12,17 @@ from approvals.leases import Lease
 from approvals.models import Effect, EffectState, Plan, PlanState
 from approvals.plans import Proposal
 from approvals.policy import Kind
-from incidents.alerts.services.storms import yield_to_downpour
+from incidents.alerts.services.storms import postpone_during_burst
 from incidents.assistants import services as assistants_services
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.fixes.events import INCIDENT_DRAFT_FIX
 from incidents.fixes.plans import pull_request
 from incidents.models import DiagnosisRecord, FixRecord, Incident
 from incidents.policy import Policy
 from lineage.core.snapshot import open_snapshot
-from lineage.fixes.faults import AGAIN
+from lineage.fixes.faults import DIAGNOSE_AGAIN
 from lineage.fixes.result import Fix
 
 if TYPE_CHECKING:
@@ -38,15 +38,15 @@ def run_draft(lease: Lease) -> None:
     record = incident.diagnosis
     if record is None or not _is_current(incident, record):
         return
-    yield_to_downpour(incident.created_at)
+    postpone_during_burst(incident.created_at)
     # This is slow to import, so the import too waits until an alert storm has passed.
     from lineage.gateways.fixes.drafting import draft_fix
 
     policy = current_policy()
-    with remembering(policy) as investigator:
+    with open_investigator(policy) as investigator:
         draft = draft_fix(investigator, open_snapshot(bytes(record.snapshot.compressed)), record.value)
     with lease.finish():
-        incident = locked(incident.pk)
+        incident = lock_incident(incident.pk)
         if not _is_current(incident, record):
             return
         is_first = _is_first_draft_of_round(incident, record)
@@ -120,7 +120,7 @@ def _propose_unless_repeated(proposal: Proposal, policy: Policy, *, is_first: bo
 
 def fail_draft(key: str, reason: str) -> None:
     """Stores the failure as the incident's fix, unless it has a draft for the same causes from this round."""
-    incident = locked(int(key))
+    incident = lock_incident(int(key))
     record = incident.diagnosis
     if record is None or not _is_current(incident, record):
         return
@@ -129,7 +129,7 @@ def fail_draft(key: str, reason: str) -> None:
     cause = record.value.causes[0]
     summary = f"No fix could be drafted. {reason}"
     plans.supersede(SYSTEM, incident.subject("fix"), OUTDATED)
-    fix = Fix(asset=cause.asset, column=cause.column, outcome="no_diff", summary=summary, next_steps=(AGAIN,))
+    fix = Fix(asset=cause.asset, column=cause.column, outcome="no_diff", summary=summary, next_steps=(DIAGNOSE_AGAIN,))
     _store(incident, record, fix)
 
 

@@ -10,9 +10,9 @@ from incidents.core.services.jobs import fail, finish
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.gate.events import GATE_ACCEPT
 from incidents.gate.plans import AcceptBaseline, acceptance
-from incidents.gate.services.following import recheck
+from incidents.gate.services.in_force import baseline_for, lock_gate, relatives
 from incidents.gate.services.notices import announce_plan
-from incidents.gate.services.standing import baseline_for, lock_gate, relatives
+from incidents.gate.services.rechecks import recheck
 from incidents.gate.services.verdicts import watch
 from incidents.models.gate import GateBaseline, GatedModel
 from incidents.models.jobs import Job

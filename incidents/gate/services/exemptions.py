@@ -12,15 +12,15 @@ from approvals.errors import Conflict, Invalid
 from approvals.models import Effect, Plan
 from approvals.policy import Kind
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
 from incidents.gate.events import GATE_END_EXEMPTION, GATE_EXEMPT
 from incidents.gate.plans import ExemptFinding, exemption
-from incidents.gate.services.asking import ASKERS
-from incidents.gate.services.following import recheck
+from incidents.gate.services.in_force import exemptions_for, lock_gate, relatives
 from incidents.gate.services.notices import announce_plan
-from incidents.gate.services.standing import exemptions_for, lock_gate, relatives
+from incidents.gate.services.rechecks import recheck
+from incidents.gate.services.requests import REQUESTER_ROLES
 from incidents.models.gate import GateCheck, GatedModel, GateExemption
 from lineage.core.times import iso, millis, moment, parse_time, span
 from lineage.gate.result import GateFinding
@@ -30,8 +30,8 @@ SYSTEM = Actor.system()
 
 @audit.atomic()
 def ask_exemption(actor: Actor, check_id: int, findings: Collection[str], until: datetime, reason: str) -> Plan:
-    require(actor, ASKERS, GATE_EXEMPT, f"check:{check_id}", topic="gate")
-    check = existing(GateCheck.objects.all(), check_id, "gate check")
+    require(actor, REQUESTER_ROLES, GATE_EXEMPT, f"check:{check_id}", topic="gate")
+    check = get_or_not_found(GateCheck.objects.all(), check_id, "gate check")
     if check.model is None or check.result is None:
         raise audit.refuse(actor, GATE_EXEMPT, f"check:{check_id}", Conflict(f"This check is {check.state}."))
     chosen = _select_findings(check, findings)
@@ -82,7 +82,7 @@ def end_exemption(actor: Actor, exemption_id: int, reason: str) -> GateExemption
     if not reason.strip():
         raise Invalid("Ending an exemption needs a reason.")
     lock_gate()
-    given = existing(GateExemption.objects.select_related("model"), exemption_id, "exemption")
+    given = get_or_not_found(GateExemption.objects.select_related("model"), exemption_id, "exemption")
     model = given.model
     now = timezone.now()
     if given.until <= now:

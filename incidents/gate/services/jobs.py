@@ -9,10 +9,10 @@ from approvals.canonical import storable, storable_text
 from approvals.leases import Lease
 from incidents.core.services.jobs import ATTEMPTS, fail
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.gate.services.baselines import propose_baseline
-from incidents.gate.services.following import start_checks
-from incidents.gate.services.standing import baseline_for, exemptions_for, lock_gate
+from incidents.gate.services.in_force import baseline_for, exemptions_for, lock_gate
+from incidents.gate.services.rechecks import start_checks
 from incidents.gate.services.verdicts import record_failure, record_verdict
 from incidents.gate.services.versions_in_use import held_versions_in_use, is_blocked_by_hold
 from incidents.models import StoredSnapshot
@@ -24,7 +24,7 @@ from lineage.core.observations import Exemption
 from lineage.core.snapshot import Snapshot, open_snapshot
 from lineage.core.times import millis, moment
 from lineage.gate.baselines import is_same_state
-from lineage.gateways.datahub.models import Version
+from lineage.gateways.datahub.search.model_versions import Version
 from lineage.gateways.gate.checking import Gatekeeper
 
 J = TypeVar("J", bound=Job)
@@ -52,7 +52,7 @@ def _run_job(
     urn = None
     try:
         policy = current_policy()
-        with remembering(policy) as investigator:
+        with open_investigator(policy) as investigator:
             keeper = Gatekeeper(investigator, policy.gate)
             version = keeper.find(job.given)
             urn = version.urn

@@ -9,7 +9,7 @@ from approvals.plans import Proposal
 from approvals.policy import Kind
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.gate.plans import fingerprint, publication
-from incidents.gate.services.standing import stale_models
+from incidents.gate.services.in_force import stale_models
 from incidents.models.gate import GateCheck, GatedModel
 from incidents.policy import Policy
 

@@ -10,16 +10,16 @@ from approvals.actors import Actor
 from incidents.core.services.jobs import fail, finish
 from incidents.gate.events import GATE_VERDICT
 from incidents.gate.plans import fingerprint
+from incidents.gate.services.in_force import exemptions_for, lock_gate, relatives
 from incidents.gate.services.notices import announce_verdict
 from incidents.gate.services.publishing import propose_verdict, withdraw_clearance
-from incidents.gate.services.standing import exemptions_for, lock_gate, relatives
 from incidents.models.gate import GateBaseline, GateCheck, GatedModel
 from incidents.models.jobs import Job
 from incidents.policy import Policy
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, LineageError
 from lineage.core.urns import name_of
 from lineage.gate.result import GateResult
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 SYSTEM = Actor.system()
 # A model that is retrained every night would otherwise be checked in more versions every day.

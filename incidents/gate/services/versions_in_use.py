@@ -4,7 +4,7 @@ from incidents.recalls.services.model_names import RegistryUnread, holds_in_use
 from lineage.core.urns import name_of
 from lineage.gate.result import GateResult
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.models import Version, read_version, versions_of
+from lineage.gateways.datahub.search.model_versions import Version, read_version, versions_of
 from lineage.gateways.registry.settings import RegistryError
 
 

@@ -3,8 +3,8 @@ from approvals.tasks import declare
 TELL_PAGERDUTY = declare(
     "headwater.tell_pagerduty",
     queue="messages",
-    function="incidents.integrations.pagerduty.messages.telling.tell",
-    give_up="incidents.integrations.pagerduty.messages.telling.give_up",
+    function="incidents.integrations.pagerduty.messages.paging.tell",
+    give_up="incidents.integrations.pagerduty.messages.paging.give_up",
 )
 READ_PAGERDUTY = declare(
     "headwater.read_pagerduty",

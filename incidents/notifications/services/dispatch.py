@@ -25,12 +25,12 @@ TOPICS = (incidents.KEY_PREFIX, outages.KEY_PREFIX, notices.KEY_PREFIX)
 
 
 @audit.atomic()
-def spread_news(policy: RoutingPolicy) -> None:
+def queue_notifications(policy: RoutingPolicy) -> None:
     """Each channel has its own row of work for each topic, so that one that is down holds up no other."""
     lock("news")
     # A migration puts it past what an earlier release logged.
     cursor, _ = Cursor.objects.get_or_create(name="news")
-    entries = list(since(cursor.value.get("entry", 0)).values_list("id", "topic")[:MAX_ENTRIES_PER_SWEEP])
+    entries = list(entries_since(cursor.value.get("entry", 0)).values_list("id", "topic")[:MAX_ENTRIES_PER_SWEEP])
     if not entries:
         return
     cursor.value = {"entry": entries[-1][0]}
@@ -42,7 +42,7 @@ def spread_news(policy: RoutingPolicy) -> None:
                 task.enqueue(topic)
 
 
-def since(entry: int) -> QuerySet[AuditEntry]:
+def entries_since(entry: int) -> QuerySet[AuditEntry]:
     """Ids have no gaps and commit in order, so the last one seen is a safe place to continue from."""
     return AuditEntry.objects.filter(id__gt=entry).order_by("id")
 

@@ -14,7 +14,7 @@ from incidents.models import Incident
 from incidents.models.incidents import KEY_PREFIX, incident_id
 from incidents.models.mail import Reminder
 from incidents.notifications.events import PLAN_ESCALATE, PLAN_REMIND
-from incidents.notifications.services.routing import Audience, backup
+from incidents.notifications.services.routing import Audience, backup_audience
 from incidents.policy.routing import RoutingPolicy
 from lineage.core.times import millis, span
 
@@ -57,6 +57,6 @@ def _remind_or_escalate(policy: RoutingPolicy, plan: Plan, now: datetime) -> Non
     if reminder.escalated_at is None and plan.created_at <= now - policy.escalate_after:
         reminder.escalated_at = now
         incident = Incident.objects.filter(pk=incident_id(plan.topic) or 0).first()
-        if incident and backup(policy, incident) != Audience():
+        if incident and backup_audience(policy, incident) != Audience():
             audit.record(SYSTEM, PLAN_ESCALATE, plan.key, topic=plan.topic, after=after)
     reminder.save()

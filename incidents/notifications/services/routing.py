@@ -35,7 +35,7 @@ def audience(policy: RoutingPolicy, about: Incident | Notice | None) -> Audience
     )
 
 
-def backup(policy: RoutingPolicy, incident: Incident) -> Audience:
+def backup_audience(policy: RoutingPolicy, incident: Incident) -> Audience:
     """Whom a plan that has waited too long goes to. It may be nobody."""
     return _combine(
         [route.backup for route in routes(policy, incident) if route.backup] or [policy.backup or Destination()]

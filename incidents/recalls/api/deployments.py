@@ -42,7 +42,7 @@ class DeploymentReports(View):
     def create(self, request: Request) -> Response:
         """Say which version a deployment serves. An unchanged repeat returns the earlier report."""
         fields = self.parsed(NewDeploymentReportSerializer)
-        return self.one(self.create_once(lambda: receive_report(self.actor, **fields).pk), 201)
+        return self.respond_with(self.create_once(lambda: receive_report(self.actor, **fields).pk), 201)
 
     @extend_schema(parameters=[DeploymentFilterSerializer])
     def list(self, request: Request) -> Response:

@@ -58,7 +58,7 @@ class RecallRoutes(Readable):
     def recall(self, request: Request, pk: str) -> Response:
         """Hold the incident's causes, and have a worker map and hold what they reached. Repeat it to retry the map."""
         body = self.parsed(StartSerializer)
-        return self.one(self.create_once(lambda: lifecycle.start_recall(self.actor, int(pk), **body).pk))
+        return self.respond_with(self.create_once(lambda: lifecycle.start_recall(self.actor, int(pk), **body).pk))
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True, url_path="recall/confirm-leaf")
@@ -92,4 +92,4 @@ class RecallRoutes(Readable):
         return self._ask(ask_withdrawal, pk, ReasonSerializer)
 
     def _ask(self, service: Any, pk: str, body: type[ReasonSerializer]) -> Response:
-        return self.one(service(self.actor, int(pk), **self.parsed(body)).pk)
+        return self.respond_with(service(self.actor, int(pk), **self.parsed(body)).pk)

@@ -8,11 +8,11 @@ from django.utils import timezone
 
 from approvals.handlers import Handler, Result
 from approvals.models import Effect
-from approvals.work import PassingFault
+from approvals.work import TransientError
 from incidents.core.effects.context import SendContext
 from incidents.recalls.plans.rollback import MoveAlias
 from lineage.gateways.registry.process import call
-from lineage.gateways.registry.reader import READING, Answer, Question
+from lineage.gateways.registry.reader import READER_MODULE, Answer, Question
 from lineage.gateways.registry.settings import RegistryError, RegistryUnavailable
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def _send(timeout: timedelta, effect: Effect) -> Result | None:
 
 def _read_back(timeout: timedelta, effect: Effect) -> Result | bool:
     move = MoveAlias.of(effect)
-    answer = _call(READING, Question({move.model: frozenset()}), Answer, timeout)
+    answer = _call(READER_MODULE, Question({move.model: frozenset()}), Answer, timeout)
     if move.model in answer.refused:
         raise RegistryError(answer.refused[move.model])
     model = answer.models[move.model]
@@ -49,4 +49,4 @@ def _call(module: str, question: object, answer: type[T], timeout: timedelta) ->
     try:
         return call(module, question, answer, timeout)
     except RegistryUnavailable as error:
-        raise PassingFault(str(error)) from error
+        raise TransientError(str(error)) from error

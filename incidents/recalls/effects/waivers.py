@@ -2,12 +2,12 @@
 
 from approvals.handlers import BatchHandler, Handler
 from incidents.core.effects.context import SendContext
-from incidents.integrations.datahub.plans.read_back import BATCH
+from incidents.integrations.datahub.plans.read_back import MAX_BATCH_SIZE
 from incidents.recalls.services import applied_waivers, partial_maps
 
 
 def release_hold_handler(context: SendContext) -> BatchHandler:
-    return BatchHandler(send=applied_waivers.waive, read_back=applied_waivers.are_released, size=BATCH)
+    return BatchHandler(send=applied_waivers.waive, read_back=applied_waivers.are_released, size=MAX_BATCH_SIZE)
 
 
 def accept_partial_map_handler(context: SendContext) -> Handler:

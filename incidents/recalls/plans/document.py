@@ -8,8 +8,8 @@ from approvals.plans import Change
 from incidents.diagnosis.plans import FOLDER, FOLDER_TITLE
 from incidents.integrations.datahub.plans.contents import SaveDocument
 from incidents.models import Hold, HoldState, Recall, RecallState
-from lineage.core.times import millis, spoken
-from lineage.core.urns import OURS, name_of, names
+from lineage.core.times import format_time, millis
+from lineage.core.urns import OUR_ID_PREFIX, name_of, names
 from lineage.reports.markdown import code, text
 
 MAX_LISTED_HOLDS = 200
@@ -29,7 +29,7 @@ def recall_document(recall: Recall, holds: Sequence[Hold]) -> Change:
         status = "closed"
     sections = [
         f"This recall is **{status}**: {len(active):,} held, {len(cleared):,} proven clean, {len(waived):,} waived. "
-        f"Data is suspect from {spoken(millis(recall.last_good or recall.onset))}.",
+        f"Data is suspect from {format_time(millis(recall.last_good or recall.onset))}.",
         "\n".join(
             f"- **Cause:** {cause.kind.label} in {code(name_of(cause.asset))}. {text(cause.evidence[0].summary)}."
             for cause in causes
@@ -42,7 +42,7 @@ def recall_document(recall: Recall, holds: Sequence[Hold]) -> Change:
         f"[Open the recall in Headwater]({settings.HEADWATER_URL}/incidents/{recall.incident_id}/recall/)",
     ]
     return SaveDocument(
-        urn=f"urn:li:document:{OURS}{recall.incident.uid.hex}-recall",
+        urn=f"urn:li:document:{OUR_ID_PREFIX}{recall.incident.uid.hex}-recall",
         title=f"Recall of {names([cause.asset for cause in causes])} ({status})",
         text="\n\n".join(sections),
         folder=FOLDER,

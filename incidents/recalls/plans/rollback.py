@@ -8,9 +8,9 @@ from approvals.policy import Kind
 from incidents.core.plans import Content, Wording
 from incidents.models import Hold
 from lineage.core.registry import Version
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import group_of
-from lineage.proof.versions import Standing
+from lineage.proof.versions import ModelVersions
 
 
 class MoveAlias(Content, frozen=True, kw_only=True):
@@ -30,7 +30,7 @@ class MoveAlias(Content, frozen=True, kw_only=True):
 
 
 def rollback(
-    hold: Hold, standing: Standing, reason: str, chosen: int | None = None, others: Sequence[Standing] = ()
+    hold: Hold, standing: ModelVersions, reason: str, chosen: int | None = None, others: Sequence[ModelVersions] = ()
 ) -> Proposal:
     """Raises Conflict if no alias needs moving, or no version can take it.
 
@@ -74,9 +74,9 @@ def rollback(
     )
 
 
-def _why_no_target(standing: Standing, others: Sequence[Standing], chosen: int | None) -> str:
+def _why_no_target(standing: ModelVersions, others: Sequence[ModelVersions], chosen: int | None) -> str:
     name = standing.name
-    before = spoken(standing.onset if standing.last_good is None else standing.last_good)
+    before = format_time(standing.onset if standing.last_good is None else standing.last_good)
     wanted = f"earlier ready version that was trained before {before}"
     if any(other.held.number == chosen for other in others):
         return f"Version {chosen} of {name} is held by another recall. Choose another, or retrain it."
@@ -92,16 +92,17 @@ def _why_no_target(standing: Standing, others: Sequence[Standing], chosen: int |
     )
 
 
-def _summary(standing: Standing, others: Sequence[Standing], target: Version, reason: str) -> str:
+def _summary(standing: ModelVersions, others: Sequence[ModelVersions], target: Version, reason: str) -> str:
     made = "finished training" if target.run else "has no training run, and was registered"
-    sentences = [f"Version {target.number} {made} at {spoken(target.trained_by or target.created)}."]
+    sentences = [f"Version {target.number} {made} at {format_time(target.trained_by or target.created)}."]
     if standing.last_good is None:
         sentences.append(
-            f"Warning: the bad data was first seen at {spoken(standing.onset)}, but nobody knows when it began, so "
+            f"Warning: the bad data was first seen at {format_time(standing.onset)}, "
+            "but nobody knows when it began, so "
             "this version may be contaminated too. Approving this plan vouches for it."
         )
     else:
-        sentences.append(f"The data was still good at {spoken(standing.last_good)}.")
+        sentences.append(f"The data was still good at {format_time(standing.last_good)}.")
     if not all(other.is_known_clean(target) for other in others):
         sentences.append("Warning: the bad data of another recall may have reached this version.")
     sentences.append("Deployments stay held until they report a clean version.")

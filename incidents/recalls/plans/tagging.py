@@ -13,15 +13,15 @@ from incidents.diagnosis.plans import AT_RISK
 from incidents.integrations.datahub.plans.contents import AddTag, RemoveTag, SaveDocument
 from incidents.models import Hold, HoldState, Recall, RecallState, Tagging
 from incidents.recalls.plans.document import in_state, recall_document
-from lineage.core.urns import OURS, names
+from lineage.core.urns import OUR_ID_PREFIX, names
 
 ACTIVE_TAG = AddTag(
-    tag=f"urn:li:tag:{OURS}recall-active",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}recall-active",
     name="RECALL_ACTIVE",
     description="Bad data reached this asset, and it is not yet proven clean. Do not rely on it.",
 )
 CLEARED_TAG = AddTag(
-    tag=f"urn:li:tag:{OURS}recall-cleared",
+    tag=f"urn:li:tag:{OUR_ID_PREFIX}recall-cleared",
     name="RECALL_CLEARED",
     description="This asset was recalled, and Headwater has since proven it clean.",
 )

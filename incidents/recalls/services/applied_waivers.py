@@ -9,7 +9,7 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.handlers import Skip
 from approvals.models import Effect
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.models import BLOCKING, Hold, HoldState, Recall, RecallState, Tagging
 from incidents.recalls.events import HOLD_WAIVE
 from incidents.recalls.plans.waivers import ReleaseHold, WithdrawRecall
@@ -23,7 +23,7 @@ def waive(effects: Sequence[Effect]) -> list[Skip | None]:
     content = ReleaseHold.of(effects[0])
     plan = effects[0].plan
     now = timezone.now()
-    recall = locked(content.incident).recall
+    recall = lock_incident(content.incident).recall
     holds = _blocking_holds(effects)
     assets = set(holds.values_list("asset", flat=True))
     # The requester vouched for the asset as it was when they asked, not when the plan was approved.
@@ -47,7 +47,7 @@ def are_released(effects: Sequence[Effect]) -> list[bool]:
 @audit.atomic()
 def withdraw(effect: Effect) -> None:
     content = WithdrawRecall.of(effect)
-    recall = locked(content.incident).recall
+    recall = lock_incident(content.incident).recall
     if recall.state != RecallState.WITHDRAWN:
         move(SYSTEM, recall, recall.withdraw, reason=content.reason)
 

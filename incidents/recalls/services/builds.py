@@ -13,11 +13,11 @@ from approvals.canonical import digest, storable_text
 from incidents.models import Hold, HoldState
 from incidents.models.runs import ReportedBuild
 from incidents.recalls.events import BUILD_REPORT
-from incidents.recalls.services.lifecycle import follow_holders
+from incidents.recalls.services.lifecycle import queue_rounds_for_assets
 from incidents.recalls.services.relations import endings, is_on_other_platform, is_table
 from lineage.core.evidence import Evidence
 from lineage.core.reproduce import show_dbt_result
-from lineage.core.times import iso, millis, spoken
+from lineage.core.times import format_time, iso, millis
 from lineage.core.urns import name_of
 from lineage.proof.result import Rebuild
 
@@ -39,7 +39,7 @@ class Build(NamedTuple):
     partial: bool
 
 
-def follow_named(names: Collection[str]) -> None:
+def queue_rounds_for_names(names: Collection[str]) -> None:
     """Queues a round for each recall that holds one of these URNs, dbt ids, tables or jobs.
 
     Names are matched loosely, since a false match costs only one round.
@@ -58,7 +58,7 @@ def follow_named(names: Collection[str]) -> None:
     for asset, urns, dbt_id in HELD.values_list("asset", "urns", "dbt_id"):
         if dbt_id.casefold() in wanted or any(is_named(urn) for urn in urns):
             assets.append(asset)
-    follow_holders(assets)
+    queue_rounds_for_assets(assets)
 
 
 def record_builds(actor: Actor, builds: Sequence[Build], url: str) -> int:
@@ -138,7 +138,7 @@ def _evidence_of(row: ReportedBuild) -> Evidence:
         expected="success",
         reproduce=show_dbt_result(row.dbt_id),
         summary=(
-            f"dbt began to build {row.dbt_id} {how} at {spoken(millis(row.started_at))}, "
+            f"dbt began to build {row.dbt_id} {how} at {format_time(millis(row.started_at))}, "
             f"in the invocation {row.invocation} that {row.sender} sent"
         ),
         at=iso(millis(row.ended_at)),

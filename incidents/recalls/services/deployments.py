@@ -9,7 +9,7 @@ from approvals.canonical import storable_text
 from approvals.errors import Invalid
 from approvals.locks import lock
 from approvals.roles import Role
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.models import DeploymentReport, Hold, HoldState, RecallState
 from incidents.models.incidents import KEY_PREFIX
 from incidents.policy import load_policy
@@ -65,7 +65,7 @@ def _hold_again_if_serving_recalled_version(deployment: str, model: str) -> None
             if not number or parent.state == HoldState.CLEARED:
                 continue
             if reported_version(model, parent.asset, name, separator) == number:
-                recall = locked(hold.recall.incident_id).recall
+                recall = lock_incident(hold.recall.incident_id).recall
                 still_cleared = list(recall.holds.filter(pk=hold.pk, state=HoldState.CLEARED))
                 reason = f"It has reported that it serves the recalled {name_of(parent.asset)} again."
                 hold_again(recall, still_cleared, reason)

@@ -9,12 +9,12 @@ from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.models import Effect, EffectState, Plan, PlanState
 from approvals.policy import Kind
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.plans import standing
+from incidents.diagnosis.plans import effects_still_wanted
 from incidents.diagnosis.services.publishing import history, propose_publication
 from incidents.integrations.datahub.plans.contents import AddTag, SaveDocument
-from incidents.integrations.datahub.plans.read_back import lost
+from incidents.integrations.datahub.plans.read_back import find_lost_effects
 from incidents.models import BLOCKING, Incident, RecallState, State
 from incidents.policy import Policy
 from incidents.recalls.events import DRIFT_FOUND, DRIFT_GONE
@@ -35,7 +35,7 @@ def reconcile(lease: Lease) -> None:
     policy = current_policy()
     missing_ids = _find_missing_marks(Incident.objects.get(pk=int(lease.key)), policy)
     with lease.finish():
-        incident = locked(int(lease.key))
+        incident = lock_incident(int(lease.key))
         # One of our own plans may have changed the marks since they were read, or be changing them now.
         running = Plan.objects.filter(topic=incident.key, state=PlanState.RUNNING).exclude(kind=Kind.RECOVER)
         if running.exists() or incident.state in (State.OPEN, State.DIAGNOSING):
@@ -58,7 +58,7 @@ def _find_missing_marks(incident: Incident, policy: Policy) -> set[int]:
     if not marks:
         return set()
     with Catalog(CatalogSettings.for_reading(), policy.limits) as catalog:
-        return {effect.pk for effect in lost(catalog, marks)}
+        return {effect.pk for effect in find_lost_effects(catalog, marks)}
 
 
 def _store_drift(incident: Incident, missing_ids: set[int], policy: Policy) -> set[str]:
@@ -87,7 +87,7 @@ def _drift_entry(effect: Effect) -> dict[str, Any]:
 
 def _expected_marks(incident: Incident) -> list[Effect]:
     """The applied effects that should still show."""
-    marks = standing(incident, history(incident))
+    marks = effects_still_wanted(incident, history(incident))
     if not hasattr(incident, "recall") or incident.recall.state == RecallState.WITHDRAWN:
         return marks
     held = incident.recall.holds.filter(state__in=BLOCKING)

@@ -9,9 +9,9 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import storable
 from approvals.leases import Lease
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.models import Hold, HoldState, Recall, RecallState
 from incidents.policy import Policy
 from incidents.recalls.events import HOLD_MEASURE
@@ -19,10 +19,10 @@ from incidents.recalls.services.lifecycle import complaint_of, is_recovering
 from incidents.recalls.services.tagging import WAIT_FOR_FIGURES, propose_tagging
 from incidents.recalls.tasks import FOLLOW_RECALL, MEASURE_HARM
 from lineage.core.times import now
-from lineage.gateways.datahub.crawl import Progress
-from lineage.gateways.recalls.measuring import measure_tables
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.recalls.harm import measure_tables
 from lineage.gateways.warehouses.policy import warehouse_for
-from lineage.investigation.harm.inheriting import inherited
+from lineage.investigation.harm.inheritance import inherit_harm
 from lineage.investigation.harm.result import Harm, unmeasured
 
 ALREADY_REPAIRED = "The cause had been repaired by then, so there was no fault to undo."
@@ -46,7 +46,7 @@ def measure_harm(lease: Lease) -> None:
     measured = _measure_held_tables(recall, holds, waiting, policy, _progress_reporter(lease, recall, policy))
     harms = measured | _inherit_harms(holds, waiting, measured)
     with lease.finish():
-        recall = locked(recall.incident_id).recall
+        recall = lock_incident(recall.incident_id).recall
         _store(waiting, harms)
         with_figures = [urn for urn, harm in measured.items() if harm.state != "unmeasured"]
         if with_figures:
@@ -55,7 +55,7 @@ def measure_harm(lease: Lease) -> None:
 
 
 def give_up(key: str, reason: str) -> None:
-    recall = locked(int(key)).recall
+    recall = lock_incident(int(key)).recall
     harm = unmeasured(reason, now())
     waiting = recall.holds.filter(state=HoldState.ACTIVE, harm__isnull=True)
     waiting.update(harm=storable(harm), harm_weight=harm.weight)
@@ -79,7 +79,7 @@ def _progress_reporter(lease: Lease, recall: Recall, policy: Policy) -> Progress
         if is_waiting and timezone.now() >= recall.changed_at + WAIT_FOR_FIGURES:
             is_waiting = False
             with lease.commit():
-                _propose_containment(locked(recall.incident_id).recall, policy)
+                _propose_containment(lock_incident(recall.incident_id).recall, policy)
 
     return report
 
@@ -94,7 +94,7 @@ def _measure_held_tables(
     if all(hold.clean_since for hold in holds if hold.is_cause):
         return dict.fromkeys(tables, unmeasured(ALREADY_REPAIRED, now()))
     # `watching` leaves half of the day's query budget to diagnoses.
-    with remembering(policy, watching=True) as reader:
+    with open_investigator(policy, watching=True) as reader:
         return measure_tables(reader, recall.diagnosis.value, complaint_of(recall), tables, progress)
 
 
@@ -104,7 +104,7 @@ def _inherit_harms(holds: Sequence[Hold], waiting: Sequence[Hold], measured: Map
     table_harms = {**earlier, **measured}
     parents = {hold.asset: hold.parents for hold in holds}
     unmeasured_urns = [hold.asset for hold in waiting if hold.asset not in measured]
-    return inherited(unmeasured_urns, parents, table_harms, now())
+    return inherit_harm(unmeasured_urns, parents, table_harms, now())
 
 
 def _store(holds: Sequence[Hold], harms: Mapping[str, Harm]) -> None:

@@ -17,9 +17,9 @@ from lineage.core.errors import AssetUnknown, CatalogUnavailable
 from lineage.core.observations import Held
 from lineage.core.snapshot import Asset
 from lineage.core.times import millis
-from lineage.core.urns import OFF_THE_GRAPH, encode_name, entity_type, parse_urn
+from lineage.core.urns import TYPES_WITHOUT_LINEAGE, encode_name, entity_type, parse_urn
+from lineage.gateways.datahub.search.spellings import spellings
 from lineage.gateways.datahub.settings import CatalogSettings
-from lineage.gateways.datahub.spellings import spellings
 
 if TYPE_CHECKING:
     # DataHub's SDK is 40 MB, so the functions that need it import it. A web process that only takes alerts never does.
@@ -100,8 +100,8 @@ def check_asset(given: str, *, inputs: bool = False) -> Standing:
 
 
 def _resolve_in_catalog(catalog: "Catalog", given: str) -> str:
-    from lineage.gateways.datahub.entities import read_entities
-    from lineage.gateways.datahub.resolve import resolve
+    from lineage.gateways.datahub.graph.entities import read_entities
+    from lineage.gateways.datahub.search.resolve import resolve
 
     if not _is_off_the_graph(given):
         return resolve(catalog, given).urn
@@ -120,7 +120,7 @@ def _check_without_catalog(given: str, error: CatalogUnavailable) -> Standing:
 
 
 def _check_with_catalog(catalog: "Catalog", urn: str, *, inputs: bool) -> Standing:
-    from lineage.gateways.datahub.models import versions_of
+    from lineage.gateways.datahub.search.model_versions import versions_of
 
     own_holds = list(HOLDS.filter(urns__contains=[urn]))
     versions = versions_of(catalog, urn) if entity_type(urn) == GROUP else []
@@ -144,7 +144,7 @@ def _blocking_holds(urn: str, versions: list[str]) -> list[Hold]:
 
 def _find_inputs(catalog: "Catalog", urn: str, versions: list[str], own_holds: list[Hold]) -> tuple[set[str], set[str]]:
     """The URNs of what the asset is made from, and the URNs that count as the asset itself."""
-    from lineage.gateways.datahub.inputs import read_inputs
+    from lineage.gateways.datahub.graph.inputs import read_inputs
 
     if _is_off_the_graph(urn):
         input_urns = set[str]()
@@ -161,7 +161,7 @@ def _find_inputs(catalog: "Catalog", urn: str, versions: list[str], own_holds: l
 
 def _find_upstream(catalog: "Catalog", urn: str, versions: list[str]) -> Collection[str] | None:
     """Everything upstream of the asset, or None if that cannot be known."""
-    from lineage.gateways.datahub.crawl import Crawl
+    from lineage.gateways.datahub.graph.crawl import Crawl
 
     has_lineage = bool(versions) if entity_type(urn) == GROUP else not _is_off_the_graph(urn)
     if not has_lineage:
@@ -172,7 +172,7 @@ def _find_upstream(catalog: "Catalog", urn: str, versions: list[str]) -> Collect
 
 def _resolve_from_holds(given: str, error: AssetUnknown | CatalogUnavailable) -> str:
     """A hold stands whether or not DataHub still knows its asset. Raises `error` if no hold explains the name."""
-    assets = {hold.asset for hold in named(HOLDS, given) if hold.blocks or hold.type in OFF_THE_GRAPH}
+    assets = {hold.asset for hold in named(HOLDS, given) if hold.blocks or hold.type in TYPES_WITHOUT_LINEAGE}
     if len(assets) == 1:
         return assets.pop()
     if not assets and (group := group_named(given)):
@@ -182,7 +182,7 @@ def _resolve_from_holds(given: str, error: AssetUnknown | CatalogUnavailable) ->
 
 def _is_off_the_graph(given: str) -> bool:
     urn = parse_urn(given)
-    return urn is not None and urn.type in OFF_THE_GRAPH
+    return urn is not None and urn.type in TYPES_WITHOUT_LINEAGE
 
 
 def _unmapped_recalls() -> list[Recall]:

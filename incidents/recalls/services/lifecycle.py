@@ -14,7 +14,7 @@ from approvals.models import Plan, PlanState
 from approvals.policy import Kind
 from approvals.roles import Role
 from approvals.tasks import Task
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.models import DiagnosisRecord, Hold, HoldState, Incident, Recall, RecallState, State
 from incidents.models.incidents import KEY_PREFIX
 from incidents.policy import load_policy
@@ -25,7 +25,7 @@ from lineage.core.complaints import Complaint
 from lineage.core.snapshot import open_snapshot
 from lineage.core.times import moment, parse_time
 from lineage.core.urns import entity_type
-from lineage.diagnosis.faults import spoilt_column, was_investigated
+from lineage.diagnosis.faults import affected_column, was_investigated
 from lineage.diagnosis.result import Cause
 
 NO_CONSUMERS = "no_consumers"
@@ -37,7 +37,7 @@ RECOVERING = "A recovery is under way. Wait for it to end."
 def start_recall(actor: Actor, incident_id: int, reason: str = "", last_good: datetime | None = None) -> Incident:
     """Holds the causes at once, and queues the first round. If the recall is not mapped yet, it retries the map."""
     require(actor, Role.RESPONDER, RECALL_START, f"{KEY_PREFIX}{incident_id}")
-    incident = locked(incident_id)
+    incident = lock_incident(incident_id)
     recall = Recall.objects.filter(incident=incident).first()
     if why := why_not_start(incident, recall):
         raise audit.refuse(actor, RECALL_START, incident.key, Conflict(why))
@@ -94,7 +94,7 @@ def _create_recall(actor: Actor, incident: Incident, record: DiagnosisRecord, la
 
 
 def _build_hold(recall: Recall, cause: Cause) -> Hold:
-    column = spoilt_column(cause)
+    column = affected_column(cause)
     return Hold(
         recall=recall,
         asset=cause.asset,
@@ -177,7 +177,7 @@ def _enqueue_request(actor: Actor, recall: Recall, action: str, task: Task, reas
     return recall.incident
 
 
-def follow_holders(assets: Collection[str]) -> None:
+def queue_rounds_for_assets(assets: Collection[str]) -> None:
     """Queues a round for each recall that holds one of these assets, since news about them may be proof."""
     holds = Hold.objects.filter(state=HoldState.ACTIVE, urns__overlap=list(assets))
     for incident_id in sorted(set(holds.values_list("recall__incident", flat=True))):
@@ -190,7 +190,7 @@ def lock_recall_for(actor: Actor, incident_id: int, action: str, states: Collect
     The incident may already be resolved: its recall goes on.
     """
     require(actor, Role.RESPONDER, action, f"{KEY_PREFIX}{incident_id}")
-    incident = locked(incident_id)
+    incident = lock_incident(incident_id)
     if not hasattr(incident, "recall"):
         raise audit.refuse(actor, action, incident.key, Conflict("This incident has no recall. Start one first."))
     if incident.recall.state not in states:

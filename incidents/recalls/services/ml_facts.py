@@ -17,7 +17,7 @@ from lineage.core.times import millis, parse_time
 from lineage.core.urns import encode_name, name_of
 from lineage.gateways.registry.policy import RegistryPolicy
 from lineage.gateways.registry.reader import read_models
-from lineage.proof.versions import Standing
+from lineage.proof.versions import ModelVersions
 
 MODEL = "mlModel"
 DEPLOYMENT = "mlModelDeployment"
@@ -62,11 +62,11 @@ def blocked_versions(name: str, registry: RegistryPolicy) -> dict[Hold, int]:
     return numbers
 
 
-def standing_of(hold: Hold, held: HeldModel) -> Standing:
+def standing_of(hold: Hold, held: HeldModel) -> ModelVersions:
     recall = hold.recall
     inputs = list(recall.holds.filter(asset__in=hold.parents).values_list("clean_since", flat=True))
     clean = [millis(since) for since in inputs if since]
-    return Standing(
+    return ModelVersions(
         urn=hold.asset,
         held=held,
         last_good=millis(recall.last_good) if recall.last_good else None,

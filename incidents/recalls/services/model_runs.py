@@ -15,7 +15,7 @@ from approvals.canonical import digest, storable, storable_text
 from approvals.locks import lock
 from incidents.models.runs import ModelRuns
 from incidents.recalls.services.relations import is_on_other_platform, is_table
-from lineage.core.observations import MOST_REPORTED, ReportedRun
+from lineage.core.observations import MAX_REPORTED_RUNS, ReportedRun
 from lineage.core.snapshot import Asset
 
 LOCK = "model-runs"
@@ -31,7 +31,7 @@ class Relation(NamedTuple):
 
 
 @transaction.atomic
-def keep_runs(runs: Iterable[tuple[Relation, ReportedRun]]) -> None:
+def store_runs(runs: Iterable[tuple[Relation, ReportedRun]]) -> None:
     """Uploads may repeat, and come in any order."""
     new = {Relation(*map(storable_text, relation)): run for relation, run in runs}
     if not new:
@@ -80,4 +80,4 @@ def _runs_to_keep(runs: Collection[ReportedRun]) -> list[ReportedRun]:
     """Of consecutive skips only the last is kept, so that a long outage does not push out the last build."""
     ordered = sorted(runs)
     kept = [run for run, following in pairwise(ordered) if not run.outcome == following.outcome == "skipped"]
-    return [*kept, ordered[-1]][-MOST_REPORTED:]
+    return [*kept, ordered[-1]][-MAX_REPORTED_RUNS:]

@@ -5,7 +5,7 @@ from approvals.actors import Actor
 from approvals.errors import Conflict, Invalid
 from approvals.models import Effect, Plan
 from approvals.policy import Kind
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
 from incidents.models import Incident, Recall, RecallState
 from incidents.recalls.events import RECALL_ACCEPT_MAP, RECALL_MAP_ACCEPTED
@@ -57,7 +57,7 @@ def objection(recall: Recall, plan: Plan) -> str | None:
 @audit.atomic()
 def accept(effect: Effect) -> None:
     content = AcceptPartialMap.of(effect)
-    recall = locked(content.incident).recall
+    recall = lock_incident(content.incident).recall
     if is_accepted(effect):
         return
     recall.accepted_cuts = sorted({*recall.accepted_cuts, *content.cut_at})

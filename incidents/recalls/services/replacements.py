@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.leases import Lease
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
 from incidents.core.services.schedules import at_most_every
 from incidents.models import Hold, HoldState, Recall, RecallState
@@ -32,7 +32,7 @@ def watch_aliases(lease: Lease) -> None:
         model = models.get(hold.asset)
         if model and (uses := _describe_uses(hold, model)):
             with lease.commit():
-                _hold_returned_version(locked(hold.recall.incident_id).recall, hold, uses)
+                _hold_returned_version(lock_incident(hold.recall.incident_id).recall, hold, uses)
 
 
 def _replaced_holds() -> QuerySet[Hold]:

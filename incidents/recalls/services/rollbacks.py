@@ -12,7 +12,7 @@ from approvals.models import Plan
 from approvals.plans import Proposal, propose
 from approvals.policy import Kind
 from approvals.roles import Role
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
 from incidents.models import Hold, HoldState, Incident
@@ -56,7 +56,7 @@ def prepare_rollback(actor: Actor, hold_id: int, reason: str, version: str = "")
     @audit.atomic()
     def finish() -> Plan:
         require(actor, Role.RESPONDER, HOLD_ROLLBACK, key, topic=topic)
-        locked(hold.recall.incident_id)
+        lock_incident(hold.recall.incident_id)
         try:
             proposal = _build_proposal(_holds().get(pk=hold.pk), held, reason.strip(), chosen)
         except Refusal as error:

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 from approvals.actors import Actor
 from approvals.leases import Lease
 from approvals.models import Plan, PlanState
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
-from incidents.diagnosis.services.memory import remembering
+from incidents.diagnosis.services.memory import open_investigator
 from incidents.models import Hold, HoldState, Recall, RecallState, StepRun
 from incidents.models.recalls import UNVERIFIED
 from incidents.policy import Policy
@@ -58,7 +58,7 @@ def verify_recall(lease: Lease) -> None:
     policy = current_policy()
     incident_id = int(lease.key)
     with lease.commit():
-        recall = locked(incident_id).recall
+        recall = lock_incident(incident_id).recall
         holds = _propose_plans_and_schedule(recall, policy)
         # A half-finished recovery is no evidence. When it ends, it asks for another round.
         if recall.due_at is None or is_recovering(recall):
@@ -66,7 +66,7 @@ def verify_recall(lease: Lease) -> None:
 
     survey = _take_survey(lease, recall, holds, policy)
     with lease.commit():
-        recall = locked(incident_id).recall
+        recall = lock_incident(incident_id).recall
         if recall.state != RecallState.WITHDRAWN:
             placed_new_holds = place_holds(recall, survey)
             if placed_new_holds:
@@ -75,7 +75,7 @@ def verify_recall(lease: Lease) -> None:
     lease.report("Looking for proof that each held asset is clean")
     ml_facts = read_ml_facts(recall, list(recall.holds.all()), policy)
     with lease.finish():
-        recall = locked(incident_id).recall
+        recall = lock_incident(incident_id).recall
         if is_recovering(recall):
             return
         is_map_usable = _record_map(recall, survey)
@@ -86,7 +86,7 @@ def verify_recall(lease: Lease) -> None:
 
 
 def give_up(key: str, reason: str) -> None:
-    recall = locked(int(key)).recall
+    recall = lock_incident(int(key)).recall
     code = CatalogUnavailable.code if recall.error_code == CatalogUnavailable.code else "error"
     set_back(recall, code, reason)
 
@@ -95,7 +95,7 @@ def _take_survey(lease: Lease, recall: Recall, holds: Sequence[Hold], policy: Po
     """Reads the catalog and the warehouses."""
     aliases = [alias for hold in holds if hold.state == HoldState.ACTIVE for alias in hold.aliases]
     try:
-        with remembering(policy, watching=_repeats_investigation(recall)) as reader:
+        with open_investigator(policy, watching=_repeats_investigation(recall)) as reader:
             return survey_downstream(
                 reader,
                 recall.diagnosis.value,

@@ -11,7 +11,7 @@ from approvals.models.plans import UNSTARTED
 from approvals.plans import Proposal
 from approvals.policy import Kind
 from approvals.roles import Role
-from incidents.core.services.incidents import locked
+from incidents.core.services.incidents import lock_incident
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
 from incidents.models import BLOCKING, Hold, Incident, Recall, RecallState
@@ -35,7 +35,7 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
         raise NotFound(f"There is no hold {hold_id}.")
     if not reason.strip():
         raise Invalid("A waiver needs a reason.")
-    incident = locked(hold.recall.incident_id)
+    incident = lock_incident(hold.recall.incident_id)
     hold.refresh_from_db()
     if not hold.blocks:
         raise audit.refuse(actor, HOLD_WAIVE, hold.key, Conflict(f"This hold is {hold.state}."), topic=topic)

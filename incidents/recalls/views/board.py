@@ -5,7 +5,7 @@ from collections import Counter
 from django.db.models import Count, Q
 from msgspec import Struct
 
-from incidents.diagnosis.views.findings import Some, some
+from incidents.diagnosis.views.findings import TruncatedList, truncate_list
 from incidents.models import HoldState, Recall
 from incidents.recalls.views.hold_lists import NO_OWNER
 
@@ -20,7 +20,7 @@ class OwnerCount(Struct, frozen=True):
         return self.total - self.held
 
 
-def board(recall: Recall) -> Some[OwnerCount]:
+def board(recall: Recall) -> TruncatedList[OwnerCount]:
     """Whoever has the most left to do comes first. An asset with several owners counts for each."""
     held: Counter[str] = Counter()
     total: Counter[str] = Counter()
@@ -29,4 +29,4 @@ def board(recall: Recall) -> Some[OwnerCount]:
         held.update(dict.fromkeys(owners or [NO_OWNER], active))
         total.update(dict.fromkeys(owners or [NO_OWNER], count))
     most_held_first = sorted(total, key=lambda owner: (-held[owner], owner))
-    return some([OwnerCount(owner, held[owner], total[owner]) for owner in most_held_first])
+    return truncate_list([OwnerCount(owner, held[owner], total[owner]) for owner in most_held_first])

@@ -11,12 +11,12 @@ from approvals.access import why_not
 from approvals.errors import Conflict, Invalid
 from approvals.models import Plan
 from approvals.roles import Role
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.models import Hold, HoldState
 from incidents.recalls.services.rollbacks import propose_rollback
 from incidents.recalls.services.waivers import ask_waiver
 from incidents.recalls.views.hold_lists import HoldFilter, with_requests
-from incidents.web.counting import count_some
+from incidents.web.counting import count_up_to_limit
 from incidents.web.forms import typed_reason
 from incidents.web.paging import paginate
 from incidents.web.visits import Visit, action, page
@@ -36,7 +36,9 @@ def holds(visit: Visit) -> HttpResponse:
     matching = form.matching()
     rows = matching.select_related("recall").defer("checks", "proof", "parents")
     shown = paginate(visit.request, rows, PAGE_SIZE, oldest_first=True)
-    return visit.render("recalls/holds.html", status=form.status, form=form, page=shown, total=count_some(matching))
+    return visit.render(
+        "recalls/holds.html", status=form.status, form=form, page=shown, total=count_up_to_limit(matching)
+    )
 
 
 @page()
@@ -70,7 +72,7 @@ def _propose_plan(visit: Visit, pk: int, service: Callable[[str], Plan]) -> Http
 
 def _render(visit: Visit, pk: int, **context: Any) -> HttpResponse:
     visit.check_reader("hold")
-    hold = existing(Hold.objects.select_related("recall__incident", "waiver"), pk, "hold")
+    hold = get_or_not_found(Hold.objects.select_related("recall__incident", "waiver"), pk, "hold")
     incident = hold.recall.incident
     [(_, requests)] = with_requests([hold], incident.key)
     why_not_act = why_not(visit.actor, Role.RESPONDER)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from approvals.models import AuditEntry, Plan, PlanState, Work
 from approvals.models.work import OPEN_WORK
 from approvals.policy import Kind
-from incidents.diagnosis.views.findings import Some, some
+from incidents.diagnosis.views.findings import TruncatedList, truncate_list
 from incidents.models import HoldState, Incident, Recall, RecallState
 from incidents.recalls.services.lifecycle import NO_CONSUMERS, RECOVERING, is_recovering
 from incidents.recalls.tasks import FOLLOW_RECALL, MEASURE_HARM
@@ -129,7 +129,7 @@ class Progress(Struct, frozen=True, kw_only=True):
 
 
 class Drift(Struct, frozen=True):
-    marks: Some[dict[str, object]]
+    marks: TruncatedList[dict[str, object]]
     repairs: list[Plan]
 
 
@@ -167,4 +167,4 @@ def drift(incident: Incident) -> Drift | None:
         incident.key if entry["subject"] == incident.key else incident.subject(Kind.CONTAIN) for entry in incident.drift
     }
     newest = Plan.objects.filter(subject__in=subjects).order_by("subject", "-pk").distinct("subject")
-    return Drift(some(incident.drift), [plan for plan in newest if plan.state != PlanState.APPLIED])
+    return Drift(truncate_list(incident.drift), [plan for plan in newest if plan.state != PlanState.APPLIED])

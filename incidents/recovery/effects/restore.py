@@ -9,19 +9,19 @@ from incidents.recovery.effects.run import Run, StepFailed, now
 from incidents.recovery.effects.sql import session_name, write_address
 from incidents.recovery.effects.swaps import open_writable
 from incidents.recovery.plans.steps import PLAN_AGAIN, RestoreSnapshot
-from lineage.gateways.backups.reading import open_table, reporting
+from lineage.gateways.backups.reading import open_table, translate_errors
 from lineage.gateways.backups.rehearsal import Rehearsal, rehearse
-from lineage.gateways.backups.rows import content
+from lineage.gateways.backups.rows import summarise_hashes
 from lineage.gateways.backups.scopes import Scope
 from lineage.gateways.backups.store import Backup, Store
-from lineage.gateways.backups.table import plain
+from lineage.gateways.backups.table import unquoted_name
 
 
 def restore(run: Run) -> None:
     approved = run.content
     assert isinstance(approved, RestoreSnapshot)
     store = snapshot_store(run.policy)
-    name = plain(approved.table)
+    name = unquoted_name(approved.table)
     backups, repairs = _open_approved_snapshots(run, approved, store)
     backend = backups[-1].backend
     warehouse = backups[-1].warehouse
@@ -30,7 +30,7 @@ def restore(run: Run) -> None:
         raise StepFailed(f"The snapshot is of a {backend} table, but the url of {run.step.name} is not one.")
     with (
         tempfile.TemporaryDirectory(prefix="headwater-restore-") as scratch,
-        reporting(address),
+        translate_errors(address),
         open_writable(address, warehouse, approved.table, run.remaining + 1, session_name(run)) as table,
         run.stoppable(table.interrupt),
     ):
@@ -46,7 +46,7 @@ def restore(run: Run) -> None:
         run.remember(replaced=replaced.id, content=wanted.checksum, partial=is_partial)
         if change.rows:
             with table.replacing(change.rows):
-                if content(table.hashes()) != wanted:
+                if summarise_hashes(table.hashes()) != wanted:
                     raise StepFailed(f"{name} would not have matched the plan, so it is unchanged. Has it a trigger?")
                 run.check()
     run.log.say(f"Rows discarded: {change.discarded.rows:,}. Brought back: {change.brought_back.rows:,}.")
@@ -79,7 +79,7 @@ def _require_approved(approved: RestoreSnapshot, change: Rehearsal) -> None:
     else:
         return
     raise StepFailed(
-        f"{plain(approved.table)} has changed since this plan was made, so nothing was restored. "
+        f"{unquoted_name(approved.table)} has changed since this plan was made, so nothing was restored. "
         f"{difference} {PLAN_AGAIN}"
     )
 
@@ -102,7 +102,7 @@ def read_back(run: Run) -> bool:
         # Its checksum was compared before the commit, and a load that waited for the lock may have changed it since.
         return True
     with open_table(write_address(run), approved.table, approved.timeout_seconds) as table:
-        if content(table.hashes()).checksum != run.record.facts["content"]:
+        if summarise_hashes(table.hashes()).checksum != run.record.facts["content"]:
             return False
     if run.record.outcome == StepRun.Outcome.RUNNING:
         _record(run, approved)

@@ -17,7 +17,7 @@ from django.utils import timezone
 from approvals.canonical import storable_text
 from approvals.locks import lock
 from approvals.models import Effect, EffectState
-from approvals.work import DATABASE_FAULTS, describe
+from approvals.work import DATABASE_FAULTS, describe_error
 from incidents.models.steps import StepRun
 from incidents.policy import Policy
 from incidents.policy.steps import Step
@@ -178,7 +178,7 @@ class Run:
             if not hasattr(cause, "code"):
                 logger.exception("The step %s failed.", self.step.name)
             failure_type = type(cause) if isinstance(cause, StepFailed) else StepFailed
-            failure = failure_type(self.log.redact(describe(cause)))
+            failure = failure_type(self.log.redact(describe_error(cause)))
             self.end(StepRun.Outcome.FAILED, str(failure))
             raise failure from None
         else:

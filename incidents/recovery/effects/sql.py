@@ -13,7 +13,7 @@ from incidents.recovery.effects.parameters import bind
 from incidents.recovery.effects.run import Run, StepFailed
 from lineage.gateways.backups import duck, postgres
 from lineage.gateways.backups.errors import explain
-from lineage.gateways.backups.reading import address_for, reporting
+from lineage.gateways.backups.reading import address_for, translate_errors
 from lineage.gateways.backups.store import BackupError
 from lineage.gateways.warehouses.address import Address
 from lineage.gateways.warehouses.engines import Pool
@@ -47,7 +47,7 @@ def end_abandoned_session(run: Run) -> None:
     try:
         address = write_address(run)
         if address.backend == "postgres":
-            with reporting(address):
+            with translate_errors(address):
                 postgres.end_sessions(address, session_name(run))
     except BackupError as error:
         logger.warning("Could not end the session of the step %s: %s", run.step.name, error)
@@ -57,7 +57,7 @@ def run_sql(run: Run) -> None:
     assert run.step.sql
     address = write_address(run)
     statements = run.step.sql.statements
-    with reporting(address), _transaction(run, address) as (connection, cursor):
+    with translate_errors(address), _transaction(run, address) as (connection, cursor):
         stop: Any = getattr(connection, "interrupt", None) or getattr(connection, "cancel_safe", lambda: None)
         with run.stoppable(stop):
             for number, statement in enumerate(statements, 1):

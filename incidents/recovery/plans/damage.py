@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from lineage.core.kinds import Kind
 from lineage.core.times import parse_time
-from lineage.diagnosis.faults import faults_of, spoilt_column
+from lineage.diagnosis.faults import affected_column, faults_of
 from lineage.diagnosis.result import Cause
 from lineage.gateways.backups.scopes import Fault, SymptomKind
 from lineage.investigation.result import Finding
@@ -49,7 +49,7 @@ def damage_by_asset(causes: Sequence[Cause], loaded_by: int | None) -> dict[str,
 
 
 def _damage_of(cause: Cause, loaded_by: int | None) -> Damage:
-    column = cause.column if cause.kind in SINGLE_COLUMN_KINDS else spoilt_column(cause)
+    column = cause.column if cause.kind in SINGLE_COLUMN_KINDS else affected_column(cause)
     finding = cause.finding or Finding(summary="")
     return Damage(
         fault=_fault_of(cause),

@@ -8,7 +8,7 @@ from incidents.recovery.plans.damage import Damage
 from lineage.core.urns import column_name
 from lineage.gateways.backups.scopes import Scope
 from lineage.gateways.backups.store import BackupError
-from lineage.gateways.backups.table import OpenTable, plain
+from lineage.gateways.backups.table import OpenTable, unquoted_name
 from lineage.sql.names import BIRTH, LOAD_RANK, TIME_NAME, is_key_name, names_table, time_rank, words_of
 
 # Rows may be dated by a parent table, as order lines are by their orders. Their own time columns then say nothing.
@@ -83,13 +83,13 @@ def _has_row_ids(table_key: tuple[str, ...], key: tuple[str, ...]) -> bool:
 def _resolve_columns(table: OpenTable, names: Sequence[str]) -> tuple[str, ...]:
     stored = _stored_columns(table)
     if unknown := [name for name in names if column_name(name) not in stored]:
-        raise BackupError(f"{plain(table.quoted)} stores no column {unknown[0]}.")
+        raise BackupError(f"{unquoted_name(table.quoted)} stores no column {unknown[0]}.")
     return tuple(stored[column_name(name)] for name in names)
 
 
 def _guess_key(table: OpenTable, rows: Path) -> tuple[str, ...]:
     """A column that is named like the table's id, or else comes first, and is unique in the snapshot."""
-    table_name = plain(table.quoted).rpartition(".")[2].lower()
+    table_name = unquoted_name(table.quoted).rpartition(".")[2].lower()
     for position, name in enumerate(table.stored_columns):
         if is_key_name(name.lower()) and (position == 0 or names_table(name.lower(), table_name)):
             ids = [values[0] for _, values in table.values([name], rows)]

@@ -16,16 +16,16 @@ from incidents.recovery.plans.damage import Damage
 from incidents.recovery.plans.restore_scopes import dating_column, scope_for
 from lineage.core.asset_rules import Check, rule_for
 from lineage.core.snapshot import Asset
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 from lineage.core.urns import column_name
-from lineage.gateways.backups.dating import days_of_bad_loads, days_with_lost_rows, predates_fault
-from lineage.gateways.backups.mending import moving_columns
-from lineage.gateways.backups.reading import locate_asset, open_table, violations
+from lineage.gateways.backups.fault_dates import days_of_bad_loads, days_with_lost_rows, predates_fault
+from lineage.gateways.backups.reading import locate_asset, open_table, violation_condition
 from lineage.gateways.backups.rehearsal import Rehearsal, rehearse
-from lineage.gateways.backups.rows import content
+from lineage.gateways.backups.rows import summarise_hashes
 from lineage.gateways.backups.scopes import Scope
 from lineage.gateways.backups.store import Backup, BackupError, Damaged, NeedsReload, Store
 from lineage.gateways.backups.table import OpenTable
+from lineage.gateways.backups.value_repairs import moving_columns
 
 OTHER_WAYS_TO_REPAIR = (
     "Repair it with a sql step, or set `replace: table` to discard all that was written since the snapshot."
@@ -65,7 +65,7 @@ def plan_restore(
     faults = []
     for damage in sorted(damages, key=lambda damage: REPAIR_ORDER.index(damage.fault)):
         checks = [check for check in rule.checks if _detects(check, damage) and step.restore.replace != "table"]
-        faults.append((damage, violations(address, quoted, checks) if checks else ""))
+        faults.append((damage, violation_condition(address, quoted, checks) if checks else ""))
     seconds = (step.timeout or policy.limits.step_timeout).total_seconds()
     with TemporaryDirectory(prefix="headwater-restore-") as scratch:
         with open_table(address, quoted, seconds) as table:
@@ -91,7 +91,7 @@ class Planner:
         unreachable = [day for repair in repairs for day in repair.unreachable_days]
         rehearsal = replace(rehearsal, days_left=tuple(sorted({*rehearsal.days_left, *unreachable})))
         left = " ".join([*_left_to_reload(repairs, rehearsal), *_left_deleted(rehearsal), *refusals])
-        if rehearsal.rows is None and content(self.table.saved_hashes(rows[0][0])) != rehearsal.before:
+        if rehearsal.rows is None and summarise_hashes(self.table.saved_hashes(rows[0][0])) != rehearsal.before:
             snapshot = repairs[0].backup.id
             if left:
                 raise NeedsReload(f"Snapshot {snapshot} can repair none of its rows. {left}", rehearsal.days_left)
@@ -148,7 +148,7 @@ class Planner:
         if backup is None:
             backup = self.store.newest(self.table.warehouse, self.table.quoted, before=before)
         if backup is None:
-            raise BackupError(f"It has no snapshot from before {spoken(before)}.")
+            raise BackupError(f"It has no snapshot from before {format_time(before)}.")
         return backup
 
     def _find_later_snapshot(self, damage: Damage, before: int) -> Backup | None:

@@ -60,7 +60,7 @@ def reports(visit: Visit) -> HttpResponse:
     form = PeriodForm(visit.request.GET)
     report = None
     if form.is_valid():
-        with form.showing():
+        with form.catch_refusals():
             report = incident_report(visit.actor, **form.cleaned_data)
     starts = {weeks: start_of_weeks(timezone.now(), weeks) for weeks in PRESET_WEEKS}
     recent = report.since if report and not form.cleaned_data["until"] else None

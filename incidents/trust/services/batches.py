@@ -23,14 +23,14 @@ from incidents.models.jobs import Job
 from incidents.models.trust import TrustAsset, TrustBatch, TrustGrade
 from incidents.policy import Policy
 from incidents.trust.events import TRUST_FAIL, TRUST_GRADE_MANY
+from incidents.trust.services.published import read_published_grades
 from incidents.trust.services.publishing import propose_batch
-from incidents.trust.services.records import Unsaved, lock_grades, store
-from incidents.trust.services.showing import read_shown
+from incidents.trust.services.records import UnsavedGrade, lock_grades, store
 from incidents.trust.tasks import GRADE_MANY
 from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.times import now
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.selections import list_assets
+from lineage.gateways.datahub.search.selections import list_assets
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.trust import grade_assets
 from lineage.trust.result import LETTERS
@@ -59,7 +59,7 @@ def run_batch(lease: Lease) -> None:
                 raise NotYet("Resting between two steps.", policy.trust.batch.pause)
             _finish(lease, catalog, batch, policy)
     except LineageError as error:
-        if not work.is_last(lease, error, (CatalogUnavailable,)):
+        if not work.is_final_failure(lease, error, (CatalogUnavailable,)):
             raise
         with lease.finish():
             fail_batch(lease.key, error)
@@ -92,7 +92,7 @@ def _grade_step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[st
     # A search lists both of two siblings, which are one asset.
     done = TrustAsset.objects.filter(grades__batch=batch, urns__overlap=urns).values_list("urns", flat=True)
     already_graded = {urn for aliases in done for urn in aliases}
-    finished: dict[str, Unsaved] = {}
+    finished: dict[str, UnsavedGrade] = {}
     failed = []
     wanted = [urn for urn in urns if urn not in already_graded]
     for urn, graded in grade_assets(catalog, wanted, policy.grading, StoredMemory(None), at=now()):
@@ -103,7 +103,7 @@ def _grade_step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[st
             grade.error = storable({"code": graded.code, "message": str(graded)})
             failed.append(grade)
         elif graded.trust.asset not in finished:
-            finished[graded.trust.asset] = Unsaved(grade, graded.snapshot, graded.trust, policy.grading)
+            finished[graded.trust.asset] = UnsavedGrade(grade, graded.snapshot, graded.trust, policy.grading)
     with lease.commit(progress=True):
         lock_grades()
         repeats = set(batch.grades.filter(asset__urn__in=list(finished)).values_list("asset__urn", flat=True))
@@ -117,7 +117,9 @@ def _grade_step(lease: Lease, catalog: Catalog, batch: TrustBatch, urns: list[st
 def _finish(lease: Lease, catalog: Catalog, batch: TrustBatch, policy: Policy) -> None:
     read_at = timezone.now()
     assets = TrustAsset.objects.filter(grades__batch=batch)
-    shown = read_shown(catalog, {urn for aliases in assets.values_list("urns", flat=True) for urn in aliases})
+    shown = read_published_grades(
+        catalog, {urn for aliases in assets.values_list("urns", flat=True) for urn in aliases}
+    )
     with lease.finish():
         lock_grades()
         counts = dict(batch.grades.values_list("grade").annotate(Count("pk")))

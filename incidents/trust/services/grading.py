@@ -10,13 +10,13 @@ from incidents.diagnosis.services.memory import StoredMemory
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustGrade
 from incidents.trust.events import TRUST_FAIL, TRUST_GRADE
+from incidents.trust.services.published import read_published_grades
 from incidents.trust.services.publishing import propose_grade
-from incidents.trust.services.records import Unsaved, lock_grades, store
-from incidents.trust.services.showing import read_shown
+from incidents.trust.services.records import UnsavedGrade, lock_grades, store
 from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.times import now
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.search.resolve import resolve
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.trust import grade_assets
 
@@ -32,8 +32,8 @@ def run_grade(lease: Lease) -> None:
             [(_, graded)] = grade_assets(catalog, [resolved.urn], policy.grading, StoredMemory(None), at=now())
             if isinstance(graded, LineageError):
                 raise graded
-            unsaved = Unsaved(grade, graded.snapshot, graded.trust, policy.grading)
-            shown = read_shown(catalog, unsaved.root.urns)
+            unsaved = UnsavedGrade(grade, graded.snapshot, graded.trust, policy.grading)
+            shown = read_published_grades(catalog, unsaved.root.urns)
     except LineageError as error:
         if isinstance(error, CatalogUnavailable) and lease.work.attempts < jobs.ATTEMPTS:
             raise

@@ -16,7 +16,7 @@ from approvals.policy import ApprovalsPolicy, Kind
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.integrations.datahub.plans.contents import AddTag
 from incidents.models.trust import TrustAsset, TrustBatch, TrustGrade
-from incidents.trust.plans import TAGS, Shown, changes, fingerprint
+from incidents.trust.plans import TAGS, PublishedGrade, changes, fingerprint
 from lineage.trust.result import counted
 
 SYSTEM = Actor.system()
@@ -24,7 +24,7 @@ REGRADED = "The asset has since been given another grade."
 
 
 def propose_grade(
-    asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, Shown], policy: ApprovalsPolicy
+    asset: TrustAsset, grade: TrustGrade, shown: Mapping[str, PublishedGrade], policy: ApprovalsPolicy
 ) -> Plan | None:
     """Nothing is proposed when DataHub already shows it, or when a later reading has found otherwise."""
     if not asset.latest or asset.latest.basis != grade.basis:
@@ -43,7 +43,7 @@ def propose_grade(
 
 
 def propose_batch(
-    batch: TrustBatch, shown: Mapping[str, Shown], read_at: datetime, policy: ApprovalsPolicy
+    batch: TrustBatch, shown: Mapping[str, PublishedGrade], read_at: datetime, policy: ApprovalsPolicy
 ) -> Plan | None:
     """Proposes the grades that DataHub does not show yet. It replaces the plan of an earlier run of its selection."""
     earlier = TrustBatch.objects.filter(selection=batch.selection, pk__lt=batch.pk, plan__state__in=UNSTARTED)
@@ -99,7 +99,7 @@ def _mark_outdated(batch: TrustBatch, reason: str) -> None:
     plans.supersede(SYSTEM, batch.key, reason)
 
 
-def _mark_unsettled(shown: Mapping[str, Shown], read_at: datetime) -> dict[str, Shown]:
+def _mark_unsettled(shown: Mapping[str, PublishedGrade], read_at: datetime) -> dict[str, PublishedGrade]:
     """Marks the assets that a plan has written to since DataHub was read, or is writing to.
 
     The tags that such a plan adds count as shown, so that they are removed if they are out of date.

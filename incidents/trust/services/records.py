@@ -26,7 +26,7 @@ def lock_grades() -> None:
     lock("trust")
 
 
-class Unsaved:
+class UnsavedGrade:
     """A finished grade, with its snapshot compressed, so that a step's worth of them is small."""
 
     def __init__(self, grade: TrustGrade, snapshot: Snapshot, trust: Trust, policy: TrustPolicy) -> None:
@@ -50,7 +50,7 @@ class Unsaved:
             grade.gain = trust.fix_first[0].gain
 
 
-def store(finished: Sequence[Unsaved]) -> None:
+def store(finished: Sequence[UnsavedGrade]) -> None:
     """Takes at most one grade for each asset. One from an older reading is kept as history, and is not the latest."""
     assets = _get_or_create_assets([unsaved.root.urn for unsaved in finished])
     _save_grades(finished, assets)
@@ -80,7 +80,7 @@ def _get_or_create_assets(urns: list[str]) -> dict[str, TrustAsset]:
     return assets | {asset.urn: asset for asset in created}
 
 
-def _save_grades(finished: Sequence[Unsaved], assets: dict[str, TrustAsset]) -> None:
+def _save_grades(finished: Sequence[UnsavedGrade], assets: dict[str, TrustAsset]) -> None:
     """A grade that was asked for alone has a row already. Those of a batch do not."""
     snapshots = [unsaved.snapshot for unsaved in finished]
     StoredSnapshot.objects.bulk_create(snapshots, ignore_conflicts=True, batch_size=50)

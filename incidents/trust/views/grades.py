@@ -11,14 +11,14 @@ from django.urls import path, reverse
 from approvals.access import require, why_not
 from approvals.models import Plan
 from approvals.roles import Role
-from approvals.rows import existing
-from incidents.core.services.idempotency import once
-from incidents.core.views.candidates import explained
+from approvals.rows import get_or_not_found
+from incidents.core.services.idempotency import create_once
+from incidents.core.views.candidates import split_candidates
 from incidents.core.views.plan_cards import plan_cards
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustBatch, TrustGrade
 from incidents.trust.events import TRUST_ASK, TRUST_ASK_MANY
-from incidents.trust.services.asking import ask_batch, ask_grade, resume_batch
+from incidents.trust.services.requests import ask_batch, ask_grade, resume_batch
 from incidents.trust.views import summary
 from incidents.trust.views.summary import AskingForm, BatchForm, GradeForm, render_summary
 from incidents.web.paging import paginate
@@ -49,8 +49,8 @@ def _start_once(visit: Visit, form: AskingForm, service: Callable[..., Job], rou
     if form.is_valid():
         fields = dict(form.cleaned_data)
         key = fields.pop("nonce") and json.dumps(form.cleaned_data)
-        with form.showing():
-            pk = once(visit.actor, key, None, lambda: service(visit.actor, **fields).pk)
+        with form.catch_refusals():
+            pk = create_once(visit.actor, key, None, lambda: service(visit.actor, **fields).pk)
             return HttpResponseRedirect(reverse(route, args=[pk]))
     return None
 
@@ -58,20 +58,22 @@ def _start_once(visit: Visit, form: AskingForm, service: Callable[..., Job], rou
 @page()
 def report(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("trust grade")
-    grade = existing(TrustGrade.objects.select_related("asset", "plan"), pk, "trust grade")
+    grade = get_or_not_found(TrustGrade.objects.select_related("asset", "plan"), pk, "trust grade")
     context = _job_context(visit, grade)
     if grade.asset:
         history = grade.asset.grades.defer("result", "policy")
         context |= {"trust": grade.value, "history": paginate(visit.request, history, ROWS_PER_PAGE)}
     if grade.error:
-        context["problem"], context["offered"] = explained(grade.error["message"], grade.error.get("candidates", ()))
+        context["problem"], context["offered"] = split_candidates(
+            grade.error["message"], grade.error.get("candidates", ())
+        )
     return visit.render("trust/report.html", grade=grade, **context)
 
 
 @page()
 def batch(visit: Visit, pk: int) -> HttpResponse:
     visit.check_reader("trust grade")
-    shown_batch = existing(TrustBatch.objects.select_related("plan").defer("urns"), pk, "trust batch")
+    shown_batch = get_or_not_found(TrustBatch.objects.select_related("plan").defer("urns"), pk, "trust batch")
     failures = paginate(
         visit.request, shown_batch.grades.filter(state=Job.State.FAILED), ROWS_PER_PAGE, oldest_first=True
     )

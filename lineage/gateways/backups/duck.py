@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from lineage.gateways.backups.store import BackupError
-from lineage.gateways.backups.table import Edit, Mend, OpenTable, Values, parts, plain, quote
+from lineage.gateways.backups.table import Edit, Mend, OpenTable, Values, parts, quote, unquoted_name
 from lineage.gateways.warehouses.address import Address
 
 LOCK_SECONDS = 30.0
@@ -47,7 +47,7 @@ class DuckTable(OpenTable):
         self.connection = connection
         named = "FROM duckdb_tables() WHERE database_name = ? AND schema_name = ? AND table_name = ?"
         if not connection.execute(f"SELECT 1 {named}", parts(quoted)).fetchall():
-            raise BackupError(f"{plain(quoted)} is not a table that stores rows.")
+            raise BackupError(f"{unquoted_name(quoted)} is not a table that stores rows.")
         self.columns = tuple((row[0], row[1]) for row in connection.execute(f"DESCRIBE {quoted}").fetchall())
         self.stored_columns = tuple(name for name, _ in self.columns)
 
@@ -139,7 +139,10 @@ class DuckTable(OpenTable):
     def obstacle(self) -> str | None:
         keys = "FROM duckdb_constraints() WHERE database_name = ? AND schema_name = ? AND referenced_table = ?"
         if children := self.connection.execute(f"SELECT table_name {keys}", parts(self.quoted)).fetchall():
-            return f"DuckDB cannot replace the rows of {plain(self.quoted)} while {children[0][0]} has a key to it."
+            return (
+                f"DuckDB cannot replace the rows of {unquoted_name(self.quoted)} "
+                f"while {children[0][0]} has a key to it."
+            )
         return None
 
     @property

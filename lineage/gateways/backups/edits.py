@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lineage.gateways.backups.erasures import erased_among
-from lineage.gateways.backups.mending import mend_values
 from lineage.gateways.backups.scopes import Comparison, Row, Scope, by_key, read_rows
 from lineage.gateways.backups.table import Edit, OpenTable
+from lineage.gateways.backups.value_repairs import mend_values
 
 # A day with fewer distinct rows than this is taken to have been loaded twice at most.
 MIN_GROUPS_PER_DAY = 3

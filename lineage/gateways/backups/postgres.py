@@ -13,7 +13,7 @@ from typing import Any
 import psycopg
 
 from lineage.gateways.backups.store import BackupError
-from lineage.gateways.backups.table import Edit, Mend, OpenTable, Values, plain, quote
+from lineage.gateways.backups.table import Edit, Mend, OpenTable, Values, quote, unquoted_name
 from lineage.gateways.warehouses.address import Address
 from lineage.gateways.warehouses.engines import Pool
 
@@ -83,7 +83,7 @@ class PostgresTable(OpenTable):
         kind = "SELECT relkind::text, EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) FROM pg_class c"
         relation = connection.execute(f"{kind} WHERE oid = %s::regclass", [quoted]).fetchone()
         if relation not in (("r", False), ("p", False), ("p", True)):
-            raise BackupError(f"{plain(quoted)} is not an ordinary or a partitioned table.")
+            raise BackupError(f"{unquoted_name(quoted)} is not an ordinary or a partitioned table.")
         described = connection.execute(COLUMNS, [quoted]).fetchall()
         self.columns = tuple((name, kind) for name, kind, _ in described)
         self.stored_columns = tuple(name for name, _, generated in described if not generated)
@@ -133,7 +133,8 @@ class PostgresTable(OpenTable):
     def obstacle(self) -> str | None:
         if child := self.connection.execute(CASCADES, {"table": self.quoted}).fetchone():
             return (
-                f"Replacing the rows of {plain(self.quoted)} would change {child[0]} too, through a foreign key's "
+                f"Replacing the rows of {unquoted_name(self.quoted)} would change {child[0]} too, "
+                "through a foreign key's "
                 "ON DELETE action. Repair it with a sql step."
             )
         return None

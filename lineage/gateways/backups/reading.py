@@ -15,7 +15,7 @@ from lineage.gateways.backups import duck
 from lineage.gateways.backups.errors import explain
 from lineage.gateways.backups.postgres import open_postgres
 from lineage.gateways.backups.store import BackupError
-from lineage.gateways.backups.table import OpenTable, plain
+from lineage.gateways.backups.table import OpenTable, unquoted_name
 from lineage.gateways.warehouses.address import Address, address_of
 from lineage.gateways.warehouses.conditions import violation
 from lineage.gateways.warehouses.engines import Pool
@@ -36,7 +36,7 @@ class _LockWaitingSession(DuckDbSession):
 
 
 @contextmanager
-def reporting(address: Address) -> Iterator[None]:
+def translate_errors(address: Address) -> Iterator[None]:
     """Turns a probe's or a driver's error into a BackupError that is safe to show."""
     name = address.policy.name
     try:
@@ -59,17 +59,17 @@ def locate(address: Address, name: str) -> str:
     return _find(address, name).quoted
 
 
-def violations(address: Address, quoted: str, checks: Sequence[Check]) -> str:
+def violation_condition(address: Address, quoted: str, checks: Sequence[Check]) -> str:
     """A condition that is true of a row that fails any of them."""
-    table = _find(address, plain(quoted))
-    with reporting(address):
+    table = _find(address, unquoted_name(quoted))
+    with translate_errors(address):
         return " OR ".join(f"({violation(table, check)})" for check in checks)
 
 
 def _find(address: Address, name: str) -> Table:
     if address.backend not in BACKENDS:
         raise BackupError(f"Snapshots are for DuckDB and Postgres, and {address.policy.name} is neither.")
-    with reporting(address), closing(Pool(address, LOOKUP_SECONDS)) as pool:
+    with translate_errors(address), closing(Pool(address, LOOKUP_SECONDS)) as pool:
         session: Session
         if address.backend == "duckdb":
             session = _LockWaitingSession(address, LOOKUP_SECONDS)
@@ -107,7 +107,7 @@ def locate_named(warehouses: Sequence[WarehousePolicy], base: Path, name: str) -
             except AssetUnknown:
                 continue
     if len(matches) > 1:
-        candidates = [f"{plain(quoted)} in {address.policy.name}" for address, quoted in matches]
+        candidates = [f"{unquoted_name(quoted)} in {address.policy.name}" for address, quoted in matches]
         raise AssetAmbiguous(f"{name} could be {' or '.join(candidates)}. Give its URN.", candidates)
     if not matches:
         raise AssetUnknown(f"No DuckDB or Postgres warehouse in the policy file has a table {name}.")
@@ -118,7 +118,7 @@ def locate_named(warehouses: Sequence[WarehousePolicy], base: Path, name: str) -
 def open_table(address: Address, quoted: str, seconds: float) -> Iterator[OpenTable]:
     is_duckdb = address.backend == "duckdb"
     with (
-        reporting(address),
+        translate_errors(address),
         duck.open_duck(address, quoted) if is_duckdb else open_postgres(address, quoted, seconds) as table,
     ):
         yield table

@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from lineage.gateways.backups.edits import edit_for
-from lineage.gateways.backups.rows import Content, content, unpaired
+from lineage.gateways.backups.rows import Content, summarise_hashes, unpaired
 from lineage.gateways.backups.scopes import Scope
 from lineage.gateways.backups.store import BackupError
-from lineage.gateways.backups.table import Edit, OpenTable, plain
+from lineage.gateways.backups.table import Edit, OpenTable, unquoted_name
 
 
 class Rehearsal(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,11 +60,11 @@ def rehearse(table: OpenTable, repairs: Sequence[tuple[Path, Scope | None]], scr
     brought_back = Content()
     if current:
         only_before, only_after = unpaired(table.hashes(), table.saved_hashes(current))
-        discarded = content(only_before.elements())
-        brought_back = content(only_after.elements())
+        discarded = summarise_hashes(only_before.elements())
+        brought_back = summarise_hashes(only_after.elements())
     return Rehearsal(
         rows=current if discarded.rows or brought_back.rows else None,
-        before=content(table.hashes()),
+        before=summarise_hashes(table.hashes()),
         discarded=discarded,
         brought_back=brought_back,
         rows_left=rows_left,
@@ -75,7 +75,9 @@ def rehearse(table: OpenTable, repairs: Sequence[tuple[Path, Scope | None]], scr
 
 def _require_complete(table: OpenTable, current: Path | None, edit: Edit, edited: Path) -> None:
     """Every later check compares with this file, so a row that is missing from it would be lost unnoticed."""
-    before = content(table.saved_hashes(current) if current else table.hashes())
+    before = summarise_hashes(table.saved_hashes(current) if current else table.hashes())
     expected = before.rows - edit.discard.total() + edit.bring_back.total() + len(edit.mends)
-    if content(table.saved_hashes(edited)).rows != expected:
-        raise BackupError(f"A copy of {plain(table.quoted)} did not get the rows that it should, so it is unchanged.")
+    if summarise_hashes(table.saved_hashes(edited)).rows != expected:
+        raise BackupError(
+            f"A copy of {unquoted_name(table.quoted)} did not get the rows that it should, so it is unchanged."
+        )

@@ -21,7 +21,7 @@ class Content(msgspec.Struct, frozen=True):
         return f"{self.total % 2**256:064x}"
 
 
-def content(hashes: Iterable[bytes]) -> Content:
+def summarise_hashes(hashes: Iterable[bytes]) -> Content:
     """The count of the rows and the sum of their hashes, which does not depend on their order."""
     rows = 0
     total = 0

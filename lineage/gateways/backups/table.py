@@ -47,7 +47,7 @@ def parts(quoted: str) -> list[str]:
     return [part.replace('""', '"') for part in re.findall(r'"((?:[^"]|"")*)"', quoted)]
 
 
-def plain(quoted: str) -> str:
+def unquoted_name(quoted: str) -> str:
     return ".".join(parts(quoted))
 
 
@@ -114,7 +114,7 @@ class OpenTable(ABC):
         if backup.columns != self.columns:
             changed = sorted({name for name, _ in set(backup.columns) ^ set(self.columns)})
             raise BackupError(
-                f"The columns of {plain(self.quoted)} have changed since snapshot {backup.id} "
+                f"The columns of {unquoted_name(self.quoted)} have changed since snapshot {backup.id} "
                 f"({', '.join(changed) or 'their order'}), and a restore replaces only rows."
             )
         if obstacle := self.obstacle():

@@ -48,7 +48,7 @@ def connect(settings: CatalogSettings, limits: Limits, *, retries: int) -> DataH
 
 
 @contextmanager
-def translated(settings: CatalogSettings) -> Iterator[None]:
+def translate_errors(settings: CatalogSettings) -> Iterator[None]:
     try:
         yield
     except (requests.RequestException, OperationalError) as error:
@@ -120,7 +120,7 @@ class Catalog:
     def close(self) -> None:
         self._session.close()
 
-    def each(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map_concurrently(self, read: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Calls `read` on each item with bounded concurrency, and returns the results in order."""
         pool = ThreadPoolExecutor(self.limits.catalog_concurrency)
         try:
@@ -190,7 +190,7 @@ class Catalog:
 
     def call(self, method: str, path: str, body: object, expected: type) -> Any:
         data = None if body is None else msgspec.json.encode(body)
-        with translated(self.settings):
+        with translate_errors(self.settings):
             response = self._session.request(method, self.settings.url + path, data=data)
             response.raise_for_status()
         try:

@@ -142,7 +142,7 @@ def _column_change(change: _ChangeEvent) -> ColumnChanged:
     return ColumnChanged(change.entityUrn, column, what, change.auditStamp.time)
 
 
-def dated(catalog: Catalog, runs: Collection[AssertionRan]) -> list[AssertionRan]:
+def with_run_times(catalog: Catalog, runs: Collection[AssertionRan]) -> list[AssertionRan]:
     """Gives each run its own time and link, where DataHub's index has them.
 
     An event carries the time of ingestion, which can be hours late and can repeat old runs.
@@ -159,7 +159,9 @@ def dated(catalog: Catalog, runs: Collection[AssertionRan]) -> list[AssertionRan
 def _read_indexed_runs(catalog: Catalog, assertions: list[str]) -> dict[tuple[str, str, bool], list[tuple[int, str]]]:
     """The times and links of recent runs, by assertion, run id and whether it passed."""
     indexed: dict[tuple[str, str, bool], list[tuple[int, str]]] = {}
-    for batch in catalog.each(lambda chunk: catalog.entities(queries.ASSERTION_RUNS, chunk)[0], chunks(assertions)):
+    for batch in catalog.map_concurrently(
+        lambda chunk: catalog.entities(queries.ASSERTION_RUNS, chunk)[0], chunks(assertions)
+    ):
         for assertion in batch:
             for event in nested_list(assertion, "runEvents"):
                 result = event.get("result") or {}

@@ -12,11 +12,11 @@ from lineage.core.observations import History
 from lineage.core.times import DAY, span
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.entities import Entity, read_entities
+from lineage.gateways.datahub.graph.entities import Entity, read_entities
 from lineage.gateways.datahub.graph.siblings import merge_siblings
-from lineage.gateways.datahub.histories import read_histories
 from lineage.gateways.datahub.mcp import McpDown, McpServer
-from lineage.gateways.datahub.resolve import search
+from lineage.gateways.datahub.search.resolve import search
+from lineage.gateways.datahub.signals.histories import read_histories
 
 MIN_VERSION = (1, 5)
 SAMPLE_SIZE = 300

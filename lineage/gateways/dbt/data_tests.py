@@ -54,7 +54,7 @@ def _rule_on_column(macro: str, column: str, arguments: Mapping[str, object]) ->
     return _range(column, arguments)
 
 
-def named_in(argument: object) -> tuple[str, ...]:
+def parse_ref(argument: object) -> tuple[str, ...]:
     """The call in a `to` or `model` argument, such as ("ref", "orders") or ("source", "raw", "orders")."""
     call = re.search(r"\b(ref|source)\s*\(([^()]*)\)", str(argument)[:MAX_ARGUMENT_LENGTH])
     names = re.findall(r"""(?:^|,)\s*['"]([^'"]+)['"]""", call[2]) if call else []

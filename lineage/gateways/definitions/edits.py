@@ -11,12 +11,12 @@ from lineage.core.authors import is_person
 from lineage.core.coincidence import DEPLOYED_WITHIN
 from lineage.core.definitions import Edit
 from lineage.core.snapshot import Asset
-from lineage.core.times import spoken
+from lineage.core.times import format_time
 from lineage.core.urns import name_of
-from lineage.fixes.compiled import meaning
+from lineage.fixes.compiled import normalized_words
 from lineage.fixes.merging import words
 from lineage.fixes.templates import Unrenderable
-from lineage.gateways.definitions.compiling import Compiler, dialect_for
+from lineage.gateways.definitions.compiler import Compiler, dialect_for
 from lineage.gateways.definitions.periods import Period
 from lineage.gateways.repositories.commits import ProjectHistory, State
 
@@ -34,7 +34,7 @@ def recorded_steps(asset: Asset, periods: Sequence[Period], ingestion_accounts: 
     dialect = dialect_for(asset)
     steps = []
     for older, newer in pairwise(periods):
-        if older.sql and newer.sql and meaning(older.sql, dialect) == meaning(newer.sql, dialect):
+        if older.sql and newer.sql and normalized_words(older.sql, dialect) == normalized_words(newer.sql, dialect):
             continue
         actor = newer.versions[0].actor
         edit = Edit(
@@ -88,7 +88,8 @@ class GitSteps:
     def unseen(self, states: Sequence[State], last_seen: int) -> list[Step]:
         """The commits since the SQL was last recorded. A build may have used them, so they are reported as suspects."""
         problem = (
-            f"it is newer than the last record of the SQL, from {spoken(last_seen)}, so it is not known whether it "
+            "it is newer than the last record of the SQL, "
+            f"from {format_time(last_seen)}, so it is not known whether it "
             "has been built. Ingest dbt's artifacts into DataHub, or upload them with `headwater send dbt`"
         )
         return [
@@ -103,7 +104,7 @@ class GitSteps:
             return False
         with suppress(Unrenderable):
             old, new = (self.compiler.compile_partly(self.asset, *state.source) for state in (older, newer))
-            return meaning(old, dialect_for(self.asset)) != meaning(new, dialect_for(self.asset))
+            return normalized_words(old, dialect_for(self.asset)) != normalized_words(new, dialect_for(self.asset))
         return True
 
     def _step(self, older: State, newer: State, earlier_sql: str, problem: str) -> Step:

@@ -7,9 +7,9 @@ import msgspec
 
 from lineage.core.snapshot import Asset
 from lineage.core.times import DAY, iso
-from lineage.fixes.compiled import meaning
+from lineage.fixes.compiled import normalized_words
 from lineage.fixes.merging import words
-from lineage.gateways.definitions.compiling import dialect_for, reads_table
+from lineage.gateways.definitions.compiler import dialect_for, reads_table
 from lineage.gateways.definitions.versions import SqlVersion
 
 # Jinja whose value differs from one run to the next.
@@ -69,7 +69,7 @@ def _is_edited(asset: Asset, older: SqlVersion, newer: SqlVersion) -> bool:
     if not (older.sql and newer.sql):
         return not has_same_template
     if not has_same_template:
-        return meaning(older.sql, dialect) != meaning(newer.sql, dialect)
+        return normalized_words(older.sql, dialect) != normalized_words(newer.sql, dialect)
     return _has_macro_or_variable_changed(asset, older, newer)
 
 
@@ -95,7 +95,7 @@ def _words_without_run_values(version: SqlVersion, dialect: str | None) -> list[
     recent = {iso(at - days * DAY)[:10] for at in runs for days in range(-1, RECENT_DAYS + 1)}
     varies = bool(VARIES_BY_RUN.search(version.template))
     kept = []
-    for word in meaning(version.sql, dialect, schemas=False):
+    for word in normalized_words(version.sql, dialect, schemas=False):
         date = DATE.fullmatch(word)
         is_of_the_run = UUID.fullmatch(word) or (date and (varies or date[1] in recent))
         kept.append("?" if is_of_the_run else word)

@@ -18,7 +18,7 @@ from lineage.fixes.result import NoDraft
 from lineage.fixes.templates import Unrenderable
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.sql.history import read_query_sql, read_view_sql
-from lineage.gateways.definitions.compiling import Compiler
+from lineage.gateways.definitions.compiler import Compiler
 from lineage.gateways.definitions.edits import GitSteps, Step, find_deployed_state, merge_steps, recorded_steps
 from lineage.gateways.definitions.periods import Period, periods_of
 from lineage.gateways.definitions.versions import SOURCES, SqlVersion

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from lineage.core.evidence import Evidence
 from lineage.core.snapshot import Asset
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.fixes.reverts import Revision
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.sql.history import read_query_sql, read_view_sql
@@ -30,7 +30,7 @@ def read_revisions(catalog: Catalog, asset: Asset, *, since: int) -> Iterator[Re
             f"the version of {iso(at)}",
             f"the version of {iso(older.first_seen)}",
             older.reproduce,
-            f"DataHub saw {what} change at {spoken(at)}",
+            f"DataHub saw {what} change at {format_time(at)}",
             iso(at),
         )
         yield Revision(
@@ -39,6 +39,6 @@ def read_revisions(catalog: Catalog, asset: Asset, *, since: int) -> Iterator[Re
             new=new,
             after=min(older.last_seen, at),
             at=at,
-            label=f"the change to {what} that DataHub saw at {spoken(at)}",
+            label=f"the change to {what} that DataHub saw at {format_time(at)}",
             evidence=evidence,
         )

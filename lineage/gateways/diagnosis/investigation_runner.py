@@ -25,13 +25,13 @@ from lineage.gateways.warehouses.address import address_of
 from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
-from lineage.investigation.agreement import Spoilt, recompute
-from lineage.investigation.asking import Ask
-from lineage.investigation.days import day_named
+from lineage.investigation.asker import Ask
 from lineage.investigation.engine import investigate
-from lineage.investigation.recounting import Recount, recount
+from lineage.investigation.repairs.recounts import Recount, recount
+from lineage.investigation.repairs.row_comparison import Contamination, recompute
+from lineage.investigation.repairs.trials import SqlTrial, try_sql
 from lineage.investigation.result import Tally
-from lineage.investigation.trials import Tried, try_sql
+from lineage.investigation.series.days import parse_day
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.subject import Subject
 from lineage.sql.dialects import DIALECTS
@@ -76,7 +76,7 @@ class InvestigationRunner:
         return replace(inquiry, answers=tuple(runner.answers), queries=runner.queries)
 
     def recompute(
-        self, snapshot: Snapshot, scope: Scope, definitions: Sequence[Definition], spoilt: Spoilt
+        self, snapshot: Snapshot, scope: Scope, definitions: Sequence[Definition], spoilt: Contamination
     ) -> Recomputation | None:
         graph = Graph(snapshot)
         rules = {urn: rule_for(self.policy.assets, graph.assets[urn]) for urn in scope.names}
@@ -92,13 +92,15 @@ class InvestigationRunner:
 
     def recount(self, scope: Scope, tallies: Sequence[Tally], *, diagnosed_at: int, at: int) -> list[Recount]:
         days_off = {
-            day_named(holiday.day) for holiday in holidays_before(at, self.policy.signals.investigation.holidays)
+            parse_day(holiday.day) for holiday in holidays_before(at, self.policy.signals.investigation.holidays)
         }
         with self._open_runner(scope, at, lambda step: None) as runner:
             return recount(tallies, runner.ask, diagnosed_at=diagnosed_at, at=at, holidays=days_off)
 
     @contextmanager
-    def asking(self, graph: Graph, scope: Scope, definitions: Sequence[Definition]) -> Iterator[tuple[Inquiry, Ask]]:
+    def open_queries(
+        self, graph: Graph, scope: Scope, definitions: Sequence[Definition]
+    ) -> Iterator[tuple[Inquiry, Ask]]:
         rules = {urn: rule_for(self.policy.assets, graph.assets[urn]) for urn in scope.names}
         searched = _subjects_and_sources(scope, definitions)
         with self._open_runner(scope, graph.snapshot.at, lambda step: None) as runner:
@@ -106,7 +108,7 @@ class InvestigationRunner:
             inquiry = Inquiry(dialect=self._dialect(scope.warehouse), tables=tables, definitions=tuple(definitions))
             yield inquiry, runner.ask
 
-    def try_sql(self, snapshot: Snapshot, scope: Scope, candidates: dict[str, str], measure: str) -> Tried:
+    def try_sql(self, snapshot: Snapshot, scope: Scope, candidates: dict[str, str], measure: str) -> SqlTrial:
         assert snapshot.inquiry is not None
         with self._open_runner(scope, snapshot.at, lambda step: None) as runner:
             return try_sql(Graph(snapshot), self.policy, snapshot.inquiry, candidates, measure, runner.ask)

@@ -20,12 +20,12 @@ from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import DAY, millis, now, parse_time
 from lineage.core.urns import column_name
 from lineage.core.walk import Walk
-from lineage.diagnosis.changes import RECENT
+from lineage.diagnosis.changes import RECENT_CHANGE_WINDOW
 from lineage.diagnosis.engine import diagnose
 from lineage.diagnosis.result import Diagnosis
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.crawl import Progress
-from lineage.gateways.datahub.reader import read_upstream
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.snapshots.upstream import read_upstream
 from lineage.gateways.datahub.sql.history import read_definition_changes
 from lineage.gateways.datahub.sql.predicates import read_predicates
 from lineage.gateways.definitions.reading import read_definitions
@@ -33,16 +33,16 @@ from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.diagnosis.scope import Scope, covered_by_sql, scope_of
 from lineage.gateways.repositories.policy import RepositoryPolicy, last_commit
 from lineage.gateways.warehouses.policy import WarehousePolicy
-from lineage.investigation.asking import Ask
+from lineage.investigation.asker import Ask
+from lineage.investigation.repairs.trials import SqlTrial
 from lineage.investigation.result import Tally
-from lineage.investigation.trials import Tried
 from lineage.signals.policy import DiagnosisPolicy
 
 if TYPE_CHECKING:
     from lineage.gateways.diagnosis.investigation_runner import InvestigationRunner
     from lineage.gateways.diagnosis.upstream_probes import UpstreamProber
-    from lineage.investigation.agreement import Spoilt
-    from lineage.investigation.recounting import Recount
+    from lineage.investigation.repairs.recounts import Recount
+    from lineage.investigation.repairs.row_comparison import Contamination
 
 MAX_PARSED_MODELS = 300
 MAX_TRACED_CAUSES = 20
@@ -104,9 +104,11 @@ class Investigator:
 
     def observe(self, urn: str, *, at: int, progress: Progress = lambda step: None) -> Snapshot:
         """A snapshot of the asset's upstream in the catalog, with the remembered incidents and reports."""
-        return self.complete(read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress))
+        return self.add_remembered(
+            read_upstream(self.catalog, urn, at=at, policy=self.policy.signals, progress=progress)
+        )
 
-    def complete(self, snapshot: Snapshot, reports: Iterable[Report] = ()) -> Snapshot:
+    def add_remembered(self, snapshot: Snapshot, reports: Iterable[Report] = ()) -> Snapshot:
         """Adds the remembered incidents and reports, and these reports, to a snapshot of the catalog."""
         urns = {asset.urn for asset in snapshot.assets}
         incidents = self.memory.known_incidents(urns, since=snapshot.at - millis(self.policy.signals.history))
@@ -134,7 +136,7 @@ class Investigator:
         snapshot = self.probe_upstream(snapshot, everything=probe_all, investigated=covered, progress=progress)
         return replace(snapshot, inquiry=self._runner.inquire(snapshot, scope, column, definitions, progress))
 
-    def recompute(self, urn: str, spoilt: "Spoilt") -> Recomputation | None:
+    def recompute(self, urn: str, spoilt: "Contamination") -> Recomputation | None:
         """Compares a table with its SQL. None unless a listed warehouse holds the table, and its SQL can be run."""
         snapshot = self.observe(urn, at=self.clock())
         scope = scope_of(Graph(snapshot), self.warehouses, None, self.policy.assets)
@@ -149,16 +151,16 @@ class Investigator:
         assert scope is not None
         return self._runner.recount(scope, tallies, diagnosed_at=diagnosed_at, at=snapshot.at)
 
-    def asking(self, graph: Graph, scope: Scope) -> AbstractContextManager[tuple[Inquiry, Ask]]:
+    def open_queries(self, graph: Graph, scope: Scope) -> AbstractContextManager[tuple[Inquiry, Ask]]:
         """The scope's tables and SQL, and a way to query them within the budget of one diagnosis."""
-        return self._runner.asking(graph, scope, self._read_definitions(scope, graph.snapshot.at))
+        return self._runner.open_queries(graph, scope, self._read_definitions(scope, graph.snapshot.at))
 
-    def try_sql(self, snapshot: Snapshot, candidates: dict[str, str], measure: str = "") -> Tried:
+    def try_sql(self, snapshot: Snapshot, candidates: dict[str, str], measure: str = "") -> SqlTrial:
         """Computes the investigated number with this compiled SQL in place of these models' own."""
         inquiry = snapshot.inquiry
         scope = scope_of(Graph(snapshot), self.warehouses, inquiry.column) if inquiry else None
         if inquiry is None or scope is None:
-            return Tried(failure="no warehouse in the policy file holds the number")
+            return SqlTrial(failure="no warehouse in the policy file holds the number")
         return self._runner.try_sql(snapshot, scope, candidates, measure)
 
     def probe_upstream(
@@ -259,7 +261,7 @@ def _where_to_look_for_changes(snapshot: Snapshot, diagnosis: Diagnosis) -> tupl
         # With no cause, the recent changes of the nearest models are the leads.
         graph = Graph(snapshot)
         models = [urn for urn in Walk([snapshot.root], graph.inputs).visited if graph.inputs(urn)]
-        return dict.fromkeys(models[:MAX_TRACED_CAUSES], snapshot.at), snapshot.at - RECENT
+        return dict.fromkeys(models[:MAX_TRACED_CAUSES], snapshot.at), snapshot.at - RECENT_CHANGE_WINDOW
     # A cause with a finding already names the change that was shown to matter.
     causes = [cause for cause in diagnosis.causes if cause.finding is None][:MAX_TRACED_CAUSES]
     onsets = {cause.asset: parse_time(cause.onset) for cause in causes}

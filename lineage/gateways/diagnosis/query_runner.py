@@ -178,7 +178,7 @@ def _run_query(session: Session, sql: str) -> Answer:
         failure = refusal
     try:
         # An error can quote a row's values. So it is shown only from a dry run, which reads no rows.
-        session.rehearse(sql)
+        session.dry_run(sql)
     except Refused as refusal:
         failure = refusal
     return Answer("", sql, failure=str(failure), refused=True)

@@ -38,7 +38,7 @@ def scope_of(
     warehouse = holder_of(graph.assets[subjects[0][0]], warehouses)
     assert warehouse is not None
     subjects = [subject for subject in subjects if holder_of(graph.assets[subject[0]], warehouses) == warehouse]
-    tested = [urn for urn in graph.beside_the_root() if holder_of(graph.assets[urn], warehouses) == warehouse]
+    tested = [urn for urn in graph.assets_outside_lineage() if holder_of(graph.assets[urn], warehouses) == warehouse]
     return scope_above(graph, warehouses, warehouse, subjects[:MAX_SUBJECTS], tested)
 
 

@@ -17,7 +17,7 @@ from lineage.core.times import DAY, millis
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.warehouses.policy import WarehousePolicy, warehouse_for
 from lineage.gateways.warehouses.prober import Prober
-from lineage.signals.baseline import CAUTION
+from lineage.signals.baseline import SHORT_HISTORY_FACTOR
 from lineage.signals.findings import own_signals
 from lineage.signals.newest_rows import dated
 from lineage.signals.policy import DiagnosisPolicy
@@ -189,7 +189,7 @@ def _needs_upstream_probes(subject: Subject, investigated: Collection[str]) -> b
     # Until a table has a history, a high null rate can only be judged against its parents' rates.
     policy = subject.policy.signals
     lacks_history = len(subject.probes) < policy.min_history
-    high_null_rate = CAUTION * policy.null_rate.min_jump
+    high_null_rate = SHORT_HISTORY_FACTOR * policy.null_rate.min_jump
     return lacks_history and any((column.null_share or 0) > high_null_rate for column in table.probe.columns)
 
 

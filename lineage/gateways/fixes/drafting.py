@@ -18,11 +18,11 @@ from lineage.fixes import faults, reverts
 from lineage.fixes.data_tests import DataTest
 from lineage.fixes.diffs import Edit, branch_name
 from lineage.fixes.effects import FAILING_ROWS, judge_effect
-from lineage.fixes.faults import AGAIN, Fault
+from lineage.fixes.faults import DIAGNOSE_AGAIN, Fault
 from lineage.fixes.goals import Goal, goal_of
 from lineage.fixes.notes import owner_note
 from lineage.fixes.result import ChangedFile, Fix, Method, NoDraft, Remark, Trial, overall
-from lineage.gateways.definitions.compiling import dialect_for
+from lineage.gateways.definitions.compiler import dialect_for
 from lineage.gateways.definitions.revisions import read_revisions
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.fixes import offered_tests, repairs
@@ -32,7 +32,7 @@ from lineage.gateways.fixes.workspace import Changes, FileTrials, Workspace
 from lineage.gateways.repositories.clones import Clone
 from lineage.gateways.repositories.git import GitFailure
 from lineage.gateways.repositories.policy import RepositoryPolicy, file_of
-from lineage.investigation.failed_tests import failed_tests
+from lineage.investigation.checks.failed_tests import failed_tests
 from lineage.investigation.wording import short_name
 from lineage.signals.subject import Subject
 
@@ -95,7 +95,7 @@ class Drafter:
             draft = self._offer_test_only(cause, _no_diff(cause, str(refusal), refusal.steps))
         except GitFailure as failure:
             summary = f"There is no diff, because a repository could not be read: {failure}"
-            steps = ("Run `headwater doctor`, and repair the clone or its entry in the policy file.", AGAIN)
+            steps = ("Run `headwater doctor`, and repair the clone or its entry in the policy file.", DIAGNOSE_AGAIN)
             draft = Draft(_no_diff(cause, summary, steps))
         if not self._is_source(cause):
             return draft

@@ -8,15 +8,15 @@ from contextlib import suppress
 from lineage.core.inquiry import Cell
 from lineage.core.snapshot import Asset
 from lineage.fixes import properties
-from lineage.fixes.choosing_tests import Chooser
+from lineage.fixes.data_test_choice import Chooser
 from lineage.fixes.data_tests import DataTest, Subject, subject_of
 from lineage.fixes.faults import Fault
 from lineage.fixes.properties import SECTIONS, Route
 from lineage.fixes.result import NoDraft, OfferedTest
 from lineage.fixes.templates import Unrenderable
-from lineage.gateways.definitions.compiling import dialect_for, table_name
+from lineage.gateways.definitions.compiler import dialect_for, table_name
 from lineage.gateways.fixes.workspace import Changes, Workspace
-from lineage.gateways.repositories.commits import SETTINGS
+from lineage.gateways.repositories.commits import PROJECT_FILE
 from lineage.gateways.warehouses.failures import ProbeFailure
 
 # Where dbt looks for YAML, with its defaults.
@@ -82,9 +82,9 @@ class _ProjectFiles:
         self.changes = changes
         self.clone = changes.clone
         self.settings = {}
-        if self.clone.prefix + SETTINGS in self.clone.blobs:
+        if self.clone.prefix + PROJECT_FILE in self.clone.blobs:
             with suppress(NoDraft):
-                loaded = properties.load(changes.text(self.clone.prefix + SETTINGS))
+                loaded = properties.load(changes.text(self.clone.prefix + PROJECT_FILE))
                 self.settings = loaded if isinstance(loaded, dict) else {}
 
     def folders(self, key: str, default: str) -> list[str]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Asset
 from lineage.fixes.diffs import Edit
-from lineage.fixes.renames import follow, restore_names
+from lineage.fixes.renames import follow_renames, restore_names
 from lineage.fixes.result import NoDraft, Remark
-from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.definitions.compiling import dialect_for
+from lineage.gateways.datahub.snapshots.downstream import read_downstream
+from lineage.gateways.definitions.compiler import dialect_for
 from lineage.gateways.fixes.workspace import Workspace
 from lineage.gateways.repositories.clones import Clone
 
@@ -61,7 +61,7 @@ def _direct_readers(graph: Graph) -> list[Asset]:
 def _follow_or_restore(template: str, table: Asset, renames: Mapping[str, str], dialect: str | None) -> str:
     """Where the uses of the columns cannot be edited, the table is given its old columns back where it is read."""
     try:
-        return follow(template, table, renames, dialect)
+        return follow_renames(template, table, renames, dialect)
     except NoDraft:
         restored = restore_names(template, table, renames, dialect)
         if restored == template:

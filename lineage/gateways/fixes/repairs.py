@@ -10,23 +10,23 @@ from lineage.core.definitions import Definition, Edit
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Asset
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause
 from lineage.fixes import properties, values
-from lineage.fixes.compiled import carry
+from lineage.fixes.compiled import apply_template_change
 from lineage.fixes.diffs import File
 from lineage.fixes.faults import unlisted
 from lineage.fixes.merging import AlreadyUndone, undo, words
 from lineage.fixes.result import NoDraft, Remark
 from lineage.fixes.reverts import steps_after_refusal, undo_recorded
 from lineage.fixes.templates import Unrenderable
-from lineage.gateways.definitions.compiling import dialect_for
+from lineage.gateways.definitions.compiler import dialect_for
 from lineage.gateways.definitions.reading import read_change
 from lineage.gateways.fixes.workspace import Changes, SqlFile, Workspace
-from lineage.gateways.repositories.commits import SETTINGS, State
+from lineage.gateways.repositories.commits import PROJECT_FILE, State
 from lineage.investigation.result import Finding
-from lineage.investigation.wording import listed, short_name
+from lineage.investigation.wording import format_list, short_name
 
 
 class Repair(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,7 +58,9 @@ def _revert(workspace: Workspace, cause: Cause, place: int) -> Repair:
     definition = workspace.definitions[cause.asset]
     edit = definition.edits[place]
     label = (
-        f"commit {edit.commit[:7]} ({edit.subject[:100]})" if edit.commit else f"the change seen at {spoken(edit.at)}"
+        f"commit {edit.commit[:7]} ({edit.subject[:100]})"
+        if edit.commit
+        else f"the change seen at {format_time(edit.at)}"
     )
     sql_file = workspace.sql_file(asset)
     if sql_file is None:
@@ -75,7 +77,7 @@ def _revert(workspace: Workspace, cause: Cause, place: int) -> Repair:
     return Repair(
         method="revert",
         title=f"Revert the change that broke {short_name(asset.urn)}{f'.{cause.column}' if cause.column else ''}",
-        summary=f"The draft reverts {label} in {listed(list(changes.texts))}. Other edits are kept."
+        summary=f"The draft reverts {label} in {format_list(list(changes.texts))}. Other edits are kept."
         + _warning_of_shared_code(workspace, changes),
         evidence=(_cite(asset, edit, summary),),
         changes=changes,
@@ -120,11 +122,11 @@ def _distinct_extensions(
         if changes is None or not changes.texts or tuple(changes.texts.values()) in repairs:
             continue
         sql, problem = compiled_or_why(workspace, changes)
-        counted = listed([f"{new} as {old}" for new, old in replaces.items()])
+        counted = format_list([f"{new} as {old}" for new, old in replaces.items()])
         repairs[tuple(changes.texts.values())] = Repair(
             method="extend_values",
-            title=f"Handle the new {cause.column} {listed(list(replaces))} in {_list_models(models)}",
-            summary=f"The draft treats {counted}, whose place it took, in {listed(list(changes.texts))}. "
+            title=f"Handle the new {cause.column} {format_list(list(replaces))} in {_list_models(models)}",
+            summary=f"The draft treats {counted}, whose place it took, in {format_list(list(changes.texts))}. "
             "Check with the source's owner that it means the same." + _warning_of_shared_code(workspace, changes),
             evidence=cause.evidence[:1],
             changes=changes,
@@ -140,7 +142,7 @@ def _distinct_extensions(
 
 
 def _list_models(models: list[Asset]) -> str:
-    return listed([short_name(model.urn) for model in models])
+    return format_list([short_name(model.urn) for model in models])
 
 
 def _step_by_hand(models: list[Asset]) -> str:
@@ -176,7 +178,7 @@ def _without_edit(asset: Asset, definition: Definition, place: int) -> str | Non
     if place == 0 or not earlier:
         return earlier
     later = definition.edits[place - 1].earlier_sql
-    return carry(definition.sql, later, earlier, dialect_for(asset)) if later else None
+    return apply_template_change(definition.sql, later, earlier, dialect_for(asset)) if later else None
 
 
 def _undo_commit(workspace: Workspace, changes: Changes, asset: Asset, file: File, commit: str) -> None:
@@ -208,7 +210,7 @@ def _undo_macros(workspace: Workspace, changes: Changes, older: State, newer: St
 
 
 def _undo_settings(changes: Changes, state: State) -> None:
-    path = changes.clone.prefix + SETTINGS
+    path = changes.clone.prefix + PROJECT_FILE
     commit = state.commit.id if state.commit else ""
     old, new = (changes.clone.text_at(revision, path) for revision in (f"{commit}^", commit))
     changes.write(path, undo(changes.text(path), old, new))
@@ -261,18 +263,18 @@ def _extend_model(
     workspace: Workspace, changes: Changes, file: File, replaces: Mapping[str, str], columns: set[str] | None
 ) -> bool:
     """Extends the model's file, its macros, and the variables that it reads. False if none of them changes."""
-    text = values.extend(file.text, replaces, columns)
+    text = values.extend_values(file.text, replaces, columns)
     changes.write(file.path, text)
     is_changed = text != file.text
     project = workspace.history(changes.clone).project
     for source in project.macros_behind(file.text).values():
-        extended = values.extend(source, replaces, columns)
+        extended = values.extend_values(source, replaces, columns)
         # Another model may have had this macro extended already.
         if not any(extended in text for text in changes.texts.values()):
             _replace_macro(workspace, changes, source, extended)
         is_changed |= extended != source
     _, variables = project.used_by(file.text)
-    path = changes.clone.prefix + SETTINGS
+    path = changes.clone.prefix + PROJECT_FILE
     if variables:
         with suppress(NoDraft):
             settings = properties.extend_lists(

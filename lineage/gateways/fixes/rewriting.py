@@ -13,8 +13,8 @@ from lineage.fixes.diffs import Edit, File
 from lineage.fixes.faults import Fault
 from lineage.fixes.goals import Goal, goal_of
 from lineage.fixes.result import Fix, NoDraft, Trial
-from lineage.fixes.rewrites import accepted
-from lineage.gateways.definitions.compiling import dialect_for
+from lineage.fixes.rewrites import validate_rewrite
+from lineage.gateways.definitions.compiler import dialect_for
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.fixes.drafting import Draft, Drafter, finish_draft
 from lineage.gateways.fixes.repairs import compiled_or_why
@@ -63,11 +63,11 @@ def _rewrite(drafter: Drafter, cause: Cause, model: str, write: Writer) -> Draft
         raise NoDraft(f"It was not asked, as no trial could show a cure. {baseline.note}")
     dialect = dialect_for(asset)
     written = write(Assignment(cause, asset, workspace.inputs(asset), goal, dialect, file.text))
-    text = accepted(file.text, written, goal, dialect)
+    text = validate_rewrite(file.text, written, goal, dialect)
     if trials.is_on_symptom and not fault.column:
         # An edit is blamed as a whole, so any column may be the one whose symptom could be hidden.
         for column in asset.columns:
-            accepted(file.text, written, Goal(column=column.name), dialect)
+            validate_rewrite(file.text, written, Goal(column=column.name), dialect)
     trial = trials.run(text)
     if trial.verdict != "cures":
         # Why it could not be tried may quote the model's SQL.

@@ -15,7 +15,7 @@ from lineage.core.urns import name_of
 from lineage.fixes.goals import Goal, Measurement, judge
 from lineage.fixes.result import Trial
 from lineage.fixes.templates import Unrenderable
-from lineage.gateways.definitions.compiling import is_named
+from lineage.gateways.definitions.compiler import is_named
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.warehouses.conditions import condition
 from lineage.gateways.warehouses.failures import ProbeFailure

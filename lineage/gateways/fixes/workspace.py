@@ -13,7 +13,7 @@ from lineage.fixes.diffs import Edit, File
 from lineage.fixes.goals import Goal
 from lineage.fixes.result import NoDraft, Trial
 from lineage.fixes.templates import Masked, Unrenderable
-from lineage.gateways.definitions.compiling import Compiler
+from lineage.gateways.definitions.compiler import Compiler
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.repositories.clones import Clone
 from lineage.gateways.repositories.commits import ProjectHistory

@@ -9,12 +9,12 @@ from lineage.core.errors import LineageError
 from lineage.core.observations import Change, Exemption
 from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import parse_time
-from lineage.gate.baselines import as_baseline, describe
+from lineage.gate.baselines import as_baseline, describe_baseline
 from lineage.gate.engine import judge, without_baseline
 from lineage.gate.policy import GatePolicy, Terms
 from lineage.gate.result import BaselineResult, GateFinding, GateResult
-from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.datahub.models import Version, find_version
+from lineage.gateways.datahub.search.model_versions import Version, find_version
+from lineage.gateways.datahub.snapshots.downstream import read_downstream
 from lineage.gateways.datahub.snapshots.gate import read_footprint, read_writes
 from lineage.gateways.datahub.sql.history import read_definition_changes
 from lineage.gateways.diagnosis.investigator import Investigator
@@ -42,9 +42,9 @@ class Gatekeeper:
             from lineage.gateways.gate.probes import probe_for_baseline
 
             snapshot = probe_for_baseline(self.investigator, snapshot, terms)
-        result = describe(snapshot, previous, terms)
+        result = describe_baseline(snapshot, previous, terms)
         if previous and result.differences:
-            result = describe(self._with_authors(snapshot, previous, result.differences), previous, terms)
+            result = describe_baseline(self._with_authors(snapshot, previous, result.differences), previous, terms)
         return as_baseline(snapshot), result
 
     def check(

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from lineage.core.errors import InvalidInput
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Snapshot
-from lineage.diagnosis.faults import spoilt_column
+from lineage.diagnosis.faults import affected_column
 from lineage.diagnosis.result import Cause
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.snapshots.downstream import read_downstream
 from lineage.gateways.datahub.sql.predicates import read_selection
 from lineage.impact.engine import blast_radius
 from lineage.impact.result import Impact
@@ -33,7 +33,7 @@ def radius_of_cause(
     catalog: Catalog, policy: DiagnosisPolicy, snapshot: Snapshot, cause: Cause, progress: Progress
 ) -> Impact:
     """`snapshot` is what lies downstream of the cause."""
-    column = spoilt_column(cause)
+    column = affected_column(cause)
     if column is None:
         return radius_of(catalog, policy, snapshot, None, progress)
     try:

@@ -7,7 +7,7 @@ from lineage.core.snapshot import Gap, Snapshot
 from lineage.core.times import parse_time
 from lineage.diagnosis.faults import loaded_after
 from lineage.diagnosis.result import Cause
-from lineage.gateways.datahub.histories import read_histories
+from lineage.gateways.datahub.signals.histories import read_histories
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.impact.result import Impact
 from lineage.impact.staleness import mark_stale

@@ -17,12 +17,12 @@ from lineage.core.snapshot import Asset, ColumnEdge, Snapshot, make_snapshot
 from lineage.core.times import LATEST
 from lineage.diagnosis.faults import checks_that_see
 from lineage.diagnosis.result import Cause, Diagnosis
-from lineage.gateways.datahub.consumers import read_downstream
-from lineage.gateways.datahub.crawl import Progress
+from lineage.gateways.datahub.graph.crawl import Progress
+from lineage.gateways.datahub.snapshots.downstream import read_downstream
 from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.recalls.blast_radius import radius_of_cause
-from lineage.gateways.recalls.recomputing import recompute_tables
-from lineage.gateways.recalls.reinvestigating import investigate_again
+from lineage.gateways.recalls.recomputation import recompute_tables
+from lineage.gateways.recalls.reinvestigation import investigate_again
 from lineage.impact.parents import affected_parents
 from lineage.impact.result import Impact, combine
 from lineage.proof.case import Contamination, Held, Reinvestigation

@@ -3,7 +3,7 @@
 from lineage.core.checkup import Checkup
 from lineage.gateways.registry.policy import RegistryPolicy
 from lineage.gateways.registry.process import call
-from lineage.gateways.registry.reader import READING, Answer, Question
+from lineage.gateways.registry.reader import READER_MODULE, Answer, Question
 from lineage.gateways.registry.settings import TRACKING, RegistryError, RegistryUnavailable, is_configured
 
 NAME = "MLflow"
@@ -15,7 +15,7 @@ def examine(policy: RegistryPolicy | None = None) -> Checkup | None:
         return None
     fix = f"Check {TRACKING}. Until MLflow can be read, only a waiver releases a held model or deployment."
     try:
-        call(READING, Question({}), Answer, (policy or RegistryPolicy()).timeout)
+        call(READER_MODULE, Question({}), Answer, (policy or RegistryPolicy()).timeout)
     except RegistryUnavailable as error:
         return Checkup(NAME, "down", str(error), fix)
     except RegistryError as error:

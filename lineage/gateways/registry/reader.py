@@ -10,7 +10,7 @@ from lineage.gateways.registry.policy import RegistryPolicy
 from lineage.gateways.registry.process import call
 from lineage.gateways.registry.settings import RegistryError
 
-READING = "lineage.gateways.registry.reading"
+READER_MODULE = "lineage.gateways.registry.reading"
 
 
 class Replacing(Struct, frozen=True, kw_only=True):
@@ -53,7 +53,7 @@ def read_models(
     if not wanted:
         return {}, unread
     try:
-        answer = call(READING, Question(wanted, replacing), Answer, policy.timeout)
+        answer = call(READER_MODULE, Question(wanted, replacing), Answer, policy.timeout)
     except LineageError as error:
         return {}, unread | dict.fromkeys(located, error)
     models = {}

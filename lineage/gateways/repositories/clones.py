@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from lineage.core.evidence import Evidence
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.fixes.diffs import File
-from lineage.fixes.faults import AGAIN
+from lineage.fixes.faults import DIAGNOSE_AGAIN
 from lineage.fixes.result import NoDraft
 from lineage.fixes.reverts import Revision
 from lineage.gateways.repositories.git import GitFailure, entry_of, git, git_text, head_of
@@ -71,7 +71,7 @@ class Clone:
             raise NoDraft(
                 f"the branch {self.branch} of {self.policy.project} has no file {path}",
                 "Fetch the clone, and check the repository's `path` and `base` in the policy file.",
-                AGAIN,
+                DIAGNOSE_AGAIN,
             )
         if path not in self.blobs or path.endswith(".py"):
             raise NoDraft(f"{path} is not a plain file of SQL", "Make the change by hand.")
@@ -118,7 +118,7 @@ class Clone:
                 return
             old, new = (self.text(blob, file.path) for blob in blobs)
             show = shlex.join(["git", "diff", f"{commit}^", commit, "--", f":/{file.path}"])
-            summary = f"Commit {commit[:7]} changed {file.path} at {spoken(at)}: {subject[:200]}"
+            summary = f"Commit {commit[:7]} changed {file.path} at {format_time(at)}: {subject[:200]}"
             evidence = Evidence(asset, "git", file.path, blobs[1][:12], blobs[0][:12], show, summary, iso(at))
             label = f"commit {commit[:7]} ({subject[:100]})"
             yield Revision(source="commit", old=old, new=new, after=at, at=at, label=label, evidence=evidence)

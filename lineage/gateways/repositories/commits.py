@@ -15,7 +15,7 @@ from lineage.gateways.repositories.clones import Clone
 from lineage.gateways.repositories.git import git_text
 
 MAX_COMMITS = 500
-SETTINGS = "dbt_project.yml"
+PROJECT_FILE = "dbt_project.yml"
 
 
 class Commit(msgspec.Struct, frozen=True):
@@ -56,7 +56,7 @@ class ProjectHistory:
         self.since = self.commits[-1].at if len(self.commits) == MAX_COMMITS else since
         self._macro_folders = tuple(
             posixpath.normpath(f"{clone.prefix}{folder}") + "/"
-            for folder in _macro_paths(_parse_settings(self._text(clone.prefix + SETTINGS, clone.blobs)))
+            for folder in _macro_paths(_parse_settings(self._text(clone.prefix + PROJECT_FILE, clone.blobs)))
         )
         # The project after each commit, newest first, and finally the project before them all.
         self._projects = list(self._read_projects())
@@ -137,7 +137,9 @@ class ProjectHistory:
 
     def _is_shared(self, path: str) -> bool:
         """Whether the file affects all models: `dbt_project.yml`, or a file of macros."""
-        return path == self.clone.prefix + SETTINGS or (path.startswith(self._macro_folders) and path.endswith(".sql"))
+        return path == self.clone.prefix + PROJECT_FILE or (
+            path.startswith(self._macro_folders) and path.endswith(".sql")
+        )
 
     def _read_projects(self) -> Iterator[Project]:
         texts = self._shared_texts(self.clone.blobs)
@@ -168,7 +170,7 @@ class ProjectHistory:
             if path.endswith(".sql"):
                 macros |= macros_in(text)
         name = self.clone.policy.project
-        given = _parse_settings(texts.get(self.clone.prefix + SETTINGS, "")).get("vars")
+        given = _parse_settings(texts.get(self.clone.prefix + PROJECT_FILE, "")).get("vars")
         variables = given if isinstance(given, dict) else {}
         project_variables = variables.get(name)
         return Project(

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from lineage.core.errors import LineageError
 from outbound import transport
 
-SECONDS = 15
+TIMEOUT_SECONDS = 15
 # Every supported GitHub Enterprise Server has this one.
 API_VERSION = "2022-11-28"
 
@@ -77,7 +77,9 @@ class GitHub:
         }
         url = self._url + ("" if route.startswith("/") else f"/repos/{self.repository}/") + quote(route)
         try:
-            response = transport.request(method, url, headers=headers, params=params, json=json, timeout=SECONDS)
+            response = transport.request(
+                method, url, headers=headers, params=params, json=json, timeout=TIMEOUT_SECONDS
+            )
         except transport.RequestFailed as error:
             error_type = GitHubUnavailable if error.retry_may_help else GitHubError
             raise error_type(f"GitHub at {self._url} {error}.") from None

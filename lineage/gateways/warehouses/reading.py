@@ -117,8 +117,8 @@ def _scan_without_failing_parts(session: Session, scan: Scan, errors: Errors) ->
         return scan, _read_figures(session, scan)
     except Refused:
         _rehearse_table(session, scan.table, scan.partition)
-        if not (faults := _find_failing_parts(scan, session.rehearse)):
-            session.rehearse(scan.statement())
+        if not (faults := _find_failing_parts(scan, session.dry_run)):
+            session.dry_run(scan.statement())
             if not (faults := _find_failing_parts(scan, session.scan)):
                 raise
     errors.update(faults)
@@ -139,7 +139,7 @@ def _read_figures(session: Session, scan: Scan) -> Figures:
 def _rehearse_table(session: Session, table: Table, partition: str) -> None:
     """Raises with the warehouse's own message if the table or its filter is at fault. A scan's error is withheld."""
     try:
-        session.rehearse(table.dialect.sql(select(["COUNT(*)"], table.quoted, partition)))
+        session.dry_run(table.dialect.sql(select(["COUNT(*)"], table.quoted, partition)))
     except Refused as refusal:
         lead = "The table cannot be read with the policy's partition_filter. " if partition else ""
         raise ProbeFailure(f"{lead}{refusal}") from None
@@ -178,7 +178,7 @@ def _check_result(
         return CheckResult(*identity, figures.failures(position), _failures_query(scan, scan.violations[position]))
     try:
         query = _duplicates_query(scan, scan.table.column(check.column))
-        session.rehearse(query)
+        session.dry_run(query)
         [[duplicates]] = session.scan(query)
     except ProbeFailure as failure:
         return CheckResult(*identity, failures=None, error=str(failure))

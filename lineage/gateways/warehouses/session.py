@@ -92,7 +92,7 @@ class Session(ABC):
         with self._reporting(f"{self.name} refused the query", Refused):
             return self._execute(f"/* {TAG} probe */ {sql}")
 
-    def rehearse(self, sql: str) -> None:
+    def dry_run(self, sql: str) -> None:
         """Has the warehouse plan a query without running it."""
         self.describe(self.dialect.rehearsal.format(sql))
 

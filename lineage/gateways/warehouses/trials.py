@@ -22,7 +22,7 @@ def measure(session: Session, table: Table, query: exp.Query, goal: Goal, partit
     sql = table.dialect.sql(select(values, rows.quoted, where, goal.where))
     try:
         # A dry run first: its error can be shown, while a scan's error may quote a row.
-        session.rehearse(sql)
+        session.dry_run(sql)
         [answer] = session.scan(sql)
     except Refused as refusal:
         return Measurement(sql=sql, error=str(refusal))

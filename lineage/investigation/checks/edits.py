@@ -11,15 +11,15 @@ from sqlglot import exp
 from lineage.core.definitions import Edit
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Gap
-from lineage.core.times import DAY, millis, spoken
+from lineage.core.times import DAY, format_time, millis
 from lineage.investigation.case import Case
-from lineage.investigation.measures import Reading
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.model_sql.steps import Step, conditions_of
 from lineage.investigation.result import Finding
-from lineage.investigation.steps import Step, conditions_of
+from lineage.investigation.series.measures import Reading
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.verdict.proof import Prover
-from lineage.investigation.wording import listed, short_name
+from lineage.investigation.wording import format_list, short_name
 from lineage.sql.guard import UnsafeSql, safe_select
 
 MAX_EDITS_TRIED = 8
@@ -137,7 +137,7 @@ def _variant_before_deployment(case: Case, step: Step, edit: Edit) -> Variant | 
 
 
 def _label(edit: Edit, *, capital: bool = False) -> str:
-    label = f"commit {edit.commit[:7]}" if edit.commit else f"the edit seen at {spoken(edit.at)}"
+    label = f"commit {edit.commit[:7]}" if edit.commit else f"the edit seen at {format_time(edit.at)}"
     return label[0].upper() + label[1:] if capital else label
 
 
@@ -192,7 +192,7 @@ def _what_changed(case: Case, step: Step, version: Version) -> str:
 
 
 def _quote_difference(clauses: list[str], others: list[str]) -> str:
-    return listed([f"`{clause}`" for clause in clauses if clause not in others])
+    return format_list([f"`{clause}`" for clause in clauses if clause not in others])
 
 
 def _clauses(sql: str, dialect: str) -> list[str]:

@@ -6,9 +6,9 @@ from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
 from lineage.investigation.model_sql.pipeline import LostColumn
 from lineage.investigation.result import Finding
-from lineage.investigation.suspects import LATENESS, Strength, Suspect
+from lineage.investigation.suspects import LATE_DATA_KINDS, Strength, Suspect
 from lineage.investigation.verdict.judge import Judge
-from lineage.investigation.wording import listed, short_name, table_name
+from lineage.investigation.wording import format_list, short_name, table_name
 
 
 def blame_lost_columns(judge: Judge) -> None:
@@ -29,7 +29,7 @@ def blame_lost_columns(judge: Judge) -> None:
 
 def _stale_models_below(judge: Judge, lost_column: Suspect) -> list[Suspect]:
     readers = set(lost_column.finding.defeats)
-    stale = [suspect for suspect in judge.guilty if suspect.kind in LATENESS]
+    stale = [suspect for suspect in judge.guilty if suspect.kind in LATE_DATA_KINDS]
     return [suspect for suspect in stale if readers.intersection(judge.case.pipeline.above(suspect.asset))]
 
 
@@ -44,7 +44,7 @@ def _find_lost_columns(case: Case) -> list[Suspect]:
 def _lost_column_suspect(case: Case, reads: list[LostColumn]) -> Suspect:
     lost = reads[0]
     name = table_name(lost.table)
-    models = listed([short_name(read.reader) for read in reads])
+    models = format_list([short_name(read.reader) for read in reads])
     query = f"SELECT * FROM {case.queries.table(case.pipeline.steps[lost.table])} LIMIT 0"
     if lost.renamed_to:
         summary = f"{name} has renamed {lost.column} to {lost.renamed_to}, so the SQL of {models} no longer runs."

@@ -7,22 +7,22 @@ from itertools import pairwise
 from statistics import median
 
 from lineage.core.kinds import Kind
-from lineage.core.times import DAY, HOUR, MINUTE, span, spoken
-from lineage.investigation.asking import number
+from lineage.core.times import DAY, HOUR, MINUTE, format_time, span
+from lineage.investigation.asker import to_float
 from lineage.investigation.case import Case
-from lineage.investigation.days import UNDATED, Series, iso_day, real_days, spoken_day, spoken_days
-from lineage.investigation.matching import dating_column
-from lineage.investigation.measures import clock_for, is_amount, is_sensitive
-from lineage.investigation.origins import tables_above
-from lineage.investigation.period import bucket_of, since
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.origins import tables_above
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.model_sql.steps import Step, Use
+from lineage.investigation.relationships.matches import dating_column
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import UNDATED, Series, format_day, format_days, iso_day, real_days
+from lineage.investigation.series.measures import clock_for, is_amount, is_sensitive
+from lineage.investigation.series.period import bucket_of, since
+from lineage.investigation.series.statistics import MAD_TO_SIGMA
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.statistics import MAD
-from lineage.investigation.steps import Step, Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.verdict.proof import difference
-from lineage.investigation.wording import percent, rows_counted, short_name, table_name
+from lineage.investigation.wording import format_percent, format_rows, short_name, table_name
 from lineage.sql.clocks import Clock
 
 # An incremental model does not update rows that changed after it loaded them, so it always differs a little.
@@ -102,7 +102,7 @@ def compare(case: Case, step: Step, all_figures: Sequence[Figures]) -> Compariso
     for side, bucket, *cells in answer.rows:
         day = bucket_of(bucket) if clock else UNDATED
         for series, cell in zip(stored if side == "its table" else computed, cells, strict=True):
-            series[day] = number(cell)
+            series[day] = to_float(cell)
     return Comparison(step, time_column, answer.sql, stored, computed)
 
 
@@ -302,8 +302,8 @@ class DifferingModel:
                 rows_sql=comparison.sql,
                 advice=self._advice(days),
             ),
-            observed=rows_counted(stored) if stored != computed else "other values",
-            expected=f"{rows_counted(computed)}, as its SQL gives",
+            observed=format_rows(stored) if stored != computed else "other values",
+            expected=f"{format_rows(computed)}, as its SQL gives",
             reproduce=comparison.sql,
             strength=Strength.PLAIN if self.is_overdue or is_far_off else Strength.LIKELY,
             undo=Undo(Variant(stored=frozenset({step})), is_exact=True, is_reversed=True),
@@ -339,16 +339,19 @@ class DifferingModel:
     def _summary(self, days: list[int], *, by_rows: bool) -> str:
         name = table_name(self.comparison.step.asset)
         stored, computed = self._row_totals(days)
-        when = f"For {spoken_days(days)}, " if days else ""
+        when = f"For {format_days(days)}, " if days else ""
         if by_rows and stored != computed:
-            summary = f"{when}{name} has {rows_counted(stored)}, and its SQL gives {computed:,.0f}."
+            summary = f"{when}{name} has {format_rows(stored)}, and its SQL gives {computed:,.0f}."
         else:
             summary = f"{when}{name} holds other values than its SQL gives."
         if self.is_overdue:
             last_build = self.builds[-1]
-            return f"{summary} It was last built {span(self.case.period.at - last_build)} ago, at {spoken(last_build)}."
+            return (
+                f"{summary} It was last built {span(self.case.period.at - last_build)} ago, "
+                f"at {format_time(last_build)}."
+            )
         newest = self._newest_day_if_behind(days)
-        return summary if newest is None else f"{summary} Its newest rows are of {spoken_day(newest)}."
+        return summary if newest is None else f"{summary} Its newest rows are of {format_day(newest)}."
 
     def _advice(self, days: list[int]) -> str:
         name = table_name(self.comparison.step.asset)
@@ -361,7 +364,7 @@ class DifferingModel:
 def _median_and_spread(drift: Series) -> tuple[float, float]:
     values = [drift[day] for day in real_days(drift)] or [0.0]
     usual = median(values)
-    return usual, MAD * median(abs(value - usual) for value in values)
+    return usual, MAD_TO_SIGMA * median(abs(value - usual) for value in values)
 
 
 def _is_still_loading(figures: Figures, day: int) -> bool:
@@ -384,7 +387,7 @@ def describe_rewritten_history(comparison: Comparison) -> str:
         if abs(usual) >= LARGE_DRIFT and has_agreeing_days_after and is_step:
             name = short_name(comparison.step.asset)
             return (
-                f"the rows that {name} stored up to {spoken_day(differing[-1])} differ by {percent(abs(usual))} "
+                f"the rows that {name} stored up to {format_day(differing[-1])} differ by {format_percent(abs(usual))} "
                 "from what its SQL gives today, and later ones do not, so its SQL or an input changed then"
             )
     return ""

@@ -8,16 +8,16 @@ from lineage.core.times import DAY
 from lineage.investigation.case import Case
 from lineage.investigation.checks.model_comparison import Comparison, compare, describe_rewritten_history, is_overdue
 from lineage.investigation.checks.search import Search
-from lineage.investigation.days import FUTURE, UNDATED, real_days
-from lineage.investigation.measures import Measure
+from lineage.investigation.model_sql.steps import Step
 from lineage.investigation.outcome import Doubt
+from lineage.investigation.series.days import FUTURE, UNDATED, real_days
+from lineage.investigation.series.measures import Measure
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.sources.future import future_rows
-from lineage.investigation.steps import Step
-from lineage.investigation.suspects import LATENESS, Suspect
+from lineage.investigation.sources.future import blame_future_rows
+from lineage.investigation.suspects import LATE_DATA_KINDS, Suspect
 from lineage.investigation.verdict.judge import Judge
 from lineage.investigation.verdict.proof import Proof, Prover, accounts_for
-from lineage.investigation.wording import amount
+from lineage.investigation.wording import format_amount
 
 # The share by which a number may differ from its SQL over its settled days: with an incremental model, and without.
 MAX_INCREMENTAL_DRIFT = 0.15
@@ -80,7 +80,7 @@ def judge_difference(judge: Judge, search: Search, comparison: Comparison, suspe
             judge.clear_as_consequence(suspect, origin)
         return
     if source := _find_source_with_future_rows(search, comparison, suspect):
-        suspect = future_rows(source, suspect)
+        suspect = blame_future_rows(source, suspect)
         proofs = [replace(proof, suspect=suspect) for proof in proofs]
     judge.decide(suspect, proofs)
 
@@ -129,7 +129,7 @@ def _could_explain(upstream: Suspect, difference: Suspect, lacks_whole_days: boo
     if upstream.undo == difference.undo:
         return False
     if lacks_whole_days and difference.kind == Kind.MISSING_ROWS and upstream.days:
-        return upstream.kind in (*LATENESS, Kind.TIME_SHIFT)
+        return upstream.kind in (*LATE_DATA_KINDS, Kind.TIME_SHIFT)
     return not (upstream.is_of_an_amount and difference.kind == Kind.DUPLICATES)
 
 
@@ -193,5 +193,8 @@ def _describe_drift(prover: Prover, measure: Measure, unsettled_days: set[int], 
     observed = measure.over(stored, days)
     computed = measure.over(baseline, days)
     if abs(observed - computed) > max_drift * max(abs(computed), abs(observed)):
-        return f"{measure.label} is {amount(observed)}, and its SQL gives {amount(computed)} from the sources"
+        return (
+            f"{measure.label} is {format_amount(observed)}, "
+            f"and its SQL gives {format_amount(computed)} from the sources"
+        )
     return ""

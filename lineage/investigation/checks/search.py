@@ -5,30 +5,30 @@ from dataclasses import dataclass, field, replace
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
-from lineage.investigation.days import Series, real_days, spoken_day
-from lineage.investigation.joins import joins_of
-from lineage.investigation.matching import Matches, read_matches
+from lineage.investigation.model_sql.steps import Step
 from lineage.investigation.relationships.bands import band_suspects
+from lineage.investigation.relationships.joins import joins_of
+from lineage.investigation.relationships.matches import Matches, read_matches
 from lineage.investigation.relationships.orphans import join_suspects
-from lineage.investigation.sources.amounts import amounts
+from lineage.investigation.series.days import Series, format_day, real_days
+from lineage.investigation.series.statistics import MIN_DAYS
+from lineage.investigation.sources.amounts import find_amount_faults
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.categories import read_categories
-from lineage.investigation.sources.duplicates import duplicates
+from lineage.investigation.sources.duplicates import find_duplicates
 from lineage.investigation.sources.figures import Figures, read_figures
-from lineage.investigation.sources.history import changes_of_all_rows, emptied
-from lineage.investigation.sources.hours import hours
-from lineage.investigation.sources.lookup_values import lookup_values
-from lineage.investigation.sources.nulls import nulls
-from lineage.investigation.sources.segments import segments
+from lineage.investigation.sources.hours import find_hour_faults
+from lineage.investigation.sources.lookup_values import find_respelt_lookup_values
+from lineage.investigation.sources.nulls import find_null_faults
+from lineage.investigation.sources.profile_history import find_empty_source, find_whole_table_changes
+from lineage.investigation.sources.segments import find_segment_faults
 from lineage.investigation.sources.source import Source, sources_of
 from lineage.investigation.sources.strays import with_strays
 from lineage.investigation.sources.volume import Volumes
 from lineage.investigation.sources.witnesses import Witnesses
-from lineage.investigation.statistics import FEWEST_DAYS
-from lineage.investigation.steps import Step
 from lineage.investigation.suspects import Suspect
-from lineage.investigation.symptom import Move
-from lineage.investigation.wording import listed
+from lineage.investigation.verdict.symptom import Move
+from lineage.investigation.wording import format_list
 
 # These say which rows are missing or extra, so an odd row count on the same day is not reported again.
 ROW_LEVEL_KINDS = (Kind.MISSING_ROWS, Kind.DUPLICATES, Kind.TIME_SHIFT)
@@ -79,7 +79,7 @@ class Search:
             is_plausible = 0.2 < ratio < 0.85 or 1.2 < ratio < 5
             names = witnesses.sharing(None, [day], ratio) if is_plausible else []
             if len(names) > 1:
-                text = f"On {spoken_day(day)}, {listed(names)} were all {'quiet' if ratio < 1 else 'busy'}."
+                text = f"On {format_day(day)}, {format_list(names)} were all {'quiet' if ratio < 1 else 'busy'}."
                 self.case.note(text, [day], is_business=True)
 
     @property
@@ -98,7 +98,7 @@ class Search:
         figures = self.figures.get(step)
         if figures is None:
             return False
-        return figures.source.is_dimension or len(real_days(figures.rows)) >= FEWEST_DAYS
+        return figures.source.is_dimension or len(real_days(figures.rows)) >= MIN_DAYS
 
 
 def check_sources(all_figures: Sequence[Figures], all_matches: list[Matches]) -> list[Suspect]:
@@ -113,8 +113,8 @@ def check_sources(all_figures: Sequence[Figures], all_matches: list[Matches]) ->
         by_source[source] = _add_volume_suspects(by_source[source], figures, calendars[source], volumes)
     for figures in all_figures:
         source = figures.source
-        by_source[source] += amounts(figures, calendars[source], volumes.witnesses)
-        by_source[source] += changes_of_all_rows(figures, by_source[source])
+        by_source[source] += find_amount_faults(figures, calendars[source], volumes.witnesses)
+        by_source[source] += find_whole_table_changes(figures, by_source[source])
     suspects = []
     for source, own in by_source.items():
         suspects += [_yield_to_parent(suspect, source) for suspect in own]
@@ -128,7 +128,7 @@ def _add_volume_suspects(
     explained_days: set[int] = set()
     for suspect in suspects:
         if suspect.kind == Kind.MISSING_ROWS:
-            suspect = volumes.counted(suspect, figures)
+            suspect = volumes.with_tallies(suspect, figures)
         if suspect.kind in ROW_LEVEL_KINDS:
             explained_days.update(suspect.days)
         result.append(suspect)
@@ -144,14 +144,14 @@ def _yield_to_parent(suspect: Suspect, source: Source) -> Suspect:
 
 def _check_rows(figures: Figures, calendar: Calendar) -> Iterator[Suspect]:
     categories = read_categories(figures.source)
-    yield from emptied(figures)
-    yield from duplicates(figures)
-    yield from hours(figures, categories)
-    by_day = list(segments(figures, categories, calendar))
+    yield from find_empty_source(figures)
+    yield from find_duplicates(figures)
+    yield from find_hour_faults(figures, categories)
+    by_day = list(find_segment_faults(figures, categories, calendar))
     yield from by_day
     if not any(suspect.kind == Kind.NEW_VALUE for suspect in by_day):
-        yield from lookup_values(figures.source)
-    yield from nulls(figures)
+        yield from find_respelt_lookup_values(figures.source)
+    yield from find_null_faults(figures)
 
 
 def _are_orphans_duplicates(matches: Matches, suspects: Sequence[Suspect]) -> bool:

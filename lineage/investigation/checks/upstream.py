@@ -8,11 +8,11 @@ from dataclasses import replace
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
 from lineage.investigation.checks.search import check_sources
+from lineage.investigation.model_sql.steps import Step
 from lineage.investigation.result import Tally
 from lineage.investigation.sources.figures import read_figures
 from lineage.investigation.sources.source import source_of
-from lineage.investigation.steps import Step
-from lineage.investigation.suspects import LATENESS, Strength, Suspect
+from lineage.investigation.suspects import LATE_DATA_KINDS, Strength, Suspect
 from lineage.investigation.wording import table_name
 
 MAX_HOPS = 5
@@ -48,7 +48,7 @@ def _with_own_tallies(case: Case, source: Step, suspect: Suspect) -> Suspect:
     """If a join found a source's missing rows through a snapshot, its tallies are replaced by the source's own."""
     pipeline = case.pipeline
     feeds_a_snapshot = any(suspect.asset in pipeline.above(urn)[1:] for urn in pipeline.snapshots)
-    if feeds_a_snapshot and suspect.finding.defeats and suspect.kind in LATENESS:
+    if feeds_a_snapshot and suspect.finding.defeats and suspect.kind in LATE_DATA_KINDS:
         return suspect.with_finding(tallies=_tallies_in(case, source, suspect))
     return suspect
 
@@ -98,7 +98,7 @@ def _find_duplicates(case: Case, source: Step, suspect: Suspect) -> Suspect | No
 def _tallies_in(case: Case, source: Step, suspect: Suspect) -> tuple[Tally, ...]:
     """A recall repairs the source first, and tallies that read the snapshot would say nothing about that."""
     for upstream in _check_as_source(case, source, suspect):
-        is_same_kind = upstream.kind == suspect.kind or {upstream.kind, suspect.kind} <= set(LATENESS)
+        is_same_kind = upstream.kind == suspect.kind or {upstream.kind, suspect.kind} <= set(LATE_DATA_KINDS)
         if is_same_kind and upstream.strength > Strength.STANDING:
             return upstream.finding.tallies
     return ()

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from lineage.investigation.days import are_month_starts, are_weekly
 from lineage.investigation.harm.shortfalls import Shortfall
-from lineage.investigation.measures import Number
 from lineage.investigation.model_sql.pretty_sql import readable
-from lineage.investigation.period import since
-from lineage.investigation.queries import AS_IT_IS, Variant
+from lineage.investigation.model_sql.queries import AS_IT_IS, Variant
+from lineage.investigation.series.days import are_month_starts, are_weekly
+from lineage.investigation.series.measures import Number
+from lineage.investigation.series.period import since
 from lineage.investigation.suspects import Undo
-from lineage.investigation.wording import amount, compared, percent
+from lineage.investigation.wording import format_amount, format_percent, format_ratio
 
 # From here on, "3 times" is easier to read than "200% too high".
 MANY_TIMES = 3
@@ -29,10 +29,10 @@ def _describe_size(shortfall: Shortfall, is_exact: bool) -> str:
     without = shortfall.without
     about = "" if is_exact else "about "
     if not without or observed * without < 0:
-        return f"{amount(observed)} in place of {about}{amount(without)}"
+        return f"{format_amount(observed)} in place of {about}{format_amount(without)}"
     if observed / without >= MANY_TIMES:
-        return f"{about}{compared(observed / without)} what it should be"
-    return f"{about}{percent(shortfall.share)} too {'high' if observed > without else 'low'}"
+        return f"{about}{format_ratio(observed / without)} what it should be"
+    return f"{about}{format_percent(shortfall.share)} too {'high' if observed > without else 'low'}"
 
 
 def _describe_days(days: Sequence[int], all_days: Sequence[int]) -> str:

@@ -2,8 +2,8 @@
 
 from lineage.core.walk import Walk
 from lineage.investigation.model_sql.pipeline import Pipeline
-from lineage.investigation.queries import Variant
-from lineage.investigation.steps import Step
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.model_sql.steps import Step
 from lineage.investigation.wording import table_name
 
 

@@ -7,9 +7,9 @@ from sqlglot import exp
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
-from lineage.investigation.measures import Measure
-from lineage.investigation.origins import expressions_behind
-from lineage.investigation.steps import Use
+from lineage.investigation.model_sql.origins import expressions_behind
+from lineage.investigation.model_sql.steps import Use
+from lineage.investigation.series.measures import Measure
 from lineage.investigation.suspects import Suspect, Undo
 from lineage.investigation.verdict.proof import Proof
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lineage.investigation.days import Series, real_days
-from lineage.investigation.measures import Measure
+from lineage.investigation.series.days import Series, real_days
+from lineage.investigation.series.measures import Measure
 
 # Measures are listed with the most meaningful first. A later one is named only if it is this many times further off.
 CLEARLY_WORSE_RATIO = 1.25

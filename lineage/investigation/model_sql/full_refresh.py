@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from lineage.core.times import moment
-from lineage.investigation.steps import conditions_of, conjuncts, relations_of
+from lineage.investigation.model_sql.steps import conditions_of, conjuncts, relations_of
 from lineage.sql.guard import UnsafeSql, safe_select
 
 CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime, exp.Localtimestamp)

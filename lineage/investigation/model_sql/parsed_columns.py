@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from lineage.investigation.steps import Parsed, Step, Use, is_cast
+from lineage.investigation.model_sql.steps import Parsed, Step, Use, is_cast
 from lineage.sql.dialects import Dialect
 from lineage.sql.names import identifier
 

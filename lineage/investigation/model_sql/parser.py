@@ -6,7 +6,7 @@ from sqlglot import exp
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
-from lineage.investigation.steps import Step, branches_of, relations_of
+from lineage.investigation.model_sql.steps import Step, branches_of, relations_of
 from lineage.sql.guard import CALL_BY_DOT, UnsafeSql
 from lineage.sql.names import identifier, needs_quotes
 

@@ -18,10 +18,10 @@ from lineage.investigation.model_sql.full_refresh import (
     freeze_clock,
     normalize_clocks,
 )
+from lineage.investigation.model_sql.origins import origins
 from lineage.investigation.model_sql.parsed_columns import lift_parsed_columns
 from lineage.investigation.model_sql.parser import MissingColumn, ModelParser, fold_names
-from lineage.investigation.origins import origins
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.model_sql.steps import Step, Use
 from lineage.investigation.wording import short_name
 from lineage.sql.dialects import DIALECTS
 from lineage.sql.guard import UnsafeSql, safe_select
@@ -62,7 +62,7 @@ class Pipeline:
         self._names: set[str] = set()
         self._self_referencing: set[str] = set()
         # Tables that are not upstream of the root, but that a failed relationships test links to it.
-        self.tested = [urn for urn in graph.beside_the_root() if urn in self.tables]
+        self.tested = [urn for urn in graph.assets_outside_lineage() if urn in self.tables]
         for group in components([root, *self.tested], self._inputs_in_warehouse):
             for urn in sorted(group):
                 self._add(urn)

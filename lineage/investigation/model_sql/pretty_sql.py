@@ -4,7 +4,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from lineage.investigation.steps import relations_of
+from lineage.investigation.model_sql.steps import relations_of
 
 WIDTH = 100
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from sqlglot import exp
 
 from lineage.core.walk import Walk
-from lineage.investigation.origins import origins
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.model_sql.origins import origins
+from lineage.investigation.model_sql.steps import Step, Use
 
 # Stands for a step's rows, which every reader depends on.
 ROWS = ""

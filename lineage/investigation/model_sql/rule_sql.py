@@ -3,8 +3,8 @@
 import math
 
 from lineage.core.observations import Rule
-from lineage.investigation.origins import is_number
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.model_sql.origins import is_number
+from lineage.investigation.model_sql.steps import Step, Use
 from lineage.sql.dialects import Dialect
 
 

@@ -6,20 +6,20 @@ from dataclasses import replace
 from sqlglot import exp
 
 from lineage.core.kinds import Kind
-from lineage.investigation.asking import number
+from lineage.investigation.asker import to_float
 from lineage.investigation.case import Case
-from lineage.investigation.joins import Join, Side, tables_of
-from lineage.investigation.matching import Matches, read_matches
-from lineage.investigation.origins import form_of, is_number
-from lineage.investigation.patches import changing
-from lineage.investigation.queries import Patch, Variant
+from lineage.investigation.model_sql.origins import is_number, time_form_of
+from lineage.investigation.model_sql.patches import change_rows
+from lineage.investigation.model_sql.queries import Patch, Variant
+from lineage.investigation.model_sql.steps import Step, Use
+from lineage.investigation.relationships.joins import Join, Side, tables_of
+from lineage.investigation.relationships.matches import Matches, read_matches
 from lineage.investigation.relationships.orphans import LARGE_UNMATCHED_SHARE, MIN_UNMATCHED_SHARE
 from lineage.investigation.result import Finding
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.sources.history import shrinking
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.sources.profile_history import find_shrinkage
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import percent, rows_counted, short_name, table_name
+from lineage.investigation.wording import format_percent, format_rows, short_name, table_name
 
 UNBOUNDED = "1000000000000"
 
@@ -61,7 +61,7 @@ def _as_band_join(step: Step, clause: exp.Join, tables: Mapping[str, Step]) -> J
 
 def _has_numeric_bounds(bands: Side) -> bool:
     lower = Use(bands.step, bands.columns[0])
-    return is_number(lower) and not form_of(lower) and bool(bands.origins)
+    return is_number(lower) and not time_form_of(lower) and bool(bands.origins)
 
 
 def _find_looked_up_value(condition: exp.Expr, bands_alias: str) -> tuple[str, str] | None:
@@ -99,8 +99,8 @@ def _missing_band_suspect(matches: Matches, figures: Mapping[Step, Figures]) -> 
     rows = sum(matches.unmatched.values())
     share = matches.share(matches.unmatched)
     query = f"{case.queries.with_steps(matches.both_sides)}\n{matches.unmatched_rows([])}"
-    summary = f"{name} has no band for the {matches.side.keys[0]} of {rows_counted(rows)} of {matches.side.name} "
-    summary += f"({percent(share)}), so they find no match in the join in {short_name(matches.join.step.asset)}."
+    summary = f"{name} has no band for the {matches.side.keys[0]} of {format_rows(rows)} of {matches.side.name} "
+    summary += f"({format_percent(share)}), so they find no match in the join in {short_name(matches.join.step.asset)}."
     suspect = Suspect(
         asset=source.asset,
         kind=Kind.MISSING_ROWS,
@@ -112,14 +112,14 @@ def _missing_band_suspect(matches: Matches, figures: Mapping[Step, Figures]) -> 
             defeats=(matches.join.step.asset,),
             tallies=(matches.tally([], ()),),
         ),
-        observed=f"{percent(share)} without a band",
+        observed=f"{format_percent(share)} without a band",
         expected="a band for each",
         reproduce=query,
         strength=Strength.STANDING,
         undo=Undo(Variant(_without_holes(matches))),
         yields_to=frozenset(case.pipeline.above(matches.join.step.asset)),
     )
-    if source in figures and (shift := shrinking(figures[source])):
+    if source in figures and (shift := find_shrinkage(figures[source])):
         return replace(suspect, strength=Strength.PLAIN, onset=shift.onset, last_good=shift.last_good)
     # If values fall outside the bands only on some days, the values changed and the bands did not.
     if matches.jumps or share < LARGE_UNMATCHED_SHARE:
@@ -138,7 +138,7 @@ def _is_between_bands(matches: Matches) -> bool:
     is_inside = f"lost_value BETWEEN (SELECT MIN({lower}) FROM {bands}) AND (SELECT MAX({lower}) FROM {bands})"
     sql = f"{case.queries.with_steps(matches.both_sides)}\nSELECT COUNT(*) FROM ({lost}) AS lost WHERE {is_inside}"
     answer = case.asker.ask(matches.other.step.asset, "values between bands", sql)
-    return answer is not None and number(answer.rows[0][0]) >= LARGE_UNMATCHED_SHARE * sum(matches.rows.values())
+    return answer is not None and to_float(answer.rows[0][0]) >= LARGE_UNMATCHED_SHARE * sum(matches.rows.values())
 
 
 def _without_holes(matches: Matches) -> Patch:
@@ -150,4 +150,4 @@ def _without_holes(matches: Matches) -> Patch:
         lower: f"CASE WHEN {start} = MIN({start}) OVER () THEN -{UNBOUNDED} ELSE {start} END",
         upper: f"COALESCE(LEAD({start}) OVER (ORDER BY {start}) - 0.000001, {UNBOUNDED})",
     }
-    return changing(dialect, matches.other.step, needs=(), values=values)
+    return change_rows(dialect, matches.other.step, needs=(), values=values)

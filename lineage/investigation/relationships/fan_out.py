@@ -1,14 +1,14 @@
 """A join in which rows find several matches, where they should find one."""
 
 from lineage.core.kinds import Kind
-from lineage.investigation.days import iso_day, spoken_days
-from lineage.investigation.matching import Matches
-from lineage.investigation.patches import changing, deduplicating
-from lineage.investigation.queries import Patch, Variant
+from lineage.investigation.model_sql.patches import change_rows, deduplicate_rows
+from lineage.investigation.model_sql.queries import Patch, Variant
+from lineage.investigation.relationships.matches import Matches
 from lineage.investigation.result import Finding
-from lineage.investigation.statistics import Jump, jumps, merged
+from lineage.investigation.series.days import format_days, iso_day
+from lineage.investigation.series.statistics import Jump, find_jumps, merge_jumps
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import listed, rows_counted, short_name
+from lineage.investigation.wording import format_list, format_rows, short_name
 
 MIN_REPEATED_SHARE = 0.003
 # If a version's start and end are both inclusive, versions overlap on the day of a change. That stays below this share.
@@ -31,7 +31,7 @@ def find_fan_out(matches: Matches) -> Suspect | None:
 def _find_repeated_keys(matches: Matches, jump: Jump | None) -> Suspect | None:
     other = matches.other
     is_left = matches.side is matches.join.left
-    patch = deduplicating(matches.case.dialect, other.step, other.keys)
+    patch = deduplicate_rows(matches.case.dialect, other.step, other.keys)
     is_many_to_many = is_left and matches.share(matches.sharing_a_key) > 0.05
     # In a one-to-many join, new repeats are harmless: orders may simply have had one line each until now.
     if jump and not other.is_grouped and (matches.is_lookup or is_many_to_many):
@@ -45,8 +45,8 @@ def _find_repeated_keys(matches: Matches, jump: Jump | None) -> Suspect | None:
 def _find_new_repeats(matches: Matches) -> Jump | None:
     period = matches.case.period
     totals = {day: rows for day, rows in matches.rows.items() if day < period.today}
-    rises = jumps(matches.matched_twice, totals, least=MIN_OVERLAP_SHARE, since=period.judged)
-    return merged([jump for jump in rises if jump.usual < 0.01])
+    rises = find_jumps(matches.matched_twice, totals, least=MIN_OVERLAP_SHARE, since=period.judged)
+    return merge_jumps([jump for jump in rises if jump.usual < 0.01])
 
 
 def _without_overlap(matches: Matches) -> Patch:
@@ -57,7 +57,7 @@ def _without_overlap(matches: Matches) -> Patch:
     start, end = map(dialect.name_of, other.validity)
     keys = ", ".join(map(dialect.name_of, other.keys))
     ended = f"COALESCE(LEAD({start}) OVER (PARTITION BY {keys} ORDER BY {start}), {end})"
-    return changing(dialect, other.step, needs=other.columns, values={other.validity[1]: ended})
+    return change_rows(dialect, other.step, needs=other.columns, values={other.validity[1]: ended})
 
 
 def _fan_out_suspect(matches: Matches, jump: Jump | None, asset: str, strength: Strength, patch: Patch) -> Suspect:
@@ -65,8 +65,8 @@ def _fan_out_suspect(matches: Matches, jump: Jump | None, asset: str, strength: 
     other = matches.other
     days = jump.days if jump else []
     rows = jump.extra_rows if jump else sum(matches.matched_twice.values())
-    when = f" for {spoken_days(days)}" if days else ""
-    keys = listed(other.keys)
+    when = f" for {format_days(days)}" if days else ""
+    keys = format_list(other.keys)
     by = ", ".join(map(matches.case.dialect.name_of, other.keys))
     select = f"SELECT {by}, COUNT(*) FROM {queries.name(other.step)} GROUP BY {by} HAVING COUNT(*) > 1"
     query = f"{queries.with_steps({other.step: other.keys})}\n{select}"
@@ -79,7 +79,7 @@ def _fan_out_suspect(matches: Matches, jump: Jump | None, asset: str, strength: 
         kind=Kind.DUPLICATES,
         days=days,
         finding=Finding(
-            summary=f"The join in {short_name(matches.join.step.asset)} repeats {rows_counted(rows)}{when}, because "
+            summary=f"The join in {short_name(matches.join.step.asset)} repeats {format_rows(rows)}{when}, because "
             f"{other.name} has {what} for their {keys}.",
             days=tuple(map(iso_day, days)),
             rows=round(rows),

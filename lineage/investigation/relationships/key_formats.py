@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from lineage.investigation.days import Series
-from lineage.investigation.joins import Side
+from lineage.investigation.model_sql.steps import Step, Use
+from lineage.investigation.relationships.joins import Side
+from lineage.investigation.series.days import Series
+from lineage.investigation.series.statistics import MAD_TO_SIGMA, find_jumps
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.statistics import MAD, jumps
-from lineage.investigation.steps import Step, Use
 
 # A format is new if it usually has less than this share of the rows, and rises by at least as much.
 RARE_SHARE = 0.02
@@ -48,7 +48,7 @@ def _describe_new_spelling(figures: Figures, column: str, days: Sequence[int]) -
 
 def _appears_on(days: Sequence[int], hits: Series, totals: Series) -> bool:
     """Whether rows that are usually rare become common on any of these days."""
-    rises = jumps(hits, totals, least=RARE_SHARE, since=0)
+    rises = find_jumps(hits, totals, least=RARE_SHARE, since=0)
     return any(jump.usual < RARE_SHARE and set(jump.days) & set(days) for jump in rises)
 
 
@@ -65,6 +65,6 @@ def _has_new_length(figures: Figures, column: str, days: Sequence[int]) -> bool:
 
 def _allowed_change(lengths: Sequence[float], *, is_number: bool) -> float:
     """Ids that count up also grow by a digit now and then, but they do so on both sides of the join."""
-    spread = MAD * median(abs(length - median(lengths)) for length in lengths)
+    spread = MAD_TO_SIGMA * median(abs(length - median(lengths)) for length in lengths)
     # A number's length is its logarithm, which rises a little as new ids come into use.
     return max(8 * spread, 0.4 if is_number else 0.1)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lineage.investigation.asking import number
-from lineage.investigation.matching import Matches
-from lineage.investigation.measures import is_amount
-from lineage.investigation.origins import is_number, made_from, origins
-from lineage.investigation.patches import typical_value
-from lineage.investigation.queries import Patch
-from lineage.investigation.steps import Use
+from lineage.investigation.asker import to_float
+from lineage.investigation.model_sql.origins import is_number, origins, upstream_columns
+from lineage.investigation.model_sql.patches import typical_value
+from lineage.investigation.model_sql.queries import Patch
+from lineage.investigation.model_sql.steps import Use
+from lineage.investigation.relationships.matches import Matches
+from lineage.investigation.series.measures import is_amount
 
 MAX_HOPS = 12
 
@@ -38,7 +38,7 @@ def trace_lost_keys(matches: Matches, days: Sequence[int]) -> LostKeys | None:
     answer = matches.case.asker.ask(matches.other.step.asset, "keys without a match", sql)
     if answer is None:
         return None
-    total, malformed, exact, *present = map(number, answer.rows[0])
+    total, malformed, exact, *present = map(to_float, answer.rows[0])
     # The nearest table that has most of them, ignoring case and spaces.
     nearest = next((index for index, rows in enumerate(present) if rows and rows >= total / 2), None)
     if nearest is None:
@@ -52,10 +52,10 @@ def _key_columns_upstream(matches: Matches) -> list[Use]:
     """The key on the other side, and then in each asset that it came through."""
     start = Use(matches.other.step, matches.other.keys[0])
     pipeline = matches.case.pipeline
-    uses = made_from(start)
+    uses = upstream_columns(start)
     for step, column in list(uses):
         if (feed := pipeline.snapshots.get(step.asset)) and column in feed.columns:
-            uses += made_from(Use(feed, column))
+            uses += upstream_columns(Use(feed, column))
     return [start, *(use for use in uses[1:] if pipeline.steps.get(use.step.asset) is use.step)][:MAX_HOPS]
 
 

@@ -6,21 +6,21 @@ from dataclasses import replace
 import msgspec
 
 from lineage.core.kinds import Kind
-from lineage.investigation.days import iso_day, real_days, spoken_days
-from lineage.investigation.joins import Side
-from lineage.investigation.matching import Matches
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.model_sql.steps import Step, Use
 from lineage.investigation.relationships.fan_out import find_fan_out
+from lineage.investigation.relationships.joins import Side
 from lineage.investigation.relationships.key_formats import find_format_change
 from lineage.investigation.relationships.lost_keys import LostKeys, add_stub_rows, trace_lost_keys
+from lineage.investigation.relationships.matches import Matches
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import format_days, iso_day, real_days
+from lineage.investigation.series.statistics import MIN_DAYS, Jump, merge_jumps
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.sources.history import shrinking, tally_of_rows
-from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import FEWEST_DAYS, Jump, merged
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.sources.loss_estimates import repeat_on_sound_days
+from lineage.investigation.sources.profile_history import find_shrinkage, tally_of_rows
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import listed, percent, rows_counted, short_name, table_name
+from lineage.investigation.wording import format_list, format_percent, format_rows, short_name, table_name
 
 # Shares of unmatched rows over all of history. Below the first they are ignored. Below the second they are assumed to
 # have always been there. Above the third, a left-joined table is assumed to be optional.
@@ -48,7 +48,7 @@ def failed_relationship(matches: Matches, figures: FiguresByStep) -> Suspect | N
     """For a relationships test that is on record as failing, however few rows fail it."""
     if not sum(matches.unmatched.values()):
         return None
-    jump = merged(matches.jumps)
+    jump = merge_jumps(matches.jumps)
     days = _days_of(jump)
     lost = trace_lost_keys(matches, days)
     if lost is None:
@@ -68,13 +68,13 @@ def _do_only_recent_rows_fail(matches: Matches) -> bool:
 def _may_parent_lack_rows(matches: Matches, figures: FiguresByStep) -> bool:
     """Whether it has shrunk, or has dates and so may be late."""
     parents = _figures_of(matches.other, figures)
-    return bool(parents and (parents[0].source.clock or shrinking(parents[0])))
+    return bool(parents and (parents[0].source.clock or find_shrinkage(parents[0])))
 
 
 def _recent_orphans(matches: Matches, figures: FiguresByStep) -> Suspect | None:
     """For days on which more rows than usual find no match."""
     rises = _suspicious_rises(matches, figures)
-    jump = merged(rises)
+    jump = merge_jumps(rises)
     if jump is None:
         return None
     for side in (matches.side, matches.other):
@@ -83,7 +83,7 @@ def _recent_orphans(matches: Matches, figures: FiguresByStep) -> Suspect | None:
     if not _refers_to_other_side(matches) and _are_new_parents(rises[-1]):
         newest = rises.pop()
         matches.case.note(f"The newest rows of {matches.side.name} have none in {matches.other.name} yet.", newest.days)
-        jump = merged(rises)
+        jump = merge_jumps(rises)
     return _blame_for_rise(matches, jump, figures) if jump else None
 
 
@@ -152,7 +152,7 @@ def _orphans_in_all_history(matches: Matches, figures: FiguresByStep, is_anythin
     share = _usual_unmatched_share(matches)
     if share < MIN_UNMATCHED_SHARE or not matches.is_lookup:
         return None
-    has_shrunk = any(map(shrinking, _figures_of(matches.other, figures)))
+    has_shrunk = any(map(find_shrinkage, _figures_of(matches.other, figures)))
     if share < LARGE_UNMATCHED_SHARE and not has_shrunk and not is_anything_wrong:
         matches.case.note(_describe_share(matches, share))
         return None
@@ -170,7 +170,7 @@ def _usual_unmatched_share(matches: Matches) -> float:
 
 
 def _describe_share(matches: Matches, share: float) -> str:
-    return f"{percent(share)} of the rows of {matches.side.name} have no match in {matches.other.name}."
+    return f"{format_percent(share)} of the rows of {matches.side.name} have no match in {matches.other.name}."
 
 
 def _has_always_dropped_them(matches: Matches, lost: LostKeys) -> bool:
@@ -200,10 +200,10 @@ def _is_optional_join(matches: Matches, share: float, lost: LostKeys) -> bool:
 def _with_shrinkage(suspect: Suspect, figures: FiguresByStep) -> Suspect | None:
     """Strengthens the suspect if its table's row count is on record as having fallen. Otherwise None."""
     table = next((table for table in figures.values() if table.source.asset == suspect.asset), None)
-    if table is None or not (shift := shrinking(table)):
+    if table is None or not (shift := find_shrinkage(table)):
         return None
     suspect = suspect.with_finding(
-        summary=f"{suspect.finding.summary} It fell from {shift.before:,.0f} to {rows_counted(shift.now)}.",
+        summary=f"{suspect.finding.summary} It fell from {shift.before:,.0f} to {format_rows(shift.now)}.",
         tallies=(*suspect.finding.tallies, tally_of_rows(table.source, shift)),
     )
     return replace(suspect, strength=Strength.PLAIN, onset=shift.onset, last_good=shift.last_good)
@@ -227,11 +227,11 @@ def _bad_keys_suspect(matches: Matches, jump: Jump | None, side: Side, figures: 
 
     name = table_name(step.asset)
     other = matches.other if side is matches.side else matches.side
-    values = f"For {spoken_days(days)}, values" if days else "Values"
+    values = f"For {format_days(days)}, values" if days else "Values"
     how = f" {change.description}, and" if change else ""
     summary = (
         f"{values} of {column} in {name}{how} do not match {other.name}, so "
-        f"{rows_counted(_orphan_count(matches, jump))} find no match in the join in "
+        f"{format_rows(_orphan_count(matches, jump))} find no match in the join in "
         f"{short_name(matches.join.step.asset)}."
     )
     advice = (
@@ -256,11 +256,11 @@ def _missing_keys_suspect(
 ) -> Suspect:
     """Blames the other side, or a table upstream of it, for not having the keys."""
     name = table_name(lost.asset)
-    key = listed(matches.side.keys)
-    rows = rows_counted(_orphan_count(matches, jump))
-    affected = f"{rows} of {matches.side.name} ({percent(_orphan_share(matches, jump))})"
+    key = format_list(matches.side.keys)
+    rows = format_rows(_orphan_count(matches, jump))
+    affected = f"{rows} of {matches.side.name} ({format_percent(_orphan_share(matches, jump))})"
     if days := _days_of(jump):
-        affected += f" for {spoken_days(days)}"
+        affected += f" for {format_days(days)}"
     model = short_name(matches.join.step.asset)
     if lost.is_dropped:
         summary = f"The SQL of {name} leaves out rows that its input has, so {affected} find no {key} in {model}."
@@ -297,8 +297,8 @@ def _orphan_suspect(
             relationship=_relationship(matches),
             tallies=tuple(tallies),
         ),
-        observed=f"{percent(_orphan_share(matches, jump))} without a match",
-        expected=f"about {percent(jump.usual)}" if jump else "a match for each",
+        observed=f"{format_percent(_orphan_share(matches, jump))} without a match",
+        expected=f"about {format_percent(jump.usual)}" if jump else "a match for each",
         reproduce=query,
         strength=strength,
         undo=Undo(Variant(add_stub_rows(matches, days))),
@@ -320,7 +320,7 @@ def _newer_half_of_days(matches: Matches) -> list[int]:
     """Empty if those are too few to judge."""
     days = real_days(matches.rows)
     newer = [day for day in days[len(days) // 2 :] if day < matches.case.period.today]
-    return newer if len(newer) >= FEWEST_DAYS else []
+    return newer if len(newer) >= MIN_DAYS else []
 
 
 def _figures_of(side: Side, figures: FiguresByStep) -> list[Figures]:

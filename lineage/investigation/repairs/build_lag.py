@@ -1,14 +1,14 @@
 """Whether a table differs from its SQL only by the rows that its inputs have gained since it was built."""
 
 from lineage.core.evidence import Evidence, Recomputation
-from lineage.core.times import HOUR, iso, spoken
+from lineage.core.times import HOUR, format_time, iso
 from lineage.core.urns import name_of
-from lineage.investigation.asking import Asker, number
-from lineage.investigation.measures import is_amount
+from lineage.investigation.asker import Asker, to_float
+from lineage.investigation.model_sql.origins import tables_above, time_columns
 from lineage.investigation.model_sql.pipeline import Pipeline
-from lineage.investigation.origins import tables_above, time_columns
-from lineage.investigation.queries import Queries, Variant
-from lineage.investigation.steps import Step
+from lineage.investigation.model_sql.queries import Queries, Variant
+from lineage.investigation.model_sql.steps import Step
+from lineage.investigation.series.measures import is_amount
 from lineage.sql.clocks import clock_of
 from lineage.sql.names import LOAD_RANK, time_rank
 
@@ -35,11 +35,11 @@ def compare_as_of_build(
     answer = asker.attempt(step.asset, "agreement with its SQL when built", sql)
     if answer.failure:
         return None
-    groups_out_of_bounds, stored_rows = map(number, answer.rows[0])
+    groups_out_of_bounds, stored_rows = map(to_float, answer.rows[0])
     if groups_out_of_bounds or not stored_rows:
         return None
     summary = (
-        f"Apart from rows that came after about {spoken(cutoff)}, {name_of(step.asset)} is what its "
+        f"Apart from rows that came after about {format_time(cutoff)}, {name_of(step.asset)} is what its "
         "SQL makes of its inputs"
     )
     observed = "0 rows that its SQL gives neither with them nor without"

@@ -4,10 +4,10 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from lineage.investigation.days import Series, real_days
-from lineage.investigation.period import AHEAD
 from lineage.investigation.result import Tally
-from lineage.investigation.statistics import Usual, usual_of
+from lineage.investigation.series.days import Series, real_days
+from lineage.investigation.series.period import MAX_DAYS_AHEAD
+from lineage.investigation.series.statistics import Usual, fit_usual
 
 FULLY_LOADED_SHARE = 0.97
 # Another source that is this many standard deviations from its usual count had a quiet day, and not by chance.
@@ -45,7 +45,7 @@ class Counts:
         last_bad_day = max(self.before)
         days_still_loading = sum(share < FULLY_LOADED_SHARE for share in self.tally.loaded[1:])
         may_be_ongoing = last_bad_day >= self.diagnosis_day - 2 - days_still_loading
-        end = self.today + AHEAD + 1 if may_be_ongoing else last_bad_day + 2
+        end = self.today + MAX_DAYS_AHEAD + 1 if may_be_ongoing else last_bad_day + 2
         return range(min(self.before) - 1, end)
 
 
@@ -84,8 +84,8 @@ def _variance_per_row(good_days: Series, estimate: Series) -> float:
 
 def _estimates(counts: Counts, good_days: Series, suspect_days: Sequence[int]) -> Iterator[tuple[Series, float]]:
     """Up to three estimates of each day's rows, each with the part of its error that all days share."""
-    own = usual_of(good_days, suspect_days, are_counts=True)
-    others = usual_of({day: counts.totals.get(day, 0.0) for day in good_days}, suspect_days, are_counts=True)
+    own = fit_usual(good_days, suspect_days, are_counts=True)
+    others = fit_usual({day: counts.totals.get(day, 0.0) for day in good_days}, suspect_days, are_counts=True)
     if own is None or others is None:
         return
     days = [*good_days, *suspect_days]
@@ -108,7 +108,7 @@ def _estimates(counts: Counts, good_days: Series, suspect_days: Sequence[int]) -
 
 def _follow_demand(good_days: Series, suspect_days: Sequence[int], demand: Series) -> Series:
     """The table's own history, scaled by how busy each day was."""
-    adjusted = usual_of({day: rows / demand[day] for day, rows in good_days.items()}, suspect_days, are_counts=True)
+    adjusted = fit_usual({day: rows / demand[day] for day, rows in good_days.items()}, suspect_days, are_counts=True)
     assert adjusted is not None
     return {day: adjusted.expected[day] * demand[day] for day in demand}
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import Series
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Tally
+from lineage.investigation.series.days import Series
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.suspects import Suspect
 

@@ -6,17 +6,25 @@ from math import exp, log, log10, sqrt
 from statistics import NormalDist, median
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import FUTURE, Series, iso_day, real_days, runs_of, spoken_days
-from lineage.investigation.patches import changing
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.patches import change_rows
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding, Tally
+from lineage.investigation.series.days import FUTURE, Series, format_days, iso_day, real_days, runs_of
+from lineage.investigation.series.statistics import (
+    MAD_TO_SIGMA,
+    MIN_DAYS,
+    SURE_SIGMAS,
+    find_jumps,
+    fit_usual,
+    merge_jumps,
+    quantile,
+)
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.witnesses import Witnesses
-from lineage.investigation.statistics import FEWEST_DAYS, MAD, SURE, jumps, merged, quantile, usual_of
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import amount, compared, listed, percent
+from lineage.investigation.wording import format_amount, format_list, format_percent, format_ratio
 
 # A move within this factor may be a price or a promotion. A larger one is hardly business.
 MAX_BUSINESS_FACTOR = 2.2
@@ -67,17 +75,17 @@ class Amount:
         for day in days:
             below = NormalDist(self.of("log").get(day, 0), self.deviation(day) + 0.01).cdf(limit)
             seen[day] = max(self.non_zero.get(day, 0) * (1 - below if above else below), 1.0)
-        state = f"{'above' if above else 'below'} {amount(exp(limit))}"
+        state = f"{'above' if above else 'below'} {format_amount(exp(limit))}"
         size = f"ABS(NULLIF({self.figures.source.sql(self.column)}, 0))"
         return self.tally(state, f"{size} {'>' if above else '<'} {exp(limit):.4g}", seen, days)
 
 
-def amounts(figures: Figures, calendar: Calendar, witnesses: Witnesses) -> Iterator[Suspect]:
+def find_amount_faults(figures: Figures, calendar: Calendar, witnesses: Witnesses) -> Iterator[Suspect]:
     if _is_date_table(figures):
         return
     for column in figures.source.columns:
         values = Amount(figures, column)
-        if len(values.of("sum")) < FEWEST_DAYS:
+        if len(values.of("sum")) < MIN_DAYS:
             continue
         suspect = (
             _find_negatives_or_zeros(values)
@@ -97,15 +105,15 @@ def _find_negatives_or_zeros(values: Amount) -> Suspect | None:
     source = values.figures.source
     name = source.sql(values.column)
     since = source.case.period.judged
-    if jump := merged(jumps(values.of("negatives"), values.filled, least=0.04, since=since)):
-        what = f"is negative in {percent(jump.share)} of the rows, and usually in {percent(jump.usual)}"
+    if jump := merge_jumps(find_jumps(values.of("negatives"), values.filled, least=0.04, since=since)):
+        what = f"is negative in {format_percent(jump.share)} of the rows, and usually in {format_percent(jump.usual)}"
         tally = values.tally("negative", f"{name} < 0", values.of("negatives"), jump.days)
         return _suspect(values, jump.days, what, f"{name} < 0", f"-{name}", tally, rows=jump.extra_rows)
-    zeros = jumps(values.of("zeros"), values.filled, least=0.08, since=since)
+    zeros = find_jumps(values.of("zeros"), values.filled, least=0.08, since=since)
     if zeros and zeros[-1].is_ramp:
         source.case.note(f"{values.column} in {source.name} is filled in later.", zeros.pop().days)
-    if jump := merged(zeros):
-        what = f"is zero in {percent(jump.share)} of the rows, and usually in {percent(jump.usual)}"
+    if jump := merge_jumps(zeros):
+        what = f"is zero in {format_percent(jump.share)} of the rows, and usually in {format_percent(jump.usual)}"
         typical = values.usual_mean(jump.days) * min(jump.extra_share / jump.share, 1 / max(1 - jump.usual, 0.01))
         tally = values.tally("zero", f"{name} = 0", values.of("zeros"), jump.days)
         return _suspect(values, jump.days, what, f"{name} = 0", f"{typical:.6g}", tally, rows=jump.extra_rows)
@@ -138,13 +146,13 @@ class Sizes:
 def _measure_sizes(values: Amount) -> Sizes | None:
     counts = values.non_zero
     typical = {day: exp(values.of("log")[day]) for day in counts}
-    if len(typical) < FEWEST_DAYS:
+    if len(typical) < MIN_DAYS:
         return None
     deviation = quantile([values.deviation(day) for day in counts], 0.6)
     split_days = _find_split_days(values, deviation)
     # A split day is no guide to a usual day.
     unsplit = {day: typical[day] for day in typical if day not in split_days}
-    usual = usual_of(unsplit, list(typical), are_counts=False)
+    usual = fit_usual(unsplit, list(typical), are_counts=False)
     if usual is None:
         return None
     # The spread between days already includes the sampling error of a day with the usual number of rows.
@@ -185,7 +193,9 @@ def _moved_runs(values: Amount, sizes: Sizes, sign: int) -> list[list[int]]:
     judged = [day for day in sizes.counts if case.period.judged <= day <= case.period.today]
     odd_days = [day for day in judged if sign * sizes.moves[day] >= min_move / 2 and sign * sizes.surprise([day]) >= 2]
     runs = [_trim_weak_ends(run, sizes.moves) for run in runs_of(odd_days)]
-    return [run for run in runs if sign * sizes.surprise(run) >= SURE and abs(sizes.median_move(run)) >= min_move]
+    return [
+        run for run in runs if sign * sizes.surprise(run) >= SURE_SIGMAS and abs(sizes.median_move(run)) >= min_move
+    ]
 
 
 def _trim_weak_ends(run: list[int], moves: Series) -> list[int]:
@@ -200,7 +210,7 @@ def _business_reason(values: Amount, sizes: Sizes, run: list[int], calendar: Cal
     # A holiday or a busy day moves all rows, and does not split them into two sizes.
     if not sizes.split_days.issuperset(run) and 1 / MAX_SHARED_FACTOR < factor < MAX_SHARED_FACTOR:
         if sharing := witnesses.sharing(values.figures, run, factor):
-            return f"when {listed(sharing)} moved too"
+            return f"when {format_list(sharing)} moved too"
         if factor < MAX_BUSINESS_FACTOR and (holiday := calendar.holiday(run)):
             return f"around {holiday}"
     if reason := _reason_in_row_counts(values.figures, run, factor, witnesses):
@@ -221,8 +231,8 @@ def _reason_in_row_counts(figures: Figures, run: list[int], factor: float, witne
 
 def _note_as_business(values: Amount, sizes: Sizes, run: list[int], reason: str) -> None:
     source = values.figures.source
-    moved = f"{values.column} in {source.name} was {compared(exp(sizes.median_move(run)))} its usual size"
-    source.case.note(f"{moved} on {spoken_days(run)}, {reason}.", run, is_business=True)
+    moved = f"{values.column} in {source.name} was {format_ratio(exp(sizes.median_move(run)))} its usual size"
+    source.case.note(f"{moved} on {format_days(run)}, {reason}.", run, is_business=True)
 
 
 def _typical_by_day(figures: Figures, column: str) -> Series:
@@ -243,7 +253,10 @@ def _changed_size_suspect(values: Amount, sizes: Sizes, days: list[int]) -> Susp
 
 def _extreme_rows_suspect(values: Amount, days: list[int], limit: float, *, above: bool) -> Suspect:
     name = values.figures.source.sql(values.column)
-    what = f"averages {amount(values.mean(days))}, and usually {amount(values.usual_mean(days))}: some rows are far "
+    what = (
+        f"averages {format_amount(values.mean(days))}, "
+        f"and usually {format_amount(values.usual_mean(days))}: some rows are far "
+    )
     what += "larger than any before" if above else "smaller than any before"
     beyond = f"ABS({name}) {'>' if above else '<'} {exp(limit):.4g}"
     tally = values.tally_beyond(limit, days, above=above)
@@ -259,8 +272,8 @@ def _scaled_suspect(values: Amount, days: list[int], factor: float, tally: Tally
         factor = 10.0**power
     elif not all_rows_moved and mean * usual_mean > 0:
         factor = mean / usual_mean
-    what = f"is {'' if power else 'about '}{compared(factor)} its usual size"
-    what += f" (it averages {amount(mean)}, and usually {amount(usual_mean)})"
+    what = f"is {'' if power else 'about '}{format_ratio(factor)} its usual size"
+    what += f" (it averages {format_amount(mean)}, and usually {format_amount(usual_mean)})"
     if abs(power) == 2:
         what += ", as when cents and whole units are mixed up"
     if is_far:
@@ -293,16 +306,16 @@ def _find_outliers(values: Amount, calendar: Calendar) -> Suspect | None:
     """A few rows that are far too large move the day's sum, and hardly its typical row."""
     source = values.figures.source
     tops = {day: values.of("top")[day] for day in values.non_zero}
-    if len(tops) < 2 * FEWEST_DAYS:
+    if len(tops) < 2 * MIN_DAYS:
         return None
     usual = quantile(tops.values(), 0.5)
     days, largest_sound = _days_with_outliers(tops, usual, since=source.case.period.judged)
     if not days or values.mean(days) < 1.15 * abs(values.usual_mean(days)):
         return None
     if all(calendar.is_monthly(run, lambda longer: longer.of("sum", values.column)) for run in runs_of(days)):
-        source.case.note(f"{source.name} has large rows on {spoken_days(days)}, as in earlier months.", days)
+        source.case.note(f"{source.name} has large rows on {format_days(days)}, as in earlier months.", days)
         return None
-    what = f"has rows about {amount(round(exp(max(tops[day] for day in days) - usual)))} times the usual largest"
+    what = f"has rows about {format_amount(round(exp(max(tops[day] for day in days) - usual)))} times the usual largest"
     beyond = f"ABS({source.sql(values.column)}) > {exp(largest_sound):.4g}"
     # A sound row of those days may be a little larger than any other.
     tally = values.tally_beyond(largest_sound + log(2), days, above=True)
@@ -311,7 +324,7 @@ def _find_outliers(values: Amount, calendar: Calendar) -> Suspect | None:
 
 def _days_with_outliers(tops: Series, usual: float, *, since: int) -> tuple[list[int], float]:
     """`tops` is the logarithm of each day's largest value. Also returns the largest of them that is no outlier."""
-    spread = MAD * median(abs(top - usual) for top in tops.values())
+    spread = MAD_TO_SIGMA * median(abs(top - usual) for top in tops.values())
     limit = max(quantile(tops.values(), 0.65) + log(OUTLIER_FACTOR), usual + 5 * spread)
     # A long tail has its rare large rows on other days too, with none of the gap that a wrong row leaves.
     largest_sound = max(top for top in tops.values() if top <= limit)
@@ -336,7 +349,7 @@ def _suspect(
     name = source.sql(column)
     picked = " AND ".join(filter(None, (source.on_days(days), bad_rows)))
     repaired = f"CASE WHEN {picked} THEN {right_value} ELSE {name} END"
-    patch = changing(source.case.dialect, source.step, needs=source.day_needs, values={column: repaired})
+    patch = change_rows(source.case.dialect, source.step, needs=source.day_needs, values={column: repaired})
     if not bad_rows:
         rows = sum(values.filled[day] for day in days)
     return Suspect(
@@ -345,7 +358,7 @@ def _suspect(
         column=column,
         days=days,
         finding=Finding(
-            summary=f"For {spoken_days(days)}, {column} in {source.name} {what}.",
+            summary=f"For {format_days(days)}, {column} in {source.name} {what}.",
             days=tuple(map(iso_day, days)),
             rows=None if rows is None else round(rows),
             rows_sql=source.select_rows(source.on_days(days), bad_rows),
@@ -353,8 +366,8 @@ def _suspect(
             "and rebuild what reads it.",
             tallies=(tally,),
         ),
-        observed=f"a mean of {amount(values.mean(days))}",
-        expected=f"about {amount(values.usual_mean(days))}",
+        observed=f"a mean of {format_amount(values.mean(days))}",
+        expected=f"about {format_amount(values.usual_mean(days))}",
         reproduce=source.count_by_day(days[0], value=f"AVG({name})", needs=[column]),
         strength=strength,
         undo=Undo(Variant(patch), is_exact=is_exact),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import log
 from statistics import median
 
-from lineage.investigation.days import Series, date_of, month_start
+from lineage.investigation.series.days import Series, date_of, month_start
 from lineage.investigation.sources.figures import Figures, read_figures
 
 MAX_MONTHLY_RUN_DAYS = 4

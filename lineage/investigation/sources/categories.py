@@ -7,13 +7,13 @@ is known by its place among the column's values, which is enough to pick its row
 from dataclasses import dataclass, field
 
 from lineage.core.inquiry import Answer
-from lineage.investigation.asking import number
-from lineage.investigation.days import Series
-from lineage.investigation.origins import form_of
-from lineage.investigation.period import before, bucket_of, since
+from lineage.investigation.asker import to_float
+from lineage.investigation.model_sql.origins import time_form_of
+from lineage.investigation.model_sql.steps import Use
+from lineage.investigation.series.days import Series
+from lineage.investigation.series.period import before, bucket_of, since
 from lineage.investigation.sources.figures import had_arrived
 from lineage.investigation.sources.source import Source
-from lineage.investigation.steps import Use
 
 MAX_VALUES_NAMED = 50
 MIN_ROWS_NAMED = 10
@@ -84,18 +84,18 @@ def _parse_answer(source: Source, columns: list[str], answer: Answer) -> Categor
     categories = Categories()
     values: dict[tuple[str, int], Category] = {}
     for which, bucket, place, name, rows, prompt in answer.rows:
-        column = [*columns, HOUR][int(number(which))]
+        column = [*columns, HOUR][int(to_float(which))]
         day = bucket_of(bucket)
         if column == HOUR:
-            hour = int(number(name))
-            categories.hours.setdefault(hour, {})[day] = number(rows)
-            categories.prompt_hours.setdefault(hour, {})[day] = number(prompt)
+            hour = int(to_float(name))
+            categories.hours.setdefault(hour, {})[day] = to_float(rows)
+            categories.prompt_hours.setdefault(hour, {})[day] = to_float(prompt)
             continue
-        key = (column, int(number(place)))
+        key = (column, int(to_float(place)))
         if key not in values:
             values[key] = Category(source, *key, None if name is None else str(name))
-        values[key].rows[day] = number(rows)
-        values[key].prompt[day] = number(prompt)
+        values[key].rows[day] = to_float(rows)
+        values[key].prompt[day] = to_float(prompt)
     for key in sorted(values):
         categories.by_column.setdefault(values[key].column, []).append(values[key])
     return categories
@@ -115,7 +115,7 @@ def _category_columns(source: Source) -> list[str]:
 
 def _may_be_category(source: Source, column: str) -> bool:
     stored = source.step.stored(column)
-    if stored is None or column in (source.key, source.time_column) or form_of(Use(source.step, column)):
+    if stored is None or column in (source.key, source.time_column) or time_form_of(Use(source.step, column)):
         return False
     if column not in source.columns and (source.is_sensitive(column) or column.startswith("_")):
         return False

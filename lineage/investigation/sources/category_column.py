@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from lineage.investigation.days import Series
+from lineage.investigation.model_sql.steps import Use
+from lineage.investigation.series.days import Series
+from lineage.investigation.series.statistics import find_jumps
 from lineage.investigation.sources.categories import Category, values_before
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import jumps
-from lineage.investigation.steps import Use
-from lineage.investigation.wording import listed
+from lineage.investigation.wording import format_list
 
 STATE_COLUMN = re.compile(r"status|state$|stage|phase|outcome|^is_|^has_")
 # Rows pass through such a state, so only the newest days have it.
@@ -83,7 +83,7 @@ def is_passing_state(column: Column, value: Category, days: Sequence[int]) -> bo
         return bool(STATE_COLUMN.search(column.name))
     if value.name is not None and FIRST_STATES.fullmatch(value.name.lower().replace(" ", "_")):
         return bool(STATE_COLUMN.search(column.name)) and find_old_spelling(column, value, days) is None
-    own = jumps(value.rows, column.totals, least=MIN_NEW_SHARE, since=0)
+    own = find_jumps(value.rows, column.totals, least=MIN_NEW_SHARE, since=0)
     return bool(own) and own[-1].is_ramp
 
 
@@ -123,4 +123,4 @@ def is_respelling(new: str, old: str, *, is_gone: bool) -> bool:
 
 def spoken_values(values: Sequence[Category]) -> str:
     named = [value.spoken for value in values if value.name is not None]
-    return listed(named) if named else "its values are not named here"
+    return format_list(named) if named else "its values are not named here"

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.asking import number
-from lineage.investigation.days import UNDATED, Series, iso_day, spoken_days
-from lineage.investigation.origins import form_of, time_columns
-from lineage.investigation.patches import deduplicating
-from lineage.investigation.period import bucket_of
-from lineage.investigation.queries import Variant
+from lineage.investigation.asker import to_float
+from lineage.investigation.model_sql.origins import time_columns, time_form_of
+from lineage.investigation.model_sql.patches import deduplicate_rows
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.model_sql.steps import Use
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding, Tally
+from lineage.investigation.series.days import UNDATED, Series, format_days, iso_day
+from lineage.investigation.series.period import bucket_of
+from lineage.investigation.series.statistics import Jump, find_jumps, merge_jumps
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import Jump, jumps, merged
-from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import listed, percent, rows_counted, short_name
+from lineage.investigation.wording import format_list, format_percent, format_rows, short_name
 from lineage.sql.names import LOAD_RANK, UPDATE_RANK, VERSION_END, names_table, time_rank
 
 MAX_COLUMNS_COMPARED = 24
@@ -47,7 +47,7 @@ class Repeats:
         return sum(self.extra.get(day, 0) for day in days)
 
 
-def duplicates(figures: Figures) -> Iterator[Suspect]:
+def find_duplicates(figures: Figures) -> Iterator[Suspect]:
     source = figures.source
     by_key = Repeats(_key_columns(source))
     by_content = Repeats([] if source.is_snapshot else _content_columns(source))
@@ -76,7 +76,7 @@ def _key_columns(source: Source) -> Sequence[str]:
 
 
 def _find_jump(figures: Figures, repeats: Repeats, max_usual_share: float) -> Jump | None:
-    jump = merged(jumps(repeats.extra, figures.rows, least=MIN_JUMP, since=figures.source.case.period.judged))
+    jump = merge_jumps(find_jumps(repeats.extra, figures.rows, least=MIN_JUMP, since=figures.source.case.period.judged))
     # Rows that are alike by chance in all of history are counted on the newest day, whose share can then exceed 1.
     if jump and jump.usual < max_usual_share and jump.share <= 1 and not _is_crowded(figures, jump.days, jump.usual):
         return jump
@@ -123,7 +123,7 @@ def _strength_by_key(source: Source, by_key: Repeats, *, are_copies: bool, is_ma
 
 
 def _strength_by_content(source: Source, by_content: Repeats, rows: float) -> Strength:
-    forms = [form_of(Use(source.step, column)) for column in by_content.columns]
+    forms = [time_form_of(Use(source.step, column)) for column in by_content.columns]
     has_times = "plain_time" in forms or "zoned_time" in forms
     is_doubled = by_content.total / rows >= (LARGE_SHARE if has_times else 0.495)
     is_lookup = source.clock is None and bool(source.join_keys) and by_content.most_copies == 2
@@ -135,7 +135,7 @@ def _is_meant_to_be_unique(source: Source, by_key: Repeats) -> bool:
     has_versions = len([column for column in time_columns(source.step) if time_rank(column) != LOAD_RANK]) > 1
     is_named = names_table(by_key.columns[0], short_name(source.asset).casefold())
     looks_like_a_dimension = by_key.most_copies == 2 and len(source.step.columns) > 3
-    is_by_key_alone = not has_versions or not any(form_of(Use(source.step, column)) for column in source.columns)
+    is_by_key_alone = not has_versions or not any(time_form_of(Use(source.step, column)) for column in source.columns)
     return by_key.most_copies <= MAX_COPIES and (is_named or looks_like_a_dimension) and is_by_key_alone
 
 
@@ -143,7 +143,7 @@ def _content_columns(source: Source) -> list[str]:
     """The columns that a second load of a row would leave the same."""
 
     def is_content(column: str) -> bool:
-        is_update_time = time_rank(column) == UPDATE_RANK and form_of(Use(source.step, column)) is not None
+        is_update_time = time_rank(column) == UPDATE_RANK and time_form_of(Use(source.step, column)) is not None
         is_loaders = column.startswith("_") or time_rank(column) == LOAD_RANK or is_update_time
         return column != source.key and not is_loaders and source.is_comparable(column)
 
@@ -167,9 +167,9 @@ def _count_repeats(source: Source, candidates: Sequence[Repeats]) -> bool:
     if answer is None:
         return False
     for index, bucket, extra, copies in answer.rows:
-        repeats = wanted[int(number(index))]
-        repeats.extra[bucket_of(bucket) if source.clock else UNDATED] = number(extra)
-        repeats.most_copies = max(repeats.most_copies, number(copies))
+        repeats = wanted[int(to_float(index))]
+        repeats.extra[bucket_of(bucket) if source.clock else UNDATED] = to_float(extra)
+        repeats.most_copies = max(repeats.most_copies, to_float(copies))
     return True
 
 
@@ -211,11 +211,11 @@ def _suspect(figures: Figures, repeats: Repeats, days: Sequence[int], extra: flo
     rows = sum(figures.rows.get(day, 0) for day in days) if days else sum(figures.rows.values())
     is_by_key = list(repeats.columns) in ([source.key], list(source.unique_by), ["dbt_scd_id"])
     what = _describe_repeats(source, repeats, is_by_key=is_by_key)
-    when = f" for {spoken_days(days)}" if days else ""
+    when = f" for {format_days(days)}" if days else ""
     by = ", ".join(map(source.sql, repeats.columns))
     only = source.on_days(days) if days and not is_by_key else ""
     where = f"\nWHERE {only}" if only else ""
-    rows_sql = f"SELECT {by}, COUNT(*)\nFROM {source.for_people()}{where}\nGROUP BY {by}\nHAVING COUNT(*) > 1"
+    rows_sql = f"SELECT {by}, COUNT(*)\nFROM {source.table_for_display()}{where}\nGROUP BY {by}\nHAVING COUNT(*) > 1"
     order = [*source.day_needs, *filter(None, [source.load_column, source.key])]
     distinct = {day: count - repeats.extra.get(day, 0) for day, count in figures.rows.items()}
     return Suspect(
@@ -224,7 +224,7 @@ def _suspect(figures: Figures, repeats: Repeats, days: Sequence[int], extra: flo
         column=repeats.columns[0] if is_by_key else None,
         days=days,
         finding=Finding(
-            summary=f"{rows_counted(extra)} of {source.name}{when} ({percent(extra / max(rows, 1))}) {what}.",
+            summary=f"{format_rows(extra)} of {source.name}{when} ({format_percent(extra / max(rows, 1))}) {what}.",
             days=tuple(map(iso_day, days)),
             rows=round(extra),
             rows_sql=rows_sql,
@@ -234,16 +234,16 @@ def _suspect(figures: Figures, repeats: Repeats, days: Sequence[int], extra: flo
             tallies=(_tally(figures, repeats, days), tallies.kept_rows(source, distinct, days)),
         ),
         observed=f"{extra:,.0f} extra rows",
-        expected=f"one row for each {listed(repeats.columns)}",
+        expected=f"one row for each {format_list(repeats.columns)}",
         reproduce=rows_sql,
         strength=strength,
         undo=Undo(
-            Variant(deduplicating(source.case.dialect, source.step, repeats.columns, order, only)), is_exact=True
+            Variant(deduplicate_rows(source.case.dialect, source.step, repeats.columns, order, only)), is_exact=True
         ),
     )
 
 
 def _describe_repeats(source: Source, repeats: Repeats, *, is_by_key: bool) -> str:
     if is_by_key:
-        return f"repeat the {listed(repeats.columns)} of another row"
+        return f"repeat the {format_list(repeats.columns)} of another row"
     return "are copies of another row" + (f", under a new {source.key}" if source.key else "")

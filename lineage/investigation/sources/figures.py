@@ -9,13 +9,13 @@ from math import log
 from statistics import median
 
 from lineage.core.times import DAY, HOUR
-from lineage.investigation.asking import number
-from lineage.investigation.days import OLD, UNDATED, Series, real_days
-from lineage.investigation.measures import clock_for
-from lineage.investigation.origins import time_columns
-from lineage.investigation.period import AHEAD, bucket_of
+from lineage.investigation.asker import to_float
+from lineage.investigation.model_sql.origins import time_columns
+from lineage.investigation.series.days import OLD, UNDATED, Series, real_days
+from lineage.investigation.series.measures import clock_for
+from lineage.investigation.series.period import MAX_DAYS_AHEAD, bucket_of
+from lineage.investigation.series.statistics import Usual, quantile, usual_before_any_step
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import Usual, quantile, usual_before_any_step
 
 # A figure's kind, and its column.
 Name = tuple[str, str]
@@ -23,7 +23,7 @@ ROWS = ("rows", "")
 # Postgres takes 1,664 values in a SELECT.
 MAX_FIGURES_PER_QUERY = 1200
 # Rows may still arrive for this many days.
-LONGEST_DELAY = 8
+MAX_DELAY_DAYS = 8
 MIN_ROWS_PER_DAY = 10
 # A load may be this late on any day.
 GRACE = 2 * HOUR
@@ -61,7 +61,7 @@ class Figures:
         """Its usual rows by day, once they have all arrived."""
         newest = max(self.rows, default=0)
         settled = {day: self.rows.get(day, 0.0) for day in self.days if day <= newest and self.arrived(day) > 0.9}
-        return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + AHEAD + 1))
+        return usual_before_any_step(settled, range(self.source.case.period.start, self.days.stop + MAX_DAYS_AHEAD + 1))
 
     @property
     def is_thin_dimension(self) -> bool:
@@ -100,11 +100,11 @@ class Figures:
         Empty without load times, or where each load writes them anew for all rows.
         """
         today = self.source.case.period.today
-        days = [day for day in real_days(self.rows) if today - 28 <= day < today - LONGEST_DELAY // 2]
+        days = [day for day in real_days(self.rows) if today - 28 <= day < today - MAX_DELAY_DAYS // 2]
         if not days or ("arrived", "0") not in self.values:
             # Lines come with their order.
             return self.parent.arrivals if self.parent else []
-        shares = [self._shares_arrived(age, days) for age in range(LONGEST_DELAY)]
+        shares = [self._shares_arrived(age, days) for age in range(MAX_DELAY_DAYS)]
         if median(shares[-1]) < 0.5:
             return []
         arrivals = [quantile(of_age, 0.35) for of_age in shares]
@@ -142,7 +142,7 @@ def read_figures(source: Source, *, start: int | None = None) -> Figures | None:
             return None
         for bucket, *cells in answer.rows:
             for name, cell in zip(batch, cells, strict=True):
-                values[name][bucket_of(bucket) if source.clock else UNDATED] = number(cell)
+                values[name][bucket_of(bucket) if source.clock else UNDATED] = to_float(cell)
     return Figures(source, dict(values))
 
 
@@ -204,7 +204,7 @@ def _id_aggregates(source: Source) -> Iterator[tuple[Name, str]]:
 
 def _arrival_aggregates(source: Source) -> Iterator[tuple[Name, str]]:
     if source.load_column and source.clock:
-        for age in range(LONGEST_DELAY):
+        for age in range(MAX_DELAY_DAYS):
             yield ("arrived", str(age)), _count(had_arrived(source, age))
 
 

@@ -3,23 +3,23 @@
 from dataclasses import replace
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import FUTURE
-from lineage.investigation.period import AHEAD, since
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import FUTURE
+from lineage.investigation.series.period import MAX_DAYS_AHEAD, since
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.suspects import Strength, Suspect
-from lineage.investigation.wording import rows_counted, short_name
+from lineage.investigation.wording import format_rows, short_name
 
 
-def future_rows(figures: Figures, stalled: Suspect) -> Suspect:
+def blame_future_rows(figures: Figures, stalled: Suspect) -> Suspect:
     source = figures.source
     assert source.clock is not None
     rows = figures.rows[FUTURE]
     model = short_name(stalled.asset)
-    query = source.select_rows(since(source.clock, source.case.period.today + AHEAD + 1))
+    query = source.select_rows(since(source.clock, source.case.period.today + MAX_DAYS_AHEAD + 1))
     finding = Finding(
-        summary=f"{source.name} has {rows_counted(rows)} with a {source.time_column} in the future. {model} took them "
+        summary=f"{source.name} has {format_rows(rows)} with a {source.time_column} in the future. {model} took them "
         "in, and has taken no row since, as none is newer.",
         days=stalled.finding.days,
         rows=round(rows),
@@ -33,7 +33,7 @@ def future_rows(figures: Figures, stalled: Suspect) -> Suspect:
         kind=Kind.TIME_SHIFT,
         column=source.time_column,
         finding=finding,
-        observed=f"{rows_counted(rows)} in the future",
+        observed=f"{format_rows(rows)} in the future",
         expected="none",
         reproduce=query,
         strength=Strength.LIKELY,

@@ -6,17 +6,17 @@ from statistics import median
 
 from lineage.core.kinds import Kind
 from lineage.core.times import DAY, HOUR
-from lineage.investigation import tallies
-from lineage.investigation.days import Series, iso_day, real_days, runs_of, spoken_days
-from lineage.investigation.patches import changing
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.patches import change_rows
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding, Tally
+from lineage.investigation.series.days import Series, format_days, iso_day, real_days, runs_of
+from lineage.investigation.series.statistics import MIN_DAYS, quantile
 from lineage.investigation.sources.categories import Categories
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import FEWEST_DAYS, quantile
+from lineage.investigation.sources.loss_estimates import repeat_on_sound_days
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import percent
+from lineage.investigation.wording import format_percent
 
 HOURS = range(24)
 # Chance leaves hours that usually have this many rows empty less than once in a million times.
@@ -34,11 +34,11 @@ ByHour = dict[int, Series]
 Shapes = dict[int, list[float]]
 
 
-def hours(figures: Figures, categories: Categories) -> Iterator[Suspect]:
+def find_hour_faults(figures: Figures, categories: Categories) -> Iterator[Suspect]:
     by_hour = categories.hours
     days = _whole_days(figures)
     # A loader's hours, or a parent's, say nothing of this table's rows.
-    if len(by_hour) < 6 or len(days) < FEWEST_DAYS or figures.source.dated_by:
+    if len(by_hour) < 6 or len(days) < MIN_DAYS or figures.source.dated_by:
         return
     judged = [day for day in days if day >= figures.source.case.period.judged]
     shapes = {day: _usual_shape(figures, by_hour, day, days) for day in judged}
@@ -59,7 +59,7 @@ def _find_gaps(figures: Figures, categories: Categories, shapes: Shapes, *, skip
             gaps[day] = gap
     for run in runs_of(gaps):
         if all(day in source.case.holidays for day in run):
-            source.case.note(f"{source.name} had short hours on {spoken_days(run)}, a holiday.", run)
+            source.case.note(f"{source.name} had short hours on {format_days(run)}, a holiday.", run)
             for day in run:
                 del gaps[day]
     return gaps
@@ -72,7 +72,7 @@ def _whole_days(figures: Figures) -> list[int]:
 def _usual_shape(figures: Figures, by_hour: ByHour, day: int, days: Sequence[int]) -> list[float]:
     """Each hour's usual share of a day. It is taken from the older days, since a fault lasts to the newer ones."""
     others = [other for other in days if other != day]
-    older = others[: max(len(others) * 3 // 5, FEWEST_DAYS - 1)]
+    older = others[: max(len(others) * 3 // 5, MIN_DAYS - 1)]
     same_weekdays = [other for other in others if (other - day) % 7 == 0]
     total = sum(figures.rows[other] for other in older)
     shape = []
@@ -142,7 +142,7 @@ def _are_loaded_promptly(figures: Figures, categories: Categories, day: int, str
         prompt = _rows_in(categories.prompt_hours, stretch, other)
         if rows and other < day - 3:
             shares.append(prompt / rows)
-    return len(shares) >= FEWEST_DAYS and quantile(shares, 0.1) > 0.55
+    return len(shares) >= MIN_DAYS and quantile(shares, 0.1) > 0.55
 
 
 def _clumping(figures: Figures, by_hour: ByHour, day: int, stretch: list[int], share: float) -> float:
@@ -224,9 +224,10 @@ def _shift_suspect(figures: Figures, shift: int, days: list[int], tally: Tally) 
     undo = None
     if not source.clock.is_parsed and source.parsed_by_sql is None:
         back = f"CASE WHEN {is_shifted} THEN {dialect.plus_seconds.format(name, -shift * 3600)} ELSE {name} END"
-        undo = Undo(Variant(changing(dialect, source.step, needs=(), values={source.time_column: back})))
+        undo = Undo(Variant(change_rows(dialect, source.step, needs=(), values={source.time_column: back})))
     rows_sql = (
-        f"SELECT {source.clock.day} AS on_day, {source.clock.hour} AS at_hour, COUNT(*)\nFROM {source.for_people()}\n"
+        f"SELECT {source.clock.day} AS on_day, {source.clock.hour} AS at_hour, "
+        f"COUNT(*)\nFROM {source.table_for_display()}\n"
         f"WHERE {source.on_days(range(days[0] - 2, days[-1] + 1))}\nGROUP BY 1, 2 ORDER BY 1, 2"
     )
     moved = f"{abs(shift)} hours {'later' if shift > 0 else 'earlier'}"
@@ -236,7 +237,7 @@ def _shift_suspect(figures: Figures, shift: int, days: list[int], tally: Tally) 
         column=source.time_column,
         days=days,
         finding=Finding(
-            summary=f"For {spoken_days(days)}, the times in {source.time_column} of {source.name} are about {moved} "
+            summary=f"For {format_days(days)}, the times in {source.time_column} of {source.name} are about {moved} "
             "than usual, as after a change of time zone.",
             days=tuple(map(iso_day, days)),
             rows=round(sum(figures.rows[day] for day in days)),
@@ -271,8 +272,8 @@ def _gap_suspect(figures: Figures, by_hour: ByHour, gaps: dict[int, list[int]], 
         kind=Kind.MISSING_ROWS,
         days=days,
         finding=Finding(
-            summary=f"For {spoken_days(days)}, {source.name} has no rows {when} UTC, hours that usually hold "
-            f"{percent(typical)} of a day's rows.",
+            summary=f"For {format_days(days)}, {source.name} has no rows {when} UTC, hours that usually hold "
+            f"{format_percent(typical)} of a day's rows.",
             days=tuple(map(iso_day, days)),
             rows=missed,
             rows_sql=rows_sql,
@@ -281,7 +282,7 @@ def _gap_suspect(figures: Figures, by_hour: ByHour, gaps: dict[int, list[int]], 
             tallies=(tallies.missing_part(figures, f"rows {when} UTC", test, seen, days, ()),),
         ),
         observed=f"no rows {when}",
-        expected=f"{percent(typical)} of the day's rows",
+        expected=f"{format_percent(typical)} of the day's rows",
         reproduce=rows_sql,
         strength=_gap_strength(figures, days, first, last, typical),
         undo=repeat_on_sound_days(figures, days, where=test, weights=weights),

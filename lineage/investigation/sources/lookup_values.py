@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from itertools import product
 
 from lineage.core.inquiry import Cell
-from lineage.investigation.asking import number
-from lineage.investigation.measures import clock_for
-from lineage.investigation.origins import time_columns
-from lineage.investigation.period import since
+from lineage.investigation.asker import to_float
+from lineage.investigation.model_sql.origins import time_columns
+from lineage.investigation.model_sql.steps import Use
+from lineage.investigation.series.measures import clock_for
+from lineage.investigation.series.period import since
 from lineage.investigation.sources.categories import MAX_NAME_LENGTH, MAX_VALUES_NAMED, MIN_ROWS_NAMED
 from lineage.investigation.sources.category_column import is_respelling
 from lineage.investigation.sources.new_values import unexpected_spelling
 from lineage.investigation.sources.source import Source
-from lineage.investigation.steps import Use
 from lineage.investigation.suspects import Strength, Suspect
-from lineage.investigation.symptom import RECENT_DAYS
+from lineage.investigation.verdict.symptom import RECENT_DAYS
 from lineage.sql.names import LOAD_RANK, UPDATE_RANK, time_rank
 
 MIN_SHARE = 0.02
@@ -65,7 +65,7 @@ class LookupColumn:
         return [value for value in self.values if value.literal is None and value.rows >= MIN_SHARE * self.rows]
 
 
-def lookup_values(source: Source) -> Iterator[Suspect]:
+def find_respelt_lookup_values(source: Source) -> Iterator[Suspect]:
     if source.clock is not None and not source.is_dimension and not source.is_snapshot:
         return
     literals = _literals_by_column(source)
@@ -142,13 +142,13 @@ def _read_values(source: Source, literals: dict[str, list[str]]) -> dict[str, li
     answer = source.case.asker.ask(source.asset, "values that the SQL names", " UNION ALL ".join(parts))
     by_column: dict[str, list[Value]] = {}
     for index, seen, literal_index, twin_index, rows, rewritten in answer.rows if answer else ():
-        column = columns[int(number(index))]
+        column = columns[int(to_float(index))]
         value = Value(
             name=None if seen is None else str(seen),
             literal=_literal_at(literals[column], literal_index),
             twin=_literal_at(literals[column], twin_index),
-            rows=number(rows),
-            rewritten=number(rewritten),
+            rows=to_float(rows),
+            rewritten=to_float(rewritten),
         )
         by_column.setdefault(column, []).append(value)
     for values in by_column.values():
@@ -157,7 +157,7 @@ def _read_values(source: Source, literals: dict[str, list[str]]) -> dict[str, li
 
 
 def _literal_at(literals: list[str], index: Cell) -> str | None:
-    return None if index is None else literals[int(number(index))]
+    return None if index is None else literals[int(to_float(index))]
 
 
 def _values_query(source: Source, column: str, literals: list[str], index: int) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from lineage.investigation.days import FUTURE, real_days
-from lineage.investigation.matching import Matches
+from lineage.investigation.relationships.matches import Matches
+from lineage.investigation.series.days import FUTURE, real_days
+from lineage.investigation.series.statistics import Jump
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.moves import FAR_TOO_FEW, MIN_MISSING_ROWS, Move
 from lineage.investigation.sources.source import Source
 from lineage.investigation.sources.witnesses import has_orphans_of_missing_rows
-from lineage.investigation.statistics import Jump
-from lineage.investigation.wording import percent, rows_counted
+from lineage.investigation.wording import format_percent, format_rows
 
 
 class Orphans(NamedTuple):
@@ -92,25 +92,25 @@ def _by_missing_parents(move: Move) -> str:
     is_as_many = max(0.5 * move.missing_rows, MIN_MISSING_ROWS) <= strays <= 2 * move.missing_rows
     if source.dated_by and is_as_many and not source.is_large and _stands_out(move):
         reference, parent = source.dated_by
-        return f"{rows_counted(strays)} have a {reference} that is not in {parent.name}."
+        return f"{format_rows(strays)} have a {reference} that is not in {parent.name}."
     return ""
 
 
 def _by_orphans(orphans: Orphans | None) -> str:
     if orphans is None:
         return ""
-    return f"{rows_counted(orphans.jump.extra_rows)} of {orphans.matches.side.name} find no match in it."
+    return f"{format_rows(orphans.jump.extra_rows)} of {orphans.matches.side.name} find no match in it."
 
 
 def _by_skipped_ids(move: Move) -> str:
     skipped = skipped_id_share(move)
     if skipped is not None and skipped >= max(0.5 * (1 - move.ratio), 0.08):
-        return f"{percent(skipped)} of the values of {move.figures.source.key} are skipped on those days."
+        return f"{format_percent(skipped)} of the values of {move.figures.source.key} are skipped on those days."
     return ""
 
 
 def _by_children(move: Move, children: Sequence[Figures]) -> str:
     for child in children:
         if move.is_sure and has_orphans_of_missing_rows(move.figures, child, move.days, move.missing_rows):
-            return f"{rows_counted(child.strays_on(move.days))} of {child.source.name} refer to rows that it lacks."
+            return f"{format_rows(child.strays_on(move.days))} of {child.source.name} refer to rows that it lacks."
     return ""

@@ -8,17 +8,17 @@ from statistics import median
 from msgspec.structs import replace
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import Series, iso_day, real_days, runs_of, same_weekdays, spoken_days
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import Series, format_days, iso_day, real_days, runs_of, same_weekdays
+from lineage.investigation.series.statistics import MIN_DAYS, MIN_ROWS, Usual, find_jumps, quantile
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.categories import Category
 from lineage.investigation.sources.category_column import STATE_COLUMN, Column, rows_by_day, spoken_values
 from lineage.investigation.sources.figures import log_ratio
-from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import FEWEST_DAYS, FEWEST_ROWS, Usual, jumps, quantile
+from lineage.investigation.sources.loss_estimates import repeat_on_sound_days
 from lineage.investigation.suspects import Strength, Suspect
-from lineage.investigation.wording import percent, rows_counted
+from lineage.investigation.wording import format_percent, format_rows
 
 # A segment has vanished when it has less than this share of its usual rows.
 VANISHED_SHARE = 0.3
@@ -43,7 +43,7 @@ def find_missing_segment(column: Column, new_shares: Series, calendar: Calendar)
             source.case.note(text, days)
         return None
     if all(day in source.case.holidays for day in days) and calendar.holiday(days):
-        where = f"{source.name} has few rows with the {column.name} {spoken_values(values)} on {spoken_days(days)}"
+        where = f"{source.name} has few rows with the {column.name} {spoken_values(values)} on {format_days(days)}"
         source.case.note(f"{where}, which was {calendar.holiday(days)}.", days)
         return None
     return _suspect(column, values, days, lost)
@@ -92,7 +92,7 @@ def _is_renamed(column: Column, value: Category, days: Sequence[int], new_shares
 
 
 def _has_more_nulls(column: Column, days: Sequence[int]) -> bool:
-    null_jumps = jumps(column.figures.of("nulls", column.name), column.totals, least=0.05, since=0)
+    null_jumps = find_jumps(column.figures.of("nulls", column.name), column.totals, least=0.05, since=0)
     return any(set(jump.days) & set(days) for jump in null_jumps)
 
 
@@ -100,12 +100,12 @@ def _days_without(column: Column, value: Category) -> list[int]:
     """The days on which the value has surely vanished."""
     days = _days_when_loaded(column, value)
     shares = {day: value.rows.get(day, 0) / column.totals[day] for day in days}
-    if len(days) < FEWEST_DAYS:
+    if len(days) < MIN_DAYS:
         return []
     usual_share = quantile(shares.values(), 0.6)
     if not usual_share or min(shares.values()) >= VANISHED_SHARE * usual_share:
         return []
-    if sum(value.rows.values()) < FEWEST_ROWS:
+    if sum(value.rows.values()) < MIN_ROWS:
         return []
     seen = {day: value.rows.get(day, 0) for day in days}
     expected = {day: _expected_rows(column, value, day, shares, usual_share) for day in days}
@@ -181,8 +181,8 @@ def _suspect(column: Column, values: Sequence[Category], days: list[int], lost: 
         kind=Kind.MISSING_ROWS,
         days=days,
         finding=Finding(
-            summary=f"For {spoken_days(days)}, {source.name} has {rows_counted(seen) if seen else 'no rows'} with "
-            f"{which}, where about {expected:,.0f} are usual ({percent(usual_share)} of its rows).",
+            summary=f"For {format_days(days)}, {source.name} has {format_rows(seen) if seen else 'no rows'} with "
+            f"{which}, where about {expected:,.0f} are usual ({format_percent(usual_share)} of its rows).",
             days=tuple(map(iso_day, days)),
             segment={column.name: named[0]} if named else {},
             rows=round(expected - seen),
@@ -191,7 +191,7 @@ def _suspect(column: Column, values: Sequence[Category], days: list[int], lost: 
             "what reads it.",
             tallies=(replace(tally, is_of_a_segment=True),),
         ),
-        observed=rows_counted(seen),
+        observed=format_rows(seen),
         expected=f"about {expected:,.0f}",
         reproduce=rows_sql,
         strength=Strength.PLAIN if seen < 0.05 * expected and expected >= 30 else Strength.LIKELY,

@@ -4,11 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import log
 
-from lineage.investigation.days import Series, real_days, runs_of
+from lineage.investigation.series.days import Series, real_days, runs_of
+from lineage.investigation.series.statistics import (
+    ODD_SIGMAS,
+    Jump,
+    Usual,
+    find_jumps,
+    is_regular,
+    quantile,
+    usual_before_any_step,
+)
 from lineage.investigation.sources.figures import Figures, log_ratio
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import ODD, Jump, Usual, is_regular, jumps, quantile, usual_before_any_step
-from lineage.investigation.wording import rows_counted
+from lineage.investigation.wording import format_rows
 
 # In standard deviations.
 SURE_SURPRISE = 4.5
@@ -139,7 +147,7 @@ def _losses_by_skipped_ids(figures: Figures, usual: Usual, rows: Series) -> Iter
     # Strays are not lost. They only lack a day.
     strays = figures.of("strays")
     gaps = {day: max(span - figures.rows[day] - strays.get(day, 0), 0.0) for day, span in spans.items()}
-    for jump in jumps(gaps, spans, least=MIN_SKIPPED_ID_SHARE, since=figures.source.case.period.judged):
+    for jump in find_jumps(gaps, spans, least=MIN_SKIPPED_ID_SHARE, since=figures.source.case.period.judged):
         # A row that is dated on the wrong day stretches that day's span over the ids of others.
         is_stretched = any(spans[day] > 2 * usual.expected[day] + 10 for day in jump.days)
         may_be_filling_in = jump.is_ramp and not figures.arrivals
@@ -171,7 +179,7 @@ def _losses_by_null_times(figures: Figures, usual: Usual, rows: Series) -> Itera
         return
     strays = figures.of("strays")
     totals = {day: figures.rows.get(day, 0) + strays.get(day, 0) for day in rows if day < source.case.period.today}
-    for jump in jumps(strays, totals, least=MIN_STRAY_SHARE, since=source.case.period.judged):
+    for jump in find_jumps(strays, totals, least=MIN_STRAY_SHARE, since=source.case.period.judged):
         if not _may_get_times_later(source, usual, rows, jump):
             proof = f"{jump.extra_rows:,.0f} values of {source.time_column} are null."
             yield _counted_loss(figures, usual, rows, jump, proof)
@@ -194,9 +202,9 @@ def _losses_by_orphans(figures: Figures, usual: Usual, rows: Series, child: Figu
     lines_per_parent = max(sum(totals.values()) / max(sum(rows[day] for day in days), 1), 1)
     lost = {day: orphans.get(day, 0) / lines_per_parent for day in days}
     parents = {day: total / lines_per_parent for day, total in totals.items()}
-    for jump in jumps(lost, parents, least=MIN_STRAY_SHARE, since=figures.source.case.period.judged):
+    for jump in find_jumps(lost, parents, least=MIN_STRAY_SHARE, since=figures.source.case.period.judged):
         if not _may_be_late(figures, jump) and not jump.is_ramp and jump.extra_share < MAX_COUNTABLE_LOSS:
-            lines = rows_counted(jump.extra_rows * lines_per_parent)
+            lines = format_rows(jump.extra_rows * lines_per_parent)
             proof = f"{lines} of {child.source.name} refer to rows that it lacks."
             yield _counted_loss(figures, usual, rows, jump, proof)
 
@@ -255,7 +263,7 @@ def _unusual_runs(figures: Figures, usual: Usual, rows: Series) -> list[Move]:
     for sign in (-1, 1):
         for days in _runs_among(judged, {day for day in judged if stands_out(day, sign)}):
             move = Move(figures, usual, _trim_weak_ends(days, usual, rows), rows)
-            if regular or sign * move.surprise >= ODD:
+            if regular or sign * move.surprise >= ODD_SIGMAS:
                 moves.append(move)
     return moves
 

@@ -5,11 +5,12 @@ from math import sqrt
 from typing import NamedTuple
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import iso_day, real_days, spoken_day
-from lineage.investigation.patches import changing
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.patches import change_rows
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import format_day, iso_day, real_days
+from lineage.investigation.series.statistics import Jump, find_jumps, merge_jumps
 from lineage.investigation.sources.categories import Category
 from lineage.investigation.sources.category_column import (
     MIN_NEW_SHARE,
@@ -23,9 +24,8 @@ from lineage.investigation.sources.category_column import (
     spoken_values,
 )
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import Jump, jumps, merged
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import listed, percent, rows_counted, short_name
+from lineage.investigation.wording import format_list, format_percent, format_rows, short_name
 
 # SQL that names the values of at least this share of the rows is meant to know every value.
 MIN_SHARE_NAMED_IN_SQL = 0.6
@@ -47,7 +47,7 @@ def find_new_values(column: Column) -> NewValues | None:
     new = [value for value in new if _would_have_shown_earlier(column, value, margin)]
     if not new:
         return None
-    jump = merged(jumps(rows_by_day(new, days), column.totals, least=MIN_NEW_SHARE, since=judged_from))
+    jump = merge_jumps(find_jumps(rows_by_day(new, days), column.totals, least=MIN_NEW_SHARE, since=judged_from))
     if jump is None:
         return None
     return NewValues([value for value in new if column.share(value, jump.days) > 0], jump)
@@ -96,7 +96,7 @@ def _note_expected_values(column: Column, new: NewValues) -> list[Category]:
             unexpected.append(value)
     source = column.figures.source
     if passing or (named_in_sql and STATE_COLUMN.search(column.name)):
-        states = listed([value.spoken for value in passing + named_in_sql])
+        states = format_list([value.spoken for value in passing + named_in_sql])
         source.case.note(f"The newest rows of {source.name} still have the {column.name} {states}.", new.jump.days)
     elif named_in_sql:
         source.case.note(_describe_as_handled(column, named_in_sql), new.jump.days, is_mild=True)
@@ -141,7 +141,7 @@ def _took_the_place(column: Column, replaced: dict[Category, Category], days: Se
 
 
 def _describe_as_handled(column: Column, new: Sequence[Category]) -> str:
-    since = spoken_day(min(min(value.rows) for value in new))
+    since = format_day(min(min(value.rows) for value in new))
     table = column.figures.source.name
     return f"{table} has a new {column.name} since {since} ({spoken_values(new)}), which the SQL handles."
 
@@ -155,13 +155,13 @@ def _new_value_suspect(
     rows = sum(seen.values())
     is_new = column.has_any_of(new)
     named = _named_replacements(replaced)
-    olds = listed([f"'{old}'" for old in dict.fromkeys(named.values())]) or "the old value"
-    summary = f"Since {spoken_day(days[0])}, {rows_counted(rows)} of {source.name} have "
+    olds = format_list([f"'{old}'" for old in dict.fromkeys(named.values())]) or "the old value"
+    summary = f"Since {format_day(days[0])}, {format_rows(rows)} of {source.name} have "
     summary += _describe_new_values(column, new, named_count=len(named))
     if took_place and named:
         summary += f" in place of {olds}"
     defeats = models_comparing(source, column.name, (old.name for old in replaced.values()))
-    models = listed(list(map(short_name, defeats)))
+    models = format_list(list(map(short_name, defeats)))
     summary += f", which the SQL of {models} does not expect." if models else ", which the SQL does not expect."
     what = f"rows with the new {column.name}"
     return Suspect(
@@ -183,7 +183,7 @@ def _new_value_suspect(
                 tallies.bad_rows(column.figures, what, column.lasting_test(new, days[0]), seen, days, [column.name]),
             ),
         ),
-        observed=f"{percent(share)} of the rows",
+        observed=f"{format_percent(share)} of the rows",
         expected="none",
         reproduce=source.count_by_day(days[0], is_new, needs=[column.name]),
         strength=Strength.PLAIN if took_place else Strength.LIKELY,
@@ -214,7 +214,7 @@ def _with_old_values(column: Column, replaced: dict[Category, Category]) -> Vari
     name = source.sql(column.name)
     cases = " ".join(f"WHEN {name} = {new.sql} THEN {old.sql}" for new, old in replaced.items())
     values = {column.name: f"CASE {cases} ELSE {name} END"}
-    return Variant(changing(source.case.dialect, source.step, needs=(), values=values))
+    return Variant(change_rows(source.case.dialect, source.step, needs=(), values=values))
 
 
 def find_respelling(column: Column) -> Suspect | None:
@@ -240,7 +240,7 @@ def unexpected_spelling(
     spoken = "in another spelling" if new is None else f"'{new}'"
     repaired = f"CASE WHEN {is_new} THEN {dialect.text(old)} ELSE {name} END"
     defeats = models_comparing(source, column, [old])
-    models = listed([short_name(urn) for urn in defeats])
+    models = format_list([short_name(urn) for urn in defeats])
     return Suspect(
         asset=source.asset,
         kind=Kind.NEW_VALUE,
@@ -257,7 +257,7 @@ def unexpected_spelling(
         ),
         observed=spoken,
         expected=f"'{old}'",
-        reproduce=f"SELECT {name}, COUNT(*) FROM {source.for_people()} GROUP BY 1",
+        reproduce=f"SELECT {name}, COUNT(*) FROM {source.table_for_display()} GROUP BY 1",
         strength=strength,
-        undo=Undo(Variant(changing(dialect, source.step, needs=(), values={column: repaired})), is_exact=True),
+        undo=Undo(Variant(change_rows(dialect, source.step, needs=(), values={column: repaired})), is_exact=True),
     )

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import FUTURE, UNDATED, iso_day, spoken_days
-from lineage.investigation.origins import time_columns
-from lineage.investigation.patches import filling
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.origins import time_columns
+from lineage.investigation.model_sql.patches import fill_nulls
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import FUTURE, UNDATED, format_days, iso_day
+from lineage.investigation.series.statistics import MIN_ROWS, Jump, find_jumps, merge_jumps
 from lineage.investigation.sources.figures import Figures
-from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import FEWEST_ROWS, Jump, jumps, merged
+from lineage.investigation.sources.loss_estimates import repeat_on_sound_days
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import percent, rows_counted
+from lineage.investigation.wording import format_percent, format_rows
 from lineage.sql.names import LOAD_RANK, time_rank
 
 
-def nulls(figures: Figures) -> Iterator[Suspect]:
+def find_null_faults(figures: Figures) -> Iterator[Suspect]:
     source = figures.source
     for column in source.columns:
         if column == source.time_column:
@@ -32,9 +32,9 @@ def _jumps(figures: Figures, column: str, kind: str) -> list[Jump]:
     case = figures.source.case
     least = case.policy.signals.null_rate.min_jump
     hits = figures.of(kind, column)
-    large = jumps(hits, figures.rows, least=least, since=case.period.judged)
+    large = find_jumps(hits, figures.rows, least=least, since=case.period.judged)
     # In a column that was always filled, even a few percent are new.
-    small = jumps(hits, figures.rows, least=least / 4, since=case.period.judged)
+    small = find_jumps(hits, figures.rows, least=least / 4, since=case.period.judged)
     return large or [jump for jump in small if jump.usual < 0.001]
 
 
@@ -44,7 +44,7 @@ def _find_rise(figures: Figures, column: str, kind: str) -> Suspect | None:
     if rises and _is_filled_later(figures, column, rises[-1]):
         later = rises.pop()
         source.case.note(f"{column} in {source.name} is filled in later, so the newest rows lack it.", later.days)
-    jump = merged(rises)
+    jump = merge_jumps(rises)
     if jump is None:
         return None
     state = "null" if kind == "nulls" else "blank"
@@ -61,8 +61,8 @@ def _find_rise(figures: Figures, column: str, kind: str) -> Suspect | None:
         column=column,
         days=jump.days,
         finding=Finding(
-            summary=f"{column} is {state} in {percent(jump.share)} of the rows of {source.name} for "
-            f"{spoken_days(jump.days)}, and usually in {percent(jump.usual)}.",
+            summary=f"{column} is {state} in {format_percent(jump.share)} of the rows of {source.name} for "
+            f"{format_days(jump.days)}, and usually in {format_percent(jump.usual)}.",
             days=tuple(map(iso_day, jump.days)),
             rows=round(jump.extra_rows),
             rows_sql=source.select_rows(source.on_days(jump.days), test),
@@ -70,8 +70,8 @@ def _find_rise(figures: Figures, column: str, kind: str) -> Suspect | None:
             "what reads it.",
             tallies=tuple(counted),
         ),
-        observed=f"{percent(jump.share)} {state}",
-        expected=f"about {percent(jump.usual)}",
+        observed=f"{format_percent(jump.share)} {state}",
+        expected=f"about {format_percent(jump.usual)}",
         reproduce=source.count_by_day(jump.days[0], value=f"AVG(CASE WHEN {test} THEN 1.0 ELSE 0 END)", needs=[column]),
         strength=Strength.PLAIN,
         undo=repeat_on_sound_days(figures, jump.days, share=jump.extra_share, values={column: value}),
@@ -100,7 +100,7 @@ def _is_filled_in_youngest_rows(figures: Figures, column: str) -> bool:
     """
     is_dated_later = time_rank(figures.source.time_column or "") == 2
     youngest_rows = sum(figures.rows.get(bucket, 0) for bucket in (FUTURE, UNDATED))
-    return is_dated_later and _nulls_on(figures, column, (FUTURE, UNDATED)) < 0.2 * youngest_rows - FEWEST_ROWS
+    return is_dated_later and _nulls_on(figures, column, (FUTURE, UNDATED)) < 0.2 * youngest_rows - MIN_ROWS
 
 
 def _nulls_on(figures: Figures, column: str, days: Sequence[int]) -> float:
@@ -119,15 +119,15 @@ def _find_standing_nulls(figures: Figures, column: str) -> Iterator[Suspect]:
         kind=Kind.NULL_RATE,
         column=column,
         finding=Finding(
-            summary=f"{column} is null in {rows_counted(count)} of {source.name} ({percent(count / rows)}).",
+            summary=f"{column} is null in {format_rows(count)} of {source.name} ({format_percent(count / rows)}).",
             rows=round(count),
             rows_sql=source.select_rows(test),
             advice=f"Ask the owners of {source.name} to restore {column}, and rebuild what reads it.",
             tallies=(tallies.rows_where(source, f"rows in which {column} is null", test, [column], seen=count),),
         ),
-        observed=f"{percent(count / rows)} null",
+        observed=f"{format_percent(count / rows)} null",
         expected="a value in each row",
-        reproduce=f"SELECT COUNT(*) FROM {source.for_people()} WHERE {test}",
+        reproduce=f"SELECT COUNT(*) FROM {source.table_for_display()} WHERE {test}",
         strength=Strength.STANDING,
-        undo=Undo(Variant(filling(source.case.dialect, source.step, column, is_amount=source.is_amount(column)))),
+        undo=Undo(Variant(fill_nulls(source.case.dialect, source.step, column, is_amount=source.is_amount(column)))),
     )

@@ -4,27 +4,27 @@ from collections.abc import Iterator
 from math import log
 
 from lineage.core.kinds import Kind
-from lineage.investigation import tallies
-from lineage.investigation.days import iso_day, real_days, spoken_days
+from lineage.investigation.repairs import tallies
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import format_days, iso_day, real_days
+from lineage.investigation.series.statistics import MIN_DAYS, Jump, find_jumps, merge_jumps
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.categories import Categories, Category
 from lineage.investigation.sources.category_column import STATE_COLUMN, Column, is_passing_state
 from lineage.investigation.sources.figures import Figures, log_ratio
+from lineage.investigation.sources.loss_estimates import repeat_on_sound_days
 from lineage.investigation.sources.missing_segments import find_missing_segment
 from lineage.investigation.sources.new_values import NewValues, find_new_values, find_respelling, judge_new_values
-from lineage.investigation.sources.repeating import repeat_on_sound_days
-from lineage.investigation.statistics import FEWEST_DAYS, Jump, jumps, merged
 from lineage.investigation.suspects import Strength, Suspect
-from lineage.investigation.wording import percent
+from lineage.investigation.wording import format_percent
 
 MIN_TAKEOVER_SHARE = 0.15
 # A join column with more values than this is a key, and not a list of codes.
 MAX_CODES = 25
 
 
-def segments(figures: Figures, categories: Categories, calendar: Calendar) -> Iterator[Suspect]:
-    if len(real_days(figures.rows)) < FEWEST_DAYS:
+def find_segment_faults(figures: Figures, categories: Categories, calendar: Calendar) -> Iterator[Suspect]:
+    if len(real_days(figures.rows)) < MIN_DAYS:
         return
     missing = []
     for name, values in categories.by_column.items():
@@ -58,11 +58,11 @@ def _find_takeover(column: Column) -> Suspect | None:
     if column.figures.is_thin_dimension:
         return None
     for value in column.values:
-        rises = jumps(value.rows, column.totals, least=MIN_TAKEOVER_SHARE, since=source.case.period.judged)
+        rises = find_jumps(value.rows, column.totals, least=MIN_TAKEOVER_SHARE, since=source.case.period.judged)
         if rises and is_passing_state(column, value, rises[-1].days):
             days = rises.pop().days
             source.case.note(f"The newest rows of {source.name} still have the {column.name} {value.spoken}.", days)
-        jump = merged(rises)
+        jump = merge_jumps(rises)
         if jump is None or not _took_rows_of_others(column, jump):
             continue
         if _is_initial_state(column, jump):
@@ -99,8 +99,8 @@ def _takeover_suspect(column: Column, value: Category, jump: Jump) -> Suspect:
         column=column.name,
         days=jump.days,
         finding=Finding(
-            summary=f"For {spoken_days(jump.days)}, {percent(jump.share)} of the rows of {source.name} have the "
-            f"{column.name} {value.spoken}, and usually {percent(jump.usual)}.",
+            summary=f"For {format_days(jump.days)}, {format_percent(jump.share)} of the rows of {source.name} have the "
+            f"{column.name} {value.spoken}, and usually {format_percent(jump.usual)}.",
             days=tuple(map(iso_day, jump.days)),
             segment={} if value.name is None else {column.name: value.name},
             rows=round(jump.extra_rows),
@@ -109,8 +109,8 @@ def _takeover_suspect(column: Column, value: Category, jump: Jump) -> Suspect:
             "reload those days, and rebuild what reads it.",
             tallies=(tallies.bad_rows(column.figures, what, lasting_test, value.rows, jump.days, [column.name]),),
         ),
-        observed=f"{percent(jump.share)} of the rows",
-        expected=f"about {percent(jump.usual)}",
+        observed=f"{format_percent(jump.share)} of the rows",
+        expected=f"about {format_percent(jump.usual)}",
         reproduce=source.count_by_day(jump.days[0], test, needs=[column.name]),
         strength=Strength.LIKELY,
         undo=repeat_on_sound_days(column.figures, jump.days, share=jump.extra_share, values={column.name: value.sql}),

@@ -11,17 +11,17 @@ from sqlglot import exp
 from lineage.core.asset_rules import rule_for
 from lineage.core.urns import column_name
 from lineage.investigation.case import Case
-from lineage.investigation.joins import Join, Side, is_looked_up, own_key
-from lineage.investigation.measures import clock_for, is_amount, is_sensitive
-from lineage.investigation.origins import form_of, made_from, origins, time_columns
-from lineage.investigation.period import on_days, since
-from lineage.investigation.steps import Step, Use
+from lineage.investigation.model_sql.origins import origins, time_columns, time_form_of, upstream_columns
+from lineage.investigation.model_sql.steps import Step, Use
+from lineage.investigation.relationships.joins import Join, Side, guess_primary_key, is_looked_up
+from lineage.investigation.series.measures import clock_for, is_amount, is_sensitive
+from lineage.investigation.series.period import on_days, since
 from lineage.investigation.wording import short_name, table_name
 from lineage.sql.clocks import Clock
 from lineage.sql.names import LOAD_RANK, UPDATE_RANK, VERSION_END, identifier, is_key_name, time_rank, words_of
 
 # A table with fewer rows than this is read whole. A larger one is read only for the days that are judged.
-LARGE = 200_000
+LARGE_TABLE_ROWS = 200_000
 
 
 @dataclass(eq=False)
@@ -141,10 +141,10 @@ class Source:
             return on_days(self.clock, days)
         reference, parent = self.dated_by
         assert parent.key is not None
-        keys = f"SELECT {self.sql(parent.key)} FROM {parent.for_people()} WHERE {parent.on_days(days)}"
+        keys = f"SELECT {self.sql(parent.key)} FROM {parent.table_for_display()} WHERE {parent.on_days(days)}"
         return f"{self.sql(reference)} IN ({keys})"
 
-    def for_people(self) -> str:
+    def table_for_display(self) -> str:
         """The table, for a query that a person will run. It is a subquery only if its columns need renaming."""
         dialect = self.case.dialect
         fold = str.upper if dialect.name == "snowflake" else str.lower
@@ -155,19 +155,19 @@ class Source:
         return f"({self.case.queries.stored_rows(self.step, self.step.columns)}) AS own"
 
     def select_rows(self, *conditions: str) -> str:
-        return f"SELECT *\nFROM {self.for_people()}\nWHERE " + "\n  AND ".join(filter(None, conditions))
+        return f"SELECT *\nFROM {self.table_for_display()}\nWHERE " + "\n  AND ".join(filter(None, conditions))
 
     def count_by_day(self, first_day: int, *conditions: str, value: str = "COUNT(*)", needs: Iterable[str] = ()) -> str:
         """A query for a person to run. It starts a week before `first_day`, to show what is usual."""
         assert self.clock is not None
-        source = self.rows(needs) if self.dated_by else self.for_people()
+        source = self.rows(needs) if self.dated_by else self.table_for_display()
         where = " AND ".join(filter(None, (since(self.clock, first_day - 7), *conditions)))
         return f"SELECT {self.clock.day} AS on_day, {value}\nFROM {source}\nWHERE {where}\nGROUP BY 1 ORDER BY 1"
 
 
 def is_large(step: Step) -> bool:
     """A view, or a table whose size the warehouse does not report, counts as large."""
-    return step.table is not None and (step.table.rows is None or step.table.rows >= LARGE)
+    return step.table is not None and (step.table.rows is None or step.table.rows >= LARGE_TABLE_ROWS)
 
 
 def window_of(case: Case, step: Step, column: str | None, start: int) -> str:
@@ -224,7 +224,7 @@ def source_of(case: Case, step: Step, columns: list[str], join_keys: set[str], *
         step,
         columns,
         time_column=_choose_time_column(case, step, dating_columns),
-        key=None if step.asset in case.pipeline.snapshots else own_key(step, case.read_set),
+        key=None if step.asset in case.pipeline.snapshots else guess_primary_key(step, case.read_set),
         join_keys=join_keys,
         is_looked_up=is_looked_up,
         dates_the_number=bool(dating_columns),
@@ -276,14 +276,14 @@ def _find_parsed_time(case: Case, source: Step) -> tuple[str, Clock] | None:
 
 
 def _time_parsed_from(case: Case, source: Step, time: Use) -> tuple[str, Clock] | None:
-    form = form_of(time)
+    form = time_form_of(time)
     [expression] = time.step.expressions(time.column)
     uses = set(time.step.uses_in(expression))
     if form is None or len(uses) != 1 or expression.find(exp.AggFunc, exp.Window, exp.Query):
         return None
-    chain = made_from(uses.pop())
+    chain = upstream_columns(uses.pop())
     origin = chain[-1]
-    if origin.step is not source or not all(map(_is_plain_copy, chain)) or form_of(origin) is not None:
+    if origin.step is not source or not all(map(_is_plain_copy, chain)) or time_form_of(origin) is not None:
         return None
     parsed = expression.copy()
     for used in parsed.find_all(exp.Column):

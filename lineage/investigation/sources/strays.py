@@ -6,13 +6,13 @@ Their load times, or the ids next to theirs, say on which days they belong.
 from dataclasses import replace
 from statistics import median
 
-from lineage.investigation.asking import number
-from lineage.investigation.days import UNDATED, Series, real_days
-from lineage.investigation.measures import clock_for
-from lineage.investigation.period import bucket_of
+from lineage.investigation.asker import to_float
+from lineage.investigation.series.days import UNDATED, Series, real_days
+from lineage.investigation.series.measures import clock_for
+from lineage.investigation.series.period import bucket_of
+from lineage.investigation.series.statistics import MIN_ROWS
 from lineage.investigation.sources.figures import Figures
 from lineage.investigation.sources.source import Source
-from lineage.investigation.statistics import FEWEST_ROWS
 
 # In days, from a row's own time to its load.
 USUAL_DELAYS = (0, 1, 2)
@@ -32,8 +32,8 @@ def with_strays(figures: Figures) -> Figures:
     strays = {}
     orphans = {}
     for day, stray_rows, orphan_rows in answer.rows:
-        strays[bucket_of(day)] = number(stray_rows)
-        orphans[bucket_of(day)] = number(orphan_rows)
+        strays[bucket_of(day)] = to_float(stray_rows)
+        orphans[bucket_of(day)] = to_float(orphan_rows)
     delay = _likeliest_delay(figures, strays) if by_load else 0
     placed = {("strays", ""): _shift_earlier(strays, delay), ("orphans", ""): _shift_earlier(orphans, delay)}
     return replace(figures, values={**figures.values, **placed}, are_strays_placed=True)
@@ -46,7 +46,7 @@ def _may_have_strays(figures: Figures) -> bool:
     if source.is_large:
         # The scan of a large table is limited by its times, so it has not met those that are null.
         return source.dated_by is None
-    return figures.rows.get(UNDATED, 0) >= FEWEST_ROWS
+    return figures.rows.get(UNDATED, 0) >= MIN_ROWS
 
 
 def _query(source: Source, by_load: bool) -> str:

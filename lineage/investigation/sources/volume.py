@@ -5,22 +5,22 @@ from dataclasses import replace
 from statistics import median
 
 from lineage.core.kinds import Kind
-from lineage.investigation.days import UNDATED, iso_day, real_days, runs_of, spoken_day, spoken_days
-from lineage.investigation.matching import Matches
-from lineage.investigation.patches import changing, some_rows
-from lineage.investigation.queries import Variant
+from lineage.investigation.model_sql.patches import change_rows, some_rows
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.relationships.matches import Matches
 from lineage.investigation.result import Finding
+from lineage.investigation.series.days import UNDATED, format_day, format_days, iso_day, real_days, runs_of
+from lineage.investigation.series.statistics import MIN_ROWS, ODD_SIGMAS, is_ramp
 from lineage.investigation.sources.calendar import Calendar
 from lineage.investigation.sources.figures import Figures, log_ratio
 from lineage.investigation.sources.floods import find_flood
+from lineage.investigation.sources.loss_estimates import repeat_on_sound_days
 from lineage.investigation.sources.loss_proof import Orphans, find_orphans, prove_loss, skipped_id_share
-from lineage.investigation.sources.losses import with_tallies
+from lineage.investigation.sources.loss_tallies import with_tallies
 from lineage.investigation.sources.moves import FAR_TOO_FEW, MIN_MISSING_ROWS, Move, find_dip, find_moves
-from lineage.investigation.sources.repeating import repeat_on_sound_days
 from lineage.investigation.sources.witnesses import Witnesses
-from lineage.investigation.statistics import FEWEST_ROWS, ODD, is_ramp
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.wording import compared, listed, rows_counted
+from lineage.investigation.wording import format_list, format_ratio, format_rows
 
 # Each of these is a share of a day's usual rows.
 EMPTY = 0.03
@@ -49,9 +49,9 @@ class Volumes:
             if suspect := judge(move, calendar):
                 suspects.append(suspect)
         for suspect in suspects or _loss_by_null_times(figures):
-            yield self.counted(suspect, figures)
+            yield self.with_tallies(suspect, figures)
 
-    def counted(self, suspect: Suspect, figures: Figures) -> Suspect:
+    def with_tallies(self, suspect: Suspect, figures: Figures) -> Suspect:
         return with_tallies(suspect, figures, self.witnesses, self.matches)
 
     def _children_of(self, figures: Figures) -> list[Figures]:
@@ -250,7 +250,7 @@ def _is_monthly(move: Move, calendar: Calendar) -> bool:
 
 
 def _shared_reason(sources: Sequence[str], holiday: str) -> str:
-    reason = f"and so {'has' if len(sources) == 1 else 'have'} {listed(sources)}"
+    reason = f"and so {'has' if len(sources) == 1 else 'have'} {format_list(sources)}"
     return f"{reason} ({holiday})" if holiday else reason
 
 
@@ -281,7 +281,7 @@ def _has_no_gap_in_ids(move: Move) -> bool:
 def _note_as_business(move: Move, reason: str) -> None:
     source = move.figures.source
     if move.is_sure or abs(log_ratio(move.ratio)) > 0.2:
-        text = f"{source.name} has {compared(move.ratio)} its usual rows for {spoken_days(move.days)}, {reason}."
+        text = f"{source.name} has {format_ratio(move.ratio)} its usual rows for {format_days(move.days)}, {reason}."
         source.case.note(text, move.days, is_business=True)
 
 
@@ -291,13 +291,13 @@ def _judge_unexplained_rise(move: Move) -> Suspect | None:
         return None
     source = move.figures.source
     picked = f"{source.on_days(move.days)} AND {some_rows(source.case.dialect, min(1 - 1 / move.ratio, 0.99))}"
-    patch = changing(source.case.dialect, source.step, needs=source.day_needs, drop=picked, order=source.order)
+    patch = change_rows(source.case.dialect, source.step, needs=source.day_needs, drop=picked, order=source.order)
     return Suspect(
         asset=source.asset,
         kind=Kind.VOLUME,
         days=move.days,
         finding=Finding(
-            summary=f"For {spoken_days(move.days)}, {source.name} has {rows_counted(move.seen)}, where about "
+            summary=f"For {format_days(move.days)}, {source.name} has {format_rows(move.seen)}, where about "
             f"{move.expected:,.0f} are usual, and no other source moved with it.",
             days=tuple(map(iso_day, move.days)),
             rows=round(move.seen - move.expected),
@@ -305,7 +305,7 @@ def _judge_unexplained_rise(move: Move) -> Suspect | None:
             advice=f"Ask the owners of {source.name} whether the extra rows are real. If they are tests or robots, "
             "delete them, and rebuild what reads it.",
         ),
-        observed=rows_counted(move.seen),
+        observed=format_rows(move.seen),
         expected=f"about {move.expected:,.0f}",
         reproduce=source.count_by_day(move.days[0]),
         strength=Strength.LIKELY if move.ratio >= FAR_TOO_MANY else Strength.ODD,
@@ -334,9 +334,9 @@ def _loss_by_null_times(figures: Figures) -> Iterator[Suspect]:
     nulls = figures.rows.get(UNDATED, 0)
     if figures.are_strays_placed or source.is_dimension or not source.time_column or source.is_dated_later:
         return
-    dip = find_dip(figures, nulls) if nulls >= FEWEST_ROWS else None
+    dip = find_dip(figures, nulls) if nulls >= MIN_ROWS else None
     if dip and dip.ratio < 0.85:
-        stands_out = dip.surprise <= -ODD
+        stands_out = dip.surprise <= -ODD_SIGMAS
         proof = f"{nulls:,.0f} values of {source.time_column} are null."
         yield _missing_rows_suspect(dip, proof, Strength.LIKELY if stands_out else Strength.ODD)
 
@@ -347,14 +347,14 @@ def _missing_rows_suspect(move: Move, proof: str, strength: Strength) -> Suspect
     newest = max(real_days(figures.rows))
     has_stopped = move.is_current and newest < move.days[-1]
     if has_stopped:
-        summary = f"{source.name} has no rows after {spoken_day(newest)}; about {move.missing_rows:,.0f} are missing."
-        advice = f"Find out why the load of {source.name} stopped, and restart it. Backfill {spoken_days(move.days)}, "
+        summary = f"{source.name} has no rows after {format_day(newest)}; about {move.missing_rows:,.0f} are missing."
+        advice = f"Find out why the load of {source.name} stopped, and restart it. Backfill {format_days(move.days)}, "
     else:
         summary = (
-            f"For {spoken_days(move.days)}, {source.name} has {rows_counted(move.seen) if move.seen else 'no rows'}, "
+            f"For {format_days(move.days)}, {source.name} has {format_rows(move.seen) if move.seen else 'no rows'}, "
         )
         summary += f"where about {move.expected:,.0f} are usual."
-        advice = f"Ask the owners of {source.name} to reload {spoken_days(move.days)}, "
+        advice = f"Ask the owners of {source.name} to reload {format_days(move.days)}, "
     rows_sql = source.count_by_day(move.days[0])
     return Suspect(
         asset=source.asset,
@@ -367,7 +367,7 @@ def _missing_rows_suspect(move: Move, proof: str, strength: Strength) -> Suspect
             rows_sql=rows_sql,
             advice=advice + "and rebuild what reads it, with a full refresh of incremental models.",
         ),
-        observed=rows_counted(move.seen),
+        observed=format_rows(move.seen),
         expected=f"about {move.expected:,.0f}",
         reproduce=rows_sql,
         strength=strength,

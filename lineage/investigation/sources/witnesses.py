@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import inf
 from statistics import median
 
-from lineage.investigation.days import Series, real_days
+from lineage.investigation.series.days import Series, real_days
+from lineage.investigation.series.statistics import Usual, fit_usual, is_regular
 from lineage.investigation.sources.figures import Figures, log_ratio
-from lineage.investigation.statistics import Usual, is_regular, usual_of
 
 # Another source shares a move if it moved the same way by at least this part of it.
 MIN_SHARED_PART = 0.45
@@ -123,5 +123,5 @@ def _amount_gauges(figures: Figures, days: list[int]) -> Iterator[Gauge]:
     for column in figures.source.columns:
         sums = figures.of("sum", column)
         values = {day: sums[day] / figures.arrived(day) for day in days if sums.get(day, 0) > 0}
-        if usual := usual_of(values, days, are_counts=False):
+        if usual := fit_usual(values, days, are_counts=False):
             yield Gauge(figures, values, usual, is_of_rows=False)

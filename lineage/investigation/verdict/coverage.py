@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from lineage.core.snapshot import Gap
 from lineage.investigation.case import Case
 from lineage.investigation.checks.search import Search
-from lineage.investigation.days import FUTURE
 from lineage.investigation.model_sql.pipeline import Pipeline
 from lineage.investigation.outcome import Outcome
+from lineage.investigation.series.days import FUTURE
 from lineage.investigation.sources.source import Source
-from lineage.investigation.wording import listed, short_name
+from lineage.investigation.wording import format_list, short_name
 
 
 def add_coverage(case: Case, search: Search, outcome: Outcome) -> None:
@@ -67,13 +67,13 @@ def _reservations(pipeline: Pipeline, search: Search, assets: Sequence[str]) -> 
         yield f"Edits of {models} could not be checked, as no earlier SQL is on record."
     without_sql = [short_name(urn) for urn in assets if urn in pipeline.without_sql]
     if without_sql:
-        yield f"The SQL of {listed(without_sql)} is not known, so the catalog's signals speak for it."
+        yield f"The SQL of {format_list(without_sql)} is not known, so the catalog's signals speak for it."
     unjudged = [short_name(step.asset) for step in search.figures if not search.is_judged(step)]
     if unjudged:
-        yield f"There are too few dated days in {listed(unjudged)} to judge one by the others."
+        yield f"There are too few dated days in {format_list(unjudged)} to judge one by the others."
 
 
 def _name_models_without_history(pipeline: Pipeline, assets: Sequence[str]) -> str:
     models = [urn for urn in assets if pipeline.steps[urn].query]
     names = [short_name(urn) for urn in models if pipeline.definitions[urn].known_since is None]
-    return "its models" if len(names) == len(models) > 1 else listed(names)
+    return "its models" if len(names) == len(models) > 1 else format_list(names)

@@ -7,11 +7,11 @@ from lineage.core.complaints import Complaint
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Gap
 from lineage.investigation.case import Case
-from lineage.investigation.days import Series, real_days
-from lineage.investigation.measures import Measure, Reading
+from lineage.investigation.series.days import Series, real_days
+from lineage.investigation.series.measures import Measure, Reading
 from lineage.investigation.suspects import Strength, Suspect, Undo
-from lineage.investigation.symptom import RECENT_DAYS, Move
 from lineage.investigation.verdict.proof import Proof, Prover, accounts_for, is_part_of, size_of
+from lineage.investigation.verdict.symptom import RECENT_DAYS, Move
 from lineage.investigation.wording import table_name
 
 MAX_SUSPECTS_MEASURED = 16

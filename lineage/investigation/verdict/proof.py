@@ -9,7 +9,8 @@ from statistics import median
 
 from lineage.core.kinds import Kind
 from lineage.investigation.case import Case
-from lineage.investigation.days import (
+from lineage.investigation.model_sql.queries import Variant
+from lineage.investigation.series.days import (
     FUTURE,
     OLD,
     UNDATED,
@@ -19,8 +20,7 @@ from lineage.investigation.days import (
     month_start,
     real_days,
 )
-from lineage.investigation.measures import Measure, Reading
-from lineage.investigation.queries import Variant
+from lineage.investigation.series.measures import Measure, Reading
 from lineage.investigation.suspects import Strength, Suspect, Undo
 
 ROUNDING = 1e-6

@@ -21,7 +21,7 @@ from lineage.signals.policy import DiagnosisPolicy
 MAX_CAUSES = 6
 STEPS_AT_EACH_END = 4
 # On each side of the paths: how many assets are kept, and how many of those are shown at first.
-KEPT = 80
+MAX_NODES_PER_SIDE = 80
 SHOWN_AT_FIRST = 6
 # A side with no more than this is shown whole.
 SHOWN_WHOLE = 9
@@ -67,7 +67,7 @@ def _nodes(graph: Graph, readings: Readings, places: Mapping[str, Place], core: 
     kept = list(core)
     shown = set(core)
     for ranked in _ranked(places, roles, core, list(readings.consumers)):
-        kept += ranked[:KEPT]
+        kept += ranked[:MAX_NODES_PER_SIDE]
         shown.update(ranked if len(ranked) <= SHOWN_WHOLE else ranked[:SHOWN_AT_FIRST])
     nearest, beyond = _fold(places, roles, set(kept))
     nodes = []

@@ -1,4 +1,3 @@
-import os
 import secrets
 
 import pytest
@@ -6,8 +5,6 @@ import pytest
 from tests.end_to_end.pipelines_on_postgres.faults import run_soundly
 from tests.end_to_end.pipelines_on_postgres.pipeline import Pipeline
 from tests.fixtures.stack import headwater
-
-slow = pytest.mark.skipif(os.environ.get("HEADWATER_TEST_SLOW") != "1", reason="HEADWATER_TEST_SLOW is not 1")
 
 
 @pytest.fixture

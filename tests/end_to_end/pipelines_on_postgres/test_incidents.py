@@ -6,7 +6,6 @@ It is Headwater's first day: the catalog has no profiles, and the policy names o
 import pytest
 
 from tests.end_to_end.pipelines_on_postgres import faults
-from tests.end_to_end.pipelines_on_postgres.conftest import slow
 from tests.end_to_end.pipelines_on_postgres.pipeline import AUTHOR, midnight
 
 REVENUE = "analytics.daily_revenue"
@@ -86,7 +85,6 @@ def test_a_join_that_doubles_rows_is_found_two_models_above_the_failing_test(des
     assert_the_fix_restores_revenue(desk, pipeline, incident)
 
 
-@slow
 def test_a_commit_that_narrows_a_filter_is_found_though_no_day_stands_out(desk, pipeline):
     commit = faults.narrowed_filter(pipeline)
     assert pipeline.build() == []
@@ -103,7 +101,6 @@ def test_a_commit_that_narrows_a_filter_is_found_though_no_day_stands_out(desk, 
     assert_the_fix_restores_revenue(desk, pipeline, incident)
 
 
-@slow
 def test_a_new_status_is_found_in_the_source_and_added_to_the_list_that_drops_it(desk, pipeline):
     faults.new_status(pipeline)
     assert pipeline.build() == []
@@ -118,7 +115,6 @@ def test_a_new_status_is_found_in_the_source_and_added_to_the_list_that_drops_it
     assert_the_fix_restores_revenue(desk, pipeline, incident)
 
 
-@slow
 def test_cents_for_dollars_are_found_above_an_incremental_model(desk, pipeline, send_dbt):
     faults.cents_for_dollars(pipeline)
     assert pipeline.build() == ["at_most_daily_payments_250000__collected"]
@@ -132,7 +128,6 @@ def test_cents_for_dollars_are_found_above_an_incremental_model(desk, pipeline, 
     assert_written_back_once_approved(desk, incident)
 
 
-@slow
 def test_a_stopped_source_is_found_from_a_complaint_and_its_alert_joins_that_incident(desk, pipeline, send_dbt):
     faults.stopped_source(pipeline)
     assert pipeline.build() == []
@@ -149,7 +144,6 @@ def test_a_stopped_source_is_found_from_a_complaint_and_its_alert_joins_that_inc
     assert [one["id"] for one in send_dbt()] == [incident["id"]]
 
 
-@slow
 def test_a_renamed_column_is_blamed_on_the_source_and_followed(desk, pipeline, send_dbt):
     pipeline.ingest()
     faults.renamed_column(pipeline)
@@ -166,7 +160,6 @@ def test_a_renamed_column_is_blamed_on_the_source_and_followed(desk, pipeline, s
     assert_the_fix_restores_revenue(desk, pipeline, incident)
 
 
-@slow
 def test_a_missing_country_is_named_and_its_revenue_is_estimated(desk, pipeline):
     faults.missing_country(pipeline)
     assert pipeline.build() == []
@@ -182,7 +175,6 @@ def test_a_missing_country_is_named_and_its_revenue_is_estimated(desk, pipeline)
     assert_written_back_once_approved(desk, incident)
 
 
-@slow
 def test_a_sound_pipeline_with_a_harmless_commit_is_healthy(desk, pipeline, send_dbt):
     faults.harmless_edit(pipeline)
     assert pipeline.build() == []

@@ -16,7 +16,7 @@ from incidents.policy import Policy
 from lineage.core.times import DAY, parse_time
 from lineage.core.urns import name_of
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.search.resolve import resolve
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.investigator import Investigator
 from tests.fixtures.repos import apply

@@ -4,7 +4,7 @@ import shutil
 
 from evaluation.demo import low_revenue, stale_data
 from evaluation.demo.company import build_company
-from evaluation.demo.places import newer_policy
+from evaluation.demo.paths import new_default_policy_file
 from evaluation.demo.policy_file import default_policy
 from evaluation.demo.seeding import SeedState, create_files
 from headwater.cli.running.demo import _welcome
@@ -37,7 +37,7 @@ def test_a_home_of_the_last_release_gets_the_new_scenario_and_keeps_its_people_a
     create_files(home, now())
 
     assert (home / "headwater.yaml").read_text() == default_policy()
-    assert not newer_policy(home).exists()
+    assert not new_default_policy_file(home).exists()
     assert (home / low_revenue.WAREHOUSE).exists()
     state = SeedState.read(home, now())
     assert state.people == {"a": 1}
@@ -54,7 +54,7 @@ def test_a_home_without_a_record_of_its_default_policy_keeps_its_file(home):
     create_files(home, now())
 
     assert (home / "headwater.yaml").read_text() == stale_data.POLICY
-    assert newer_policy(home).read_text() == default_policy()
+    assert new_default_policy_file(home).read_text() == default_policy()
     assert SeedState.read(home, now()).people == {"a": 1}
 
 
@@ -63,13 +63,16 @@ def test_an_edited_policy_is_kept_and_the_new_one_is_offered_once(home):
     write_seed_of_release_0_2(home, edited, revenue_added=now())
 
     create_files(home, now())
-    assert ((home / "headwater.yaml").read_text(), newer_policy(home).read_text()) == (edited, default_policy())
+    assert ((home / "headwater.yaml").read_text(), new_default_policy_file(home).read_text()) == (
+        edited,
+        default_policy(),
+    )
     demo = {"url": "", "catalog_url": "", "users": {"admin": {"password": ""}}, "scenarios": {}}
     assert "new default is in headwater.new.yaml" in _welcome(demo, Home(home))
 
-    newer_policy(home).unlink()
+    new_default_policy_file(home).unlink()
     create_files(home, now())
-    assert ((home / "headwater.yaml").read_text(), newer_policy(home).exists()) == (edited, False)
+    assert ((home / "headwater.yaml").read_text(), new_default_policy_file(home).exists()) == (edited, False)
 
 
 def test_the_commented_watch_works_and_outlasts_a_restart(home):
@@ -79,4 +82,4 @@ def test_the_commented_watch_works_and_outlasts_a_restart(home):
 
     create_files(home, now())
 
-    assert (len(read_policy(path).watches), newer_policy(home).exists()) == (2, False)
+    assert (len(read_policy(path).watches), new_default_policy_file(home).exists()) == (2, False)

@@ -9,7 +9,7 @@ from evaluation.demo import ledger, revenue
 from evaluation.demo.company import build_company
 from evaluation.demo.dbt_ingestion import ingest as ingest_project
 from evaluation.demo.dbt_project import Project
-from evaluation.demo.places import registry_file, sqlite_url
+from evaluation.demo.paths import registry_file, sqlite_url
 from evaluation.demo.seeding import create_files, ingest
 from evaluation.estate.records import Estate, dataset_urn
 from incidents.policy import Policy

@@ -128,19 +128,19 @@ def test_a_case_is_the_same_in_another_process(tmp_path):
         "folders.kept_case(recipes.recipe_for(1, 1), pathlib.Path(sys.argv[1]))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "there"], check=True)
-    here = folders.kept_case(recipe_for(1, 1), tmp_path / "here")
+    here = folders.build_or_reuse_case(recipe_for(1, 1), tmp_path / "here")
     for name in (folders.CATALOG, folders.QUESTION, folders.KEY):
         assert (here / name).read_bytes() == (tmp_path / "there" / here.name / name).read_bytes()
 
 
 def test_a_case_that_other_code_built_is_built_again_and_is_answered_without_its_key(tmp_path):
-    folder = folders.kept_case(recipe_for(1, 1), tmp_path)
+    folder = folders.build_or_reuse_case(recipe_for(1, 1), tmp_path)
     (folder / folders.KEY).unlink()
     _, diagnosis = runner.answer(folder)
     assert diagnosis.asset == msgspec.json.decode((folder / folders.QUESTION).read_bytes())["asset"]
 
     (folder / folders.STAMP).write_text("other code")
-    assert (folders.kept_case(recipe_for(1, 1), tmp_path) / folders.KEY).exists()
+    assert (folders.build_or_reuse_case(recipe_for(1, 1), tmp_path) / folders.KEY).exists()
 
     (folder / folders.CATALOG).write_text("not JSON")
     assert runner.grade(folder)[0].verdict == "error"

@@ -1,10 +1,10 @@
 import pytest
 
-from evaluation.metadata.grading.scores import Share
 from evaluation.pipelines.catalog import urn_of
 from evaluation.pipelines.outcomes import Blamed, Key, PipelineOutcome, Planted, Question
 from evaluation.pipelines.recipes import FAULT_KINDS, Recipe
 from evaluation.pipelines.report import Undecidable, summarise_pipelines
+from evaluation.scores import Share
 
 
 def outcome(planted=(), found=(), *, verdict=None, kind="null_keys", certain=True, undecidable=""):

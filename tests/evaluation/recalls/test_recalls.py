@@ -58,7 +58,7 @@ def test_the_oracle_catches_a_proof_that_takes_every_table_to_agree(monkeypatch)
     def agreeing(*, at, agrees, evidence, is_far_off):
         return Recomputation(at=at, agrees=True, evidence=evidence)
 
-    monkeypatch.setattr("lineage.investigation.agreement.Recomputation", agreeing)
+    monkeypatch.setattr("lineage.investigation.repairs.row_comparison.Recomputation", agreeing)
     assert "marts.conversion_log" in run_recall(1, 1).cleared_wrongly
 
 

@@ -42,7 +42,7 @@ def test_an_investigation_is_measured_only_if_it_finds_the_planted_cause(tmp_pat
 
     run = costs.measure_size(warehouse, size, lambda step: None).run
     assert run.diagnosis.coverage.assets == 8 + 20 + 1
-    assert 0 < run.queries <= costs.MOST_QUERIES
+    assert 0 < run.queries <= costs.MAX_QUERIES
 
     monkeypatch.setattr(retail, "FAULTY_DAYS", 0)
     with pytest.raises(RuntimeError, match="The diagnosis was wrong"):

@@ -40,8 +40,8 @@ def test_each_credential_reaches_only_the_worker_that_writes_with_it(tmp_path, m
     names = ("DATAHUB_WRITE_TOKEN", "GITHUB_TOKEN", "LOADER_PASSWORD")
     for name in names:
         monkeypatch.setenv(name, "secret")
-    module = Installation(None, None, None, None).module
-    services = [module("web"), *(module(queue, granted=credentials(queue)) for queue in QUEUES)]
+    service = Installation(None, None, None, None).python_service
+    services = [service("web"), *(service(queue, granted=credentials(queue)) for queue in QUEUES)]
 
     holders = {name: [each.name for each in services if each.environment[name]] for name in names}
 

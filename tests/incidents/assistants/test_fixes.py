@@ -6,7 +6,7 @@ from evaluation.demo.shop_project import STAGING, VALIDATED
 from incidents.models import Incident
 from lineage.fixes.goals import Goal
 from lineage.fixes.result import NoDraft
-from lineage.fixes.rewrites import accepted
+from lineage.fixes.rewrites import validate_rewrite
 from tests.fixtures.repos import apply, commit, git
 from tests.incidents.assistants.conftest import NAME, facts, says
 from tests.incidents.fixes.conftest import (
@@ -57,7 +57,9 @@ def test_a_model_s_fix_is_proposed_only_if_it_cures_and_is_labelled(shop, desk, 
 
 def test_the_file_keeps_its_line_endings():
     windows = "\ufeff" + FILE.replace("\n", "\r\n")
-    assert accepted(windows, CURED.strip(), Goal(column="email"), "duckdb") == "\ufeff" + CURED.replace("\n", "\r\n")
+    assert validate_rewrite(windows, CURED.strip(), Goal(column="email"), "duckdb") == "\ufeff" + CURED.replace(
+        "\n", "\r\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,4 +85,4 @@ def test_the_file_keeps_its_line_endings():
 )
 def test_sql_that_hides_or_reaches_further_is_not_tried(old, new, why):
     with pytest.raises(NoDraft, match=why):
-        accepted(FILE, CURED.replace(old, new), Goal(column="email"), "duckdb")
+        validate_rewrite(FILE, CURED.replace(old, new), Goal(column="email"), "duckdb")

@@ -49,7 +49,9 @@ def test_repeats_cost_nothing_and_failures_and_limits_end_in_templates(desk, end
     incident = Incident.objects.get(pk=first["id"])
     incident.begin()
     incident.save()
-    conclusions.adopt(SYSTEM, incidents.locked(incident.pk), conclusions.store(incident, incident.diagnosis.value, {}))
+    conclusions.set_current_diagnosis(
+        SYSTEM, incidents.lock_incident(incident.pk), conclusions.store(incident, incident.diagnosis.value, {})
+    )
     ASSIST.enqueue(incident.pk)
     desk.work()
     assert DiagnosisRecord.objects.count() == 2

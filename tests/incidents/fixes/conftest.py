@@ -15,7 +15,7 @@ from tests.incidents.fixes.github_double import NAME, TOKEN, GitHubDouble
 def furnished(tmp_path_factory):
     home = tmp_path_factory.mktemp("furnished")
     calendar = Calendar(now(), now())
-    null_rate.furnish(home, calendar)
+    null_rate.create_files(home, calendar)
     return home, calendar
 
 

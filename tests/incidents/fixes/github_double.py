@@ -10,7 +10,7 @@ from githubkit_schemas.latest import models
 from pydantic import BaseModel, ValidationError
 
 from evaluation.doubles import github
-from evaluation.doubles.github import LONGEST_BODY, NAME, TOKEN, Answer, invalid
+from evaluation.doubles.github import MAX_BODY_LENGTH, NAME, TOKEN, Answer, invalid
 
 __all__ = ["NAME", "TOKEN", "GitHubDouble", "bot", "person"]
 
@@ -150,5 +150,5 @@ class GitHubDouble(github.GitHubDouble):
 
 
 def _require_room(body):
-    if len(body) > LONGEST_BODY:
+    if len(body) > MAX_BODY_LENGTH:
         raise invalid("Body is too long (maximum is 65536 characters)")

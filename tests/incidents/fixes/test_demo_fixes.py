@@ -82,7 +82,7 @@ def test_a_restart_keeps_what_people_did(shop):
     commit(shop.clone, {"notes.md": "mine"})
     with duckdb.connect(shop.home / shop_project.WAREHOUSE) as database:
         database.execute("CREATE TABLE mine AS SELECT 7")
-    null_rate.furnish(shop.home, shop.calendar)
+    null_rate.create_files(shop.home, shop.calendar)
     assert git(shop.clone, "show", "HEAD:notes.md") == "mine"
     with duckdb.connect(shop.home / shop_project.WAREHOUSE) as database:
         assert database.execute("FROM mine").fetchall() == [(7,)]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from incidents.alerts.intake.large_json import Limit, TooLarge, checked, decode
+from incidents.alerts.intake.large_json import Limit, TooLarge, decode, read_within_limits
 from incidents.alerts.intake.pipeline_reports import without_values
 from incidents.models import Delivery
 from lineage.core.errors import InvalidInput
@@ -19,14 +19,14 @@ ROOMY = Limit(MB, "A_SETTING")
 
 
 def read(body, size=7):
-    return b"".join(checked((body[at : at + size] for at in range(0, len(body), size)), "It", ROOMY))
+    return b"".join(read_within_limits((body[at : at + size] for at in range(0, len(body), size)), "It", ROOMY))
 
 
 def test_a_gzip_bomb_is_refused_without_being_held():
     bomb = gzip.compress(b" " * (10 * MB)) * 100
     tracemalloc.start()
     with pytest.raises(TooLarge, match="A_SETTING"):
-        for _ in checked([bomb], "It", Limit(30 * MB, "A_SETTING")):
+        for _ in read_within_limits([bomb], "It", Limit(30 * MB, "A_SETTING")):
             pass
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from incidents.models import Incident
-from incidents.notifications.services.routing import audience, backup, deserves_page, page_must_wait
+from incidents.notifications.services.routing import audience, backup_audience, deserves_page, page_must_wait
 from incidents.policy.routing import QuietHours, RoutingPolicy
 
 FINANCE = "urn:li:corpGroup:finance"
@@ -47,7 +47,7 @@ def test_owners_and_domains_choose_the_routes_and_the_fallback_takes_the_rest(ow
     incident = diagnosed(owners=owners, domains=domains)
     told = audience(POLICY, incident)
     assert (told.slack, told.pagerduty, bool(told.email)) == (slack, key, SALES in domains)
-    assert backup(POLICY, incident).slack == (behind,)
+    assert backup_audience(POLICY, incident).slack == (behind,)
 
 
 @pytest.mark.parametrize(

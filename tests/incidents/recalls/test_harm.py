@@ -128,7 +128,7 @@ def test_a_table_that_is_not_to_be_read_is_not_measured(pipeline):
 
 
 def test_tables_past_the_cap_say_so_and_rank_above_no_difference(pipeline, monkeypatch):
-    monkeypatch.setattr("lineage.gateways.recalls.measuring.MOST_MEASURED", 2)
+    monkeypatch.setattr("lineage.gateways.recalls.harm.MAX_MEASURED_TABLES", 2)
     holds = pipeline.spoil("duplicates").incident["recall"]["holds"]
     states = [hold["harm"]["state"] for hold in holds if hold["type"] == "dataset"]
     assert states == ["wrong", "wrong", "unmeasured", "unmeasured"]

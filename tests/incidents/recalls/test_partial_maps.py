@@ -3,7 +3,7 @@
 import pytest
 
 from evaluation.estate.records import dataset_urn
-from lineage.gateways.datahub import crawl, neighbours
+from lineage.gateways.datahub.graph import crawl, neighbours
 from tests.incidents.conftest import error_of
 from tests.incidents.recalls.conftest import BILLING, DASHBOARD, ORDERS
 from tests.incidents.web.browser import Browser

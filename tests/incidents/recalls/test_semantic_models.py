@@ -5,8 +5,8 @@ import pytest
 from evaluation.estate.records import dataset_urn
 from lineage.core.errors import AssetAmbiguous
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.resolve import resolve
-from lineage.gateways.datahub.resolve_many import resolve_many
+from lineage.gateways.datahub.search.resolve import resolve
+from lineage.gateways.datahub.search.resolve_many import resolve_many
 from lineage.gateways.datahub.settings import CatalogSettings
 from tests.incidents.recalls.conftest import BILLING, COLUMNS, LEDGER
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lineage.gateways.recalls.reinvestigating import Target
+from lineage.gateways.recalls.reinvestigation import Target
 
 TOO_HIGH = Target("the total of fees", "fees", "2026-03-02", observed=200, expected=100, is_exact=False)
 

@@ -16,7 +16,7 @@ from lineage.core.walk import Walk
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.investigator import Investigator
-from lineage.gateways.recalls.measuring import measure_tables
+from lineage.gateways.recalls.harm import measure_tables
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.investigation.harm.result import Harm
 from lineage.signals.policy import DiagnosisPolicy

@@ -1,6 +1,6 @@
 import pytest
 
-from lineage.gateways.backups.spoiling import is_spoilt_form
+from lineage.gateways.backups.corruption import is_corrupted_form
 
 
 @pytest.mark.parametrize(
@@ -25,4 +25,4 @@ from lineage.gateways.backups.spoiling import is_spoilt_form
     ],
 )
 def test_a_value_is_plainly_spoilt_only_if_it_follows_from_the_saved_one(value, saved, expected):
-    assert is_spoilt_form(value, saved, {"settled": "paid"}) is expected
+    assert is_corrupted_form(value, saved, {"settled": "paid"}) is expected

@@ -9,7 +9,7 @@ from approvals.models import Plan, Work
 from incidents.diagnosis.tasks import DIAGNOSE
 from incidents.models.trust import TrustBatch, TrustGrade
 from incidents.trust.tasks import GRADE_MANY
-from lineage.gateways.datahub import selections
+from lineage.gateways.datahub.search import selections
 
 TAG = "urn:li:tag:headwater-trust-"
 

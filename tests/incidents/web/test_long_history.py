@@ -32,7 +32,7 @@ def test_trigrams_find_what_reading_every_incident_finds(db, make_user):
 
 
 def test_history_is_counted_only_so_far_and_all_of_it_is_listed(browser, monkeypatch):
-    monkeypatch.setattr(counting, "MOST_COUNTED", 2)
+    monkeypatch.setattr(counting, "MAX_COUNTED", 2)
     incident_ids = [new_incident(title=f"late {number}").pk for number in range(7)]
     Incident.objects.filter(pk__in=incident_ids[:3]).update(state="resolved")
     viewer = browser("viewer")

@@ -10,7 +10,7 @@ from approvals.plans import Change
 from approvals.policy import ApprovalsPolicy, Kind, Rule
 from evaluation.sandbox.rest.faults import any_write
 from incidents.core.services.incidents import resolve
-from incidents.web.navigation import awaiting
+from incidents.web.navigation import plans_awaiting
 from tests.incidents.web.browser import Browser
 from tests.incidents.web.builders import SYSTEM, new_incident, new_plan
 
@@ -178,7 +178,11 @@ def test_the_queue_puts_first_exactly_the_plans_that_the_service_would_let_me_ap
     rejected = new_plan("rejected")
     reject(me, rejected.pk, rejected.digest)
 
-    assert set(awaiting(me)) == {plan for plan in Plan.objects.all() if why_not_decide(me, plan) is None} == set(mine)
+    assert (
+        set(plans_awaiting(me))
+        == {plan for plan in Plan.objects.all() if why_not_decide(me, plan) is None}
+        == set(mine)
+    )
     page = approver.open("/approvals/")
     for section, plans in (("mine", mine), ("others", others)):
         assert [card["id"] for card in page.one(id=section).all("article")] == [f"plan-{plan.pk}" for plan in plans]

@@ -7,9 +7,9 @@ import pytest
 from evaluation.estate.records import dataset_urn
 from lineage.core.snapshot import Asset
 from lineage.fixes.diffs import Edit, File
-from lineage.fixes.hiding import hides_nulls
+from lineage.fixes.hidden_nulls import hides_nulls
 from lineage.fixes.merging import AlreadyUndone, undo
-from lineage.fixes.renames import follow
+from lineage.fixes.renames import follow_renames
 from lineage.fixes.result import NoDraft
 from tests.fixtures.repos import apply, commit, git
 
@@ -81,7 +81,7 @@ def test_only_true_references_follow_a_rename(marked):
     marked = marked.replace("USERS", "{{ source('raw', 'users') }}")
     current = marked.translate(dict.fromkeys(map(ord, "«»‹›")))
     expected = marked.replace("«mail»", "email").replace("‹mail›", "email as mail")
-    assert follow(current, USERS, {"mail": "email"}, "duckdb") == expected
+    assert follow_renames(current, USERS, {"mail": "email"}, "duckdb") == expected
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_only_true_references_follow_a_rename(marked):
     ],
 )
 def test_a_rename_keeps_the_outputs_names(current, expected):
-    assert follow(current, USERS, {"mail": "email"}, "snowflake") == expected
+    assert follow_renames(current, USERS, {"mail": "email"}, "snowflake") == expected
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_a_rename_keeps_the_outputs_names(current, expected):
 )
 def test_a_rename_is_not_guessed(sql, why):
     with pytest.raises(NoDraft, match=why):
-        follow(sql, USERS, {"mail": "email"}, "postgres")
+        follow_renames(sql, USERS, {"mail": "email"}, "postgres")
 
 
 @pytest.mark.parametrize(

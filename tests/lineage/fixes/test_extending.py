@@ -6,7 +6,7 @@ from lineage.core.snapshot import Asset
 from lineage.fixes import properties
 from lineage.fixes.renames import restore_names
 from lineage.fixes.result import NoDraft
-from lineage.fixes.values import extend
+from lineage.fixes.values import extend_values
 
 NEW = {"sent": "shipped"}
 
@@ -34,18 +34,18 @@ NEW = {"sent": "shipped"}
     ],
 )
 def test_a_new_value_is_treated_as_the_old_one(before, after):
-    assert extend(before, NEW, {"status"}) == (after or before)
+    assert extend_values(before, NEW, {"status"}) == (after or before)
 
 
 def test_a_number_is_extended_only_beside_its_column():
-    assert extend("where code = 3 and size = 3", {"7": "3"}, {"code"}) == "where code in (3, 7) and size = 3"
-    assert extend("where code = 3", {"7": "3"}, None) == "where code = 3"
+    assert extend_values("where code = 3 and size = 3", {"7": "3"}, {"code"}) == "where code in (3, 7) and size = 3"
+    assert extend_values("where code = 3", {"7": "3"}, None) == "where code = 3"
 
 
 @pytest.mark.parametrize("value", ["a') or (true", "{{ run_query('x') }}", "a\nb", "a\\"])
 def test_a_value_that_could_be_code_is_never_written(value):
     with pytest.raises(NoDraft):
-        extend("where status = 'shipped'", {value: "shipped"}, None)
+        extend_values("where status = 'shipped'", {value: "shipped"}, None)
 
 
 @pytest.mark.parametrize(

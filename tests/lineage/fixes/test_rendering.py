@@ -2,7 +2,7 @@
 
 import pytest
 
-from lineage.fixes.compiled import carry, meaning
+from lineage.fixes.compiled import apply_template_change, normalized_words
 from lineage.fixes.rendering import Project, macros_in, render, render_partly
 from lineage.fixes.templates import Unrenderable
 
@@ -76,9 +76,11 @@ def test_a_change_is_carried_past_a_packages_macro_into_reformatted_sql():
     compiled = "SELECT\n  MD5(id) AS k,\n  CAST(amount AS INT) AS a\nFROM t\nWHERE\n  status <> 'x' AND a > 5"
 
     def carried(old):
-        return carry(compiled, *(render_partly(text, str, "", PROJECT) for text in (new, old)), "duckdb")
+        return apply_template_change(
+            compiled, *(render_partly(text, str, "", PROJECT) for text in (new, old)), "duckdb"
+        )
 
     expected = "select md5(id) k, amount::bigint a from t where status <> 'x'"
     earlier = carried(new.replace(" and a > 5", "").replace("::int", "::bigint"))
-    assert meaning(earlier, "duckdb") == meaning(expected, "duckdb")
+    assert normalized_words(earlier, "duckdb") == normalized_words(expected, "duckdb")
     assert carried(new.replace("['id']", "['id', 'day']")) is None

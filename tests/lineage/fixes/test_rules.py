@@ -6,11 +6,11 @@ import pytest
 
 from lineage.core.observations import Rule
 from lineage.core.urns import name_of
-from lineage.gateways.datahub.assertions import read_definitions
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.reader import read_upstream
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.search.resolve import resolve
 from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.datahub.signals.assertions import read_assertion_definitions
+from lineage.gateways.datahub.snapshots.upstream import read_upstream
 from lineage.gateways.dbt.data_tests import rule_of
 from tests.fixtures.desk import now
 
@@ -63,7 +63,7 @@ def test_both_copies_of_a_relationships_test_name_the_same_child_and_parent(cata
         roots = [resolve(client, f"jaffle_shop.main.{name}").urn for name in ("orders", "customers")]
         histories = [history for root in roots for history in read_upstream(client, root, at=now()).histories]
         tests = {test.urn: test for history in histories for test in history.assertions}
-        assert {urn: test.rule for urn, test in read_definitions(client, tests).items()} == {
+        assert {urn: test.rule for urn, test in read_assertion_definitions(client, tests).items()} == {
             urn: test.rule for urn, test in tests.items()
         }
     rules = {test.name: test.rule for test in tests.values()}

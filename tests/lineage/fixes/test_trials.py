@@ -15,8 +15,8 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.tables import find_table
 from lineage.gateways.warehouses.trials import measure
+from lineage.investigation.repairs.trials import SqlTrial
 from lineage.investigation.result import Effect, Point
-from lineage.investigation.trials import Tried
 from lineage.sql.guard import safe_select
 
 TABLE = """CREATE TABLE tried AS SELECT 'secret@x' AS "Email" UNION ALL SELECT NULL"""
@@ -76,7 +76,7 @@ def test_a_cure_moves_each_day_as_far_as_the_fault_did(after, verdict):
     effect = Effect(
         asset="a", column="revenue", measure="revenue", summary="", method="undone", reproduce="", **figures
     )
-    tried = Tried(before=dict.fromkeys(days, 60), after=dict(zip(days, after, strict=True)), measure="revenue")
+    tried = SqlTrial(before=dict.fromkeys(days, 60), after=dict(zip(days, after, strict=True)), measure="revenue")
     assert judge_effect("a", effect, tried, current_sql="", at=0).verdict == verdict
     assert judge_effect("a", None, tried, current_sql="", at=0).verdict == "untried"
 

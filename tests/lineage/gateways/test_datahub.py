@@ -11,8 +11,8 @@ from lineage.core.errors import CatalogError, CatalogForbidden, CatalogUnavailab
 from lineage.core.kinds import Kind
 from lineage.core.limits import Limits
 from lineage.core.times import DAY, HOUR, iso, parse_time
-from lineage.gateways.datahub import neighbours
 from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.graph import neighbours
 from lineage.gateways.datahub.settings import CatalogSettings
 
 

@@ -4,11 +4,11 @@ import pytest
 
 from evaluation.estate.records import Estate
 from lineage.core.times import DAY, HOUR, iso
-from lineage.fixes.compiled import meaning
+from lineage.fixes.compiled import normalized_words
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.reader import read_upstream
-from lineage.gateways.datahub.resolve import resolve
+from lineage.gateways.datahub.search.resolve import resolve
 from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.gateways.datahub.snapshots.upstream import read_upstream
 from lineage.gateways.definitions.reading import read_definitions
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.repositories.policy import RepositoryPolicy
@@ -28,7 +28,7 @@ def compiled(template):
 
 
 def same(sql, expected):
-    return meaning(sql, "duckdb") == meaning(expected, "duckdb")
+    return normalized_words(sql, "duckdb") == normalized_words(expected, "duckdb")
 
 
 class Records:

@@ -4,7 +4,7 @@ import pytest
 
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, InvalidInput
 from lineage.core.urns import name_of, page_url
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 ODD_NAMES = ["a,b", "two words", "f(x)", 'it\'s "quoted"', "注文", "a/b?c#d", "100%", "<script>", "a*b", "back\\slash"]
 

@@ -6,10 +6,9 @@ from evaluation.estate.records import dataset_urn
 from evaluation.sandbox.model.registry import lineage_kinds
 from lineage.core.limits import Limits
 from lineage.core.urns import ASSET_TYPES
-from lineage.gateways.datahub import neighbours
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.graph import relationships
-from lineage.gateways.datahub.neighbours import MAX_LISTED_EDGES, read_neighbours
+from lineage.gateways.datahub.graph import neighbours, relationships
+from lineage.gateways.datahub.graph.neighbours import MAX_LISTED_EDGES, read_neighbours
 from lineage.gateways.recalls.blast_radius import map_impact
 from lineage.signals.policy import DiagnosisPolicy
 from tests.evaluation.sandbox.builders import present, reads

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from lineage.diagnosis.engine import diagnose
-from lineage.investigation.period import bucket_of
+from lineage.investigation.series.period import bucket_of
 from lineage.signals.policy import DiagnosisPolicy
 from tests.lineage.investigation.faults import spoil
 from tests.lineage.investigation.shop import blamed

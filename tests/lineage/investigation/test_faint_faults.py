@@ -36,14 +36,14 @@ SOUND_CASES = {
 
 @pytest.mark.parametrize("story", SOUND_CASES)
 def test_what_only_looks_like_a_loss_raises_no_alarm(story, tmp_path):
-    _, diagnosis = runner.answer(folders.kept_case(recipe_for(*SOUND_CASES[story]), tmp_path))
+    _, diagnosis = runner.answer(folders.build_or_reuse_case(recipe_for(*SOUND_CASES[story]), tmp_path))
 
     assert diagnosis.verdict == "healthy", diagnosis.summary
 
 
 @pytest.mark.parametrize("story", CASES)
 def test_a_faint_fault_is_found(story, tmp_path):
-    folder = folders.kept_case(recipe_for(*CASES[story]), tmp_path)
+    folder = folders.build_or_reuse_case(recipe_for(*CASES[story]), tmp_path)
     (planted,) = msgspec.json.decode((folder / folders.KEY).read_bytes())["causes"]
 
     _, diagnosis = runner.answer(folder)

@@ -4,7 +4,7 @@ import pytest
 
 from evaluation.estate.records import Estate
 from lineage.core.times import DAY, HOUR
-from lineage.investigation.agreement import Spoilt
+from lineage.investigation.repairs.row_comparison import Contamination
 from lineage.signals.policy import DiagnosisPolicy, InvestigationPolicy, SignalPolicy
 from tests.lineage.investigation.faults import FAULTS, LAST_3_DAYS, Fault, in_the_rows, load_nightly
 from tests.lineage.investigation.shop import Model, blamed_tables
@@ -136,7 +136,7 @@ def test_a_table_may_lack_only_the_rows_that_came_since_it_was_built(make_shop, 
         investigator = shop.investigator()
         investigator.clock = lambda: shop.at
         with investigator.catalog:
-            return investigator.recompute(shop.urn("by_country"), Spoilt([], None, shop.at - DAY)).agrees
+            return investigator.recompute(shop.urn("by_country"), Contamination([], None, shop.at - DAY)).agrees
 
     assert agrees_after_an_order_at(f"{shop.today} 08:55:00")
     assert not agrees_after_an_order_at(f"{shop.ago(3)[0]} 12:00:00")

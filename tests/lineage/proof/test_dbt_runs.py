@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence, Recomputation
-from lineage.core.observations import MOST_REPORTED, History, ReportedRun, Run
+from lineage.core.observations import MAX_REPORTED_RUNS, History, ReportedRun, Run
 from lineage.core.registry import HeldModel, MlFacts, RegisteredModel, TrainingRun, Version
 from lineage.core.snapshot import Asset
 from lineage.core.times import MINUTE, iso
@@ -99,7 +99,7 @@ def test_any_other_sign_of_a_write_or_of_bad_rows_counts_against_a_skip():
 
 
 def test_runs_that_do_not_reach_back_to_the_last_good_time_show_nothing():
-    later = [uploaded("b", day(-1) + number * MINUTE) for number in range(MOST_REPORTED - 1)]
+    later = [uploaded("b", day(-1) + number * MINUTE) for number in range(MAX_REPORTED_RUNS - 1)]
     assert judged(chain(day(-2)), [SKIPPED[1], *later], in_datahub=[day(-5)])["b"] == "held"
 
 

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from approvals.actors import Actor
 from incidents.assistants.llm.facts import cause_facts
-from incidents.diagnosis.plans import publication
+from incidents.diagnosis.plans import build_publish_proposal
 from incidents.notifications.messages import findings
 from incidents.reports.services.postmortem import postmortem
 from lineage.core.complaints import Complaint
@@ -177,7 +177,7 @@ def test_a_postmortem_and_a_page_give_the_answer(db):
 def test_every_kind_that_an_investigation_finds_can_be_published(db):
     raised = {}
     for kind in set(Kind) - set(SIGNAL_KINDS):
-        _, incident, _ = publication(incident_with(investigated(kind=kind)), []).effects
+        _, incident, _ = build_publish_proposal(incident_with(investigated(kind=kind)), []).effects
         raised[incident.content.title.removesuffix(" in shop.raw.orders")] = incident.content.incident_type
         assert "31% (9,420) too low" in incident.content.description
     assert raised == {

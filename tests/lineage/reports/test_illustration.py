@@ -6,7 +6,7 @@ from lineage.core.urns import name_of
 from lineage.diagnosis.overruling import overrule
 from lineage.diagnosis.result import Choice, Overruling
 from lineage.impact.result import Consumer, Impact
-from lineage.reports.illustration.drawing import KEPT, illustrate
+from lineage.reports.illustration.drawing import MAX_NODES_PER_SIDE, illustrate
 from lineage.reports.illustration.result import key_of
 from lineage.signals.policy import DiagnosisPolicy
 from tests.lineage.worlds import NOW, World, day, urn
@@ -65,7 +65,7 @@ def test_a_large_graph_is_bounded_and_counts_every_asset_once():
     chain = " > ".join(f"n{step}" for step in range(300))
     world = World(chain, "n299 > n150", *(f"wide{one} > n299" for one in range(500)))
     picture = drawn(world.nulls("n0", bad=[0]).nulls("n299", bad=[0], hour=8), "n299")
-    assert len(picture.nodes) == 8 + KEPT
+    assert len(picture.nodes) == 8 + MAX_NODES_PER_SIDE
     assert sum(not node.folded for node in picture.nodes) < 20
     assert len(picture.nodes) + sum(count for node in picture.nodes for *_, count in node.beyond) == 800
     assert [link.skipped for link in picture.links if link.skipped] == [292]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_operations
-from lineage.core.times import iso, spoken
+from lineage.core.times import format_time, iso
 from lineage.signals.declaration import Declaration
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
@@ -21,7 +21,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
             observed=operation.type,
             expected="no DELETE",
             reproduce=show_operations(entity),
-            summary=f"{operation.type} was run on it at {spoken(operation.at)}",
+            summary=f"{operation.type} was run on it at {format_time(operation.at)}",
             at=iso(operation.at),
         )
 

@@ -21,7 +21,7 @@ from lineage.core.errors import CatalogError
 from lineage.core.times import parse_time
 from lineage.core.urns import entity_type, is_ours
 from lineage.gateways.datahub.client import Catalog, Json
-from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.graph.entities import read_entities
 
 PLATFORM = "urn:li:dataPlatform:headwater"
 # DataHub's Quality tab groups assertions under this.

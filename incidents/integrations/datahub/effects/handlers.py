@@ -7,7 +7,7 @@ from approvals.handlers import BatchHandler, Handler, Result, Skip
 from approvals.models import Effect
 from incidents.core.effects.context import SendContext
 from incidents.integrations.datahub.effects.writer import Writer
-from incidents.integrations.datahub.plans.read_back import BATCH
+from incidents.integrations.datahub.plans.read_back import MAX_BATCH_SIZE
 from lineage.gateways.datahub.client import Catalog
 
 
@@ -35,7 +35,7 @@ def datahub_batch_handler(
     return BatchHandler(
         send=lambda effects: send(context.datahub.allow(timeout), effects),
         read_back=lambda effects: read_back(context.datahub.catalog, effects),
-        size=BATCH,
+        size=MAX_BATCH_SIZE,
         timeout=2 * timeout,
         linger=timeout,
     )

@@ -11,13 +11,13 @@ from datahub.emitter.rest_emitter import EmitMode
 from datahub.metadata.schema_classes import GenericAspectClass, MetadataChangeProposalClass
 from msgspec.structs import replace
 
-from approvals.work import PassingFault
+from approvals.work import TransientError
 from incidents.policy.environment import setting
 from lineage.core.errors import CatalogError
 from lineage.core.limits import Limits
 from lineage.core.urns import entity_type
-from lineage.gateways.datahub.client import Catalog, Json, Rejected, connect, translated
-from lineage.gateways.datahub.entities import read_entities
+from lineage.gateways.datahub.client import Catalog, Json, Rejected, connect, translate_errors
+from lineage.gateways.datahub.graph.entities import read_entities
 from lineage.gateways.datahub.settings import CatalogSettings
 
 ABSENT = "-1"
@@ -48,7 +48,7 @@ class Writer:
 
     def require_time(self, needed: timedelta = timedelta(0)) -> None:
         if time.monotonic() + needed.total_seconds() > self._deadline:
-            raise PassingFault("DataHub was so slow that no time was left to write.")
+            raise TransientError("DataHub was so slow that no time was left to write.")
 
     def close(self) -> None:
         self.catalog.close()
@@ -72,7 +72,7 @@ class Writer:
             self._emit([urn], aspect, "UPSERT", value, {"If-Version-Match": version} if version else {})
         except Rejected as error:
             if error.status in (409, 412):
-                raise PassingFault(f"Someone else changed {urn} at the same moment.") from error
+                raise TransientError(f"Someone else changed {urn} at the same moment.") from error
             raise
 
     def patch(self, urns: Sequence[str], aspect: str, patch: Json) -> None:
@@ -94,5 +94,5 @@ class Writer:
             for urn in urns
         ]
         self.require_time()
-        with translated(self.settings):
+        with translate_errors(self.settings):
             self.graph.emit_mcps(proposals, emit_mode=EmitMode.SYNC_PRIMARY)

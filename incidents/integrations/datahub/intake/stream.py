@@ -13,32 +13,32 @@ from approvals import audit
 from approvals.actors import Actor
 from approvals.canonical import digest, storable_text
 from approvals.leases import Lease
-from approvals.work import describe
+from approvals.work import describe_error
 from incidents.alerts.intake.pipeline_reports import link, no_later
-from incidents.alerts.services.polling import STREAM, is_followed
-from incidents.alerts.services.receiving import note_good_results, receive_alerts
+from incidents.alerts.services.polling import STREAM_CURSOR, is_followed
+from incidents.alerts.services.receiving import receive_alerts, record_passes
 from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
-from incidents.gate.services.following import follow_schemas
+from incidents.gate.services.rechecks import recheck_after_schema_changes
 from incidents.integrations.datahub.events import STREAM_RESUME, STREAM_STALL
 from incidents.integrations.datahub.intake.development import development_runs
 from incidents.integrations.datahub.source import DATAHUB
 from incidents.models import Cursor
 from incidents.policy import Policy
-from incidents.recalls.services.lifecycle import follow_holders
+from incidents.recalls.services.lifecycle import queue_rounds_for_assets
 from lineage.core.errors import CatalogUnavailable, LineageError
 from lineage.core.kinds import Kind
 from lineage.core.observations import SchemaVersion
 from lineage.core.times import moment, now
 from lineage.core.urns import name_of, platform_of
 from lineage.gateways.datahub import events
-from lineage.gateways.datahub.assertions import read_definitions
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.entities import Entity, read_entities
 from lineage.gateways.datahub.events import AssertionRan, ColumnChanged
-from lineage.gateways.datahub.schemas import read_schemas
+from lineage.gateways.datahub.graph.entities import Entity, read_entities
 from lineage.gateways.datahub.settings import CatalogSettings
-from lineage.signals.schema import breaks, comparable
+from lineage.gateways.datahub.signals.assertions import read_assertion_definitions
+from lineage.gateways.datahub.signals.schemas import read_schemas
+from lineage.signals.schema import breaks, comparable_versions
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def poll(lease: Lease) -> None:
         # No retry of its own: the next poll starts from the same offset.
         with lease.finish():
             lost = {"offset": None} if isinstance(error, events.OffsetRefused) else {}
-            _save_cursor(describe(error), refused=not (lost or isinstance(error, CatalogUnavailable)), **lost)
+            _save_cursor(describe_error(error), refused=not (lost or isinstance(error, CatalogUnavailable)), **lost)
 
 
 def give_up(key: str, reason: str) -> None:
@@ -82,15 +82,15 @@ def _read_page(lease: Lease, catalog: Catalog, policy: Policy) -> bool:
 
     with lease.commit(progress=True):
         receive_alerts(SENDER, DATAHUB.name, alerts)
-        note_good_results(SENDER, DATAHUB.name, _latest_passes(runs))
-        follow_holders({run.asset for run in page.runs if run.passed})
-        follow_schemas(page.reshaped, policy)
+        record_passes(SENDER, DATAHUB.name, _latest_passes(runs))
+        queue_rounds_for_assets({run.asset for run in page.runs if run.passed})
+        recheck_after_schema_changes(page.reshaped, policy)
         _save_cursor("", refused=False, server=server, offset=page.offset)
     return page.is_full
 
 
 def _production_runs(catalog: Catalog, runs: Sequence[AssertionRan]) -> list[AssertionRan]:
-    dated = events.dated(catalog, runs)
+    dated = events.with_run_times(catalog, runs)
     development = development_runs({storable_text(run.run_id) for run in dated})
     return [run for run in dated if run.run_id not in development]
 
@@ -101,13 +101,13 @@ def _latest_passes(runs: Sequence[AssertionRan]) -> dict[str, datetime]:
 
 
 def _load_cursor() -> dict[str, str]:
-    return Cursor.objects.filter(name=STREAM).values_list("value", flat=True).first() or {}
+    return Cursor.objects.filter(name=STREAM_CURSOR).values_list("value", flat=True).first() or {}
 
 
 def _save_cursor(error: str, **fields: object) -> None:
     """Audits only a change: one entry when the stream stalls, and one when it resumes."""
     before = _load_cursor()
-    Cursor.objects.update_or_create(name=STREAM, defaults={"value": {**before, **fields, "error": error}})
+    Cursor.objects.update_or_create(name=STREAM_CURSOR, defaults={"value": {**before, **fields, "error": error}})
     if bool(error) != bool(before.get("error")):
         audit.record(SENDER, STREAM_STALL if error else STREAM_RESUME, "stream", after={"reason": error})
 
@@ -118,7 +118,7 @@ def _series(run: AssertionRan) -> str:
 
 def _assertion_alerts(catalog: Catalog, runs: Sequence[AssertionRan]) -> Iterator[Incoming]:
     failed = [run for run in runs if not run.passed]
-    definitions = read_definitions(catalog, {run.assertion for run in failed})
+    definitions = read_assertion_definitions(catalog, {run.assertion for run in failed})
     for run in failed:
         definition = definitions[run.assertion]
         yield Incoming(
@@ -171,7 +171,7 @@ def _broken_columns(histories: Mapping[str, Sequence[SchemaVersion]]) -> dict[tu
     """What happened to each broken column, by asset and column."""
     broken = {}
     for urn, versions in histories.items():
-        for before, after in pairwise(comparable(versions, now())):
+        for before, after in pairwise(comparable_versions(versions, now())):
             for column, what, _ in breaks(before, after, platform_of(urn)):
                 broken[urn, column.name] = what
     return broken

@@ -19,7 +19,7 @@ from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 
 # The most that DataHub's SDK puts in one request.
-BATCH = 200
+MAX_BATCH_SIZE = 200
 
 
 def stored(catalog: Catalog, urn: str, aspect: str) -> Json:
@@ -35,7 +35,7 @@ def read_tags(catalog: Catalog, urns: Iterable[str]) -> dict[str, set[str] | Non
         by_type[entity_type(urn)].append(urn)
     tags: dict[str, set[str] | None] = {}
     for kind, same_type in by_type.items():
-        for chunk in chunks(same_type, BATCH):
+        for chunk in chunks(same_type, MAX_BATCH_SIZE):
             aspects = catalog.aspects(kind, {urn: {f"{kind}Key": 0, "status": 0, "globalTags": 0} for urn in chunk})
             for urn in chunk:
                 values = {name: aspect.get("value", {}) for name, aspect in aspects.get(urn, {}).items()}
@@ -107,7 +107,7 @@ def assertion_reported(catalog: Catalog, effect: Effect) -> bool:
     return wanted in runs
 
 
-def lost(catalog: Catalog, effects: Sequence[Effect]) -> list[Effect]:
+def find_lost_effects(catalog: Catalog, effects: Sequence[Effect]) -> list[Effect]:
     """The applied effects that DataHub no longer shows. The tag of a deleted asset does not count as lost."""
     tags = read_tags(catalog, (effect.target for effect in effects if effect.type == AddTag.type))
 

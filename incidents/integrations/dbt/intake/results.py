@@ -11,7 +11,7 @@ from incidents.alerts.intake.pipeline_reports import (
 )
 from incidents.alerts.services.deliveries import read_delivery
 from incidents.alerts.services.evidence import keep_rules
-from incidents.alerts.services.receiving import note_good_results, receive_alerts
+from incidents.alerts.services.receiving import receive_alerts, record_passes
 from incidents.core.services.policy import current_policy
 from incidents.diagnosis.services import sql_records
 from incidents.integrations.datahub.intake.development import DEVELOPMENT_RUN
@@ -21,8 +21,8 @@ from incidents.integrations.dbt.intake.findings import Finding
 from incidents.integrations.dbt.intake.validation import Review, review
 from incidents.integrations.dbt.source import DBT
 from incidents.models import Delivery
-from incidents.recalls.services.builds import Build, follow_named, record_builds
-from incidents.recalls.services.model_runs import keep_runs
+from incidents.recalls.services.builds import Build, queue_rounds_for_names, record_builds
+from incidents.recalls.services.model_runs import store_runs
 
 
 def read_upload(lease: Lease) -> None:
@@ -71,14 +71,14 @@ class _Changes:
         tables = {finding.subject: finding.table for finding in self.findings if finding.result.type == "model"}
         keep_rules(DBT.name, self.rules)
         sql_records.keep(self.sql_versions, tables=tables)
-        keep_runs(self.runs)
+        store_runs(self.runs)
         receive_alerts(self.actor, DBT.name, self.alerts)
-        note_good_results(self.actor, DBT.name, {finding.series: finding.at for finding in self.passed})
+        record_passes(self.actor, DBT.name, {finding.series: finding.at for finding in self.passed})
         rebuilt = record_builds(self.actor, self.builds, self.url)
         # Recalls look again at skipped tables too: a skip may show that a held table is only stale.
         skipped = [finding for finding in self.findings if finding.outcome == "skipped" and not finding.is_check]
         names = {name for finding in (*self.passed, *skipped) for name in (finding.subject, finding.table)}
-        follow_named(names - {""})
+        queue_rounds_for_names(names - {""})
         return {"alerts": len(self.alerts), "rebuilds": rebuilt}
 
 

@@ -18,7 +18,7 @@ from incidents.notifications.messages import OUTAGE, OUTAGE_ADVICE, address, fin
 from incidents.notifications.services import routing
 from incidents.notifications.services.notices import notice_of
 from incidents.policy.routing import RoutingPolicy
-from lineage.core.times import millis, span, spoken
+from lineage.core.times import format_time, millis, span
 
 Paragraphs = Sequence[Sequence[str]]
 
@@ -29,7 +29,7 @@ def write_outage_letters(policy: RoutingPolicy, outage: Outage) -> None:
     to = routing.audience(policy, None).email
     if outage.ended_at is None:
         paragraphs = [
-            [f"{OUTAGE}, since {spoken(millis(outage.started_at))}.", one_line(outage.reason)],
+            [f"{OUTAGE}, since {format_time(millis(outage.started_at))}.", one_line(outage.reason)],
             [OUTAGE_ADVICE],
         ]
         _write(outage.key, "start", to, subject, paragraphs, settings.HEADWATER_URL)
@@ -86,7 +86,7 @@ def _write_reminders(policy: RoutingPolicy, incident: Incident, plans: Sequence[
             _write_about(incident, f"remind:{entry.id}", routing.audience(policy, incident).email, paragraphs)
         if entry := latest.get((plan.key, PLAN_ESCALATE)):
             paragraphs = [[f"Escalated to you as the backup: {waited}"], waiting_plan(plan), findings(incident)]
-            _write_about(incident, f"escalate:{entry.id}", routing.backup(policy, incident).email, paragraphs)
+            _write_about(incident, f"escalate:{entry.id}", routing.backup_audience(policy, incident).email, paragraphs)
 
 
 def _news_since(last: Letter | None, incident: Incident, to: Sequence[str]) -> tuple[str, Paragraphs]:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
-from approvals.work import NotYet, describe
+from approvals.work import NotYet, describe_error
 from incidents.integrations.email.events import EMAIL_DELAY, EMAIL_FAIL, EMAIL_SEND
 from incidents.integrations.email.messages.letters import (
     write_incident_letters,
@@ -100,7 +100,7 @@ def _handle_failure(lease: Lease, letter: Letter, recipient: str, error: Excepti
         code: int | None = min(code for code, _ in error.recipients.values())
     else:
         code = error.smtp_code if isinstance(error, smtplib.SMTPDataError) else None
-    reason = f"Could not mail {recipient}. {describe(error)}"
+    reason = f"Could not mail {recipient}. {describe_error(error)}"
     if isinstance(error, ValueError) or (code or 0) >= 500 or timezone.now() - letter.created_at > GIVE_UP_AFTER:
         _finish_recipient(lease, letter, recipient, EMAIL_FAIL, reason=reason)
         return None
@@ -110,7 +110,7 @@ def _handle_failure(lease: Lease, letter: Letter, recipient: str, error: Excepti
         letter.error = reason
         letter.save(update_fields=["error"])
     # A full mailbox says nothing about the server.
-    return NotYet(reason, MAX_PAUSE if code else pause(SERVER, describe(error)))
+    return NotYet(reason, MAX_PAUSE if code else pause(SERVER, describe_error(error)))
 
 
 def _finish_recipient(lease: Lease, letter: Letter, recipient: str, action: str, **after: str) -> None:

@@ -17,7 +17,7 @@ from incidents.alerts.intake.pipeline_reports import (
     without_values,
 )
 from incidents.alerts.services.deliveries import read_delivery
-from incidents.alerts.services.receiving import note_good_results, receive_alerts
+from incidents.alerts.services.receiving import receive_alerts, record_passes
 from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
 from incidents.integrations.openlineage.intake.events import FAILURES, Check, Dataset, Event, RunFacets
@@ -26,7 +26,7 @@ from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.models import Alert, Delivery
 from incidents.models.runs import LineageRun
 from incidents.policy.sources import SourcesPolicy
-from incidents.recalls.services.builds import follow_named
+from incidents.recalls.services.builds import queue_rounds_for_names
 from lineage.core.kinds import Kind
 
 
@@ -191,8 +191,8 @@ def read(delivery: Delivery) -> Callable[[], object]:
         alerts = [alert for report in reports for alert in report.alerts]
         receive_alerts(actor, OPENLINEAGE.name, alerts)
         passes = sorted((at, series) for report in reports for series, at in report.passes.items())
-        note_good_results(actor, OPENLINEAGE.name, {series: at for at, series in passes})
-        follow_named({name for report in reports for name in report.proven})
+        record_passes(actor, OPENLINEAGE.name, {series: at for at, series in passes})
+        queue_rounds_for_names({name for report in reports for name in report.proven})
         return {"alerts": len(alerts)}
 
     return store_results

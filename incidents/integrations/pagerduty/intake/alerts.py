@@ -10,8 +10,8 @@ from incidents.integrations.pagerduty.intake.events import Event, Json, part, te
 from incidents.integrations.pagerduty.source import PAGERDUTY
 from incidents.policy.alert_rules import AlertRule, read_alert
 from lineage.core.errors import InvalidInput
-from lineage.core.kinds import kind_named
-from lineage.gateways.datahub.spellings import spellings
+from lineage.core.kinds import normalize_kind
+from lineage.gateways.datahub.search.spellings import spellings
 
 # The most exact first. Letter case and punctuation in a key do not matter.
 URN_KEYS = ("urn", "asseturn", "dataseturn", "entityurn", "datahuburn", "datahuburl")
@@ -33,7 +33,7 @@ def as_alert(event: Event, alerts: Sequence[Json], identity: str, rules: Sequenc
     by_plain_key = {_plain_key(name): value for name, value in reversed(details.items())}
     asset, *others = _asset_names(title, by_plain_key, details) or [""]
     column = by_plain_key.get("column") or by_plain_key.get("columnname", "")
-    kind = kind_named(by_plain_key.get("kind", ""))
+    kind = normalize_kind(by_plain_key.get("kind", ""))
     message = details.get("text") or by_plain_key.get("message", "")
     alert_fields = {
         "source": PAGERDUTY.name,

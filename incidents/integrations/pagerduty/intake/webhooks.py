@@ -11,7 +11,7 @@ from approvals import audit
 from approvals.actors import Actor, Channel
 from approvals.leases import Lease
 from approvals.models import Work
-from approvals.work import PassingFault
+from approvals.work import TransientError
 from incidents.alerts.services.deduplication import diagnose_again
 from incidents.alerts.services.deliveries import read_delivery
 from incidents.alerts.services.receiving import receive_alerts
@@ -77,7 +77,7 @@ def _fetch_alerts(delivery: Delivery, event: Event) -> list[Json]:
     except (Refused, Unavailable) as error:
         attempts = Work.objects.get(task=delivery.task, key=str(delivery.pk)).attempts
         if isinstance(error, Unavailable) and attempts < min(TRIES_FOR_DETAILS, settings.HEADWATER_RETRY_ATTEMPTS):
-            raise PassingFault(str(error)) from None
+            raise TransientError(str(error)) from None
         reason = f"Incident {event.incident} was read without its custom details. {error}"
         audit.record(Actor.system(), PAGERDUTY_FAIL, f"delivery:{delivery.pk}", after={"reason": reason})
         return []

@@ -39,12 +39,12 @@ def _check_routing_keys(policy: RoutingPolicy, keys: list[str]) -> Checkup:
 
 def _check_rest_api(rest: Rest, from_email: str) -> Checkup:
     try:
-        rest.listed("/incidents", "incidents", limit="1")
+        rest.get_list("/incidents", "incidents", limit="1")
         if not from_email:
             # Only a user's own key has a user.
             rest.call("GET", "/users/me")
         elif from_email.casefold() not in (
-            str(user.get("email")).casefold() for user in rest.listed("/users", "users", query=from_email)
+            str(user.get("email")).casefold() for user in rest.get_list("/users", "users", query=from_email)
         ):
             return Checkup("pagerduty api", "problem", f"PagerDuty has no user {from_email}", FROM_EMAIL_ADVICE)
     except Unavailable as error:

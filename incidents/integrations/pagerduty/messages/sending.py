@@ -10,8 +10,8 @@ from django.utils import timezone
 from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
-from approvals.work import NotYet, describe
-from incidents.core.services.incidents import locked
+from approvals.work import NotYet, describe_error
+from incidents.core.services.incidents import lock_incident
 from incidents.integrations.pagerduty.events import (
     PAGERDUTY_ACKNOWLEDGE,
     PAGERDUTY_DELAY,
@@ -65,7 +65,7 @@ class Sender:
         with self.lease.commit():
             lock_pages()
             # Under its lock, so that either the merge is seen here, or this page is seen by its successor.
-            if "plan" not in fields and (number := incident_id(self.topic)) and not locked(number).is_active:
+            if "plan" not in fields and (number := incident_id(self.topic)) and not lock_incident(number).is_active:
                 return
             page, _ = Page.objects.get_or_create({"topic": self.topic, **fields}, dedup_key=dedup_key)
             if page.status != Status.UNSENT:
@@ -134,7 +134,7 @@ class Sender:
         except NotYet as wait:
             self.waits.append(wait)
         except PagerDutyError as error:
-            reason = describe(error)
+            reason = describe_error(error)
             is_transient = isinstance(error, Unavailable)
             self.waits.append(NotYet(reason, error.wait if isinstance(error, Unavailable) else RETRY_AFTER_REFUSAL))
             with self.lease.commit():

@@ -61,11 +61,11 @@ class Rest:
 
     def alerts(self, incident: str) -> list[dict[str, Any]]:
         """The first hundred, oldest first."""
-        return self.listed(f"{_path(incident)}/alerts", "alerts", limit="100", sort_by="created_at:asc")
+        return self.get_list(f"{_path(incident)}/alerts", "alerts", limit="100", sort_by="created_at:asc")
 
     def incident_of(self, dedup_key: str) -> str:
         """Empty until PagerDuty has processed the event."""
-        incidents = self.listed("/incidents", "incidents", incident_key=dedup_key, date_range="all")
+        incidents = self.get_list("/incidents", "incidents", incident_key=dedup_key, date_range="all")
         return str(incidents[-1].get("id", ""))[:64] if incidents else ""
 
     def set_status(self, incident: str, status: str) -> None:
@@ -78,12 +78,12 @@ class Rest:
             self.call("PUT", _path(incident), json={"incident": {"type": "incident_reference", "status": status}})
 
     def notes(self, incident: str) -> list[str]:
-        return [str(note.get("content")) for note in self.listed(f"{_path(incident)}/notes", "notes")]
+        return [str(note.get("content")) for note in self.get_list(f"{_path(incident)}/notes", "notes")]
 
     def add_note(self, incident: str, content: str) -> None:
         self.call("POST", f"{_path(incident)}/notes", json={"note": {"content": content}})
 
-    def listed(self, route: str, name: str, **query: str) -> list[dict[str, Any]]:
+    def get_list(self, route: str, name: str, **query: str) -> list[dict[str, Any]]:
         items = self.call("GET", route, params=query).get(name)
         return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 

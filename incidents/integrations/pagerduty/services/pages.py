@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from approvals.actors import Actor, Channel
 from approvals.canonical import storable_text
 from approvals.locks import lock
-from incidents.core.services.incidents import acknowledge, locked, resolve
+from incidents.core.services.incidents import acknowledge, lock_incident, resolve
 from incidents.integrations.pagerduty.services.client import Unavailable
 from incidents.integrations.pagerduty.source import PAGERDUTY
 from incidents.models import Incident
@@ -46,7 +46,7 @@ def apply_page_changes(incident_number: int) -> None:
 
     Acknowledging any page acknowledges the incident. It is resolved only once no page is open.
     """
-    incident = locked(incident_number)
+    incident = lock_incident(incident_number)
     if incident.merged_into_id:
         return
     pages = list(pages_of(incident))

@@ -12,7 +12,7 @@ from approvals.errors import Invalid
 from incidents.integrations.slack.intake.complaints import ONE_ASSET, parse_complaint
 from incidents.integrations.slack.intake.text import bare, split_request, undo_slack_formatting
 from incidents.integrations.slack.services.requests import WITH_REASON, Click, Command, Dialog, Place, Verb
-from lineage.gateways.datahub.spellings import LONGEST
+from lineage.gateways.datahub.search.spellings import MAX_NAME_LENGTH
 
 T = TypeVar("T")
 Id = Annotated[str, Meta(pattern=r"^\w{1,64}\Z")]
@@ -77,8 +77,8 @@ class _Interaction(Struct):
 def read_command(payload: object) -> Command | None:
     """None asks for help. Raises Invalid, for the person, if the text cannot be understood."""
     slash = _convert(payload, _Slash)
-    if len(slash.text) > 2 * LONGEST:
-        raise Invalid(f"That is too long. An asset's name has at most {LONGEST:,} characters.")
+    if len(slash.text) > 2 * MAX_NAME_LENGTH:
+        raise Invalid(f"That is too long. An asset's name has at most {MAX_NAME_LENGTH:,} characters.")
     verb, rest = _split_off_verb(undo_slack_formatting(slash.text))
     if verb == "help":
         return None

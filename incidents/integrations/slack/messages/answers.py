@@ -11,8 +11,8 @@ from approvals import audit
 from approvals.canonical import storable
 from approvals.errors import Forbidden
 from approvals.leases import Lease
-from approvals.work import NotYet, is_last
-from incidents.alerts.services.outages import ONGOING
+from approvals.work import NotYet, is_final_failure
+from incidents.alerts.services.outages import ONGOING_OUTAGES
 from incidents.integrations.slack.errors import Refused, Throttled
 from incidents.integrations.slack.events import SLACK_FAIL, SLACK_LINK
 from incidents.integrations.slack.messages.blocks import Message, links, section, short
@@ -51,7 +51,7 @@ def answer(lease: Lease) -> None:
         policy = load_policy().routing.slack
     except InvalidInput as error:
         # Someone may be in the middle of editing it. The error can quote the file, and the person may be anyone.
-        if row.outcome is None and is_last(lease, error, (InvalidInput,)):
+        if row.outcome is None and is_final_failure(lease, error, (InvalidInput,)):
             _send_privately(request, private(Outcome("Nothing was changed. Headwater cannot read its policy file.")))
         raise
     if row.outcome is None:
@@ -105,7 +105,7 @@ def _outcome_of_alert(alert: Alert, row: SlackRequest) -> Outcome:
     if incident and incident.state not in WAITING:
         return _outcome_of_diagnosis(alert, incident)
     page = f"/incidents/{incident.pk}/" if incident else "/incidents/"
-    if ONGOING.exists():
+    if ONGOING_OUTAGES.exists():
         return Outcome("Your alert is kept, and is traced once DataHub can be reached again.", page)
     if timezone.now() < row.received_at + WAIT_FOR_DIAGNOSIS:
         raise NotYet("Its alert is being traced.", POLL_EVERY)

@@ -55,7 +55,7 @@ def _error_for(response: "SlackResponse") -> Exception:
     return Refused(error)
 
 
-def listed(method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
+def paginate(method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
     cursor = None
     for _ in range(MAX_PAGES):
         page = call(method, limit=200, cursor=cursor, **arguments)
@@ -66,7 +66,9 @@ def listed(method: str, field: str, **arguments: Any) -> Iterator[dict[str, Any]
 
 def joined_channels() -> dict[str, str]:
     """The id of each channel that the app is in, under every name that a route may give it."""
-    channels = listed("users.conversations", "channels", types="public_channel,private_channel", exclude_archived=True)
+    channels = paginate(
+        "users.conversations", "channels", types="public_channel,private_channel", exclude_archived=True
+    )
     ids = {}
     for channel in channels:
         for name in (channel["id"], channel["name"], f"#{channel['name']}"):

@@ -11,7 +11,7 @@ from approvals.leases import Lease
 from incidents.integrations.slack.errors import BAD_TOKEN, Refused, SlackError, Throttled, Unanswered
 from incidents.integrations.slack.events import SLACK_FAIL, SLACK_POST, SLACK_UPDATE
 from incidents.integrations.slack.messages.blocks import Message, short
-from incidents.integrations.slack.messages.client import call, joined_channels, listed
+from incidents.integrations.slack.messages.client import call, joined_channels, paginate
 from incidents.integrations.slack.messages.pauses import start_pause
 from incidents.models.slack import SlackMessage
 
@@ -105,10 +105,10 @@ class Thread:
         try:
             if row is self.head:
                 channel = joined_channels().get(self.route, self.route)
-                messages = listed("conversations.history", "messages", channel=channel, **since)
+                messages = paginate("conversations.history", "messages", channel=channel, **since)
             else:
                 channel = self.head.channel
-                messages = listed("conversations.replies", "messages", channel=channel, ts=self.head.ts, **since)
+                messages = paginate("conversations.replies", "messages", channel=channel, ts=self.head.ts, **since)
             for posted in messages:
                 if (posted.get("metadata") or {}).get("event_payload", {}).get("id") == row.uid.hex:
                     row.channel = channel

@@ -21,7 +21,7 @@ from incidents.models.incidents import incident_id
 from incidents.models.slack import SlackMessage
 from incidents.notifications.events import PLAN_ESCALATE, PLAN_REMIND
 from incidents.notifications.services import notices
-from incidents.notifications.services.routing import audience, backup, is_news
+from incidents.notifications.services.routing import audience, backup_audience, is_news
 from incidents.policy import load_policy
 from incidents.policy.environment import setting
 from incidents.policy.routing import RoutingPolicy
@@ -71,7 +71,7 @@ def _tell_incident(lease: Lease, incident: Incident, policy: RoutingPolicy) -> N
     routed = _routes_to_notify(incident, waiting, policy)
     reminders = list(notes.nudges(PLAN_REMIND, waiting))
     escalations = list(notes.nudges(PLAN_ESCALATE, waiting))
-    backups = list(backup(policy, incident).slack if escalations else ())
+    backups = list(backup_audience(policy, incident).slack if escalations else ())
     routes = list(dict.fromkeys([*routed, *backups, *_routes_with_thread(lease)]))
     if not routes:
         return

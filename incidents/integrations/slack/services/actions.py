@@ -22,7 +22,7 @@ from incidents.models.incidents import ACTIVE
 from incidents.models.slack import SlackRequest
 from incidents.policy.slack import SlackPolicy
 from lineage.core.errors import InvalidInput
-from lineage.gateways.datahub.spellings import spellings
+from lineage.gateways.datahub.search.spellings import spellings
 
 OUTSIDER = "Your Slack account is outside this Headwater's workspace, so it cannot act here."
 UNLINKED = "Your Slack account is not linked to a Headwater account."

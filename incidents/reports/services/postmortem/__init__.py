@@ -5,7 +5,7 @@ from django.conf import settings
 from approvals.access import require
 from approvals.actors import Actor
 from approvals.roles import ANY_ROLE, Scope
-from approvals.rows import existing
+from approvals.rows import get_or_not_found
 from incidents.models import Incident
 from incidents.reports.services.postmortem import findings, response
 from incidents.reports.services.postmortem.document import Document, Section
@@ -14,8 +14,10 @@ from incidents.reports.services.postmortem.history import timeline
 
 def postmortem(reader: Actor, incident_id: int) -> Document:
     require(reader, ANY_ROLE, "incident.read", "incidents", scope=Scope.READ)
-    incident = existing(Incident.objects.select_related("diagnosis", "impact", "assignee"), incident_id, "incident")
-    diagnosis = findings.telling_diagnosis(incident)
+    incident = get_or_not_found(
+        Incident.objects.select_related("diagnosis", "impact", "assignee"), incident_id, "incident"
+    )
+    diagnosis = findings.last_diagnosis_with_cause(incident)
     blocks_by_title = {
         "Summary": findings.summary(incident, diagnosis),
         "Times": findings.times(incident),

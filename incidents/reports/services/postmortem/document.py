@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lineage.core.times import millis, spoken
+from lineage.core.times import format_time, millis
 from lineage.reports import markdown
 
-MOST_ROWS = 50
-LONGEST_CELL = 400
-LONGEST_TEXT = 4000
+MAX_ROWS = 50
+MAX_CELL_LENGTH = 400
+MAX_TEXT_LENGTH = 4000
 
 
 class Block(Struct, frozen=True):
@@ -43,16 +43,16 @@ class Document(Struct, frozen=True, kw_only=True):
 
 
 def words(text: str, kind: Literal["heading", "paragraph", "quote", "code"] = "paragraph", language: str = "") -> Block:
-    return Block(kind, text=_truncate(text, LONGEST_TEXT), language=language)
+    return Block(kind, text=_truncate(text, MAX_TEXT_LENGTH), language=language)
 
 
 def facts(*pairs: tuple[str, object]) -> Block:
     """Those without a value are left out."""
-    return Block("facts", [(name, cell(value, LONGEST_TEXT)) for name, value in pairs if value])
+    return Block("facts", [(name, cell(value, MAX_TEXT_LENGTH)) for name, value in pairs if value])
 
 
 def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], total: int, max_rows: int = MOST_ROWS
+    header: Sequence[str], rows: Iterable[Sequence[object]], total: int, max_rows: int = MAX_ROWS
 ) -> Iterator[Block]:
     """Nothing, if there are no rows."""
     shown = [list(map(cell, row)) for row in islice(rows, max_rows)]
@@ -66,8 +66,8 @@ def more(count: int) -> Iterator[Block]:
         yield words(f"And {count:,} more, in Headwater.")
 
 
-def cell(value: object, max_length: int = LONGEST_CELL) -> str:
-    return spoken(millis(value)) if isinstance(value, datetime) else _truncate(str(value or ""), max_length)
+def cell(value: object, max_length: int = MAX_CELL_LENGTH) -> str:
+    return format_time(millis(value)) if isinstance(value, datetime) else _truncate(str(value or ""), max_length)
 
 
 def _truncate(text: str, max_length: int) -> str:

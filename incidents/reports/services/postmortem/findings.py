@@ -8,7 +8,7 @@ from django.db.models import Min
 from approvals.models import AuditEntry
 from incidents.models import DiagnosisRecord, Incident
 from incidents.recalls.events import RECALL_START
-from incidents.reports.services.postmortem.document import LONGEST_TEXT, Block, facts, more, table, words
+from incidents.reports.services.postmortem.document import MAX_TEXT_LENGTH, Block, facts, more, table, words
 from lineage.core.evidence import Evidence
 from lineage.core.times import millis, moment, parse_time, span
 from lineage.core.urns import name_of, names
@@ -25,7 +25,7 @@ RECALL_STAGES = {
 }
 
 
-def telling_diagnosis(incident: Incident) -> DiagnosisRecord | None:
+def last_diagnosis_with_cause(incident: Incident) -> DiagnosisRecord | None:
     """The last diagnosis that found a cause, if any did. After a repair, the latest one finds the data healthy."""
     if incident.diagnosis is None or incident.diagnosis.value.causes:
         return incident.diagnosis
@@ -150,7 +150,7 @@ def _proof(explained: CauseExplanation) -> Iterator[Block]:
         yield from table(comparison.header, rows, len(rows))
     for query in explained.queries:
         # A truncated query could not be run, so a long one is left out.
-        if len(query.sql) > LONGEST_TEXT:
+        if len(query.sql) > MAX_TEXT_LENGTH:
             yield words(f"{query.title}: too long for this document. It is on the incident's page.")
         else:
             yield words(f"{query.title}:")

@@ -19,7 +19,7 @@ from incidents.core.events import (
 )
 from incidents.diagnosis.events import INCIDENT_DIAGNOSING
 from incidents.models import Incident
-from incidents.reports.services.postmortem.document import LONGEST_CELL, Block, table
+from incidents.reports.services.postmortem.document import MAX_CELL_LENGTH, Block, table
 
 ROWS_AT_EACH_END = 75
 # Alerts and effects come in thousands, and would crowd out the rest. The others repeat the entry beside them.
@@ -68,7 +68,7 @@ VERBS = {
 
 
 def timeline(incident: Incident) -> Iterator[Block]:
-    detail = Left(Coalesce(*(KT(f"after__{name}") for name in DETAILS), output_field=TextField()), LONGEST_CELL + 1)
+    detail = Left(Coalesce(*(KT(f"after__{name}") for name in DETAILS), output_field=TextField()), MAX_CELL_LENGTH + 1)
     entries = AuditEntry.objects.filter(topic=incident.key).exclude(action__in=LEFT_OUT)
     columns = entries.annotate(detail=detail).values_list("at", "actor", "action", "subject", "detail")
     first = columns.order_by("id")[:ROWS_AT_EACH_END]

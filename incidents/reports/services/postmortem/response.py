@@ -6,7 +6,7 @@ from django.db.models import Count, Max, Min, Q
 
 from approvals.models import Plan, PlanState
 from incidents.models import Alert, Comment, DiagnosisRecord, Hold, HoldState, Incident, Recall
-from incidents.reports.services.postmortem.document import MOST_ROWS, Block, cell, facts, more, table, words
+from incidents.reports.services.postmortem.document import MAX_ROWS, Block, cell, facts, more, table, words
 from lineage.core.urns import name_of, names
 
 UNFINISHED = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING, PlanState.FAILED)
@@ -16,7 +16,7 @@ def alerts(incident: Incident) -> Iterator[Block]:
     """Repeats share a row."""
     groups = incident.alerts.values_list("source", "asset", "title", "status")
     rows = groups.annotate(times=Count("pk"), first=Min("received_at"), last=Max("received_at")).order_by("first")
-    named = ((source, name_of(asset), *rest) for source, asset, *rest in rows[:MOST_ROWS])
+    named = ((source, name_of(asset), *rest) for source, asset, *rest in rows[:MAX_ROWS])
     yield from table(("Source", "Asset", "Title", "Status", "Times", "First", "Last"), named, rows.count())
 
 
@@ -25,7 +25,7 @@ def decisions(incident: Incident) -> Iterator[Block]:
     plans = Plan.objects.filter(topic=incident.key).exclude(state=PlanState.SUPERSEDED, decisions=None).order_by("pk")
     rows = (
         (plan.pk, plan.title, f"{plan.state}. {plan.reason}" if plan.reason else plan.state, _decided(plan))
-        for plan in plans.prefetch_related("decisions")[:MOST_ROWS]
+        for plan in plans.prefetch_related("decisions")[:MAX_ROWS]
     )
     yield from table(("Plan", "Proposed", "Outcome", "Decided"), rows, plans.count())
 
@@ -44,23 +44,23 @@ def recall(incident: Incident) -> Iterator[Block]:
         ("Map", not incident_recall.complete and "incomplete"),
         ("Problem", incident_recall.error),
     )
-    holds = incident_recall.holds.select_related("waiver").order_by("-is_cause", "-state", "pk")[:MOST_ROWS]
+    holds = incident_recall.holds.select_related("waiver").order_by("-is_cause", "-state", "pk")[:MAX_ROWS]
     rows = ((name_of(hold.asset), *_state_and_proof(hold), hold.released_at) for hold in holds)
     yield from table(("Asset", "State", "Proof", "Released"), rows, sum(counts.values()))
 
 
 def comments(incident: Incident) -> Iterator[Block]:
     written = Comment.objects.filter(_including_merged(incident, "incident")).order_by("pk")
-    for comment in written[:MOST_ROWS]:
+    for comment in written[:MAX_ROWS]:
         where = "" if comment.incident_id == incident.pk else f", on incident {comment.incident_id}"
         yield words(f"{comment.author}, {cell(comment.created_at)}{where}:")
         yield words(comment.text, "quote")
-    yield from more(written.count() - MOST_ROWS)
+    yield from more(written.count() - MAX_ROWS)
 
 
 def merged(incident: Incident) -> Iterator[Block]:
     others = incident.merged.order_by("pk")
-    rows = ((other.pk, other.name, other.created_at, other.resolved_at) for other in others[:MOST_ROWS])
+    rows = ((other.pk, other.name, other.created_at, other.resolved_at) for other in others[:MAX_ROWS])
     yield from table(("Incident", "Title", "Opened", "Merged"), rows, others.count())
 
 
@@ -69,15 +69,15 @@ def follow_ups(incident: Incident, record: DiagnosisRecord | None) -> Iterator[B
     plans = Plan.objects.filter(topic=incident.key)
     newest = plans.values("subject").annotate(newest=Max("pk")).values("newest")
     unfinished = plans.filter(pk__in=newest, state__in=UNFINISHED).order_by("pk")
-    tasks += [f"Plan {plan.pk} is {plan.state}: {plan.title}" for plan in unfinished[:MOST_ROWS]]
+    tasks += [f"Plan {plan.pk} is {plan.state}: {plan.title}" for plan in unfinished[:MAX_ROWS]]
     # A recall stays with the incident that started it, even after a merge.
     holds = Hold.objects.filter(_including_merged(incident, "recall__incident"), state=HoldState.ACTIVE).order_by("pk")
     tasks += [
         f"{name_of(hold.asset)} is still held ({names(hold.owners) or 'no owner'}). {hold.action}"
-        for hold in holds[:MOST_ROWS]
+        for hold in holds[:MAX_ROWS]
     ]
     yield Block("tasks", [[cell(task)] for task in tasks]) if tasks else words("None on record.")
-    yield from more(sum(max(rows.count() - MOST_ROWS, 0) for rows in (unfinished, holds)))
+    yield from more(sum(max(rows.count() - MAX_ROWS, 0) for rows in (unfinished, holds)))
 
 
 def _incident_follow_ups(incident: Incident, record: DiagnosisRecord | None) -> Iterator[str]:
@@ -85,7 +85,7 @@ def _incident_follow_ups(incident: Incident, record: DiagnosisRecord | None) -> 
     if incident.is_active:
         yield f"Resolve the incident: it is {incident.state}."
     if record and incident.is_active:
-        yield from record.value.next_steps[:MOST_ROWS]
+        yield from record.value.next_steps[:MAX_ROWS]
     unowned = [cause.asset for cause in record.value.causes if not cause.owners] if record else []
     if unowned:
         yield f"Name an owner in DataHub for {names(unowned)}."

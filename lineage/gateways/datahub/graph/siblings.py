@@ -8,8 +8,8 @@ from lineage.core.snapshot import Asset
 from lineage.core.urns import entity_type, stored_name
 from lineage.core.walk import Walk
 from lineage.gateways.datahub.client import Catalog
-from lineage.gateways.datahub.entities import Entity, is_dbt, read_entities
-from lineage.gateways.datahub.neighbours import read_neighbours
+from lineage.gateways.datahub.graph.entities import Entity, is_dbt, read_entities
+from lineage.gateways.datahub.graph.neighbours import read_neighbours
 
 PRESENCE_ORDER = ("present", "restricted", "deleted", "missing")
 

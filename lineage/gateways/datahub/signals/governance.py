@@ -7,10 +7,10 @@ from typing import NamedTuple
 from lineage.core.snapshot import Gap, Governance, Trouble
 from lineage.core.urns import entity_type, is_ours, name_of
 from lineage.gateways.datahub import queries
-from lineage.gateways.datahub.assertions import read_definitions
 from lineage.gateways.datahub.client import Catalog, Json, chunks, nested_list
-from lineage.gateways.datahub.entities import ASPECTS, Entity
-from lineage.gateways.datahub.labels import find_labels
+from lineage.gateways.datahub.graph.entities import ASPECTS, Entity
+from lineage.gateways.datahub.graph.labels import find_labels
+from lineage.gateways.datahub.signals.assertions import read_assertion_definitions
 from lineage.trust.facts import DESCRIBED_IN
 
 TYPES_WITH_INCIDENTS = ("dataset", "dataJob", "chart", "dashboard")
@@ -73,7 +73,7 @@ def _read_descriptions(catalog: Catalog, urns: Sequence[str]) -> tuple[set[str],
         batches += chunks([urn for urn in urns if entity_type(urn) == kind])
     described: set[str] = set()
     refused: list[str] = []
-    for entities, refused_in_batch in catalog.each(read, batches):
+    for entities, refused_in_batch in catalog.map_concurrently(read, batches):
         described.update(urn for urn, aspects in entities.items() if _has_description(aspects))
         refused += refused_in_batch
     return described, refused
@@ -92,13 +92,13 @@ def _read_troubles(catalog: Catalog, urns: Sequence[str], at: int) -> tuple[dict
     troubles: dict[str, list[Trouble]] = defaultdict(list)
     failures: list[_Failure] = []
     gaps: list[Gap] = []
-    for entities, failed in catalog.each(read, chunks(urns)):
+    for entities, failed in catalog.map_concurrently(read, chunks(urns)):
         gaps += (Gap(urn, f"DataHub could not tell its health: {why}") for urn, why in failed.items())
         for entity in entities:
             troubles[entity["urn"]] += _active_incidents(entity)
             failures += _failing_assertions(entity)
             gaps += _gaps_in_troubles(entity)
-    definitions = read_definitions(catalog, {failure.assertion for failure in failures})
+    definitions = read_assertion_definitions(catalog, {failure.assertion for failure in failures})
     for failure in failures:
         troubles[failure.entity].append(Trouble(failure.assertion, definitions[failure.assertion].name, failure.at))
     return troubles, gaps

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from lineage.core.observations import Rule
 from lineage.core.urns import name_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json
-from lineage.gateways.datahub.resolve_many import resolve_many
-from lineage.gateways.dbt.data_tests import named_in, rule_of
+from lineage.gateways.datahub.search.resolve_many import resolve_many
+from lineage.gateways.dbt.data_tests import parse_ref, rule_of
 
 # The dbt test that a standard operator and aggregation stand for. "PROPOTION" is DataHub's own spelling.
 STANDARD_TESTS = {
@@ -155,7 +155,7 @@ def _is_attached_to(info: Json, call: Call) -> bool:
 
 def _child_and_parent(info: Json) -> tuple[Call, Call]:
     """The table that refers, and the table referred to."""
-    return named_in(_arguments(info).get("model")), named_in(_arguments(info).get("to"))
+    return parse_ref(_arguments(info).get("model")), parse_ref(_arguments(info).get("to"))
 
 
 def _project(info: Json) -> str:

@@ -12,10 +12,10 @@ from lineage.core.snapshot import Asset, ColumnEdge, Edge, Gap, Snapshot, make_s
 from lineage.core.times import DAY
 from lineage.core.urns import entity_type
 from lineage.gateways.datahub.client import Catalog, Json, chunks
-from lineage.gateways.datahub.entities import Entity, read_entities, stamp_of
+from lineage.gateways.datahub.graph.entities import Entity, read_entities, stamp_of
 from lineage.gateways.datahub.graph.join_keys import read_join_keys
 from lineage.gateways.datahub.graph.siblings import merge_siblings
-from lineage.gateways.datahub.reader import Upstreams
+from lineage.gateways.datahub.snapshots.upstream import Upstreams
 from lineage.gateways.datahub.sql.predicates import read_predicates
 from lineage.signals.policy import SignalPolicy
 

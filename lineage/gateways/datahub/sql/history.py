@@ -11,8 +11,8 @@ from lineage.core.reproduce import show_aspects, show_version
 from lineage.core.snapshot import Asset
 from lineage.core.times import LATEST
 from lineage.gateways.datahub.client import Catalog, Json
-from lineage.gateways.datahub.entities import is_dbt, stamp_of
-from lineage.gateways.datahub.schemas import RETAINED_VERSIONS, read_versions
+from lineage.gateways.datahub.graph.entities import is_dbt, stamp_of
+from lineage.gateways.datahub.signals.schemas import RETAINED_VERSIONS, read_versions
 from lineage.gateways.definitions.versions import Source, SqlVersion, why_unusable
 
 MAX_QUERIES = 20

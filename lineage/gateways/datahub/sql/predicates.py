@@ -257,4 +257,4 @@ def _read_aspects(catalog: Catalog, kind: str, urns: Sequence[str], *names: str)
     def read(chunk: Sequence[str]) -> dict[str, Json]:
         return catalog.permitted_aspects(kind, dict.fromkeys(chunk, dict.fromkeys(names, 0)))[0]
 
-    return {urn: aspects for batch in catalog.each(read, chunks(urns)) for urn, aspects in batch.items()}
+    return {urn: aspects for batch in catalog.map_concurrently(read, chunks(urns)) for urn, aspects in batch.items()}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from approvals.models import Work
 from evaluation.sandbox.rest.service import Service
-from incidents.alerts.services.polling import STREAM
+from incidents.alerts.services.polling import STREAM_CURSOR
 from incidents.integrations.datahub.intake import stream
 from incidents.integrations.datahub.tasks import POLL_DATAHUB
 from incidents.models import Cursor, Incident
@@ -125,11 +125,11 @@ def test_the_offset_moves_only_with_its_alerts(desk, poll, monkeypatch):
     assert len(firing()) == 1
     assert [action for action in desk.actions() if action.startswith("stream.")] == ["stream.stall", "stream.resume"]
 
-    cursor = Cursor.objects.get(name=STREAM)
-    Cursor.objects.filter(name=STREAM).update(value=cursor.value | {"offset": "damaged"})
+    cursor = Cursor.objects.get(name=STREAM_CURSOR)
+    Cursor.objects.filter(name=STREAM_CURSOR).update(value=cursor.value | {"offset": "damaged"})
     poll()
     poll()
-    assert Cursor.objects.get(name=STREAM).value == cursor.value
+    assert Cursor.objects.get(name=STREAM_CURSOR).value == cursor.value
 
 
 @pytest.mark.parametrize("missing", ["GET_PLATFORM_EVENTS", "EVENTS_API_ENABLED"])

@@ -11,7 +11,7 @@ from django.utils import timezone
 from approvals.models import AuditEntry
 from evaluation.estate.records import Estate
 from incidents.models import Cursor, Incident
-from incidents.notifications.services.dispatch import spread_news
+from incidents.notifications.services.dispatch import queue_notifications
 from incidents.notifications.services.reminders import remind
 from incidents.policy import load_policy
 from tests.evaluation.doubles.pagerduty import ACCOUNT_USER
@@ -82,7 +82,7 @@ class World:
             # The sweep's part in this.
             policy = load_policy().routing
             remind(policy)
-            spread_news(policy)
+            queue_notifications(policy)
             before = AuditEntry.objects.count()
             self.desk.work(rounds=1)
             if AuditEntry.objects.count() == before and not (webhooks and self.pagerduty.webhooks):

@@ -7,11 +7,11 @@ from celery import current_app
 from django.utils import timezone
 
 from approvals.models import Work, WorkState
-from incidents.core.services.incidents import move
+from incidents.core.services.incidents import change_state
 from incidents.integrations.slack.messages import dialogs
 from incidents.models import Cursor, Incident
 from incidents.models.slack import SlackLink
-from incidents.notifications.services.dispatch import spread_news
+from incidents.notifications.services.dispatch import queue_notifications
 from incidents.policy import load_policy
 from tests.fixtures.environment import ROOT
 from tests.incidents.integrations.slack.double import BOT_TOKEN, TEAM, Slack
@@ -57,7 +57,7 @@ def tell(db, slack):
                 note.value["until"] = timezone.now().isoformat()
                 note.save()
         for _ in range(2):
-            spread_news(load_policy().routing)
+            queue_notifications(load_policy().routing)
             queued = Work.objects.filter(state=WorkState.QUEUED, task__endswith="_slack").order_by("pk")
             queued.update(due_at=timezone.now() - timedelta(hours=1))
             for row in queued:
@@ -87,10 +87,10 @@ def make_incident(db):
 
     def make(given="shop.orders", **fields):
         incident = new_incident(given)
-        move(SYSTEM, incident, incident.begin)
+        change_state(SYSTEM, incident, incident.begin)
         incident.error_code = "invalid"
         incident.error = "The warehouse refused the probe."
-        move(SYSTEM, incident, incident.fail)
+        change_state(SYSTEM, incident, incident.fail)
         Incident.objects.filter(pk=incident.pk).update(**fields)
         return Incident.objects.get(pk=incident.pk)
 

@@ -11,7 +11,7 @@ from websockets.sync.server import serve
 
 from approvals.models import Decision
 from incidents.integrations.slack.hooks import on_command, on_interaction
-from incidents.integrations.slack.messages.health import SCOPES, examine
+from incidents.integrations.slack.messages.checkups import SCOPES, examine
 from incidents.integrations.slack.messages.socket_mode import listen
 from incidents.policy import load_policy
 from tests.incidents.integrations.slack.conftest import MANIFEST

@@ -15,7 +15,7 @@ from lineage.gateways.registry.health import examine
 from lineage.gateways.registry.policy import RegistryPolicy
 from lineage.gateways.registry.reader import Question, Replacing, read_models
 from lineage.gateways.registry.settings import client_environment, redacted
-from lineage.proof.versions import Standing
+from lineage.proof.versions import ModelVersions
 from tests.fixtures.desk import NOBODY_HOME
 from tests.incidents.recalls.ml.world import LAST_GOOD, MODEL, ONSET, model
 
@@ -48,7 +48,7 @@ def test_each_model_is_found_or_explained_and_the_store_is_untouched(registry, m
     assert registry.path.read_bytes() == before
     assert list(registry.path.parent.iterdir()) == [registry.path]
 
-    standing = Standing(urn=ours, held=found[ours], last_good=LAST_GOOD, onset=ONSET, inputs_clean_since=None)
+    standing = ModelVersions(urn=ours, held=found[ours], last_good=LAST_GOOD, onset=ONSET, inputs_clean_since=None)
     command = shlex.split(standing.of_alias("champion", 0).reproduce)
     assert "version=3" in subprocess.check_output([sys.executable, *command[1:]], text=True)
 
@@ -73,7 +73,7 @@ def test_the_target_is_the_last_trained_not_the_last_registered(registry, readin
     def target(last_good):
         question = Question({"churn": frozenset([3])}, Replacing(held=3, last_good=last_good, onset=ONSET))
         held = HeldModel(reading.answer(registry.client, question).models["churn"], 3)
-        found = Standing(urn=MODEL, held=held, last_good=last_good, onset=ONSET, inputs_clean_since=None)
+        found = ModelVersions(urn=MODEL, held=held, last_good=last_good, onset=ONSET, inputs_clean_since=None)
         return getattr(found.rollback_target(), "number", None)
 
     assert [target(at) for at in (LAST_GOOD, None, ONSET, LAST_GOOD - 9000)] == [2, None, 6, None]

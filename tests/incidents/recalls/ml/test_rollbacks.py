@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 from approvals.decisions import RUN_PLAN
 from approvals.errors import Conflict, Forbidden, Invalid, NotFound
 from approvals.models import AuditEntry, Effect, Plan, Work
-from approvals.work import PassingFault
+from approvals.work import TransientError
 from evaluation.estate.records import Estate
 from incidents.core.effects.context import SendContext
 from incidents.models import Incident, Recall
@@ -22,7 +22,7 @@ from lineage.core.registry import MlFacts
 from lineage.core.times import moment
 from lineage.gateways.registry.settings import RegistryError
 from lineage.proof.models import judge_deployment, judge_model
-from lineage.proof.versions import Standing
+from lineage.proof.versions import ModelVersions
 from tests.fixtures.desk import now
 from tests.incidents.recalls.ml.test_proof import RETRAINED, facts, version
 from tests.incidents.recalls.ml.world import DEPLOYMENT, LAST_GOOD, MODEL, ONSET, REPAIRED, hold
@@ -113,7 +113,7 @@ def test_an_alias_that_has_not_moved_is_not_read_back_and_a_slow_registry_is_tri
     policy = registry.path.with_name("policy.yaml")
     policy.write_text("recovery: {registry: {timeout: 0.01s}}")
     monkeypatch.setenv("HEADWATER_CONFIG", str(policy))
-    with pytest.raises(PassingFault, match="did not answer"):
+    with pytest.raises(TransientError, match="did not answer"):
         move_alias_handler(SendContext()).send(effect)
 
 
@@ -137,7 +137,7 @@ def test_refusals_are_audited_and_propose_nothing(recall, responder, make_actor)
 def test_the_plan_moves_every_suspect_alias_and_no_other(recall):
     def planned(known, last_good=LAST_GOOD, chosen=None):
         held = known.models[MODEL]
-        standing = Standing(urn=MODEL, held=held, last_good=last_good, onset=ONSET, inputs_clean_since=REPAIRED)
+        standing = ModelVersions(urn=MODEL, held=held, last_good=last_good, onset=ONSET, inputs_clean_since=REPAIRED)
         return rollback(recall.holds.get(asset=MODEL), standing, "", chosen)
 
     known = facts(RETRAINED, version(5, ONSET + 5000), baseline=1, champion=3, challenger=4, canary=5)

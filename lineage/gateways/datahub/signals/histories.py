@@ -1,0 +1,217 @@
+"""Runs, operations, profiles and assertion results, for many entities at once."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from sys import intern
+
+from msgspec.structs import replace
+
+from lineage.core.observations import Assertion, AssertionRun, History, Operation, Run, Usage
+from lineage.core.snapshot import Asset, Gap
+from lineage.core.urns import entity_type, is_ours
+from lineage.gateways.datahub import queries
+from lineage.gateways.datahub.client import Catalog, Json, chunks, nested_list
+from lineage.gateways.datahub.signals.assertions import read_assertion_definitions
+from lineage.gateways.datahub.signals.profiles import read_profiles
+
+MAX_POINTS = 400
+MAX_ASSERTIONS = 1000
+# The state of each run costs DataHub a query, so more are fetched only where the first few do not settle it.
+FIRST_RUNS = 5
+MORE_RUNS = (40, 300)
+FIRST_RESULTS = 30
+MORE_RESULTS = 1000
+OUTCOMES = {"SUCCESS": "success", "FAILURE": "failure", "SKIPPED": "skipped", "ERROR": "error"}
+ERROR_KEYS = ("error", "error_message", "errormessage", "exception", "message", "failure_reason")
+# Database errors quote the offending row.
+ROW_VALUES = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+|(?<=\)=\()[^)]*|(?<=row contains \().*|(?<=value )'[^']*'")
+
+
+def read_histories(catalog: Catalog, assets: Mapping[str, Asset], at: int) -> tuple[dict[str, History], list[Gap]]:
+    """`assets` gives each entity's asset. The gaps are entities whose signals could not all be read."""
+    urns = sorted(urn for urn in assets if entity_type(urn) in ("dataset", "dataJob"))
+    histories: list[History] = []
+    gaps: list[Gap] = []
+    for batch, batch_gaps in catalog.map_concurrently(partial(_read_batch, catalog, assets, at), chunks(urns)):
+        histories += batch
+        gaps += batch_gaps
+    definitions = read_assertion_definitions(
+        catalog, {assertion.urn for history in histories for assertion in history.assertions}
+    )
+    return {history.urn: _with_definitions(history, definitions) for history in histories}, gaps
+
+
+def _with_definitions(history: History, definitions: Mapping[str, Assertion]) -> History:
+    assertions = (replace(definitions[assertion.urn], runs=assertion.runs) for assertion in history.assertions)
+    return replace(history, assertions=tuple(assertions))
+
+
+def _read_batch(
+    catalog: Catalog, assets: Mapping[str, Asset], at: int, urns: Sequence[str]
+) -> tuple[list[History], list[Gap]]:
+    entities, failed = catalog.entities(
+        queries.SIGNALS,
+        urns,
+        at=at,
+        points=MAX_POINTS,
+        runs=FIRST_RUNS,
+        assertions=MAX_ASSERTIONS,
+        results=FIRST_RESULTS,
+    )
+    by_urn = {entity["urn"]: entity for entity in entities}
+    _fetch_more_runs(catalog, by_urn, at)
+    _fetch_more_results(catalog, entities, at)
+    gaps = [Gap(urn, f"DataHub could not list its signals: {message}") for urn, message in failed.items()]
+    for urn, entity in by_urn.items():
+        if (total := (entity.get("assertions") or {}).get("total", 0)) > MAX_ASSERTIONS:
+            gaps.append(Gap(urn, f"Only {MAX_ASSERTIONS:,} of its {total:,} assertions could be read."))
+    return [_parse_history(entity, assets[urn], at) for urn, entity in by_urn.items()], gaps
+
+
+def _fetch_more_runs(catalog: Catalog, entities: dict[str, Json], at: int) -> None:
+    """Where an entity's runs do not reach back to a success, replaces them in place with a longer list."""
+    for count in MORE_RUNS:
+        unsettled = [urn for urn, entity in entities.items() if _needs_more_runs(entity.get("runs"), at)]
+        if not unsettled:
+            return
+        for longer in catalog.entities(queries.MORE_RUNS, unsettled, runs=count)[0]:
+            if longer.get("runs"):
+                entities[longer["urn"]]["runs"] = longer["runs"]
+
+
+def _fetch_more_results(catalog: Catalog, entities: list[Json], at: int) -> None:
+    """Where an assertion's results do not reach back to a success, replaces them in place with a longer list."""
+    assertions = [assertion for entity in entities for assertion in nested_list(entity, "assertions")]
+    failing = {assertion["urn"]: assertion for assertion in assertions if _needs_more_results(assertion)}
+    if failing:
+        for longer in catalog.entities(queries.MORE_RESULTS, list(failing), at=at, results=MORE_RESULTS)[0]:
+            failing[longer["urn"]].update(longer)
+
+
+def _needs_more_runs(page: Json | None, at: int) -> bool:
+    """Until the last success before a failure is in view, the onset is unknown."""
+    if not page or len(page["runs"] or ()) >= (page["total"] or 0):
+        return False
+    outcomes = [run.outcome for run in _parse_runs(page, at) if run.outcome != "skipped"]
+    return not outcomes or outcomes[0] == "failure"
+
+
+def _needs_more_results(assertion: Json) -> bool:
+    events = nested_list(assertion, "runEvents")
+    return len(events) == FIRST_RESULTS and all(
+        (event.get("result") or {}).get("type") != "SUCCESS" for event in events
+    )
+
+
+def _parse_history(entity: Json, asset: Asset, at: int) -> History:
+    return History(
+        urn=entity["urn"],
+        runs=_parse_runs(entity.get("runs") or {}, at),
+        operations=tuple(
+            sorted(
+                map(_parse_operation, entity.get("operations") or ()),
+                key=lambda operation: (operation.at, repr(operation)),
+            )
+        ),
+        profiles=read_profiles(entity.get("whole") or [], entity.get("partitions") or [], asset),
+        usage=_parse_usage(entity.get("usageStats") or {}),
+        assertions=tuple(
+            sorted(_parse_assertions(entity.get("assertions") or {}), key=lambda assertion: assertion.urn)
+        ),
+    )
+
+
+def _parse_runs(page: Json, at: int) -> tuple[Run, ...]:
+    runs = (_parse_run(run, at) for run in page.get("runs") or () if run)
+    return tuple(sorted(filter(None, runs), key=lambda run: (run.ended, run.urn)))
+
+
+def _parse_run(run: Json, at: int) -> Run | None:
+    """None while it is running or waiting for a retry."""
+    events = [event for event in run.get("state") or () if event and event["timestampMillis"] <= at]
+    end = _last_completion(events)
+    if end is None or end["result"]["resultType"] not in OUTCOMES:
+        return None
+    properties = run.get("properties") or {}
+    outcome = OUTCOMES[end["result"]["resultType"]]
+    ended = end["timestampMillis"]
+    return Run(
+        urn=run["urn"],
+        started=_last_start(events, ended),
+        ended=ended,
+        outcome=outcome,  # type: ignore[arg-type]
+        error=_error_message(properties, end["result"]) if outcome == "failure" else "",
+        url=_http_url(properties.get("externalUrl")),
+    )
+
+
+def _last_completion(events: list[Json]) -> Json | None:
+    completions = [event for event in events if event["status"] == "COMPLETE" and event.get("result")]
+    return max(completions, key=lambda event: event["timestampMillis"], default=None)
+
+
+def _last_start(events: list[Json], ended: int) -> int:
+    starts: list[int] = [event["timestampMillis"] for event in events if event["status"] == "STARTED"]
+    return max((start for start in starts if start <= ended), default=ended)
+
+
+def _error_message(properties: Json, result: Json) -> str:
+    """One short line, without the row values that it may quote."""
+    custom = {entry["key"].lower(): entry["value"] for entry in properties.get("customProperties") or ()}
+    error = next(filter(None, map(custom.get, ERROR_KEYS)), result.get("nativeResultType") or "")
+    return ROW_VALUES.sub("…", " ".join(error[:2000].split()))[:300]
+
+
+def _http_url(url: str | None) -> str:
+    return url if url and url.lower().startswith(("http://", "https://")) else ""
+
+
+def _parse_operation(operation: Json) -> Operation:
+    kind = operation["operationType"]
+    custom = (operation.get("customOperationType") or "").upper()
+    if kind == "CUSTOM" and custom.startswith(("ALTER", "GRANT", "REVOKE", "COMMENT", "RENAME")):
+        kind = "ALTER"
+    return Operation(
+        at=operation["lastUpdatedTimestamp"],
+        reported_at=operation["timestampMillis"],
+        type=intern(kind),
+        actor=intern(operation.get("actor") or ""),
+        rows=operation.get("numAffectedRows"),
+    )
+
+
+def read_usage(catalog: Catalog, datasets: Sequence[str]) -> dict[str, tuple[Usage, ...]]:
+    batches = catalog.map_concurrently(
+        lambda chunk: catalog.entities(queries.USAGE, chunk)[0], chunks(sorted(datasets))
+    )
+    usage = {dataset["urn"]: _parse_usage(dataset.get("usageStats") or {}) for batch in batches for dataset in batch}
+    return {urn: days for urn, days in usage.items() if days}
+
+
+def _parse_usage(stats: Json) -> tuple[Usage, ...]:
+    counts = []
+    for bucket in filter(None, stats.get("buckets") or ()):
+        count = (bucket.get("metrics") or {}).get("totalSqlQueries")
+        if bucket["bucket"] and count is not None:
+            counts.append((bucket["bucket"], count))
+    return tuple(Usage(day, count) for day, count in sorted(counts))
+
+
+def _parse_assertions(page: Json) -> Iterator[Assertion]:
+    for assertion in page.get("assertions") or ():
+        events = nested_list(assertion, "runEvents")
+        runs = [_parse_assertion_run(event) for event in events if (event.get("result") or {}).get("type") in OUTCOMES]
+        if runs and not is_ours(assertion["urn"]):
+            # Of two results at one instant, the failure counts.
+            runs.sort(key=lambda run: (run.at, run.outcome == "failure", repr(run)))
+            yield Assertion(assertion["urn"], "", runs=tuple(runs))
+
+
+def _parse_assertion_run(event: Json) -> AssertionRun:
+    result = event["result"]
+    # The other native results can hold row values.
+    counts = [entry["value"] for entry in result.get("nativeResults") or () if entry["key"] == "failures"]
+    failures = int(counts[0]) if counts and (counts[0] or "").isdecimal() else result.get("unexpectedCount")
+    url = _http_url(result.get("externalUrl"))
+    return AssertionRun(event["timestampMillis"], OUTCOMES[result["type"]], failures, url)  # type: ignore[arg-type]

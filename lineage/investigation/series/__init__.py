@@ -1,0 +1,1 @@
+"""Daily series: days, the period examined, measures, and the statistics that judge them."""
