@@ -179,6 +179,7 @@ def test_a_wrong_key_is_told_from_tampering(log, settings):
     assert chain.verify().outcome == "broken"
 
 
+@pytest.mark.slow
 @committing
 def test_the_command_exits_0_1_or_2(log, service_environment, tmp_path):
     def headwater(*arguments, **variables):

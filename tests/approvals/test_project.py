@@ -77,6 +77,7 @@ def test_settings_import_without_keys_and_follow_the_public_address():
     assert done.stdout.strip() == f"{hosts} ['https://desk.example:8443'] True ''"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     ["-m headwater.wsgi", "-m celery -A headwater.celery worker", "-m celery -A headwater.celery beat"],

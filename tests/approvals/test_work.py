@@ -238,6 +238,7 @@ def worker(environment):
         process.wait()
 
 
+@pytest.mark.slow
 def test_work_outlives_a_killed_worker_and_an_emptied_broker(service_environment, broker):
     environment = {**service_environment, "HEADWATER_LEASE_SECONDS": "2"}
     enqueue("example.stall_once", "read", 7)

@@ -15,6 +15,8 @@ from lineage.gateways.datahub.settings import CatalogSettings
 from tests.end_to_end.browser.chromium import find_chromium
 from tests.fixtures.stack import survivors
 
+pytestmark = pytest.mark.slow
+
 SOURCE = "booked_orders"
 MART = "monthly_revenue"
 MODEL = "revenue_forecast_2"

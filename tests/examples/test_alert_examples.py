@@ -12,6 +12,8 @@ from tests.evaluation.sandbox.builders import dataset, present
 from tests.fixtures.stack import PATIENCE_SECONDS, user_environment
 from tests.incidents.integrations.conftest import firing
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AIRFLOW = os.environ.get("HEADWATER_TEST_AIRFLOW")
 

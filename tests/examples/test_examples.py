@@ -14,6 +14,8 @@ import yaml
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.stack import PATIENCE_SECONDS, user_environment
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 AIRFLOW = os.environ.get("HEADWATER_TEST_AIRFLOW")

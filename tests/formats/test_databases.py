@@ -13,6 +13,8 @@ from lineage.diagnosis.result import RULES
 from tests.fixtures.environment import PASSWORD, POSTGRES_PORT
 from tests.fixtures.stack import headwater
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 # Replays every incident and gate check, and opens every record through the API and the pages.
 OPEN_ALL = """

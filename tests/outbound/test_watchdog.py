@@ -38,6 +38,7 @@ def test_a_stopped_program_fails_only_if_it_had_to_finish(stop, shares_group, mu
         assert process.wait(20) == status
 
 
+@pytest.mark.slow
 def test_heartbeats_keep_a_program_running_and_silence_stops_it():
     with start("import time; time.sleep(600)", max_silence_seconds=1) as process:
         for _ in range(30):

@@ -19,6 +19,8 @@ from tests.security.callers import SCOPES
 from tests.security.pages import ROLES
 from tests.security.programs import API, REST, filled
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("HEADWATER_TEST_EXAMPLES") or 3)
 PROFILE = settings(
     max_examples=EXAMPLES,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import pytest
 from django.urls import URLResolver, get_resolver, resolve
 
 from tests.security.callers import Caller, Site, sessions, tokens
@@ -34,6 +35,7 @@ def test_the_tables_know_every_route():
     assert set(routes(get_resolver().url_patterns)) == set(known(defaultdict(lambda: 1)))
 
 
+@pytest.mark.slow
 def test_each_caller_gets_what_it_may_and_a_refusal_changes_nothing_but_the_audit_log(desk, ids, make_user, make_token):
     *people, no_role, everything = sessions(make_user)
     programs = tokens(make_user, make_token)

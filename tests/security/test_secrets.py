@@ -38,6 +38,8 @@ from tests.incidents.integrations.slack.double import APP_TOKEN, BOT_TOKEN, Slac
 from tests.incidents.web.browser import Browser
 from tests.security.pages import PAGES, ROLES
 
+pytestmark = pytest.mark.slow
+
 PLANTED = (
     *("DATAHUB_GMS_TOKEN", "DATAHUB_WRITE_TOKEN", "SLACK_SIGNING_SECRET", "MLFLOW_TRACKING_TOKEN"),
     *("MLFLOW_TRACKING_PASSWORD", "HEADWATER_TOKEN", "HEADWATER_OIDC_CLIENT_SECRET", "EMAIL_HOST_PASSWORD"),

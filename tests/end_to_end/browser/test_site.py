@@ -11,6 +11,8 @@ from tests.end_to_end.browser.visitors import Site
 from tests.end_to_end.test_main_job import marks
 from tests.end_to_end.test_recall_job import Incident, recall_one_wrong_order, short
 
+pytestmark = pytest.mark.slow
+
 WRITTEN = re.compile(r"(\d+) of \1 changes? written and read back")
 # In one go, so that no real refresh or resize comes between the two readings.
 ZOOM_THEN_REFRESH = """(graph) => {

@@ -8,6 +8,8 @@ import pytest
 from tests.end_to_end.pipelines_on_postgres import faults
 from tests.end_to_end.pipelines_on_postgres.pipeline import AUTHOR, midnight
 
+pytestmark = pytest.mark.slow
+
 REVENUE = "analytics.daily_revenue"
 ROOT_CAUSE = "urn:li:tag:headwater-root-cause"
 INCIDENTS_ON = "query($urn: String!) { dataset(urn: $urn) { incidents { incidents { status { state } } } } }"

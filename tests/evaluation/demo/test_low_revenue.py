@@ -21,6 +21,8 @@ from lineage.gateways.datahub.settings import CatalogSettings
 from lineage.gateways.diagnosis.investigator import Investigator
 from tests.fixtures.repos import apply
 
+pytestmark = pytest.mark.slow
+
 # Just after midnight, before that day's build; a leap day's noon; the last minute of a Sunday.
 STARTS = ["2026-01-02T00:05:00Z", "2024-02-29T12:00:00Z", "2026-07-12T23:59:00Z"]
 SHARE_LOST = f"""

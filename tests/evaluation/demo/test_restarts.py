@@ -2,6 +2,8 @@ import hashlib
 import json
 import shutil
 
+import pytest
+
 from evaluation.demo import low_revenue, stale_data
 from evaluation.demo.company import build_company
 from evaluation.demo.paths import new_default_policy_file
@@ -30,6 +32,7 @@ def write_seed_of_release_0_2(home, policy, *, revenue_added):
     (home / "headwater.yaml").write_text(policy)
 
 
+@pytest.mark.slow
 def test_a_home_of_the_last_release_gets_the_new_scenario_and_keeps_its_people_and_dates(home):
     revenue_added = now() - 20 * DAY
     write_seed_of_release_0_2(home, stale_data.POLICY, revenue_added=revenue_added)

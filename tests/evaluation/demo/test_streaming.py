@@ -22,6 +22,8 @@ from lineage.signals.policy import DiagnosisPolicy
 from tests.fixtures.desk import now
 from tests.fixtures.stack import headwater
 
+pytestmark = pytest.mark.slow
+
 
 class NoHolds(Memory):
     def holds(self, assets):

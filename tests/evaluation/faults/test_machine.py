@@ -34,6 +34,8 @@ from incidents.models import Hold
 from incidents.recalls.services import lifecycle, waivers
 from tests.fixtures.desk import now
 
+pytestmark = pytest.mark.slow
+
 LONG = os.environ.get("HEADWATER_TEST_PROFILE") == "long"
 PROFILE = settings(
     max_examples=100 if LONG else 5,

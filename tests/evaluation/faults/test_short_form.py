@@ -1,8 +1,12 @@
 import json
 import subprocess
 
+import pytest
+
 from evaluation.benchmarks.stack import HEADWATER
 from evaluation.faults.schedule import FAMILIES
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_real_stack_keeps_its_promises_through_a_fault_of_each_family(tmp_path):

@@ -63,6 +63,7 @@ def test_the_generated_sql_parses_in_its_dialect_to_the_lineage_that_the_key_use
         }
 
 
+@pytest.mark.slow
 def test_the_gate_answers_a_case_of_every_change_rightly():
     report = summarise_gate(1, [runner.run_gate_case(1, number) for number in TURN])
 
@@ -129,6 +130,7 @@ def test_the_page_shows_the_gate_and_still_opens_a_run_from_before_it(desk, make
     assert "False blocks" not in page.text
 
 
+@pytest.mark.slow
 def test_the_command_replays_a_gate_case():
     done = headwater("eval", "--gate", "--only", "1", "--json")
 

@@ -7,6 +7,8 @@ from evaluation.metadata.generator.cases import generate
 from evaluation.models import Run
 from tests.fixtures.stack import headwater
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_short_run_prints_one_object_and_admits_that_it_measured_too_little():
     done = headwater("eval", "--metadata", "--cases", "3", "--jobs", "2", "--json")

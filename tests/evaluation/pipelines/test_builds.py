@@ -22,6 +22,8 @@ from evaluation.pipelines.timeline import NIGHTS, draw_timeline
 from evaluation.pipelines.world import Occasion, World
 from lineage.core.privacy import NO_TELEMETRY
 
+pytestmark = pytest.mark.slow
+
 
 def copy_sources(job, folder):
     execute = job.world.connection.execute

@@ -20,6 +20,8 @@ from evaluation.pipelines.timeline import NIGHTS, draw_timeline
 from evaluation.pipelines.world import Occasion, World
 from evaluation.sandbox import Sandbox
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def world():

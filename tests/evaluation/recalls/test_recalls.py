@@ -14,6 +14,8 @@ from evaluation.recalls.runner import run_recall
 from headwater.cli.measuring.eval import command
 from lineage.core.evidence import Recomputation
 
+pytestmark = pytest.mark.slow
+
 RESTORED = RestoreOutcome(table="raw.orders", history="spoilt today", result="ran", equals_twin=True)
 GOOD = RecallOutcome(number=1, story="", manner="full", is_recalled=True, repaired=40, restores=(RESTORED,))
 

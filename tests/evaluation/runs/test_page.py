@@ -22,6 +22,7 @@ def responder(desk, make_user):
     return browser
 
 
+@pytest.mark.slow
 def test_a_responder_starts_a_run_and_any_role_reads_it(desk, responder, make_user):
     assert "No finished run yet" in responder.page.text
     page = responder.press("Start a run", cases="2")

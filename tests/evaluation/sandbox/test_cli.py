@@ -12,6 +12,8 @@ import pytest
 
 from tests.evaluation.sandbox.builders import dataset, record, stored, upsert
 
+pytestmark = pytest.mark.slow
+
 ORDERS = dataset("orders")
 SERVE = [sys.executable, "-m", "headwater", "catalog", "serve"]
 

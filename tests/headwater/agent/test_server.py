@@ -32,6 +32,7 @@ def printed(*arguments):
     return json.loads(CliRunner().invoke(headwater, [*arguments, "--json"]).stdout)
 
 
+@pytest.mark.slow
 def test_an_agent_traces_and_opens_an_incident_and_cannot_approve_it(
     live_server, desk, make_user, make_token, tmp_path
 ):

@@ -1,5 +1,9 @@
+import pytest
+
 from headwater.local.home import Home
 from tests.fixtures.stack import headwater
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_backup_is_private_and_restores_only_whole_into_an_empty_home(demo, tmp_path):

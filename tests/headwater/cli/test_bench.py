@@ -11,6 +11,8 @@ from evaluation.estate.records import Estate
 from evaluation.sandbox import Sandbox
 from lineage.core.times import now
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_scaling_benchmark_compares_each_size_with_a_tenth_of_it():
     measurements = scaling.measure(400, lambda step: None)

@@ -10,6 +10,8 @@ from lineage.core.times import DAY, iso
 from tests.fixtures.desk import NOBODY_HOME, now
 from tests.fixtures.stack import headwater
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(catalog, tmp_path):

@@ -6,6 +6,8 @@ import pytest
 
 from tests.fixtures.stack import headwater
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def examine(live_server, monkeypatch, tmp_path):

@@ -7,12 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.examples.test_examples import EXAMPLES, PATH
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.stack import user_environment
 from tests.headwater.cli.gating import gate, gate_json, github, models  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 BOTH_SHAPES = {"asset", "error", "model", "verdict", "findings", "coverage", "given", "check", "url", "plan"}
 

@@ -19,6 +19,8 @@ from tests.fixtures.environment import ROOT
 from tests.fixtures.services import running
 from tests.fixtures.stack import wait_for
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {
     "HEADWATER_SECRET_KEY": "s" * 64,
     "HEADWATER_AUDIT_KEY": "a" * 64,

@@ -20,6 +20,8 @@ from tests.fixtures import stack
 from tests.fixtures.environment import ROOT
 from tests.fixtures.stack import Demo, headwater, survivors, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def of_each(demo, read):
     """A Postgres backend can end between the listing and the look."""

@@ -10,6 +10,8 @@ from tests.end_to_end.test_main_job import approve, marks
 from tests.fixtures import stack
 from tests.fixtures.environment import ROOT
 
+pytestmark = pytest.mark.slow
+
 INSTALLED = os.environ.get("HEADWATER_TEST_INSTALLED")
 
 

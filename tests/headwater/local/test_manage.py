@@ -10,6 +10,8 @@ from headwater.local.ports import Port
 from tests.fixtures.environment import ROOT
 from tests.fixtures.stack import headwater, user_environment
 
+pytestmark = pytest.mark.slow
+
 SHOW_DATABASE = "from django.conf import settings as s; print(s.DATABASES['default']['PORT'], s.HEADWATER_AUDIT_KEY)"
 
 

@@ -72,6 +72,7 @@ def test_a_damaged_data_folder_is_not_initialised_again(tmp_path):
         Postgres(tmp_path, Port(), "password")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0 or sys.platform != "linux", reason="needs root on Linux")
 def test_root_runs_postgres_unprivileged_from_private_folders(tmp_path, open_folder, bundled, monkeypatch):
     private = tmp_path / "private"

@@ -77,6 +77,7 @@ def test_a_service_ends_when_its_watchdog_is_killed(tmp_path):
     assert running.wait() == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_a_crashing_service_is_restarted_with_backoff_then_given_up(tmp_path, supervisor, reports):
     supervisor.start(script(tmp_path, "import time; time.sleep(0.2); raise OSError('disk on fire')"))
 

@@ -9,6 +9,8 @@ from headwater.local.home import Home
 from headwater.local.ports import Port
 from tests.fixtures.stack import Client, Stack, headwater, survivors, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def nowhere():

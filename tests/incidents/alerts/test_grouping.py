@@ -26,6 +26,7 @@ def test_alerts_with_one_cause_join_one_incident_and_other_causes_stay_apart(des
     assert replay(jobs["id"])[0].differences == ()
 
 
+@pytest.mark.slow
 def test_the_same_failure_48_times_is_one_incident_and_one_reading(desk, send):
     send(SALES, id="0")
     read = len(desk.catalog.requests)

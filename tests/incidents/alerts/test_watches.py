@@ -16,6 +16,8 @@ from incidents.tasks.sweep import sweep
 from lineage.core.snapshot import open_snapshot
 from tests.fixtures.desk import now
 
+pytestmark = pytest.mark.slow
+
 STAGING = dataset_urn("deliveries_eu.main.staging_trips", "sqlite")
 WAREHOUSES = stale_data.POLICY.partition("watches:")[0]
 

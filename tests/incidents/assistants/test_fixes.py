@@ -25,6 +25,7 @@ select id, nullif(email, mail) as email from source
 CURED = FILE.replace("nullif(email, mail)", "trim(email)")
 
 
+@pytest.mark.slow
 def test_a_model_s_fix_is_proposed_only_if_it_cures_and_is_labelled(shop, desk, endpoint):  # noqa: F811
     # The faulty line has been edited since, so it cannot be reverted.
     broken = VALIDATED.replace("a-z0-9_+-", "a-z0-9_+=-")

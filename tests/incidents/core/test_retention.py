@@ -13,6 +13,8 @@ from incidents.models.trust import TrustGrade
 from tests.incidents.gate.conftest import RAW, Shop
 from tests.incidents.web.browser import Browser
 
+pytestmark = pytest.mark.slow
+
 LONG_AGO = timezone.now() - timedelta(days=100)
 
 

@@ -13,6 +13,8 @@ from tests.fixtures.repos import commit, git
 from tests.incidents.fixes.conftest import pull_requests
 from tests.incidents.fixes.github_double import NAME, TOKEN
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def incident(shop, github):

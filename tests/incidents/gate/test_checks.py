@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from approvals.models import Plan
@@ -133,6 +134,7 @@ def test_a_new_version_inherits_its_group_s_baseline_as_it_was_approved(shop, de
     assert "is not the one that plan" in shop.ask("checks", "spend")["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_recall_blocks_the_model_that_read_the_bad_column(shop, desk):
     def beside(estate):
         derived = {"country": [(shop.raw, "country")]}
@@ -160,6 +162,7 @@ def test_a_recall_blocks_the_model_that_read_the_bad_column(shop, desk):
     )
 
 
+@pytest.mark.slow
 def test_an_exemption_covers_one_finding_once_approved_and_until_it_ends(shop, desk):
     shop.accept(shop.spend)
     shop.change(lambda estate: estate.schema(shop.raw, RAW | {"amount": "text"}))

@@ -1,3 +1,4 @@
+import pytest
 from django.core import mail
 
 from approvals.models import Plan, Work
@@ -9,6 +10,8 @@ from incidents.models import Alert
 from incidents.models.gate import GateCheck
 from tests.fixtures.desk import now
 from tests.incidents.gate.conftest import RAW
+
+pytestmark = pytest.mark.slow
 
 RUNS = """query($urn: String!) { dataset(urn: $urn) { assertions(start: 0, count: 9) {
   assertions { runEvents(limit: 9) { runEvents { result { type } } } } } } }"""

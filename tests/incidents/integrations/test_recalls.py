@@ -1,5 +1,7 @@
 """What pipelines' successes do for a recall."""
 
+import pytest
+
 from approvals.models import Work, WorkState
 from incidents.integrations.dbt.tasks import READ_DBT
 from incidents.integrations.openlineage.tasks import READ_LINEAGE
@@ -17,6 +19,8 @@ from tests.incidents.recalls.conftest import (
     shop,  # noqa: F401
     tick,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def followed(task):

@@ -13,6 +13,8 @@ from tests.incidents.recalls.pipeline import (
     cleared_after_verifying,
 )
 
+pytestmark = pytest.mark.slow
+
 DAYS = {"day": ("DATE", "day")}
 SOME_NULLS = f"UPDATE orders SET amount = NULL WHERE id % 5 = 0 AND {BAD_DAYS}"
 

@@ -1,5 +1,7 @@
 """The world goes on while a recall is open."""
 
+import pytest
+
 from lineage.core.times import DAY, HOUR
 from tests.fixtures.desk import now
 from tests.incidents.recalls.conftest import (
@@ -16,6 +18,8 @@ from tests.incidents.recalls.conftest import (
     let_time_pass,
     tick,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def table(shop, name, parent):

@@ -1,7 +1,11 @@
 """DataHub stops showing what we wrote."""
 
+import pytest
+
 from tests.incidents.conftest import TAG, content
 from tests.incidents.recalls.conftest import ACTIVE, BILLING, ORDERS, let_time_pass
+
+pytestmark = pytest.mark.slow
 
 
 def ingestion_replaces_tags(shop, urn):

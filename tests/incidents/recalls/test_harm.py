@@ -16,6 +16,8 @@ from tests.fixtures.desk import now
 from tests.incidents.recalls.conftest import Recalling, short
 from tests.incidents.recalls.pipeline import BAD_DAYS, BY_COUNTRY, EVERYTHING, FAULTS, REVENUE, SALES, Pipeline
 
+pytestmark = pytest.mark.slow
+
 DASHBOARD = "urn:li:dashboard:(looker,takings)"
 COUNTRIES = dataset_urn("shop.main.countries", "duckdb")
 DOUBLED = "revenue is 100% too high on 2 days."

@@ -5,6 +5,8 @@ import pytest
 from evaluation.pipelines.recipes import recipe_for
 from tests.incidents.recalls.twins import measure_case
 
+pytestmark = pytest.mark.slow
+
 
 def wrong_tables(twins):
     return [table for table, harm in twins.harms.items() if harm.state == "wrong"]

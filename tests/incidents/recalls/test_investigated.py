@@ -18,6 +18,8 @@ from tests.incidents.recalls.pipeline import (
     cleared_after_verifying,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pipeline(desk, approvers, tmp_path):

@@ -13,6 +13,8 @@ from tests.fixtures.desk import now
 from tests.incidents.conftest import CAUSE
 from tests.incidents.recalls.conftest import Recalling, tick
 
+pytestmark = pytest.mark.slow
+
 STAGING = dataset_urn("deliveries_eu.main.staging_trips", "sqlite")
 JOB = "urn:li:dataJob:(urn:li:dataFlow:(airflow,nightly_ingest,prod),load_orders)"
 

@@ -8,6 +8,8 @@ from tests.incidents.conftest import error_of
 from tests.incidents.recalls.conftest import BILLING, DASHBOARD, ORDERS
 from tests.incidents.web.browser import Browser
 
+pytestmark = pytest.mark.slow
+
 WHY = "The scroll is switched off."
 
 

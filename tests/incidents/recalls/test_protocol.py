@@ -20,6 +20,8 @@ from tests.incidents.recalls.conftest import (
     let_time_pass,
 )
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = ["billing", "billing_view", "ledger", "orders", "takings"]
 GOLD = "urn:li:tag:Gold"
 

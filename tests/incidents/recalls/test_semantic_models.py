@@ -10,6 +10,8 @@ from lineage.gateways.datahub.search.resolve_many import resolve_many
 from lineage.gateways.datahub.settings import CatalogSettings
 from tests.incidents.recalls.conftest import BILLING, COLUMNS, LEDGER
 
+pytestmark = pytest.mark.slow
+
 
 def semantic(estate, name, dbt_id, parent):
     properties = {"dbt_unique_id": dbt_id, "node_type": dbt_id.partition(".")[0]}

@@ -10,6 +10,8 @@ from incidents.recalls.services.waivers import _ml_release
 from tests.incidents.conftest import error_of
 from tests.incidents.recalls.conftest import ACTIVE, AT_RISK, BILLING, DASHBOARD, ORDERS, VIEW
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def model(shop):

@@ -21,7 +21,7 @@ from incidents.recovery.effects import processes, run, run_command_handler
 from tests.approvals.doubles import at_once
 from tests.incidents.recovery.conftest import card, table
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
 
 ORDERS = table("shop.main.orders")
 # Starts a process that leaves its session, notes both ids, and waits.

@@ -6,7 +6,7 @@ import pytest
 from incidents.recovery.effects import dbt
 from tests.incidents.recovery.conftest import card, table
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
 
 ADDING = "select * from {{ ref('orders') }} {% if is_incremental() %} where false {% endif %}"
 PROJECT = {

@@ -11,7 +11,7 @@ from incidents.recovery.plans.damage import Damage
 from lineage.core.times import DAY, HOUR, parse_time
 from tests.incidents.recovery.conftest import card, table
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
 
 SECOND = parse_time("2026-03-02")
 ON_THE_SECOND = {"days": ("2026-03-02",), "loaded_by": SECOND + 9 * DAY}

@@ -23,7 +23,7 @@ from tests.incidents.web.browser import Browser
 
 # ruff: noqa: F811
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
 
 
 def date_by_rows(monkeypatch, *days):

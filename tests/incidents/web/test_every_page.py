@@ -139,6 +139,7 @@ def test_evidence_links_only_to_http_and_https(url):
     assert ("<a " in markup) == url.startswith("HTTPS")
 
 
+@pytest.mark.slow
 def test_query_counts_do_not_grow_with_the_rows(desk, incident, recall, everyone, make_actor, make_token):
     def grow():
         approver = make_actor("catalog-approver")

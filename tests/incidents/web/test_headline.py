@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from approvals.leases import Lease
 from approvals.models import Work
 from approvals.work import steps_of
@@ -28,6 +30,7 @@ def test_one_sentence_says_what_broke_when_whose_how_far_and_what_next(desk, inc
     assert "next, start a recall" in sentence(viewer)
 
 
+@pytest.mark.slow
 def test_the_steps_of_a_diagnosis_and_of_a_recall_show_while_they_run(desk, incident, browser, monkeypatch):
     reader = browser("viewer")
     seen = {DIAGNOSE.name: [], FOLLOW_RECALL.name: []}

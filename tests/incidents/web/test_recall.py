@@ -16,6 +16,8 @@ from tests.fixtures.desk import now
 from tests.incidents.web.builders import new_holds, new_plan
 from tests.incidents.web.test_plans import why_disabled
 
+pytestmark = pytest.mark.slow
+
 
 def standing(page):
     return page.one(id="standing").text

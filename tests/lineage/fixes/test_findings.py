@@ -18,6 +18,8 @@ from tests.incidents.fixes.conftest import pull_requests
 from tests.incidents.fixes.github_double import NAME, TOKEN, GitHubDouble
 from tests.lineage.fixes.faulty_project import FAULTS, MACROS, PROPERTIES, FaultyProject
 
+pytestmark = pytest.mark.slow
+
 # By pipeline: the draft's method, and its test's type.
 EXPECTED = {
     "doubled": ("add_test", "unique"),

@@ -195,6 +195,7 @@ def test_withheld_signals_are_not_health(sandbox_site, catalog):
     assert not catalog.writes
 
 
+@pytest.mark.slow
 def test_the_commands_in_the_evidence_show_the_observed_values(sandbox_site, catalog, datahub_cli):
     site = sandbox_site
     table = site.estate.table('db.it\'s "odd" $(name), `really`')

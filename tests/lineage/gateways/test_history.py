@@ -78,6 +78,7 @@ def test_versions_that_datahub_has_forgotten_are_a_gap(world):
     assert any("keeps 20 versions" in gap.reason for gap in world.investigate(table).coverage.gaps)
 
 
+@pytest.mark.slow
 def test_figures_of_profiles_and_usage_are_reproduced_by_their_commands(world, catalog, datahub_cli):
     table = world.estate.table("db.t", columns=COLUMNS)
     profile(world, table, {"amount": {"mean": "20.5"}}, {"amount": {"mean": "2050.5"}}, rows=(1000, 321))

@@ -17,6 +17,8 @@ from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy
 
+pytestmark = pytest.mark.slow
+
 # A Monday.
 AT = millis(datetime(2026, 3, 16, 5, tzinfo=UTC))
 COLUMNS = {"id": "INTEGER", "event_at": "TIMESTAMP", "amount": "DOUBLE", "email": "TEXT"}

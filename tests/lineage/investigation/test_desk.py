@@ -12,6 +12,8 @@ from incidents.tasks.sweep import sweep
 from tests.fixtures.desk import now
 from tests.lineage.investigation.shop import short
 
+pytestmark = pytest.mark.slow
+
 MARTS = ("daily_revenue", "category_revenue")
 
 

@@ -16,6 +16,8 @@ from lineage.signals.subject import Subject
 from tests.lineage.investigation.faults import spoil
 from tests.lineage.investigation.proofs import check_cause
 
+pytestmark = pytest.mark.slow
+
 # From a name as DuckDB quotes it.
 QUOTING = {
     "snowflake": str.upper,

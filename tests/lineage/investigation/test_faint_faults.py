@@ -7,6 +7,8 @@ from evaluation.pipelines import folders, runner
 from evaluation.pipelines.recipes import recipe_for
 from lineage.core.urns import name_of
 
+pytestmark = pytest.mark.slow
+
 # By seed and number.
 CASES = {
     "evening hours lost from a feed whose rows also come late": (41, 62),

@@ -16,6 +16,8 @@ from tests.lineage.investigation.faults import (
 from tests.lineage.investigation.proofs import check_cause, check_queries
 from tests.lineage.investigation.shop import Model, blamed, blamed_tables
 
+pytestmark = pytest.mark.slow
+
 ON_SQLITE = ("duplicates", "new value", "missing hours", "not rebuilt", "null times among ids in order", "lost band")
 CASES = [(store, name) for store in ("duck", "postgres") for name in FAULTS] + [("lite", name) for name in ON_SQLITE]
 # How the raw table keeps `ordered_at`, and how staging reads it.

@@ -15,6 +15,8 @@ from tests.fixtures.repos import commit
 from tests.lineage.investigation.faults import LAST_3_DAYS
 from tests.lineage.investigation.shop import RENUMBER, Model, blamed, blamed_tables
 
+pytestmark = pytest.mark.slow
+
 MART = ("daily_revenue", "revenue")
 SOURCE = ("orders", None)
 

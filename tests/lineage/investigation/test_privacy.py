@@ -9,6 +9,8 @@ from lineage.signals.policy import DiagnosisPolicy, InvestigationPolicy, SignalP
 from tests.lineage.investigation.faults import FAULTS, LAST_3_DAYS, spoil
 from tests.lineage.investigation.shop import Model, blamed_tables
 
+pytestmark = pytest.mark.slow
+
 # Every value that must stay in the warehouse has "private" in it, or is an id.
 PERSONAL_COLUMNS = """
 CREATE OR REPLACE TABLE orders AS

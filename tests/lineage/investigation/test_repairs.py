@@ -9,6 +9,8 @@ from lineage.signals.policy import DiagnosisPolicy, InvestigationPolicy, SignalP
 from tests.lineage.investigation.faults import FAULTS, LAST_3_DAYS, Fault, in_the_rows, load_nightly
 from tests.lineage.investigation.shop import Model, blamed_tables
 
+pytestmark = pytest.mark.slow
+
 
 def deliver_some_late(shop):
     load_nightly(shop)

@@ -16,6 +16,8 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.signals.policy import DiagnosisPolicy
 from tests.lineage.investigation.shop import blamed_tables
 
+pytestmark = pytest.mark.slow
+
 CATALOGS = ("day_one", "monitored")
 # Its fault is an edit, and a catalog's first day has no earlier SQL.
 UNDECIDABLE = (8, "day_one")

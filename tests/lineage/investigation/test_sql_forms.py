@@ -5,6 +5,8 @@ import pytest
 from tests.lineage.investigation.faults import LAST_3_DAYS
 from tests.lineage.investigation.shop import Model, blamed, gaps
 
+pytestmark = pytest.mark.slow
+
 DAILY = "SELECT {day} AS day, SUM(amount) AS revenue FROM "
 CENTS = f"UPDATE orders SET amount = amount * 100 WHERE {LAST_3_DAYS}"
 AS_JSON = (

@@ -6,6 +6,8 @@ from tests.lineage.investigation.faults import LAST_3_DAYS
 from tests.lineage.investigation.proofs import check_queries
 from tests.lineage.investigation.shop import blamed, gaps
 
+pytestmark = pytest.mark.slow
+
 SALES = "SELECT id, ordered_at, amount FROM {stg_orders}"
 # Each has `off_limits` in the part that must never run. $schema and $file are the test's own.
 ANYWHERE = {

@@ -17,6 +17,8 @@ from tests.incidents.recalls.conftest import (
     tick,
 )
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 STALE = ["billing", "billing_view", "ledger", "takings"]

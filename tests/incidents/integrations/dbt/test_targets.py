@@ -20,6 +20,8 @@ from tests.incidents.recalls.conftest import (
     tick,
 )
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

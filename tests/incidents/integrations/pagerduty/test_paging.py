@@ -5,6 +5,8 @@ import pytest
 from incidents.alerts.tasks import WATCH_OUTAGE
 from tests.incidents.integrations.pagerduty.world import ODD, PERSON
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_same_failure_48_times_is_one_incident_and_one_page(world, pagerduty):
     for number in range(48):

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from evaluation.estate.records import dataset_urn
@@ -13,6 +14,8 @@ from lineage.core.times import HOUR
 from tests.fixtures.desk import now
 from tests.incidents.alerts.conftest import describe
 from tests.incidents.integrations.pagerduty.world import PERSON
+
+pytestmark = pytest.mark.slow
 
 
 def age():

@@ -46,6 +46,7 @@ def deliver(socket, kind, payload):
     return acknowledgement.get("payload")
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_socket_mode_takes_commands_and_clicks_and_reconnects(slack, sockets, member, plan, tell):
     approver = member("catalog-approver")

@@ -19,6 +19,8 @@ from lineage.proof.versions import ModelVersions
 from tests.fixtures.desk import NOBODY_HOME
 from tests.incidents.recalls.ml.world import LAST_GOOD, MODEL, ONSET, model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def reading():

@@ -23,6 +23,8 @@ from tests.incidents.recalls.conftest import (
 )
 from tests.incidents.recalls.ml.world import DEPLOYMENT, MODEL, hold, model
 
+pytestmark = pytest.mark.slow
+
 GROUP = "urn:li:mlModelGroup:(urn:li:dataPlatform:mlflow,churn,PROD)"
 # The registry's own three versions are years old, and so clean.
 BAD = model("churn_4")

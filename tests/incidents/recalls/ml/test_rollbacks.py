@@ -27,6 +27,8 @@ from tests.fixtures.desk import now
 from tests.incidents.recalls.ml.test_proof import RETRAINED, facts, version
 from tests.incidents.recalls.ml.world import DEPLOYMENT, LAST_GOOD, MODEL, ONSET, REPAIRED, hold
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def responder(make_actor):
