@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.settings import CatalogSettings
 
@@ -58,6 +60,7 @@ def test_from_an_alert_to_a_verified_write_back_and_back_again(demo):
     assert demo.run("doctor").returncode == 0
 
 
+@pytest.mark.slow
 def test_beat_runs_the_watches_and_a_worker_probes_the_warehouse(demo):
     responder = demo.client("responder")
     opened = responder.post("incidents/", json=demo.scenarios["stale-data"]).json()
@@ -67,6 +70,7 @@ def test_beat_runs_the_watches_and_a_worker_probes_the_warehouse(demo):
     assert [watch["outcome"] for watch in watches["results"]] == ["healthy"]
 
 
+@pytest.mark.slow
 def test_approve_racing_reject_ends_in_exactly_one_outcome(demo):
     responder = demo.client("responder")
     opened = responder.post("incidents/", json=demo.scenarios["null-rate"]).json()

@@ -82,7 +82,7 @@ def _measure(
     tables, harms = _split_measurable(reader, graph, urns, warehouse, at)
     scope = scope_above(graph, reader.warehouses, warehouse, [(urn, None) for urn in tables])
     causes = {cause.asset: outcome.measured.get(cause.asset) for cause in diagnosis.causes}
-    with reader.asking(graph, scope) as (inquiry, ask):
+    with reader.open_queries(graph, scope) as (inquiry, ask):
         pipeline.extend(graph, inquiry, tables, _last_build_times(reader, graph))
         for position, urn in enumerate(tables, 1):
             progress(f"Measuring how wrong each table is: {position} of {len(tables)}")

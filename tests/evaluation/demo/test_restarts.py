@@ -15,6 +15,8 @@ from incidents.policy.yaml_file import read_policy
 from lineage.core.times import DAY
 from tests.fixtures.desk import now
 
+pytestmark = pytest.mark.slow
+
 
 def write_seed_of_release_0_2(home, policy, *, revenue_added):
     """As 0.2.0 left the two files. It had no low-revenue scenario."""
@@ -32,7 +34,6 @@ def write_seed_of_release_0_2(home, policy, *, revenue_added):
     (home / "headwater.yaml").write_text(policy)
 
 
-@pytest.mark.slow
 def test_a_home_of_the_last_release_gets_the_new_scenario_and_keeps_its_people_and_dates(home):
     revenue_added = now() - 20 * DAY
     write_seed_of_release_0_2(home, stale_data.POLICY, revenue_added=revenue_added)

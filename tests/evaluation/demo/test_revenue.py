@@ -23,6 +23,8 @@ from lineage.gateways.diagnosis.investigator import Investigator
 from lineage.gateways.recalls.blast_radius import map_impact
 from tests.fixtures.desk import now
 
+pytestmark = pytest.mark.slow
+
 SOURCE, MART = (dataset_urn(name, "duckdb") for name in (ledger.SOURCE, revenue.MART))
 
 

@@ -14,6 +14,8 @@ from lineage.core.privacy import NO_TELEMETRY
 from tests.evaluation.sandbox.builders import column, dataset, present, reads, record, schema, stamp, stored
 from tests.fixtures.catalog import sdl_dir
 
+pytestmark = pytest.mark.slow
+
 RAW = dataset("shop.raw_parcels")
 ORDERS = dataset("shop.parcels", "snowflake")
 QUERY = "urn:li:query:daily"

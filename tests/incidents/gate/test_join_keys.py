@@ -6,6 +6,8 @@ from lineage.core.times import HOUR
 from tests.fixtures.desk import now
 from tests.incidents.gate.conftest import RAW
 
+pytestmark = pytest.mark.slow
+
 
 def key_by(shop, name, source=None, *, described=True):
     key = f"urn:li:mlPrimaryKey:(shop,{name})"

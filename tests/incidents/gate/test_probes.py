@@ -11,6 +11,8 @@ from incidents.models import ProbeRecord
 from incidents.models.gate import GateCheck
 from tests.fixtures.desk import now
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = {"id": "int4", "amount": "int4", "note": "text"}
 
 

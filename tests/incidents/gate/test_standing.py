@@ -13,6 +13,8 @@ from tests.fixtures.desk import now
 from tests.incidents.gate.conftest import GROUP, RAW
 from tests.incidents.web.browser import Browser
 
+pytestmark = pytest.mark.slow
+
 
 def shown(desk):
     return {one["model"]: one["verdict"] for one in desk.responder.get("gate/models/").json()["results"]}

@@ -14,7 +14,7 @@ from lineage.gateways.warehouses.policy import WarehousePolicy
 from tests.approvals.doubles import Crash, raises
 from tests.incidents.recovery.conftest import ONSET, card, table
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
 
 GOOD = [(1, 142), (2, 20), (2, 20), (3, None)]
 BAD = [(1, 14280), (2, 20), (3, None), (4, 40)]
@@ -200,7 +200,7 @@ def test_an_interrupted_restore_is_settled_by_the_tables_checksum(site, warehous
         if committed:
             patch.setattr(adapter, "_record", raises(Crash()))
         else:
-            patch.setattr(adapter, "content", raises(Crash()))
+            patch.setattr(adapter, "summarise_hashes", raises(Crash()))
         worker.run(plan)
     effect = worker.take_over(plan)
     expected = ("applied", "applied", GOOD, 1) if committed else ("failed", "uncertain", BAD, 0)

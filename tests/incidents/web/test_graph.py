@@ -1,10 +1,14 @@
 import json
 
+import pytest
+
 from approvals.models import Work
 from incidents.diagnosis.services import drawing
 from incidents.diagnosis.tasks import ILLUSTRATE
 from incidents.models import Illustration, Incident
 from tests.incidents.web.browser import Page
+
+pytestmark = pytest.mark.slow
 
 
 def part(reader, url):

@@ -3,6 +3,7 @@
 import copy
 
 import msgspec
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from lineage.core.kinds import Kind
 from lineage.diagnosis.engine import diagnose
 from lineage.signals.policy import DiagnosisPolicy
 from tests.lineage.worlds import MONTH, World, day, urn
+
+pytestmark = pytest.mark.slow
 
 NAMES = [f"t{number}" for number in range(7)]
 ROOT = NAMES[0]

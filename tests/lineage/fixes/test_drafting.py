@@ -19,6 +19,8 @@ from lineage.signals.policy import DiagnosisPolicy
 from tests.fixtures.desk import now
 from tests.fixtures.repos import apply, commit, git
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = {"id": "BIGINT", "email": "VARCHAR"}
 FILE = "dbt/models/users.sql"
 GOOD = "select\n    id,\n    email\nfrom {{ source('raw', 'people') }}\n"

@@ -8,6 +8,8 @@ from lineage.core.limits import Limits
 from tests.lineage.investigation.faults import spoil
 from tests.lineage.investigation.shop import blamed_tables, gaps
 
+pytestmark = pytest.mark.slow
+
 UNUSABLE_SQL = {
     "cannot be parsed": "SELECT id, FROM FROM {stg_orders} ((( WHERE",
     "names no real column": "SELECT id, ordered_at, no_such_column AS amount FROM {stg_orders}",

@@ -9,6 +9,8 @@ from lineage.core.times import HOUR
 from tests.lineage.investigation.faults import LAST_3_DAYS
 from tests.lineage.investigation.shop import RENUMBER, Model, blamed, blamed_tables
 
+pytestmark = pytest.mark.slow
+
 
 def test_lines_take_the_days_of_their_header_whatever_the_names(shop):
     shop.change(

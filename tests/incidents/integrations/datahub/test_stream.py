@@ -115,7 +115,7 @@ def test_the_offset_moves_only_with_its_alerts(desk, poll, monkeypatch):
     poll()
     report(desk, "FAILURE")
     with monkeypatch.context() as crash:
-        crash.setattr(stream, "follow_holders", lambda assets: 1 / 0)
+        crash.setattr(stream, "queue_rounds_for_assets", lambda assets: 1 / 0)
         poll()
     desk.catalog.stop()
     poll()

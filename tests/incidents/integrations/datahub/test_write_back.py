@@ -11,6 +11,8 @@ from lineage.gateways.datahub.settings import CatalogSettings
 from tests.fixtures.desk import now
 from tests.incidents.conftest import CAUSE, PII, TAG, content, datahub_incidents, error_of
 
+pytestmark = pytest.mark.slow
+
 
 def states(plan):
     return [plan["state"], *(effect["state"] for effect in plan["effects"])]
@@ -61,7 +63,6 @@ def test_a_tag_attached_by_two_sources_keeps_both_entries(desk, incident, plan):
     assert desk.aspect(CAUSE, "globalTags")["tags"] == theirs
 
 
-@pytest.mark.slow
 def test_the_real_mcp_server_gives_context_and_saves_the_document(desk, symptom, monkeypatch):
     monkeypatch.delenv("DATAHUB_MCP_URL")
     try:
@@ -87,7 +88,6 @@ def test_with_a_local_mcp_server_that_cannot_start_the_sdk_does_its_jobs(desk, s
     assert applied["effects"][2]["result"] == {"via": "sdk", "note": "The MCP server did not answer."}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["timeout", "dropped"])
 def test_an_answer_lost_after_the_commit_leaves_exactly_one_incident(desk, plan, tmp_path, fault):
     (tmp_path / "headwater.yaml").write_text("limits: {catalog_timeout: 2s}")

@@ -27,6 +27,8 @@ from tests.incidents.integrations.slack.limits import text_objects
 from tests.incidents.integrations.slack.people import buttons, shown
 from tests.incidents.web.builders import SYSTEM, new_incident, new_plan
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<!channel> @here <script> *x* <https://evil.example|docs>"
 
 

@@ -25,6 +25,8 @@ from lineage.gateways.warehouses.servers import BigQuerySession
 from lineage.gateways.warehouses.session import Session
 from tests.lineage.gateways.warehouses.stores import NOW, probe_of
 
+pytestmark = pytest.mark.slow
+
 DRIVERS = {"snowflake": "snowflake", "bigquery": "sqlalchemy_bigquery", "redshift": "sqlalchemy_redshift"}
 # For each of DuckDB's types, the name that Snowflake's, BigQuery's and Redshift's column listings give it.
 TYPES = {

@@ -5,6 +5,8 @@ import pytest
 from lineage.core.times import DAY, parse_time
 from tests.lineage.gateways.warehouses.stores import NOW
 
+pytestmark = pytest.mark.slow
+
 MIDNIGHT = parse_time("2026-03-01T00:00:00Z")
 SAME_MOMENT = [
     "2026-03-01T09:00:00+09:00",
