@@ -5,8 +5,7 @@ from typing import Self
 
 
 class Kind(StrEnum):
-    """Each has its stored value and its name in a sentence. They are in the order in which a fault tends to show."""
-
+    # Each has its stored value and its name in a sentence. They are in the order in which a fault tends to show.
     label: str
 
     def __new__(cls, value: str, label: str = "") -> Self:

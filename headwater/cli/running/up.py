@@ -60,7 +60,7 @@ def command(home: Path | None, port: int) -> None:
         public = os.environ["HEADWATER_URL"].rstrip("/")
         click.echo(f"Headwater is running at {public}" + ("" if public == site.url else f" (listening on {site.url})"))
         if admin_link:
-            click.echo(f"\n{admin_link}\n")
+            click.echo(f"\nTo create the first admin, open this link. It works once.\n{admin_link}\n")
         click.echo(f"Logs are in {folder.logs}. Ctrl-C stops everything.")
         installation.supervisor.watch()
 
