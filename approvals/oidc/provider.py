@@ -16,7 +16,7 @@ from approvals.oidc.claims import Person, find_groups, read_person
 from approvals.oidc.settings import PREFIX, OidcSettings, is_safe_address
 from outbound import transport
 
-TIMEOUT_SECONDS = 5
+TIMEOUT_SECONDS = 15
 CLOCK_SKEW_SECONDS = 60
 DISCOVERY_CACHE_SECONDS = 300
 ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")

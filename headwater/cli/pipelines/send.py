@@ -19,7 +19,7 @@ from lineage.reports.terminal import printable
 from outbound import transport
 
 # A large upload gets more time, as if the network were this slow.
-MIN_BYTES_PER_SECOND = 50_000
+MIN_BYTES_PER_SECOND = 10_000
 SHAPES: dict[str, Any] = {"manifest": Manifest, "run_results": Results, "sources": Results}
 
 

@@ -107,6 +107,8 @@ def _request(method: str, url: str, secret: str, **options: Any) -> dict[str, An
         if error.retry_may_help:
             detail = "" if error.reason is transport.Reason.UNREACHABLE else f": it {error}"
             raise Unavailable(f"{UNREACHABLE}{detail}.") from None
+        if error.reason is transport.Reason.TOO_LARGE:
+            raise Refused(f"PagerDuty {error}.") from None
         raise Refused("PAGERDUTY_API_URL and PAGERDUTY_EVENTS_URL must look like https://api.pagerduty.com.") from None
     status = response.status_code
     if status in (408, 429) or status >= 500:
