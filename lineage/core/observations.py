@@ -61,6 +61,8 @@ class Profile(Value, frozen=True):
     at: int
     rows: int | None = None
     columns: tuple[ColumnProfile, ...] = ()
+    # Set if the columns' figures come from only this many of its rows: a sample, or one partition.
+    sample_rows: int | None = None
 
 
 class AssertionRun(Value, frozen=True):

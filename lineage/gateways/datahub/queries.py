@@ -63,6 +63,9 @@ query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!
         {field: "partitionSpec.partition", condition: START_WITH, values: ["FULL_TABLE_SNAPSHOT", "SAMPLE"],
          negated: true}
       ]}) { ...profile }
+      sampled: datasetProfiles(endTimeMillis: $at, limit: $points, filter: {and: [
+        {field: "partitionSpec.partition", condition: START_WITH, values: ["SAMPLE"]}
+      ]}) { timestampMillis }
       usageStats(range: MONTH) { buckets { bucket metrics { totalSqlQueries } } }
       assertions(start: 0, count: $assertions) { ...assertions }
       runs(start: 0, count: $runs, direction: OUTGOING) { ...runs }
@@ -73,7 +76,7 @@ query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!
 fragment profile on DatasetProfile {
   timestampMillis
   rowCount
-  fieldProfiles { fieldPath nullCount nullProportion uniqueCount mean stdev min max }
+  fieldProfiles { fieldPath nullCount nullProportion uniqueCount uniqueProportion mean stdev min max }
 }
 """
     + _RUNS

@@ -114,7 +114,7 @@ def _parse_history(entity: Json, asset: Asset, at: int) -> History:
                 key=lambda operation: (operation.at, repr(operation)),
             )
         ),
-        profiles=read_profiles(entity.get("whole") or [], entity.get("partitions") or [], asset),
+        profiles=read_profiles(entity, asset),
         usage=_parse_usage(entity.get("usageStats") or {}),
         assertions=tuple(
             sorted(_parse_assertions(entity.get("assertions") or {}), key=lambda assertion: assertion.urn)

@@ -1,6 +1,8 @@
 """Parses DataHub's dataset profiles into the figures that we keep."""
 
+from collections.abc import Iterator
 from math import isfinite
+from statistics import median_low
 from sys import intern
 
 from lineage.core.observations import ColumnProfile, Profile
@@ -11,19 +13,36 @@ from lineage.gateways.datahub.client import Json
 
 # Columns of these types get no mean, minimum or maximum: a postcode or a phone number looks like a number too.
 NON_NUMERIC_TYPES = ("char", "text", "string", "date", "time")
+# The default of `profiling.sample_size` in DataHub's recipes.
+DEFAULT_SAMPLE_ROWS = 10_000
+# A profile of this share of the rows covers the table. The count of rows is taken at another moment.
+NEARLY_ALL = 0.95
 
 
-def read_profiles(whole: list[Json], partitions: list[Json], asset: Asset) -> tuple[Profile, ...]:
+def read_profiles(entity: Json, asset: Asset) -> tuple[Profile, ...]:
     """Profiles of a table and of its partitions are not comparable, so only one series is used.
 
     That is the whole table's, unless it ended more than a week before the partitions'.
     """
-    series = whole if _last_profiled_at(whole) + WEEK >= _last_profiled_at(partitions) else partitions
     hidden_columns = None if asset.sensitive else _hidden_columns(asset)
-    profiles = [_parse_profile(profile, hidden_columns) for profile in series]
+    profiles = [_parse_profile(profile, hidden_columns, sample_rows) for profile, sample_rows in _series_of(entity)]
     profiles.sort(key=lambda profile: (profile.at, profile.rows or 0))
     # Of several at one instant, the one with the most rows is kept.
     return tuple({profile.at: profile for profile in profiles}.values())
+
+
+def _series_of(entity: Json) -> Iterator[tuple[Json, int | None]]:
+    """Each profile, with the size of its sample if it has one."""
+    whole = entity.get("whole") or []
+    partitions = entity.get("partitions") or []
+    if _last_profiled_at(whole) + WEEK < _last_profiled_at(partitions):
+        for profile in partitions:
+            yield profile, _sample_rows(profile, default=None)
+        return
+    sampled_times = {profile["timestampMillis"] for profile in entity.get("sampled") or ()}
+    for profile in whole:
+        is_sampled = profile["timestampMillis"] in sampled_times
+        yield profile, _sample_rows(profile, default=DEFAULT_SAMPLE_ROWS) if is_sampled else None
 
 
 def _last_profiled_at(series: list[Json]) -> int:
@@ -38,20 +57,54 @@ def _hidden_columns(asset: Asset) -> set[str]:
     }
 
 
-def _parse_profile(profile: Json, hidden_columns: set[str] | None) -> Profile:
+def _sample_rows(profile: Json, *, default: int | None) -> int | None:
+    """How many rows the profiler read, unless it read them all. `rowCount` is always the whole table's."""
+    fields = profile.get("fieldProfiles")
+    if not fields:
+        return None
+    counts = [count for count in map(_rows_read, fields) if count is not None]
+    rows_read = median_low(counts) if counts else default
+    rows = profile.get("rowCount")
+    if rows_read is None or (rows is not None and rows_read >= NEARLY_ALL * rows):
+        return None
+    return rows_read
+
+
+def _rows_read(field: Json) -> int | None:
+    """GraphQL does not give the size of a sample, but a count and its proportion do."""
+    nulls = field.get("nullCount")
+    distinct = field.get("uniqueCount")
+    null_share = _parse_number(field.get("nullProportion"))
+    distinct_share = _parse_number(field.get("uniqueProportion"))
+    if nulls and null_share:
+        return round(float(nulls) / null_share)
+    if distinct and distinct_share:
+        return round(float(distinct) / distinct_share)
+    return 0 if nulls == 0 and distinct == 0 else None
+
+
+def _parse_profile(profile: Json, hidden_columns: set[str] | None, sample_rows: int | None) -> Profile:
     """`hidden_columns` are the columns whose values stay out of the snapshot; None is all."""
     rows = profile.get("rowCount")
+    if sample_rows == 0:
+        # A sample of blocks can come out empty, and then says nothing about the columns.
+        return Profile(profile["timestampMillis"], rows)
     fields = {intern(column_name(field["fieldPath"])): field for field in profile.get("fieldProfiles") or ()}
     columns = []
     for name, field in sorted(fields.items()):
-        null_rate = _parse_number(field.get("nullProportion"))
-        nulls = field.get("nullCount")
-        if null_rate is None and nulls is not None and rows:
-            null_rate = nulls / rows
+        null_rate = _null_rate(field, sample_rows or rows)
         is_hidden = hidden_columns is None or name in hidden_columns
         values = () if is_hidden else (_parse_number(field.get(figure)) for figure in ("mean", "stdev", "min", "max"))
         columns.append(ColumnProfile(name, null_rate, field.get("uniqueCount"), *values))
-    return Profile(profile["timestampMillis"], rows, tuple(columns))
+    return Profile(profile["timestampMillis"], rows, tuple(columns), sample_rows)
+
+
+def _null_rate(field: Json, rows_read: int | None) -> float | None:
+    null_rate = _parse_number(field.get("nullProportion"))
+    nulls = field.get("nullCount")
+    if null_rate is None and nulls is not None and rows_read:
+        return float(nulls / rows_read)
+    return null_rate
 
 
 def _parse_number(text: str | float | None) -> float | None:
