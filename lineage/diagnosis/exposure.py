@@ -168,7 +168,7 @@ def _last_build_if_overdue(findings: Findings, exposure: Exposure, good: Sequenc
 
 
 def _is_build_due(findings: Findings, urn: str, builds: Sequence[int]) -> bool:
-    if rhythm := find_rhythm(builds, 3):
+    if rhythm := find_rhythm(builds, 3, findings.policy.signals.work_calendar):
         return rhythm.dues[-1] - rhythm.jitter <= findings.at
     gaps = [after - before for before, after in pairwise(builds) if after - before > HOUR]
     if len(gaps) >= 2:

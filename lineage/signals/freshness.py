@@ -44,7 +44,7 @@ def _judge_updates(subject: Subject, sla: int | None) -> Signal | None:
     """None if neither an SLA nor a rhythm says when the next update is due."""
     times = [operation.at for operation, _ in subject.updates]
     last = times[-1]
-    rhythm = find_rhythm(times, subject.policy.signals.freshness.min_updates)
+    rhythm = find_rhythm(times, subject.policy.signals.freshness.min_updates, subject.policy.signals.work_calendar)
     deadline = _next_deadline(subject, last, sla, rhythm)
     if deadline is None:
         return None

@@ -36,7 +36,8 @@ class Dated:
         days = [period.day for period in probe.periods]
         has_dates_only = _has_dates_only(probe, newest)
         grain = _infer_grain(days or [newest], has_dates_only=has_dates_only)
-        rhythm = find_rhythm(days, max(policy.min_history, policy.freshness.min_updates))
+        # The days are dates, which no time zone moves.
+        rhythm = find_rhythm(days, max(policy.min_history, policy.freshness.min_updates), policy.work_calendar.in_utc())
         self.pause = millis(subject.rule.grain) if subject.rule.grain else max(grain, _usual_wait(days, rhythm))
         # A row dated the first of the month stands for all of it.
         self.reach = min(newest + grain if has_dates_only else newest, probe.at)

@@ -3,11 +3,34 @@
 import re
 from datetime import timedelta
 from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta
 
 from lineage.core.asset_rules import AssetRule
 from lineage.core.limits import Section
+from lineage.signals.work_calendar import WorkCalendar, holidays_of
+
+# Any year will do to see whether a place is known.
+SOME_YEAR = 2025
+
+
+class CalendarPolicy(Section, frozen=True):
+    time_zone: Annotated[
+        str, Meta(description="The zone whose clock changes schedules may follow, such as America/New_York.")
+    ] = "UTC"
+    holidays: Annotated[
+        tuple[str, ...],
+        Meta(description="Whose public holidays are days off: countries (DE), regions (DE-BY) or markets (NYSE)."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.time_zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{self.time_zone!r} is not a time zone; write one like Europe/Berlin") from None
+        for place in self.holidays:
+            holidays_of(place, SOME_YEAR)
 
 
 class FreshnessPolicy(Section, frozen=True):
@@ -53,7 +76,8 @@ class InvestigationPolicy(Section, frozen=True):
         bool, Meta(description="Name a common category value, such as a status. False: no value leaves the warehouse.")
     ] = True
     holidays: Annotated[
-        tuple[str, ...], Meta(description="The countries, as ISO codes, whose public holidays explain a quiet day.")
+        tuple[str, ...],
+        Meta(description="Without calendar.holidays, countries whose holidays explain a quiet day."),
     ] = ("US", "GB")
     min_effect: Annotated[
         float, Meta(gt=0, lt=1, description="The least effect on a day's number that counts, as a share of it.")
@@ -73,6 +97,7 @@ class SignalPolicy(Section, frozen=True):
     spreads: Annotated[
         float, Meta(gt=0, description="How many robust standard deviations from its baseline a value must be.")
     ] = 5.0
+    calendar: CalendarPolicy = CalendarPolicy()
     freshness: FreshnessPolicy = FreshnessPolicy()
     null_rate: NullRatePolicy = NullRatePolicy()
     volume: VolumePolicy = VolumePolicy()
@@ -89,6 +114,15 @@ class SignalPolicy(Section, frozen=True):
     ingestion_accounts: Annotated[
         tuple[str, ...], Meta(description="DataHub users, besides its own, that are never named as a change's author.")
     ] = ()
+
+    @property
+    def work_calendar(self) -> WorkCalendar:
+        return WorkCalendar(self.calendar.time_zone, self.calendar.holidays)
+
+    @property
+    def investigated_holidays(self) -> tuple[str, ...]:
+        """An investigation weighs a holiday against other evidence, so it can use a guess. Schedules cannot."""
+        return self.calendar.holidays or self.investigation.holidays
 
 
 class DiagnosisPolicy(Section, frozen=True):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import holidays
 from msgspec.structs import replace
 
 from lineage.core.asset_rules import rule_for
@@ -34,6 +33,7 @@ from lineage.investigation.result import Tally
 from lineage.investigation.series.days import parse_day
 from lineage.signals.policy import DiagnosisPolicy
 from lineage.signals.subject import Subject
+from lineage.signals.work_calendar import holiday_names
 from lineage.sql.dialects import DIALECTS
 
 HOLIDAY_LOOKBACK = 450 * DAY
@@ -69,7 +69,7 @@ class InvestigationRunner:
                 dialect=self._dialect(scope.warehouse),
                 tables=tuple(runner.describe(names, rules, searched)),
                 definitions=tuple(definitions),
-                holidays=holidays_before(snapshot.at, self.policy.signals.investigation.holidays),
+                holidays=holidays_before(snapshot.at, self.policy.signals.investigated_holidays),
             )
             builds = {urn: Subject(asset, graph, self.policy).builds for urn, asset in graph.assets.items()}
             investigate(graph, self.policy, inquiry, builds, runner.ask)
@@ -92,7 +92,7 @@ class InvestigationRunner:
 
     def recount(self, scope: Scope, tallies: Sequence[Tally], *, diagnosed_at: int, at: int) -> list[Recount]:
         days_off = {
-            parse_day(holiday.day) for holiday in holidays_before(at, self.policy.signals.investigation.holidays)
+            parse_day(holiday.day) for holiday in holidays_before(at, self.policy.signals.investigated_holidays)
         }
         with self._open_runner(scope, at, lambda step: None) as runner:
             return recount(tallies, runner.ask, diagnosed_at=diagnosed_at, at=at, holidays=days_off)
@@ -144,20 +144,11 @@ def _subjects_and_sources(scope: Scope, definitions: Sequence[Definition]) -> se
     return {urn for urn, _ in scope.subjects} | (set(scope.names) - with_sql)
 
 
-def holidays_before(at: int, countries: Iterable[str]) -> tuple[Holiday, ...]:
+def holidays_before(at: int, places: Iterable[str]) -> tuple[Holiday, ...]:
     first = moment(at - HOLIDAY_LOOKBACK).date()
     last = moment(at + DAY).date()
-    names_by_day: dict[str, str] = {}
-    for country in countries:
-        try:
-            calendar = holidays.country_holidays(
-                country.upper(), years=range(first.year, last.year + 1), language="en_US"
-            )
-        except NotImplementedError:
-            raise InvalidInput(
-                f"signals.investigation.holidays: no holidays are known of the country {country}."
-            ) from None
-        for day, name in calendar.items():
-            if first <= day <= last:
-                names_by_day.setdefault(day.isoformat(), name)
-    return tuple(sorted(Holiday(day, name) for day, name in names_by_day.items()))
+    try:
+        names = holiday_names(places, first, last)
+    except ValueError as error:
+        raise InvalidInput(f"signals.investigation.holidays: {error}.") from None
+    return tuple(sorted(Holiday(day.isoformat(), name) for day, name in names.items()))
