@@ -29,7 +29,7 @@ def run_plan(work_id: int, hooks: Hooks) -> None:
         work_id,
         lambda lease: _Run(lease, hooks).execute(),
         give_up=partial(_give_up, hooks),
-        passing=hooks.passing,
+        retry_on=hooks.retry_on,
         patience=work.PATIENCE + max(send_times, default=timedelta(0)),
     )
 
@@ -82,7 +82,7 @@ class _Run:
             raise
         except Exception as error:
             has_sent = any(effect.attempts for effect in self.main_effects)
-            if not (self.fallback and has_sent and work.is_final_failure(self.lease, error, self.hooks.passing)):
+            if not (self.fallback and has_sent and work.is_final_failure(self.lease, error, self.hooks.retry_on)):
                 raise
             return self._switch_to_fallback(error)
 
@@ -181,11 +181,11 @@ class _Run:
     def _send(self, batch: Batch) -> None:
         """Returns only if every effect is done."""
         fault: Exception | None = None
-        passing: Faults = (*ALWAYS_TRANSIENT, *self.hooks.passing)
+        retry_on: Faults = (*ALWAYS_TRANSIENT, *self.hooks.retry_on)
         results: Sequence[Result | Skip | None]
         try:
             results = self.handlers[batch[0].type].send(batch)
-        except passing as error:
+        except retry_on as error:
             # It may have arrived all the same.
             results = [None] * len(batch)
             fault = error

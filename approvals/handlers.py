@@ -56,4 +56,4 @@ class Hooks(Struct, frozen=True, kw_only=True):
     # Called before the plan's row is locked. Lock here what your services lock before they call ours.
     lock: Callable[[Plan], object] = lambda plan: None
     # Errors from a handler that are worth another try.
-    passing: Faults = ()
+    retry_on: Faults = ()

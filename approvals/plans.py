@@ -48,8 +48,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     topic: str = ""
     # Ids of the users who may not approve it. The proposing actor's is added.
     requesters: frozenset[int] = frozenset()
-    # Of the assets concerned, with "" for those in none.
-    domains: frozenset[str] = frozenset()
+    # Of the assets concerned, with "" for those in none. It has no default, as it selects the approval rules.
+    domains: frozenset[str]
     ml: bool = False
 
 

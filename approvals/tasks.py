@@ -19,7 +19,7 @@ class Task:
     # Called with the lease. `work.run` describes this and the rest.
     function: str
     give_up: str
-    passing: work.Faults
+    retry_on: work.Faults
     attempts: int | None
     # What its key is the number of, such as "incident". Log lines give it under that name.
     about: str
@@ -31,7 +31,7 @@ class Task:
         function = import_string(self.function)
         give_up = import_string(self.give_up) if self.give_up else _leave_failed
         with logs.about(key_of=self.about or None):
-            work.run(self.name, work_id, function, give_up=give_up, passing=self.passing, attempts=self.attempts)
+            work.run(self.name, work_id, function, give_up=give_up, retry_on=self.retry_on, attempts=self.attempts)
 
 
 DECLARED: dict[str, Task] = {}
@@ -43,12 +43,12 @@ def declare(
     queue: work.Queue,
     function: str,
     give_up: str = "",
-    passing: work.Faults = (),
+    retry_on: work.Faults = (),
     attempts: int | None = None,
     about: str = "",
 ) -> Task:
     """Registers it with Celery."""
-    task = Task(name, queue, function, give_up, passing, attempts, about)
+    task = Task(name, queue, function, give_up, retry_on, attempts, about)
     DECLARED[name] = task
 
     @shared_task(name=name)

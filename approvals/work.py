@@ -73,13 +73,13 @@ def run(
     do: Callable[[Lease], None],
     *,
     give_up: GiveUp,
-    passing: Faults = (),
+    retry_on: Faults = (),
     patience: timedelta = PATIENCE,
     attempts: int | None = None,
 ) -> None:
     """The body of a Celery task: claim the row, if it is due, and call `do` outside any transaction.
 
-    `do` stores its result inside `lease.finish()`. An error in `passing`, a PassingFault, a lost database connection
+    `do` stores its result inside `lease.finish()`. An error in `retry_on`, a TransientError, a lost database connection
     or a crash is retried with backoff. Any other error, or the last attempt, ends in `give_up(key, reason)`, inside the
     transaction that fails the row. `attempts` lowers the usual number, for work that someone is waiting for.
     """
@@ -93,7 +93,7 @@ def run(
     with logs.about(task=task, key=lease.key, request_id=request_id or None):
         try:
             with lease.heartbeat(patience):
-                if reason := _attempt(lease, do, passing, attempts):
+                if reason := _attempt(lease, do, retry_on, attempts):
                     with suppress(LeaseLost), lease.fail(reason):
                         give_up(lease.key, reason)
                 if not lease.released:
@@ -118,10 +118,10 @@ def backoff(attempts: int) -> timedelta:
     return min(delay, max_delay)
 
 
-def is_final_failure(lease: Lease, error: Exception, passing: Faults) -> bool:
+def is_final_failure(lease: Lease, error: Exception, retry_on: Faults) -> bool:
     """Whether `run`, with the usual number of attempts, would give up on this error."""
     max_attempts: int = settings.HEADWATER_RETRY_ATTEMPTS
-    return not isinstance(error, (*ALWAYS_TRANSIENT, *passing)) or lease.work.attempts >= max_attempts
+    return not isinstance(error, (*ALWAYS_TRANSIENT, *retry_on)) or lease.work.attempts >= max_attempts
 
 
 def describe_error(error: Exception) -> str:
@@ -131,7 +131,7 @@ def describe_error(error: Exception) -> str:
     return storable_text(text)[:MAX_REASON_CHARACTERS]
 
 
-def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempts: int | None) -> str | None:
+def _attempt(lease: Lease, do: Callable[[Lease], None], retry_on: Faults, attempts: int | None) -> str | None:
     """Calls `do` once. Returns the reason to give up, if there is one."""
     max_attempts: int = min(settings.HEADWATER_RETRY_ATTEMPTS, attempts or settings.HEADWATER_RETRY_ATTEMPTS)
     if lease.work.attempts > max_attempts:
@@ -144,15 +144,15 @@ def _attempt(lease: Lease, do: Callable[[Lease], None], passing: Faults, attempt
         delay = wait.delay or min(settings.HEADWATER_RETRY_DELAY, settings.HEADWATER_SWEEP)
         lease.postpone(delay, describe_error(wait), spent=False)
     except Exception as error:
-        return _retry_or_give_up(lease, error, passing, max_attempts)
+        return _retry_or_give_up(lease, error, retry_on, max_attempts)
     return None
 
 
-def _retry_or_give_up(lease: Lease, error: Exception, passing: Faults, max_attempts: int) -> str | None:
+def _retry_or_give_up(lease: Lease, error: Exception, retry_on: Faults, max_attempts: int) -> str | None:
     """Schedules the next attempt, or returns the reason to give up."""
     if isinstance(error, DATABASE_FAULTS) and not connection.in_atomic_block:
         connection.close_if_unusable_or_obsolete()
-    if not isinstance(error, (*ALWAYS_TRANSIENT, *passing)):
+    if not isinstance(error, (*ALWAYS_TRANSIENT, *retry_on)):
         log.error("%s failed.", lease.work, exc_info=error)
         return describe_error(error)
     if lease.work.attempts >= max_attempts:

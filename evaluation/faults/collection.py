@@ -23,7 +23,7 @@ def observe(
         alerts=list(api.all("alerts/")),
         incidents=list(api.all("incidents/")),
         audit=list(api.all("audit/")),
-        audit_complaint=target.audit_complaint(),
+        audit_error=target.audit_error(),
         stuck_work=target.stuck_work(),
         tags=tags,
         entities=entities,

@@ -49,7 +49,7 @@ class Observation(Struct, kw_only=True):
     incidents: list[Json]
     audit: list[Json]
     # What `headwater audit verify` said, if it did not exit 0.
-    audit_complaint: str
+    audit_error: str
     # Rows of work that failed or never ended.
     stuck_work: list[str]
     # From the catalog: each asset's tags; and by URN, the asset and title of each incident and document.

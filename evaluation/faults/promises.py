@@ -79,8 +79,8 @@ def unproven_releases(observed: Observation) -> Iterator[str]:
 
 
 def audit_gaps(observed: Observation) -> Iterator[str]:
-    if observed.audit_complaint:
-        yield observed.audit_complaint
+    if observed.audit_error:
+        yield observed.audit_error
     for head in sorted(set(observed.workload_log.heads) - {entry["hash"] for entry in observed.audit}):
         yield f"The log once ended at {head}, and no longer has that entry."
     recorded = {(entry["action"], entry["subject"]) for entry in observed.audit}

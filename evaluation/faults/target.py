@@ -74,7 +74,7 @@ class Target(Stack):
         with psycopg.connect(self._database, connect_timeout=5) as connection:
             return [line.strip() for (line,) in connection.execute(STUCK)]
 
-    def audit_complaint(self) -> str:
+    def audit_error(self) -> str:
         command = [*HEADWATER, "audit", "verify", "--home", "home"]
         done = subprocess.run(command, env=self._environment, cwd=self._folder, capture_output=True, text=True)
         return f"`audit verify` exited {done.returncode}. {done.stdout}{done.stderr}".strip() if done.returncode else ""

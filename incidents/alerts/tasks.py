@@ -6,7 +6,7 @@ TRIAGE = declare(
     queue="read",
     function="incidents.alerts.services.triage.triage",
     give_up="incidents.alerts.services.triage.give_up",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
 )
 ANNOUNCE_INBOX = declare(
     "headwater.announce_inbox", queue="messages", function="incidents.alerts.services.inbox_notices.announce"
@@ -19,7 +19,7 @@ RUN_WATCH = declare(
     queue="read",
     function="incidents.alerts.services.watch_runs.run_watch",
     give_up="incidents.alerts.services.watches.record_failure",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     attempts=3,
 )
 READ_WEBHOOK = declare(

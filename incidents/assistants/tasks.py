@@ -7,7 +7,7 @@ ASSIST = declare(
     queue="assistants",
     function="incidents.assistants.llm.work.assist",
     give_up="incidents.assistants.llm.work.give_up",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     attempts=2,
     about="incident",
 )

@@ -68,7 +68,7 @@ def fingerprint(incident: Incident) -> str:
 
 
 def build_publish_proposal(incident: Incident, written: Sequence[Effect]) -> Proposal:
-    """`written` is all that the incident's plans may have written or have skipped, oldest first.
+    """`written` has the effects of the incident's earlier plans, oldest first, with uncertain and skipped ones.
 
     A diagnosis that finds no cause changes nothing: whether the incident is over is for a person to say.
     """

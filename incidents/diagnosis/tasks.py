@@ -6,7 +6,7 @@ DIAGNOSE = declare(
     queue="read",
     function="incidents.diagnosis.services.diagnosing.run_diagnosis",
     give_up="incidents.diagnosis.services.diagnosing.fail_diagnosis",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     attempts=5,
     about="incident",
 )
@@ -15,7 +15,7 @@ READ_CONTEXT = declare(
     "headwater.read_context",
     queue="read",
     function="incidents.diagnosis.services.context.add_context",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     about="incident",
 )
 # If it fails, the incident's page says that it has no blast radius.
@@ -23,7 +23,7 @@ MAP_IMPACT = declare(
     "headwater.map_impact",
     queue="read",
     function="incidents.diagnosis.services.impact.map_overruled",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     about="incident",
 )
 # If it fails, the page shows the row's error, and asks again when it is next opened.

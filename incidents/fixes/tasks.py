@@ -6,7 +6,7 @@ DRAFT_FIX = declare(
     queue="read",
     function="incidents.fixes.services.drafting.run_draft",
     give_up="incidents.fixes.services.drafting.fail_draft",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     attempts=5,
     about="incident",
 )

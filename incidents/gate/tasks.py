@@ -6,12 +6,12 @@ CHECK_GATE = declare(
     queue="read",
     function="incidents.gate.services.jobs.run_check",
     give_up="incidents.gate.services.verdicts.give_up",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
 )
 TAKE_BASELINE = declare(
     "headwater.take_baseline",
     queue="read",
     function="incidents.gate.services.jobs.take_baseline",
     give_up="incidents.gate.services.baselines.give_up",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
 )

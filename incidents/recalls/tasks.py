@@ -7,7 +7,7 @@ FOLLOW_RECALL = declare(
     queue="read",
     function="incidents.recalls.services.verification.verify_recall",
     give_up="incidents.recalls.services.verification.give_up",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     about="incident",
 )
 MEASURE_HARM = declare(
@@ -15,7 +15,7 @@ MEASURE_HARM = declare(
     queue="read",
     function="incidents.recalls.services.harms.measure_harm",
     give_up="incidents.recalls.services.harms.give_up",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     about="incident",
 )
 # If either fails, the sweep asks again in a few minutes.

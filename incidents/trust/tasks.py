@@ -7,7 +7,7 @@ GRADE_TRUST = declare(
     queue="read",
     function="incidents.trust.services.grading.run_grade",
     give_up="incidents.trust.services.grading.fail_grade",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
     attempts=2,
 )
 GRADE_MANY = declare(
@@ -15,5 +15,5 @@ GRADE_MANY = declare(
     queue="read",
     function="incidents.trust.services.batches.run_batch",
     give_up="incidents.trust.services.batches.fail_batch",
-    passing=(CatalogUnavailable,),
+    retry_on=(CatalogUnavailable,),
 )

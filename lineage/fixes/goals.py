@@ -1,4 +1,4 @@
-"""The failing check, as something to measure on a query's rows; and what its two measurements show."""
+"""The failing check as a query, which a trial runs before and after a fix."""
 
 import re
 from collections.abc import Iterator

@@ -66,7 +66,7 @@ class World:
             handlers={"set": self.handler},
             objection=lambda plan: None if plan.fingerprint == self.fingerprint else "The subject has changed.",
             finished=lambda plan: self.ended.append((plan.pk, plan.state)),
-            passing=(Down,),
+            retry_on=(Down,),
         )
 
     def run(self, plan):
@@ -80,7 +80,7 @@ class World:
 def proposal(*targets, value="on", **fields):
     effects = tuple(Change("set", target, {"value": value}) for target in targets or ["a"])
     defaults = {"kind": Kind.PUBLISH, "subject": "incident:1", "fingerprint": "v1", "title": "Set", "effects": effects}
-    return Proposal(**{**defaults, **fields})
+    return Proposal(**{"domains": frozenset(), **defaults, **fields})
 
 
 def make_plan(*targets, by=SYSTEM, policy=POLICY, **fields):

@@ -34,7 +34,7 @@ def attempt(do, **options):
     def give_up(key, reason):
         audit.record(SYSTEM, "gave_up", key, after=reason)
 
-    run(TASK, Work.objects.get().pk, do, give_up=give_up, passing=(Down,), **options)
+    run(TASK, Work.objects.get().pk, do, give_up=give_up, retry_on=(Down,), **options)
     return Work.objects.get()
 
 

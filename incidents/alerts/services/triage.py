@@ -16,6 +16,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
@@ -79,7 +80,8 @@ def triage(lease: Lease) -> None:
         traced = trace_alerts(policy, {alert: asset_names[alert] for alert in to_trace})
     except (CatalogUnavailable, CatalogForbidden) as error:
         provisional.filter(state=State.DIAGNOSING).update(error_code=error.code, error=str(error))
-        if isinstance(error, CatalogUnavailable) and lease.work.attempts < ATTEMPTS_BEFORE_OUTAGE:
+        last_attempt = min(ATTEMPTS_BEFORE_OUTAGE, settings.HEADWATER_RETRY_ATTEMPTS)
+        if isinstance(error, CatalogUnavailable) and lease.work.attempts < last_attempt:
             raise
         with lease.finish():
             give_up(lease.key, str(error))
@@ -180,6 +182,7 @@ def _is_same_problem(trace: Trace, incident: Incident) -> bool:
 
 def _fired_before_resolution(trace: Trace, incident: Incident) -> bool:
     """Whether the resolved incident covers the trace's causes, and all its alerts fired before it was resolved."""
+    # `reached` has the assets between the incident's causes and its own asset. Their alerts were part of it too.
     if not set(trace.causes) <= {*incident.causes, *incident.reached}:
         return False
     return all(alert.at and incident.resolved_at and alert.at < incident.resolved_at for alert in trace.alerts)
@@ -200,6 +203,7 @@ def _open_incident_for(trace: Trace) -> Incident:
     if provisional := _lock_provisional_incidents(trace.alerts):
         incident = provisional[0]
     else:
+        # Opened as provisional, so that it does not queue a diagnosis before it has its snapshot.
         incident = open_incident(
             SYSTEM,
             given=trace.asset,
@@ -281,9 +285,10 @@ def _lock_provisional_incidents(alerts: Iterable[Alert]) -> list[Incident]:
 def _should_wait_for_more_alerts() -> bool:
     """In a storm it pays to collect a larger batch: reading 100 assets from DataHub costs little more than one."""
     now = timezone.now()
-    newest_first = Alert.objects.order_by("-pk").values_list("received_at", flat=True)
-    arrivals = list(newest_first[: STORM_THRESHOLD * MAX_WAIT_SECONDS])
     # The wait is one second for every STORM_THRESHOLD alerts of the last minute, so there is none outside a storm.
+    count_for_longest_wait = STORM_THRESHOLD * MAX_WAIT_SECONDS
+    newest_first = Alert.objects.order_by("-pk").values_list("received_at", flat=True)
+    arrivals = list(newest_first[:count_for_longest_wait])
     recent_count = sum(arrived_at > now - STORM_WINDOW for arrived_at in arrivals)
     wait = timedelta(seconds=recent_count // STORM_THRESHOLD)
     last_traced_at: datetime | None = Alert.objects.aggregate(at=Max("traced_at"))["at"]

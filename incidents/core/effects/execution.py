@@ -30,5 +30,5 @@ def hooks() -> Iterator[Hooks]:
             started=plans.started,
             finished=plans.finished,
             lock=plans.lock_subject,
-            passing=(CatalogUnavailable,),
+            retry_on=(CatalogUnavailable,),
         )

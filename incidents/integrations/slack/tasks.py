@@ -8,12 +8,12 @@ TELL_SLACK = declare(
     queue="messages",
     function="incidents.integrations.slack.messages.threads.tell",
     give_up="incidents.integrations.slack.messages.threads.give_up",
-    passing=(InvalidInput,),
+    retry_on=(InvalidInput,),
 )
 ANSWER_SLACK = declare(
     "headwater.answer_slack",
     queue="messages",
     function="incidents.integrations.slack.messages.answers.answer",
     give_up="incidents.integrations.slack.messages.answers.give_up",
-    passing=(Unanswered, InvalidInput),
+    retry_on=(Unanswered, InvalidInput),
 )

@@ -125,7 +125,9 @@ def test_what_is_split_off_stays_apart_with_its_repeats(desk, send):
     assert send(STAGED)()["incident"] == sales()["incident"]
 
 
-def test_datahub_being_down_is_one_outage_after_which_everything_goes_on(desk, send, monkeypatch):
+@pytest.mark.parametrize("attempts", [6, 2])
+def test_datahub_being_down_is_one_outage_after_which_everything_goes_on(desk, send, settings, attempts):
+    settings.HEADWATER_RETRY_ATTEMPTS = attempts
     desk.catalog.stop()
     sent = [send(name, work=False) for name in (SALES, FACTS)]
     desk.work()

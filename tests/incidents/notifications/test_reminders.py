@@ -52,7 +52,9 @@ def test_an_escalation_pages_the_backup_once_and_ends_with_the_wait(world, pager
 def test_sweeps_that_race_remind_and_escalate_once():
     key = Incident.objects.create(given="t", asset="t").key
     changes = (Change("add_tag", "t", {}),)
-    proposal = Proposal(kind=Kind.PUBLISH, subject=key, fingerprint="", title="Tag", effects=changes)
+    proposal = Proposal(
+        kind=Kind.PUBLISH, domains=frozenset(), subject=key, fingerprint="", title="Tag", effects=changes
+    )
     propose(Actor.system(), proposal, ApprovalsPolicy())
     at_once = timedelta(microseconds=1)
     policy = RoutingPolicy(remind_every=at_once, reminders=1, escalate_after=at_once, backup=Destination(slack="#b"))

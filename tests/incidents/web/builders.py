@@ -19,7 +19,9 @@ def new_incident(given="shop.orders", actor=SYSTEM, **details):
 
 def new_plan(subject, *, actor=SYSTEM, effects=1, kind=Kind.PUBLISH, policy=None, topic="", changes=()):
     changes = changes or tuple(Change("ring_bell", f"tower-{number}", {"times": number}) for number in range(effects))
-    proposal = Proposal(kind=kind, subject=subject, topic=topic, fingerprint="", title="Ring", effects=changes)
+    proposal = Proposal(
+        kind=kind, domains=frozenset(), subject=subject, topic=topic, fingerprint="", title="Ring", effects=changes
+    )
     return propose(actor, proposal, policy or ApprovalsPolicy())
 
 

@@ -1,4 +1,4 @@
-"""The recipe for a new signal, followed on a copy of the package: `rows_deleted.py`, and one line in `Kind`."""
+"""The recipe for a new signal, followed on a copy of the package: `example_signal.py`, and one line in `Kind`."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
-REGISTRATION = '    ROWS_DELETED = "rows_deleted", "deletion of rows"\n'
+REGISTRATION = '    EXAMPLE_SIGNAL = "example_signal", "deletion of rows"\n'
 DIAGNOSE = """
 import json
 
@@ -39,7 +39,7 @@ print(json.dumps({
 def results(tmp_path_factory):
     copy = tmp_path_factory.mktemp("new_signal")
     shutil.copytree(ROOT / "lineage", copy / "lineage")
-    shutil.copy(Path(__file__).with_name("rows_deleted.py"), copy / "lineage/signals")
+    shutil.copy(Path(__file__).with_name("example_signal.py"), copy / "lineage/signals")
     kinds = copy / "lineage/core/kinds.py"
     kinds.write_text(kinds.read_text().replace("    VOLUME = ", f"{REGISTRATION}    VOLUME = "))
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(copy), str(ROOT)])}
@@ -49,7 +49,7 @@ def results(tmp_path_factory):
 
 @pytest.mark.parametrize("symptom", ["fewer_rows", "failed_run"])
 def test_it_is_the_cause_of_the_kinds_that_it_explains(results, symptom):
-    assert results[symptom] == {"raw": "rows_deleted"}
+    assert results[symptom] == {"raw": "example_signal"}
 
 
 def test_reports_use_its_words(results):
@@ -58,7 +58,7 @@ def test_reports_use_its_words(results):
 
 
 def test_no_other_kind_of_check_proves_that_it_is_gone(results):
-    assert results["checks_that_see"] == ["rows_deleted"]
+    assert results["checks_that_see"] == ["example_signal"]
 
 
 def test_its_ok_does_not_make_an_asset_healthy(results):

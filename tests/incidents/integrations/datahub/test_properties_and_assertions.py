@@ -68,7 +68,9 @@ def numbers(**values):
 
 
 def proposed(desk, *effects):
-    proposal = Proposal(kind=Kind.PUBLISH, subject="test:1", fingerprint="", title="Publish", effects=effects)
+    proposal = Proposal(
+        kind=Kind.PUBLISH, domains=frozenset(), subject="test:1", fingerprint="", title="Publish", effects=effects
+    )
     return desk.plan({"id": propose(Actor.system(), proposal, ApprovalsPolicy()).pk})
 
 

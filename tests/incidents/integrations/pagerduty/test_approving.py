@@ -83,7 +83,9 @@ def test_no_other_note_decides_anything(world, incident, write, make_user):
         ""
     ] * 3
     changes = (Change("add_tag", world.orders, {}),)
-    proposal = Proposal(kind=Kind.CONTAIN, subject="other", fingerprint="", title="Tag", effects=changes)
+    proposal = Proposal(
+        kind=Kind.CONTAIN, domains=frozenset(), subject="other", fingerprint="", title="Tag", effects=changes
+    )
     contain = propose(Actor.system(), proposal, ApprovalsPolicy())
     assert "Only a publish plan" in write(f"approve plan {contain.pk} {contain.digest}")
     world.configure(approve_by_note=False)

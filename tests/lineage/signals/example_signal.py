@@ -1,4 +1,4 @@
-"""`rows_deleted`: the latest write to a table was a DELETE."""
+"""`example_signal`: the latest write to a table was a DELETE."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def detect(subject: Subject) -> Iterator[Signal]:
     if subject.updates:
         yield sampled(
             asset=subject.urn,
-            kind=Kind.ROWS_DELETED,
+            kind=Kind.EXAMPLE_SIGNAL,
             times=[operation.at for operation, _ in subject.updates],
             bad=[operation.type == "DELETE" for operation, _ in subject.updates],
             cite=cite,
