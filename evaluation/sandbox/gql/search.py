@@ -48,6 +48,7 @@ VISIBLE_DOCUMENTS = (
     Criterion("state", ["UNPUBLISHED"], negated=True),
     Criterion("showInGlobalContext", ["false"], negated=True),
 )
+NOT_SUPERSEDED = Criterion("isLatest", ["false"], negated=True)
 
 
 class FacetFilter(Arguments, frozen=True, kw_only=True):
@@ -82,13 +83,13 @@ class SortInput(Arguments, frozen=True, kw_only=True):
 
 
 class SearchFlags(Arguments, frozen=True, kw_only=True):
+    filter_non_latest_versions: bool = True
     fulltext: bool = True
     include_soft_deleted: bool = False
     max_agg_values: int = 20
     skip_aggregates: bool = False
     skip_cache: bool = False
     # These concern what the sandbox has none of.
-    filter_non_latest_versions: bool = False
     get_suggestions: bool = False
     include_hidden_lifecycle_stages: bool = False
     include_restricted: bool = False
@@ -186,10 +187,13 @@ def window(matches: Sequence[Any], start: int, count: int) -> Json:
 
 def _find(context: Context, params: Criteria, *criteria: Criterion) -> list[str]:
     types = [entity_type_named(name) for name in params.types] or DEFAULT_TYPES
+    where = narrowed(params.where(), *criteria, *(VISIBLE_DOCUMENTS if "document" in types else ()))
+    if params.search_flags.filter_non_latest_versions:
+        where = narrowed(where, NOT_SUPERSEDED)
     return context.catalog.search.find(
         types,
         query=params.query,
-        where=narrowed(params.where(), *criteria, *(VISIBLE_DOCUMENTS if "document" in types else ())),
+        where=where,
         sort=params.sort(),
         include_removed=params.search_flags.include_soft_deleted,
         fulltext=params.search_flags.fulltext,

@@ -70,14 +70,17 @@ class Catalog:
             self._send_to_indexes(
                 proposal.entity, urn, aspect, change.row, at_once=not self.lag or _is_indexed_at_once(proposal)
             )
-            if aspect.name == "incidentInfo":
-                self.later(partial(self._run_hook, hooks.incident_writes, change))
-            elif (
-                self.sibling_hook
-                and aspect.name in ("upstreamLineage", "subTypes")
-                and proposal.entity.name == "dataset"
-            ):
-                self.later(partial(self._run_hook, hooks.sibling_writes, change))
+            self._queue_hook(change)
+
+    def _queue_hook(self, change: Change) -> None:
+        aspect = change.proposal.aspect.name
+        is_dataset = change.proposal.entity.name == "dataset"
+        if aspect == "incidentInfo":
+            self.later(partial(self._run_hook, hooks.incident_writes, change))
+        elif aspect == "versionProperties":
+            self.later(partial(self._run_hook, hooks.version_writes, change))
+        elif self.sibling_hook and is_dataset and aspect in ("upstreamLineage", "subTypes"):
+            self.later(partial(self._run_hook, hooks.sibling_writes, change))
 
     def delete_aspect(self, urn: str, name: str) -> int:
         entity = urns.referenced_entity(urn)

@@ -1,4 +1,4 @@
-"""What DataHub's consumers write, a moment later, in answer to a change: dbt siblings and incident summaries."""
+"""What DataHub's consumers write, a moment later, in answer to a change: siblings, incident summaries, versions."""
 
 from collections.abc import Iterator
 
@@ -55,6 +55,21 @@ def _is_source(primary: PrimaryStore, urn: str) -> bool:
 
 def _is_dbt(dataset: str) -> bool:
     return dataset.startswith(f"urn:li:dataset:({DBT},")
+
+
+def version_writes(primary: PrimaryStore, change: Change) -> Iterator[Write]:
+    """A version that sorts after the latest of its set becomes the latest."""
+    urn = change.proposal.urn
+    if (version := primary.value(urn, "versionProperties")) is None:
+        return
+    version_set = version["versionSet"]
+    latest_urn = (primary.value(version_set, "versionSetProperties") or {}).get("latest", "")
+    if latest := primary.value(latest_urn, "versionProperties"):
+        if version["sortId"] <= latest["sortId"]:
+            return
+        yield latest_urn, "versionProperties", latest | {"isLatest": False}
+    yield version_set, "versionSetProperties", {"latest": urn, "versioningScheme": "LEXICOGRAPHIC_STRING"}
+    yield urn, "versionProperties", version | {"isLatest": True}
 
 
 def incident_writes(primary: PrimaryStore, change: Change) -> Iterator[Write]:

@@ -4,7 +4,15 @@ import pytest
 
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, InvalidInput
 from lineage.core.urns import name_of, page_url
+from lineage.gateways.datahub import queries
+from lineage.gateways.datahub.client import Catalog
+from lineage.gateways.datahub.search.resolve import resolve
+from lineage.gateways.datahub.search.selections import list_assets
 from lineage.gateways.datahub.search.spellings import spellings
+from lineage.gateways.datahub.search.suggestions import suggest
+from lineage.gateways.datahub.settings import CatalogSettings
+from lineage.trust.selection import Selection
+from tests.evaluation.sandbox.builders import ask, record
 
 ODD_NAMES = ["a,b", "two words", "f(x)", 'it\'s "quoted"', "注文", "a/b?c#d", "100%", "<script>", "a*b", "back\\slash"]
 
@@ -105,3 +113,22 @@ def test_a_deleted_asset_is_said_to_be(site):
 def test_a_malformed_name_is_refused_without_a_catalog(given):
     with pytest.raises(InvalidInput, match=r"Name |looks like"):
         spellings(given)
+
+
+def test_model_versions_that_are_not_the_latest_are_found(catalog):
+    versions = [f"urn:li:mlModel:(urn:li:dataPlatform:mlflow,fraud_{number},PROD)" for number in (1, 2, 3)]
+    for number, urn in enumerate(versions, 1):
+        # As DataHub's MLflow source writes them. The server decides which is the latest.
+        properties = {
+            "version": {"versionTag": str(number)},
+            "versionSet": "urn:li:versionSet:(fraud,mlModel)",
+            "sortId": str(number).zfill(10),
+        }
+        catalog.load_records([record(urn, "versionProperties", properties)])
+    by_default = ask(catalog, queries.SEARCH, input={"types": ["MLMODEL"], "query": "*"})
+    assert by_default["searchResults"] == [{"entity": {"urn": versions[-1]}}]
+
+    with Catalog(CatalogSettings(url=catalog.url)) as reader:
+        assert resolve(reader, "fraud_1").urn == versions[0]
+        assert sorted(asset.urn for asset in suggest(reader, "fraud", 10)) == versions
+        assert list_assets(reader, Selection(query="fraud"), 10) == versions

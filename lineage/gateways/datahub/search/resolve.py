@@ -16,6 +16,8 @@ from lineage.gateways.datahub.graph.siblings import merge_siblings
 from lineage.gateways.datahub.search.spellings import WHAT_TO_TYPE, looks_like_urn, spellings
 
 SEARCHED_TYPES = ["DATASET", "DATA_JOB", "CHART", "DASHBOARD", "MLMODEL", "MLMODEL_GROUP", "MLFEATURE"]
+# By default, DataHub leaves out every version of a model or dataset but the latest.
+SEARCH_FLAGS = {"skipCache": True, "filterNonLatestVersions": False}
 MAX_MATCHES = 200
 MAX_LISTED = 10
 
@@ -51,7 +53,7 @@ def search(
     count: int = MAX_MATCHES,
 ) -> list[str]:
     """Assets that match the query, and any one of the filters."""
-    request: Json = {"types": types, "query": query, "start": 0, "count": count, "searchFlags": {"skipCache": True}}
+    request: Json = {"types": types, "query": query, "start": 0, "count": count, "searchFlags": SEARCH_FLAGS}
     if filters:
         request["orFilters"] = [{"and": [condition]} for condition in filters]
     results = catalog.query(queries.SEARCH, input=request)["searchAcrossEntities"]["searchResults"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lineage.core.errors import InvalidInput
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Json
+from lineage.gateways.datahub.search.resolve import SEARCH_FLAGS
 from lineage.trust.selection import TYPES, Selection
 
 PAGE = 1000
@@ -44,7 +45,7 @@ def _resolve_domain(catalog: Catalog, given: str) -> str:
 def _scroll(catalog: Catalog, types: list[str], query: str, where: list[Json]) -> Iterator[str]:
     """Plain search ends at 10,000 results. Scores differ between replicas, so the order is by URN."""
     request: Json = {"types": types, "query": query, "count": PAGE}
-    request["searchFlags"] = {"skipCache": True, "skipAggregates": True, "skipHighlighting": True}
+    request["searchFlags"] = SEARCH_FLAGS | {"skipAggregates": True, "skipHighlighting": True}
     request["sortInput"] = {"sortCriteria": [{"field": "urn", "sortOrder": "ASCENDING"}]}
     if where:
         request["orFilters"] = [{"and": where}]
