@@ -14,7 +14,7 @@ from evaluation.sandbox.gql import (
     usage,
 )
 from evaluation.sandbox.gql.fields import Arguments, Context, Field, Types, computed, constant, fields
-from evaluation.sandbox.gql.kinds import KINDS, as_entity
+from evaluation.sandbox.gql.kinds import KINDS, as_entity, entity_type_named
 from evaluation.sandbox.gql.mutations import MUTATION
 from evaluation.sandbox.model import urns
 from evaluation.sandbox.model.release import VERSION
@@ -113,6 +113,7 @@ def entity_exists(_: None, arguments: ByUrn, context: Context) -> bool:
 
 def me(_: None, arguments: Arguments, context: Context) -> Json:
     privileges = dict.fromkeys(PLATFORM_PRIVILEGES.split(), context.caller.can_write)
+    privileges["managePolicies"] = context.caller.is_admin
     return {"corpUser": context.caller.actor, "platformPrivileges": privileges}
 
 
@@ -122,7 +123,11 @@ def granted_privileges(_: None, arguments: GrantArguments, context: Context) -> 
     params = arguments.input
     if params.actor_urn != caller.actor and not caller.can_write:
         raise Forbidden("Unauthorized to get privileges for the given author.")
-    granted = caller.privileges() if params.actor_urn == caller.actor else []
+    resource = params.resource_spec or {}
+    entity_type = entity_type_named(resource["resourceType"]) if resource else ""
+    granted = (
+        caller.privileges(entity_type, resource.get("resourceUrn", "")) if params.actor_urn == caller.actor else []
+    )
     return {"privileges": [name for name in granted if params.resource_spec or name.startswith("MANAGE_")]}
 
 

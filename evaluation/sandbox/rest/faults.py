@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec.structs import replace
+
 from evaluation.sandbox.access import VIEW_PRIVILEGES, Caller
 from evaluation.sandbox.gql.lineage import cached_lineage
 from evaluation.sandbox.model.release import SYSTEM_ACTOR
@@ -84,10 +86,24 @@ class Faults:
                     for max_hops in (1, 2, MAX_HOPS):
                         cached_lineage(self._catalog(), urn, upstream=upstream, max_hops=max_hops, seconds=math.inf)
 
+    def expire_events(self) -> None:
+        """The event stream loses the events that it has now."""
+        with self._lock:
+            self._catalog().events.expire()
+
     def require_tokens(self, *tokens: str, read_only: Iterable[str] = ()) -> None:
         """Any other token, or none, gets 401. A write with a read-only token gets 403."""
         readers = [read_only] if isinstance(read_only, str) else read_only
         self._tokens = dict.fromkeys(tokens, Caller(WRITER)) | dict.fromkeys(readers, Caller(READER, can_write=False))
+
+    def limit_writes(self, types: Iterable[str], *, owned: Iterable[str] = ()) -> None:
+        """After `require_tokens`: its tokens have EDIT_ENTITY only on these types, and on the URNs that they own."""
+        if self._tokens is None:
+            raise ValueError("Call require_tokens first: without tokens, everyone may do everything.")
+        editable_types = frozenset(types)
+        owned_urns = frozenset(owned)
+        for token, holder in self._tokens.items():
+            self._tokens[token] = replace(holder, editable_types=editable_types, owned=owned_urns)
 
     def withhold(self, *what: Literal["profiles", "operations", "usage", "events"]) -> None:
         """Takes away the privilege to view these. GraphQL then answers with nothing, and the event stream with 403."""
@@ -123,7 +139,7 @@ class Faults:
             return Caller(claimed_actor or SYSTEM_ACTOR, withheld=self._withheld, unreadable=self._unreadable)
         scheme, _, token = authorization.partition(" ")
         holder = self._tokens.get(token) if scheme.lower() == "bearer" else None
-        return holder and Caller(holder.actor, holder.can_write, self._withheld, self._unreadable)
+        return holder and replace(holder, withheld=self._withheld, unreadable=self._unreadable)
 
     def _add(self, fault: Fault) -> Fault:
         with self._lock:

@@ -31,6 +31,8 @@ class Ingestion:
 
     def submit(self, proposals: Sequence[Proposal], *, is_async: bool) -> list[Change]:
         """An asynchronous proposal is acknowledged at once, and may still be refused where nobody sees it."""
+        for proposal in proposals:
+            self.caller.require_edit(proposal.entity.name, proposal.urn)
         if not is_async:
             return self._write(proposals)
         outcomes = self._outcomes(self._trace_id)

@@ -189,6 +189,9 @@ class EntityRoutes:
         ]
 
     def _write(self, proposals: Sequence[Proposal], *, is_async: bool) -> list[Json]:
+        for proposal in proposals:
+            # By type alone, so owning the entity does not help.
+            self._ingestion.caller.require_edit(proposal.entity.name)
         changes = self._ingestion.submit(proposals, is_async=is_async)
         rows = [(proposal, Row(proposal.value, proposal.system, proposal.stamp)) for proposal in proposals if is_async]
         entities: dict[str, Json] = {}

@@ -21,10 +21,11 @@ class Topic:
     def __init__(self, state: StateFile | None) -> None:
         self._state = state
         self._events: deque[tuple[int, int, str]] = deque(state.events() if state else (), RETAINED_EVENTS)
+        self._start_when_empty = 0
 
     @property
     def start(self) -> int:
-        return self._events[0][0] if self._events else 0
+        return self._events[0][0] if self._events else self._start_when_empty
 
     @property
     def end(self) -> int:
@@ -35,8 +36,16 @@ class Topic:
         return next((offset for offset, at, _ in self._events if at >= time), self.start)
 
     def read(self, offset: int, limit: int) -> list[tuple[int, int, str]]:
-        first = max(offset - self.start, 0)
-        return list(islice(self._events, first, first + limit)) if offset < self.end else []
+        """From an offset that the topic does not have, Kafka silently skips to the end."""
+        if not self.start <= offset < self.end:
+            return []
+        first = offset - self.start
+        return list(islice(self._events, first, first + limit))
+
+    def expire(self) -> None:
+        """Drops every event, as Kafka does when its retention has passed. Offsets go on from where they were."""
+        self._start_when_empty = self.end
+        self._events.clear()
 
     def announce(self, change: Change) -> None:
         proposal = change.proposal

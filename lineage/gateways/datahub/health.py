@@ -2,25 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from lineage.core.checkup import Checkup
-from lineage.core.errors import CatalogError
 from lineage.core.observations import History
 from lineage.core.times import DAY, span
-from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog
 from lineage.gateways.datahub.graph.entities import Entity, read_entities
 from lineage.gateways.datahub.graph.siblings import merge_siblings
 from lineage.gateways.datahub.mcp import McpDown, McpServer
+from lineage.gateways.datahub.privileges import check_read_token, check_write_token
 from lineage.gateways.datahub.search.resolve import search
 from lineage.gateways.datahub.signals.histories import read_histories
 
 MIN_VERSION = (1, 5)
 SAMPLE_SIZE = 300
-VIEW_PRIVILEGES = ("VIEW_DATASET_PROFILE", "VIEW_DATASET_OPERATIONS", "VIEW_DATASET_USAGE")
 # A signal that covers a smaller share of the assets gets advice on how to enable it.
 MIN_COVERAGE = 0.5
 
@@ -82,10 +79,10 @@ def examine(catalog: Catalog, *, write_token: str, at: int) -> Iterator[Checkup]
     if not datasets:
         yield Checkup("assets", "problem", "DataHub lists no dataset.", "Run an ingestion, or check the token's view.")
         return
-    yield _check_privileges(catalog, "read token", VIEW_PRIVILEGES, datasets[0], "signals read as unknown")
+    yield check_read_token(catalog, datasets[0])
+    has_models = bool(search(catalog, "*", types=["MLMODEL"], count=1))
     with Catalog(replace(catalog.settings, token=write_token or catalog.settings.token), catalog.limits) as writer:
-        yield _check_privileges(writer, "write token", ("EDIT_ENTITY",), datasets[0], "approved plans fail")
-        yield from _check_structured_properties(writer)
+        yield from check_write_token(writer, has_models=has_models)
     jobs = search(catalog, "*", types=["DATA_JOB"], count=SAMPLE_SIZE)
     entities = read_entities(catalog, [*datasets, *jobs])
     if refused := sum(entity.presence == "restricted" for entity in entities.values()):
@@ -137,29 +134,6 @@ def _check_version(catalog: Catalog) -> Checkup:
     if numbers < MIN_VERSION:
         return Checkup("DataHub", "problem", detail, "Headwater needs DataHub Core 1.5 or later.")
     return Checkup("DataHub", "ok", detail)
-
-
-def _check_structured_properties(writer: Catalog) -> Iterator[Checkup]:
-    # A token that is refused altogether has been reported already.
-    with suppress(CatalogError):
-        if not writer.query(queries.ME)["me"]["platformPrivileges"]["manageStructuredProperties"]:
-            fix = "Grant it in a platform policy, or plans that publish a gate verdict or a trust grade fail."
-            yield Checkup("properties", "note", "the write token lacks MANAGE_STRUCTURED_PROPERTIES", fix)
-
-
-def _check_privileges(catalog: Catalog, name: str, needed: Sequence[str], dataset: str, consequence: str) -> Checkup:
-    """DataHub answers a query that lacks a privilege with an empty list, so we have to ask."""
-    try:
-        actor = catalog.query(queries.ME)["me"]["corpUser"]["urn"]
-        request = {"actorUrn": actor, "resourceSpec": {"resourceType": "DATASET", "resourceUrn": dataset}}
-        granted = catalog.query(queries.PRIVILEGES, input=request)["getGrantedPrivileges"]["privileges"]
-    except CatalogError as error:
-        return Checkup(name, "problem", str(error))
-    if missing := [privilege for privilege in needed if privilege not in granted]:
-        return Checkup(
-            name, "problem", f"{actor} lacks {', '.join(missing)}", f"Grant it in a DataHub policy, or {consequence}."
-        )
-    return Checkup(name, "ok", f"{actor} has {', '.join(needed)}")
 
 
 def _check_ingestion(entities: Sequence[Entity], at: int) -> Checkup:

@@ -204,7 +204,7 @@ query headwaterQueries($input: ListQueriesInput!) {
 """
 
 ME = """
-query headwaterMe { me { corpUser { urn } platformPrivileges { manageStructuredProperties } } }
+query headwaterMe { me { corpUser { urn } platformPrivileges { managePolicies manageStructuredProperties } } }
 """
 
 PRIVILEGES = """
