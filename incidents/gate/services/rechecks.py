@@ -47,6 +47,12 @@ def recheck_after_schema_changes(datasets: Collection[str], policy: Policy) -> N
         recheck(WATCHED.filter(pk=pk), f"the schema of {names(changed)} changed")
 
 
+def recheck_after_missed_events(policy: Policy) -> None:
+    """Any schema may have changed, so every watched model falls due."""
+    if policy.gate.follow_events:
+        WATCHED.update(due_at=timezone.now())
+
+
 def start_due_checks(policy: Policy) -> None:
     if not WATCHED.exists() and not stale_models().exists():
         return

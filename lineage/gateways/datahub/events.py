@@ -11,12 +11,15 @@ from lineage.core.errors import CatalogError, CatalogForbidden, CatalogUnavailab
 from lineage.core.urns import column_name, is_asset_urn, is_ours
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Rejected, Unauthorised, chunks, nested_list
+from lineage.gateways.datahub.offsets import Resumption, resume_from
 
 TOPIC = "PlatformEvent_v1"
 PAGE = 1000
 # DataHub waits this long unless the page fills. The wait includes connecting to Kafka, so a very short one reads
 # nothing.
 WAIT_SECONDS = 2
+# Longer than any retention, so that looking back this far finds the oldest event.
+ALL_DAYS = 3650
 BREAKING_MODIFICATIONS = {"RENAME": "was renamed", "TYPE_CHANGE": "changed its type"}
 
 
@@ -45,6 +48,8 @@ class Page(msgspec.Struct, frozen=True):
     unreadable: int
     # Every dataset whose schema changed, even in a way that breaks nothing.
     reshaped: set[str]
+    # What was lost between the given offset and this page, if anything.
+    loss: str
 
 
 class OffsetRefused(CatalogError):
@@ -70,7 +75,15 @@ class _ChangeEvent(msgspec.Struct):
 
 def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Page:
     """Reads the next page of events. Without an offset it starts at the stream's end."""
-    response = _request_page(catalog, offset, wait or WAIT_SECONDS)
+    wait_seconds = wait or WAIT_SECONDS
+    if not offset:
+        return _parse_page(_request_page(catalog, PAGE, wait_seconds))
+    resumption = _find_resumption(catalog, offset)
+    response = _request_page(catalog, PAGE, wait_seconds, offsetId=resumption.offset)
+    return _parse_page(response, resumption.loss)
+
+
+def _parse_page(response: _PollResponse, loss: str = "") -> Page:
     events = response.events or []
     parsed: list[AssertionRan | ColumnChanged] = []
     unreadable = 0
@@ -87,17 +100,23 @@ def poll(catalog: Catalog, offset: str | None, *, wait: int | None = None) -> Pa
         changes=_breaking(changes),
         unreadable=unreadable,
         reshaped={change.asset for change in changes},
+        loss=loss,
     )
+
+
+def _find_resumption(catalog: Catalog, offset: str) -> Resumption:
+    # A request for no events is answered at once, with the offset that it would have read from.
+    oldest = _request_page(catalog, 0, WAIT_SECONDS, lookbackWindowDays=ALL_DAYS)
+    newest = _request_page(catalog, 0, WAIT_SECONDS)
+    return resume_from(offset, oldest=oldest.offsetId, newest=newest.offsetId)
 
 
 def _breaking(changes: list[ColumnChanged]) -> list[ColumnChanged]:
     return [change for change in changes if change.what]
 
 
-def _request_page(catalog: Catalog, offset: str | None, wait_seconds: int) -> _PollResponse:
-    query = {"topic": TOPIC, "limit": PAGE, "pollTimeoutSeconds": wait_seconds}
-    if offset:
-        query["offsetId"] = offset
+def _request_page(catalog: Catalog, limit: int, wait_seconds: int, **position: object) -> _PollResponse:
+    query = {"topic": TOPIC, "limit": limit, "pollTimeoutSeconds": wait_seconds, **position}
     try:
         response: _PollResponse = catalog.call(
             "GET", f"/openapi/v1/events/poll?{urlencode(query)}", None, _PollResponse

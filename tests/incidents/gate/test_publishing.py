@@ -82,3 +82,16 @@ def test_a_schema_change_in_the_stream_checks_the_models_below_and_tells_their_o
     alter(RAW)
     assert [one.subject.endswith("clears spend_1 again") for one in mail.outbox] == [False, True]
     assert not Alert.objects.exists()
+
+
+def test_watched_models_are_checked_again_when_events_were_missed(shop, desk):
+    shop.accept(shop.spend)
+    desk.settle()
+    estate = Estate(now())
+    estate.schema(shop.raw, {name: kind for name, kind in RAW.items() if name != "amount"})
+    emit(estate.records, desk.catalog.url)
+    desk.catalog.faults.expire_events()
+    POLL_DATAHUB.enqueue("events")
+    desk.work()
+    desk.settle()
+    assert GateCheck.objects.latest("pk").verdict == "block"

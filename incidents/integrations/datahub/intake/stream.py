@@ -19,8 +19,8 @@ from incidents.alerts.services.polling import STREAM_CURSOR, is_followed
 from incidents.alerts.services.receiving import receive_alerts, record_passes
 from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
-from incidents.gate.services.rechecks import recheck_after_schema_changes
-from incidents.integrations.datahub.events import STREAM_RESUME, STREAM_STALL
+from incidents.gate.services.rechecks import recheck_after_missed_events, recheck_after_schema_changes
+from incidents.integrations.datahub.events import STREAM_GAP, STREAM_RESUME, STREAM_STALL
 from incidents.integrations.datahub.intake.development import development_runs
 from incidents.integrations.datahub.source import DATAHUB
 from incidents.models import Cursor
@@ -56,11 +56,14 @@ def poll(lease: Lease) -> None:
             for _ in range(MAX_PAGES_PER_POLL if is_followed(policy) else 0):
                 if not _read_page(lease, catalog, policy):
                     break
+    except events.OffsetRefused as error:
+        with lease.finish():
+            _record_loss(f"{error} Events since the last poll are lost.", policy)
+            _save_cursor(describe_error(error), refused=False, offset=None)
     except LineageError as error:
         # No retry of its own: the next poll starts from the same offset.
         with lease.finish():
-            lost = {"offset": None} if isinstance(error, events.OffsetRefused) else {}
-            _save_cursor(describe_error(error), refused=not (lost or isinstance(error, CatalogUnavailable)), **lost)
+            _save_cursor(describe_error(error), refused=not isinstance(error, CatalogUnavailable))
 
 
 def give_up(key: str, reason: str) -> None:
@@ -81,12 +84,20 @@ def _read_page(lease: Lease, catalog: Catalog, policy: Policy) -> bool:
     alerts = [*_assertion_alerts(catalog, runs), *_schema_alerts(catalog, changes)]
 
     with lease.commit(progress=True):
+        if page.loss:
+            _record_loss(page.loss, policy)
         receive_alerts(SENDER, DATAHUB.name, alerts)
         record_passes(SENDER, DATAHUB.name, _latest_passes(runs))
         queue_rounds_for_assets({run.asset for run in page.runs if run.passed})
         recheck_after_schema_changes(page.reshaped, policy)
         _save_cursor("", refused=False, server=server, offset=page.offset)
     return page.is_full
+
+
+def _record_loss(reason: str, policy: Policy) -> None:
+    log.error("%s Failed assertions and schema changes among them raise no alert.", reason)
+    audit.record(SENDER, STREAM_GAP, "stream", after={"reason": reason})
+    recheck_after_missed_events(policy)
 
 
 def _production_runs(catalog: Catalog, runs: Sequence[AssertionRan]) -> list[AssertionRan]:

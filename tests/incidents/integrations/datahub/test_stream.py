@@ -1,11 +1,13 @@
 """DataHub's event stream, from the sandbox."""
 
+import base64
+import json
 from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 
-from approvals.models import Work
+from approvals.models import AuditEntry, Work
 from evaluation.sandbox.rest.service import Service
 from incidents.alerts.services.polling import STREAM_CURSOR
 from incidents.integrations.datahub.intake import stream
@@ -13,6 +15,7 @@ from incidents.integrations.datahub.tasks import POLL_DATAHUB
 from incidents.models import Cursor, Incident
 from lineage.core.times import MINUTE, moment
 from lineage.gateways.datahub import events
+from lineage.gateways.datahub.offsets import resume_from
 from tests.evaluation.sandbox.builders import assertion_run, column, dataset, present, record, typed_schema, upsert
 from tests.incidents.integrations.conftest import firing
 from tests.incidents.integrations.dbt import artifacts as dbt
@@ -49,7 +52,7 @@ def report(desk, result, minutes=0, assertion=CHECK):
 
 
 def polls(desk):
-    return sum("/events/poll" in request.path for request in desk.catalog.requests)
+    return sum("/events/poll" in request.path and "limit=0" not in request.path for request in desk.catalog.requests)
 
 
 def test_it_is_off_by_default_and_never_replays_what_came_before_it_was_on(desk, poll, set_sources):
@@ -130,6 +133,7 @@ def test_the_offset_moves_only_with_its_alerts(desk, poll, monkeypatch):
     poll()
     poll()
     assert Cursor.objects.get(name=STREAM_CURSOR).value == cursor.value
+    assert gaps() == ["DataHub cannot read the stored offset. Events since the last poll are lost."]
 
 
 @pytest.mark.parametrize("missing", ["GET_PLATFORM_EVENTS", "EVENTS_API_ENABLED"])
@@ -162,3 +166,54 @@ def test_a_test_of_a_run_that_was_uploaded_with_a_development_target_does_not_al
     report(desk, "FAILURE", minutes=1)
     poll()
     assert len(firing()) == 1
+
+
+def gaps():
+    return [entry.after["reason"] for entry in AuditEntry.objects.filter(action="stream.gap")]
+
+
+def test_after_an_expired_offset_the_loss_is_recorded_once_and_the_events_that_remain_are_read(desk, poll):
+    poll()
+    report(desk, "SUCCESS")
+    report(desk, "SUCCESS", minutes=1)
+    desk.catalog.faults.expire_events()
+    report(desk, "FAILURE", minutes=2)
+    poll()
+    poll()
+    assert len(firing()) == 1
+    assert gaps() == ["2 of DataHub's events expired before they were read."]
+
+
+def test_nothing_is_lost_when_only_events_that_were_read_expire(desk, poll):
+    poll()
+    report(desk, "SUCCESS")
+    poll()
+    desk.catalog.faults.expire_events()
+    poll()
+    report(desk, "FAILURE", minutes=1)
+    poll()
+    assert (len(firing()), gaps()) == (1, [])
+
+
+def offset_id(positions):
+    return base64.b64encode(json.dumps(positions).encode()).decode()
+
+
+@pytest.mark.parametrize("positions", [{"PlatformEvent_v1-0": 500}, {"Renamed_v1-0": 0}])
+def test_a_topic_that_was_replaced_is_read_from_its_start(desk, poll, positions):
+    poll()
+    cursor = Cursor.objects.get(name=STREAM_CURSOR)
+    Cursor.objects.filter(name=STREAM_CURSOR).update(value=cursor.value | {"offset": offset_id(positions)})
+    report(desk, "FAILURE")
+    poll()
+    assert len(firing()) == 1
+    assert gaps() == ["DataHub's event topic was replaced. Any unread events of the old one are lost."]
+
+
+def test_each_partition_goes_on_from_its_own_place():
+    stored = offset_id({"t-0": 5, "t-1": 5})
+    oldest = offset_id({"t-0": 2, "t-1": 8, "t-2": 0})
+    newest = offset_id({"t-0": 9, "t-1": 9, "t-2": 4})
+    resumption = resume_from(stored, oldest=oldest, newest=newest)
+    assert json.loads(base64.b64decode(resumption.offset)) == {"t-0": 5, "t-1": 8, "t-2": 0}
+    assert resumption.loss.startswith("3 of")
