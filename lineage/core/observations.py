@@ -20,6 +20,14 @@ class Run(Value, frozen=True):
     url: str = ""
 
 
+class OpenRun(Value, frozen=True):
+    """A run that has reported no end since it last reported a start."""
+
+    urn: str
+    started: int
+    url: str = ""
+
+
 # How many of a model's uploaded runs are kept.
 MAX_REPORTED_RUNS = 50
 
@@ -44,6 +52,13 @@ class Operation(Value, frozen=True):
     type: str
     actor: str = ""
     rows: int | None = None
+    # When it was last reported, if that was more than once.
+    repeated_at: int = 0
+
+    @property
+    def is_task_start(self) -> bool:
+        """Airflow's plugin reports this on a task's outputs as it starts, and on Airflow 2 again however it ends."""
+        return self.type == "CREATE" and self.actor == "urn:li:corpuser:airflow" and self.at == self.reported_at
 
 
 class ColumnProfile(Value, frozen=True):
@@ -133,6 +148,7 @@ class History(Value, frozen=True):
     assertions: tuple[Assertion, ...] = ()
     schemas: tuple[SchemaVersion, ...] = ()
     usage: tuple[Usage, ...] = ()
+    open_runs: tuple[OpenRun, ...] = ()
 
 
 ChangeType = Literal["commit", "definition", "schema", "operation", "status", "deprecation", "ownership", "lineage"]

@@ -51,6 +51,6 @@ def _changes(comparison: Comparison, difference: Difference) -> Iterator[Change]
     statements = ("UPDATE", "DELETE") if is_of_values else ("ALTER", "CREATE", "DROP")
     for history in comparison.now.histories(comparison.asset(urn)):
         for operation in history.operations:
-            if operation.type in statements:
+            if operation.type in statements and not operation.is_task_start:
                 summary = f"{operation.type} was run on it"
                 yield Change(urn, "operation", operation.at, operation.at, operation.actor, summary)

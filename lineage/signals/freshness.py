@@ -1,16 +1,20 @@
-"""`freshness` from operations: an update is overdue by the table's SLA or its own rhythm."""
+"""`freshness` from operations and runs: an update is overdue by the table's SLA or its own rhythm."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.core.reproduce import show_operations
+from lineage.core.observations import Run
+from lineage.core.reproduce import show_operations, show_run
 from lineage.core.times import format_time, iso, millis, span
 from lineage.core.urns import name_of
 from lineage.signals.declaration import Declaration
+from lineage.signals.operation_log import OperationLog, operation_logs, unlogged_runs
 from lineage.signals.plots import Plotter, updates
 from lineage.signals.rhythm import Rhythm, find_rhythm
 from lineage.signals.signal import Anomaly, Signal, Status, unknown, unsettled
@@ -31,44 +35,93 @@ def detect(subject: Subject) -> Iterator[Signal]:
     # An SLA is about the data. Where a probe has dated the rows, `newest_rows` checks it against those.
     are_rows_dated = subject.probe is not None and subject.probe.newest is not None
     sla = None if are_rows_dated else millis(subject.rule.sla or timedelta())
-    if subject.asset.is_view or not subject.updates:
+    logs = operation_logs(subject)
+    if subject.asset.is_view or not logs:
         if sla and subject.asset.type == "dataset":
             yield unsettled(subject.urn, Kind.FRESHNESS, "It has an SLA, but no operation or probe shows its age.")
-    elif signal := _judge_updates(subject, sla):
+    elif signal := _judge_first(subject, logs, sla):
         yield signal
     elif not are_rows_dated:
         yield unknown(subject.urn, Kind.FRESHNESS, "Its updates show no rhythm, so their age says nothing.")
 
 
-def _judge_updates(subject: Subject, sla: int | None) -> Signal | None:
+def _judge_first(subject: Subject, logs: Sequence[OperationLog], sla: int | None) -> Signal | None:
+    """By the first log that says when the next update is due."""
+    return next(filter(None, (_judge(subject, log, sla) for log in logs)), None)
+
+
+def _judge(subject: Subject, log: OperationLog, sla: int | None) -> Signal | None:
     """None if neither an SLA nor a rhythm says when the next update is due."""
-    times = [operation.at for operation, _ in subject.updates]
-    last = times[-1]
-    rhythm = find_rhythm(times, subject.policy.signals.freshness.min_updates, subject.policy.signals.work_calendar)
-    deadline = _next_deadline(subject, last, sla, rhythm)
+    rhythm = _rhythm_of(subject, log.times)
+    deadline = _next_deadline(subject, log.times[-1], sla, rhythm)
     if deadline is None:
         return None
+    deadline = deadline._replace(overdue=deadline.overdue + log.task_duration)
+    signal = _judge_log(subject, log, rhythm, deadline)
+    if signal.status == "ok" and not log.shows_writes:
+        reason = "Its task starts on time, but no run shows that the task succeeds."
+        return unsettled(subject.urn, Kind.FRESHNESS, reason) if sla else unknown(subject.urn, Kind.FRESHNESS, reason)
+    dues = [*(rhythm.dues[:-1] if rhythm else []), deadline.due]
+    if signal.status != "ok" and (runs := unlogged_runs(subject, log, deadline.due)):
+        after_run = _deadline_after(subject, log, runs[-1], deadline, sla)
+        signal = _updated_by_runs(subject, signal, log, runs, deadline, after_run)
+        dues.append(after_run.due)
+    if subject.plotter:
+        _plot(subject.plotter, signal, dues, subject.at)
+    return signal
+
+
+def _rhythm_of(subject: Subject, times: Sequence[int]) -> Rhythm | None:
+    return find_rhythm(times, subject.policy.signals.freshness.min_updates, subject.policy.signals.work_calendar)
+
+
+def _judge_log(subject: Subject, log: OperationLog, rhythm: Rhythm | None, deadline: Deadline) -> Signal:
+    last = log.times[-1]
     due = deadline.due
-    anomalies = _past_delays(subject, rhythm) if rhythm else []
-    status, reason = _status_by(subject, deadline)
+    anomalies = _past_delays(subject, log, rhythm) if rhythm else []
+    status, reason = _status_by(subject, log, deadline)
     if status == "anomalous":
-        anomalies.append(_late_update(subject, last, due, None))
-    signal = Signal(
+        anomalies.append(_late_update(subject, log, last, due, None))
+    evidence = _cite(subject, log, last, due, f"its next update is due at {format_time(due)}")
+    return Signal(
         asset=subject.urn,
         kind=Kind.FRESHNESS,
         nature=Kind.FRESHNESS,
         status=status,
-        oks=tuple(rhythm.loads if rhythm else times),
+        oks=tuple(rhythm.loads if rhythm else log.times),
         ok_until=subject.at if status == "ok" else due,
         seen_at=last,
         anomalies=tuple(anomalies),
-        evidence=_cite(subject, last, due, f"its next update is due at {format_time(due)}") if status == "ok" else None,
+        evidence=evidence if status == "ok" else None,
         reason=reason,
     )
-    if subject.plotter:
-        past_dues = rhythm.dues[:-1] if rhythm else []
-        _plot(subject.plotter, signal, [*past_dues, due], subject.at)
-    return signal
+
+
+def _deadline_after(subject: Subject, log: OperationLog, run: Run, missed: Deadline, sla: int | None) -> Deadline:
+    """If a run at an odd time spoils the rhythm, the wait after it is the same as after the last logged update."""
+    shift = run.ended - log.times[-1]
+    shifted = missed._replace(due=missed.due + shift, overdue=missed.overdue + shift)
+    return _next_deadline(subject, run.ended, sla, _rhythm_of(subject, [*log.times, run.ended])) or shifted
+
+
+def _updated_by_runs(
+    subject: Subject, signal: Signal, log: OperationLog, runs: Sequence[Run], missed: Deadline, deadline: Deadline
+) -> Signal:
+    """The signal of the log, carried on by the successes that are too recent to be in it."""
+    anomalies = [anomaly for anomaly in signal.anomalies if anomaly.ended]
+    if signal.status == "anomalous" and runs[0].ended > missed.overdue:
+        anomalies.append(_late_update(subject, log, log.times[-1], missed.due, runs[0].ended))
+    status, reason = _status_by(subject, log, deadline)
+    return replace(
+        signal,
+        status=status,
+        oks=(*signal.oks, *(run.ended for run in runs)),
+        ok_until=subject.at if status == "ok" else deadline.due,
+        seen_at=runs[-1].ended,
+        anomalies=tuple(anomalies),
+        evidence=_cite_run(subject, runs[-1], deadline.due) if status == "ok" else None,
+        reason=reason,
+    )
 
 
 def _next_deadline(subject: Subject, last_update: int, sla: int | None, rhythm: Rhythm | None) -> Deadline | None:
@@ -87,26 +140,25 @@ def _grace(subject: Subject, rhythm: Rhythm) -> int:
     return max(millis(policy.min_grace), int(policy.grace * rhythm.period), 2 * rhythm.jitter)
 
 
-def _past_delays(subject: Subject, rhythm: Rhythm) -> list[Anomaly]:
+def _past_delays(subject: Subject, log: OperationLog, rhythm: Rhythm) -> list[Anomaly]:
     """The updates that came, but too late."""
     grace = _grace(subject, rhythm)
     delays = []
     for load, due, next_load in zip(rhythm.loads, rhythm.dues, rhythm.loads[1:], strict=False):
         if next_load > due + grace and next_load >= subject.since:
-            delays.append(_late_update(subject, load, due, next_load))
+            delays.append(_late_update(subject, log, load, due, next_load))
     return delays
 
 
-def _status_by(subject: Subject, deadline: Deadline) -> tuple[Status, str]:
+def _status_by(subject: Subject, log: OperationLog, deadline: Deadline) -> tuple[Status, str]:
     """With the reason, if it is `unknown`. An update is missing only if DataHub looked after it fell due."""
     if subject.at <= deadline.overdue:
         return "ok", ""
-    ingested = _ingested_at(subject)
-    if ingested > deadline.due + deadline.jitter:
+    if log.complete_until > deadline.due + deadline.jitter:
         return "anomalous", ""
     reason = (
         f"The catalog is behind: an update was due at {format_time(deadline.due)}, "
-        f"but DataHub last ingested it at {format_time(ingested)}."
+        f"but DataHub has its operations only up to {format_time(log.complete_until)}."
     )
     return "unknown", reason
 
@@ -119,15 +171,7 @@ def _plot(plotter: Plotter, signal: Signal, dues: Sequence[int], now: int) -> No
             plotter.offer(evidence, partial(updates, "Updates", signal.oks, dues, late, last, now))
 
 
-def _ingested_at(subject: Subject) -> int:
-    """Of the entity that reports operations: a dbt sibling's ingestion says nothing about the warehouse's."""
-    _, entity = subject.updates[-1]
-    history = next(history for history in subject.histories if history.urn == entity)
-    reports = (max(operation.at, operation.reported_at) for operation in history.operations)
-    return max(history.ingested_at or 0, *reports, *(profile.at for profile in history.profiles))
-
-
-def _late_update(subject: Subject, last: int, due: int, arrived: int | None) -> Anomaly:
+def _late_update(subject: Subject, log: OperationLog, last: int, due: int, arrived: int | None) -> Anomaly:
     lateness = f"came {span(arrived - due)} late" if arrived else f"is {span(subject.at - due)} overdue"
     return Anomaly(
         asset=subject.urn,
@@ -138,20 +182,37 @@ def _late_update(subject: Subject, last: int, due: int, arrived: int | None) -> 
         last_bad=arrived or subject.at,
         ended=arrived,
         read_at=due,
-        evidence=(_cite(subject, last, due, f"the update due at {format_time(due)} {lateness}"),),
+        evidence=(_cite(subject, log, last, due, f"the update due at {format_time(due)} {lateness}"),),
     )
 
 
-def _cite(subject: Subject, last: int, due: int, remark: str) -> Evidence:
+def _cite(subject: Subject, log: OperationLog, last: int, due: int, remark: str) -> Evidence:
     return Evidence(
         asset=subject.urn,
         source="operation",
         field="lastUpdatedTimestamp",
         observed=iso(last),
         expected=f"another update by {iso(due)}",
-        reproduce=show_operations(subject.updates[-1][1]),
+        reproduce=show_operations(log.entity),
         summary=f"{name_of(subject.urn)} was updated at {format_time(last)}; {remark}",
         at=iso(last),
+    )
+
+
+def _cite_run(subject: Subject, run: Run, due: int) -> Evidence:
+    return Evidence(
+        asset=subject.urn,
+        source="dataProcessInstanceRunEvent",
+        field="timestampMillis",
+        observed=iso(run.ended),
+        expected=f"another update by {iso(due)}",
+        reproduce=show_run(run.urn),
+        summary=(
+            f"A run that writes {name_of(subject.urn)} succeeded at {format_time(run.ended)}; "
+            f"its next update is due at {format_time(due)}"
+        ),
+        at=iso(run.ended),
+        url=run.url or None,
     )
 
 

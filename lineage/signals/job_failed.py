@@ -1,40 +1,64 @@
-"""`job_failed`: a run failed, and none has succeeded since."""
+"""`job_failed`: a run failed or never ended, and none has succeeded since."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
-from lineage.core.observations import Run
+from lineage.core.observations import OpenRun, Run
 from lineage.core.reproduce import show_run
-from lineage.core.times import format_time, iso
+from lineage.core.times import HOUR, format_time, iso, span
 from lineage.core.urns import name_of
 from lineage.signals.declaration import Declaration
 from lineage.signals.plots import Plot, outcomes
 from lineage.signals.signal import Signal, sampled
 from lineage.signals.subject import Subject
 
+# A run hangs once it has taken this many times as long as any recent success, and at least `MIN_HANG`.
+HANG_FACTOR = 3
+MIN_HANG = HOUR
+
 
 def detect(subject: Subject) -> Iterator[Signal]:
-    for job, all_runs in subject.runs.items():
+    for job in {**subject.runs, **subject.open_runs}:
+        ended = subject.runs.get(job, [])
+        hung = _hung_runs(subject.open_runs.get(job, []), ended, subject.at)
+        all_runs = sorted([*ended, *hung], key=lambda run: run.ended)
         if runs := [run for run in all_runs if run.outcome != "skipped"]:
             yield sampled(
                 asset=subject.urn,
                 kind=Kind.JOB_FAILED,
                 times=[run.ended for run in runs],
                 bad=[run.outcome == "failure" for run in runs],
-                cite=subject.plotted(partial(_cite, subject.urn, job, runs), partial(_plot, all_runs, runs)),
+                cite=subject.plotted(partial(_cite, subject.urn, job, runs, hung), partial(_plot, all_runs, runs)),
                 job=job,
                 read_times=[run.started for run in runs],
             )
+
+
+def _hung_runs(open_runs: Sequence[OpenRun], ended: Sequence[Run], now: int) -> list[Run]:
+    """Each as a failure, at the time by which it should have ended. One that a success followed lost only its event."""
+    successes = [run for run in ended if run.outcome == "success"]
+    if not successes:
+        # It may be a stream, which is not meant to end.
+        return []
+    limit = max(MIN_HANG, HANG_FACTOR * max(run.ended - run.started for run in successes))
+    last_success = successes[-1].ended
+    return [
+        Run(urn=run.urn, started=run.started, ended=run.started + limit, outcome="failure", url=run.url)
+        for run in open_runs
+        if last_success < run.started < now - limit
+    ]
 
 
 def _plot(all_runs: Sequence[Run], runs: Sequence[Run], index: int) -> Plot:
     return outcomes("Runs", ((run.ended, run.outcome) for run in all_runs), runs[index].ended)
 
 
-def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evidence:
+def _cite(asset: str, job: str | None, runs: Sequence[Run], hung: Sequence[Run], index: int) -> Evidence:
     run = runs[index]
+    if run in hung:
+        return _cite_hung(asset, job, run)
     outcome = "failed" if run.outcome == "failure" else "succeeded"
     error = f": {run.error}" if run.error else ""
     return Evidence(
@@ -46,6 +70,20 @@ def _cite(asset: str, job: str | None, runs: Sequence[Run], index: int) -> Evide
         reproduce=show_run(run.urn),
         summary=f"The run of {name_of(job or asset)} {outcome} at {format_time(run.ended)}{error}",
         at=iso(run.ended),
+        url=run.url or None,
+    )
+
+
+def _cite_hung(asset: str, job: str | None, run: Run) -> Evidence:
+    return Evidence(
+        asset=asset,
+        source="dataProcessInstanceRunEvent",
+        field="status",
+        observed="STARTED",
+        expected=f"COMPLETE within {span(run.ended - run.started)}",
+        reproduce=show_run(run.urn),
+        summary=f"The run of {name_of(job or asset)} started at {format_time(run.started)}, and has reported no end",
+        at=iso(run.started),
         url=run.url or None,
     )
 

@@ -125,12 +125,14 @@ def _has_row_count_changed(subject: Subject, *, after: int, until: int) -> bool:
 
 
 def _writes(subject: Subject) -> list[Write]:
-    """Oldest first. A run that failed may have written some rows."""
+    """Oldest first. A run that failed, or has not ended, may have written some rows."""
     reported = subject.graph.reported_runs(subject.urn)
     writes = [Write(run.started, run.ended) for run in reported if run.outcome != "skipped"]
     for runs in subject.runs.values():
         writes += [Write(run.started, run.ended) for run in runs if run.outcome != "skipped"]
-    writes += [Write(operation.at, operation.at, is_timed=False) for operation, _ in subject.updates]
+    untimed = [operation.at for operation, _ in (*subject.updates, *subject.task_starts)]
+    untimed += [run.started for runs in subject.open_runs.values() for run in runs]
+    writes += [Write(at, at, is_timed=False) for at in untimed]
     return sorted(writes)
 
 

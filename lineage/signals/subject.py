@@ -7,7 +7,7 @@ from itertools import chain
 from lineage.core.asset_rules import AssetRule, rule_for
 from lineage.core.evidence import Evidence
 from lineage.core.graph import Graph
-from lineage.core.observations import History, Operation, Profile, Run
+from lineage.core.observations import History, OpenRun, Operation, Profile, Run
 from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset
 from lineage.core.times import DAY, millis
@@ -44,6 +44,15 @@ class Subject:
         ended_by_job = {job: self._ended_in_order(runs) for job, runs in by_job.items()}
         return {job: runs for job, runs in ended_by_job.items() if runs}
 
+    @cached_property
+    def open_runs(self) -> dict[str | None, list[OpenRun]]:
+        """The runs that write this asset and have not ended, by job as in `runs`."""
+        by_job: dict[str | None, list[OpenRun]] = {job: self._open_runs_of(job) for job in self._writing_jobs()}
+        if not self.graph.is_job(self.urn):
+            job_runs = set(chain.from_iterable(by_job.values()))
+            by_job[None] = [run for run in self._open_runs_of(self.urn) if run not in job_runs]
+        return {job: runs for job, runs in by_job.items() if runs}
+
     def _writing_jobs(self) -> list[str]:
         """A job's runs are reported on the datasets that it writes. It keeps them only if we know of none."""
         graph = self.graph
@@ -54,9 +63,14 @@ class Subject:
             parent for parent in graph.parents(self.urn) if graph.is_job(parent) and self._is_present_dataset(self.urn)
         ]
 
+    def _histories_of(self, urn: str) -> Sequence[History]:
+        return self.histories if urn == self.urn else self.graph.histories(self.graph.assets[urn])
+
     def _runs_of(self, urn: str) -> list[Run]:
-        histories = self.histories if urn == self.urn else self.graph.histories(self.graph.assets[urn])
-        return [run for history in histories for run in history.runs]
+        return [run for history in self._histories_of(urn) for run in history.runs]
+
+    def _open_runs_of(self, urn: str) -> list[OpenRun]:
+        return [run for history in self._histories_of(urn) for run in history.open_runs if run.started <= self.at]
 
     def _ended_in_order(self, runs: Sequence[Run]) -> list[Run]:
         return sorted((run for run in runs if run.ended <= self.at), key=lambda run: (run.ended, run.urn))
@@ -68,13 +82,22 @@ class Subject:
     @cached_property
     def updates(self) -> list[tuple[Operation, str]]:
         """The operations that changed rows, each with the entity that holds it."""
-        updates = [
+        return [(operation, entity) for operation, entity in self._operations if not operation.is_task_start]
+
+    @cached_property
+    def task_starts(self) -> list[tuple[Operation, str]]:
+        """As `updates`, but these show only that a task which writes it began."""
+        return [(operation, entity) for operation, entity in self._operations if operation.is_task_start]
+
+    @cached_property
+    def _operations(self) -> list[tuple[Operation, str]]:
+        operations = [
             (operation, history.urn)
             for history in self.histories
             for operation in history.operations
             if operation.at <= self.at and operation.type not in NOT_UPDATES
         ]
-        return sorted(updates, key=lambda pair: pair[0].at)
+        return sorted(operations, key=lambda pair: pair[0].at)
 
     @cached_property
     def builds(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from approvals.models import User
 from incidents.models import Delivery
 from lineage.core.times import millis, moment
 from lineage.gateways.datahub.signals.assertions import kind_tested_by
-from lineage.gateways.datahub.signals.histories import ROW_VALUES
+from lineage.gateways.datahub.signals.runs import ROW_VALUES
 
 # Not a signal: a check that could not run says nothing about the data.
 CHECK_ERROR = "check_error"

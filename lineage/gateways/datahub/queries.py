@@ -18,14 +18,21 @@ query headwaterNeighbours($urns: [String!]!, $direction: LineageDirection!, $sta
 }
 """
 
+# All of an Airflow task's mapped tasks, up to 1,024 by default, report their starts and ends on one run.
 _RUNS = """
 fragment runs on DataProcessInstanceResult {
   total
   runs {
     urn
     properties { externalUrl created { time } customProperties { key value } }
-    state(limit: 10) { status timestampMillis result { resultType nativeResultType } }
+    state(limit: 2500) { status timestampMillis attempt result { resultType } }
   }
+}
+"""
+
+_OPERATION = """
+fragment operation on Operation {
+  timestampMillis lastUpdatedTimestamp operationType customOperationType actor numAffectedRows
 }
 """
 
@@ -53,9 +60,7 @@ query headwaterSignals($urns: [String!]!, $at: Long!, $points: Int!, $runs: Int!
   entities(urns: $urns) {
     urn
     ... on Dataset {
-      operations(limit: $points) {
-        timestampMillis lastUpdatedTimestamp operationType customOperationType actor numAffectedRows
-      }
+      operations(limit: $points) { ...operation }
       whole: datasetProfiles(endTimeMillis: $at, limit: $points, filter: {and: [
         {field: "partitionSpec.partition", condition: START_WITH, values: ["FULL_TABLE_SNAPSHOT", "SAMPLE"]}
       ]}) { ...profile }
@@ -79,6 +84,7 @@ fragment profile on DatasetProfile {
   fieldProfiles { fieldPath nullCount nullProportion uniqueCount uniqueProportion mean stdev min max }
 }
 """
+    + _OPERATION
     + _RUNS
     + _ASSERTIONS
     + _RESULTS
@@ -94,6 +100,15 @@ query headwaterMoreResults($urns: [String!]!, $at: Long!, $results: Int!) {
 }
 """
     + _RESULTS
+)
+
+MORE_OPERATIONS = (
+    """
+query headwaterMoreOperations($urns: [String!]!, $points: Int!) {
+  entities(urns: $urns) { urn ... on Dataset { operations(limit: $points) { ...operation } } }
+}
+"""
+    + _OPERATION
 )
 
 MORE_RUNS = (

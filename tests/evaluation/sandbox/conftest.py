@@ -4,7 +4,7 @@ from datahub.ingestion.graph.config import DatahubClientConfig
 
 from evaluation.sandbox import Sandbox
 from tests.evaluation.sandbox.builders import NOW
-from tests.fixtures.catalog import sdl_dir
+from tests.fixtures.catalog import in_checkout, sdl_dir
 
 
 class Clock:
@@ -42,10 +42,4 @@ def sdl():
 
 @pytest.fixture(scope="session")
 def checkout(sdl):
-    """Finds a path in the DataHub checkout that DATAHUB_SDL_DIR points into."""
-
-    def find(path):
-        found = next((folder / path for folder in sdl.resolve().parents if (folder / path).exists()), None)
-        return found or pytest.skip(f"DATAHUB_SDL_DIR is not inside a DataHub checkout that has {path}")
-
-    return find
+    return in_checkout

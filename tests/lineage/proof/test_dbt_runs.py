@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from lineage.core.evidence import Evidence, Recomputation
-from lineage.core.observations import MAX_REPORTED_RUNS, History, ReportedRun, Run
+from lineage.core.graph import Graph
+from lineage.core.observations import MAX_REPORTED_RUNS, History, Operation, ReportedRun, Run
 from lineage.core.registry import HeldModel, MlFacts, RegisteredModel, TrainingRun, Version
 from lineage.core.snapshot import Asset
 from lineage.core.times import MINUTE, iso
@@ -14,8 +15,11 @@ from lineage.diagnosis.result import Cause
 from lineage.investigation.result import Finding
 from lineage.proof.case import Held
 from lineage.proof.engine import verify
+from lineage.proof.rechecks import recheck_signals
 from lineage.proof.result import Proof
+from lineage.signals.findings import Findings
 from lineage.signals.policy import DiagnosisPolicy
+from lineage.signals.subject import Subject
 from tests.lineage.proof.test_engine import BAD, failed_until
 from tests.lineage.worlds import NOW, World, day, urn
 
@@ -172,3 +176,20 @@ def test_a_later_run_that_may_have_emptied_it_undoes_a_rebuild():
     rebuilt = [uploaded("b", day(-1))]
     assert judged(world, rebuilt, in_datahub=[day(-1)])["b"] == "clean"
     assert judged(world, rebuilt, in_datahub=[day(-1), day(0, 5)])["b"] == "held"
+
+
+@pytest.mark.parametrize(("shown_by", "passes"), [("an operation", True), ("a task's start", False), ("a run", False)])
+def test_only_a_write_shows_that_a_stale_table_is_fresh_again(shown_by, passes):
+    world = World("a").daily("a", until=-4)
+    world.ingested_at = day(0, 1)
+    if shown_by == "a run":
+        world.ran("a", {day(0): "success"})
+    else:
+        actor = "urn:li:corpuser:airflow" if shown_by == "a task's start" else "urn:li:corpuser:etl"
+        world.seen["a"]["operations"].append(Operation(day(0), day(0), "CREATE", actor))
+    graph = Graph(world.snapshot("a"))
+    policy = DiagnosisPolicy()
+    subject = Subject(graph.assets[urn("a")], graph, policy)
+    held = Held(asset=urn("a"), is_cause=True)
+    checks = recheck_signals(Findings(graph, policy), subject, held, replace(BAD, rows=True))
+    assert any(check.after for check in checks) == passes

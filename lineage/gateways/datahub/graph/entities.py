@@ -33,14 +33,8 @@ ASPECTS = {
     "dataProcessInstance": ("status",),
 }
 # People and hooks write the other aspects at any time, so those say nothing of when ingestion last ran.
-INGESTED_ASPECTS = (
-    "status",
-    "subTypes",
-    "datasetProperties",
-    "schemaMetadata",
-    "upstreamLineage",
-    "dataJobInputOutput",
-)
+# Nor does `upstreamLineage`, which dbt's ingestion rewrites on the warehouse's tables.
+INGESTED_ASPECTS = ("status", "subTypes", "datasetProperties", "schemaMetadata", "dataJobInputOutput")
 COMPUTED_ON_READ = ("view", "ephemeral")
 
 

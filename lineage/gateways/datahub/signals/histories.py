@@ -1,19 +1,19 @@
 """Runs, operations, profiles and assertion results, for many entities at once."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from sys import intern
 
 from msgspec.structs import replace
 
-from lineage.core.observations import Assertion, AssertionRun, History, Operation, Run, Usage
+from lineage.core.observations import Assertion, AssertionRun, History, Usage
 from lineage.core.snapshot import Asset, Gap
 from lineage.core.urns import entity_type, is_ours
 from lineage.gateways.datahub import queries
 from lineage.gateways.datahub.client import Catalog, Json, chunks, nested_list
 from lineage.gateways.datahub.signals.assertions import read_assertion_definitions
+from lineage.gateways.datahub.signals.operations import fetch_more_operations, parse_operations
 from lineage.gateways.datahub.signals.profiles import read_profiles
+from lineage.gateways.datahub.signals.runs import http_url, parse_open_runs, parse_runs
 
 MAX_POINTS = 400
 MAX_ASSERTIONS = 1000
@@ -22,10 +22,7 @@ FIRST_RUNS = 5
 MORE_RUNS = (40, 300)
 FIRST_RESULTS = 30
 MORE_RESULTS = 1000
-OUTCOMES = {"SUCCESS": "success", "FAILURE": "failure", "SKIPPED": "skipped", "ERROR": "error"}
-ERROR_KEYS = ("error", "error_message", "errormessage", "exception", "message", "failure_reason")
-# Database errors quote the offending row.
-ROW_VALUES = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+|(?<=\)=\()[^)]*|(?<=row contains \().*|(?<=value )'[^']*'")
+OUTCOMES = {"SUCCESS": "success", "FAILURE": "failure", "ERROR": "error"}
 
 
 def read_histories(catalog: Catalog, assets: Mapping[str, Asset], at: int) -> tuple[dict[str, History], list[Gap]]:
@@ -60,6 +57,7 @@ def _read_batch(
         results=FIRST_RESULTS,
     )
     by_urn = {entity["urn"]: entity for entity in entities}
+    fetch_more_operations(catalog, by_urn, MAX_POINTS)
     _fetch_more_runs(catalog, by_urn, at)
     _fetch_more_results(catalog, entities, at)
     gaps = [Gap(urn, f"DataHub could not list its signals: {message}") for urn, message in failed.items()]
@@ -93,7 +91,7 @@ def _needs_more_runs(page: Json | None, at: int) -> bool:
     """Until the last success before a failure is in view, the onset is unknown."""
     if not page or len(page["runs"] or ()) >= (page["total"] or 0):
         return False
-    outcomes = [run.outcome for run in _parse_runs(page, at) if run.outcome != "skipped"]
+    outcomes = [run.outcome for run in parse_runs(page, at) if run.outcome != "skipped"]
     return not outcomes or outcomes[0] == "failure"
 
 
@@ -107,77 +105,14 @@ def _needs_more_results(assertion: Json) -> bool:
 def _parse_history(entity: Json, asset: Asset, at: int) -> History:
     return History(
         urn=entity["urn"],
-        runs=_parse_runs(entity.get("runs") or {}, at),
-        operations=tuple(
-            sorted(
-                map(_parse_operation, entity.get("operations") or ()),
-                key=lambda operation: (operation.at, repr(operation)),
-            )
-        ),
+        runs=parse_runs(entity.get("runs") or {}, at),
+        open_runs=parse_open_runs(entity.get("runs") or {}, at),
+        operations=parse_operations(entity.get("operations") or []),
         profiles=read_profiles(entity, asset),
         usage=_parse_usage(entity.get("usageStats") or {}),
         assertions=tuple(
             sorted(_parse_assertions(entity.get("assertions") or {}), key=lambda assertion: assertion.urn)
         ),
-    )
-
-
-def _parse_runs(page: Json, at: int) -> tuple[Run, ...]:
-    runs = (_parse_run(run, at) for run in page.get("runs") or () if run)
-    return tuple(sorted(filter(None, runs), key=lambda run: (run.ended, run.urn)))
-
-
-def _parse_run(run: Json, at: int) -> Run | None:
-    """None while it is running or waiting for a retry."""
-    events = [event for event in run.get("state") or () if event and event["timestampMillis"] <= at]
-    end = _last_completion(events)
-    if end is None or end["result"]["resultType"] not in OUTCOMES:
-        return None
-    properties = run.get("properties") or {}
-    outcome = OUTCOMES[end["result"]["resultType"]]
-    ended = end["timestampMillis"]
-    return Run(
-        urn=run["urn"],
-        started=_last_start(events, ended),
-        ended=ended,
-        outcome=outcome,  # type: ignore[arg-type]
-        error=_error_message(properties, end["result"]) if outcome == "failure" else "",
-        url=_http_url(properties.get("externalUrl")),
-    )
-
-
-def _last_completion(events: list[Json]) -> Json | None:
-    completions = [event for event in events if event["status"] == "COMPLETE" and event.get("result")]
-    return max(completions, key=lambda event: event["timestampMillis"], default=None)
-
-
-def _last_start(events: list[Json], ended: int) -> int:
-    starts: list[int] = [event["timestampMillis"] for event in events if event["status"] == "STARTED"]
-    return max((start for start in starts if start <= ended), default=ended)
-
-
-def _error_message(properties: Json, result: Json) -> str:
-    """One short line, without the row values that it may quote."""
-    custom = {entry["key"].lower(): entry["value"] for entry in properties.get("customProperties") or ()}
-    error = next(filter(None, map(custom.get, ERROR_KEYS)), result.get("nativeResultType") or "")
-    return ROW_VALUES.sub("…", " ".join(error[:2000].split()))[:300]
-
-
-def _http_url(url: str | None) -> str:
-    return url if url and url.lower().startswith(("http://", "https://")) else ""
-
-
-def _parse_operation(operation: Json) -> Operation:
-    kind = operation["operationType"]
-    custom = (operation.get("customOperationType") or "").upper()
-    if kind == "CUSTOM" and custom.startswith(("ALTER", "GRANT", "REVOKE", "COMMENT", "RENAME")):
-        kind = "ALTER"
-    return Operation(
-        at=operation["lastUpdatedTimestamp"],
-        reported_at=operation["timestampMillis"],
-        type=intern(kind),
-        actor=intern(operation.get("actor") or ""),
-        rows=operation.get("numAffectedRows"),
     )
 
 
@@ -213,5 +148,5 @@ def _parse_assertion_run(event: Json) -> AssertionRun:
     # The other native results can hold row values.
     counts = [entry["value"] for entry in result.get("nativeResults") or () if entry["key"] == "failures"]
     failures = int(counts[0]) if counts and (counts[0] or "").isdecimal() else result.get("unexpectedCount")
-    url = _http_url(result.get("externalUrl"))
+    url = http_url(result.get("externalUrl"))
     return AssertionRun(event["timestampMillis"], OUTCOMES[result["type"]], failures, url)  # type: ignore[arg-type]
