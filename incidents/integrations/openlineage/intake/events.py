@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
 from incidents.alerts.intake.large_json import decode
 from lineage.core.errors import InvalidInput
@@ -76,12 +76,44 @@ class Parent(Part, frozen=True):
     run: ParentRun | None = None
 
 
+# The Airflow facet has no fixed schema, and an odd value in it must not cost us the event.
 class TaskInstance(Part, frozen=True):
     log_url: Any = None
+    try_number: Any = None
+    map_index: Any = None
+
+
+class Task(Part, frozen=True):
+    retries: Any = None
+
+
+class DagRun(Part, frozen=True):
+    start_date: Any = None
 
 
 class Airflow(Part, frozen=True):
     taskInstance: TaskInstance | None = None
+    task: Task | None = None
+    dagRun: DagRun | None = None
+
+    @property
+    def has_retries_left(self) -> bool:
+        attempt = self.taskInstance.try_number if self.taskInstance else None
+        retries = self.task.retries if self.task else None
+        return isinstance(attempt, int) and isinstance(retries, int) and 1 <= attempt <= retries
+
+    @property
+    def map_index(self) -> str:
+        """Empty unless the task is mapped."""
+        index = self.taskInstance.map_index if self.taskInstance else None
+        return str(index) if isinstance(index, int) and index >= 0 else ""
+
+    @property
+    def dag_started(self) -> datetime | None:
+        try:
+            return convert(self.dagRun.start_date if self.dagRun else None, datetime)
+        except ValidationError:
+            return None
 
 
 class RunFacets(Part, frozen=True):

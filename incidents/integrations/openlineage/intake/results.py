@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from itertools import product
 
 import msgspec
 from msgspec.structs import replace
 
-from approvals.canonical import digest, storable
+from approvals.canonical import digest, storable, storable_text
 from approvals.leases import Lease
 from incidents.alerts.intake.pipeline_reports import (
     CHECK_ERROR,
@@ -20,7 +21,7 @@ from incidents.alerts.services.deliveries import read_delivery
 from incidents.alerts.services.receiving import receive_alerts, record_passes
 from incidents.alerts.source import Incoming
 from incidents.core.services.policy import current_policy
-from incidents.integrations.openlineage.intake.events import FAILURES, Check, Dataset, Event, RunFacets
+from incidents.integrations.openlineage.intake.events import FAILURES, Airflow, Check, Dataset, Event, RunFacets
 from incidents.integrations.openlineage.intake.names import dataset_names
 from incidents.integrations.openlineage.source import OPENLINEAGE
 from incidents.models import Alert, Delivery
@@ -42,6 +43,8 @@ class Ending(msgspec.Struct, frozen=True):
     at: datetime
     message: str
     url: str
+    will_be_retried: bool = False
+    map_index: str = ""
 
 
 class Report:
@@ -57,7 +60,9 @@ class Report:
         self.at = no_later(event.eventTime, received)
         facets = event.run.facets or RunFacets()
         self.parent_id = facets.parent.run.runId if facets.parent and facets.parent.run else ""
-        self.url = link(facets.airflow and facets.airflow.taskInstance and facets.airflow.taskInstance.log_url)
+        self.airflow = facets.airflow or Airflow()
+        self.map_index = self.airflow.map_index
+        self.url = link(self.airflow.taskInstance and self.airflow.taskInstance.log_url)
         self.error = without_values(facets.errorMessage.message or "") if facets.errorMessage else ""
         self.alerts: list[Incoming] = []
         self.passes: dict[str, datetime] = {}
@@ -68,18 +73,33 @@ class Report:
         self._read_checks(run)
         outputs = self._remember_outputs(run)
         ending = self._remember_ending(run)
-        if ending is None:
+        # If the retry never comes, the DAG's own failure raises the alert.
+        if ending is None or ending.will_be_retried:
             return
+        self.map_index = ending.map_index
         if ending.type in FAILURES:
             self._report_failure(run, ending, outputs)
             if self.parent_id in runs:
                 runs[self.parent_id].explained = True
         else:
-            self.passes[self._series("")] = ending.at
-            self.proven.add(self.job.name)
-            for output in outputs:
-                self.passes[self._series(output.key)] = ending.at
-                self.proven.update(output.names)
+            self._report_success(ending, outputs)
+
+    def _report_success(self, ending: Ending, outputs: list[Output]) -> None:
+        keys = ["", *(output.key for output in outputs)]
+        if self.map_index and (dag_started := self.airflow.dag_started):
+            # This run of the DAG may have fewer mapped tasks, so any of them ends the failures of earlier runs.
+            for index, key in product(self._failing_map_indexes(), keys):
+                self.passes[self._series(key, map_index=index)] = no_later(dag_started, ending.at)
+        for key in keys:
+            self.passes[self._series(key, map_index=self.map_index)] = ending.at
+        self.proven.add(self.job.name)
+        for output in outputs:
+            self.proven.update(output.names)
+
+    def _failing_map_indexes(self) -> set[str]:
+        firing = Alert.objects.filter(source=OPENLINEAGE.name, status=Alert.Status.FIRING, ended=False)
+        of_job = firing.exclude(series="").filter(labels__contains={"job": storable_text(self.job.name)})
+        return {labels.get("map_index", "") for labels in of_job.values_list("labels", flat=True)}
 
     def _read_checks(self, run: LineageRun) -> None:
         for dataset, check in self.event.checks:
@@ -102,18 +122,29 @@ class Report:
         # Some producers close a failed run with COMPLETE.
         has_failed = ending is not None and ending.type in FAILURES
         if self.event.ends and not has_failed:
-            ending = Ending(self.event.type, self.at, self.error, self.url)
+            ending = Ending(
+                type=self.event.type,
+                at=self.at,
+                message=self.error,
+                url=self.url,
+                will_be_retried=self.event.type == "FAIL" and self.airflow.has_retries_left,
+                map_index=self.map_index,
+            )
         run.ending = storable(ending)
         return ending
 
     def _as_output(self, dataset: Dataset) -> Output:
         return Output(f"{dataset.namespace} {dataset.name}", dataset_names(dataset, self.policy.openlineage))
 
-    def _series(self, *about: str) -> str:
-        return digest(self.job.namespace, self.job.name, *about)
+    def _series(self, *about: str, map_index: str) -> str:
+        """Mapped tasks share a job's name, but each fails and recovers by itself."""
+        parts = (*about, map_index) if map_index else about
+        return digest(self.job.namespace, self.job.name, *parts)
 
     def _new_alert(self, output: Output, *about: str, **labels: str) -> Incoming:
-        series = self._series(output.key, *about)
+        series = self._series(output.key, *about, map_index=self.map_index)
+        if self.map_index:
+            labels["map_index"] = self.map_index
         return Incoming(
             asset=output.names[0],
             other_names=output.names[1:],

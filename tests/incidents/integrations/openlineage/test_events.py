@@ -94,6 +94,49 @@ def test_a_success_before_its_start_ends_the_failure_and_a_parent_adds_nothing(d
     assert firing()[0].ended
 
 
+def attempt(kind, minute, *, number=1, retries=0, index=None, dag_minute=0):
+    """An event of Airflow's provider, which gives each attempt of each mapped task a run of its own."""
+    airflow = {
+        "taskInstance": {"try_number": number, "map_index": index},
+        "task": {"retries": retries},
+        "dagRun": {"start_date": moment(START + dag_minute * MINUTE).isoformat()},
+    }
+    facets = {"airflow": airflow, "parent": {"run": {"runId": "dag-run"}}}
+    return event(kind, f"{dag_minute}-{index}-{number}", at=START + minute * MINUTE, facets=facets, outputs=[ORDERS])
+
+
+def test_only_a_tasks_last_attempt_raises_an_alert(desk):
+    emit(desk, attempt("FAIL", 1, retries=1), attempt("START", 0, retries=1))
+    assert not Alert.objects.exists()
+    assert not GoodResult.objects.exists()
+    emit(desk, attempt("FAIL", 2, number=2, retries=1))
+    assert [(alert.asset, alert.ended) for alert in firing()] == [(URN, False)]
+
+
+def test_a_task_that_refuses_its_retries_is_reported_when_its_dag_fails(desk):
+    emit(desk, attempt("FAIL", 1, retries=3), event("FAIL", "dag-run", "shop"))
+    assert [alert.title for alert in firing()] == ["shop failed"]
+
+
+@pytest.mark.parametrize(
+    ("success", "has_ended"),
+    [
+        pytest.param({"index": 0}, False, id="another mapped task"),
+        pytest.param({"index": 7, "number": 2}, True, id="the same one, cleared"),
+        pytest.param({"index": 0, "dag_minute": 2}, True, id="the next run of the DAG, with fewer"),
+    ],
+)
+def test_a_mapped_tasks_failure_outlasts_the_successes_beside_it(desk, success, has_ended):
+    emit(desk, attempt("FAIL", 1, index=7), attempt("COMPLETE", 3, **success))
+    assert [alert.ended for alert in firing()] == [has_ended]
+
+
+def test_an_airflow_facet_of_another_shape_hides_no_failure(desk):
+    odd = {"taskInstance": {"try_number": "1", "map_index": []}, "task": {"retries": "x"}, "dagRun": {"start_date": 7}}
+    emit(desk, event("FAIL", facets={"airflow": odd}, outputs=[ORDERS]))
+    assert [alert.asset for alert in firing()] == [URN]
+
+
 @pytest.mark.parametrize("counted", [False, True])
 def test_checks_are_read_in_both_places_by_their_status_and_severity(desk, set_sources, counted):
     set_sources(count_warnings=counted)
