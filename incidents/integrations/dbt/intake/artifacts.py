@@ -108,6 +108,13 @@ class Timing(Part, frozen=True):
         _require_times(started_at=self.started_at, completed_at=self.completed_at)
 
 
+class Batches(Part, frozen=True):
+    """The start and end of each batch of a microbatch model."""
+
+    successful: tuple[tuple[datetime, datetime], ...] = ()
+    failed: tuple[tuple[datetime, datetime], ...] = ()
+
+
 class Result(Part, frozen=True):
     unique_id: str
     status: str
@@ -116,6 +123,7 @@ class Result(Part, frozen=True):
     failures: int | None = None
     relation_name: str | None = None
     compiled_code: str | None = None
+    batch_results: Batches | None = None
     # These two are a source's.
     error: str | int | None = None
     criteria: Criteria | None = None

@@ -15,19 +15,21 @@ from incidents.alerts.intake.pipeline_reports import (
     without_values,
 )
 from incidents.alerts.source import Incoming
-from incidents.integrations.dbt.intake.artifacts import Config, Criteria, Manifest, Node, Result, Results
+from incidents.integrations.dbt.intake.artifacts import Batches, Config, Criteria, Manifest, Node, Result, Results
 from incidents.integrations.dbt.intake.data_tests import tested_column, tested_node
 from incidents.integrations.dbt.intake.validation import outcome
 from incidents.recalls.services.builds import Build
 from incidents.recalls.services.model_runs import Relation
 from lineage.core.kinds import Kind
 from lineage.core.observations import ReportedRun
-from lineage.core.times import millis
+from lineage.core.times import format_time, millis
 from lineage.gateways.definitions.versions import SqlVersion, why_unusable
 
 TESTS = ("test", "unit_test")
 STORED_MATERIALIZATIONS = ("table", "incremental", "seed")
 OUTCOMES_THAT_RAN = ("passed", "failed")
+# Of a run's failed batches, only the oldest get an alert each: ordinary runs rebuild the newest.
+MAX_BATCH_ALERTS = 20
 # What `--empty` and `--sample` compile a `ref` to.
 LIMITED_REF = re.compile(r"\(select \* from [^()\n]{1,500} where (false limit 0|1 ?= ?0|[^\n]{1,200}>=)", re.IGNORECASE)
 
@@ -72,7 +74,33 @@ class Finding:
     def started_at(self) -> datetime:
         return min(self.times, default=self.at)
 
-    def alert(self, url: str) -> Incoming:
+    def alerts(self, url: str) -> list[Incoming]:
+        """A failed batch has its own alert, since a later run that succeeds may have built other batches only."""
+        alert = self._alert(url)
+        batches = self.result.batch_results or Batches()
+        starts = sorted({millis(start) for start, _ in batches.failed})
+        batch_alerts = [
+            replace(
+                alert,
+                title=f"{alert.title} in the batch from {format_time(start)}",
+                message=f"Failed batches: {len(starts):,}. {alert.message}".strip(),
+                id=f"{alert.id}:{start}",
+                series=self._series_of_batch(start),
+            )
+            for start in starts[:MAX_BATCH_ALERTS]
+        ]
+        return batch_alerts or [alert]
+
+    def built_batches(self) -> list[str]:
+        """The series of each batch that it built from all rows, even if others failed."""
+        if not (self.result.batch_results and self.saw_all_rows):
+            return []
+        return [self._series_of_batch(millis(start)) for start, _ in self.result.batch_results.successful]
+
+    def _series_of_batch(self, start: int) -> str:
+        return f"{self.series} batch {start}"
+
+    def _alert(self, url: str) -> Incoming:
         description = self._describe_failure()
         labels = {
             "project": self.manifest.metadata.project_name,

@@ -1,6 +1,7 @@
 """From an upload of dbt's artifacts to alerts, good results and rebuilds."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 
 from approvals.actors import Actor
 from approvals.leases import Lease
@@ -57,7 +58,7 @@ class _Changes:
         self.actor = actor
         self.url = url
         failed, self.passed = _split_by_outcome(findings, count_warnings=count_warnings)
-        self.alerts = [finding.alert(url) for finding in failed]
+        self.alerts = [alert for finding in failed for alert in finding.alerts(url)]
         failed_tests = [finding for finding in failed if finding.result.type == "test"]
         self.rules = {test.series: tested_rule(test.node, test.manifest) for test in failed_tests}
         # A model that fails its own tests was built, but the build is no proof that its data is clean.
@@ -67,13 +68,19 @@ class _Changes:
         self.runs = list(filter(None, runs))
         self.sql_versions = list(filter(None, (finding.sql() for finding in findings)))
 
+    def _passes(self) -> dict[str, datetime]:
+        passes = {finding.series: finding.at for finding in self.passed}
+        for finding in self.findings:
+            passes |= dict.fromkeys(finding.built_batches(), finding.at)
+        return passes
+
     def store(self) -> dict[str, object]:
         tables = {finding.subject: finding.table for finding in self.findings if finding.result.type == "model"}
         keep_rules(DBT.name, self.rules)
         sql_records.keep(self.sql_versions, tables=tables)
         store_runs(self.runs)
         receive_alerts(self.actor, DBT.name, self.alerts)
-        record_passes(self.actor, DBT.name, {finding.series: finding.at for finding in self.passed})
+        record_passes(self.actor, DBT.name, self._passes())
         rebuilt = record_builds(self.actor, self.builds, self.url)
         # Recalls look again at skipped tables too: a skip may show that a held table is only stale.
         skipped = [finding for finding in self.findings if finding.outcome == "skipped" and not finding.is_check]

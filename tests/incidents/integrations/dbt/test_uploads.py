@@ -154,6 +154,35 @@ def test_only_a_later_real_pass_of_the_same_table_ends_a_failure(upload):
     assert max(millis(result.at) for result in GoodResult.objects.all()) <= now()
 
 
+def batches(*days):
+    return [[f"2026-03-{day:02}T00:00:00+00:00", f"2026-03-{day + 1:02}T00:00:00+00:00"] for day in days]
+
+
+def test_a_failed_microbatch_ends_only_when_that_batch_is_built(upload):
+    def send(status, minute, built, failed=(), **flags):
+        outcomes = {"successful": batches(*built), "failed": batches(*failed)}
+        ran = result(ORDERS, status, START + minute * MINUTE, batch_results=outcomes)
+        upload(manifest=manifest(), run_results=run(ran, invocation=str(minute), **flags))
+        return [alert.ended for alert in firing()]
+
+    assert send("partial success", 0, built=[1], failed=[2, 3]) == [False, False]
+    assert firing()[0].title == "dbt model orders failed in the batch from 2026-03-02 00:00 UTC"
+    assert send("success", 1, built=[4, 5]) == [False, False]
+    assert send("success", 2, built=[2, 3], empty=True) == [False, False]
+    # A run in which another batch fails still ends the one that it built.
+    assert send("partial success", 3, built=[3], failed=[4]) == [False, True, False]
+    assert send("success", 4, built=[2, 4], which="retry") == [True, True, True]
+
+
+def test_a_backfill_that_fails_throughout_alerts_on_its_oldest_batches(upload):
+    outcomes = {"successful": [], "failed": batches(*range(30, 0, -1))}
+    upload(manifest=manifest(), run_results=run(result(ORDERS, "error", batch_results=outcomes)))
+    assert len(firing()) == 20
+    assert "2026-03-01" in firing()[0].title
+    assert "Failed batches: 30." in firing()[0].message
+    assert len({alert.incident_id for alert in firing()}) == 1
+
+
 def test_an_upload_that_cannot_be_used_is_kept_with_its_reason(upload):
     overwritten = run(result(ORDERS, "success"), which="generate")
     upload(manifest=manifest(), run_results=overwritten)
