@@ -11,6 +11,7 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.signals.baseline import SHORT_HISTORY_FACTOR, Judged, gains_between, judge
 from lineage.signals.declaration import Declaration
+from lineage.signals.holiday_volume import allow_for_holidays
 from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
 from lineage.signals.series import Series, whole_days
@@ -51,8 +52,11 @@ class RowCounts:
         self.rows = rows
         is_growing = _is_growing(rows)
         self.level = allow_for_month_days(_judge_level(subject, times, rows, is_growing), series.readings("rows"))
+        if not is_growing:
+            self.level = self._allow_for_holidays(self.level)
         self.bad_levels = self._find_bad_levels()
         self.loads = _judge_loads(subject, series, times, rows) if is_growing and not series.probe else NO_LOADS
+        self.loads = self._allow_for_holidays(self.loads)
         self.odd_loads = self._find_odd_loads()
 
     def signal(self) -> Signal:
@@ -69,6 +73,9 @@ class RowCounts:
             on_record=self.series.on_record,
             far_from_usual=not is_allowed_empty and self.level.ends_far_from_usual(chance, chance),
         )
+
+    def _allow_for_holidays(self, judged: Judged) -> Judged:
+        return allow_for_holidays(judged, self.subject.policy.signals.work_calendar, by_day=self.series.by_day)
 
     def _find_bad_levels(self) -> list[bool]:
         """A table that is empty at some hours or on some days has that in its baseline. Any other was truncated."""

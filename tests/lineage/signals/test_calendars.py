@@ -1,12 +1,13 @@
 """Clock changes and public holidays. New York's clocks went back on 2 November 2025, and forward on 8 March 2026."""
 
 from datetime import date, datetime, time, timedelta
+from itertools import accumulate
 from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
 
-from lineage.core.times import millis
+from lineage.core.times import millis, weekday
 from lineage.gateways.diagnosis.investigation_runner import holidays_before
 from lineage.signals.policy import CalendarPolicy, DiagnosisPolicy, SignalPolicy
 from tests.lineage.worlds import World
@@ -95,6 +96,27 @@ def test_a_holiday_on_a_friday_lasts_until_monday():
 def test_earlier_holidays_do_not_excuse_an_ordinary_day():
     times = loads("2026-01-07 23:00", [6], closed=(date(2025, 12, 25), date(2026, 1, 1)))
     assert verdict(times, "2026-01-08 12:00", ("US",)) == "cause_found"
+
+
+@pytest.mark.parametrize("keeps_history", [False, True])
+@pytest.mark.parametrize(
+    ("weekend", "last", "asked", "holidays", "expected"),
+    [
+        pytest.param(2000, 2000, "2025-11-27", ("US",), "healthy", id="as quiet as a weekend"),
+        pytest.param(2000, 2000, "2025-11-27", (), "cause_found", id="no holidays declared"),
+        pytest.param(2000, 2000, "2025-11-20", ("US",), "cause_found", id="an ordinary day"),
+        pytest.param(2000, 100, "2025-11-27", ("US",), "cause_found", id="far quieter"),
+        pytest.param(10_000, 2000, "2025-11-27", ("US",), "cause_found", id="it is never quiet"),
+    ],
+)
+def test_a_holiday_may_be_as_quiet_as_a_weekend(keeps_history, weekend, last, asked, holidays, expected):
+    times = loads(f"{asked} 23:00", [20], weekdays=range(7), zone="UTC")
+    counts = [weekend if weekday(at) > 4 else 10_000 for at in times[:-1]] + [last]
+    world = World("a")
+    if keeps_history:
+        counts = [10**6 + total for total in accumulate(counts)]
+    world.row_counts["a"] = dict(zip(times, counts, strict=True))
+    assert diagnose(world, f"{asked} 23:00", time_zone=NEW_YORK, holidays=holidays).verdict == expected
 
 
 @pytest.mark.parametrize(
