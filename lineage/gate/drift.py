@@ -17,6 +17,7 @@ from lineage.gate.differences import Difference
 from lineage.gate.footprint import column_of
 from lineage.gate.policy import Terms
 from lineage.gate.result import FindingKind
+from lineage.signals import samples
 
 # A shorter series rises by chance too often.
 MIN_POINTS_FOR_TREND = 5
@@ -65,6 +66,9 @@ class Drift:
             at = baseline.latest.at
             for breach in baseline.breaches(column, comparison.terms):
                 self.differences.append(_difference(breach, urn, column.name, at, entity=new.urn, probe=probe))
+            if baseline.has_stray_extreme(column, comparison.terms):
+                reason = f"The newest sample of {column.name} leaves its range, but that may be one stray row."
+                self.gaps.append(Gap(urn, reason))
 
 
 def unprofiled(snapshot: Snapshot) -> Difference:
@@ -121,7 +125,7 @@ def _comparable_columns(
     for column in recent[-1].columns:
         is_on_both_sides = column.name in read and column.name in in_baseline
         if is_on_both_sides and _have_a_common_metric(in_baseline[column.name], column):
-            yield _ColumnBaseline(series[column.name], recent[-1]), column
+            yield _ColumnBaseline(series[column.name], recent), column
 
 
 def _profiles_with_columns(history: History) -> list[Profile]:
@@ -169,11 +173,12 @@ def _growth(past: Sequence[tuple[int, float]], at: int) -> float:
 class _ColumnBaseline:
     """One column in the baseline's profiles."""
 
-    def __init__(self, past: Sequence[tuple[Profile, ColumnProfile]], latest: Profile) -> None:
+    def __init__(self, past: Sequence[tuple[Profile, ColumnProfile]], recent: Sequence[Profile]) -> None:
         self.past = past
-        self.latest = latest
-        profile, self.base = past[-1]
-        self.rows = profile.rows
+        self.recent = recent
+        self.latest = recent[-1]
+        self.base_profile, self.base = past[-1]
+        self.rows = samples.rows_read(self.base_profile)
 
     def breaches(self, new: ColumnProfile, terms: Terms) -> Iterator[Breach]:
         for check in (self._null_rate, self._distinct_count, self._mean, self._range):
@@ -198,13 +203,39 @@ class _ColumnBaseline:
         if old.mean is None or new.mean is None or old.stdev is None:
             return None
         margin = max(terms.mean_shift * old.stdev * (1 - TOLERANCE), TOLERANCE * max(1, abs(old.mean)))
+        margin = max(margin, samples.move_by_chance((self.latest, new), old.mean, old.stdev))
         if -margin < new.mean - old.mean < margin + self._headroom(lambda column: column.mean):
             return None
         return Breach("mean_shift", "mean", "mean", f"{old.mean:,.6g} ± {old.stdev:,.6g}", f"{new.mean:,.6g}")
 
     def _range(self, new: ColumnProfile, terms: Terms) -> Breach | None:
-        lows = [value for _, value in self._series(lambda column: column.min)]
-        highs = [value for _, value in self._series(lambda column: column.max)]
+        """A sample's extreme may be one stray row, so the mean or the sample before must bear it out."""
+        breach = self._outside_range(self.latest, new, terms)
+        if breach is None or not self.latest.sample_rows:
+            return breach
+        is_borne_out = samples.is_borne_out_by_mean((self.latest, new), self.past, breach.figure)
+        return breach if is_borne_out or self._was_outside_range(new, breach.figure, terms) else None
+
+    def has_stray_extreme(self, new: ColumnProfile, terms: Terms) -> bool:
+        return self._outside_range(self.latest, new, terms) is not None and self._range(new, terms) is None
+
+    def _was_outside_range(self, new: ColumnProfile, figure: Figure, terms: Terms) -> bool:
+        """In the last sample that was not the same as the newest."""
+        for profile in reversed(self.recent):
+            column = _columns_by_name(profile).get(new.name)
+            if column and column != new:
+                breach = self._outside_range(profile, column, terms)
+                return breach is not None and breach.figure == figure
+        return False
+
+    def _past_with_range_of(self, profile: Profile) -> list[ColumnProfile]:
+        """A sample lies within its table's range, but a table does not lie within its samples'."""
+        return [column for old, column in self.past if profile.sample_rows or samples.read_alike(old, profile)]
+
+    def _outside_range(self, profile: Profile, new: ColumnProfile, terms: Terms) -> Breach | None:
+        past = self._past_with_range_of(profile)
+        lows = [column.min for column in past if column.min is not None]
+        highs = [column.max for column in past if column.max is not None]
         if not lows or not highs or new.min is None or new.max is None:
             return None
         return self._range_breach(min(lows), max(highs), new.min, new.max, terms)
@@ -229,8 +260,18 @@ class _ColumnBaseline:
         share = terms.distinct_count
         if not _is_off(counts, self.latest.at, distinct, share) or (distinct > counts[-1][1] and self._is_key()):
             return False
+        if self.base_profile.sample_rows or self.latest.sample_rows:
+            return self._sampled_distinct_is_off(distinct, counts[-1][1], share)
         rows = self.latest.rows
         return not (self.rows and rows) or _is_off(counts[-1:], 0, distinct * self.rows / rows, share)
+
+    def _sampled_distinct_is_off(self, distinct: int, before: float, share: float) -> bool:
+        def floor(index: int, usual: float) -> tuple[float, float]:
+            return share * usual - TOLERANCE, share * usual - TOLERANCE
+
+        points = [self.past[-1], (self.latest, self.base)]
+        below, above = samples.allow_for_sampling(floor, points, "distinct")(1, before)
+        return not before - below <= distinct <= before + above
 
     def _headroom(self, figure: Callable[[ColumnProfile], float | None]) -> float:
         """Ids may rise without limit. Anything else that always rose may go on, at up to twice its pace."""

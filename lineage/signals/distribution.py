@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from statistics import median
 
+from msgspec.structs import replace
+
 from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.observations import ColumnProfile, Profile
 from lineage.core.reproduce import Figure
 from lineage.core.times import iso
-from lineage.signals import plots, totals
+from lineage.signals import plots, samples, totals
 from lineage.signals.baseline import SHORT_HISTORY_FACTOR, Floor, Judged, judge
 from lineage.signals.declaration import Declaration
 from lineage.signals.month_days import allow_for_month_days
@@ -23,8 +25,8 @@ FIGURE_NAMES: dict[Figure, str] = {
     "min": "smallest value",
     "distinct": "distinct count",
 }
-# One day's extremes are a small sample's, and wander far more than a whole table's.
-DAY_RANGE_FACTOR = 3.0
+# The extremes of one day, or of a sample, wander far more than a whole table's.
+SAMPLE_RANGE_FACTOR = 3.0
 MIN_ROWS_PER_DAY = 30
 # In a table of fewer rows, each new one can set a record or move the mean, so only a change of scale counts.
 SMALL_TABLE_ROWS = 100
@@ -44,18 +46,35 @@ def detect(subject: Subject) -> Iterator[Signal]:
                 if judged := _judge_figure(subject, series, points, figure):
                     by_figure[figure] = judged
             if by_figure:
-                yield _signal(subject, series, column, points, by_figure)
+                yield _unless_in_doubt(_signal(subject, series, column, points, by_figure), points, by_figure)
+
+
+def _unless_in_doubt(signal: Signal, points: Points, by_figure: dict[Figure, Judged]) -> Signal:
+    """One sample's extreme shows neither that a fault has begun nor that it has ended."""
+    newest_profile, _ = points[-1]
+    if signal.status != "ok" or not newest_profile.sample_rows:
+        return signal
+    for figure, judged in by_figure.items():
+        if figure in samples.EXTREMES and (doubt := samples.doubt_about(judged)):
+            reason = f"The {FIGURE_NAMES[figure]} of {signal.column} {doubt}."
+            oks = signal.oks[:-1]
+            return replace(signal, status="unknown", oks=oks, evidence=None, reason=reason, unsettled="moved")
+    return signal
+
+
+def _points_with(points: Points, figure: Figure) -> Points:
+    """Those that have the figure, and whose figure can be compared with the newest."""
+    measured = [(profile, column) for profile, column in points if getattr(column, figure) is not None]
+    if figure not in samples.EXTREMES:
+        return measured
+    return [(profile, column) for profile, column in measured if samples.read_alike(profile, measured[-1][0])]
 
 
 def _judge_figure(subject: Subject, series: Series, points: Points, figure: Figure) -> Judged | None:
     policy = subject.policy.signals
-    times = []
-    values = []
-    for profile, column in points:
-        value = getattr(column, figure)
-        if value is not None:
-            times.append(profile.at)
-            values.append(value)
+    measured = _points_with(points, figure)
+    times = [profile.at for profile, _ in measured]
+    values = [getattr(column, figure) for _, column in measured]
     if len(values) < (policy.min_history if series.by_day else 3):
         return None
     floor = _floor(subject, series, points, figure)
@@ -75,11 +94,16 @@ def _judge_figure(subject: Subject, series: Series, points: Points, figure: Figu
     )
     if not any(judged.bad):
         return judged
+    if figure in samples.EXTREMES:
+        judged = samples.without_stray_rows(judged, measured, figure)
     return allow_for_month_days(judged, series.readings(figure, points[0][1].name))
 
 
 def _floor(subject: Subject, series: Series, points: Points, figure: Figure) -> Floor:
-    floor = _policy_floor(subject, series, [column for _, column in points], figure)
+    if samples.is_sampled(points):
+        measured = _points_with(points, figure)
+        return samples.allow_for_sampling(_policy_floor(subject, series, measured, figure), measured, figure)
+    floor = _policy_floor(subject, series, points, figure)
     rows = [profile.rows for profile, _ in points if profile.rows]
     gained = rows[-1] - rows[0] if rows else 0
     if series.by_day or gained <= 0 or rows[0] >= SMALL_TABLE_ROWS:
@@ -104,23 +128,28 @@ def _is_like_an_id(points: Points) -> bool:
     return profile.rows - 1 <= column.max - column.min <= 2 * profile.rows
 
 
-def _policy_floor(subject: Subject, series: Series, columns: Sequence[ColumnProfile], figure: Figure) -> Floor:
+def _policy_floor(subject: Subject, series: Series, points: Points, figure: Figure) -> Floor:
     policy = subject.policy.signals.distribution
     if figure == "distinct":
         change = policy.min_distinct_change
         # A few more statuses or countries are no fault.
         return lambda _, usual: (max(change * usual, 1.5), max(usual * change / (1 - change), 3.5))
     # The newer half may be the fault.
-    older = columns[: max(2, len(columns) // 2)]
+    older = [column for _, column in points[: max(2, len(points) // 2)]]
     if figure == "mean":
         return _mean_floor(older, policy.min_shift, by_day=series.by_day)
+    is_sample = series.by_day or samples.is_sampled(points)
+    factor = policy.min_range_growth * (SAMPLE_RANGE_FACTOR if is_sample else 1)
+    return _extreme_floor(older, figure, factor, by_day=series.by_day)
+
+
+def _extreme_floor(older: Sequence[ColumnProfile], figure: Figure, factor: float, *, by_day: bool) -> Floor:
     width = _usual_width(older)
-    factor = policy.min_range_growth * (DAY_RANGE_FACTOR if series.by_day else 1)
     if figure == "max":
         return lambda _, usual: (inf, factor * (width or abs(usual)))
     # A negative amount among positive ones is wrong long before it is far away.
     is_never_negative = all(column.min >= 0 for column in older if column.min is not None)
-    if is_never_negative and not series.by_day:
+    if is_never_negative and not by_day:
         return lambda _, usual: (max(usual, 0), inf)
     return lambda _, usual: (factor * (width or abs(usual)), inf)
 

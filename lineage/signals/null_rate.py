@@ -12,6 +12,7 @@ from lineage.signals.baseline import SHORT_HISTORY_FACTOR, Judged, judge
 from lineage.signals.declaration import Declaration
 from lineage.signals.month_days import allow_for_month_days
 from lineage.signals.plots import Plot, band
+from lineage.signals.samples import rows_read
 from lineage.signals.series import Series
 from lineage.signals.signal import Signal, sampled, unknown
 from lineage.signals.subject import Subject
@@ -65,7 +66,7 @@ def _judge_column(subject: Subject, series: Series, column: str, shares: Shares,
     # A single observation is good only if it is so low that it cannot be the result of a jump.
     if len(shares) == 1 and not (judged.bad[0] or newest_share < policy.null_rate.min_jump):
         return None
-    min_jump = max(policy.null_rate.min_jump, _jump_by_chance(judged.expected[-1], newest_profile.rows))
+    min_jump = max(policy.null_rate.min_jump, _jump_by_chance(judged.expected[-1], rows_read(newest_profile)))
     return _signal(subject, series, column, judged, basis, judged.ends_far_from_usual(inf, min_jump))
 
 
@@ -83,7 +84,7 @@ def _against_history(subject: Subject, shares: Shares) -> Judged:
     jump = policy.null_rate.min_jump * (1 if len(shares) >= policy.min_history else SHORT_HISTORY_FACTOR)
 
     def floor(index: int, expected: float) -> tuple[float, float]:
-        return inf, max(jump, _jump_by_chance(expected, shares[index][0].rows))
+        return inf, max(jump, _jump_by_chance(expected, rows_read(shares[index][0])))
 
     times = [profile.at for profile, _ in shares]
     values = [share for _, share in shares]
