@@ -25,7 +25,7 @@ class Incoming(Struct, frozen=True, kw_only=True):
     complaint: Complaint | None = None
     # What a person's assignment is remembered by. Default: the asset as named, else the title.
     about: str = ""
-    # Names the monitor, such as a dbt test, if its passes are given to `note_good_results`.
+    # Names the monitor, such as a dbt test, if its passes are given to `record_passes`.
     series: str = ""
 
 

@@ -83,7 +83,7 @@ class _Reader:
         return InvalidInput(f"{self.path}, line {node.start_mark.line + 1}: {message}")
 
     def spend(self, node: yaml.Node) -> None:
-        """Counts a node towards MOST_VALUES. An alias is counted each time that it is expanded."""
+        """Counts a node towards MAX_VALUES. An alias is counted each time that it is expanded."""
         self.count += 1 + (len(node.value) // CHARACTERS_PER_VALUE if isinstance(node, yaml.ScalarNode) else 0)
         if self.count > MAX_VALUES:
             raise self.error(node, f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values.")

@@ -32,7 +32,8 @@ def test_from_login_through_search_to_a_write_back_that_the_catalog_shows(site, 
     responder.look().go(suggestion, until="Review the plan")
     expect(responder.main.get_by_role("status").filter(has_text="staging_trips").first).to_be_visible()
     expect(responder.main.get_by_role("button", name="Diagnose again")).to_be_visible()
-    expect(responder.main.locator("#verdict")).not_to_contain_text(re.compile(r"\d\d:\d\d UTC"))
+    # Only what is shown is in the reader's zone. The charts, which arrive later, have tooltips in UTC.
+    expect(responder.main.locator("#verdict")).not_to_contain_text(re.compile(r"\d\d:\d\d UTC"), use_inner_text=True)
     lineage = responder.main.get_by_role("region", name="Lineage")
     lineage.get_by_role("button", name=re.compile("cause.*staging_trips|staging_trips.*cause", re.I)).first.click()
     expect(lineage.get_by_role("region", name="The chosen asset")).to_contain_text("staging_trips")

@@ -127,7 +127,7 @@ def test_what_can_be_decided_follows_from_what_was_planted(fault, history, decid
 def test_a_case_is_the_same_in_another_process(tmp_path):
     script = (
         "import sys, pathlib; from evaluation.pipelines import folders, recipes;"
-        "folders.kept_case(recipes.recipe_for(1, 1), pathlib.Path(sys.argv[1]))"
+        "folders.build_or_reuse_case(recipes.recipe_for(1, 1), pathlib.Path(sys.argv[1]))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "there"], check=True)
     here = folders.build_or_reuse_case(recipe_for(1, 1), tmp_path / "here")
