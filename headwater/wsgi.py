@@ -7,13 +7,14 @@ from django.core.wsgi import get_wsgi_application
 
 from headwater.environment import prepare_environment
 from headwater.startup import exit_unless_configured
+from incidents.alerts.intake.chunked import MeasureChunkedBodies
 
 prepare_environment()
 exit_unless_configured()
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "headwater.settings")
 os.environ["HEADWATER_LOG_FORMAT"] = os.environ.get("HEADWATER_LOG_FORMAT") or "json"
 
-application = get_wsgi_application()
+application = MeasureChunkedBodies(get_wsgi_application())
 import_module("headwater.exposure").exit_if_the_demo_is_public()
 # The first alert should not wait for the broker's client to load.
 import_module("headwater.celery").app.connection_for_write().get_transport_cls()
