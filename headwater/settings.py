@@ -42,7 +42,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "incidents.web.middleware.CommonExceptForProbes",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -62,7 +62,7 @@ DATABASES = {"default": database("DATABASE_URL")}
 
 _url = public_url("HEADWATER_URL", "http://127.0.0.1:8000")
 HEADWATER_URL = _url.geturl()
-# Health checks call a loopback name, whatever the public one is.
+# Commands on this machine call a loopback name, whatever the public one is.
 ALLOWED_HOSTS = [_url.netloc.removesuffix(f":{_url.port}"), "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [HEADWATER_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"

@@ -1,11 +1,12 @@
-"""Headers for every response, and limits on what a page is sent."""
+"""Headers for every response, the check of the host name, and limits on what a page is sent."""
 
 import codecs
 from collections.abc import Callable
 
 from django.conf import settings
 from django.core.exceptions import BadRequest, RequestDataTooBig
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, HttpResponsePermanentRedirect
+from django.middleware.common import CommonMiddleware
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'; "
@@ -15,6 +16,19 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Permissions-Policy": "camera=(), geolocation=(), microphone=(), payment=(), usb=()",
 }
+PROBE_PATHS = ("/healthz", "/readyz", "/metrics")
+
+
+class CommonExceptForProbes(CommonMiddleware):
+    """Django checks the Host header here. Load balancers and Prometheus call by IP address or service name.
+
+    These routes build no link from the header and change nothing, and `/metrics` still needs a login.
+    """
+
+    def process_request(self, request: HttpRequest) -> HttpResponsePermanentRedirect | None:
+        if request.path_info in PROBE_PATHS:
+            return None
+        return super().process_request(request)
 
 
 class Safeguards:
@@ -32,7 +46,7 @@ class Safeguards:
 
     def process_view(self, request: HttpRequest, *_: object) -> None:
         """Runs before the CSRF check, which reads the body."""
-        if not request.resolver_match or request.resolver_match.app_name != "web":
+        if not request.resolver_match or request.resolver_match.app_name in ("api", "hooks"):
             return
         # Django's own limit leaves out uploaded files.
         length = request.META.get("CONTENT_LENGTH") or "0"

@@ -72,3 +72,16 @@ def test_metrics_need_a_token_and_follow_the_desk(desk, broker):
     assert after["approval_wait_seconds"] > 0
     assert after["audit_entries_total"] > before["audit_entries_total"]
     assert after["diagnosis_seconds 90"] > 0
+
+
+@pytest.mark.parametrize("host", ["10.1.2.3:8000", "[fd00::1]:8000", "web:8000", "headwater_web.data.svc"])
+def test_probes_and_metrics_answer_to_any_host_name_and_nothing_else_does(db, client, make_user, make_token, host):
+    login = {"Authorization": f"Bearer {make_token(make_user('viewer'))}"}
+
+    def status(path, **headers):
+        return client.get(path, headers={"Host": host, **headers}).status_code
+
+    assert [status(path, **login) for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
+    assert status("/metrics") == 401
+    others = ("/", "/login/", "/api/v1/plans/", "/hooks/dbt/", "/readyz/", "/metrics/../login/")
+    assert {status(path, **login) for path in others} == {400}
