@@ -159,6 +159,7 @@ HEADWATER_OIDC_ROLE_LIFETIME = seconds("HEADWATER_OIDC_ROLE_SECONDS", 30 * 24 * 
 
 # Email
 
+EMAIL_BACKEND = "incidents.integrations.email.messages.smtp.EmailBackend"
 EMAIL_HOST = os.environ.get("EMAIL_HOST", "").strip()
 EMAIL_PORT = count("EMAIL_PORT", 25)
 EMAIL_HOST_USER = os.environ.get("EMAIL_HOST_USER", "").strip()

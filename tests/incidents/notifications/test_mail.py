@@ -1,5 +1,6 @@
 """Email, on a real SMTP server."""
 
+import asyncio
 import email
 import email.policy
 import runpy
@@ -7,9 +8,11 @@ import runpy
 import pytest
 from aiosmtpd.controller import Controller
 
+from headwater import settings as production
 from headwater.local.ports import Port
 from incidents.alerts.tasks import WATCH_OUTAGE
 from incidents.integrations.email.messages.checkups import examine
+from incidents.models import Cursor
 from incidents.policy import load_policy
 from tests.fixtures.desk import NOBODY_HOME
 from tests.fixtures.environment import ROOT
@@ -24,6 +27,8 @@ class Mailbox:
         self.messages = []
         self.recipients = []
         self.refusals = {}
+        self.seconds_to_accept = 0
+        self.hangs_up = False
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address not in self.refusals:
@@ -33,6 +38,9 @@ class Mailbox:
     async def handle_DATA(self, server, session, envelope):
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         self.recipients += envelope.rcpt_tos
+        await asyncio.sleep(self.seconds_to_accept)
+        if self.hangs_up:
+            server.transport.close()
         return "250 OK"
 
     def openings(self):
@@ -44,7 +52,7 @@ def mailbox(world, settings, monkeypatch):
     monkeypatch.delenv("PAGERDUTY_ROUTING_KEY")
     server = Controller(Mailbox(), "127.0.0.1", Port().release(), server_hostname="localhost")
     server.start()
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_BACKEND = production.EMAIL_BACKEND
     settings.EMAIL_HOST = server.hostname
     settings.EMAIL_PORT = server.port
     settings.HEADWATER_EMAIL = True
@@ -100,6 +108,30 @@ def test_a_server_that_is_down_or_refuses_an_address_loses_and_doubles_nothing(w
     mailbox.refusals.clear()
     world.settle()
     assert mailbox.recipients == [TEAM, full]
+
+
+@pytest.mark.slow
+def test_a_server_that_is_slow_to_accept_gets_one_copy_and_other_channels_get_a_turn(world, mailbox, settings):
+    settings.EMAIL_TIMEOUT = 1
+    mailbox.seconds_to_accept = 1.5
+    world.alert(world.orders)
+    assert Cursor.objects.filter(name="pause:email").exists()
+    world.end_pauses()
+    world.settle()
+    assert mailbox.recipients == [TEAM]
+    assert world.actions("email.") == ["email.send"]
+
+
+@pytest.mark.slow
+def test_a_server_that_never_confirms_gets_two_copies_for_each_address_and_no_more(world, mailbox):
+    world.configure(fallback={"email": [TEAM, LEAD]})
+    mailbox.hangs_up = True
+    world.alert(world.orders)
+    for _ in range(5):
+        world.end_pauses()
+        world.settle()
+    assert sorted(mailbox.recipients) == [LEAD, LEAD, TEAM, TEAM]
+    assert ["may have arrived" in entry.after["reason"] for entry in world.audited("email.fail")] == [True, True]
 
 
 def test_an_outage_is_one_mail_and_its_end_another(world, mailbox):

@@ -5,12 +5,14 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
+from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
 from django.utils import timezone
 
 from approvals import audit
 from approvals.actors import Actor
 from approvals.leases import Lease
+from approvals.models import AuditEntry
 from approvals.work import NotYet, describe_error
 from incidents.integrations.email.events import EMAIL_DELAY, EMAIL_FAIL, EMAIL_SEND
 from incidents.integrations.email.messages.letters import (
@@ -18,6 +20,7 @@ from incidents.integrations.email.messages.letters import (
     write_notice_letter,
     write_outage_letters,
 )
+from incidents.integrations.email.messages.smtp import Unconfirmed
 from incidents.models import Incident, Outage, outages
 from incidents.models.mail import Letter
 from incidents.notifications.services import notices
@@ -67,16 +70,29 @@ def _send_waiting_letters(lease: Lease) -> NotYet | None:
                 return NotYet("Other messages have their turn.", timedelta(seconds=1))
             if down := paused(SERVER):
                 return down
-            try:
-                _send(letter, recipient, thread)
-            except (OSError, ValueError) as error:
-                if later := _handle_failure(lease, letter, recipient, error):
-                    wait = later
-                    deferred.add(recipient)
-            else:
-                resume(SERVER)
-                _finish_recipient(lease, letter, recipient, EMAIL_SEND, summary=letter.body.partition("\n")[0])
+            if later := _deliver(lease, letter, recipient, thread):
+                wait = later
+                deferred.add(recipient)
     return wait
+
+
+def _deliver(lease: Lease, letter: Letter, recipient: str, thread: list[str]) -> NotYet | None:
+    """None if this letter is not to be sent to this address again."""
+    started = time.monotonic()
+    try:
+        _send(letter, recipient, thread)
+    except Unconfirmed as error:
+        return _handle_unconfirmed(lease, letter, recipient, error)
+    except (OSError, ValueError) as error:
+        return _handle_failure(lease, letter, recipient, error)
+    seconds = time.monotonic() - started
+    _finish_recipient(lease, letter, recipient, EMAIL_SEND, summary=letter.body.partition("\n")[0])
+    if seconds > settings.EMAIL_TIMEOUT:
+        # Otherwise a queue of slow mail would keep the worker from pages and the sweep.
+        pause(SERVER, "The mail server is slow.", min(timedelta(seconds=seconds), MAX_PAUSE))
+    else:
+        resume(SERVER)
+    return None
 
 
 def _send(letter: Letter, recipient: str, thread: list[str]) -> None:
@@ -92,6 +108,21 @@ def _send(letter: Letter, recipient: str, thread: list[str]) -> None:
         # A server that hangs up on QUIT has taken the message all the same.
         with suppress(OSError):
             connection.close()
+
+
+def _handle_unconfirmed(lease: Lease, letter: Letter, recipient: str, error: Unconfirmed) -> NotYet | None:
+    """Each attempt may have delivered a copy, so there is only one more."""
+    subject = f"letter:{letter.pk}"
+    reason = f"The server did not confirm the mail to {recipient}, which may have arrived. {describe_error(error)}"
+    wait = pause(SERVER, describe_error(error), MAX_PAUSE)
+    delays = AuditEntry.objects.filter(topic=letter.topic, subject=subject, action=EMAIL_DELAY)
+    if any((entry.after or {}).get("unconfirmed") == recipient for entry in delays):
+        _finish_recipient(lease, letter, recipient, EMAIL_FAIL, reason=reason)
+        return None
+    with lease.commit():
+        after = {"reason": reason, "unconfirmed": recipient}
+        audit.record(SYSTEM, EMAIL_DELAY, subject, topic=letter.topic, after=after)
+    return NotYet(reason, wait)
 
 
 def _handle_failure(lease: Lease, letter: Letter, recipient: str, error: Exception) -> NotYet | None:
