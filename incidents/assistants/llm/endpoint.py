@@ -13,6 +13,8 @@ from incidents.policy.environment import setting
 from outbound import transport
 
 MAX_RESPONSE_BYTES = 1_000_000
+# A message is encoded again to be sent back, and encoders recurse.
+MAX_MESSAGE_DEPTH = 50
 ADVICE_BY_STATUS = {
     401: " Check LLM_API_KEY.",
     403: " Check LLM_API_KEY.",
@@ -42,16 +44,17 @@ class Function(msgspec.Struct, frozen=True):
 class Call(msgspec.Struct, frozen=True):
     function: Function
     id: str = ""
-    type: str = "function"
 
 
 class Reply(msgspec.Struct, frozen=True):
     content: str | None = None
     tool_calls: tuple[Call, ...] | None = None
+    # As it came, with the fields that only its vendor knows.
+    message: Message = {}
 
 
 class _Choice(msgspec.Struct, frozen=True):
-    message: Reply
+    message: Message
     finish_reason: str | None = None
 
 
@@ -183,13 +186,25 @@ def _refusal_for(status: int, parameters: dict[str, Any]) -> NoAnswer:
 def _read_reply(content: bytes) -> Reply:
     try:
         choice = msgspec.json.decode(content, type=_Completion).choices[0]
+        _check_depth(choice.message, MAX_MESSAGE_DEPTH)
+        reply = msgspec.convert({**choice.message, "message": choice.message}, Reply)
     except (ValueError, msgspec.DecodeError, IndexError, RecursionError):
         raise NoAnswer("The endpoint's answer is not a chat completion.") from None
     if choice.finish_reason == "length":
         raise NoAnswer("The answer was cut short by assistants.answer_tokens.")
     if choice.finish_reason == "content_filter":
         raise NoAnswer("The answer was cut short by the endpoint's content filter.")
-    return choice.message
+    return reply
+
+
+def _check_depth(value: object, levels_left: int) -> None:
+    if levels_left < 0:
+        raise ValueError("The message is nested too deeply.")
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            _check_depth(item, levels_left - 1)
 
 
 def as_data(facts: object) -> str:

@@ -1,14 +1,13 @@
 """A model that looks around the catalog, within a number of calls, a time and a size."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from incidents.assistants.llm.asking import first_messages, without_thinking
-from incidents.assistants.llm.endpoint import Call, Message, Model, NoAnswer, as_data
+from incidents.assistants.llm.endpoint import Call, Message, Model, NoAnswer, Reply, as_data
 from incidents.assistants.llm.facts import MAX_CAUSES, MAX_NAMES
 from incidents.assistants.llm.result import ToolCall
 from incidents.assistants.llm.tools import OFFERED, TOOLS
@@ -46,7 +45,7 @@ class Investigation:
                 break
             if not calls_left:
                 raise NoAnswer("It asked for more than assistants.tool_calls or assistants.tool_bytes allows.")
-            messages += self._call_tools(reply.tool_calls[:calls_left])
+            messages += self._call_tools(reply, calls_left)
         if not self.assets_read:
             raise NoAnswer("It read nothing from the catalog, so its answer has no source.")
         return without_thinking(reply.content)
@@ -60,12 +59,16 @@ class Investigation:
                     urns += self._assets[urn].urns
         return list(dict.fromkeys(urns))
 
-    def _call_tools(self, requested: Sequence[Call]) -> list[Message]:
-        """Returns the messages that add the calls and their results to the conversation."""
-        calls = [_normalise(call, number) for number, call in enumerate(requested, len(self.calls))]
-        messages: list[Message] = [{"role": "assistant", "content": None, "tool_calls": calls}]
-        for call in calls:
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": self._call_tool(call)})
+    def _call_tools(self, reply: Reply, calls_left: int) -> list[Message]:
+        """Returns the messages that add the model's turn and the calls' results to the conversation."""
+        calls = [_normalise(call, number) for number, call in enumerate(reply.tool_calls or (), len(self.calls))]
+        messages = [_echo(reply.message, calls)]
+        # The API wants a result for every call of the turn.
+        for position, call in enumerate(calls):
+            content = (
+                self._call_tool(call) if position < calls_left else as_data({"error": "No more calls may be made."})
+            )
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
         return messages
 
     @property
@@ -108,6 +111,15 @@ def _normalise(call: Call, number: int) -> Call:
     raw = call.function.arguments
     arguments = raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()
     return Call(msgspec.structs.replace(call.function, arguments=arguments), call.id or f"call_{number}")
+
+
+def _echo(message: Message, calls: list[Call]) -> Message:
+    """The whole message: Gemini refuses a turn without its thought signatures, and DeepSeek without its reasoning."""
+    echoed_calls = []
+    for original, call in zip(message["tool_calls"], calls, strict=True):
+        function = {**original["function"], "arguments": call.function.arguments}
+        echoed_calls.append({**original, "id": call.id, "type": "function", "function": function})
+    return {"content": None, **message, "role": "assistant", "tool_calls": echoed_calls}
 
 
 def _urn_of(call: Call) -> str:
