@@ -1,5 +1,7 @@
 """The accounts behind a provider's people, and the roles that their groups give them."""
 
+import re
+
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
@@ -18,6 +20,7 @@ from approvals.people import RESERVED_NAMES, create_user, locked_user
 from approvals.roles import Role
 
 SYSTEM = Actor.system(Channel.WEB)
+GROUP_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 @audit.atomic()
@@ -92,15 +95,24 @@ def _create_account(oidc: OidcSettings, person: Person) -> User:
             f"to your subject, `{person.subject}`."
         )
     if not oidc.roles_for(person.groups or ()):
-        if person.groups is not None:
-            raise Forbidden(f"None of your groups has a role here. Ask to join one that {PREFIX}ROLES lists.")
-        raise Forbidden(
-            f"The provider sent no `{oidc.groups_claim}` claim, so you have no role here. Ask to join a group that has "
-            f"one; if you are in one, {PREFIX}GROUPS_CLAIM or {PREFIX}SCOPES needs correcting."
-        )
+        raise Forbidden(_why_no_role(oidc, person))
     user = create_user(SYSTEM, person.name, None, email=email)
     _link(SYSTEM, user, person.issuer, person.subject)
     return user
+
+
+def _why_no_role(oidc: OidcSettings, person: Person) -> str:
+    if person.groups is None:
+        return (
+            f"The provider sent no `{oidc.groups_claim}` claim, so you have no role here. Ask to join a group that has "
+            f"one; if you are in one, {PREFIX}GROUPS_CLAIM or {PREFIX}SCOPES needs correcting."
+        )
+    if any(map(GROUP_ID.fullmatch, person.groups)) and not any(map(GROUP_ID.fullmatch, oidc.roles)):
+        return (
+            f"The provider sent group ids, as Microsoft Entra ID does, but {PREFIX}ROLES lists only names. "
+            "Ask whoever runs this server to list each group's object id there."
+        )
+    return f"None of your groups has a role here. Ask to join one that {PREFIX}ROLES lists."
 
 
 def _link(actor: Actor, user: User, issuer: str, subject: str) -> None:

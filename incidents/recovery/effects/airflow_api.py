@@ -13,6 +13,11 @@ from incidents.recovery.effects.run import StepFailed
 from outbound import transport
 
 TIMEOUT_SECONDS = 15
+# Airflow 2 gives the same answer to a wrong password as to any password while basic authentication is off.
+BASIC_LOGIN_REFUSED = (
+    "It refused the login. By default, Airflow 2's API takes no password: add airflow.api.auth.backend.basic_auth to "
+    "its [api] auth_backends. If that is there, check the step's username and password, and that user's role"
+)
 
 
 class Unreachable(StepFailed):
@@ -64,6 +69,8 @@ class Airflow:
             # A token may expire before the run ends.
             self._log_in()
             response = self._request(method, self._root + route, body)
+        if self._version == 2 and not self._token and response.status_code in (401, 403):
+            raise _failure(response, BASIC_LOGIN_REFUSED)
         return None if response.status_code == tolerated_status else _document(response)
 
     def _log_in(self) -> None:

@@ -20,6 +20,7 @@ from lineage.gateways.registry.settings import REGISTRY, SQLITE, TRACKING, Regis
 T = TypeVar("T")
 SCHEMA_CHANGES = (sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_DROP_TABLE)
 NOT_AN_MLFLOW_STORE = ("not authorized", "out-of-date database", "file is not a database")
+REFUSED_HOST = "Invalid Host header"
 
 
 def serve(question: type[T], answer: Callable[[MlflowClient, T], object], *, read_only: bool) -> None:
@@ -51,14 +52,23 @@ def explain(error: Exception) -> LineageError:
         )
     status = error.get_http_status_code() if isinstance(error, MlflowException) else 500  # type: ignore[no-untyped-call]
     if status in (401, 403):
-        return RegistryError(
-            f"MLflow refused us ({status}). Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or "
-            "MLFLOW_TRACKING_TOKEN, and that account's permissions."
-        )
+        return _refusal(status, str(error))
     if status >= 500 or status == 429:
         reason = "the connection was refused." if "Connection refused" in str(error) else text
         return RegistryUnavailable(f"MLflow is not available: {reason}")
     return RegistryError(f"MLflow answered: {text}")
+
+
+def _refusal(status: int, answer: str) -> RegistryError:
+    if REFUSED_HOST in answer:
+        return RegistryError(
+            f"MLflow refused the host name in {TRACKING} or {REGISTRY} ({status}). Add it, with its port if the "
+            "address has one, to the MLflow server's --allowed-hosts or MLFLOW_SERVER_ALLOWED_HOSTS."
+        )
+    return RegistryError(
+        f"MLflow refused us ({status}). Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or "
+        "MLFLOW_TRACKING_TOKEN, and that account's permissions."
+    )
 
 
 def _connect(read_only: bool) -> MlflowClient:

@@ -118,6 +118,7 @@ def test_groups_come_from_the_user_info_when_the_id_token_has_none(provider, con
     ("claims", "words"),
     [
         ({"groups": ["choir"]}, "None of your groups"),
+        ({"groups": ["5f0c1d2e-3a4b-4c5d-8e6f-708192a3b4c5"]}, "sent group ids"),
         ({}, "HEADWATER_OIDC_GROUPS_CLAIM"),
         ({"groups": 7}, "not a list"),
         ({"_claim_names": {"groups": "src1"}}, "too many groups"),

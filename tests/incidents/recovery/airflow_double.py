@@ -16,6 +16,8 @@ class Airflow(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.version = 3
         self.paused = False
+        # Airflow 2 comes with the session backend alone.
+        self.has_basic_auth = True
         self.token = "jwt-first"
         self.runs = {}
         self.tasks = {"load": "success"}
@@ -31,7 +33,9 @@ class Airflow(ThreadingHTTPServer):
         route = re.fullmatch(rf"/api/v{self.version - 1}/dags/refill(/dagRuns(?:/([^/]+)(/taskInstances)?)?)?", path)
         if not route:
             return 404, {"detail": "Not Found"}
-        if authorization != (BASIC if self.version == 2 else f"Bearer {self.token}"):
+        if self.version == 2 and not (self.has_basic_auth and authorization == BASIC):
+            return 401, {"detail": None, "status": 401, "title": "Unauthorized"}
+        if self.version == 3 and authorization != f"Bearer {self.token}":
             return 401, {"detail": "Not authenticated"}
         runs, run_id, tasks = route.groups()
         if not runs:

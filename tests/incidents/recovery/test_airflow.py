@@ -70,6 +70,16 @@ def test_nothing_is_triggered_when_the_run_could_not_happen(site, airflow, worke
     assert airflow.runs == {}
 
 
+def test_airflow_2_without_basic_authentication_is_told_which_setting_to_change(site, airflow, worker):
+    airflow.version = 2
+    airflow.has_basic_auth = False
+    allow(site, airflow, version=2)
+    error = worker.recover(FEATURES).error
+    assert "airflow.api.auth.backend.basic_auth" in error
+    assert "auth_backends" in error
+    assert airflow.runs == {}
+
+
 def test_the_time_limit_stops_the_run_in_airflow(airflow, worker, monkeypatch):
     later = type("Clock", (), {"monotonic": lambda: time.monotonic() + 3601})
     airflow.script = [lambda: monkeypatch.setattr(run, "time", later)]
