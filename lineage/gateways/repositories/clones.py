@@ -14,6 +14,7 @@ from lineage.fixes.faults import DIAGNOSE_AGAIN
 from lineage.fixes.result import NoDraft
 from lineage.fixes.reverts import Revision
 from lineage.gateways.repositories.git import GitFailure, entry_of, git, git_text, head_of
+from lineage.gateways.repositories.ownership import clone_environment
 from lineage.gateways.repositories.policy import RepositoryPolicy
 
 MAX_FILE_BYTES = 200_000
@@ -27,20 +28,24 @@ class Clone:
     def __init__(self, policy: RepositoryPolicy, base: Path) -> None:
         self.policy = policy
         folder = policy.folder(base)
-        self.prefix = git_text(folder, "rev-parse", "--show-prefix")
-        self.root = folder / git_text(folder, "rev-parse", "--show-cdup")
+        self._env = clone_environment(folder)
+        self.prefix = git_text(folder, "rev-parse", "--show-prefix", env=self._env)
+        self.root = folder / git_text(folder, "rev-parse", "--show-cdup", env=self._env)
         self.branch = policy.base or self._default_branch()
         # A pull request is made against the remote's branch, of which the local one may be ahead or behind.
-        heads = (head_of(self.root, f"refs/{place}/{self.branch}") for place in ("remotes/origin", "heads"))
+        heads = (head_of(self.root, f"refs/{place}/{self.branch}", self._env) for place in ("remotes/origin", "heads"))
         if (commit := next(filter(None, heads), None)) is None:
             raise GitFailure(f"The clone of {policy.project} has no branch {self.branch}.")
         self.commit = commit
         self._texts: dict[str, str] = {}
 
+    def git_text(self, *arguments: str) -> str:
+        return git_text(self.root, *arguments, env=self._env)
+
     def _default_branch(self) -> str:
         for ref, prefix in (("refs/remotes/origin/HEAD", "refs/remotes/origin/"), ("HEAD", "refs/heads/")):
             with suppress(GitFailure):
-                return git_text(self.root, "symbolic-ref", ref).removeprefix(prefix)
+                return self.git_text("symbolic-ref", ref).removeprefix(prefix)
         raise GitFailure(f"The clone of {self.policy.project} is on no branch. Give the repository a `base`.")
 
     @cached_property
@@ -50,7 +55,7 @@ class Clone:
 
     @cached_property
     def _entries(self) -> dict[str, tuple[str, str]]:
-        listed = git_text(self.root, "ls-tree", "-r", "-z", self.commit, "--", self.prefix or ".")
+        listed = self.git_text("ls-tree", "-r", "-z", self.commit, "--", self.prefix or ".")
         entries = {}
         for entry in filter(None, listed.split("\0")):
             facts, _, path = entry.partition("\t")
@@ -85,17 +90,17 @@ class Clone:
         if path not in self._entries:
             return File(path, "", "100644", "", self.commit)
         mode, blob = self._entries[path]
-        last = git_text(self.root, "rev-list", "-1", self.commit, "--", path)
+        last = self.git_text("rev-list", "-1", self.commit, "--", path)
         return File(path, blob, mode, self.text(blob, path), last)
 
     def text_at(self, revision: str, path: str) -> str:
-        entry = entry_of(self.root, revision, path)
+        entry = entry_of(self.root, revision, path, self._env)
         return self.text(entry[1], path) if entry else ""
 
     def search(self, text: str) -> list[str]:
         """The paths of the project's plain files that hold this text, in any letter case."""
         options = ("--files-with-matches", "-z", "--full-name", "--fixed-strings", "--ignore-case", "-e", text)
-        output = git(self.root, "grep", *options, self.commit, "--", self.prefix or ".", fine=(0, 1))
+        output = git(self.root, "grep", *options, self.commit, "--", self.prefix or ".", env=self._env, fine=(0, 1))
         paths = (path.removeprefix(f"{self.commit}:") for path in output.decode(errors="replace").split("\0"))
         return [path for path in paths if path in self.blobs]
 
@@ -103,7 +108,7 @@ class Clone:
         """Newest first, through renames. A merge counts as one change, made when it reached the branch."""
         options = ("--first-parent", "-m", "--follow", "--raw", "--no-abbrev", "--no-show-signature", "--no-color")
         limits = (f"--max-count={MAX_COMMITS}", "--format=%x00%H %ct %s")
-        log = git_text(self.root, "log", *options, *limits, self.commit, "--", file.path)
+        log = self.git_text("log", *options, *limits, self.commit, "--", file.path)
         count = 0
         for entry in log.split("\0")[1:]:
             heading, _, raw = entry.partition("\n")
@@ -129,9 +134,9 @@ class Clone:
         return self._texts[blob]
 
     def _read_text(self, blob: str, path: str) -> str:
-        if int(git_text(self.root, "cat-file", "-s", blob)) > MAX_FILE_BYTES:
+        if int(self.git_text("cat-file", "-s", blob)) > MAX_FILE_BYTES:
             raise NoDraft(f"{path} is larger than {MAX_FILE_BYTES:,} bytes", "Make the change by hand.")
         with suppress(UnicodeDecodeError):
-            if "\0" not in (text := git(self.root, "cat-file", "blob", blob).decode()):
+            if "\0" not in (text := git(self.root, "cat-file", "blob", blob, env=self._env).decode()):
                 return text
         raise NoDraft(f"{path} is not UTF-8 text", "Make the change by hand.")

@@ -12,7 +12,6 @@ from lineage.core.snapshot import Asset
 from lineage.fixes.rendering import Project, macros_in
 from lineage.fixes.result import NoDraft
 from lineage.gateways.repositories.clones import Clone
-from lineage.gateways.repositories.git import git_text
 
 MAX_COMMITS = 500
 PROJECT_FILE = "dbt_project.yml"
@@ -106,7 +105,7 @@ class ProjectHistory:
             return state.commit.author
         merged = f"{state.commit.id}^..{state.commit.id}"
         options = ("--no-merges", "--no-show-signature", "--format=%an <%ae>")
-        authors = set(git_text(self.clone.root, "log", *options, merged, "--", *state.paths).splitlines())
+        authors = set(self.clone.git_text("log", *options, merged, "--", *state.paths).splitlines())
         return authors.pop() if len(authors) == 1 else ""
 
     def _own_paths(self, commit: Commit, path: str, is_model: bool) -> list[str]:
@@ -122,7 +121,7 @@ class ProjectHistory:
         limits = (f"--max-count={MAX_COMMITS}", f"--max-age={max(since, 0) // 1000}", "--no-show-signature")
         layout = "--format=%H%x00%ct%x00%P%x00%an <%ae>%x00%s"
         folder = self.clone.prefix or "."
-        log = git_text(self.clone.root, "log", *options, *limits, layout, self.clone.commit, "--", folder)
+        log = self.clone.git_text("log", *options, *limits, layout, self.clone.commit, "--", folder)
         fields = iter(log.split("\0"))
         before: dict[str, str] = {}
         for field in fields:

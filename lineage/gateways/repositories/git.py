@@ -47,13 +47,13 @@ def git_text(folder: Path, *arguments: str, given: bytes = b"", env: Mapping[str
     return git(folder, *arguments, given=given, env=env).decode(errors="replace").rstrip("\n")
 
 
-def head_of(folder: Path, ref: str) -> str | None:
+def head_of(folder: Path, ref: str, env: Mapping[str, str] | None = None) -> str | None:
     """The commit of exactly this ref, which is given in full."""
-    listed = git_text(folder, "for-each-ref", "--format=%(refname) %(objectname)", ref).splitlines()
+    listed = git_text(folder, "for-each-ref", "--format=%(refname) %(objectname)", ref, env=env).splitlines()
     return dict(line.split(" ") for line in listed).get(ref)
 
 
-def entry_of(folder: Path, commit: str, path: str) -> tuple[str, str] | None:
+def entry_of(folder: Path, commit: str, path: str, env: Mapping[str, str] | None = None) -> tuple[str, str] | None:
     """The mode and id of what is at a path from the repository's root."""
-    listed = git_text(folder, "ls-tree", "--full-tree", "-z", commit, "--", path).partition("\t")[0].split()
+    listed = git_text(folder, "ls-tree", "--full-tree", "-z", commit, "--", path, env=env).partition("\t")[0].split()
     return (listed[0], listed[2]) if listed else None

@@ -12,6 +12,7 @@ from lineage.core.limits import Section
 from lineage.core.observations import Change
 from lineage.core.snapshot import Asset, Gap
 from lineage.gateways.repositories.git import GitFailure, git_text
+from lineage.gateways.repositories.ownership import clone_environment
 
 INVALID_BRANCH_NAME = re.compile(r"^[-/.]|[/.]$|\.\.|//|@\{|[\x00-\x20\x7f~^:?*\[\\]")
 
@@ -65,8 +66,9 @@ def last_commit(repositories: Iterable[RepositoryPolicy], asset: Asset, *, at: i
         return None
     repository, file = location
     log = ["log", "-1", "--no-show-signature", f"--until=@{at // 1000}", "--format=%h%x00%ct%x00%an <%ae>%x00%s"]
+    folder = repository.folder(base)
     try:
-        output = git_text(repository.folder(base), *log, "--", file)
+        output = git_text(folder, *log, "--", file, env=clone_environment(folder))
     except GitFailure as failure:
         return Gap(asset.urn, f"The last commit of {file} could not be read: {failure}")
     if not output.strip():
