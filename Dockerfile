@@ -1,7 +1,7 @@
 FROM python:3.12-slim-bookworm AS build
 RUN pip install --no-cache-dir "uv>=0.13,<1"
 ENV UV_PROJECT_ENVIRONMENT=/opt/headwater UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
-# Warehouse drivers, as in --build-arg EXTRAS="--extra snowflake".
+# Warehouse drivers, as in --build-arg EXTRAS="--extra snowflake". Compose takes it from .env.
 ARG EXTRAS=""
 WORKDIR /src
 # Dependencies first, so that a change to the source does not install them again.

@@ -19,7 +19,10 @@ x-writer-environment: &writer-environment
   DATAHUB_WRITE_TOKEN: ${DATAHUB_WRITE_TOKEN:-}
 
 x-app: &app
-  build: .
+  build:
+    context: .
+    args:
+      EXTRAS: ${EXTRAS:-}
   env_file:
     - path: .env
       required: false

@@ -70,6 +70,14 @@ def test_only_the_site_is_published_and_only_on_loopback(configure):
     assert published == [("web", "127.0.0.1")]
 
 
+@pytest.mark.parametrize("extras", ["", "--extra snowflake --extra bigquery"])
+def test_every_build_gets_the_extras_from_the_env_file(configure, extras):
+    services = configure(secrets=SECRETS | {"EXTRAS": f'"{extras}"'})["services"]
+
+    builds = [service["build"] for service in services.values() if "image" not in service]
+    assert {build["args"]["EXTRAS"] for build in builds} == {extras}
+
+
 def test_a_missing_key_is_named(configure):
     with pytest.raises(subprocess.CalledProcessError) as raised:
         configure(secrets=SECRETS | {"HEADWATER_AUDIT_KEY": ""})
