@@ -16,11 +16,19 @@ jobs:
     permissions:
       pull-requests: write
     steps:
+      # The runner's own Python may be one that Headwater does not support.
+      - uses: actions/setup-python@v6
+        id: python
+        with:
+          python-version: "3.12"
+          update-environment: false
+
       - name: Install Headwater
         env:
+          PYTHON: ${{ steps.python.outputs.python-path }}
           # A wheel's address, or git+https://... of your copy.
           HEADWATER_SOURCE: ${{ vars.HEADWATER_SOURCE }}
-        run: pipx install "$HEADWATER_SOURCE"
+        run: pipx install --python "$PYTHON" "$HEADWATER_SOURCE"
 
       - name: Check the models
         id: gate
