@@ -17,12 +17,14 @@ from incidents.models.probes import ProbeBudget, ProbeRecord
 from incidents.models.recalls import BLOCKING, WORST_FIRST, Hold, HoldState, Recall, RecallState, Tagging
 from incidents.models.sql import MonitorRule, SqlRecord, SqlText
 from incidents.models.steps import StepRun
+from incidents.models.titles import AssetTitle
 from incidents.models.watches import Watch
 
 __all__ = [
     "BLOCKING",
     "WORST_FIRST",
     "Alert",
+    "AssetTitle",
     "Assignment",
     "Assistance",
     "Comment",

@@ -14,8 +14,8 @@ from approvals.models import User
 from approvals.models.fsm import StateMachine, transition
 from approvals.models.triggers import permanent, transitions
 from incidents.models.search import incident_trigrams
+from incidents.models.titles import display_name
 from lineage.core.complaints import Complaint, read_complaint
-from lineage.core.urns import name_of
 
 if TYPE_CHECKING:
     from incidents.models.alerts import Alert
@@ -148,7 +148,7 @@ class Incident(StateMachine):
 
     @property
     def name(self) -> str:
-        return self.title or name_of(self.asset)
+        return self.title or display_name(self.asset)
 
     @property
     def complaint(self) -> Complaint | None:

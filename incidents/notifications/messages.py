@@ -5,8 +5,9 @@ from django.conf import settings
 from approvals.canonical import digest
 from approvals.models import Plan
 from incidents.models import Incident, State
+from incidents.models.titles import display_name, display_names
 from lineage.core.times import format_time, millis, parse_time
-from lineage.core.urns import name_of, names
+from lineage.core.urns import names
 from lineage.diagnosis.result import Cause
 from lineage.reports.explanation import explain
 
@@ -58,7 +59,7 @@ def findings(incident: Incident) -> list[str]:
 
 
 def _cause_line(cause: Cause) -> str:
-    where = name_of(cause.asset) + (f".{cause.column}" if cause.column else "")
+    where = display_name(cause.asset) + (f".{cause.column}" if cause.column else "")
     since = format_time(parse_time(cause.onset))
     owners = f"Owners: {names(cause.owners)}." if cause.owners else "It has no owner."
     return one_line(f"Cause ({cause.confidence}): {cause.kind} in {where}, since {since}. {owners}")
@@ -69,7 +70,7 @@ def _impact_lines(incident: Incident) -> list[str]:
         return []
     urns = [affected.asset for affected in incident.impact.value.assets]
     at_least = "" if incident.impact.value.complete else "at least "
-    return [one_line(f"Affected downstream ({at_least}{len(urns):,}): {names(urns)}.")]
+    return [one_line(f"Affected downstream ({at_least}{len(urns):,}): {display_names(urns)}.")]
 
 
 def waiting_plan(plan: Plan) -> list[str]:

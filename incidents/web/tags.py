@@ -19,10 +19,11 @@ from incidents.core.views import effect_words
 from incidents.diagnosis.views import findings
 from incidents.diagnosis.views.comparison_chart import comparison_chart
 from incidents.models import HoldState
+from incidents.models.titles import display_name, display_names
 from incidents.registry import ALERT_SOURCES
 from lineage.core.errors import InvalidInput
 from lineage.core.times import MINUTE, millis, span
-from lineage.core.urns import entity_type, is_asset_urn, name_of, names, page_url, parse_urn, platform_of
+from lineage.core.urns import entity_type, is_asset_urn, name_of, page_url, parse_urn, platform_of
 from lineage.gateways.datahub.settings import frontend_url
 from lineage.reports.phrases import complaint_sentence
 
@@ -50,8 +51,9 @@ TONES = {
 SOURCE_LABELS = {source.name: source.label for source in ALERT_SOURCES}
 TONE_OF = {state: tone for tone, states in TONES.items() for state in states}
 
-register.filter("name", name_of)
-register.filter("names", names)
+register.filter("name", display_name)
+register.filter("names", display_names)
+register.filter("name_in_urn", name_of)
 register.filter("complaint_sentence", complaint_sentence)
 register.filter("comparison_chart", comparison_chart)
 register.filter("proof_of", findings.proof_of)
@@ -103,9 +105,9 @@ def when(value: datetime | str, style: str = "minutes") -> SafeString:
 
 
 @register.simple_tag
-def asset(urn: str, *, link: bool = True) -> SafeString:
+def asset(urn: str, *, link: bool = True, title: str = "") -> SafeString:
     """Its name, which leads to its page here if it is an asset's."""
-    name = format_html('<bdi class="asset" title="{}">{}</bdi>', urn, breakable(name_of(urn)))
+    name = format_html('<bdi class="asset" title="{}">{}</bdi>', urn, breakable(title or display_name(urn)))
     url = asset_url(urn) if link else ""
     return format_html('<a href="{}">{}</a>', url, name) if url else name
 

@@ -17,6 +17,7 @@ from approvals.authentication import actor_of
 from approvals.errors import NotSignedIn, Refusal
 from approvals.roles import ANY_ROLE, Role, Scope
 from incidents.alerts.services.outages import ONGOING_OUTAGES
+from incidents.models.titles import titles_read_once
 from incidents.web.navigation import sections
 
 HEADINGS = {
@@ -114,7 +115,8 @@ def _guarded(
         try:
             if not (public or visit.actor.signed_in):
                 raise NotSignedIn
-            return view(visit, **arguments)
+            with titles_read_once():
+                return view(visit, **arguments)
         except NotSignedIn:
             if "HX-Request" in request.headers:
                 # htmx would follow a redirect, and put the login page inside the one that asked.

@@ -22,7 +22,7 @@ from lineage.core.observations import (
     Value,
 )
 from lineage.core.probes import Probe
-from lineage.core.urns import entity_type
+from lineage.core.urns import entity_type, name_of
 
 FORMAT = 1
 
@@ -53,6 +53,13 @@ class Asset(Value, frozen=True):
     deprecated: bool = False
     # DataHub has it from dbt Fusion, whose runs do not say whether they built every row.
     dbt_fusion: bool = False
+    # Of a BI asset, whose URN holds only an id.
+    title: str = ""
+
+    @property
+    def name(self) -> str:
+        """For showing only."""
+        return self.title or name_of(self.urn)
 
     @property
     def type(self) -> str:
@@ -143,6 +150,9 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     inquiry: Inquiry | None = None
     # From the server's own records, for a blast radius and a recall.
     reported_runs: tuple[ReportedRun, ...] = ()
+
+    def titles(self) -> dict[str, str]:
+        return {asset.urn: asset.title for asset in self.assets if asset.title}
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

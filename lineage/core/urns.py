@@ -1,7 +1,7 @@
 """DataHub's URNs and field paths."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
@@ -133,8 +133,9 @@ def split_field(field_urn: str) -> tuple[str, str] | None:
     return urn.parts[0], column_name(",".join(urn.parts[1:]))
 
 
-def names(urns: Sequence[str], most: int = 3) -> str:
-    listed = ", ".join(name_of(urn) for urn in urns[:most])
+def names(urns: Sequence[str], most: int = 3, *, titles: Mapping[str, str] | None = None) -> str:
+    titles = titles or {}
+    listed = ", ".join(titles.get(urn) or name_of(urn) for urn in urns[:most])
     return listed if len(urns) <= most else f"{listed} and {len(urns) - most} more"
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Asset, Gap, Snapshot
 from lineage.core.times import DAY, iso, parse_time, span
-from lineage.core.urns import column_name, name_of, names
+from lineage.core.titles import Titles, title_of
+from lineage.core.urns import column_name, names
 from lineage.diagnosis.alerts import add_reports_upstream, reported_anomalies
 from lineage.diagnosis.causes import Chain
 from lineage.diagnosis.doubts import Doubt, HealthCheck, no_such_column
@@ -82,12 +83,13 @@ def _conclude(
         next_steps=conclusion.next_steps,
         coverage=_coverage(findings),
         snapshot=snapshot.digest(),
+        titles=snapshot.titles() or None,
     )
     return with_investigation(recorded, health_check, is_survey=is_survey)
 
 
 def _blame(snapshot: Snapshot, causes: Sequence[Cause]) -> Conclusion:
-    summary = _describe_causes(snapshot.root, causes)
+    summary = _describe_causes(snapshot.root, causes, snapshot.titles())
     if snapshot.complaint:
         summary += " How much of the complaint this explains was not measured."
     return Conclusion("cause_found", summary)
@@ -96,24 +98,24 @@ def _blame(snapshot: Snapshot, causes: Sequence[Cause]) -> Conclusion:
 def _judge_health(health_check: HealthCheck, good: Sequence[Signal], doubt: Doubt | None) -> Conclusion:
     """For an asset in which no cause was found. `good` has the newest signal first."""
     snapshot = health_check.snapshot
-    name = name_of(snapshot.root)
+    name = title_of(snapshot.root, snapshot.titles())
     doubt = doubt or health_check.doubt()
     if doubt:
         return Conclusion("inconclusive", f"Cannot tell whether {name} is healthy: {doubt.why}.", doubt.steps)
     newest = good[0]
     observed = sorted({signal.asset for signal in good})
-    whose = "its own" if newest.asset == snapshot.root else f"from {names(observed)}"
+    whose = "its own" if newest.asset == snapshot.root else f"from {names(observed, titles=snapshot.titles())}"
     age = span(snapshot.at - (newest.seen_at or 0))
     summary = f"{name} looks healthy. The newest evidence, {whose}, is {age} old."
     return Conclusion("healthy", " ".join([summary, *health_check.reservations()]))
 
 
-def _describe_causes(root: str, causes: Sequence[Cause]) -> str:
+def _describe_causes(root: str, causes: Sequence[Cause], titles: Titles) -> str:
     def describe(cause: Cause) -> str:
         column = f" (column {cause.column})" if cause.column else ""
-        return f"{cause.kind.label} in {name_of(cause.asset)}{column}"
+        return f"{cause.kind.label} in {title_of(cause.asset, titles)}{column}"
 
-    name = name_of(root)
+    name = title_of(root, titles)
     first = causes[0]
     if len(causes) > 1:
         more = f"; and {len(causes) - 3} more" if len(causes) > 3 else ""

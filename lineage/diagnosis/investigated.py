@@ -8,6 +8,7 @@ from lineage.core.inquiry import Inquiry
 from lineage.core.kinds import Kind
 from lineage.core.snapshot import Gap
 from lineage.core.times import format_time
+from lineage.core.titles import title_of
 from lineage.core.urns import name_of
 from lineage.core.walk import Walk
 from lineage.diagnosis.alerts import time_of, unanswered_reports
@@ -50,7 +51,7 @@ class InvestigatedVerdict:
         self.graph = health_check.findings.graph
         self.outcomes = outcomes
         self.combined = combined
-        self.name = name_of(recorded.asset)
+        self.name = title_of(recorded.asset, recorded.titles)
 
     def diagnosis(self, inquiry: Inquiry) -> Diagnosis:
         scanned = [answer.bytes for answer in inquiry.answers if answer.bytes is not None]

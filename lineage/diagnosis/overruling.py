@@ -10,6 +10,7 @@ from lineage.core.graph import Graph
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_incident
 from lineage.core.snapshot import Asset, Snapshot
+from lineage.core.titles import title_of
 from lineage.core.urns import column_name, name_of, names
 from lineage.core.walk import Walk
 from lineage.diagnosis.result import Cause, Choice, Diagnosis, Overruling, Rejected
@@ -62,10 +63,11 @@ def overrule(snapshot: Snapshot, computed: Diagnosis, overruling: Overruling) ->
         for cause in computed.causes
         if cause.asset not in chosen
     ]
+    symptom = title_of(snapshot.root, snapshot.titles())
     return msgspec.structs.replace(
         computed,
         verdict="cause_found",
-        summary=f"{overruling.by} traced the problem in {name_of(snapshot.root)} to {names(list(chosen))}.",
+        summary=f"{overruling.by} traced the problem in {symptom} to {names(list(chosen))}.",
         causes=tuple(causes),
         rejected=(*displaced, *(rejected for rejected in computed.rejected if rejected.asset not in chosen)),
         evidence=(),

@@ -99,6 +99,8 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     # What was seen and is no fault, such as a holiday, a day that is still filling in, or a harmless edit.
     notes: tuple[str, ...] = ()
     cost: Cost | None = None
+    # Of the BI assets that were walked, by URN, if there were any.
+    titles: dict[str, str] | None = None
 
     def as_json(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))

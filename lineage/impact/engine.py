@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lineage.core.errors import InvalidInput
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Asset, Gap, Snapshot
-from lineage.core.urns import column_name, name_of, platform_of
+from lineage.core.urns import column_name, platform_of
 from lineage.core.walk import Walk, without_loops
 from lineage.impact.result import Consumer, Impact
 from lineage.impact.severity import severity
@@ -83,6 +83,7 @@ def blast_radius(
         assets=tuple(sorted(consumers, key=lambda consumer: consumer.rank)),
         spared=_spared_readers(graph, arrivals),
         gaps=tuple(sorted(gaps)),
+        titles=snapshot.titles() or None,
     )
 
 
@@ -135,7 +136,7 @@ def _require_column(graph: Graph, column: str | None) -> None:
     if column and columns and column not in read and not graph.had_column(root, column):
         similar = get_close_matches(column, columns, 1)
         hint = f" Did you mean {similar[0]}?" if similar else ""
-        raise InvalidInput(f"DataHub lists no column {column} for {name_of(root)}.{hint}")
+        raise InvalidInput(f"DataHub lists no column {column} for {graph.assets[root].name}.{hint}")
 
 
 def _readers(graph: Graph, urn: str) -> Iterator[tuple[str, str | None]]:
@@ -189,7 +190,7 @@ def _columns_reached(
             yield None, ""
         return
     if not pairs:
-        yield None, f"No column lineage says what it reads of {name_of(source)}."
+        yield None, f"No column lineage says what it reads of {graph.assets[source].name}."
         return
     for reached in made_from_it:
         yield reached, ""
@@ -201,7 +202,7 @@ def _possibly_reached(
 ) -> Iterator[tuple[str | None, str]]:
     """What the bad column may reach in a table, besides what its column lineage says."""
     pairs = graph.column_pairs(source, reader)
-    name = name_of(source)
+    name = graph.assets[source].name
     if column in graph.predicates(source, reader):
         yield None, f"Its rows are filtered, joined or grouped on {column} of {name}."
     elif reader in unclear.with_unnamed_columns:

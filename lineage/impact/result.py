@@ -47,6 +47,8 @@ class Impact(msgspec.Struct, frozen=True, kw_only=True):
     # Readers of affected assets that were shown not to read the bad columns.
     spared: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    # Of its BI assets by URN, if it has any.
+    titles: dict[str, str] | None = None
 
     def by_owner(self) -> dict[str, list[Consumer]]:
         """Those with the most severe assets first. The unowned are under ""."""
@@ -64,8 +66,12 @@ class Impact(msgspec.Struct, frozen=True, kw_only=True):
 def combine(impacts: Sequence[Impact]) -> Impact:
     """Of several causes, under the first one's name."""
     consumers = _most_severe_by_asset([consumer for impact in impacts for consumer in impact.assets])
+    titles: dict[str, str] = {}
+    for impact in impacts:
+        titles |= impact.titles or {}
     return msgspec.structs.replace(
         impacts[0],
+        titles=titles or None,
         complete=all(impact.complete for impact in impacts),
         assets=tuple(consumers.values()),
         spared=tuple(sorted({urn for impact in impacts for urn in impact.spared} - consumers.keys())),

@@ -26,10 +26,11 @@ def advise_owner(dataset: HeldDataset) -> str:
 
 
 def _advise_waiting(dataset: HeldDataset, unclean_inputs: list[str]) -> str:
+    titles = dataset.progress.titles
     if waived := [urn for urn in unclean_inputs if dataset.progress.held[urn].released]:
         then = "Once that is repaired and proven, this can be too; or ask for a waiver."
-        return f"{names(waived)} was released without proof. {then}"
-    wait = f"Wait until {names(unclean_inputs)} {'is' if len(unclean_inputs) == 1 else 'are'} clean."
+        return f"{names(waived, titles=titles)} was released without proof. {then}"
+    wait = f"Wait until {names(unclean_inputs, titles=titles)} {'is' if len(unclean_inputs) == 1 else 'are'} clean."
     if _needs_ordinary_run(dataset):
         return f"{wait} Then run it as usual, so that it catches up. It needs no full refresh."
     if advice := _advise_on_symptom(dataset):

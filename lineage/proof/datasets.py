@@ -6,7 +6,8 @@ from lineage.core.evidence import Evidence
 from lineage.core.kinds import Kind
 from lineage.core.reproduce import show_holds
 from lineage.core.times import format_time, iso
-from lineage.core.urns import name_of, names
+from lineage.core.titles import title_of
+from lineage.core.urns import names
 from lineage.proof.case import Held
 from lineage.proof.dbt_runs import DbtRuns, judge_dbt_runs, uploaded_runs
 from lineage.proof.parity import lacks_rows, prove_by_parity
@@ -154,10 +155,10 @@ class HeldDataset:
         if any(check.last_bad > inputs_clean_since or is_declared(check) for check in failing):
             return None
         evidence = tuple(self._cite_release(parent) for parent in self.inputs[:MAX_PARENTS_CITED])
-        summary = f"It stores no data, and what it shows is clean: {names(self.inputs)}."
+        summary = f"It stores no data, and what it shows is clean: {names(self.inputs, titles=self.progress.titles)}."
         return Proof(method="parents", summary=summary, evidence=evidence, clean_since=inputs_clean_since)
 
     def _cite_release(self, parent: str) -> Evidence:
         since = self.progress.clean_since[parent]
-        summary = f"{name_of(parent)} has been clean since {format_time(since)}"
+        summary = f"{title_of(parent, self.progress.titles)} has been clean since {format_time(since)}"
         return Evidence(parent, "hold", "state", "released", "released", show_holds(parent), summary, iso(since))

@@ -32,6 +32,7 @@ class Progress:
     ) -> None:
         self.findings = findings
         self.graph = findings.graph
+        self.titles = findings.graph.snapshot.titles()
         self.bad = bad
         self.again = again
         self.recomputed = recomputed

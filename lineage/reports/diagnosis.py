@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.tree import Tree
 
 from lineage.core.evidence import Evidence
+from lineage.core.titles import Titles, title_of
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.reports.explanation import Explanation, Fact, cost_sentence, explain
@@ -33,13 +34,16 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     tree = Tree(line(("Details", "bold")) if explanation else verdict, guide_style="dim")
     cited: list[Evidence] = []
     for cause in diagnosis.causes:
-        _add_cause(tree, cause, cited)
+        _add_cause(tree, cause, cited, diagnosis.titles)
     for item in diagnosis.evidence[:MAX_LISTED]:
         tree.add(line(one_line(item.summary)))
     for step in diagnosis.next_steps:
         tree.add(line(("To settle it: ", "bold"), one_line(step)))
     if unrelated := [rejected for rejected in diagnosis.rejected if not rejected.on_path]:
-        lines = [f"{name_of(rejected.asset)}, {rejected.kind.label}: {rejected.reason}" for rejected in unrelated]
+        lines = [
+            f"{title_of(rejected.asset, diagnosis.titles)}, {rejected.kind.label}: {rejected.reason}"
+            for rejected in unrelated
+        ]
         _add_first_lines(tree.add(line((f"Ruled out ({len(lines)})", "bold"))), lines)
     _add_coverage(tree, diagnosis)
     console.print(tree)
@@ -92,9 +96,11 @@ def _print_checks(console: Console, explanation: Explanation, cited: Sequence[Ev
         console.print(line(f"[{number}] {check}"), soft_wrap=True, style="dim")
 
 
-def _add_cause(tree: Tree, cause: Cause, cited: list[Evidence]) -> None:
+def _add_cause(tree: Tree, cause: Cause, cited: list[Evidence], titles: Titles | None) -> None:
     column = f".{cause.column}" if cause.column else ""
-    branch = tree.add(line((name_of(cause.asset) + column, "bold"), f"  {cause.kind.label}, {cause.confidence}"))
+    branch = tree.add(
+        line((title_of(cause.asset, titles) + column, "bold"), f"  {cause.kind.label}, {cause.confidence}")
+    )
     branch.add(line((cause.asset, "dim")))
     for item in cause.evidence:
         cited.append(item)
@@ -103,7 +109,7 @@ def _add_cause(tree: Tree, cause: Cause, cited: list[Evidence]) -> None:
         by = f", by {name_of(change.author)}" if change.author else ""
         branch.add(line(("Change: ", "bold"), one_line(f"{change.summary} ({change.at}{by})")))
     if len(cause.path) > 1:
-        branch.add(line(("Path: ", "bold"), " → ".join(map(name_of, cause.path))))
+        branch.add(line(("Path: ", "bold"), " → ".join(title_of(urn, titles) for urn in cause.path)))
     branch.add(line(("Owners: ", "bold"), ", ".join(map(name_of, cause.owners)) or "none in DataHub"))
 
 
@@ -113,7 +119,7 @@ def _add_coverage(tree: Tree, diagnosis: Diagnosis) -> None:
     branch = tree.add(line(("Coverage: ", "bold"), f"{coverage.inspected} of {coverage.assets} assets inspected{cut}"))
     if diagnosis.cost:
         branch.add(line(cost_sentence(diagnosis.cost)))
-    _add_first_lines(branch, by_reason(coverage.gaps))
+    _add_first_lines(branch, by_reason(coverage.gaps, diagnosis.titles))
 
 
 def _add_first_lines(branch: Tree, lines: list[str]) -> None:

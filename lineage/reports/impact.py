@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
+from lineage.core.titles import Titles, title_of
 from lineage.core.urns import name_of, names
 from lineage.impact.result import Consumer, Impact
 from lineage.reports.terminal import line
@@ -18,16 +19,16 @@ def print_impact(console: Console, impact: Impact) -> None:
     for owner, consumers in impact.by_owner().items():
         branch = tree.add(line((name_of(owner) if owner else "No owner", "bold")))
         for consumer in consumers:
-            branch.add(_consumer_line(consumer))
+            branch.add(_consumer_line(consumer, impact.titles))
     if impact.spared:
-        tree.add(line(("Left out, as they do not read it: ", "bold"), names(impact.spared, 10)))
+        tree.add(line(("Left out, as they do not read it: ", "bold"), names(impact.spared, 10, titles=impact.titles)))
     for gap in impact.gaps:
-        tree.add(line(("Gap: ", "bold"), f"{name_of(gap.asset)}: {gap.reason}"))
+        tree.add(line(("Gap: ", "bold"), f"{title_of(gap.asset, impact.titles)}: {gap.reason}"))
     console.print(tree)
 
 
 def _headline(impact: Impact) -> Text:
-    subject = name_of(impact.asset) + (f".{impact.column}" if impact.column else "")
+    subject = title_of(impact.asset, impact.titles) + (f".{impact.column}" if impact.column else "")
     reach = f"reaches {len(impact.assets):,} asset{'s' if len(impact.assets) != 1 else ''}"
     if impact.assets:
         counts = Counter(consumer.severity for consumer in impact.assets)
@@ -36,7 +37,7 @@ def _headline(impact: Impact) -> Text:
     return line((warning, "bold yellow"), (subject, "bold"), f" {reach}.")
 
 
-def _consumer_line(consumer: Consumer) -> Text:
+def _consumer_line(consumer: Consumer, titles: Titles | None) -> Text:
     details = f"  {consumer.type}"
     if consumer.columns:
         details += f" ({', '.join(consumer.columns)})"
@@ -44,4 +45,5 @@ def _consumer_line(consumer: Consumer) -> Text:
         details += f"  stale: {consumer.stale}"
     elif consumer.doubt:
         details += f"  possible: {consumer.doubt}"
-    return line((f"{consumer.severity:<9}", COLOURS[consumer.severity]), name_of(consumer.asset), (details, "dim"))
+    name = title_of(consumer.asset, titles)
+    return line((f"{consumer.severity:<9}", COLOURS[consumer.severity]), name, (details, "dim"))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from lineage.core.evidence import Evidence
+from lineage.core.titles import Titles, title_of
 from lineage.core.urns import name_of
 from lineage.diagnosis.result import Cause, Diagnosis
 from lineage.investigation.wording import sentence
@@ -45,7 +46,9 @@ def _fence(value: str, least: int) -> str:
 
 
 def cause_brief(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
-    reached = "" if cause.asset == diagnosis.asset else f" It reached {code(name_of(diagnosis.asset))}."
+    reached = (
+        "" if cause.asset == diagnosis.asset else f" It reached {code(title_of(diagnosis.asset, diagnosis.titles))}."
+    )
     facts = explain_cause(cause).facts
     body = _bullets(facts) if facts else f"{text(cause.evidence[0].summary)}.{reached}"
     return f"{body}\n\n[Open the incident in Headwater]({link})"
@@ -59,7 +62,7 @@ def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
     sections = [
         text(diagnosis.summary),
         *_answer(diagnosis, explained),
-        _cause_facts(cause),
+        _cause_facts(cause, diagnosis.titles),
         "## Evidence",
         *(_evidence(item, shown=queries) for item in cause.evidence),
         *_ruled_out(diagnosis),
@@ -71,15 +74,15 @@ def cause_document(diagnosis: Diagnosis, cause: Cause, link: str) -> str:
     return "\n\n".join(sections)
 
 
-def _cause_facts(cause: Cause) -> str:
-    facts = [f"- **Cause:** {cause.kind.label} in {code(name_of(cause.asset))} ({cause.confidence})"]
+def _cause_facts(cause: Cause, titles: Titles | None) -> str:
+    facts = [f"- **Cause:** {cause.kind.label} in {code(title_of(cause.asset, titles))} ({cause.confidence})"]
     if cause.column:
         facts.append(f"- **Column:** {code(cause.column)}")
     last_good = f", last good {cause.last_good}" if cause.last_good else ""
     facts += [
         f"- **First seen:** {cause.onset}{last_good}",
         f"- **Owners:** {', '.join(code(name_of(owner)) for owner in cause.owners) or 'none in DataHub'}",
-        f"- **Path:** {' → '.join(code(name_of(urn)) for urn in cause.path)}",
+        f"- **Path:** {' → '.join(code(title_of(urn, titles)) for urn in cause.path)}",
     ]
     if change := cause.change:
         by = f", by {code(name_of(change.author))}" if change.author else ""

@@ -16,7 +16,8 @@ MAX_CITED = 15
 def print_trust(console: Console, trust: Trust) -> None:
     colour = "yellow" if trust.unverified and trust.grade in "AB" else COLOURS[trust.grade]
     extent = f"  {trust.score} of 100, over {counted(trust.upstream, 'upstream asset')}"
-    head = line((f"GRADE {trust.label}", f"bold {colour}"), "  ", (name_of(trust.asset), "bold"), extent)
+    name = trust.title or name_of(trust.asset)
+    head = line((f"GRADE {trust.label}", f"bold {colour}"), "  ", (name, "bold"), extent)
     tree = Tree(head, guide_style="dim")
     if trust.doubts:
         tree.add(line(("Unverified: ", "bold yellow"), " ".join(trust.doubts)))

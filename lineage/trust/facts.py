@@ -63,11 +63,11 @@ class Facts:
         if not self._snapshot.complete or self._snapshot.left_out:
             fact = "has no upstream lineage that this walk reached"
         command = "; ".join(map(reproduce.show_parents, asset.urns))
-        summary = f"{name_of(asset.urn)} {fact}"
+        summary = f"{asset.name} {fact}"
         yield Evidence(asset.urn, "lineage", "upstream", "none", "an upstream asset", command, summary, self._at)
 
     def unhealthy(self, asset: Asset) -> Iterator[Evidence]:
-        name = name_of(asset.urn)
+        name = asset.name
         troubles = [trouble for entity in self._governance_of(asset) for trouble in entity.troubles]
         for trouble in troubles:
             if entity_type(trouble.urn) == "incident":
@@ -109,5 +109,5 @@ class Facts:
     ) -> Evidence:
         # Any sibling could have had it.
         command = "; ".join(reproduce.show_aspects(urn, *aspects, *also) for urn in asset.urns)
-        summary = f"{name_of(asset.urn)} {fact}{ABSENCE_NOTES.get(asset.presence, '')}"
+        summary = f"{asset.name} {fact}{ABSENCE_NOTES.get(asset.presence, '')}"
         return Evidence(asset.urn, ", ".join(aspects), field, observed, expected, command, summary, self._at)

@@ -64,6 +64,8 @@ class Trust(msgspec.Struct, frozen=True, kw_only=True):
     gaps: tuple[Gap, ...]
     at: str
     snapshot: str
+    # If the graded asset is a BI asset.
+    title: str = ""
 
     @property
     def label(self) -> str:

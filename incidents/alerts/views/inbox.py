@@ -20,11 +20,11 @@ from incidents.core.services.lookup import look_up
 from incidents.core.views.candidates import split_candidates
 from incidents.diagnosis.views.findings import TruncatedList
 from incidents.models import Alert, Assignment, Delivery
+from incidents.models.titles import display_name
 from incidents.web.forms import VERBATIM, Form, typed_reason
 from incidents.web.paging import paginate
 from incidents.web.visits import Visit, action, page
 from lineage.core.errors import LineageError
-from lineage.core.urns import name_of
 
 PAGE_SIZE = 20
 
@@ -93,7 +93,7 @@ def assign(visit: Visit, pk: int) -> HttpResponse:
             message, offered = split_candidates(str(error), getattr(error, "candidates", ()))
             form.add_error("asset", message)
             return _render(visit, pk, status=form.status, form=form, offered=offered)
-        outcome = f"Assigned to {name_of(asset)}, as later alerts like it will be."
+        outcome = f"Assigned to {display_name(asset)}, as later alerts like it will be."
         unchecked = "" if "asset" in lookup else " DataHub could not be asked, so the name is checked when it answers."
         return visit.done(outcome + unchecked, reverse("web:inbox"))
     return _render(visit, pk, status=form.status, form=form)

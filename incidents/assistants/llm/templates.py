@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from incidents.assistants.llm.result import Assisted, Narration, OwnerAction
 from incidents.policy.assistants import AssistantsPolicy
+from lineage.core.titles import Titles
 from lineage.core.urns import names
 from lineage.diagnosis.result import Diagnosis
 from lineage.impact.result import Consumer, Impact
@@ -19,11 +20,12 @@ ADVICE = {
 
 def from_templates(model: str, policy: AssistantsPolicy, diagnosis: Diagnosis, impact: Impact | None) -> Assisted:
     owners = impact.by_owner() if impact and policy.actions else {}
+    titles = impact.titles if impact else None
     return Assisted(
         model=model,
         narration=Narration(_narration(diagnosis, impact), "template") if policy.narration else None,
         actions=tuple(
-            OwnerAction(owner, _action(diagnosis, consumers), "template") for owner, consumers in owners.items()
+            OwnerAction(owner, _action(diagnosis, consumers, titles), "template") for owner, consumers in owners.items()
         ),
     )
 
@@ -31,7 +33,8 @@ def from_templates(model: str, policy: AssistantsPolicy, diagnosis: Diagnosis, i
 def _narration(diagnosis: Diagnosis, impact: Impact | None) -> str:
     sentences = [diagnosis.summary]
     if impact and impact.assets:
-        sentences.append(f"Its blast radius holds {names([consumer.asset for consumer in impact.assets])}.")
+        affected = names([consumer.asset for consumer in impact.assets], titles=impact.titles)
+        sentences.append(f"Its blast radius holds {affected}.")
     if impact and not impact.complete:
         sentences.append("Not all that it reached could be mapped.")
     coverage = diagnosis.coverage
@@ -39,9 +42,9 @@ def _narration(diagnosis: Diagnosis, impact: Impact | None) -> str:
     return " ".join(sentences)
 
 
-def _action(diagnosis: Diagnosis, consumers: Sequence[Consumer]) -> str:
+def _action(diagnosis: Diagnosis, consumers: Sequence[Consumer], titles: Titles | None) -> str:
     causes = names(list(dict.fromkeys(cause.asset for cause in diagnosis.causes)))
     advice = "; ".join(dict.fromkeys(ADVICE[consumer.type] for consumer in consumers if consumer.type in ADVICE))
-    assets = names([consumer.asset for consumer in consumers])
+    assets = names([consumer.asset for consumer in consumers], titles=titles)
     warning = f"Do not rely on {assets} until the fault in {causes} is repaired."
     return f"{warning} {advice.capitalize()}." if advice else warning

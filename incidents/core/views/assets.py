@@ -17,12 +17,13 @@ from incidents.gate.services.in_force import baseline_for
 from incidents.gate.services.requests import REQUESTER_ROLES
 from incidents.models import Hold
 from incidents.models.incidents import WAITING
+from incidents.models.titles import display_name
 from incidents.models.trust import TrustAsset, TrustGrade
 from incidents.web.forms import Form
 from incidents.web.visits import Visit, page
 from lineage.core.errors import InvalidInput
 from lineage.core.snapshot import Asset
-from lineage.core.urns import is_asset_urn, name_of
+from lineage.core.urns import is_asset_urn
 from lineage.gateways.datahub.search.spellings import MAX_NAME_LENGTH
 from lineage.trust.selection import TYPES
 
@@ -108,7 +109,7 @@ def _asset_page(visit: Visit, subject: Asset, problem: str) -> HttpResponse:
     return visit.render(
         "assets/asset.html",
         subject=subject,
-        name=name_of(subject.urn),
+        name=subject.title or display_name(subject.urn),
         problem=problem,
         incidents=incidents[:MAX_LISTED],
         more=len(incidents) > MAX_LISTED,

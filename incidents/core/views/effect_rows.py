@@ -9,7 +9,7 @@ from django.db.models.functions import MD5, Cast
 from msgspec import Struct, field
 
 from approvals.models import Effect, Plan
-from lineage.core.urns import name_of
+from incidents.models.titles import display_name
 
 MAX_NAMED_TARGETS = 2
 MAX_LISTED_EFFECTS = 25
@@ -40,7 +40,7 @@ class Row(Struct, kw_only=True):
 
     @property
     def named(self) -> str:
-        first = ", ".join(name_of(effect.target) for effect in self.effects[:MAX_NAMED_TARGETS])
+        first = ", ".join(display_name(effect.target) for effect in self.effects[:MAX_NAMED_TARGETS])
         return first if self.size <= MAX_NAMED_TARGETS else f"{first} and {self.size - MAX_NAMED_TARGETS:,} more"
 
     @property

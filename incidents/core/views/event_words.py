@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from incidents.alerts.events import INCIDENT_ABSORB, INCIDENT_MERGE, INCIDENT_SPLIT
 from incidents.core.views import effect_words
+from incidents.models.titles import display_names
 from incidents.registry import EVENTS
 from lineage.core.complaints import read_complaint
-from lineage.core.urns import names
 from lineage.reports.phrases import complaint_sentence
 
 REGROUPINGS = (INCIDENT_MERGE, INCIDENT_ABSORB, INCIDENT_SPLIT)
@@ -88,4 +88,4 @@ def _format_time(stamp: Any) -> str:
 def _asset_names(after: dict[str, Any], *fields: str) -> str:
     """The names in the first of these fields that the entry has. It may hold one URN or a list."""
     urns: Any = next((after[field] for field in fields if after.get(field)), [])
-    return names(urns if isinstance(urns, list) else [str(urns)], 2)
+    return display_names(urns if isinstance(urns, list) else [str(urns)], 2)

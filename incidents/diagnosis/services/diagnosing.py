@@ -15,6 +15,7 @@ from incidents.alerts.services.grouping import lock_grouping, merge_if_covered, 
 from incidents.alerts.services.outages import begin_outage
 from incidents.core.services.incidents import change_state, lock_incident, request_diagnosis
 from incidents.core.services.policy import current_policy
+from incidents.core.services.titles import remember_titles
 from incidents.diagnosis.services.conclusions import set_current_diagnosis, store
 from incidents.diagnosis.services.impact import attach, impact_of, prefetch_downstream
 from incidents.diagnosis.services.memory import open_investigator
@@ -203,6 +204,7 @@ def _store_and_propose(
     if not StoredSnapshot.objects.filter(pk=diagnosis.snapshot).exists():
         stored = StoredSnapshot(diagnosis.snapshot, snapshot.compress())
         StoredSnapshot.objects.bulk_create([stored], ignore_conflicts=True)
+    remember_titles(snapshot.titles())
     record = store(incident, diagnosis, policy)
     # An overruling is kept until someone asks for a new diagnosis, or the computed causes change.
     if previous and not was_requested and _overrules_same_causes(previous, diagnosis):

@@ -10,6 +10,7 @@ from approvals.canonical import storable
 from approvals.leases import Lease
 from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
+from incidents.core.services.titles import remember_titles
 from incidents.diagnosis.services.memory import open_investigator
 from incidents.diagnosis.services.publishing import has_current_plan, propose_publication
 from incidents.models import ImpactRecord, Incident, State
@@ -86,6 +87,7 @@ def attach(incident: Incident, impact: Impact | None) -> None:
     if impact is None:
         incident.impact = None
     elif incident.impact is None or incident.impact.value != impact:
+        remember_titles(impact.titles or {})
         incident.impact = ImpactRecord.objects.create(incident=incident, result=storable(impact))
 
 

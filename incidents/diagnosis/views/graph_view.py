@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from incidents.models.titles import stored_titles
 from incidents.web.tags import entity
 from lineage.core.urns import entity_type, name_of, platform_of
 from lineage.reports.illustration.result import ROLES, Node, Picture, Role, key_of
@@ -96,11 +97,12 @@ class LineageView:
     @property
     def data(self) -> str:
         keys = {row.node.urn: key for key, row in self.rows.items()}
+        titles = stored_titles(keys)
         nodes = [
             {
                 "key": row.key,
-                "schema": name_of(row.node.urn).rpartition(".")[0],
-                "name": name_of(row.node.urn).rpartition(".")[2],
+                "schema": "" if row.node.urn in titles else name_of(row.node.urn).rpartition(".")[0],
+                "name": titles.get(row.node.urn) or name_of(row.node.urn).rpartition(".")[2],
                 "kind": row.kind,
                 "role": row.node.reading.role,
                 "word": row.word,

@@ -8,8 +8,9 @@ from approvals.plans import Change
 from incidents.diagnosis.plans import FOLDER, FOLDER_TITLE
 from incidents.integrations.datahub.plans.contents import SaveDocument
 from incidents.models import Hold, HoldState, Recall, RecallState
+from incidents.models.titles import display_name, display_names
 from lineage.core.times import format_time, millis
-from lineage.core.urns import OUR_ID_PREFIX, name_of, names
+from lineage.core.urns import OUR_ID_PREFIX, name_of
 from lineage.reports.markdown import code, text
 
 MAX_LISTED_HOLDS = 200
@@ -31,7 +32,7 @@ def recall_document(recall: Recall, holds: Sequence[Hold]) -> Change:
         f"This recall is **{status}**: {len(active):,} held, {len(cleared):,} proven clean, {len(waived):,} waived. "
         f"Data is suspect from {format_time(millis(recall.last_good or recall.onset))}.",
         "\n".join(
-            f"- **Cause:** {cause.kind.label} in {code(name_of(cause.asset))}. {text(cause.evidence[0].summary)}."
+            f"- **Cause:** {cause.kind.label} in {code(display_name(cause.asset))}. {text(cause.evidence[0].summary)}."
             for cause in causes
         ),
         *_partial_map_warning(recall),
@@ -43,7 +44,7 @@ def recall_document(recall: Recall, holds: Sequence[Hold]) -> Change:
     ]
     return SaveDocument(
         urn=f"urn:li:document:{OUR_ID_PREFIX}{recall.incident.uid.hex}-recall",
-        title=f"Recall of {names([cause.asset for cause in causes])} ({status})",
+        title=f"Recall of {display_names([cause.asset for cause in causes])} ({status})",
         text="\n\n".join(sections),
         folder=FOLDER,
         folder_title=FOLDER_TITLE,
@@ -58,7 +59,7 @@ def in_state(holds: Sequence[Hold], state: HoldState) -> list[Hold]:
 def _partial_map_warning(recall: Recall) -> list[str]:
     if not recall.cut_at:
         return []
-    return [f"**The map is partial.** Some readers of {text(names(recall.cut_at))} may be missing below."]
+    return [f"**The map is partial.** Some readers of {text(display_names(recall.cut_at))} may be missing below."]
 
 
 def _hold_section(heading: str, holds: Sequence[Hold]) -> list[str]:
@@ -68,7 +69,7 @@ def _hold_section(heading: str, holds: Sequence[Hold]) -> list[str]:
         explanation = hold.proven.summary if hold.proven else f"{hold.stale} {hold.action}".strip()
         if hold.state == HoldState.ACTIVE:
             explanation = f"{hold.harm_summary} {explanation}"
-        lines.append(f"- {code(name_of(hold.asset))} ({hold.type}; {owners}). {text(explanation)}".rstrip())
+        lines.append(f"- {code(display_name(hold.asset))} ({hold.type}; {owners}). {text(explanation)}".rstrip())
     if len(holds) > MAX_LISTED_HOLDS:
         lines.append(f"- and {len(holds) - MAX_LISTED_HOLDS:,} more")
     return [f"## {heading}", "\n".join(lines)] if lines else []

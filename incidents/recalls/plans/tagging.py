@@ -12,8 +12,9 @@ from incidents.core.plans import Content
 from incidents.diagnosis.plans import AT_RISK
 from incidents.integrations.datahub.plans.contents import AddTag, RemoveTag, SaveDocument
 from incidents.models import Hold, HoldState, Recall, RecallState, Tagging
+from incidents.models.titles import display_names
 from incidents.recalls.plans.document import in_state, recall_document
-from lineage.core.urns import OUR_ID_PREFIX, names
+from lineage.core.urns import OUR_ID_PREFIX
 
 ACTIVE_TAG = AddTag(
     tag=f"urn:li:tag:{OUR_ID_PREFIX}recall-active",
@@ -172,7 +173,7 @@ def _change_each(content: Content, holds: Iterable[Hold]) -> list[Change]:
 
 def _names(holds: Sequence[Hold]) -> str:
     causes_first = sorted(holds, key=lambda hold: (not hold.is_cause, hold.pk))
-    return names(_assets(causes_first), 2)
+    return display_names(_assets(causes_first), 2)
 
 
 def _assets(holds: Sequence[Hold]) -> list[str]:

@@ -19,6 +19,7 @@ from approvals.leases import Lease
 from approvals.models import Plan, PlanState
 from incidents.core.services.incidents import lock_incident
 from incidents.core.services.policy import current_policy
+from incidents.core.services.titles import remember_titles
 from incidents.diagnosis.services.memory import open_investigator
 from incidents.models import Hold, HoldState, Recall, RecallState, StepRun
 from incidents.models.recalls import UNVERIFIED
@@ -65,6 +66,7 @@ def verify_recall(lease: Lease) -> None:
             return
 
     survey = _take_survey(lease, recall, holds, policy)
+    remember_titles(survey.snapshot.titles())
     with lease.commit():
         recall = lock_incident(incident_id).recall
         if recall.state != RecallState.WITHDRAWN:

@@ -15,6 +15,7 @@ from incidents.core.services.incidents import lock_incident
 from incidents.core.services.plan_kinds import PlanKind
 from incidents.core.services.policy import current_policy
 from incidents.models import BLOCKING, Hold, Incident, Recall, RecallState
+from incidents.models.titles import display_name, display_names
 from incidents.policy import Policy
 from incidents.recalls.events import HOLD_WAIVE, RECALL_WITHDRAW
 from incidents.recalls.plans.tagging import proposal
@@ -22,7 +23,6 @@ from incidents.recalls.plans.waivers import ReleaseHold, WithdrawRecall
 from incidents.recalls.services import partial_maps
 from incidents.recalls.services.lifecycle import lock_recall_for
 from incidents.recalls.tasks import FOLLOW_RECALL
-from lineage.core.urns import name_of, names
 
 
 @audit.atomic()
@@ -49,7 +49,7 @@ def ask_waiver(actor: Actor, hold_id: int, reason: str, *, repaired: bool = Fals
         Kind.WAIVER,
         incident.subject(Kind.WAIVER, hold.pk),
         [hold],
-        title=f"Release {name_of(hold.asset)} without proof",
+        title=f"Release {display_name(hold.asset)} without proof",
         summary=f"{meaning} Reason: {reason.strip()}",
         effects=(ReleaseHold(incident=incident.pk, reason=reason.strip(), repaired=repaired).on(hold.asset),),
         ml=hold.is_ml,
@@ -102,7 +102,7 @@ def _withdrawal_proposal(recall: Recall, reason: str, askers: Sequence[int]) -> 
         Kind.WAIVER,
         incident.subject("withdraw"),
         non_ml or held,
-        title=f"Withdraw the recall of {names(causes)}",
+        title=f"Withdraw the recall of {display_names(causes)}",
         summary=summary,
         effects=(withdraw, *(release.on(hold.asset) for hold in non_ml)),
         requesters=frozenset({*incident.requesters, *recall.requesters, *askers}),
@@ -118,7 +118,7 @@ def _ml_release(recall: Recall, withdrawal: Plan) -> Proposal:
         Kind.WAIVER,
         recall.incident.subject("withdraw", "ml"),
         held,
-        title=f"Release the ML assets of the recall of {names(causes)}",
+        title=f"Release the ML assets of the recall of {display_names(causes)}",
         summary=f"The recall was withdrawn as a mistake: {release.reason}",
         effects=tuple(release.on(hold.asset) for hold in held),
         requesters=frozenset(withdrawal.requesters),

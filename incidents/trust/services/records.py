@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from approvals.canonical import storable, storable_text
 from approvals.locks import lock
+from incidents.core.services.titles import remember_titles
 from incidents.models import StoredSnapshot
 from incidents.models.jobs import Job
 from incidents.models.trust import TrustAsset, TrustGrade
@@ -13,7 +14,6 @@ from incidents.trust.plans import basis
 from incidents.trust.services.publishing import withdraw_plans
 from lineage.core.snapshot import Asset, Snapshot
 from lineage.core.times import moment
-from lineage.core.urns import name_of
 from lineage.trust.policy import TrustPolicy
 from lineage.trust.result import Trust
 
@@ -63,7 +63,7 @@ def store(finished: Sequence[UnsavedGrade]) -> None:
             regraded.append(asset)
         root = unsaved.root
         asset.latest = unsaved.grade
-        asset.name = storable_text(name_of(root.urn))
+        asset.name = storable_text(root.name)
         asset.type = root.type
         asset.urns = list(root.urns)
         asset.owners = list(root.owners)
@@ -84,6 +84,7 @@ def _save_grades(finished: Sequence[UnsavedGrade], assets: dict[str, TrustAsset]
     """A grade that was asked for alone has a row already. Those of a batch do not."""
     snapshots = [unsaved.snapshot for unsaved in finished]
     StoredSnapshot.objects.bulk_create(snapshots, ignore_conflicts=True, batch_size=50)
+    remember_titles({unsaved.root.urn: unsaved.root.title for unsaved in finished if unsaved.root.title})
     new_grades = []
     for unsaved in finished:
         grade = unsaved.grade

@@ -18,7 +18,7 @@ from incidents.alerts.services.receiving import receive_alert
 from incidents.alerts.source import Incoming
 from incidents.core.services import handling
 from incidents.core.services.incidents import diagnose_again
-from incidents.models import Alert, Incident
+from incidents.models import Alert, AssetTitle, Incident
 from incidents.models.slack import SlackLink
 from incidents.recalls.services.waivers import ask_waiver
 from lineage.core.evidence import Evidence
@@ -168,7 +168,10 @@ def test_query_counts_do_not_grow_with_the_rows(desk, incident, recall, everyone
             with CaptureQueriesContext(connection) as queries:
                 page = everyone.open(url)
             assert page.status == 200
-            counted[url] = len(queries)
+            # Titles are read only while a BI asset is among the rows shown.
+            for_titles = sum(AssetTitle._meta.db_table in query["sql"] for query in queries)
+            assert for_titles <= 1
+            counted[url] = len(queries) - for_titles
         return counted
 
     grow()

@@ -8,10 +8,10 @@ from incidents.integrations.pagerduty.services.pages import leave_note
 from incidents.models import Incident
 from incidents.models.incidents import CONCLUDED
 from incidents.models.pagerduty import Page, PageNote
+from incidents.models.titles import display_name
 from incidents.notifications.messages import address, finding, findings, one_line, waiting_plan
 from incidents.notifications.services.routing import is_news
 from incidents.policy.pagerduty import PagerDutyPolicy
-from lineage.core.urns import name_of
 
 MAX_EFFECTS = 5
 
@@ -34,7 +34,8 @@ def note_plan(policy: PagerDutyPolicy, plan: Plan, page: Page) -> None:
         return
     if not PageNote.objects.filter(page=page, about=plan.key).exists():
         effects = [
-            one_line(f"- {effect.type} on {name_of(effect.target)}", 200) for effect in plan.effects.all()[:MAX_EFFECTS]
+            one_line(f"- {effect.type} on {display_name(effect.target)}", 200)
+            for effect in plan.effects.all()[:MAX_EFFECTS]
         ]
         more = [f"- and {plan.effect_count - MAX_EFFECTS} more"] if plan.effect_count > MAX_EFFECTS else []
         instructions = ["To approve it here, add a note that says only:", f"approve plan {plan.pk} {plan.digest}"]

@@ -27,10 +27,10 @@ from incidents.integrations.slack.services.requests import Outcome, Request, clo
 from incidents.models import Alert, Incident, State
 from incidents.models.incidents import WAITING
 from incidents.models.slack import SlackRequest
+from incidents.models.titles import display_names
 from incidents.policy import load_policy
 from incidents.policy.slack import SlackPolicy
 from lineage.core.errors import InvalidInput
-from lineage.core.urns import names
 from lineage.reports.explanation import explain
 
 # After this long, the reply says that the alert is still being traced.
@@ -98,7 +98,7 @@ def _outcome_of_alert(alert: Alert, row: SlackRequest) -> Outcome:
     """Raises NotYet while the diagnosis is still worth waiting for."""
     incident = alert.incident
     if alert.state == Alert.State.INBOX:
-        candidates = f" It could be {names(alert.candidates, 5)}." if alert.candidates else ""
+        candidates = f" It could be {display_names(alert.candidates, 5)}." if alert.candidates else ""
         return Outcome(f"{alert.problem}{candidates} Your alert is kept in the inbox.", "/inbox/")
     if alert.state == Alert.State.IGNORED:
         return Outcome(f"Your alert was ignored. {alert.problem}")

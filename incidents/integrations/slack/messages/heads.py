@@ -18,8 +18,9 @@ from incidents.integrations.slack.messages.blocks import (
 )
 from incidents.integrations.slack.services.requests import WITH_REASON
 from incidents.models import HoldState, Incident, Outage, Recall, State
+from incidents.models.titles import display_name
 from incidents.notifications.services.notices import Notice
-from lineage.core.urns import name_of, names
+from lineage.core.urns import names
 from lineage.diagnosis.result import Diagnosis
 from lineage.impact.result import SEVERITIES, Impact
 from lineage.reports.explanation import explain
@@ -62,7 +63,7 @@ def _facts(incident: Incident, recall: Recall | None) -> dict[str, str]:
     return {
         "State": _state_label(incident),
         "Severity": incident.severity,
-        "Asset": name_of(incident.asset) + (f", column {incident.column}" if incident.column else ""),
+        "Asset": display_name(incident.asset) + (f", column {incident.column}" if incident.column else ""),
         "Owners": names(incident.owners, 5) or "none",
         "Assignee": incident.assignee.username if incident.assignee else "nobody",
         "Acknowledged by": incident.acknowledged_by,
@@ -134,7 +135,9 @@ def _diagnosis_sections(diagnosis: Diagnosis) -> list[Block]:
         opening.append(short(str(explanation.symptom), MAX_FACT_LENGTH))
     sections = [opening]
     for cause in diagnosis.causes[:MAX_CAUSES]:
-        where = short(name_of(cause.asset) + (f", column {cause.column}" if cause.column else ""), 2 * MAX_NAME_LENGTH)
+        where = short(
+            display_name(cause.asset) + (f", column {cause.column}" if cause.column else ""), 2 * MAX_NAME_LENGTH
+        )
         facts = [f"• {short(str(fact), MAX_FACT_LENGTH)}" for fact in explanation.facts_of(cause)]
         sections.append([f"Cause: {where} ({cause.kind.replace('_', ' ')}, {cause.confidence})", *facts])
     closing = [f"and {len(diagnosis.causes) - MAX_CAUSES:,} more"] if len(diagnosis.causes) > MAX_CAUSES else []
@@ -150,7 +153,7 @@ def _describe_worst_holds(recall: Recall) -> str:
     if not worst:
         return ""
     lines = ["Held, the most wrong first:"]
-    lines += (f"• {short(name_of(hold.asset), 60)}: {short(hold.harm_summary, 110)}" for hold in worst)
+    lines += (f"• {short(display_name(hold.asset), 60)}: {short(hold.harm_summary, 110)}" for hold in worst)
     if others := active.count() - len(worst):
         lines.append(f"and {others:,} more held, which may be wrong too")
     return "\n".join(lines)
@@ -164,7 +167,7 @@ def _describe_blast_radius(impact: Impact) -> str:
         size += f" ({tally})"
     lines = [f"Blast radius: {size}." if impact.complete else f"Blast radius: at least {size}. The map is incomplete."]
     for affected in impact.assets[:MAX_ASSETS]:
-        name = short(name_of(affected.asset), MAX_NAME_LENGTH)
+        name = short(display_name(affected.asset), MAX_NAME_LENGTH)
         lines.append(f"• {name} ({affected.type}, {affected.severity}, {affected.standing})")
     if total > MAX_ASSETS:
         lines.append(f"and {total - MAX_ASSETS:,} more")

@@ -12,8 +12,8 @@ from incidents.integrations.slack.messages import blocks
 from incidents.integrations.slack.messages.blocks import Block, Message, button, plain, section, short
 from incidents.integrations.slack.messages.heads import moment
 from incidents.integrations.slack.services.requests import WITH_REASON
+from incidents.models.titles import display_name
 from incidents.policy.slack import SlackPolicy
-from lineage.core.urns import name_of
 
 # Slack also refuses a message whose blocks have about 13,000 characters in all.
 MAX_CHANGES = 8
@@ -93,7 +93,7 @@ def _changes(plan: Plan) -> Iterator[Block]:
     for group in groups:
         identical = effects.filter(type=group["type"], fallback=group["fallback"], same=group["same"])
         listed = list(identical.order_by("position")[:MAX_TARGETS])
-        targets = ", ".join(short(name_of(effect.target), 100) for effect in listed)
+        targets = ", ".join(short(display_name(effect.target), 100) for effect in listed)
         more = f" and {group['count'] - len(listed):,} more" if group["count"] > len(listed) else ""
         when = "Only if the plan fails: " if group["fallback"] else ""
         what = group["type"].replace("_", " ") + (f" ({group['count']:,} targets)" if group["count"] > 1 else "")

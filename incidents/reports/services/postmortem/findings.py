@@ -7,6 +7,7 @@ from django.db.models import Min
 
 from approvals.models import AuditEntry
 from incidents.models import DiagnosisRecord, Incident
+from incidents.models.titles import display_name
 from incidents.recalls.events import RECALL_START
 from incidents.reports.services.postmortem.document import MAX_TEXT_LENGTH, Block, facts, more, table, words
 from lineage.core.evidence import Evidence
@@ -44,7 +45,7 @@ def summary(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Bloc
         *((fact.label, fact.text) for fact in overall if fact),
         ("State", incident.state + (", as a false alarm" if incident.false_alarm else "")),
         ("Severity", incident.severity),
-        ("Asset", name_of(incident.asset)),
+        ("Asset", display_name(incident.asset)),
         ("Column", incident.column),
         ("Opened by", incident.opened_by),
         ("Acknowledged by", incident.acknowledged_by),
@@ -104,7 +105,7 @@ def _describe_cause(root_cause: Cause) -> Iterator[Block]:
         ("First seen", moment(parse_time(root_cause.onset))),
         ("Last good", root_cause.last_good and moment(parse_time(root_cause.last_good))),
         ("Owners", names(root_cause.owners, 10) or "none in DataHub"),
-        ("Path", " → ".join(map(name_of, root_cause.path))),
+        ("Path", " → ".join(map(display_name, root_cause.path))),
         ("Change", change and f"{change.summary} ({change.at})"),
         ("Changed by", change and change.author and name_of(change.author)),
     )
@@ -125,7 +126,9 @@ def impact(incident: Incident, record: DiagnosisRecord | None) -> Iterator[Block
     breakdown = f" ({counts})" if counts else ""
     caveat = "" if impact_record.value.complete else " The map is incomplete, so there may be more."
     yield words(f"Assets reached: {len(assets):,}{breakdown}.{caveat}")
-    rows = ((name_of(asset.asset), asset.type, asset.severity, asset.standing, names(asset.owners)) for asset in assets)
+    rows = (
+        (display_name(asset.asset), asset.type, asset.severity, asset.standing, names(asset.owners)) for asset in assets
+    )
     yield from table(("Asset", "Type", "Severity", "Certainty", "Owners"), rows, len(assets))
 
 

@@ -6,8 +6,9 @@ from django.db.models import Count, Max, Min, Q
 
 from approvals.models import Plan, PlanState
 from incidents.models import Alert, Comment, DiagnosisRecord, Hold, HoldState, Incident, Recall
+from incidents.models.titles import display_name, display_names
 from incidents.reports.services.postmortem.document import MAX_ROWS, Block, cell, facts, more, table, words
-from lineage.core.urns import name_of, names
+from lineage.core.urns import names
 
 UNFINISHED = (PlanState.PENDING, PlanState.APPROVED, PlanState.RUNNING, PlanState.FAILED)
 
@@ -16,7 +17,7 @@ def alerts(incident: Incident) -> Iterator[Block]:
     """Repeats share a row."""
     groups = incident.alerts.values_list("source", "asset", "title", "status")
     rows = groups.annotate(times=Count("pk"), first=Min("received_at"), last=Max("received_at")).order_by("first")
-    named = ((source, name_of(asset), *rest) for source, asset, *rest in rows[:MAX_ROWS])
+    named = ((source, display_name(asset), *rest) for source, asset, *rest in rows[:MAX_ROWS])
     yield from table(("Source", "Asset", "Title", "Status", "Times", "First", "Last"), named, rows.count())
 
 
@@ -45,7 +46,7 @@ def recall(incident: Incident) -> Iterator[Block]:
         ("Problem", incident_recall.error),
     )
     holds = incident_recall.holds.select_related("waiver").order_by("-is_cause", "-state", "pk")[:MAX_ROWS]
-    rows = ((name_of(hold.asset), *_state_and_proof(hold), hold.released_at) for hold in holds)
+    rows = ((display_name(hold.asset), *_state_and_proof(hold), hold.released_at) for hold in holds)
     yield from table(("Asset", "State", "Proof", "Released"), rows, sum(counts.values()))
 
 
@@ -73,7 +74,7 @@ def follow_ups(incident: Incident, record: DiagnosisRecord | None) -> Iterator[B
     # A recall stays with the incident that started it, even after a merge.
     holds = Hold.objects.filter(_including_merged(incident, "recall__incident"), state=HoldState.ACTIVE).order_by("pk")
     tasks += [
-        f"{name_of(hold.asset)} is still held ({names(hold.owners) or 'no owner'}). {hold.action}"
+        f"{display_name(hold.asset)} is still held ({names(hold.owners) or 'no owner'}). {hold.action}"
         for hold in holds[:MAX_ROWS]
     ]
     yield Block("tasks", [[cell(task)] for task in tasks]) if tasks else words("None on record.")
@@ -88,7 +89,7 @@ def _incident_follow_ups(incident: Incident, record: DiagnosisRecord | None) -> 
         yield from record.value.next_steps[:MAX_ROWS]
     unowned = [cause.asset for cause in record.value.causes if not cause.owners] if record else []
     if unowned:
-        yield f"Name an owner in DataHub for {names(unowned)}."
+        yield f"Name an owner in DataHub for {display_names(unowned)}."
     if incident.drift:
         yield "DataHub no longer shows all that was written for this incident."
     firing = incident.alerts.filter(status=Alert.Status.FIRING, ended=False).exclude(series="").count()

@@ -10,7 +10,8 @@ import msgspec
 
 from lineage.core.observations import Column, SchemaVersion
 from lineage.core.snapshot import Presence
-from lineage.core.urns import column_name, entity_type, platform_of, split_field
+from lineage.core.titles import is_keyed_by_id
+from lineage.core.urns import column_name, entity_type, name_of, platform_of, split_field
 from lineage.gateways.datahub.client import Catalog, Json, chunks
 from lineage.gateways.dbt.versions import is_fusion
 
@@ -26,8 +27,8 @@ ASPECTS = {
         "editableSchemaMetadata",
     ),
     "dataJob": (*COMMON_ASPECTS, "dataJobInputOutput"),
-    "chart": (*COMMON_ASPECTS, "inputFields"),
-    "dashboard": (*COMMON_ASPECTS, "inputFields"),
+    "chart": (*COMMON_ASPECTS, "chartInfo", "inputFields"),
+    "dashboard": (*COMMON_ASPECTS, "dashboardInfo", "inputFields"),
     "mlModel": (*COMMON_ASPECTS, "mlModelProperties"),
     "mlModelDeployment": ("status", "ownership", "globalTags", "mlModelDeploymentProperties"),
     "dataProcessInstance": ("status",),
@@ -36,6 +37,7 @@ ASPECTS = {
 # Nor does `upstreamLineage`, which dbt's ingestion rewrites on the warehouse's tables.
 INGESTED_ASPECTS = ("status", "subTypes", "datasetProperties", "schemaMetadata", "dataJobInputOutput")
 COMPUTED_ON_READ = ("view", "ephemeral")
+MAX_TITLE_LENGTH = 200
 
 
 class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -71,6 +73,8 @@ class Entity(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     owner_types: tuple[str, ...] = ()
     # Whether ingestion gave it a description. Edited descriptions are in other aspects, read only for trust grades.
     described: bool = False
+    # Empty unless it says more than the URN does.
+    title: str = ""
 
 
 class AspectStamp(NamedTuple):
@@ -131,6 +135,7 @@ def _parse_entity(urn: str, aspects: Json) -> Entity:
         owners=tuple(sorted({owner["owner"] for owner in value("ownership", "owners")})),
         domains=tuple(sorted(value("domains", "domains"))),
         owner_types=_owner_types(aspects),
+        title=_title(urn, aspects),
         described=_is_described(aspects),
         columns=schema.columns if schema else (),
         schema=schema,
@@ -150,6 +155,17 @@ def _parse_entity(urn: str, aspects: Json) -> Entity:
         created=_model_created_at(aspects),
         outputs=_job_outputs(aspects),
     )
+
+
+def _title(urn: str, aspects: Json) -> str:
+    if not is_keyed_by_id(urn):
+        return ""
+    value = partial(_field, aspects)
+    given = value("chartInfo", "title") or value("dashboardInfo", "title") or value("datasetProperties", "name") or ""
+    # Anyone can title a chart, and it is shown on one line, also in terminals.
+    printable = "".join(character if character.isprintable() else " " for character in given)
+    title = " ".join(printable.split())[:MAX_TITLE_LENGTH]
+    return "" if title == name_of(urn) else title
 
 
 def _twins(urn: str, aspects: Json) -> tuple[str, ...]:

@@ -39,6 +39,7 @@ def _merge_entities(members: list[Entity]) -> Asset:
         urn=first.urn,
         aliases=tuple(sorted(entity.urn for entity in members[1:])),
         presence=first.presence,
+        title=first.title,
         is_view=any(entity.is_view for entity in present),
         dbt_id=_dbt_id(present),
         dbt_file=_dbt_model_file(present),
