@@ -9,4 +9,6 @@ NO_TELEMETRY = {
     "FASTMCP_SHOW_SERVER_BANNER": "false",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    # Its driver would ask the clouds' metadata addresses where it runs, and tell Snowflake.
+    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
 }

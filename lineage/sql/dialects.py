@@ -30,7 +30,6 @@ class Dialect:
     timestamp_has_zone: bool = False
     # Shows that the warehouse can be read.
     greeting: str = "SELECT 1"
-    rehearsal: str = "EXPLAIN {0}"
     # Keeps a subquery's expressions from being computed again for each use.
     fence: str = ""
     has_rollup: bool = True
@@ -161,35 +160,36 @@ REDSHIFT = replace(
 )
 SNOWFLAKE = Dialect(
     name="snowflake",
-    sizes="SELECT table_schema, table_name, row_count FROM INFORMATION_SCHEMA.TABLES WHERE {named}",
     mean="AVG(CAST({0} AS DOUBLE))",
     utc_literal="CAST('{0}' AS TIMESTAMP_NTZ)",
     from_date="CAST({0} AS TIMESTAMP_NTZ)",
     from_zoned="CAST(CONVERT_TIMEZONE('UTC', {0}) AS TIMESTAMP_NTZ)",
     from_millis="DATEADD(MILLISECOND, CAST({0} AS BIGINT), CAST('1970-01-01' AS TIMESTAMP_NTZ))",
     from_plain_text="TRY_CAST({0} AS TIMESTAMP_NTZ)",
-    from_zoned_text="TRY_CAST(REPLACE(REPLACE({0}, 'UTC', '+00:00'), 'Z', '+00:00') AS TIMESTAMPTZ)",
+    from_zoned_text="TRY_CAST(REPLACE(REPLACE(REPLACE(REPLACE({0}, 'UTC', '+00:00'), 'Z', '+00:00'), ' +', '+'), "
+    "' -', '-') AS TIMESTAMPTZ)",
     millis="DATE_PART(EPOCH_MILLISECOND, {0})",
     matches="REGEXP_LIKE({0}, '{1}')",
 )
+# BigQuery reads a time only if it has seconds, and at most six digits after them.
+WITH_SECONDS = r"REGEXP_REPLACE({0}, r'([T ]\d\d:\d\d)($|[^:])', r'\1:00\2')"
+IN_MICROSECONDS = rf"REGEXP_REPLACE({WITH_SECONDS}, r'(\.\d\d\d\d\d\d)\d+', r'\1')"
 BIGQUERY = Dialect(
     name="bigquery",
-    columns=f"{STANDARD_COLUMNS} AND is_hidden = 'NO'",
     timestamp_has_zone=True,
     as_float="CAST({0} AS FLOAT64)",
     month="DATE_TRUNC({0}, MONTH)",
     remainder="MOD({0}, {1})",
     plus_seconds="({0} + INTERVAL {1} SECOND)",
-    # It has no EXPLAIN; this reads and bills nothing.
-    rehearsal="SELECT * FROM ({0}) LIMIT 0",
     as_text="CAST({0} AS STRING)",
     utc_literal="CAST('{0}' AS DATETIME)",
     zoned_literal="CAST('{0}+00:00' AS TIMESTAMP)",
     from_date="CAST({0} AS DATETIME)",
     from_zoned="DATETIME({0}, 'UTC')",
     from_millis="DATETIME(TIMESTAMP_MILLIS(CAST({0} AS INT64)), 'UTC')",
-    from_plain_text="SAFE_CAST({0} AS DATETIME)",
-    from_zoned_text="SAFE_CAST(REPLACE(REPLACE({0}, ' +', '+'), ' -', '-') AS TIMESTAMP)",
+    from_plain_text=f"SAFE_CAST({IN_MICROSECONDS} AS DATETIME)",
+    from_zoned_text=rf"SAFE_CAST(REGEXP_REPLACE(REPLACE({IN_MICROSECONDS}, 'UTC', 'Z'), r' ([-+Z])', r'\1') "
+    "AS TIMESTAMP)",
     millis="UNIX_MILLIS(TIMESTAMP({0}, 'UTC'))",
     matches="REGEXP_CONTAINS({0}, '^{1}$')",
 )

@@ -12,7 +12,7 @@ from lineage.core.inquiry import Answer, Cell, Form, StoredColumn, StoredTable
 from lineage.core.limits import Limits
 from lineage.gateways.diagnosis.memory import Memory
 from lineage.gateways.warehouses.conditions import condition
-from lineage.gateways.warehouses.failures import ProbeFailure, Refused
+from lineage.gateways.warehouses.failures import ProbeFailure, Refused, TooLarge
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.prober import Prober
 from lineage.gateways.warehouses.queries import select
@@ -55,6 +55,8 @@ class QueryRunner:
         self.answers: list[Answer] = []
         self.queries = 0
         self._bytes = 0
+        # Set once a query is over the warehouse's byte cap. The next ones would read the same tables.
+        self._over_cap = ""
         self._deadline = time.monotonic() + limits.diagnosis_time.total_seconds()
 
     def describe(self, names: dict[str, str], rules: dict[str, AssetRule], read_whole: set[str]) -> list[StoredTable]:
@@ -90,6 +92,9 @@ class QueryRunner:
     def _describe_table(
         self, urn: str, table: Table, rule: AssetRule, rows: int | None, is_searched: bool
     ) -> StoredTable:
+        if table.only_shards:
+            # A model that reads the wildcard would get other rows than we do, and so seem to differ from its SQL.
+            raise ProbeFailure(f"{table.quoted} fits other tables than its date shards, so it is only probed.")
         partition = condition(table, rule.partition_filter) if rule.partition_filter else ""
         table = self._with_inferred_types(table, partition)
         forms = {name: FORMS[column.holds][0] for name, column in table.columns.items() if column.holds in TIME_TYPES}
@@ -110,7 +115,8 @@ class QueryRunner:
         try:
             with self.prober.session(self.warehouse) as session:
                 forms = time_forms(session, table, partition, candidates)
-        except Refused:
+                self._bytes += session.bytes_scanned or 0
+        except (Refused, TooLarge):
             # The engine's first query will report what is wrong with the table.
             return {}
         return {column.name: form for (column, _), form in zip(candidates, forms, strict=True) if form}
@@ -149,6 +155,9 @@ class QueryRunner:
                     answer = _run_query(session, sql)
                 finally:
                     session.is_in_utc = True
+        except TooLarge as failure:
+            self._over_cap = f"The investigation stopped at the byte cap. {failure}"
+            return Answer("", sql, failure=self._over_cap)
         except ProbeFailure as failure:
             return Answer("", sql, failure=str(failure))
         self._bytes += answer.bytes or 0
@@ -159,6 +168,8 @@ class QueryRunner:
         """Counts one query against the budgets and returns "", or returns why no further query may run."""
         limits = self.limits
         warehouse = self.warehouse
+        if self._over_cap:
+            return self._over_cap
         if self.queries >= limits.diagnosis_queries:
             return f"The budget of {limits.diagnosis_queries:,} queries is spent (limits.diagnosis_queries)."
         if time.monotonic() > self._deadline:

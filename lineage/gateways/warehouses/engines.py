@@ -82,6 +82,7 @@ def _connect_arguments(address: Address, seconds: int) -> dict[str, Any]:
                 "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS": seconds,
                 "TIMEZONE": "UTC",
                 "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
+                "CLIENT_TELEMETRY_ENABLED": False,
             },
             **_key_pair(address),
         }

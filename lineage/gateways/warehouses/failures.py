@@ -14,6 +14,10 @@ class Refused(ProbeFailure):
     """The warehouse is reachable but rejected this statement, so another statement may work."""
 
 
+class TooLarge(ProbeFailure):
+    """The statement would scan more than is allowed. Trying its parts one by one would only run up the bill."""
+
+
 def error_text(error: BaseException, secrets: Mapping[str, str]) -> str:
     """The driver's message, with secrets masked. Only for statements that read no rows, whose values it may quote."""
     text = str(getattr(error, "orig", None) or error)

@@ -13,20 +13,16 @@ from lineage.core.probes import Probe
 from lineage.core.snapshot import Asset
 from lineage.core.urns import name_of
 from lineage.gateways.warehouses.address import address_of
+from lineage.gateways.warehouses.bigquery import BigQuerySession
 from lineage.gateways.warehouses.engines import Pool
 from lineage.gateways.warehouses.failures import ProbeFailure
 from lineage.gateways.warehouses.files import DuckDbSession, FileSession, SqliteSession
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.reading import read_table
 from lineage.gateways.warehouses.scan import Window
-from lineage.gateways.warehouses.servers import (
-    BigQuerySession,
-    PostgresSession,
-    RedshiftSession,
-    ServerSession,
-    SnowflakeSession,
-)
+from lineage.gateways.warehouses.servers import PostgresSession, RedshiftSession, ServerSession
 from lineage.gateways.warehouses.session import Session
+from lineage.gateways.warehouses.snowflake import SnowflakeSession
 
 FILE_SESSIONS: dict[str, type[FileSession]] = {"duckdb": DuckDbSession, "sqlite": SqliteSession}
 SERVER_SESSIONS: dict[str, type[ServerSession]] = {

@@ -1,5 +1,6 @@
 """Runs one probe: finds the table, scans it, and returns its figures."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,13 +11,14 @@ from lineage.core.probes import CheckResult, Period, Probe
 from lineage.core.snapshot import Asset
 from lineage.core.urns import column_name
 from lineage.gateways.warehouses.conditions import condition, violation
-from lineage.gateways.warehouses.failures import ProbeFailure, Refused
+from lineage.gateways.warehouses.failures import ProbeFailure, Refused, TooLarge
 from lineage.gateways.warehouses.figures import Figures
-from lineage.gateways.warehouses.queries import select
+from lineage.gateways.warehouses.queries import all_of, select
+from lineage.gateways.warehouses.recent_partitions import RecentPartitions
 from lineage.gateways.warehouses.scan import Scan, Window
 from lineage.gateways.warehouses.session import Session
 from lineage.gateways.warehouses.tables import Table, TableColumn, find_table
-from lineage.gateways.warehouses.time_column import choose_time_column
+from lineage.gateways.warehouses.time_column import TimeColumn, choose_time_column
 from lineage.sql.names import is_key_name
 
 # Warehouses limit how much one statement selects, so a wider table takes several.
@@ -30,14 +32,45 @@ def read_table(
 ) -> Probe:
     table = find_table(session, name)
     sensitive = set(table.columns) if all_sensitive else _sensitive_columns(asset)
-    partition = _partition_condition(table, rule)
+
+    def read(bound: RecentPartitions | None) -> Probe:
+        partition = all_of(table.only_shards, bound.condition if bound else _partition_condition(table, rule))
+        time = _choose_time(session, table, partition, rule, (bound and bound.time_column) or hint, sensitive)
+        if bound:
+            bound.require_dating(time)
+        return _read_rows(session, table, asset, rule, window, partition, time, sensitive)
+
+    if rule.partition_filter or table.partitions is None:
+        return read(None)
+    if not table.partitions.is_required:
+        with contextlib.suppress(TooLarge):
+            return read(None)
+    recent = RecentPartitions(table.partitions, window.at)
+    return recent.limit_claims(read(recent))
+
+
+def _choose_time(
+    session: Session, table: Table, partition: str, rule: AssetRule, hint: str | None, sensitive: set[str]
+) -> TimeColumn | None:
     try:
-        time = choose_time_column(
+        return choose_time_column(
             session, table, partition, configured=rule.time_column, hint=hint, sensitive=sensitive
         )
     except Refused:
         _rehearse_table(session, table, partition)
         raise
+
+
+def _read_rows(
+    session: Session,
+    table: Table,
+    asset: Asset,
+    rule: AssetRule,
+    window: Window,
+    partition: str,
+    time: TimeColumn | None,
+    sensitive: set[str],
+) -> Probe:
     errors: Errors = {}
     violations, counted = _compile_rule(table, rule, errors)
     columns = tuple(table.columns.values())

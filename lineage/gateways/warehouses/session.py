@@ -4,11 +4,14 @@ import contextlib
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from lineage.gateways.warehouses.address import Address
 from lineage.gateways.warehouses.failures import ProbeFailure, Refused, error_class, error_text
+from lineage.gateways.warehouses.listings import Listing, Location, name_filter
 from lineage.sql.dialects import DIALECTS
 
 TAG = "headwater"
@@ -89,20 +92,28 @@ class Session(ABC):
 
     def describe(self, sql: str) -> Sequence[Row]:
         """Runs a statement that reads no table's rows, so its error can be quoted."""
-        with self._reporting(f"{self.name} refused the query", Refused):
+        with self._describing():
             return self._execute(f"/* {TAG} probe */ {sql}")
 
     def dry_run(self, sql: str) -> None:
         """Has the warehouse plan a query without running it."""
-        self.describe(self.dialect.rehearsal.format(sql))
+        self.describe(f"EXPLAIN {sql}")
 
     def scan(self, sql: str) -> Sequence[Row]:
         with self._reporting(f"{self.name} failed while reading the rows", Refused, quotable=False):
             return self._execute(f"/* {TAG} probe */ {sql}")
 
-    def columns_view(self, name: str) -> str | None:
-        """The view that lists the columns of the table with this name; None if its database does not exist."""
-        return self.dialect.columns_view
+    def list_tables(self, names: Sequence[str]) -> list[Listing]:
+        """Every table that one of these names may mean, and perhaps others."""
+        sql = self.dialect.columns.format(view=self.dialect.columns_view, named=name_filter(self.dialect, names))
+        columns: dict[Location, list[tuple[str, str]]] = defaultdict(list)
+        for database, schema, table, column, kind, _ in sorted(self.describe(sql), key=lambda row: row[-1]):
+            database = database or Path(self.address.url.database or "").stem
+            columns[database, schema, table].append((column, kind or ""))
+        return [Listing(location, tuple(described)) for location, described in columns.items()]
+
+    def _describing(self) -> contextlib.AbstractContextManager[None]:
+        return self._reporting(f"{self.name} refused the query", Refused)
 
     @contextlib.contextmanager
     def _reporting(self, prefix: str, failure: type[ProbeFailure], *, quotable: bool = True) -> Iterator[None]:

@@ -1,19 +1,15 @@
 """Finding the physical table that a URN's name means, and what its columns hold."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from lineage.core.inquiry import Holds
 from lineage.core.urns import column_name
 from lineage.gateways.warehouses.failures import ProbeFailure
+from lineage.gateways.warehouses.listings import Listing, Location, Partitions, name_filter
 from lineage.gateways.warehouses.session import Session
 from lineage.sql.dialects import DUCKDB, SQLITE, Dialect
-
-# Database, schema and table.
-Location = tuple[str, str, str]
 
 TYPE_PATTERNS: tuple[tuple[Holds, str], ...] = (
     ("zoned_time", "timestamp with time zone|timestamptz|timestamp_[l]?tz"),
@@ -34,6 +30,8 @@ SQLITE_TYPE_PATTERNS: tuple[tuple[Holds, str], ...] = (
     ("other", "blob"),
     ("anything", ".*"),
 )
+# Snowflake's integers are all NUMBER(38,0).
+WHOLE_NUMBER = re.compile(r"int|^number\(\d+, ?0\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,10 @@ class Table:
     # By our name for each, in the table's order.
     columns: dict[str, TableColumn]
     location: Location = ("", "", "")
+    # These three are as in its Listing.
+    rows: int | None = None
+    partitions: Partitions | None = None
+    only_shards: str = ""
 
     def column(self, name: str) -> TableColumn:
         if column_name(name) not in self.columns:
@@ -68,61 +70,41 @@ def find_table(session: Session, name: str) -> Table:
 
 
 def find_tables(session: Session, names: Sequence[str]) -> dict[str, Table | ProbeFailure]:
-    """With one statement for each view that lists columns."""
-    views: dict[str, str | None] = {}
-    by_view: dict[str | None, list[str]] = defaultdict(list)
-    for name in names:
-        schema = name.rpartition(".")[0]
-        if schema not in views:
-            views[schema] = session.columns_view(name)
-        by_view[views[schema]].append(name)
+    if not names:
+        return {}
+    listings = {listing.location: listing for listing in session.list_tables(names)}
     tables: dict[str, Table | ProbeFailure] = {}
-    for view, names_in_view in by_view.items():
-        columns = _read_columns(session, view, names_in_view) if view else {}
-        for name in names_in_view:
-            try:
-                location = _choose_location(session, name, columns)
-                tables[name] = _make_table(session.dialect, location, columns[location])
-            except ProbeFailure as failure:
-                tables[name] = failure
+    for name in names:
+        try:
+            tables[name] = _make_table(session.dialect, listings[_choose_location(session, name, listings)])
+        except ProbeFailure as failure:
+            tables[name] = failure
     return tables
 
 
 def table_sizes(session: Session, tables: Sequence[Table]) -> dict[str, int]:
     """The warehouse's own estimates of rows, by quoted name, rounded so that they rarely change."""
     dialect = session.dialect
-    if not dialect.sizes or not tables:
-        return {}
-    named = " OR ".join(_name_filter(dialect, table.location[2]) for table in tables)
-    estimates = {
-        (schema, name): rows for schema, name, rows in session.describe(dialect.sizes.format(named=f"({named})"))
-    }
-    sizes = {table.quoted: estimates.get(table.location[1:]) for table in tables}
+    estimates = {}
+    if dialect.sizes and tables:
+        sql = dialect.sizes.format(named=name_filter(dialect, [table.location[2] for table in tables]))
+        estimates = {(schema, name): rows for schema, name, rows in session.describe(sql)}
+    sizes = {table.quoted: estimates.get(table.location[1:], table.rows) for table in tables}
     # Postgres says -1 of a table that it has not analysed yet.
     return {quoted: int(float(f"{rows:.1g}")) for quoted, rows in sizes.items() if rows is not None and rows >= 0}
 
 
-def _read_columns(session: Session, view: str, names: Sequence[str]) -> dict[Location, list[tuple[int, str, str]]]:
-    dialect = session.dialect
-    named = " OR ".join(_name_filter(dialect, name) for name in names)
-    columns: dict[Location, list[tuple[int, str, str]]] = defaultdict(list)
-    for database, schema, table, column, kind, position in session.describe(
-        dialect.columns.format(view=view, named=f"({named})")
-    ):
-        database = database or Path(session.address.url.database or "").stem
-        columns[database, schema, table].append((position, column, kind or ""))
-    return columns
-
-
-def _make_table(dialect: Dialect, location: Location, described: list[tuple[int, str, str]]) -> Table:
+def _make_table(dialect: Dialect, listing: Listing) -> Table:
     columns: dict[str, TableColumn] = {}
-    for _, physical, kind in sorted(described):
+    for physical, kind in listing.columns:
         name = column_name(physical)
         if name not in columns or physical == name:
             held = holds(dialect, kind)
-            is_whole = held == "number" and "int" in kind.lower()
+            is_whole = held == "number" and WHOLE_NUMBER.search(kind) is not None
             columns[name] = TableColumn(name, physical, dialect.quote(physical), held, is_whole)
-    return Table(dialect, dialect.quote(*(location[2:] if dialect is SQLITE else location)), columns, location)
+    database, schema, table = listing.location
+    quoted = dialect.quote(table) if dialect is SQLITE else dialect.quote(database, schema, listing.wildcard or table)
+    return Table(dialect, quoted, columns, listing.location, listing.rows, listing.partitions, listing.only_shards)
 
 
 def holds(dialect: Dialect, declared: str) -> Holds:
@@ -131,13 +113,6 @@ def holds(dialect: Dialect, declared: str) -> Holds:
         return "zoned_time"
     types = SQLITE_TYPE_PATTERNS if dialect is SQLITE else TYPE_PATTERNS
     return next((held for held, pattern in types if re.fullmatch(pattern, kind)), "other")
-
-
-def _name_filter(dialect: Dialect, name: str) -> str:
-    """SQL that matches the name loosely, because a table's name may hold dots, and LOWER may handle only ASCII."""
-    parts = name.lower().split(".")
-    endings = (re.sub("[^a-z0-9_]+", "%", ".".join(parts[start:])) for start in range(len(parts))[-8:])
-    return "(" + " OR ".join(f"LOWER({dialect.table_name}) LIKE '{ending}'" for ending in endings) + ")"
 
 
 def _spellings(dialect: Dialect, location: Location) -> list[str]:

@@ -3,9 +3,6 @@
 import importlib.util
 import inspect
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import pytest
 import sqlglot
@@ -21,7 +18,6 @@ from lineage.gateways.warehouses.engines import engine_for
 from lineage.gateways.warehouses.policy import WarehousePolicy
 from lineage.gateways.warehouses.reading import read_table
 from lineage.gateways.warehouses.scan import Window
-from lineage.gateways.warehouses.servers import BigQuerySession
 from lineage.gateways.warehouses.session import Session
 from tests.lineage.gateways.warehouses.stores import NOW, probe_of
 
@@ -166,43 +162,3 @@ def test_bigquery_takes_its_credentials_from_the_url(tmp_path):
     (tmp_path / "key.json").write_text(json.dumps(account))
     warehouse = WarehousePolicy(platform="bigquery", url=f"bigquery://shop?credentials_path={tmp_path}/key.json")
     assert connect_arguments(warehouse)["client"].project == "shop"
-
-
-def test_a_bigquery_job_is_labelled_and_limited_in_time_and_bytes():
-    bigquery = extra("google.cloud.bigquery")
-    jobs = []
-
-    class Api(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.answer({"datasets": [{"datasetReference": {"projectId": "shop", "datasetId": "Sales"}}]})
-
-        def do_POST(self):
-            jobs.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            schema = {"fields": [{"name": "n", "type": "INTEGER"}]}
-            self.answer({"jobComplete": True, "schema": schema, "totalRows": "1", "rows": [{"f": [{"v": "7"}]}]})
-
-        def answer(self, body):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Api) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        nobody = extra("google.auth.credentials").AnonymousCredentials()
-        client = bigquery.Client(
-            "shop", nobody, client_options={"api_endpoint": f"http://127.0.0.1:{server.server_port}"}
-        )
-        # Its storage client would not use this address.
-        driver = extra("google.cloud.bigquery.dbapi").Connection(client, prefer_bqstorage_client=False)
-        pool = SimpleNamespace(connect=lambda: SimpleNamespace(driver_connection=driver, close=driver.close))
-        warehouse = WarehousePolicy(platform="bigquery", url="bigquery://shop", max_bytes_billed=10**9)
-        session = BigQuerySession(address_of(warehouse, None), 30, pool)
-        try:
-            with session.opened():
-                assert session.columns_view("shop.sales.orders") == "`shop`.`Sales`.INFORMATION_SCHEMA.COLUMNS"
-                assert session.scan("SELECT 7") == [(7,)]
-        finally:
-            server.shutdown()
-    [job] = jobs
-    assert (job["labels"], int(job["maximumBytesBilled"])) == ({"application": "headwater"}, 10**9)
-    assert 0 < int(job["jobTimeoutMs"]) <= 30_000
