@@ -21,7 +21,7 @@ from incidents.assistants.llm import checkups as assistants
 from incidents.integrations.email.messages import checkups as mail
 from incidents.integrations.pagerduty.messages import checkups as pagerduty
 from incidents.integrations.slack.messages import checkups as slack
-from incidents.policy import Policy, load_policy, policy_folder, policy_path, recovery_checkups
+from incidents.policy import Policy, load_policy, policy_folder, policy_path, recovery_checkups, rule_checkups
 from lineage.core.checkup import Checkup
 from lineage.core.errors import LineageError
 from lineage.core.times import now
@@ -100,6 +100,7 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
             yield from events.examine(
                 catalog, enabled=policy.routing.sources.datahub.enabled or policy.gate.follow_events
             )
+            yield from rule_checkups.examine(policy, catalog)
     except LineageError as error:
         yield Checkup("DataHub", "down", str(error))
 
