@@ -16,7 +16,8 @@ COULD_NOT_TELL = 2
 COMMANDS = {
     "demo": ("running.demo", "Run everything on a sandbox catalog with a demo company."),
     "demo-change": ("running.demo_change", "Change the demo's raw table, to see the deploy gate block or warn."),
-    "up": ("running.up", "Run everything against your DataHub."),
+    "init": ("running.init", "Set up a dbt project: its policy file, DataHub recipes and an embedded catalog."),
+    "up": ("running.up", "Run everything against your DataHub, or the embedded catalog."),
     "diagnose": ("assets.diagnose", "Find the cause of a problem in an asset. Read-only."),
     "impact": ("assets.impact", "List everything that bad data in an asset reaches. Read-only."),
     "trust": ("assets.trust", "Grade how far an asset can be trusted, from all that is upstream. Read-only."),

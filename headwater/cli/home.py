@@ -10,6 +10,7 @@ import click
 import django
 from django.db import connections
 
+from headwater.cli.output import report
 from headwater.local.environment import fill_in, forget, forget_real_systems, key_settings
 from headwater.local.errors import InUse, SetupError
 from headwater.local.home import Home, Kind
@@ -26,10 +27,6 @@ home_option = click.option(
     metavar="DIR",
     help="The folder for data, keys and logs. Default: `up` or `demo` under ~/.local/share/headwater.",
 )
-
-
-def report(message: str) -> None:
-    click.echo(message, err=True)
 
 
 def home_environment(home: Path | None) -> dict[str, str]:

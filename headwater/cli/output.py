@@ -14,6 +14,10 @@ from lineage.reports.terminal import printable
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, and nothing else.")
 
 
+def report(message: str) -> None:
+    click.echo(message, err=True)
+
+
 def print_json(document: object) -> None:
     click.echo(json.dumps(document))
 

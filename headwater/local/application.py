@@ -3,6 +3,7 @@
 import functools
 import os
 import socket
+from pathlib import Path
 
 from celery import Celery
 
@@ -21,6 +22,12 @@ def answers(url: str) -> bool:
         return transport.request("GET", url, timeout=5, use_environment=False).status_code == 200
     except transport.RequestFailed:
         return False
+
+
+def start_catalog(installation: Installation, port: Port, state: Path) -> None:
+    arguments = ("headwater", "catalog", "serve", "--port", str(port.release()), "--state", str(state))
+    is_ready = functools.partial(answers, f"{port.url}/config")
+    installation.supervisor.start(installation.python_service("catalog", *arguments, is_ready=is_ready))
 
 
 def start_application(installation: Installation, port: Port, *, processes: int, sends_messages: bool = True) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
-from headwater.cli.home import database, home_option, report
+from headwater.cli.home import database, home_option
+from headwater.cli.output import report
 from lineage.core.errors import InvalidInput
 from lineage.core.times import moment, parse_time
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from headwater.cli import FINE
-from headwater.cli.home import database, home_option, report
+from headwater.cli.home import database, home_option
+from headwater.cli.output import report
 from headwater.local import dumps
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -12,11 +12,12 @@ import msgspec
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
 from headwater.cli.admin import sso_checkups
 from headwater.cli.home import home_environment, home_option
-from headwater.cli.output import json_option, print_json
+from headwater.cli.output import json_option, print_json, report
 from headwater.cli.server import Server, ServerUnavailable
 from headwater.local.broker import check_broker
 from headwater.local.errors import SetupError
 from headwater.local.postgres import check_database
+from headwater.project.embedded import EmbeddedCatalog, catalog_for_reading
 from incidents.assistants.llm import checkups as assistants
 from incidents.integrations.email.messages import checkups as mail
 from incidents.integrations.pagerduty.messages import checkups as pagerduty
@@ -52,10 +53,16 @@ def command(only_catalog: bool, home: Path | None, as_json: bool) -> int:
 
     Exits 0 if all works, 1 if something is wrong, 2 if something could not be reached.
     """
-    if home or not os.environ.get("DATAHUB_GMS_URL"):
+    if home or not (os.environ.get("DATAHUB_GMS_URL") or EmbeddedCatalog.in_use()):
         os.environ.update(home_environment(home))
+    with catalog_for_reading(report):
+        return print_checkups(_checkups(only_catalog), as_json=as_json)
+
+
+def print_checkups(checkups: Iterable[Checkup], *, as_json: bool) -> int:
+    """Returns the exit code of the worst."""
     code = FINE
-    for checkup in _checkups(only_catalog):
+    for checkup in checkups:
         exit_code, colour = EXIT_CODES_AND_COLOURS[checkup.status]
         code = max(code, exit_code)
         if as_json:
@@ -78,10 +85,7 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
     if not only_catalog:
         yield _examine_service("database", "DATABASE_URL", check_database)
         yield _examine_service("broker", "REDIS_URL", check_broker)
-        with Prober(policy.limits, base=policy_folder() if policy.warehouses else None) as prober:
-            yield from map(prober.examine, policy.warehouses)
-        yield from health.examine(policy.repositories, policy_folder() if policy.repositories else Path())
-        yield from recovery_checkups.examine(policy)
+        yield from examine_project(policy)
         yield from filter(None, [registry.examine(policy.recovery.registry)])
         yield from slack.examine(policy.routing)
         yield from pagerduty.examine(policy.routing)
@@ -103,6 +107,14 @@ def _checkups(only_catalog: bool) -> Iterator[Checkup]:
             yield from rule_checkups.examine(policy, catalog)
     except LineageError as error:
         yield Checkup("DataHub", "down", str(error))
+
+
+def examine_project(policy: Policy) -> Iterator[Checkup]:
+    """The warehouses, repositories and recovery steps."""
+    with Prober(policy.limits, base=policy_folder() if policy.warehouses else None) as prober:
+        yield from map(prober.examine, policy.warehouses)
+    yield from health.examine(policy.repositories, policy_folder() if policy.repositories else Path())
+    yield from recovery_checkups.examine(policy)
 
 
 def _examine_service(name: str, variable: str, check: Callable[[str], None]) -> Checkup:

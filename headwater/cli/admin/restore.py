@@ -8,7 +8,8 @@ from django.core.management import call_command
 
 from headwater.cli import COULD_NOT_TELL
 from headwater.cli.admin.audit import head_option, verify_and_report
-from headwater.cli.home import database, home_option, report
+from headwater.cli.home import database, home_option
+from headwater.cli.output import report
 from headwater.local import dumps
 from headwater.local.errors import SetupError
 from headwater.local.home import Home, read_keys

@@ -8,7 +8,8 @@ import msgspec
 from rich.console import Console
 
 from headwater.cli import COULD_NOT_TELL
-from headwater.cli.output import print_failure, print_json, progress
+from headwater.cli.output import print_failure, print_json, progress, report
+from headwater.project.embedded import catalog_for_reading
 from incidents.policy import load_policy
 from incidents.policy.investigator import investigator
 from lineage.core.errors import LineageError
@@ -36,16 +37,17 @@ def for_each_asset(
     current_time = now()
     memory = Memory()
     codes = []
-    for given in assets:
-        try:
-            with progress(given) as on_progress:
-                note, result = examine_named(given, examine, memory, current_time, on_progress)
-        except LineageError as error:
-            print_failure(given, error, as_json=as_json)
-            codes.append(COULD_NOT_TELL)
-            continue
-        print_result(given, note, result, show, as_json=as_json)
-        codes.append(exit_code(result))
+    with catalog_for_reading(report):
+        for given in assets:
+            try:
+                with progress(given) as on_progress:
+                    note, result = examine_named(given, examine, memory, current_time, on_progress)
+            except LineageError as error:
+                print_failure(given, error, as_json=as_json)
+                codes.append(COULD_NOT_TELL)
+                continue
+            print_result(given, note, result, show, as_json=as_json)
+            codes.append(exit_code(result))
     return max(codes)
 
 

@@ -6,7 +6,8 @@ import click
 
 from headwater.cli import COULD_NOT_TELL, FINE
 from headwater.cli.assets.each_asset import assets_argument, print_result
-from headwater.cli.output import json_option, print_failure, progress
+from headwater.cli.output import json_option, print_failure, progress, report
+from headwater.project.embedded import catalog_for_reading
 from incidents.policy import load_policy
 from lineage.core.errors import LineageError
 from lineage.core.times import now
@@ -33,7 +34,8 @@ def command(assets: tuple[str, ...], max_hops: int | None, no_jobs: bool, no_sib
     Writes nothing. Exits 0 whatever the grade, or 2 if the walk was cut off other than by --max-hops.
     """
     try:
-        outcomes = grade_named(assets, Reach(max_hops=max_hops, jobs=not no_jobs, siblings=not no_siblings))
+        with catalog_for_reading(report):
+            outcomes = grade_named(assets, Reach(max_hops=max_hops, jobs=not no_jobs, siblings=not no_siblings))
     except LineageError as error:
         outcomes = dict.fromkeys(assets, error)
     codes = []

@@ -11,8 +11,7 @@ from evaluation.benchmarks import alert, memory, pages, probe, recall, scaling, 
 from evaluation.benchmarks.investigation import costs
 from evaluation.benchmarks.measurement import Measurement
 from headwater.cli import FINE, PROBLEM_FOUND
-from headwater.cli.home import report
-from headwater.cli.output import json_option, print_json
+from headwater.cli.output import json_option, print_json, report
 from headwater.local.scratch import scratch_postgres, scratch_servers
 
 BENCHMARKS: dict[str, Callable[[int], Iterable[Measurement]]] = {

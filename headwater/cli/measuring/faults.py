@@ -7,8 +7,7 @@ import msgspec
 
 from evaluation.faults.suite import Outcome, run
 from headwater.cli import COULD_NOT_TELL, FINE, PROBLEM_FOUND
-from headwater.cli.home import report
-from headwater.cli.output import json_option, print_json
+from headwater.cli.output import json_option, print_json, report
 from lineage.reports.terminal import printable
 
 MAX_BREACHES_SHOWN = 5

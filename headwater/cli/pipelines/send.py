@@ -9,8 +9,10 @@ import click
 import msgspec
 
 from headwater.cli import COULD_NOT_TELL, FINE
-from headwater.cli.output import json_option, print_failure, print_json
+from headwater.cli.output import json_option, print_failure, print_json, report
 from headwater.cli.server import TIMEOUT_SECONDS, Failure, Refused, Server, ServerUnavailable
+from headwater.local.errors import ServiceFailed, SetupError
+from headwater.project.embedded import EmbeddedCatalog
 from incidents.alerts.intake.large_json import PIECE_BYTES, TooLarge, artifact_limit, decode, pack, read_within_limits
 from incidents.integrations.dbt.intake.artifacts import Manifest, Results, Upload
 from incidents.integrations.dbt.intake.validation import Review, review
@@ -72,6 +74,8 @@ def command() -> None:
 def dbt(target_dir: str, url: str, as_json: bool) -> int:
     """Upload manifest.json, run_results.json and sources.json from TARGET_DIR. Failures become alerts.
 
+    In a project that runs on the embedded catalog, it refreshes that first, and needs no server.
+
     Exits 0 once the server has stored them, whatever the run's outcome, and 2 if anything could not be sent.
     """
     try:
@@ -80,6 +84,10 @@ def dbt(target_dir: str, url: str, as_json: bool) -> int:
         artifacts = {name: decode(text, SHAPES[name], f"{name}.json") for name, text in texts.items()}
         reviewed = review(Upload(**artifacts))
         usable = {name: texts[name] for name in ("manifest", *reviewed.usable)}
+        embedded = EmbeddedCatalog.in_use()
+        refresh_code = _refresh(embedded, Path(target_dir))
+        if not _expects_server(embedded):
+            return max(refresh_code, _print_unsent(target_dir, reviewed, as_json=as_json))
         server = Hooks()
         receipt = _upload(server, usable, log_url)
     except LineageError as error:
@@ -91,6 +99,34 @@ def dbt(target_dir: str, url: str, as_json: bool) -> int:
     else:
         again = " It had them already, so nothing changes." if receipt.is_repeat else ""
         click.echo(f"Sent {', '.join(files)} to {server.url} as delivery {receipt.id}.{again}")
+        _print_review(reviewed)
+    return COULD_NOT_TELL if reviewed.problems else refresh_code
+
+
+def _refresh(embedded: EmbeddedCatalog | None, folder: Path) -> int:
+    """A failure is only reported, since the run's alerts must still be sent."""
+    if embedded is None:
+        return FINE
+    try:
+        embedded.refresh(folder, report)
+    except (InvalidInput, ServiceFailed, SetupError) as error:
+        report(f"Error: the embedded catalog was not refreshed. {printable(str(error))}")
+        return COULD_NOT_TELL
+    report("Refreshed the embedded catalog.")
+    return FINE
+
+
+def _expects_server(embedded: EmbeddedCatalog | None) -> bool:
+    if embedded is None:
+        return True
+    return bool(embedded.running_url or os.environ.get("HEADWATER_URL") or os.environ.get("HEADWATER_TOKEN"))
+
+
+def _print_unsent(target_dir: str, reviewed: Review, *, as_json: bool) -> int:
+    if as_json:
+        print_json(_as_json(target_dir, None, [], reviewed))
+    else:
+        click.echo("`headwater up` is not running, so no alerts were sent.")
         _print_review(reviewed)
     return COULD_NOT_TELL if reviewed.problems else FINE
 
@@ -104,11 +140,11 @@ def _upload(server: Hooks, texts: dict[str, bytes], log_url: str) -> Receipt:
     return receipt
 
 
-def _as_json(target_dir: str, receipt: Receipt, files: list[str], reviewed: Review) -> dict[str, object]:
+def _as_json(target_dir: str, receipt: Receipt | None, files: list[str], reviewed: Review) -> dict[str, object]:
     document: dict[str, object] = {
         "asset": target_dir,
-        "delivery": receipt.id,
-        "repeat": receipt.is_repeat,
+        "delivery": receipt.id if receipt else None,
+        "repeat": bool(receipt and receipt.is_repeat),
         "files": files,
         "results": reviewed.counts,
         "notes": reviewed.notes,

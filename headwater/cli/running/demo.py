@@ -1,6 +1,5 @@
 """`headwater demo`: the whole product on the sandbox catalog, with a demo company and users."""
 
-import functools
 import json
 import os
 import shlex
@@ -10,13 +9,14 @@ from typing import Any
 import click
 
 from evaluation.demo.paths import new_default_policy_file, registry_file, sqlite_url
-from headwater.cli.home import home_option, report
+from headwater.cli.home import home_option
+from headwater.cli.output import report
 from headwater.cli.running.up import port_option
-from headwater.local.application import answers, start_application
+from headwater.local.application import start_application, start_catalog
 from headwater.local.environment import REGISTRY
 from headwater.local.files import write_private
 from headwater.local.home import Home
-from headwater.local.installation import Installation, open_installation
+from headwater.local.installation import open_installation
 from headwater.local.ports import Port
 from headwater.local.supervisor import until_signalled
 from incidents.policy import load_policy
@@ -67,7 +67,7 @@ def command(home: Path | None, port: int, catalog_port: int | None) -> None:
         ):
             installation.start_servers()
             report(f"Starting the demo in {folder.path} ...")
-            _start_catalog(installation, catalog)
+            start_catalog(installation, catalog, folder.path / "catalog.state")
             installation.migrate()
         seeded = installation.supervisor.run(
             installation.python_service("seed", "evaluation.demo", "seed", str(folder.path))
@@ -95,13 +95,6 @@ def _load_policy(home: Home) -> None:
     if home.policy.exists() and not os.environ.get("HEADWATER_CONFIG"):
         os.environ["HEADWATER_CONFIG"] = str(home.policy)
     load_policy()
-
-
-def _start_catalog(installation: Installation, port: Port) -> None:
-    state = str(installation.home.path / "catalog.state")
-    arguments = ("headwater", "catalog", "serve", "--port", str(port.release()), "--state", state)
-    is_ready = functools.partial(answers, f"{port.url}/config")
-    installation.supervisor.start(installation.python_service("catalog", *arguments, is_ready=is_ready))
 
 
 def _policy_note(home: Home) -> list[str]:

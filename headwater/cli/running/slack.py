@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from headwater.cli import FINE
-from headwater.cli.home import database, home_option, report
+from headwater.cli.home import database, home_option
+from headwater.cli.output import report
 from headwater.local.errors import SetupError
 from headwater.local.supervisor import until_signalled
 

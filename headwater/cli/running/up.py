@@ -1,20 +1,23 @@
 """`headwater up`: the whole product on one machine, against a real DataHub."""
 
+import contextlib
 import os
 from pathlib import Path
 
 import click
 
-from headwater.cli.home import home_option, report
-from headwater.local.application import start_application
+from headwater.cli.home import home_option
+from headwater.cli.output import report
+from headwater.local.application import start_application, start_catalog
 from headwater.local.broker import check_broker
 from headwater.local.environment import fill_in
 from headwater.local.errors import SetupError
 from headwater.local.home import Home
-from headwater.local.installation import open_installation
+from headwater.local.installation import Installation, open_installation
 from headwater.local.ports import Port
 from headwater.local.postgres import check_database
 from headwater.local.supervisor import until_signalled
+from headwater.project.embedded import EmbeddedCatalog
 from incidents.policy import load_policy
 from lineage.core.addresses import is_http_url
 from outbound import transport
@@ -35,21 +38,30 @@ port_option = click.option(
 def command(home: Path | None, port: int) -> None:
     """Run everything against the DataHub at DATAHUB_GMS_URL, until Ctrl-C.
 
+    Without that variable, a project that `headwater init` has set up runs on its embedded catalog.
     Starts Postgres and a broker unless DATABASE_URL and REDIS_URL name your own.
     """
-    catalog = _catalog_url()
+    embedded = EmbeddedCatalog.in_use()
+    catalog = "" if embedded else _catalog_url()
     load_policy()
     if url := os.environ.get("DATABASE_URL"):
         check_database(url)
     if url := os.environ.get("REDIS_URL"):
         check_broker(url)
     folder = Home(home) if home else Home.default("up")
-    with until_signalled(), open_installation(folder, "up", report) as installation:
+    with (
+        until_signalled(),
+        embedded.owned() if embedded else contextlib.nullcontext(),
+        open_installation(folder, "up", report) as installation,
+    ):
         site = Port(port)
         fill_in({"HEADWATER_URL": site.url})
         installation.start_servers()
         report(f"Starting Headwater in {folder.path} ...")
-        _warn_if_unreachable(catalog)
+        if embedded:
+            _start_embedded(installation, embedded)
+        else:
+            _warn_if_unreachable(catalog)
         installation.migrate()
         start_application(installation, site, processes=2)
         admin_link = installation.supervisor.run(
@@ -65,12 +77,20 @@ def command(home: Path | None, port: int) -> None:
         installation.supervisor.watch()
 
 
+def _start_embedded(installation: Installation, embedded: EmbeddedCatalog) -> None:
+    port = Port()
+    start_catalog(installation, port, embedded.state)
+    os.environ["DATAHUB_GMS_URL"] = port.url
+    embedded.announce(port.url)
+    report(f"DATAHUB_GMS_URL is not set, so this runs on the project's embedded catalog, at {port.url}")
+
+
 def _catalog_url() -> str:
     url = os.environ.get("DATAHUB_GMS_URL", "").strip()
     if not url:
         raise SetupError(
             "Set DATAHUB_GMS_URL, in the environment or .env, to DataHub's address, such as http://localhost:8080. "
-            "To try Headwater without DataHub, run `headwater demo`."
+            "Without DataHub, run `headwater init` in a dbt project, or try `headwater demo`."
         )
     if not is_http_url(url):
         raise SetupError("DATAHUB_GMS_URL must be an http or https address, such as http://localhost:8080.")
