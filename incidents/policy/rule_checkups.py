@@ -9,8 +9,8 @@ from lineage.core.asset_rules import AssetRule
 from lineage.core.checkup import Checkup
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, InvalidInput
 from lineage.core.snapshot import Asset
-from lineage.core.urns import entity_type, name_of
-from lineage.gateways.datahub.client import Catalog
+from lineage.core.urns import TYPES_WITHOUT_LINEAGE, entity_type, is_asset_urn, name_of
+from lineage.gateways.datahub.client import Catalog, Rejected
 from lineage.gateways.datahub.graph.entities import is_dbt, read_entities
 from lineage.gateways.datahub.search.resolve import search
 from lineage.gateways.datahub.search.resolve_many import resolve_many
@@ -20,6 +20,8 @@ from lineage.trust.selection import Selection
 NAME = "policy rules"
 # Where DataHub's search ends.
 MAX_SEARCH_RESULTS = 10_000
+UNLISTED_TYPES = ["MLMODEL_GROUP", "MLFEATURE"]
+UNSEARCHABLE_PREFIXES = tuple(f"urn:li:{kind}:" for kind in TYPES_WITHOUT_LINEAGE)
 MODEL_TYPES = ("mlModel", "mlModelGroup")
 
 
@@ -60,7 +62,8 @@ def _check_patterns(patterns: Sequence[Pattern], catalog: Catalog) -> Iterator[C
     except InvalidInput:
         yield Checkup(NAME, "note", f"not checked, as DataHub has more than {most:,} assets (limits.assets_per_walk)")
         return
-    urns += search(catalog, "*", types=["MLMODEL_GROUP", "MLFEATURE"], count=MAX_SEARCH_RESULTS)
+    urns += search(catalog, "*", types=UNLISTED_TYPES, count=MAX_SEARCH_RESULTS)
+    urns += _present_urns(patterns, catalog)
     assets = [Asset(urn) for urn in urns]
     unmatched = _unmatched(patterns, assets)
     if unmatched:
@@ -71,6 +74,19 @@ def _check_patterns(patterns: Sequence[Pattern], catalog: Catalog) -> Iterator[C
         what = "ML model" if pattern.only_models else "asset"
         detail = f"{pattern.key}: {pattern.text} matches no {what}, so it has no effect"
         yield Checkup(NAME, "problem", detail, _advice(pattern, urns))
+
+
+def _present_urns(patterns: Sequence[Pattern], catalog: Catalog) -> list[str]:
+    """The patterns that are the URN of an asset. Search does not cover every type, such as deployments."""
+    texts = [pattern.text for pattern in patterns if "*" not in pattern.text]
+    urns = [text for text in texts if is_asset_urn(text) or text.startswith(UNSEARCHABLE_PREFIXES)]
+    try:
+        return [entity.urn for entity in read_entities(catalog, urns).values() if entity.presence == "present"]
+    except Rejected as error:
+        # A typo in a URN can make DataHub refuse it. That rule is then reported as matching nothing.
+        if error.status not in (400, 422):
+            raise
+        return []
 
 
 def _unmatched(patterns: Sequence[Pattern], assets: Sequence[Asset]) -> list[Pattern]:

@@ -10,6 +10,7 @@ from headwater.cli import headwater
 
 ORDERS = dataset_urn("shop.marts.orders", "postgres")
 NODE = dataset_urn("shop.marts.orders", "dbt")
+FEATURES = "urn:li:mlFeatureTable:(urn:li:dataPlatform:feast,spend)"
 GROUP = "urn:li:mlModelGroup:(urn:li:dataPlatform:mlflow,fraud,PROD)"
 
 
@@ -30,6 +31,7 @@ def checkups(catalog, tmp_path, monkeypatch):
             record(ORDERS, "datasetProperties", name="orders"),
             record(NODE, "datasetProperties", name="orders", customProperties={"dbt_unique_id": "model.shop.orders"}),
             record(GROUP, "mlModelGroupProperties", name="fraud"),
+            record(FEATURES, "mlFeatureTableProperties", mlFeatures=[]),
         ]
     )
     monkeypatch.setenv("DATAHUB_GMS_URL", catalog.url)
@@ -54,10 +56,10 @@ def test_a_typo_is_named_with_the_nearest_table(checkups):
 
 
 def test_every_way_to_name_an_asset_matches(checkups):
-    rules = [{"match": text} for text in (ORDERS, "MARTS.Orders", "shop.*", "model.shop.*", "ord?rs")]
+    rules = [{"match": text} for text in (ORDERS, FEATURES, "MARTS.Orders", "shop.*", "model.shop.*", "ord?rs")]
     gate = {"follow_events": False, "models": [{"match": "fra*", "reads": {"orders": ["amount"]}}]}
 
-    assert checkups(assets=rules, gate=gate, watches=[{"asset": ORDERS}]) == [("ok", "8 of 8 match an asset", "")]
+    assert checkups(assets=rules, gate=gate, watches=[{"asset": ORDERS}]) == [("ok", "9 of 9 match an asset", "")]
 
 
 def test_each_section_that_names_assets_is_checked(checkups):
