@@ -1,6 +1,7 @@
 """From `headwater init` to a diagnosis and a recall with no DataHub and no file written by hand, and on to DataHub."""
 
 import json
+import os
 import secrets
 
 import pytest
@@ -41,9 +42,7 @@ def held(incident):
     return {hold["asset"] for hold in (incident["recall"] or {}).get("holds", ()) if hold["state"] == "active"}
 
 
-def test_a_dbt_project_is_diagnosed_with_no_datahub_and_keeps_its_holds_on_moving_to_one(
-    postgres_server, catalog, tmp_path
-):
+def set_up_and_diagnose(postgres_server, catalog, tmp_path):
     pipeline = Pipeline(tmp_path, postgres_server.url, f"outfitter_{secrets.token_hex(3)}", catalog.url)
     pipeline.create()
     faults.cents_for_dollars(pipeline)
@@ -69,7 +68,16 @@ def test_a_dbt_project_is_diagnosed_with_no_datahub_and_keeps_its_holds_on_movin
     diagnosis = json.loads(shell.run("diagnose", "daily_payments", "--column", "collected", "--json", code=1).stdout)
     causes = [(cause["asset"], cause["kind"], cause["column"]) for cause in diagnosis["causes"]]
     assert causes == [(pipeline.urn("raw.payments"), "distribution", "amount")]
+    return pipeline, shell
 
+
+def test_a_dbt_project_is_diagnosed_with_no_datahub(postgres_server, catalog, tmp_path):
+    set_up_and_diagnose(postgres_server, catalog, tmp_path)
+
+
+@pytest.mark.skipif(not os.environ.get("HEADWATER_TEST_MOVE"), reason="takes two minutes; set HEADWATER_TEST_MOVE=1")
+def test_incidents_and_holds_are_kept_on_moving_to_datahub(postgres_server, catalog, tmp_path):
+    pipeline, shell = set_up_and_diagnose(postgres_server, catalog, tmp_path)
     mart = pipeline.urn("analytics.daily_payments")
     with shell.up() as up:
         token = up.run("manage", "token", "create", "pipelines").stdout.strip()
