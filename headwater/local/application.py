@@ -24,8 +24,10 @@ def answers(url: str) -> bool:
         return False
 
 
-def start_catalog(installation: Installation, port: Port, state: Path) -> None:
-    arguments = ("headwater", "catalog", "serve", "--port", str(port.release()), "--state", str(state))
+def start_catalog(installation: Installation, port: Port, state: Path, *, token_file: Path | None = None) -> None:
+    arguments = ["headwater", "catalog", "serve", "--port", str(port.release()), "--state", str(state)]
+    if token_file:
+        arguments += ["--token-file", str(token_file)]
     is_ready = functools.partial(answers, f"{port.url}/config")
     installation.supervisor.start(installation.python_service("catalog", *arguments, is_ready=is_ready))
 

@@ -6,6 +6,7 @@ Commands put its address in DATAHUB_GMS_URL, so nothing below them knows of it.
 import contextlib
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ from typing import Any
 import yaml
 
 from headwater.local.errors import InUse, ServiceFailed, SetupError
+from headwater.local.files import write_private
 from headwater.local.home import Home
 from headwater.local.ports import LOOPBACK
 from headwater.local.process import PYTHON
@@ -39,6 +41,7 @@ class EmbeddedCatalog:
         self.project = project
         self._home = Home(project / FOLDER)
         self.state = self._home.path / "catalog.state"
+        self.token_file = self._home.path / "token"
         self.log = self._home.path / "ingestion.log"
         self._filled = self._home.path / "filled"
 
@@ -57,6 +60,17 @@ class EmbeddedCatalog:
     def create(self) -> None:
         self._home.path.mkdir(mode=0o700, exist_ok=True)
         (self._home.path / ".gitignore").write_text("*\n")
+        # Every user of the machine can reach a loopback port, and the catalog holds SQL that Headwater runs.
+        if not self.token_file.exists():
+            write_private(self.token_file, secrets.token_urlsafe().encode())
+
+    @property
+    def token(self) -> str:
+        return self.token_file.read_text()
+
+    def settings_for(self, url: str) -> dict[str, str]:
+        """The variables that point Headwater at this catalog, and away from any other."""
+        return {URL: url, "DATAHUB_GMS_TOKEN": self.token, "DATAHUB_WRITE_TOKEN": "", "DATAHUB_MCP_URL": ""}
 
     @property
     def running_url(self) -> str:
@@ -87,7 +101,7 @@ class EmbeddedCatalog:
                 # With SQLite's journal, which a killed owner leaves behind.
                 for path in () if running_url else self._home.path.glob(f"{self.state.name}*"):
                     shutil.copy(path, scratch)
-            with _served(running_url, Path(scratch, self.state.name)) as url:
+            with _served(running_url, Path(scratch, self.state.name), self.token) as url:
                 yield url
 
     def refresh(self, run: Path, report: Callable[[str], None]) -> None:
@@ -118,8 +132,12 @@ class EmbeddedCatalog:
         self._ingest(self._recipe(artifacts))
 
     def _ingest(self, recipe: dict[str, Any]) -> None:
-        with self._turn() as running_url, _served(running_url, self.state) as url, self.log.open("wb") as log:
-            recipe["sink"] = {"type": "datahub-rest", "config": {"server": url, "mode": "SYNC"}}
+        with (
+            self._turn() as running_url,
+            _served(running_url, self.state, self.token) as url,
+            self.log.open("wb") as log,
+        ):
+            recipe["sink"] = {"type": "datahub-rest", "config": {"server": url, "token": self.token, "mode": "SYNC"}}
             done = subprocess.run(
                 [*PYTHON, "-m", "headwater.project.ingestion"],
                 input=json.dumps(recipe).encode(),
@@ -166,22 +184,26 @@ def catalog_for_reading(report: Callable[[str], None]) -> Iterator[None]:
     if catalog.is_behind:
         report(f"Warning: dbt has run since the embedded catalog was filled. {REFRESH}")
     with catalog.for_reading() as url:
-        os.environ[URL] = url
+        settings = catalog.settings_for(url)
+        earlier = {name: os.environ.get(name, "") for name in settings}
+        os.environ.update(settings)
         try:
             yield
         finally:
-            del os.environ[URL]
+            os.environ.update(earlier)
 
 
 @contextlib.contextmanager
-def _served(running_url: str, state: Path) -> Iterator[str]:
+def _served(running_url: str, state: Path, token: str) -> Iterator[str]:
     if running_url:
         yield running_url
         return
     # It loads DataHub's SDK, which `send dbt` otherwise does without.
     from evaluation.sandbox import Sandbox
 
-    with Sandbox(state=state) as sandbox:
+    sandbox = Sandbox(state=state)
+    sandbox.faults.require_tokens(token)
+    with sandbox:
         yield sandbox.url
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from evaluation.sandbox import LoadReport, Sandbox
+from lineage.core.text import read_text
 
 
 @click.group()
@@ -22,7 +23,8 @@ def command() -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 picks a free port.")
 @click.option("--latency-ms", type=click.IntRange(0, 3_600_000), default=0, help="Delay every request by this much.")
 @click.option("--state", type=click.Path(path_type=Path), metavar="FILE", help="Keep the catalog in this file.")
-def serve(paths: tuple[Path, ...], port: int, latency_ms: int, state: Path | None) -> None:
+@click.option("--token-file", type=click.Path(path_type=Path), metavar="FILE", help="Require the token in this file.")
+def serve(paths: tuple[Path, ...], port: int, latency_ms: int, state: Path | None, token_file: Path | None) -> None:
     """Load DataHub metadata files and serve them until Ctrl-C or SIGTERM.
 
     If DATAHUB_SDL_DIR names a folder with DataHub's .graphql files, queries are validated against them.
@@ -31,6 +33,8 @@ def serve(paths: tuple[Path, ...], port: int, latency_ms: int, state: Path | Non
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sdl_dir = os.environ.get("DATAHUB_SDL_DIR")
     sandbox = Sandbox(state=state, port=port, latency_ms=latency_ms, sdl_dir=Path(sdl_dir) if sdl_dir else None)
+    if token_file:
+        sandbox.faults.require_tokens(_read_token(token_file))
     report = sandbox.load(*paths, once=True)
     # The collector would otherwise rescan the whole catalog now and then, in the middle of a request.
     gc.freeze()
@@ -42,6 +46,13 @@ def serve(paths: tuple[Path, ...], port: int, latency_ms: int, state: Path | Non
             threading.Event().wait()
     except KeyboardInterrupt:
         click.echo("Stopped.")
+
+
+def _read_token(path: Path) -> str:
+    token = read_text(path).strip()
+    if not token:
+        raise click.BadParameter(f"{path} is empty.", param_hint="--token-file")
+    return token
 
 
 def _summary(report: LoadReport) -> Iterator[str]:

@@ -79,8 +79,8 @@ def command(home: Path | None, port: int) -> None:
 
 def _start_embedded(installation: Installation, embedded: EmbeddedCatalog) -> None:
     port = Port()
-    start_catalog(installation, port, embedded.state)
-    os.environ["DATAHUB_GMS_URL"] = port.url
+    start_catalog(installation, port, embedded.state, token_file=embedded.token_file)
+    os.environ.update(embedded.settings_for(port.url))
     embedded.announce(port.url)
     report(f"DATAHUB_GMS_URL is not set, so this runs on the project's embedded catalog, at {port.url}")
 

@@ -7,6 +7,7 @@ import secrets
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from headwater.project.embedded import EmbeddedCatalog
 from tests.end_to_end.pipelines_on_postgres import faults
 from tests.end_to_end.pipelines_on_postgres.pipeline import DBT, Pipeline
 from tests.fixtures.stack import Client, Stack, headwater
@@ -89,6 +90,7 @@ def test_incidents_and_holds_are_kept_on_moving_to_datahub(postgres_server, cata
         holds = held(site.poll(path, lambda incident: mart in held(incident)))
         # It reads the catalog that `up` serves, whose state file is locked.
         shell.run("impact", "raw.payments")
+        assert Client(EmbeddedCatalog(shell.folder).running_url).post("/api/graphql", json={}).status_code == 401
 
     pipeline.ingest()
     with shell.up(DATAHUB_GMS_URL=catalog.url) as up:
