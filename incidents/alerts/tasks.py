@@ -18,6 +18,8 @@ TRACE_SUSPECTS = declare(
     function="incidents.alerts.services.triage.trace_suspects",
     retry_on=(CatalogUnavailable,),
     around=WAITS_OUT_OUTAGES,
+    # A sound asset is a suspect too, if it shared a batch with one that killed the worker.
+    blocks_others=True,
 )
 ANNOUNCE_INBOX = declare(
     "headwater.announce_inbox", queue="messages", function="incidents.alerts.services.inbox_notices.announce"

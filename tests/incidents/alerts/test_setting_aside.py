@@ -18,6 +18,7 @@ from psycopg.errors import DiskFull
 from approvals.full_disk import DISK_FULL
 from approvals.leases import Lease
 from approvals.models import Work, WorkState
+from approvals.tasks import DECLARED
 from incidents.alerts.services import batch_reading, suspects, tracing, triage
 from incidents.alerts.tasks import TRACE_SUSPECTS, TRIAGE
 from incidents.models import Alert, Incident, Outage, Suspect
@@ -183,20 +184,19 @@ def test_an_asset_that_kills_the_worker_or_breaks_the_batch_is_found(
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize(("status", "is_freed"), [(-9, True), (1, False)])
-def test_triage_is_free_again_as_soon_as_its_process_is_killed_but_not_if_it_overran(status, is_freed):
-    row = TRIAGE.enqueue("alerts")
-    assert Lease.claim(row.pk, TRIAGE.name)
-    assert Lease.claim(row.pk, TRIAGE.name) is None
-    task = current_app.tasks[TRIAGE.name]
-    message = Mock(
-        headers={"id": "1", "task": TRIAGE.name}, payload=([row.pk], {}, {}), delivery_info={}, properties={}
-    )
+@pytest.mark.parametrize("name", [TRIAGE.name, TRACE_SUSPECTS.name])
+def test_tracing_is_free_again_as_soon_as_its_process_is_killed_but_not_if_it_overran(name, status, is_freed):
+    row = DECLARED[name].enqueue("alerts")
+    assert Lease.claim(row.pk, name)
+    assert Lease.claim(row.pk, name) is None
+    task = current_app.tasks[name]
+    message = Mock(headers={"id": "1", "task": name}, payload=([row.pk], {}, {}), delivery_info={}, properties={})
     request = symbol_by_name(task.Request)(message, task=task, app=current_app, decoded=True, body=message.payload)
     try:
         raise WorkerLostError(f"Worker exited prematurely: {human_status(status)}.")
     except WorkerLostError:
         request.on_failure(ExceptionInfo(), send_failed_event=False)
-    assert bool(Lease.claim(row.pk, TRIAGE.name)) == is_freed
+    assert bool(Lease.claim(row.pk, name)) == is_freed
 
 
 def test_a_full_disk_is_not_blamed_on_the_asset(send, tables, monkeypatch):
