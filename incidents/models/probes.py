@@ -9,7 +9,7 @@ class ProbeRecord(models.Model):
     asset = models.TextField()
     at = models.DateTimeField(db_index=True)
     result = models.JSONField()
-    # The times, in milliseconds, of the later probes within a day of it that gave the same figures.
+    # The times, in milliseconds, of the later probes within a month of it that gave the same figures.
     repeated_at = ArrayField(models.BigIntegerField(), default=list, db_default=[])
 
     class Meta:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from incidents.alerts.services.evidence import load_reports
 from incidents.core.services.catalog_access import require_catalog
 from incidents.diagnosis.services import probe_records, sql_records
-from incidents.models import Incident, ProbeBudget, ProbeRecord
+from incidents.models import Incident, ProbeBudget
 from incidents.policy import Policy
 from incidents.policy.investigator import investigator
 from incidents.recalls.services import model_runs
@@ -104,5 +104,5 @@ def open_investigator(
     with investigator(policy, StoredMemory(incident, watching=watching)) as opened:
         yield opened
     expired = timezone.now() - policy.signals.history - EXTRA_RETENTION
-    ProbeRecord.objects.filter(at__lt=expired).delete()
+    probe_records.forget(before=expired)
     sql_records.forget(before=expired)

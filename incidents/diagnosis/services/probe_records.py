@@ -1,6 +1,7 @@
 """The history of probes. One that repeats the last one's figures adds only its time to that row."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
 
 import msgspec
 from django.contrib.postgres.fields import ArrayField
@@ -13,9 +14,12 @@ from incidents.models import ProbeRecord
 from lineage.core.probes import Probe
 from lineage.core.times import DAY, moment
 
+# How long after its own time a row takes repeats. Rows are looked up and expire by that time alone.
+REPEATS_SPAN = 31 * DAY
+
 
 def probes_of(assets: Collection[str], *, since: int, until: int) -> list[Probe]:
-    rows = ProbeRecord.objects.filter(asset__in=assets, at__range=(moment(since - DAY), moment(until)))
+    rows = ProbeRecord.objects.filter(asset__in=assets, at__range=(moment(since - REPEATS_SPAN), moment(until)))
     probes = []
     for result, repeated_at in rows.values_list("result", "repeated_at"):
         first = msgspec.convert(result, Probe)
@@ -26,10 +30,8 @@ def probes_of(assets: Collection[str], *, since: int, until: int) -> list[Probe]
 def keep(probes: Sequence[Probe]) -> None:
     new = []
     for probe in probes:
-        within_a_day = ProbeRecord.objects.filter(
-            asset=probe.asset, at__range=(moment(probe.at - DAY), moment(probe.at))
-        )
-        last = within_a_day.order_by("at").last()
+        span = (moment(probe.at - REPEATS_SPAN), moment(probe.at))
+        last = ProbeRecord.objects.filter(asset=probe.asset, at__range=span).order_by("at").last()
         if last and _figures(msgspec.convert(last.result, Probe)) == _figures(probe):
             # In SQL, since another worker may be adding to the same row.
             appended = Func(
@@ -42,6 +44,10 @@ def keep(probes: Sequence[Probe]) -> None:
         else:
             new.append(ProbeRecord(asset=probe.asset, at=moment(probe.at), result=storable(probe)))
     ProbeRecord.objects.bulk_create(new)
+
+
+def forget(*, before: datetime) -> None:
+    ProbeRecord.objects.filter(at__lt=before - timedelta(milliseconds=REPEATS_SPAN)).delete()
 
 
 def _figures(probe: Probe) -> Probe:
