@@ -8,6 +8,14 @@ from urllib.parse import SplitResult, urlsplit
 import dj_database_url
 
 YEAR_SECONDS = 365 * 24 * 3600
+# For libpq. Left to the kernel, a query to a host that has gone silent would wait for up to two hours.
+CONNECTION_LIMITS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 30_000,
+}
 
 
 class BadSetting(Exception):
@@ -63,7 +71,7 @@ def database(name: str) -> dict[str, Any]:
     try:
         entry: dict[str, Any] = dict(dj_database_url.parse(text, conn_max_age=600, conn_health_checks=True))
         if entry["ENGINE"] == "django.db.backends.postgresql":
-            return {**entry, "OPTIONS": {"connect_timeout": 5, **entry.get("OPTIONS", {})}}
+            return {**entry, "OPTIONS": {**CONNECTION_LIMITS, **entry.get("OPTIONS", {})}}
     except ValueError:
         pass
     raise BadSetting(f"{name} must look like postgresql://USER:PASSWORD@HOST:5432/NAME, with the password URL-encoded.")

@@ -6,6 +6,7 @@ import time
 import pytest
 from django.apps import apps
 from django.db import connection
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from approvals.models import User
 from headwater.local.ports import Port
@@ -107,3 +108,11 @@ def test_a_bad_variable_is_named(monkeypatch, read, default, text):
     monkeypatch.setenv("HEADWATER_EXAMPLE", text)
     with pytest.raises(BadSetting, match="HEADWATER_EXAMPLE must"):
         read("HEADWATER_EXAMPLE", default)
+
+
+def test_a_silent_database_host_is_given_up_on_unless_the_address_says_otherwise(monkeypatch):
+    monkeypatch.setenv("HEADWATER_EXAMPLE", "postgresql://u:p@a/b?keepalives_idle=99")
+    options = database("HEADWATER_EXAMPLE")["OPTIONS"]
+    # This parses them as libpq does, and raises for a name that it does not know.
+    understood = conninfo_to_dict(make_conninfo(**options))
+    assert (understood["tcp_user_timeout"], understood["keepalives_idle"]) == ("30000", "99")
