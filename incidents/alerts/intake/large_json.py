@@ -24,7 +24,10 @@ GZIP_MAGIC = b"\x1f\x8b"
 # Each part of a joined gzip costs time even if it is empty. Tools that write many give each 64 KB or more.
 SPARE_PARTS = 1000
 MIN_BYTES_PER_PART = 32 * 1024
-NOT_A_NUMBER = re.compile(rb"(?<=[:\[,\s])(?:NaN|-?Infinity)(?=\s*[,\]}])")
+# Each pattern starts with its word and then looks back, which is far faster than looking back at every byte.
+NOT_NUMBERS = [
+    re.compile(word + rb"(?<=[:\[,\s]" + word + rb")(?=\s*[,\]}])") for word in (b"NaN", b"-Infinity", b"Infinity")
+]
 # Group 1 is what may stay: an escaped backslash, or a whole surrogate pair.
 SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 # How the matches of those two begin. Each match costs time and memory.
@@ -134,10 +137,16 @@ def _parse(text: bytes | bytearray, shape: type[Shape]) -> Shape:
     except msgspec.DecodeError:
         if sum(map(text.count, REPAIRED)) > MAX_REPAIRS:
             raise
-        # Python's json module, which dbt uses, writes NaN and lone surrogates. Neither is JSON.
-        repaired = NOT_A_NUMBER.sub(b"null", text)
-        repaired = SURROGATES.sub(lambda match: match[1] or b"?", repaired)
-        return _parse_strict_json(repaired, shape)
+        return _parse_strict_json(_repair(text), shape)
+
+
+def _repair(text: bytes | bytearray) -> bytes | bytearray:
+    """Python's json module, which dbt uses, writes NaN and lone surrogates. Neither is JSON."""
+    for pattern in NOT_NUMBERS:
+        text = pattern.sub(b"null", text)
+    if b"\\ud" in text or b"\\uD" in text:
+        text = SURROGATES.sub(lambda match: match[1] or b"?", text)
+    return text
 
 
 def _parse_strict_json(text: bytes | bytearray, shape: type[Shape]) -> Shape:

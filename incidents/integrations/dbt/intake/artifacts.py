@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct
@@ -17,6 +18,9 @@ NULL = Raw(b"null")
 # About what a short string or another small value takes in memory.
 BYTES_PER_VALUE = 64
 MAX_RESULTS = 200_000
+# The edges that may be followed upstream to find the table of a singular test: for one test, and for all together.
+MAX_EDGES_PER_WALK = 50_000
+MAX_EDGES_WALKED = 5_000_000
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -146,7 +150,7 @@ class Node(Part, frozen=True):
         return self.depends_on.nodes if self.depends_on else ()
 
 
-class Manifest(Part, frozen=True):
+class Manifest(Part, frozen=True, gc=True, dict=True):
     metadata: Metadata
     nodes: dict[str, Node] = {}
     sources: dict[str, Node] = {}
@@ -154,6 +158,16 @@ class Manifest(Part, frozen=True):
 
     def node(self, unique_id: str) -> Node | None:
         return self.nodes.get(unique_id) or self.sources.get(unique_id) or (self.unit_tests or {}).get(unique_id)
+
+    @cached_property
+    def edges_per_walk(self) -> int:
+        """An equal share, so that a test has the same table whichever other tests ran."""
+        nodes = {**self.nodes, **self.sources, **(self.unit_tests or {})}
+        walks = 0
+        for unique_id, node in nodes.items():
+            if unique_id.startswith(("test.", "unit_test.")) and not node.attached_node and len(node.parents) > 1:
+                walks += 1
+        return min(MAX_EDGES_PER_WALK, MAX_EDGES_WALKED // max(walks, 1))
 
 
 class Timing(Part, frozen=True):

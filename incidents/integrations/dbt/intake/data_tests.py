@@ -1,6 +1,7 @@
 """Which table and column a dbt test is about, and what it demands of them."""
 
 import re
+from collections import deque
 
 from msgspec.structs import replace
 
@@ -53,11 +54,16 @@ def _with_related_tables(rule: Rule, test: Node, manifest: Manifest) -> Rule | N
 
 
 def _ancestors(nodes: tuple[str, ...], manifest: Manifest) -> set[str]:
+    """The nearest ones, if there are too many. Every test walks the graph anew, which would take quadratic time."""
     ancestors: set[str] = set()
-    waiting = list(nodes)
-    while waiting:
-        node = manifest.node(waiting.pop())
-        new = set(node.parents if node else ()) - ancestors
-        ancestors |= new
-        waiting += new
+    waiting = deque(nodes)
+    edges_left = manifest.edges_per_walk
+    while waiting and edges_left:
+        node = manifest.node(waiting.popleft())
+        parents = node.parents[:edges_left] if node else ()
+        edges_left -= len(parents)
+        for parent in parents:
+            if parent not in ancestors:
+                ancestors.add(parent)
+                waiting.append(parent)
     return ancestors

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from incidents.integrations.dbt.intake.artifacts import Criteria, Manifest, Metadata, Result, Results, Upload
+from incidents.integrations.dbt.intake.repetition import check_repetition
 from lineage.core.errors import InvalidInput
 
 Outcome = Literal["passed", "failed", "warned", "skipped", "unknown"]
@@ -79,6 +80,7 @@ def _check_against_manifest(name: str, file: Results, manifest: Manifest) -> Ite
             f"{name}.json was written by `dbt {command}`, which overwrote the results of the run. "
             "Send them before that command, or give it another --target-path."
         )
+    check_repetition(name, file, manifest)
     ids = [result.unique_id for result in file.results if result.type in NODE_TYPES]
     yield from _check_nodes(name, ids, manifest)
     if unknown := sorted({result.status[:40] for result in file.results if outcome(result) == "unknown"}):

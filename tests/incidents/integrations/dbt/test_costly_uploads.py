@@ -7,8 +7,11 @@ import tracemalloc
 import pytest
 
 from incidents.alerts.intake.large_json import Limit, decode, read_within_limits
+from incidents.integrations.dbt.intake import artifacts
 from incidents.integrations.dbt.intake.artifacts import Upload
+from incidents.integrations.dbt.intake.data_tests import tested_node as node_of_test
 from incidents.integrations.dbt.intake.data_tests import tested_rule as rule_of_test
+from incidents.integrations.dbt.intake.validation import review
 from incidents.models import Delivery
 from lineage.core.errors import InvalidInput
 
@@ -81,3 +84,47 @@ def test_too_many_of_the_entries_that_we_read_are_refused(monkeypatch, node, nod
 def test_a_flood_of_values_that_are_not_json_is_not_repaired():
     with pytest.raises(InvalidInput, match="not valid JSON"):
         decode(b'{"skipped": [' + b"NaN," * 1_100_000 + b"0]}", dict, "It")
+
+
+def upload_of(nodes, ran, **run):
+    results = [{"unique_id": unique_id, "status": "pass"} for unique_id in ran]
+    document = {
+        "manifest": {"metadata": MANIFEST, "nodes": nodes},
+        "run_results": {"metadata": RUN, "results": results, **run},
+    }
+    return decode(json.dumps(document).encode(), Upload, "It")
+
+
+def test_results_that_repeat_a_node_are_refused():
+    with pytest.raises(InvalidInput, match="999 results for nodes that already have one"):
+        review(upload_of({"test.a": {}}, ["test.a"] * 1000))
+
+
+@pytest.mark.parametrize(
+    ("model", "run"),
+    [
+        ({"name": "n" * 200_000}, {}),
+        ({"schema": "n" * 200_000}, {}),
+        ({"tags": ["tag"] * 50_000}, {}),
+        ({}, {"metadata": RUN | {"invocation_id": "n" * 200_000}}),
+        ({}, {"args": {"sample": [{}] * 50_000}}),
+    ],
+)
+def test_long_text_that_every_result_would_copy_is_refused(model, run):
+    tests = {f"test.{number}": {"depends_on": {"nodes": ["model.a"]}} for number in range(100)}
+    with pytest.raises(InvalidInput, match="share are too long"):
+        review(upload_of({"model.a": model, **tests}, tests, **run))
+
+
+def test_tests_may_have_long_names_of_their_own():
+    tests = {f"test.{number}": {"name": "n" * 120_000, "attached_node": "model.a"} for number in range(100)}
+    assert review(upload_of({"model.a": {}, **tests}, tests)).problems == []
+
+
+@pytest.mark.parametrize(("edges", "subject"), [(100, "model.0"), (20, "model.9")])
+def test_singular_tests_share_a_limit_on_their_walks_upstream(monkeypatch, edges, subject):
+    monkeypatch.setattr(artifacts, "MAX_EDGES_WALKED", edges)
+    chain = {f"model.{number}": {"depends_on": {"nodes": [f"model.{number + 1}"]}} for number in range(9)}
+    tests = {f"test.{number}": {"depends_on": {"nodes": ["model.9", "model.0"]}} for number in range(10)}
+    manifest = upload_of(chain | tests, tests).manifest
+    assert node_of_test(manifest.nodes["test.0"], manifest) == subject
