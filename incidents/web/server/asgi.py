@@ -25,6 +25,11 @@ Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 MAX_BYTES_IN_MEMORY = 256 * 1024
 # These cannot do without DataHub's answer. They have threads of their own, so if it hangs only they wait.
 HOLD_CHECKS = "/api/v1/holds/check"
+# An export keeps its thread until the client has read it all, however long the download is paused.
+EXPORTS = "/export/"
+EXPORT_THREADS = 2
+# It must answer even if every other thread waits for a frozen database, since a restart would not help.
+LIVENESS = "/healthz"
 
 
 class BufferedApplication:
@@ -32,6 +37,8 @@ class BufferedApplication:
         self._application = application
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="request")
         self._hold_check_threads = ThreadPoolExecutor(threads, thread_name_prefix="hold-check")
+        self._export_threads = ThreadPoolExecutor(EXPORT_THREADS, thread_name_prefix="export")
+        self._liveness_thread = ThreadPoolExecutor(1, thread_name_prefix="liveness")
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -46,9 +53,18 @@ class BufferedApplication:
                 await response.refuse(refusal)
                 return
             environ[RECEIVED_AT] = time.perf_counter()
-            threads = self._hold_check_threads if environ["PATH_INFO"].startswith(HOLD_CHECKS) else self._threads
+            threads = self._threads_for(environ["PATH_INFO"])
             content = await loop.run_in_executor(threads, self._run, environ, response)
         await response.send(content, is_last=True)
+
+    def _threads_for(self, path: str) -> ThreadPoolExecutor:
+        if path.startswith(HOLD_CHECKS):
+            return self._hold_check_threads
+        if path.endswith(EXPORTS):
+            return self._export_threads
+        if path == LIVENESS:
+            return self._liveness_thread
+        return self._threads
 
     async def _add_body(self, environ: WSGIEnvironment, receive: Receive, file: IO[bytes]) -> None:
         length = environ.get("CONTENT_LENGTH", "")

@@ -83,12 +83,21 @@ def test_look_ups_leave_a_thread_free(desk):
     assert error_of(desk.responder.post("incidents/", asset="no_such_table")) == (400, "asset_unknown")
 
 
-def test_hold_checks_that_hang_delay_no_other_request():
-    catalog_answers = threading.Event()
+@pytest.mark.parametrize(
+    ("hanging", "other"),
+    [
+        (b"/api/v1/holds/check/", b"/login/"),
+        (b"/api/v1/audit/export/", b"/login/"),
+        (b"/trust/export/", b"/login/"),
+        (b"/readyz", b"/healthz"),
+    ],
+)
+def test_requests_that_hang_do_not_delay_those_with_other_threads(hanging, other):
+    released = threading.Event()
 
     def site(environ, start_response):
-        if "holds" in environ["PATH_INFO"]:
-            catalog_answers.wait()
+        if environ["PATH_INFO"] == hanging.decode():
+            released.wait()
         start_response("200 OK", [("Content-Length", "0")])
         return [b""]
 
@@ -102,12 +111,12 @@ def test_hold_checks_that_hang_delay_no_other_request():
 
     async def scenario():
         application = BufferedApplication(site)
-        checks = [asyncio.create_task(get(application, b"/api/v1/holds/check/")) for _ in range(20)]
+        checks = [asyncio.create_task(get(application, hanging)) for _ in range(20)]
         try:
-            await asyncio.wait_for(asyncio.create_task(get(application, b"/healthz")), 60)
+            await asyncio.wait_for(asyncio.create_task(get(application, other)), 60)
             assert not any(check.done() for check in checks)
         finally:
-            catalog_answers.set()
+            released.set()
         await asyncio.gather(*checks)
 
     asyncio.run(scenario())
