@@ -86,10 +86,11 @@ def _to_lineage_error(error: BaseException | None, settings: CatalogSettings) ->
 
 
 def _no_response_error(error: transport.RequestFailed, settings: CatalogSettings) -> CatalogUnavailable:
-    message = f"DataHub at {settings.shown_url} {error}. Check that it is running, and DATAHUB_GMS_URL."
+    what_happened = f"DataHub at {settings.shown_url} {error}"
     # Running out of time before the request was sent says nothing about the request.
-    is_slow_answer = error.reason is transport.Reason.TIMEOUT and error.may_have_arrived
-    return CatalogTimeout(message) if is_slow_answer else CatalogUnavailable(message)
+    if error.reason is transport.Reason.TIMEOUT and error.may_have_arrived:
+        return CatalogTimeout(f"{what_happened} (limits.catalog_timeout).")
+    return CatalogUnavailable(f"{what_happened}. Check that it is running, and DATAHUB_GMS_URL.")
 
 
 def _redacted_body(response: Any, settings: CatalogSettings) -> str:
