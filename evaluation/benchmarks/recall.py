@@ -61,7 +61,7 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
                 _wait_for_recall(stack, path, "contained")
             if len(catalog.writes) == at_death:
                 raise RuntimeError("The worker had finished before it was killed.")
-            _check_only_tag(catalog, urns, "recall-active")
+            _check_recall_tag(catalog, urns, "recall-active")
             repaired = Estate(now())
             repaired.assertion(urns[0], "positive", {now(): "SUCCESS"}, column="amount")
             catalog.load_records(repaired.records)
@@ -71,7 +71,7 @@ def measure(size: int, report: Callable[[str], None]) -> list[Measurement]:
             with step("close"):
                 stack.approve(plan)
                 _wait_for_recall(stack, path, "closed")
-            _check_only_tag(catalog, urns, "recall-cleared")
+            _check_recall_tag(catalog, urns, "recall-cleared")
     return measurements
 
 
@@ -104,14 +104,16 @@ def _wait_for_recall(stack: Stack, path: str, state: str, kind: str = "") -> Any
     return plans[-1] if plans else None
 
 
-def _check_only_tag(catalog: Sandbox, urns: list[str], tag: str) -> None:
+def _check_recall_tag(catalog: Sandbox, urns: list[str], tag: str) -> None:
     right = 0
     wanted = [f"urn:li:tag:headwater-{tag}"]
+    # The `contain` plan publishes the diagnosis too.
+    published = (urns[0], "urn:li:tag:headwater-root-cause")
     with Catalog(CatalogSettings(catalog.url)) as reader:
         for kind, of_kind in groupby(sorted(urns), entity_type):
             for chunk in chunks(list(of_kind)):
-                for aspects in reader.aspects(kind, {urn: {"globalTags": 0} for urn in chunk}).values():
+                for urn, aspects in reader.aspects(kind, {urn: {"globalTags": 0} for urn in chunk}).items():
                     tags = [association["tag"] for association in aspects["globalTags"]["value"]["tags"]]
-                    right += tags == wanted
+                    right += [found for found in tags if (urn, found) != published] == wanted
     if right != len(urns):
-        raise RuntimeError(f"{len(urns) - right:,} assets do not have {tag} as their only tag.")
+        raise RuntimeError(f"{len(urns) - right:,} assets do not have {tag} as their only recall tag.")
