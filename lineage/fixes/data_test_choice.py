@@ -17,7 +17,8 @@ from lineage.fixes.values import PLAIN_VALUE
 from lineage.investigation.result import Finding
 from lineage.sql.clocks import clock_of
 from lineage.sql.dialects import DIALECTS
-from lineage.sql.names import is_key_name, needs_quotes, time_rank
+from lineage.sql.names import is_key_name, time_rank
+from lineage.sql.quoting import needs_quotes
 
 # Runs one aggregate query, in which each subject is named by its `relation`.
 Ask = Callable[[str, Sequence[Subject]], Sequence[Sequence[Cell]]]

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
 
-import holidays
-
 from lineage.core.errors import InvalidInput
 from lineage.core.inquiry import Holiday
 from lineage.core.times import DAY, moment
@@ -51,6 +49,9 @@ def _holiday_names(places: Iterable[str], since: int, until: int) -> dict[date, 
 @lru_cache(maxsize=256)
 def _holidays_of(place: str, year: int) -> dict[date, str]:
     """`place` is a country (DE), a region (DE-BY) or a market (NYSE). Raises ValueError for an unknown one."""
+    # Every process reads the policy, but few policies name a place.
+    import holidays
+
     code, _, region = place.upper().partition("-")
     is_market = len(code) > 2 and code in holidays.list_supported_financial()
     find = holidays.financial_holidays if is_market else holidays.country_holidays

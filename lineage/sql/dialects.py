@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from lineage.sql.names import identifier
+from lineage.sql.quoting import identifier
 
 YEAR_MONTH = "[1-9][0-9]{3}-(0[1-9]|1[0-2])"
 # Where a cast cannot fail softly, the pattern itself must know the calendar.

@@ -1,14 +1,6 @@
-"""What a column's name suggests, and how to write a name in a query."""
+"""What a column's name suggests."""
 
 import re
-
-from sqlglot import Dialect, exp
-
-RESERVED = frozenset(
-    word.lower()
-    for name in ("duckdb", "bigquery", "redshift")
-    for word in Dialect[name].generator_class.RESERVED_KEYWORDS
-) | {"day", "month", "year", "hour", "minute", "second", "value", "values", "index", "start", "row", "at", "by"}
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -74,15 +66,6 @@ def names_table(column: str, table: str) -> bool:
     plurals = (entity, f"{entity}s", f"{entity}es", f"{entity[:-1]}ies")
     # The `r` of `rid` is not what `meters` is called after.
     return any(table.endswith(plural) if len(entity) > 2 else table.rpartition("_")[2] == plural for plural in plurals)
-
-
-def needs_quotes(name: str) -> bool:
-    return name in RESERVED or not re.fullmatch("[a-z_][a-z0-9_]*", name)
-
-
-def identifier(name: str) -> exp.Identifier:
-    """Whether it is quoted depends on the name alone, so that a warehouse that folds case sees one name throughout."""
-    return exp.Identifier(this=name, quoted=needs_quotes(name))
 
 
 def is_calendar_part(name: str) -> bool:

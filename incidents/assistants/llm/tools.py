@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from lineage.core.types import dialect_of
+from lineage.core.capacities import dialect_of
 from lineage.core.urns import column_name, platform_of
 from lineage.gateways.datahub.context import description_of, statements_of
 from lineage.gateways.datahub.mcp import McpDown, McpServer

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from sqlglot import exp
 
+from lineage.core.capacities import dialect_of
 from lineage.core.errors import AssetAmbiguous, AssetUnknown, CatalogForbidden, InvalidInput
 from lineage.core.snapshot import Asset
-from lineage.core.types import dialect_of
 from lineage.core.urns import name_of, platform_of
 from lineage.fixes.compiled import apply_template_change, normalized_words, parse_statement, tables_read
 from lineage.fixes.rendering import STAND_IN, Project, render_partly, require_whole

@@ -31,7 +31,7 @@ from lineage.investigation.sources.source import source_of
 from lineage.investigation.suspects import Strength, Suspect, Undo
 from lineage.investigation.wording import format_list, format_rows, short_name, table_name
 from lineage.signals.policy import DiagnosisPolicy
-from lineage.sql.names import identifier
+from lineage.sql.quoting import identifier
 
 KIND_BY_RULE = {"unique": Kind.DUPLICATES, "not_null": Kind.NULL_RATE, "accepted_values": Kind.NEW_VALUE}
 COMPUTATIONS = (exp.Binary, exp.Case, exp.AggFunc, exp.Concat, exp.ConcatWs)

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from lineage.investigation.model_sql.steps import Parsed, Step, Use, is_cast
 from lineage.sql.dialects import Dialect
-from lineage.sql.names import identifier
+from lineage.sql.quoting import identifier
 
 MAX_PARSED_COLUMNS = 40
 JSON_TEXT_FIELDS = (exp.JSONExtractScalar, exp.JSONBExtractScalar)

@@ -8,7 +8,8 @@ from sqlglot.schema import MappingSchema
 
 from lineage.investigation.model_sql.steps import Step, branches_of, relations_of
 from lineage.sql.guard import CALL_BY_DOT, UnsafeSql
-from lineage.sql.names import PSEUDO_COLUMNS, identifier, needs_quotes
+from lineage.sql.names import PSEUDO_COLUMNS
+from lineage.sql.quoting import identifier, needs_quotes
 
 # The CTEs that a query can see, by name.
 Scope = dict[str, Step]

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from lineage.investigation.model_sql.steps import Step, relations_of
-from lineage.sql.names import PSEUDO_COLUMNS, identifier
+from lineage.sql.names import PSEUDO_COLUMNS
+from lineage.sql.quoting import identifier
 
 # Such as events_20*, the usual way to leave out events_intraday_20260301.
 NARROWED_WILDCARD = re.compile(r"(.*\D)(\d{1,7})\*")

@@ -20,7 +20,8 @@ from lineage.investigation.series.period import on_days, since
 from lineage.investigation.sources.partitions import partitions_since
 from lineage.investigation.wording import short_name, table_name
 from lineage.sql.clocks import Clock
-from lineage.sql.names import LOAD_RANK, UPDATE_RANK, VERSION_END, identifier, is_key_name, time_rank, words_of
+from lineage.sql.names import LOAD_RANK, UPDATE_RANK, VERSION_END, is_key_name, time_rank, words_of
+from lineage.sql.quoting import identifier
 
 # A table with fewer rows than this is read whole. A larger one is read only for the days that are judged.
 LARGE_TABLE_ROWS = 200_000

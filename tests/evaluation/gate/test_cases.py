@@ -17,7 +17,7 @@ from evaluation.metadata.grading.outcomes import METHODS, Answer, Outcome
 from evaluation.metadata.grading.report import DEFAULT_CASES, summarise
 from evaluation.models import Run
 from evaluation.runs import services as runs_services
-from lineage.core.types import dialect_of
+from lineage.core.capacities import dialect_of
 from lineage.gate.result import FindingKind, GateFinding, GateResult
 from tests.fixtures.stack import headwater
 from tests.incidents.web.browser import Browser

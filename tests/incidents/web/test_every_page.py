@@ -204,7 +204,8 @@ def test_a_page_loads_only_what_this_site_serves_and_has_nothing_inline(db, url)
         assert browser.client.get(source).status_code == 200, source
 
 
-def test_the_web_process_starts_without_datahubs_sdk(service_environment):
-    script = "import sys, headwater.wsgi, headwater.urls; print({'datahub', 'mcp'} & sys.modules.keys())"
+def test_the_web_process_starts_without_the_large_libraries(service_environment):
+    large = {"datahub", "mcp", "sqlglot", "holidays"}
+    script = f"import sys, headwater.wsgi, headwater.urls; print({large} & sys.modules.keys())"
     done = subprocess.run([sys.executable, "-c", script], env=service_environment, capture_output=True, text=True)
     assert done.stdout.strip() == "set()", done.stderr

@@ -11,9 +11,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from lineage.core.capacities import dialect_of
 from lineage.core.graph import Graph
 from lineage.core.snapshot import Asset, Predicate
-from lineage.core.types import dialect_of
 from lineage.core.urns import column_name, name_of, platform_of, split_field
 from lineage.core.walk import Walk
 from lineage.gateways.datahub.client import Catalog, Json, chunks
