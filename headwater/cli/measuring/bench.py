@@ -66,7 +66,7 @@ BENCHMARKS: dict[str, Callable[[int], Iterable[Measurement]]] = {
 )
 @json_option
 def command(only: tuple[str, ...], quick: bool, scale_down: int | None, test_data: Path | None, as_json: bool) -> int:
-    """Measure speed and memory, as ratios. Needs nothing, takes minutes, and exits 1 if a target is missed."""
+    """Measure speed and memory, as ratios. Needs nothing, takes up to an hour, and exits 1 if a target is missed."""
     # So that the stack is stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scale = scale_down or (20 if quick else 1)
